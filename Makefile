@@ -1,0 +1,42 @@
+# Needs only Python and make. uv is fetched into .tools if it is missing, and finds Python 3.12.
+UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
+BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: setup demo test lint calibrate bench pins
+
+setup: .venv/dev
+
+demo: .venv/base
+	$(BIN)/python models/wine_clusters.py
+
+test: .venv/dev
+	$(BIN)/pytest -n 2
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the tested versions. The file holds versions only, and no download addresses.
+pins: | $(UV)
+	$(UV) pip compile --quiet --upgrade --universal --no-header --no-annotate pyproject.toml \
+		--group dev --group bench --output-file constraints.txt
+
+# pyenv's python3 refuses to start here unless it has the version in .python-version.
+.tools/bin/uv:
+	cd / && python3 -m pip install --quiet --disable-pip-version-check --target "$(CURDIR)/.tools" uv \
+		|| (python3 -m venv "$(CURDIR)/.tools" && "$(CURDIR)/.tools/bin/pip" install --quiet uv)
+
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --python ">=3.12" .venv
+
+.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable . --group demo && touch $@
+
+.venv/dev: .venv/base
+	$(INSTALL) --group dev && touch $@
+
+.venv/bench: .venv/dev
+	$(INSTALL) --group bench && touch $@

@@ -1,0 +1,208 @@
+"""One-dimensional distributions, many side by side: of parameters or of predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, log_sum_exp
+
+
+class Marginals(Protocol):
+    """The distributions of m quantities, each on its own. Results have shape (m,)."""
+
+    @property
+    def mean(self) -> Array: ...
+
+    @property
+    def sd(self) -> Array: ...
+
+    @property
+    def discrete(self) -> bool: ...
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        """P(quantity `which[i]` <= `x[i]`)."""
+
+    def quantile(self, q: float) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Mixtures of one SciPy family. A closed form is a mixture of one.
+
+    `family` names the distribution in `scipy.stats`. Its positional `arguments` broadcast to
+    (components, m). `weights` are (components,), and equal when left out.
+    """
+
+    family: str
+    arguments: tuple[Any, ...]
+    weights: Array | None = None
+
+    @cached_property
+    def _distribution(self) -> Any:
+        from scipy import stats
+
+        return getattr(stats, self.family)
+
+    @cached_property
+    def _arguments(self) -> Sequence[Array]:
+        return np.broadcast_arrays(*(np.atleast_2d(argument) for argument in self.arguments))
+
+    @cached_property
+    def _weights(self) -> Array:
+        count = len(self._arguments[0])
+        return np.full(count, 1 / count) if self.weights is None else self.weights
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        if self.family == "norm":  # the commonest case, and SciPy's general route is slow
+            means, variances = self._arguments[0], self._arguments[1] ** 2
+        else:
+            with np.errstate(all="ignore"):
+                means, variances = self._distribution.stats(*self._arguments, moments="mv")
+        return pooled_moments(self._weights, means, variances)
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1]
+
+    @property
+    def discrete(self) -> bool:
+        return hasattr(self._distribution, "pmf")
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        arguments = [argument[:, which] for argument in self._arguments]
+        if self.family == "norm":
+            from scipy.special import ndtr
+
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return self._weights @ np.nan_to_num(ndtr((x - arguments[0]) / arguments[1]), nan=1)
+        return self._weights @ self._distribution.cdf(x, *arguments)
+
+    def log_density(self, x: Array) -> Array:
+        """The log density, or log mass, of each quantity at its own x."""
+        log = self._distribution.logpmf if self.discrete else self._distribution.logpdf
+        with np.errstate(divide="ignore"):
+            return log_sum_exp(log(x, *self._arguments) + np.log(self._weights)[:, None], axis=0)
+
+    def quantile(self, q: float) -> Array:
+        heaviest = [argument[np.argmax(self._weights)] for argument in self._arguments]
+        if len(self._weights) == 1:
+            exact = self._distribution.ppf(q, *heaviest)
+            return np.where(self.sd == 0, self.mean, exact)
+        if np.all(np.isfinite(self.sd)):
+            return invert_cdf(self, q, self.mean, self.sd)
+        low, middle, high = (self._distribution.ppf(p, *heaviest) for p in (0.16, 0.5, 0.84))
+        return invert_cdf(self, q, middle, (high - low) / 2)
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        """One draw from every component: (components, m)."""
+        shape = self._arguments[0].shape
+        return self._distribution.rvs(*self._arguments, size=shape, random_state=rng)
+
+
+@dataclass(frozen=True, eq=False)
+class Empirical:
+    """Distributions known only by their draws: (draws, m)."""
+
+    draws: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.draws.mean(axis=0)
+
+    @property
+    def sd(self) -> Array:
+        return self.draws.std(axis=0, ddof=min(1, len(self.draws) - 1))
+
+    @property
+    def discrete(self) -> bool:
+        return self.draws.dtype.kind in "biu"
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        return (self.draws[:, which] <= x).mean(axis=0)
+
+    def quantile(self, q: float) -> Array:
+        if self.discrete:
+            return np.quantile(self.draws.astype(float), q, axis=0, method="inverted_cdf")
+        return np.quantile(self.draws, q, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted mixture of other marginals: an average over models."""
+
+    parts: Sequence[Marginals]
+    weights: Array
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        means = np.array([part.mean for part in self.parts])
+        return pooled_moments(self.weights, means, np.array([part.sd for part in self.parts]) ** 2)
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1]
+
+    @property
+    def discrete(self) -> bool:
+        return all(part.discrete for part in self.parts)
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        return self.weights @ np.array([part.cdf(x, which) for part in self.parts])
+
+    def quantile(self, q: float) -> Array:
+        heaviest = self.parts[int(np.argmax(self.weights))]
+        if len(self.parts) == 1:
+            return heaviest.quantile(q)
+        if np.all(np.isfinite(self.sd)):
+            return invert_cdf(self, q, self.mean, self.sd)
+        spread = heaviest.quantile(0.75) - heaviest.quantile(0.25)
+        return invert_cdf(self, q, heaviest.quantile(0.5), spread)
+
+
+def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:
+    """The mean and sd of mixtures, from those of their components along the first axis."""
+    mean = weights @ means
+    with np.errstate(invalid="ignore"):
+        variance = weights @ (variances + (means - mean) ** 2)
+    return mean, np.sqrt(np.where(np.isnan(variance), np.inf, variance))
+
+
+def invert_cdf(marginals: Marginals, q: float, centre: Array, spread: Array) -> Array:
+    """The least x with cdf(x) >= q for each quantity, searched from a rough centre and spread."""
+    from scipy.optimize.elementwise import bracket_root, find_root
+    from scipy.special import ndtri
+
+    goal = ndtri(q)
+    scale = np.maximum(spread, 1.0) if marginals.discrete else spread
+
+    def gap(z: Array, which: Array) -> Array:
+        flat = np.broadcast_to(which, z.shape).ravel().astype(int)
+        x = centre[flat] + scale[flat] * z.ravel()
+        if marginals.discrete:  # join the steps by lines, so that there is a root to find
+            floor = np.floor(x)
+            below, above = marginals.cdf(floor, flat), marginals.cdf(floor + 1, flat)
+            share = below + (x - floor) * (above - below)
+        else:
+            share = marginals.cdf(x, flat)
+        # On the probit scale a bell-shaped distribution is nearly a line: few steps are needed.
+        return (ndtri(np.clip(share, 1e-15, 1 - 1e-15)) - goal).reshape(z.shape)
+
+    result = np.array(centre, dtype=float)
+    if (which := np.flatnonzero(spread > 0)).size:
+        bracket = bracket_root(gap, goal - 0.1, goal + 0.1, args=(which,)).bracket
+        tolerances = {"xatol": 1e-9, "fatol": 1e-9}
+        root = find_root(gap, bracket, args=(which,), tolerances=tolerances).x
+        result[which] += scale[which] * root
+    return np.ceil(result - 1e-7) + 0.0 if marginals.discrete else result

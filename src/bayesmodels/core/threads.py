@@ -1,0 +1,23 @@
+"""Running kernels that release the GIL side by side."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` applied to each item, in order. Ctrl-C drops the items not yet begun."""
+    if len(items) < 2 or cores() < 2:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(min(len(items), cores()))
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The one door through which users' data come in, checked and copied."""

@@ -1,0 +1,151 @@
+"""Any container of data, as a pandas DataFrame with text column names."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from bayesmodels.errors import DataError, listing, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Framed:
+    """A table, and which of its labels came from the user. It may share the caller's memory."""
+
+    frame: pd.DataFrame
+    named: bool
+    indexed: bool
+
+
+def as_frame(data: Any, what: str) -> Framed:
+    """Lists, NumPy, pandas, polars, Arrow, xarray or a mapping of columns, as one table.
+
+    `what` is the argument's name, used in messages and for unnamed columns.
+    """
+    if data is None or isinstance(data, str | bytes | PathLike | set | frozenset):
+        raise DataError(
+            f"{what} must be data (a list, an array or a data frame), not {data!r:.60}. "
+            "To use a file, read it first, for example with pandas.read_csv."
+        )
+    framed = _convert(data, what)
+    frame = framed.frame
+    if frame.shape[0] == 0 or frame.shape[1] == 0:
+        raise DataError(f"{what} is empty: it has no {'rows' if len(frame) == 0 else 'columns'}.")
+    if framed.named:
+        names = [_column_name(name) for name in frame.columns]
+    else:
+        names = [what] if frame.shape[1] == 1 else [f"{what}{i}" for i in range(frame.shape[1])]
+    if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
+        raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
+    return Framed(frame.set_axis(names, axis="columns"), framed.named, framed.indexed)
+
+
+def as_column(data: Any, what: str) -> Framed:
+    """As `as_frame`, for data that must be a single column."""
+    framed = as_frame(data, what)
+    if framed.frame.shape[1] != 1:
+        raise DataError(
+            f"{what} must be one column, but it has {framed.frame.shape[1]}: "
+            f"{listing(framed.frame.columns)}. Pass only the one that you mean."
+        )
+    return framed
+
+
+def aligned(**tables: Framed) -> list[pd.DataFrame]:
+    """Tables that describe the same rows, on one index, in the order of the first that has one."""
+    leader = next((name for name, table in tables.items() if table.indexed), next(iter(tables)))
+    index = tables[leader].frame.index
+    frames = []
+    for name, table in tables.items():
+        frame = table.frame
+        if len(frame) != len(index):
+            raise DataError(
+                f"{leader} has {len(index):,} rows but {name} has {len(frame):,}: "
+                "their lengths must match."
+            )
+        if table.indexed and not frame.index.equals(index):
+            # Reordered labels may mean "match by label" or, after a sort, "match by position".
+            raise DataError(
+                f"{leader} and {name} have different indexes, so their rows cannot be paired "
+                f"safely. Pair by label with {name}.reindex({leader}.index), or by position with "
+                f"{name}.to_numpy()."
+            )
+        frames.append(frame.set_axis(index))
+    return frames
+
+
+def select(frame: pd.DataFrame, names: list[str], what: str) -> pd.DataFrame:
+    """The named columns, in that order."""
+    for name in names:
+        if name not in frame.columns:
+            hint = suggest(name, frame.columns)
+            only = str(frame.columns[0])
+            if frame.shape[1] == 1 and name in only and any(mark in only for mark in ";\t|"):
+                hint = f"Its only column is {only!r}: was the file read with the wrong sep?"
+            raise DataError(f"{what} has no column {name!r}. {hint}")
+    return frame[names]
+
+
+def _column_name(name: Any) -> str:
+    parts = name if isinstance(name, tuple) else (name,)
+    return " ".join(map(str, parts)).strip()  # headers often carry a space after the comma
+
+
+def _convert(data: Any, what: str) -> Framed:
+    xarray = sys.modules.get("xarray")
+    if xarray and isinstance(data, xarray.Dataset | xarray.DataArray):
+        return _from_xarray(data, what)
+    if isinstance(data, pd.DataFrame):
+        return Framed(data, not data.columns.equals(pd.RangeIndex(data.shape[1])), True)
+    if isinstance(data, pd.Series):
+        return Framed(data.to_frame(), data.name is not None, True)
+    if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
+        return Framed(pd.Series(data).to_frame(), getattr(data, "name", None) is not None, False)
+    if isinstance(data, Mapping):
+        columns = {str(name): as_column(values, str(name)) for name, values in data.items()}
+        parts = aligned(**columns) if columns else []
+        frame = pd.DataFrame({name: p.iloc[:, 0] for name, p in zip(columns, parts, strict=True)})
+        return Framed(frame, True, any(column.indexed for column in columns.values()))
+    native = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(native, nw.LazyFrame):
+        native = native.collect()
+    if isinstance(native, nw.Series):
+        return Framed(native.to_pandas().to_frame(), bool(native.name), False)
+    if isinstance(native, nw.DataFrame):
+        return Framed(native.to_pandas(), True, False)
+    return _from_array(data, what)
+
+
+def _from_xarray(data: Any, what: str) -> Framed:
+    if hasattr(data, "data_vars"):
+        return Framed(data.to_dataframe()[list(data.data_vars)], True, bool(data.indexes))
+    if data.ndim not in (1, 2):
+        return _from_array(data.to_numpy(), what)
+    converted = _convert(data.to_pandas(), what)
+    return Framed(converted.frame, converted.named, data.dims[0] in data.indexes)
+
+
+def _from_array(data: Any, what: str) -> Framed:
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    if hasattr(data, "__next__") or hasattr(data, "mapping"):  # generators and dict views
+        data = list(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return Framed(pd.DataFrame(list(data)), True, False)
+    try:
+        array = np.asanyarray(data)
+    except ValueError:
+        raise DataError(f"The rows of {what} have different lengths.") from None
+    if array.dtype.names:
+        return Framed(pd.DataFrame(array), True, False)
+    if array.ndim > 2:
+        raise DataError(f"{what} has shape {array.shape}; it must be rows, or rows by columns.")
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        array = np.array(data, dtype=object)  # or the numbers beside any text would become text
+    table = array.reshape(-1, 1) if array.ndim < 2 else array
+    return Framed(pd.DataFrame(table, copy=False).infer_objects(), False, False)

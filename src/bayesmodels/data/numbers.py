@@ -1,0 +1,138 @@
+"""Columns as floating-point numbers, or a message that says why they are not."""
+
+import numbers
+import re
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import DataError, counted, listing
+
+_WRITTEN_NUMBER = re.compile(
+    r"[<>~≈(']?\s*[-+−–]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’_\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[-%$€£¥)*]?"
+)
+_NUMBER_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s?[^\W\d]{1,3}")
+_WRITTEN_DATE = re.compile(
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
+)
+_READ_CURE = (
+    "Convert it to numbers: pandas.read_csv takes thousands=, decimal= and na_values=, and "
+    "pandas.to_numeric(column, errors='coerce') turns what is left into missing values."
+)
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds labels or text, rather than numbers or dates."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if types.is_numeric_dtype(column) or types.is_bool_dtype(column):
+        return False
+    return any(isinstance(value, str | bytes) for value in _distinct(column))
+
+
+def as_numbers(column: pd.Series) -> Array:
+    """A fresh float64 copy of a column, with NaN for what is missing."""
+    name = column.name
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if is_text(column):
+        refuse_disguised(column)
+        example = next(value for value in _distinct(column) if isinstance(value, str | bytes))
+        raise DataError(
+            f"Column {name!r} holds text, such as {example!r}, and numbers are needed. "
+            "Leave it out, for example with frame.select_dtypes('number'), or code it as numbers."
+        )
+    if types.is_complex_dtype(column):
+        raise DataError(f"Column {name!r} holds complex numbers. Pass its real part or its size.")
+    if not (types.is_numeric_dtype(column) or types.is_bool_dtype(column)):
+        for value in _distinct(column):
+            if not isinstance(value, numbers.Real | Decimal | np.bool_):
+                kind = "dates or times" if _is_time(value) else f"{type(value).__name__} values"
+                raise DataError(
+                    f"Column {name!r} holds {kind}, such as {value}, and numbers are needed. Leave "
+                    "it out, or convert it: for dates, (column - column.min()).dt.days."
+                )
+        column = column.astype(object).where(column.notna(), np.nan)
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    refuse_infinite(values, str(name), column.index)
+    return values
+
+
+def as_matrix(frame: pd.DataFrame) -> Array:
+    """A fresh C-ordered float64 copy of a table, with NaN for what is missing."""
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes):
+        values = np.array(frame.to_numpy(dtype=np.float64), order="C")
+        if _within_range(values):
+            return values
+    return np.column_stack([as_numbers(column) for _, column in frame.items()])
+
+
+def as_counts(column: pd.Series) -> Array:
+    """As `as_numbers`, for a column that must hold whole numbers from zero up."""
+    values = as_numbers(column)
+    wrong = ~np.isnan(values) & ((values < 0) | (values % 1 != 0))
+    if wrong.any():
+        raise DataError(
+            f"Column {column.name!r} must hold counts (0, 1, 2, ...), but has "
+            f"{values[wrong][0]:g} in row {column.index[wrong][0]}."
+        )
+    return values
+
+
+def refuse_infinite(values: Array, name: str, index: pd.Index) -> None:
+    """Refuse infinite values, and finite ones whose squares would overflow."""
+    if _within_range(values):
+        return
+    wrong = np.abs(values) > 1e100
+    kind = "infinite" if np.isinf(values).any() else "beyond 1e100"
+    raise DataError(
+        f"Column {name!r} is {kind} in {counted(int(wrong.sum()), 'row')} "
+        f"({listing(index[wrong])}). Correct those values, or set them to NaN if they are missing."
+    )
+
+
+def refuse_disguised(column: pd.Series) -> None:
+    """Refuse text that is really numbers or dates, before it can become categories."""
+    values = [str(value).strip() for value in _distinct(column)]
+    counts = column.dropna().astype(str).str.strip().value_counts()
+    dates = [value for value in values if _WRITTEN_DATE.fullmatch(value)]
+    if 2 * len(dates) > len(values):
+        raise DataError(
+            f"Column {column.name!r} holds dates or times as text, such as {dates[0]!r}. Leave it "
+            "out, or convert it with pandas.to_datetime and then to a number, such as days."
+        )
+    numeric = {value for value in values if _WRITTEN_NUMBER.fullmatch(value)}
+    if len(values) > 12:  # a few values such as "5mg" are plausibly labels; dozens are not
+        numeric |= {value for value in values if _NUMBER_WITH_UNIT.fullmatch(value)}
+    if (
+        (numeric
+        and 2 * counts[counts.index.isin(numeric)].sum() >= counts.sum())
+        or (2 * len(numeric) > len(values))
+    ):
+        unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna()
+        example = values[int(np.argmax(unreadable))]
+        raise DataError(
+            f"Column {column.name!r} holds numbers as text, with values such as {example!r}. "
+            f"{_READ_CURE} If they are labels, use column.astype('category')."
+        )
+
+
+def _within_range(values: Array) -> bool:
+    low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    return not (low < -1e100 or high > 1e100)
+
+
+def _distinct(column: pd.Series) -> list[object]:
+    present = column.dropna()
+    try:
+        return list(present.unique())
+    except TypeError:  # lists and other values without a hash
+        return list(present)
+
+
+def _is_time(value: object) -> bool:
+    kind = types.infer_dtype([value])
+    return kind.startswith(("date", "time", "period"))

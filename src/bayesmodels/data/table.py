@@ -1,0 +1,158 @@
+"""A checked numeric table, for models that describe whole rows."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import record
+from bayesmodels.data.frames import as_frame, select
+from bayesmodels.data.missing import refuse_totals_row
+from bayesmodels.data.numbers import as_matrix
+from bayesmodels.errors import DataError, listing
+
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key)|unnamed: \d+|row_?(names?)?)|.*[a-z]I[dD]")
+
+
+@record("table")
+class Table:
+    """Rows of numbers with their labels. NaN marks a missing cell."""
+
+    values: Array
+    columns: tuple[str, ...]
+    index: pd.Index
+    named: bool
+
+    @property
+    def has_data(self) -> Array:
+        """Which rows have at least one cell."""
+        return ~np.isnan(self.values).all(axis=1)
+
+    def take(self, rows: Array) -> "Table":
+        return replace(self, values=self.values[rows], index=self.index[rows])
+
+    def without_empty_rows(self) -> "Table":
+        keep = self.has_data
+        return self if keep.all() else self.take(keep)
+
+    def followed_by(self, other: "Table") -> "Table":
+        values = np.concatenate([self.values, other.values])
+        return replace(self, values=values, index=joined_index(self.index, other.index))
+
+    def matching(self, new: Any, what: str = "the new data") -> "Table":
+        """New rows with this table's columns: by name where both have names, else by position."""
+        framed = as_frame(new, what)
+        frame, width = framed.frame, len(self.columns)
+        if framed.named and (self.named or set(self.columns) <= set(frame.columns)):
+            frame = select(frame, list(self.columns), what.capitalize())
+        elif isinstance(new, pd.Series) and width > 1 and set(self.columns) <= set(new.index):
+            frame = new[list(self.columns)].to_frame().T.infer_objects()
+        elif frame.shape == (width, 1) and width > 1:  # one row, given flat
+            frame = frame.T.reset_index(drop=True)
+        if frame.shape[1] != width:
+            raise DataError(
+                f"The fit has {width} columns ({listing(self.columns)}), but {what} has "
+                f"{frame.shape[1]}."
+            )
+        return replace(self, values=as_matrix(frame), index=frame.index.copy())
+
+    def to_frame(self, values: Array | None = None) -> pd.DataFrame:
+        """The table, or other values in its shape, with the user's labels."""
+        cells = self.values if values is None else values
+        return pd.DataFrame(cells, index=self.index, columns=list(self.columns), copy=True)
+
+
+def read_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -> Table:
+    """Check and copy a table in which every column is a measurement."""
+    framed = as_frame(data, what)
+    frame = framed.frame
+    limits.require_at_most(
+        "The number of columns", frame.shape[1], most_columns, "Are the rows and columns swapped?"
+    )
+    table = Table(as_matrix(frame), tuple(frame.columns), frame.index.copy(), framed.named)
+    blank = np.isnan(table.values).all(axis=0)
+    # A delimiter at the end of each line makes an unnamed column with nothing in it.
+    spare = blank & np.array([name.startswith("Unnamed: ") for name in table.columns])
+    if (blank & ~spare).any() or spare.all():
+        names = np.array(table.columns)[blank]
+        raise DataError(f"Every value is missing in {listing(names)}. Leave such columns out.")
+    if spare.any():
+        columns = tuple(name for name, drop in zip(table.columns, spare, strict=True) if not drop)
+        table = replace(table, values=table.values[:, ~spare].copy(), columns=columns)
+    if table.named:
+        _refuse_misread_header(table, what)
+        _refuse_identifiers(table)
+    refuse_totals_row(table.values, table.index)
+    return table
+
+
+def refuse_constant_columns(table: Table, model: str) -> None:
+    """Refuse columns with no spread, for which no default prior has a scale."""
+    if len(table.without_empty_rows().values) < 2:
+        raise DataError(
+            f"There is only one row, so the columns ({listing(table.columns)}) have no spread "
+            f"from which {model} could set its prior. Give more rows."
+        )
+    constant = np.nanmin(table.values, axis=0) == np.nanmax(table.values, axis=0)
+    if constant.any():
+        raise DataError(
+            f"{model} cannot use the constant columns {listing(np.array(table.columns)[constant])}:"
+            " they have no spread. Leave them out."
+        )
+
+
+def refuse_collinear_columns(table: Table, model: str) -> None:
+    """Refuse columns that are exact linear functions of each other: they have no density."""
+    complete = table.values[~np.isnan(table.values).any(axis=1)]
+    if len(complete) <= len(table.columns) + 1 or np.any((sd := complete.std(axis=0)) == 0):
+        return
+    unit = (complete - complete.mean(axis=0)) / sd
+    variances, axes = np.linalg.eigh(unit.T @ unit / len(unit))
+    involved = (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
+    if involved.any() and len(np.unique(complete, axis=0)) > len(table.columns):
+        raise DataError(
+            f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
+            f"collinear: one follows exactly from the others, so {model} has no density for "
+            "them. Leave one out."
+        )
+
+
+def joined_index(old: pd.Index, new: pd.Index) -> pd.Index:
+    """The labels of old rows and new ones. Plain row numbers carry on counting."""
+    if isinstance(new, pd.RangeIndex) and new.start == 0 and old.dtype.kind == "i":
+        new = pd.RangeIndex(old.max() + 1, old.max() + 1 + len(new))
+    return old.append(new)
+
+
+def _refuse_identifiers(table: Table) -> None:
+    for name, column in zip(table.columns, table.values.T, strict=True):
+        present = column[~np.isnan(column)]
+        counts_rows = len(present) >= 12 and np.array_equal(
+            present[:12], present[0] + np.arange(12)
+        )
+        if not ((counts_rows and len(table.columns) > 1) or _IDENTIFIER.fullmatch(name)):
+            continue
+        if np.all(present % 1 == 0) and len(np.unique(present)) == len(present) > 2:
+            raise DataError(
+                f"Column {name!r} looks like an identifier or a row number, not a measurement. "
+                f"Leave it out with frame.drop(columns={name!r}) or frame.set_index({name!r}). "
+                "If it is a measurement, pass frame.to_numpy()."
+            )
+
+
+def _refuse_misread_header(table: Table, what: str) -> None:
+    # Whole numbers and evenly spaced ones (years, wavelengths) are common as real headers.
+    if not all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in table.columns):
+        return
+    header = np.array(table.columns, dtype=float)
+    low, high = np.nanmin(table.values, axis=0), np.nanmax(table.values, axis=0)
+    if np.any(header % 1 != 0) and np.all(np.abs(header - (low + high) / 2) <= high - low):
+        if len(header) < 3 or np.ptp(np.diff(header)) > 1e-9:
+            raise DataError(
+                f"The column names of {what} ({listing(table.columns)}) look like a row of data. "
+                "If the file has no header, read it with header=None; otherwise rename them."
+            )

@@ -1,0 +1,68 @@
+"""The errors and warnings that bayesmodels raises, and the wording that they share."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Iterable
+
+
+class BayesModelsError(Exception):
+    """The base of every error raised on purpose by bayesmodels."""
+
+
+class DataError(BayesModelsError, ValueError):
+    """The data, a prior or a model option cannot be used as given."""
+
+
+class MethodError(BayesModelsError, ValueError):
+    """The method is unknown, or cannot do what was asked for this model."""
+
+
+class OptionError(MethodError, TypeError):
+    """A call named an option that does not exist."""
+
+
+class EvidenceError(BayesModelsError):
+    """The model has no evidence, or it cannot be had in the way asked."""
+
+
+class ComparisonError(BayesModelsError):
+    """The fits cannot be compared."""
+
+
+class StorageError(DataError):
+    """A file cannot be written, or cannot be read as a saved fit or comparison."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A method did not reach an answer that can be trusted."""
+
+
+class DataWarning(UserWarning):
+    """The data were used, but not quite as given."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however deep in the package the cause is."""
+    warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__),))
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Items as `'a', 'b' and 3 more`."""
+    shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `2 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(name: object, valid: Iterable[object]) -> str:
+    """A sentence that offers the valid names nearest to a misspelt one."""
+    folded = {str(option).casefold(): str(option) for option in valid}
+    near = difflib.get_close_matches(str(name).casefold(), folded, n=3, cutoff=0.6)
+    if near:
+        return f"Did you mean {' or '.join(repr(folded[option]) for option in near)}?"
+    return f"Choose from {listing(folded.values(), most=15)}."

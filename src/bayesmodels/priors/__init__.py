@@ -1,0 +1,43 @@
+"""Priors: small frozen values, in the user's own units."""
+
+from bayesmodels.priors.base import Prior
+from bayesmodels.priors.joint import (
+    Dirichlet,
+    LearnedNormalInverseWishart,
+    NormalGamma,
+    NormalInverseWishart,
+    Ridge,
+    Standardized,
+)
+from bayesmodels.priors.scalar import (
+    Beta,
+    Exponential,
+    Flat,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    LogNormal,
+    Normal,
+    ScalarPrior,
+    StudentT,
+)
+
+__all__ = [
+    "Beta",
+    "Dirichlet",
+    "Exponential",
+    "Flat",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "LearnedNormalInverseWishart",
+    "LogNormal",
+    "Normal",
+    "NormalGamma",
+    "NormalInverseWishart",
+    "Prior",
+    "Ridge",
+    "ScalarPrior",
+    "Standardized",
+    "StudentT",
+]

@@ -1,0 +1,117 @@
+"""What all priors share: checked arguments, equality by value, and a short display."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import field_values
+from bayesmodels.errors import DataError, suggest
+
+type Numbers = Any
+"""A number or an array. Arrays are kept as nested tuples, so that priors are true values."""
+
+
+class Prior:
+    """The base of every prior."""
+
+    positive: ClassVar[tuple[str, ...]] = ()
+    """The arguments that must be above zero."""
+    widening: ClassVar[Mapping[str, float]] = {}
+    """The power of the factor by which each argument grows when the prior is made wider."""
+    proper: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name, value in field_values(self).items():
+            if isinstance(value, Prior):
+                continue
+            label = f"{type(self).__name__}'s {name}"
+            try:
+                numbers = np.asarray(value, dtype=float)
+            except (TypeError, ValueError):
+                raise DataError(f"{label} must be numbers, not {value!r}.") from None
+            if not np.all(np.isfinite(numbers)):
+                raise DataError(f"{label} must be finite, not {value!r}.")
+            if name in self.positive and np.any(numbers <= 0):
+                raise DataError(f"{label} must be above zero, not {value!r}.")
+            object.__setattr__(self, name, _as_tuples(numbers.tolist()))
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={_short(v)}" for name, v in field_values(self).items())
+        return f"{type(self).__name__}({arguments})"
+
+    def array(self, name: str, shape: tuple[int, ...], of: str = "the model") -> Array:
+        """One argument, broadcast to the shape that the model needs."""
+        value = np.asarray(getattr(self, name), dtype=float)
+        try:
+            return np.broadcast_to(value, shape).copy()
+        except ValueError:
+            wanted = f"one number, or shape {shape}" if shape else "one number"
+            raise DataError(
+                f"{type(self).__name__}'s {name} has shape {value.shape}, but {of} needs {wanted}."
+            ) from None
+
+    def matrix(self, name: str, size: int, of: str = "the model") -> Array:
+        """One argument as a positive definite matrix, from a number, a diagonal or a matrix."""
+        if np.ndim(getattr(self, name)) < 2:
+            matrix = np.diag(self.array(name, (size,), of))
+        else:
+            matrix = self.array(name, (size, size), of)
+        require_positive_definite(matrix, f"{type(self).__name__}'s {name}")
+        return matrix
+
+    def widened(self, factor: float) -> Self:
+        """The prior with about the same centre and `factor` times the spread."""
+        changes: dict[str, Any] = {
+            name: value.widened(factor)
+            for name, value in field_values(self).items()
+            if isinstance(value, Prior)
+        }
+        for name, power in self.widening.items():
+            if name not in changes:
+                changes[name] = np.asarray(getattr(self, name)) * factor**power
+        return replace(self, **changes)  # type: ignore[type-var]
+
+
+def require_positive_definite(matrix: Array, label: str) -> None:
+    """Refuse a matrix that cannot be a covariance, whatever the units of its columns."""
+    if np.all(np.diag(matrix) > 0):
+        unit = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+        if np.allclose(unit, unit.T) and np.linalg.eigvalsh(unit)[0] > 1e-14:
+            return
+    raise DataError(f"{label} must be symmetric and positive definite.")
+
+
+def by_variable(prior: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """A user's mapping from variable to prior, checked against the model's variables."""
+    from bayesmodels.priors.scalar import ScalarPrior
+
+    for name, value in prior.items():
+        if name not in names:
+            raise DataError(
+                f"The prior names {name!r}, not a variable here. {suggest(name, names)}"
+            )
+        if not isinstance(value, ScalarPrior):
+            raise DataError(
+                f"The prior for {name!r} must be one such as priors.Normal(0, 10), not {value!r}."
+            )
+    return dict(prior)
+
+
+def unusable_prior(prior: Any, model: str, takes: str, names: Collection[str] = ()) -> DataError:
+    """The error for a prior that a model does not take."""
+    hint = f" {suggest(prior, names)}" if isinstance(prior, str) and names else ""
+    return DataError(f"{model} cannot use the prior {prior!r}.{hint} It takes {takes}.")
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, tuple):
+        rest = ", ..." if len(value) > 8 else ""
+        return f"[{', '.join(map(_short, value[:8]))}{rest}]"
+    return f"{value:.5g}" if isinstance(value, float) else repr(value)

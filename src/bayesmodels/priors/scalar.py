@@ -1,0 +1,156 @@
+"""Priors on single numbers, named and parameterised as in PyMC. Arguments may be arrays."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, normal_log_density
+from bayesmodels.core.records import record
+from bayesmodels.priors.base import Numbers, Prior
+
+
+class ScalarPrior(Prior):
+    """A prior that `pymc` has under the same class name and `scipy.stats` under `family`."""
+
+    family: ClassVar[str]
+    signed: ClassVar[bool] = False
+    """Whether it gives mass to negative values."""
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        """The positional arguments of the SciPy family."""
+        raise NotImplementedError
+
+    def _scipy(self, function: str, x: Any) -> Array:
+        from scipy import stats
+
+        return getattr(getattr(stats, self.family), function)(x, *self.scipy_arguments())
+
+    def log_density(self, x: Array) -> Array:
+        return self._scipy("logpdf", x)
+
+    @property
+    def log_positive_mass(self) -> Array | float:
+        """The log of the probability of a value above zero."""
+        return self._scipy("logsf", 0.0) if self.signed else 0.0
+
+    def positive_log_density(self, x: Array) -> Array:
+        """The log density once truncated at zero, and renormalised."""
+        return self.log_density(x) - self.log_positive_mass
+
+    def positive_quantile(self, q: Array | float) -> Array:
+        """Quantiles of the prior once truncated at zero."""
+        return self._scipy("isf", (1 - q) * np.exp(self.log_positive_mass))
+
+
+@record("Normal", eq=True)
+class Normal(ScalarPrior):
+    """Normal, with mean `mu` and standard deviation `sigma`."""
+
+    mu: Numbers = 0.0
+    sigma: Numbers = 1.0
+    family, signed, positive, widening = "norm", True, ("sigma",), {"sigma": 1}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.mu, self.sigma
+
+    def log_density(self, x: Array) -> Array:
+        return normal_log_density(x, np.asarray(self.mu), np.asarray(self.sigma))
+
+
+@record("StudentT", eq=True)
+class StudentT(ScalarPrior):
+    """Student's t, with `nu` degrees of freedom, location `mu` and scale `sigma`."""
+
+    nu: Numbers
+    mu: Numbers = 0.0
+    sigma: Numbers = 1.0
+    family, signed, positive, widening = "t", True, ("nu", "sigma"), {"sigma": 1}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.nu, self.mu, self.sigma
+
+
+@record("HalfNormal", eq=True)
+class HalfNormal(ScalarPrior):
+    """The size of a normal value with mean zero and standard deviation `sigma`."""
+
+    sigma: Numbers = 1.0
+    family, positive, widening = "halfnorm", ("sigma",), {"sigma": 1}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return 0.0, self.sigma
+
+
+@record("HalfCauchy", eq=True)
+class HalfCauchy(ScalarPrior):
+    """The size of a Cauchy value with centre zero and scale `beta`."""
+
+    beta: Numbers = 1.0
+    family, positive, widening = "halfcauchy", ("beta",), {"beta": 1}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return 0.0, self.beta
+
+
+@record("LogNormal", eq=True)
+class LogNormal(ScalarPrior):
+    """A value whose log is normal, with mean `mu` and standard deviation `sigma`."""
+
+    mu: Numbers = 0.0
+    sigma: Numbers = 1.0
+    family, positive = "lognorm", ("sigma",)
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.sigma, 0.0, np.exp(self.mu)
+
+    def widened(self, factor: float) -> "LogNormal":
+        return LogNormal(np.add(self.mu, np.log(factor)), self.sigma)
+
+
+@record("Gamma", eq=True)
+class Gamma(ScalarPrior):
+    """Gamma, with shape `alpha` and rate `beta`."""
+
+    alpha: Numbers
+    beta: Numbers
+    family, positive, widening = "gamma", ("alpha", "beta"), {"alpha": -2, "beta": -2}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.alpha, 0.0, 1 / np.asarray(self.beta)
+
+
+@record("Exponential", eq=True)
+class Exponential(ScalarPrior):
+    """Exponential, with rate `lam`."""
+
+    lam: Numbers = 1.0
+    family, positive, widening = "expon", ("lam",), {"lam": -1}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return 0.0, 1 / np.asarray(self.lam)
+
+
+@record("Beta", eq=True)
+class Beta(ScalarPrior):
+    """Beta: as if `alpha` successes and `beta` failures had been seen."""
+
+    alpha: Numbers = 1.0
+    beta: Numbers = 1.0
+    family, positive, widening = "beta", ("alpha", "beta"), {"alpha": -2, "beta": -2}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.alpha, self.beta
+
+
+@record("Flat", eq=True)
+class Flat(ScalarPrior):
+    """The same density everywhere. It is improper, so a model that uses it has no evidence."""
+
+    signed, proper = True, False
+
+    def log_density(self, x: Array) -> Array:
+        return np.zeros_like(x, dtype=float)
+
+    @property
+    def log_positive_mass(self) -> float:
+        return 0.0
