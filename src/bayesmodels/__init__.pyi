@@ -1,16 +1,15 @@
 from . import priors as priors
-from .catalogue import beta_bernoulli as beta_bernoulli
-from .catalogue import gmm as gmm
 from .catalogue import linear as linear
-from .catalogue.custom import fit as fit
-from .catalogue.custom import from_pymc as from_pymc
 from .engines.advi import ADVI as ADVI
 from .engines.exact import Exact as Exact
 from .engines.gibbs import Gibbs as Gibbs
+from .engines.grid import Grid as Grid
 from .engines.laplace import Laplace as Laplace
+from .engines.metropolis import Metropolis as Metropolis
 from .engines.nuts import NUTS as NUTS
 from .engines.optimum import MAP as MAP
 from .engines.optimum import MLE as MLE
+from .engines.smc import SMC as SMC
 from .errors import BayesModelsError as BayesModelsError
 from .errors import ComparisonError as ComparisonError
 from .errors import ConvergenceWarning as ConvergenceWarning
@@ -19,6 +18,7 @@ from .errors import DataWarning as DataWarning
 from .errors import EvidenceError as EvidenceError
 from .errors import MethodError as MethodError
 from .errors import StorageError as StorageError
+from .problem import Evidence as Evidence
 from .results.comparison import Comparison as Comparison
 from .results.comparison import compare as compare
 from .results.fit import Fit as Fit

@@ -18,6 +18,10 @@ class MethodError(BayesModelsError, ValueError):
     """The method is unknown, or cannot do what was asked for this model."""
 
 
+class Refusal(MethodError):
+    """An engine does not suit the problem. `"auto"` then tries the next one."""
+
+
 class OptionError(MethodError, TypeError):
     """A call named an option that does not exist."""
 

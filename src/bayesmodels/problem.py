@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
+from bayesmodels.core.display import OneLiner
 from bayesmodels.core.marginals import Marginals, Mixture
 from bayesmodels.core.records import record
 
@@ -55,7 +56,7 @@ class Observed:
     columns: tuple[str, ...]
     discrete: bool = False
     variable: str = "y"
-    """The name of the observed variable in the PyMC model."""
+    """The name of the observed variable in PyMC. Its dims are "row" and "column"."""
     log_jacobian: Array | None = None
     """If the model sees t(y) in place of y: log |t'(y)| for each row. Results add it to every
     score, so a `Problem`'s own densities stay equal to its PyMC model's."""
@@ -63,6 +64,8 @@ class Observed:
     """t(y), (rows, columns), if the model sees that."""
     trials: Array | None = None
     """What counts are out of. Equal counts out of different totals are different data."""
+    vector: bool = False
+    """Whether the PyMC variable keeps an axis for `columns` even when there is one."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -127,7 +130,7 @@ class Problem(Protocol):
 
 
 @record("evidence", eq=True)
-class Evidence:
+class Evidence(OneLiner):
     """An estimate of the log marginal likelihood, in nats."""
 
     log: float
@@ -147,7 +150,10 @@ class Evidence:
 
 
 class Solution(Protocol):
-    """A posterior known in closed form, or by quadrature."""
+    """A posterior known in closed form, or by quadrature.
+
+    If it has any doubt about its own accuracy, it gives a tuple of sentences as `problems`.
+    """
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         """Independent draws."""
@@ -188,7 +194,7 @@ class Sweepable(Protocol):
         """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
 
     def chains(self, count: int, rng: np.random.Generator) -> Sequence[Chain]:
-        """Warmed-up Gibbs chains. Raises `MethodError` if the prior does not allow them."""
+        """Warmed-up Gibbs chains. Raises `Refusal` if the prior does not allow them."""
 
 
 @runtime_checkable
@@ -260,6 +266,12 @@ class SelfScoring(Protocol):
 class Joint(Protocol):
     def joint_log_likelihood(self, draws: Draws) -> Array:
         """log p(all data | parameters): (draws,). Needed if the rows are not independent."""
+
+
+@runtime_checkable
+class Replicable(Protocol):
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        """A data set like the observed one for each draw, if `predictive()` is something else."""
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.core.arrays import Array, log_sum_exp, normal_log_density
 
 
 class Marginals(Protocol):
@@ -39,6 +39,8 @@ class Mixture:
     family: str
     arguments: tuple[Any, ...]
     weights: Array | None = None
+    finite_variance: bool = True
+    """False if it stands for a continuous mixture whose variance is known to be infinite."""
 
     @cached_property
     def _distribution(self) -> Any:
@@ -70,11 +72,11 @@ class Mixture:
 
     @property
     def sd(self) -> Array:
-        return self._moments[1]
+        return self._moments[1] + (0.0 if self.finite_variance else np.inf)
 
     @property
     def discrete(self) -> bool:
-        return hasattr(self._distribution, "pmf")
+        return self.family != "norm" and hasattr(self._distribution, "pmf")
 
     def cdf(self, x: Array, which: Array) -> Array:
         arguments = [argument[:, which] for argument in self._arguments]
@@ -87,7 +89,10 @@ class Mixture:
 
     def log_density(self, x: Array) -> Array:
         """The log density, or log mass, of each quantity at its own x."""
-        log = self._distribution.logpmf if self.discrete else self._distribution.logpdf
+        if self.family == "norm":
+            log = normal_log_density
+        else:
+            log = self._distribution.logpmf if self.discrete else self._distribution.logpdf
         with np.errstate(divide="ignore"):
             return log_sum_exp(log(x, *self._arguments) + np.log(self._weights)[:, None], axis=0)
 
@@ -104,6 +109,8 @@ class Mixture:
     def sample(self, rng: np.random.Generator) -> Array:
         """One draw from every component: (components, m)."""
         shape = self._arguments[0].shape
+        if self.family == "norm":
+            return rng.normal(*self._arguments)
         return self._distribution.rvs(*self._arguments, size=shape, random_state=rng)
 
 
@@ -132,6 +139,46 @@ class Empirical:
         if self.discrete:
             return np.quantile(self.draws.astype(float), q, axis=0, method="inverted_cdf")
         return np.quantile(self.draws, q, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class LogGridded:
+    """One positive quantity, from the weights of an evenly spaced grid on its log."""
+
+    logs: Array
+    weights: Array
+    discrete = False
+
+    def moment(self, order: int) -> float:
+        """Infinite if the grid ends before the terms have died away."""
+        terms = self.weights * np.exp(order * self.logs)
+        return float(terms.sum()) if terms[np.argmax(self.logs)] < 1e-4 * terms.sum() else np.inf
+
+    @property
+    def mean(self) -> Array:
+        return np.array([self.moment(1)])
+
+    @property
+    def sd(self) -> Array:
+        if np.isinf(self.moment(2)):
+            return np.array([np.inf])
+        return np.sqrt([self.weights @ (np.exp(self.logs) - self.moment(1)) ** 2])
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        from scipy.interpolate import CubicSpline
+
+        order = np.argsort(self.logs)
+        logs = np.linspace(self.logs.min(), self.logs.max(), 16 * len(self.logs))
+        density = np.maximum(CubicSpline(self.logs[order], self.weights[order])(logs), 0)
+        below = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
+        return logs, below / below[-1]
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        return np.interp(np.log(np.maximum(x, 1e-300)), *self._table)
+
+    def quantile(self, q: float) -> Array:
+        return np.exp([np.interp(q, *self._table[::-1])])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,16 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 PATIENCE_SECONDS = 1.0
 REDRAW_SECONDS = 0.2
 
 type Advance = Callable[[float], None]
 
+# Work inside work that has a bar gets none of its own, but keeps the outer one moving.
+_OUTER: ContextVar[Advance | None] = ContextVar("outer_progress", default=None)
+
 
 @contextmanager
 def progress(label: str, total: float, enabled: bool) -> Iterator[Advance]:
     """Give a function to call with each amount of work done, from any thread."""
+    if outer := _OUTER.get():
+        yield lambda _: outer(0)
+        return
     lock = threading.Lock()
     done, due = 0.0, time.monotonic() + PATIENCE_SECONDS
     draw: Advance | None = None
@@ -32,9 +39,11 @@ def progress(label: str, total: float, enabled: bool) -> Iterator[Advance]:
                     draw(min(1.0, done / total))
                     due = time.monotonic() + REDRAW_SECONDS
 
+        _OUTER.set(advance)
         try:
             yield advance
         finally:
+            _OUTER.set(None)
             with lock:  # a worker that outlives an interruption must not open a new bar
                 enabled = False
 

@@ -54,10 +54,34 @@ class Quadrature:
         halved = self.log_density[(slice(None, None, 2),) * len(self.axes)]
         return Quadrature(tuple(axis[::2] for axis in self.axes), halved)
 
+    def few_nodes(self, tolerance: float = 1e-5) -> tuple[Array, Array]:
+        """Nodes and weights for costly averages: as few as still give the integral."""
+        grid = self
+        for axis in range(len(self.axes)):
+            while len(grid.axes[axis]) > 8:
+                axes = tuple(a[:: 2 if i == axis else 1] for i, a in enumerate(grid.axes))
+                even, odd = (
+                    Quadrature(
+                        axes, np.take(grid.log_density, range(start, len(grid.axes[axis]), 2), axis)
+                    )
+                    for start in (0, 1)
+                )
+                if not abs(even.log_integral - odd.log_integral) < tolerance:
+                    break
+                grid = even
+        keep = grid.weights > tolerance * 1e-7
+        return grid.nodes[keep], grid.weights[keep] / grid.weights[keep].sum()
+
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Independent draws: a cell by its mass, then a uniform point in it."""
+        """Independent draws: a cell by its mass, then a point in it by the density's slope."""
         cells = rng.choice(len(self.weights), size=size, p=self.weights)
-        return self.nodes[cells] + (rng.random((size, len(self.axes))) - 0.5) * self.steps
+        floored = np.maximum(self.log_density, self.log_density.max() - 2 * NEGLIGIBLE_NATS)
+        slopes = np.stack(
+            [np.gradient(floored, axis=i).ravel()[cells] for i in range(len(self.axes))], 1
+        )
+        slopes = np.where(np.abs(slopes) < 1e-6, 1e-6, slopes)
+        within = np.log1p(rng.random(slopes.shape) * np.expm1(slopes)) / slopes - 0.5
+        return self.nodes[cells] + within * self.steps
 
 
 def integrate(
@@ -80,15 +104,27 @@ def integrate(
         values = np.where(np.isnan(values), -np.inf, values)
         return Quadrature(axes, values.reshape((size,) * len(axes)))
 
-    outer = box = np.array(bounds, dtype=float)
-    for _ in range(60):
-        grid = evaluate(box, points)
-        closer = np.clip(_box_around_mass(grid), outer[:, :1], outer[:, 1:])
-        ratio = np.ptp(closer, axis=1) / np.ptp(box, axis=1)
-        spills = np.any((closer[:, 0] < box[:, 0]) | (closer[:, 1] > box[:, 1]))
-        if not spills and np.all(ratio > 0.7):
-            break
-        box = closer
+    def close_in(box: Array) -> tuple[Array, Quadrature]:
+        for _ in range(60):
+            grid = evaluate(box, points)
+            closer = np.clip(_box_around_mass(grid), outer[:, :1], outer[:, 1:])
+            ratio = np.ptp(closer, axis=1) / np.ptp(box, axis=1)
+            spills = np.any((closer[:, 0] < box[:, 0]) | (closer[:, 1] > box[:, 1]))
+            if not spills and np.all(ratio > 0.7):
+                break
+            box = closer
+        return np.array([(axis[0], axis[-1]) for axis in grid.axes]), grid
+
+    outer = np.array(bounds, dtype=float)
+    box, grid = close_in(outer)
+    for axis in range(len(outer) if len(outer) > 1 else 0):
+        # While one axis was too coarse, a second mode along another may have been dropped.
+        reopened = np.where(np.arange(len(outer))[:, None] == axis, outer, box)
+        wide = evaluate(reopened, points)
+        outside = (wide.axes[axis] < box[axis, 0]) | (wide.axes[axis] > box[axis, 1])
+        beyond = np.compress(outside, wide.log_density, axis).max(initial=-np.inf)
+        if beyond > grid.log_density.max() - NEGLIGIBLE_NATS / 2:
+            box, grid = close_in(reopened)
     while grid.error > tolerance and points < most_points:
         points = 2 * points - 1
         grid = evaluate(box, points)

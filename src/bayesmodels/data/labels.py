@@ -173,7 +173,7 @@ def _one_spelling_each(
                 "is one, read it with na_values=; if it is a label, use column.astype('category')."
             )
         groups[label if declared and _case_matters(label) else _fold(label)][label] += count
-    chosen = {}
+    chosen: dict[Any, Any] = {}
     for spellings in groups.values():
         commonest = max(sorted(spellings), key=spellings.__getitem__)
         if len(spellings) > 1:

@@ -107,10 +107,8 @@ def refuse_disguised(column: pd.Series) -> None:
     numeric = {value for value in values if _WRITTEN_NUMBER.fullmatch(value)}
     if len(values) > 12:  # a few values such as "5mg" are plausibly labels; dozens are not
         numeric |= {value for value in values if _NUMBER_WITH_UNIT.fullmatch(value)}
-    if (
-        (numeric
-        and 2 * counts[counts.index.isin(numeric)].sum() >= counts.sum())
-        or (2 * len(numeric) > len(values))
+    if (numeric and 2 * counts[counts.index.isin(numeric)].sum() >= counts.sum()) or (
+        2 * len(numeric) > len(values)
     ):
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna()
         example = values[int(np.argmax(unreadable))]

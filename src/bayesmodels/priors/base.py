@@ -21,11 +21,13 @@ class Prior:
     """The arguments that must be above zero."""
     widening: ClassVar[Mapping[str, float]] = {}
     """The power of the factor by which each argument grows when the prior is made wider."""
+    optional: ClassVar[tuple[str, ...]] = ()
+    """The arguments that may be None."""
     proper: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for name, value in field_values(self).items():
-            if isinstance(value, Prior):
+            if isinstance(value, Prior) or (value is None and name in self.optional):
                 continue
             label = f"{type(self).__name__}'s {name}"
             try:
@@ -52,6 +54,11 @@ class Prior:
             raise DataError(
                 f"{type(self).__name__}'s {name} has shape {value.shape}, but {of} needs {wanted}."
             ) from None
+
+    def require_shape(self, shape: tuple[int, ...], of: str) -> None:
+        """Refuse arguments that do not broadcast to the shape of a variable."""
+        for name in field_values(self):
+            self.array(name, shape, of)
 
     def matrix(self, name: str, size: int, of: str = "the model") -> Array:
         """One argument as a positive definite matrix, from a number, a diagonal or a matrix."""

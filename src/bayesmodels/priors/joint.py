@@ -61,18 +61,20 @@ class Standardized(Prior):
 
     Columns are centred by `center` and divided by `scale`. Their coefficients are N(0, tau^2),
     and 1 / tau^2 ~ Gamma(1/2, effect^2 / 2): jointly Cauchy, with scale `effect`. `intercept` is
-    the prior of the response at the centre, and `sigma` that of the noise.
+    the prior of the response at the centre; with arrays in it, it covers that many leading
+    columns. `sigma` is the prior of the noise, if there is any.
     """
 
-    intercept: Normal
+    intercept: Normal | None
     effect: float
-    sigma: ScalarPrior
+    sigma: ScalarPrior | None
     center: Numbers
     scale: Numbers
-    positive = ("effect", "scale")
+    positive, optional, widening = ("effect", "scale"), ("intercept", "sigma"), {"effect": 1}
 
     def widened(self, factor: float) -> "Standardized":
-        return replace(self, intercept=self.intercept.widened(factor), effect=self.effect * factor)
+        """The noise is left alone."""
+        return replace(Prior.widened(self, factor), sigma=self.sigma)
 
 
 @record("NormalInverseWishart", eq=True)

@@ -91,6 +91,12 @@ class HalfCauchy(ScalarPrior):
     def scipy_arguments(self) -> tuple[Any, ...]:
         return 0.0, self.beta
 
+    def log_density(self, x: Array) -> Array:
+        inside = np.log(2 / np.pi / np.asarray(self.beta)) - np.log1p(
+            (x / np.asarray(self.beta)) ** 2
+        )
+        return np.where(x >= 0, inside, -np.inf)
+
 
 @record("LogNormal", eq=True)
 class LogNormal(ScalarPrior):
@@ -117,6 +123,13 @@ class Gamma(ScalarPrior):
 
     def scipy_arguments(self) -> tuple[Any, ...]:
         return self.alpha, 0.0, 1 / np.asarray(self.beta)
+
+    def log_density(self, x: Array) -> Array:
+        from scipy.special import gammaln, xlogy
+
+        alpha, beta = np.asarray(self.alpha), np.asarray(self.beta)
+        inside = alpha * np.log(beta) - gammaln(alpha) + xlogy(alpha - 1, x) - beta * x
+        return np.where(x >= 0, inside, -np.inf)
 
 
 @record("Exponential", eq=True)
@@ -154,3 +167,29 @@ class Flat(ScalarPrior):
     @property
     def log_positive_mass(self) -> float:
         return 0.0
+
+
+@record("PowerLaw", eq=True)
+class PowerLaw(ScalarPrior):
+    """x^exponent for x > 0: with exponent -1, the usual ignorance about a scale. It is improper."""
+
+    exponent: float = -1.0
+    proper = False
+
+    def log_density(self, x: Array) -> Array:
+        return self.exponent * np.log(x)
+
+
+@record("RootInverseGamma", eq=True)
+class RootInverseGamma(ScalarPrior):
+    """A standard deviation whose precision is Gamma, with shape `alpha` and rate `beta`."""
+
+    alpha: Numbers
+    beta: Numbers
+    family, positive, widening = "gengamma", ("alpha", "beta"), {"beta": 2}
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        return self.alpha, -2.0, 0.0, np.sqrt(self.beta)
+
+    def log_density(self, x: Array) -> Array:
+        return Gamma(self.alpha, self.beta).log_density(x**-2.0) + np.log(2) - 3 * np.log(x)

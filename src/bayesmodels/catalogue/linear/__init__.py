@@ -1,0 +1,88 @@
+"""Linear regression with normal noise: y = X coef + noise.
+
+>>> fit = linear.fit("strength ~ density", pines)
+>>> fit = linear.fit(X, y)
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from bayesmodels.catalogue.linear.problem import LinearProblem, linear_problem
+from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.linear.structure import Hyper
+from bayesmodels.data.regression import read_regression
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.results.entry import build_model, entry, fit_problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    *,
+    formula: str | None = None,
+    data: Any = None,
+    prior: Any = None,
+    hyper: Hyper = "integrate",
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> LinearFit:
+    """Fit a linear regression. The posterior variables are `coef` and `sigma`.
+
+    Parameters
+    ----------
+    X, y
+        A formula and a data frame, or the predictors and the response. Rows with missing values
+        are left out, with a warning.
+    intercept
+        Whether to add one.
+    formula, data
+        The formula and its frame, if you prefer to name them.
+    prior
+        None for the default, which follows the data's units; `priors.NormalGamma`;
+        `priors.Ridge`; a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}`; or
+        "flat", "jeffreys" or "reference".
+    hyper
+        What to do with the learned scales of the default or a `Ridge` prior: "integrate" them out,
+        or fix them where the evidence ("ml2") or their posterior ("map2") is highest.
+    method
+        "auto" is exact for any normal or flat prior on `coef`, and otherwise NUTS.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    problem = _problem(X, y, intercept, formula, data, prior, hyper)
+    return fit_problem(LinearFit, problem, method, sampling)
+
+
+@entry
+def build(
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    *,
+    formula: str | None = None,
+    data: Any = None,
+    prior: Any = None,
+    hyper: Hyper = "integrate",
+) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments."""
+    return build_model(_problem(X, y, intercept, formula, data, prior, hyper))
+
+
+def _problem(
+    X: Any, y: Any, intercept: bool, formula: str | None, data: Any, prior: Any, hyper: Hyper
+) -> LinearProblem:
+    rows = read_regression(
+        X if formula is None else formula, y if data is None else data, intercept
+    )
+    return linear_problem(rows, prior, hyper)

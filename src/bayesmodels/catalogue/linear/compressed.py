@@ -1,0 +1,101 @@
+"""Any number of rows, as a few with the same sums of squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.regression import RegressionData
+
+BLOCK_ROWS = 1024
+RANK_TOLERANCE = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    """|y - X coef|^2 = |response - design @ centred(coef)|^2, from the QR factor of [X y].
+
+    With an intercept, X and y are centred first, so that large offsets cost no digits.
+    """
+
+    design: Array
+    """Upper triangular, with at most one row more than columns."""
+    response: Array
+    center: Array
+    level: float
+    rows: int
+
+    def centred(self, coef: Array) -> Array:
+        values = np.array(coef, dtype=float)
+        values[..., 0] += coef @ self.center - self.level
+        return values
+
+    def uncentred(self, values: Array) -> Array:
+        coef = values.copy()
+        coef[..., 0] += self.level - values @ self.center
+        return coef
+
+    def squares(self, centred: Array) -> Array:
+        """The residual sum of squares."""
+        return np.sum((self.response - centred @ self.design.T) ** 2, axis=-1)
+
+    @cached_property
+    def norms(self) -> Array:
+        norms = np.linalg.norm(self.design, axis=0)
+        return np.where(norms > 0, norms, 1.0)
+
+    @cached_property
+    def null_space(self) -> Array:
+        """Rows that span the combinations of unit-length columns that are zero."""
+        _, sizes, axes = np.linalg.svd(self.design / self.norms)
+        return axes[np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0)) :]
+
+    @property
+    def rank(self) -> int:
+        return len(self.center) - len(self.null_space)
+
+    @property
+    def collinear(self) -> Array:
+        """Which columns take part in an exact dependence."""
+        return np.abs(self.null_space).max(axis=0, initial=0) > 1e-6
+
+    @cached_property
+    def least_squares(self) -> Array:
+        """Centred coefficients. If they are not unique, the shortest on unit-length columns."""
+        from scipy.linalg import solve_triangular
+
+        terms = len(self.center)
+        if self.rank == terms:
+            return solve_triangular(self.design[:terms], self.response[:terms])
+        return (
+            np.linalg.lstsq(self.design / self.norms, self.response, RANK_TOLERANCE)[0] / self.norms
+        )
+
+
+def rounding_error(y: Array) -> float:
+    """The noise that floating point alone puts into a residual."""
+    return 4 * float(np.finfo(float).eps * np.abs(y).max())
+
+
+def compress(data: RegressionData) -> Compressed:
+    from scipy.linalg.lapack import dgeqrf
+
+    (rows, terms), y = data.matrix.shape, data.y
+    center = np.ones(rows) @ data.matrix / rows * data.has_intercept
+    center[0], level = 0.0, float(y.mean()) * data.has_intercept
+    factor = np.empty((0, terms + 1))
+    step = max(BLOCK_ROWS, 4 * terms)  # small enough to stay in the cache
+    for start in range(0, rows, step):
+        part = slice(start, start + step)
+        block = np.empty((len(factor) + len(y[part]), terms + 1), order="F")
+        block[: len(factor)] = factor
+        block[len(factor) :, :terms] = data.matrix[part] - center
+        block[len(factor) :, terms] = y[part] - level
+        factor = np.triu(dgeqrf(block, 64 * (terms + 1), overwrite_a=True)[0][: terms + 1])
+    if rows > terms:
+        # An exact fit would send sigma to zero and the evidence to infinity.
+        factor[terms, terms] = np.hypot(
+            factor[terms, terms], np.sqrt(rows - terms) * rounding_error(y)
+        )
+    return Compressed(factor[:, :terms].copy(), factor[:, terms].copy(), center, level, rows)

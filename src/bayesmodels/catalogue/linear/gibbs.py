@@ -1,0 +1,53 @@
+"""Gibbs sampling for a linear regression: the coefficients, then each scale."""
+
+import numpy as np
+
+from bayesmodels.catalogue.linear.solution import LinearSolution
+from bayesmodels.catalogue.linear.structure import Conjugate
+from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
+from bayesmodels.core.arrays import Array, Draws
+
+WARMUP = 100
+
+
+class LinearChain:
+    def __init__(self, solution: LinearSolution, start: Array, rng: np.random.Generator) -> None:
+        """`start` holds the log of each learned scale."""
+        self.solution, self.logs, self.rng = solution, start.copy(), rng
+        self.advance(1, WARMUP)
+
+    def advance(self, draws: int, thin: int) -> Draws:
+        structure, kept = self.solution.structure, []
+        for _ in range(draws):
+            for _ in range(thin):
+                coef = self._sweep()
+            kept.append((coef, self.logs.copy()))
+        coefs, logs = map(np.array, zip(*kept, strict=True))
+        return {"coef": coefs} | structure.named(*structure.sds(logs))
+
+    def _sweep(self) -> Array:
+        structure, data = self.solution.structure, self.solution.compressed
+        centred = self.solution.conditional.draw(*structure.sds(self.logs[None]), self.rng)[0]
+        coef, prior = data.uncentred(centred), structure.coef
+        for i, scale in enumerate(structure.learned):
+            count, squares = data.rows, float(data.squares(centred))
+            if isinstance(prior, Conjugate):
+                gap = coef - prior.mean
+                count, squares = count + len(gap), squares + gap @ prior.precision @ gap
+            elif isinstance(prior, Shrinkage) and scale is prior.spread:
+                count, squares = prior.shrunk, np.sum((coef * prior.scale)[prior.leading :] ** 2)
+            self.logs[i] = _next_log_sd(scale, self.logs[i], count, squares, self.rng)
+        return coef
+
+
+def _next_log_sd(
+    scale: Scale, log_sd: float, count: int, squares: float, rng: np.random.Generator
+) -> float:
+    """A conjugate draw or, under any other prior, that as a Metropolis-Hastings proposal."""
+    shape, rate = scale.gamma or (0.0, 0.0)
+    precision = rng.gamma(max(shape + count / 2, 1e-3)) / (rate + squares / 2)
+    proposed = -np.log(max(precision, 1e-300)) / 2
+    if scale.gamma:
+        return float(proposed)
+    old, new = scale.log_prior(np.array([log_sd, proposed]))
+    return float(proposed) if np.log(rng.random()) < new - old else log_sd

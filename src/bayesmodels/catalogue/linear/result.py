@@ -1,0 +1,35 @@
+"""What a linear fit offers beyond every other."""
+
+import pandas as pd
+
+from bayesmodels.catalogue.linear.problem import LinearProblem
+from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.result import RegressionFit
+from bayesmodels.core.records import record
+from bayesmodels.errors import MethodError
+
+
+@record("linear_fit")
+class LinearFit(RegressionFit):
+    """A fitted linear regression."""
+
+    problem: LinearProblem
+
+    @property
+    def hyperparameters(self) -> pd.Series:
+        """`weight_precision`, `noise_precision` and `effective_parameters`.
+
+        The precisions are their fixed or tuned values or, if integrated out, their posterior
+        geometric means. Under the default prior the weights are those of standardised columns.
+        The effective number of parameters is the trace of the hat matrix (MacKay's gamma, with
+        the intercept counted).
+        """
+        solution = self.problem.solution
+        if isinstance(solution, str) or not isinstance(self.problem.structure.coef, Shrinkage):
+            raise MethodError("Only the default prior and Ridge have hyperparameters.")
+        return pd.Series(solution.hyperparameters())
+
+    @property
+    def effective_parameters(self) -> float:
+        """How many parameters the data, rather than the prior, determine."""
+        return float(self.hyperparameters["effective_parameters"])

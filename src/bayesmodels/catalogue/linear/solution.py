@@ -1,0 +1,198 @@
+"""The exact posterior of a linear regression: normal given its scales, which go on a grid."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.linear.compressed import Compressed, compress, rounding_error
+from bayesmodels.catalogue.linear.conditional import Conditional
+from bayesmodels.catalogue.linear.structure import Structure
+from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
+from bayesmodels.core.marginals import LogGridded, Marginals, Mixture
+from bayesmodels.core.quadrature import Quadrature, integrate
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.problem import Evidence, Predictive
+
+REACH = 45.0
+"""How far, in natural logs, a scale may lie from the size of the data."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSolution:
+    data: RegressionData
+    compressed: Compressed
+    structure: Structure
+    conditional: Conditional
+    doubts: tuple[str, ...] = ()
+
+    def log_marginal(self, logs: Array) -> Array:
+        """log p(y | scales), at rows that hold the log of each learned scale."""
+        parts = blocks(len(logs), 16 * len(self.compressed.design))
+        return np.concatenate(
+            [self.conditional.log_marginal(*self.structure.sds(logs[p])) for p in parts]
+        )
+
+    @cached_property
+    def bounds(self) -> list[tuple[float, float]]:
+        """The range of the log of each learned scale."""
+        data, coef = self.compressed, self.structure.coef
+        size = np.log(np.linalg.norm(data.response) / np.sqrt(data.rows) or 1.0)
+        middles = {self.structure.noise.name: (size, size)}
+        if isinstance(coef, Shrinkage):
+            columns = np.log(data.norms / coef.scale / np.sqrt(data.rows))
+            middles[coef.spread.name] = size - columns.max(), size - columns.min()
+        return [
+            (middles[s.name][0] - REACH, middles[s.name][1] + REACH) for s in self.structure.learned
+        ]
+
+    @cached_property
+    def grid(self) -> Quadrature | None:
+        """The posterior of the logs of the learned scales, if there are any."""
+        learned = self.structure.learned
+
+        def log_density(logs: Array) -> Array:
+            return self.log_marginal(logs) + sum(
+                s.log_prior(logs[:, i]) for i, s in enumerate(learned)
+            )
+
+        if not learned:
+            return None
+        return integrate(
+            log_density, self.bounds, *((129, 4097) if len(learned) == 1 else (41, 641))
+        )
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        if self.grid and (self.grid.edge_mass > 1e-4 or not self.grid.error < 0.01):
+            names = " and ".join(scale.name for scale in self.structure.learned)
+            return (
+                *self.doubts,
+                f"The data leave {names} spread over too many orders of magnitude to integrate: "
+                "the posterior is improper, or nearly. Use a firmer prior, such as the default.",
+            )
+        return self.doubts
+
+    @cached_property
+    def nodes(self) -> tuple[Array, Array, Array]:
+        """A few values of tau and sigma, with weights, that stand for their posterior."""
+        logs, weights = self.grid.few_nodes() if self.grid else (np.empty((1, 0)), np.ones(1))
+        return *self.structure.sds(logs), weights
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        tau, sigma = self.structure.sds(
+            self.grid.sample(size, rng) if self.grid else np.empty((size, 0))
+        )
+        coef = self.compressed.uncentred(self.conditional.draw(tau, sigma, rng))
+        return {"coef": coef} | self.structure.named(tau, sigma)
+
+    def marginals(self, name: str) -> Marginals | None:
+        if name == "coef":
+            rows = np.eye(len(self.compressed.center))
+            rows[0] -= self.compressed.center
+            mean, variance = self.conditional.moments(*self.nodes[:2], rows)
+            bounded_by_prior = isinstance(self.structure.coef, Shrinkage | priors.Normal)
+            finite = bounded_by_prior or self._noise_has_variance
+            shift = self.compressed.level * np.eye(1, len(rows))
+            return Mixture("norm", (mean + shift, np.sqrt(variance)), self.nodes[2], finite)
+        for axis, scale in enumerate(self.structure.learned):
+            if name == scale.name or (name == "sigma" and scale is self.structure.noise):
+                assert self.grid is not None
+                weights = np.moveaxis(
+                    self.grid.weights.reshape(self.grid.log_density.shape), axis, 0
+                )
+                power = scale.power if name == scale.name else 1
+                return LogGridded(
+                    power * self.grid.axes[axis], weights.reshape(len(weights), -1).sum(1)
+                )
+        return None
+
+    def evidence(self) -> Evidence:
+        doubts = list(self.problems)
+        if self.nodes[2] @ self.nodes[1] < 100 * rounding_error(self.data.y):
+            doubts.append(
+                "The fit is exact but for rounding, which alone keeps the evidence finite."
+            )
+        if self.grid is None:
+            log, error, note = float(self.log_marginal(np.empty((1, 0)))[0]), 0.0, "Closed form."
+        else:
+            log, error = self.grid.log_integral, self.grid.error
+            note = "Closed form given the scales, which are integrated out on a grid."
+        return Evidence(
+            log, error if error > 1e-6 else 0.0, "exact", not doubts, " ".join([note, *doubts])
+        )
+
+    def loo(self) -> Array:
+        """Given the scales, leaving out a row is a rank-one change; their weights follow from it."""
+        tau, sigma, weights = self.nodes
+        terms, unsure = np.empty(len(self.data.y)), []
+        rare = weights < 1e-8
+        for rows in blocks(len(terms), 8 * max(len(weights), len(self.compressed.center))):
+            mean, variance = self.conditional.moments(
+                tau, sigma, self.data.matrix[rows] - self.compressed.center
+            )
+            free = np.maximum(1 - variance / sigma[:, None] ** 2, 1e-15)  # one minus the leverage
+            gap = (self.data.y[rows] - self.compressed.level - mean) / free
+            shares = np.log(weights)[:, None] - normal_log_density(
+                gap, 0.0, sigma[:, None] / np.sqrt(free)
+            )
+            terms[rows] = -log_sum_exp(shares, axis=0)
+            # Without a gross outlier the scales move off this grid; at full leverage digits are lost.
+            lost = np.sum(np.exp(shares + terms[rows]) * (rare[:, None] | (free < 1e-9)), axis=0)
+            unsure.extend(rows.start + np.flatnonzero(~(lost < 1e-4)))
+        for row in unsure:
+            terms[row] = self._refitted(row)
+        return terms
+
+    def log_predictive(self, held_out: Any) -> Array:
+        data = held_out.data
+        parts = blocks(len(data.y), 8 * max(len(self.nodes[2]), len(self.compressed.center)))
+        return np.concatenate(
+            [self._at(data.matrix[rows]).log_density(data.y[rows]) for rows in parts]
+        )
+
+    def predictive(self, draws: Draws, new: Any = None) -> Predictive:
+        matrix, index = self.data.new_inputs(new)
+        return Predictive(
+            index,
+            (self.data.response,),
+            lambda rows: self._at(matrix[rows]),
+            lambda rng: rng.normal(draws["coef"] @ matrix.T, draws["sigma"][:, None]),
+        )
+
+    def hyperparameters(self) -> dict[str, float]:
+        tau, sigma, weights = self.nodes
+        variance = self.conditional.moments(tau, sigma, self.compressed.design)[1]
+        return {
+            "weight_precision": float(np.exp(-2 * weights @ np.log(tau))),
+            "noise_precision": float(np.exp(-2 * weights @ np.log(sigma))),
+            "effective_parameters": float(weights @ (variance.sum(axis=1) / sigma**2)),
+        }
+
+    @cached_property
+    def _noise_has_variance(self) -> bool:
+        noise = self.marginals("sigma")
+        return noise is None or bool(np.isfinite(noise.sd[0]))
+
+    def _at(self, matrix: Array) -> Mixture:
+        tau, sigma, weights = self.nodes
+        mean, variance = self.conditional.moments(tau, sigma, matrix - self.compressed.center)
+        arguments = mean + self.compressed.level, np.sqrt(variance + sigma[:, None] ** 2)
+        return Mixture("norm", arguments, weights, self._noise_has_variance)
+
+    def _refitted(self, row: int) -> float:
+        """p(row | rest), as the ratio of the evidences with and without it."""
+        if len(self.data.y) == 1:
+            return self.evidence().log
+        rest = self.data.take(np.delete(np.arange(len(self.data.y)), row))
+        compressed = compress(rest)
+        conditional = self.structure.conditional(compressed)
+        if conditional is None or (
+            "coef" in self.structure.improper and compressed.collinear.any()
+        ):
+            return -np.inf  # only this row informs a coefficient, and its prior is flat
+        without = replace(self, data=rest, compressed=compressed, conditional=conditional)
+        return self.evidence().log - without.evidence().log

@@ -1,0 +1,1 @@
+"""What `linear`, `curve` and `glm` share. It is not an entry of the catalogue."""

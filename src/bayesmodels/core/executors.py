@@ -1,0 +1,41 @@
+"""Spreading independent fits over an executor."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, as_completed
+from typing import Any
+
+from bayesmodels.core.progress import progress
+from bayesmodels.errors import DataError
+
+
+def as_executor(executor: Any) -> Executor | None:
+    """None, a `concurrent.futures.Executor`, or one made from a Dask `Client`."""
+    if hasattr(executor, "get_executor"):
+        return executor.get_executor(pure=False)
+    if executor is None or isinstance(executor, Executor):
+        return executor
+    raise DataError(
+        f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}."
+    )
+
+
+def spread[T, R](
+    work: Callable[[T], R], items: Sequence[T], executor: Any, label: str, show: bool
+) -> list[R]:
+    """`work` applied to each item, in order. Both must pickle, and each item carries its seed."""
+    pool = as_executor(executor)
+    with progress(label, len(items), show) as advance:
+        if pool is None:
+            results = []
+            for item in items:
+                results.append(work(item))
+                advance(1)
+            return results
+        futures = [pool.submit(work, item) for item in items]
+        try:
+            for _ in as_completed(futures):
+                advance(1)
+            return [future.result() for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()

@@ -1,0 +1,121 @@
+"""What every engine takes and gives."""
+
+import numbers
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
+
+import numpy as np
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, Draws, merge_chains, stream
+from bayesmodels.core.records import record
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.errors import DataError
+from bayesmodels.problem import Evidence
+
+if TYPE_CHECKING:
+    from bayesmodels.engines.target import Target
+
+DEFAULT_DRAWS = 1000
+DEFAULT_CHAINS = 4
+
+
+@record("sampling", eq=True)
+class Sampling:
+    """The options that every `fit` shares."""
+
+    seed: int
+    fixed_draws: int | None = None
+    """The user's own number. Without one, a sampler that needs more draws keeps more."""
+    chains: int = DEFAULT_CHAINS
+    progressbar: bool = True
+
+    @classmethod
+    def checked(cls, draws: Any, chains: Any, random_seed: Any, progressbar: Any) -> "Sampling":
+        """From a user's arguments, as PyMC spells them."""
+        return cls(
+            as_seed(random_seed),
+            None if draws is None else limits.whole_number("draws", draws, 1, limits.DRAWS),
+            limits.whole_number(
+                "chains", DEFAULT_CHAINS if chains is None else chains, 1, limits.CHAINS
+            ),
+            bool(progressbar),
+        )
+
+    @property
+    def draws(self) -> int:
+        """Draws in each chain."""
+        return self.fixed_draws or DEFAULT_DRAWS
+
+    @property
+    def total(self) -> int:
+        return self.draws * self.chains
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        return stream(self.seed, *purpose)
+
+    def inner(self, *purpose: object, draws: int | None = None) -> "Sampling":
+        """Options for a run that a score makes for itself, independent of this one."""
+        seed = int(self.rng(*purpose).integers(2**62))
+        return Sampling(seed, draws, DEFAULT_CHAINS, self.progressbar)
+
+
+def as_seed(random_seed: Any) -> int:
+    """One integer, from anything that PyMC takes as a seed."""
+    if isinstance(random_seed, numbers.Integral) and 0 <= int(random_seed) < 2**63:
+        return int(random_seed)
+    try:
+        return int(np.random.default_rng(random_seed).integers(2**62))
+    except (TypeError, ValueError):
+        raise DataError(
+            f"random_seed must be a whole number from zero up, or a Generator, not {random_seed!r}."
+        ) from None
+
+
+@record("posterior")
+class Posterior:
+    """What an engine found."""
+
+    method: str
+    kind: Literal["exact", "sample", "approximation", "point"]
+    chains: Draws
+    """Each variable as (chain, draw, ...). A point is one chain of one draw."""
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    unconstrained: Array | None = None
+    """The same draws in the compiled density's coordinates: (chain, draw, size)."""
+    gaussian: Gaussian | None = None
+    """The approximation that the draws came from."""
+    log_weights: Array | None = None
+    """For an approximation: log(unnormalised posterior / approximation) at each draw."""
+    stats: Draws = field(default_factory=dict)
+    """The sampler's statistics, (chain, draw), under ArviZ's names."""
+    evidence: Evidence | None = None
+    """An estimate that the method gives as it runs."""
+
+    @property
+    def draws(self) -> Draws:
+        return merge_chains(self.chains)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws in each)."""
+        return next(iter(self.chains.values())).shape[:2] if self.chains else (1, 1)
+
+
+@runtime_checkable
+class Engine(Protocol):
+    name: ClassVar[str]
+
+    def run(self, target: "Target", sampling: Sampling) -> Posterior:
+        """Fit, or raise a `Refusal` that gives the reason. Trouble goes in the diagnostics."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A limit on extra work. It counts estimated nanoseconds, since a clock would break seeds."""
+
+    seconds: float
+
+    def allows(self, steps: float, step_cost: float) -> bool:
+        return steps * step_cost <= self.seconds * 1e9

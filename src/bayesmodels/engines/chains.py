@@ -1,0 +1,66 @@
+"""Running Markov chains that can be resumed, for as long as their diagnostics ask."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayesmodels.core.arrays import Draws, merge_chains, split_chains
+from bayesmodels.core.progress import progress
+from bayesmodels.core.threads import in_threads
+from bayesmodels.engines.base import Budget, Sampling
+from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics, check_chains
+from bayesmodels.problem import Chain
+
+# Compiled code cannot be interrupted, so it runs in pieces of about this many nanoseconds.
+PIECE_COST = 2e8
+
+
+def advance_all(
+    chains: Sequence[Chain], draws: int, thin: int, step_cost: float, label: str, show: bool
+) -> dict[str, np.ndarray]:
+    """More draws from every chain, side by side: (chain, draw, ...)."""
+    piece = int(np.clip(PIECE_COST / (step_cost * thin), 1, draws))
+    pieces: list[list[Draws]] = []
+    with progress(label, draws, show) as advance:
+        for start in range(0, draws, piece):
+            size = min(piece, draws - start)
+            pieces.append(in_threads(lambda chain, n=size: chain.advance(n, thin), chains))  # type: ignore[misc]
+            advance(size)
+    return {
+        name: np.concatenate([np.stack([part[name] for part in parts]) for parts in pieces], axis=1)
+        for name in pieces[0][0]
+    }
+
+
+def run_until_mixed(
+    chains: Sequence[Chain],
+    finish: Callable[[Draws], Draws],
+    sampling: Sampling,
+    step_cost: float,
+    budget: Budget,
+    label: str,
+    thin: int = 1,
+) -> tuple[Draws, Draws, Diagnostics]:
+    """The raw draws, the finished draws and their diagnostics.
+
+    While the checks fail and the budget lasts, the chains run on and are thinned further, so that
+    the number of draws stays as asked.
+    """
+    raw = advance_all(chains, sampling.draws, thin, step_cost, label, sampling.progressbar)
+    first_thin = thin
+    while True:
+        finished = split_chains(finish(merge_chains(raw)), len(chains))
+        found = check_chains(finished)
+        wanted = 2.5 * LEAST_ESS_PER_CHAIN * len(chains) / np.fmin(found.ess_bulk, found.ess_tail)
+        factor = int(np.clip(np.ceil(np.nan_to_num(wanted)), 2, 8))
+        while factor > 1 and not budget.allows(sampling.total * thin * factor, step_cost):
+            factor -= 1
+        if found.ok or factor < 2 or sampling.draws < 2 * LEAST_ESS_PER_CHAIN:
+            break
+        thin *= factor
+        old = {name: values[:, factor - 1 :: factor] for name, values in raw.items()}
+        missing = sampling.draws - sampling.draws // factor
+        new = advance_all(chains, missing, thin, step_cost, label, sampling.progressbar)
+        raw = {name: np.concatenate([old[name], new[name]], axis=1) for name in raw}
+    note = f"Ran {thin // first_thin} times longer to mix." if thin > first_thin else ""
+    return raw, finished, found.adding(note=note)

@@ -1,0 +1,49 @@
+"""From a user's `method` to an engine."""
+
+from typing import Any
+
+from bayesmodels.engines.advi import ADVI
+from bayesmodels.engines.base import Engine, Posterior, Sampling
+from bayesmodels.engines.exact import Exact
+from bayesmodels.engines.gibbs import Gibbs
+from bayesmodels.engines.grid import Grid
+from bayesmodels.engines.laplace import Laplace
+from bayesmodels.engines.metropolis import Metropolis
+from bayesmodels.engines.nuts import NUTS
+from bayesmodels.engines.optimum import MAP, MLE
+from bayesmodels.engines.smc import SMC
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import MethodError, Refusal, suggest
+
+ENGINES: dict[str, Any] = {
+    engine.name: engine
+    for engine in (Exact, Gibbs, NUTS, ADVI, Laplace, MAP, MLE, Metropolis, SMC, Grid)
+}
+# The methods that give the true posterior, the fastest first.
+AUTOMATIC = (Exact(), Gibbs(), NUTS(), Metropolis())
+
+type Method = str | Engine
+
+
+def choose(method: Any) -> Engine | None:
+    """The engine that `method` names, or None for "auto"."""
+    if isinstance(method, type) and method in ENGINES.values():
+        method = method()
+    if isinstance(method, Engine):
+        return method
+    name = method.strip().lower() if isinstance(method, str) else None
+    if name != "auto" and name not in ENGINES:
+        raise MethodError(f"There is no method {method!r}. {suggest(method, ['auto', *ENGINES])}")
+    return None if name == "auto" else ENGINES[name]()
+
+
+def run(engine: Engine | None, target: Target, sampling: Sampling) -> Posterior:
+    """Run an engine or, given None, the fastest one that gives the true posterior."""
+    if engine is not None:
+        return engine.run(target, sampling)
+    for candidate in AUTOMATIC[:-1]:
+        try:
+            return candidate.run(target, sampling)
+        except Refusal:
+            continue
+    return AUTOMATIC[-1].run(target, sampling)

@@ -1,0 +1,134 @@
+"""Whether a fit can be trusted, and if not, why not in plain words."""
+
+from collections.abc import Mapping
+from dataclasses import field, replace
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.display import OneLiner
+from bayesmodels.core.records import record
+from bayesmodels.errors import counted, listing
+
+MOST_RHAT = 1.01
+LEAST_ESS_PER_CHAIN = 100
+FEWEST_DRAWS = 8
+
+
+@record("diagnostics")
+class Diagnostics(OneLiner):
+    """The checks that a method made on itself."""
+
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was done to reach the answer, such as running longer."""
+    by_variable: Mapping[str, Array] = field(default_factory=dict)
+    """R-hat, bulk ESS and tail ESS of each element: (3, elements). NaN for a constant."""
+    divergences: int = 0
+    pareto_k: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    reliable = ok
+
+    @property
+    def rhat(self) -> float:
+        """The largest R-hat, or NaN if the method has no chains."""
+        return float(np.fmax.reduce(self._row(0), initial=np.nan))
+
+    @property
+    def ess_bulk(self) -> float:
+        """The smallest effective sample size for a mean."""
+        return float(np.fmin.reduce(self._row(1), initial=np.nan))
+
+    @property
+    def ess_tail(self) -> float:
+        """The smallest effective sample size for a 5% or 95% quantile."""
+        return float(np.fmin.reduce(self._row(2), initial=np.nan))
+
+    def adding(self, *problems: str, note: str = "") -> "Diagnostics":
+        notes = (*self.notes, note) if note else self.notes
+        return replace(self, problems=(*self.problems, *problems), notes=notes)
+
+    def _row(self, row: int) -> Array:
+        return np.concatenate([np.empty(0), *(table[row] for table in self.by_variable.values())])
+
+    def __repr__(self) -> str:
+        figures = []
+        if np.isfinite(self.rhat):
+            figures.append(f"R-hat at most {self.rhat:.3f}, ESS at least {self.ess_bulk:,.0f}.")
+        if self.pareto_k is not None:
+            figures.append(f"Pareto k {self.pareto_k:.2f}.")
+        verdict = "No problems found." if self.ok else "NOT RELIABLE."
+        return " ".join([verdict, *self.problems, *figures, *self.notes])
+
+
+def check_chains(chains: Draws, divergences: int = 0) -> Diagnostics:
+    """Rank-normalised split R-hat and ESS (Vehtari et al. 2021) of (chain, draw, ...) draws."""
+    if not chains:
+        return Diagnostics()
+    count, length = next(iter(chains.values())).shape[:2]
+    if length < FEWEST_DRAWS:
+        return Diagnostics((f"{counted(length, 'draw')} in a chain are too few to check.",))
+    tables = {name: _measure(values) for name, values in chains.items()}
+    found = Diagnostics(by_variable=tables, divergences=divergences)
+    least = LEAST_ESS_PER_CHAIN * min(count, 4)
+    problems = []
+    if unmixed := [name for name, table in tables.items() if np.any(table[0] > MOST_RHAT)]:
+        problems.append(
+            f"The chains disagree about {listing(unmixed)}: R-hat reaches {found.rhat:.3f}, and "
+            f"should be at most {MOST_RHAT}. Try more draws; if that fails, the posterior may "
+            "have several modes, or the model more parts than the data can identify."
+        )
+    if scant := [name for name, table in tables.items() if np.any(table[1:] < least)]:
+        problems.append(
+            f"The effective sample size of {listing(scant)} is as low as "
+            f"{np.fmin(found.ess_bulk, found.ess_tail):.0f}, and should be at least {least}. "
+            "Ask for more draws."
+        )
+    if all(np.all(values == values[:1, :1]) for values in chains.values()):
+        problems.append("The chains never moved. Check the model at its starting point.")
+    if divergences:
+        problems.append(
+            f"{divergences:,} of {count * length:,} transitions diverged, so part of the posterior "
+            "may have been missed. Reparameterise (non-centred, for a hierarchy) or use firmer "
+            "priors."
+        )
+    return found.adding(*problems)
+
+
+def effective_size(series: Array) -> float:
+    """The effective sample size for the mean of a (chain, draw) array."""
+    from arviz_stats.base import array_stats
+
+    if series.shape[1] < FEWEST_DRAWS or np.ptp(series) == 0:
+        return float(series.size)
+    return float(array_stats.ess((series - series.mean()) / series.std(), method="mean"))
+
+
+def _measure(values: Array) -> Array:
+    from arviz_stats.base import array_stats
+
+    series = np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0).astype(float)
+    table = np.full((3, len(series)), np.nan)
+    # A symmetric matrix has each number twice; its sums tell which.
+    _, first, copy_of = np.unique(
+        np.stack([series.sum(axis=(1, 2)), series[:, 0, 0], series[:, -1, -1]], axis=1),
+        axis=0,
+        return_index=True,
+        return_inverse=True,
+    )
+    spread = np.ptp(series[first], axis=(1, 2))
+    moving = first[spread > 1e-14 * np.abs(series[first]).max(axis=(1, 2))]
+    if len(moving):
+        # ArviZ takes a very small range for none at all.
+        unit = series[moving] / np.ptp(series[moving], axis=(1, 2), keepdims=True)
+        half = unit.shape[2] // 2
+        several = unit if unit.shape[1] > 1 else unit[:, :, : 2 * half].reshape(-1, 2, half)
+        with np.errstate(all="ignore"):
+            table[0, moving] = array_stats.rhat(several)
+            table[1, moving] = array_stats.ess(unit, method="bulk")
+            table[2, moving] = array_stats.ess(unit, method="tail", prob=(0.05, 0.95))
+    return table[:, first[copy_of]]

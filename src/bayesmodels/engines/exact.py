@@ -1,0 +1,25 @@
+"""Independent draws from a posterior known in closed form."""
+
+from typing import ClassVar
+
+from bayesmodels.core.arrays import split_chains
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import Refusal
+
+
+@record("Exact", eq=True)
+class Exact:
+    """The closed form, or quadrature over one or two scales. It compiles nothing."""
+
+    name: ClassVar[str] = "exact"
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        solution = target.solution
+        if isinstance(solution, str):
+            raise Refusal(f"method='exact' cannot be used: {solution}. Use method='auto'.")
+        draws = solution.sample(sampling.total, sampling.rng("exact"))
+        diagnostics = Diagnostics(tuple(getattr(solution, "problems", ())))
+        return Posterior(self.name, "exact", split_chains(draws, sampling.chains), diagnostics)

@@ -1,0 +1,38 @@
+"""Gibbs sampling, for problems that bring their own sweeps."""
+
+from typing import ClassVar
+
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.engines.chains import run_until_mixed
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import Refusal
+from bayesmodels.problem import Sweepable
+
+
+@record("Gibbs", eq=True)
+class Gibbs:
+    """Draws each block of unknowns from its exact conditional, with chains in threads.
+
+    Chains that have not mixed run on, for up to about `budget` seconds of processor time.
+    """
+
+    budget: float = 30.0
+    name: ClassVar[str] = "gibbs"
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        problem = target.problem
+        if not isinstance(problem, Sweepable):
+            raise Refusal(
+                f"{problem.description.name} has no Gibbs sampler. Use method='auto' or 'nuts'."
+            )
+        rng = sampling.rng("gibbs")
+        _, chains, diagnostics = run_until_mixed(
+            problem.chains(sampling.chains, rng),
+            lambda draws: target.finish(draws, rng),
+            sampling,
+            problem.sweep_cost,
+            Budget(self.budget),
+            f"Gibbs sampling {problem.description.name}",
+        )
+        return Posterior(self.name, "sample", chains, diagnostics)

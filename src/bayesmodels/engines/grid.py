@@ -1,0 +1,89 @@
+"""The posterior on a grid, for up to three parameters."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, split_chains
+from bayesmodels.core.quadrature import integrate
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import Refusal
+from bayesmodels.problem import Evidence, Symmetric
+
+MOST_PARAMETERS = 3
+POINTS = {1: (257, 8193), 2: (65, 513), 3: (25, 97)}
+"""The first and the finest number of points on each axis."""
+REACH = 14.0
+MOST_ERROR = 0.01
+
+
+@record("Grid", eq=True)
+class Grid:
+    """The histogram filter: prior times likelihood, cell by cell. It gives the evidence too.
+
+    The grid finds the mass by itself, and is refined until the evidence settles, unless `points`
+    fixes the number on each axis.
+    """
+
+    points: int | None = None
+    name: ClassVar[str] = "grid"
+
+    def __post_init__(self) -> None:
+        if self.points is not None:
+            limits.whole_number("points", self.points, 9, limits.GRID_CELLS)
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        size = target.density.size
+        if size > MOST_PARAMETERS:
+            raise Refusal(
+                f"A grid takes up to {MOST_PARAMETERS} parameters, and this model has {size:,}: at "
+                f"50 points on each axis that is 50^{size}, about 1e{size * np.log10(50):.0f} "
+                "cells. Use method='auto'."
+            )
+        if isinstance(target.problem, Symmetric) and target.problem.log_copies:
+            raise Refusal("A grid cannot resolve this model's symmetry. Use method='auto'.")
+        first, finest = POINTS[size] if self.points is None else (self.points, self.points)
+        limits.require_at_most("The number of grid cells", float(finest) ** size, limits.GRID_CELLS)
+        frame = _frame(target)
+
+        def log_density(u: Array) -> Array:
+            # Evenly spaced in u, cells grow with distance, so that heavy tails are covered.
+            jacobian = np.log(np.cosh(u)).sum(axis=1) + frame.log_det
+            return target.density.values(frame.place(np.sinh(u))) + jacobian
+
+        grid = integrate(log_density, [(-REACH, REACH)] * size, first, finest, tolerance=1e-3)
+        problems = []
+        if grid.edge_mass > 1e-4:
+            problems.append("The posterior reaches the edge of the grid: it may be improper.")
+        if not grid.error < MOST_ERROR * 5:
+            problems.append("The grid is too coarse for this posterior. Use method='auto'.")
+        rng = sampling.rng("grid")
+        points = frame.place(np.sinh(grid.sample(sampling.total, rng)))
+        note = f"Summed over {len(grid.weights):,} cells."
+        return Posterior(
+            self.name,
+            "sample",
+            split_chains(target.name(points, rng), sampling.chains),
+            Diagnostics(tuple(problems), (note,)),
+            points.reshape(sampling.chains, sampling.draws, size),
+            evidence=Evidence(
+                grid.log_integral, grid.error, self.name, not problems, " ".join([note, *problems])
+            ),
+        )
+
+
+def _frame(target: Target) -> Gaussian:
+    """Coordinates in which every mode that matters is within a few units of zero."""
+    rivals = [mode.gaussian for mode in target.rival_modes]
+    if len(rivals) == 1:
+        return rivals[0]
+    if not rivals:
+        return Gaussian(target.starts[0], np.ones(target.density.size))
+    means = np.array([gaussian.mean for gaussian in rivals])
+    widest = np.max([gaussian.sd for gaussian in rivals], axis=0)
+    return Gaussian(means.mean(axis=0), np.hypot(means.std(axis=0), widest))

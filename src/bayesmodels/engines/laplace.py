@@ -1,0 +1,29 @@
+"""The Gaussian at the mode, in unconstrained space."""
+
+from typing import ClassVar
+
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.importance import approximate_posterior
+from bayesmodels.engines.modes import MOST_DENSE
+from bayesmodels.engines.optimum import doubts_about
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import Refusal
+
+
+@record("Laplace", eq=True)
+class Laplace:
+    """Laplace's approximation, with the true Hessian. It checks itself by importance sampling."""
+
+    name: ClassVar[str] = "laplace"
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        if target.density.size > MOST_DENSE:
+            raise Refusal(
+                f"Laplace's method takes up to {MOST_DENSE:,} unknowns, and this model has "
+                f"{target.density.size:,}. Use method='nuts' or 'advi'."
+            )
+        mode = target.main_mode
+        found = Diagnostics(doubts_about(mode, target))
+        return approximate_posterior(self.name, mode.gaussian, found, target, sampling)

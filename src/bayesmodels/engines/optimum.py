@@ -1,0 +1,64 @@
+"""Point estimates: the posterior mode, and maximum likelihood."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from bayesmodels.core.arrays import as_draws, split_chains, stream
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.modes import Mode
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import listing
+from bayesmodels.problem import Objective, Optimisable, Optimum
+
+
+class _PointEstimate:
+    name: ClassVar[Objective]
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        optimum = find_optimum(target, self.name)
+        chains = split_chains(as_draws(optimum.point), 1)
+        return Posterior(self.name, "point", chains, Diagnostics(optimum.problems))
+
+
+@record("MAP", eq=True)
+class MAP(_PointEstimate):
+    """The mode of the posterior in the named parameters, without any Jacobian."""
+
+    name: ClassVar[Objective] = "map"
+
+
+@record("MLE", eq=True)
+class MLE(_PointEstimate):
+    """Maximum likelihood: the prior is ignored."""
+
+    name: ClassVar[Objective] = "mle"
+
+
+def find_optimum(target: Target, objective: Objective) -> Optimum:
+    """The best point from several starts, by the problem's own means if it has any."""
+    rng = stream(target.seed, objective)
+    if isinstance(target.problem, Optimisable):
+        own = target.problem.optimum(objective, rng)
+        if own is not None:
+            return own
+    mode = max(target.search(objective), key=lambda mode: mode.value + 1e-6 * mode.regular)
+    draws = target.name(mode.gaussian.mean[None], rng)
+    return Optimum(
+        {name: np.asarray(v[0]) for name, v in draws.items()}, doubts_about(mode, target)
+    )
+
+
+def doubts_about(mode: Mode, target: Target) -> tuple[str, ...]:
+    """Why a mode is not a true, interior maximum, if it is not."""
+    if mode.flat:
+        names = dict.fromkeys(target.density.owners[list(mode.flat)].tolist())
+        return (
+            f"The optimum of {listing(names)} lies on a boundary, is unbounded or is not unique, "
+            "so one point is a poor summary. Use method='auto' for the whole posterior.",
+        )
+    if not mode.converged:
+        return ("The optimiser did not converge. Use method='auto' for the whole posterior.",)
+    return ()

@@ -1,0 +1,1 @@
+"""What users hold: fits, predictions and comparisons, and the ways to make and save them."""

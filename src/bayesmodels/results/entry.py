@@ -1,0 +1,49 @@
+"""What every catalogue entry does around its own model: check options, run, and warn."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import choose, run
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import ConvergenceWarning, OptionError, suggest, warn
+from bayesmodels.problem import Problem
+from bayesmodels.results.fit import Fit
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a public function: misspelt options get the nearest names, and a bad fit warns."""
+    names = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> R:
+        for name in options:
+            if name not in names:
+                raise OptionError(f"There is no option {name!r}. {suggest(name, names)}")
+        result = function(*args, **options)
+        if isinstance(result, Fit) and (problems := result.diagnostics.problems):
+            warn(" ".join(problems), ConvergenceWarning)
+        return result
+
+    return checked
+
+
+def fit_problem[F: Fit](kind: type[F], problem: Problem, method: Any, sampling: Sampling) -> F:
+    """Fit a problem, and wrap the result in the family's kind of `Fit`. It does not warn."""
+    engine, target = choose(method), Target(problem, sampling.seed)
+    fit = kind(problem, run(engine, target, sampling), sampling, engine)
+    vars(fit)["_target"] = target  # what was compiled for the fit serves its scores too
+    return fit
+
+
+def build_model(problem: Problem) -> "pm.Model":
+    """The problem's PyMC model."""
+    from bayesmodels.symbolic.quiet import quiet
+
+    with quiet():
+        return problem.build()

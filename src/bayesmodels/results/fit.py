@@ -1,0 +1,303 @@
+"""The result of fitting any model by any method."""
+
+from collections.abc import Mapping
+from dataclasses import field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_mean_exp
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Engine, Posterior, Sampling, as_seed
+from bayesmodels.engines.choice import run
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import ConvergenceWarning, MethodError, suggest, warn
+from bayesmodels.problem import Evidence, Extendable, Problem
+from bayesmodels.results import decisions, intervals, summary
+from bayesmodels.results.prediction import Prediction
+from bayesmodels.results.scorecard import Scorecard
+from bayesmodels.scores.criteria import CodeLength, Occam
+from bayesmodels.scores.evidence import TARGET_SE
+from bayesmodels.scores.fitted import Fitted
+from bayesmodels.scores.pointwise import PredictiveScore
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from bayesmodels.results.comparison import Comparison
+
+
+@record("fit")
+class Fit:
+    """A fitted model. It is immutable; costly answers are computed on first use and kept."""
+
+    problem: Problem
+    posterior: Posterior
+    sampling: Sampling
+    engine: Engine | None = None
+    """The engine asked for, or None for "auto"."""
+    weighed: "Comparison | None" = None
+    """The candidates that this fit was chosen from."""
+    kept: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def _target(self) -> Target:
+        return Target(self.problem, self.sampling.seed)
+
+    @cached_property
+    def scores(self) -> Scorecard:
+        """The scores without their warnings, for code that reads the flags itself."""
+        return Scorecard(
+            Fitted(self._target, self.posterior, self.sampling, self.engine), self.kept
+        )
+
+    # What was fitted
+
+    @property
+    def name(self) -> str:
+        """The model's name in a comparison, unless you give another."""
+        return self.problem.description.name
+
+    @property
+    def method(self) -> str:
+        """The method that ran."""
+        return self.posterior.method
+
+    @property
+    def prior(self) -> Any:
+        """The priors in force, in the data's units."""
+        prior = self.problem.description.prior
+        return dict(prior) if isinstance(prior, Mapping) else prior
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, such as rows left out."""
+        return self.problem.description.notes
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The method's checks on itself: `.ok`, and `.problems` in plain words."""
+        return self.posterior.diagnostics.adding(*(self.weighed.doubts if self.weighed else ()))
+
+    @cached_property
+    def model(self) -> "pm.Model":
+        """The PyMC model. Changing it does not change the fit."""
+        from bayesmodels.results.entry import build_model
+
+        return build_model(self.problem)
+
+    @property
+    def draws(self) -> dict[str, Array]:
+        """A copy of the draws of each variable, with the chains joined: (draws, ...)."""
+        return {name: values.copy() for name, values in self.posterior.draws.items()}
+
+    @property
+    def idata(self) -> "xr.DataTree":
+        """A fresh ArviZ `DataTree`, with the posterior, the sampler's statistics and the data."""
+        from bayesmodels.results.inference_data import basic_tree
+
+        return basic_tree(self.problem, self.posterior)
+
+    def to_arviz(self) -> "xr.DataTree":
+        """`idata`, plus the pointwise log likelihood, the prior and the posterior predictive.
+
+        These hold draws x rows numbers each. An improper prior cannot be drawn from, and is left
+        out.
+        """
+        from bayesmodels.results.inference_data import full_tree
+
+        return full_tree(self.scores.fitted)
+
+    @cached_property
+    def comparison(self) -> "Comparison":
+        """The candidates that were weighed or, if there was one model, that alone."""
+        from bayesmodels.results.comparison import Comparison
+
+        return self.weighed or Comparison({self.name: self})
+
+    # The posterior
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each variable's mean, sd and equal-tailed interval, with the sampler's diagnostics."""
+        return summary.summarise(self.scores.fitted, prob, self.diagnostics.ok)
+
+    def point(self, kind: Literal["mean", "median", "map"] = "mean") -> dict[str, Any]:
+        """One value for each variable. For a "map" or "mle" fit, `point()` is its optimum."""
+        if kind not in (kinds := ("mean", "median", "map")):
+            raise MethodError(f"There is no kind of point {kind!r}. {suggest(kind, kinds)}")
+        if kind != "map":
+            return summary.centre(self.scores.fitted, kind)
+        optimum = self.scores.optimum("map")
+        _warn_of(optimum.problems)
+        return {name: np.array(value)[()] for name, value in optimum.point.items()}
+
+    def interval(
+        self, name: str, prob: float = 0.95, kind: Literal["eti", "hdi"] = "eti"
+    ) -> pd.DataFrame:
+        """A credible region for each element of a variable, as `lower` and `upper` columns.
+
+        "eti" has equal tails. "hdi" has the highest density, and takes a row for each piece when
+        there are several modes.
+        """
+        return intervals.credible(self.scores.fitted, name, prob, kind)
+
+    def decide(self, loss: decisions.Loss, actions: Any) -> Any:
+        """The action of least posterior expected loss.
+
+        `loss(action, draws)` gets a mapping from variable to its draws, and gives one loss for
+        each draw. `actions` is a list, or a `(low, high)` tuple for any number in that range.
+        """
+        return decisions.decide(self.scores.fitted, loss, actions)
+
+    def expected_loss(self, loss: decisions.Loss, actions: Any) -> pd.DataFrame:
+        """The expected loss of each listed action, with its Monte Carlo error, least first."""
+        return decisions.expected_losses(self.scores.fitted, loss, actions)
+
+    # New data
+
+    def predict(self, new: Any = None, **options: Any) -> Prediction:
+        """The posterior predictive at new inputs or, given none, at the fitted ones."""
+        source = self._exact or self.problem
+        inputs = () if new is None else (new,)
+        return self._prediction(source.predictive(self.posterior.draws, *inputs, **options))
+
+    def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> dict[str, Array]:
+        """Draws of every variable, the data included, from the prior: (draws, ...)."""
+        from bayesmodels.results.inference_data import prior_draws
+
+        seed = self.sampling.seed if random_seed is None else as_seed(random_seed)
+        return prior_draws(self.problem, draws, seed)
+
+    def log_predictive(self, *new: Any, **options: Any) -> pd.Series:
+        """The log predictive density of each held-out row, given as to `fit`."""
+        held = self._extendable().held_out(*new, **options)
+        if self._exact:
+            values = self._exact.log_predictive(held)
+        else:
+            values = _average_likelihood(held, self.posterior.draws)
+        return pd.Series(values + held.observed.jacobian(), held.observed.index, name="log_density")
+
+    def update(self, *new: Any, **options: Any) -> Self:
+        """A new fit, by the same method and under the same prior, that has also seen these data."""
+        problem: Any = self._extendable().extended(*new, **options)
+        posterior = run(self.engine, Target(problem, self.sampling.seed), self.sampling)
+        _warn_of(posterior.diagnostics.problems)
+        return replace(self, problem=problem, posterior=posterior, weighed=None, kept={})
+
+    # Scores
+
+    def evidence(
+        self, method: str = "auto", *, target_se: float = TARGET_SE, assume_normalized: bool = False
+    ) -> Evidence:
+        """The log marginal likelihood: `.log`, `.se`, `.method`, `.reliable` and `.note`.
+
+        `method` is "auto" (the best that the model allows), "exact", "bridge", "importance", "smc",
+        "laplace" or "elbo". Sampling goes on until the error is below `target_se`, within a budget.
+        `assume_normalized` vouches for a prior whose total mass could not be checked.
+        """
+        found = self.scores.evidence(method, target_se, assume_normalized)
+        return found if method == "elbo" else _flagged(found)
+
+    def loo(self, *, refits: int | None = None, executor: Any = None) -> PredictiveScore:
+        """Leave-one-out cross-validation: `.elpd`, `.se`, `.p`, `.pointwise` and `.reliable`.
+
+        Rows that importance sampling cannot handle are mended by moment matching, and then by
+        at most `refits` refits: by default 20, or fewer for a large model.
+        """
+        return _flagged(self.scores.loo(refits, executor))
+
+    def waic(self) -> PredictiveScore:
+        """WAIC, on the scale of `loo`: higher is better."""
+        return _flagged(self.scores.waic())
+
+    def kfold(self, k: int | None = None, *, executor: Any = None) -> PredictiveScore:
+        """Cross-validation by `k` refits, 10 by default, on the scale of `loo`."""
+        return _flagged(self.scores.kfold(k, executor))
+
+    def bic(self) -> float:
+        """-2 log L + parameters x log(rows), at the maximum likelihood. Lower is better."""
+        _warn_of(self.scores.best_fit().problems)
+        return self.scores.best_fit().bic
+
+    def aic(self) -> float:
+        """-2 log L + 2 x parameters, at the maximum likelihood. Lower is better."""
+        _warn_of(self.scores.best_fit().problems)
+        return self.scores.best_fit().aic
+
+    def mdl(self, precision: Any = None) -> CodeLength:
+        """A two-part code length: `.bits`, `.model_bits` and `.data_bits`.
+
+        Continuous data are coded to `precision`: by default, their last recorded decimal place.
+        """
+        return _flagged(self.scores.mdl(precision))
+
+    def occam(self) -> Occam:
+        """The log evidence split into the best `.log_likelihood` and the Occam `.log_factor`."""
+        return _flagged(self.scores.occam())
+
+    # Output
+
+    def plot(self) -> "Figure":
+        """What to look at first. Unless the family has a better view, the posterior."""
+        return self.plot_posterior()
+
+    def plot_posterior(self) -> "Figure":
+        """The distribution of each of the first dozen parameters."""
+        from bayesmodels.views.distributions import posterior_figure
+
+        return posterior_figure(summary.labelled_draws(self.scores.fitted))
+
+    def to_html(self, path: str | PathLike[str]) -> Path:
+        """Write a self-contained page about this fit alone."""
+        from bayesmodels.results.report import write_fit_report
+
+        return write_fit_report(self, path)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the fit, its data and the scores computed so far to one netCDF file."""
+        from bayesmodels.results.storage import save
+
+        return save(self, self, path)
+
+    def __repr__(self) -> str:
+        return summary.card(self).text()
+
+    def _repr_html_(self) -> str:
+        return summary.card(self).html()
+
+    @property
+    def _exact(self) -> Any:
+        """The closed form, if that is what this fit is."""
+        return self._target.solution if self.posterior.kind == "exact" else None
+
+    def _prediction(self, predictive: Any) -> Prediction:
+        note = "A point estimate: it ignores parameter uncertainty."
+        note = note if self.posterior.kind == "point" else ""
+        return Prediction(predictive, self.sampling.seed, self.diagnostics.problems, note)
+
+    def _extendable(self) -> Extendable:
+        if not isinstance(self.problem, Extendable):
+            raise MethodError(f"{self.name} cannot take new observations.")
+        return self.problem
+
+
+def _average_likelihood(problem: Problem, draws: Draws) -> Array:
+    rows = blocks(len(problem.observed), count_draws(draws))
+    return np.concatenate([log_mean_exp(problem.log_likelihood(draws, block)) for block in rows])
+
+
+def _warn_of(problems: tuple[str, ...]) -> None:
+    if problems:
+        warn(" ".join(problems), ConvergenceWarning)
+
+
+def _flagged[S: (Evidence, PredictiveScore, CodeLength, Occam)](score: S) -> S:
+    _warn_of(() if score.reliable else (score.note,))
+    return score

@@ -1,0 +1,135 @@
+"""A posterior predictive distribution."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, blocks, stream
+from bayesmodels.core.marginals import Blend, Marginals
+from bayesmodels.engines.base import as_seed
+from bayesmodels.errors import counted
+from bayesmodels.problem import Predictive
+from bayesmodels.views.cards import Card
+
+TYPICAL_DRAWS = 4000
+SHOWN_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """What new observations may be, with both noise and parameter uncertainty.
+
+    Arrays have one entry for each row, or are rows x columns when there are several outputs.
+    """
+
+    predictive: Predictive
+    seed: int
+    problems: tuple[str, ...] = ()
+    """The doubts about the fit that it came from."""
+    note: str = ""
+
+    @property
+    def reliable(self) -> bool:
+        return not self.problems
+
+    @property
+    def index(self) -> pd.Index:
+        return self.predictive.index
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.predictive.columns
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0].copy()
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1].copy()
+
+    def quantile(self, q: float) -> Array:
+        q = limits.probability("q", q)
+        return self._gather(lambda block: [block.quantile(q)])[0]
+
+    def interval(self, prob: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of the equal-tailed interval."""
+        tail = (1 - limits.probability("prob", prob)) / 2
+        lower, upper = self._gather(lambda block: [block.quantile(tail), block.quantile(1 - tail)])
+        return lower, upper
+
+    def draws(self, random_seed: Any = None) -> Array:
+        """One joint simulation for each posterior draw: (draws, rows) or (draws, rows, columns)."""
+        seed = self.seed if random_seed is None else as_seed(random_seed)
+        return self.predictive.simulate(stream(seed, "prediction"))
+
+    def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper`; with several outputs, a row for each of each row's."""
+        return self._frame([self.mean, self.sd, *self.interval(prob)], self.index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __repr__(self) -> str:
+        return self._card().text()
+
+    def _repr_html_(self) -> str:
+        return self._card().html()
+
+    @cached_property
+    def _moments(self) -> Array:
+        return self._gather(lambda block: [block.mean, block.sd])
+
+    def _gather(
+        self, measure: Callable[[Marginals], Sequence[Array]], rows: int | None = None
+    ) -> Array:
+        rows, width = len(self) if rows is None else rows, len(self.columns)
+        parts = blocks(rows, TYPICAL_DRAWS * width)
+        cells = np.hstack([np.array(measure(self.predictive.marginals(part))) for part in parts])
+        return cells.reshape(len(cells), rows, width) if self.predictive.vector else cells
+
+    def _frame(self, values: Any, index: pd.Index) -> pd.DataFrame:
+        if self.predictive.vector and len(self.columns) > 1:
+            outputs = pd.Index(self.columns * len(index), name="column")
+            index = pd.MultiIndex.from_arrays(
+                [index.to_flat_index().repeat(len(self.columns)), outputs]
+            )
+        names = ("mean", "sd", "lower", "upper")
+        return pd.DataFrame(dict(zip(names, map(np.ravel, values), strict=True)), index=index)
+
+    def _card(self) -> Card:
+        rows = min(len(self), SHOWN_ROWS)
+        values = self._gather(lambda m: [m.mean, m.sd, m.quantile(0.025), m.quantile(0.975)], rows)
+        title = f"Prediction of {', '.join(self.columns[:5])}{', ...' * (len(self.columns) > 5)}"
+        facts = (counted(len(self), "row"), "95% intervals")
+        table, lines = self._frame(values, self.index[:rows]), (self.note,) if self.note else ()
+        return Card(title, facts, lines, self.problems, table, len(table) * len(self) // rows)
+
+
+def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
+    """The mixture of several models' predictives for the same rows."""
+
+    def simulate(rng: np.random.Generator) -> Array:
+        counts = rng.multinomial(TYPICAL_DRAWS, weights)
+        chosen = [
+            rng.choice(draws, count, replace=count > len(draws)).reshape(count, *shape)
+            for part, count in zip(parts, counts, strict=True)
+            if count
+            for draws in [part.simulate(rng)]
+        ]
+        return rng.permutation(np.concatenate(chosen))
+
+    first = parts[0]
+    shape = (len(first.index), len(first.columns)) if first.vector else (len(first.index),)
+    return Predictive(
+        first.index,
+        first.columns,
+        lambda rows: Blend([part.marginals(rows) for part in parts], weights),
+        simulate,
+        first.vector,
+    )

@@ -1,0 +1,96 @@
+"""The arithmetic of a comparison: probabilities, differences and weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.core.display import OneLiner
+
+JEFFREYS_SCALE = ((100.0, "decisive"), (10.0, "strong"), (3.0, "moderate"))
+
+
+@dataclass(frozen=True)
+class BayesFactor(OneLiner):
+    """How much better model `a` predicted the data than model `b`."""
+
+    a: str
+    b: str
+    log: float
+    se: float
+    reliable: bool = True
+
+    @property
+    def favours(self) -> str:
+        return self.a if self.log >= 0 else self.b
+
+    @property
+    def strength(self) -> str:
+        """On Jeffreys' scale: weak below 3, moderate to 10, strong to 100, decisive above."""
+        return next(
+            (word for edge, word in JEFFREYS_SCALE if abs(self.log) >= np.log(edge)), "weak"
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"log Bayes factor {self.log:.3f} ± {self.se:.3f} for {self.a!r} against {self.b!r}: "
+            f"{odds(abs(self.log))} to 1, {self.strength} evidence for {self.favours!r}"
+            f"{'' if self.reliable else '. NOT RELIABLE'}"
+        )
+
+
+def odds(log: float) -> str:
+    """exp(log), readable at any size."""
+    if log < np.log(1e6):
+        value = float(np.exp(log))
+        return f"{value:.1f}" if value < 10 else f"{float(f'{value:.2g}'):,.0f}"
+    return f"10^{log / np.log(10):.0f}"
+
+
+def percent(probability: float) -> str:
+    """A probability that never reads as certain or impossible."""
+    if probability > 0.999:
+        return "over 99.9%"
+    if probability < 0.001:
+        return "under 0.1%"
+    return f"{probability:.0%}" if 0.02 <= probability <= 0.98 else f"{probability:.1%}"
+
+
+def model_probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:
+    """Probabilities, and their Monte Carlo errors by the delta method. NaN stays NaN."""
+    known = ~np.isnan(log_weights)
+    chance, error = np.full((2, len(known)), np.nan)
+    if np.isfinite(log_weights).any():
+        p = np.exp(log_weights[known] - log_sum_exp(log_weights[known]))
+        slopes = np.diag(p) - np.outer(p, p)
+        variance = slopes**2 @ np.minimum(errors[known], 1e3) ** 2
+        chance[known], error[known] = p, np.minimum(np.sqrt(variance), 0.5)
+    return chance, error
+
+
+def stacking_weights(pointwise: Array) -> Array:
+    """The mixture of (models, rows) log densities that predicts best (Yao et al. 2018)."""
+    from scipy.optimize import minimize
+
+    # Identical models would split their weight by rounding error; they share it evenly.
+    distinct, copy_of, copies = np.unique(
+        pointwise, axis=0, return_inverse=True, return_counts=True
+    )
+    density = np.exp(distinct - distinct.max(axis=0))
+    count, rows = density.shape
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = weights @ density + 1e-300
+        return -np.log(mixed).sum() / np.sqrt(rows), -(density / mixed).sum(axis=1) / np.sqrt(rows)
+
+    found = minimize(
+        loss,
+        np.full(count, 1 / count),
+        jac=True,
+        method="SLSQP",
+        bounds=[(1e-12, 1)] * count,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
+        options={"ftol": 1e-12, "maxiter": 500},
+    ).x
+    found = np.where(found < 1e-9, 0, found)
+    return (found / found.sum() / copies)[copy_of]

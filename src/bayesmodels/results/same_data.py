@@ -1,0 +1,97 @@
+"""Whether two fits scored the same observations, and how their rows pair up."""
+
+import hashlib
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import ComparisonError, counted, listing
+from bayesmodels.problem import Observed
+
+
+def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array | None:
+    """For each row of `first`, the same row of `other`; None if they cut the data differently.
+
+    Raises `ComparisonError` if the observations are not the same.
+    """
+    both = f"{names[0]!r} and {names[1]!r}"
+    if first.discrete != other.discrete:
+        mass, density = names if first.discrete else names[::-1]
+        raise ComparisonError(
+            f"{mass!r} gives a probability to whole numbers, and {density!r} a density to real "
+            "ones, which depends on the unit. They cannot be compared."
+        )
+    values = other.values
+    if set(other.columns) == set(first.columns):
+        values = values[:, [other.columns.index(name) for name in first.columns]]
+    rows = np.arange(len(first))
+    if first.index.is_unique and other.index.is_unique and len(first) == len(other):
+        by_label = other.index.get_indexer(first.index)
+        if np.all(by_label >= 0) and _equal(first.values, values[by_label]):
+            rows = by_label
+    if len(first) == len(other) and _equal(first.values, values[rows]):
+        _require_same_trials(first, other, rows, both)
+        return rows
+    if values.shape != first.values.shape and _equal(_cells(first.values), _cells(values)):
+        return None
+    raise ComparisonError(
+        f"{both} were fitted to different observations. {_why(first, other, names)}"
+    )
+
+
+def fingerprint(observed: Observed) -> str:
+    """A short digest of the observed values."""
+    cells = np.where(np.isnan(observed.values), np.inf, observed.values + 0.0)
+    return hashlib.sha256(repr(cells.shape).encode() + cells.astype("<f8").tobytes()).hexdigest()[
+        :16
+    ]
+
+
+def _cells(values: Array) -> Array:
+    return values[~np.isnan(values)][:, None]
+
+
+def _equal(a: Array, b: Array) -> bool:
+    """Equal but for rounding, such as a trip through float32 or a text file."""
+    if a.shape != b.shape or not np.array_equal(np.isnan(a), np.isnan(b)):
+        return False
+    a, b = np.nan_to_num(a), np.nan_to_num(b)
+    allowed = (
+        np.minimum(2e-7 * np.abs(a), 1e-4 * a.std(axis=0) + 1e-14 * np.abs(a)) if len(a) else 0
+    )
+    return bool(np.all(np.abs(a - b) <= allowed))
+
+
+def _require_same_trials(first: Observed, other: Observed, rows: Array, both: str) -> None:
+    if first.trials is not None and other.trials is not None:
+        if not np.array_equal(first.trials, other.trials[rows]):
+            raise ComparisonError(f"{both} have the same counts, but out of different trials.")
+
+
+def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
+    if len(first.columns) != len(other.columns):
+        return f"One models {listing(first.columns)}, and the other {listing(other.columns)}."
+    lacking = [
+        f"{name!r} lacks {counted(len(rows), 'row')} ({listing(rows)})"
+        for name, rows in zip(
+            names,
+            (
+                other.index.difference(first.index, sort=False),
+                first.index.difference(other.index, sort=False),
+            ),
+            strict=True,
+        )
+        if len(rows)
+    ]
+    if lacking:
+        return (
+            f"{' and '.join(lacking)}. If values were missing there, fit every model to the same "
+            "rows: frame.dropna(subset=[every column that any model uses])."
+        )
+    if len(first) != len(other):
+        return f"One has {counted(len(first), 'row')}, and the other {len(other):,}."
+    return (
+        f"They have equally many rows, but other values ({listing(first.columns)} against "
+        f"{listing(other.columns)}). To compare transformed responses, put the transform in the "
+        "formula, as in 'log(y) ~ x', so that its Jacobian is counted."
+    )

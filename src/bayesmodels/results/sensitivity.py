@@ -1,0 +1,59 @@
+"""How a ranking moves when priors are made narrower and wider."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.executors import spread
+from bayesmodels.errors import BayesModelsError, DataError
+from bayesmodels.problem import Widenable
+from bayesmodels.results.fit import Fit
+from bayesmodels.results.ranking import model_probabilities
+from bayesmodels.results.scorecard import Scorecard
+
+FACTORS = (1 / 3, 3.0)
+
+
+def sensitivity(
+    fits: Mapping[str, Fit], by: str, prior: pd.Series, factors: Sequence[float], executor: Any
+) -> pd.DataFrame:
+    """A row for each prior width and model. `by` is "evidence", "loo" or "waic"."""
+    if not all(np.isfinite(factor) and factor > 0 for factor in factors):
+        raise DataError(f"factors must be above zero, not {factors!r}.")
+    index = pd.MultiIndex.from_product(
+        [sorted({1.0, *map(float, factors)}), list(fits)], names=["factor", "model"]
+    )
+    jobs = [(fits[name], factor) for factor, name in index]
+    show = all(fit.sampling.progressbar for fit in fits.values())
+    rows = spread(partial(_rescore, by), jobs, executor, "Prior sensitivity", show)
+    score = "log_evidence" if by == "evidence" else f"elpd_{by}"
+    table = pd.DataFrame(rows, index, [score, f"{score}_se", "reliable", "note"])
+    merit = table[score]
+    if by == "evidence":
+        with np.errstate(divide="ignore"):
+            merit = merit + np.log(prior[index.get_level_values("model")].to_numpy())
+        chances = merit.groupby("factor").transform(
+            lambda logs: model_probabilities(logs.to_numpy(), np.zeros(len(logs)))[0]
+        )
+        table.insert(2, "probability", chances)
+    table.insert(0, "rank", merit.groupby("factor").rank(ascending=False, method="first"))
+    return table
+
+
+def _rescore(by: str, job: tuple[Fit, float]) -> tuple[float, float, bool, str]:
+    fit, factor = job
+    scores, note = fit.scores, ""
+    try:
+        if factor != 1 and isinstance(fit.problem, Widenable):
+            wider: Any = fit.problem.widened(factor)
+            scores = Scorecard(scores.fitted.refitted(wider, "widened", factor), {})
+        elif factor != 1:
+            note = "Its prior cannot be rescaled, so it is as given."
+        found = getattr(scores, by)()
+    except BayesModelsError as error:
+        return np.nan, np.nan, False, str(error)
+    value = found.log if by == "evidence" else found.elpd
+    return value, found.se, found.reliable, note if found.reliable else found.note

@@ -1,0 +1,102 @@
+"""A posterior as a table, and a fit as a short display."""
+
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.marginals import Empirical, Marginals
+from bayesmodels.errors import DataError, counted, suggest
+from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
+from bayesmodels.scores.fitted import Fitted
+from bayesmodels.views.cards import Card
+
+if TYPE_CHECKING:
+    from bayesmodels.results.fit import Fit
+
+
+def marginals(fitted: Fitted, name: str) -> Marginals:
+    """The distribution of each element of a variable: exact if the fit is, else from draws."""
+    if name not in fitted.draws:
+        raise DataError(f"There is no variable {name!r}. {suggest(name, fitted.draws)}")
+    solution, values = (
+        fitted.target.solution if fitted.posterior.kind == "exact" else "",
+        fitted.draws[name],
+    )
+    exact = None if isinstance(solution, str) else solution.marginals(name)
+    return exact or Empirical(values.reshape(len(values), -1))
+
+
+def labels(fitted: Fitted, name: str) -> list[str]:
+    """`coef[Intercept]` and the like, in row-major order."""
+    description, shape = fitted.problem.description, fitted.draws[name].shape[1:]
+    if not shape:
+        return [name]
+    axes = [
+        description.coords.get(dim, range(length))
+        for dim, length in zip(description.variables[name], shape, strict=True)
+    ]
+    return [f"{name}[{', '.join(map(str, cell))}]" for cell in product(*axes)]
+
+
+def labelled_draws(fitted: Fitted, most: int = 12) -> dict[str, Array]:
+    """The draws of a few elements, taken from every variable."""
+    each = max(1, most - len(fitted.draws) + 1)
+    found = {
+        label: values.reshape(len(values), -1)[:, column]
+        for name, values in fitted.draws.items()
+        for column, label in enumerate(labels(fitted, name)[:each])
+    }
+    return dict(list(found.items())[:most])
+
+
+def centre(fitted: Fitted, kind: str) -> dict[str, Any]:
+    """The "mean" or "median" of every variable."""
+    found = {name: marginals(fitted, name) for name in fitted.draws}
+    return {
+        name: np.array(each.mean if kind == "mean" else each.quantile(0.5)).reshape(
+            fitted.draws[name].shape[1:]
+        )[()]
+        for name, each in found.items()
+    }
+
+
+def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
+    """One row for each element. The caption and any flag head the columns."""
+    tail = (1 - limits.probability("prob", prob)) / 2
+    posterior, parts = fitted.posterior, []
+    for name in fitted.draws:
+        each = marginals(fitted, name)
+        columns = {"estimate": each.mean}
+        if posterior.kind != "point":
+            columns = {"mean": each.mean, "sd": each.sd}
+            columns |= {f"{100 * q:.4g}%": each.quantile(q) for q in (tail, 1 - tail)}
+        if (checks := posterior.diagnostics.by_variable.get(name)) is not None:
+            columns |= {"ess_bulk": checks[1], "ess_tail": checks[2], "r_hat": checks[0]}
+        parts.append(pd.DataFrame(columns, index=labels(fitted, name)))
+    table = pd.concat(parts) if parts else pd.DataFrame(columns=["mean", "sd"])
+    if "r_hat" in table:  # a constant has nothing to mix: every draw of it is effective
+        total = float(np.prod(posterior.shape))
+        table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})
+    captions = [fitted.problem.description.caption, "" if ok else "NOT RELIABLE"]
+    return table.rename_axis(columns="; ".join(filter(None, captions)) or None)
+
+
+def card(fit: "Fit") -> Card:
+    """What a notebook shows. It starts no costly work."""
+    description, (chains, draws) = fit.problem.description, fit.posterior.shape
+    facts = [counted(len(fit.problem.observed), "row"), f"method {fit.method}"]
+    if fit.posterior.kind == "sample":
+        facts.append(f"{chains} x {draws:,} draws")
+    if evidence := fit.kept.get(DEFAULT_EVIDENCE):
+        flag = "" if evidence.reliable else " (not reliable)"
+        facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
+    lines = [description.caption, *description.notes]
+    if fit.weighed:
+        chance = fit.weighed.probabilities.max()
+        lines.insert(0, f"The most probable of {len(fit.weighed.fits)} candidates ({chance:.0%}).")
+    table = fit.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
+    return Card(fit.name, tuple(facts), tuple(filter(None, lines)), fit.diagnostics.problems, table)

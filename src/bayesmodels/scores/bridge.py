@@ -1,0 +1,127 @@
+"""Bridge sampling: a normalising constant from posterior draws, with its error.
+
+The optimal bridge is that of Meng and Wong (1996), the warp is warp-III of Meng and Schilling
+(2002), and the error is that of Frühwirth-Schnatter (2004).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, log_mean_exp
+from bayesmodels.engines.diagnostics import effective_size
+from bayesmodels.engines.gaussian import Gaussian, matching, standard_log_density
+
+LEAST_DRAWS = 100
+LEAST_OVERLAP = 40
+"""The effective number of terms that each of the two averages needs."""
+
+
+@dataclass(frozen=True)
+class Bridged:
+    log: float
+    se: float
+    doubts: tuple[str, ...] = ()
+
+
+def bridge_ratios(at_posterior: Array, at_proposal: Array) -> Bridged:
+    """The estimate from log(unnormalised posterior / proposal) at draws of each.
+
+    `at_posterior` is (chain, draw); `at_proposal` is a vector, from independent draws.
+    """
+    usable = np.isfinite(at_posterior).all() and np.isfinite(at_proposal).any()
+    if not usable or np.isnan(at_proposal).any():
+        return Bridged(np.nan, np.inf, ("The density is not finite at the draws.",))
+    size = min(effective_size(at_posterior), at_posterior.size)
+    log, own, other = _solve(at_posterior.ravel(), at_proposal, size)
+    own = own.reshape(at_posterior.shape)
+    own_size = min(effective_size(own), own.size)
+    variance = own.var() / own.mean() ** 2 / own_size + other.var() / other.mean() ** 2 / other.size
+
+    doubts = []
+    # Both kinds of term are bounded, so a heavy tail shows as a few terms carrying the average.
+    overlap = min(_carriers(own) * own_size / own.size, _carriers(other))
+    if overlap < LEAST_OVERLAP:
+        doubts.append(
+            f"The estimate rests on about {overlap:.0f} draws in the tails, and needs "
+            f"{LEAST_OVERLAP}: the posterior is too far from the proposal."
+        )
+    if len(own) > 1:
+        between = own.mean(axis=1).var(ddof=1) / own.mean() ** 2 / len(own)
+        within = np.mean([chain.var() / effective_size(chain[None]) for chain in own])
+        expected = within / own.mean() ** 2 / len(own)
+        if between > 8 * expected and between > 0.02**2:
+            doubts.append("The chains give different estimates, so they have not mixed.")
+            variance = max(variance, between)
+    return Bridged(log, float(np.sqrt(variance)), tuple(doubts))
+
+
+def warp_bridge(
+    log_density: Callable[[Array], Array],
+    chains: Array,
+    rng: np.random.Generator,
+    guide: Gaussian | None = None,
+) -> Bridged:
+    """The log integral of exp(`log_density`), from (chain, draw, size) draws of it.
+
+    The first part of each chain shapes the proposal, and only the rest is scored. `guide` is a
+    candidate shape that costs no draws.
+    """
+    count, length, size = chains.shape
+    if count * length < LEAST_DRAWS:
+        return Bridged(np.nan, np.inf, (f"Bridge sampling needs at least {LEAST_DRAWS} draws.",))
+    split = length // 2 if size > 20 else length // 4
+    frame = _proposal(chains[:, :split].reshape(-1, size), guide)
+    if frame is None:
+        return Bridged(np.nan, np.inf, ("The draws do not vary in every direction.",))
+
+    def log_ratio(z: Array) -> Array:
+        # Mirroring the posterior about its mean removes its skew, and keeps its integral.
+        mirrored = np.logaddexp(log_density(frame.place(z)), log_density(frame.place(-z)))
+        return mirrored - np.log(2) + frame.log_det - standard_log_density(z)
+
+    scored = frame.standardise(chains[:, split:].reshape(-1, size))
+    fresh = rng.standard_normal((len(scored), size))
+    return bridge_ratios(log_ratio(scored).reshape(count, -1), log_ratio(fresh))
+
+
+def _proposal(points: Array, guide: Gaussian | None) -> Gaussian | None:
+    """The shape that best predicts draws it has not seen. A full covariance needs many."""
+
+    def shapes(seen: Array) -> list[Gaussian | None]:
+        mean, sd = seen.mean(axis=0), seen.std(axis=0)
+        if not np.all(sd > 0):
+            return [None] * 3
+        guided = guide and Gaussian(mean, guide.root * guide.standardise(seen).std(axis=0))
+        return [matching(seen), Gaussian(mean, sd), guided]
+
+    cut = 3 * len(points) // 4
+    fits = [
+        shape.log_density(points[cut:]).mean() if shape else -np.inf
+        for shape in shapes(points[:cut])
+    ]
+    return shapes(points)[int(np.argmax(fits))]
+
+
+def _solve(own: Array, other: Array, own_size: float) -> tuple[float, Array, Array]:
+    """The root of the bridge equation, and the terms of its two averages there."""
+    from scipy.optimize import brentq
+
+    log_odds = np.log(own_size / len(other))
+
+    def log_terms(log: float) -> tuple[Array, Array]:
+        return -np.logaddexp(0, own - log + log_odds), -np.logaddexp(0, log - other - log_odds)
+
+    def gap(log: float) -> float:
+        mine, theirs = log_terms(log)
+        return float(log_mean_exp(theirs) - log_mean_exp(mine) - log_odds)
+
+    ends = own.min(), own.max(), other.max()
+    log = brentq(gap, min(ends) - 60, max(ends) + 60, xtol=1e-10)
+    mine, theirs = log_terms(log)
+    return float(log), np.exp(mine - mine.max()), np.exp(theirs - theirs.max())
+
+
+def _carriers(terms: Array) -> float:
+    return float(terms.sum() ** 2 / (terms**2).sum())

@@ -1,0 +1,123 @@
+"""Scores that start from the best fit: BIC, AIC, description length and the Occam factor."""
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, as_draws
+from bayesmodels.core.display import OneLiner
+from bayesmodels.core.records import record
+from bayesmodels.errors import DataError
+from bayesmodels.problem import Joint, Observed, Optimum, Problem
+
+
+@record("best_fit", eq=True)
+class BestFit:
+    """The maximum of the log likelihood, in the user's units."""
+
+    log_likelihood: float
+    n_parameters: int
+    n_rows: int
+    problems: tuple[str, ...] = ()
+
+    @property
+    def bic(self) -> float:
+        return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_rows))
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+
+@record("occam", eq=True)
+class Occam(OneLiner):
+    """log evidence = best-fit log likelihood + log Occam factor."""
+
+    log_likelihood: float
+    log_factor: float
+    """What the model pays for the range of data that it could have explained."""
+    reliable: bool = True
+    note: str = ""
+
+    @property
+    def log_evidence(self) -> float:
+        return self.log_likelihood + self.log_factor
+
+    def __repr__(self) -> str:
+        flag = "" if self.reliable else f" NOT RELIABLE. {self.note}"
+        return (
+            f"log evidence {self.log_evidence:.2f} = best-fit log likelihood "
+            f"{self.log_likelihood:.2f} + log Occam factor {self.log_factor:.2f}.{flag}"
+        )
+
+
+@record("code_length", eq=True)
+class CodeLength(OneLiner):
+    """A two-part code, in bits. Shorter is better."""
+
+    model_bits: float
+    """Half of log2(rows) for each parameter."""
+    data_bits: float
+    """The data given the best fit."""
+    precision: tuple[float, ...]
+    """The width to which each column is coded. Empty for discrete data."""
+    reliable: bool = True
+    note: str = ""
+
+    @property
+    def bits(self) -> float:
+        return self.model_bits + self.data_bits
+
+    def __float__(self) -> float:
+        return self.bits
+
+    def __repr__(self) -> str:
+        widths = ", ".join(f"{width:g}" for width in self.precision[:6])
+        return (
+            f"{self.bits:.1f} bits = {self.model_bits:.1f} for the model + {self.data_bits:.1f} for "
+            f"the data{f', coded to {widths}' if widths else ''}."
+            f"{'' if self.reliable else f' NOT RELIABLE. {self.note}'}"
+        )
+
+
+def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
+    """The figures that the criteria need, from the maximum likelihood point."""
+    draws, observed = as_draws(optimum.point), problem.observed
+    with np.errstate(all="ignore"):
+        if isinstance(problem, Joint):
+            total = problem.joint_log_likelihood(draws)[0]
+        else:
+            total = problem.log_likelihood(draws, slice(None)).sum()
+    total += observed.jacobian().sum()
+    return BestFit(float(total), problem.description.n_parameters, len(observed), optimum.problems)
+
+
+def code_length(best: BestFit, observed: Observed, precision: Array | float | None) -> CodeLength:
+    """The two-part code. The default precision depends on the data alone, so models share it."""
+    log_probability, widths = best.log_likelihood, np.empty(0)
+    if not observed.discrete:
+        widths = _resolution(observed.values) if precision is None else np.array(precision, float)
+        if widths.size not in (1, len(observed.columns)) or not np.all(widths > 0):
+            raise DataError(
+                f"precision must be above zero, once or for each column: {precision!r}."
+            )
+        log_probability += float(np.sum(~np.isnan(observed.values) * np.log(widths)))
+    return CodeLength(
+        float(best.n_parameters * np.log2(best.n_rows) / 2),
+        float(-log_probability / np.log(2)),
+        tuple(np.atleast_1d(widths).tolist()),
+        not best.problems,
+        " ".join(best.problems),
+    )
+
+
+def _resolution(values: Array) -> Array:
+    """For each column, its last recorded decimal place: at finest, a millionth of its spread."""
+    widths = []
+    for column in values.T:
+        column = column[~np.isnan(column)]
+        top = int(np.floor(np.log10(np.std(column) or np.abs(column).max() or 1.0)))
+        for power in range(top, top - 7, -1):
+            steps = column / 10.0**power
+            if np.allclose(steps, np.round(steps), rtol=0, atol=1e-4):
+                break
+        widths.append(10.0**power)
+    return np.array(widths)

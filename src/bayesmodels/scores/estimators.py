@@ -1,0 +1,155 @@
+"""The general estimators of the evidence. Each says what it is, and whether to trust it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, log_mean_exp
+from bayesmodels.engines.advi import ADVI
+from bayesmodels.engines.base import Budget
+from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.optimum import doubts_about
+from bayesmodels.engines.target import Target
+from bayesmodels.problem import Evidence, Symmetric
+from bayesmodels.scores.bridge import Bridged, warp_bridge
+from bayesmodels.scores.fitted import Fitted
+
+BUDGET = Budget(60.0)
+MOST_DRAWS = 32_000
+"""In each chain of a further run."""
+MOST_SE = 0.2
+IMPORTANCE_DRAWS = 8000
+TAIL_FREEDOM = 7.0
+LAPLACE_TOLERANCE = 0.1
+
+
+def bridge(fitted: Fitted, target_se: float) -> Evidence:
+    """Bridge sampling, on longer runs until the error is below `target_se` or the budget ends."""
+    target, fitted = fitted.target, fitted.sampled
+    for attempt in range(1, 5):
+        found, (chains, draws) = _bridge_once(fitted), fitted.posterior.shape
+        doubts = (*found.doubts, *fitted.posterior.diagnostics.problems)
+        wanted = draws * chains / 4 * np.clip(1.3 * (found.se / target_se) ** 2, 2, 8)
+        wanted = int(np.clip(np.nan_to_num(wanted, nan=0), 1000, MOST_DRAWS))
+        steps = fitted.posterior.stats.get("n_steps", np.array(15.0)).mean() * 4 * wanted
+        # If NUTS has already done all it can about its own doubts, more draws will not help.
+        beyond_help = fitted.posterior.method == "nuts" and not fitted.posterior.diagnostics.ok
+        beyond_help &= fitted.sampling.fixed_draws is None
+        finished = found.se <= target_se and not doubts
+        if finished or beyond_help or attempt == 4 or draws >= MOST_DRAWS:
+            break
+        if not BUDGET.allows(steps, target.step_cost):
+            break
+        fitted = fitted.resampled(wanted, attempt)
+    note = f"Bridge sampling on {chains * draws:,} draws. {stopping_note(found.se, target_se)}"
+    reliable = not doubts and found.se <= max(MOST_SE, target_se)
+    log = found.log + _log_copies(target)
+    return Evidence(log, found.se, "bridge", reliable, " ".join([note, *doubts]))
+
+
+def stopping_note(se: float, target_se: float) -> str:
+    """Why an estimator stopped drawing."""
+    if se <= target_se:
+        return f"The error met its target of {target_se:g}."
+    return f"The budget was spent before the error met its target of {target_se:g}."
+
+
+def importance(fitted: Fitted, target_se: float) -> Evidence:
+    """Importance sampling from a Student's t with the shape of the fit's own approximation."""
+    target, rng = fitted.target, fitted.sampling.rng("importance")
+    gaussian = fitted.posterior.gaussian or target.main_mode.gaussian
+    log_weights = np.empty(0)
+    for size in IMPORTANCE_DRAWS * np.array([1, 3, 12]):
+        points, log_q = _student_draws(gaussian, size, rng)
+        log_weights = np.concatenate([log_weights, target.density.values(points) - log_q])
+        log = float(log_mean_exp(log_weights))
+        se = float(np.exp(log_weights - log).std() / np.sqrt(len(log_weights)))
+        k = smooth(log_weights)[1]
+        if se <= target_se or k > 0.7 or not BUDGET.allows(4 * size, target.step_cost):
+            break
+    doubts = list(_beyond_one_mode(target))
+    if not k <= 0.5:  # above this the weights have no variance, so the error means nothing
+        doubts.append(f"Pareto k is {k:.2f}, and should be at most 0.5. Use evidence('bridge').")
+    note = f"Importance sampling on {len(log_weights):,} draws. {stopping_note(se, target_se)}"
+    reliable = not doubts and se <= max(MOST_SE, target_se)
+    return Evidence(
+        log + _log_copies(target), se, "importance", reliable, " ".join([note, *doubts])
+    )
+
+
+def laplace(fitted: Fitted, target_se: float) -> Evidence:
+    """Laplace's approximation, with its error measured by importance sampling."""
+    mode = fitted.target.main_mode
+    log = mode.log_mass + _log_copies(fitted.target)
+    note = "Laplace's approximation, in unconstrained space."
+    if doubts := doubts_about(mode, fitted.target):
+        return Evidence(log, np.inf, "laplace", False, " ".join([note, *doubts]))
+    check = importance(fitted, min(target_se, 0.02))
+    return checked_against(Evidence(log, 0.0, "laplace", False, note), check, LAPLACE_TOLERANCE)
+
+
+def elbo(fitted: Fitted, target_se: float) -> Evidence:
+    """The evidence lower bound. It is never marked reliable."""
+    posterior = fitted.posterior
+    if posterior.method != "advi":
+        posterior = ADVI().run(fitted.target, fitted.sampling.inner("elbo"))
+    terms = np.asarray(posterior.log_weights)
+    note = "A lower bound on the log evidence, not an estimate. The error is that of the bound."
+    with np.errstate(invalid="ignore"):
+        se = float(terms.std() / np.sqrt(len(terms)))
+    return Evidence(float(terms.mean()) + _log_copies(fitted.target), se, "elbo", False, note)
+
+
+def checked_against(estimate: Evidence, check: Evidence, tolerance: float) -> Evidence:
+    """An estimate that cannot judge itself, with its error widened to cover a better one."""
+    if not check.reliable:
+        note = f"{estimate.note} It could not be checked. {check.note}"
+        return replace(estimate, se=max(estimate.se, check.se), reliable=False, note=note)
+    gap = abs(estimate.log - check.log)
+    se = float(np.hypot(max(estimate.se, gap), check.se))
+    note = f"{estimate.note} As a check, {check.method} gives {check.log:.3f} ± {check.se:.3f}."
+    return replace(estimate, se=se, reliable=bool(max(gap, se / 2) <= tolerance), note=note)
+
+
+def _bridge_once(fitted: Fitted) -> Bridged:
+    target, chains = fitted.target, np.asarray(fitted.posterior.unconstrained)
+    small = target.density.size <= 400
+    rng = fitted.sampling.rng("bridge")
+    found = warp_bridge(target.density.values, chains, rng, target.whitening if small else None)
+    if small and (missed := _unvisited_modes(target, chains)):
+        doubt = f"A search found {missed} more of the posterior's modes than the draws visit."
+        return replace(found, doubts=(*found.doubts, doubt))
+    return found
+
+
+def _unvisited_modes(target: Target, chains: Array) -> int:
+    if len(target.rival_modes) < 2 or isinstance(target.problem, Symmetric):
+        return 0
+    size = chains.shape[2]
+    nearest = [
+        (mode.gaussian.standardise(chains.reshape(-1, size)) ** 2).sum(axis=1).min()
+        for mode in target.rival_modes
+    ]
+    return int(np.sum(np.array(nearest) > size + 4 * np.sqrt(2 * size)))
+
+
+def _beyond_one_mode(target: Target) -> tuple[str, ...]:
+    if len(target.rival_modes) > 1:
+        return (f"The posterior has {len(target.rival_modes)} modes, and this covers one.",)
+    if _log_copies(target):
+        return ("It takes the model's symmetric modes to be far apart, which was not checked.",)
+    return ()
+
+
+def _log_copies(target: Target) -> float:
+    return target.problem.log_copies if isinstance(target.problem, Symmetric) else 0.0
+
+
+def _student_draws(shape: Gaussian, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    from scipy.stats import multivariate_t
+
+    count = len(shape.mean)
+    student = multivariate_t(np.zeros(count), df=TAIL_FREEDOM + count / 2)
+    z = student.rvs(size, random_state=rng).reshape(size, count)
+    return shape.place(z), student.logpdf(z) - shape.log_det

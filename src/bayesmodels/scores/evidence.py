@@ -1,0 +1,84 @@
+"""Choosing an estimator of the evidence."""
+
+from dataclasses import replace
+from typing import Any
+
+from bayesmodels.engines.smc import SMC
+from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
+from bayesmodels.problem import Evidence, SelfScoring
+from bayesmodels.scores import estimators
+from bayesmodels.scores.fitted import Fitted
+
+METHODS = ("auto", "exact", "bridge", "importance", "smc", "laplace", "elbo")
+TARGET_SE = 0.05
+SMC_TOLERANCE = 0.25
+
+
+def evidence(
+    fitted: Fitted,
+    method: Any = "auto",
+    target_se: float = TARGET_SE,
+    assume_normalized: bool = False,
+) -> Evidence:
+    """The log marginal likelihood of the data, in the user's units."""
+    if method not in METHODS:
+        raise MethodError(f"There is no evidence method {method!r}. {suggest(method, METHODS)}")
+    description = fitted.problem.description
+    if description.no_evidence:
+        raise EvidenceError(
+            f"This model has no evidence: {description.no_evidence}. Give it a proper prior, or "
+            "compare by='loo'."
+        )
+    if description.unchecked_prior and not assume_normalized:
+        raise EvidenceError(
+            f"The evidence needs a normalised prior, and {description.unchecked_prior}. If you "
+            "know that it is one, use evidence(assume_normalized=True), or pass that to bm.fit. "
+            "LOO and WAIC do not need it."
+        )
+    try:
+        found = estimate(fitted, method, target_se)
+    except Refusal as refusal:
+        raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
+    found = replace(found, log=found.log + float(fitted.problem.observed.jacobian().sum()))
+    if description.tuned:
+        note = (
+            f"{found.note} It is at tuned values of {description.tuned}, so it is higher than the "
+            "evidence with them integrated out."
+        )
+        return replace(found, note=note, tuned=True)
+    return found
+
+
+def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
+    """The log integral of the model's own density, whether or not its prior is proper."""
+    problem, posterior, solution = fitted.problem, fitted.posterior, fitted.target.solution
+    if method == "auto" and posterior.method == "grid" and posterior.evidence:
+        return posterior.evidence
+    if method in ("auto", "exact") and not isinstance(solution, str):
+        return solution.evidence()
+    if method == "exact":
+        raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
+    if isinstance(problem, SelfScoring):
+        chains = posterior.chains if posterior.method == "gibbs" else None
+        own = problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence"))
+        if own is not None:
+            return own
+    if method == "smc":
+        return _by_smc(fitted, target_se)
+    if method != "auto":
+        return getattr(estimators, method)(fitted, target_se)
+    if posterior.kind != "sample":  # try what needs no sampler first
+        quick = estimators.importance(fitted, target_se)
+        if quick.reliable and quick.se <= target_se:
+            return quick
+    return estimators.bridge(fitted, target_se)
+
+
+def _by_smc(fitted: Fitted, target_se: float) -> Evidence:
+    """SMC runs can agree with each other and all be wrong, so another estimator checks them."""
+    if fitted.posterior.method != "smc" or fitted.sampling.chains < 4:
+        sampling = fitted.sampling.inner("smc evidence")
+        fitted = Fitted(fitted.target, SMC().run(fitted.target, sampling), sampling)
+    assert fitted.posterior.evidence is not None
+    check = estimate(fitted, "auto", target_se)
+    return estimators.checked_against(fitted.posterior.evidence, check, SMC_TOLERANCE)

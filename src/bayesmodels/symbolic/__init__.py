@@ -1,0 +1,1 @@
+"""Everything that touches PyTensor graphs. Importing any module here imports PyMC."""

@@ -1,0 +1,153 @@
+"""Turning graphs into functions: by Numba for inner loops, or by NumPy for a single batch.
+
+Data are lifted out of a graph before it is compiled. Graphs that differ only in their data then
+share one function in the process, and one entry in PyTensor's cache on disk.
+"""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.basic import Constant, equal_computations
+from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.linker import NumbaLinker
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.symbolic.quiet import quiet
+
+type Variables = Sequence[Any]
+type Derive = Callable[[Variables, Variables], Variables]
+"""Makes the final outputs, such as a gradient, from (inputs, outputs). It runs only on a miss."""
+
+SMALLEST_LIFTED_CONSTANT = 8
+
+
+class _ThreadedLinker(NumbaLinker):
+    def jit_compile(self, fn_and_cache: Any) -> Any:
+        function, key = fn_and_cache
+        return numba_njit(function.py_func, final_function=True, cache=key is not None, nogil=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    inputs: Variables
+    outputs: Variables
+    signature: Any
+    function: Callable[..., Any]
+
+
+_COMPILED: deque[_Entry] = deque(maxlen=64)
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """A Numba function with its data. It checks nothing, and releases the GIL."""
+
+    function: Callable[..., Any]
+    data: tuple[Array, ...]
+
+    def __call__(self, *arguments: Array) -> Any:
+        return self.function(*arguments, *self.data)
+
+
+def compile_graph(
+    inputs: Variables, outputs: Variables, example: Sequence[Array], derive: Derive | None = None
+) -> Compiled:
+    """Compile a graph, or find it compiled. Later arguments must be laid out like `example`."""
+    with quiet():
+        lifted = _data_in(outputs)
+        stand_ins = [_stand_in(variable) for variable in lifted]
+        outputs = clone_replace(
+            list(outputs),
+            {
+                old: old.type.filter_variable(new)
+                for old, new in zip(lifted, stand_ins, strict=True)
+            },
+        )
+        inputs = [*inputs, *stand_ins]
+        data = tuple(_value(variable) for variable in lifted)
+        signature = derive, [v.type for v in inputs], len(outputs), len(list(ancestors(outputs)))
+        for entry in _COMPILED:
+            if entry.signature == signature and equal_computations(
+                list(entry.outputs), outputs, list(entry.inputs), inputs
+            ):
+                return Compiled(entry.function, data)
+        final = derive(inputs, outputs) if derive else outputs
+        mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
+        function = pm.compile(inputs, final, mode=mode, on_unused_input="ignore").vm.jit_fn
+        compiled = Compiled(function, data)
+        with suppress(np.linalg.LinAlgError):
+            compiled(*example)  # Numba compiles on the first call
+        _COMPILED.append(_Entry(inputs, outputs, signature, function))
+        return compiled
+
+
+def interpreted(
+    inputs: Variables, outputs: Variables, rng: np.random.Generator | None = None
+) -> Callable[..., list[Array]]:
+    """A function that runs a graph in NumPy, and so costs no compiling."""
+    seed = 0 if rng is None else int(rng.integers(2**31))
+    with quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        function = pm.compile(
+            inputs, outputs, random_seed=seed, mode="FAST_COMPILE", on_unused_input="ignore"
+        )
+
+    def call(*arguments: Any) -> list[Array]:
+        # Some operations build their inner functions on first use, in the mode of that moment.
+        with quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"):
+            return function(*arguments)
+
+    return call
+
+
+def batched(
+    inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+    """As `interpreted`, for many values of the inputs at once, along a first axis."""
+    with quiet():
+        many = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()}
+        results = vectorize_graph(list(outputs.values()), many)
+    function = interpreted(list(many.values()), results)
+
+    def call(values: Mapping[str, Array]) -> dict[str, Array]:
+        arguments = [np.asarray(values[name], dtype=v.dtype) for name, v in inputs.items()]
+        count = len(arguments[0])
+        return {
+            name: np.array(np.broadcast_to(value, (count, *value.shape[value.ndim - v.ndim :])))
+            for (name, v), value in zip(outputs.items(), function(*arguments), strict=True)
+        }
+
+    return call
+
+
+def _data_in(outputs: Variables) -> list[Any]:
+    return [
+        variable
+        for variable in graph_inputs(outputs)
+        if isinstance(variable.type, pt.TensorType)
+        and (
+            isinstance(variable, SharedVariable)
+            or (isinstance(variable, Constant) and variable.data.size >= SMALLEST_LIFTED_CONSTANT)
+        )
+        # Integer constants are often shapes or indices, which rewrites need to see.
+        and (isinstance(variable, SharedVariable) or variable.dtype.startswith("float"))
+    ]
+
+
+def _stand_in(variable: Any) -> Any:
+    return pt.tensor(dtype=variable.dtype, shape=variable.type.shape)
+
+
+def _value(variable: Any) -> Array:
+    value = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+    return np.require(value, dtype=variable.dtype, requirements=["C", "W", "A"])

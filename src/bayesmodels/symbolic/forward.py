@@ -1,0 +1,42 @@
+"""Simulating from a PyMC model, in NumPy, so that nothing is compiled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.replace import clone_replace
+
+from bayesmodels.core.arrays import Array, Draws, count_draws
+from bayesmodels.errors import MethodError
+from bayesmodels.symbolic.compiling import interpreted
+from bayesmodels.symbolic.quiet import quiet
+
+
+def forward_draws(model: pm.Model, count: int, rng: np.random.Generator) -> dict[str, Array]:
+    """Draws of every variable from the prior."""
+    variables = [*model.basic_RVs, *model.deterministics]
+    return _repeat(interpreted([], variables, rng), variables, [()] * count)
+
+
+def observed_draws(
+    model: pm.Model, variables: Sequence[Any], draws: Draws, rng: np.random.Generator
+) -> dict[str, Array]:
+    """For each draw of the free variables, one draw of these observed ones."""
+    with quiet():
+        inputs = {rv: rv.type() for rv in model.free_RVs}
+        outputs = clone_replace(list(variables), inputs)
+    columns = [np.asarray(draws[rv.name], dtype=rv.dtype) for rv in inputs]
+    points = [tuple(column[i] for column in columns) for i in range(count_draws(draws))]
+    return _repeat(interpreted(list(inputs.values()), outputs, rng), variables, points)
+
+
+def _repeat(function: Any, variables: Sequence[Any], points: list[Any]) -> dict[str, Array]:
+    try:
+        results = [[np.array(value) for value in function(*point)] for point in points]
+    except (NotImplementedError, ValueError, AssertionError) as error:
+        raise MethodError(f"The model cannot be simulated: {str(error).splitlines()[0]}") from None
+    return {
+        v.name: np.stack(values)
+        for v, values in zip(variables, zip(*results, strict=True), strict=True)
+    }

@@ -1,0 +1,81 @@
+"""A Numba kernel that gives a value and its gradient, as a differentiable PyTensor operation."""
+
+import hashlib
+import importlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+
+from bayesmodels.core.arrays import Array
+
+type Kernel = Callable[[Array, Array, Array], tuple[float, Array]]
+"""A module-level `numba.njit` function: (parameters, data, sizes) -> (value, gradient).
+
+`parameters` and the gradient are float vectors, `data` is a float matrix, and `sizes` is an
+integer vector. At a bad parameter point it returns minus infinity, and never raises.
+"""
+
+
+def apply_kernel(kernel: Kernel, parameters: Sequence[Any], data: Any, sizes: Any) -> Any:
+    """The kernel's value, as a function of `parameters`, which it sees flattened and joined."""
+    flat = pt.concatenate([pt.as_tensor(part).ravel() for part in parameters])
+    return KernelOp(kernel.__module__, kernel.__name__)(flat, data, sizes)[0]
+
+
+class KernelOp(Op):
+    """It holds the kernel's name and not the kernel, so that models pickle."""
+
+    __props__ = ("module", "function")
+
+    def __init__(self, module: str, function: str) -> None:
+        self.module, self.function = module, function
+
+    @property
+    def kernel(self) -> Kernel:
+        return getattr(importlib.import_module(self.module), self.function)
+
+    def make_node(self, parameters: Any, data: Any, sizes: Any) -> Any:
+        inputs = [pt.cast(parameters, "float64"), pt.cast(data, "float64"), pt.cast(sizes, "int64")]
+        return Apply(self, inputs, [pt.dscalar(), pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        value, gradient = self.kernel(*(np.require(x, requirements=["C", "W"]) for x in inputs))
+        outputs[0][0], outputs[1][0] = np.asarray(value), gradient
+
+    def infer_shape(self, node: Any, shapes: Any) -> Any:
+        return [(), shapes[0]]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[True, True], [False, False], [False, False]]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        if not isinstance(cotangents[1].type, DisconnectedType):
+            raise NotImplementedError("A kernel has no second derivatives.")
+        return [cotangents[0] * outputs[1], DisconnectedType()(), DisconnectedType()()]
+
+
+@register_funcify_and_cache_key(KernelOp)
+def _in_numba(op: KernelOp, node: Any = None, **_: Any) -> tuple[Any, str]:
+    kernel = op.kernel
+
+    @numba_njit
+    def call(parameters: Array, data: Array, sizes: Array) -> tuple[Array, Array]:
+        value, gradient = kernel(parameters.copy(), np.ascontiguousarray(data), sizes.copy())
+        return np.asarray(value), gradient
+
+    return call, hashlib.sha256(f"{op.function} {_source_digest(op.module)}".encode()).hexdigest()
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Cached code has the kernel inside it, so any change to its folder must miss the cache."""
+    files = sorted(Path(str(importlib.import_module(module).__file__)).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

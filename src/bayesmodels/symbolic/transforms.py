@@ -1,0 +1,65 @@
+"""Transforms that put a variable on a scale where samplers and optimisers work well."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.symbolic.inputs import given
+
+
+class FittedTransform(Transform):
+    """A transform with numbers that come from the data, and none from the variable's inputs.
+
+    PyMC takes only constants in a transform. The compiled density uses `lifted()` instead, so
+    that other data compile nothing. Subclasses pass each of their numbers through `self.tensor`.
+    """
+
+    tensor: Callable[..., Any] = staticmethod(lambda value: pt.constant(np.asarray(value, float)))
+
+    def lifted(self) -> Self:
+        twin = copy(self)
+        twin.tensor = given
+        return twin
+
+
+class Whitened(FittedTransform):
+    """vector = centre + root @ free, where `root` is roughly a square root of its covariance."""
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def __init__(self, centre: Array, root: Array, inverse: Array, log_det: float) -> None:
+        self.centre, self.root, self.inverse, self.log_det = centre, root, inverse, log_det
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return (value - self.tensor(self.centre)) @ self.tensor(self.inverse.T)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.tensor(self.centre) + value @ self.tensor(self.root.T)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.zeros_like(value.sum(axis=-1)) + self.tensor(self.log_det)
+
+
+class Rescaled(FittedTransform):
+    """value = centre + scale * free, element by element. Give both the variable's whole shape."""
+
+    name = "rescaled"
+    ndim_supp = 0
+
+    def __init__(self, centre: Array | float, scale: Array | float) -> None:
+        self.centre, self.scale = np.broadcast_arrays(centre, scale)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return (value - self.tensor(self.centre)) / self.tensor(self.scale)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.tensor(self.centre) + value * self.tensor(self.scale)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.zeros_like(value) + self.tensor(np.log(self.scale))

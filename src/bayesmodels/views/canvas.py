@@ -1,0 +1,80 @@
+"""Figures in our style, made without pyplot so that no global state is touched."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesmodels.core.arrays import Array
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#B8A900",
+)
+INK, GREY = "#222222", "#8A8A8A"
+MARKERS = "os^DvP*X"
+MOST_POINTS = 3000
+WIDTH = 7.2
+
+
+class Canvas(Figure):
+    """A Matplotlib figure that shows itself in a notebook, whether or not pyplot is in use."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, height: float = 3.6, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure, and its axes in a flat array. `options` go to `Figure.subplots`."""
+    figure = Canvas(figsize=(WIDTH, height), layout="constrained", facecolor="white")
+    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.spines[["left", "bottom"]].set_color(GREY)
+        each.tick_params(color=GREY, labelsize=9)
+        each.set_prop_cycle(color=COLOURS)
+    return figure, axes
+
+
+def plain(text: object, most: int = 40) -> str:
+    """A user's label as it was typed, and not as mathematics. Every such label goes through here."""
+    text = " ".join(str(text).split())
+    text = text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    # A legend skips a label that starts with an underscore.
+    return (" " * text.startswith("_") + text).replace("$", r"\$")
+
+
+def some_rows(count: int, most: int = MOST_POINTS) -> Array:
+    """The rows to draw: all of them, or the same random few each time."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def png(figure: Figure, dpi: int = 100) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+def data_uri(figure: Figure) -> str:
+    """The figure as an inline image, on a small palette to keep pages light."""
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    image = Image.open(io.BytesIO(png(figure, dpi=150))).convert("RGB")
+    image.quantize(96, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(buffer, "png")
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

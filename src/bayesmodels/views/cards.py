@@ -1,0 +1,41 @@
+"""The short display of a result, as plain text and as HTML."""
+
+import textwrap
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bayesmodels.views.numbers import as_text
+from bayesmodels.views.pages import render
+
+MOST_ROWS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    title: str
+    facts: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    table: pd.DataFrame | None = None
+    total_rows: int | None = None
+    """How many rows the whole table has, if `table` is only its start."""
+
+    def text(self) -> str:
+        head = f"{self.title} ({', '.join(self.facts)})" if self.facts else self.title
+        paragraphs = [*self.lines, *(f"CAUTION: {warning}" for warning in self.warnings)]
+        cells, more = self._shown()
+        body = [] if cells.empty else [cells.to_string()]
+        return "\n".join(
+            filter(None, [head, *(textwrap.fill(p, 100) for p in paragraphs), *body, more])
+        )
+
+    def html(self) -> str:
+        cells, more = self._shown()
+        return render("card.html", card=self, cells=cells, more=more)
+
+    def _shown(self) -> tuple[pd.DataFrame, str]:
+        table = pd.DataFrame() if self.table is None else self.table
+        cells = as_text(table.head(MOST_ROWS))
+        hidden = (self.total_rows or len(table)) - len(cells)
+        return cells, f"... and {hidden:,} more rows" if hidden else ""

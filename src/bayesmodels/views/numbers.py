@@ -1,0 +1,40 @@
+"""Tables of numbers as text, each to the digits that mean something."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_FIXED = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "r_hat": ".3f"}
+_FIXED |= dict.fromkeys(("probability", "stacking_weight"), ".3f")
+_FIXED |= dict.fromkeys(("log_evidence", "log_evidence_se", "elpd_diff", "elpd_diff_se"), ".2f")
+_FIXED |= dict.fromkeys(("bic", "aic", "mdl"), ".1f")
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Every cell as text. A row with an `sd` is shown to about three digits of it."""
+    spreads = table["sd"] if "sd" in table else np.full(len(table), np.nan)
+    cells = {
+        column: [
+            _cell(value, sd, _FIXED.get(str(column)))
+            for value, sd in zip(values, spreads, strict=True)
+        ]
+        for column, values in table.items()
+    }
+    return pd.DataFrame(cells, index=table.index)
+
+
+def _cell(value: Any, sd: float, style: str | None) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "NO"
+    if isinstance(value, str) or pd.isna(value):
+        return "" if pd.isna(value) else value
+    if style:
+        return format(value + 0.0, style)
+    if not (0 < sd < np.inf and np.isfinite(value)):
+        return f"{value:.5g}"
+    decimals = 2 - int(np.floor(np.log10(sd)))
+    if -5 <= decimals <= 6:
+        return f"{value:z,.{max(decimals, 0)}f}"
+    digits = int(np.clip(np.floor(np.log10(abs(value) or sd)) + decimals, 1, 15))
+    return f"{value:.{digits}e}"

@@ -1,0 +1,74 @@
+"""Plots of regressions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.views.canvas import BLUE, GREY, INK, SKY, new_figure, plain, some_rows
+
+__all__ = ["bands_figure", "draw_bands", "overview_figure", "some_rows"]
+
+MOST_TERMS = 20
+
+
+def draw_bands(axes: Any, x: Array, y: Array, band: pd.DataFrame) -> None:
+    """Points, under the curves of `RegressionFit.band`."""
+    if "lower" in band:
+        axes.fill_between(
+            band.index,
+            band["lower"],
+            band["upper"],
+            color=SKY,
+            alpha=0.25,
+            lw=0,
+            label="new data (95%)",
+        )
+    axes.fill_between(
+        band.index,
+        band["mean_lower"],
+        band["mean_upper"],
+        color=BLUE,
+        alpha=0.3,
+        lw=0,
+        label="mean (95%)",
+    )
+    rows = some_rows(len(x))
+    axes.plot(x[rows], y[rows], "o", color=INK, **_dots(len(rows)), label="data")
+    axes.plot(band.index, band["mean"], color=BLUE, linewidth=2)
+
+
+def bands_figure(x: Array, y: Array, band: pd.DataFrame, x_name: str, y_name: str) -> Figure:
+    figure, (axes,) = new_figure()
+    draw_bands(axes, x, y, band)
+    axes.set(xlabel=plain(x_name), ylabel=plain(y_name))
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    return figure
+
+
+def overview_figure(
+    fitted: Array, y: Array, response: str, terms: Sequence[str], ends: Array
+) -> Figure:
+    """Observed against fitted values, beside each coefficient's (low, middle, high) `ends`."""
+    clarity = np.abs(ends[1]) / np.maximum(ends[2] - ends[0], 1e-300)
+    shown = np.sort(np.argsort(-clarity)[:MOST_TERMS])
+    figure, (left, right) = new_figure(1, 2, height=max(3.2, 1 + 0.22 * len(shown)))
+    left.plot(fitted, y, "o", color=INK, **_dots(len(y)))
+    left.plot([fitted.min(), fitted.max()], [fitted.min(), fitted.max()], color=BLUE)
+    left.set(xlabel="fitted", ylabel=plain(response))
+    rows, (low, middle, high) = np.arange(len(shown)), ends[:, shown]
+    right.axvline(0, color=GREY, linewidth=0.8)
+    right.hlines(rows, low, high, color=BLUE, linewidth=2)
+    right.plot(middle, rows, "o", color=BLUE, markersize=5)
+    right.set_yticks(rows, [plain(terms[term], 24) for term in shown])
+    which = f"the {len(shown)} clearest coefficients" if len(shown) < len(terms) else "coefficient"
+    right.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{which} (95%)")
+    return figure
+
+
+def _dots(count: int) -> dict[str, float]:
+    crowded = count > 300
+    return {"markersize": 2.5 if crowded else 4, "alpha": 0.35 if crowded else 0.75, "mew": 0}

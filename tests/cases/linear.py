@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+
+from bayesmodels import priors
+from cases import Case
+
+rng = np.random.default_rng(0)
+frame = pd.DataFrame({"x": rng.normal(500, 30, 70), "kind": rng.choice(["a", "b"], 70)})
+frame["y"] = 40 + 0.3 * frame.x + 8 * (frame.kind == "b") + rng.normal(0, 4, 70)
+old, new = frame[:60], frame[60:]
+
+
+def case(label, formula, **options):
+    return Case("linear", label, (formula, old), options, held_out=(new,), inputs=(new,))
+
+
+CASES = [
+    case("default", "y ~ x"),
+    case("log", "log(y) ~ x + kind"),
+    case("conjugate", "y ~ x", prior=priors.NormalGamma([30, 0], [0.01, 10], 3, 60)),
+    case("ridge", "y ~ x + kind", prior=priors.Ridge(priors.Gamma(3, 60), priors.Gamma(2, 30))),
+    case(
+        "student", "y ~ x", prior={"coef": priors.StudentT(4, 0, 50), "sigma": priors.Normal(3, 5)}
+    ),
+    case("reference", "y ~ x + kind", prior="reference"),
+]

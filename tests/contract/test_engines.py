@@ -1,0 +1,99 @@
+"""Every model with every engine: it agrees with the true posterior, or refuses with a reason."""
+
+import numpy as np
+import pytest
+from cases import all_cases, every_case, every_entry
+from checks import assert_evidence, assert_same_posterior, series
+
+import bayesmodels as bm
+from bayesmodels.core.arrays import thin
+from bayesmodels.engines.choice import ENGINES
+
+ALWAYS_TAKEN = ("nuts", "advi", "map")
+SLOW = ("metropolis", "smc")
+
+
+def test_every_entry_has_a_case():
+    entries = {name for name in bm.__all__ if hasattr(getattr(bm, name), "build")}
+    assert entries == {case.entry for case in all_cases()}
+
+
+@every_case()
+def test_auto_is_the_true_posterior_and_clean(case):
+    fit = case.fit()
+    assert fit.method in ("exact", "gibbs", "nuts")
+    assert fit.diagnostics.ok, fit.diagnostics
+    assert not fit.summary().isna().any().any()
+
+
+@pytest.mark.parametrize("method", [name for name in ENGINES if name not in SLOW])
+@every_case()
+def test_engine(case, method):
+    check_engine(case, method)
+
+
+@pytest.mark.parametrize("method", SLOW)
+@every_entry()
+def test_slow_engine(case, method):
+    check_engine(case, method)
+
+
+def check_engine(case, method):
+    reference = case.fit()
+    try:
+        fit = reference if method == reference.method else case.fit(method)
+    except bm.MethodError as refusal:
+        assert method not in ALWAYS_TAKEN
+        assert "method=" in str(refusal), "a refusal says what to use instead"
+        return
+    assert type(fit) is type(reference)
+    assert fit.method == method
+    if fit.posterior.kind == "point":
+        check_point(fit, reference)
+    elif fit.posterior.kind == "approximation":
+        check_approximation(fit, reference)
+    elif fit.diagnostics.ok:
+        assert_same_posterior(fit, reference)
+    else:
+        assert method in (*SLOW, "grid"), fit.diagnostics
+
+
+def check_approximation(fit, reference):
+    """Unflagged, it is within the half sd that it checks; flagged, it still finds the posterior."""
+    for name in reference.draws:
+        ours, theirs = (
+            series(each, name).reshape(-1, each.draws[name].shape[0]) for each in (fit, reference)
+        )
+        low, high = np.quantile(
+            theirs, [0.25, 0.75] if fit.diagnostics.ok else [0.002, 0.998], axis=1
+        )
+        slack = 1e-9 * np.abs(high)
+        assert np.all(
+            (low - slack <= np.median(ours, axis=1)) & (np.median(ours, axis=1) <= high + slack)
+        ), name
+
+
+def check_point(fit, reference):
+    """The maximum likelihood beats every posterior draw, and the mode fits as well as they do."""
+    problem = fit.problem
+    total = getattr(
+        problem, "joint_log_likelihood", lambda d: problem.log_likelihood(d, slice(None)).sum(1)
+    )
+    (at_point,), at_draws = total(fit.draws), total(thin(reference.draws, 500))
+    assert at_point >= (
+        at_draws.max() - 1e-6 if fit.method == "mle" else np.quantile(at_draws, 0.1) - 1e-6
+    )
+    with pytest.raises(bm.MethodError, match="one point"):
+        fit.loo()
+
+
+@every_case()
+def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
+    fit = case.fit()
+    if fit.problem.description.no_evidence:
+        with pytest.raises(bm.EvidenceError, match="improper"):
+            fit.evidence()
+        return
+    own = fit.evidence()
+    if fit.draws:
+        assert_evidence(case.fit("nuts").evidence("bridge"), own.log, own.se)

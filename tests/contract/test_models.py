@@ -1,0 +1,71 @@
+"""The PyMC model is the definition: every fast path equals it, and PyMC's own tools work on it."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from cases import every_case, every_entry
+
+from bayesmodels.core.arrays import thin
+from bayesmodels.problem import Joint
+from bayesmodels.symbolic.compiling import interpreted
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@every_case()
+def test_the_compiled_density_and_its_gradient_equal_pymcs(case):
+    fit = case.fit("nuts")
+    target = fit.scores.fitted.target
+    density, model = target.density, target.model
+    logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.logp()])
+    function = density.function()
+    points = fit.posterior.unconstrained[0]
+    for x in points[:3]:
+        value, gradient = function(x.copy())
+        values = [part[0] for part in density.split(x[None]).values()]
+        assert value == pytest.approx(float(logp(*values)[0]), rel=1e-9, abs=1e-7)
+        step = 1e-4 * (points[-1] - x)
+        slope = (function(x + step)[0] - function(x - step)[0]) / 2
+        assert gradient @ step == pytest.approx(slope, rel=1e-4, abs=1e-9)
+
+
+@every_case()
+def test_the_pointwise_likelihood_equals_the_built_models(case):
+    fit, model = case.fit(), case.build()
+    draws = thin(fit.draws, 3)
+    model = pm.model.transform.conditioning.remove_value_transforms(model)
+    logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.observedlogp])
+    expected = [logp(*(draws[rv.name][i] for rv in model.free_RVs))[0] for i in range(3)]
+    if isinstance(fit.problem, Joint):
+        found = fit.problem.joint_log_likelihood(draws)
+    else:
+        found = fit.problem.log_likelihood(draws, slice(None)).sum(axis=1)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@every_entry()
+def test_pymcs_own_tools_work_on_the_built_model(case):
+    fit, model = case.fit(), case.build()
+    name = fit.problem.observed.variable
+    assert [rv.name for rv in model.observed_RVs] == [name]
+    trace = pm.sample(50, tune=150, chains=1, model=model, random_seed=1, progressbar=False)
+    for rv in model.free_RVs:
+        assert np.isfinite(trace.posterior[rv.name]).all()
+        assert trace.posterior[rv.name].dims == fit.idata.posterior[rv.name].dims
+    # The rest runs uncompiled: it is the graphs that are being checked, and Numba takes minutes.
+    quick = {"model": model, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    few = trace.isel(draw=slice(5))
+    simulated = pm.sample_posterior_predictive(few, random_seed=1, progressbar=False, **quick)
+    assert simulated.posterior_predictive[name][0, 0].size == fit.problem.observed.values.size
+    assert (
+        pm.sample_prior_predictive(5, random_seed=1, **quick).prior_predictive[name].sizes["draw"]
+        == 5
+    )
+    terms = pm.compute_log_likelihood(few, extend_inferencedata=False, progressbar=False, **quick)
+    assert np.isfinite(terms[name]).all()
+    mode = pm.find_MAP(maxeval=5, progressbar=False, **quick)
+    assert all(np.isfinite(mode[rv.name]).all() for rv in model.free_RVs)
+    approximation = pm.fit(
+        5, model=model, random_seed=1, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"}
+    )
+    assert len(approximation.hist) == 5
