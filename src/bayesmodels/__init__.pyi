@@ -1,5 +1,17 @@
 from . import priors as priors
+from .catalogue import beta_bernoulli as beta_bernoulli
+from .catalogue import curve as curve
+from .catalogue import dirichlet_categorical as dirichlet_categorical
+from .catalogue import gamma_exponential as gamma_exponential
+from .catalogue import gamma_poisson as gamma_poisson
+from .catalogue import glm as glm
+from .catalogue import gmm as gmm
+from .catalogue import kalman as kalman
 from .catalogue import linear as linear
+from .catalogue import normal as normal
+from .catalogue import pca as pca
+from .catalogue.custom import fit as fit
+from .catalogue.custom import from_pymc as from_pymc
 from .engines.advi import ADVI as ADVI
 from .engines.exact import Exact as Exact
 from .engines.gibbs import Gibbs as Gibbs
