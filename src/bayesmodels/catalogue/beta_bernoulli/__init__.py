@@ -1,0 +1,93 @@
+"""A chance of success, from yes-or-no outcomes or from counts out of trials.
+
+>>> fit = beta_bernoulli.fit([1, 0, 1, 1])
+>>> fit = beta_bernoulli.fit([120, 150], trials=[2400, 2350], groups=["A", "B"])
+>>> fit.probability_best()
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior, read_successes
+from bayesmodels.catalogue.conjugate.outcomes import read_columns
+from bayesmodels.catalogue.conjugate.result import ConjugateFit as BernoulliFit
+from bayesmodels.data.labels import BinaryCoding, binary_coding
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.errors import DataError
+from bayesmodels.results.entry import build_model, entry, fit_problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    y: Any,
+    trials: Any = None,
+    groups: Any = None,
+    prior: Any = None,
+    *,
+    success: Any = None,
+    hyper: str = "integrate",
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> BernoulliFit:
+    """Fit a chance of success, `p`, or one for each group.
+
+    Parameters
+    ----------
+    y
+        Outcomes as 0 and 1, booleans or two labels; or, with `trials`, counts of successes. Rows
+        with missing values are left out, with a warning.
+    trials
+        What the counts are out of: one number, or one for each row.
+    groups
+        A label for each row. The groups' chances share a Beta prior that is learned from them
+        all, with the variables `population_mean` and `concentration`.
+    prior
+        None for the default; `priors.Beta`; or "flat", "jeffreys" or "reference". With groups,
+        these fix the Beta prior, so that nothing is pooled. To learn it, give a mapping such as
+        `{"population_mean": Beta(2, 38), "concentration": LogNormal(5, 1)}`; a number there is
+        fixed.
+    success
+        The label that counts as a success. The summary names the one in use.
+    hyper
+        What to do with the learned Beta prior: "integrate" over it, or fix it where the evidence
+        ("ml2") or its posterior ("map2") is highest.
+    method
+        "auto" is exact.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    problem = _problem(y, trials, groups, prior, success, hyper)
+    return fit_problem(BernoulliFit, problem, method, sampling)
+
+
+@entry
+def build(
+    y: Any,
+    trials: Any = None,
+    groups: Any = None,
+    prior: Any = None,
+    *,
+    success: Any = None,
+    hyper: str = "integrate",
+) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments."""
+    return build_model(_problem(y, trials, groups, prior, success, hyper))
+
+
+def _problem(y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: str) -> Any:
+    columns = read_columns(y=y, trials=trials, groups=groups)
+    if trials is not None and success is not None:
+        raise DataError("With trials, y counts the successes. Leave out success= or trials=.")
+    coding = binary_coding(columns["y"], success) if trials is None else BinaryCoding()
+    stated = beta_prior(prior)
+    stated.require_shape((), "p")
+    return BernoulliProblem(read_successes(columns, coding), stated, coding)

@@ -1,0 +1,1 @@
+"""What the conjugate models share: one exponential-family core. It is not itself an entry."""

@@ -1,0 +1,46 @@
+"""What a conjugate fit offers beyond every other."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmodels.core.records import record
+from bayesmodels.errors import MethodError
+from bayesmodels.results import summary
+from bayesmodels.results.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record("conjugate_fit")
+class ConjugateFit(Fit):
+    """A fitted conjugate model."""
+
+    problem: Any
+
+    @property
+    def distribution(self) -> Any:
+        """The exact posterior as a frozen SciPy distribution; for `normal`, one for each variable."""
+        if isinstance(solution := self.problem.solution, str):
+            raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
+        return solution.frozen()
+
+    def plot(self) -> "Figure":
+        """The prior against the posterior."""
+        from bayesmodels.views.updating import Panel, updating_figure
+
+        prior, ((name, draws),) = self.problem.prior, self.draws.items()
+        log_prior = prior.positive_log_density if prior.proper else None
+        exact = self.distribution.logpdf if self._exact else None
+        return updating_figure([Panel(name, draws, log_prior, exact)], self._title)
+
+    @property
+    def _title(self) -> str:
+        description = self.problem.description
+        return ", ".join(filter(None, [self.problem.observed.columns[0], description.caption]))
+
+    def _spans(self, name: str) -> Any:
+        """The 2.5%, 50% and 97.5% points of each element."""
+        marginals = summary.marginals(self.scores.fitted, name)
+        return np.array([marginals.quantile(q) for q in (0.025, 0.5, 0.975)])

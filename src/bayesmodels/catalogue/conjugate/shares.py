@@ -1,0 +1,39 @@
+"""Beta and Dirichlet distributions: what the models of shares have in common."""
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.marginals import Mixture
+
+# SciPy sums a beta-binomial term by term.
+MOST_EXACT_TRIALS = 100_000
+
+
+def peak(exponents: Array) -> tuple[Array, Array]:
+    """Where prod p^exponents is highest on the simplex, and which shares are then in doubt.
+
+    Both are along the last axis. A share whose exponent is not above zero is at a boundary.
+    """
+    weights = np.maximum(exponents, 0.0)
+    largest = exponents == exponents.max(axis=-1, keepdims=True)
+    weights = np.where(weights.sum(axis=-1, keepdims=True) > 0, weights, largest)
+    return weights / weights.sum(axis=-1, keepdims=True), exponents <= 0
+
+
+def beta_binomial(trials: Array, alpha: Array, beta: Array) -> Mixture:
+    """The number of successes when their chance is Beta(alpha, beta)."""
+    if np.all(trials <= 1):
+        return Mixture("binom", (trials.astype(np.int64), alpha / (alpha + beta)))
+    return Mixture("betabinom", (trials.astype(np.int64), alpha, beta))
+
+
+def log_rising(start: Array, steps: Array) -> Array:
+    """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
+    from scipy.special import gammaln
+
+    result = gammaln(start + steps) - gammaln(start)
+    if np.any(large := start > 1e5):  # Stirling's series, with the cancellation done by hand
+        large, start, steps = np.broadcast_arrays(large, start, steps)
+        a, n = start[large], steps[large]
+        result[large] = n * np.log(a + n) + (a - 0.5) * np.log1p(n / a) - n - n / (12 * a * (a + n))
+    return result

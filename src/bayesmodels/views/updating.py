@@ -1,0 +1,112 @@
+"""Plots of what the data taught: a prior against its posterior, and groups side by side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.views.canvas import BLUE, GREY, INK, ORANGE, SKY, new_figure, plain
+
+MOST_GROUPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One parameter: its draws and, where they are known, its log densities."""
+
+    label: str
+    draws: Array
+    log_prior: Callable[[Array], Array] | None = None
+    log_posterior: Callable[[Array], Array] | None = None
+
+
+def updating_figure(panels: Sequence[Panel], title: str = "", columns: int = 1) -> Figure:
+    """Each parameter's posterior, with its median and 95% interval, over its prior."""
+    rows = -(-len(panels) // columns)
+    figure, axes = new_figure(rows, columns, height=3.2 if rows == 1 else 0.6 + 1.6 * rows)
+    for each, panel in zip(axes, panels, strict=False):
+        _draw_panel(each, panel)
+    for spare in axes[len(panels) :]:
+        spare.set_visible(False)
+    _finish(figure, axes[0], title)
+    return figure
+
+
+def groups_figure(
+    labels: Sequence[Any],
+    spans: Array,
+    seen: Array,
+    title: str = "",
+    best: Array | None = None,
+) -> Figure:
+    """Each group's chance, beside its observed share and the probability that it is the highest.
+
+    `spans` is (3, groups): the 2.5%, 50% and 97.5% points.
+    """
+    order = np.argsort(-spans[1], kind="stable")[:MOST_GROUPS]
+    if len(labels) > MOST_GROUPS:
+        title = f"{title}: the top {MOST_GROUPS} of {len(labels):,}"
+    widths = [1] if best is None else [3, 1]
+    figure, axes = new_figure(
+        1, len(widths), height=1.7 + 0.25 * len(order), sharey=True, width_ratios=widths
+    )
+    (low, middle, high), places = spans[:, order], np.arange(len(order))
+    if uncertain := bool(np.any(high > low)):
+        axes[0].hlines(places, low, high, color=SKY, linewidth=5, label="95% interval")
+    label = "posterior median" if uncertain else "estimate"
+    axes[0].plot(middle, places, "o", color=BLUE, label=label)
+    axes[0].plot(seen[order], places, "|", color=INK, markersize=12, label="observed share")
+    axes[0].set_yticks(places, [plain(labels[group], 24) for group in order])
+    axes[0].set(xlabel="p", ylim=(len(order) - 0.4, -0.6))
+    if best is not None:
+        bars = axes[1].barh(places, best[order], height=0.6, color=ORANGE)
+        axes[1].bar_label(bars, [_percent(share) for share in best[order]], padding=3, fontsize=9)
+        axes[1].set(xlabel="probability of\nbeing the highest", xlim=(0, 1.3), xticks=[])
+        axes[1].spines["bottom"].set_visible(False)
+    _finish(figure, axes[0], title)
+    return figure
+
+
+def _draw_panel(axes: Any, panel: Panel) -> None:
+    draws = panel.draws
+    first, low, middle, high, last = np.quantile(draws, [0.001, 0.025, 0.5, 0.975, 0.999])
+    reach = 1.5 * (high - low) or abs(middle) or 1.0
+    start, end = max(first, low - reach), min(last, high + reach)
+    margin = 0.25 * (end - start) or reach
+    x = np.linspace(start - margin, end + margin, 600)
+    with np.errstate(all="ignore"):
+        prior, posterior = (
+            np.zeros(len(x)) if log is None else np.nan_to_num(np.exp(log(x)), posinf=0)
+            for log in (panel.log_prior, panel.log_posterior)
+        )
+    if end == start:
+        axes.axvline(middle, color=BLUE, label="estimate")
+    else:
+        if panel.log_posterior is None:
+            edges = np.linspace(start, end, 41)
+            heights = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
+            axes.stairs(heights, edges, fill=True, color=SKY, label="posterior")
+        else:
+            axes.fill_between(x, posterior, where=posterior > 0, color=SKY, label="posterior")
+        bar = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
+        axes.plot([low, high], [0, 0], color=BLUE, label="median and 95% interval", **bar)
+        axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
+    if prior.any():
+        axes.plot(x[prior > 0], prior[prior > 0], "--", color=GREY, label="prior")
+    axes.set(xlabel=plain(panel.label, 32), yticks=[], ylim=(0, None))
+    axes.spines["left"].set_visible(False)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _finish(figure: Figure, axes: Any, title: str) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    if title:
+        figure.suptitle(plain(title, 80), fontsize=11)
+
+
+def _percent(share: float) -> str:
+    return ">99%" if share > 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
