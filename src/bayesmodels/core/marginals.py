@@ -33,7 +33,7 @@ class Mixture:
     """Mixtures of one SciPy family. A closed form is a mixture of one.
 
     `family` names the distribution in `scipy.stats`. Its positional `arguments` broadcast to
-    (components, m). `weights` are (components,), and equal when left out.
+    (components, m). `weights` are (components,) or (components, m), and equal when left out.
     """
 
     family: str
@@ -54,8 +54,9 @@ class Mixture:
 
     @cached_property
     def _weights(self) -> Array:
-        count = len(self._arguments[0])
-        return np.full(count, 1 / count) if self.weights is None else self.weights
+        shape = self._arguments[0].shape
+        weights = np.full(shape[0], 1 / shape[0]) if self.weights is None else self.weights
+        return np.broadcast_to(weights.reshape(shape[0], -1), shape)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -84,8 +85,10 @@ class Mixture:
             from scipy.special import ndtr
 
             with np.errstate(divide="ignore", invalid="ignore"):
-                return self._weights @ np.nan_to_num(ndtr((x - arguments[0]) / arguments[1]), nan=1)
-        return self._weights @ self._distribution.cdf(x, *arguments)
+                shares = np.nan_to_num(ndtr((x - arguments[0]) / arguments[1]), nan=1, copy=False)
+        else:
+            shares = self._distribution.cdf(x, *arguments)
+        return np.einsum("cm,cm->m", self._weights[:, which], shares)
 
     def log_density(self, x: Array) -> Array:
         """The log density, or log mass, of each quantity at its own x."""
@@ -94,10 +97,11 @@ class Mixture:
         else:
             log = self._distribution.logpmf if self.discrete else self._distribution.logpdf
         with np.errstate(divide="ignore"):
-            return log_sum_exp(log(x, *self._arguments) + np.log(self._weights)[:, None], axis=0)
+            return log_sum_exp(log(x, *self._arguments) + np.log(self._weights), axis=0)
 
     def quantile(self, q: float) -> Array:
-        heaviest = [argument[np.argmax(self._weights)] for argument in self._arguments]
+        which = np.argmax(self._weights, axis=0), np.arange(self._weights.shape[1])
+        heaviest = [argument[which] for argument in self._arguments]
         if len(self._weights) == 1:
             exact = self._distribution.ppf(q, *heaviest)
             return np.where(self.sd == 0, self.mean, exact)
@@ -220,9 +224,12 @@ class Blend:
 
 def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:
     """The mean and sd of mixtures, from those of their components along the first axis."""
-    mean = weights @ means
+    weights = np.broadcast_to(weights.reshape(len(means), -1), means.shape)
+    # From the first component, so that components that all agree give exactly their value.
+    origin = np.where(np.isfinite(means[0]), means[0], 0.0)
     with np.errstate(invalid="ignore"):
-        variance = weights @ (variances + (means - mean) ** 2)
+        mean = origin + np.einsum("cm,cm->m", weights, means - origin)
+        variance = np.einsum("cm,cm->m", weights, variances + (means - mean) ** 2)
     return mean, np.sqrt(np.where(np.isnan(variance), np.inf, variance))
 
 

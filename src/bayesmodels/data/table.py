@@ -60,6 +60,20 @@ class Table:
             )
         return replace(self, values=as_matrix(frame), index=frame.index.copy())
 
+    def to_predict(self, new: Any = None) -> "Table":
+        """The rows whose missing cells a model of whole rows is asked for.
+
+        None is one blank row, and a whole number is that many.
+        """
+        if new is not None and not isinstance(new, int | np.integer):
+            return self.matching(new)
+        count = limits.whole_number(
+            "The number of new rows", 1 if new is None else new, 1, limits.DRAWS
+        )
+        return replace(
+            self, values=np.full((count, len(self.columns)), np.nan), index=pd.RangeIndex(count)
+        )
+
     def to_frame(self, values: Array | None = None) -> pd.DataFrame:
         """The table, or other values in its shape, with the user's labels."""
         cells = self.values if values is None else values

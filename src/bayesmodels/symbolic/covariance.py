@@ -1,0 +1,105 @@
+"""Covariance matrices, and normal rows with missing cells, in PyMC."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.transforms import FittedTransform
+
+
+class CholeskyInUnits(FittedTransform):
+    """cov = U L L' U', where U U' is the `unit`. The free vector packs L, with a log diagonal."""
+
+    name = "cholesky"
+    ndim_supp = 2
+
+    def __init__(self, unit: Array) -> None:
+        self.root = np.linalg.cholesky(unit)
+        self.size = unit.shape[-1]
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        rows, columns = np.tril_indices(self.size)
+        lower = self.tensor(np.linalg.inv(self.root)) @ pt.linalg.cholesky(value)
+        packed = lower[..., rows, columns]
+        return pt.where(rows == columns, pt.log(pt.abs(packed)), packed)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        place = np.zeros((self.size, self.size))
+        place[np.tril_indices(self.size)] = np.arange(self.size * (self.size + 1) // 2)
+        raw, eye = value[..., self.tensor(place).astype("int64")], self.tensor(np.eye(self.size))
+        lower = raw * self.tensor(np.tri(self.size, k=-1)) + eye * pt.exp(raw * eye)
+        root = self.tensor(self.root) @ lower
+        return root @ root.mT
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        rows, columns = np.tril_indices(self.size)
+        powers = (rows == columns) * (self.size + 1 - rows)
+        log_unit = np.log(np.einsum("...ii->...i", self.root)).sum(axis=-1)
+        constant = self.size * np.log(2) + (self.size + 1) * log_unit
+        return (value * self.tensor(powers)).sum(axis=-1) + self.tensor(constant)
+
+
+def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit: Array) -> Any:
+    """An inverse-Wishart variable. Unlike `pm.Wishart`, it takes any real `nu`.
+
+    `unit` is a typical value, in the variable's whole shape (..., d, d). Sampling starts there,
+    and works relative to it.
+    """
+    return pm.CustomDist(
+        name,
+        nu,
+        scale,
+        given(unit),
+        dist=_draw,
+        logp=_log_density,
+        support_point=_typical,
+        signature="(),(d,d),(d,d)->(d,d)",
+        class_name="InverseWishart",
+        default_transform=CholeskyInUnits(unit),
+        dims=dims,
+    )
+
+
+def masked_normal_log_density(value: Any, mean: Any, cov: Any, present: Any) -> Any:
+    """log N of the cells where `present` is 1, broadcast over all but the last axis."""
+    # A missing cell becomes an independent standard normal at zero, and its density is left out.
+    both = present[..., :, None] * present[..., None, :]
+    root = pt.linalg.cholesky(cov * both + pt.eye(cov.shape[-1]) * (1 - both))
+    z = pt.linalg.solve_triangular(root, (value - mean) * present, lower=True, b_ndim=1)
+    return -(z**2 + present * LOG_2PI).sum(axis=-1) / 2 - _log_diagonal(root)
+
+
+def _log_diagonal(root: Any) -> Any:
+    return pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def _typical(rv: Any, size: Any, nu: Any, scale: Any, unit: Any) -> Any:
+    return unit
+
+
+def _draw(nu: Any, scale: Any, unit: Any, size: Any) -> Any:
+    """By Bartlett's decomposition."""
+    d = unit.shape[-1]
+    squares = pm.ChiSquared.dist(nu[..., None] - d + 1 + pt.arange(d), size=unit.shape[:-1])
+    lower = (
+        pm.Normal.dist(size=unit.shape) * pt.tri(d, k=-1) + pt.eye(d) * pt.sqrt(squares)[..., None]
+    )
+    root = pt.linalg.cholesky(scale) @ pt.linalg.inv(lower)
+    return root @ root.mT
+
+
+def _log_density(value: Any, nu: Any, scale: Any, unit: Any) -> Any:
+    d = value.shape[-1]
+    root, scale_root = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
+    trace = (pt.linalg.solve_triangular(root, scale_root, lower=True, b_ndim=2) ** 2).sum(
+        axis=(-2, -1)
+    )
+    log_gamma = pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(axis=-1) + d * (
+        d - 1
+    ) / 4 * np.log(np.pi)
+    constant = nu * (_log_diagonal(scale_root) - d * np.log(2) / 2) - log_gamma
+    return constant - (nu + d + 1) * _log_diagonal(root) - trace / 2
