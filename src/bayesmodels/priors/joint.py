@@ -36,12 +36,13 @@ class Ridge(Prior):
     """weights ~ N(0, I / weight_precision); noise ~ N(0, 1 / noise_precision).
 
     Each argument is a number, which is then fixed, or a prior, which makes it a posterior
-    variable of that name. The intercept has its own wide prior.
+    variable of that name. The intercept has its own wide prior. Without `noise_precision`, the
+    noise, if the model has any, keeps its default prior.
     """
 
     weight_precision: float | ScalarPrior
-    noise_precision: float | ScalarPrior
-    positive = ("weight_precision", "noise_precision")
+    noise_precision: float | ScalarPrior | None = None
+    positive, optional = ("weight_precision", "noise_precision"), ("noise_precision",)
 
     def widened(self, factor: float) -> "Ridge":
         """Weights that may be `factor` times as large; the noise is left alone."""
@@ -60,9 +61,9 @@ class Standardized(Prior):
     """The default prior of a regression.
 
     Columns are centred by `center` and divided by `scale`. Their coefficients are N(0, tau^2),
-    and 1 / tau^2 ~ Gamma(1/2, effect^2 / 2): jointly Cauchy, with scale `effect`. `intercept` is
-    the prior of the response at the centre; with arrays in it, it covers that many leading
-    columns. `sigma` is the prior of the noise, if there is any.
+    and 1 / tau^2 ~ Gamma(nu / 2, nu effect^2 / 2): jointly Student's t, with scale `effect`.
+    `intercept` is the prior of the response at the centre; with arrays in it, it covers that many
+    leading columns. `sigma` is the prior of the noise, if there is any.
     """
 
     intercept: Normal | None
@@ -70,7 +71,8 @@ class Standardized(Prior):
     sigma: ScalarPrior | None
     center: Numbers
     scale: Numbers
-    positive, optional, widening = ("effect", "scale"), ("intercept", "sigma"), {"effect": 1}
+    nu: float = 1.0
+    positive, optional, widening = ("effect", "scale", "nu"), ("intercept", "sigma"), {"effect": 1}
 
     def widened(self, factor: float) -> "Standardized":
         """The noise is left alone."""
