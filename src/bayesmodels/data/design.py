@@ -29,6 +29,9 @@ class Design(Protocol):
     @property
     def terms(self) -> tuple[str, ...]: ...
 
+    @property
+    def input_names(self) -> tuple[str, ...]: ...
+
     def inputs(self, new: Any) -> pd.DataFrame:
         """The columns that the design reads, checked. Missing cells are kept."""
 
@@ -47,6 +50,10 @@ class ArrayDesign:
     @property
     def terms(self) -> tuple[str, ...]:
         return (INTERCEPT,) * self.intercept + self.layout.columns
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.layout.columns
 
     def inputs(self, new: Any) -> pd.DataFrame:
         return self.layout.matching(new).to_frame()
@@ -87,8 +94,12 @@ class FormulaDesign:
     def response_name(self) -> str:
         return str(self.parsed.response[0].factors[0].expr)
 
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.parsed.reads(self.parsed.predictors).columns
+
     def inputs(self, new: Any) -> pd.DataFrame:
-        return self.like_training(new, self.parsed.reads(self.parsed.predictors).columns)
+        return self.like_training(new, self.input_names)
 
     def like_training(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
         """Some columns of new data, coded as they were in training."""
@@ -125,9 +136,8 @@ class FormulaDesign:
 
         modelled = pd.Series(transform({}), index=frame.index, name=name)
         _require_defined(modelled.to_numpy()[:, None], (name,), frame.index)
-        predictors = self.parsed.reads(self.parsed.predictors).columns
         # In I(y / x) ~ x the predictor is given, so the response is still a function of y alone.
-        own = sources if len(sources) == 1 else [s for s in sources if s not in predictors]
+        own = sources if len(sources) == 1 else [s for s in sources if s not in self.input_names]
         if len(own) != 1 or is_text(frame[own[0]]):
             return modelled, None, None
         raw = frame[own[0]].to_numpy()

@@ -20,7 +20,7 @@ from bayesmodels.data.design import (
 from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
 from bayesmodels.data.labels import BinaryCoding, binary_coding
 from bayesmodels.data.missing import complete_rows, refuse_totals_row
-from bayesmodels.data.numbers import as_matrix, as_numbers
+from bayesmodels.data.numbers import as_matrix, as_numbers, is_text
 from bayesmodels.data.table import Table, joined_index
 from bayesmodels.errors import DataError, counted, listing
 
@@ -42,6 +42,8 @@ class RegressionData:
     coding: BinaryCoding | None = None
     """Given if the response is a yes-or-no outcome."""
     notes: tuple[str, ...] = ()
+    x: Array | None = None
+    """The input from which the matrix was made, if that is one column of numbers."""
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -100,7 +102,7 @@ class RegressionData:
         return replace(from_inputs(design, inputs, y, offset, self.coding), response=self.response)
 
     def _per_row(self) -> dict[str, Array]:
-        names = ("matrix", "y", "raw", "log_jacobian", "offset")
+        names = ("matrix", "y", "raw", "log_jacobian", "offset", "x")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
@@ -152,7 +154,7 @@ def from_inputs(
     """Pair checked numeric inputs with a response."""
     frame, target = aligned(X=inputs, y=as_column(y, "y"))
     response = _encode(target.iloc[:, 0], coding)
-    shifts = _read_offset(offset, Framed(frame, True, inputs.indexed))
+    shifts = read_offset(offset, Framed(frame, True, inputs.indexed))
     name = str(target.columns[0])
     keep, notes = _keep(
         pd.concat([frame.isna(), target.isna() | np.isnan(response)[:, None]], axis=1), shifts
@@ -163,13 +165,16 @@ def from_inputs(
         refuse_totals_row(np.column_stack([response, frame]), frame.index)
     shifts = None if shifts is None else shifts[keep]
     matrix, index = design.matrix(frame), frame.index.copy()
-    return RegressionData(design, matrix, response, index, name, None, None, shifts, coding, notes)
+    x = frame.iloc[:, 0].to_numpy(copy=True) if frame.shape[1] == 1 else None
+    return RegressionData(
+        design, matrix, response, index, name, None, None, shifts, coding, notes, x
+    )
 
 
 def _from_formula(
     design: FormulaDesign, framed: Framed, offset: Any, coding: BinaryCoding | None, train: bool
 ) -> RegressionData:
-    shifts = _read_offset(offset, framed)
+    shifts = read_offset(offset, framed)
     keep, notes = _keep(framed.frame.isna(), shifts)
     frame = framed.frame[keep]
     if train:
@@ -179,8 +184,11 @@ def _from_formula(
     modelled, raw, log_jacobian = design.response(frame)
     y, name = _encode(modelled, coding), design.response_name
     shifts = None if shifts is None else shifts[keep]
+    matrix, inputs = design.matrix(frame), design.input_names
+    sole = len(inputs) == 1 and not is_text(frame[inputs[0]])
+    x = frame[inputs[0]].to_numpy(copy=True) if sole else None
     return RegressionData(
-        design, design.matrix(frame), y, frame.index, name, raw, log_jacobian, shifts, coding, notes
+        design, matrix, y, frame.index, name, raw, log_jacobian, shifts, coding, notes, x
     )
 
 
@@ -188,7 +196,8 @@ def _encode(column: pd.Series, coding: BinaryCoding | None) -> Array:
     return as_numbers(column) if coding is None else coding.encode(column)
 
 
-def _read_offset(offset: Any, rows: Framed) -> Array | None:
+def read_offset(offset: Any, rows: Framed) -> Array | None:
+    """One number for each row, from a number or a column."""
     if offset is None:
         return None
     if np.ndim(offset) == 0:

@@ -50,15 +50,21 @@ def bands_figure(x: Array, y: Array, band: pd.DataFrame, x_name: str, y_name: st
 
 
 def overview_figure(
-    fitted: Array, y: Array, response: str, terms: Sequence[str], ends: Array
+    fitted: Array, y: Array, response: str, terms: Sequence[str], ends: Array, binary: bool
 ) -> Figure:
     """Observed against fitted values, beside each coefficient's (low, middle, high) `ends`."""
     clarity = np.abs(ends[1]) / np.maximum(ends[2] - ends[0], 1e-300)
     shown = np.sort(np.argsort(-clarity)[:MOST_TERMS])
     figure, (left, right) = new_figure(1, 2, height=max(3.2, 1 + 0.22 * len(shown)))
-    left.plot(fitted, y, "o", color=INK, **_dots(len(y)))
+    if binary:  # single outcomes are all 0 or 1, so only their shares can be checked
+        groups = np.array_split(np.argsort(fitted), int(np.clip(len(y) // 20, 1, 12)))
+        shares = np.array([(fitted[rows].mean(), y[rows].mean()) for rows in groups])
+        left.plot(fitted, y, "|", color=GREY, alpha=0.4)
+        left.plot(*shares.T, "o", color=INK)
+    else:
+        left.plot(fitted, y, "o", color=INK, **_dots(len(y)))
     left.plot([fitted.min(), fitted.max()], [fitted.min(), fitted.max()], color=BLUE)
-    left.set(xlabel="fitted", ylabel=plain(response))
+    left.set(xlabel="fitted", ylabel=plain(response) + ", share in each group" * binary)
     rows, (low, middle, high) = np.arange(len(shown)), ends[:, shown]
     right.axvline(0, color=GREY, linewidth=0.8)
     right.hlines(rows, low, high, color=BLUE, linewidth=2)

@@ -6,9 +6,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.catalogue.linear.problem import LinearProblem, linear_problem
+from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.linear.structure import Hyper
+from bayesmodels.catalogue.regression.priors import default_prior
 from bayesmodels.data.regression import read_regression
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
@@ -85,4 +86,4 @@ def _problem(
     rows = read_regression(
         X if formula is None else formula, y if data is None else data, intercept
     )
-    return linear_problem(rows, prior, hyper)
+    return LinearProblem.checked(rows, prior, hyper, lambda: default_prior(rows))

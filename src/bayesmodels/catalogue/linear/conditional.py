@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesmodels.catalogue.linear.compressed import Compressed
+from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.core.arrays import LOG_2PI, Array
 
 
@@ -136,6 +136,10 @@ def _inverse_root(precision: Array) -> Array:
         return precision**-0.5
     # Far out on a grid of scales, rounding can leave a matrix just short of positive definite.
     safe = np.nan_to_num(precision * (1 + 1e-13 * np.eye(precision.shape[1])))
+    if precision.shape[1] == 2:
+        first, slope = safe[:, 0, 0], safe[:, 0, 1] / safe[:, 0, 0]
+        second = np.maximum(safe[:, 1, 1] - slope * safe[:, 0, 1], 1.0) ** -0.5
+        return np.stack([first**-0.5, -slope * second, 0 * first, second], 1).reshape(-1, 2, 2)
     return np.linalg.inv(np.linalg.cholesky(safe)).swapaxes(1, 2)
 
 

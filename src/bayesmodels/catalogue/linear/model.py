@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmodels.catalogue.linear.compressed import Compressed
 from bayesmodels.catalogue.linear.structure import Conjugate, Structure
+from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.model import coefficients, scale_variable, whitening
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData

@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmodels.catalogue.linear.compressed import Compressed, rounding_error
 from bayesmodels.catalogue.linear.solution import LinearSolution
 from bayesmodels.catalogue.linear.structure import Hyper, Structure
+from bayesmodels.catalogue.regression.compressed import Compressed, not_unique, rounding_error
 from bayesmodels.catalogue.regression.priors import Scale
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.quadrature import integrate
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import listing
 from bayesmodels.problem import Optimum
 
 EXACT_FIT = (
@@ -29,12 +28,7 @@ def maximum_likelihood(data: RegressionData, compressed: Compressed, noise: Scal
         compressed.rank >= compressed.rows or sigma < 100 * rounding_error(data.y)
     ):
         problems.append(EXACT_FIT)
-    if compressed.collinear.any():
-        problems.append(
-            f"The coefficients of {listing(np.array(data.terms)[compressed.collinear])} are not "
-            "unique, as those columns are collinear or outnumber the rows. Leave some out, or use "
-            "method='auto'."
-        )
+    problems += not_unique(compressed, data.terms)
     point = {"coef": compressed.uncentred(centred), "sigma": np.array(sigma)}
     point |= {noise.name: np.array(sigma**noise.power)} if noise.shown else {}
     return Optimum(point, tuple(problems))
@@ -92,7 +86,8 @@ def tune(solution: LinearSolution, hyper: Hyper) -> tuple[Structure, tuple[str, 
         f"hyper={hyper!r} drives {scale.name} to a boundary, so the intervals are too narrow. Use "
         "hyper='integrate'."
         for scale, step in zip(structure.learned, 3 * np.eye(len(logs)), strict=True)
-        if max(height(logs - step), height(logs + step)) > height(logs) - 1e-4
+        if (scale is structure.noise or getattr(structure.coef, "shrunk", 0))
+        and max(height(logs - step), height(logs + step)) > height(logs) - 1e-4
     )
     (tau,), (sigma,) = structure.sds(logs[None])
     return structure.fixed_at(float(tau), float(sigma)), doubts

@@ -1,6 +1,6 @@
 """A linear regression bound to its data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,17 +9,22 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.linear import optimum
-from bayesmodels.catalogue.linear.compressed import Compressed, compress, rounding_error
 from bayesmodels.catalogue.linear.gibbs import LinearChain
 from bayesmodels.catalogue.linear.solution import LinearSolution
 from bayesmodels.catalogue.linear.structure import (
     Hyper,
     Structure,
     completed,
-    default_prior,
     structure_of,
 )
-from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.compressed import (
+    Compressed,
+    compress,
+    refuse_flat_if_collinear,
+    rounding_error,
+)
+from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
+from bayesmodels.catalogue.regression.result import observed_response
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, normal_log_density
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
@@ -47,6 +52,31 @@ class LinearProblem:
     anchor: priors.Standardized | None = None
     """For a `Ridge`: the default prior, which supplies that of the intercept."""
     hyper: Hyper = "integrate"
+
+    @classmethod
+    def checked(
+        cls,
+        data: RegressionData,
+        prior: Any,
+        hyper: Hyper,
+        default: Callable[[], priors.Standardized],
+        model: str = "linear",
+    ) -> Self:
+        """The problem, with its prior completed from the `default` and checked."""
+        if hyper not in HYPERS:
+            raise DataError(f"There is no hyper={hyper!r}. {suggest(hyper, HYPERS)}")
+        prior, anchor = completed(prior, default, model), None
+        if isinstance(prior, priors.Ridge):
+            complete = not data.has_intercept and prior.noise_precision is not None
+            anchor = priors.Standardized(None, 1.0, None, 0.0, 1.0) if complete else default()
+        problem = cls(data, prior, anchor, hyper)
+        if not isinstance(problem.stated.coef, Shrinkage) and hyper != "integrate":
+            raise DataError(
+                f"hyper={hyper!r} tunes the scales of the default prior or of priors.Ridge, and "
+                "this prior has none."
+            )
+        problem._refuse_improper_posterior()
+        return problem
 
     @cached_property
     def compressed(self) -> Compressed:
@@ -96,16 +126,7 @@ class LinearProblem:
 
     @cached_property
     def observed(self) -> Observed:
-        data = self.data
-        if data.raw is None:
-            return Observed(data.y[:, None], data.index, (data.response,))
-        return Observed(
-            data.raw[:, None],
-            data.index,
-            (data.response,),
-            log_jacobian=data.log_jacobian,
-            modelled=data.y[:, None],
-        )
+        return observed_response(self.data)
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.linear import model
@@ -138,15 +159,8 @@ class LinearProblem:
         if not isinstance(self.solution, str):
             return [self._guess]
         # A heavy-tailed prior far from the data can have a mode near each.
-        prior, guess = self.prior["coef"], self._guess
-        shape = guess["coef"].shape
-        centre = (
-            prior.array("mu", shape)
-            if prior.signed
-            else np.broadcast_to(prior.positive_quantile(0.5), shape)
-        )
-        possible = np.isfinite(prior.log_density(guess["coef"])) & (guess["coef"] != 0)
-        coefs = np.where(possible, guess["coef"], centre), centre
+        guess = self._guess
+        coefs = within_support(self.prior["coef"], guess["coef"])
         squares = [self.compressed.squares(self.compressed.centred(coef)) for coef in coefs]
         return [
             {"coef": coef, "sigma": np.sqrt(total / len(self.data.y) + guess["sigma"] ** 2)}
@@ -204,14 +218,12 @@ class LinearProblem:
         return {name: v[0] for name, v in (draw | solution.structure.named(tau, sigma)).items()}
 
     def _refuse_improper_posterior(self) -> None:
+        if not self.stated.improper:
+            return
         stated, data = self.stated, self.compressed
         flat = "coef" in stated.improper
-        if flat and data.collinear.any():
-            raise DataError(
-                "With a flat prior the posterior is improper, as the columns "
-                f"{listing(np.array(self.data.terms)[data.collinear])} are constant, collinear or "
-                "more than the rows. Leave some out, or use a proper prior, such as the default."
-            )
+        if flat:
+            refuse_flat_if_collinear(data, self.data.terms)
         if "sigma" not in stated.improper:
             return
         spare, exponent = data.rows - data.rank * flat, getattr(stated.noise.prior, "exponent", 0)
@@ -223,27 +235,3 @@ class LinearProblem:
                 f"With this prior the posterior of 'sigma' is improper, as {why}. Use a proper "
                 "prior, such as the default."
             )
-
-
-def linear_problem(data: RegressionData, prior: Any, hyper: Hyper) -> LinearProblem:
-    """The problem, once its prior has been completed and checked."""
-    prior = completed(prior, data)
-    anchor = None
-    if isinstance(prior, priors.Ridge):
-        terms = len(data.terms)
-        plain = priors.Standardized(None, 1.0, None, np.zeros(terms), np.ones(terms))
-        anchor = default_prior(data) if data.has_intercept else plain
-    problem = LinearProblem(data, prior, anchor, hyper)
-    require_tunable(problem)
-    return problem
-
-
-def require_tunable(problem: LinearProblem) -> None:
-    """Refuse a `hyper` that is unknown, or that the prior leaves nothing to do."""
-    if problem.hyper not in HYPERS:
-        raise DataError(f"There is no hyper={problem.hyper!r}. {suggest(problem.hyper, HYPERS)}")
-    if not isinstance(problem.stated.coef, Shrinkage) and problem.hyper != "integrate":
-        raise DataError(
-            f"hyper={problem.hyper!r} tunes the scales of the default prior or of priors.Ridge, and "
-            "this prior has none."
-        )

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.linear.compressed import Compressed, compress, rounding_error
 from bayesmodels.catalogue.linear.conditional import Conditional
 from bayesmodels.catalogue.linear.structure import Structure
+from bayesmodels.catalogue.regression.compressed import Compressed, compress, rounding_error
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
 from bayesmodels.core.marginals import LogGridded, Marginals, Mixture
@@ -28,6 +28,7 @@ class LinearSolution:
     structure: Structure
     conditional: Conditional
     doubts: tuple[str, ...] = ()
+    """About the tuning of the scales. They do not touch the evidence at the tuned values."""
 
     def log_marginal(self, logs: Array) -> Array:
         """log p(y | scales), at rows that hold the log of each learned scale."""
@@ -67,14 +68,17 @@ class LinearSolution:
 
     @property
     def problems(self) -> tuple[str, ...]:
+        return self.doubts + self._grid_problems
+
+    @property
+    def _grid_problems(self) -> tuple[str, ...]:
         if self.grid and (self.grid.edge_mass > 1e-4 or not self.grid.error < 0.01):
             names = " and ".join(scale.name for scale in self.structure.learned)
             return (
-                *self.doubts,
                 f"The data leave {names} spread over too many orders of magnitude to integrate: "
                 "the posterior is improper, or nearly. Use a firmer prior, such as the default.",
             )
-        return self.doubts
+        return ()
 
     @cached_property
     def nodes(self) -> tuple[Array, Array, Array]:
@@ -111,7 +115,7 @@ class LinearSolution:
         return None
 
     def evidence(self) -> Evidence:
-        doubts = list(self.problems)
+        doubts = list(self._grid_problems)
         if self.nodes[2] @ self.nodes[1] < 100 * rounding_error(self.data.y):
             doubts.append(
                 "The fit is exact but for rounding, which alone keeps the evidence finite."

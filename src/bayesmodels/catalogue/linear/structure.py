@@ -1,24 +1,22 @@
 """Every prior that `linear` takes, as a prior on the coefficients and one on the noise."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.linear.compressed import Compressed
 from bayesmodels.catalogue.linear.conditional import Conditional, FlatConditional, NormalConditional
+from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.priors import (
     Scale,
     Shrinkage,
-    precision_scale,
+    noise_scale,
     shrinkage,
-    standardized_prior,
+    sigma_scale,
 )
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError
 from bayesmodels.priors.base import by_variable, unusable_prior
 
 type Hyper = Literal["integrate", "ml2", "map2"]
@@ -115,67 +113,41 @@ class Structure:
         return NormalConditional(data, mean, root[:, :leading], root[:, leading:])
 
 
-def response_unit(data: RegressionData) -> float:
-    """The size of what there is to explain."""
-    unit = float(data.y.std() if data.has_intercept else np.sqrt(np.mean(data.y**2)))
-    if unit <= 1e-15 * np.abs(data.y).max():
-        what = "has only one row" if len(data.y) == 1 else "is constant"
-        raise DataError(
-            f"The response {data.response!r} {what}, so there is no spread from which to set the "
-            "default prior. Give more data, or your own priors for both 'coef' and 'sigma'."
-        )
-    return unit
-
-
-def default_prior(data: RegressionData) -> priors.Standardized:
-    unit = response_unit(data)
-    return standardized_prior(data, float(data.y.mean()), unit, priors.HalfCauchy(unit))
-
-
-def completed(prior: Any, data: RegressionData) -> Any:
+def completed(prior: Any, default: Callable[[], priors.Standardized], model: str) -> Any:
     """The user's prior, with the default wherever it is silent."""
     if prior is None:
-        return default_prior(data)
+        return default()
     if isinstance(prior, Mapping):
         given = by_variable(prior, ("coef", "sigma"))
         if "coef" not in given:
-            return replace(default_prior(data), **given)
-        return (
-            given if "sigma" in given else given | {"sigma": priors.HalfCauchy(response_unit(data))}
-        )
+            return replace(default(), **given)
+        return given if "sigma" in given else given | {"sigma": default().sigma}
     known = priors.Standardized | priors.NormalGamma | priors.Ridge
     if isinstance(prior, known) or (isinstance(prior, str) and prior in OBJECTIVE):
         return prior
     takes = "NormalGamma, Ridge, {'coef': ..., 'sigma': ...}, 'flat', 'jeffreys' or 'reference'"
-    raise unusable_prior(prior, "linear", takes, OBJECTIVE)
+    raise unusable_prior(prior, model, takes, OBJECTIVE)
 
 
 def structure_of(prior: Any, anchor: priors.Standardized | None, terms: int) -> Structure:
     """A completed prior's structure. `anchor` gives a `Ridge` the prior of its intercept."""
-    if isinstance(prior, priors.Standardized) and prior.sigma is not None:
-        return Structure(shrinkage(prior, terms), _sigma(prior.sigma))
+    if isinstance(prior, priors.Standardized):
+        return Structure(shrinkage(prior, terms), sigma_scale(prior.sigma))
     if isinstance(prior, priors.Ridge) and anchor is not None:
-        noise = precision_scale("noise_precision", prior.noise_precision)
-        return Structure(shrinkage(anchor, terms, prior), noise)
+        return Structure(shrinkage(anchor, terms, prior), noise_scale(anchor, prior))
     if isinstance(prior, priors.NormalGamma):
         coef = Conjugate(
             prior.array("mean", (terms,), "coef"), prior.matrix("precision", terms, "coef")
         )
         return Structure(
-            coef, _sigma(priors.RootInverseGamma(prior.array("shape", ()), prior.array("rate", ())))
+            coef,
+            sigma_scale(priors.RootInverseGamma(prior.array("shape", ()), prior.array("rate", ()))),
         )
     if isinstance(prior, Mapping):
         prior["coef"].require_shape((terms,), "coef")
-        return Structure(prior["coef"], _sigma(prior["sigma"]))
-    if not isinstance(prior, str):
-        raise DataError("This prior has no part for the noise. Give its sigma a prior.")
+        return Structure(prior["coef"], sigma_scale(prior["sigma"]))
     # Jeffreys' rule, applied to all the parameters at once, has one more 1 / sigma for each term.
     exponent = {"flat": 0, "reference": -1, "jeffreys": -1 - terms}[prior]
     return Structure(
-        priors.Flat(), _sigma(priors.PowerLaw(exponent) if exponent else priors.Flat())
+        priors.Flat(), sigma_scale(priors.PowerLaw(exponent) if exponent else priors.Flat())
     )
-
-
-def _sigma(prior: priors.ScalarPrior) -> Scale:
-    prior.require_shape((), "sigma")
-    return Scale("sigma", 1, prior)

@@ -76,48 +76,80 @@ class Shrinkage:
 
     def log_density(self, coef: Array) -> float:
         """The log prior of one vector of coefficients, with the spread integrated out."""
-        from scipy.special import gammaln
-
         values = self.standardised(coef)
         lead = (values[: self.leading] - self.lead_mean) / self.lead_sd
-        rest = (
-            np.log(self.scale).sum()
-            - np.log(self.lead_sd).sum()
-            - (lead @ lead + len(coef) * LOG_2PI) / 2
+        constant = np.log(self.scale).sum() - np.log(self.lead_sd).sum() - len(coef) * LOG_2PI / 2
+        return float(constant - lead @ lead / 2 + self._log_average(values, self.shrunk))
+
+    def given_spread(self, coef: Array) -> tuple[Array, Array]:
+        """Means and sds of the standardised coefficients, at the precision expected given `coef`.
+
+        That normal prior has the same gradient at `coef` as `log_density`.
+        """
+        values, pad = self.standardised(coef), (0, self.shrunk)
+        fall = self._log_average(values, self.shrunk) - self._log_average(values, self.shrunk + 2)
+        return np.pad(self.lead_mean, pad), np.pad(
+            self.lead_sd, pad, constant_values=np.exp(fall / 2)
         )
-        count, squares = self.shrunk, np.sum(values[self.leading :] ** 2)
-        if not count:
-            return float(rest)
+
+    def _log_average(self, values: Array, power: int) -> float:
+        """log E[spread^-power exp(-|shrunk values|^2 / (2 spread^2))], under the spread's prior."""
+        from scipy.special import gammaln
+
+        squares = np.sum(values[self.leading :] ** 2)
+        if not self.shrunk:
+            return 0.0
         if sd := self.spread.fixed_sd:
-            return float(rest - count * np.log(sd) - squares / sd**2 / 2)
+            return float(-power * np.log(sd) - squares / sd**2 / 2)
         if gamma := self.spread.gamma:
-            shape, rate = gamma[0] + count / 2, gamma[1] + squares / 2
-            return float(
-                rest
-                + gammaln(shape)
-                - gammaln(gamma[0])
-                + gamma[0] * np.log(gamma[1])
-                - shape * np.log(rate)
-            )
+            shape, rate = gamma[0] + power / 2, gamma[1] + squares / 2
+            before = gammaln(gamma[0]) - gamma[0] * np.log(gamma[1])
+            return float(gammaln(shape) - shape * np.log(rate) - before)
 
         def integrand(log_sd: Array) -> Array:
             log_sd = log_sd[:, 0]
             return (
-                self.spread.log_prior(log_sd) - count * log_sd - squares * np.exp(-2 * log_sd) / 2
+                self.spread.log_prior(log_sd) - power * log_sd - squares * np.exp(-2 * log_sd) / 2
             )
 
-        middle = np.log(max(squares, 1e-300) / count) / 2
-        return float(rest + integrate(integrand, [(middle - 60, middle + 60)]).log_integral)
+        middle = np.log(max(squares, 1e-100) / self.shrunk) / 2
+        return integrate(integrand, [(middle - 60, max(middle, 0) + 60)]).log_integral
+
+
+def response_unit(data: RegressionData) -> float:
+    """The size of what there is to explain."""
+    unit = float(data.y.std() if data.has_intercept else np.sqrt(np.mean(data.y**2)))
+    if unit <= 1e-15 * np.abs(data.y).max():
+        what = "has only one row" if len(data.y) == 1 else "is constant"
+        raise DataError(
+            f"The response {data.response!r} {what}, so there is no spread from which to set the "
+            "default prior. Give more data, or your own priors for both 'coef' and 'sigma'."
+        )
+    return unit
+
+
+def default_prior(data: RegressionData) -> priors.Standardized:
+    """The default prior of a continuous response."""
+    unit, slopes = response_unit(data), len(data.terms) - data.has_intercept
+    intercept = priors.Normal(float(data.y.mean()), INTERCEPT_WIDTH * unit)
+    # The share of the response that is explained should not grow with the number of columns.
+    effect = EFFECT * unit / np.sqrt(max(slopes, 1))
+    return standardized_prior(data, intercept, effect, priors.HalfCauchy(unit))
 
 
 def standardized_prior(
-    data: RegressionData, level: float, unit: float, sigma: priors.ScalarPrior | None
+    data: RegressionData,
+    intercept: priors.Normal,
+    effect: float,
+    sigma: priors.ScalarPrior | None = None,
+    nu: float = 1.0,
 ) -> priors.Standardized:
-    """The default prior, for a linear predictor that is about `level`, give or take `unit`."""
-    matrix, slopes = data.matrix, len(data.terms) - data.has_intercept
-    center = matrix.mean(axis=0) * data.has_intercept
+    """A prior on the coefficients of these data's standardised columns."""
+    matrix = data.matrix
+    # Measured from the first row, a constant column has no rounding error to pass for a spread.
+    center = (matrix[0] + _column_sums(matrix, matrix[0], 1) / len(matrix)) * data.has_intercept
     center[0] = 0.0
-    scale = np.sqrt(_sum_of_squares(matrix, center) / len(matrix))
+    scale = np.sqrt(_column_sums(matrix, center, 2) / len(matrix))
     flat = scale <= 1e-14 * np.abs(center)
     if (confounded := flat & (center != 0)).any():
         raise DataError(
@@ -125,12 +157,12 @@ def standardized_prior(
             "be told from the intercept. Leave them out."
         )
     return priors.Standardized(
-        priors.Normal(level, INTERCEPT_WIDTH * unit) if data.has_intercept else None,
-        # The share of the response that is explained should not grow with the number of columns.
-        EFFECT * unit / np.sqrt(max(slopes, 1)),
+        intercept if data.has_intercept else None,
+        effect,
         sigma,
         center,
         np.where(flat, 1.0, scale),  # a column of zeros, such as an empty cell, has no effect
+        nu,
     )
 
 
@@ -138,18 +170,20 @@ def shrinkage(
     prior: priors.Standardized, terms: int, ridge: priors.Ridge | None = None
 ) -> Shrinkage:
     """The default prior or, given a `ridge`, that with its weights in the user's own units."""
-    leading = 0 if prior.intercept is None else np.size(prior.intercept.mu)
+    given = 0 if prior.intercept is None else np.size(prior.intercept.mu)
+    leading = min(given, terms)
     lead = prior.intercept or priors.Normal()
     scale = prior.array("scale", (terms,))
-    spread = Scale("effect_precision", -2, priors.Gamma(0.5, prior.effect**2 / 2), shown=False)
+    precision = priors.Gamma(prior.nu / 2, prior.nu * prior.effect**2 / 2)
+    spread = Scale("effect_precision", -2, precision, shown=False)
     if ridge is not None:
         scale[leading:] = 1.0
         spread = precision_scale("weight_precision", ridge.weight_precision)
     return Shrinkage(
         prior.array("center", (terms,)),
         scale,
-        lead.array("mu", (leading,)),
-        lead.array("sigma", (leading,)),
+        lead.array("mu", (given,))[:leading],
+        lead.array("sigma", (given,))[:leading],
         spread,
     )
 
@@ -161,12 +195,40 @@ def precision_scale(name: str, precision: priors.ScalarPrior | float) -> Scale:
         raise DataError(
             f"Ridge's {name} must be one number, or a prior such as priors.Gamma(1, 1)."
         )
+    if isinstance(precision, priors.ScalarPrior):
+        precision.require_shape((), name)
     return Scale(name, -2, precision, shown=learned)
 
 
-def _sum_of_squares(matrix: Array, center: Array) -> Array:
+def sigma_scale(prior: priors.ScalarPrior | None) -> Scale:
+    """The noise, under a prior on its standard deviation."""
+    if prior is None:
+        raise DataError("This prior has no part for the noise. Give its sigma a prior.")
+    prior.require_shape((), "sigma")
+    return Scale("sigma", 1, prior)
+
+
+def noise_scale(anchor: priors.Standardized, ridge: priors.Ridge) -> Scale:
+    """The noise of a `Ridge` or, if that is silent, of the default prior."""
+    if ridge.noise_precision is None:
+        return sigma_scale(anchor.sigma)
+    return precision_scale("noise_precision", ridge.noise_precision)
+
+
+def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array]:
+    """`coef`, with the prior's centre wherever the prior rules it out; and that centre."""
+    if isinstance(prior, priors.Flat):
+        return coef, coef
+    middle = prior.array("mu", coef.shape) if prior.signed else prior.positive_quantile(0.5)
+    centre = np.broadcast_to(middle, coef.shape)
+    with np.errstate(all="ignore"):
+        possible = np.isfinite(prior.log_density(coef)) & (coef != 0)
+    return np.where(possible, coef, centre), centre
+
+
+def _column_sums(matrix: Array, center: Array, power: int) -> Array:
     total = np.zeros(len(center))
     for start in range(0, len(matrix), 4096):
         block = matrix[start : start + 4096] - center
-        total += np.einsum("ij,ij->j", block, block)
+        total += np.einsum("ij,ij->j", block, block) if power == 2 else np.einsum("ij->j", block)
     return total

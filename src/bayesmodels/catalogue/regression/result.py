@@ -1,16 +1,15 @@
-"""The plot of a fitted regression."""
+"""What a regression shows of its data and its fit."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, thin
+from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
-from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.numbers import is_text
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
+from bayesmodels.problem import Observed
 from bayesmodels.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -30,11 +29,10 @@ class RegressionFit(Fit):
         from bayesmodels.views import regression as views
 
         data: RegressionData = self.problem.data
-        if (predictor := _sole_predictor(data)) is not None:
-            name, x = predictor
-            grid = pd.DataFrame({name: np.linspace(x.min(), x.max(), 120)})
+        if data.x is not None and data.offset is None:
+            (name,), grid = data.design.input_names, np.linspace(data.x.min(), data.x.max(), 200)
             try:
-                return views.bands_figure(x, data.y, self.band(grid), name, data.response)
+                return views.bands_figure(data.x, data.y, self.band(grid), name, data.response)
             except DataError:  # the formula treats it as labels, or is undefined between them
                 pass
         rows = views.some_rows(len(data.y))
@@ -42,31 +40,32 @@ class RegressionFit(Fit):
         fitted = self.problem.subset(rows).mean_response(draws).mean(axis=0)
         first = int(data.has_intercept and len(data.terms) > 1)
         ends = np.quantile(draws["coef"][:, first:], [0.025, 0.5, 0.975], axis=0)
-        return views.overview_figure(fitted, data.y[rows], data.response, data.terms[first:], ends)
+        terms, binary = data.terms[first:], data.coding is not None
+        return views.overview_figure(fitted, data.y[rows], data.response, terms, ends, binary)
 
-    def band(self, new: pd.DataFrame) -> pd.DataFrame:
-        """Along one predictor: the mean response with its 95% band, and the band for new data."""
-        matrix, _ = self.problem.data.new_inputs(new)
-        means = self.problem.mean_response(thin(self.posterior.draws, PLOT_DRAWS), matrix)
+    def band(self, x: Any) -> pd.DataFrame:
+        """Along the only predictor: the mean response, its 95% band, and that for new data."""
+        data, draws = self.problem.data, thin(self.posterior.draws, PLOT_DRAWS)
+        if data.x is None or data.offset is not None:
+            raise DataError("A band needs one numeric predictor, and no offset. Use predict().")
+        new = data.design.inputs(x)
+        means = self.problem.mean_response(draws, data.new_inputs(new)[0])
         low, high = np.quantile(means, [0.025, 0.975], axis=0)
         columns = {"mean": means.mean(axis=0), "mean_lower": low, "mean_upper": high}
-        if self.problem.data.coding is None:
-            columns["lower"], columns["upper"] = self.predict(new).interval(0.95)
+        if data.coding is None:
+            predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
+            columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
 
-def _sole_predictor(data: RegressionData) -> tuple[str, Array] | None:
-    design = data.design
-    if data.offset is not None:
-        return None
-    if not isinstance(design, FormulaDesign):
-        names = data.terms[data.has_intercept :]
-        return (names[0], data.matrix[:, -1]) if len(names) == 1 else None
-    names = design.parsed.reads(design.parsed.predictors).columns
-    if len(names) != 1 or is_text(design.training[names[0]]):
-        return None
-    if names[0] in data.terms:
-        return names[0], data.matrix[:, data.terms.index(names[0])]
-    # After an update, the stored rows are only those that the coding was learned from.
-    whole = len(design.training) == len(data.y)
-    return (names[0], design.training[names[0]].to_numpy()) if whole else None
+def observed_response(data: RegressionData) -> Observed:
+    """A continuous response in the user's units, with the Jacobian of any transform."""
+    if data.raw is None:
+        return Observed(data.y[:, None], data.index, (data.response,))
+    return Observed(
+        data.raw[:, None],
+        data.index,
+        (data.response,),
+        log_jacobian=data.log_jacobian,
+        modelled=data.y[:, None],
+    )

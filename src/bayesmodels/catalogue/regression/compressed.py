@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.errors import DataError, listing
 
 BLOCK_ROWS = 1024
 RANK_TOLERANCE = 1e-13
@@ -76,6 +77,26 @@ class Compressed:
 def rounding_error(y: Array) -> float:
     """The noise that floating point alone puts into a residual."""
     return 4 * float(np.finfo(float).eps * np.abs(y).max())
+
+
+def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
+    """The doubt about a maximum likelihood fit to collinear columns, if they are."""
+    if not data.collinear.any():
+        return ()
+    return (
+        f"The coefficients of {listing(np.array(terms)[data.collinear])} are not unique, as those "
+        "columns are collinear or outnumber the rows. Leave some out, or use method='auto'.",
+    )
+
+
+def refuse_flat_if_collinear(data: Compressed, terms: tuple[str, ...]) -> None:
+    """Refuse the improper posterior that a flat prior gives collinear columns."""
+    if data.collinear.any():
+        raise DataError(
+            "With a flat prior the posterior is improper, as the columns "
+            f"{listing(np.array(terms)[data.collinear])} are constant, collinear or more than the "
+            "rows. Leave some out, or use a proper prior, such as the default."
+        )
 
 
 def compress(data: RegressionData) -> Compressed:

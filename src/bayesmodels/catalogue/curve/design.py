@@ -1,0 +1,128 @@
+"""The columns of a curve: a constant, a line, and the bends of one basis."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels import priors
+from bayesmodels.catalogue.curve.bases import Basis, Polynomials
+from bayesmodels.catalogue.regression.priors import INTERCEPT_WIDTH, response_unit
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import record
+from bayesmodels.data.design import INTERCEPT, ArrayDesign
+from bayesmodels.data.frames import as_column
+from bayesmodels.data.regression import RegressionData, read_regression
+from bayesmodels.data.table import Table
+from bayesmodels.errors import DataError
+
+EVEN_NODES = 256
+LEAST_BEND = 1e-6
+"""As a share of the response's sd: it keeps the prior proper for points on an exact line."""
+
+
+@record("curve_design")
+class CurveDesign:
+    """[1, z, gain * (basis(z) - [1, z] @ straight)], with z = (x - center) / scale."""
+
+    layout: Table
+    center: float
+    scale: float
+    basis: Basis
+    straight: Array
+    """The line that fits each function of the basis best: (2, functions)."""
+    gain: float
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return (INTERCEPT, "slope", *self.basis.labels) if self.basis.size else (INTERCEPT,)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.layout.columns
+
+    def inputs(self, new: Any) -> pd.DataFrame:
+        return self.layout.matching(new).to_frame()
+
+    def matrix(self, inputs: pd.DataFrame) -> Array:
+        z = (inputs.to_numpy()[:, 0] - self.center) / self.scale
+        line = np.column_stack([np.ones_like(z), z])
+        bends = self.gain * (self.basis.columns(z) - line @ self.straight)
+        return np.ascontiguousarray(np.hstack([line, bends])[:, : len(self.terms)])
+
+    def powers(self) -> Array:
+        """For polynomials: the coefficients of 1, x, x^2, ... in each column, (terms, powers)."""
+        assert isinstance(self.basis, Polynomials)
+        polynomial, count = np.polynomial.Polynomial, len(self.terms)
+        z, one = polynomial([-self.center, 1.0]) / self.scale, polynomial([1.0])
+        columns = [one, z, *self.basis.recur(z, one)[2:]][:count]
+        return np.array([np.pad(each.coef, (0, count - len(each.coef))) for each in columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Checked (x, y) pairs, from which the design of any basis and size can be made.
+
+    Averages over x count each row once, and one more row spread evenly over the range. So there
+    are orthogonal polynomials of every degree, and they stay tame between the rows.
+    """
+
+    data: RegressionData
+    layout: Table
+    x: Array
+
+    @cached_property
+    def distinct(self) -> Array:
+        """The sorted values of x, without those that differ only by rounding."""
+        values = np.unique(self.x)
+        return values[np.append(True, np.diff(values) > 1e-12 * np.ptp(values))]
+
+    @cached_property
+    def _measure(self) -> tuple[Array, Array]:
+        nodes, weights = np.polynomial.legendre.leggauss(EVEN_NODES)
+        even = self.distinct[0] + np.ptp(self.distinct) * (nodes + 1) / 2
+        weights = np.append(np.ones(len(self.x)), weights / 2)
+        return np.append(self.x, even), weights / weights.sum()
+
+    def expanded(self, kind: type[Basis], size: int, natural: bool = False) -> RegressionData:
+        """The regression on one basis.
+
+        Weights of sd one bend the curve by about one or, if `natural`, are in the basis's own units.
+        """
+        x, weights = self._measure
+        center = float(x[0] + weights @ (x - x[0]))
+        scale = float(np.sqrt(weights @ (x - center) ** 2))
+        z = (x - center) / scale
+        basis = kind.over(z, weights, (self.distinct - center) / scale, size)
+        straight, gain = np.zeros((2, len(basis.labels))), scale**kind.unit_power
+        if kind is not Polynomials:
+            line, columns = np.column_stack([np.ones_like(z), z]), basis.columns(z)
+            straight = (weights * line.T) @ columns
+            if not natural:
+                gain = float(np.sum(weights @ (columns - line @ straight) ** 2) ** -0.5)
+        design = CurveDesign(self.layout, center, scale, basis, straight, gain)
+        return replace(self.data, design=design, matrix=design.matrix(pd.DataFrame(self.x)))
+
+    def default_prior(self) -> priors.Standardized:
+        """One prior for every basis and size. Bends are scaled to what a line leaves over."""
+        unit, level = response_unit(self.data), float(self.data.y.mean())
+        x, y = self.x - self.x.mean(), self.data.y - level
+        bend = max(float(np.std(y - x * (x @ y) / (x @ x))), LEAST_BEND * unit)
+        line = priors.Normal([level, 0.0], INTERCEPT_WIDTH * unit)
+        return priors.Standardized(line, bend, priors.HalfCauchy(unit), 0.0, 1.0)
+
+
+def read_points(x: Any, y: Any) -> Points:
+    """Check and pair x and y, leaving out the rows in which either is missing."""
+    as_column(x, "x")
+    as_column(y, "y")
+    data = read_regression(x, y)
+    assert isinstance(data.design, ArrayDesign) and data.x is not None
+    if np.ptp(data.x) <= 1e-14 * np.abs(data.x).max():
+        what = "has only one row" if len(data.y) == 1 else "is constant"
+        raise DataError(
+            f"{data.design.input_names[0]!r} {what}. A curve needs at least two different values."
+        )
+    return Points(data, data.design.layout, data.x)

@@ -1,0 +1,79 @@
+"""Rows with an offset that is given as numbers, or as the name of a column."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.glm.families import Family, Poisson
+from bayesmodels.core.arrays import Array
+from bayesmodels.data import formula as formulas
+from bayesmodels.data.frames import Framed, as_frame, select
+from bayesmodels.data.numbers import as_counts
+from bayesmodels.data.regression import RegressionData, read_offset, read_regression
+from bayesmodels.errors import DataError, counted, listing
+
+MOST_LOG_RANGE = 100.0
+
+
+def read_rows(
+    first: Any, second: Any, intercept: bool, family: Family, offset: Any, success: Any
+) -> RegressionData:
+    """As `read_regression`. A named offset is no predictor, unless the formula names it too."""
+    binary = family.name == "bernoulli"
+    if success is not None and not binary:
+        raise DataError("success= names an outcome of family='bernoulli', and of no other.")
+    if isinstance(name := offset, str) and second is not None:
+        offset = _column(second if isinstance(first, str) else first, name)
+        if not isinstance(first, str):
+            first = as_frame(first, "X").frame.drop(columns=name)
+        else:
+            frame = as_frame(second, "the data").frame
+            others = frame.drop(columns=name)
+            parsed = formulas.parse(first, list(others.columns))
+            uses = parsed.reads(parsed.response) | parsed.reads(parsed.predictors)
+            second = frame if name in uses.columns else others
+    data = read_regression(first, second, intercept, offset=offset, binary=binary, success=success)
+    return checked_rows(data, family)
+
+
+def checked_rows(data: RegressionData, family: Family) -> RegressionData:
+    """The rows, if their response and offset suit the family."""
+    if isinstance(family, Poisson):
+        as_counts(pd.Series(data.y, data.index, name=data.response))
+    if family.discrete and data.offset is not None:
+        if (largest := np.abs(data.offset).max()) > MOST_LOG_RANGE:
+            raise DataError(
+                f"The offset reaches {largest:g}, and it is added on the log scale. For an "
+                "exposure, pass its log."
+            )
+    return data
+
+
+def new_offset(new: Any, offset: Any, data: RegressionData, name: str | None) -> Any:
+    """The offset of new rows: as given, or from the column that the fit took its own from."""
+    if data.offset is None and offset is not None:
+        raise DataError("This fit has no offset, so new rows cannot have one.")
+    offset = name if offset is None else offset
+    if data.offset is not None and offset is None:
+        raise DataError("This fit has an offset. Give that of the new rows with offset=, or 0.")
+    return _column(new, offset) if isinstance(offset, str) else offset
+
+
+def predicted_offset(offset: Any, index: pd.Index, indexed: bool) -> Array:
+    """One number for each row to be predicted."""
+    values = read_offset(offset, Framed(pd.DataFrame(index=index), True, indexed))
+    if values is None:
+        return np.zeros(len(index))
+    if (absent := np.isnan(values)).any():
+        raise DataError(
+            f"Cannot predict {counted(int(absent.sum()), 'row')} ({listing(index[absent])}) with "
+            "a missing offset. Fill or drop them."
+        )
+    return values
+
+
+def _column(table: Any, name: str) -> Any:
+    framed = as_frame(table, "the data")
+    column = select(framed.frame, [name], "The data, in which the offset is looked for,")[name]
+    return column if framed.indexed else column.array
