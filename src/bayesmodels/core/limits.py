@@ -14,6 +14,7 @@ GRID_CELLS = 5_000_000
 FORMULA_LENGTH = 20_000
 DRAWS = 10_000_000
 CHAINS = 1_000
+DRAWN_CELLS = 200_000_000
 
 
 def require_at_most(what: str, size: float, limit: int, cure: str = "") -> None:

@@ -1,0 +1,116 @@
+"""Gaussian mixtures with full covariances: clustering, and density estimation.
+
+>>> fit = gmm.fit(x)        # chooses the number of clusters by evidence
+>>> fit.k, fit.labels(), fit.plot()
+"""
+
+import numbers
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from bayesmodels import priors
+from bayesmodels.catalogue.gmm.choosing import choose_k
+from bayesmodels.catalogue.gmm.default_prior import default_prior
+from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.gmm.result import MixtureFit
+from bayesmodels.catalogue.gmm.values import MixturePrior
+from bayesmodels.core import limits
+from bayesmodels.data.table import read_table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.errors import DataError, counted
+from bayesmodels.priors.base import unusable_prior
+from bayesmodels.results.entry import build_model, entry, fit_problem
+from bayesmodels.results.sweep import read_sizes
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    x: Any,
+    k: int | Iterable[int] | None = None,
+    prior: MixturePrior | None = None,
+    concentration: float = 1.0,
+    *,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    executor: Any = None,
+) -> MixtureFit:
+    """Fit a Gaussian mixture. The posterior variables are `weights`, `means` and `covariances`.
+
+    Parameters
+    ----------
+    x
+        Rows by columns of numbers, or one column. Missing cells are integrated out.
+    k
+        The number of components. Given a range, or None for 1, 2, ..., the result is the most
+        probable fit, and its `.comparison` holds them all.
+    prior
+        None for the default, which follows the data's units, or `priors.NormalInverseWishart`.
+    concentration
+        That of the symmetric Dirichlet prior on the weights.
+    method
+        "auto" is Gibbs sampling.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    executor
+        A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the candidates.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    sizes = read_sizes("k", k, 1, limits.COMPONENTS)
+    if isinstance(sizes, int):
+        problem = _problem(x, sizes, prior, concentration)
+        _require_room(problem, sampling)
+        return fit_problem(MixtureFit, problem, method, sampling)
+    problem = _problem(x, max(sizes or [1]), prior, concentration)
+    _require_room(problem, sampling)
+    return choose_k(problem, sizes, method, sampling, executor)
+
+
+@entry
+def build(
+    x: Any, k: int | None = None, prior: MixturePrior | None = None, concentration: float = 1.0
+) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments and one `k`."""
+    if not isinstance(size := read_sizes("k", k, 1, limits.COMPONENTS), int):
+        raise DataError(
+            "build makes one model, so it needs one k, such as k=3. gmm.fit(x).k finds it."
+        )
+    return build_model(_problem(x, size, prior, concentration))
+
+
+def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
+    table = read_table(x, "x", limits.MIXTURE_COLUMNS).without_empty_rows()
+    rows, d = table.values.shape
+    if k > rows:
+        raise DataError(f"k={k} is more than the {counted(rows, 'row')} of x. Use a smaller k.")
+    if not (isinstance(concentration, numbers.Real) and 0 < float(concentration) < 1e12):
+        raise DataError(f"concentration must be a number above zero, not {concentration!r}.")
+    if prior is None:
+        refuse_constant_columns(table, "gmm")
+        refuse_collinear_columns(table, "gmm")
+        prior = default_prior(table.values)
+    if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
+        raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
+    if not prior.array("nu", ()) > d - 1:
+        raise DataError(
+            f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
+        )
+    problem = MixtureProblem(table, k, prior, float(concentration))
+    _ = problem.hyperprior  # which checks the prior's shapes
+    return problem
+
+
+def _require_room(problem: MixtureProblem, sampling: Sampling) -> None:
+    cells = sampling.total * problem.k * len(problem.table.columns) ** 2
+    cure = "Use fewer draws, components or columns; pca can reduce the columns."
+    limits.require_at_most(
+        "The number of covariance entries drawn", cells, limits.DRAWN_CELLS, cure
+    )

@@ -1,0 +1,128 @@
+"""Choosing the number of components: screen every candidate cheaply, then sample in turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.catalogue.gmm.default_prior import log_prior_of_k
+from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.gmm.result import MixtureFit
+from bayesmodels.core.arrays import split_chains
+from bayesmodels.core.threads import in_threads
+from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.engines.choice import choose
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.gibbs import Gibbs
+from bayesmodels.problem import Evidence
+from bayesmodels.results.entry import fit_problem
+from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
+from bayesmodels.results.sweep import Candidate, most_probable, run_candidates
+
+CAP = 12
+"""The largest k that is weighed unasked."""
+FALLEN_NATS = float(np.log(100))
+HOPELESS_NATS = 100.0
+MOST_CELLS_SAMPLED = 40_000
+"""In a larger table, a candidate that screening finds hopeless is not sampled."""
+SECONDS_EACH = 2.0
+TARGET_SE = 0.08
+NOTE = "The prior probability of k clusters is proportional to 1 / k!."
+
+
+@dataclass(frozen=True, eq=False)
+class Screened(Candidate):
+    """A candidate with a rough fit, and minus half of its BIC as a rough log evidence."""
+
+    point: Any = None
+    rough: float = 0.0
+    hopeless: bool = False
+
+
+def choose_k(
+    first: MixtureProblem, sizes: list[int] | None, method: Any, sampling: Sampling, executor: Any
+) -> MixtureFit:
+    """The most probable of these numbers of components or, given None, of 1, 2, ..."""
+    rows, engine = len(first.table.values), choose(method)
+    problems = [replace(first, k=k) for k in sizes or range(1, min(CAP, rows) + 1)]
+    candidates = _screen(problems, sampling)
+    promising = 1 + int(np.argmax([c.rough + c.log_prior for c in candidates]))
+    work = partial(_weigh, engine, sampling)
+    enough = None if sizes else partial(_has_fallen_off, promising)
+    outcomes = run_candidates(work, candidates, executor, sampling.progressbar, enough)
+    cap = f"The most probable k is the cap of {CAP}, so a larger one may be better. Try k=range({CAP}, {2 * CAP})."
+    cap = cap if sizes is None and rows > CAP else ""
+    settled = set()
+    # Whichever leads gets the full budget, until one keeps its lead.
+    while (winner := most_probable(candidates, outcomes, NOTE, cap)).k not in settled:
+        settled.add(winner.k)
+        place = [problem.k for problem in problems].index(winner.k)
+        outcomes[place] = _settle(replace(winner, weighed=None), engine, sampling)
+    return winner
+
+
+def _screen(problems: Sequence[MixtureProblem], sampling: Sampling) -> list[Screened]:
+    def rough_fit(problem: MixtureProblem) -> Screened:
+        sampler = replace(problems[0].sampler, k=problem.k)
+        walker = sampler.search(2, sampling.rng("screen", problem.k))
+        stretch, count = walker.run(5, 1), problem.description.n_parameters
+        # A posterior draw falls short of the maximum by about half a nat for each parameter.
+        best = stretch.fits[2:].mean() + count / 2 - problems[0].log_units.sum()
+        rough = best - count / 2 * np.log(sampler.data.rows)
+        return Screened(
+            problem.description.name, problem, log_prior_of_k(problem.k), walker.state, float(rough)
+        )
+
+    found = in_threads(rough_fit, problems)
+    leader = int(np.argmax([candidate.rough for candidate in found]))
+    # BIC is far too hard on spare components, so only smaller mixtures can be ruled out by it.
+    margin = HOPELESS_NATS + 3 * problems[leader].description.n_parameters
+    return [
+        replace(c, hopeless=i < leader and c.rough < found[leader].rough - margin)
+        for i, c in enumerate(found)
+    ]
+
+
+def _has_fallen_off(promising: int, weights: Sequence[float]) -> bool:
+    best = int(np.argmax(weights))
+    drop, beyond = weights[best] - weights[-1], len(weights) - 1 - best
+    return len(weights) > promising and drop > FALLEN_NATS * (1 if beyond > 1 else 1.5)
+
+
+def _weigh(engine: Any, sampling: Sampling, candidate: Any) -> MixtureFit:
+    problem = candidate.problem
+    if candidate.hopeless and problem.table.values.size > MOST_CELLS_SAMPLED:
+        return _unsampled(candidate, sampling)
+    budget = Budget(0.0 if candidate.hopeless else SECONDS_EACH)
+    fit = fit_problem(MixtureFit, problem, engine or Gibbs(budget.seconds), sampling)
+    chains = fit.posterior.chains if fit.method == "gibbs" else None
+    budget = Budget(2 * budget.seconds)
+    fit.kept[DEFAULT_EVIDENCE] = problem.estimate_evidence(
+        "auto", chains, TARGET_SE, sampling.rng("evidence"), budget
+    )
+    return replace(fit, engine=engine)
+
+
+def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
+    problem, why = candidate.problem, "It was ruled out by screening, and not sampled."
+    draws = {
+        n: v
+        for n, v in problem.units.named(candidate.point).items()
+        if n in problem.description.variables
+    }
+    posterior = Posterior("screening", "point", split_chains(draws, 1), Diagnostics((why,)))
+    error = float(problem.description.n_parameters)
+    evidence = Evidence(candidate.rough, error, "bic", False, f"A rough figure, from BIC. {why}")
+    return MixtureFit(problem, posterior, sampling, kept={DEFAULT_EVIDENCE: evidence})
+
+
+def _settle(fit: MixtureFit, engine: Any, sampling: Sampling) -> MixtureFit:
+    """The fit again without the sweep's economies, if they left any doubt."""
+    if not (fit.diagnostics.ok or engine) or fit.method == "screening":
+        fit = fit_problem(MixtureFit, fit.problem, engine or "auto", sampling)
+    if not fit.scores.evidence().reliable:
+        fit = replace(fit, kept={})
+        fit.scores.evidence()
+    return fit

@@ -1,0 +1,109 @@
+"""Plots of mixtures."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesmodels.core.arrays import Array, normal_log_density
+from bayesmodels.views.canvas import COLOURS, INK, MARKERS, new_figure, plain, some_rows
+
+__all__ = ["density_figure", "scatter_figure", "some_rows"]
+
+RADIUS_95 = float(np.sqrt(-2 * np.log(0.05)))
+MOST_IN_LEGEND = 12
+
+
+def density_figure(values: Array, weights: Array, means: Array, sds: Array, name: str) -> Figure:
+    """A histogram under the mixture and its components, from (draws, k) parameters."""
+    figure, (axes,) = new_figure()
+    margin = 0.08 * np.ptp(values) or 1.0
+    grid = np.linspace(values.min() - margin, values.max() + margin, 300)
+    # Narrow clusters far apart would fall between the points of an even grid.
+    near = np.median(means, axis=0) + np.median(sds, axis=0) * np.linspace(-4, 4, 41)[:, None]
+    grid = np.union1d(grid, np.clip(near, grid[0], grid[-1]))
+    parts = weights[..., None] * np.exp(normal_log_density(grid, means[..., None], sds[..., None]))
+    bins = int(np.clip(2.5 * np.sqrt(len(values)), 10, 80))
+    axes.hist(values, bins, density=True, color="#D9D9D9", label="data")
+    axes.fill_between(
+        grid, *np.quantile(parts.sum(axis=1), [0.025, 0.975], axis=0), color=INK, alpha=0.15, lw=0
+    )
+    axes.plot(grid, parts.sum(axis=1).mean(axis=0), color=INK, linewidth=2, label="mixture (95%)")
+    for c, curve in enumerate(parts.mean(axis=0) if weights.shape[1] > 1 else []):
+        axes.plot(
+            grid,
+            curve,
+            "--",
+            color=COLOURS[c % len(COLOURS)],
+            linewidth=1.5,
+            label=_label(c, weights[:, c].mean()),
+        )
+    axes.set(xlabel=plain(name), ylabel="density")
+    figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=9)
+    return figure
+
+
+def scatter_figure(
+    values: Array,
+    labels: Array,
+    weights: Array,
+    means: Array,
+    covariances: Array,
+    columns: Sequence[str],
+) -> Figure:
+    """Rows by cluster, with 95% ellipses, on the columns that separate the clusters best."""
+    between = weights @ (means - weights @ means) ** 2
+    separation = between / (weights @ np.einsum("kii->ki", covariances))
+    pairs = list(combinations(np.sort(np.argsort(-separation, kind="stable")[:3]), 2))
+    figure, panels = new_figure(1, len(pairs), height=4.2 if len(pairs) == 1 else 3.0)
+    angles = np.linspace(0, 2 * np.pi, 80)
+    circle = RADIUS_95 * np.array([np.cos(angles), np.sin(angles)])
+    size = 4 if len(values) <= 500 and len(pairs) == 1 else 2.8
+    for axes, pair in zip(panels, map(list, pairs), strict=True):
+        styles = [
+            {"color": COLOURS[c % len(COLOURS)], "marker": MARKERS[c % len(MARKERS)]}
+            for c in range(len(weights))
+        ]
+        for c, style in enumerate(styles):
+            axes.plot(
+                *values[labels == c][:, pair].T,
+                ls="",
+                ms=size,
+                mew=0,
+                alpha=0.7,
+                label=_label(c, weights[c]),
+                **style,
+            )
+        axes.margins(0.1)
+        axes.set(
+            xlim=axes.get_xlim(),
+            ylim=axes.get_ylim(),
+            xlabel=plain(columns[pair[0]], 26),
+            ylabel=plain(columns[pair[1]], 26),
+        )
+        for c, style in enumerate(styles):
+            variances, directions = np.linalg.eigh(covariances[c][np.ix_(pair, pair)])
+            outline = means[c, pair, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
+            axes.plot(
+                *outline,
+                color=style["color"],
+                linewidth=1.3,
+                ls="-" if np.any(labels == c) else ":",
+            )
+    handles, names = panels[0].get_legend_handles_labels()
+    figure.legend(
+        handles,
+        names,
+        loc="outside upper center",
+        ncols=5,
+        frameon=False,
+        fontsize=9,
+        markerscale=1.8,
+        handletextpad=0.1,
+    )
+    return figure
+
+
+def _label(component: int, weight: float) -> str | None:
+    return f"cluster {component} ({weight:.0%})" if component < MOST_IN_LEGEND else None
