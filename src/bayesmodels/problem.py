@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 
-@dataclass(frozen=True)
+@record("description")
 class Description:
     """How a model is named, labelled and explained."""
 
@@ -44,6 +44,8 @@ class Description:
     """Why the prior may not be normalised, if so. Evidence then needs the user's word."""
     tuned: str = ""
     """The hyperparameters that were tuned to these data, rather than integrated out."""
+    evidence_note: str = ""
+    """Anything that a reader of the evidence should know about the prior."""
 
 
 @record("observed")
@@ -66,6 +68,8 @@ class Observed:
     """What counts are out of. Equal counts out of different totals are different data."""
     vector: bool = False
     """Whether the PyMC variable keeps an axis for `columns` even when there is one."""
+    discrete_cells: int = 0
+    """If only some of the data are discrete, how many cells are."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -17,20 +17,26 @@ from bayesmodels.scores.fitted import Fitted
 PRIOR_DRAWS = 500
 
 
-def basic_tree(problem: Problem, posterior: Posterior) -> xr.DataTree:
-    """Copies of the posterior, the sampler's statistics and the data."""
-    description, observed = problem.description, problem.observed
-    groups = {"posterior": _sampled(posterior.chains, description.variables, description.coords)}
+def posterior_tree(problem: Problem, posterior: Posterior) -> xr.DataTree:
+    """Copies of the posterior and the sampler's statistics."""
+    description = problem.description
+    groups = {"posterior": sampled(posterior.chains, description.variables, description.coords)}
     groups["posterior"].attrs = {"inference_library": "bayesmodels", "method": posterior.method}
     if posterior.stats:
-        groups["sample_stats"] = _sampled(posterior.stats, {}, {})
+        groups["sample_stats"] = sampled(posterior.stats, {}, {})
+    return xr.DataTree.from_dict(groups)
+
+
+def basic_tree(problem: Problem, posterior: Posterior) -> xr.DataTree:
+    """`posterior_tree`, and a copy of the data."""
+    tree, observed = posterior_tree(problem, posterior), problem.observed
     if len(observed):
         dims, coords = _observed_axes(observed)
         values = observed.as_modelled.reshape([len(coords[dim]) for dim in dims])
         whole = observed.discrete and not np.isnan(values).any()
         data = {observed.variable: (dims, values.astype(int if whole else float))}
-        groups["observed_data"] = xr.Dataset(data, coords)
-    return xr.DataTree.from_dict(groups)
+        tree["observed_data"] = xr.Dataset(data, coords)
+    return tree
 
 
 def full_tree(fitted: Fitted) -> xr.DataTree:
@@ -47,7 +53,7 @@ def full_tree(fitted: Fitted) -> xr.DataTree:
 
     def by_row(values: Array, chains: int, dims: tuple[str, ...]) -> xr.Dataset:
         values = values.reshape(len(values), *shape[: len(dims)])
-        return _sampled(split_chains({name: values}, chains), {name: dims}, coords)
+        return sampled(split_chains({name: values}, chains), {name: dims}, coords)
 
     if len(observed):
         terms = problem.log_likelihood(fitted.draws, slice(None)) + observed.jacobian()
@@ -57,7 +63,7 @@ def full_tree(fitted: Fitted) -> xr.DataTree:
     if not description.no_evidence:
         prior = prior_draws(problem, PRIOR_DRAWS, fitted.sampling.seed)
         unknowns = {key: prior[key] for key in description.variables if key in prior}
-        tree["prior"] = _sampled(
+        tree["prior"] = sampled(
             split_chains(unknowns, 1), description.variables, description.coords
         )
         if name in prior and prior[name][0].size == observed.values.size:
@@ -99,9 +105,10 @@ def _observed_axes(observed: Observed) -> tuple[tuple[str, ...], dict[str, Any]]
     return tuple(coords), coords
 
 
-def _sampled(
+def sampled(
     chains: Draws, dims: Mapping[str, tuple[str, ...]], coords: Mapping[str, Sequence[Any]]
 ) -> xr.Dataset:
+    """A copy of (chain, draw, ...) arrays, labelled."""
     data = xr.Dataset(
         {n: (("chain", "draw", *dims.get(n, ())), v.copy()) for n, v in chains.items()}
     )

@@ -15,8 +15,9 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
     Raises `ComparisonError` if the observations are not the same.
     """
     both = f"{names[0]!r} and {names[1]!r}"
-    if first.discrete != other.discrete:
-        mass, density = names if first.discrete else names[::-1]
+    masses = [np.inf if each.discrete else each.discrete_cells for each in (first, other)]
+    if masses[0] != masses[1]:
+        mass, density = names if masses[0] > masses[1] else names[::-1]
         raise ComparisonError(
             f"{mass!r} gives a probability to whole numbers, and {density!r} a density to real "
             "ones, which depends on the unit. They cannot be compared."

@@ -13,8 +13,10 @@ from bayesmodels.problem import Widenable
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.ranking import model_probabilities
 from bayesmodels.results.scorecard import Scorecard
+from bayesmodels.scores.evidence import evidence
 
 FACTORS = (1 / 3, 3.0)
+TARGET_SE = 0.15
 
 
 def sensitivity(
@@ -47,12 +49,15 @@ def _rescore(by: str, job: tuple[Fit, float]) -> tuple[float, float, bool, str]:
     fit, factor = job
     scores, note = fit.scores, ""
     try:
-        if factor != 1 and isinstance(fit.problem, Widenable):
+        if factor == 1 or not isinstance(fit.problem, Widenable):
+            note = "" if factor == 1 else "Its prior cannot be rescaled, so it is as given."
+            found = getattr(scores, by)()
+        elif by == "evidence":
             wider: Any = fit.problem.widened(factor)
-            scores = Scorecard(scores.fitted.refitted(wider, "widened", factor), {})
-        elif factor != 1:
-            note = "Its prior cannot be rescaled, so it is as given."
-        found = getattr(scores, by)()
+            found = evidence(scores.fitted.unfitted(wider, "widened", factor), target_se=TARGET_SE)
+        else:
+            wider = fit.problem.widened(factor)
+            found = getattr(Scorecard(scores.fitted.refitted(wider, "widened", factor), {}), by)()
     except BayesModelsError as error:
         return np.nan, np.nan, False, str(error)
     value = found.log if by == "evidence" else found.elpd

@@ -105,7 +105,7 @@ def load(path: FilePath, model: Any = None) -> Any:
 def _with_model(fit: Fit, model: Any) -> Fit:
     if not hasattr(fit.problem, "with_model"):
         raise StorageError(f"{fit.name} is a catalogue model, and rebuilds itself: omit model=.")
-    return replace(fit, problem=fit.problem.with_model(model, fit.posterior.draws))
+    return replace(fit, problem=fit.problem.with_model(model))
 
 
 def _read_arrays(path: FilePath) -> list[Array]:

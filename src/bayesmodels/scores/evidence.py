@@ -39,7 +39,8 @@ def evidence(
         found = estimate(fitted, method, target_se)
     except Refusal as refusal:
         raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
-    found = replace(found, log=found.log + float(fitted.problem.observed.jacobian().sum()))
+    log = found.log + float(fitted.problem.observed.jacobian().sum())
+    found = replace(found, log=log, note=f"{found.note} {description.evidence_note}".strip())
     if description.tuned:
         note = (
             f"{found.note} It is at tuned values of {description.tuned}, so it is higher than the "

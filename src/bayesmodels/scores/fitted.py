@@ -48,6 +48,11 @@ class Fitted:
         target = Target(problem, sampling.seed)
         return Fitted(target, run(engine, target, sampling), sampling, engine)
 
+    def unfitted(self, problem: Problem, *purpose: object) -> "Fitted":
+        """A related problem with no draws yet. Estimators of the evidence make what they need."""
+        sampling = self.sampling.inner(*purpose)
+        return Fitted(Target(problem, sampling.seed), Posterior("none", "point", {}), sampling)
+
     def __getstate__(self) -> dict[str, object]:
         """Without anything compiled, so that it can go to another process."""
         target = Target(self.problem, self.target.seed)

@@ -49,7 +49,8 @@ class Density:
         self._values = {name: model.rvs_to_values[rv] for name, rv in self._free.items()}
         start = dict(zip(self._free, self._starting("support_point")(), strict=True))
         self.shapes = {name: value.shape for name, value in start.items()}
-        self.initial = self.join({name: value[None] for name, value in start.items()})[0]
+        initial = self.join({name: value[None] for name, value in start.items()})[0]
+        self.initial = np.where(np.isfinite(initial), initial, 0.0)  # an ordered start may be tied
         self.size = len(self.initial)
 
     def function(self, objective: str = "posterior") -> Callable[[Array], tuple[float, Array]]:

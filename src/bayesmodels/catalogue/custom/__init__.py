@@ -1,0 +1,64 @@
+"""Your own models: any `pm.Model`, draws that you already have, or a `Problem`."""
+
+from typing import Any
+
+from bayesmodels.catalogue.custom.problem import CustomProblem
+from bayesmodels.catalogue.custom.result import CustomFit
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.engines.target import Target
+from bayesmodels.problem import Problem
+from bayesmodels.results.entry import entry, fit_problem
+from bayesmodels.results.fit import Fit
+
+
+@entry
+def fit(
+    model: Any,
+    method: Method = "auto",
+    *,
+    assume_normalized: bool = False,
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> Fit:
+    """Fit any PyMC model, and get everything that a catalogue fit offers.
+
+    Parameters
+    ----------
+    model
+        A `pm.Model`, which is copied as it stands, or a `bayesmodels.extend.Problem`.
+    method
+        "auto" is NUTS or, with discrete unknowns, PyMC's Metropolis steps.
+    assume_normalized
+        Vouches that the prior integrates to one where that cannot be checked, as with a
+        `pm.Potential`. Only the evidence needs it.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    if isinstance(model, Problem):
+        return fit_problem(Fit, model, method, sampling)
+    return fit_problem(CustomFit, CustomProblem.of(model, assume_normalized), method, sampling)
+
+
+@entry
+def from_pymc(
+    model: Any,
+    idata: Any,
+    *,
+    assume_normalized: bool = False,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> Fit:
+    """Wrap draws that you already have, from any sampler, as a `Fit`.
+
+    The draws are checked: for convergence, and for being from this model's posterior.
+    `random_seed` seeds the scores. `assume_normalized` is as for `fit`.
+    """
+    from bayesmodels.catalogue.custom.given_draws import given_posterior
+
+    sampling = Sampling.checked(None, None, random_seed, progressbar)
+    problem = CustomProblem.of(model, assume_normalized)
+    return CustomFit(problem, given_posterior(Target(problem, sampling.seed), idata), sampling)

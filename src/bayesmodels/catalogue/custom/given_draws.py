@@ -1,0 +1,105 @@
+"""Draws from another sampler, checked before they are trusted."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, merge_chains, split_chains, stream
+from bayesmodels.engines.base import Posterior
+from bayesmodels.engines.diagnostics import FEWEST_DRAWS, check_chains, effective_size
+from bayesmodels.engines.target import Target
+from bayesmodels.errors import DataError, Refusal, listing
+
+MOST_Z = 6.0
+CHECKED_DRAWS, CHECKED_COORDINATES = 1000, 200
+
+
+def given_posterior(target: Target, idata: Any) -> Posterior:
+    """`idata` is what `pm.sample` returns, or its posterior group."""
+    groups, variables = getattr(idata, "children", {}), target.problem.description.variables
+    posterior = groups.get("posterior", idata)
+    if not hasattr(posterior, "data_vars") or not {"chain", "draw"} <= set(posterior.dims):
+        raise DataError("idata must be what pm.sample returns: a DataTree with a posterior group.")
+    free = [rv.name for rv in target.model.free_RVs]
+    if lacking := [name for name in free if name not in posterior.data_vars]:
+        raise DataError(f"idata has no draws of {listing(lacking)}. Is it from this model?")
+    chains = {
+        n: _ordered(posterior[n], dims, target)
+        for n, dims in variables.items()
+        if n in posterior.data_vars
+    }
+    count, stats = posterior.sizes["chain"], groups.get("sample_stats", {})
+    stats = {
+        n: np.array(stats[n].transpose("chain", "draw"))
+        for n in ("diverging", "energy", "n_steps", "lp")
+        if n in stats and stats[n].ndim == 2
+    }
+    points, doubts = None, list[str]()
+    try:
+        points = _unconstrained(target, merge_chains(chains)).reshape(
+            count, posterior.sizes["draw"], -1
+        )
+        doubts = _foreign(target, points)
+        derived = target.name(points.reshape(-1, points.shape[2]), stream(target.seed, "given"))
+        chains = split_chains(derived, count) | {name: chains[name] for name in free}
+    except Refusal:  # discrete unknowns, or no gradient: the draws still serve for LOO and WAIC
+        pass
+    found = check_chains(chains, int(np.sum(stats.get("diverging", 0)))).adding(*doubts)
+    return Posterior("given", "sample", chains, found, points, stats=stats)
+
+
+def _ordered(draws: Any, dims: tuple[str, ...], target: Target) -> Array:
+    """A copy with the model's order of axes and of labels."""
+    named = [dim for dim in dims if dim in draws.dims]
+    draws = draws.transpose("chain", "draw", *(named if len(named) == len(dims) else [...]))
+    for dim in named:
+        labels = list(target.problem.description.coords.get(dim, ()))
+        if (
+            dim in draws.indexes
+            and labels
+            and draws.indexes[dim].is_unique
+            and set(labels) == set(draws.indexes[dim])
+        ):
+            draws = draws.sel({dim: labels})
+    return np.array(draws, dtype=float if draws.dtype.kind == "f" else None)
+
+
+def _unconstrained(target: Target, draws: dict[str, Array]) -> Array:
+    density = target.density
+    expected = density.constrain(density.initial[None])
+    for name in density.shapes:
+        if draws[name].shape[1:] != expected[name].shape[1:]:
+            raise DataError(
+                f"The draws of {name!r} have shape {draws[name].shape[1:]}, but the model has "
+                f"{expected[name].shape[1:]}. Is idata from this model?"
+            )
+    points = density.unconstrain(draws)
+    if not np.isfinite(points).all():
+        names = dict.fromkeys(density.owners[~np.isfinite(points).all(axis=0)].tolist())
+        raise DataError(f"Some draws of {listing(names)} are not possible under this model.")
+    return points
+
+
+def _foreign(target: Target, points: Array) -> list[str]:
+    """Stein's identities: under the posterior, E[gradient] = 0 and E[(x - mean) gradient] = -1."""
+    if points.shape[1] < FEWEST_DRAWS:
+        return []
+    points, function = (
+        points[:, :: max(1, points.shape[1] * len(points) // (2 * CHECKED_DRAWS))],
+        target.density.function(),
+    )
+    results = [function(x.copy()) for x in points.reshape(-1, points.shape[2])]
+    gradients = np.array([gradient for _, gradient in results]).reshape(points.shape)
+    terms = np.concatenate([gradients, 1 + (points - points.mean(axis=(0, 1))) * gradients], axis=2)
+    with np.errstate(all="ignore"):
+        effects = np.nan_to_num(np.abs(terms.mean(axis=(0, 1))) / terms.std(axis=(0, 1)))
+    suspects = np.argsort(-effects)[:CHECKED_COORDINATES]
+    suspects = suspects[effects[suspects] * np.sqrt(len(results)) > MOST_Z]
+    wrong = [i for i in suspects if effects[i] * np.sqrt(effective_size(terms[..., i])) > MOST_Z]
+    if not wrong and all(np.isfinite(value) for value, _ in results):
+        return []
+    names = dict.fromkeys(np.tile(target.density.owners, 2)[wrong or slice(None)].tolist())
+    return [
+        f"The draws of {listing(names)} do not follow this model's posterior. They may be from "
+        "another model, other data or an approximation. Use bm.fit(model)."
+    ]

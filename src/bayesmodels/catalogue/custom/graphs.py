@@ -1,0 +1,116 @@
+"""Running a user's PyMC model: for its samplers, its rows' likelihoods and its simulations."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.transforms import CircularTransform
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+
+from bayesmodels.catalogue.custom.normalisation import usual_transform
+from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
+from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.symbolic.compiling import Compiled, compile_graph, interpreted
+from bayesmodels.symbolic.forward import observed_draws
+from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.quiet import quiet
+
+
+def prepared(
+    model: pm.Model, kept: Collection[str], log_correction: float, dropped: Array | None
+) -> pm.Model:
+    """Change a copy of the model for the engines: normalised, and without the `dropped` rows."""
+    for rv in model.free_RVs:
+        old = model.rvs_to_transforms[rv]
+        new = old or usual_transform(rv)
+        if isinstance(
+            new, CircularTransform
+        ):  # it wraps, so its integral over the line is infinite
+            new = pm.distributions.transforms.Interval(-np.pi, np.pi)
+        if new is not old and rv.dtype.startswith("float"):
+            del model.values_to_rvs[model.rvs_to_values[rv]]
+            model.create_value_var(rv, transform=pm.util.UNSET, default_transform=new)
+    model.deterministics[:] = [
+        variable for variable in model.deterministics if variable.name in kept
+    ]
+    with model:
+        if log_correction:
+            pm.Potential("renormalisation", given(log_correction))
+        if dropped is not None:
+            inputs, terms = likelihood_terms(model)
+            rows = clone_replace(joined(terms), dict(zip(inputs, model.free_RVs, strict=True)))
+            pm.Potential("rows_left_out", -pt.where(given(dropped, "bool"), rows, 0.0).sum())
+    return model
+
+
+class RowLikelihood:
+    """The log likelihood of every row, at one draw."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._model = model
+        self._compiled: Compiled | None = None
+
+    def __call__(self, draws: Draws, which: int) -> Array:
+        point = [
+            np.array(draws[rv.name][which], dtype=rv.dtype, order="C")
+            for rv in self._model.free_RVs
+        ]
+        if self._compiled is None:
+            with quiet():
+                inputs, terms = likelihood_terms(self._model)
+                self._compiled = compile_graph(inputs, [joined(terms)], point)
+        return self._compiled(*point)[0]
+
+
+def simulate(
+    model: pm.Model, draws: Draws, rng: np.random.Generator, resized: bool
+) -> dict[str, Array]:
+    """The observed variables. If `resized`, their lengths follow their inputs, not the old data."""
+    with quiet():
+        variables = [_unsized(rv) if resized else rv for rv in observed_variables(model)]
+    return observed_draws(model, variables, draws, rng)
+
+
+def data_behind(model: pm.Model, rv: Any) -> set[str]:
+    """The names of the `pm.Data` that hold an observed variable's values."""
+    return {
+        variable.name
+        for variable in ancestors([model.rvs_to_values[rv]])
+        if variable in model.data_vars
+    }
+
+
+def digest(model: pm.Model) -> float:
+    """The log density a little way from the default start: a number that other models lack."""
+    starts = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=dict.fromkeys(model.free_RVs),
+        return_transformed=True,
+    )
+    # Off the start, where a coefficient of zero would hide its predictor.
+    point = [
+        (
+            np.nan_to_num(x, posinf=0, neginf=0)
+            + 0.1 * np.sin(1 + np.arange(x.size)).reshape(x.shape) * (x.dtype.kind == "f")
+        ).astype(x.dtype)
+        for x in interpreted([], starts)()
+    ]
+    values = [model.rvs_to_values[rv] for rv in model.free_RVs]
+    return float(interpreted(values, [model.logp()])(*point)[0])
+
+
+def _unsized(rv: Any) -> Any:
+    try:
+        free = change_dist_size(rv, None)
+    except (NotImplementedError, TypeError, ValueError):
+        return rv
+    if free.ndim != rv.ndim or any(free.type.broadcastable):
+        return rv
+    free.name = rv.name
+    return free

@@ -1,0 +1,209 @@
+"""A user's own PyMC model, as a problem."""
+
+from collections.abc import Mapping
+from dataclasses import field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.custom.layout import Part, as_rows
+from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
+from bayesmodels.core.marginals import Empirical
+from bayesmodels.core.records import record
+from bayesmodels.errors import DataError, MethodError, StorageError, listing, suggest
+from bayesmodels.problem import Description, Observed, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MOST_SIMULATED_CELLS = 2**25
+
+
+@record("pymc")
+class CustomProblem:
+    description: Description
+    whole: Observed
+    parts: tuple[Part, ...]
+    log_correction: float
+    digest: float
+    """The log density at the starting point, by which a model that is given again is known."""
+    rows: Array | None = None
+    """The rows that it sees, if not all."""
+    source: bytes | None = field(default=None, metadata={"saved": False}, repr=False)
+    """The pickled model, which the user's later changes cannot reach. It is never written to a file."""
+
+    block_cells = 2**25  # every call costs a pass over all rows, so blocks are large
+
+    @classmethod
+    def of(cls, model: Any, vouched: bool = False) -> "CustomProblem":
+        import cloudpickle
+        import pymc as pm
+
+        from bayesmodels.catalogue.custom import graphs, reading
+        from bayesmodels.symbolic.quiet import quiet
+
+        if not isinstance(model, pm.Model):
+            raise DataError(
+                f"This takes a pm.Model, not a {type(model).__name__}. For data, choose a model "
+                "from the catalogue, as in linear.fit(...) or gmm.fit(...)."
+            )
+        with quiet():
+            description, log_correction = reading.describe(model, vouched)
+            whole, parts = reading.read_observed(model)
+            return cls(
+                description,
+                whole,
+                parts,
+                log_correction,
+                graphs.digest(model),
+                None,
+                cloudpickle.dumps(model),
+            )
+
+    @cached_property
+    def observed(self) -> Observed:
+        if self.rows is None:
+            return self.whole
+        return replace(
+            self.whole,
+            values=self.whole.values[self.rows],
+            index=self.whole.index[self.rows],
+            trials=None,
+        )
+
+    def build(self) -> "pm.Model":
+        import cloudpickle
+
+        if self.source is None:
+            raise MethodError(
+                "This needs the PyMC model, which a file does not hold. Pass it again: "
+                "bm.load(path, model=model)."
+            )
+        return cloudpickle.loads(self.source)
+
+    def with_model(self, model: Any) -> Self:
+        """After loading: the problem with its model again, if that is the one it was fitted to."""
+        given = CustomProblem.of(model)
+        same = dict(given.description.variables) == dict(self.description.variables)
+        same = same and np.array_equal(given.whole.values, self.whole.values, equal_nan=True)
+        if not (same and np.isclose(given.digest, self.digest, rtol=1e-7, equal_nan=True)):
+            raise StorageError(
+                "This is not the model that was fitted: its variables, data or density differ."
+            )
+        return replace(self, source=given.source)
+
+    def sampler_model(self) -> "pm.Model":
+        from bayesmodels.catalogue.custom.graphs import prepared
+
+        dropped = None if self.rows is None else ~np.isin(np.arange(len(self.whole)), self.rows)
+        return prepared(self.build(), self.description.variables, self.log_correction, dropped)
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        which = rows if self.rows is None else self.rows[rows]
+        result = np.empty((count_draws(draws), len(self.observed.values[rows])))
+        for i in range(len(result)):
+            result[i] = self._terms(draws, i)[which]
+        return result
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return as_rows(self.parts, self.simulate(draws, rng))
+
+    def simulate(self, draws: Draws, rng: np.random.Generator, new: Any = None) -> dict[str, Array]:
+        """Draws of each observed variable, with these new values in the model's `pm.Data`."""
+        from bayesmodels.catalogue.custom.graphs import simulate
+
+        if not self.parts:
+            raise MethodError("The model has no observed variable to predict.")
+        return simulate(
+            self.build() if new is None else self._changed(new), draws, rng, resized=new is not None
+        )
+
+    def predictive(self, draws: Draws, new: Any = None, variable: str | None = None) -> Predictive:
+        names = [part.name for part in self.parts]
+        if variable is not None and variable not in names:
+            raise DataError(
+                f"There is no observed variable {variable!r}. {suggest(variable, names)}"
+            )
+        parts = [part for part in self.parts if variable in (None, part.name)]
+
+        def simulate(rng: np.random.Generator, most: int) -> Array:
+            return as_rows(parts, self.simulate(thin(draws, most), rng, new))
+
+        rng = np.random.default_rng(0)
+        _, rows, width = simulate(rng, 1).shape
+        most = max(200, MOST_SIMULATED_CELLS // (rows * width))
+        # A point fit has one draw, and its noise needs many.
+        draws = (
+            draws
+            if count_draws(draws) > 1
+            else {n: v.repeat(1000, axis=0) for n, v in draws.items()}
+        )
+        fixed, alike = simulate(rng, most), len(parts) == len(self.parts)
+        columns = self.whole.columns if alike else tuple(f"{variable}[{i}]" for i in range(width))
+        return Predictive(
+            self.whole.index if new is None and alike else pd.RangeIndex(rows),
+            columns if width > 1 or alike else (str(variable),),
+            lambda block: Empirical(fixed[:, block].reshape(len(fixed), -1)),
+            lambda rng: simulate(rng, count_draws(draws))[..., slice(None) if width > 1 else 0],
+            vector=width > 1,
+        )
+
+    def subset(self, rows: Array) -> Self:
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def held_out(self, new: Any) -> "CustomProblem":
+        return self._like(self._changed(new, needs_observed=True))
+
+    def extended(self, new: Any) -> "CustomProblem":
+        return self._like(self._changed(new, needs_observed=True, append=True))
+
+    def _like(self, model: "pm.Model") -> "CustomProblem":
+        return CustomProblem.of(model, vouched=not self.description.unchecked_prior)
+
+    def _changed(self, new: Any, needs_observed: bool = False, append: bool = False) -> "pm.Model":
+        from bayesmodels.catalogue.custom.graphs import data_behind
+        from bayesmodels.catalogue.custom.reading import set_data
+
+        model = self.build()
+        names = [variable.name for variable in model.data_vars]
+        if not isinstance(new, Mapping | pd.DataFrame) or not names:
+            raise DataError(
+                "New data for your own model are a mapping from the name of a pm.Data to its "
+                f"values. This model has {listing(names) or 'none: wrap its inputs in pm.Data'}."
+            )
+        for name in set(new.keys()) - set(names):
+            raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
+        for rv in model.observed_RVs if needs_observed else ():
+            if not data_behind(model, rv) & set(new.keys()):
+                raise DataError(
+                    f"This needs new observations of {rv.name!r}: hold them in a pm.Data, and pass it."
+                )
+        values = {name: _cast(name, new[name], model[name]) for name in new.keys()}  # noqa: SIM118
+        if append:
+            values = {
+                name: np.concatenate([model[name].get_value(), v]) for name, v in values.items()
+            }
+        set_data(model, values)
+        return model
+
+    @cached_property
+    def _terms(self) -> Any:
+        from bayesmodels.catalogue.custom.graphs import RowLikelihood
+
+        return RowLikelihood(self.build())
+
+
+def _cast(name: str, values: Any, variable: Any) -> Array:
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise DataError(f"The new values of {name!r} must be numbers.") from None
+    cast = np.nan_to_num(numbers).astype(variable.dtype)
+    if numbers.ndim != variable.ndim or not np.allclose(cast, numbers):
+        raise DataError(
+            f"The new values of {name!r} must be finite, of type {variable.dtype}, and have "
+            f"{variable.ndim} axes, as the fitted ones do."
+        )
+    return cast

@@ -1,0 +1,176 @@
+"""What a PyMC model says about itself: its variables, its data, and each row's likelihood."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.printing import str_for_dist
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+
+from bayesmodels.catalogue.custom.layout import Part
+from bayesmodels.catalogue.custom.normalisation import examine
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import DataError, listing
+from bayesmodels.problem import Description, Observed
+from bayesmodels.symbolic.compiling import interpreted
+
+MOST_DETERMINISTIC = 500
+"""A larger deterministic is usually one value for each row, and would fill the memory."""
+
+
+def observed_variables(model: pm.Model) -> list[Any]:
+    """By name, so that models that declare the same data in another order pair up."""
+    return sorted(model.observed_RVs, key=lambda rv: rv.name)
+
+
+def likelihood_terms(model: pm.Model) -> tuple[list[Any], list[Any]]:
+    """Stand-ins for the free variables, and each observed variable's log density given them."""
+    inputs = {rv: rv.type() for rv in model.free_RVs}
+    values = {**model.rvs_to_values, **inputs}
+    observed = observed_variables(model)
+    terms = (
+        transformed_conditional_logp(observed, rvs_to_values=values, rvs_to_transforms={})
+        if observed
+        else []
+    )
+    return list(inputs.values()), terms
+
+
+def joined(terms: list[Any]) -> Any:
+    return pt.concatenate([pt.cast(term, "float64").ravel() for term in terms])
+
+
+def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
+    """The model's description, and what to add to its log prior to normalise it."""
+    _refuse_unusable(model)
+    point, unconstrained = (_initial(model, transformed) for transformed in (False, True))
+    replacements = {rv: pt.as_tensor(point[rv.name]).astype(rv.dtype) for rv in model.free_RVs}
+    replacements |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    derived = clone_replace(list(model.deterministics), replacements, rebuild_strict=False)
+    values = dict(
+        zip([v.name for v in model.deterministics], interpreted([], derived)(), strict=True)
+    )
+    large = [name for name, value in values.items() if value.size > MOST_DETERMINISTIC]
+    shapes = {name: value.shape for name, value in (point | values).items() if name not in large}
+    variables = {name: _dims(model, name, shape) for name, shape in shapes.items()}
+
+    inputs, terms = likelihood_terms(model)
+    used = set(ancestors(terms))
+    fitted = [
+        rv.name for rv, stand_in in zip(model.free_RVs, inputs, strict=True) if stand_in in used
+    ]
+    found, names = examine(model, point), list(point)
+    description = Description(
+        name=model.name or f"model({', '.join(names[:4])}{', ...' * (len(names) > 4)})",
+        equation="; ".join(str_for_dist(rv) for rv in model.observed_RVs),
+        variables=variables,
+        n_parameters=sum(unconstrained[name].size for name in fitted),
+        coords={
+            dim: tuple(model.coords[dim])
+            for dims in variables.values()
+            for dim in dims
+            if model.coords.get(dim)
+        },
+        prior={rv.name: str_for_dist(rv).partition("~")[2].strip() for rv in model.free_RVs},
+        notes=(f"The deterministics {listing(large)} are too large to keep.",) if large else (),
+        no_evidence=found.improper,
+        unchecked_prior="" if vouched else found.unchecked,
+        evidence_note=found.note
+        or ("The prior was assumed to be normalised." if found.unchecked else ""),
+    )
+    return description, found.log_correction
+
+
+def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
+    """All the observations as rows, and where each observed variable lies among them."""
+    variables, (_, terms) = observed_variables(model), likelihood_terms(model)
+    data = interpreted([], [model.rvs_to_values[rv] for rv in variables])()
+    parts = tuple(
+        Part(
+            rv.name,
+            values.shape,
+            min(term.ndim, values.ndim),
+            _dims(model, rv.name, values.shape),
+            values.dtype.kind != "f",
+        )
+        for rv, values, term in zip(variables, data, terms, strict=True)
+    )
+    width = max((part.width for part in parts), default=1)
+    cells = [
+        np.pad(
+            values.reshape(part.rows, part.width).astype(float),
+            ((0, 0), (0, width - part.width)),
+            constant_values=np.nan,
+        )
+        for part, values in zip(parts, data, strict=True)
+    ]
+    values, name = np.vstack([np.empty((0, width)), *cells]), ", ".join(part.name for part in parts)
+    index, columns = (
+        pd.RangeIndex(len(values)),
+        [name] if width == 1 else [f"{name}[{i}]" for i in range(width)],
+    )
+    trials = None
+    if len(parts) > 1:
+        index = pd.Index([f"{part.name}[{row}]" for part in parts for row in range(part.rows)])
+    elif parts:
+        labels = [model.coords.get(dim) for dim in parts[0].dims]
+        if parts[0].batch == 1 and labels[0] and len(labels[0]) == len(values):
+            index = pd.Index(labels[0], tupleize_cols=False)
+        if len(labels) == parts[0].batch + 1 and labels[-1]:
+            columns = [str(label) for label in labels[-1]]
+        trials = _trials(model, variables[0], parts[0])
+    discrete = [part.rows * part.width * part.discrete for part in parts]
+    whole = bool(parts) and all(part.discrete for part in parts)
+    return Observed(
+        values, index, tuple(columns), whole, name, trials=trials, discrete_cells=sum(discrete)
+    ), parts
+
+
+def set_data(model: pm.Model, new: Mapping[str, Array]) -> None:
+    """Give `pm.Data` variables new values, of any length."""
+    for name, values in new.items():
+        model[name].set_value(values)
+        for dim, length in zip(model.named_vars_to_dims.get(name, ()), values.shape, strict=False):
+            if dim is not None and model.dim_lengths[dim].get_value() != length:
+                model.set_dim(dim, length, range(length))
+
+
+def _trials(model: pm.Model, rv: Any, part: Part) -> Array | None:
+    if "Binomial" not in (kind := type(rv.owner.op).__name__) or "Negative" in kind:
+        return None
+    count = rv.owner.op.dist_params(rv.owner)[0]
+    if set(ancestors([count])) & set(model.basic_RVs):
+        return None
+    return np.broadcast_to(interpreted([], [count])()[0], part.shape).ravel().astype(float)
+
+
+def _initial(model: pm.Model, transformed: bool) -> dict[str, Array]:
+    graphs = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms if transformed else {},
+        initval_strategies=model.rvs_to_initial_values,
+        return_transformed=transformed,
+    )
+    return dict(zip([rv.name for rv in model.free_RVs], interpreted([], graphs)(), strict=True))
+
+
+def _dims(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+    given = model.named_vars_to_dims.get(name) or [None] * len(shape)
+    return tuple(f"{name}_dim_{axis}" if dim is None else dim for axis, dim in enumerate(given))
+
+
+def _refuse_unusable(model: pm.Model) -> None:
+    if not model.free_RVs:
+        raise DataError("The model has no unknowns. Give at least one parameter a prior.")
+    for rv in model.observed_RVs:
+        if any(word in type(rv.owner.op).__name__ for word in ("Minibatch", "Simulator")):
+            raise DataError(
+                f"{rv.name!r} has a minibatched or simulated likelihood, which is random. These "
+                "methods need the exact one."
+            )

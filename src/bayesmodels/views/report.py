@@ -1,0 +1,86 @@
+"""The HTML report, from plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from bayesmodels.views.numbers import as_text
+from bayesmodels.views.pages import render
+
+MOST_PARAMETERS = 30
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A figure in a table, with an optional bar. Positions are shares of the bar's width."""
+
+    text: str = ""
+    detail: str = ""
+    doubt: str = ""
+    """Why the figure is not reliable, or is blank."""
+    bar: tuple[float, float] | None = None
+    whisker: tuple[float, float] | None = None
+    dot: float | None = None
+    zero: float | None = None
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table with a label for each row."""
+
+    corner: str
+    columns: Sequence[str]
+    rows: Sequence[tuple[str, Sequence[Cell]]]
+    apart: int | None = None
+    """The first of the columns that answer another question than those before."""
+
+    @property
+    def doubts(self) -> list[str]:
+        """The distinct reasons, which the page lists as footnotes."""
+        return list(
+            dict.fromkeys(cell.doubt for _, cells in self.rows for cell in cells if cell.doubt)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSection:
+    name: str
+    equation: str
+    priors: Sequence[str]
+    facts: Sequence[str]
+    problems: Sequence[str]
+    diagnostics: str
+    parameters: pd.DataFrame
+    scores: Grid | None = None
+    pictures: Mapping[str, str] = field(default_factory=dict)
+    """Data URIs, by caption."""
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        return as_text(self.parameters.head(MOST_PARAMETERS))
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    title: str
+    subtitle: str
+    verdict: str
+    caveats: Sequence[str]
+    models: Sequence[ModelSection]
+    record: Mapping[str, str]
+    ranking: Grid | None = None
+    ranking_note: str = ""
+    occam: Grid | None = None
+    occam_story: str = ""
+    rows: Grid | None = None
+    rows_story: str = ""
+    sensitivity: Grid | None = None
+    sensitivity_story: str = ""
+    omitted: int = 0
+    """How many models have no section of their own."""
+
+    def html(self) -> str:
+        anchors = {model.name: f"model-{i}" for i, model in enumerate(self.models, 1)}
+        return render("report.html", report=self, anchors=anchors)

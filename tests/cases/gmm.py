@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+
+from bayesmodels import priors
+from cases import Case
+
+rng = np.random.default_rng(0)
+centres = np.array([[0, 0], [7, 4]])[rng.integers(2, size=130)]
+frame = pd.DataFrame(
+    (centres + rng.normal(size=(130, 2)) @ [[1, 0.5], [0, 1]]) * [1, 300], columns=["a", "b"]
+)
+gappy = frame.mask((rng.random((130, 1)) < 0.15) & (rng.integers(2, size=(130, 1)) == [0, 1]))
+line = frame.a.to_numpy()
+
+CASES = [
+    Case("gmm", "default", (frame[:120], 2), held_out=(frame[120:],)),
+    Case("gmm", "gaps", (gappy[:120], 2), held_out=(gappy[120:],), inputs=(gappy[:20],)),
+    Case(
+        "gmm",
+        "fixed",
+        (line[:120], 2),
+        {"prior": priors.NormalInverseWishart(3, 0.05, 3, 4.5), "concentration": 2.0},
+        held_out=(line[120:],),
+        inputs=(3,),
+    ),
+]
