@@ -1,0 +1,112 @@
+"""Probabilistic PCA: x = loadings z + mean + noise, with z ~ N(0, I) and isotropic noise.
+
+>>> fit = pca.fit(x)  # chooses the number of components
+>>> fit.k, fit.explained_variance_ratio(), fit.transform(x)
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from bayesmodels.catalogue.pca.measurements import Measurements, read_measurements
+from bayesmodels.catalogue.pca.prior import LowRank, default_prior
+from bayesmodels.catalogue.pca.problem import PCAProblem
+from bayesmodels.catalogue.pca.result import PCAFit
+from bayesmodels.catalogue.pca.selection import candidates, choose_components
+from bayesmodels.core import limits
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.errors import DataError
+from bayesmodels.priors.base import unusable_prior
+from bayesmodels.results.entry import build_model, entry, fit_problem
+from bayesmodels.results.sweep import read_sizes, sweep
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["LowRank", "build", "fit"]
+
+MOST_LOADINGS = 50_000
+
+
+@entry
+def fit(
+    x: Any,
+    k: int | Iterable[int] | None = None,
+    standardize: bool = False,
+    *,
+    prior: LowRank | None = None,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    executor: Any = None,
+) -> PCAFit:
+    """Fit a probabilistic PCA. The posterior variables are `mean`, `loadings` and `sigma`.
+
+    Parameters
+    ----------
+    x
+        A table of numbers, with a row for each observation. Missing cells are integrated out.
+    k
+        The number of components, which must be less than the number of columns. Given several,
+        each is fitted and the most probable is returned. None screens every k from zero up, and
+        fits those that could win. With k = 0 there are no `loadings`.
+    standardize
+        Whether to measure each column in its own standard deviations, as is right when their
+        units differ. `loadings` and `sigma` are then in those; `mean`, predictions and scores
+        stay in the data's units.
+    prior
+        None for the default, which follows the data's units, or a `pca.LowRank`.
+    method
+        "auto" is NUTS. "mle" is the closed form of Tipping and Bishop.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    executor
+        A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the candidates.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    sizes = read_sizes("k", k, 0, limits.COMPONENTS)
+    data = read_measurements(x, standardize)
+    prior = _prior(prior, data)
+    if sizes is None:
+        return choose_components(data, prior, method, sampling, executor)
+    if isinstance(sizes, int):
+        return fit_problem(PCAFit, _problem(data, sizes, prior), method, sampling)
+    _require_room(data, max(sizes))
+    if data.noise_free and max(sizes) >= data.rank:
+        raise data.no_noise(data.rank)
+    return sweep(PCAFit, candidates(data, prior, sizes), method, sampling, executor)
+
+
+@entry
+def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = None) -> "pm.Model":
+    """The PyMC model that `fit` fits, for one `k`. Its loadings are free to rotate."""
+    if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
+        raise DataError("A PyMC model has one k. Give a number, such as pca.fit(x).k.")
+    data = read_measurements(x, standardize)
+    return build_model(_problem(data, size, _prior(prior, data)))
+
+
+def _problem(data: Measurements, k: int, prior: LowRank) -> PCAProblem:
+    if k >= data.rank:
+        raise data.no_noise(k)
+    _require_room(data, k)
+    return PCAProblem(data, k, prior)
+
+
+def _require_room(data: Measurements, k: int) -> None:
+    count = data.shape[1] * k
+    limits.require_at_most("The number of loadings", count, MOST_LOADINGS, "Use a smaller k.")
+
+
+def _prior(prior: Any, data: Measurements) -> LowRank:
+    count, width = data.shape
+    if prior is None:
+        return default_prior(data.origin, data.spectrum.sums[: data.rank] / count, count)
+    if not isinstance(prior, LowRank):
+        raise unusable_prior(prior, "pca", "None or pca.LowRank")
+    prior.array("mean", (width,), "x")
+    for name in prior.positive:
+        prior.array(name, ())
+    return prior

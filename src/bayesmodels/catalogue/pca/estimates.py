@@ -1,0 +1,75 @@
+"""The maximum likelihood and the posterior mode: closed forms, inside EM if cells are missing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmodels.catalogue.pca.measurements import Measurements
+from bayesmodels.catalogue.pca.rows import Conditional, Parameters, tiles
+from bayesmodels.catalogue.pca.spectrum import Spectrum, Variances, from_scatter
+from bayesmodels.core.arrays import Array
+
+MOST_STEPS = 1000
+MOST_WORK = 2e10
+"""Roughly the multiplications that EM may spend, beyond its first `LEAST_STEPS`."""
+LEAST_STEPS = 60
+SETTLED_NATS = 1e-7
+CLOSE_NATS = 1e-3
+
+type Maximiser = Callable[[Spectrum], tuple[Spectrum, Variances]]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    spectrum: Spectrum
+    """That of the rows, with missing cells replaced by their expected contribution."""
+    variances: Variances
+    log_likelihood: float = np.nan
+    """Of the cells present, if some are missing."""
+    converged: bool = True
+
+    @property
+    def parameters(self) -> Parameters:
+        signal = self.variances.signal
+        loadings = self.spectrum.axes[: len(signal)].T * np.sqrt(signal)
+        return Parameters(self.spectrum.mean[None], loadings[None], np.sqrt([self.variances.noise]))
+
+
+def estimate(data: Measurements, k: int, maximise: Maximiser) -> Estimate:
+    """`maximise` solves the problem for complete rows."""
+    if k >= data.rank:
+        raise data.no_noise(k)
+    found = Estimate(*maximise(data.spectrum))
+    if data.complete:
+        return found
+    (count, width), last = data.shape, -np.inf
+    values = data.rows(slice(None))
+    work = width**2 * (count * (k + 1) + 10 * width) + 2000 * count
+    for _ in range(int(np.clip(MOST_WORK / work, LEAST_STEPS, MOST_STEPS))):
+        spectrum, height = _expected_spectrum(found.parameters, values)
+        found, change, last = Estimate(*maximise(spectrum)), abs(height - last), height
+        if found.variances.noise <= data.least_variance:
+            raise data.no_noise(k)
+        if change < SETTLED_NATS + 1e-13 * abs(height):
+            break
+    return Estimate(found.spectrum, found.variances, last, change < CLOSE_NATS)
+
+
+def _expected_spectrum(parameters: Parameters, values: Array) -> tuple[Spectrum, float]:
+    """EM's expectation over the missing cells alone, and the log likelihood of the others."""
+    count, width = values.shape
+    scatter, total, height = np.zeros((width, width)), np.zeros(width), 0.0
+    for _, rows in tiles(parameters, np.arange(count)):
+        given = Conditional(parameters, values[rows])
+        absent = ~given.present
+        filled = np.where(absent, given.signal[0], given.centred[0])
+        gaps = absent.any(axis=1)
+        spread = (given.root[0, gaps].mT @ parameters.loadings[0].T) * absent[gaps, None]
+        spread = spread.reshape(-1, width)
+        scatter += filled.T @ filled + spread.T @ spread
+        scatter[np.diag_indices(width)] += parameters.sigma[0] ** 2 * absent.sum(axis=0)
+        total += filled.sum(axis=0)
+        height += float(given.log_density().sum())
+    scatter -= np.outer(total, total) / count
+    return from_scatter(parameters.mean[0] + total / count, scatter, count), height

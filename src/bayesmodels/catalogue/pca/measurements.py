@@ -1,0 +1,174 @@
+"""A table as `pca` sees it: centred, perhaps standardised, and summarised once for every k."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.catalogue.pca.spectrum import Spectrum, from_root, stacked_root
+from bayesmodels.core.arrays import Array, Rows, blocks
+from bayesmodels.core.records import record
+from bayesmodels.data.table import Table, read_table, refuse_constant_columns
+from bayesmodels.errors import DataError, counted, listing
+
+BLOCK_ROWS = 2048
+# A direction with less than this share of the largest sd is rounding error, not noise.
+LEAST_SPREAD = 2e-7
+
+
+@record("pca_measurements")
+class Measurements:
+    """The model works on (table - origin) / scale, so that large offsets cost no digits."""
+
+    table: Table
+    origin: Array
+    scale: Array
+    standardized: bool
+
+    @cached_property
+    def present(self) -> Table:
+        """The rows that have any cell."""
+        return self.table.without_empty_rows()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.present.values), len(self.origin)
+
+    @cached_property
+    def cells(self) -> int:
+        return int(self.present.values.size - np.isnan(self.present.values).sum())
+
+    @property
+    def complete(self) -> bool:
+        return self.cells == self.present.values.size
+
+    def scaled(self, values: Array) -> Array:
+        return (values - self.origin) / self.scale
+
+    def rows(self, which: Rows) -> Array:
+        return self.scaled(self.present.values[which])
+
+    def seeing(self, table: Table) -> "Measurements":
+        """Other rows, in the same units."""
+        return replace(self, table=table)
+
+    @cached_property
+    def log_jacobian(self) -> float:
+        """What takes a density of all the scaled cells to the user's units."""
+        return -float((~np.isnan(self.present.values)).sum(axis=0) @ np.log(self.scale))
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """That of the scaled rows, with any missing cell at its column's mean."""
+        count, width = self.shape
+        mean = _column_means(self.present.values, self.origin) / self.scale
+        root, step = np.empty((0, width)), max(BLOCK_ROWS, 4 * width)
+        for start in range(0, count, step):
+            block = self.rows(slice(start, start + step)) - mean
+            root = stacked_root(root, block if self.complete else np.nan_to_num(block))
+        return from_root(mean, root, count)
+
+    @cached_property
+    def reach(self) -> Array:
+        """A number for each column that depends on neither the rows' order nor the columns'."""
+        highest = self.scaled(np.fmax.reduce(self.present.values, axis=0))
+        return np.nan_to_num(highest) / np.sqrt(self.spectrum.sums[0] / self.shape[0])
+
+    @cached_property
+    def least_variance(self) -> float:
+        """The variance that floating point alone can put into a direction."""
+        rounding = 4 * np.finfo(float).eps * np.abs(self.origin / self.scale).max()
+        return float(max(LEAST_SPREAD**2 * self.spectrum.sums[0] / self.shape[0], rounding**2))
+
+    @cached_property
+    def rank(self) -> int:
+        """In how many directions the rows vary."""
+        return int(np.sum(self.spectrum.sums / self.shape[0] > self.least_variance))
+
+    @cached_property
+    def noise_free(self) -> bool:
+        """Whether the rows vary in fewer directions than their number and length allow."""
+        count, width = self.shape
+        if self.rank >= min(width, count - 1):
+            return False
+        leading = np.nan_to_num(self.present.values[: 50 * (self.rank + 2)])
+        tied = len(np.unique(leading, axis=0)) <= self.rank + 1
+        return not (tied and len(np.unique(self.present.values, axis=0)) <= self.rank + 1)
+
+    def no_noise(self, k: int) -> DataError:
+        """The error for a k that leaves nothing over for the noise."""
+        count, width = self.shape
+        fewer = f"Use k={min(k, self.rank) - 1} or fewer"
+        if k >= width:
+            return DataError(
+                f"k={k} needs more than {counted(k, 'column')}, since one direction must be left "
+                f"for the noise, and there are {width}. {fewer}."
+            )
+        if k < self.rank:
+            return DataError(
+                f"With k={k} the cells that are present are fitted exactly, so there is no noise "
+                f"to measure: the data are noise-free, or too many cells are missing. {fewer}."
+            )
+        if not self.noise_free:
+            return DataError(
+                f"k={k} fits these {count:,} rows exactly and leaves no noise to measure: it needs "
+                f"at least {k + 2} different rows. {fewer}, or give more rows."
+            )
+        return DataError(
+            f"{self._degeneracy()} The rows vary in only {counted(self.rank, 'direction')} of "
+            f"{width}, so k={self.rank} fits them without any noise, and its evidence is infinite. "
+            f"Leave out such columns, or give k={self.rank - 1} or fewer."
+        )
+
+    def _degeneracy(self) -> str:
+        names, values = np.array(self.table.columns), self.present.values
+        constant = np.nanmin(values, axis=0) == np.nanmax(values, axis=0)
+        outside = 1 - np.sum(self.spectrum.axes[: self.rank] ** 2, axis=0)
+        causes = [f"The columns {listing(names[constant])} are constant."] * bool(constant.any())
+        if (dependent := (outside > 1e-10) & ~constant).any():
+            causes.append(
+                f"The columns {listing(names[dependent])} are duplicated, collinear or noise-free"
+                + (
+                    "."
+                    if self.standardized
+                    else ", or in far smaller units (use standardize=True)."
+                )
+            )
+        return " ".join(causes)
+
+
+def read_measurements(x: Any, standardize: Any) -> Measurements:
+    """Check a user's table."""
+    if not isinstance(standardize, bool | np.bool_):
+        raise DataError(f"standardize must be True or False, not {standardize!r}.")
+    table = read_table(x)
+    values, width = table.values, len(table.columns)
+    if width < 2:
+        raise DataError(
+            f"pca needs at least two columns, and x has only {listing(table.columns)}. Give a "
+            "table with a row for each observation."
+        )
+    low = np.fmin.reduce(values, axis=0)
+    if standardize or np.array_equal(low, np.fmax.reduce(values, axis=0)):
+        refuse_constant_columns(table, "pca with standardize=True" if standardize else "pca")
+    origin = low + _column_means(values, low)
+    scale = np.sqrt(_column_means(values, origin, power=2)) if standardize else np.ones(width)
+    data = Measurements(table, origin, scale, bool(standardize))
+    if data.rank == 0:
+        raise DataError(
+            f"The columns {listing(table.columns)} vary by no more than rounding error. Subtract "
+            "their offsets before they are stored as floating-point numbers."
+        )
+    return data
+
+
+def _column_means(values: Array, about: Array, power: int = 1) -> Array:
+    """Of (values - about) ** power over the cells present, without a copy of the table."""
+    total, count = np.zeros((2, values.shape[1]))
+    for rows in blocks(*values.shape):
+        block = (values[rows] - about) ** power
+        present = ~np.isnan(block)
+        total += block.sum(axis=0, where=present)
+        count += present.sum(axis=0)
+    return total / np.maximum(count, 1)

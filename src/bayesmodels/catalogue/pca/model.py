@@ -1,0 +1,120 @@
+"""Probabilistic PCA as a PyMC model: its definition, and the form that samplers get."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmodels.catalogue.pca import kernel
+from bayesmodels.catalogue.pca.measurements import Measurements
+from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
+from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.kernel import apply_kernel
+from bayesmodels.symbolic.transforms import Rescaled
+
+
+def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, Any]) -> pm.Model:
+    """`guess`, rough (columns, k) loadings, is where PyMC starts: zero would be a saddle point."""
+    table, (count, width), k = data.present, data.shape, guess.shape[1]
+    spread = np.sqrt(np.sum(guess**2, axis=1) + data.spectrum.sums[k:].mean() / count)
+    with pm.Model(coords=coords | {"column": table.columns}, model=None) as model:
+        model.add_coord("row", length=count)
+        sigma = pm.HalfCauchy("sigma", given(prior.noise_scale))
+        cov = sigma**2 * pt.eye(width)
+        if k:
+            loadings = pm.CustomDist(
+                "loadings",
+                given(prior.loading_scale),
+                given(log_cauchy_constant(width, k, prior.loading_scale)),
+                given(guess),
+                logp=_cauchy_logp,
+                random=_cauchy_random,
+                support_point=_cauchy_start,
+                signature="(),(),(d,k)->(d,k)",
+                dims=("feature", "component"),
+                default_transform=_RescaledMatrix(guess, spread[:, None] / np.sqrt(count)),
+            )
+            cov += loadings @ loadings.T
+        if data.standardized:
+            cov *= pt.outer(*[given(data.scale)] * 2)
+        mean = pm.MvNormal(
+            "mean",
+            given(prior.array("mean", (width,))),
+            cov / given(prior.kappa),
+            dims="feature",
+            default_transform=_RescaledVector(data.origin, spread * data.scale / np.sqrt(count)),
+        )
+        dims, absent = ("row", "column"), np.isnan(table.values)
+        values = pm.Data("x_data", np.where(absent, data.origin, table.values), dims=dims)
+        if data.complete:
+            pm.MvNormal("x", mean, cov, observed=values, dims=dims)
+        else:  # the numbers that stand in for missing cells are never read
+            pm.CustomDist(
+                "x",
+                mean,
+                cov,
+                pm.Data("present", 1.0 - absent, dims=dims),
+                logp=_partial_logp,
+                random=_partial_random,
+                signature="(d),(d,d),(d)->(d)",
+                observed=values,
+                dims=dims,
+            )
+    return model
+
+
+def sampler_model(posterior: IdentifiedPosterior) -> pm.Model:
+    """One vector and one kernel, so that every k and every table share a compiled graph."""
+    function = kernel.complete if posterior.data.complete else kernel.incomplete
+    with pm.Model(model=None) as model:
+        point = pm.Flat("parameters", shape=(given(len(posterior.frame.step), "int64"),))
+        inputs = given(posterior.packed), given(posterior.sizes, "int64")
+        pm.Potential("posterior", apply_kernel(function, [point], *inputs))
+    return model
+
+
+class _RescaledVector(Rescaled):
+    ndim_supp = 1
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return super().log_jac_det(value).sum(axis=tuple(range(-self.ndim_supp, 0)))
+
+
+class _RescaledMatrix(_RescaledVector):
+    ndim_supp = 2
+
+
+def _cauchy_logp(value: Any, scale: Any, constant: Any, guess: Any) -> Any:
+    width, k = value.shape[-2], value.shape[-1]
+    root = pt.linalg.cholesky(pt.eye(k) + value.mT @ value / scale**2)
+    return constant - (width + k) * pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def _cauchy_random(scale: Array, constant: Array, guess: Array, rng: Any, size: Any) -> Array:
+    """A matrix of standard normals over a square one, as a Cauchy number is a ratio of two."""
+    *batch, width, k = (*(() if size is None else size), *guess.shape[-2:])
+    ratio = rng.standard_normal((*batch, width, k)) @ np.linalg.inv(
+        rng.standard_normal((*batch, k, k))
+    )
+    return np.asarray(scale)[..., None, None] * ratio
+
+
+def _cauchy_start(rv: Any, size: Any, scale: Any, constant: Any, guess: Any) -> Any:
+    return guess
+
+
+def _partial_logp(value: Any, mean: Any, cov: Any, present: Any) -> Any:
+    """Each missing cell becomes an independent standard normal at zero, whose density is removed."""
+    absent = 1 - present
+    masked = cov * present[..., None] * present[..., None, :]
+    masked += absent[..., None] * pt.eye(present.shape[-1])
+    whole = pm.MvNormal.dist(pt.zeros_like(mean), masked)
+    return pm.logp(whole, (value - mean) * present) + absent.sum(axis=-1) * LOG_2PI / 2
+
+
+def _partial_random(mean: Array, cov: Array, present: Array, rng: Any, size: Any) -> Array:
+    shape = present.shape if size is None else (*size, present.shape[-1])
+    return mean + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, 1)))[..., 0]

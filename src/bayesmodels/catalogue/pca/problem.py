@@ -1,0 +1,202 @@
+"""Probabilistic PCA with k components, bound to its data."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.pca import predictions
+from bayesmodels.catalogue.pca.approximation import Approximation, approximate
+from bayesmodels.catalogue.pca.coordinates import coordinates, oriented, principal_axes
+from bayesmodels.catalogue.pca.estimates import Estimate, estimate
+from bayesmodels.catalogue.pca.measurements import Measurements
+from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
+from bayesmodels.catalogue.pca.prior import LowRank
+from bayesmodels.catalogue.pca.rows import Parameters, log_density
+from bayesmodels.catalogue.pca.spectrum import (
+    Spectrum,
+    Variances,
+    maximum_likelihood,
+    posterior_mode,
+)
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, Draws, Point, Rows
+from bayesmodels.core.records import record
+from bayesmodels.errors import listing
+from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MOST_NEW_ROWS = 10_000_000
+
+
+@record("pca")
+class PCAProblem:
+    data: Measurements
+    k: int
+    prior: LowRank
+
+    @cached_property
+    def description(self) -> Description:
+        data, k, width = self.data, self.k, self.data.shape[1]
+        cov = "loadings loadings' + sigma^2 I" if k else "sigma^2 I"
+        equation = f"x ~ MvNormal(mean, {cov})"
+        if data.standardized:
+            equation = f"x ~ MvNormal(mean, D ({cov}) D), where D holds the columns' sds"
+        missing = data.present.values.size - data.cells
+        loadings = {"loadings": ("feature", "component")} if k else {}
+        return Description(
+            name=f"pca k={k}{' standardized' * data.standardized}",
+            equation=equation,
+            variables={"mean": ("feature",), **loadings, "sigma": ()},
+            n_parameters=width + width * k - k * (k - 1) // 2 + 1,
+            coords={"feature": data.table.columns} | ({"component": self.components} if k else {}),
+            prior=self.prior,
+            caption="loadings and sigma are in standard deviations" * data.standardized,
+            notes=(f"Missing cells ({missing:,}) are integrated out.",) if missing else (),
+        )
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        return tuple(f"PC{j + 1}" for j in range(self.k))
+
+    @cached_property
+    def observed(self) -> Observed:
+        table = self.data.present
+        return Observed(table.values, table.index, table.columns, variable="x", vector=True)
+
+    def build(self) -> "pm.Model":
+        from bayesmodels.catalogue.pca import model
+
+        guess = self._reference.T * np.sqrt(self._approximation.variances.signal)
+        return model.build(self.data, self.prior, guess, dict(self.description.coords))
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        values = self.data.rows(rows)
+        units = ~np.isnan(values) @ np.log(self.data.scale)
+        return log_density(self.parameters(draws), values) - units
+
+    def predictive(self, draws: Draws, new: Any = 1) -> Predictive:
+        """`new` is a number of new rows, or rows whose missing cells are wanted."""
+        table = self.data.table
+        if isinstance(new, numbers.Real):
+            count = limits.whole_number("The number of new rows", new, 1, MOST_NEW_ROWS)
+            blank = np.broadcast_to(np.nan, (count, len(table.columns)))
+            table = replace(table, values=blank, index=pd.RangeIndex(count))
+        elif new is not table:
+            table = table.matching(new)
+        return predictions.predictive(self.parameters(draws), self.data, table)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        values = self.parameters(draws).simulate(self.data.shape[0], rng)
+        values *= self.data.scale
+        values += self.data.origin
+        return values
+
+    def parameters(self, draws: Draws) -> Parameters:
+        """Draws in scaled units."""
+        mean = self.data.scaled(draws["mean"])
+        return Parameters(mean, draws.get("loadings", np.empty((*mean.shape, 0))), draws["sigma"])
+
+    # Sampling
+
+    def sampler_model(self) -> "pm.Model":
+        from bayesmodels.catalogue.pca.model import sampler_model
+
+        return sampler_model(self._posterior)
+
+    @property
+    def step_cost(self) -> float:
+        return self._posterior.step_cost
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return [{"parameters": np.zeros(len(self._posterior.frame.step))}]
+
+    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        return self._named(self._posterior.parameters(draws["parameters"], rng))
+
+    # Point estimates
+
+    @cached_property
+    def best_fit(self) -> Estimate:
+        """The maximum likelihood. It raises a `DataError` if that leaves no noise."""
+        return estimate(self.data, self.k, lambda each: (each, maximum_likelihood(each, self.k)))
+
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
+        def mode(spectrum: Spectrum) -> tuple[Spectrum, Variances]:
+            spectrum = self._with_prior_mean(spectrum)
+            return spectrum, posterior_mode(spectrum, self.k, self.prior)
+
+        found = self.best_fit if objective == "mle" else estimate(self.data, self.k, mode)
+        signal, problems = found.variances.signal, []
+        if (vanished := signal <= 1e-9 * found.variances.noise).any():
+            problems.append(
+                f"At the optimum the loadings of {listing(np.array(self.components)[vanished])} "
+                "are zero. Use a smaller k, or method='auto' for the whole posterior."
+            )
+        if not found.converged:
+            problems.append("EM did not converge. Use method='auto' for the whole posterior.")
+        point = {name: np.asarray(v[0]) for name, v in self._named(found.parameters).items()}
+        return Optimum(point, tuple(problems))
+
+    def rough_log_evidence(self) -> float:
+        """An approximation that needs no sampling."""
+        data, best = self.data, self.best_fit
+        log = self._approximation.log_evidence + data.log_jacobian
+        if data.complete:
+            return log
+        # The Occam factor is that of complete rows with as many cells in all.
+        worth = best.spectrum.worth(self._share)
+        return log + best.log_likelihood - best.variances.log_likelihood(worth.sums, worth.rows)
+
+    # Related problems
+
+    def subset(self, rows: Array) -> Self:
+        return replace(self, data=self.data.seeing(self.data.present.take(rows)))
+
+    def held_out(self, x: Any) -> Self:
+        return replace(self, data=self.data.seeing(self.data.table.matching(x)))
+
+    def extended(self, x: Any) -> Self:
+        table = self.data.table
+        return replace(self, data=self.data.seeing(table.followed_by(table.matching(x))))
+
+    def widened(self, factor: float) -> Self:
+        return replace(self, prior=self.prior.widened(factor))
+
+    @property
+    def _share(self) -> float:
+        return self.data.cells / self.data.present.values.size
+
+    def _with_prior_mean(self, spectrum: Spectrum) -> Spectrum:
+        mean = self.data.scaled(self.prior.array("mean", self.data.origin.shape))
+        return spectrum.with_prior_mean(mean, self.prior.kappa)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return self._with_prior_mean(self.best_fit.spectrum.worth(self._share))
+
+    @cached_property
+    def _approximation(self) -> Approximation:
+        return approximate(self._spectrum, self.k, self.prior)
+
+    @cached_property
+    def _posterior(self) -> IdentifiedPosterior:
+        frame = coordinates(self._spectrum, self._approximation, not self.data.complete)
+        return IdentifiedPosterior(self.data, self.prior, self._spectrum, frame)
+
+    @cached_property
+    def _reference(self) -> Array:
+        """The sample's leading axes, (k, columns), which fix the signs of the loadings."""
+        return oriented(self._spectrum.axes[: self.k], self.data.reach)
+
+    def _named(self, parameters: Parameters) -> dict[str, Array]:
+        named = {"mean": self.data.origin + self.data.scale * parameters.mean}
+        if self.k:
+            named["loadings"] = principal_axes(parameters.loadings, self._reference)
+        return named | {"sigma": parameters.sigma}

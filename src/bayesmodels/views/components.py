@@ -1,0 +1,74 @@
+"""Explained variance and loadings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import counted
+from bayesmodels.views.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain
+
+MOST_PANELS = 4
+MOST_FEATURES = 25
+TAILS = (0.025, 0.975)
+
+
+def components_figure(
+    shares: Array, sample_shares: Array, loadings: Array, features: Sequence[str], units: str
+) -> Figure:
+    """`shares` of the variance are (draws, k), and `loadings` are (draws, features, k)."""
+    panels = min(shares.shape[1], MOST_PANELS)
+    if not panels:
+        figure, (axes,) = new_figure(height=2.8)
+        _draw_shares(axes, shares, sample_shares)
+        return figure
+    sizes = np.sum(loadings[:, :, :panels].mean(axis=0) ** 2, axis=1)
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_FEATURES])
+    heights = [2.0, 0.6 + 0.19 * len(shown)]
+    figure, grid = new_figure(2, panels, sum(heights) + 1.4, height_ratios=heights)
+    grid[0].set_subplotspec(grid[0].get_gridspec()[0, :])
+    for spare in grid[1:panels]:
+        spare.remove()
+    _draw_shares(grid[0], shares, sample_shares)
+    for j, axes in enumerate(grid[panels:]):
+        _draw_loadings(axes, loadings[:, shown, j], COLOURS[j])
+        axes.set_title(f"PC{j + 1}", fontsize=10)
+        names = [plain(features[i], 24) if j == 0 else "" for i in shown]
+        axes.set_yticks(np.arange(len(shown)), names)
+    label = f"Loadings, in {units}{', with 95% intervals' * (len(shares) > 1)}"
+    if len(shown) < len(features):
+        label += f" (the {len(shown)} largest of {len(features):,} columns)"
+    figure.supxlabel(label, fontsize=10)
+    return figure
+
+
+def _draw_shares(axes: Any, shares: Array, sample_shares: Array) -> None:
+    k = shares.shape[1]
+    sample_shares = sample_shares[: max(k + 5, 15)]
+    places = np.arange(1, len(sample_shares) + 1)
+    if k:
+        axes.bar(places[:k], shares.mean(axis=0), color=BLUE, alpha=0.75, label="components")
+    if k and len(shares) > 1:
+        axes.vlines(places[:k], *np.quantile(shares, TAILS, axis=0), INK, label="95% interval")
+    axes.plot(places, sample_shares, "o", color=GREY, mfc="white", ms=4, label="sample eigenvalues")
+    title = "No component stands out from the noise"
+    if k:
+        title = f"{counted(k, 'component')}: {shares.sum(axis=1).mean():.0%} of the variance"
+    axes.set(title=title, xlabel="Principal axis", ylabel="Share of the variance")
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend(frameon=False, fontsize=9)
+
+
+def _draw_loadings(axes: Any, draws: Array, colour: str) -> None:
+    places = np.arange(draws.shape[1])
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.hlines(places, *np.quantile(draws, TAILS, axis=0), colour, linewidth=1.6)
+    axes.plot(draws.mean(axis=0), places, "o", color=colour, ms=4)
+    axes.set_ylim(len(places) - 0.4, -0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.grid(axis="y", color=GREY, alpha=0.15)
