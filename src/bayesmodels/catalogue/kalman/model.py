@@ -1,0 +1,162 @@
+"""A state-space model as a PyMC model, with its states integrated out by the kernel."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmodels import priors
+from bayesmodels.catalogue.kalman.kernel import log_likelihood
+from bayesmodels.catalogue.kalman.layout import Layout, Unknown
+from bayesmodels.catalogue.kalman.matrices import assemble
+from bayesmodels.catalogue.kalman.states import simulate
+from bayesmodels.core.arrays import Array, Point
+from bayesmodels.problem import Observed
+from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.kernel import apply_kernel
+from bayesmodels.symbolic.priors import variable
+from bayesmodels.symbolic.transforms import FittedTransform, Rescaled
+
+
+class Softened(FittedTransform):
+    """value = scale * log(1 + exp(free)) where `positive`, and centre + scale * free elsewhere.
+
+    The posterior of an sd often reaches zero. On the log scale it then ends in a cliff, where
+    NUTS diverges; this is the log scale below `scale`, and the sd's own above.
+    """
+
+    name = "softened"
+    ndim_supp = 0
+
+    def __init__(self, centre: Any, scale: Any, positive: Any) -> None:
+        self.centre, self.scale, self.positive = np.broadcast_arrays(centre, scale, positive)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        unit = (value - self.tensor(self.centre)) / self.tensor(self.scale)
+        return self._where(unit + pt.log1mexp(-unit), unit)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        unit = self._where(pt.softplus(value), value)
+        return self.tensor(self.centre) + self.tensor(self.scale) * unit
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return self.tensor(np.log(self.scale)) + self._where(-pt.softplus(-value), 0 * value)
+
+    def _where(self, soft: Any, plain: Any) -> Any:
+        return soft if self.positive.all() else pt.switch(self.tensor(self.positive), soft, plain)
+
+
+def build(layout: Layout, data: Array, observed: Observed, mode: Point) -> pm.Model:
+    """`mode`, a rough value of each unknown, sets only the coordinates in which it is sampled."""
+    dims = {dim for each in layout.unknowns for dim in each.dims}
+    dims |= {dim for own, _ in layout.derived.values() for dim in own}
+    coords = {dim: list(labels) for dim, labels in layout.coords.items() if dim in dims}
+    series = len(observed.columns)
+    with pm.Model(coords=coords, model=None) as model:
+        model.add_coord("row", length=len(observed))
+        if series > 1:
+            model.add_coord("column", observed.columns)
+        values = {each.name: _variable(each, mode[each.name]) for each in layout.unknowns}
+        for name, (own, formula) in layout.derived.items():
+            pm.Deterministic(name, formula(values, pt), dims=own)
+        axes = ("row", "column")[: 1 + (series > 1)]
+        # PyMC would impute a NaN. The zeros in their place are never read.
+        cells = np.nan_to_num(observed.values if series > 1 else observed.values[:, 0])
+        y = pm.Data("y_data", cells, dims=axes)
+        core = "(n,p)" if series > 1 else "(n)"
+        pm.CustomDist(
+            "y",
+            pt.concatenate([part.ravel() for part in _parameters(layout, values)]),
+            pt.zeros_like(y),  # gives the draws their shape
+            logp=partial(_logp, data, layout.sizes),
+            random=partial(_random, data, layout.sizes),
+            signature=f"(k),{core}->{core}",
+            observed=y,
+            dims=axes,
+        )
+    return model
+
+
+def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> Any:
+    """The same kernel, on data that are already laid out for it."""
+    values = {each.name: model[each.name] for each in layout.unknowns}
+    sizes = given(layout.sizes, "int64")
+    return apply_kernel(log_likelihood, _parameters(layout, values), given(data), sizes)
+
+
+def _parameters(layout: Layout, values: Any) -> list[Any]:
+    return [*(each.formula(values, pt) for each in layout.entries), given(layout.constants)]
+
+
+def _seen_times(data: Array, sizes: Array) -> Array:
+    return np.flatnonzero(~np.isnan(data[:, : sizes[1]]).all(axis=1))
+
+
+def _logp(data: Array, sizes: Array, value: Any, parameters: Any, _: Any) -> Any:
+    cells = _seen_times(data, sizes), slice(int(sizes[1]))
+    gaps = given(0 * data[cells])
+    filled = given(data)[cells].set(value.reshape(gaps.shape) + gaps)
+    return apply_kernel(log_likelihood, [parameters], filled, given(sizes, "int64"))
+
+
+def _random(
+    data: Array, sizes: Array, parameters: Array, like: Array, rng: Any = None, size: Any = None
+) -> Array:
+    batch = parameters.shape[:-1] if size is None else tuple(size)
+    rows = np.broadcast_to(parameters, (*batch, parameters.shape[-1])).reshape(
+        -1, parameters.shape[-1]
+    )
+    times, inputs = _seen_times(data, sizes), data[:, sizes[1] :]
+    found = np.array([simulate(assemble(row.copy(), sizes), inputs, rng)[1][times] for row in rows])
+    return found.reshape(*batch, *like.shape[-1 - int(sizes[1] > 1) :])
+
+
+def _variable(unknown: Unknown, mode: Array) -> Any:
+    name, prior, shape = unknown.name, unknown.prior, np.shape(unknown.guess)
+    options: dict[str, Any] = {"dims": unknown.dims} if shape else {}
+    if unknown.kind == "correlation":
+        return _correlation(name, prior, shape, options)
+    if unknown.kind == "positive" or not prior.signed:
+        transform = Softened(0.0, np.abs(mode), True)
+        return variable(name, prior, shape, positive=True, default_transform=transform, **options)
+    if (folded := unknown.folded) is None:
+        transform = Rescaled(mode, np.asarray(unknown.scale))
+        return variable(name, prior, shape, default_transform=transform, **options)
+    # Both signs are equally likely, so keeping one at twice the density leaves the evidence alone.
+    return pm.TruncatedNormal(
+        name,
+        sigma=given(prior.array("sigma", shape)),
+        lower=given(np.where(folded, 0.0, -40 * prior.array("sigma", shape))),
+        default_transform=Softened(mode * ~folded, np.where(folded, mode, unknown.scale), folded),
+        **options,
+    )
+
+
+def _correlation(name: str, prior: Any, shape: tuple[int, ...], options: dict[str, Any]) -> Any:
+    """A normal cut to (-1, 1), or a symmetric beta stretched over it."""
+    if isinstance(prior, priors.Normal):
+        mu, sigma = (given(prior.array(argument, shape)) for argument in ("mu", "sigma"))
+        return pm.TruncatedNormal(name, mu, sigma, lower=-1.0, upper=1.0, **options)
+    return pm.CustomDist(
+        name,
+        given(prior.array("alpha", shape)),
+        dist=_stretched_beta,
+        logp=_stretched_beta_logp,
+        support_point=_zero,
+        default_transform=pm.distributions.transforms.Interval(-1.0, 1.0),
+        **options,
+    )
+
+
+def _stretched_beta(alpha: Any, size: Any) -> Any:
+    return 2 * pm.Beta.dist(alpha, alpha, size=size) - 1
+
+
+def _stretched_beta_logp(value: Any, alpha: Any) -> Any:
+    return pm.logp(pm.Beta.dist(alpha, alpha), (value + 1) / 2) - np.log(2)
+
+
+def _zero(rv: Any, size: Any, alpha: Any) -> Any:
+    return pt.zeros_like(alpha)

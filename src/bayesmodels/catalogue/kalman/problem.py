@@ -1,0 +1,204 @@
+"""A state-space model bound to its series."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayesmodels.catalogue.kalman.general import General
+from bayesmodels.catalogue.kalman.layout import Layout
+from bayesmodels.catalogue.kalman.structural import Components
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
+from bayesmodels.core.records import record
+from bayesmodels.data.series import Series
+from bayesmodels.errors import DataError, listing
+from bayesmodels.problem import Description, Evidence, Objective, Observed, Optimum, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesmodels.catalogue.kalman.averaging import Passes
+
+MOST_STEPS = 100_000
+
+
+@record("kalman")
+class KalmanProblem:
+    """Its rows are the times at which something was observed."""
+
+    series: Series
+    form: Components | General
+    prior: Mapping[str, Any]
+    block_cells = 2**25
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.form.layout(self.prior, self.series)
+
+    @cached_property
+    def passes(self) -> "Passes":
+        from bayesmodels.catalogue.kalman.averaging import Passes
+
+        inputs = self.series.inputs - self.layout.centre
+        return Passes(
+            self.layout, np.ascontiguousarray(np.hstack([self.series.table.values, inputs]))
+        )
+
+    @cached_property
+    def times(self) -> Array:
+        """The position of each row among all the times."""
+        return np.flatnonzero(self.series.table.has_data)
+
+    @cached_property
+    def description(self) -> Description:
+        layout = self.layout
+        improper = [name for name, prior in self.prior.items() if not prior.proper]
+        derived = {name: dims for name, (dims, _) in layout.derived.items()}
+        variables = {each.name: each.dims for each in layout.unknowns}
+        variables = variables | derived if layout.lags else derived | variables
+        used = {dim for dims in variables.values() for dim in dims}
+        return Description(
+            name=f"kalman {self.form.name}",
+            equation=self.form.equation,
+            variables=variables,
+            n_parameters=int(sum(np.size(each.guess) for each in layout.unknowns)),
+            coords={dim: labels for dim, labels in layout.coords.items() if dim in used},
+            prior=self.prior,
+            notes=(*self.series.notes, *layout.notes),
+            no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
+        )
+
+    @cached_property
+    def observed(self) -> Observed:
+        table = self.series.table.without_empty_rows()
+        return Observed(table.values, table.index, table.columns)
+
+    @property
+    def step_cost(self) -> float:
+        return self.passes.cost
+
+    @cached_property
+    def solution(self) -> "KnownSystem | str":
+        if self.layout.unknowns:
+            return "only a System with every part known has a closed form"
+        return KnownSystem(self)
+
+    def build(self) -> "pm.Model":
+        from bayesmodels.catalogue.kalman import model
+
+        return model.build(self.layout, self.passes.data, self.observed, self._modes[0])
+
+    def summed_log_likelihood(self, model: "pm.Model") -> Any:
+        from bayesmodels.catalogue.kalman.model import summed_log_likelihood
+
+        return summed_log_likelihood(model, self.layout, self.passes.data)
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return self._modes[:count]
+
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
+        return None if self.layout.unknowns else Optimum({})
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        from bayesmodels.catalogue.kalman.states import leave_one_out
+
+        return self._terms(leave_one_out, draws, rows)
+
+    def one_step(self, draws: Draws, rows: Rows) -> Array:
+        """log p(row | earlier rows, parameters): (draws, rows)."""
+        from bayesmodels.catalogue.kalman.states import one_step
+
+        return self._terms(one_step, draws, rows)
+
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        from bayesmodels.catalogue.kalman.states import one_step
+
+        passes = self.passes
+        return np.array([one_step(system, passes.data).sum() for system in passes.systems(draws)])
+
+    def predictive(
+        self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None
+    ) -> Predictive:
+        """`new` is a number of steps to forecast, or the regressors at those steps."""
+        series, table = self.series, self.series.table
+        if isinstance(new, numbers.Number) or (new is not None and series.regressors is None):
+            steps = new
+        elif new is not None:
+            regressors = new
+        if steps is None and regressors is None:
+            times = np.flatnonzero(~np.isnan(series.inputs).any(axis=1))
+            return self.passes.repeated(draws, times, table.index[times], table.columns)
+        if steps is not None:
+            steps = limits.whole_number("steps, the length of the forecast,", steps, 1, MOST_STEPS)
+        inputs = series.future_inputs(regressors, steps)
+        if np.isnan(inputs).any():
+            raise DataError("The new regressors have missing values. A forecast needs them all.")
+        return self.passes.forecast(draws, inputs, series.following(len(inputs)), table.columns)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return self.passes.replicate(draws, self.times, rng, count_draws(draws))
+
+    def subset(self, rows: Array) -> Self:
+        return replace(self, series=self.series.only(self.times[rows]))
+
+    def extended(self, y: Any, regressors: Any = None) -> Self:
+        return replace(self, series=self.series.followed_by(y, regressors))
+
+    def held_out(self, y: Any, regressors: Any = None) -> Self:
+        whole = self.extended(y, regressors)
+        return whole.subset(np.arange(len(self.times), len(whole.times)))
+
+    def widened(self, factor: float) -> Self:
+        return replace(self, prior={name: own.widened(factor) for name, own in self.prior.items()})
+
+    @cached_property
+    def _modes(self) -> list[Point]:
+        from bayesmodels.catalogue.kalman.pilot import rough_modes
+
+        return rough_modes(self.layout, self.passes.data) if self.layout.unknowns else [{}]
+
+    def _terms(self, score: Any, draws: Draws, rows: Rows) -> Array:
+        times, passes = self.times[rows], self.passes
+        terms = np.empty((count_draws(draws), len(times)))
+        for draw, system in enumerate(passes.systems(draws)):
+            terms[draw] = score(system, passes.data)[times]
+        return terms
+
+
+@dataclass(frozen=True, eq=False)
+class KnownSystem:
+    """The posterior of a model with no unknowns: its evidence is its likelihood."""
+
+    problem: KalmanProblem
+
+    def __post_init__(self) -> None:
+        terms = self.problem.one_step({}, slice(None))[0]
+        if not np.isfinite(terms).all():
+            raise DataError(
+                f"The system gives row {self.problem.observed.index[np.argmin(np.isfinite(terms))]} "
+                "no density: its variance is zero, or has overflowed. Give observation_cov some "
+                "noise, and check that the transition does not explode."
+            )
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        return {}
+
+    def marginals(self, name: str) -> None:
+        return None
+
+    def evidence(self) -> Evidence:
+        log = float(self.problem.joint_log_likelihood({})[0])
+        return Evidence(log, 0.0, "exact", note="The likelihood, since nothing is learned.")
+
+    def loo(self) -> Array:
+        return self.log_predictive(self.problem)
+
+    def log_predictive(self, held_out: Any) -> Array:
+        return held_out.log_likelihood({}, slice(None))[0]
+
+    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
+        return self.problem.predictive(draws, *new, **options)

@@ -1,0 +1,150 @@
+"""What a state-space fit offers beyond every other."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.kalman.future import one_step_ahead
+from bayesmodels.catalogue.kalman.problem import KalmanProblem
+from bayesmodels.catalogue.kalman.structural import Components
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import log_mean_exp, thin
+from bayesmodels.core.records import record
+from bayesmodels.errors import ConvergenceWarning, DataError, counted, warn
+from bayesmodels.results.fit import Fit
+from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
+from bayesmodels.scores.pointwise import PredictiveScore, require_draws
+from bayesmodels.views.cards import Card
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_REFITS = 20
+PLOTTED_DRAWS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class States:
+    """The states' `mean` and `sd`, time x state, with the parameters averaged over."""
+
+    kind: str
+    mean: pd.DataFrame
+    sd: pd.DataFrame
+    problems: tuple[str, ...] = ()
+    """The doubts about the fit that they came from."""
+
+    @property
+    def reliable(self) -> bool:
+        return not self.problems
+
+    def to_frame(self) -> pd.DataFrame:
+        """A `mean` and an `sd` column under each state."""
+        both = pd.concat({"mean": self.mean, "sd": self.sd}, axis=1).swaplevel(axis=1)
+        return both[list(self.mean.columns)]
+
+    def __repr__(self) -> str:
+        return self._card().text()
+
+    def _repr_html_(self) -> str:
+        return self._card().html()
+
+    def _card(self) -> Card:
+        table = self.to_frame().iloc[:SHOWN_ROWS, :12]
+        table.columns = [" ".join(pair) for pair in table.columns]
+        facts = (counted(len(self.mean), "time"),)
+        return Card(f"{self.kind} states", facts, (), self.problems, table, len(self.mean))
+
+
+@record("kalman_fit")
+class KalmanFit(Fit):
+    """A fitted state-space model."""
+
+    problem: KalmanProblem
+
+    def filtered(self) -> States:
+        """Each state given the rows up to its time. The parameters have seen all the rows."""
+        return self._states(self.posterior.draws, smooth=False)
+
+    def smoothed(self) -> States:
+        """Each state given all the rows."""
+        return self._states(self.posterior.draws, smooth=True)
+
+    def forecast(self, steps: int | None = None, regressors: Any = None) -> Prediction:
+        """The next observations. A model with regressors needs their values at those times."""
+        if steps is None and regressors is None:
+            raise DataError("Say how far to forecast, as in forecast(12).")
+        return self.predict(steps, regressors=regressors)
+
+    def log_predictive(self, y: Any, regressors: Any = None) -> pd.Series:  # type: ignore[override]
+        """The log density of each later row given all before it. Their sum is their joint one."""
+        whole, seen = self.problem.extended(y, regressors), len(self.problem.observed)
+        rows, terms = range(seen, len(whole.observed)), np.empty(0)
+        if rows:
+            terms, _, doubts = one_step_ahead(self.scores.fitted, whole, rows, MOST_REFITS)
+            if new := [doubt for doubt in doubts if doubt not in self.diagnostics.problems]:
+                warn(" ".join(new), ConvergenceWarning)
+        return pd.Series(terms, whole.observed.index[seen:], name="log_density")
+
+    def lfo(self, start: int | None = None, *, refits: int = MOST_REFITS) -> PredictiveScore:
+        """Leave-future-out: each row scored by its forecast from the earlier rows alone.
+
+        The first `start` rows, by default half, are not scored. Importance sampling stands in for
+        a fit at each row, with at most `refits` refits where it fails.
+        """
+        fitted, count = self.scores.fitted, len(self.problem.observed)
+        require_draws(fitted, "Leave-future-out")
+        if count < 2:
+            raise DataError("Leave-future-out needs at least two rows.")
+        start = limits.whole_number("start", count // 2 if start is None else start, 1, count - 1)
+        refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
+        if (key := f"lfo {start} {refits}") not in self.kept:
+            rows = range(count - 1, start - 1, -1)
+            terms, used, doubts = one_step_ahead(fitted, self.problem, rows, refits)
+            inside = self.problem.one_step(thin(fitted.draws, 1000), slice(start, None))
+            note = f"One step ahead, after {counted(start, 'row')}, with {counted(used, 'refit')}."
+            self.kept[key] = PredictiveScore(
+                "lfo",
+                pd.Series(terms, self.problem.observed.index[start:], name="lfo"),
+                float(np.sum(log_mean_exp(inside) - terms)),
+                not doubts,
+                " ".join([note, *doubts]),
+            )
+        if not (score := self.kept[key]).reliable:
+            warn(score.note, ConvergenceWarning)
+        return score
+
+    def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
+        """The data with their smoothed values and a forecast, above the smoothed states.
+
+        The forecast is a fifth as long as the data, unless you give `steps`. With regressors it
+        is drawn only if you give their future values.
+        """
+        from bayesmodels.views.series import series_figure
+
+        problem, draws = self.problem, thin(self.posterior.draws, PLOTTED_DRAWS)
+        series, forecast = problem.series, None
+        if steps is None and series.regressors is None:
+            steps = max(1, len(series) // 5)
+        if steps or regressors is not None:
+            ahead = problem.predictive(draws, steps=steps, regressors=regressors)
+            forecast = _band(self._prediction(ahead))
+        states = self._states(draws, smooth=True)
+        inside = _band(self._prediction(problem.predictive(draws)))
+        return series_figure(series.table.to_frame(), inside, forecast, states.mean, states.sd)
+
+    def _states(self, draws: Any, smooth: bool) -> States:
+        problem = self.problem
+        found = problem.passes.components(draws, smooth, isinstance(problem.form, Components))
+        names = [*problem.layout.components, *["regression"] * bool(problem.series.regressors)]
+        mean, sd = (pd.DataFrame(each, problem.series.table.index, names) for each in found)
+        return States("Smoothed" if smooth else "Filtered", mean, sd, self.diagnostics.problems)
+
+
+def _band(prediction: Prediction) -> tuple[pd.DataFrame, pd.DataFrame]:
+    mean, sd = (
+        pd.DataFrame(each, prediction.index, prediction.columns)
+        for each in (prediction.mean, prediction.sd)
+    )
+    return mean, sd

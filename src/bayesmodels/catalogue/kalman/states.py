@@ -1,0 +1,126 @@
+"""What one known system says of its states: filtered, smoothed, forecast or simulated.
+
+`views`, (views, states), are the combinations of states that are asked about.
+"""
+
+import numpy as np
+
+from bayesmodels.catalogue.kalman import backward
+from bayesmodels.catalogue.kalman.filtering import Gains, covariance_pass, mean_pass
+from bayesmodels.catalogue.kalman.matrices import Matrices, compiled, row_dot, sparse
+from bayesmodels.catalogue.kalman.system import covariance_root
+from bayesmodels.core.arrays import Array
+
+WIDEST_START = 1e4
+"""P - PNP loses twice the digits by which the first variances exceed the later ones."""
+
+
+def one_step(system: Matrices, data: Array) -> Array:
+    """log p(row | earlier rows), for every time."""
+    none = system.observation[:0]
+    terms = mean_pass(system, data, covariance_pass(system, data, none), none)[0]
+    return np.where(np.isnan(terms), -np.inf, terms)
+
+
+def leave_one_out(system: Matrices, data: Array) -> Array:
+    """log p(row | all other rows), for every time."""
+    none = system.observation[:0]
+    gains = covariance_pass(system, data, none)
+    u = backward.score_pass(system, gains, mean_pass(system, data, gains, none)[1])[0]
+    return backward.leave_one_out(system, gains, u)
+
+
+def filtered(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]:
+    """The means and variances given the rows so far: (times, views) each."""
+    gains = covariance_pass(system, data, views)
+    return mean_pass(system, data, gains, views)[2], np.maximum(_variances(gains, views), 0)
+
+
+def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]:
+    """The means and variances given all the rows: (times, views) each.
+
+    A vague first state is split into a narrow part and a shift, root @ delta with delta ~ N(0, I).
+    The smoothed means are linear in delta, which is then integrated out (de Jong 1991).
+    """
+    gains = covariance_pass(system, data, views)
+    seen = gains.precision[gains.precision > 0]
+    narrow, root = WIDEST_START * seen.min() / seen.max() if seen.size else 1.0, system.start_root
+    if narrow < 1:
+        system = system._replace(start_root=root * np.sqrt(narrow))
+        gains = covariance_pass(system, data, views)
+    mean, score = _smoothed_mean(system, data, gains, views)
+    variance = _variances(gains, views) - backward.variance_removed(system, gains)
+    if narrow < 1:
+        root, zeros = root * np.sqrt(1 - narrow), 0 * data
+        responses = [
+            _smoothed_mean(_centred(system)._replace(start=shift.copy()), zeros, gains, views)
+            for shift in root.T
+        ]
+        effects, scores = (np.stack(each, axis=-1) for each in zip(*responses, strict=True))
+        precision = np.eye(len(root)) - root.T @ scores
+        unit = np.sqrt(np.diag(precision))
+        sizes, axes = np.linalg.eigh(precision / np.outer(unit, unit))
+        spread = axes / np.sqrt(np.maximum(sizes, 1 / unit.max() ** 2)) / unit[:, None]
+        effects = (effects.reshape(-1, len(root)) @ spread).reshape(effects.shape)
+        mean += effects @ (spread.T @ root.T @ score)
+        variance += np.einsum("tvs,tvs->tv", effects, effects)
+    return mean, np.maximum(variance, 0)
+
+
+def following(system: Matrices, data: Array) -> Matrices:
+    """The system that starts at the time after the last row, given all of them."""
+    none = system.observation[:0]
+    gains = covariance_pass(system, data, none)
+    start = mean_pass(system, data, gains, none)[3]
+    return system._replace(start=start, start_root=covariance_root(gains.following))
+
+
+def known_effects(system: Matrices, inputs: Array) -> Array:
+    """The offset and the regression: (times, series)."""
+    return system.offset + (inputs @ system.coef)[:, None]
+
+
+def simulate(system: Matrices, inputs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """States and observations from the model, at as many times as `inputs` has rows."""
+    shocks = rng.standard_normal((len(inputs), len(system.start)))
+    steps = system.drift + shocks @ system.process_root.T
+    steps[0] = system.start + system.start_root @ shocks[0]
+    states = _accumulate(system.transition, steps)
+    noise = system.noise_sd * rng.standard_normal((len(inputs), len(system.offset)))
+    return states, states @ system.observation.T + known_effects(system, inputs) + noise
+
+
+def smoothed_draw(system: Matrices, data: Array, views: Array, rng: np.random.Generator) -> Array:
+    """A joint draw given all the rows, by Durbin and Koopman's (2002) simulation smoother."""
+    series = len(system.offset)
+    states, made = simulate(_centred(system), data[:, series:], rng)
+    rest = data.copy()
+    rest[:, :series] -= made
+    return states @ views.T + smoothed(system, rest, views)[0]
+
+
+def _centred(system: Matrices) -> Matrices:
+    means = ("drift", "start", "offset", "coef")
+    return system._replace(**{name: np.zeros_like(getattr(system, name)) for name in means})
+
+
+def _variances(gains: Gains, views: Array) -> Array:
+    return np.einsum("evs,vs->ev", gains.viewed, views)[gains.epoch]
+
+
+def _smoothed_mean(
+    system: Matrices, data: Array, gains: Gains, views: Array
+) -> tuple[Array, Array]:
+    """The views' means, and the gradient of the log likelihood in the first state's mean."""
+    _, scaled, means, _ = mean_pass(system, data, gains, views)
+    r = backward.score_pass(system, gains, scaled)[1]
+    return means + backward.mean_added(system, gains, r), r[0].copy()
+
+
+@compiled
+def _accumulate(transition: Array, steps: Array) -> Array:
+    starts, columns, values = sparse(transition)
+    for t in range(1, len(steps)):
+        for j in range(len(transition)):
+            steps[t, j] += row_dot(starts, columns, values, j, steps[t - 1])
+    return steps
