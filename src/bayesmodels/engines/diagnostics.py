@@ -5,7 +5,8 @@ from dataclasses import field, replace
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.arrays import Array, Draws, blocks
+from bayesmodels.core.convergence import convergence, mean_effective_size
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.records import record
 from bayesmodels.errors import counted, listing
@@ -101,18 +102,16 @@ def check_chains(chains: Draws, divergences: int = 0) -> Diagnostics:
 
 def effective_size(series: Array) -> float:
     """The effective sample size for the mean of a (chain, draw) array."""
-    from arviz_stats.base import array_stats
-
     if series.shape[1] < FEWEST_DRAWS or np.ptp(series) == 0:
         return float(series.size)
-    return float(array_stats.ess((series - series.mean()) / series.std(), method="mean"))
+    return float(mean_effective_size(series[None] / np.abs(series).max())[0])
 
 
 def _measure(values: Array) -> Array:
-    from arviz_stats.base import array_stats
-
     series = np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0).astype(float)
     table = np.full((3, len(series)), np.nan)
+    if not len(series):
+        return table
     # A symmetric matrix has each number twice; its sums tell which.
     _, first, copy_of = np.unique(
         np.stack([series.sum(axis=(1, 2)), series[:, 0, 0], series[:, -1, -1]], axis=1),
@@ -122,13 +121,6 @@ def _measure(values: Array) -> Array:
     )
     spread = np.ptp(series[first], axis=(1, 2))
     moving = first[spread > 1e-14 * np.abs(series[first]).max(axis=(1, 2))]
-    if len(moving):
-        # ArviZ takes a very small range for none at all.
-        unit = series[moving] / np.ptp(series[moving], axis=(1, 2), keepdims=True)
-        half = unit.shape[2] // 2
-        several = unit if unit.shape[1] > 1 else unit[:, :, : 2 * half].reshape(-1, 2, half)
-        with np.errstate(all="ignore"):
-            table[0, moving] = array_stats.rhat(several)
-            table[1, moving] = array_stats.ess(unit, method="bulk")
-            table[2, moving] = array_stats.ess(unit, method="tail", prob=(0.05, 0.95))
+    for part in blocks(len(moving), 32 * series[0].size):  # small enough to stay in the cache
+        table[:, moving[part]] = convergence(series[moving[part]])
     return table[:, first[copy_of]]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import CircularTransform
 from pytensor.graph.replace import clone_replace
@@ -35,9 +34,8 @@ def prepared(
         if new is not old and rv.dtype.startswith("float"):
             del model.values_to_rvs[model.rvs_to_values[rv]]
             model.create_value_var(rv, transform=pm.util.UNSET, default_transform=new)
-    model.deterministics[:] = [
-        variable for variable in model.deterministics if variable.name in kept
-    ]
+    for variable in [v for v in model.deterministics if v.name not in kept]:
+        model.deterministics.remove(variable)
     with model:
         if log_correction:
             pm.Potential("renormalisation", given(log_correction))
@@ -106,9 +104,10 @@ def digest(model: pm.Model) -> float:
 
 
 def _unsized(rv: Any) -> Any:
+    op = rv.owner.op
     try:
-        free = change_dist_size(rv, None)
-    except (NotImplementedError, TypeError, ValueError):
+        free = getattr(op, "rv_op", op)(*op.dist_params(rv.owner), size=None)
+    except (AttributeError, TypeError, ValueError):
         return rv
     if free.ndim != rv.ndim or any(free.type.broadcastable):
         return rv

@@ -1,0 +1,72 @@
+"""Rank-normalised split R-hat and effective sample sizes (Vehtari et al. 2021).
+
+These give ArviZ's figures, but for many series at once: its loop over them, and its import, cost
+more than the sampling in most of our fits. Arrays are (series, chain, draw).
+"""
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+
+
+def convergence(series: Array) -> Array:
+    """R-hat, bulk ESS and tail ESS of each series: (3, series)."""
+    halves = _split(series)
+    low, high = np.quantile(series.reshape(len(series), -1), [0.05, 0.95], axis=1)[..., None, None]
+    bulk = _normal_scores(halves)
+    folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
+    tail = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in (low, high)))
+    return np.array([np.fmax(_rhat(bulk), _rhat(folded)), _effective_size(bulk), tail])
+
+
+def mean_effective_size(series: Array) -> Array:
+    """The effective sample size for the mean of each series."""
+    return _effective_size(_split(series))
+
+
+def _split(series: Array) -> Array:
+    half = series.shape[2] // 2
+    return np.concatenate([series[:, :, :half], series[:, :, -half:]], axis=1)
+
+
+def _normal_scores(series: Array) -> Array:
+    from scipy.special import ndtri
+
+    flat = series.reshape(len(series), -1)
+    size, order = flat.shape[1], np.argsort(flat, axis=1)
+    # Tied values share the mean of their first and last places.
+    places, steps = np.arange(size), np.diff(np.take_along_axis(flat, order, axis=1)) != 0
+    first = np.maximum.accumulate(np.pad(steps, ((0, 0), (1, 0))) * places, axis=1)
+    behind = np.maximum.accumulate(np.pad(steps[:, ::-1], ((0, 0), (1, 0))) * places, axis=1)
+    table = ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))
+    scores = np.empty_like(flat)
+    np.put_along_axis(scores, order, table[first + size - 1 - behind[:, ::-1]], axis=1)
+    return scores.reshape(series.shape)
+
+
+def _rhat(series: Array) -> Array:
+    length, within = series.shape[2], series.var(axis=2, ddof=1).mean(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt(series.mean(axis=2).var(axis=1, ddof=1) / within + (length - 1) / length)
+
+
+def _effective_size(series: Array) -> Array:
+    """By Geyer's initial monotone sequence."""
+    (count, chains, length), means = series.shape, series.mean(axis=2)
+    padded = 1 << (2 * length - 1).bit_length()
+    spectra = np.fft.rfft(series - means[..., None], padded)
+    power = (spectra.real**2 + spectra.imag**2).mean(axis=1)
+    covariance = np.fft.irfft(power, padded)[:, : 2 * max(1, (length - 1) // 2)] / length
+    variance = covariance[:, 0] + means.var(axis=1, ddof=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlation = (
+            1 - (covariance[:, :1] * length / (length - 1) - covariance) / variance[:, None]
+        )
+    correlation[:, 0] = 1
+    pairs = correlation[:, ::2] + correlation[:, 1::2]
+    used = np.minimum(np.logical_and.accumulate(pairs > 0, axis=1).sum(axis=1), pairs.shape[1] - 1)
+    inside = np.arange(pairs.shape[1]) < used[:, None]
+    total = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=inside) - 1
+    total += np.maximum(correlation[np.arange(count), 2 * used], 0)
+    size = chains * length
+    return np.where(variance > 0, size / np.maximum(total, 1 / np.log10(size)), size)
