@@ -9,6 +9,7 @@ from bayesmodels.priors.joint import (
     Ridge,
     Standardized,
 )
+from bayesmodels.priors.objective import jeffreys, reference
 from bayesmodels.priors.scalar import (
     Beta,
     Exponential,
@@ -44,4 +45,6 @@ __all__ = [
     "ScalarPrior",
     "Standardized",
     "StudentT",
+    "jeffreys",
+    "reference",
 ]
