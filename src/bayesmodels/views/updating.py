@@ -41,6 +41,7 @@ def groups_figure(
     seen: Array,
     title: str = "",
     best: Array | None = None,
+    prior: Array | None = None,
 ) -> Figure:
     """Each group's chance, beside its observed share and the probability that it is the highest.
 
@@ -59,6 +60,8 @@ def groups_figure(
     label = "posterior median" if uncertain else "estimate"
     axes[0].plot(middle, places, "o", color=BLUE, label=label)
     axes[0].plot(seen[order], places, "|", color=INK, markersize=12, label="observed share")
+    if prior is not None:
+        axes[0].plot(prior[order], places, "x", color=GREY, label="prior mean")
     axes[0].set_yticks(places, [plain(labels[group], 24) for group in order])
     axes[0].set(xlabel="p", ylim=(len(order) - 0.4, -0.6))
     if best is not None:
@@ -103,7 +106,7 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
 
 def _finish(figure: Figure, axes: Any, title: str) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     if title:
         figure.suptitle(plain(title, 80), fontsize=11)
 

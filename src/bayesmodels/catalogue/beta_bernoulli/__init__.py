@@ -7,19 +7,23 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped_prior
+from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
 from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior, read_successes
 from bayesmodels.catalogue.conjugate.outcomes import read_columns
-from bayesmodels.catalogue.conjugate.result import ConjugateFit as BernoulliFit
-from bayesmodels.data.labels import BinaryCoding, binary_coding
+from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
-from bayesmodels.errors import DataError
+from bayesmodels.errors import DataError, suggest
+from bayesmodels.priors import Beta
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
+
+HYPERS = ("integrate", "ml2", "map2")
 
 
 @entry
@@ -83,11 +87,24 @@ def build(
     return build_model(_problem(y, trials, groups, prior, success, hyper))
 
 
-def _problem(y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: str) -> Any:
-    columns = read_columns(y=y, trials=trials, groups=groups)
+def _problem(
+    y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: str
+) -> BernoulliProblem | GroupedProblem:
+    if hyper not in HYPERS:
+        raise DataError(f"There is no hyper={hyper!r}. {suggest(hyper, HYPERS)}")
+    stated = beta_prior(prior) if groups is None else grouped_prior(prior)
+    if hyper != "integrate" and isinstance(stated, Beta):
+        raise DataError(
+            f"hyper={hyper!r} tunes the prior that groups share, and here there is none to learn. "
+            "Give groups=, and leave the prior at its default."
+        )
     if trials is not None and success is not None:
         raise DataError("With trials, y counts the successes. Leave out success= or trials=.")
+    columns = read_columns(y=y, trials=trials, groups=groups)
     coding = binary_coding(columns["y"], success) if trials is None else BinaryCoding()
-    stated = beta_prior(prior)
-    stated.require_shape((), "p")
-    return BernoulliProblem(read_successes(columns, coding), stated, coding)
+    if groups is None:
+        stated.require_shape((), "p")
+        return BernoulliProblem(read_successes(columns, coding), stated, coding)
+    labels = as_labels(columns["groups"])
+    data = read_successes(columns, coding, labels)
+    return GroupedProblem(data, tuple(labels.cat.categories), stated, coding, hyper)

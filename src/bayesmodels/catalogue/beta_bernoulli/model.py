@@ -1,0 +1,76 @@
+"""Grouped chances as PyMC models: the definition, and one that is easier to sample."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.special import betaln
+
+from bayesmodels import priors
+from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN, rough_logit
+from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, observe_successes
+from bayesmodels.catalogue.beta_bernoulli.solution import GroupedSolution
+from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.priors import variable
+
+
+def build(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
+    data, prior = solution.data, solution.population.prior
+    with pm.Model(coords={"group": levels}, model=None) as model:
+        model.add_coord("row", length=len(data.values))
+        if solution.fixed:
+            alpha, beta = map(given, solution.fixed)
+        else:
+            mean, concentration = _hyper(MEAN, prior), _hyper(CONCENTRATION, prior)
+            alpha, beta = mean * concentration, (1 - mean) * concentration
+        chances = pm.Beta("p", alpha, beta, dims="group")
+        observe_successes(data, chances[pm.Data("group_of", data.groups, dims="row")])
+    return model
+
+
+def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
+    """The model of the groups' totals, with `p` integrated out if its prior is learned."""
+    population = solution.population
+    prior, successes, trials = population.prior, population.successes, population.trials
+    wins, tries = given(successes), given(trials)
+    with pm.Model(coords={"group": levels}, model=None) as model:
+        base = given(UNIFORM.total_log_base(solution.data))
+        if solution.fixed:
+            chances = pm.Beta("p", *map(given, solution.fixed), dims="group")
+            terms = wins * pt.log(chances) + (tries - wins) * pt.log1p(-chances)
+            pm.Potential("totals", base + terms.sum())
+            return model
+        concentration = _hyper(CONCENTRATION, prior)
+        if MEAN in population.learned:
+            a, b = given(prior[MEAN].alpha), given(prior[MEAN].beta)
+            centre, sd = rough_logit(concentration, wins, tries, a, b, pt)
+            logit = centre + sd * pm.Flat("standard_logit")
+            mean, rest = pm.Deterministic(MEAN, pt.sigmoid(logit)), pt.sigmoid(-logit)
+            constant = given(betaln(prior[MEAN].alpha, prior[MEAN].beta))
+            pm.Potential("mean_prior", a * pt.log(mean) + b * pt.log(rest) + pt.log(sd) - constant)
+        else:
+            mean, rest = given(prior[MEAN]), given(1 - prior[MEAN])
+        terms = (
+            _log_rising(mean * concentration, wins)
+            + _log_rising(rest * concentration, tries - wins)
+            - _log_rising(concentration, tries)
+        )
+        pm.Potential("totals", base + terms.sum())
+    return model
+
+
+def _hyper(name: str, prior: Any) -> Any:
+    if isinstance(prior[name], priors.ScalarPrior):
+        return variable(name, prior[name], positive=True)
+    return given(prior[name])
+
+
+def _log_rising(start: Any, steps: Any) -> Any:
+    """Past 1e8 the log gammas cancel to noise, which an optimiser would climb."""
+    small, large = pt.minimum(start, 1e8), pt.maximum(start, 1e8)
+    stirling = steps * (pt.log(large + steps) - 1) + (large - 0.5) * pt.log1p(steps / large)
+    return pt.switch(
+        start > np.float64(1e8), stirling, pt.gammaln(small + steps) - pt.gammaln(small)
+    )

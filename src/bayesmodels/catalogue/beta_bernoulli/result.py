@@ -1,0 +1,83 @@
+"""What a fit of chances offers beyond every other."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem
+from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN
+from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.core.arrays import blocks
+from bayesmodels.core.records import record
+from bayesmodels.errors import MethodError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RANKING_DRAWS, RANKING_CELLS = 250_000, 10_000_000
+
+
+@record("beta_bernoulli_fit")
+class BernoulliFit(ConjugateFit):
+    """A fitted chance of success, or one for each group."""
+
+    def probability_best(self, lowest: bool = False) -> pd.Series:
+        """The probability that each group has the highest `p` or, if `lowest`, the lowest.
+
+        An exact fit makes its own draws: with up to 40 groups, the error is at most 0.001.
+        """
+        levels = self._grouped.levels
+        if self.posterior.kind == "point":
+            raise MethodError(f"A {self.method!r} fit is one point. Use method='auto'.")
+        batches = iter([self.posterior.draws])
+        if self._exact:
+            rng = self.sampling.rng("best")
+            total = max(self.sampling.total, min(RANKING_DRAWS, RANKING_CELLS // len(levels)))
+            parts = blocks(total, len(levels))
+            batches = (self._exact.sample(part.stop - part.start, rng) for part in parts)
+        wins = np.zeros(len(levels))
+        for draws in batches:
+            merit = -draws["p"] if lowest else draws["p"]
+            leading = merit == merit.max(axis=1, keepdims=True)  # draws can tie at 0 or 1
+            wins += (leading / leading.sum(axis=1, keepdims=True)).sum(axis=0)
+        return pd.Series(wins / wins.sum(), pd.Index(levels, name="group"), name="probability")
+
+    @property
+    def hyperparameters(self) -> pd.Series:
+        """The groups' shared Beta prior, and the effective number of parameters.
+
+        `alpha` and `beta` are their fixed or tuned values or, if integrated out, their posterior
+        geometric means. A group of n trials counts as n / (n + concentration) parameters.
+        """
+        solution, trials = self._grouped.solution, self._grouped.population.trials
+        alphas, betas, weights = solution.nodes
+        if np.ptp(alphas, axis=1).any() or np.ptp(betas, axis=1).any():
+            raise MethodError("Each group has its own prior, which fit.prior shows.")
+        alpha, beta = solution.central
+        effective = weights @ (trials / (trials + alphas + betas)).sum(axis=1)
+        named = {MEAN: alpha / (alpha + beta), CONCENTRATION: alpha + beta}
+        return pd.Series(named | {"alpha": alpha, "beta": beta, "effective_parameters": effective})
+
+    @property
+    def effective_parameters(self) -> float:
+        """How many of the groups' chances their own data, rather than the prior, determine."""
+        return float(self.hyperparameters["effective_parameters"])
+
+    def plot(self) -> "Figure":
+        """The prior against the posterior or, with groups, their chances side by side."""
+        from bayesmodels.views.updating import groups_figure
+
+        if not isinstance(self.problem, GroupedProblem):
+            return ConjugateFit.plot(self)
+        population = self.problem.population
+        with np.errstate(invalid="ignore"):
+            seen = population.successes / population.trials
+        best = None if self.posterior.kind == "point" else self.probability_best().to_numpy()
+        return groups_figure(self.problem.levels, self._spans("p"), seen, self._title, best)
+
+    @property
+    def _grouped(self) -> GroupedProblem:
+        if not isinstance(self.problem, GroupedProblem):
+            raise MethodError("This fit has one chance for all its rows. Fit it with groups=.")
+        return self.problem

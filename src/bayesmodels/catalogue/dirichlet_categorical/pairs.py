@@ -1,0 +1,97 @@
+"""Priors on the shares of several categories that counts update in closed form."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.catalogue.conjugate.family import Pair, boundary
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.shares import peak
+from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.errors import MethodError
+from bayesmodels.problem import Optimum
+
+UNSEEN = "a category has no cases"
+
+
+class DirichletCategorical(Pair):
+    """eta = the Dirichlet's `a`, and t marks the row's category."""
+
+    variable = "p"
+
+    def statistics(self, data: Outcomes) -> Array:
+        return (data.values[:, None] == np.arange(len(self.eta))).astype(float)
+
+    def natural(self, value: Any, math: Any) -> Any:
+        return math.log(value)
+
+    def normaliser(self, eta: Array) -> Array:
+        from scipy.special import gammaln
+
+        return gammaln(eta).sum(axis=-1) - gammaln(eta.sum(axis=-1))
+
+    @property
+    def mean(self) -> Array:
+        return self.eta / self.eta.sum()
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        return {"p": rng.dirichlet(self.eta, size)}
+
+    def marginals(self, name: str) -> Mixture | None:
+        return Mixture("beta", (self.eta, self.eta.sum() - self.eta))
+
+    def frozen(self) -> Any:
+        from scipy import stats
+
+        return stats.dirichlet(self.eta)
+
+    def mode(self) -> Optimum:
+        shares, doubtful = peak(self.eta - 1)
+        return Optimum({"p": shares}, boundary("p", UNSEEN) * bool(doubtful.any()))
+
+
+class OrderedReference(DirichletCategorical):
+    """Berger and Bernardo's (1992) reference prior, for categories in order of interest.
+
+    Each category's share of what the earlier ones leave is Beta(1/2, 1/2). eta = 1/2 + counts.
+    """
+
+    def normaliser(self, eta: Array) -> Array:
+        from scipy.special import betaln
+
+        return betaln(*_sticks(eta)).sum(axis=-1)
+
+    @property
+    def mean(self) -> Array:
+        own, later = _sticks(self.eta)
+        return broken(own / (own + later))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        return {"p": broken(rng.beta(*_sticks(self.eta), (size, len(self.eta) - 1)))}
+
+    def marginals(self, name: str) -> None:
+        return None
+
+    def frozen(self) -> Any:
+        raise MethodError(
+            "Under the reference prior the posterior is a generalised Dirichlet, which SciPy does "
+            "not have. Use fit.draws, or prior='jeffreys'."
+        )
+
+    def mode(self) -> Optimum:
+        own, later = _sticks(self.eta)
+        remaining = np.arange(len(own), 0, -1)  # the Jacobian from the sticks to the shares
+        shares, doubtful = peak(np.column_stack([own - 1, later - remaining]))
+        return Optimum({"p": broken(shares[:, 0])}, boundary("p", UNSEEN) * bool(doubtful.any()))
+
+
+def broken(sticks: Array) -> Array:
+    """Shares of the whole, from each category's share of what is left, along the last axis."""
+    ones = np.ones((*sticks.shape[:-1], 1))
+    return np.concatenate([sticks, ones], -1) * np.concatenate([ones, 1 - sticks], -1).cumprod(-1)
+
+
+def _sticks(eta: Array) -> tuple[Array, Array]:
+    later = (eta[..., ::-1] - 0.5).cumsum(axis=-1)[..., ::-1]
+    return eta[..., :-1], later[..., 1:] + 0.5

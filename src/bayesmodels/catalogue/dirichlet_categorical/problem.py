@@ -1,0 +1,190 @@
+"""The shares of several categories, bound to a column of labels."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.conjugate.outcomes import (
+    MOST_ROWS,
+    Outcomes,
+    complete_outcomes,
+    new_sizes,
+    read_columns,
+    refuse_rows,
+)
+from bayesmodels.catalogue.conjugate.problem import PairProblem, refuse_options
+from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial
+from bayesmodels.catalogue.dirichlet_categorical.pairs import (
+    DirichletCategorical,
+    OrderedReference,
+    broken,
+)
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.records import record
+from bayesmodels.data.labels import with_levels
+from bayesmodels.data.numbers import as_counts
+from bayesmodels.errors import DataError
+from bayesmodels.problem import Description, Observed, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@record("dirichlet_categorical")
+class CategoricalProblem(PairProblem):
+    """The data's values are positions in `categories`. The prior is a Dirichlet or "reference"."""
+
+    categories: tuple[Any, ...]
+
+    @property
+    def flat(self) -> DirichletCategorical:
+        return DirichletCategorical(np.ones(len(self.categories)))
+
+    @property
+    def belief(self) -> DirichletCategorical:
+        if self.prior == "reference":
+            return OrderedReference(self.flat.eta / 2)
+        return DirichletCategorical(self.prior.array("a", (len(self.categories),), "p"))
+
+    @cached_property
+    def description(self) -> Description:
+        return Description(
+            name="dirichlet_categorical",
+            equation=f"{self.data.name} ~ Categorical(p)",
+            variables={"p": ("category",)},
+            n_parameters=len(self.categories) - 1,
+            coords={"category": self.categories},
+            prior=self.prior,
+            notes=self.data.notes,
+        )
+
+    @cached_property
+    def observed(self) -> Observed:
+        """Numeric labels stand for themselves, and others for their rank among those seen.
+
+        Fits then agree on the data whatever categories they list, and in whatever order.
+        """
+        data, codes = self.data, self.data.values.astype(np.int64)
+        if all(isinstance(label, numbers.Real) for label in self.categories):
+            values = np.array(self.categories, dtype=float)
+        else:
+            names = np.array([str(label).casefold() for label in self.categories])
+            values = np.searchsorted(np.sort(names[np.unique(codes)]), names).astype(float)
+        return Observed(
+            values[codes, None], data.index, (data.name,), True, modelled=data.values[:, None]
+        )
+
+    def build(self) -> "pm.Model":
+        import pymc as pm
+
+        from bayesmodels.symbolic.inputs import given
+
+        with pm.Model(coords={"category": self.categories}, model=None) as model:
+            model.add_coord("row", length=len(self.data.values))
+            codes = pm.Data("y_data", self.data.values.astype(np.int64), dims="row")
+            if self.prior == "reference":
+                shares = _reference_shares(given(self.belief.mean))
+            else:
+                shares = pm.Dirichlet("p", given(self.belief.eta), dims="category")
+            pm.Categorical("y", shares, observed=codes, shape=codes.shape[0], dims="row")
+        return model
+
+    def forecast(
+        self, posterior: Any, draws: Draws, rows: Any = None, trials: Any = None, **rest: Any
+    ) -> Predictive:
+        """How many of each row's trials fall in each category."""
+        refuse_options(rest, "trials")
+        sizes, index = new_sizes(rows, trials, "trials", as_counts)
+        sizes, width = sizes.astype(np.int64), len(self.categories)
+
+        def marginals(rows: slice) -> Mixture:
+            cells, count = np.repeat(sizes[rows], width), len(sizes[rows])
+            if posterior is not None and cells.max() <= 1:
+                return Mixture("binom", (cells, np.tile(posterior.mean, count)))
+            if type(posterior) is DirichletCategorical and cells.max() <= MOST_EXACT_TRIALS:
+                own = np.tile(posterior.eta, count)
+                return beta_binomial(cells, own, posterior.eta.sum() - own)
+            return Mixture("binom", (cells, np.tile(draws["p"], count)))
+
+        def simulate(rng: np.random.Generator) -> Array:
+            return rng.multinomial(sizes, draws["p"][:, None])
+
+        return Predictive(index, tuple(map(str, self.categories)), marginals, simulate, vector=True)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        shape = len(self.categories), len(self.data.values)
+        return np.array([rng.choice(*shape, p=shares) for shares in draws["p"]])
+
+    def held_out(self, y: Any, counts: Any = None, **rest: Any) -> Self:
+        refuse_options(rest, "counts")
+        column, counts = read_labels(y, counts)
+        return replace(self, data=coded(with_levels(column, self.categories), counts))
+
+
+def read_labels(y: Any, counts: Any) -> tuple[pd.Series, Array | None]:
+    """A column of labels and, if it is a table of counts, how often each occurs."""
+    if counts is None and isinstance(y, Mapping) and y and all(map(np.isscalar, y.values())):
+        y, counts = list(y), list(y.values())
+    elif counts is None and isinstance(y, pd.Series) and y.name == "count" and y.index.is_unique:
+        if y.index.name is not None or y.index.dtype.kind not in "iu":
+            raise DataError(
+                "y looks like a table of counts, and not one label for each case. If it is, pass "
+                "y.index with counts=y; if its values are the labels, rename it."
+            )
+    columns = read_columns(y=y, counts=counts)
+    if counts is None:
+        return columns["y"], None
+    repeats = as_counts(columns["counts"])
+    refuse_rows(np.isnan(repeats), columns["y"].index, "The count is missing", "Fill or drop them.")
+    limits.require_at_most("The number of cases", repeats.sum(), MOST_ROWS)
+    if not repeats.any():
+        raise DataError("Every count is zero, so there are no cases.")
+    return columns["y"], repeats.astype(np.int64)
+
+
+def coded(labels: pd.Series, counts: Array | None) -> Outcomes:
+    """One row for each case."""
+    if counts is not None:
+        labels = labels.repeat(counts).reset_index(drop=True)
+    codes = labels.cat.codes.to_numpy()
+    return complete_outcomes(labels, np.where(codes < 0, np.nan, codes.astype(float)), {})
+
+
+def _reference_shares(centre: Any) -> Any:
+    """`p` under the ordered reference prior. `centre` is its mean."""
+    import pymc as pm
+
+    return pm.CustomDist(
+        "p",
+        centre,
+        logp=_reference_logp,
+        random=_reference_random,
+        support_point=_reference_centre,
+        signature="(k)->(k)",
+        default_transform=pm.distributions.transforms.simplex,
+        dims="category",
+    )
+
+
+def _reference_logp(value: Any, centre: Any) -> Any:
+    import pytensor.tensor as pt
+
+    left = pt.cumsum(value[..., ::-1], axis=-1)[..., 1:-1]
+    logs = pt.log(value).sum(axis=-1) + pt.log(left).sum(axis=-1)
+    return -logs / 2 - (value.shape[-1] - 1) * np.log(np.pi)
+
+
+def _reference_random(centre: Array, rng: np.random.Generator, size: Any) -> Array:
+    batch = () if size is None else tuple(size)
+    return broken(rng.beta(0.5, 0.5, (*batch, centre.shape[-1] - 1)))
+
+
+def _reference_centre(rv: Any, size: Any, centre: Any) -> Any:
+    return centre

@@ -1,0 +1,158 @@
+"""A rate of events, from the waiting times between them: y ~ Exponential(rate).
+
+>>> fit = gamma_exponential.fit([0.8, 2.4, 0.3])
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.conjugate.outcomes import (
+    Outcomes,
+    complete_outcomes,
+    new_index,
+    read_columns,
+    refuse_rows,
+)
+from bayesmodels.catalogue.conjugate.problem import PairProblem, refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.rates import (
+    GammaPair,
+    as_gamma,
+    describe_rate,
+    rate_prior,
+    rate_starts,
+)
+from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.records import record
+from bayesmodels.data.missing import refuse_totals_row
+from bayesmodels.data.numbers import as_numbers
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.errors import DataError
+from bayesmodels.problem import Description, Observed, Predictive
+from bayesmodels.results.entry import build_model, entry, fit_problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    y: Any,
+    prior: Any = None,
+    *,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> ConjugateFit:
+    """Fit the `rate` of events: one over the mean waiting time.
+
+    Parameters
+    ----------
+    y
+        Waiting times, none below zero. Missing values are left out, with a warning.
+    prior
+        None for the default, a Gamma worth half an observation; `priors.Gamma`, or any other
+        prior on one number; or "flat", "jeffreys" or "reference".
+    method
+        "auto" is exact for a Gamma or objective prior, and otherwise NUTS.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    return fit_problem(ConjugateFit, _problem(y, prior), method, sampling)
+
+
+@entry
+def build(y: Any, prior: Any = None) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments."""
+    return build_model(_problem(y, prior))
+
+
+class GammaExponential(GammaPair):
+    def statistics(self, data: Outcomes) -> Array:
+        return np.column_stack([np.ones(len(data.values)), data.values])
+
+
+@record("gamma_exponential")
+class ExponentialProblem(PairProblem):
+    @property
+    def flat(self) -> GammaExponential:
+        return GammaExponential(np.array([1.0, 0.0]))
+
+    @property
+    def belief(self) -> GammaExponential | None:
+        return as_gamma(GammaExponential, self.prior)
+
+    @cached_property
+    def description(self) -> Description:
+        return describe_rate("gamma_exponential", f"{self.data.name} ~ Exponential(rate)", self)
+
+    @cached_property
+    def observed(self) -> Observed:
+        return Observed(self.data.values[:, None], self.data.index, (self.data.name,))
+
+    def build(self) -> "pm.Model":
+        import pymc as pm
+
+        from bayesmodels.symbolic.priors import variable
+
+        with pm.Model(model=None) as model:
+            model.add_coord("row", length=len(self.data.values))
+            times = pm.Data("y_data", self.data.values, dims="row")
+            rate = variable("rate", self.prior, positive=True)
+            pm.Exponential("y", rate, observed=times, shape=times.shape[0], dims="row")
+        return model
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return rate_starts(self)
+
+    def forecast(self, posterior: Any, draws: Draws, rows: Any = None, **rest: Any) -> Predictive:
+        refuse_options(rest)
+        zeros = np.zeros(len(index := new_index(rows)))
+
+        def given(draws: Draws, rows: slice) -> Mixture:
+            return Mixture("expon", (zeros[rows], 1 / draws["rate"][:, None]))
+
+        def exact(rows: slice) -> Mixture:
+            return Mixture("lomax", (posterior.eta[0], zeros[rows], posterior.eta[1]))
+
+        return row_predictive(index, self.data.name, given, draws, exact if posterior else None)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return self.predictive(draws, len(self.data.values)).simulate(rng)
+
+    def held_out(self, y: Any, **rest: Any) -> Self:
+        refuse_options(rest)
+        return replace(self, data=_read(y))
+
+
+def _problem(y: Any, prior: Any) -> ExponentialProblem:
+    stated, data = rate_prior(prior, "gamma_exponential", jeffreys=-1), _read(y)
+    if stated is None and not data.values.any():
+        raise DataError(
+            f"Every value of {data.name!r} is zero, so there is no unit of time for the default "
+            "prior to follow. Give one, such as prior=priors.Gamma(1, 1)."
+        )
+    problem = ExponentialProblem(data, stated or priors.Gamma(0.5, data.values.mean() / 2))
+    _ = problem.solution  # refuses an improper posterior, whatever the method
+    return problem
+
+
+def _read(y: Any) -> Outcomes:
+    column = read_columns(y=y)["y"]
+    times = as_numbers(column)
+    cure = "Waiting times start at zero; for values of either sign, use normal."
+    refuse_rows(times < 0, column.index, f"{column.name!r} is below zero", cure)
+    refuse_totals_row(times[:, None], column.index)
+    return complete_outcomes(column, times, {})

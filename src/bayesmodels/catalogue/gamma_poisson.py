@@ -1,0 +1,179 @@
+"""A rate of events, from counts: y ~ Poisson(rate x exposure).
+
+>>> fit = gamma_poisson.fit([3, 0, 5], exposure=[1.5, 0.5, 2.0])
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels import priors
+from bayesmodels.catalogue.conjugate.outcomes import (
+    Outcomes,
+    complete_outcomes,
+    new_sizes,
+    read_columns,
+    refuse_rows,
+    require_sizes_again,
+)
+from bayesmodels.catalogue.conjugate.problem import PairProblem, refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.rates import (
+    GammaPair,
+    as_gamma,
+    describe_rate,
+    rate_prior,
+    rate_starts,
+)
+from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.records import record
+from bayesmodels.data.missing import refuse_totals_row
+from bayesmodels.data.numbers import as_counts, as_numbers
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.problem import Description, Observed, Predictive
+from bayesmodels.results.entry import build_model, entry, fit_problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    y: Any,
+    prior: Any = None,
+    exposure: Any = None,
+    *,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> ConjugateFit:
+    """Fit the `rate` of events for each unit of exposure.
+
+    Parameters
+    ----------
+    y
+        Counts. Rows with missing values are left out, with a warning.
+    prior
+        None for the default, a wide Gamma that follows the exposure's units; `priors.Gamma`, or
+        any other prior on one number; or "flat", "jeffreys" or "reference".
+    exposure
+        The time, area or population behind each count: one number, or one for each row.
+    method
+        "auto" is exact for a Gamma or objective prior, and otherwise NUTS.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    return fit_problem(ConjugateFit, _problem(y, prior, exposure), method, sampling)
+
+
+@entry
+def build(y: Any, prior: Any = None, exposure: Any = None) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments."""
+    return build_model(_problem(y, prior, exposure))
+
+
+class GammaPoisson(GammaPair):
+    def statistics(self, data: Outcomes) -> Array:
+        return np.column_stack([data.values, data.sizes])
+
+    def log_base(self, data: Outcomes) -> Array:
+        from scipy.special import gammaln
+
+        return data.values * np.log(data.sizes) - gammaln(data.values + 1)
+
+
+@record("gamma_poisson")
+class PoissonProblem(PairProblem):
+    @property
+    def flat(self) -> GammaPoisson:
+        return GammaPoisson(np.array([1.0, 0.0]))
+
+    @property
+    def belief(self) -> GammaPoisson | None:
+        return as_gamma(GammaPoisson, self.prior)
+
+    @cached_property
+    def description(self) -> Description:
+        equation = f"{self.data.name} ~ Poisson(rate{' x exposure' * self.data.sized})"
+        return describe_rate("gamma_poisson", equation, self)
+
+    @cached_property
+    def observed(self) -> Observed:
+        data = self.data
+        return Observed(data.values[:, None], data.index, (data.name,), discrete=True)
+
+    def build(self) -> "pm.Model":
+        import pymc as pm
+
+        from bayesmodels.symbolic.priors import variable
+
+        with pm.Model(model=None) as model:
+            model.add_coord("row", length=len(self.data.values))
+            exposure = pm.Data("exposure", self.data.sizes, dims="row")
+            counts = pm.Data("y_data", self.data.values.astype(np.int64), dims="row")
+            rate = variable("rate", self.prior, positive=True)
+            pm.Poisson("y", rate * exposure, observed=counts, shape=exposure.shape[0], dims="row")
+        return model
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return rate_starts(self)
+
+    def forecast(
+        self, posterior: Any, draws: Draws, rows: Any = None, exposure: Any = None, **rest: Any
+    ) -> Predictive:
+        refuse_options(rest, "exposure")
+        sizes, index = new_sizes(rows, exposure, "exposure", _as_exposure)
+
+        def given(draws: Draws, rows: slice) -> Mixture:
+            return Mixture("poisson", (draws["rate"][:, None] * sizes[rows],))
+
+        def exact(rows: slice) -> Mixture:
+            shape, rate = posterior.eta
+            return Mixture("nbinom", (shape, rate / (rate + sizes[rows])))
+
+        # A chance within rounding of 1 would lose the mean of a very short exposure.
+        known = posterior is not None and sizes.min() > 1e-12 * posterior.eta[1]
+        return row_predictive(index, self.data.name, given, draws, exact if known else None)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return rng.poisson(draws["rate"][:, None] * self.data.sizes)
+
+    def held_out(self, y: Any, exposure: Any = None, **rest: Any) -> Self:
+        refuse_options(rest, "exposure")
+        require_sizes_again(self.data, exposure, "exposure")
+        return replace(self, data=_read(y, exposure))
+
+
+def _problem(y: Any, prior: Any, exposure: Any) -> PoissonProblem:
+    stated, data = rate_prior(prior, "gamma_poisson", jeffreys=-0.5), _read(y, exposure)
+    # Jeffreys' prior, made proper by a tail that starts far above any rate the data allow.
+    typical = (data.values.mean() + 1) / data.sizes.mean()
+    problem = PoissonProblem(data, stated or priors.Gamma(0.5, 0.05 / typical))
+    _ = problem.solution  # refuses an improper posterior, whatever the method
+    return problem
+
+
+def _read(y: Any, exposure: Any) -> Outcomes:
+    columns = read_columns(y=y, exposure=exposure)
+    counts = as_counts(columns["y"])
+    sizes = {} if exposure is None else {"exposure": _as_exposure(columns["exposure"])}
+    refuse_totals_row(np.column_stack([counts, *sizes.values()]), columns["y"].index)
+    return complete_outcomes(columns["y"], counts, sizes)
+
+
+def _as_exposure(column: pd.Series) -> Array:
+    values = as_numbers(column)
+    cure = "Give the exposure itself, not its log, and leave out rows that had none."
+    refuse_rows(values <= 0, column.index, "The exposure is not above zero", cure)
+    return values

@@ -1,0 +1,108 @@
+"""A normal distribution in any dimension, with an unknown mean, covariance or both.
+
+>>> fit = normal.fit(measurements)
+>>> fit = normal.fit(readings, cov=0.25)
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.normal.prior import completed
+from bayesmodels.catalogue.normal.problem import NormalProblem
+from bayesmodels.catalogue.normal.result import NormalFit
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.table import Table, read_table
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import Method
+from bayesmodels.errors import DataError, listing
+from bayesmodels.priors.base import require_positive_definite
+from bayesmodels.results.entry import build_model, entry, fit_problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["build", "fit"]
+
+
+@entry
+def fit(
+    x: Any,
+    mean: Any = None,
+    cov: Any = None,
+    prior: Any = None,
+    *,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> NormalFit:
+    """Fit a normal distribution. The posterior variables are `mean` and `cov`, unless given.
+
+    Parameters
+    ----------
+    x
+        One column of numbers, or a table of them. Missing cells are integrated out.
+    mean
+        The mean, if it is known: one number, or one for each column.
+    cov
+        The covariance, if it is known: one variance, one for each column, or a matrix.
+    prior
+        None for the default, which follows the data's units; `priors.NormalInverseWishart`, of
+        which the part for anything known is unused; `{"mean": Normal(mu, sigma)}`; or "flat",
+        "jeffreys" or "reference".
+    method
+        "auto" is exact for complete rows and a conjugate prior, and otherwise Gibbs sampling.
+    draws, chains, random_seed, progressbar
+        As in PyMC. The default is 4 chains of 1,000 draws.
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    return fit_problem(NormalFit, _problem(x, mean, cov, prior), method, sampling)
+
+
+@entry
+def build(x: Any, mean: Any = None, cov: Any = None, prior: Any = None) -> "pm.Model":
+    """The PyMC model that `fit` fits, given the same arguments."""
+    return build_model(_problem(x, mean, cov, prior))
+
+
+def _problem(x: Any, mean: Any, cov: Any, prior: Any) -> NormalProblem:
+    table = read_table(x, "x", limits.MIXTURE_COLUMNS).without_empty_rows()
+    mean = None if mean is None else _known("mean", mean, table, 1)
+    if cov is not None:
+        cov = _known("cov", cov, table, 2)
+        cov = np.diag(cov) if cov.ndim == 1 else cov
+        require_positive_definite(cov, "cov")
+        cov = (cov + cov.T) / 2
+    return NormalProblem(table, completed(prior, table, mean, cov), mean, cov)
+
+
+def _known(name: str, value: Any, table: Table, most_axes: int) -> Array:
+    """A vector or a matrix, in the order of the columns. Labels are matched by name."""
+    columns, d = list(table.columns), len(table.columns)
+    value = pd.Series(value) if isinstance(value, dict) else value
+    if isinstance(value, pd.Series | pd.DataFrame) and table.named:
+        for axis, labels in enumerate(value.axes):
+            if isinstance(labels, pd.RangeIndex):
+                continue
+            names = pd.Index([str(label).strip() for label in labels])
+            if not (names.is_unique and set(columns) <= set(names)):
+                raise DataError(
+                    f"{name} is labelled {listing(names)}, but x has {listing(columns)}."
+                )
+            value = value.take(names.get_indexer(columns), axis=axis)
+    try:
+        numbers = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must be numbers, not {value!r:.60}.") from None
+    if numbers.ndim > most_axes or numbers.shape != (d,) * numbers.ndim:
+        matrix = f", or a {d} x {d} matrix" * (most_axes == 2)
+        raise DataError(
+            f"{name} has shape {numbers.shape}, but x needs one number, or {d} of them{matrix}."
+        )
+    if not np.isfinite(numbers).all():
+        raise DataError(f"{name} must be finite. To learn it, leave it out.")
+    return numbers if numbers.ndim else np.full(d, numbers)

@@ -1,0 +1,233 @@
+"""A normal distribution bound to its rows."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.conjugate.family import ConjugateSolution, boundary
+from bayesmodels.catalogue.conjugate.outcomes import new_index
+from bayesmodels.catalogue.conjugate.problem import refuse_options
+from bayesmodels.catalogue.normal import gibbs
+from bayesmodels.catalogue.normal.beliefs import distances
+from bayesmodels.catalogue.normal.compressed import Compressed, compress
+from bayesmodels.catalogue.normal.structure import Structure, structure_of
+from bayesmodels.core import gaussians
+from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.records import record
+from bayesmodels.data.table import Table
+from bayesmodels.errors import DataError, Refusal, counted, listing
+from bayesmodels.problem import Description, Evidence, Objective, Observed, Optimum, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+# As a share of each column's variance: it keeps a maximum likelihood cov invertible.
+RIDGE = 1e-13
+
+
+@record("normal")
+class NormalProblem:
+    data: Table
+    prior: Any
+    mean: Array | None = None
+    cov: Array | None = None
+
+    @cached_property
+    def structure(self) -> Structure:
+        return structure_of(self.prior, self.mean, self.cov, len(self.data.columns))
+
+    @cached_property
+    def compressed(self) -> Compressed:
+        return compress(self.data.values)
+
+    @cached_property
+    def solution(self) -> ConjugateSolution | str:
+        self._refuse_improper_posterior()
+        if (belief := self.structure.belief) is None:
+            return "the prior of 'mean' is independent of 'cov', and so not conjugate"
+        if self.structure.unknown and np.isnan(self.data.values).any():
+            return "some cells are missing"
+        return ConjugateSolution(belief, self.data, self.forecast)
+
+    @cached_property
+    def description(self) -> Description:
+        columns, unknown = self.data.columns, self.structure.unknown
+        dims = {"mean": ("column",), "cov": ("column", "other_column")}
+        sizes = {"mean": len(columns), "cov": len(columns) * (len(columns) + 1) // 2}
+        known = " and ".join(name for name in dims if name not in unknown)
+        suffix, improper = f", known {known}" if known else "", self.structure.improper
+        return Description(
+            name=f"normal{suffix}",
+            equation=f"row ~ Normal(mean, cov){suffix}",
+            variables={name: dims[name] for name in unknown},
+            n_parameters=sum(sizes[name] for name in unknown),
+            coords={"column": columns, "other_column": columns},
+            prior=self.prior,
+            no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
+        )
+
+    @cached_property
+    def observed(self) -> Observed:
+        data = self.data
+        return Observed(data.values, data.index, data.columns, variable="x", vector=True)
+
+    def build(self) -> "pm.Model":
+        from bayesmodels.catalogue.normal import model
+
+        return model.build(self.data, self.structure, *self._mode[:2])
+
+    def summed_log_likelihood(self, model: "pm.Model") -> Any:
+        from bayesmodels.catalogue.normal.model import summed_log_likelihood
+
+        return summed_log_likelihood(model, self.compressed)
+
+    def parameters(self, draws: Draws) -> tuple[Array, Array]:
+        """The mean and cov of each draw, whether known or not."""
+        count, d = count_draws(draws), len(self.data.columns)
+        mean: Any = draws.get("mean", self.mean)
+        cov: Any = draws.get("cov", self.cov)
+        return np.broadcast_to(mean, (count, d)), np.broadcast_to(cov, (count, d, d))
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        return gaussians.log_densities(self.data.values[rows], *self.parameters(draws))
+
+    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
+        return self.forecast(None, draws, *new, **options)
+
+    def forecast(self, posterior: Any, draws: Draws, new: Any = None, **rest: Any) -> Predictive:
+        """A number of new rows, or the missing cells of given ones."""
+        refuse_options(rest)
+        if new is None or isinstance(new, numbers.Real):
+            index = new_index(new)
+            values = np.full((len(index), len(self.data.columns)), np.nan)
+        else:
+            rows = new if isinstance(new, Table) else self.data.matching(new)
+            values, index = rows.values, rows.index
+
+        def marginals(block: slice) -> Mixture:
+            if posterior is not None:
+                return _conditional_t(values[block], *posterior.new_row)
+            found = gaussians.conditional_moments(
+                values[block], *self.parameters(thin(draws, 4000))
+            )
+            means, sds = (each.reshape(len(each), -1) for each in found)
+            return Mixture("norm", (means, sds))
+
+        def simulate(rng: np.random.Generator) -> Array:
+            return gaussians.conditional_draws(values, *self.parameters(draws), rng)
+
+        return Predictive(index, self.data.columns, marginals, simulate, vector=True)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return self.predictive(draws, len(self.data.values)).simulate(rng)
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return [self._named(*self._mode[:2])]
+
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
+        if objective == "map":
+            (mean, cov, converged), singular = self._mode, False
+        else:
+            flat = structure_of("flat", self.mean, self.cov, len(self.data.columns))
+            ridge = replace(flat, scale=np.diag(RIDGE * len(self.data.values) * self._variances))
+            mean, cov, converged = ridge.mode(self.compressed, np.diag(self._variances))
+            least = np.linalg.eigvalsh(cov / np.sqrt(np.outer(*[self._variances] * 2)))[0]
+            singular = self.cov is None and least < 2 * RIDGE * len(self.data.values) ** 0.5
+        doubts = boundary("cov", "too few rows, or constant or collinear columns") * int(singular)
+        if not (converged or singular):
+            doubts += (
+                "The optimiser did not converge. Use method='auto' for the whole posterior.",
+            )
+        return Optimum(self._named(mean, cov), doubts)
+
+    @property
+    def sweep_cost(self) -> float:
+        return gibbs.sweep_cost(self.compressed)
+
+    def chains(self, count: int, rng: np.random.Generator) -> Sequence[gibbs.NormalChain]:
+        if not self.structure.unknown:
+            raise Refusal("The model has no unknowns to sample. Use method='auto'.")
+        start = self.compressed, self.structure, *self._mode[:2]
+        return [gibbs.NormalChain(*start, own) for own in rng.spawn(count)]
+
+    def estimate_evidence(
+        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
+    ) -> Evidence | None:
+        if method != "auto" and (method != "bridge" or chains is None):
+            return None
+        mode = self._mode[:2]
+        return gibbs.bridge_evidence(self.compressed, self.structure, mode, chains, target_se, rng)
+
+    def subset(self, rows: Array) -> Self:
+        return replace(self, data=self.data.take(rows))
+
+    def held_out(self, x: Any, **rest: Any) -> Self:
+        refuse_options(rest)
+        return replace(self, data=self.data.matching(x))
+
+    def extended(self, x: Any, **rest: Any) -> Self:
+        new = self.held_out(x, **rest).data
+        return replace(self, data=self.data.followed_by(new).without_empty_rows())
+
+    def widened(self, factor: float) -> Self:
+        """The prior of the mean is widened or, if that is known, that of cov."""
+        name = "mean" if self.mean is None else "cov"
+        part = self.prior[name] if isinstance(self.prior, Mapping) else self.prior
+        if name == "cov" and isinstance(part, priors.NormalInverseWishart):
+            part = replace(part, scale=np.multiply(part.scale, factor**2))
+        elif isinstance(part, priors.Prior):
+            part = part.widened(factor)
+        prior = {**self.prior, name: part} if isinstance(self.prior, Mapping) else part
+        return replace(self, prior=prior)
+
+    @cached_property
+    def _variances(self) -> Array:
+        """Each column's, or 1 if it has none."""
+        data = self.compressed
+        found = (data.values**2).sum(axis=0) / np.maximum(data.shares @ data.present, 1)
+        found += 0 if self.mean is None else (data.origin - self.mean) ** 2
+        return np.where(found > 0, found, 1.0)
+
+    @cached_property
+    def _mode(self) -> tuple[Array, Array, bool]:
+        self._refuse_improper_posterior()
+        return self.structure.mode(self.compressed, np.diag(self._variances))
+
+    def _named(self, mean: Array, cov: Array) -> Point:
+        return {name: {"mean": mean, "cov": cov}[name] for name in self.structure.unknown}
+
+    def _refuse_improper_posterior(self) -> None:
+        """The complete rows must make it proper: the others may or may not."""
+        if "cov" not in self.structure.improper:
+            return
+        complete = self.data.take(~np.isnan(self.data.values).any(axis=1))
+        belief: Any = replace(self.structure, sd=None).belief
+        posterior, d = belief.updated(complete), len(self.data.columns)
+        if np.isfinite(posterior.log_normaliser):
+            return
+        why = f"some of the columns ({listing(self.data.columns)}) are constant or collinear"
+        if posterior.nu <= d - 1 or len(complete.values) < d + (self.mean is None):
+            why = f"it has only {counted(len(complete.values), 'complete row')}"
+        raise DataError(
+            f"With this prior the posterior of 'cov' is improper, as {why}. Use a proper prior, "
+            "such as the default."
+        )
+
+
+def _conditional_t(values: Array, centre: Array, shape: Array, freedom: float) -> Mixture:
+    """Each cell of a multivariate t, given its row's present cells."""
+    means, sds = gaussians.conditional_moments(values, centre, shape)
+    if np.isinf(freedom):
+        return Mixture("norm", (means.ravel(), sds.ravel()))
+    present = ~np.isnan(values)
+    freedoms = freedom + present.sum(axis=1, keepdims=True)
+    sds = sds * np.sqrt((freedom + distances(values, centre, shape)[0][:, None]) / freedoms)
+    # SciPy has no t of zero width. One this narrow has a variance of exactly zero.
+    arguments = np.where(present, 30.0, freedoms), means, np.where(present, 1e-200, sds)
+    return Mixture("t", tuple(each.ravel() for each in arguments))

@@ -1,0 +1,62 @@
+"""What a fitted normal offers beyond every other."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.catalogue.normal.beliefs import NormalWishart
+from bayesmodels.catalogue.normal.structure import Structure
+from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.records import record
+from bayesmodels.results.prediction import Prediction
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHOWN_COLUMNS = 4
+
+
+@record("normal_fit")
+class NormalFit(ConjugateFit):
+    """A fitted normal distribution."""
+
+    def impute(self, x: Any = None) -> Prediction:
+        """The table, with each missing cell predicted from its row. Present cells have sd 0."""
+        return self.predict(self.problem.data if x is None else self.problem.data.matching(x))
+
+    def plot(self) -> "Figure":
+        """The prior against the posterior, for the mean and variance of the first few columns."""
+        from bayesmodels.views.updating import Panel, updating_figure
+
+        structure, draws, panels = self.problem.structure, self.posterior.draws, []
+        if not draws:
+            return self.plot_posterior()
+        columns = self.problem.data.columns
+        for j, column in enumerate(columns[:SHOWN_COLUMNS]):
+            for name in structure.unknown:
+                own = draws[name][:, j] if name == "mean" else draws[name][:, j, j]
+                prior = None if name in structure.improper else _prior_density(structure, name, j)
+                exact = self._exact and _density(self._exact.posterior, name, j)
+                label = f"{'mean' if name == 'mean' else 'variance'} of {column}"
+                panels.append(Panel(label, own, prior, exact))
+        cut = len(columns) > SHOWN_COLUMNS
+        title = f"The first {SHOWN_COLUMNS} of {len(columns)} columns" if cut else ""
+        return updating_figure(panels, title, min(2, len(panels)))
+
+
+def _prior_density(prior: Structure, name: str, j: int) -> Any:
+    if name == "mean" and prior.sd is not None:
+        return Mixture("norm", (prior.centre[j], prior.sd[j])).log_density
+    both = NormalWishart(prior.centre, prior.kappa, prior.scale, prior.nu)
+    return _density(both if prior.cov is None else prior.belief, name, j)
+
+
+def _density(belief: Any, name: str, j: int) -> Any:
+    """The log density of one column's mean or variance."""
+    if name == "cov":
+        shape = (belief.nu - len(belief.scale) + 1) / 2
+        return Mixture("invgamma", (shape, 0.0, belief.scale[j, j] / 2)).log_density
+    means = belief.marginals("mean")
+    own = tuple(each[j] for each in np.broadcast_arrays(*means.arguments))
+    return Mixture(means.family, own).log_density
