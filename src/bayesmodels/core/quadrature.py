@@ -36,7 +36,8 @@ class Quadrature:
     @cached_property
     def weights(self) -> Array:
         """The share of the mass at each node."""
-        return np.exp(self.log_density - log_sum_exp(self.log_density)).ravel()
+        heights = np.exp(self.log_density - self.log_density.max()).ravel()
+        return heights / heights.sum()
 
     @property
     def error(self) -> float:
