@@ -132,3 +132,19 @@ def test_an_unseen_group_is_a_named_error():
     fit = beta_bernoulli.fit([3, 5], 10, ["control", "variant"])
     with pytest.raises(bm.DataError, match="Did you mean 'variant'"):
         fit.predict("varient")
+
+
+def test_a_billion_trials():
+    table = fitted([5e7, 5.01e7], 1e9).summary()
+    np.testing.assert_allclose(table["mean"][:2], [0.05, 0.0501], rtol=1e-4)
+    assert np.isfinite(table).all().all()
+
+
+def test_the_highest_density_interval_has_level_ends():
+    ends = fitted().interval("p", kind="hdi").to_numpy().T
+    _, weights, chances = dense(WINS, TRIALS)
+    np.testing.assert_allclose(
+        weights @ (chances.cdf(ends[1]) - chances.cdf(ends[0])), 0.95, atol=2e-3
+    )
+    low, high = (weights @ chances.pdf(end)[:, WINS > 0] for end in ends)
+    np.testing.assert_allclose(low, high, rtol=0.05)

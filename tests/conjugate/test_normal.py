@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from checks import SIGMAS, assert_evidence, assert_mean, assert_same_posterior
 from scipy import integrate, stats
@@ -11,6 +12,7 @@ from bayesmodels import normal
 from bayesmodels.catalogue.normal.compressed import compress
 from bayesmodels.core.arrays import log_mean_exp
 from bayesmodels.priors import Normal, NormalGamma, NormalInverseWishart
+from bayesmodels.symbolic.compiling import interpreted
 
 rng = np.random.default_rng(0)
 COV = np.array([[2, 1.3, -0.1], [1.3, 1, 0], [-0.1, 0, 3]])
@@ -240,3 +242,38 @@ def test_a_sharp_hypothesis_has_its_likelihood_as_evidence():
 def test_bad_input_names_its_cause(x, options, message):
     with pytest.raises(bm.DataError, match=message):
         normal.fit(x, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prior": PRIOR},
+        {"prior": "flat"},
+        {"prior": {"mean": Normal(1, 2)}},
+        {"cov": COV},
+        {"mean": 1},
+    ],
+)
+def test_the_samplers_density_is_the_built_models(options):
+    x = X.copy()
+    x[:2, 0], x[2, 1:] = np.nan, np.nan
+    fit = normal.fit(x, method="map", **options)
+    space, fast = fit.problem._space, fit.problem.sampler_model()
+    slow = pm.model.transform.conditioning.remove_value_transforms(fit.model)
+    theta = rng.normal(0, 0.3, (1, len(space.powers)))
+    named = space.constrain(theta)
+    (found,) = interpreted(fast.value_vars, [fast.logp()])(theta[0])
+    (built,) = interpreted(slow.value_vars, [slow.logp()])(
+        *(named[v.name][0] for v in slow.free_RVs)
+    )
+
+    def distinct(point):
+        parts = space.constrain(point[None])
+        return np.concatenate(
+            [v[0][np.tril_indices(3)] if n == "cov" else v[0] for n, v in parts.items()]
+        )
+
+    steps = 1e-6 * np.eye(theta.size)
+    slopes = [(distinct(theta[0] + h) - distinct(theta[0] - h)) / 2e-6 for h in steps]
+    assert found == pytest.approx(built + np.linalg.slogdet(slopes)[1], abs=1e-6)
+    assert found == pytest.approx(space.log_density(theta)[0])

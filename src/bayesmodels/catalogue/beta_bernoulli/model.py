@@ -12,6 +12,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN, rough_logit
 from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, observe_successes
 from bayesmodels.catalogue.beta_bernoulli.solution import GroupedSolution
+from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.priors import variable
 
@@ -40,7 +41,7 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
         if solution.fixed:
             chances = pm.Beta("p", *map(given, solution.fixed), dims="group")
             terms = wins * pt.log(chances) + (tries - wins) * pt.log1p(-chances)
-            pm.Potential("totals", base + terms.sum())
+            observe_total(base + terms.sum())
             return model
         concentration = _hyper(CONCENTRATION, prior)
         if MEAN in population.learned:
@@ -57,7 +58,7 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
             + _log_rising(rest * concentration, tries - wins)
             - _log_rising(concentration, tries)
         )
-        pm.Potential("totals", base + terms.sum())
+        observe_total(base + terms.sum())
     return model
 
 

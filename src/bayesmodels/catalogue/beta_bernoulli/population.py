@@ -14,6 +14,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.core.arrays import Array, blocks
+from bayesmodels.core.marginals import LogGridded
 from bayesmodels.core.quadrature import Quadrature, integrate
 
 MEAN, CONCENTRATION = "population_mean", "concentration"
@@ -81,16 +82,31 @@ class Population:
             total += self.prior[CONCENTRATION].positive_log_density(alpha + beta)
         return total
 
+    def log_density(self, nodes: Array) -> Array:
+        """The unnormalised posterior of the coordinates."""
+        alpha, beta, log_jacobian = self._located(nodes)
+        total = self.log_marginal(alpha, beta) + self.log_prior(alpha, beta) + log_jacobian
+        return np.where(np.isfinite(total), total, -np.inf)
+
     @cached_property
     def grid(self) -> Quadrature:
-        def log_density(nodes: Array) -> Array:
-            alpha, beta, log_jacobian = self._located(nodes)
-            total = self.log_marginal(alpha, beta) + self.log_prior(alpha, beta) + log_jacobian
-            return np.where(np.isfinite(total), total, -np.inf)
-
         # Draws are placed within cells by a slope alone, so the grid is never very coarse.
         points = 65 if len(self.learned) == 2 else 257
-        return integrate(log_density, [BOUNDS[n] for n in self.learned], points, 4 * points - 3)
+        return integrate(
+            self.log_density, [BOUNDS[n] for n in self.learned], points, 4 * points - 3
+        )
+
+    @cached_property
+    def concentration(self) -> LogGridded:
+        """Its marginal, on a grid twice as long, since its variance lies far out in the tail."""
+        *others, logs = self.grid.axes
+        further = logs[1:] + (logs[-1] - logs[0])
+        nodes = np.stack(np.meshgrid(*others, further, indexing="ij"), axis=-1)
+        with np.errstate(all="ignore"):
+            tail = self.log_density(nodes.reshape(-1, len(self.learned))).reshape(nodes.shape[:-1])
+        logs = np.append(logs, further)
+        longer = Quadrature((*others, logs), np.concatenate([self.grid.log_density, tail], axis=-1))
+        return LogGridded(logs, longer.weights.reshape(-1, len(logs)).sum(axis=0))
 
     def tuned(self, hyper: str) -> tuple[Array, Array, tuple[str, ...]]:
         """The best alpha and beta, and a doubt for each hyperparameter that has no best."""

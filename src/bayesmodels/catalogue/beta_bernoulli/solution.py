@@ -13,7 +13,7 @@ from bayesmodels.catalogue.conjugate.family import boundary
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.shares import log_rising, peak
 from bayesmodels.core.arrays import Array, Draws, blocks
-from bayesmodels.core.marginals import LogGridded, Marginals, Mixture
+from bayesmodels.core.marginals import Marginals, Mixture
 from bayesmodels.core.quadrature import Quadrature
 from bayesmodels.errors import MethodError
 from bayesmodels.problem import Evidence, Optimum, Predictive
@@ -24,6 +24,15 @@ FINE_CELLS = 50_000
 
 class Chances(Mixture):
     """A mixture of Betas, whose quantiles rounding cannot carry out of range."""
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        """A long, rising table for one group is interpolated: every point costs the whole grid."""
+        from scipy.interpolate import PchipInterpolator
+
+        if len(x) < 2000 or np.ptp(which) or np.any(np.diff(x) <= 0):
+            return super().cdf(x, which)
+        knots = np.append(x[:-1:16], x[-1])
+        return PchipInterpolator(knots, super().cdf(knots, which[: len(knots)]))(x)
 
     def quantile(self, q: float) -> Array:
         return np.clip(super().quantile(q), 0, 1)
@@ -79,8 +88,7 @@ class GroupedSolution:
             return Chances("beta", self.updated(alpha, beta), weights)
         if name != CONCENTRATION:
             return None
-        grid = self.population.grid
-        return LogGridded(grid.axes[-1], grid.weights.reshape(-1, len(grid.axes[-1])).sum(axis=0))
+        return self.population.concentration
 
     def frozen(self) -> Any:
         from scipy import stats

@@ -1,4 +1,4 @@
-"""A normal as a PyMC model."""
+"""A normal in PyMC: as users read it, and as the general engines run it."""
 
 from typing import Any
 
@@ -6,7 +6,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmodels.catalogue.normal.compressed import Compressed, log_diagonal
+from bayesmodels.catalogue.conjugate.total import observe_total
+from bayesmodels.catalogue.normal.compressed import log_diagonal
+from bayesmodels.catalogue.normal.coordinates import Coordinates
+from bayesmodels.catalogue.normal.kernel import value_and_gradient
 from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.data.table import Table
@@ -16,6 +19,7 @@ from bayesmodels.symbolic.covariance import (
     masked_normal_log_density,
 )
 from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Whitened
 
 SQUARE = ("column", "other_column")
@@ -47,17 +51,55 @@ def build(table: Table, prior: Structure, centre: Array, unit: Array) -> pm.Mode
     return model
 
 
-def summed_log_likelihood(model: pm.Model, data: Compressed) -> Any:
-    """The likelihood from the compressed rows, at a cost that does not grow with the data."""
-    mean, cov = model["mean"], model["cov"]
-    gaps = given(data.values) - given(data.ones)[:, None] * (mean - given(data.origin))
-    if data.present.all():
-        root = pt.linalg.cholesky(cov)
-        squares = (pt.linalg.solve_triangular(root, gaps.T, lower=True) ** 2).sum()
-        return -squares / 2 - given(data.count) * (pt.log(pt.diag(root)) + LOG_2PI / 2).sum()
-    present, zero = given(data.present), pt.zeros_like(mean)
-    heights = masked_normal_log_density(zero, zero, cov, present) * given(data.shares - 1)
-    return (masked_normal_log_density(gaps, zero, cov, present) + heights).sum()
+def sampler_model(space: Coordinates) -> pm.Model:
+    """The same model on one free vector, with a cost that does not grow with the rows."""
+    prior, data, d = space.prior, space.data, len(space.centre)
+    sizes = np.array([d, prior.mean is None, prior.cov is None])
+    gaps = data.values - data.ones[:, None] * (space.centre - data.origin)
+    rows = np.column_stack([gaps, data.present, data.ones, data.shares])
+    packed, zero = _packed_prior(space), np.zeros(len(space.powers))
+    constant = space.log_prior(zero[None])[0] - value_and_gradient(zero, packed, sizes)[0]
+
+    def log_prior(theta: Any, powers: Any) -> Any:
+        varying = apply_kernel(value_and_gradient, [theta], given(packed), given(sizes, "int64"))
+        return varying + (powers * theta).sum() + given(constant)
+
+    def from_prior(powers: Array, rng: np.random.Generator, size: Any) -> Array:
+        return space.unconstrain(prior.sample(1, rng))[0]
+
+    with pm.Model(model=None) as model:
+        theta = pm.CustomDist(
+            "theta",
+            given(space.powers),
+            logp=log_prior,
+            random=from_prior,
+            support_point=lambda rv, size, powers: pt.zeros_like(powers),
+            signature="(n)->(n)",
+        )
+        seen = given(_packed(space, rows)), given(sizes, "int64")
+        likelihood = apply_kernel(value_and_gradient, [theta], *seen)
+        constants = data.shares @ data.present.sum(axis=1) * LOG_2PI / 2
+        observe_total(likelihood - given(constants))
+    return model
+
+
+def _packed(space: Coordinates, rows: Array, independent: Any = 0.0) -> Array:
+    d = len(space.centre)
+    header = np.zeros((d + 2, rows.shape[1]))
+    header[:d, :d], header[d:, :d] = space.unit, independent
+    return np.vstack([header, rows])
+
+
+def _packed_prior(space: Coordinates) -> Array:
+    """A conjugate prior is as if rows had been seen: d for the scale, and one for the mean."""
+    prior, d = space.prior, len(space.centre)
+    rows, gap = np.zeros((d + 1, 2 * d + 2)), prior.centre - space.centre
+    rows[:, d : 2 * d] = 1
+    if prior.scale.any():
+        rows[:d, :d] = np.linalg.cholesky(prior.scale).T
+    rows[d, :d], rows[d, 2 * d] = np.sqrt(prior.kappa) * gap, np.sqrt(prior.kappa)
+    rows[d, -1] = prior.nu + d + 1 + (prior.kappa > 0)
+    return _packed(space, rows, 0.0 if prior.sd is None else [gap, 1 / prior.sd])
 
 
 def _cov(prior: Structure, unit: Array) -> Any:

@@ -15,6 +15,7 @@ from bayesmodels.catalogue.conjugate.problem import refuse_options
 from bayesmodels.catalogue.normal import gibbs
 from bayesmodels.catalogue.normal.beliefs import distances
 from bayesmodels.catalogue.normal.compressed import Compressed, compress
+from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.structure import Structure, structure_of
 from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
@@ -82,10 +83,17 @@ class NormalProblem:
 
         return model.build(self.data, self.structure, *self._mode[:2])
 
-    def summed_log_likelihood(self, model: "pm.Model") -> Any:
-        from bayesmodels.catalogue.normal.model import summed_log_likelihood
+    def sampler_model(self) -> "pm.Model":
+        from bayesmodels.catalogue.normal import model
 
-        return summed_log_likelihood(model, self.compressed)
+        return model.sampler_model(self._space) if self.structure.unknown else self.build()
+
+    @property
+    def step_cost(self) -> float:
+        return 3.0 * self.compressed.values.size * len(self.data.columns)
+
+    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        return self._space.constrain(draws["theta"]) if "theta" in draws else draws
 
     def parameters(self, draws: Draws) -> tuple[Array, Array]:
         """The mean and cov of each draw, whether known or not."""
@@ -128,7 +136,7 @@ class NormalProblem:
         return self.predictive(draws, len(self.data.values)).simulate(rng)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return [self._named(*self._mode[:2])]
+        return [{"theta": np.zeros(len(self._space.powers))}]
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
         if objective == "map":
@@ -153,16 +161,14 @@ class NormalProblem:
     def chains(self, count: int, rng: np.random.Generator) -> Sequence[gibbs.NormalChain]:
         if not self.structure.unknown:
             raise Refusal("The model has no unknowns to sample. Use method='auto'.")
-        start = self.compressed, self.structure, *self._mode[:2]
-        return [gibbs.NormalChain(*start, own) for own in rng.spawn(count)]
+        return [gibbs.NormalChain(self._space, own) for own in rng.spawn(count)]
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
         if method != "auto" and (method != "bridge" or chains is None):
             return None
-        mode = self._mode[:2]
-        return gibbs.bridge_evidence(self.compressed, self.structure, mode, chains, target_se, rng)
+        return gibbs.bridge_evidence(self._space, chains, target_se, rng)
 
     def subset(self, rows: Array) -> Self:
         return replace(self, data=self.data.take(rows))
@@ -198,6 +204,11 @@ class NormalProblem:
     def _mode(self) -> tuple[Array, Array, bool]:
         self._refuse_improper_posterior()
         return self.structure.mode(self.compressed, np.diag(self._variances))
+
+    @cached_property
+    def _space(self) -> Coordinates:
+        mean, cov, _ = self._mode
+        return Coordinates(self.compressed, self.structure, mean, np.linalg.cholesky(cov))
 
     def _named(self, mean: Array, cov: Array) -> Point:
         return {name: {"mean": mean, "cov": cov}[name] for name in self.structure.unknown}

@@ -11,7 +11,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.normal import wishart
 from bayesmodels.catalogue.normal.beliefs import Certain, NormalMean, NormalWishart
 from bayesmodels.catalogue.normal.compressed import Compressed, Moments, log_diagonal
-from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.errors import DataError
 
 MOST_EM_STEPS = 5_000
@@ -69,6 +69,17 @@ class Structure:
         gap = mean - self.centre
         scale = self.scale + seen.about(mean) + self.kappa * np.outer(gap, gap)
         return scale, self.nu + seen.count + (self.kappa > 0)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        if self.improper:
+            raise ValueError("An improper prior cannot be drawn from.")
+        if self.belief is not None:
+            return self.belief.sample(size, rng)
+        covs = NormalWishart(self.centre, np.inf, self.scale, self.nu).sample(size, rng)
+        return {
+            "mean": self.centre + self.sd * rng.standard_normal((size, len(self.scale))),
+            **covs,
+        }
 
     def log_density(self, mean: Array, root: Array) -> Array:
         """The prior at (draws, d) means and Cholesky factors of cov."""
