@@ -185,7 +185,7 @@ class Solvable(Protocol):
 
 
 class Chain(Protocol):
-    """One Gibbs chain, already warmed up. It should release the GIL while it runs."""
+    """One Gibbs chain, already warmed up. With a true `releases_gil`, chains run in threads."""
 
     def advance(self, draws: int, thin: int) -> Draws:
         """Run `draws * thin` sweeps, and return every `thin`-th state."""

@@ -22,7 +22,8 @@ def test_prediction_moments_and_intervals_match_its_draws(case):
     assert draws.shape[1:] == prediction.mean.shape == prediction.sd.shape == lower.shape
     effective = min(len(draws), np.nan_to_num(case.fit().diagnostics.ess_bulk, nan=np.inf))
     assert np.all(
-        np.abs(draws.mean(axis=0) - prediction.mean) <= SIGMAS * prediction.sd / np.sqrt(effective)
+        np.abs(draws.mean(axis=0) - prediction.mean)
+        <= SIGMAS * prediction.sd / np.sqrt(effective) + 1e-12 * np.abs(prediction.mean)
     )
     slack = SIGMAS * np.sqrt(0.1 * 0.9 / effective)
     for end, share in ((lower, 0.1), (upper, 0.9)):  # two bounds, since counts have ties

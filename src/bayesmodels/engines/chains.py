@@ -1,6 +1,7 @@
 """Running Markov chains that can be resumed, for as long as their diagnostics ask."""
 
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 
 import numpy as np
 
@@ -21,10 +22,11 @@ def advance_all(
     """More draws from every chain, side by side: (chain, draw, ...)."""
     piece = int(np.clip(PIECE_COST / (step_cost * thin), 1, draws))
     pieces: list[list[Draws]] = []
+    threaded = getattr(chains[0], "releases_gil", False)
     with progress(label, draws, show) as advance:
         for start in range(0, draws, piece):
-            size = min(piece, draws - start)
-            pieces.append(in_threads(lambda chain, n=size: chain.advance(n, thin), chains))  # type: ignore[misc]
+            step = methodcaller("advance", size := min(piece, draws - start), thin)
+            pieces.append(in_threads(step, chains) if threaded else list(map(step, chains)))
             advance(size)
     return {
         name: np.concatenate([np.stack([part[name] for part in parts]) for parts in pieces], axis=1)

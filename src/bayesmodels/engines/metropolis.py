@@ -1,5 +1,6 @@
 """PyMC's Metropolis samplers: for discrete unknowns, and for models without a gradient."""
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -100,7 +101,8 @@ class _Walk:
         from bayesmodels.symbolic.stand_in import stand_in
 
         function, size = target.density.function(), len(start)
-        self.frame, self.point = frame, {"z": frame.standardise(start[None])[0]}
+        self.frame = frame
+        self.point = pm.blocking.DictToArrayBijection.map({"z": frame.standardise(start[None])[0]})
         with stand_in(size) as (model, options):
             self.step: Any = pm.Metropolis(
                 S=np.eye(size),
@@ -110,9 +112,12 @@ class _Walk:
                 rng=rng,
                 **options,
             )
-        self.step.delta_logp = lambda new, old: (
-            function(frame.place(new))[0] - function(frame.place(old))[0]
-        )
+
+        @lru_cache(maxsize=4)  # the current point is asked for at every step
+        def height(z: bytes) -> float:
+            return function(frame.place(np.frombuffer(z)))[0]
+
+        self.step.delta_logp = lambda new, old: height(new.tobytes()) - height(old.tobytes())
         self.advance(1, 1000)
         self.step.stop_tuning()
 
@@ -121,6 +126,6 @@ class _Walk:
         with np.errstate(all="ignore"):
             for _ in range(draws):
                 for _ in range(thin):
-                    self.point, _ = self.step.step(self.point)
-                kept.append(self.point["z"].copy())
+                    self.point, _ = self.step.astep(self.point)
+                kept.append(self.point.data.copy())
         return {"x": self.frame.place(np.array(kept))}

@@ -68,7 +68,8 @@ class NUTS:
                 "order the variables; otherwise try method='smc'."
             )
         if plan != first:
-            note = f"Ran again, {plan.length} times as long, at target_accept={plan.target_accept}."
+            longer = f", {plan.length} times as long" if plan.length > 1 else ""
+            note = f"Ran again at target_accept={plan.target_accept}{longer}."
             found = found.adding(note=note)
         return replace(posterior, diagnostics=found)
 

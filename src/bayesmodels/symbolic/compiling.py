@@ -21,8 +21,10 @@ from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
+from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.errors import DataError
 from bayesmodels.symbolic.quiet import quiet
 
 type Variables = Sequence[Any]
@@ -65,6 +67,11 @@ def compile_graph(
 ) -> Compiled:
     """Compile a graph, or find it compiled. Later arguments must be laid out like `example`."""
     with quiet():
+        if any(isinstance(v.type, RandomGeneratorType) for v in graph_inputs(outputs)):
+            raise DataError(
+                "The model's density has a random draw in it, such as a minibatch or a bare "
+                ".dist(). Make it a named variable, or use the whole data."
+            )
         lifted = _data_in(outputs)
         stand_ins = [_stand_in(variable) for variable in lifted]
         outputs = clone_replace(

@@ -47,13 +47,16 @@ class Whitened(FittedTransform):
 
 
 class Rescaled(FittedTransform):
-    """value = centre + scale * free, element by element. Give both the variable's whole shape."""
+    """value = centre + scale * free, element by element. Give both the variable's whole shape.
+
+    `vector` is for a multivariate distribution, whose density has one term for each vector.
+    """
 
     name = "rescaled"
-    ndim_supp = 0
 
-    def __init__(self, centre: Array | float, scale: Array | float) -> None:
+    def __init__(self, centre: Array | float, scale: Array | float, vector: bool = False) -> None:
         self.centre, self.scale = np.broadcast_arrays(centre, scale)
+        self.ndim_supp = int(vector)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         return (value - self.tensor(self.centre)) / self.tensor(self.scale)
@@ -62,4 +65,5 @@ class Rescaled(FittedTransform):
         return self.tensor(self.centre) + value * self.tensor(self.scale)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.zeros_like(value) + self.tensor(np.log(self.scale))
+        terms = pt.zeros_like(value) + self.tensor(np.log(self.scale))
+        return terms.sum(axis=-1) if self.ndim_supp else terms

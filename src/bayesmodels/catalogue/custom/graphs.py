@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import CircularTransform
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from bayesmodels.catalogue.custom.normalisation import usual_transform
@@ -41,7 +41,8 @@ def prepared(
             pm.Potential("renormalisation", given(log_correction))
         if dropped is not None:
             inputs, terms = likelihood_terms(model)
-            rows = clone_replace(joined(terms), dict(zip(inputs, model.free_RVs, strict=True)))
+            free = dict(zip(inputs, model.free_RVs, strict=True))
+            rows = graph_replace(joined(terms), free, strict=False)
             pm.Potential("rows_left_out", -pt.where(given(dropped, "bool"), rows, 0.0).sum())
     return model
 

@@ -11,12 +11,18 @@ from numba import njit
 from bayesmodels.core.arrays import LOG_2PI, Array
 
 BLOCK = 256
-kernel = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
-)
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
+kernel = njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+# For what only other kernels call, and allocates nothing. Counting references to array views
+# would take longer than its arithmetic, and wrappers for Python longer to compile than its code.
+inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
-@kernel
+@inner
 def fast_exp(x: float) -> float:
     """exp(x) for x <= 0, to 12 digits, and zero below -40. Unlike libm's, it vectorises."""
     t = max(x, -40.0) / 128
@@ -37,7 +43,7 @@ def heights(log_weights: Array, roots: Array) -> Array:
     return result
 
 
-@kernel
+@inner
 def weigh_block(
     x: Array,
     start: int,
@@ -86,7 +92,7 @@ def weigh_block(
             total[n] += own[n]
 
 
-@kernel
+@inner
 def block_log_likelihood(work: Array, count: int) -> float:
     """The total of a block that `weigh_block` has just done. One log serves 64 rows."""
     top, total, result = work[-2], work[-1], 0.0
@@ -99,7 +105,7 @@ def block_log_likelihood(work: Array, count: int) -> float:
     return result
 
 
-@kernel
+@inner
 def cholesky(matrix: Array, size: int) -> None:
     """Factor the lower triangle of the leading block in place."""
     for i in range(size):
@@ -113,7 +119,7 @@ def cholesky(matrix: Array, size: int) -> None:
             )
 
 
-@kernel
+@inner
 def invert_lower(lower: Array, size: int, inverse: Array) -> None:
     for i in range(size):
         for j in range(size):

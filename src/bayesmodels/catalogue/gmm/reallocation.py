@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm.likelihood import cholesky, kernel
+from bayesmodels.catalogue.gmm.likelihood import cholesky, inner, kernel
 from bayesmodels.core.arrays import Array
 
 
@@ -133,7 +133,7 @@ def _deal(
     return total + np.log(product)
 
 
-@kernel
+@inner
 def _add_outer_product(factors: Array, b: int, z: Array, weight: float) -> None:
     """Update Cholesky factor `b` for adding weight * z z' to its matrix. It spoils `z`."""
     for j in range(len(z)):

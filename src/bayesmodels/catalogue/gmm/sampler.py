@@ -134,6 +134,8 @@ class Stretch:
 class Walker:
     """One chain."""
 
+    releases_gil = True
+
     def __init__(self, sampler: Sampler, start: Mixtures, rng: np.random.Generator) -> None:
         self.sampler, self.state, self.rng = sampler, start.take(slice(None)), rng
         self._filled = sampler.data.filled()

@@ -7,6 +7,7 @@ from bayesmodels.catalogue.gmm.likelihood import (
     block_log_likelihood,
     cholesky,
     heights,
+    inner,
     invert_lower,
     kernel,
     weigh_block,
@@ -169,7 +170,7 @@ def condition(
             centres[c, i] = centre[i] + count / (kappa + count) * centres[c, i]
 
 
-@kernel
+@inner
 def draw_component(
     centre: Array,
     kappa: float,
@@ -200,7 +201,7 @@ def draw_component(
         mean[i] += centre[i]
 
 
-@kernel
+@inner
 def _draw_parameters(
     prior: Hyperprior,
     state: Mixtures,
@@ -262,12 +263,12 @@ def _draw_parameters(
             )
 
 
-@kernel
+@inner
 def _gamma(shape: float, rng: np.random.Generator) -> float:
     return max(rng.standard_gamma(shape), 1e-300)
 
 
-@kernel
+@inner
 def _gamma_above(shape: float, floor: float, rng: np.random.Generator) -> float:
     """A standard gamma draw, given that it is above `floor`."""
     slope = 1 - max(shape - 1, 0.0) / floor
