@@ -7,6 +7,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.pca.estimates import central_row
 from bayesmodels.catalogue.pca.measurements import Measurements, read_measurements
 from bayesmodels.catalogue.pca.prior import LowRank, default_prior
 from bayesmodels.catalogue.pca.problem import PCAProblem
@@ -89,7 +90,7 @@ def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = 
 
 
 def _problem(data: Measurements, k: int, prior: LowRank) -> PCAProblem:
-    if k >= data.rank:
+    if k > data.most_components:
         raise data.no_noise(k)
     _require_room(data, k)
     return PCAProblem(data, k, prior)
@@ -103,7 +104,7 @@ def _require_room(data: Measurements, k: int) -> None:
 def _prior(prior: Any, data: Measurements) -> LowRank:
     count, width = data.shape
     if prior is None:
-        return default_prior(data.origin, data.spectrum.sums[: data.rank] / count, count)
+        return default_prior(central_row(data), data.spectrum.sums[: data.rank] / count, count)
     if not isinstance(prior, LowRank):
         raise unusable_prior(prior, "pca", "None or pca.LowRank")
     prior.array("mean", (width,), "x")

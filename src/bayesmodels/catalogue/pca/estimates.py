@@ -1,14 +1,16 @@
 """The maximum likelihood and the posterior mode: closed forms, inside EM if cells are missing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.rows import Conditional, Parameters, tiles
-from bayesmodels.catalogue.pca.spectrum import Spectrum, Variances, from_scatter
+from bayesmodels.catalogue.pca.spectrum import Spectrum, Variances, from_scatter, typical_variances
 from bayesmodels.core.arrays import Array
+from bayesmodels.errors import DataError
 
 MOST_STEPS = 1000
 MOST_WORK = 2e10
@@ -16,6 +18,7 @@ MOST_WORK = 2e10
 LEAST_STEPS = 60
 SETTLED_NATS = 1e-7
 CLOSE_NATS = 1e-3
+CENTRING_COMPONENTS = 10
 
 type Maximiser = Callable[[Spectrum], tuple[Spectrum, Variances]]
 
@@ -36,9 +39,11 @@ class Estimate:
         return Parameters(self.spectrum.mean[None], loadings[None], np.sqrt([self.variances.noise]))
 
 
-def estimate(data: Measurements, k: int, maximise: Maximiser) -> Estimate:
+def estimate(
+    data: Measurements, k: int, maximise: Maximiser, settled: float = SETTLED_NATS
+) -> Estimate:
     """`maximise` solves the problem for complete rows."""
-    if k >= data.rank:
+    if k > data.most_components:
         raise data.no_noise(k)
     found = Estimate(*maximise(data.spectrum))
     if data.complete:
@@ -51,9 +56,31 @@ def estimate(data: Measurements, k: int, maximise: Maximiser) -> Estimate:
         found, change, last = Estimate(*maximise(spectrum)), abs(height - last), height
         if found.variances.noise <= data.least_variance:
             raise data.no_noise(k)
-        if change < SETTLED_NATS + 1e-13 * abs(height):
+        if change < settled + 1e-13 * abs(height):
             break
     return Estimate(found.spectrum, found.variances, last, change < CLOSE_NATS)
+
+
+def typical(data: Measurements, k: int) -> Estimate:
+    """A point in the bulk of the posterior, whatever the prior."""
+    return estimate(data, k, lambda each: (each, typical_variances(each, k)), CLOSE_NATS)
+
+
+def central_row(data: Measurements) -> Array:
+    """The middle of the data, in the user's units.
+
+    It must lie in their subspace to within the noise, however small that is. The means of columns
+    with different rows missing do not.
+    """
+    if data.complete:
+        return data.origin
+    values = data.present.values
+    if (whole := ~np.isnan(values).any(axis=1)).any():
+        return data.origin + (values[whole] - data.origin).mean(axis=0)
+    for k in range(min(CENTRING_COMPONENTS, data.most_components), 0, -1):
+        with suppress(DataError):
+            return data.origin + data.scale * typical(data, k).spectrum.mean
+    return data.origin
 
 
 def _expected_spectrum(parameters: Parameters, values: Array) -> tuple[Spectrum, float]:

@@ -87,6 +87,19 @@ class Measurements:
         return int(np.sum(self.spectrum.sums / self.shape[0] > self.least_variance))
 
     @cached_property
+    def most_components(self) -> int:
+        """The largest k that leaves some equations over from which to measure the noise.
+
+        A row spends k of its cells on its scores, and the subspace takes (k + 1)(columns - k).
+        """
+        if self.complete:
+            return self.rank - 1
+        lengths, counts = np.unique((~np.isnan(self.present.values)).sum(1), return_counts=True)
+        k = np.arange(1, self.rank)
+        spare = np.maximum(lengths - k[:, None], 0) @ counts - (k + 1) * (self.shape[1] - k)
+        return int(np.cumprod(spare > 0).sum())
+
+    @cached_property
     def noise_free(self) -> bool:
         """Whether the rows vary in fewer directions than their number and length allow."""
         count, width = self.shape
@@ -99,16 +112,21 @@ class Measurements:
     def no_noise(self, k: int) -> DataError:
         """The error for a k that leaves nothing over for the noise."""
         count, width = self.shape
-        fewer = f"Use k={min(k, self.rank) - 1} or fewer"
+        fewer = f"Use k={min(k - 1, self.most_components)} or fewer"
         if k >= width:
             return DataError(
                 f"k={k} needs more than {counted(k, 'column')}, since one direction must be left "
                 f"for the noise, and there are {width}. {fewer}."
             )
+        if k <= self.most_components:
+            return DataError(
+                f"k={k} fits the cells that are present exactly, so there is no noise to measure: "
+                f"the data are noise-free, or some columns are duplicated or collinear. {fewer}."
+            )
         if k < self.rank:
             return DataError(
-                f"With k={k} the cells that are present are fitted exactly, so there is no noise "
-                f"to measure: the data are noise-free, or too many cells are missing. {fewer}."
+                f"Too many cells are missing for k={k}: it could fit the others exactly, and leave "
+                f"no noise to measure. {fewer}, or give fuller rows."
             )
         if not self.noise_free:
             return DataError(

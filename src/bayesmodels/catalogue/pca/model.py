@@ -10,7 +10,8 @@ from bayesmodels.catalogue.pca import kernel
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
 from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
-from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.core.arrays import Array
+from bayesmodels.symbolic.covariance import masked_normal_log_density
 from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Rescaled
@@ -57,7 +58,7 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
                 mean,
                 cov,
                 pm.Data("present", 1.0 - absent, dims=dims),
-                logp=_partial_logp,
+                logp=masked_normal_log_density,
                 random=_partial_random,
                 signature="(d),(d,d),(d)->(d)",
                 observed=values,
@@ -104,15 +105,6 @@ def _cauchy_random(scale: Array, constant: Array, guess: Array, rng: Any, size: 
 
 def _cauchy_start(rv: Any, size: Any, scale: Any, constant: Any, guess: Any) -> Any:
     return guess
-
-
-def _partial_logp(value: Any, mean: Any, cov: Any, present: Any) -> Any:
-    """Each missing cell becomes an independent standard normal at zero, whose density is removed."""
-    absent = 1 - present
-    masked = cov * present[..., None] * present[..., None, :]
-    masked += absent[..., None] * pt.eye(present.shape[-1])
-    whole = pm.MvNormal.dist(pt.zeros_like(mean), masked)
-    return pm.logp(whole, (value - mean) * present) + absent.sum(axis=-1) * LOG_2PI / 2
 
 
 def _partial_random(mean: Array, cov: Array, present: Array, rng: Any, size: Any) -> Array:

@@ -40,7 +40,7 @@ class LowRank(Prior):
 
 
 def default_prior(mean: Array, variances: Array, rows: int) -> LowRank:
-    """From the column means and the positive eigenvalues of the sample covariance."""
+    """From the middle of the data and the positive eigenvalues of the sample covariance."""
     width = len(mean)
     # The median eigenvalue is about the noise, once its share of any empty directions is removed.
     noise = np.median(variances) * len(variances) / width

@@ -1,18 +1,16 @@
 """Probabilistic PCA with k components, bound to its data."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesmodels.catalogue.pca import predictions
 from bayesmodels.catalogue.pca.approximation import Approximation, approximate
 from bayesmodels.catalogue.pca.coordinates import coordinates, oriented, principal_axes
-from bayesmodels.catalogue.pca.estimates import Estimate, estimate
+from bayesmodels.catalogue.pca.estimates import Estimate, estimate, typical
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
 from bayesmodels.catalogue.pca.prior import LowRank
@@ -23,7 +21,6 @@ from bayesmodels.catalogue.pca.spectrum import (
     maximum_likelihood,
     posterior_mode,
 )
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows
 from bayesmodels.core.records import record
 from bayesmodels.errors import listing
@@ -31,8 +28,6 @@ from bayesmodels.problem import Description, Objective, Observed, Optimum, Predi
 
 if TYPE_CHECKING:
     import pymc as pm
-
-MOST_NEW_ROWS = 10_000_000
 
 
 @record("pca")
@@ -81,15 +76,9 @@ class PCAProblem:
         units = ~np.isnan(values) @ np.log(self.data.scale)
         return log_density(self.parameters(draws), values) - units
 
-    def predictive(self, draws: Draws, new: Any = 1) -> Predictive:
+    def predictive(self, draws: Draws, new: Any = None) -> Predictive:
         """`new` is a number of new rows, or rows whose missing cells are wanted."""
-        table = self.data.table
-        if isinstance(new, numbers.Real):
-            count = limits.whole_number("The number of new rows", new, 1, MOST_NEW_ROWS)
-            blank = np.broadcast_to(np.nan, (count, len(table.columns)))
-            table = replace(table, values=blank, index=pd.RangeIndex(count))
-        elif new is not table:
-            table = table.matching(new)
+        table = self.data.table.to_predict(new)
         return predictions.predictive(self.parameters(draws), self.data, table)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
@@ -102,6 +91,13 @@ class PCAProblem:
         """Draws in scaled units."""
         mean = self.data.scaled(draws["mean"])
         return Parameters(mean, draws.get("loadings", np.empty((*mean.shape, 0))), draws["sigma"])
+
+    def named(self, parameters: Parameters) -> dict[str, Array]:
+        """The inverse of `parameters`, with rotation and signs resolved."""
+        named = {"mean": self.data.origin + self.data.scale * parameters.mean}
+        if self.k:
+            named["loadings"] = principal_axes(parameters.loadings, self._reference)
+        return named | {"sigma": parameters.sigma}
 
     # Sampling
 
@@ -118,21 +114,23 @@ class PCAProblem:
         return [{"parameters": np.zeros(len(self._posterior.frame.step))}]
 
     def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        return self._named(self._posterior.parameters(draws["parameters"], rng))
+        return self.named(self._posterior.parameters(draws["parameters"], rng))
 
     # Point estimates
 
     @cached_property
-    def best_fit(self) -> Estimate:
-        """The maximum likelihood. It raises a `DataError` if that leaves no noise."""
-        return estimate(self.data, self.k, lambda each: (each, maximum_likelihood(each, self.k)))
+    def typical(self) -> Estimate:
+        """A rough fit, from which the rest starts. It raises a `DataError` if there is no noise."""
+        return typical(self.data, self.k)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
-        def mode(spectrum: Spectrum) -> tuple[Spectrum, Variances]:
+        def maximise(spectrum: Spectrum) -> tuple[Spectrum, Variances]:
+            if objective == "mle":
+                return spectrum, maximum_likelihood(spectrum, self.k)
             spectrum = self._with_prior_mean(spectrum)
             return spectrum, posterior_mode(spectrum, self.k, self.prior)
 
-        found = self.best_fit if objective == "mle" else estimate(self.data, self.k, mode)
+        found = estimate(self.data, self.k, maximise)
         signal, problems = found.variances.signal, []
         if (vanished := signal <= 1e-9 * found.variances.noise).any():
             problems.append(
@@ -141,12 +139,12 @@ class PCAProblem:
             )
         if not found.converged:
             problems.append("EM did not converge. Use method='auto' for the whole posterior.")
-        point = {name: np.asarray(v[0]) for name, v in self._named(found.parameters).items()}
+        point = {name: np.asarray(v[0]) for name, v in self.named(found.parameters).items()}
         return Optimum(point, tuple(problems))
 
     def rough_log_evidence(self) -> float:
         """An approximation that needs no sampling."""
-        data, best = self.data, self.best_fit
+        data, best = self.data, self.typical
         log = self._approximation.log_evidence + data.log_jacobian
         if data.complete:
             return log
@@ -179,7 +177,7 @@ class PCAProblem:
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        return self._with_prior_mean(self.best_fit.spectrum.worth(self._share))
+        return self._with_prior_mean(self.typical.spectrum.worth(self._share))
 
     @cached_property
     def _approximation(self) -> Approximation:
@@ -194,9 +192,3 @@ class PCAProblem:
     def _reference(self) -> Array:
         """The sample's leading axes, (k, columns), which fix the signs of the loadings."""
         return oriented(self._spectrum.axes[: self.k], self.data.reach)
-
-    def _named(self, parameters: Parameters) -> dict[str, Array]:
-        named = {"mean": self.data.origin + self.data.scale * parameters.mean}
-        if self.k:
-            named["loadings"] = principal_axes(parameters.loadings, self._reference)
-        return named | {"sigma": parameters.sigma}

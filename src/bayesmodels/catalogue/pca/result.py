@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.pca.predictions import predictive
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
 from bayesmodels.core import limits
@@ -62,15 +63,16 @@ class PCAFit(Fit):
         values += data.origin
         return table.to_frame(values)
 
-    def impute(self) -> Prediction:
-        """The fitted table, with each missing cell predicted from the rest of its row."""
-        return self.predict(self.problem.data.table)
+    def impute(self, x: Any = None) -> Prediction:
+        """The table, with each missing cell predicted from its row. Present cells have sd 0."""
+        parameters = self.problem.parameters(self.posterior.draws)
+        return self._prediction(predictive(parameters, self.problem.data, self._table(x)))
 
     def plot(self) -> "Figure":
         """The variance that each component explains, and the loadings of the first few."""
         from bayesmodels.views.components import components_figure
 
-        data, sums = self.problem.data, self.problem.best_fit.spectrum.sums
+        data, sums = self.problem.data, self.problem.typical.spectrum.sums
         return components_figure(
             self._shares(),
             sums[: data.rank] / sums.sum(),

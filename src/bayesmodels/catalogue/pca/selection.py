@@ -11,11 +11,11 @@ from bayesmodels.catalogue.pca.prior import LowRank
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
 from bayesmodels.core import limits
-from bayesmodels.engines.base import Sampling
+from bayesmodels.core.arrays import split_chains
+from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import choose
 from bayesmodels.errors import DataError
 from bayesmodels.problem import Evidence
-from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
 from bayesmodels.results.sweep import (
     Candidate,
@@ -47,7 +47,7 @@ def choose_components(
     work = partial(fit_and_weigh, PCAFit, choose(method) or "auto", sampling)
     if data.noise_free:
         raise data.no_noise(data.rank)
-    every = candidates(data, prior, range(min(data.rank - 1, limits.COMPONENTS) + 1))
+    every = candidates(data, prior, range(min(data.most_components, limits.COMPONENTS) + 1))
     # With missing cells each candidate costs a run of EM, so it pays to stop, and to share them.
     outcomes = run_candidates(
         partial(_screen, sampling),
@@ -56,7 +56,9 @@ def choose_components(
         sampling.progressbar,
         None if data.complete else _past_the_peak,
     )
-    _refuse_exact_fit(data, outcomes)
+    for outcome in outcomes:
+        if isinstance(outcome, DataError):  # missing cells hide noise-free data until EM runs
+            raise outcome
     fitted: set[int] = set()
     while pending := [k for k in _contenders(outcomes) if k not in fitted]:
         done = run_candidates(work, [every[k] for k in pending], executor, sampling.progressbar)
@@ -64,7 +66,7 @@ def choose_components(
             outcomes[k] = outcome
         fitted.update(pending)
     cap = ""
-    if data.rank - 1 > limits.COMPONENTS:
+    if data.most_components > limits.COMPONENTS:
         cap = f"The most probable k is the limit, {limits.COMPONENTS}: more may fit better."
     return most_probable(every, outcomes[: max(fitted) + 1 + SHOWN_BEYOND], NOTE, cap)
 
@@ -77,11 +79,14 @@ def screening_error(problem: PCAProblem) -> float:
 
 
 def _screen(sampling: Sampling, candidate: Candidate) -> PCAFit:
-    fit = fit_problem(PCAFit, candidate.problem, "mle", sampling)
-    note = f"An approximation, not checked by sampling. For a full fit, ask for k={fit.k}."
-    log, se = fit.problem.rough_log_evidence(), screening_error(fit.problem)
-    fit.kept[DEFAULT_EVIDENCE] = Evidence(log, se, SCREENED, False, note)
-    return fit
+    problem = candidate.problem
+    assert isinstance(problem, PCAProblem)
+    point = split_chains(problem.named(problem.typical.parameters), 1)
+    note = f"An approximation, not checked by sampling. For a full fit, ask for k={problem.k}."
+    found = Evidence(problem.rough_log_evidence(), screening_error(problem), SCREENED, False, note)
+    return PCAFit(
+        problem, Posterior("screening", "point", point), sampling, kept={DEFAULT_EVIDENCE: found}
+    )
 
 
 def _contenders(outcomes: Sequence[Outcome[PCAFit]]) -> list[int]:
@@ -92,12 +97,3 @@ def _contenders(outcomes: Sequence[Outcome[PCAFit]]) -> list[int]:
 
 def _past_the_peak(logs: Sequence[float]) -> bool:
     return len(logs) > PATIENCE and max(logs[-PATIENCE:]) < max(logs) - 4 * OUT_OF_REACH_NATS
-
-
-def _refuse_exact_fit(data: Measurements, outcomes: Sequence[Outcome[PCAFit]]) -> None:
-    """Missing cells hide noise-free data until EM meets a k that fits with equations to spare."""
-    count, width = data.shape
-    for k, outcome in enumerate(outcomes):
-        unknowns = width + k * (count + width - k - 1)
-        if isinstance(outcome, DataError) and data.cells > unknowns + count:
-            raise outcome

@@ -80,6 +80,17 @@ def maximum_likelihood(spectrum: Spectrum, k: int) -> Variances:
     return Variances(np.maximum(variances[:k] - noise, 0), noise)
 
 
+def typical_variances(spectrum: Spectrum, k: int) -> Variances:
+    """As `maximum_likelihood`, counting the rows that the mean and the components use up.
+
+    With missing cells, that keeps the noise from collapsing where the likelihood is unbounded.
+    """
+    variances = spectrum.sums / spectrum.rows
+    noise = variances[k:].mean() * spectrum.rows / max(spectrum.rows - k - 1, 1)
+    noise = float(min(noise, variances[k - 1]) if k else noise)
+    return Variances(variances[:k] - noise, noise)
+
+
 def posterior_mode(spectrum: Spectrum, k: int, prior: LowRank) -> Variances:
     """The mode in unconstrained loadings and sigma, given a spectrum `with_prior_mean`.
 

@@ -1,0 +1,85 @@
+"""What PCA does with awkward tables. Nothing here compiles."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmodels as bm
+from bayesmodels import pca
+
+rng = np.random.default_rng(0)
+signal = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 4))
+clean = pd.DataFrame(signal, [f"r{i}" for i in range(40)], ["a", "b", "größe", "d e"])
+frame = clean + rng.normal(0, 0.2, clean.shape)
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (frame.assign(kind="red"), {}, "'kind' holds text"),
+        (frame.assign(day=pd.date_range("2020", periods=40)), {}, "'day' holds dates"),
+        (frame.assign(id=np.arange(40)), {}, "'id' looks like an identifier"),
+        (frame.assign(copy=frame.b), {}, "'b', 'copy' are duplicated"),
+        (frame.assign(copy=frame.b), {"k": range(5)}, "'b', 'copy' are duplicated"),
+        (frame.assign(one=0.1), {}, "'one' are constant"),
+        (frame.assign(one=0.1), {"k": 1, "standardize": True}, "constant columns 'one'"),
+        (clean, {"k": 2}, "noise-free.*k=1 or fewer"),
+        (clean + 1e9, {}, "noise-free"),
+        (clean.mask(rng.random(clean.shape) < 0.05), {}, "noise-free"),
+        (frame.mask(np.tile(np.eye(4, dtype=bool), (10, 1))), {"k": 3}, "Too many cells.*k=2"),
+        (0 * frame, {}, "no spread"),
+        (frame[:1], {}, "only one row"),
+        (frame[:3], {"k": 2}, "at least 4 different rows"),
+        (frame[["a"]], {}, "at least two columns"),
+        (frame, {"k": 4}, "k=3 or fewer"),
+        (frame, {"k": -1}, "whole number"),
+        (frame, {"k": 101}, "limit is 100"),
+        (np.ones((2, 5001)), {}, "limit is 5,000"),
+        (frame, {"standardize": "yes"}, "True or False"),
+        (frame, {"prior": "flat"}, "LowRank"),
+        (frame, {"prior": pca.LowRank([0, 0], 1, 1, 1)}, "shape"),
+    ],
+)
+def test_bad_input_is_named(x, options, message):
+    with pytest.raises(bm.DataError, match=message):
+        pca.fit(x, **options)
+
+
+@pytest.mark.parametrize("extra", [frame.b, 0.1])
+def test_a_duplicated_or_constant_column_is_fitted_with_a_small_k(extra):
+    x = frame.assign(extra=extra)
+    variances = np.linalg.eigvalsh(np.cov(x.T, ddof=0))
+    assert pca.fit(x, 2, method="mle").point()["sigma"] ** 2 == pytest.approx(variances[:3].mean())
+
+
+def test_empty_rows_change_nothing_and_keep_their_place():
+    padded = frame.reindex(["blank", *frame.index])
+    plain, other = (pca.fit(x, 2, method="map") for x in (frame, padded))
+    pd.testing.assert_frame_equal(plain.summary(), other.summary())
+    assert other.transform().index.equals(padded.index)
+    assert not other.transform().loc["blank"].any()
+
+
+def test_new_rows_are_matched_by_name_and_keep_their_labels():
+    fit = pca.fit(frame, 2, method="mle")
+    new = frame[5:9].iloc[:, ::-1].assign(note="ignored")
+    pd.testing.assert_frame_equal(fit.transform(new), fit.transform()[5:9])
+    pd.testing.assert_frame_equal(fit.reconstruct(new), fit.reconstruct()[5:9])
+    assert list(fit.reconstruct().columns) == list(frame.columns)
+    assert list(fit.transform().columns) == ["PC1", "PC2"]
+    with pytest.raises(bm.DataError, match="'a'"):
+        fit.transform(frame.drop(columns="a"))
+
+
+def test_no_components():
+    fit = pca.fit(frame, 0, method="mle")
+    assert fit.transform().shape == (40, 0)
+    assert fit.explained_variance().empty
+    np.testing.assert_allclose(fit.reconstruct(), np.tile(frame.mean(), (40, 1)))
+
+
+def test_a_component_that_vanishes_at_the_mode_is_flagged():
+    with pytest.warns(bm.ConvergenceWarning, match="'PC1' are zero"):
+        pca.fit(
+            np.vstack([np.eye(3), -np.eye(3)]), 1, prior=pca.LowRank(0, 1, 0.1, 1), method="map"
+        )
