@@ -86,9 +86,21 @@ class FormulaDesign:
     def _response(self) -> Any:
         return _evaluate(self.parsed.response, self.training).model_spec
 
+    @cached_property
+    def _plain_terms(self) -> tuple[str, ...] | None:
+        """The terms, if each is a numeric column as it stands. Those need no evaluating."""
+        names = [str(term.factors[0].expr) for term in self.parsed.predictors]
+        for name, term in zip(names, self.parsed.predictors, strict=True):
+            looked_up = term.factors[0].eval_method.value == "lookup"
+            numeric = not is_text(self.training[name]) if looked_up else name == "1"
+            if len(term.factors) > 1 or not numeric or (looked_up and name == "1"):
+                return None
+        limits.require_at_most("The number of design columns", len(names), limits.DESIGN_COLUMNS)
+        return tuple(INTERCEPT if name == "1" else name for name in names)
+
     @property
     def terms(self) -> tuple[str, ...]:
-        return tuple(self._predictors.column_names)
+        return self._plain_terms or tuple(self._predictors.column_names)
 
     @property
     def response_name(self) -> str:
@@ -118,6 +130,9 @@ class FormulaDesign:
         return _assemble(columns, frame.index)
 
     def matrix(self, inputs: pd.DataFrame) -> Array:
+        if self._plain_terms:
+            columns = inputs.assign(**{INTERCEPT: 1.0})[list(self._plain_terms)]
+            return np.array(columns, dtype=float, order="C")
         matrix = np.array(_evaluate(self._predictors, inputs), dtype=float, order="C")
         _require_defined(matrix, self.terms, inputs.index)
         return matrix

@@ -13,7 +13,11 @@ from bayesmodels.catalogue.glm.offsets import checked_rows, new_offset, predicte
 from bayesmodels.catalogue.glm.structure import Structure, completed, structure_of
 from bayesmodels.catalogue.glm.surface import Rough, Surface
 from bayesmodels.catalogue.regression.compressed import not_unique, refuse_flat_if_collinear
-from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
+from bayesmodels.catalogue.regression.priors import (
+    Shrinkage,
+    refuse_improper_spread,
+    within_support,
+)
 from bayesmodels.catalogue.regression.result import observed_response
 from bayesmodels.core.arrays import Array, Draws, Point, Rows
 from bayesmodels.core.marginals import Mixture
@@ -148,7 +152,7 @@ class GlmProblem:
             doubt = f"The likelihood has no maximum, as {reason}. Use method='auto'."
             return Optimum(self._named(starts[0]), (doubt,))
         if not with_prior and (doubts := not_unique(surface.compressed, self.data.terms)):
-            return Optimum(self._named(surface.climb(starts[0], with_prior)[1]), doubts)
+            return Optimum(self._named(starts[0]), doubts)
         ends = [surface.climb(start, with_prior) for start in starts]
         _, best, lacking = max(ends, key=lambda end: end[0])
         doubt = (
@@ -208,9 +212,12 @@ class GlmProblem:
         terms = np.array(self.data.terms)[self.surface.separating]
         if not len(terms):
             return ""
+        if np.ptp(self.data.y) == 0:
+            return f"every value of {self.data.response!r} is the same"
         return f"{listing(terms)} can predict some outcomes with certainty (separation)"
 
     def _refuse_improper_posterior(self) -> None:
+        refuse_improper_spread(self.structure.spread)
         if not isinstance(self.structure.coef, priors.Flat):
             return
         refuse_flat_if_collinear(self.surface.compressed, self.data.terms)

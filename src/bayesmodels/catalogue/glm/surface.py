@@ -121,7 +121,9 @@ class Surface:
         x = mode.gaussian.mean
         lacking = [owners[i] for i in mode.flat] or ([] if mode.converged else owners)
         end = Rough(start.centred + frame @ x[:terms], own_at(x[terms:]), start.root)
-        return mode.value, end, list(dict.fromkeys(lacking))
+        # A shape that runs away stops the search from settling in the other directions too.
+        runaway = [name for name in lacking if name in self.family.defaults and end.own[name] > 1e5]
+        return mode.value, end, list(dict.fromkeys(runaway or lacking))
 
     @cached_property
     def separating(self) -> Array:

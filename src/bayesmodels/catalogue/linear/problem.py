@@ -23,7 +23,11 @@ from bayesmodels.catalogue.regression.compressed import (
     refuse_flat_if_collinear,
     rounding_error,
 )
-from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
+from bayesmodels.catalogue.regression.priors import (
+    Shrinkage,
+    refuse_improper_spread,
+    within_support,
+)
 from bayesmodels.catalogue.regression.result import observed_response
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, normal_log_density
 from bayesmodels.core.marginals import Mixture
@@ -224,6 +228,8 @@ class LinearProblem:
         flat = "coef" in stated.improper
         if flat:
             refuse_flat_if_collinear(data, self.data.terms)
+        if self.hyper == "integrate":
+            refuse_improper_spread(stated.spread)
         if "sigma" not in stated.improper:
             return
         spare, exponent = data.rows - data.rank * flat, getattr(stated.noise.prior, "exponent", 0)

@@ -143,10 +143,13 @@ class LinearSolution:
             shares = np.log(weights)[:, None] - normal_log_density(
                 gap, 0.0, sigma[:, None] / np.sqrt(free)
             )
+            blind = free < 1e-10  # so near full leverage that no digits are left
+            shares[blind] = -np.inf
             terms[rows] = -log_sum_exp(shares, axis=0)
-            # Without a gross outlier the scales move off this grid; at full leverage digits are lost.
-            lost = np.sum(np.exp(shares + terms[rows]) * (rare[:, None] | (free < 1e-9)), axis=0)
-            unsure.extend(rows.start + np.flatnonzero(~(lost < 1e-4)))
+            # Without a gross outlier the scales move off this grid.
+            with np.errstate(invalid="ignore"):
+                lost = rare @ np.exp(shares + terms[rows]) + weights @ blind
+            unsure.extend(rows.start + np.flatnonzero(~(lost < 3e-4)))
         for row in unsure:
             terms[row] = self._refitted(row)
         return terms
@@ -199,4 +202,6 @@ class LinearSolution:
         ):
             return -np.inf  # only this row informs a coefficient, and its prior is flat
         without = replace(self, data=rest, compressed=compressed, conditional=conditional)
+        if self.structure.improper and not without.evidence().reliable:
+            return -np.inf  # the other rows are too few for a proper posterior
         return self.evidence().log - without.evidence().log

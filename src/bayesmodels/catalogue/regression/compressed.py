@@ -47,9 +47,15 @@ class Compressed:
         return np.where(norms > 0, norms, 1.0)
 
     @cached_property
+    def _yardsticks(self) -> Array:
+        """The norms, raised where a large offset leaves a column fewer digits than the rest."""
+        rounding = 2 * np.finfo(float).eps * np.abs(self.center) * np.sqrt(self.rows)
+        return np.maximum(self.norms, rounding / RANK_TOLERANCE)
+
+    @cached_property
     def null_space(self) -> Array:
         """Rows that span the combinations of unit-length columns that are zero."""
-        _, sizes, axes = np.linalg.svd(self.design / self.norms)
+        _, sizes, axes = np.linalg.svd(self.design / self._yardsticks)
         return axes[np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0)) :]
 
     @property
@@ -69,9 +75,8 @@ class Compressed:
         terms = len(self.center)
         if self.rank == terms:
             return solve_triangular(self.design[:terms], self.response[:terms])
-        return (
-            np.linalg.lstsq(self.design / self.norms, self.response, RANK_TOLERANCE)[0] / self.norms
-        )
+        unit = self.design / self._yardsticks
+        return np.linalg.lstsq(unit, self.response, RANK_TOLERANCE)[0] / self._yardsticks
 
 
 def rounding_error(y: Array) -> float:

@@ -215,6 +215,15 @@ def noise_scale(anchor: priors.Standardized, ridge: priors.Ridge) -> Scale:
     return precision_scale("noise_precision", ridge.noise_precision)
 
 
+def refuse_improper_spread(spread: Scale | None) -> None:
+    """The likelihood stays above zero as the weights vanish, so it cannot mend such a prior."""
+    if spread and not getattr(spread.prior, "proper", True):
+        raise DataError(
+            f"With an improper prior for {spread.name!r} the posterior is improper. Give it a "
+            "proper one, such as priors.Gamma(1, 1)."
+        )
+
+
 def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array]:
     """`coef`, with the prior's centre wherever the prior rules it out; and that centre."""
     if isinstance(prior, priors.Flat):
