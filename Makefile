@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test lint calibrate bench pins
+.PHONY: setup demo test lint installs calibrate bench pins
 
 setup: .venv/dev
 
@@ -11,13 +11,31 @@ demo: .venv/base
 	$(BIN)/python models/wine_clusters.py
 
 test: .venv/dev
-	$(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel, and then the git URL, each installed in a new environment and run outside the checkout.
+installs: | $(UV)
+	set -e; uv="$$(command -v $(UV) | xargs realpath)"; away="$$(mktemp -d)"; trap 'rm -rf "$$away"' EXIT; \
+	"$$uv" build --quiet --wheel --out-dir "$$away"; "$$uv" venv --quiet --python ">=3.12" "$$away/env"; cd "$$away"; \
+	for source in ./*.whl "git+file://$(CURDIR)"; do \
+		"$$uv" pip install --quiet --python env --constraints "$(CURDIR)/constraints.txt" --reinstall-package bayesmodels "$$source"; \
+		env/bin/python -c "import bayesmodels as bm; bm.load(bm.linear.fit([1, 2, 4, 5], [2, 3, 9, 9]).save('fit.nc')).to_html('fit.html')"; \
+	done
+
+# Both rewrite their tables in docs/.
+calibrate: .venv/dev
+	$(BIN)/python -m benchmarks.calibration.ranks
+	$(BIN)/python -m benchmarks.calibration.evidence
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.growth
 
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)

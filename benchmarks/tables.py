@@ -12,13 +12,16 @@ def markdown(rows: Sequence[Mapping[str, object]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def rewrite_section(page: str, name: str, text: str) -> None:
-    """Print `text`, and put it between the page's `<!-- name -->` and `<!-- end -->` marks."""
-    print(text, flush=True)
-    pattern = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    changed, count = re.subn(
-        pattern, lambda _: f"{text}\n", (DOCS / page).read_text(encoding="utf-8")
-    )
-    if count != 1:
+def rewrite_section(page: str, name: str, table: str, partial: bool = False) -> None:
+    """Print a table, and put it between the page's `<!-- name -->` and `<!-- end -->` marks.
+
+    A `partial` table replaces only the rows that have the same first cell.
+    """
+    print(table, flush=True)
+    text = (DOCS / page).read_text(encoding="utf-8")
+    found = re.search(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", text)
+    if found is None:
         raise LookupError(f"docs/{page} has no section marked {name!r}.")
-    (DOCS / page).write_text(changed, encoding="utf-8")
+    lines = [*(found[0].splitlines() if partial else []), *table.splitlines()]
+    rows = "".join({line.split("|")[1]: f"{line}\n" for line in lines}.values())
+    (DOCS / page).write_text(text[: found.start()] + rows + text[found.end() :], encoding="utf-8")
