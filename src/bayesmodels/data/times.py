@@ -120,6 +120,6 @@ def _calendar_step(dates: Any) -> str | None:
     if np.ptp(dates.day) == 0 and dates.day[0] <= 28:
         return f"{months} months"
     days = np.diff(dates.normalize()).astype("timedelta64[D]").astype(int)
-    if np.gcd.reduce(days) == 1 and dates.dayofweek.max() < 5 and days.sum() >= 7:
+    if np.gcd.reduce(days) == 1 and dates.day_of_week.max() < 5 and days.sum() >= 7:
         return "B"
     return f"{np.gcd.reduce(days)}D"

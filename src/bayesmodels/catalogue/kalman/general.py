@@ -178,6 +178,12 @@ def general(system: Any, series: Series) -> General:
     if "observation_cov" in learned:
         refuse_constant_columns(series.table, "kalman")
         refuse_collinear_columns(series.table, "kalman")
+    groups = sign_groups(parts)
+    if groups and "transition" in learned and "observation" not in learned:
+        raise DataError(
+            f"The data cannot identify 'transition': no series sees state {groups[0][0]}, so its "
+            "sign is arbitrary. Give the transition a value or, for an autoregression, use ar=."
+        )
     typical = _typical(system, series)
     count = sum(typical[name][1].size for name in learned)
     limits.require_at_most("The number of learned entries", count, MOST_LEARNED)
@@ -191,7 +197,7 @@ def general(system: Any, series: Series) -> General:
             continue
         if not (names := confounded(generic, learned, diagonal)):
             anchor = _smoothest(series)
-            anchors = tuple((anchor, int(group[0])) for group in sign_groups(parts))
+            anchors = tuple((anchor, int(group[0])) for group in groups if "observation" in learned)
             return General(system, diagonal + first, anchors)
     raise DataError(
         f"The data cannot identify {listing(names)}: different values give the series the same "

@@ -42,13 +42,13 @@ def confounded(
 
 
 def sign_groups(parts: Mapping[str, Any]) -> list[Array]:
-    """With a learned observation matrix: the sets of states that can change sign together."""
+    """The sets of states that can change sign together without changing any known part."""
     from scipy.sparse.csgraph import connected_components
 
-    if parts["observation"] is not None:
-        return []
     squares = [parts[name] for name in ("transition", "process_cov", "initial_cov")]
     vectors = [parts[name] for name in ("initial_mean", "transition_offset")]
+    if parts["observation"] is not None:
+        vectors.append(np.abs(parts["observation"]).sum(axis=0))
     states = max((len(part) for part in squares + vectors if part is not None), default=1)
     linked = sum((part != 0 for part in squares if part is not None), np.eye(states))
     pinned = sum((part != 0 for part in vectors if part is not None), np.zeros(states))

@@ -8,48 +8,27 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels import priors
+from bayesmodels.catalogue.kalman.coordinates import Softened, Spherical
 from bayesmodels.catalogue.kalman.kernel import log_likelihood
 from bayesmodels.catalogue.kalman.layout import Layout, Unknown
 from bayesmodels.catalogue.kalman.matrices import assemble
 from bayesmodels.catalogue.kalman.states import simulate
 from bayesmodels.core.arrays import Array, Point
+from bayesmodels.core.records import field_values
 from bayesmodels.problem import Observed
 from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.priors import variable
-from bayesmodels.symbolic.transforms import FittedTransform, Rescaled
+from bayesmodels.symbolic.transforms import Rescaled
 
 
-class Softened(FittedTransform):
-    """value = scale * log(1 + exp(free)) where `positive`, and centre + scale * free elsewhere.
+def build(
+    layout: Layout, data: Array, observed: Observed, mode: Point, rivals: tuple[str, ...] = ()
+) -> pm.Model:
+    """`mode`, a rough value of each unknown, sets only the coordinates in which it is sampled.
 
-    The posterior of an sd often reaches zero. On the log scale it then ends in a cliff, where
-    NUTS diverges; this is the log scale below `scale`, and the sd's own above.
+    The three sds in `rivals` become one variable, so that they can share their coordinates.
     """
-
-    name = "softened"
-    ndim_supp = 0
-
-    def __init__(self, centre: Any, scale: Any, positive: Any) -> None:
-        self.centre, self.scale, self.positive = np.broadcast_arrays(centre, scale, positive)
-
-    def forward(self, value: Any, *inputs: Any) -> Any:
-        unit = (value - self.tensor(self.centre)) / self.tensor(self.scale)
-        return self._where(unit + pt.log1mexp(-unit), unit)
-
-    def backward(self, value: Any, *inputs: Any) -> Any:
-        unit = self._where(pt.softplus(value), value)
-        return self.tensor(self.centre) + self.tensor(self.scale) * unit
-
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return self.tensor(np.log(self.scale)) + self._where(-pt.softplus(-value), 0 * value)
-
-    def _where(self, soft: Any, plain: Any) -> Any:
-        return soft if self.positive.all() else pt.switch(self.tensor(self.positive), soft, plain)
-
-
-def build(layout: Layout, data: Array, observed: Observed, mode: Point) -> pm.Model:
-    """`mode`, a rough value of each unknown, sets only the coordinates in which it is sampled."""
     dims = {dim for each in layout.unknowns for dim in each.dims}
     dims |= {dim for own, _ in layout.derived.values() for dim in own}
     coords = {dim: list(labels) for dim, labels in layout.coords.items() if dim in dims}
@@ -58,7 +37,9 @@ def build(layout: Layout, data: Array, observed: Observed, mode: Point) -> pm.Mo
         model.add_coord("row", length=len(observed))
         if series > 1:
             model.add_coord("column", observed.columns)
-        values = {each.name: _variable(each, mode[each.name]) for each in layout.unknowns}
+        unknowns = {each.name: each for each in layout.unknowns}
+        values = {n: _variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals}
+        values |= _joined([unknowns[name] for name in rivals], mode) if rivals else {}
         for name, (own, formula) in layout.derived.items():
             pm.Deterministic(name, formula(values, pt), dims=own)
         axes = ("row", "column")[: 1 + (series > 1)]
@@ -132,6 +113,16 @@ def _variable(unknown: Unknown, mode: Array) -> Any:
         default_transform=Softened(mode * ~folded, np.where(folded, mode, unknown.scale), folded),
         **options,
     )
+
+
+def _joined(sds: list[Unknown], mode: Point) -> dict[str, Any]:
+    names, family = [each.name for each in sds], type(sds[0].prior)
+    prior = family(*zip(*(field_values(each.prior).values() for each in sds), strict=True))
+    # The variance of a change in y counts the level's noise once, and the others twice.
+    units = [np.sqrt(2) if name == "sigma_level" else 1.0 for name in names]
+    sphere = Spherical(np.array([mode[name] for name in names]), units)
+    whole = variable(" or ".join(names), prior, (3,), positive=True, default_transform=sphere)
+    return {name: pm.Deterministic(name, whole[i]) for i, name in enumerate(names)}
 
 
 def _correlation(name: str, prior: Any, shape: tuple[int, ...], options: dict[str, Any]) -> Any:

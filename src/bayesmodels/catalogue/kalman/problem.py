@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bayesmodels import priors
 from bayesmodels.catalogue.kalman.general import General
 from bayesmodels.catalogue.kalman.layout import Layout
 from bayesmodels.catalogue.kalman.structural import Components
@@ -92,13 +93,26 @@ class KalmanProblem:
 
         return model.build(self.layout, self.passes.data, self.observed, self._modes[0])
 
+    def sampler_model(self) -> "pm.Model":
+        from bayesmodels.catalogue.kalman import model
+
+        return model.build(
+            self.layout, self.passes.data, self.observed, self._modes[0], self._rivals
+        )
+
     def summed_log_likelihood(self, model: "pm.Model") -> Any:
         from bayesmodels.catalogue.kalman.model import summed_log_likelihood
 
         return summed_log_likelihood(model, self.layout, self.passes.data)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return self._modes[:count]
+        rivals = self._rivals
+        return [
+            {**mode, " or ".join(rivals): np.array([mode[name] for name in rivals])}
+            if rivals
+            else mode
+            for mode in self._modes[:count]
+        ]
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         return None if self.layout.unknowns else Optimum({})
@@ -160,6 +174,18 @@ class KalmanProblem:
         from bayesmodels.catalogue.kalman.pilot import rough_modes
 
         return rough_modes(self.layout, self.passes.data) if self.layout.unknowns else [{}]
+
+    @cached_property
+    def _rivals(self) -> tuple[str, ...]:
+        """The sds that are sampled as one variable, the smallest first, if any are.
+
+        A weak autoregression is much like noise, and a strong one much like a level.
+        """
+        rivals = ("sigma_obs", "sigma_level", "sigma_ar")
+        kinds = {type(self.prior[name]) for name in rivals} if self.layout.lags else set()
+        if kinds not in ({priors.HalfCauchy}, {priors.HalfNormal}):
+            return ()
+        return tuple(sorted(rivals, key=lambda name: float(self._modes[0][name])))
 
     def _terms(self, score: Any, draws: Draws, rows: Rows) -> Array:
         times, passes = self.times[rows], self.passes
