@@ -61,7 +61,7 @@ def test_roaches_poisson_loo_is_repaired(reference):
 )
 def test_maximum_likelihood_agrees_with_statsmodels(family, response, peer):
     formula = f"{response} ~ a + b"
-    theirs = peer(formula, frame, offset=frame["shift"]).fit(method="newton", disp=False)
+    theirs = peer(formula, frame, offset=frame["shift"]).fit(method="bfgs", gtol=1e-8, disp=False)
     fit = glm.fit(formula, frame, family=family, offset="shift", method="mle")
     np.testing.assert_allclose(fit.point()["coef"], theirs.params[:3], atol=1e-5)
     assert fit.bic() == pytest.approx(theirs.bic)

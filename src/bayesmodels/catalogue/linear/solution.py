@@ -1,7 +1,8 @@
 """The exact posterior of a linear regression: normal given its scales, which go on a grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from bayesmodels.problem import Evidence, Predictive
 
 REACH = 45.0
 """How far, in natural logs, a scale may lie from the size of the data."""
+RARE, MOST_LOST = 1e-8, 3e-4
+"""An average is not trusted if nodes of less weight than the first carry more than the second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +56,18 @@ class LinearSolution:
     @cached_property
     def grid(self) -> Quadrature | None:
         """The posterior of the logs of the learned scales, if there are any."""
+        return self._integrate(lambda logs: 0.0) if self.structure.learned else None
+
+    def _integrate(self, log_factor: Callable[[Array], Array | float]) -> Quadrature:
+        """The unnormalised posterior of the logs of the learned scales, times a factor."""
         learned = self.structure.learned
 
         def log_density(logs: Array) -> Array:
-            return self.log_marginal(logs) + sum(
-                s.log_prior(logs[:, i]) for i, s in enumerate(learned)
-            )
+            prior = sum(scale.log_prior(logs[:, i]) for i, scale in enumerate(learned))
+            return self.log_marginal(logs) + prior + log_factor(logs)
 
-        if not learned:
-            return None
-        return integrate(
-            log_density, self.bounds, *((129, 4097) if len(learned) == 1 else (41, 641))
-        )
+        points = (129, 4097) if len(learned) == 1 else (41, 641)
+        return integrate(log_density, self.bounds, *points)
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -83,8 +86,12 @@ class LinearSolution:
     @cached_property
     def nodes(self) -> tuple[Array, Array, Array]:
         """A few values of tau and sigma, with weights, that stand for their posterior."""
-        logs, weights = self.grid.few_nodes() if self.grid else (np.empty((1, 0)), np.ones(1))
+        logs, weights = self._few_logs
         return *self.structure.sds(logs), weights
+
+    @cached_property
+    def _few_logs(self) -> tuple[Array, Array]:
+        return self.grid.few_nodes() if self.grid else (np.empty((1, 0)), np.ones(1))
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         tau, sigma = self.structure.sds(
@@ -133,7 +140,7 @@ class LinearSolution:
         """Given the scales, leaving out a row is a rank-one change; their weights follow from it."""
         tau, sigma, weights = self.nodes
         terms, unsure = np.empty(len(self.data.y)), []
-        rare = weights < 1e-8
+        rare = weights < RARE
         for rows in blocks(len(terms), 8 * max(len(weights), len(self.compressed.center))):
             mean, variance = self.conditional.moments(
                 tau, sigma, self.data.matrix[rows] - self.compressed.center
@@ -149,17 +156,47 @@ class LinearSolution:
             # Without a gross outlier the scales move off this grid.
             with np.errstate(invalid="ignore"):
                 lost = rare @ np.exp(shares + terms[rows]) + weights @ blind
-            unsure.extend(rows.start + np.flatnonzero(~(lost < 3e-4)))
+            unsure.extend(rows.start + np.flatnonzero(~(lost < MOST_LOST)))
         for row in unsure:
             terms[row] = self._refitted(row)
         return terms
 
     def log_predictive(self, held_out: Any) -> Array:
-        data = held_out.data
-        parts = blocks(len(data.y), 8 * max(len(self.nodes[2]), len(self.compressed.center)))
-        return np.concatenate(
-            [self._at(data.matrix[rows]).log_density(data.y[rows]) for rows in parts]
-        )
+        """A row far in the tail is explained by scales that are off the grid, and gets another."""
+        data, (logs, weights) = held_out.data, self._few_logs
+        terms, pending = np.empty(len(data.y)), np.arange(len(data.y))
+        log_weights = np.log(weights)
+        while True:
+            outer = ((logs == logs.min(axis=0)) | (logs == logs.max(axis=0))).any(axis=1)
+            outer, off_grid = outer | (weights < RARE), np.empty(len(pending), bool)
+            for part in blocks(len(pending), 8 * max(len(logs), len(self.compressed.center))):
+                rows = pending[part]
+                shares = log_weights[:, None] + self._given(data, rows, logs)
+                terms[rows] = log_sum_exp(shares, axis=0)
+                off_grid[part] = outer @ np.exp(shares - terms[rows]) > MOST_LOST
+            if self.grid is None or self._grid_problems or not off_grid.any():
+                return terms
+            nearest, pending = np.split(
+                pending[off_grid][np.argsort(-terms[pending[off_grid]])], [1]
+            )
+            moved = self._integrate(partial(self._given_one, data, nearest))
+            terms[nearest], (logs, weights) = (
+                moved.log_integral - self.grid.log_integral,
+                moved.few_nodes(),
+            )
+            log_weights = np.log(weights) + terms[nearest] - self._given_one(data, nearest, logs)
+
+    def _given(self, data: RegressionData, rows: Array, logs: Array) -> Array:
+        """log p(new row | scales, fitted rows): (pairs of scales, rows)."""
+        tau, sigma = self.structure.sds(logs)
+        centred = data.matrix[rows] - self.compressed.center
+        mean, variance = self.conditional.moments(tau, sigma, centred)
+        spread = np.sqrt(variance + sigma[:, None] ** 2)
+        return normal_log_density(data.y[rows] - self.compressed.level, mean, spread)
+
+    def _given_one(self, data: RegressionData, row: Array, logs: Array) -> Array:
+        parts = blocks(len(logs), 16 * len(self.compressed.design))
+        return np.concatenate([self._given(data, row, logs[part])[:, 0] for part in parts])
 
     def predictive(self, draws: Draws, new: Any = None) -> Predictive:
         matrix, index = self.data.new_inputs(new)
