@@ -138,6 +138,22 @@ def test_missing_cells_are_integrated_out():
     assert np.array_equal(filled.sd > 1e-12, np.isnan(gappy[:23]))
 
 
+def test_columns_that_are_never_seen_together_fall_to_nuts():
+    x = np.random.default_rng(2).normal(size=(200, 2))
+    x[:100, 0], x[100:, 1] = np.nan, np.nan
+    fit = normal.fit(x, random_seed=0)
+    assert fit.method == "nuts"
+    assert_mean(fit.draws["mean"], np.nanmean(x, axis=0), fit.diagnostics.ess_bulk)
+
+
+def test_the_default_interval_is_close_to_students():
+    x = X[:6, 0]
+    half = stats.t.ppf(0.975, 7) * x.std(ddof=1) / np.sqrt(6.1)
+    np.testing.assert_allclose(
+        normal.fit(x).interval("mean").iloc[0], [x.mean() - half, x.mean() + half]
+    )
+
+
 def test_compressed_rows_keep_the_likelihood_and_the_expected_statistics():
     x = rng.multivariate_normal([1, -2, 0], COV, 60)
     x[:20, :2], x[20:22, 1], x[22:40, 2] = np.nan, np.nan, np.nan

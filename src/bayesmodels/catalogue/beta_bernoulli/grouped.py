@@ -211,7 +211,9 @@ class GroupedProblem:
             new: Any = priors.Gamma(old.alpha, old.beta * factor**2)
         else:
             new = old.widened(factor**-2) if isinstance(old, priors.Prior) else old / factor**2
-        return replace(self, prior={**self.prior, CONCENTRATION: new})
+        mean = self.prior[MEAN]  # as for a single chance, which this model is often compared with
+        mean = mean.widened(factor) if isinstance(mean, priors.Prior) else mean
+        return replace(self, prior={MEAN: mean, CONCENTRATION: new})
 
     def _new_columns(
         self, y: Any, trials: Any, groups: Any, rest: Mapping[str, Any]

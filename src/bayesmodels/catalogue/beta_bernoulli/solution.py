@@ -111,8 +111,8 @@ class GroupedSolution:
     def log_predictive(self, held_out: Any) -> Array:
         distinct, _, which = held_out.data.tally
         if self.fixed:
-            shapes = (each[distinct.groups] for each in self.updated(*self.fixed))
-            terms = _log_chance(*shapes, distinct.values, distinct.sizes)
+            alpha, beta = (each[distinct.groups] for each in self.updated(*self.fixed))
+            terms = _log_chance(alpha, beta, distinct.values, distinct.sizes)
         else:
             terms = self._evidence_ratios(distinct, +1)
         return (UNIFORM.log_base(distinct) + terms)[which]
@@ -158,7 +158,7 @@ class GroupedSolution:
         return Optimum(point, self.problems + boundary("p", where) * bool(doubtful.any()))
 
     @property
-    def central(self) -> tuple[float, float]:
+    def central(self) -> tuple[Array, Array]:
         """The posterior geometric means of alpha and beta."""
         alpha, beta, weights = self.nodes
         return np.exp(weights @ np.log(alpha[:, 0])), np.exp(weights @ np.log(beta[:, 0]))

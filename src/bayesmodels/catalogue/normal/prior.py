@@ -15,7 +15,9 @@ from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_const
 from bayesmodels.errors import DataError, listing, suggest
 from bayesmodels.priors.base import unusable_prior
 
-KAPPA = 0.01
+KAPPA = 0.1
+WIDTH = 10.0
+"""Of an independent prior on the mean, in sds of a row."""
 TAKES = "NormalInverseWishart, {'mean': Normal(...)}, 'flat', 'jeffreys' or 'reference'"
 
 
@@ -29,7 +31,7 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
     if prior is None:
         if cov is None:
             return default_prior(table, mean)
-        prior = priors.Normal(np.nanmean(table.values, axis=0), np.sqrt(np.diag(cov) / KAPPA))
+        prior = priors.Normal(np.nanmean(table.values, axis=0), WIDTH * np.sqrt(np.diag(cov)))
     if isinstance(prior, priors.NormalGamma) and len(table.columns) == 1:
         centre, kappa = (prior.array(name, (1, 1), "x").item() for name in ("mean", "precision"))
         return priors.NormalInverseWishart(centre, kappa, 2 * prior.rate, 2 * prior.shape)
@@ -53,15 +55,16 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
         parts["cov"] = default_prior(table, mean)
     if "mean" in unknown and "mean" not in parts:
         variances = np.nanvar(table.values, axis=0) if cov is None else np.diag(cov)
-        parts["mean"] = priors.Normal(np.nanmean(table.values, axis=0), np.sqrt(variances / KAPPA))
+        parts["mean"] = priors.Normal(np.nanmean(table.values, axis=0), WIDTH * np.sqrt(variances))
     return parts
 
 
 def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWishart:
     """Centred on the data, and worth about one row.
 
-    Each column's scale is its variance given the others. Its whole variance would swamp the
-    small noise between columns that follow each other closely.
+    Each column's scale is twice its variance given the others. Its whole variance would swamp the
+    small noise between columns that follow each other closely. The two makes the mean's interval
+    in one column Student's, on n + 1 degrees of freedom.
     """
     if mean is None:
         refuse_constant_columns(table, "normal")
@@ -83,10 +86,10 @@ def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWisha
     elif gappy and counts.min() >= 2 * d + 5:
         data = compress(values)
         for _ in range(3):  # each round shrinks the prior's share by the number of rows
-            trial = priors.NormalInverseWishart(centre, KAPPA, scale, d + 1)
+            trial = priors.NormalInverseWishart(centre, KAPPA, scale, d)
             cov = structure_of(trial, mean, None, d).mode(data, np.diag(scale))[1]
-            scale = _given_the_others(cov) * (counts + 2 * d + 3) / (counts - d)
-    return priors.NormalInverseWishart(centre, KAPPA, scale, d + 1)
+            scale = _given_the_others(cov) * (counts + 2 * d + 2) / (counts - d)
+    return priors.NormalInverseWishart(centre, KAPPA, 2 * scale, d)
 
 
 def _given_the_others(cov: Array) -> Array:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # As a share of each column's variance: it keeps a maximum likelihood cov invertible.
 RIDGE = 1e-13
+MOST_IMBALANCE = 25
 
 
 @record("normal")
@@ -161,12 +162,17 @@ class NormalProblem:
     def chains(self, count: int, rng: np.random.Generator) -> Sequence[gibbs.NormalChain]:
         if not self.structure.unknown:
             raise Refusal("The model has no unknowns to sample. Use method='auto'.")
+        if self._crawls:
+            raise Refusal(
+                "Gibbs sampling would mix too slowly, as some columns are present, or present "
+                "together, in very few rows. Use method='nuts'."
+            )
         return [gibbs.NormalChain(self._space, own) for own in rng.spawn(count)]
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        if method != "auto" and (method != "bridge" or chains is None):
+        if self._crawls or (method != "auto" and (method != "bridge" or chains is None)):
             return None
         return gibbs.bridge_evidence(self._space, chains, target_se, rng)
 
@@ -209,6 +215,14 @@ class NormalProblem:
     def _space(self) -> Coordinates:
         mean, cov, _ = self._mode
         return Coordinates(self.compressed, self.structure, mean, np.linalg.cholesky(cov))
+
+    @property
+    def _crawls(self) -> bool:
+        """Drawn cells hold a parameter where it is, for about as long as they outnumber its data."""
+        data = self.compressed
+        together = data.present.T * data.shares @ data.present
+        least = (together if self.cov is None else np.diag(together)).min()
+        return bool(data.count > MOST_IMBALANCE * (least + 1))
 
     def _named(self, mean: Array, cov: Array) -> Point:
         return {name: {"mean": mean, "cov": cov}[name] for name in self.structure.unknown}

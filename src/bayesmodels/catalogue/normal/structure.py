@@ -75,6 +75,7 @@ class Structure:
             raise ValueError("An improper prior cannot be drawn from.")
         if self.belief is not None:
             return self.belief.sample(size, rng)
+        assert self.sd is not None
         covs = NormalWishart(self.centre, np.inf, self.scale, self.nu).sample(size, rng)
         return {
             "mean": self.centre + self.sd * rng.standard_normal((size, len(self.scale))),
