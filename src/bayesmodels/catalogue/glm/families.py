@@ -135,8 +135,8 @@ class NegativeBinomial(Poisson):
 
     def rough_own(self, y: Array, eta: Array) -> Point:
         alphas = np.geomspace(1e-3, 1e6, 19)
-        heights = [self.log_density(y, eta, {"alpha": alpha}).sum() for alpha in alphas]
-        return {"alpha": alphas[np.argmax(heights)]}
+        heights = [self.log_density(y, eta, {"alpha": np.array(alpha)}).sum() for alpha in alphas]
+        return {"alpha": np.array(alphas[np.argmax(heights)])}
 
     def log_density(self, y: Array, eta: Array, own: Point) -> Array:
         from scipy.special import betaln

@@ -7,7 +7,7 @@ import numpy as np
 from bayesmodels.catalogue.linear.solution import LinearSolution
 from bayesmodels.catalogue.linear.structure import Hyper, Structure
 from bayesmodels.catalogue.regression.compressed import Compressed, not_unique, rounding_error
-from bayesmodels.catalogue.regression.priors import Scale
+from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.quadrature import integrate
 from bayesmodels.data.regression import RegressionData
@@ -82,11 +82,12 @@ def tune(solution: LinearSolution, hyper: Hyper) -> tuple[Structure, tuple[str, 
 
     scan = integrate(heights, solution.bounds, points=129, most_points=129)
     logs = _climb(height, scan.nodes[np.argmax(scan.weights)], solution.bounds)
+    has_weights = isinstance(structure.coef, Shrinkage) and structure.coef.shrunk > 0
     doubts = tuple(
         f"hyper={hyper!r} drives {scale.name} to a boundary, so the intervals are too narrow. Use "
         "hyper='integrate'."
         for scale, step in zip(structure.learned, 3 * np.eye(len(logs)), strict=True)
-        if (scale is structure.noise or getattr(structure.coef, "shrunk", 0))
+        if (scale is structure.noise or has_weights)
         and max(height(logs - step), height(logs + step)) > height(logs) - 1e-4
     )
     (tau,), (sigma,) = structure.sds(logs[None])
