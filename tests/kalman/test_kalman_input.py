@@ -141,3 +141,9 @@ def test_new_rows_must_come_later():
         fit.update(pd.Series(Y[-2:], DAYS[-2:]))
     with pytest.raises(bm.DataError, match="at least 1"):
         fit.forecast(0)
+
+
+@pytest.mark.parametrize("prior", [priors.HalfNormal(1), priors.Beta(2, 2)])
+def test_the_search_starts_inside_a_prior_that_the_data_contradict(prior):
+    model = problem(Y - 3 * X, regressors=X, prior={"coef": prior})
+    assert all(0 < start["coef"] < 1 for start in model.starts(8, None))

@@ -1,5 +1,6 @@
 """A checked time series: one row for each evenly spaced time, with NaN in the gaps."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,7 @@ class Series:
                 f"The model needs the values of {listing(self.regressors.columns)} at the new "
                 "times. Pass them as regressors=..."
             )
-        table = self.regressors.matching(_dated(regressors), "the new regressors")
+        table = self.regressors.matching(_dated(regressors, "regressors"), "the new regressors")
         if count not in (None, len(table.values)):
             raise DataError(
                 f"There are {count:,} new times, but {counted(len(table.values), 'row')} of regressors."
@@ -77,12 +78,12 @@ class Series:
 
     def followed_by(self, y: Any, regressors: Any = None) -> "Series":
         """With later rows. Those that have no times of their own come straight after."""
-        y = _dated(y)
+        y = _dated(y, "y")
         new, inputs = self.table.matching(y, "the new data"), None
         if self.regressors is None or regressors is None:
             self.future_inputs(regressors, len(new.values))
         else:
-            regressors = _dated(regressors)
+            regressors = _dated(regressors, "regressors")
             inputs = self.regressors.matching(regressors, "the new regressors")
             labelled = [
                 Framed(table.to_frame(), True, _has_labels(table.index)) for table in (new, inputs)
@@ -122,9 +123,9 @@ class Series:
 
 def read_series(y: Any, regressors: Any = None) -> Series:
     """Check and copy the data. Dates are sorted, and those that are absent become gaps."""
-    given = {"y": as_frame(_dated(y), "y")}
+    given = {"y": as_frame(_dated(y, "y"), "y")}
     if regressors is not None:
-        given["regressors"] = as_frame(_dated(regressors), "x")
+        given["regressors"] = as_frame(_dated(regressors, "regressors"), "x")
     tables = []
     for framed, frame in zip(given.values(), aligned(**given), strict=True):
         limits.require_at_most(
@@ -158,9 +159,10 @@ def _has_labels(index: pd.Index) -> bool:
     return not index.equals(pd.RangeIndex(len(index)))
 
 
-def _dated(data: Any) -> Any:
+def _dated(data: Any, what: str) -> Any:
     """The data with their one column of dates, if they have one, as the index."""
-    frame = as_frame(data, "y").frame
+    data = list(data) if isinstance(data, Iterator) else data
+    frame = as_frame(data, what).frame
     dated = [
         name
         for name, column in frame.items()

@@ -40,6 +40,13 @@ class Unknown:
     folded: Array | None = None
     """The elements of a real variable that are kept above zero, to settle a sign."""
 
+    def __post_init__(self) -> None:
+        if self.kind == "real" and not self.prior.signed:  # the prior rules out negative values
+            size = np.maximum(np.abs(self.guess), np.asarray(self.scale))
+            bounded = isinstance(self.prior, priors.Beta)
+            object.__setattr__(self, "kind", "positive")
+            object.__setattr__(self, "guess", np.full_like(size, 0.5) if bounded else size)
+
 
 @dataclass(frozen=True, eq=False)
 class Entries:

@@ -99,9 +99,10 @@ def _variable(unknown: Unknown, mode: Array) -> Any:
     options: dict[str, Any] = {"dims": unknown.dims} if shape else {}
     if unknown.kind == "correlation":
         return _correlation(name, prior, shape, options)
-    if unknown.kind == "positive" or not prior.signed:
-        transform = Softened(0.0, np.abs(mode), True)
-        return variable(name, prior, shape, positive=True, default_transform=transform, **options)
+    if unknown.kind == "positive":
+        if not isinstance(prior, priors.Beta):
+            options["default_transform"] = Softened(0.0, mode, True)
+        return variable(name, prior, shape, positive=True, **options)
     if (folded := unknown.folded) is None:
         transform = Rescaled(mode, np.asarray(unknown.scale))
         return variable(name, prior, shape, default_transform=transform, **options)
