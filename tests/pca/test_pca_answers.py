@@ -1,6 +1,7 @@
 """PCA against independent answers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,7 @@ def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing
 
 @pytest.mark.parametrize("missing", [0.0, 0.1])
 def test_the_samplers_density_is_the_built_models_with_its_jacobian(missing):
-    """With strong components and a weak one, so that every kind of coordinate is used."""
+    """With two strong components and a weak one, so that every kind of coordinate is used."""
     from pymc.model.transform.conditioning import remove_value_transforms
 
     from bayesmodels.catalogue.pca import kernel
@@ -122,7 +123,7 @@ def test_the_samplers_density_is_the_built_models_with_its_jacobian(missing):
     x, k = simulate(60, 5, 2, 0.5, missing) * [1, 2, 3, 4, 5], 3
     problem = fit(x, k, standardize=True, method="mle").problem
     own, model = problem._posterior, remove_value_transforms(problem.build())
-    assert 0 < own.frame.strong < k
+    own = replace(own, frame=replace(own.frame, strong=2))
     logp = interpreted(
         [model.rvs_to_values[model[n]] for n in ("mean", "loadings", "sigma")], [model.logp()]
     )

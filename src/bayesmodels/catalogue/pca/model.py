@@ -96,7 +96,7 @@ def _cauchy_logp(value: Any, scale: Any, constant: Any, guess: Any) -> Any:
 
 def _cauchy_random(scale: Array, constant: Array, guess: Array, rng: Any, size: Any) -> Array:
     """A matrix of standard normals over a square one, as a Cauchy number is a ratio of two."""
-    *batch, width, k = (*(() if size is None else size), *guess.shape[-2:])
+    batch, (width, k) = [] if size is None else list(size), guess.shape[-2:]
     ratio = rng.standard_normal((*batch, width, k)) @ np.linalg.inv(
         rng.standard_normal((*batch, k, k))
     )

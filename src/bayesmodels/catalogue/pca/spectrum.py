@@ -86,7 +86,7 @@ def typical_variances(spectrum: Spectrum, k: int) -> Variances:
     With missing cells, that keeps the noise from collapsing where the likelihood is unbounded.
     """
     variances = spectrum.sums / spectrum.rows
-    noise = variances[k:].mean() * spectrum.rows / max(spectrum.rows - k - 1, 1)
+    noise = float(variances[k:].mean()) * spectrum.rows / max(spectrum.rows - k - 1, 1)
     noise = float(min(noise, variances[k - 1]) if k else noise)
     return Variances(variances[:k] - noise, noise)
 
