@@ -89,7 +89,8 @@ def compile_graph(
                 list(entry.outputs), outputs, list(entry.inputs), inputs
             ):
                 return Compiled(entry.function, data)
-        final = derive(inputs, outputs) if derive else outputs
+        # Rewrites work in place, and `outputs` must stay as it is to be recognised next time.
+        final = derive(inputs, clone_replace(outputs)) if derive else outputs
         mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
         function = pm.compile(inputs, final, mode=mode, on_unused_input="ignore").vm.jit_fn
         compiled = Compiled(function, data)
