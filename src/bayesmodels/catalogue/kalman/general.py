@@ -70,7 +70,7 @@ class General:
             else np.any(noise - np.diag(np.diag(noise)))
         )
         size, own, extra = m + p * bool(carried), slice(m), slice(m, None)
-        known = {
+        known: dict[str, Array] = {
             name: np.zeros((size, size)) for name in ("transition", "process_root", "start_root")
         }
         known |= {name: np.zeros(size) for name in ("drift", "start")}

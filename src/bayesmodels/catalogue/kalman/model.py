@@ -103,15 +103,16 @@ def _variable(unknown: Unknown, mode: Array) -> Any:
         if not isinstance(prior, priors.Beta):
             options["default_transform"] = Softened(0.0, mode, True)
         return variable(name, prior, shape, positive=True, **options)
+    scale = np.asarray(unknown.scale)
     if (folded := unknown.folded) is None:
-        transform = Rescaled(mode, np.asarray(unknown.scale))
+        transform = Rescaled(mode, scale)
         return variable(name, prior, shape, default_transform=transform, **options)
     # Both signs are equally likely, so keeping one at twice the density leaves the evidence alone.
     return pm.TruncatedNormal(
         name,
         sigma=given(prior.array("sigma", shape)),
         lower=given(np.where(folded, 0.0, -40 * prior.array("sigma", shape))),
-        default_transform=Softened(mode * ~folded, np.where(folded, mode, unknown.scale), folded),
+        default_transform=Softened(mode * ~folded, np.where(folded, mode, scale), folded),
         **options,
     )
 

@@ -77,7 +77,7 @@ class KalmanFit(Fit):
             raise DataError("Say how far to forecast, as in forecast(12).")
         return self.predict(steps, regressors=regressors)
 
-    def log_predictive(self, y: Any, regressors: Any = None) -> pd.Series:  # type: ignore[override]
+    def log_predictive(self, y: Any, regressors: Any = None) -> pd.Series:
         """The log density of each later row given all before it. Their sum is their joint one."""
         whole, seen = self.problem.extended(y, regressors), len(self.problem.observed)
         rows, terms = range(seen, len(whole.observed)), np.empty(0)

@@ -73,7 +73,7 @@ class System:
 
     def in_full(self, series: int) -> dict[str, Any]:
         """Each part in its whole shape, for this many observed series."""
-        states, parts = self.count_states(series), {}
+        states, parts = self.count_states(series), dict[str, Any]()
         for name, value in field_values(self).items():
             shape = tuple(states if dim.startswith("state") else series for dim in DIMS[name])
             parts[name] = None if value is None else _in_shape(name, value, shape)
