@@ -54,7 +54,7 @@ def _draw_shares(axes: Any, shares: Array, sample_shares: Array) -> None:
     if k and len(shares) > 1:
         axes.vlines(places[:k], *np.quantile(shares, TAILS, axis=0), INK, label="95% interval")
     axes.plot(places, sample_shares, "o", color=GREY, mfc="white", ms=4, label="sample eigenvalues")
-    title = "No component stands out from the noise"
+    title = "No components: all the variance is taken as noise"
     if k:
         title = f"{counted(k, 'component')}: {shares.sum(axis=1).mean():.0%} of the variance"
     axes.set(title=title, xlabel="Principal axis", ylabel="Share of the variance")
