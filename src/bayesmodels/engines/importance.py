@@ -1,5 +1,7 @@
 """Pareto-smoothed importance weights, and the check that approximations make with them."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_sum_exp, split_chains
@@ -13,8 +15,8 @@ FEWEST_WEIGHTS = 50
 CHECKING_DRAWS = 4000
 # Weights this even cannot be heavy-tailed in any way that matters, whatever a tail fit says.
 EVEN_NATS = 0.5
-MOST_SHIFT = 0.5
-MOST_SD_RATIO = 1.3
+MOST_SHIFT, MOST_SD_RATIO = 0.5, 1.3
+CLOSE_SHIFT, CLOSE_SD_RATIO = 0.25, 1.12
 
 
 def most_pareto_k(draws: int) -> float:
@@ -47,40 +49,106 @@ def approximate_posterior(
 ) -> Posterior:
     """Draws from a Gaussian approximation, checked against the true density."""
     rng = sampling.rng(method, "draws")
-    points, log_q = gaussian.sample(max(sampling.total, CHECKING_DRAWS), rng)
-    log_weights = target.density.values(points) - log_q
-    smoothed, k = smooth(log_weights)
-    problems = list(found.problems)
-    if k > most_pareto_k(len(points)):
-        problems.append(
-            f"The {method} approximation misses part of the posterior: Pareto k is {k:.2f}, and "
-            "should be at most 0.7. Use method='nuts'."
-        )
-    elif misplaced := _misplaced(points, np.exp(smoothed), gaussian, target):
-        problems.append(
+    own = _weighted(gaussian, max(sampling.total, CHECKING_DRAWS), target, rng)
+    misplaced = own.misplaced(gaussian, target, MOST_SHIFT, MOST_SD_RATIO)
+    found = found.adding(*_one_of_several_modes(method, target))
+    if not own.usable:
+        # A large k is also what a tail a shade too thin gives, with no error that anyone could
+        # see. Wider draws can tell the two apart.
+        wider = _weighted(_widened(gaussian), CHECKING_DRAWS, target, rng)
+        if wider.usable and not wider.misplaced(gaussian, target, CLOSE_SHIFT, CLOSE_SD_RATIO):
+            found = found.adding(
+                note="Despite its Pareto k, wider draws confirm every mean and sd."
+            )
+        else:
+            found = found.adding(_misses(method, own.k))
+    elif misplaced:
+        found = found.adding(
             f"The {method} approximation has the wrong centre or width for {listing(misplaced)}, "
             "judged by importance sampling. Use method='nuts'."
         )
-    if len(target.rival_modes) > 1:
-        problems.append(
-            f"The posterior has {len(target.rival_modes)} modes that matter, and the {method} "
-            "approximation covers one. Use a sampler."
+    return own.posterior(method, found, target, sampling, rng)
+
+
+def for_correction(posterior: Posterior, target: Target, sampling: Sampling) -> Posterior:
+    """Draws from a widened approximation. Their weights make them draws of the true posterior."""
+    assert posterior.gaussian is not None
+    rng, method = sampling.rng("correction"), posterior.method
+    wider = _weighted(_widened(posterior.gaussian), sampling.total, target, rng)
+    problems = _one_of_several_modes(method, target) + [_misses(method, wider.k)] * (
+        not wider.usable
+    )
+    return wider.posterior(method, Diagnostics(tuple(problems)), target, sampling, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighted:
+    """Draws from a Gaussian, with their importance weights."""
+
+    source: Gaussian
+    points: Array
+    log_weights: Array
+    shares: Array
+    k: float
+
+    @property
+    def usable(self) -> bool:
+        return self.k <= most_pareto_k(len(self.points))
+
+    def misplaced(
+        self, gaussian: Gaussian, target: Target, most_shift: float, most_ratio: float
+    ) -> list[str]:
+        """The variables whose weighted mean or sd is far from the `gaussian`'s."""
+        unit = (self.points - gaussian.mean) / gaussian.sd
+        shift = self.shares @ unit
+        sd = np.sqrt(self.shares @ (unit - shift) ** 2)
+        wrong = (np.abs(shift) > most_shift * sd) | (sd > most_ratio) | (sd < 1 / most_ratio)
+        return list(dict.fromkeys(target.density.owners[wrong].tolist()))
+
+    def posterior(
+        self,
+        method: str,
+        found: Diagnostics,
+        target: Target,
+        sampling: Sampling,
+        rng: np.random.Generator,
+    ) -> Posterior:
+        kept = self.points[: sampling.total]
+        return Posterior(
+            method,
+            "approximation",
+            split_chains(target.name(kept, rng), sampling.chains),
+            replace(found, pareto_k=self.k),
+            kept.reshape(sampling.chains, sampling.draws, -1),
+            self.source,
+            self.log_weights[: sampling.total],
         )
-    kept = points[: sampling.total]
-    return Posterior(
-        method,
-        "approximation",
-        split_chains(target.name(kept, rng), sampling.chains),
-        Diagnostics(tuple(problems), found.notes, pareto_k=k),
-        kept.reshape(sampling.chains, sampling.draws, -1),
-        gaussian,
-        log_weights[: sampling.total],
+
+
+def _weighted(
+    gaussian: Gaussian, count: int, target: Target, rng: np.random.Generator
+) -> _Weighted:
+    points, log_q = gaussian.sample(count, rng)
+    log_weights = target.density.values(points) - log_q
+    smoothed, k = smooth(log_weights)
+    return _Weighted(gaussian, points, log_weights, np.exp(smoothed), k)
+
+
+def _widened(gaussian: Gaussian) -> Gaussian:
+    """Wider by as much as costs about a third of the effective draws, in any dimension."""
+    return Gaussian(gaussian.mean, gaussian.root * np.sqrt(1 + 1.3 / np.sqrt(len(gaussian.mean))))
+
+
+def _misses(method: str, k: float) -> str:
+    return (
+        f"The {method} approximation misses part of the posterior: Pareto k is {k:.2f}, and "
+        "should be at most 0.7. Use method='nuts'."
     )
 
 
-def _misplaced(points: Array, weights: Array, gaussian: Gaussian, target: Target) -> list[str]:
-    unit = (points - gaussian.mean) / gaussian.sd
-    shift = weights @ unit
-    sd = np.sqrt(weights @ (unit - shift) ** 2)
-    wrong = (np.abs(shift) > MOST_SHIFT * sd) | (np.abs(np.log(sd)) > np.log(MOST_SD_RATIO))
-    return list(dict.fromkeys(target.density.owners[wrong].tolist()))
+def _one_of_several_modes(method: str, target: Target) -> list[str]:
+    count = len(target.rival_modes)
+    covers = (
+        f"The posterior has {count} modes that matter, and the {method} approximation covers one."
+    )
+    return [f"{covers} Use a sampler."] if count > 1 else []

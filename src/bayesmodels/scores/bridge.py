@@ -14,6 +14,7 @@ from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.engines.gaussian import Gaussian, matching, standard_log_density
 
 LEAST_DRAWS = 100
+FAR_NATS = 200.0
 LEAST_OVERLAP = 40
 """The effective number of terms that each of the two averages needs."""
 
@@ -33,6 +34,13 @@ def bridge_ratios(at_posterior: Array, at_proposal: Array) -> Bridged:
     usable = np.isfinite(at_posterior).all() and np.isfinite(at_proposal).any()
     if not usable or np.isnan(at_proposal).any():
         return Bridged(np.nan, np.inf, ("The density is not finite at the draws.",))
+    # A draw that the other distribution cannot reach counts the same however far away it is.
+    middle = np.median(
+        np.concatenate([at_posterior.ravel(), at_proposal[np.isfinite(at_proposal)]])
+    )
+    at_posterior, at_proposal = (
+        np.clip(v, middle - FAR_NATS, middle + FAR_NATS) for v in (at_posterior, at_proposal)
+    )
     size = min(effective_size(at_posterior), at_posterior.size)
     log, own, other = _solve(at_posterior.ravel(), at_proposal, size)
     own = own.reshape(at_posterior.shape)
@@ -118,7 +126,7 @@ def _solve(own: Array, other: Array, own_size: float) -> tuple[float, Array, Arr
         return float(log_mean_exp(theirs) - log_mean_exp(mine) - log_odds)
 
     ends = own.min(), own.max(), other.max()
-    log = brentq(gap, min(ends) - 60, max(ends) + 60, xtol=1e-10)
+    log = brentq(gap, min(ends) - 60, max(ends) + 60, xtol=1e-10, disp=False)
     mine, theirs = log_terms(log)
     return float(log), np.exp(mine - mine.max()), np.exp(theirs - theirs.max())
 

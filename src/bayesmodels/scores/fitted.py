@@ -6,6 +6,7 @@ from functools import cached_property
 from bayesmodels.core.arrays import Draws
 from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
+from bayesmodels.engines.importance import for_correction
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.target import Target
 from bayesmodels.problem import Problem
@@ -34,6 +35,13 @@ class Fitted:
         if self.posterior.kind == "sample" and self.posterior.unconstrained is not None:
             return self
         return self.resampled(None)
+
+    @cached_property
+    def corrected(self) -> "Fitted":
+        """This fit or, for an approximation, weighted draws that stand for the true posterior."""
+        if self.posterior.kind != "approximation":
+            return self
+        return replace(self, posterior=for_correction(self.posterior, self.target, self.sampling))
 
     def resampled(self, draws: int | None, attempt: int = 0) -> "Fitted":
         """An independent run of NUTS."""

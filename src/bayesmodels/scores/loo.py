@@ -36,6 +36,7 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
         doubts = list(getattr(solution, "problems", ()))
         return scored(fitted, "loo", terms, p, "Exact leave-one-out.", doubts)
 
+    fitted = fitted.corrected
     terms, density, k = _importance_sample(fitted)
     doubts = draw_weights(fitted)[1]
     limit = most_pareto_k(int(np.prod(fitted.posterior.shape)))

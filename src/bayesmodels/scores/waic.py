@@ -20,6 +20,7 @@ MOST_VARIANCE = 0.4
 def waic(fitted: Fitted) -> PredictiveScore:
     """The log pointwise predictive density, minus the posterior variances of the log likelihood."""
     require_draws(fitted, "WAIC")
+    fitted = fitted.corrected
     log_weights, doubts = draw_weights(fitted)
     weights = np.exp(log_weights)
     unbiased = 1 / max(1 - weights @ weights, 1e-12)

@@ -101,8 +101,9 @@ def _log_mass_kept(rv: Any, model: pm.Model, point: Point) -> float | None:
         )()
 
     if steps and usual is not None and type(steps[0]) is type(usual):
+        probe = pt.ones_like(usual.forward(values[rv], *rv.owner.inputs))
         ours, theirs = evaluate(
-            *(each.forward(values[rv], *rv.owner.inputs) for each in (steps[0], usual))
+            *(each.backward(probe, *rv.owner.inputs) for each in (steps[0], usual))
         )
         steps = steps[1:] if np.allclose(ours, theirs, equal_nan=True) else steps
     steps = [step for step in steps if not isinstance(step, FittedTransform)]

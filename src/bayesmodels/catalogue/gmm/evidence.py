@@ -133,8 +133,7 @@ def _by_labels(sampler: Sampler, chains: Draws, effort: int, rng: np.random.Gene
         _log_posterior(sampler, mixtures) - proposal.log_density(mixtures)
         for mixtures in (own, proposal.sample(len(own.kappa), rng))
     )
-    # A draw that the proposal cannot reach counts for nothing, however far away it is.
-    return bridge_ratios(np.minimum(at_own, np.median(at_fresh) + 200).reshape(count, -1), at_fresh)
+    return bridge_ratios(at_own.reshape(count, -1), at_fresh)
 
 
 def _by_gaussian(sampler: Sampler, chains: Draws, rng: np.random.Generator) -> Bridged:
