@@ -64,16 +64,50 @@ def _sampled_loo(x: np.ndarray, y: np.ndarray) -> Any:
 
 
 JOBS = {
-    "linear": Job("`linear`, 50 columns, with evidence", 1_000_000, lambda n, _: linear.simulate(n, 50), _evidence("linear")),
-    "pca": Job("`pca`, 50 columns, k = 5, with evidence", 1_000_000, _low_rank, _evidence("pca", 5)),
-    "kalman": Job("`kalman`, trend, with a forecast", 20_000, _trend, lambda y: bm.kalman.fit(y, trend=True, **OPTIONS).forecast(20).interval()),
-    "gmm": Job("`gmm`, 5 columns, 4 clusters, choosing k", 100_000, lambda n, _: separated(4, 5, n, 0)[:1], _evidence("gmm")),
+    "linear": Job(
+        "`linear`, 50 columns, with evidence",
+        1_000_000,
+        lambda n, _: linear.simulate(n, 50),
+        _evidence("linear"),
+    ),
+    "pca": Job(
+        "`pca`, 50 columns, k = 5, with evidence", 1_000_000, _low_rank, _evidence("pca", 5)
+    ),
+    "kalman": Job(
+        "`kalman`, trend, with a forecast",
+        20_000,
+        _trend,
+        lambda y: bm.kalman.fit(y, trend=True, **OPTIONS).forecast(20).interval(),
+    ),
+    "gmm": Job(
+        "`gmm`, 5 columns, 4 clusters, choosing k",
+        100_000,
+        lambda n, _: separated(4, 5, n, 0)[:1],
+        _evidence("gmm"),
+    ),
     "glm": Job("`glm`, logistic, 5 columns, with evidence", 100_000, _outcomes, _evidence("glm")),
-    "curve": Job("`curve`, spline, choosing the size", 100_000, _wave, _evidence("curve", "spline")),
-    "normal": Job("`normal`, 10 columns, with evidence", 1_000_000, lambda n, rng: (rng.normal(size=(n, 10)),), _evidence("normal")),
-    "beta_bernoulli": Job("`beta_bernoulli`, with evidence", 1_000_000, lambda n, rng: (rng.random(n) < 0.3,), _evidence("beta_bernoulli")),
-    "loo": Job("LOO by importance sampling, 4,000 draws", 200_000, lambda n, _: linear.simulate(n, 3), _sampled_loo),
-}  # fmt: skip
+    "curve": Job(
+        "`curve`, spline, choosing the size", 100_000, _wave, _evidence("curve", "spline")
+    ),
+    "normal": Job(
+        "`normal`, 10 columns, with evidence",
+        1_000_000,
+        lambda n, rng: (rng.normal(size=(n, 10)),),
+        _evidence("normal"),
+    ),
+    "beta_bernoulli": Job(
+        "`beta_bernoulli`, with evidence",
+        1_000_000,
+        lambda n, rng: (rng.random(n) < 0.3,),
+        _evidence("beta_bernoulli"),
+    ),
+    "loo": Job(
+        "LOO by importance sampling, 4,000 draws",
+        200_000,
+        lambda n, _: linear.simulate(n, 3),
+        _sampled_loo,
+    ),
+}
 
 
 def measure(name: str, rows: int) -> str:

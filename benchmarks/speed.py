@@ -183,20 +183,67 @@ def microseconds(measure: Callable[[], dict[str, float]]) -> tuple[float, float]
 
 mixtures = partial(processes, gmm.our_means, gmm.peer_means, 0.05)
 ROWS = {
-    "linear-nuts": Row("`linear`, 100,000 x 20, NUTS", "PyMC, sampling alone", 40, linear_nuts, "ESS/s"),
-    "linear-exact": Row("the same, default fit with evidence", "`BayesianRidge.fit`", 0.5, linear_exact),
-    "gmm-ess": Row("`gmm`, 2,000 x 4, k = 3", "PyMC, sampling alone", 10, partial(per_second, gmm.ours, gmm.plain_pymc), "ESS/s"),
+    "linear-nuts": Row(
+        "`linear`, 100,000 x 20, NUTS", "PyMC, sampling alone", 40, linear_nuts, "ESS/s"
+    ),
+    "linear-exact": Row(
+        "the same, default fit with evidence", "`BayesianRidge.fit`", 0.5, linear_exact
+    ),
+    "gmm-ess": Row(
+        "`gmm`, 2,000 x 4, k = 3",
+        "PyMC, sampling alone",
+        10,
+        partial(per_second, gmm.ours, gmm.plain_pymc),
+        "ESS/s",
+    ),
     "gmm-process": Row("the same, whole process to summary", "PyMC", 10, mixtures),
-    "gmm-cold": Row("the same, the first time ever (caches cold)", "PyMC, cold", 3, partial(mixtures, cold=True)),
-    "faithful": Row("`gmm.fit(x)` on Old Faithful, choosing k", "scikit-learn's BIC search", 1 / 3, faithful),
-    "pca": Row("`pca`, 10,000 x 20, k = 3, implied covariance", "PyMC, sampling alone", 20, pca_nuts, "ESS/s"),
-    "kalman-process": Row("`kalman`, 500-step trend, whole process to forecast", "pymc-extras", 10, partial(processes, kalman.our_forecast, kalman.peer_forecast, 0.4)),
-    "kalman-trend": Row("the same, one likelihood with gradient", "pymc-extras", 50, partial(microseconds, kalman.trend_gradient_seconds), "µs"),
-    "kalman-seasonal": Row("`kalman`, 12 seasons, likelihood with gradient", "statsmodels, likelihood alone", 1, partial(microseconds, kalman.seasonal_gradient_seconds), "µs"),
+    "gmm-cold": Row(
+        "the same, the first time ever (caches cold)", "PyMC, cold", 3, partial(mixtures, cold=True)
+    ),
+    "faithful": Row(
+        "`gmm.fit(x)` on Old Faithful, choosing k", "scikit-learn's BIC search", 1 / 3, faithful
+    ),
+    "pca": Row(
+        "`pca`, 10,000 x 20, k = 3, implied covariance",
+        "PyMC, sampling alone",
+        20,
+        pca_nuts,
+        "ESS/s",
+    ),
+    "kalman-process": Row(
+        "`kalman`, 500-step trend, whole process to forecast",
+        "pymc-extras",
+        10,
+        partial(processes, kalman.our_forecast, kalman.peer_forecast, 0.4),
+    ),
+    "kalman-trend": Row(
+        "the same, one likelihood with gradient",
+        "pymc-extras",
+        50,
+        partial(microseconds, kalman.trend_gradient_seconds),
+        "µs",
+    ),
+    "kalman-seasonal": Row(
+        "`kalman`, 12 seasons, likelihood with gradient",
+        "statsmodels, likelihood alone",
+        1,
+        partial(microseconds, kalman.seasonal_gradient_seconds),
+        "µs",
+    ),
     "pima": Row("Pima evidence to 0.01, fit included", "one `pm.sample_smc` chain", 1, pima),
-    "small": Row("a 200 x 3 NUTS regression, whole process", "PyMC", 2, partial(processes, linear.our_small, linear.peer_small, 0.03)),
-    "coin": Row("`beta_bernoulli` fit and summary, whole process", "`import pymc, arviz`", 1, partial(processes, linear.our_coin, linear.peer_coin, 1e-9)),
-}  # fmt: skip
+    "small": Row(
+        "a 200 x 3 NUTS regression, whole process",
+        "PyMC",
+        2,
+        partial(processes, linear.our_small, linear.peer_small, 0.03),
+    ),
+    "coin": Row(
+        "`beta_bernoulli` fit and summary, whole process",
+        "`import pymc, arviz`",
+        1,
+        partial(processes, linear.our_coin, linear.peer_coin, 1e-9),
+    ),
+}
 
 
 if __name__ == "__main__":

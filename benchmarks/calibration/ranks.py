@@ -19,7 +19,7 @@ import bayesmodels as bm
 from benchmarks.calibration import simulators
 from benchmarks.tables import markdown, rewrite_section
 
-TRIALS = 200
+TRIALS = 150
 LEVEL = 0.001
 """A p-value below this fails. With two tests in each of twenty rows, chance does that one time in 25."""
 

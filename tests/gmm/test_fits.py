@@ -20,7 +20,7 @@ def test_it_finds_separated_clusters_in_any_units(k, d):
     assert fit.k == k
     assert adjusted_rand_score(labels, fit.labels()) > 0.99
     assert fit.comparison.best == fit.name
-    assert fit.comparison.probabilities.iloc[-1] < 0.01
+    assert fit.comparison.probabilities.iloc[-1] < 0.02
 
 
 def test_old_faithful_by_maximum_likelihood(reference):

@@ -40,7 +40,8 @@ def test_a_new_process_gives_the_same_answers(fit, tmp_path):
     FRAME.to_csv(tmp_path / "new.csv")
     script = (
         "import bayesmodels as bm, pandas as pd, pickle, sys; fit = bm.load('fit.nc');"
-        "answers = fit.summary(), fit.predict(pd.read_csv('new.csv')[3:9]).to_frame(), bm.load('both.nc').table;"
+        "new = pd.read_csv('new.csv')[3:9];"
+        "answers = fit.summary(), fit.predict(new).to_frame(), bm.load('both.nc').table;"
         "sys.stdout.buffer.write(pickle.dumps(answers))"
     )
     output = subprocess.run(
@@ -104,7 +105,10 @@ def test_a_failed_save_leaves_the_old_file_whole(fit, tmp_path, monkeypatch):
 def test_a_killed_save_leaves_the_old_file_whole(fit, tmp_path):
     path = fit.save(tmp_path / "fit.nc")
     before = path.read_bytes()
-    script = "import os, bayesmodels as bm; os.fsync = lambda _: os._exit(9); bm.beta_bernoulli.fit([0, 1]).save('fit.nc')"
+    script = (
+        "import os, bayesmodels as bm; os.fsync = lambda _: os._exit(9);"
+        "bm.beta_bernoulli.fit([0, 1]).save('fit.nc')"
+    )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
     assert path.read_bytes() == before
 

@@ -54,7 +54,8 @@ def test_a_session_is_silent_and_leaves_no_global_trace(tmp_path):
             loggers = [logging.getLogger(name) for name in (None, "pymc", "pytensor")]
             return repr([
                 warnings.filters, [(each.level, each.handlers) for each in loggers], np.geterr(),
-                dict(dict.items(matplotlib.rcParams)), random.getstate(), np.random.get_state(), pytensor.config.mode,
+                dict(dict.items(matplotlib.rcParams)), random.getstate(),
+                np.random.get_state(), pytensor.config.mode,
             ])
         x = np.linspace(0, 1, 40)
         y = x + np.random.default_rng(0).normal(size=40)

@@ -131,8 +131,8 @@ def _zero_or_one(column: pd.Series) -> Array:
     if wrong.any():
         raise DataError(
             f"Column {column.name!r} must hold 0 and 1, booleans or two labels, but has "
-            f"{values[wrong][0]:g} in row {column.index[wrong][0]}. For counts of successes, give "
-            "trials=; for another coding, give success=."
+            f"{values[wrong][0]:g} in row {column.index[wrong][0]}. For another coding, give "
+            "success=. Counts of successes suit beta_bernoulli, with trials=."
         )
     return values
 

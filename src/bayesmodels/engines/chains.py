@@ -53,8 +53,8 @@ def run_until_mixed(
     while True:
         finished = split_chains(finish(merge_chains(raw)), len(chains))
         found = check_chains(finished)
-        wanted = 2.5 * LEAST_ESS_PER_CHAIN * len(chains) / np.fmin(found.ess_bulk, found.ess_tail)
-        factor = int(np.clip(np.ceil(np.nan_to_num(wanted)), 2, 8))
+        wanted = 3 * LEAST_ESS_PER_CHAIN * len(chains) / np.fmin(found.ess_bulk, found.ess_tail)
+        factor = int(np.clip(np.ceil(np.nan_to_num(wanted)), 2, 12))
         while factor > 1 and not budget.allows(sampling.total * thin * factor, step_cost):
             factor -= 1
         if found.ok or factor < 2 or sampling.draws < 2 * LEAST_ESS_PER_CHAIN:

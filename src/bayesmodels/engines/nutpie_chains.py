@@ -1,5 +1,7 @@
 """Running nutpie on a Python function."""
 
+import ctypes
+import threading
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -66,8 +68,20 @@ def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, opt
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
+    left, pinned = options["draws"] + options["tune"], (0, 0)
+
+    def pin() -> LogDensity:
+        # Python makes and frees a state for a foreign thread at every call from it, which doubles
+        # the cost of a small model's step. An outer claim keeps one alive until the last draw.
+        nonlocal pinned
+        pinned = threading.get_ident(), ctypes.pythonapi.PyGILState_Ensure()
+        return function
+
     def keep(z: Array) -> dict[str, Array]:
+        nonlocal left
         advance(1)
+        if (left := left - 1) == 0 and pinned[0] == threading.get_ident():
+            ctypes.pythonapi.PyGILState_Release(pinned[1])
         return {"z": np.array(z)}
 
     def jittered(seed: int) -> Array:  # nutpie asks again if the gradient has a zero in it
@@ -75,7 +89,7 @@ def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, opt
 
     model = from_pyfunc(
         len(start),
-        lambda: function,
+        pin,
         lambda *_: keep,
         [np.dtype("float64")],
         [start.shape],

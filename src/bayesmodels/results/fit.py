@@ -209,7 +209,7 @@ class Fit:
         """Leave-one-out cross-validation: `.elpd`, `.se`, `.p`, `.pointwise` and `.reliable`.
 
         Rows that importance sampling cannot handle are mended by moment matching, and then by
-        at most `refits` refits: by default 20, or fewer for a large model.
+        at most `refits` refits: by default 20, or fewer if they are slow.
         """
         return _flagged(self.scores.loo(refits, executor))
 

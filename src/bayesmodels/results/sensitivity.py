@@ -16,7 +16,7 @@ from bayesmodels.results.scorecard import Scorecard
 from bayesmodels.scores.evidence import evidence
 
 FACTORS = (1 / 3, 3.0)
-TARGET_SE = 0.15
+TARGET_SE = 0.2
 
 
 def sensitivity(

@@ -86,6 +86,7 @@ def _by_evidence(comparison: "Comparison", first: str, second: str) -> str:
             f"{chances[0]} and {chances[1]}, which is only a weak lead."
         )
     opening = f"{first!r} is the most probable model ({chances[0]})"
+    rest = " The rest of its lead comes from the prior odds." * bool(lead > factor.log + 0.1)
     if factor.log < 0:
         return (
             f"{opening}, but only by its prior odds: the data favour {second!r} by "
@@ -93,7 +94,7 @@ def _by_evidence(comparison: "Comparison", first: str, second: str) -> str:
         )
     return (
         f"{opening}: the data favour it over {second!r} by {odds(factor.log)} to 1, which is "
-        f"{factor.strength} evidence."
+        f"{factor.strength} evidence.{rest}"
     )
 
 

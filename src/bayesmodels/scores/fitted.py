@@ -6,6 +6,7 @@ from functools import cached_property
 from bayesmodels.core.arrays import Draws
 from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
+from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import for_correction
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.target import Target
@@ -51,7 +52,7 @@ class Fitted:
 
     def refitted(self, problem: Problem, *purpose: object) -> "Fitted":
         """The true posterior of a related problem."""
-        engine = self.engine if isinstance(self.engine, NUTS) else None
+        engine = self.engine if isinstance(self.engine, NUTS | Gibbs) else None
         sampling = replace(self.sampling.inner(*purpose), progressbar=False)
         target = Target(problem, sampling.seed)
         return Fitted(target, run(engine, target, sampling), sampling, engine)

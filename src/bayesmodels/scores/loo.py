@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.engines.base import Budget
 from bayesmodels.engines.importance import most_pareto_k, smooth
 from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Divisible
@@ -21,6 +22,7 @@ from bayesmodels.scores.pointwise import (
 from bayesmodels.scores.refits import affordable_refits, refit_rows
 
 MOST_MATCHED = 100
+MATCHING_BUDGET = Budget(45.0)
 SMOOTH_ALL_BELOW = 2000
 # With many rows, most have weights too even for smoothing to change them, and it is slow.
 EVEN_SD, EVEN_REACH = 0.15, 1.5
@@ -46,21 +48,26 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
     def worst() -> Array:
         return np.array([row for row in np.argsort(-np.nan_to_num(k)) if k[row] > limit], dtype=int)
 
+    allowed = affordable_refits(fitted, refits) if isinstance(problem, Divisible) else 0
     if 0 < len(bad := worst()) <= MOST_MATCHED and fitted.posterior.unconstrained is not None:
-        for row in bad:
-            term, shape = match_moments(fitted, int(row), limit)
+        evaluations = 0
+        for done, row in enumerate(bad):
+            beyond_repair = np.sum(k[bad[:done]] > limit) > allowed
+            if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
+                break
+            term, shape, work = match_moments(fitted, int(row), limit)
+            evaluations += work
             if shape < k[row]:
                 terms[row], k[row] = term, shape
         if mended := len(bad) - len(worst()):
             note += f" Moment matching mended {counted(mended, 'row')}."
-    if len(bad := worst()) and isinstance(problem, Divisible):
-        # A few refits cannot clear the flag from many rows, so they would be time lost.
-        if len(bad) <= affordable_refits(fitted, refits):
-            for row, (term, trusted) in zip(bad, refit_rows(fitted, bad, executor), strict=True):
-                if np.isfinite(term):
-                    terms[row] = term
-                k[row] = np.nan if trusted else k[row]
-            note += f" Refitted without each of {counted(len(bad), 'row')}."
+    # A few refits cannot clear the flag from many rows, so they would be time lost.
+    if 0 < len(bad := worst()) <= allowed:
+        for row, (term, trusted) in zip(bad, refit_rows(fitted, bad, executor), strict=True):
+            if np.isfinite(term):
+                terms[row] = term
+            k[row] = np.nan if trusted else k[row]
+        note += f" Refitted without each of {counted(len(bad), 'row')}."
     if len(bad := worst()):
         doubts.append(
             f"Pareto k is above {limit:.2f} in {counted(len(bad), 'row')} "

@@ -12,8 +12,8 @@ from bayesmodels.scores.fitted import Fitted
 MOST_STEPS = 12
 
 
-def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float]:
-    """The leave-one-out term of one row, and the Pareto k that it was got with."""
+def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float, int]:
+    """The leave-one-out term of one row, its Pareto k, and how many densities that took."""
     target, posterior = fitted.target, fitted.posterior
     original = np.asarray(posterior.unconstrained).reshape(-1, target.density.size)
     rng = fitted.sampling.rng("moment matching", row)
@@ -27,11 +27,12 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float]
         return np.where(np.isfinite(rest), rest, -np.inf), np.where(np.isnan(own), -np.inf, own)
 
     log_q = proposal(original)
+    passes = 6
     points, moves = original, list[tuple[Gaussian, Gaussian]]()
     log_weights, k = smooth(without_row(points)[0] - log_q)
     while k > limit and len(moves) < MOST_STEPS:
         for before, after in _moves(points, np.exp(log_weights)):
-            moved = after.place(before.standardise(points))
+            moved, passes = after.place(before.standardise(points)), passes + 1
             new_weights, new_k = smooth(without_row(moved)[0] - log_q)
             if new_k < k:
                 points, log_weights, k = moved, new_weights, new_k
@@ -40,7 +41,7 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float]
         else:
             break
     if not moves:
-        return np.nan, np.inf
+        return np.nan, np.inf, passes * len(points)
 
     # The term is a ratio of two integrals. The moved draws suit only the one below, so half of
     # the draws stay where they were, and all are weighted as coming from the even mixture.
@@ -51,7 +52,7 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float]
         log_det += after.log_det - before.log_det
     rest, own = without_row(mixed)
     log_weights, split_k = smooth(rest - np.logaddexp(proposal(mixed), proposal(undone) - log_det))
-    return float(log_sum_exp(log_weights + own)), max(k, split_k)
+    return float(log_sum_exp(log_weights + own)), max(k, split_k), passes * len(points)
 
 
 def _moves(points: Array, weights: Array) -> Iterator[tuple[Gaussian, Gaussian]]:

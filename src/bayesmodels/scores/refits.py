@@ -1,5 +1,6 @@
 """Cross-validation by fitting again without some rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,23 +9,37 @@ import numpy as np
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
 from bayesmodels.core.executors import spread
+from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS
+from bayesmodels.engines.diagnostics import check_chains, effective_size
+from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import smooth
 from bayesmodels.errors import BayesModelsError, MethodError
-from bayesmodels.problem import Divisible, Joint, Problem
-from bayesmodels.scores.evidence import TARGET_SE, estimate
+from bayesmodels.problem import Divisible, Joint, Problem, Sweepable
+from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.pointwise import PredictiveScore, require_draws, scored
 
-DEFAULT_REFIT_CELLS = 2e6
-"""Rows times parameters times refits that the default budget allows."""
+MOST_REFITS = 20
+REFIT_SECONDS = 90.0
+TERM_SE = 0.2
+"""The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
 
 def affordable_refits(fitted: Fitted, refits: int | None) -> int:
-    """The user's own limit, or one that falls from 20 to 2 as the model grows."""
+    """The user's own limit, or as many fits like this one as the budget allows."""
     if refits is not None:
         return limits.whole_number("refits", refits, 0, limits.DRAWS)
-    cells = len(fitted.problem.observed) * max(1, fitted.problem.description.n_parameters)
-    return int(np.clip(DEFAULT_REFIT_CELLS / cells, 2, 20))
+    if isinstance(fitted.problem, Sweepable) and fitted.posterior.method != "nuts":
+        cost = fitted.problem.sweep_cost
+    else:  # half as much again, for the warm-up
+        cost = (
+            1.5
+            * fitted.posterior.stats.get("n_steps", np.array(15)).mean()
+            * fitted.target.step_cost
+        )
+    return int(
+        np.clip(REFIT_SECONDS * 1e9 / (cost * DEFAULT_CHAINS * DEFAULT_DRAWS), 1, MOST_REFITS)
+    )
 
 
 def refit_rows(fitted: Fitted, rows: Array, executor: Any) -> list[tuple[float, bool]]:
@@ -55,10 +70,12 @@ def kfold(fitted: Fitted, k: int | None, executor: Any) -> PredictiveScore:
     return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.", doubts)
 
 
-def _without(fitted: Fitted, rows: Array) -> Fitted:
+def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
     problem = fitted.problem
     assert isinstance(problem, Divisible)
     kept = np.setdiff1d(np.arange(len(problem.observed)), rows)
+    if brief and fitted.posterior.method == "gibbs":
+        fitted = replace(fitted, engine=Gibbs(budget=0.5))
     return fitted.refitted(problem.subset(kept), "without", rows.tolist())
 
 
@@ -89,14 +106,17 @@ def _log_density(problem: Problem, fitted: Fitted, rows: Array) -> Array:
 
 def _leave_out(fitted: Fitted, row: int) -> tuple[float, bool]:
     try:
-        refit = _without(fitted, np.array([row]))
+        refit = _without(fitted, np.array([row]), brief=True)
         values = fitted.problem.log_likelihood(refit.draws, np.array([row]))[:, 0]
-        term = float(log_mean_exp(values))
-        error = np.exp(values - term).std() / np.sqrt(len(values))
-        if (smooth(values)[1] <= 0.7 and error < 0.2) or error < 0.05:
-            return term, refit.posterior.diagnostics.ok
+        term, chains = float(log_mean_exp(values)), values.reshape(refit.posterior.shape)
+        ratios = np.exp(chains - term)
+        error = ratios.std() / np.sqrt(effective_size(ratios))
+        # Only this one average is wanted, so it is its own chains that must agree.
+        agree = not check_chains({"term": chains}).rhat > 1.05
+        if agree and error < (TERM_SE if smooth(values)[1] <= 0.7 else TERM_SE / 4):
+            return term, not refit.posterior.diagnostics.divergences
         # A gross outlier lies beyond every draw. Its term is also a ratio of two evidences.
-        whole, rest = (estimate(each, "auto", TARGET_SE) for each in (fitted, refit))
+        whole, rest = (estimate(each, "auto", TERM_SE / np.sqrt(2)) for each in (fitted, refit))
         return whole.log - rest.log, whole.reliable and rest.reliable
     except BayesModelsError:
         return np.nan, False

@@ -11,6 +11,7 @@ from bayesmodels.catalogue.gmm.default_prior import log_prior_of_k
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core.arrays import split_chains
+from bayesmodels.core.executors import spread
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.choice import choose
@@ -23,12 +24,16 @@ from bayesmodels.results.sweep import Candidate, most_probable, run_candidates
 
 CAP = 12
 """The largest k that is weighed unasked."""
-FALLEN_NATS = float(np.log(100))
+FALLEN_NATS = float(np.log(50))
 HOPELESS_NATS = 100.0
 MOST_CELLS_SAMPLED = 40_000
 """In a larger table, a candidate that screening finds hopeless is not sampled."""
 SECONDS_EACH = 2.0
-TARGET_SE = 0.08
+TARGET_SE, ROUGH_SE = 0.08, 0.3
+CONTENDER = 0.03
+CAP_DOUBT = (
+    "The most probable k is the cap of {0}, so a larger one may be better. Try k=range({0}, {1})."
+)
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
 
 
@@ -49,11 +54,23 @@ def choose_k(
     problems = [replace(first, k=k) for k in sizes or range(1, min(CAP, rows) + 1)]
     candidates = _screen(problems, sampling)
     promising = 1 + int(np.argmax([c.rough + c.log_prior for c in candidates]))
-    work = partial(_weigh, engine, sampling)
     enough = None if sizes else partial(_has_fallen_off, promising)
+    # The user's own candidates all get a precise evidence; of ours, only those that contend.
+    work = partial(_weigh, engine, sampling, TARGET_SE if sizes else ROUGH_SE)
     outcomes = run_candidates(work, candidates, executor, sampling.progressbar, enough)
-    cap = f"The most probable k is the cap of {CAP}, so a larger one may be better. Try k=range({CAP}, {2 * CAP})."
-    cap = cap if sizes is None and rows > CAP else ""
+    cap = CAP_DOUBT.format(CAP, 2 * CAP) if sizes is None and rows > CAP else ""
+    chances = most_probable(candidates, outcomes).comparison.probabilities
+    contenders = {
+        i: fit
+        for i, fit in enumerate(outcomes)
+        if isinstance(fit, MixtureFit) and chances[fit.name] > CONTENDER
+    }
+    if len(contenders) > 1 and not sizes:
+        refined = spread(
+            _refine, list(contenders.values()), executor, "Refining", sampling.progressbar
+        )
+        for place, fit in zip(contenders, refined, strict=True):
+            outcomes[place] = fit
     settled = set()
     # Whichever leads gets the full budget, until one keeps its lead.
     while (winner := most_probable(candidates, outcomes, NOTE, cap)).k not in settled:
@@ -88,21 +105,30 @@ def _screen(problems: Sequence[MixtureProblem], sampling: Sampling) -> list[Scre
 def _has_fallen_off(promising: int, weights: Sequence[float]) -> bool:
     best = int(np.argmax(weights))
     drop, beyond = weights[best] - weights[-1], len(weights) - 1 - best
-    return len(weights) > promising and drop > FALLEN_NATS * (1 if beyond > 1 else 1.5)
+    return len(weights) > promising and drop > FALLEN_NATS * (1 if beyond > 1 else 1.25)
 
 
-def _weigh(engine: Any, sampling: Sampling, candidate: Any) -> MixtureFit:
+def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) -> MixtureFit:
     problem = candidate.problem
     if candidate.hopeless and problem.table.values.size > MOST_CELLS_SAMPLED:
         return _unsampled(candidate, sampling)
-    budget = Budget(0.0 if candidate.hopeless else SECONDS_EACH)
-    fit = fit_problem(MixtureFit, problem, engine or Gibbs(budget.seconds), sampling)
+    seconds = 0.0 if candidate.hopeless else SECONDS_EACH
+    fit = fit_problem(MixtureFit, problem, engine or Gibbs(seconds), sampling)
+    return _with_evidence(replace(fit, engine=engine), target_se, Budget(2 * seconds))
+
+
+def _refine(fit: MixtureFit) -> MixtureFit:
+    if fit.scores.evidence().se <= TARGET_SE:
+        return fit
+    return _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
+
+
+def _with_evidence(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
     chains = fit.posterior.chains if fit.method == "gibbs" else None
-    budget = Budget(2 * budget.seconds)
-    fit.kept[DEFAULT_EVIDENCE] = problem.estimate_evidence(
-        "auto", chains, TARGET_SE, sampling.rng("evidence"), budget
+    found = fit.problem.estimate_evidence(
+        "auto", chains, target_se, fit.sampling.rng("evidence"), budget
     )
-    return replace(fit, engine=engine)
+    return replace(fit, kept={DEFAULT_EVIDENCE: found})
 
 
 def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:

@@ -76,7 +76,7 @@ class MixtureProblem:
         return Description(
             name=f"gmm k={k}",
             equation=(
-                f"row ~ sum over {k} of weights[c] x Normal(means[c], covariances[c]); "
+                f"row ~ Σ weights[c] Normal(means[c], covariances[c]), with k = {k}; "
                 f"weights ~ Dirichlet({self.concentration:g})"
             ),
             variables=variables

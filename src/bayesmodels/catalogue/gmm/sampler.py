@@ -17,7 +17,7 @@ SEARCH_ROWS = 3000
 SEARCH_SWEEPS = 15
 TRIES = 3
 WARMUP = 100
-MOVE_RATE = 0.1
+MOVE_RATE = 0.05
 EAGER_MOVE_RATE = 0.5
 
 
@@ -42,7 +42,7 @@ class Sampler:
     def sweep_cost(self) -> float:
         """Roughly the nanoseconds that a sweep takes."""
         rows, d = self.data.rows, self.d
-        move = (self.k > 1) * rows * min(1, 2.3 / self.k) * (170 + 25 * d + 3 * d * d)
+        move = (self.k > 1) * rows * min(1, 2.3 / self.k) * (220 + 30 * d + 4 * d * d)
         plain = self.data.pass_cost(self.k) + rows * (6 + d + 0.06 * d * d) + self.k * (300 + d**3)
         return plain + self.move_rate * move
 

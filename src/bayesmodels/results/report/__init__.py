@@ -34,7 +34,10 @@ def write_comparison_report(comparison: Comparison, path: FilePath, sensitivity:
         advance(1)
         report = Report(
             title="Which model do the data support?",
-            subtitle=f"{counted(len(table), 'model')} of {_data(fits[comparison.best])}, ranked by {verdict.NAMES[comparison.by]}.",
+            subtitle=(
+                f"{counted(len(table), 'model')} of {_data(fits[comparison.best])}, "
+                f"ranked by {verdict.NAMES[comparison.by]}."
+            ),
             verdict=verdict.headline(comparison),
             caveats=verdict.caveats(comparison),
             ranking=ranking.ranking(comparison),
@@ -56,7 +59,10 @@ def write_fit_report(fit: Fit, path: FilePath) -> Path:
         report = Report(
             title=fit.name,
             subtitle=f"A model of {_data(fit)}.",
-            verdict=f"This fit {outcome}. The checks are of the computation; the pictures below show whether the model suits the data.",
+            verdict=(
+                f"This fit {outcome}. The checks are of the computation; the pictures below show "
+                "whether the model suits the data."
+            ),
             caveats=fit.diagnostics.problems,
             models=[model_section(fit.name, fit, scores=True)],
             record=_record({fit.name: fit}),

@@ -12,7 +12,7 @@ from bayesmodels.views.report import Cell, Grid
 MOST_EXPLAINED = 6
 MOST_REFITTED = 4
 MOST_ROWS = 6
-CONTENDER_NATS = 12.0
+CONTENDER_NATS = 4.6
 
 
 def occam(comparison: Comparison) -> dict[str, Any]:
@@ -48,14 +48,18 @@ def occam(comparison: Comparison) -> dict[str, Any]:
         ]
 
     (first, second), (fit, price, total) = names[:2], gaps[names[1]]
+    better = f"{first!r} fits these data better than {second!r}, by {-fit:.1f}"
     if total > 0:
         story = f"The evidence by itself prefers {second!r} to {first!r}, by {total:.1f}."
     elif fit > 0:
-        story = f"{second!r} fits these data better than {first!r}, by {fit:.1f}, but pays {-price:.1f} more for its flexibility."
+        story = (
+            f"{second!r} fits these data better than {first!r}, by {fit:.1f}, but pays "
+            f"{-price:.1f} more for its flexibility."
+        )
     elif price > 0:
-        story = f"{first!r} fits these data better than {second!r}, by {-fit:.1f}, which outweighs the {price:.1f} that it pays for its extra flexibility."
+        story = f"{better}, which outweighs the {price:.1f} that it pays for its extra flexibility."
     else:
-        story = f"{first!r} fits these data better than {second!r}, by {-fit:.1f}, and is no more flexible."
+        story = f"{better}, and is no more flexible."
     grid = Grid(
         "Model", ["Best fit", "Occam factor", "Evidence"], [(name, cells(name)) for name in names]
     )
@@ -134,7 +138,9 @@ def sensitivity(comparison: Comparison) -> dict[str, Any]:
     if changes:
         story = f"The winner depends on the priors: {'; '.join(changes)}."
     if all(table.drop(1.0).note.str.contains("cannot be rescaled")):
-        story = "These models' priors cannot be rescaled automatically. Refit them with other priors to check."
+        story = (
+            "These models' priors cannot be rescaled for you. To check, refit with other priors."
+        )
     cells = [(name, [cell(table.loc[factor, name]) for factor in factors]) for name in names]
     return {
         "sensitivity": Grid("Model", [f"Priors {word}" for word in words], cells),

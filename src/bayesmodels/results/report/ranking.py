@@ -49,10 +49,8 @@ def prior_note(comparison: Comparison) -> str:
     chances = comparison.scores("evidence").columns.prior_probability
     if np.ptp(chances) < 1e-12:
         return f"All models were equally probable beforehand. {comparison.note}".strip()
-    return (
-        comparison.note
-        or f"Their probabilities beforehand were {', '.join(f'{percent(p)} for {n}' for n, p in chances.items())}."
-    )
+    listed = ", ".join(f"{percent(chance)} for {name}" for name, chance in chances.items())
+    return comparison.note or f"Their probabilities beforehand were {listed}."
 
 
 def _probability(row: Any, doubt: str) -> Cell:
