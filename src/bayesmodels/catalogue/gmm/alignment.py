@@ -49,7 +49,7 @@ def find_template(mixtures: Mixtures) -> Template:
     few = mixtures.take(np.linspace(0, size - 1, min(size, TEMPLATE_DRAWS)).astype(int))
     covariances, found = _covariances(few), []
     for pivot in np.unique(np.linspace(0, len(few.means) - 1, PIVOTS).astype(int)):
-        template, previous = _average(few.take([pivot]), covariances[[pivot]]), None
+        template, previous = _average(few.take([pivot]), covariances[[pivot]]), np.empty(0)
         for _ in range(ROUNDS):
             orders, cost = template.match(few, covariances)
             if np.array_equal(orders, previous):

@@ -90,7 +90,7 @@ def _climb(sampler: Sampler, mixture: Mixtures, objective: Objective, steps: int
             np.array(kappa),
             np.diag(scale),
             np.array(float(np.sum(counts > 0.5))),
-        ).take(np.newaxis)  # type: ignore[arg-type]
+        ).take(np.newaxis)
     return Climb(mixture, height)
 
 

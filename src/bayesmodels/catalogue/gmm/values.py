@@ -42,7 +42,7 @@ class Mixtures(NamedTuple):
     def empty(cls, size: int, k: int, d: int) -> "Mixtures":
         return cls(*(np.zeros((size, *shape)) for shape in ((k,), (k, d), (k, d, d), (), (d,), ())))
 
-    def take(self, which: Rows) -> "Mixtures":
+    def take(self, which: Rows | list[int] | None) -> "Mixtures":
         return Mixtures(*(np.array(part[which], order="C") for part in self))
 
     def relabelled(self, orders: Array) -> "Mixtures":
