@@ -9,7 +9,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, split_chains
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
-from bayesmodels.core.threads import cores
+from bayesmodels.core.threads import cores, one_blas_thread
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, check_chains
 from bayesmodels.engines.gaussian import Gaussian
@@ -154,7 +154,8 @@ def _sample(
         return value, gradient.dot(root)
 
     draws, label = sampling.draws * plan.length, f"Sampling {target.problem.description.name}"
-    with progress(label, sampling.chains * (draws + plan.tune), sampling.progressbar) as advance:
+    steps = sampling.chains * (draws + plan.tune)
+    with one_blas_thread, progress(label, steps, sampling.progressbar) as advance:
         z, stats = run_chains(
             whitened if root.ndim == 2 else lambda z: function(mean + z),
             frame.standardise(starts),

@@ -118,7 +118,10 @@ def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) ->
 
 
 def _refine(fit: MixtureFit) -> MixtureFit:
-    if fit.scores.evidence().se <= TARGET_SE:
+    if fit.method == "gibbs" and not (fit.diagnostics.ok or fit.engine):
+        longer = fit_problem(MixtureFit, fit.problem, Gibbs(3 * SECONDS_EACH), fit.sampling)
+        fit = replace(longer, engine=None)
+    elif fit.scores.evidence().se <= TARGET_SE:
         return fit
     return _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
 
