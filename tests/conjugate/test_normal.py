@@ -293,3 +293,17 @@ def test_the_samplers_density_is_the_built_models(options):
     slopes = [(distinct(theta[0] + h) - distinct(theta[0] - h)) / 2e-6 for h in steps]
     assert found == pytest.approx(built + np.linalg.slogdet(slopes)[1], abs=1e-6)
     assert found == pytest.approx(space.log_density(theta)[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": COV}, {"method": "gibbs", "random_seed": 0}])
+def test_an_empty_row_changes_no_score_and_keeps_its_place_when_imputed(options):
+    holed = np.insert(X, 3, np.nan, axis=0)
+    fit, plain = normal.fit(holed, **options), normal.fit(X, **options)
+    assert fit.evidence().log == plain.evidence().log
+    assert list(fit.loo().pointwise.index) == list(fit.log_predictive(holed).index)
+    filled = fit.impute()
+    lower, upper = filled.interval()
+    np.testing.assert_allclose(filled.mean[3], plain.predict().mean[0])
+    for each in (filled.mean, lower, upper):
+        np.testing.assert_array_equal(np.delete(each, 3, axis=0), X)
+    assert fit.update(holed).impute().mean.shape == (30, 3)

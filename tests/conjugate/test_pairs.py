@@ -215,6 +215,7 @@ def test_models_of_the_same_counts_compare_and_a_density_does_not():
         (lambda: beta_bernoulli.fit([1], hyper="ml2"), "groups="),
         (lambda: beta_bernoulli.fit([1], 3).update([1]), "trials= too"),
         (lambda: gamma_poisson.fit([1.5]), "counts"),
+        (lambda: gamma_exponential.fit(pd.to_timedelta([1, 2], unit="h")), "unit of time"),
         (lambda: gamma_poisson.fit([1, 2], exposure=[1, 0]), "not above zero"),
         (lambda: gamma_poisson.fit([1], exposure=3).log_predictive([1]), "exposure= too"),
         (lambda: gamma_exponential.fit([1, -1]), "below zero"),

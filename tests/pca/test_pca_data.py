@@ -83,3 +83,10 @@ def test_a_component_that_vanishes_at_the_mode_is_flagged():
         pca.fit(
             np.vstack([np.eye(3), -np.eye(3)]), 1, prior=pca.LowRank(0, 1, 0.1, 1), method="map"
         )
+
+
+def test_a_column_in_far_larger_units_is_pointed_out():
+    grams = frame.assign(b=1000 * frame.b)
+    assert "'b' has over 99% of the variance" in repr(pca.fit(grams, 1, method="mle"))
+    assert not pca.fit(grams, 1, standardize=True, method="mle").notes
+    assert not pca.fit(frame, 1, method="mle").notes

@@ -3,9 +3,7 @@
 >>> fit = gamma_exponential.fit([0.8, 2.4, 0.3])
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,16 +16,10 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     read_columns,
     refuse_rows,
 )
-from bayesmodels.catalogue.conjugate.problem import PairProblem, refuse_options, row_predictive
-from bayesmodels.catalogue.conjugate.rates import (
-    GammaPair,
-    as_gamma,
-    describe_rate,
-    rate_prior,
-    rate_starts,
-)
+from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
-from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.missing import refuse_totals_row
@@ -35,7 +27,7 @@ from bayesmodels.data.numbers import as_numbers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
-from bayesmodels.problem import Description, Observed, Predictive
+from bayesmodels.problem import Predictive
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -85,22 +77,14 @@ class GammaExponential(GammaPair):
 
 
 @record("gamma_exponential")
-class ExponentialProblem(PairProblem):
-    @property
-    def flat(self) -> GammaExponential:
-        return GammaExponential(np.array([1.0, 0.0]))
+class ExponentialProblem(RateProblem):
+    name = "gamma_exponential"
+    pair = GammaExponential
+    discrete = False
 
     @property
-    def belief(self) -> GammaExponential | None:
-        return as_gamma(GammaExponential, self.prior)
-
-    @cached_property
-    def description(self) -> Description:
-        return describe_rate("gamma_exponential", f"{self.data.name} ~ Exponential(rate)", self)
-
-    @cached_property
-    def observed(self) -> Observed:
-        return Observed(self.data.values[:, None], self.data.index, (self.data.name,))
+    def distribution(self) -> str:
+        return "Exponential(rate)"
 
     def build(self) -> "pm.Model":
         import pymc as pm
@@ -113,9 +97,6 @@ class ExponentialProblem(PairProblem):
             rate = variable("rate", self.prior, positive=True)
             pm.Exponential("y", rate, observed=times, shape=times.shape[0], dims="row")
         return model
-
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return rate_starts(self)
 
     def forecast(self, posterior: Any, draws: Draws, rows: Any = None, **rest: Any) -> Predictive:
         refuse_options(rest)
@@ -144,13 +125,16 @@ def _problem(y: Any, prior: Any) -> ExponentialProblem:
             f"Every value of {data.name!r} is zero, so there is no unit of time for the default "
             "prior to follow. Give one, such as prior=priors.Gamma(1, 1)."
         )
-    problem = ExponentialProblem(data, stated or priors.Gamma(0.5, data.values.mean() / 2))
-    _ = problem.solution  # refuses an improper posterior, whatever the method
-    return problem
+    return ExponentialProblem.checked(data, stated or priors.Gamma(0.5, data.values.mean() / 2))
 
 
 def _read(y: Any) -> Outcomes:
     column = read_columns(y=y)["y"]
+    if column.dtype.kind == "m":
+        raise DataError(
+            f"{column.name!r} holds durations, and a rate needs a unit of time. Divide by one, as "
+            "in y / pandas.Timedelta(hours=1)."
+        )
     times = as_numbers(column)
     cure = "Waiting times start at zero; for values of either sign, use normal."
     refuse_rows(times < 0, column.index, f"{column.name!r} is below zero", cure)

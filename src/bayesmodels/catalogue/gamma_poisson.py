@@ -3,9 +3,7 @@
 >>> fit = gamma_poisson.fit([3, 0, 5], exposure=[1.5, 0.5, 2.0])
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,23 +18,17 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     refuse_rows,
     require_sizes_again,
 )
-from bayesmodels.catalogue.conjugate.problem import PairProblem, refuse_options, row_predictive
-from bayesmodels.catalogue.conjugate.rates import (
-    GammaPair,
-    as_gamma,
-    describe_rate,
-    rate_prior,
-    rate_starts,
-)
+from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
-from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_counts, as_numbers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
-from bayesmodels.problem import Description, Observed, Predictive
+from bayesmodels.problem import Predictive
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -94,24 +86,14 @@ class GammaPoisson(GammaPair):
 
 
 @record("gamma_poisson")
-class PoissonProblem(PairProblem):
-    @property
-    def flat(self) -> GammaPoisson:
-        return GammaPoisson(np.array([1.0, 0.0]))
+class PoissonProblem(RateProblem):
+    name = "gamma_poisson"
+    pair = GammaPoisson
+    discrete = True
 
     @property
-    def belief(self) -> GammaPoisson | None:
-        return as_gamma(GammaPoisson, self.prior)
-
-    @cached_property
-    def description(self) -> Description:
-        equation = f"{self.data.name} ~ Poisson(rate{' x exposure' * self.data.sized})"
-        return describe_rate("gamma_poisson", equation, self)
-
-    @cached_property
-    def observed(self) -> Observed:
-        data = self.data
-        return Observed(data.values[:, None], data.index, (data.name,), discrete=True)
+    def distribution(self) -> str:
+        return f"Poisson(rate{' x exposure' * self.data.sized})"
 
     def build(self) -> "pm.Model":
         import pymc as pm
@@ -125,9 +107,6 @@ class PoissonProblem(PairProblem):
             rate = variable("rate", self.prior, positive=True)
             pm.Poisson("y", rate * exposure, observed=counts, shape=exposure.shape[0], dims="row")
         return model
-
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return rate_starts(self)
 
     def forecast(
         self, posterior: Any, draws: Draws, rows: Any = None, exposure: Any = None, **rest: Any
@@ -159,9 +138,7 @@ def _problem(y: Any, prior: Any, exposure: Any) -> PoissonProblem:
     stated, data = rate_prior(prior, "gamma_poisson", jeffreys=-0.5), _read(y, exposure)
     # Jeffreys' prior, made proper by a tail that starts far above any rate the data allow.
     typical = (data.values.mean() + 1) / data.sizes.mean()
-    problem = PoissonProblem(data, stated or priors.Gamma(0.5, 0.05 / typical))
-    _ = problem.solution  # refuses an improper posterior, whatever the method
-    return problem
+    return PoissonProblem.checked(data, stated or priors.Gamma(0.5, 0.05 / typical))
 
 
 def _read(y: Any, exposure: Any) -> Outcomes:

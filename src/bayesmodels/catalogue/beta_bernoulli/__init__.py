@@ -14,16 +14,15 @@ from bayesmodels.catalogue.conjugate.outcomes import read_columns
 from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
-from bayesmodels.errors import DataError, suggest
+from bayesmodels.errors import DataError
 from bayesmodels.priors import Beta
+from bayesmodels.priors.named import Hyper, require_hyper
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
-
-HYPERS = ("integrate", "ml2", "map2")
 
 
 @entry
@@ -34,7 +33,7 @@ def fit(
     prior: Any = None,
     *,
     success: Any = None,
-    hyper: str = "integrate",
+    hyper: Hyper = "integrate",
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
@@ -81,17 +80,16 @@ def build(
     prior: Any = None,
     *,
     success: Any = None,
-    hyper: str = "integrate",
+    hyper: Hyper = "integrate",
 ) -> "pm.Model":
     """The PyMC model that `fit` fits, given the same arguments."""
     return build_model(_problem(y, trials, groups, prior, success, hyper))
 
 
 def _problem(
-    y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: str
+    y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: Hyper
 ) -> BernoulliProblem | GroupedProblem:
-    if hyper not in HYPERS:
-        raise DataError(f"There is no hyper={hyper!r}. {suggest(hyper, HYPERS)}")
+    require_hyper(hyper)
     stated = beta_prior(prior) if groups is None else grouped_prior(prior)
     if hyper != "integrate" and isinstance(stated, Beta):
         raise DataError(

@@ -42,6 +42,7 @@ from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import BinaryCoding, as_labels, with_levels
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.errors import DataError, suggest
+from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class GroupedProblem:
     prior: Any
     """A `Beta` for every group, or a mapping that gives each hyperparameter's prior or value."""
     coding: BinaryCoding
-    hyper: str = "integrate"
+    hyper: Hyper = "integrate"
 
     @cached_property
     def population(self) -> Population:

@@ -18,7 +18,6 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     require_sizes_again,
 )
 from bayesmodels.catalogue.conjugate.problem import (
-    OBJECTIVE,
     PairProblem,
     only_prior,
     refuse_options,
@@ -32,6 +31,7 @@ from bayesmodels.data.labels import BinaryCoding
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.priors.base import unusable_prior
+from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum, Predictive
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def beta_prior(prior: Any, takes: str = "Beta, 'flat', 'jeffreys' or 'reference'
     prior = only_prior(prior, "p")
     if isinstance(prior, priors.Beta):
         return prior
-    if isinstance(prior, str) and prior in OBJECTIVE:
+    if is_objective(prior):
         return priors.Beta(1, 1) if prior == "flat" else priors.Beta(0.5, 0.5)
     if prior is None or isinstance(prior, priors.Flat):
         return priors.Beta(1, 1)

@@ -164,7 +164,7 @@ class ConjugateSolution:
         return terms
 
     def log_predictive(self, held_out: Any) -> Array:
-        return self.posterior.log_predictive(held_out.data)
+        return self.posterior.log_predictive(held_out.present)
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
         return self.predict(self.posterior, draws, *new, **options)

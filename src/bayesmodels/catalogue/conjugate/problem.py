@@ -19,8 +19,6 @@ from bayesmodels.problem import Objective, Optimum, Predictive, independent_rows
 if TYPE_CHECKING:
     import pymc as pm
 
-OBJECTIVE = ("flat", "jeffreys", "reference")
-
 
 @dataclass(frozen=True, eq=False)
 class PairProblem:
@@ -28,6 +26,11 @@ class PairProblem:
 
     data: Outcomes
     prior: Any
+
+    @property
+    def present(self) -> Outcomes:
+        """The rows that are scored: here, all of them."""
+        return self.data
 
     @property
     def flat(self) -> Pair:

@@ -1,16 +1,20 @@
 """A rate with a Gamma prior: what the Poisson and exponential models have in common."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.family import Pair, boundary
-from bayesmodels.catalogue.conjugate.problem import OBJECTIVE, only_prior
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.problem import PairProblem, only_prior
+from bayesmodels.core.arrays import Array, Draws, Point
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
-from bayesmodels.problem import Description, Optimum
+from bayesmodels.priors.named import OBJECTIVE, is_objective
+from bayesmodels.problem import Description, Observed, Optimum
 
 
 class GammaPair(Pair):
@@ -48,7 +52,7 @@ class GammaPair(Pair):
 def rate_prior(prior: Any, model: str, jeffreys: float) -> priors.ScalarPrior | None:
     """A user's prior, checked; None for the default. Jeffreys' is the rate to the given power."""
     prior = only_prior(prior, "rate")
-    if isinstance(prior, str) and prior in OBJECTIVE:
+    if is_objective(prior):
         return priors.Flat() if prior == "flat" else priors.PowerLaw(jeffreys)
     if isinstance(prior, priors.ScalarPrior):
         prior.require_shape((), "rate")
@@ -58,37 +62,64 @@ def rate_prior(prior: Any, model: str, jeffreys: float) -> priors.ScalarPrior | 
     return prior
 
 
-def as_gamma[P: GammaPair](pair: type[P], prior: priors.ScalarPrior) -> P | None:
-    """The pair under this prior, if that is a Gamma or a limit of one."""
-    match prior:
-        case priors.Gamma(alpha, beta):
-            return pair(np.array([alpha, beta]))
-        case priors.Exponential(lam):
-            return pair(np.array([1.0, lam]))
-        case priors.PowerLaw(exponent):
-            return pair(np.array([exponent + 1, 0.0]))
-        case priors.Flat():
-            return pair(np.array([1.0, 0.0]))
-    return None
+class RateProblem(PairProblem):
+    """A rate bound to its data. An entry adds its pair, reading, model and forecast."""
 
+    name: ClassVar[str]
+    pair: ClassVar[type[GammaPair]]
+    discrete: ClassVar[bool]
 
-def describe_rate(name: str, equation: str, problem: Any) -> Description:
-    return Description(
-        name=name,
-        equation=equation,
-        variables={"rate": ()},
-        n_parameters=1,
-        prior=problem.prior,
-        notes=problem.data.notes,
-        no_evidence="" if problem.prior.proper else "the prior of 'rate' is improper",
-    )
+    @classmethod
+    def checked(cls, data: Outcomes, prior: priors.ScalarPrior) -> Self:
+        problem = cls(data, prior)
+        _ = problem.solution  # refuses an improper posterior, whatever the method
+        return problem
 
+    @property
+    def distribution(self) -> str:
+        """That of one row, as the equation shows it."""
+        raise NotImplementedError
 
-def rate_starts(problem: Any) -> list[dict[str, Array]]:
-    """Where the data put the rate and, as a heavy tail can leave a mode at each, the prior."""
-    events, time = problem.flat.total(problem.data)
-    rates = [(events + 0.5) / time] if time > 0 else []
-    if problem.prior.proper:
-        rates.append(problem.prior.positive_quantile(0.5))
-    possible = [rate for rate in rates if rate > 0 and problem.prior.log_density(rate) > -np.inf]
-    return [{"rate": np.array(rate)} for rate in possible]
+    @property
+    def flat(self) -> GammaPair:
+        return self.pair(np.array([1.0, 0.0]))
+
+    @property
+    def belief(self) -> GammaPair | None:
+        """The pair under the prior, if that is a Gamma or a limit of one."""
+        match self.prior:
+            case priors.Gamma(alpha, beta):
+                return self.pair(np.array([alpha, beta]))
+            case priors.Exponential(lam):
+                return self.pair(np.array([1.0, lam]))
+            case priors.PowerLaw(exponent):
+                return self.pair(np.array([exponent + 1, 0.0]))
+            case priors.Flat():
+                return self.flat
+        return None
+
+    @cached_property
+    def description(self) -> Description:
+        return Description(
+            name=self.name,
+            equation=f"{self.data.name} ~ {self.distribution}",
+            variables={"rate": ()},
+            n_parameters=1,
+            prior=self.prior,
+            notes=self.data.notes,
+            no_evidence="" if self.prior.proper else "the prior of 'rate' is improper",
+        )
+
+    @cached_property
+    def observed(self) -> Observed:
+        data = self.data
+        return Observed(data.values[:, None], data.index, (data.name,), discrete=self.discrete)
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        """Where the data put the rate and, as a heavy tail can leave a mode at each, the prior."""
+        events, time = self.flat.total(self.data)
+        rates = [(events + 0.5) / time] if time > 0 else []
+        if self.prior.proper:
+            rates.append(self.prior.positive_quantile(0.5))
+        possible = [rate for rate in rates if rate > 0 and self.prior.log_density(rate) > -np.inf]
+        return [{"rate": np.array(rate)} for rate in possible]

@@ -13,10 +13,10 @@ from bayesmodels.catalogue.curve.choice import most_probable_curve, read_bases
 from bayesmodels.catalogue.curve.design import read_points
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.curve.result import CurveFit
-from bayesmodels.catalogue.linear.structure import Hyper
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method, choose
 from bayesmodels.errors import DataError
+from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import build_model, entry, fit_problem
 from bayesmodels.results.sweep import read_sizes
 

@@ -8,8 +8,8 @@ from bayesmodels import priors
 from bayesmodels.catalogue.curve.bases import Basis
 from bayesmodels.catalogue.curve.design import CurveDesign, Points
 from bayesmodels.catalogue.linear.problem import LinearProblem
-from bayesmodels.catalogue.linear.structure import Hyper
 from bayesmodels.core.records import record
+from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Description
 
 

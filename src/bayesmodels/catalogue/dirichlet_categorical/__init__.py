@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.problem import OBJECTIVE, only_prior
+from bayesmodels.catalogue.conjugate.problem import only_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.dirichlet_categorical.problem import (
     CategoricalProblem,
@@ -27,6 +27,7 @@ from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError, listing
 from bayesmodels.priors.base import unusable_prior
+from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _checked_prior(prior: Any, count: int) -> Any:
     if isinstance(prior, priors.Dirichlet):
         prior.require_shape((count,), "p")
         return prior
-    if isinstance(prior, str) and prior in OBJECTIVE:
+    if is_objective(prior):
         named = {"flat": priors.Dirichlet(1), "jeffreys": priors.Dirichlet(0.5)}
         return named.get(prior, prior)
     if prior is None or isinstance(prior, priors.Flat):

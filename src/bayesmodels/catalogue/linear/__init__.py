@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
-from bayesmodels.catalogue.linear.structure import Hyper
 from bayesmodels.catalogue.regression.priors import default_prior
 from bayesmodels.data.regression import read_regression
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
+from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmodels.catalogue.linear.solution import LinearSolution
-from bayesmodels.catalogue.linear.structure import Hyper, Structure
+from bayesmodels.catalogue.linear.structure import Structure
 from bayesmodels.catalogue.regression.compressed import Compressed, not_unique, rounding_error
 from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.quadrature import integrate
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Optimum
 
 EXACT_FIT = (

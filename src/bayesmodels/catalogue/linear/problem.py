@@ -11,12 +11,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.linear import optimum
 from bayesmodels.catalogue.linear.gibbs import LinearChain
 from bayesmodels.catalogue.linear.solution import LinearSolution
-from bayesmodels.catalogue.linear.structure import (
-    Hyper,
-    Structure,
-    completed,
-    structure_of,
-)
+from bayesmodels.catalogue.linear.structure import Structure, completed, structure_of
 from bayesmodels.catalogue.regression.compressed import (
     Compressed,
     compress,
@@ -33,7 +28,8 @@ from bayesmodels.core.arrays import Array, Draws, Point, Rows, normal_log_densit
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError, Refusal, counted, listing, suggest
+from bayesmodels.errors import DataError, Refusal, counted, listing
+from bayesmodels.priors.named import Hyper, require_hyper
 from bayesmodels.problem import (
     Description,
     Objective,
@@ -45,8 +41,6 @@ from bayesmodels.problem import (
 
 if TYPE_CHECKING:
     import pymc as pm
-
-HYPERS = ("integrate", "ml2", "map2")
 
 
 @record("linear")
@@ -67,8 +61,7 @@ class LinearProblem:
         model: str = "linear",
     ) -> Self:
         """The problem, with its prior completed from the `default` and checked."""
-        if hyper not in HYPERS:
-            raise DataError(f"There is no hyper={hyper!r}. {suggest(hyper, HYPERS)}")
+        require_hyper(hyper)
         prior, anchor = completed(prior, default, model), None
         if isinstance(prior, priors.Ridge):
             complete = not data.has_intercept and prior.noise_precision is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +18,7 @@ from bayesmodels.catalogue.regression.priors import (
 )
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.priors.base import by_variable, unusable_prior
-
-type Hyper = Literal["integrate", "ml2", "map2"]
-
-OBJECTIVE = ("flat", "jeffreys", "reference")
+from bayesmodels.priors.named import OBJECTIVE, is_objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +120,7 @@ def completed(prior: Any, default: Callable[[], priors.Standardized], model: str
             return replace(default(), **given)
         return given if "sigma" in given else given | {"sigma": default().sigma}
     known = priors.Standardized | priors.NormalGamma | priors.Ridge
-    if isinstance(prior, known) or (isinstance(prior, str) and prior in OBJECTIVE):
+    if isinstance(prior, known) or is_objective(prior):
         return prior
     takes = "NormalGamma, Ridge, {'coef': ..., 'sigma': ...}, 'flat', 'jeffreys' or 'reference'"
     raise unusable_prior(prior, model, takes, OBJECTIVE)

@@ -70,14 +70,14 @@ def build(x: Any, mean: Any = None, cov: Any = None, prior: Any = None) -> "pm.M
 
 
 def _problem(x: Any, mean: Any, cov: Any, prior: Any) -> NormalProblem:
-    table = read_table(x, "x", limits.MIXTURE_COLUMNS).without_empty_rows()
+    table = read_table(x, "x", limits.MIXTURE_COLUMNS)
     mean = None if mean is None else _known("mean", mean, table, 1)
     if cov is not None:
         cov = _known("cov", cov, table, 2)
         cov = np.diag(cov) if cov.ndim == 1 else cov
         require_positive_definite(cov, "cov")
         cov = (cov + cov.T) / 2
-    return NormalProblem(table, completed(prior, table, mean, cov), mean, cov)
+    return NormalProblem(table, completed(prior, table.without_empty_rows(), mean, cov), mean, cov)
 
 
 def _known(name: str, value: Any, table: Table, most_axes: int) -> Array:

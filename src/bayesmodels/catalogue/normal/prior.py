@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.problem import OBJECTIVE
 from bayesmodels.catalogue.normal.compressed import compress, moments
 from bayesmodels.catalogue.normal.structure import structure_of
 from bayesmodels.catalogue.normal.wishart import is_definite
@@ -14,6 +13,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.errors import DataError, listing, suggest
 from bayesmodels.priors.base import unusable_prior
+from bayesmodels.priors.named import OBJECTIVE, is_objective
 
 KAPPA = 0.1
 WIDTH = 10.0
@@ -35,7 +35,7 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
     if isinstance(prior, priors.NormalGamma) and len(table.columns) == 1:
         centre, kappa = (prior.array(name, (1, 1), "x").item() for name in ("mean", "precision"))
         return priors.NormalInverseWishart(centre, kappa, 2 * prior.rate, 2 * prior.shape)
-    if isinstance(prior, priors.NormalInverseWishart) or _is_objective(prior):
+    if isinstance(prior, priors.NormalInverseWishart) or is_objective(prior):
         return prior
     if isinstance(prior, priors.Normal | priors.Flat) and unknown == ["mean"]:
         return prior
@@ -47,7 +47,7 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
                 f"The prior names {name!r}, not an unknown here. {suggest(name, unknown)}"
             )
         kinds = (priors.Normal, priors.Flat) if name == "mean" else priors.NormalInverseWishart
-        if not (isinstance(part, kinds) or _is_objective(part)):
+        if not (isinstance(part, kinds) or is_objective(part)):
             takes = "Normal or Flat" if name == "mean" else "NormalInverseWishart (scale and nu)"
             raise unusable_prior(part, f"normal's {name}", takes, OBJECTIVE)
     parts = dict(prior)
@@ -94,7 +94,3 @@ def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWisha
 
 def _given_the_others(cov: Array) -> Array:
     return 1 / (np.linalg.inv(np.linalg.cholesky(cov)) ** 2).sum(axis=0)
-
-
-def _is_objective(prior: Any) -> bool:
-    return isinstance(prior, str) and prior in OBJECTIVE

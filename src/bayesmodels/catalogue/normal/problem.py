@@ -1,6 +1,5 @@
 """A normal distribution bound to its rows."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,6 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.family import ConjugateSolution, boundary
-from bayesmodels.catalogue.conjugate.outcomes import new_index
 from bayesmodels.catalogue.conjugate.problem import refuse_options
 from bayesmodels.catalogue.normal import gibbs
 from bayesmodels.catalogue.normal.beliefs import distances
@@ -19,7 +17,8 @@ from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.structure import Structure, structure_of
 from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
-from bayesmodels.core.marginals import Mixture
+from bayesmodels.core.marginals import Marginals, Mixture
+from bayesmodels.core.partly_known import PartlyKnown
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, Refusal, counted, listing
@@ -41,21 +40,26 @@ class NormalProblem:
     cov: Array | None = None
 
     @cached_property
+    def present(self) -> Table:
+        """The rows that have any cell."""
+        return self.data.without_empty_rows()
+
+    @cached_property
     def structure(self) -> Structure:
         return structure_of(self.prior, self.mean, self.cov, len(self.data.columns))
 
     @cached_property
     def compressed(self) -> Compressed:
-        return compress(self.data.values)
+        return compress(self.present.values)
 
     @cached_property
     def solution(self) -> ConjugateSolution | str:
         self._refuse_improper_posterior()
         if (belief := self.structure.belief) is None:
             return "the prior of 'mean' is independent of 'cov', and so not conjugate"
-        if self.structure.unknown and np.isnan(self.data.values).any():
+        if self.structure.unknown and np.isnan(self.present.values).any():
             return "some cells are missing"
-        return ConjugateSolution(belief, self.data, self.forecast)
+        return ConjugateSolution(belief, self.present, self.forecast)
 
     @cached_property
     def description(self) -> Description:
@@ -76,7 +80,7 @@ class NormalProblem:
 
     @cached_property
     def observed(self) -> Observed:
-        data = self.data
+        data = self.present
         return Observed(data.values, data.index, data.columns, variable="x", vector=True)
 
     def build(self) -> "pm.Model":
@@ -104,7 +108,7 @@ class NormalProblem:
         return np.broadcast_to(mean, (count, d)), np.broadcast_to(cov, (count, d, d))
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return gaussians.log_densities(self.data.values[rows], *self.parameters(draws))
+        return gaussians.log_densities(self.present.values[rows], *self.parameters(draws))
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
         return self.forecast(None, draws, *new, **options)
@@ -112,29 +116,23 @@ class NormalProblem:
     def forecast(self, posterior: Any, draws: Draws, new: Any = None, **rest: Any) -> Predictive:
         """A number of new rows, or the missing cells of given ones."""
         refuse_options(rest)
-        if new is None or isinstance(new, numbers.Real):
-            index = new_index(new)
-            values = np.full((len(index), len(self.data.columns)), np.nan)
-        else:
-            rows = new if isinstance(new, Table) else self.data.matching(new)
-            values, index = rows.values, rows.index
+        rows = new if isinstance(new, Table) else self.data.to_predict(new)
 
-        def marginals(block: slice) -> Mixture:
+        def marginals(block: slice) -> Marginals:
+            values = rows.values[block]
             if posterior is not None:
-                return _conditional_t(values[block], *posterior.new_row)
-            found = gaussians.conditional_moments(
-                values[block], *self.parameters(thin(draws, 4000))
-            )
-            means, sds = (each.reshape(len(each), -1) for each in found)
-            return Mixture("norm", (means, sds))
+                return PartlyKnown(values.ravel(), _conditional_t(values, *posterior.new_row))
+            found = gaussians.conditional_moments(values, *self.parameters(thin(draws, 4000)))
+            gaps = tuple(each[:, np.isnan(values)] for each in found)
+            return PartlyKnown(values.ravel(), Mixture("norm", gaps))
 
         def simulate(rng: np.random.Generator) -> Array:
-            return gaussians.conditional_draws(values, *self.parameters(draws), rng)
+            return gaussians.conditional_draws(rows.values, *self.parameters(draws), rng)
 
-        return Predictive(index, self.data.columns, marginals, simulate, vector=True)
+        return Predictive(rows.index, self.data.columns, marginals, simulate, vector=True)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return self.predictive(draws, len(self.data.values)).simulate(rng)
+        return self.predictive(draws, len(self.present.values)).simulate(rng)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         return [{"theta": np.zeros(len(self._space.powers))}]
@@ -144,10 +142,10 @@ class NormalProblem:
             (mean, cov, converged), singular = self._mode, False
         else:
             flat = structure_of("flat", self.mean, self.cov, len(self.data.columns))
-            ridge = replace(flat, scale=np.diag(RIDGE * len(self.data.values) * self._variances))
+            ridge = replace(flat, scale=np.diag(RIDGE * len(self.present.values) * self._variances))
             mean, cov, converged = ridge.mode(self.compressed, np.diag(self._variances))
             least = np.linalg.eigvalsh(cov / np.sqrt(np.outer(*[self._variances] * 2)))[0]
-            singular = self.cov is None and least < 2 * RIDGE * len(self.data.values) ** 0.5
+            singular = self.cov is None and least < 2 * RIDGE * len(self.present.values) ** 0.5
         doubts = boundary("cov", "too few rows, or constant or collinear columns") * int(singular)
         if not (converged or singular):
             doubts += (
@@ -177,15 +175,14 @@ class NormalProblem:
         return gibbs.bridge_evidence(self._space, chains, target_se, rng)
 
     def subset(self, rows: Array) -> Self:
-        return replace(self, data=self.data.take(rows))
+        return replace(self, data=self.present.take(rows))
 
     def held_out(self, x: Any, **rest: Any) -> Self:
         refuse_options(rest)
         return replace(self, data=self.data.matching(x))
 
     def extended(self, x: Any, **rest: Any) -> Self:
-        new = self.held_out(x, **rest).data
-        return replace(self, data=self.data.followed_by(new).without_empty_rows())
+        return replace(self, data=self.data.followed_by(self.held_out(x, **rest).data))
 
     def widened(self, factor: float) -> Self:
         """The prior of the mean is widened or, if that is known, that of cov."""
@@ -231,7 +228,7 @@ class NormalProblem:
         """The complete rows must make it proper: the others may or may not."""
         if "cov" not in self.structure.improper:
             return
-        complete = self.data.take(~np.isnan(self.data.values).any(axis=1))
+        complete = self.present.take(~np.isnan(self.present.values).any(axis=1))
         belief: Any = replace(self.structure, sd=None).belief
         posterior, d = belief.updated(complete), len(self.data.columns)
         if np.isfinite(posterior.log_normaliser):
@@ -246,13 +243,12 @@ class NormalProblem:
 
 
 def _conditional_t(values: Array, centre: Array, shape: Array, freedom: float) -> Mixture:
-    """Each cell of a multivariate t, given its row's present cells."""
+    """Each missing cell of a multivariate t, given its row's present cells."""
     means, sds = gaussians.conditional_moments(values, centre, shape)
+    absent = np.isnan(values)
     if np.isinf(freedom):
-        return Mixture("norm", (means.ravel(), sds.ravel()))
-    present = ~np.isnan(values)
-    freedoms = freedom + present.sum(axis=1, keepdims=True)
-    sds = sds * np.sqrt((freedom + distances(values, centre, shape)[0][:, None]) / freedoms)
-    # SciPy has no t of zero width. One this narrow has a variance of exactly zero.
-    arguments = np.where(present, 30.0, freedoms), means, np.where(present, 1e-200, sds)
-    return Mixture("t", tuple(each.ravel() for each in arguments))
+        return Mixture("norm", (means[absent], sds[absent]))
+    freedoms = freedom + (~absent).sum(axis=1)
+    widening = np.sqrt((freedom + distances(values, centre, shape)[0]) / freedoms)
+    row = np.nonzero(absent)[0]
+    return Mixture("t", (freedoms[row], means[absent], sds[absent] * widening[row]))

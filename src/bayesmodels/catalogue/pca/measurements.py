@@ -15,6 +15,7 @@ from bayesmodels.errors import DataError, counted, listing
 BLOCK_ROWS = 2048
 # A direction with less than this share of the largest sd is rounding error, not noise.
 LEAST_SPREAD = 2e-7
+DOMINANT_SHARE = 0.99
 
 
 @record("pca_measurements")
@@ -108,6 +109,19 @@ class Measurements:
         leading = np.nan_to_num(self.present.values[: 50 * (self.rank + 2)])
         tied = len(np.unique(leading, axis=0)) <= self.rank + 1
         return not (tied and len(np.unique(self.present.values, axis=0)) <= self.rank + 1)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if missing := self.present.values.size - self.cells:
+            notes.append(f"Missing cells ({missing:,}) are integrated out.")
+        variances = self.spectrum.sums[: self.rank] @ self.spectrum.axes[: self.rank] ** 2
+        if not self.standardized and variances.max() > DOMINANT_SHARE * variances.sum():
+            notes.append(
+                f"Column {self.table.columns[np.argmax(variances)]!r} has over "
+                f"{DOMINANT_SHARE:.0%} of the variance. If the units differ, use standardize=True."
+            )
+        return tuple(notes)
 
     def no_noise(self, k: int) -> DataError:
         """The error for a k that leaves nothing over for the noise."""

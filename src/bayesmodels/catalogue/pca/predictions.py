@@ -1,47 +1,14 @@
 """The predictive of whole rows, or of the cells that rows lack."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.rows import Conditional, Parameters, split_rows, tiles
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.marginals import Marginals, Mixture
+from bayesmodels.core.partly_known import PartlyKnown
 from bayesmodels.data.table import Table
 from bayesmodels.problem import Predictive
-
-
-@dataclass(frozen=True, eq=False)
-class PartlyKnown:
-    """Cells that equal `values`, except where those are NaN: `unknown` has these, in order."""
-
-    values: Array
-    unknown: Marginals
-    discrete = False
-
-    @property
-    def mean(self) -> Array:
-        return self._merged(self.values, self.unknown.mean)
-
-    @property
-    def sd(self) -> Array:
-        return self._merged(np.zeros(len(self.values)), self.unknown.sd)
-
-    def quantile(self, q: float) -> Array:
-        gaps = np.isnan(self.values).any()
-        return self._merged(self.values, self.unknown.quantile(q) if gaps else np.empty(0))
-
-    def cdf(self, x: Array, which: Array) -> Array:
-        absent = np.isnan(self.values)
-        found, asked = (self.values[which] <= x).astype(float), absent[which]
-        found[asked] = self.unknown.cdf(x[asked], (np.cumsum(absent) - 1)[which[asked]])
-        return found
-
-    def _merged(self, known: Array, unknown: Array) -> Array:
-        found = known.copy()
-        found[np.isnan(self.values)] = unknown
-        return found
 
 
 def predictive(parameters: Parameters, data: Measurements, table: Table) -> Predictive:

@@ -43,7 +43,6 @@ class PCAProblem:
         equation = f"x ~ MvNormal(mean, {cov})"
         if data.standardized:
             equation = f"x ~ MvNormal(mean, D ({cov}) D), where D holds the columns' sds"
-        missing = data.present.values.size - data.cells
         loadings = {"loadings": ("feature", "component")} if k else {}
         return Description(
             name=f"pca k={k}{' standardized' * data.standardized}",
@@ -53,7 +52,7 @@ class PCAProblem:
             coords={"feature": data.table.columns} | ({"component": self.components} if k else {}),
             prior=self.prior,
             caption="loadings and sigma are in standard deviations" * data.standardized,
-            notes=(f"Missing cells ({missing:,}) are integrated out.",) if missing else (),
+            notes=data.notes,
         )
 
     @property

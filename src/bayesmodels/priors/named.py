@@ -1,0 +1,21 @@
+"""The choices about priors that are made by name."""
+
+from typing import Any, Literal, get_args
+
+from bayesmodels.errors import DataError, suggest
+
+OBJECTIVE = ("flat", "jeffreys", "reference")
+
+type Hyper = Literal["integrate", "ml2", "map2"]
+
+
+def is_objective(prior: Any) -> bool:
+    """Whether this names one of an entry's non-informative priors."""
+    return isinstance(prior, str) and prior in OBJECTIVE
+
+
+def require_hyper(hyper: Any) -> None:
+    """Refuse an unknown way to treat hyperparameters."""
+    names = get_args(Hyper.__value__)
+    if not isinstance(hyper, str) or hyper not in names:
+        raise DataError(f"There is no hyper={hyper!r}. {suggest(hyper, names)}")
