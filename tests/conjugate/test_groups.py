@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_mean
+from checks import SIGMAS, assert_mean, assert_same_posterior
 from scipy import integrate, optimize, special, stats
 
 import bayesmodels as bm
@@ -148,3 +148,10 @@ def test_the_highest_density_interval_has_level_ends():
     )
     low, high = (weights @ chances.pdf(end)[:, WINS > 0] for end in ends)
     np.testing.assert_allclose(low, high, rtol=0.05)
+
+
+def test_smc_starts_from_the_shared_prior_and_finds_the_exact_answer():
+    exact, tempered = fitted(), fitted(method="smc", draws=500)
+    assert_same_posterior(tempered, exact)
+    found = tempered.posterior.evidence
+    assert abs(found.log - exact.evidence().log) < SIGMAS * max(found.se, 0.05)

@@ -47,10 +47,9 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
         if MEAN in population.learned:
             a, b = given(prior[MEAN].alpha), given(prior[MEAN].beta)
             centre, sd = rough_logit(concentration, wins, tries, a, b, pt)
-            logit = centre + sd * pm.Flat("standard_logit")
-            mean, rest = pm.Deterministic(MEAN, pt.sigmoid(logit)), pt.sigmoid(-logit)
             constant = given(betaln(prior[MEAN].alpha, prior[MEAN].beta))
-            pm.Potential("mean_prior", a * pt.log(mean) + b * pt.log(rest) + pt.log(sd) - constant)
+            logit = centre + sd * _standard_logit(centre, sd, a, b, constant)
+            mean, rest = pm.Deterministic(MEAN, pt.sigmoid(logit)), pt.sigmoid(-logit)
         else:
             mean, rest = given(prior[MEAN]), given(1 - prior[MEAN])
         terms = (
@@ -66,6 +65,32 @@ def _hyper(name: str, prior: Any) -> Any:
     if isinstance(prior[name], priors.ScalarPrior):
         return variable(name, prior[name], positive=True)
     return given(prior[name])
+
+
+def _standard_logit(*parameters: Any) -> Any:
+    """(logit(mean) - centre) / sd, where mean ~ Beta(a, b). SMC starts from its draws."""
+    return pm.CustomDist(
+        "standard_logit",
+        *parameters,
+        dist=_draw_logit,
+        logp=_log_logit_density,
+        support_point=_zero,
+        class_name="StandardLogit",
+    )
+
+
+def _draw_logit(centre: Any, sd: Any, a: Any, b: Any, constant: Any, size: Any) -> Any:
+    odds = pm.Gamma.dist(a, 1.0, size=size) / pm.Gamma.dist(b, 1.0, size=size)
+    return (pt.log(odds) - centre) / sd
+
+
+def _log_logit_density(value: Any, centre: Any, sd: Any, a: Any, b: Any, constant: Any) -> Any:
+    logit = centre + sd * value
+    return pt.log(sd) - a * pt.softplus(-logit) - b * pt.softplus(logit) - constant
+
+
+def _zero(variable: Any, size: Any, centre: Any, *rest: Any) -> Any:
+    return pt.zeros_like(centre)
 
 
 def _log_rising(start: Any, steps: Any) -> Any:
