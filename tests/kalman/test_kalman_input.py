@@ -8,6 +8,7 @@ from kalman.oracle import problem
 
 import bayesmodels as bm
 from bayesmodels import kalman, priors
+from bayesmodels.data.series import read_series
 
 pytestmark = pytest.mark.xdist_group("kalman")
 Y = np.cumsum(np.random.default_rng(0).normal(size=40))
@@ -147,3 +148,49 @@ def test_new_rows_must_come_later():
 def test_the_search_starts_inside_a_prior_that_the_data_contradict(prior):
     model = problem(Y - 3 * X, regressors=X, prior={"coef": prior})
     assert all(0 < start["coef"] < 1 for start in model.starts(8, None))
+
+
+MONTHS = pd.date_range("2020-01-01", periods=12, freq="MS")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        MONTHS.strftime("%Y-%m-%d"),
+        MONTHS.strftime("%b %Y"),
+        MONTHS.strftime("%d %B %Y"),
+        pd.period_range("2020Q1", periods=12, freq="Q").strftime("%Y Q%q"),
+    ],
+)
+def test_dates_as_text_are_put_in_order_as_an_index_or_a_column(labels):
+    newest_first = pd.Series(np.arange(12.0), labels, name="y")[::-1]
+    expected = kalman.fit(np.arange(12.0), system=LEVEL).forecast(1).mean
+    for y in (newest_first, newest_first.reset_index()):
+        np.testing.assert_allclose(kalman.fit(y, system=LEVEL).forecast(1).mean, expected)
+
+
+def test_future_regressors_are_matched_by_dates_held_as_text():
+    frame = pd.DataFrame({"day": DAYS.astype(str), "y": Y, "x": X})
+    series = read_series(frame[["day", "y"]][:37], frame[["day", "x"]][:37])
+    np.testing.assert_array_equal(series.future_inputs(frame[37:][::-1], 3)[:, 0], X[37:])
+    with pytest.raises(bm.DataError, match="Column 'z'"):
+        read_series(Y, pd.DataFrame({"x": X, "z": ["1.5"] * 39 + ["n/a"]}))
+
+
+def test_years_as_text_are_not_run_backwards():
+    y = pd.Series(np.arange(12.0), [str(year) for year in range(2000, 2012)])
+    assert list(kalman.fit(y, system=LEVEL).forecast(1).index) == [2012]
+    with pytest.raises(bm.DataError, match="not in order"):
+        kalman.fit(y[::-1], system=LEVEL)
+
+
+def test_monthly_values_on_uneven_days_are_not_silently_daily():
+    y = pd.Series(np.arange(12.0), pd.DatetimeIndex(MONTHS + pd.to_timedelta([0, 2, 1] * 4, "D")))
+    with pytest.warns(bm.DataWarning, match="to_period"):
+        kalman.fit(y, system=LEVEL)
+    assert len(kalman.fit(y.to_period("M"), system=LEVEL).smoothed().mean) == 12
+
+
+def test_a_forecast_of_one_step_is_drawn():
+    figure = kalman.fit(pd.Series(np.arange(12.0), MONTHS), system=LEVEL).plot(steps=1)
+    assert figure.axes[0].containers

@@ -12,9 +12,9 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import Framed, aligned, as_frame
 from bayesmodels.data.missing import refuse_totals_row
-from bayesmodels.data.numbers import as_matrix
+from bayesmodels.data.numbers import as_matrix, is_text
 from bayesmodels.data.table import Table
-from bayesmodels.data.times import Step, as_times, find_step, place, ticks
+from bayesmodels.data.times import Step, as_times, find_step, names_a_date, place, ticks
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
@@ -64,6 +64,8 @@ class Series:
             raise DataError(
                 f"There are {count:,} new times, but {counted(len(table.values), 'row')} of regressors."
             )
+        if names_a_date(table.index[0]):
+            table = replace(table, index=as_times(table.index))
         if table.index.dtype.kind != "M" and not isinstance(table.index, pd.PeriodIndex):
             return table.values
         wanted = self.following(len(table.values))
@@ -144,8 +146,15 @@ def read_series(y: Any, regressors: Any = None) -> Series:
         positions = positions[times.argsort().argsort()]
         if absent := len(grid) - len(times):
             notes.append(f"The index skips {counted(absent, 'time')}, taken as gaps.")
-            if times.dtype.kind in "iuf":  # they may be row numbers, left over from a filter
-                warn(f"{notes[0]} If it is not time, use y.reset_index(drop=True).", DataWarning)
+            if times.dtype.kind in "iuf":  # row numbers left over from a filter, or 202401
+                cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
+                warn(f"{notes[0]} {cure} use y.reset_index(drop=True).", DataWarning)
+            elif absent > len(times):  # such as monthly values, each on a different day
+                warn(
+                    f"{notes[0]} A step is {step!r}, for seasons and forecasts too. If the rows "
+                    "are meant as months or weeks, use y.to_period('M') or y.to_period('W').",
+                    DataWarning,
+                )
         elif step == "B":
             notes.append("A step is one business day.")
         grid = grid if absent or times.dtype.kind in "Mm" else ordered
@@ -166,7 +175,9 @@ def _dated(data: Any, what: str) -> Any:
     dated = [
         name
         for name, column in frame.items()
-        if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+        if column.dtype.kind == "M"
+        or isinstance(column.dtype, pd.PeriodDtype)
+        or (is_text(column) and names_a_date(next(iter(column.dropna()), None)))
     ]
     return frame.set_index(dated[0]) if len(dated) == 1 and frame.shape[1] > 1 else data
 

@@ -15,6 +15,17 @@ type Step = str | int | float | None
 MOST_TIMES = 10_000_000
 SPARSEST = 20
 _BY_POSITION = "To take the rows as evenly spaced, in their order, use y.reset_index(drop=True)."
+_YEAR = re.compile(r"[12]\d{3}")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}([-/.]\d|$)")
+_QUARTER = re.compile(r"(?i)\d{4}[- ]?Q[1-4]$")
+_MONTH = re.compile(
+    r"(?i)(?=.*\b[12]\d{3}\b)[\d ,-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d ,-]*$"
+)
+
+
+def names_a_date(value: Any) -> bool:
+    """Whether this is text such as 2024-03-01, 2024Q1 or March 2024, and cannot be a number."""
+    return isinstance(value, str) and _is_dated(value) and not re.fullmatch(r"\d+\.\d+", value)
 
 
 def as_times(index: pd.Index) -> pd.Index | None:
@@ -26,15 +37,9 @@ def as_times(index: pd.Index) -> pd.Index | None:
     if index.inferred_type in ("date", "datetime"):
         index = pd.DatetimeIndex(pd.to_datetime(index, utc=index.inferred_type == "datetime"))
     elif index.dtype.kind == "O" and not isinstance(index, pd.PeriodIndex):
-        if not re.match(r"\d{1,4}[-/.]\d{1,2}([-/.]\d|$)", str(index[0])):
+        if not (_is_dated(str(index[0])) or all(_YEAR.fullmatch(str(each)) for each in index)):
             return None
-        try:
-            index = pd.to_datetime(index, format="ISO8601")
-        except ValueError:
-            raise DataError(
-                f"The index holds dates as text, such as {index[0]!r}. Convert it with "
-                "pandas.to_datetime, saying whether the day or the month comes first."
-            ) from None
+        index = _parsed(index)
     if index.hasnans:
         raise DataError("Some rows have no date or time. Give them one, or leave them out.")
     if not index.is_unique:
@@ -107,6 +112,25 @@ def place(times: Any, first: Any, step: Step) -> tuple[pd.Index, Any]:
             f"{first} do not reach {times[positions < 0][0]}.{cure} {_BY_POSITION}"
         )
     return grid[: positions[-1] + 1].rename(times.name), positions
+
+
+def _is_dated(text: str) -> bool:
+    return any(pattern.match(text) for pattern in (_DATE, _QUARTER, _MONTH))
+
+
+def _parsed(text: pd.Index) -> pd.Index:
+    """Text as times, unless the day and the month could be either way round."""
+    try:
+        if _YEAR.fullmatch(first := str(text[0])):
+            return text.astype(int)
+        if _QUARTER.match(first):
+            return pd.PeriodIndex(text.str.replace(r"[- ]", "", regex=True), freq="Q")
+        return pd.to_datetime(text, format="mixed" if _MONTH.match(first) else "ISO8601")
+    except ValueError:
+        raise DataError(
+            f"There are dates as text, such as {text[0]!r}. Convert them with "
+            "pandas.to_datetime, saying whether the day or the month comes first."
+        ) from None
 
 
 def _calendar_step(dates: Any) -> str | None:

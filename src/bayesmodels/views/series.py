@@ -65,3 +65,5 @@ def _times(index: Any) -> Any:
 def _draw_band(axes: Any, times: Any, mean: Any, sd: Any, colour: str, label: str | None) -> None:
     axes.fill_between(times, mean - 2 * sd, mean + 2 * sd, color=colour, alpha=0.25, lw=0)
     axes.plot(times, mean, color=colour, linewidth=1.3, label=label)
+    if len(times) == 1:  # a band needs two times
+        axes.errorbar(times, mean, 2 * sd, fmt="o", color=colour, ms=3)

@@ -157,7 +157,8 @@ def components(series: Series, trend: Any, seasonal: Any, ar: Any) -> Components
     if len(columns := series.table.columns) > 1:
         raise DataError(
             f"y has {len(columns)} columns ({listing(columns)}). Pass the one to model, with any "
-            "others as regressors=, or describe them all with system=kalman.System(...)."
+            "times as its index and any others as regressors=, or describe them all with "
+            "system=kalman.System(...)."
         )
     if not isinstance(trend, bool | np.bool_):
         raise DataError(f"trend must be True or False, not {trend!r}.")
