@@ -19,8 +19,8 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
     if masses[0] != masses[1]:
         mass, density = names if masses[0] > masses[1] else names[::-1]
         raise ComparisonError(
-            f"{mass!r} gives a probability to whole numbers, and {density!r} a density to real "
-            "ones, which depends on the unit. They cannot be compared."
+            f"{mass!r} gives a probability to whole numbers or censored values, where {density!r} "
+            "gives a density, which depends on the unit. They cannot be compared."
         )
     values = other.values
     if set(other.columns) == set(first.columns):
@@ -72,6 +72,11 @@ def _require_same_trials(first: Observed, other: Observed, rows: Array, both: st
 def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
     if len(first.columns) != len(other.columns):
         return f"One models {listing(first.columns)}, and the other {listing(other.columns)}."
+    if _equal(np.sort(first.values, axis=0), np.sort(other.values, axis=0)):
+        return (
+            "They have the same values in another order, and their indexes do not pair the rows. "
+            "Keep the index when you sort or shuffle."
+        )
     lacking = [
         f"{name!r} lacks {counted(len(rows), 'row')} ({listing(rows)})"
         for name, rows in zip(

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesmodels.engines.optimum import find_optimum
@@ -38,12 +38,14 @@ class Scorecard:
         )
 
     def loo(self, most_refits: int | None = None, executor: Any = None) -> PredictiveScore:
+        self._require_rows("LOO")
         found = self._keep(f"loo {most_refits}", lambda: loo(self.fitted, most_refits, executor))
         if found.reliable and not getattr(self.kept.get("loo None"), "reliable", False):
             self.kept["loo None"] = found  # a repair that the user paid for reaches comparisons
         return found
 
     def waic(self) -> PredictiveScore:
+        self._require_rows("WAIC")
         return self._keep("waic", lambda: waic(self.fitted))
 
     def kfold(self, k: int | None = None, executor: Any = None) -> PredictiveScore:
@@ -60,7 +62,9 @@ class Scorecard:
         problem = self.fitted.problem
         if not len(problem.observed):
             raise MethodError("This needs a likelihood, and the model has no observations.")
-        return self._keep("best fit", lambda: criteria.best_fit(problem, self.optimum("mle")))
+        best = self._keep("best fit", lambda: criteria.best_fit(problem, self.optimum("mle")))
+        # With one row, log(rows) would charge nothing for parameters.
+        return replace(best, n_rows=problem.observed.values.size) if self._is_one_series else best
 
     def mdl(self, precision: Any = None) -> criteria.CodeLength:
         return criteria.code_length(self.best_fit(), self.fitted.problem.observed, precision)
@@ -70,6 +74,20 @@ class Scorecard:
         doubts = [*best.problems, *([] if found.reliable else [found.note])]
         factor = found.log - best.log_likelihood
         return criteria.Occam(best.log_likelihood, factor, not doubts, " ".join(doubts))
+
+    @property
+    def _is_one_series(self) -> bool:
+        """Whether the data are a single joint observation, as in `pm.AR` or a Gaussian process."""
+        observed = self.fitted.problem.observed
+        one_vector = len(observed) == 1 and len(observed.columns) > 1 and not observed.discrete
+        return one_vector and isinstance(self.fitted.target.solution, str)
+
+    def _require_rows(self, score: str) -> None:
+        if self._is_one_series:
+            raise MethodError(
+                f"{score} predicts each row from the others, and this model has all its data in one "
+                "joint observation. Use the evidence, or give each point a term of its own."
+            )
 
     def _keep[T](self, key: str, compute: Callable[[], T]) -> T:
         if key not in self.kept:

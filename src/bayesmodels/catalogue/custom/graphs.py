@@ -9,7 +9,6 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import CircularTransform
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
 
 from bayesmodels.catalogue.custom.normalisation import usual_transform
 from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
@@ -73,15 +72,6 @@ def simulate(
     with quiet():
         variables = [_unsized(rv) if resized else rv for rv in observed_variables(model)]
     return observed_draws(model, variables, draws, rng)
-
-
-def data_behind(model: pm.Model, rv: Any) -> set[str]:
-    """The names of the `pm.Data` that hold an observed variable's values."""
-    return {
-        variable.name
-        for variable in ancestors([model.rvs_to_values[rv]])
-        if variable in model.data_vars
-    }
 
 
 def digest(model: pm.Model) -> float:

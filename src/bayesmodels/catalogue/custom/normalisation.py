@@ -54,7 +54,7 @@ def examine(model: pm.Model, point: Point) -> Normalisation:
     for rv in model.free_RVs:
         if (author := _author(rv)).startswith("bayesmodels."):
             continue
-        if author or _is_made_of(rv, model, UNNORMALISED):
+        if author or _is_made_of(rv, model, UNNORMALISED) or _has_signed_sds(rv):
             doubts.append(f"the density of {rv.name!r} may not integrate to one")
         elif (log_mass := _log_mass_kept(rv, model, point)) is None:
             doubts.append(f"the transform of {rv.name!r} cuts off an unknown share of its prior")
@@ -75,6 +75,11 @@ def _is_made_of(rv: Any, model: pm.Model, kinds: tuple[str, ...]) -> bool:
     """Whether it, or a part such as a mixture's component or a walk's start, is of these kinds."""
     others = [other for other in model.basic_RVs if other is not rv]
     return any(_kind(part) in kinds for part in ancestors([rv], others) if part not in others)
+
+
+def _has_signed_sds(rv: Any) -> bool:
+    """PyMC cuts an LKJ covariance's `sd_dist` off at zero, without renormalising it."""
+    return _kind(rv) == "_LKJCholeskyCovRV" and usual_transform(rv.owner.inputs[-1]) is None
 
 
 def _author(rv: Any) -> str:

@@ -1,6 +1,5 @@
 """A user's own PyMC model, as a problem."""
 
-from collections.abc import Mapping
 from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +11,7 @@ from bayesmodels.catalogue.custom.layout import Part, as_rows
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.core.marginals import Empirical
 from bayesmodels.core.records import record
-from bayesmodels.errors import DataError, MethodError, StorageError, listing, suggest
+from bayesmodels.errors import DataError, MethodError, StorageError, suggest
 from bayesmodels.problem import Description, Observed, Predictive
 
 if TYPE_CHECKING:
@@ -112,13 +111,16 @@ class CustomProblem:
 
     def simulate(self, draws: Draws, rng: np.random.Generator, new: Any = None) -> dict[str, Array]:
         """Draws of each observed variable, with these new values in the model's `pm.Data`."""
-        from bayesmodels.catalogue.custom.graphs import simulate
+        from bayesmodels.catalogue.custom import graphs, new_data
 
         if not self.parts:
             raise MethodError("The model has no observed variable to predict.")
-        return simulate(
-            self.build() if new is None else self._changed(new), draws, rng, resized=new is not None
-        )
+        model = self.build()
+        if new is None:
+            return graphs.simulate(model, draws, rng, resized=False)
+        new_data.substitute(model, new_data.read(model, new))
+        with new_data.explained():
+            return graphs.simulate(model, draws, rng, resized=True)
 
     def predictive(self, draws: Draws, new: Any = None, variable: str | None = None) -> Predictive:
         names = [part.name for part in self.parts]
@@ -143,7 +145,7 @@ class CustomProblem:
         fixed, alike = simulate(rng, most), len(parts) == len(self.parts)
         columns = self.whole.columns if alike else tuple(f"{variable}[{i}]" for i in range(width))
         return Predictive(
-            self.whole.index if new is None and alike else pd.RangeIndex(rows),
+            self.whole.index if new is None and alike else _index(new, pd.RangeIndex(rows)),
             columns if width > 1 or alike else (str(variable),),
             lambda block: Empirical(fixed[:, block].reshape(len(fixed), -1)),
             lambda rng: simulate(rng, count_draws(draws))[..., slice(None) if width > 1 else 0],
@@ -154,39 +156,24 @@ class CustomProblem:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def held_out(self, new: Any) -> "CustomProblem":
-        return self._like(self._changed(new, needs_observed=True))
+        held = self._with_observations(new, append=False)
+        return replace(held, whole=replace(held.whole, index=_index(new, held.whole.index)))
 
     def extended(self, new: Any) -> "CustomProblem":
-        return self._like(self._changed(new, needs_observed=True, append=True))
+        return self._with_observations(new, append=True)
 
-    def _like(self, model: "pm.Model") -> "CustomProblem":
-        return CustomProblem.of(model, vouched=not self.description.unchecked_prior)
-
-    def _changed(self, new: Any, needs_observed: bool = False, append: bool = False) -> "pm.Model":
-        from bayesmodels.catalogue.custom.graphs import data_behind
-        from bayesmodels.catalogue.custom.reading import set_data
+    def _with_observations(self, new: Any, append: bool) -> "CustomProblem":
+        from bayesmodels.catalogue.custom import new_data
 
         model = self.build()
-        names = [variable.name for variable in model.data_vars]
-        if not isinstance(new, Mapping | pd.DataFrame) or not names:
-            raise DataError(
-                "New data for your own model are a mapping from the name of a pm.Data to its "
-                f"values. This model has {listing(names) or 'none: wrap its inputs in pm.Data'}."
-            )
-        for name in set(new.keys()) - set(names):
-            raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
-        for rv in model.observed_RVs if needs_observed else ():
-            if not data_behind(model, rv) & set(new.keys()):
-                raise DataError(
-                    f"This needs new observations of {rv.name!r}: hold them in a pm.Data, and pass it."
-                )
-        values = {name: _cast(name, new[name], model[name]) for name in new.keys()}  # noqa: SIM118
-        if append:
-            values = {
-                name: np.concatenate([model[name].get_value(), v]) for name, v in values.items()
-            }
-        set_data(model, values)
-        return model
+        values = new_data.read(model, new)
+        new_data.require_observations(model, values)
+        if not append:
+            new_data.substitute(model, values)
+        with new_data.explained():
+            if append:
+                new_data.append(model, values)
+            return CustomProblem.of(model, vouched=not self.description.unchecked_prior)
 
     @cached_property
     def _terms(self) -> Any:
@@ -195,15 +182,6 @@ class CustomProblem:
         return RowLikelihood(self.build())
 
 
-def _cast(name: str, values: Any, variable: Any) -> Array:
-    try:
-        numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise DataError(f"The new values of {name!r} must be numbers.") from None
-    cast = np.nan_to_num(numbers).astype(variable.dtype)
-    if numbers.ndim != variable.ndim or not np.allclose(cast, numbers):
-        raise DataError(
-            f"The new values of {name!r} must be finite, of type {variable.dtype}, and have "
-            f"{variable.ndim} axes, as the fitted ones do."
-        )
-    return cast
+def _index(new: Any, otherwise: pd.Index) -> pd.Index:
+    """A data frame's own labels, if it has a row for each row of the answer."""
+    return new.index if isinstance(new, pd.DataFrame) and len(new) == len(otherwise) else otherwise

@@ -1,6 +1,5 @@
 """What a PyMC model says about itself: its variables, its data, and each row's likelihood."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,7 @@ def joined(terms: list[Any]) -> Any:
 def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
     """The model's description, and what to add to its log prior to normalise it."""
     _refuse_unusable(model)
-    point, unconstrained = (_initial(model, transformed) for transformed in (False, True))
+    point, unconstrained = initial_point(model), initial_point(model, transformed=True)
     replacements = {rv: pt.as_tensor(point[rv.name]).astype(rv.dtype) for rv in model.free_RVs}
     replacements |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     derived = clone_replace(list(model.deterministics), replacements, rebuild_strict=False)
@@ -125,20 +124,24 @@ def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
         if len(labels) == parts[0].batch + 1 and labels[-1]:
             columns = [str(label) for label in labels[-1]]
         trials = _trials(model, variables[0], parts[0])
-    discrete = [part.rows * part.width * part.discrete for part in parts]
+    discrete = [_masses(model, rv, each) for rv, each in zip(variables, data, strict=True)]
     whole = bool(parts) and all(part.discrete for part in parts)
     return Observed(
         values, index, tuple(columns), whole, name, trials=trials, discrete_cells=sum(discrete)
     ), parts
 
 
-def set_data(model: pm.Model, new: Mapping[str, Array]) -> None:
-    """Give `pm.Data` variables new values, of any length."""
-    for name, values in new.items():
-        model[name].set_value(values)
-        for dim, length in zip(model.named_vars_to_dims.get(name, ()), values.shape, strict=False):
-            if dim is not None and model.dim_lengths[dim].get_value() != length:
-                model.set_dim(dim, length, range(length))
+def _masses(model: pm.Model, rv: Any, values: Array) -> int:
+    """How many of its values get a probability, not a density: censored ones do, for example."""
+    kind = type(rv.owner.op).__name__
+    if values.dtype.kind != "f":
+        return values.size
+    if kind == "_HurdleRV":
+        return int(np.sum(values == 0))
+    if kind == "CensoredRV":
+        fixed = [b for b in rv.owner.inputs[1:] if not set(ancestors([b])) & set(model.basic_RVs)]
+        return sum(int(np.sum(values == bound)) for bound in interpreted([], fixed)())
+    return 0
 
 
 def _trials(model: pm.Model, rv: Any, part: Part) -> Array | None:
@@ -150,7 +153,7 @@ def _trials(model: pm.Model, rv: Any, part: Part) -> Array | None:
     return np.broadcast_to(interpreted([], [count])()[0], part.shape).ravel().astype(float)
 
 
-def _initial(model: pm.Model, transformed: bool) -> dict[str, Array]:
+def initial_point(model: pm.Model, transformed: bool = False) -> dict[str, Array]:
     graphs = make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms if transformed else {},

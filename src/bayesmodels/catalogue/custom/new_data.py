@@ -1,0 +1,126 @@
+"""Putting new values in the `pm.Data` of a user's model, and refusing those that cannot serve."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import ancestors
+
+from bayesmodels.catalogue.custom.reading import initial_point
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import DataError, MethodError, listing, suggest
+
+SHAPE_ERRORS = (ValueError, IndexError, AssertionError)
+
+
+def read(model: pm.Model, new: Any) -> dict[str, Array]:
+    """The new values of each `pm.Data`, checked and in its own type."""
+    names = [variable.name for variable in model.data_vars]
+    if not isinstance(new, Mapping | pd.DataFrame) or not names:
+        raise DataError(
+            "New data for your own model are a mapping from the name of a pm.Data to its "
+            f"values. This model has {listing(names) or 'none: wrap its inputs in pm.Data'}."
+        )
+    for name in set(new.keys()) - set(names):
+        raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
+    return {name: _cast(model, name, values) for name, values in new.items()}
+
+
+def require_observations(model: pm.Model, values: Mapping[str, Array]) -> None:
+    for rv in model.observed_RVs:
+        behind = set(ancestors([model.rvs_to_values[rv]]))
+        if not any(model[name] in behind for name in values):
+            raise DataError(
+                f"This needs new observations of {rv.name!r}: hold them in a pm.Data, and pass it."
+            )
+
+
+def append(model: pm.Model, values: Mapping[str, Array]) -> None:
+    """Add rows to the fitted ones."""
+    _set(model, {n: np.concatenate([model[n].get_value(), v]) for n, v in values.items()})
+
+
+def substitute(model: pm.Model, values: Mapping[str, Array]) -> None:
+    """Put new rows in place of the fitted ones, if the posterior draws still apply to them."""
+    old = {name: model[name].get_value() for name in values}
+    changed = {n: v for n, v in old.items() if v.ndim and not np.array_equal(v, values[n])}
+    if tied := _tied_to_rows(model, changed):
+        raise MethodError(
+            f"The draws of {listing(tied)} belong to the fitted rows of {listing(changed)}, and "
+            "say nothing of new ones. Add a variable for the new rows (for a Gaussian process, "
+            "gp.conditional), and use pm.sample_posterior_predictive(fit.idata)."
+        )
+    _set(model, values)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn PyTensor's complaints about new data into ours."""
+    try:
+        yield
+    except DataError:
+        raise
+    except SHAPE_ERRORS as error:
+        raise DataError(
+            f"The model cannot run on the new data: {str(error).splitlines()[0].strip(' .')}. Pass "
+            "every pm.Data that has a value for each row, at one length, and only fitted groups. "
+            "If the observed variable keeps its old length, declare it with dims= or shape=x.shape."
+        ) from None
+
+
+def _set(model: pm.Model, values: Mapping[str, Array]) -> None:
+    for name, value in values.items():
+        model[name].set_value(value)
+        for dim, length in zip(model.named_vars_to_dims.get(name, ()), value.shape, strict=False):
+            # A dim that was given no coords follows its first variable's shape by itself.
+            size = model.dim_lengths.get(dim)
+            if isinstance(size, SharedVariable) and size.get_value() != length:
+                model.set_dim(dim, length, range(length))
+
+
+def _tied_to_rows(model: pm.Model, data: Mapping[str, Array]) -> list[str]:
+    """The free variables that would grow if these data had one more row. It changes the model."""
+    sources = {model[name] for name in data}
+    sources |= {model.dim_lengths.get(d) for n in data for d in model.named_vars_to_dims.get(n, ())}
+    suspects = [rv.name for rv in model.free_RVs if sources & set(ancestors([rv]))]
+    if not suspects:
+        return []
+    before = initial_point(model)
+    _set(model, {name: np.concatenate([value, value[:1]]) for name, value in data.items()})
+    try:
+        after = initial_point(model)
+    except SHAPE_ERRORS:  # a size was written as a number
+        return suspects
+    return [name for name in suspects if after[name].shape != before[name].shape]
+
+
+def _cast(model: pm.Model, name: str, values: Any) -> Array:
+    variable = model[name]
+    try:
+        numbers = np.array(values, dtype=float, ndmin=min(variable.ndim, 1))
+    except (TypeError, ValueError):
+        raise DataError(f"The new values of {name!r} must be numbers.") from None
+    if numbers.ndim != variable.ndim or not numbers.size or not np.isfinite(numbers).all():
+        raise DataError(
+            f"The new values of {name!r} must be finite, and in an array of {variable.ndim} "
+            "dimensions, as the fitted ones are."
+        )
+    cast = numbers.astype(variable.dtype)
+    if cast.dtype.kind != "f" and np.any(cast != numbers):
+        raise DataError(
+            f"The pm.Data {name!r} holds whole numbers, and the new values are not. To allow "
+            "fractions, build it from values.astype(float)."
+        )
+    # pandas codes an unseen level as -1, which as an index would pick the last group.
+    if np.any(cast < 0) and np.all(variable.get_value() >= 0) and _is_index(model, variable):
+        raise DataError(f"{name!r} picks a group, and {cast.min()} is not a fitted one.")
+    return cast
+
+
+def _is_index(model: pm.Model, variable: Any) -> bool:
+    nodes = (each.owner for each in ancestors(model.basic_RVs) if each.owner)
+    return any("Subtensor" in type(n.op).__name__ and variable in n.inputs[1:] for n in nodes)
