@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.records import record
-from bayesmodels.errors import ComparisonError, ConvergenceWarning, listing, suggest, warn
+from bayesmodels.errors import ComparisonError, ConvergenceWarning, counted, listing, suggest, warn
 from bayesmodels.results import verdict
 from bayesmodels.results.comparison_table import Pairing, Scores, gather
 from bayesmodels.results.entry import entry
@@ -252,7 +252,7 @@ class Comparison:
             verdict.headline(self),
             f"LOO is not reliable for {listing(doubtful)}." * bool(len(doubtful)),
         ]
-        title = f"{len(table)} models, ranked by {verdict.NAMES[self.by]}"
+        title = f"{counted(len(table), 'model')}, ranked by {verdict.NAMES[self.by]}"
         return Card(
             title, (), tuple(filter(None, lines)), tuple(verdict.caveats(self)), table[shown]
         )
@@ -276,6 +276,8 @@ def compare(
     prior
         Prior odds of the models, by name or in order. They are equal by default.
     """
+    if isinstance(by, Fit):
+        raise ComparisonError("Give compare its fits in one list, as in compare([a, b]).")
     if by not in verdict.NAMES:
         raise ComparisonError(f"Models cannot be compared by {by!r}. {suggest(by, verdict.NAMES)}")
     named = _named(fits)

@@ -75,6 +75,12 @@ def _by_evidence(comparison: "Comparison", first: str, second: str) -> str:
     factor, scores = comparison.bayes_factor(first, second), comparison.scores("evidence")
     lead = scores.merit[first] - scores.merit[second]
     chances = [percent(comparison.probabilities[name]) for name in (first, second)]
+    if lead < np.log(3) and abs(factor.log) > np.log(3) + 2 * factor.se:
+        return (
+            f"{first!r} and {second!r} are about equally probable ({chances[0]} and {chances[1]}): "
+            f"the data favour {factor.favours!r} by {odds(abs(factor.log))} to 1, and the prior "
+            "odds favour the other."
+        )
     if lead < 2 * factor.se:
         return (
             f"Monte Carlo error cannot separate {first!r} and {second!r}: the log odds between them "
@@ -122,7 +128,8 @@ def _disagreement(comparison: "Comparison") -> list[str]:
     if both.sum() < 2:
         return []
     probable, predictive = str(evidence.merit[both].idxmax()), str(loo.merit[both].idxmax())
-    if probable == predictive:
+    # A lead that comes from the prior odds alone is no disagreement.
+    if evidence.columns.log_evidence[probable] <= evidence.columns.log_evidence[predictive]:
         return []
     difference = loo.pointwise[predictive] - loo.pointwise[probable]
     gap, se = difference.sum(), np.sqrt(len(difference)) * difference.std()

@@ -60,6 +60,8 @@ def occam(comparison: Comparison) -> dict[str, Any]:
         story = f"{better}, which outweighs the {price:.1f} that it pays for its extra flexibility."
     else:
         story = f"{better}, and is no more flexible."
+    if not (splits[first].reliable and splits[second].reliable):
+        story += " These figures are not reliable: see the note below."
     grid = Grid(
         "Model", ["Best fit", "Occam factor", "Evidence"], [(name, cells(name)) for name in names]
     )
