@@ -107,10 +107,7 @@ def _convert(data: Any, what: str) -> Framed:
     if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
         return Framed(pd.Series(data).to_frame(), getattr(data, "name", None) is not None, False)
     if isinstance(data, Mapping):
-        columns = {str(name): as_column(values, str(name)) for name, values in data.items()}
-        parts = aligned(**columns) if columns else []
-        frame = pd.DataFrame({name: p.iloc[:, 0] for name, p in zip(columns, parts, strict=True)})
-        return Framed(frame, True, any(column.indexed for column in columns.values()))
+        return _from_mapping(data)
     native = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(native, nw.LazyFrame):
         native = native.collect()
@@ -119,6 +116,16 @@ def _convert(data: Any, what: str) -> Framed:
     if isinstance(native, nw.DataFrame):
         return Framed(native.to_pandas(), True, False)
     return _from_array(data, what)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Framed:
+    """As in pandas, a single value beside columns holds for every row."""
+    lists = {k: as_column(v, str(k)) for k, v in data.items() if not np.isscalar(v)}
+    rows = max((len(column.frame) for column in lists.values()), default=1)
+    columns = {str(k): lists.get(k) or as_column([v] * rows, str(k)) for k, v in data.items()}
+    parts = aligned(**columns) if columns else []
+    frame = pd.DataFrame({name: p.iloc[:, 0] for name, p in zip(columns, parts, strict=True)})
+    return Framed(frame, True, any(column.indexed for column in columns.values()))
 
 
 def _from_xarray(data: Any, what: str) -> Framed:

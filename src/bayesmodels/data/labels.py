@@ -18,7 +18,7 @@ _NO = {"0", "n", "no", "f", "false", "failure", "fail", "failed", "negative", "a
 _PLACEHOLDERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "—", "–", ".", "#value!"}
 
 
-def as_labels(column: pd.Series) -> pd.Series:
+def as_labels(column: pd.Series, quiet: bool = False) -> pd.Series:
     """A column as a pandas categorical, with one spelling for each label.
 
     Stray spaces are dropped and blank text is missing. Labels that differ only in case are
@@ -31,7 +31,7 @@ def as_labels(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
     spellings = [_tidy(value) for value in values]
-    chosen = _one_spelling_each(spellings, counts, str(column.name), declared)
+    chosen = _one_spelling_each(spellings, counts, str(column.name), declared, quiet)
     if declared:
         order = [chosen.get(_tidy(value)) for value in column.cat.categories]
     else:
@@ -78,7 +78,8 @@ class BinaryCoding:
         """A column as 0, 1 and NaN."""
         if self.success is None or not (is_text(column) or not isinstance(self.success, str)):
             return _zero_or_one(column)
-        labels = as_labels(column) if is_text(column) else column.astype("category")
+        # Choosing the coding has already warned of the spellings.
+        labels = as_labels(column, quiet=True) if is_text(column) else column.astype("category")
         known = {_fold(self.success): 1.0}
         if self.failure is not None:
             known[_fold(self.failure)] = 0.0
@@ -160,7 +161,7 @@ def _case_matters(label: Any) -> bool:
 
 
 def _one_spelling_each(
-    labels: list[Any], counts: Array, name: str, declared: bool
+    labels: list[Any], counts: Array, name: str, declared: bool, quiet: bool
 ) -> dict[Any, Any]:
     """Map each label to the commonest of its spellings."""
     groups: dict[Any, dict[Any, int]] = defaultdict(lambda: defaultdict(int))
@@ -183,6 +184,7 @@ def _one_spelling_each(
                     f"{differ} If they are one label, use column.str.lower(); if they are not, "
                     "use column.astype('category')."
                 )
-            warn(f"{differ} They were all read as {commonest!r}.", DataWarning)
+            if not quiet:
+                warn(f"{differ} They were all read as {commonest!r}.", DataWarning)
         chosen |= dict.fromkeys(spellings, commonest)
     return chosen

@@ -14,7 +14,10 @@ from bayesmodels.errors import DataError, counted, listing
 _WRITTEN_NUMBER = re.compile(
     r"[<>~≈(']?\s*[-+−–]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’_\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[-%$€£¥)*]?"
 )
-_NUMBER_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s?[^\W\d]{1,3}")
+_NUMBER_WITH_UNIT = re.compile(
+    r"[-+−]?\d[\d.,]*\s?(°|°?[^\W\d_]{1,8}(/[^\W\d_]{1,4})?[23.]?)"
+    r"|(USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|[A-Z]{1,2}\$|₹)\s?-?\d[\d.,]*"
+)
 _WRITTEN_DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
 )

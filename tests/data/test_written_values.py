@@ -1,0 +1,39 @@
+"""Text that is a measurement, and text that is a label."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmodels as bm
+
+
+def fit(pattern):
+    y = np.random.default_rng(0).normal(size=60)
+    return bm.linear.fit(
+        "y ~ x", pd.DataFrame({"y": y, "x": [pattern.format(i % 20) for i in range(60)]})
+    )
+
+
+@pytest.mark.parametrize("pattern", ["{}.5 hours", "{}°C", "{} km/h", "{} m2", "USD {}", "R$ {}"])
+def test_numbers_with_units_do_not_become_categories(pattern):
+    with pytest.raises(bm.DataError, match="numbers as text"):
+        fit(pattern)
+
+
+@pytest.mark.parametrize("pattern", ["Site {}", "LOT {}", "{}_north", "{} High Street"])
+def test_numbered_labels_do(pattern):
+    assert len(fit(pattern).summary()) == 21
+
+
+def test_an_outcomes_spellings_are_warned_of_once():
+    with pytest.warns(bm.DataWarning, match="only in case") as caught:
+        bm.beta_bernoulli.fit(["Yes", "yes", "no"])
+    assert len(caught) == 1
+
+
+def test_a_single_value_in_a_mapping_holds_for_every_row():
+    frame = pd.DataFrame({"y": [1, 2, 4, 3, 6, 5], "x": range(6), "g": list("ababab")})
+    line = bm.linear.fit("y ~ x + g", frame)
+    expected = line.predict({"x": [1, 2], "g": ["b", "b"]}).mean
+    np.testing.assert_allclose(line.predict({"x": [1, 2], "g": "b"}).mean, expected)
+    np.testing.assert_allclose(line.predict({"x": 1, "g": "b"}).mean, expected[:1])
