@@ -1,6 +1,7 @@
 """Our speed beside the peers', in turn, on the same data. It checks that the answers agree.
 
 `python -m benchmarks.speed` rewrites the table in docs/performance.md; names after it choose rows.
+`--warm` says that the disk caches are filled already, and saves a run of each whole process.
 """
 
 import json
@@ -25,6 +26,8 @@ from benchmarks.peers import gmm, kalman, linear, pca
 from benchmarks.tables import markdown, rewrite_section
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+WARM = "--warm" in sys.argv
 
 type Sampled = tuple[np.ndarray, float]
 
@@ -86,7 +89,7 @@ def processes(
                 if cold
                 else {}
             )
-            for _ in range(1 if cold else 2):
+            for _ in range(1 if cold or WARM else 2):
                 start = time.perf_counter()
                 output = subprocess.check_output(
                     [sys.executable, "-c", script], env=os.environ | caches, text=True
@@ -247,7 +250,7 @@ ROWS = {
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ROWS:
+    for name in [word for word in sys.argv[1:] if word != "--warm"] or ROWS:
         if name in ("faithful", "pima") and not REFERENCE.is_dir():
             print(f"Skipping {name}: its data are not in ../shared/reference.")
             continue

@@ -95,6 +95,13 @@ def matrix() -> Known:
     return model, gammas - 18 * np.log(np.pi) - 17 / 2 * np.linalg.slogdet(np.eye(3) + x.T @ x)[1]
 
 
+def correlations() -> Known:
+    """With no data, the evidence is the prior's mass."""
+    with pm.Model() as model:
+        pm.LKJCholeskyCov("factor", n=3, eta=2, sd_dist=pm.Exponential.dist(1), compute_corr=False)
+    return model, 0.0
+
+
 def banana() -> Known:
     with pm.Model() as model:
         a, b = pm.Normal("a"), pm.Normal("b")
@@ -115,6 +122,7 @@ SINGLE_MODE: dict[str, Callable[[], Known]] = {
     "at a bound, 1-d": at_a_bound,
     "simplex, 4-d": simplex,
     "Wishart matrix, 6-d": matrix,
+    "LKJ factor, 6-d": correlations,
     "banana, 2-d": banana,
     "funnel, non-centred, 12-d": lambda: _hierarchy(8.0, centred=False),
     "mild funnel, centred, 12-d": lambda: _hierarchy(0.5, centred=True),

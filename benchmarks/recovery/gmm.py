@@ -28,9 +28,10 @@ def separated(k: int, d: int, rows: int, seed: int) -> tuple[np.ndarray, np.ndar
 def main() -> None:
     warnings.simplefilter("ignore", bm.ConvergenceWarning)
     table = []
-    for rows in (200, 2000):
+    for turn, rows in enumerate((200, 600, 2000)):
         found = []
-        for k, d in product(range(1, 7), range(1, 6)):
+        # Between them, the three sizes cover every pair of k and d once.
+        for k, d in (pair for pair in product(range(1, 7), range(1, 6)) if sum(pair) % 3 == turn):
             start = time.perf_counter()
             fit = bm.gmm.fit(separated(k, d, rows, 0)[0], random_seed=0, progressbar=False)
             found.append((fit.k == k, not fit.diagnostics.ok, time.perf_counter() - start))
@@ -38,7 +39,7 @@ def main() -> None:
         table.append(
             {
                 "rows": rows,
-                "found k": f"{right.sum():.0f} of 30",
+                "found k": f"{right.sum():.0f} of {len(right)}",
                 "warned": f"{flagged.sum():.0f}",
                 "median seconds": f"{np.median(seconds):.1f}",
             }

@@ -1,9 +1,10 @@
 """The errors and warnings that bayesmodels raises, and the wording that they share."""
 
 import difflib
+import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class BayesModelsError(Exception):
@@ -70,3 +71,13 @@ def suggest(name: object, valid: Iterable[object]) -> str:
     if near:
         return f"Did you mean {' or '.join(repr(folded[option]) for option in near)}?"
     return f"Choose from {listing(folded.values(), most=15)}."
+
+
+def require_known_options(function: Callable[..., object], options: Iterable[str]) -> None:
+    """Refuse keyword arguments that `function` does not take, with the nearest that it does."""
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for name in options:
+        if name not in parameters:
+            raise OptionError(f"There is no option {name!r}. {suggest(name, parameters)}")

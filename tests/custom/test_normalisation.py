@@ -69,7 +69,7 @@ def test_pymcs_constrained_priors_integrate_to_one():
         pm.ZeroSumNormal("zero_sum", shape=3)
         pm.VonMises("angle", 0, 2)
         pm.HalfNormal("untransformed", default_transform=None)
-        pm.LKJCholeskyCov("factor", n=3, eta=2, sd_dist=pm.Gamma.dist(4, 2), compute_corr=False)
+        pm.LKJCholeskyCov("factor", n=3, eta=2, sd_dist=pm.Exponential.dist(1), compute_corr=False)
         pm.LKJCorr("correlation", n=3, eta=3)
     evidence = bm.fit(model, random_seed=1).evidence()
     assert_evidence(evidence, 0.0)

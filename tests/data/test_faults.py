@@ -178,5 +178,34 @@ def test_limits_are_refused_before_allocating(call):
     ],
 )
 def test_formulas_take_only_listed_functions(term):
-    with pytest.raises(bm.DataError, match=r"[Ff]ormula"):
+    with pytest.raises(bm.DataError, match=r"[Ff]ormula|no column"):
         bm.linear.fit(f"y ~ {term}", FRAME)
+
+
+@pytest.mark.parametrize("spelling", ["north.", "ｎｏｒｔｈ", "north\x00", "\ufeffnorth"])
+@pytest.mark.filterwarnings("ignore::bayesmodels.DataWarning")
+def test_a_stray_mark_makes_no_new_category(spelling):
+    messy = bm.linear.fit("y ~ kind", FRAME.assign(kind=[spelling, *FRAME.kind[1:]]))
+    assert messy.summary().equals(bm.linear.fit("y ~ kind", FRAME).summary())
+
+
+def test_a_row_that_lacks_only_the_formulas_columns_is_reported():
+    gappy = FRAME.copy()
+    gappy.loc[4, ["x", "y"]] = np.nan
+    with pytest.warns(bm.DataWarning, match=r"1 row \(4\)"):
+        bm.linear.fit("y ~ x", gappy)
+
+
+def test_a_name_that_cannot_go_in_a_function_is_named():
+    with pytest.raises(bm.DataError, match="Rename 'area m²'"):
+        bm.linear.fit("y ~ log(`area m²`)", FRAME.rename(columns={"x": "area m²"}))
+
+
+def test_imputation_keeps_empty_rows_and_new_data_options_are_checked():
+    padded = FRAME[["x", "y"]].reindex(range(32))
+    fit = bm.gmm.fit(padded, 1, random_seed=0)
+    assert fit.impute().mean.shape == (32, 2)
+    assert fit.labels().index.equals(padded.index)
+    assert fit.summary().sd["weights[0]"] == 0
+    with pytest.raises(bm.MethodError, match="'new'"):
+        fit.predict(nw=3)

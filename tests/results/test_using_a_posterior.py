@@ -96,3 +96,9 @@ def test_a_fit_is_immutable(fit):
         fit.posterior = None
     assert fit.draws["p"].any()
     assert fit.summary().equals(before)
+
+
+def test_a_region_with_a_pole_at_each_end_has_two_pieces():
+    pieces = bm.beta_bernoulli.fit([0], [0], prior="jeffreys").interval("p", 0.5, "hdi")
+    quartile = stats.beta.ppf(0.25, 0.5, 0.5)
+    np.testing.assert_allclose(pieces, [[0, quartile], [1 - quartile, 1]], atol=2e-3)

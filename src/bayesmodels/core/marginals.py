@@ -126,11 +126,16 @@ class Empirical:
 
     @property
     def mean(self) -> Array:
-        return self.draws.mean(axis=0)
+        return self._origin + (self.draws - self._origin).mean(axis=0)
 
     @property
     def sd(self) -> Array:
-        return self.draws.std(axis=0, ddof=min(1, len(self.draws) - 1))
+        return (self.draws - self._origin).std(axis=0, ddof=min(1, len(self.draws) - 1))
+
+    @property
+    def _origin(self) -> Array:
+        """Measured from one of its own draws, a constant has exactly its value and no spread."""
+        return np.nan_to_num(self.draws[0].astype(float), posinf=0, neginf=0)
 
     @property
     def discrete(self) -> bool:

@@ -107,6 +107,9 @@ def parse(formula: str, columns: Sequence[str]) -> Parsed:
 
 def _quoting_hint(formula: str, columns: Sequence[str]) -> str:
     for name in columns:
+        # Inside a function, formulaic turns a name into a Python one, and keeps signs such as ².
+        if f"`{name}`" in formula and not re.sub(r"\W", "_", f"_{name}").isidentifier():
+            return f" Rename {name!r}: a function cannot take a name with such signs."
         if name in formula and f"`{name}`" not in formula and not re.fullmatch(r"[\w.]+", name):
             return f" Put names with spaces or signs in backticks: `{name}`."
     return ""

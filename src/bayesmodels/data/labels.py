@@ -1,5 +1,6 @@
 """Columns of categories and of yes-or-no outcomes."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from bayesmodels.core.records import record
 from bayesmodels.data.numbers import as_numbers, is_text, refuse_disguised
 from bayesmodels.errors import DataError, DataWarning, listing, suggest, warn
 
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _YES = {"1", "y", "yes", "t", "true", "success", "pass", "passed", "positive", "present", "on"}
 _NO = {"0", "n", "no", "f", "false", "failure", "fail", "failed", "negative", "absent", "off"}
 _PLACEHOLDERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "—", "–", ".", "#value!"}
@@ -145,7 +147,8 @@ def _is_negation(label: Any, levels: Sequence[Any]) -> bool:
 
 def _tidy(value: Any) -> Any:
     if isinstance(value, str):
-        return " ".join(unicodedata.normalize("NFC", value).split()) or None
+        visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", value))
+        return " ".join(visible.split()) or None
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and value.is_integer():
         return int(value)  # a gap turns a column of integer codes into floats
@@ -153,7 +156,11 @@ def _tidy(value: Any) -> Any:
 
 
 def _fold(label: Any) -> Any:
-    return label.casefold() if isinstance(label, str) else label
+    """What the spellings of one label share, whatever their case, width or final full stop."""
+    if not isinstance(label, str):
+        return label
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return folded.removesuffix(".") if re.search(r"^[^.]*[^\W\d]{2}\.$", folded) else folded
 
 
 def _case_matters(label: Any) -> bool:
@@ -178,7 +185,7 @@ def _one_spelling_each(
     for spellings in groups.values():
         commonest = max(sorted(spellings), key=spellings.__getitem__)
         if len(spellings) > 1:
-            differ = f"Column {name!r} has labels that differ only in case: {listing(spellings)}."
+            differ = f"Column {name!r} has labels that differ only in case or form: {listing(spellings)}."
             if _case_matters(commonest):
                 raise DataError(
                     f"{differ} If they are one label, use column.str.lower(); if they are not, "

@@ -7,10 +7,11 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
-def complete_rows(absent: pd.DataFrame) -> tuple[Array, str]:
+def complete_rows(absent: pd.DataFrame, source: pd.DataFrame | None = None) -> tuple[Array, str]:
     """Which rows to keep, given which cells are absent, and a note on those left out.
 
-    Warns once if any are left out, wholly empty rows aside.
+    Warns once if any are left out, wholly empty rows aside. `source` is the user's whole table,
+    if `absent` covers only some of its columns.
     """
     cells = absent.to_numpy()
     keep = ~cells.any(axis=1)
@@ -20,6 +21,8 @@ def complete_rows(absent: pd.DataFrame) -> tuple[Array, str]:
         )
     # In a single column a gap cannot be told from a blank line, so it is reported.
     partial = ~keep & ~(cells.all(axis=1) & (cells.shape[1] > 1))
+    if source is not None and not keep.all():
+        partial[~keep] |= source[~keep].notna().any(axis="columns").to_numpy()
     if not partial.any():
         return keep, ""
     note = (

@@ -95,7 +95,7 @@ class RegressionData:
                 raise DataError("This fit has a formula: pass one frame, with the response in it.")
             frame = design.like_training(new, tuple(design.training.columns))
             framed = Framed(frame, True, as_frame(new, "the new data").indexed)
-            return _from_formula(design, framed, offset, self.coding, train=False)
+            return _from_formula(design, framed, new, offset, self.coding, train=False)
         if y is None:
             raise DataError("The new observations need both the predictors and y.")
         inputs = Framed(design.inputs(new), True, as_frame(new, "X").indexed)
@@ -125,7 +125,7 @@ def read_regression(
             name = design.response_name
             coding = binary_coding(frame[name], success) if name in frame else BinaryCoding()
         framed = Framed(frame, True, as_frame(second, "the data").indexed)
-        data = _from_formula(design, framed, offset, coding, train=True)
+        data = _from_formula(design, framed, second, offset, coding, train=True)
     else:
         framed = as_frame(first, "x")
         frame = framed.frame
@@ -172,10 +172,15 @@ def from_inputs(
 
 
 def _from_formula(
-    design: FormulaDesign, framed: Framed, offset: Any, coding: BinaryCoding | None, train: bool
+    design: FormulaDesign,
+    framed: Framed,
+    source: Any,
+    offset: Any,
+    coding: BinaryCoding | None,
+    train: bool,
 ) -> RegressionData:
     shifts = read_offset(offset, framed)
-    keep, notes = _keep(framed.frame.isna(), shifts)
+    keep, notes = _keep(framed.frame.isna(), shifts, source)
     frame = framed.frame[keep]
     if train:
         refuse_totals_row(frame.select_dtypes("number").to_numpy(), frame.index)
@@ -205,8 +210,13 @@ def read_offset(offset: Any, rows: Framed) -> Array | None:
     return as_numbers(aligned(data=rows, offset=as_column(offset, "offset"))[1].iloc[:, 0])
 
 
-def _keep(absent: pd.DataFrame, offset: Array | None) -> tuple[Array, tuple[str, ...]]:
+def _keep(
+    absent: pd.DataFrame, offset: Array | None, source: Any = None
+) -> tuple[Array, tuple[str, ...]]:
     if offset is not None:
         absent = absent.assign(**{"the offset": np.isnan(offset)})
-    keep, note = complete_rows(absent)
+    whole = None if source is None else as_frame(source, "the data").frame
+    keep, note = complete_rows(
+        absent, whole if whole is not None and len(whole) == len(absent) else None
+    )
     return keep, (note,) if note else ()

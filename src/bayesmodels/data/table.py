@@ -65,7 +65,11 @@ class Table:
 
         None is one blank row, and a whole number is that many.
         """
-        if new is not None and not isinstance(new, int | np.integer):
+        if (
+            new is not None
+            and not isinstance(new, int | np.integer)
+            and not (isinstance(new, float) and len(self.columns) > 1)
+        ):
             return self.matching(new)
         count = limits.whole_number(
             "The number of new rows", 1 if new is None else new, 1, limits.DRAWS

@@ -41,7 +41,7 @@ class Prior:
             object.__setattr__(self, name, _as_tuples(numbers.tolist()))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={_short(v)}" for name, v in field_values(self).items())
+        arguments = ", ".join(f"{name}={short(v)}" for name, v in field_values(self).items())
         return f"{type(self).__name__}({arguments})"
 
     def array(self, name: str, shape: tuple[int, ...], of: str = "the model") -> Array:
@@ -117,8 +117,8 @@ def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
-def _short(value: Any) -> str:
+def short(value: Any) -> str:
     if isinstance(value, tuple):
         rest = ", ..." if len(value) > 8 else ""
-        return f"[{', '.join(map(_short, value[:8]))}{rest}]"
+        return f"[{', '.join(map(short, value[:8]))}{rest}]"
     return f"{value:.5g}" if isinstance(value, float) else repr(value)

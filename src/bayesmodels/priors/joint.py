@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.records import record
-from bayesmodels.priors.base import Numbers, Prior
+from bayesmodels.priors.base import Numbers, Prior, short
 from bayesmodels.priors.scalar import Gamma, Normal, ScalarPrior
 
 
@@ -74,6 +74,15 @@ class Standardized(Prior):
     nu: float = 1.0
     positive, optional, widening = ("effect", "scale", "nu"), ("intercept", "sigma"), {"effect": 1}
 
+    def __str__(self) -> str:
+        lines = [
+            f"the response at the centre of the data ~ {self.intercept}"
+            * (self.intercept is not None),
+            f"the effects of standardised columns ~ jointly StudentT(nu={self.nu:g}, 0, {self.effect:.5g})",
+            f"sigma ~ {self.sigma}" * (self.sigma is not None),
+        ]
+        return "\n".join(filter(None, lines))
+
     def widened(self, factor: float) -> "Standardized":
         """The noise is left alone."""
         return replace(Prior.widened(self, factor), sigma=self.sigma)
@@ -109,6 +118,14 @@ class LearnedNormalInverseWishart(Prior):
     scale_rate: Numbers
     scale_floor: Numbers
     positive = ("nu", "kappa_shape", "kappa_rate", "scale_shape", "scale_rate", "scale_floor")
+
+    def __str__(self) -> str:
+        return (
+            f"means ~ Normal({short(self.mean)}, covariances / kappa)\n"
+            f"covariances ~ InverseWishart(diag(scale), nu={self.nu:g})\n"
+            f"kappa ~ {Gamma(self.kappa_shape, self.kappa_rate)}\n"
+            f"scale ~ {Gamma(self.scale_shape, self.scale_rate)}, above {short(self.scale_floor)}"
+        )
 
     def widened(self, factor: float) -> "LearnedNormalInverseWishart":
         return replace(

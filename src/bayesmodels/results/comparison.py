@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
 
 NEGLIGIBLE_WEIGHT = 1e-6
+IMPROBABLE = 0.01
 
 
 @record("comparison")
@@ -45,6 +46,8 @@ class Comparison:
     note: str = ""
     """How the candidates were chosen."""
     kept: dict[str, Any] = field(default_factory=dict)
+    swept: bool = False
+    """Whether a family chose the candidates. Its improbable ones are not worth refits for LOO."""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -174,7 +177,9 @@ class Comparison:
     def scores(self, kind: str) -> Scores:
         """One kind of score for every model."""
         if kind not in self._gathered:
-            self._gathered[kind] = gather(kind, self.fits, self._prior, self.pairing)
+            chances = self.probabilities if self.swept and kind == "loo" else {}
+            spared = [self.fits[name] for name, chance in chances.items() if chance < IMPROBABLE]
+            self._gathered[kind] = gather(kind, self.fits, self._prior, self.pairing, spared)
         return self._gathered[kind]
 
     @cached_property

@@ -1,6 +1,6 @@
 """Gathering each model's scores into columns, with a reason for every blank."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,11 +30,21 @@ class Scores:
     pointwise: dict[str, Array]
 
 
-def gather(kind: str, fits: Mapping[str, Fit], prior: pd.Series, pairing: Pairing) -> Scores:
-    """The columns for "evidence", "loo", "waic", "bic", "aic" or "mdl"."""
+def gather(
+    kind: str,
+    fits: Mapping[str, Fit],
+    prior: pd.Series,
+    pairing: Pairing,
+    spared: Collection[Fit] = (),
+) -> Scores:
+    """The columns for "evidence", "loo", "waic", "bic", "aic" or "mdl". The `spared` get no refits."""
     if kind == "evidence":
         return _evidence(fits, prior)
-    return _predictive(kind, fits, pairing) if kind in ("loo", "waic") else _criterion(kind, fits)
+    return (
+        _predictive(kind, fits, pairing, spared)
+        if kind in ("loo", "waic")
+        else _criterion(kind, fits)
+    )
 
 
 def _each(
@@ -81,9 +91,14 @@ def _evidence(fits: Mapping[str, Fit], prior: pd.Series) -> Scores:
     return Scores(pd.DataFrame(columns), merit, _column(found, "reliable", fits), remarks, {})
 
 
-def _predictive(kind: str, fits: Mapping[str, Fit], pairing: Pairing) -> Scores:
+def _predictive(
+    kind: str, fits: Mapping[str, Fit], pairing: Pairing, spared: Collection[Fit]
+) -> Scores:
+    def score(fit: Fit) -> Any:
+        return fit.scores.waic() if kind == "waic" else fit.scores.loo(0 if fit in spared else None)
+
     paired = {name: fit for name, fit in fits.items() if pairing[name] is not None}
-    found, remarks = _each(paired, lambda fit: getattr(fit.scores, kind)())
+    found, remarks = _each(paired, score)
     for name in fits.keys() - paired.keys():
         remarks[name] = (
             "It cuts the data into other rows than the first model, so they do not pair."
@@ -92,9 +107,9 @@ def _predictive(kind: str, fits: Mapping[str, Fit], pairing: Pairing) -> Scores:
     columns = pd.DataFrame({f"elpd_{kind}": elpd, f"elpd_{kind}_se": _column(found, "se", fits)})
     columns[f"p_{kind}"] = _column(found, "p", fits)
     terms = {
-        name: score.pointwise.to_numpy()[pairing[name]]
-        for name, score in found.items()
-        if np.isfinite(score.elpd)
+        name: each.pointwise.to_numpy()[pairing[name]]
+        for name, each in found.items()
+        if np.isfinite(each.elpd)
     }
     best = terms[str(elpd[list(terms)].idxmax())] if terms else np.empty(0)
     prefix = "elpd" if kind == "loo" else "waic"

@@ -1,6 +1,5 @@
 """What every catalogue entry does around its own model: check options, run, and warn."""
 
-import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose, run
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import ConvergenceWarning, OptionError, suggest, warn
+from bayesmodels.errors import ConvergenceWarning, require_known_options, warn
 from bayesmodels.problem import Problem
 from bayesmodels.results.fit import Fit
 
@@ -18,13 +17,10 @@ if TYPE_CHECKING:
 
 def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a public function: misspelt options get the nearest names, and a bad fit warns."""
-    names = list(inspect.signature(function).parameters)
 
     @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
-        for name in options:
-            if name not in names:
-                raise OptionError(f"There is no option {name!r}. {suggest(name, names)}")
+        require_known_options(function, options)
         result = function(*args, **options)
         if isinstance(result, Fit) and (problems := result.diagnostics.problems):
             warn(" ".join(problems), ConvergenceWarning)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -16,7 +16,7 @@ from bayesmodels.engines.base import Engine, Posterior, Sampling, as_seed
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import ConvergenceWarning, MethodError, suggest, warn
+from bayesmodels.errors import ConvergenceWarning, MethodError, require_known_options, suggest, warn
 from bayesmodels.problem import Evidence, Extendable, Problem
 from bayesmodels.results import decisions, intervals, summary
 from bayesmodels.results.prediction import Prediction
@@ -165,6 +165,7 @@ class Fit:
     def predict(self, new: Any = None, **options: Any) -> Prediction:
         """The posterior predictive at new inputs or, given none, at the fitted ones."""
         source = self._exact or self.problem
+        require_known_options(partial(source.predictive, {}), options)
         inputs = () if new is None else (new,)
         return self._prediction(source.predictive(self.posterior.draws, *inputs, **options))
 
@@ -177,7 +178,7 @@ class Fit:
 
     def log_predictive(self, *new: Any, **options: Any) -> pd.Series:
         """The log predictive density of each held-out row, given as to `fit`."""
-        held = self._extendable().held_out(*new, **options)
+        held = self._extendable(options).held_out(*new, **options)
         if self._exact:
             values = self._exact.log_predictive(held)
         else:
@@ -186,7 +187,7 @@ class Fit:
 
     def update(self, *new: Any, **options: Any) -> Self:
         """A new fit, by the same method and under the same prior, that has also seen these data."""
-        problem: Any = self._extendable().extended(*new, **options)
+        problem: Any = self._extendable(options).extended(*new, **options)
         posterior = run(self.engine, Target(problem, self.sampling.seed), self.sampling)
         _warn_of(posterior.diagnostics.problems)
         return replace(self, problem=problem, posterior=posterior, weighed=None, kept={})
@@ -282,9 +283,10 @@ class Fit:
         note = note if self.posterior.kind == "point" else ""
         return Prediction(predictive, self.sampling.seed, self.diagnostics.problems, note)
 
-    def _extendable(self) -> Extendable:
+    def _extendable(self, options: Mapping[str, Any]) -> Extendable:
         if not isinstance(self.problem, Extendable):
             raise MethodError(f"{self.name} cannot take new observations.")
+        require_known_options(self.problem.held_out, options)
         return self.problem
 
 

@@ -48,6 +48,9 @@ def _from_cdf(each: Marginals, prob: float) -> list[Pieces]:
             regions.append([(own[0], own[0])])
             continue
         edges = np.unique(np.interp(np.linspace(0, 16, CELLS + 1), np.arange(17), own))
+        # Cells a few floating-point steps wide, as at a pole, have no density to speak of.
+        edges = edges[np.r_[True, np.diff(edges) > 1e-11 * np.abs(edges[1:])]]
+        edges[-1] = own[-1]
         mass = np.diff(each.cdf(edges, np.full(len(edges), which)))
         regions.append(_densest(edges, mass, mass / np.diff(edges), prob))
     return regions

@@ -77,7 +77,7 @@ def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
         if (checks := posterior.diagnostics.by_variable.get(name)) is not None:
             columns |= {"ess_bulk": checks[1], "ess_tail": checks[2], "r_hat": checks[0]}
         parts.append(pd.DataFrame(columns, index=labels(fitted, name)))
-    table = pd.concat(parts) if parts else pd.DataFrame(columns=["mean", "sd"])
+    table = pd.concat(parts) if parts else pd.DataFrame(columns=["mean", "sd"], dtype=float)
     if "r_hat" in table:  # a constant has nothing to mix: every draw of it is effective
         total = float(np.prod(posterior.shape))
         table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})

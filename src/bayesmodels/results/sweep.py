@@ -96,7 +96,7 @@ def most_probable[F: Fit](
     top = max(candidate.log_prior for candidate in candidates)
     prior = {c.name: float(np.exp(c.log_prior - top)) for c in candidates if c.name in fits}
     comparison = Comparison(
-        fits, "evidence", prior, {n: str(e) for n, e in failures.items()}, (), note
+        fits, "evidence", prior, {n: str(e) for n, e in failures.items()}, (), note, swept=True
     )
     doubts = [cap] if cap and comparison.best == candidates[-1].name else []
     if shaky := verdict.shaky_contenders(comparison):

@@ -42,7 +42,8 @@ def bridge(fitted: Fitted, target_se: float) -> Evidence:
         if not BUDGET.allows(steps, target.step_cost):
             break
         fitted = fitted.resampled(wanted, attempt)
-    note = f"Bridge sampling on {chains * draws:,} draws. {stopping_note(found.se, target_se)}"
+    why = "More draws would not help." if beyond_help else stopping_note(found.se, target_se)
+    note = f"Bridge sampling on {chains * draws:,} draws. {why}"
     reliable = not doubts and found.se <= max(MOST_SE, target_se)
     log = found.log + _log_copies(target)
     return Evidence(log, found.se, "bridge", reliable, " ".join([note, *doubts]))

@@ -48,7 +48,9 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
     def worst() -> Array:
         return np.array([row for row in np.argsort(-np.nan_to_num(k)) if k[row] > limit], dtype=int)
 
-    allowed = affordable_refits(fitted, refits) if isinstance(problem, Divisible) else 0
+    # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
+    worthwhile = isinstance(problem, Divisible) and (refits is not None or not doubts)
+    allowed = affordable_refits(fitted, refits) if worthwhile else 0
     if 0 < len(bad := worst()) <= MOST_MATCHED and fitted.posterior.unconstrained is not None:
         evaluations = 0
         for done, row in enumerate(bad):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.symbolic.inputs import given
@@ -41,6 +42,36 @@ class CholeskyInUnits(FittedTransform):
         log_unit = np.log(np.einsum("...ii->...i", self.root)).sum(axis=-1)
         constant = self.size * np.log(2) + (self.size + 1) * log_unit
         return (value * self.tensor(powers)).sum(axis=-1) + self.tensor(constant)
+
+
+class CholeskyRatios(Transform):
+    """A packed Cholesky factor, as its log diagonal and the asinh of each entry over its row's.
+
+    PyMC leaves the entries as they are. They shrink with their row's sd, which makes a funnel
+    whose neck NUTS can miss without diverging.
+    """
+
+    name = "cholesky_ratios"
+    ndim_supp = 1
+
+    def __init__(self, size: int) -> None:
+        rows, columns = np.tril_indices(size)
+        self.on_diagonal = rows == columns
+        self.own_diagonal = np.flatnonzero(self.on_diagonal)[rows]
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        diagonal = value[..., self.own_diagonal]
+        return pt.where(self.on_diagonal, pt.log(diagonal), pt.arcsinh(value / diagonal))
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.exp(value[..., self.own_diagonal]) * (
+            self.on_diagonal + pt.sinh(value * ~self.on_diagonal)
+        )
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return (value[..., self.own_diagonal] + pt.log(pt.cosh(value * ~self.on_diagonal))).sum(
+            axis=-1
+        )
 
 
 def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit: Array) -> Any:

@@ -14,6 +14,7 @@ from bayesmodels.catalogue.custom.normalisation import usual_transform
 from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.symbolic.compiling import Compiled, compile_graph, interpreted
+from bayesmodels.symbolic.covariance import CholeskyRatios
 from bayesmodels.symbolic.forward import observed_draws
 from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.quiet import quiet
@@ -26,10 +27,11 @@ def prepared(
     for rv in model.free_RVs:
         old = model.rvs_to_transforms[rv]
         new = old or usual_transform(rv)
-        if isinstance(
-            new, CircularTransform
-        ):  # it wraps, so its integral over the line is infinite
+        if isinstance(new, CircularTransform):
+            # It wraps, so its integral over the line is infinite.
             new = pm.distributions.transforms.Interval(-np.pi, np.pi)
+        elif isinstance(new, pm.distributions.transforms.CholeskyCovPacked):
+            new = CholeskyRatios(len(interpreted([], [pt.as_tensor(new.diag_idxs)])()[0]))
         if new is not old and rv.dtype.startswith("float"):
             del model.values_to_rvs[model.rvs_to_values[rv]]
             model.create_value_var(rv, transform=pm.util.UNSET, default_transform=new)

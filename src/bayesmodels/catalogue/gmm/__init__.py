@@ -87,7 +87,8 @@ def build(
 
 
 def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
-    table = read_table(x, "x", limits.MIXTURE_COLUMNS).without_empty_rows()
+    given = read_table(x, "x", limits.MIXTURE_COLUMNS)
+    table = given.without_empty_rows()
     rows, d = table.values.shape
     if k > rows:
         raise DataError(f"k={k} is more than the {counted(rows, 'row')} of x. Use a smaller k.")
@@ -103,7 +104,7 @@ def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
         raise DataError(
             f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
         )
-    problem = MixtureProblem(table, k, prior, float(concentration))
+    problem = MixtureProblem(given, k, prior, float(concentration))
     _ = problem.hyperprior  # which checks the prior's shapes
     return problem
 

@@ -20,7 +20,7 @@ from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
-from bayesmodels.results.sweep import Candidate, most_probable, run_candidates
+from bayesmodels.results.sweep import Candidate, Outcome, most_probable, run_candidates
 
 CAP = 12
 """The largest k that is weighed unasked."""
@@ -35,6 +35,9 @@ CAP_DOUBT = (
     "The most probable k is the cap of {0}, so a larger one may be better. Try k=range({0}, {1})."
 )
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
+
+
+type Outcomes = Sequence[Outcome[MixtureFit]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +60,33 @@ def choose_k(
     enough = None if sizes else partial(_has_fallen_off, promising)
     # The user's own candidates all get a precise evidence; of ours, only those that contend.
     work = partial(_weigh, engine, sampling, TARGET_SE if sizes else ROUGH_SE)
-    outcomes = run_candidates(work, candidates, executor, sampling.progressbar, enough)
+    outcomes: Outcomes = run_candidates(work, candidates, executor, sampling.progressbar, enough)
+    if sizes is None:
+        outcomes = _refine_contenders(candidates, outcomes, executor, sampling.progressbar)
     cap = CAP_DOUBT.format(CAP, 2 * CAP) if sizes is None and rows > CAP else ""
+    return _settled_winner(candidates, outcomes, cap)
+
+
+def _refine_contenders(
+    candidates: Sequence[Screened], outcomes: Outcomes, executor: Any, show: bool
+) -> Outcomes:
     chances = most_probable(candidates, outcomes).comparison.probabilities
-    contenders = {
-        i: fit
-        for i, fit in enumerate(outcomes)
-        if isinstance(fit, MixtureFit) and chances[fit.name] > CONTENDER
-    }
-    if len(contenders) > 1 and not sizes:
-        refined = spread(
-            _refine, list(contenders.values()), executor, "Refining", sampling.progressbar
+    names = list(chances.index[chances > CONTENDER])
+    named = {c.name: outcome for c, outcome in zip(candidates, outcomes, strict=False)}
+    if len(names) > 1:
+        fits = [fit for name in names if isinstance(fit := named[name], MixtureFit)]
+        named |= zip(names, spread(_refine, fits, executor, "Refining", show), strict=True)
+    return list(named.values())
+
+
+def _settled_winner(candidates: Sequence[Screened], outcomes: Outcomes, cap: str) -> MixtureFit:
+    """Whichever leads gets the full budget, until one keeps its lead."""
+    outcomes, settled = list(outcomes), set()
+    while (winner := most_probable(candidates, outcomes, NOTE, cap)).name not in settled:
+        settled.add(winner.name)
+        outcomes[[c.name for c in candidates].index(winner.name)] = _settle(
+            replace(winner, weighed=None)
         )
-        for place, fit in zip(contenders, refined, strict=True):
-            outcomes[place] = fit
-    settled = set()
-    # Whichever leads gets the full budget, until one keeps its lead.
-    while (winner := most_probable(candidates, outcomes, NOTE, cap)).k not in settled:
-        settled.add(winner.k)
-        place = [problem.k for problem in problems].index(winner.k)
-        outcomes[place] = _settle(replace(winner, weighed=None), engine, sampling)
     return winner
 
 
@@ -111,22 +121,19 @@ def _has_fallen_off(promising: int, weights: Sequence[float]) -> bool:
 def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) -> MixtureFit:
     problem = candidate.problem
     if candidate.hopeless and problem.table.values.size > MOST_CELLS_SAMPLED:
-        return _unsampled(candidate, sampling)
+        return replace(_unsampled(candidate, sampling), engine=engine)
     seconds = 0.0 if candidate.hopeless else SECONDS_EACH
     fit = fit_problem(MixtureFit, problem, engine or Gibbs(seconds), sampling)
     return _with_evidence(replace(fit, engine=engine), target_se, Budget(2 * seconds))
 
 
 def _refine(fit: MixtureFit) -> MixtureFit:
-    if fit.method == "gibbs" and not (fit.diagnostics.ok or fit.engine):
-        longer = fit_problem(MixtureFit, fit.problem, Gibbs(3 * SECONDS_EACH), fit.sampling)
-        fit = replace(longer, engine=None)
-    elif fit.scores.evidence().se <= TARGET_SE:
-        return fit
-    return _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
+    precise = fit.scores.evidence().se <= TARGET_SE
+    return fit if precise else _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
 
 
 def _with_evidence(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
+    """The fit, with the evidence that the sweep weighs it by as its own. The note gives the target."""
     chains = fit.posterior.chains if fit.method == "gibbs" else None
     found = fit.problem.estimate_evidence(
         "auto", chains, target_se, fit.sampling.rng("evidence"), budget
@@ -147,10 +154,10 @@ def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
     return MixtureFit(problem, posterior, sampling, kept={DEFAULT_EVIDENCE: evidence})
 
 
-def _settle(fit: MixtureFit, engine: Any, sampling: Sampling) -> MixtureFit:
+def _settle(fit: MixtureFit) -> MixtureFit:
     """The fit again without the sweep's economies, if they left any doubt."""
-    if not (fit.diagnostics.ok or engine) or fit.method == "screening":
-        fit = fit_problem(MixtureFit, fit.problem, engine or "auto", sampling)
+    if not (fit.diagnostics.ok or fit.engine) or fit.method == "screening":
+        fit = fit_problem(MixtureFit, fit.problem, fit.engine or "auto", fit.sampling)
     if not fit.scores.evidence().reliable:
         fit = replace(fit, kept={})
         fit.scores.evidence()

@@ -36,10 +36,15 @@ EVIDENCE_BUDGET = Budget(20.0)
 
 @record("gmm")
 class MixtureProblem:
-    table: Table
+    given: Table
     k: int
     prior: MixturePrior
     concentration: float
+
+    @cached_property
+    def table(self) -> Table:
+        """The rows that are scored: those with at least one cell."""
+        return self.given.without_empty_rows()
 
     @cached_property
     def units(self) -> Units:
@@ -196,15 +201,13 @@ class MixtureProblem:
         return replace(found, log=found.log - float(self.log_units.sum()))
 
     def subset(self, rows: Array) -> Self:
-        return replace(self, table=self.table.take(rows))
+        return replace(self, given=self.table.take(rows))
 
     def held_out(self, new: Any) -> Self:
-        return replace(self, table=self.table.matching(new))
+        return replace(self, given=self.given.matching(new))
 
     def extended(self, new: Any) -> Self:
-        return replace(
-            self, table=self.table.followed_by(self.table.matching(new)).without_empty_rows()
-        )
+        return replace(self, given=self.given.followed_by(self.given.matching(new)))
 
     def widened(self, factor: float) -> Self:
         return replace(self, prior=self.prior.widened(factor))

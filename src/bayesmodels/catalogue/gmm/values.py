@@ -92,9 +92,10 @@ class Units:
 
     def named(self, mixtures: Mixtures) -> dict[str, Array]:
         """As posterior variables, in the user's units."""
+        weights = np.exp(mixtures.log_weights)
         factors = self.unit[:, None] * np.linalg.inv(mixtures.roots)
         return {
-            "weights": np.exp(mixtures.log_weights),
+            "weights": weights / weights.sum(axis=1, keepdims=True),
             "means": self.origin + self.unit * mixtures.means,
             "covariances": factors @ factors.swapaxes(-1, -2),
             "occupied": mixtures.occupied.astype(int),

@@ -47,7 +47,7 @@ def model_section(name: str, fit: Fit, scores: bool = False) -> ModelSection:
 
 def _priors(prior: Any) -> list[str]:
     if not isinstance(prior, Mapping):
-        return [] if prior is None else [str(prior)]
+        return [] if prior is None else str(prior).splitlines()
     return [f"{name} ~ {value}" for name, value in list(prior.items())[:MOST_PRIORS]]
 
 
