@@ -103,11 +103,7 @@ def curve(rng: np.random.Generator) -> Trial:
     pilot = bm.curve.fit(x[1:], np.sin(x[1:]), "rbf", 3)
     prior = replace(pilot.prior, sigma=priors.HalfNormal(0.3))
     spread = rng.gamma(prior.nu / 2, 2 / (prior.nu * prior.effect**2)) ** -0.5
-    coef = (
-        np.r_[rng.normal(prior.intercept.mu, prior.intercept.sigma), rng.normal(0, spread, 3)]
-        / prior.scale
-    )
-    coef[0] -= np.dot(prior.center, coef)
+    coef = np.r_[rng.normal(prior.intercept.mu, prior.intercept.sigma), rng.normal(0, spread, 3)]
     sigma = abs(rng.normal(0, 0.3))
     y = rng.normal(pilot.problem.data.new_inputs(x)[0] @ coef, sigma)
     fit = partial(bm.curve.fit, x[1:], y[1:], "rbf", 3, prior=prior)

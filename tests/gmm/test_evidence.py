@@ -1,3 +1,4 @@
+from dataclasses import astuple, replace
 from itertools import permutations
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import logsumexp
 
 from bayesmodels import gmm, priors
 from bayesmodels.catalogue.gmm import evidence as estimators
-from bayesmodels.catalogue.gmm.proposal import _permanents
+from bayesmodels.catalogue.gmm.proposal import Proposal, _permanents
 from bayesmodels.engines.chains import advance_all
 
 pytestmark = pytest.mark.xdist_group("gmm")
@@ -104,3 +105,36 @@ def test_the_galaxies_error_stays_small_when_k_is_too_large(reference):
     ).comparison.scores("evidence")
     assert (table.columns.log_evidence_se < 0.1).all()
     assert table.reliable.all()
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_the_proposals_density_equals_its_definition_when_clusters_overlap(d):
+    """Many rows in components of unequal weight are where a scaled permanent could underflow."""
+    rng = np.random.default_rng(0)
+    sampler = replace(gmm.fit(rng.normal(size=(2000, d)), 1, random_seed=0).problem.sampler, k=4)
+    proposal = Proposal.around(sampler, sampler.search(1, rng).run(5, 20).mixtures, rng)
+    fresh = proposal.sample(6, rng)
+    fresh = fresh.relabelled(rng.permuted(np.tile(np.arange(4), (6, 1)), axis=1))
+    for log_weights, means, roots, found in zip(
+        *fresh[:3], proposal.log_density(fresh), strict=True
+    ):
+        precisions, logs = roots.swapaxes(1, 2) @ roots, []
+        for alphas, centres, kappas, scales, nus in zip(*astuple(proposal), strict=True):
+            table = np.array(
+                [
+                    [
+                        stats.wishart.logpdf(precision, nu, np.linalg.inv(scale))
+                        + stats.multivariate_normal.logpdf(
+                            mean, centre, np.linalg.inv(kappa * precision)
+                        )
+                        for mean, precision in zip(means, precisions, strict=True)
+                    ]
+                    for centre, kappa, scale, nu in zip(centres, kappas, scales, nus, strict=True)
+                ]
+            )
+            for order in map(list, permutations(range(4))):
+                logs.append(
+                    table[range(4), order].sum()
+                    + stats.dirichlet.logpdf(np.exp(log_weights[order]), alphas)
+                )
+        assert found == pytest.approx(logsumexp(logs) - np.log(len(logs)), abs=1e-5)

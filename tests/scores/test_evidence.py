@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import bayesmodels as bm
 from bayesmodels.engines.base import Budget
-from bayesmodels.scores.bridge import warp_bridge
+from bayesmodels.scores.bridge import bridge_ratios, warp_bridge
 from benchmarks.calibration.evidence import estimates
 
 
@@ -75,3 +75,9 @@ def test_the_bridge_draws_more_to_meet_its_target_and_says_when_it_cannot(monkey
     assert "met its target" in finer.note
     monkeypatch.setattr("bayesmodels.scores.estimators.BUDGET", Budget(0))
     assert "budget was spent" in fit.evidence("bridge", target_se=1e-6).note
+
+
+def test_the_bridge_doubts_a_proposal_draw_far_above_its_estimate():
+    own, fresh = np.random.default_rng(0).normal(0, 0.1, (2, 1000))
+    assert not bridge_ratios(own.reshape(4, -1), fresh).doubts
+    assert "missed" in bridge_ratios(own.reshape(4, -1), np.r_[fresh, 30]).doubts[0]

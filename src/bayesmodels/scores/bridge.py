@@ -14,7 +14,8 @@ from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.engines.gaussian import Gaussian, matching, standard_log_density
 
 LEAST_DRAWS = 100
-FAR_NATS = 200.0
+FINITE_NATS = 1e9
+IMPLAUSIBLE_NATS = 15.0
 LEAST_OVERLAP = 40
 """The effective number of terms that each of the two averages needs."""
 
@@ -34,27 +35,26 @@ def bridge_ratios(at_posterior: Array, at_proposal: Array) -> Bridged:
     usable = np.isfinite(at_posterior).all() and np.isfinite(at_proposal).any()
     if not usable or np.isnan(at_proposal).any():
         return Bridged(np.nan, np.inf, ("The density is not finite at the draws.",))
-    # A draw that the other distribution cannot reach counts the same however far away it is.
-    middle = np.median(
-        np.concatenate([at_posterior.ravel(), at_proposal[np.isfinite(at_proposal)]])
-    )
-    at_posterior, at_proposal = (
-        np.clip(v, middle - FAR_NATS, middle + FAR_NATS) for v in (at_posterior, at_proposal)
-    )
+    middle = np.median(at_proposal[np.isfinite(at_proposal)])
+    at_posterior = np.clip(at_posterior, middle - FINITE_NATS, middle + FINITE_NATS)
+    at_proposal = np.minimum(at_proposal, middle + FINITE_NATS)
     size = min(effective_size(at_posterior), at_posterior.size)
-    log, own, other = _solve(at_posterior.ravel(), at_proposal, size)
+    log, own, other, shared = _solve(at_posterior.ravel(), at_proposal, size)
     own = own.reshape(at_posterior.shape)
     own_size = min(effective_size(own), own.size)
     variance = own.var() / own.mean() ** 2 / own_size + other.var() / other.mean() ** 2 / other.size
 
     doubts = []
     # Both kinds of term are bounded, so a heavy tail shows as a few terms carrying the average.
-    overlap = min(_carriers(own) * own_size / own.size, _carriers(other))
+    overlap = min(_carriers(own) * own_size / own.size, _carriers(other), 4 * shared)
     if overlap < LEAST_OVERLAP:
         doubts.append(
             f"The estimate rests on about {overlap:.0f} draws in the tails, and needs "
             f"{LEAST_OVERLAP}: the posterior is too far from the proposal."
         )
+    # The ratios average to the integral, so by Markov's inequality none can be far above it.
+    elif at_proposal.max() > log + IMPLAUSIBLE_NATS:
+        doubts.append("The proposal found mass that the draws have missed.")
     if len(own) > 1:
         between = own.mean(axis=1).var(ddof=1) / own.mean() ** 2 / len(own)
         within = np.mean([chain.var() / effective_size(chain[None]) for chain in own])
@@ -112,8 +112,11 @@ def _proposal(points: Array, guide: Gaussian | None) -> Gaussian | None:
     return shapes(points)[int(np.argmax(fits))]
 
 
-def _solve(own: Array, other: Array, own_size: float) -> tuple[float, Array, Array]:
-    """The root of the bridge equation, and the terms of its two averages there."""
+def _solve(own: Array, other: Array, own_size: float) -> tuple[float, Array, Array, float]:
+    """The root of the bridge equation, the terms of its two averages there, and an overlap.
+
+    That is how many of the proposal's draws could pass for the posterior's.
+    """
     from scipy.optimize import brentq
 
     log_odds = np.log(own_size / len(other))
@@ -126,9 +129,14 @@ def _solve(own: Array, other: Array, own_size: float) -> tuple[float, Array, Arr
         return float(log_mean_exp(theirs) - log_mean_exp(mine) - log_odds)
 
     ends = own.min(), own.max(), other.max()
-    log = brentq(gap, min(ends) - 60, max(ends) + 60, xtol=1e-10, disp=False)
+    log = brentq(gap, min(ends) - 60, max(ends) + 60, xtol=1e-10, maxiter=500)
     mine, theirs = log_terms(log)
-    return float(log), np.exp(mine - mine.max()), np.exp(theirs - theirs.max())
+    return (
+        float(log),
+        np.exp(mine - mine.max()),
+        np.exp(theirs - theirs.max()),
+        float(np.exp(theirs).sum()),
+    )
 
 
 def _carriers(terms: Array) -> float:

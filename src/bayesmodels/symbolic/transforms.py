@@ -49,14 +49,14 @@ class Whitened(FittedTransform):
 class Rescaled(FittedTransform):
     """value = centre + scale * free, element by element. Give both the variable's whole shape.
 
-    `vector` is for a multivariate distribution, whose density has one term for each vector.
+    `axes` is 1 or 2 for a distribution whose density has one term for each vector or matrix.
     """
 
     name = "rescaled"
 
-    def __init__(self, centre: Array | float, scale: Array | float, vector: bool = False) -> None:
+    def __init__(self, centre: Array | float, scale: Array | float, axes: int = 0) -> None:
         self.centre, self.scale = np.broadcast_arrays(centre, scale)
-        self.ndim_supp = int(vector)
+        self.ndim_supp = axes
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         return (value - self.tensor(self.centre)) / self.tensor(self.scale)
@@ -66,4 +66,4 @@ class Rescaled(FittedTransform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         terms = pt.zeros_like(value) + self.tensor(np.log(self.scale))
-        return terms.sum(axis=-1) if self.ndim_supp else terms
+        return terms.sum(axis=tuple(range(-self.ndim_supp, 0))) if self.ndim_supp else terms

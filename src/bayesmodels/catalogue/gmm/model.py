@@ -51,7 +51,7 @@ def build(table: Table, prior: MixturePrior, concentration: float, guess: Point)
             signature="(d),(d,d),(d)->(d)",
             class_name="MvNormalFromGuess",
             default_transform=Rescaled(
-                guess["means"], np.sqrt(np.einsum("kii->ki", guess["covariances"])), vector=True
+                guess["means"], np.sqrt(np.einsum("kii->ki", guess["covariances"])), axes=1
             ),
             dims=dims[:2],
         )

@@ -154,12 +154,16 @@ def _log_sums(
     result, terms, shifts = np.empty(count), np.empty((k, k, size)), np.empty(size)
     top, slots = np.empty(size), np.zeros(1 << k, np.int32)
     subsets, sums = np.empty((2, widest), np.int64), np.empty((2, widest, size))
+    rows = weight_powers[:, 0].sum() + k
     for t in range(count):
         for c in range(k):
             for b in range(k):
                 own, by_weight, by_det = terms[b, c], log_weights[t, c], log_dets[t, c]
+                # Every labelling has this factor once for each c. Without it all rows would favour
+                # the heaviest component, and the labelling that matters would underflow.
+                common = rows * np.exp(by_weight)
                 for s in range(size):
-                    own[s] = weight_powers[b, s] * by_weight + det_powers[b, s] * by_det
+                    own[s] = weight_powers[b, s] * by_weight + det_powers[b, s] * by_det - common
             for i in range(d):
                 for j in range(i + 1):
                     precision = 0.0
@@ -173,7 +177,14 @@ def _log_sums(
                             apart = (first - centres[b, i, s]) * (second - centres[b, j, s])
                             own[s] -= precision * (scales[b, i, j, s] + kappas[b, s] * apart)
         for s in range(size):
-            shifts[s] = constants[s]
+            shifts[s] = constants[s] + rows
+        # The labelling as it stands is a floor that cannot underflow.
+        floor = -1e300
+        for s in range(size):
+            plain = shifts[s]
+            for c in range(k):
+                plain += terms[c, c, s]
+            floor = max(floor, plain)
         # Each row, and then each column, is scaled so that its largest entry is one.
         for line in range(2 * k):
             for other in range(k):
@@ -191,7 +202,7 @@ def _log_sums(
             best = max(best, shifts[s]) if permanents[s] > 0 else best
         for s in range(size):
             total += permanents[s] * np.exp(shifts[s] - best) if permanents[s] > 0 else 0.0
-        result[t] = best + np.log(total + 1e-300)
+        result[t] = max(best + np.log(total + 1e-300), floor)
     return result
 
 
@@ -211,7 +222,7 @@ def _permanents(logs: Array, slots: Array, subsets: Array, sums: Array) -> Array
         for c in range(k):
             own, mass = logs[b, c], 0.0
             for s in range(size):
-                factors[s] = fast_exp(own[s])
+                factors[s] = fast_exp(own[s] / 4) ** 4  # which reaches down to exp(-160)
                 mass += factors[s]
             for n in range(active if mass > 0 else 0):
                 grown = subsets[now, n] | 1 << c

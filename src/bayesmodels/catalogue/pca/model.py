@@ -36,7 +36,7 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
                 support_point=_cauchy_start,
                 signature="(),(),(d,k)->(d,k)",
                 dims=("feature", "component"),
-                default_transform=_RescaledMatrix(guess, spread[:, None] / np.sqrt(count)),
+                default_transform=Rescaled(guess, spread[:, None] / np.sqrt(count), axes=2),
             )
             cov += loadings @ loadings.T
         if data.standardized:
@@ -46,7 +46,7 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
             given(prior.array("mean", (width,))),
             cov / given(prior.kappa),
             dims="feature",
-            default_transform=_RescaledVector(data.origin, spread * data.scale / np.sqrt(count)),
+            default_transform=Rescaled(data.origin, spread * data.scale / np.sqrt(count), axes=1),
         )
         dims, absent = ("row", "column"), np.isnan(table.values)
         values = pm.Data("x_data", np.where(absent, data.origin, table.values), dims=dims)
@@ -75,17 +75,6 @@ def sampler_model(posterior: IdentifiedPosterior) -> pm.Model:
         inputs = given(posterior.packed), given(posterior.sizes, "int64")
         pm.Potential("posterior", apply_kernel(function, [point], *inputs))
     return model
-
-
-class _RescaledVector(Rescaled):
-    ndim_supp = 1
-
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return super().log_jac_det(value).sum(axis=tuple(range(-self.ndim_supp, 0)))
-
-
-class _RescaledMatrix(_RescaledVector):
-    ndim_supp = 2
 
 
 def _cauchy_logp(value: Any, scale: Any, constant: Any, guess: Any) -> Any:
