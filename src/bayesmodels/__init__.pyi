@@ -31,8 +31,8 @@ from .errors import EvidenceError as EvidenceError
 from .errors import MethodError as MethodError
 from .errors import StorageError as StorageError
 from .problem import Evidence as Evidence
+from .results.compare import compare as compare
 from .results.comparison import Comparison as Comparison
-from .results.comparison import compare as compare
 from .results.fit import Fit as Fit
 from .results.prediction import Prediction as Prediction
 from .results.storage import load as load

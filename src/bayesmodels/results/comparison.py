@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.records import record
-from bayesmodels.errors import ComparisonError, ConvergenceWarning, counted, listing, suggest, warn
+from bayesmodels.errors import ComparisonError, counted, listing, suggest
 from bayesmodels.results import verdict
+from bayesmodels.results.averaging import WEIGHTS, average
 from bayesmodels.results.comparison_table import Pairing, Scores, gather
-from bayesmodels.results.entry import entry
 from bayesmodels.results.fit import Fit
-from bayesmodels.results.prediction import Prediction, averaged
+from bayesmodels.results.prediction import Prediction
 from bayesmodels.results.ranking import BayesFactor
 from bayesmodels.results.same_data import pair_rows
 from bayesmodels.results.sensitivity import FACTORS, sensitivity
@@ -25,9 +25,6 @@ from bayesmodels.views.cards import Card
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
-
-NEGLIGIBLE_WEIGHT = 1e-6
 IMPROBABLE = 0.01
 
 
@@ -118,24 +115,10 @@ class Comparison:
 
         The default is stacking in a comparison by LOO or WAIC, and otherwise probability.
         """
-        kinds = {"probability": ("evidence", "probability"), "stacking": ("loo", "stacking_weight")}
         weights = weights or ("stacking" if self.by in ("loo", "waic") else "probability")
-        if weights not in kinds:
-            raise ComparisonError(f"There are no weights {weights!r}. {suggest(weights, kinds)}")
-        scores = self.scores(kinds[weights][0])
-        shares = scores.columns[kinds[weights][1]]
-        shares = shares[shares > NEGLIGIBLE_WEIGHT].sort_values(ascending=False)
-        if shares.empty:
-            raise ComparisonError(
-                f"No model has a {weights} weight. {next(iter(scores.remarks.values()))}"
-            )
-        parts = [self.fits[name].predict(new, **options) for name in shares.index]
-        self._require_one_scale(dict(zip(shares.index, parts, strict=True)))
-        problems = [problem for part in parts for problem in part.problems]
-        problems += [scores.remarks[name] for name in shares.index if not scores.reliable[name]]
-        mixture = averaged([part.predictive for part in parts], (shares / shares.sum()).to_numpy())
-        note = f"An average over {listing(shares.index)}, by {weights}."
-        return Prediction(mixture, parts[0].seed, tuple(dict.fromkeys(problems)), note)
+        if weights not in WEIGHTS:
+            raise ComparisonError(f"There are no weights {weights!r}. {suggest(weights, WEIGHTS)}")
+        return average(self.fits, self.scores(WEIGHTS[weights][0]), weights, new, options)
 
     def sensitivity(
         self,
@@ -219,28 +202,6 @@ class Comparison:
             f"{kind[0].upper()}{kind[1:]}: {text}" for text, kind in remarks.items() if text
         )
 
-    def _require_one_scale(self, parts: Mapping[str, Prediction]) -> None:
-        def scale(name: str) -> Any:
-            transformed = self.fits[name].problem.observed.modelled is not None
-            return transformed and parts[name].columns, len(parts[name].columns), len(parts[name])
-
-        first, *others = parts
-        for name in others:
-            reordered = (
-                set(parts[name].columns) == set(parts[first].columns)
-                and parts[name].columns != parts[first].columns
-            )
-            if (
-                scale(name) != scale(first)
-                or reordered
-                or not parts[name].index.equals(parts[first].index)
-            ):
-                raise ComparisonError(
-                    f"{first!r} predicts {listing(parts[first].columns)} and {name!r} predicts "
-                    f"{listing(parts[name].columns)}, on another scale or for other rows, so they "
-                    "cannot be averaged. Predict with each fit."
-                )
-
     def _card(self) -> Card:
         table = self.table
         shown = [
@@ -261,85 +222,3 @@ class Comparison:
         return Card(
             title, (), tuple(filter(None, lines)), tuple(verdict.caveats(self)), table[shown]
         )
-
-
-@entry
-def compare(
-    fits: Mapping[Any, Fit] | Iterable[Fit],
-    by: By = "evidence",
-    prior: Mapping[Any, float] | Sequence[float] | None = None,
-) -> Comparison:
-    """Rank fits to the same observations.
-
-    Parameters
-    ----------
-    fits
-        A mapping from name to fit, or a sequence. An exception in place of a fit is shown as a
-        candidate that failed.
-    by
-        "evidence", "loo", "waic", "bic", "aic" or "mdl".
-    prior
-        Prior odds of the models, by name or in order. They are equal by default.
-    """
-    if isinstance(by, Fit):
-        raise ComparisonError("Give compare its fits in one list, as in compare([a, b]).")
-    if by not in verdict.NAMES:
-        raise ComparisonError(f"Models cannot be compared by {by!r}. {suggest(by, verdict.NAMES)}")
-    named = _named(fits)
-    failures = {
-        name: str(fit) or repr(fit) for name, fit in named.items() if isinstance(fit, Exception)
-    }
-    fitted = {name: fit for name, fit in named.items() if name not in failures}
-    if not fitted:
-        raise ComparisonError("There are no fits to compare.")
-    comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
-    _ = comparison.pairing, comparison.ranked  # different data are refused before any costly work
-    if shaky := verdict.shaky_contenders(comparison):
-        why = comparison.scores(by).remarks[shaky[0]]
-        warn(
-            f"The {verdict.NAMES[by]} of {listing(shaky)} is not reliable. {why}",
-            ConvergenceWarning,
-        )
-    return comparison
-
-
-def _named(fits: Any) -> dict[str, Any]:
-    if isinstance(fits, str) or not isinstance(fits, Iterable):
-        raise ComparisonError("Give compare a mapping from name to fit, or a list of fits.")
-    pairs = (
-        fits.items()
-        if isinstance(fits, Mapping)
-        else [(getattr(f, "name", "failed"), f) for f in fits]
-    )
-    named: dict[str, Any] = {}
-    for key, fit in pairs:
-        if not isinstance(fit, Fit | Exception):
-            raise ComparisonError(
-                f"compare takes fits, not a {type(fit).__name__}. For a PyMC model, use "
-                "bm.fit(model) or bm.from_pymc(model, idata)."
-            )
-        names = (f"{key} ({copy})" if copy > 1 else str(key) for copy in range(1, len(named) + 2))
-        named[next(name for name in names if name not in named)] = fit
-    return named
-
-
-def _prior_weights(prior: Any, names: list[str]) -> dict[str, float] | None:
-    if prior is None:
-        return None
-    if isinstance(prior, Mapping | pd.Series):
-        given = {str(name): weight for name, weight in prior.items()}
-        for name in given.keys() - set(names):
-            raise ComparisonError(
-                f"The prior names {name!r}, not a model here. {suggest(name, names)}"
-            )
-        prior = [given.get(name) for name in names]
-    weights = pd.to_numeric(pd.Series(prior, dtype=object), errors="coerce").to_numpy(float)
-    if (
-        len(weights) != len(names)
-        or not np.all(np.isfinite(weights) & (weights >= 0))
-        or not weights.any()
-    ):
-        raise ComparisonError(
-            f"prior must give each of {listing(names)} a weight from zero up, and not all zero."
-        )
-    return dict(zip(names, weights.tolist(), strict=True))

@@ -10,6 +10,12 @@ from bayesmodels.scores import estimators
 from bayesmodels.scores.fitted import Fitted
 
 METHODS = ("auto", "exact", "bridge", "importance", "smc", "laplace", "elbo")
+GENERAL = {
+    "bridge": estimators.bridge,
+    "importance": estimators.importance,
+    "laplace": estimators.laplace,
+    "elbo": estimators.elbo,
+}
 TARGET_SE = 0.05
 SMC_TOLERANCE = 0.25
 
@@ -67,7 +73,7 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
     if method == "smc":
         return _by_smc(fitted, target_se)
     if method != "auto":
-        return getattr(estimators, method)(fitted, target_se)
+        return GENERAL[method](fitted, target_se)
     if posterior.kind != "sample":  # try what needs no sampler first
         quick = estimators.importance(fitted, target_se)
         if quick.reliable and quick.se <= target_se:

@@ -1,0 +1,97 @@
+"""Making a comparison from a user's fits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.errors import ComparisonError, ConvergenceWarning, listing, suggest, warn
+from bayesmodels.results import verdict
+from bayesmodels.results.comparison import Comparison
+from bayesmodels.results.entry import entry
+from bayesmodels.results.fit import Fit
+
+type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
+
+
+@entry
+def compare(
+    fits: Mapping[Any, Fit] | Iterable[Fit],
+    by: By = "evidence",
+    prior: Mapping[Any, float] | Sequence[float] | None = None,
+) -> Comparison:
+    """Rank fits to the same observations.
+
+    Parameters
+    ----------
+    fits
+        A mapping from name to fit, or a sequence. An exception in place of a fit is shown as a
+        candidate that failed.
+    by
+        "evidence", "loo", "waic", "bic", "aic" or "mdl".
+    prior
+        Prior odds of the models, by name or in order. They are equal by default.
+    """
+    if isinstance(by, Fit):
+        raise ComparisonError("Give compare its fits in one list, as in compare([a, b]).")
+    if by not in verdict.NAMES:
+        raise ComparisonError(f"Models cannot be compared by {by!r}. {suggest(by, verdict.NAMES)}")
+    named = _named(fits)
+    failures = {
+        name: str(fit) or repr(fit) for name, fit in named.items() if isinstance(fit, Exception)
+    }
+    fitted = {name: fit for name, fit in named.items() if name not in failures}
+    if not fitted:
+        raise ComparisonError("There are no fits to compare.")
+    comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
+    _ = comparison.pairing, comparison.ranked  # different data are refused before any costly work
+    if shaky := verdict.shaky_contenders(comparison):
+        why = comparison.scores(by).remarks[shaky[0]]
+        warn(
+            f"The {verdict.NAMES[by]} of {listing(shaky)} is not reliable. {why}",
+            ConvergenceWarning,
+        )
+    return comparison
+
+
+def _named(fits: Any) -> dict[str, Any]:
+    if isinstance(fits, str) or not isinstance(fits, Iterable):
+        raise ComparisonError("Give compare a mapping from name to fit, or a list of fits.")
+    pairs = (
+        fits.items()
+        if isinstance(fits, Mapping)
+        else [(getattr(f, "name", "failed"), f) for f in fits]
+    )
+    named: dict[str, Any] = {}
+    for key, fit in pairs:
+        if not isinstance(fit, Fit | Exception):
+            raise ComparisonError(
+                f"compare takes fits, not a {type(fit).__name__}. For a PyMC model, use "
+                "bm.fit(model) or bm.from_pymc(model, idata)."
+            )
+        names = (f"{key} ({copy})" if copy > 1 else str(key) for copy in range(1, len(named) + 2))
+        named[next(name for name in names if name not in named)] = fit
+    return named
+
+
+def _prior_weights(prior: Any, names: list[str]) -> dict[str, float] | None:
+    if prior is None:
+        return None
+    if isinstance(prior, Mapping | pd.Series):
+        given = {str(name): weight for name, weight in prior.items()}
+        for name in given.keys() - set(names):
+            raise ComparisonError(
+                f"The prior names {name!r}, not a model here. {suggest(name, names)}"
+            )
+        prior = [given.get(name) for name in names]
+    weights = pd.to_numeric(pd.Series(prior, dtype=object), errors="coerce").to_numpy(float)
+    if (
+        len(weights) != len(names)
+        or not np.all(np.isfinite(weights) & (weights >= 0))
+        or not weights.any()
+    ):
+        raise ComparisonError(
+            f"prior must give each of {listing(names)} a weight from zero up, and not all zero."
+        )
+    return dict(zip(names, weights.tolist(), strict=True))
