@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 ROWS, COLUMNS, K = 2000, 4, 3
 CENTRES = np.array([[-4.0, 0, 1, 0], [0, 3, -2, 1], [4, -1, 2, -2]])
@@ -47,7 +48,8 @@ def plain_pymc() -> tuple[np.ndarray, float]:
         pm.Mixture("x", pm.Dirichlet("weights", np.ones(K)), components, observed=simulate())
     compiled = nutpie.compile_pymc_model(model, jitter_rvs=set())
     start = time.perf_counter()
-    trace = nutpie.sample(compiled, chains=4, seed=1, progress_bar=False)
+    with threadpool_limits(1):  # as pm.sample does, so that BLAS does not fight the chains
+        trace = nutpie.sample(compiled, chains=4, seed=1, progress_bar=False)
     seconds = time.perf_counter() - start
     names = ["weights", "means", "covariances"]
     az.summary(trace, var_names=names)

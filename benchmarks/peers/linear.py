@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 def simulate(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +36,8 @@ def plain_pymc(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
         )
     compiled = nutpie.compile_pymc_model(model)
     start = time.perf_counter()
-    posterior = nutpie.sample(compiled, chains=4, seed=1, progress_bar=False).posterior
+    with threadpool_limits(1):  # as pm.sample does, so that BLAS does not fight the chains
+        posterior = nutpie.sample(compiled, chains=4, seed=1, progress_bar=False).posterior
     return np.dstack([posterior["coef"], posterior["sigma"]]), time.perf_counter() - start
 
 

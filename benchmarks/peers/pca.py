@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from bayesmodels import pca
 
@@ -47,9 +48,10 @@ def plain_pymc(
         pm.MvNormal("x", mean, loadings @ loadings.T + sigma**2 * pt.eye(columns), observed=x)
     compiled = nutpie.compile_pymc_model(model)
     start = time.perf_counter()
-    trace = nutpie.sample(
-        compiled, draws=draws, tune=tune, chains=chains, seed=1, progress_bar=False
-    )
+    with threadpool_limits(1):  # as pm.sample does, so that BLAS does not fight the chains
+        trace = nutpie.sample(
+            compiled, draws=draws, tune=tune, chains=chains, seed=1, progress_bar=False
+        )
     seconds = time.perf_counter() - start
     posterior = trace.posterior
     return _covariance(posterior["loadings"].to_numpy(), posterior["sigma"].to_numpy()), seconds

@@ -130,3 +130,14 @@ def test_long_work_shows_one_progress_bar(enabled, monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert ("Weighing candidates" in shown) == enabled
     assert "Gibbs" not in shown
+
+
+def test_nuts_leaves_arviz_unloaded_and_nutpie_whole():
+    script = """
+        import sys, numpy as np, bayesmodels as bm
+        bm.gamma_poisson.fit([3, 1, 4], method="nuts", random_seed=0)
+        assert "arviz" not in sys.modules
+        import arviz
+        print(sys.modules["nutpie.sample"].arviz.from_dict is arviz.from_dict)
+    """
+    assert output(python(script)) == "True"

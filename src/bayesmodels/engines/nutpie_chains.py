@@ -1,14 +1,19 @@
 """Running nutpie on a Python function."""
 
 import ctypes
+import importlib
+import sys
 import threading
 from collections import deque
 from contextlib import suppress
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.collector import collector_paused
 from bayesmodels.core.progress import Advance
 from bayesmodels.engines.modes import LogDensity
 from bayesmodels.errors import MethodError
@@ -64,10 +69,34 @@ def run_chains(
     }
 
 
-def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, options: Any) -> Any:
-    import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
+@cache
+@collector_paused()
+def _nutpie() -> Any:
+    """nutpie, without the two seconds that its `import arviz` takes: we never use that part.
 
+    It gets a stand-in, which imports the real ArviZ if anyone does use it.
+    """
+    stand_in = ModuleType("arviz")
+
+    def real(name: str) -> Any:
+        if sys.modules.get("arviz") is stand_in:
+            if name.startswith("__"):  # the import system, looking it over
+                raise AttributeError(name)
+            del sys.modules["arviz"]
+        return getattr(importlib.import_module("arviz"), name)
+
+    vars(stand_in)["__getattr__"] = real
+    sys.modules.setdefault("arviz", stand_in)
+    try:
+        import nutpie.compiled_pyfunc
+    finally:
+        if sys.modules.get("arviz") is stand_in:
+            del sys.modules["arviz"]
+    return nutpie
+
+
+def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, options: Any) -> Any:
+    nutpie = _nutpie()
     left, pinned = options["draws"] + options["tune"], (0, 0)
 
     def pin() -> LogDensity:
@@ -87,7 +116,7 @@ def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, opt
     def jittered(seed: int) -> Array:  # nutpie asks again if the gradient has a zero in it
         return start + np.random.default_rng(seed).normal(0, 1e-6, len(start))
 
-    model = from_pyfunc(
+    model = nutpie.compiled_pyfunc.from_pyfunc(
         len(start),
         pin,
         lambda *_: keep,
