@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.collector import collector_paused
 from bayesmodels.core.progress import Advance
 from bayesmodels.engines.modes import LogDensity
 from bayesmodels.errors import MethodError
@@ -70,7 +69,6 @@ def run_chains(
 
 
 @cache
-@collector_paused()
 def _nutpie() -> Any:
     """nutpie, without the two seconds that its `import arviz` takes: we never use that part.
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, stream
-from bayesmodels.core.collector import collector_paused
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.modes import Mode, find_modes
 from bayesmodels.errors import MethodError, Refusal, listing
@@ -54,7 +53,6 @@ class Target:
             )
 
     @cached_property
-    @collector_paused()
     def density(self) -> "Density":
         from bayesmodels.symbolic.density import Density
         from bayesmodels.symbolic.quiet import quiet

@@ -16,7 +16,6 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import clone_replace
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
-from bayesmodels.core.collector import collector_paused
 from bayesmodels.errors import Refusal
 from bayesmodels.symbolic.compiling import (
     Compiled,
@@ -156,7 +155,6 @@ class Density:
         return batched(inputs, dict(zip(self._free, outputs, strict=True)))
 
     @cached_property
-    @collector_paused()
     def _compiled(self) -> Compiled:
         x, weights = pt.dvector("x"), pt.dvector("weights")
         with quiet():
