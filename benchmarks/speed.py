@@ -44,7 +44,7 @@ class Row:
 
     def run(self) -> dict[str, str]:
         ours, theirs = self.measure()
-        ratio = ours / theirs if self.unit == "ESS/s" else theirs / ours
+        ratio = ours / theirs if self.unit.startswith("ESS") else theirs / ours
         figures = [
             f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
             for value in (ours, theirs)
@@ -77,7 +77,11 @@ def per_second(ours: Callable[[], Sampled], theirs: Callable[[], Sampled]) -> tu
 
 
 def processes(
-    ours: Callable[[], Any], theirs: Callable[[], Any], agree: float, cold: bool = False
+    ours: Callable[[], Any],
+    theirs: Callable[[], Any],
+    agree: float,
+    cold: bool = False,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> tuple[float, float]:
     """Seconds for a fresh process: after one that warms the disk caches or, if `cold`, with none."""
 
@@ -90,15 +94,19 @@ def processes(
                 else {}
             )
             for _ in range(1 if cold or WARM else 2):
-                start = time.perf_counter()
+                start = clock()
                 output = subprocess.check_output(
                     [sys.executable, "-c", script], env=os.environ | caches, text=True
                 )
-            return time.perf_counter() - start, json.loads(output.splitlines()[-1])
+            return clock() - start, json.loads(output.splitlines()[-1])
 
     (first, mine), (second, other) = run(ours), run(theirs)
     np.testing.assert_allclose(mine, other, atol=agree)
     return first, second
+
+
+def children_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def in_turn(
@@ -152,10 +160,15 @@ def faithful() -> tuple[float, float]:
 
 
 def pca_nuts() -> tuple[float, float]:
+    """The peer is credited with one effective draw for every iteration, which flatters it."""
     x = pca.simulate()
-    return per_second(
-        partial(pca.ours, x, draws=500, chains=2), partial(pca.plain_pymc, x, draws=500, chains=2)
+    (mine, seconds), (other, spent) = pca.ours(x), pca.plain_pymc(x)
+    np.testing.assert_array_less(
+        np.abs(other[0, -1] - mine.mean(axis=(0, 1))), 6 * mine.std(axis=(0, 1))
     )
+    return array_stats.ess(np.moveaxis(mine, (0, 1), (2, 3))).min() / seconds, other.shape[
+        1
+    ] / spent
 
 
 def pima() -> tuple[float, float]:
@@ -211,13 +224,16 @@ ROWS = {
         "PyMC, sampling alone",
         20,
         pca_nuts,
-        "ESS/s",
+        "ESS/CPU s",
     ),
     "kalman-process": Row(
         "`kalman`, 500-step trend, whole process to forecast",
         "pymc-extras",
         10,
-        partial(processes, kalman.our_forecast, kalman.peer_forecast, 0.4),
+        partial(
+            processes, kalman.our_forecast, kalman.peer_forecast, 0.4, clock=children_cpu_seconds
+        ),
+        "CPU s",
     ),
     "kalman-trend": Row(
         "the same, one likelihood with gradient",
