@@ -160,7 +160,7 @@ def faithful() -> tuple[float, float]:
 
 
 def pca_nuts() -> tuple[float, float]:
-    """The peer is credited with one effective draw for every iteration, which flatters it."""
+    """The peer is credited with one effective draw for every iteration that it completes."""
     x = pca.simulate()
     (mine, seconds), (other, spent) = pca.ours(x), pca.plain_pymc(x)
     np.testing.assert_array_less(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.gmm.default_prior import log_prior_of_k
-from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core.arrays import split_chains
 from bayesmodels.core.executors import spread
@@ -21,6 +21,7 @@ from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
 from bayesmodels.results.sweep import Candidate, Outcome, most_probable, run_candidates
+from bayesmodels.results.verdict import shaky_contenders
 
 CAP = 12
 """The largest k that is weighed unasked."""
@@ -70,8 +71,9 @@ def choose_k(
 def _refine_contenders(
     candidates: Sequence[Screened], outcomes: Outcomes, executor: Any, show: bool
 ) -> Outcomes:
-    chances = most_probable(candidates, outcomes).comparison.probabilities
-    names = list(chances.index[chances > CONTENDER])
+    comparison = most_probable(candidates, outcomes).comparison
+    chances, shaky = comparison.probabilities, shaky_contenders(comparison)
+    names = [name for name in comparison.fits if chances[name] > CONTENDER or name in shaky]
     named = {c.name: outcome for c, outcome in zip(candidates, outcomes, strict=False)}
     if len(names) > 1:
         fits = [fit for name in names if isinstance(fit := named[name], MixtureFit)]
@@ -128,8 +130,11 @@ def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) ->
 
 
 def _refine(fit: MixtureFit) -> MixtureFit:
-    precise = fit.scores.evidence().se <= TARGET_SE
-    return fit if precise else _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
+    if fit.scores.evidence().reliable and fit.scores.evidence().se > TARGET_SE:
+        fit = _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
+    if not fit.scores.evidence().reliable:  # the choice itself is then in doubt
+        fit = _with_evidence(fit, ROUGH_SE, EVIDENCE_BUDGET)
+    return fit
 
 
 def _with_evidence(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
