@@ -135,7 +135,7 @@ def test_missing_cells_are_integrated_out():
         assert_mean(draws, expected, fit.diagnostics.ess_bulk * 0.8)
     filled = fit.impute()
     np.testing.assert_allclose(filled.mean[:14], X)
-    assert np.array_equal(filled.sd > 1e-12, np.isnan(gappy[:23]))
+    assert np.array_equal(filled.sd > 1e-12, np.isnan(gappy))
 
 
 def test_columns_that_are_never_seen_together_fall_to_nuts():
