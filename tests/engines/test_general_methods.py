@@ -72,7 +72,9 @@ def test_several_starts_find_the_higher_mode_and_samplers_flag_or_weigh_them():
 def test_nuts_tries_smaller_steps_before_it_warns():
     model, _ = SINGLE_MODE["sharp funnel, centred, 12-d"]()
     with pytest.warns(bm.ConvergenceWarning):
-        fit = bm.fit(model, bm.NUTS(target_accept=0.3, tune=200), draws=100, chains=2, random_seed=0)
+        fit = bm.fit(
+            model, bm.NUTS(target_accept=0.3, tune=200), draws=100, chains=2, random_seed=0
+        )
     assert "target_accept=0.9" in fit.diagnostics.notes[0]
     assert fit.posterior.shape == (2, 100)
 
