@@ -96,10 +96,16 @@ class Predictive:
     """One joint draw for each posterior draw: (draws, rows) or (draws, rows, columns)."""
     vector: bool = False
     """Whether results keep an axis for `columns`."""
+    note: str = ""
+    """What a reader should know about these rows, such as that they lie beyond the data."""
 
 
 def independent_rows(
-    index: pd.Index, name: str, given: Callable[[Draws, slice], Mixture], draws: Draws
+    index: pd.Index,
+    name: str,
+    given: Callable[[Draws, slice], Mixture],
+    draws: Draws,
+    note: str = "",
 ) -> Predictive:
     """The predictive of rows that are independent given the parameters.
 
@@ -110,6 +116,7 @@ def independent_rows(
         (name,),
         marginals=lambda rows: given(draws, rows),
         simulate=lambda rng: given(draws, slice(None)).sample(rng).reshape(count_draws(draws), -1),
+        note=note,
     )
 
 

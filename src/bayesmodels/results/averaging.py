@@ -6,7 +6,7 @@ from typing import Any
 from bayesmodels.errors import ComparisonError, listing
 from bayesmodels.results.comparison_table import Scores
 from bayesmodels.results.fit import Fit
-from bayesmodels.results.prediction import Prediction, averaged
+from bayesmodels.results.prediction import Prediction, averaged, noted
 
 WEIGHTS = {"probability": ("evidence", "probability"), "stacking": ("loo", "stacking_weight")}
 """For each kind of weight: the score that it comes from, and its column."""
@@ -29,7 +29,8 @@ def average(
     problems += [scores.remarks[name] for name in shares.index if not scores.reliable[name]]
     mixture = averaged([part.predictive for part in parts], (shares / shares.sum()).to_numpy())
     note = f"An average over {listing(shares.index)}, by {weights}."
-    return Prediction(mixture, parts[0].seed, tuple(dict.fromkeys(problems)), note)
+    mixture = noted(mixture, note, *(part.note for part in parts))
+    return Prediction(mixture, parts[0].seed, tuple(dict.fromkeys(problems)))
 
 
 def _require_one_scale(fits: Mapping[str, Fit], parts: Mapping[str, Prediction]) -> None:

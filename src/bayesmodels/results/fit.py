@@ -19,7 +19,7 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import ConvergenceWarning, MethodError, require_known_options, suggest, warn
 from bayesmodels.problem import Evidence, Extendable, Problem
 from bayesmodels.results import decisions, intervals, summary
-from bayesmodels.results.prediction import Prediction
+from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.results.scorecard import Scorecard
 from bayesmodels.scores.criteria import CodeLength, Occam
 from bayesmodels.scores.evidence import TARGET_SE
@@ -280,8 +280,8 @@ class Fit:
 
     def _prediction(self, predictive: Any) -> Prediction:
         note = "A point estimate: it ignores parameter uncertainty."
-        note = note if self.posterior.kind == "point" else ""
-        return Prediction(predictive, self.sampling.seed, self.diagnostics.problems, note)
+        predictive = noted(predictive, note if self.posterior.kind == "point" else "")
+        return Prediction(predictive, self.sampling.seed, self.diagnostics.problems)
 
     def _extendable(self, options: Mapping[str, Any]) -> Extendable:
         if not isinstance(self.problem, Extendable):

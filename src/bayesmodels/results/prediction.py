@@ -1,7 +1,7 @@
 """A posterior predictive distribution."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,11 @@ class Prediction:
     seed: int
     problems: tuple[str, ...] = ()
     """The doubts about the fit that it came from."""
-    note: str = ""
+
+    @property
+    def note(self) -> str:
+        """What to know in reading it, such as that it extrapolates."""
+        return self.predictive.note
 
     @property
     def reliable(self) -> bool:
@@ -109,6 +113,12 @@ class Prediction:
         facts = (counted(len(self), "row"), "95% intervals")
         table, lines = self._frame(values, self.index[:rows]), (self.note,) if self.note else ()
         return Card(title, facts, lines, self.problems, table, len(table) * len(self) // rows)
+
+
+def noted(predictive: Predictive, *notes: str) -> Predictive:
+    """The predictive, with these notes after its own. None is repeated."""
+    distinct = dict.fromkeys(filter(None, (predictive.note, *notes)))
+    return replace(predictive, note=" ".join(distinct))
 
 
 def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
