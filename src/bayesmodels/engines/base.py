@@ -1,18 +1,19 @@
 """What every engine takes and gives."""
 
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, merge_chains, stream
+from bayesmodels.core.digests import digest, model_digest
 from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.errors import DataError
-from bayesmodels.problem import Evidence
+from bayesmodels.problem import Evidence, Joint, Problem
 
 if TYPE_CHECKING:
     from bayesmodels.engines.target import Target
@@ -30,6 +31,8 @@ class Sampling:
     """The user's own number. Without one, a sampler that needs more draws keeps more."""
     chains: int = DEFAULT_CHAINS
     progressbar: bool = True
+    salt: int = 0
+    """A digest of the model and data, so that other fits under this seed draw independently."""
 
     @classmethod
     def checked(cls, draws: Any, chains: Any, random_seed: Any, progressbar: Any) -> "Sampling":
@@ -52,8 +55,22 @@ class Sampling:
     def total(self) -> int:
         return self.draws * self.chains
 
+    @property
+    def key(self) -> int:
+        """What seeds the streams."""
+        return digest(self.seed, self.salt) if self.salt else self.seed
+
     def rng(self, *purpose: object) -> np.random.Generator:
-        return stream(self.seed, *purpose)
+        return stream(self.key, *purpose)
+
+    def bound(self, problem: Problem) -> "Sampling":
+        """With streams that belong to this model and these data."""
+        numbers = model_digest(problem, problem.observed.values, isinstance(problem, Joint))
+        return replace(self, salt=digest(numbers, sorted(problem.description.variables)))
+
+    def reseeded(self, random_seed: Any) -> "Sampling":
+        """Under a seed that the user gives later, if there is one."""
+        return self if random_seed is None else replace(self, seed=as_seed(random_seed))
 
     def inner(self, *purpose: object, draws: int | None = None) -> "Sampling":
         """Options for a run that a score makes for itself, independent of this one."""

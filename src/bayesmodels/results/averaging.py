@@ -30,7 +30,7 @@ def average(
     mixture = averaged([part.predictive for part in parts], (shares / shares.sum()).to_numpy())
     note = f"An average over {listing(shares.index)}, by {weights}."
     mixture = noted(mixture, note, *(part.note for part in parts))
-    return Prediction(mixture, parts[0].seed, tuple(dict.fromkeys(problems)))
+    return Prediction(mixture, parts[0].sampling, tuple(dict.fromkeys(problems)))
 
 
 def _require_one_scale(fits: Mapping[str, Fit], parts: Mapping[str, Prediction]) -> None:

@@ -31,7 +31,8 @@ def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 def fit_problem[F: Fit](kind: type[F], problem: Problem, method: Any, sampling: Sampling) -> F:
     """Fit a problem, and wrap the result in the family's kind of `Fit`. It does not warn."""
-    engine, target = choose(method), Target(problem, sampling.seed)
+    engine, sampling = choose(method), sampling.bound(problem)
+    target = Target(problem, sampling.key)
     fit = kind(problem, run(engine, target, sampling), sampling, engine)
     vars(fit)["_target"] = target  # what was compiled for the fit serves its scores too
     return fit

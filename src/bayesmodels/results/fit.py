@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_mean_exp
 from bayesmodels.core.records import record
-from bayesmodels.engines.base import Engine, Posterior, Sampling, as_seed
+from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
@@ -49,7 +49,7 @@ class Fit:
 
     @cached_property
     def _target(self) -> Target:
-        return Target(self.problem, self.sampling.seed)
+        return Target(self.problem, self.sampling.key)
 
     @cached_property
     def scores(self) -> Scorecard:
@@ -173,8 +173,7 @@ class Fit:
         """Draws of every variable, the data included, from the prior: (draws, ...)."""
         from bayesmodels.results.inference_data import prior_draws
 
-        seed = self.sampling.seed if random_seed is None else as_seed(random_seed)
-        return prior_draws(self.problem, draws, seed)
+        return prior_draws(self.problem, draws, self.sampling.reseeded(random_seed).key)
 
     def log_predictive(self, *new: Any, **options: Any) -> pd.Series:
         """The log predictive density of each held-out row, given as to `fit`."""
@@ -188,9 +187,12 @@ class Fit:
     def update(self, *new: Any, **options: Any) -> Self:
         """A new fit, by the same method and under the same prior, that has also seen these data."""
         problem: Any = self._extendable(options).extended(*new, **options)
-        posterior = run(self.engine, Target(problem, self.sampling.seed), self.sampling)
+        sampling = self.sampling.bound(problem)
+        posterior = run(self.engine, Target(problem, sampling.key), sampling)
         _warn_of(posterior.diagnostics.problems)
-        return replace(self, problem=problem, posterior=posterior, weighed=None, kept={})
+        return replace(
+            self, problem=problem, posterior=posterior, sampling=sampling, weighed=None, kept={}
+        )
 
     # Scores
 
@@ -281,7 +283,7 @@ class Fit:
     def _prediction(self, predictive: Any) -> Prediction:
         note = "A point estimate: it ignores parameter uncertainty."
         predictive = noted(predictive, note if self.posterior.kind == "point" else "")
-        return Prediction(predictive, self.sampling.seed, self.diagnostics.problems)
+        return Prediction(predictive, self.sampling, self.diagnostics.problems)
 
     def _extendable(self, options: Mapping[str, Any]) -> Extendable:
         if not isinstance(self.problem, Extendable):

@@ -61,7 +61,7 @@ def full_tree(fitted: Fitted) -> xr.DataTree:
         replicated = replicates(problem, fitted.draws, fitted.sampling.rng("replicates"))
         tree["posterior_predictive"] = by_row(replicated, chains, dims)
     if not description.no_evidence:
-        prior = prior_draws(problem, PRIOR_DRAWS, fitted.sampling.seed)
+        prior = prior_draws(problem, PRIOR_DRAWS, fitted.sampling.key)
         unknowns = {key: prior[key] for key in description.variables if key in prior}
         tree["prior"] = sampled(
             split_chains(unknowns, 1), description.variables, description.coords

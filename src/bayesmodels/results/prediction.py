@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, blocks, stream
+from bayesmodels.core.arrays import Array, blocks
+from bayesmodels.core.digests import digest, rounded
 from bayesmodels.core.marginals import Blend, Marginals
-from bayesmodels.engines.base import as_seed
+from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import counted
 from bayesmodels.problem import Predictive
 from bayesmodels.views.cards import Card
@@ -28,7 +29,7 @@ class Prediction:
     """
 
     predictive: Predictive
-    seed: int
+    sampling: Sampling
     problems: tuple[str, ...] = ()
     """The doubts about the fit that it came from."""
 
@@ -43,7 +44,7 @@ class Prediction:
 
     @property
     def index(self) -> pd.Index:
-        return self.predictive.index
+        return self.predictive.index.copy()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -69,8 +70,10 @@ class Prediction:
 
     def draws(self, random_seed: Any = None) -> Array:
         """One joint simulation for each posterior draw: (draws, rows) or (draws, rows, columns)."""
-        seed = self.seed if random_seed is None else as_seed(random_seed)
-        return self.predictive.simulate(stream(seed, "prediction"))
+        sampling = self.sampling.reseeded(random_seed)
+        if sampling.salt:  # one fit's predictions at other inputs need other noise
+            sampling = replace(sampling, salt=digest(sampling.salt, rounded(self._moments)))
+        return self.predictive.simulate(sampling.rng("prediction"))
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper`; with several outputs, a row for each of each row's."""
@@ -127,10 +130,9 @@ def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
     def simulate(rng: np.random.Generator) -> Array:
         counts = rng.multinomial(TYPICAL_DRAWS, weights)
         chosen = [
-            rng.choice(draws, count, replace=count > len(draws)).reshape(count, *shape)
+            _simulations(part, count, rng).reshape(count, *shape)
             for part, count in zip(parts, counts, strict=True)
             if count
-            for draws in [part.simulate(rng)]
         ]
         return rng.permutation(np.concatenate(chosen))
 
@@ -143,3 +145,10 @@ def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
         simulate,
         first.vector,
     )
+
+
+def _simulations(predictive: Predictive, count: int, rng: np.random.Generator) -> Array:
+    """Each with noise of its own, though the fit be a single point."""
+    batches = [predictive.simulate(rng)]
+    batches += [predictive.simulate(rng) for _ in range((count - 1) // len(batches[0]))]
+    return rng.choice(np.concatenate(batches), count, replace=False)

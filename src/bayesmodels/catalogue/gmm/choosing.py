@@ -156,7 +156,9 @@ def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
     posterior = Posterior("screening", "point", split_chains(draws, 1), Diagnostics((why,)))
     error = float(problem.description.n_parameters)
     evidence = Evidence(candidate.rough, error, "bic", False, f"A rough figure, from BIC. {why}")
-    return MixtureFit(problem, posterior, sampling, kept={DEFAULT_EVIDENCE: evidence})
+    return MixtureFit(
+        problem, posterior, sampling.bound(problem), kept={DEFAULT_EVIDENCE: evidence}
+    )
 
 
 def _settle(fit: MixtureFit) -> MixtureFit:
