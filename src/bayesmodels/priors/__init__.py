@@ -8,6 +8,7 @@ from bayesmodels.priors.joint import (
     NormalInverseWishart,
     Ridge,
     Standardized,
+    Whitened,
 )
 from bayesmodels.priors.objective import jeffreys, reference
 from bayesmodels.priors.scalar import (
@@ -45,6 +46,7 @@ __all__ = [
     "ScalarPrior",
     "Standardized",
     "StudentT",
+    "Whitened",
     "jeffreys",
     "reference",
 ]

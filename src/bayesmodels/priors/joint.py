@@ -1,10 +1,12 @@
 """Priors over several variables at once."""
 
 from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 
-from bayesmodels.core.records import record
+from bayesmodels.core.records import field_values, record
+from bayesmodels.errors import DataError, listing
 from bayesmodels.priors.base import Numbers, Prior, short
 from bayesmodels.priors.scalar import Gamma, Normal, ScalarPrior
 
@@ -58,10 +60,12 @@ class Ridge(Prior):
 
 @record("Standardized", eq=True)
 class Standardized(Prior):
-    """The default prior of a regression.
+    """One learned scale for all of a regression's columns: what `prior="shrinkage"` makes.
 
     Columns are centred by `center` and divided by `scale`. Their coefficients are N(0, tau^2),
     and 1 / tau^2 ~ Gamma(nu / 2, nu effect^2 / 2): jointly Student's t, with scale `effect`.
+    With `nu=None`, tau is `effect`.
+
     `intercept` is the prior of the response at the centre; with arrays in it, it covers that many
     leading columns. `sigma` is the prior of the noise, if there is any.
     """
@@ -71,21 +75,78 @@ class Standardized(Prior):
     sigma: ScalarPrior | None
     center: Numbers
     scale: Numbers
-    nu: float = 1.0
-    positive, optional, widening = ("effect", "scale", "nu"), ("intercept", "sigma"), {"effect": 1}
+    nu: float | None = 1.0
+    positive, widening = ("effect", "scale", "nu"), {"effect": 1}
+    optional = ("intercept", "sigma", "nu")
+    columns: ClassVar[str] = "standardised"
 
     def __str__(self) -> str:
+        effects = f"jointly StudentT(nu={self.nu:g}, " if self.nu else "Normal("
         lines = [
             f"the response at the centre of the data ~ {self.intercept}"
             * (self.intercept is not None),
-            f"the effects of standardised columns ~ jointly StudentT(nu={self.nu:g}, 0, {self.effect:.5g})",
+            f"the effects of {self.columns} columns ~ {effects}0, {self.effect:.5g})",
             f"sigma ~ {self.sigma}" * (self.sigma is not None),
         ]
         return "\n".join(filter(None, lines))
 
-    def widened(self, factor: float) -> "Standardized":
+    def widened(self, factor: float) -> Self:
         """The noise is left alone."""
         return replace(Prior.widened(self, factor), sigma=self.sigma)
+
+
+@record("Whitened")
+class Whitened(Standardized):
+    """The default prior of a regression: as `Standardized`, but `scale` is a matrix.
+
+    `scale @ coef` are the coefficients of columns that are uncorrelated and have a variance of one.
+    So the prior is one on the fitted surface, however its `terms` are coded.
+    """
+
+    terms: tuple[str, ...] = ()
+    columns: ClassVar[str] = "whitened"
+
+    def __post_init__(self) -> None:
+        # As nested tuples, a matrix of thousands of terms would take gigabytes.
+        plain = Standardized(self.intercept, self.effect, self.sigma, self.center, 1.0, self.nu)
+        matrix, terms = np.array(self.scale, dtype=float), tuple(map(str, self.terms))
+        if matrix.shape != (len(terms),) * 2 or not np.isfinite(matrix).all():
+            raise DataError(
+                "Whitened's scale must be finite, with a row and a column for each term."
+            )
+        matrix.flags.writeable = False
+        for name, value in (field_values(plain) | {"scale": matrix, "terms": terms}).items():
+            object.__setattr__(self, name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Whitened) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        return tuple((field_values(self) | {"scale": self.scale.tobytes()}).values())
+
+    def __repr__(self) -> str:
+        shown = {name: getattr(self, name) for name in ("intercept", "effect", "sigma", "nu")}
+        return f"Whitened({', '.join(f'{name}={short(value)}' for name, value in shown.items())})"
+
+    def for_terms(self, terms: tuple[str, ...]) -> Self:
+        """The same prior, in the order of another fit's terms."""
+        if terms == self.terms:
+            return self
+        if sorted(terms) != sorted(self.terms) or (self.intercept and terms[0] != self.terms[0]):
+            shared = set(terms) & set(self.terms) - {"Intercept"}
+            if len(terms) == len(self.terms) and not shared:  # such as an array's, and a frame's
+                return replace(self, terms=terms)
+            raise DataError(
+                f"This prior is for the terms {listing(self.terms)}, but the model has "
+                f"{listing(terms)}. Leave out prior= for the default of these terms."
+            )
+        order = [self.terms.index(term) for term in terms]
+        center = self.array("center", (len(terms),))[order]
+        return replace(self, center=center, scale=self.scale[:, order], terms=terms)
 
 
 @record("NormalInverseWishart", eq=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.curve.bases import Basis, Polynomials
-from bayesmodels.catalogue.regression.priors import INTERCEPT_WIDTH, response_unit
+from bayesmodels.catalogue.regression.defaults import INTERCEPT_WIDTH, Defaults, response_unit
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.design import INTERCEPT, ArrayDesign
@@ -62,14 +62,13 @@ class CurveDesign:
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class Points(Defaults):
     """Checked (x, y) pairs, from which the design of any basis and size can be made.
 
     Averages over x count each row once, and one more row spread evenly over the range. So there
     are orthogonal polynomials of every degree, and they stay tame between the rows.
     """
 
-    data: RegressionData
     layout: Table
     x: Array
 
@@ -105,7 +104,12 @@ class Points:
         design = CurveDesign(self.layout, center, scale, basis, straight, gain)
         return replace(self.data, design=design, matrix=design.matrix(pd.DataFrame(self.x)))
 
-    def default_prior(self) -> priors.Standardized:
+    @property
+    def default(self) -> priors.Standardized:
+        return self.shrinkage
+
+    @cached_property
+    def shrinkage(self) -> priors.Standardized:
         """One prior for every basis and size. Bends are scaled to what a line leaves over."""
         unit, level = response_unit(self.data), float(self.data.y.mean())
         x, y = self.x - self.x.mean(), self.data.y - level

@@ -20,7 +20,7 @@ class CurveProblem(LinearProblem):
         cls, points: Points, kind: type[Basis], size: int, prior: Any, hyper: Hyper
     ) -> Self:
         data = points.expanded(kind, size, natural=isinstance(prior, priors.Ridge))
-        return cls.checked(data, prior, hyper, points.default_prior, "curve")
+        return cls.checked(data, prior, hyper, points, "curve")
 
     @property
     def design(self) -> CurveDesign:
@@ -39,4 +39,4 @@ class CurveProblem(LinearProblem):
         equation = f"{self.data.response} ~ Normal(f({x}), sigma), f = coef . ({name})"
         if self.anchor is not None:
             equation += f", with {self.anchor.intercept} for its level and slope"
-        return replace(super().description, name=name, equation=equation)
+        return replace(super().description, name=name, equation=equation, notes=self.data.notes)

@@ -93,7 +93,7 @@ class CurveFit(LinearFit):
         """At this noise level: curves with bends too small for the rows to show, and all but free."""
         points, kind = self.problem.points, type(self.problem.design.basis)
         sigma = float(np.median(self.posterior.draws["sigma"]))
-        default = points.default_prior()
+        default = points.default
 
         def fitted(size: int, bend: float) -> CurveFit:
             ridge = priors.Ridge(bend**-2, sigma**-2)

@@ -62,8 +62,8 @@ def fit(
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
-        None for the default; `priors.Ridge`; a mapping such as `{"coef": Normal(0, 10),
-        "alpha": Exponential(1)}`; or "flat", which applies to `coef` alone.
+        None for the default; "shrinkage", as in `linear`; `priors.Ridge`; a mapping such as
+        `{"coef": Normal(0, 10), "alpha": Exponential(1)}`; or "flat", which applies to `coef` alone.
     hyper
         A learned prior scale is always integrated out.
     method

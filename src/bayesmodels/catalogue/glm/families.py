@@ -10,14 +10,12 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.glm.mixtures import Coins, Costly, Students
-from bayesmodels.catalogue.regression.priors import default_prior, standardized_prior
+from bayesmodels.catalogue.regression.defaults import ContinuousDefaults, Defaults, LinkDefaults
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, suggest
 
-# Under separation the posterior has the prior's tails, and a Cauchy's would leave it no mean.
-TAILS = 7.0
 MOST_LOG_RATE = 40.0
 
 
@@ -30,7 +28,7 @@ class Family(Protocol):
     row_cost: ClassVar[float]
     """Roughly the nanoseconds that a row adds to a gradient."""
 
-    def default_prior(self, data: RegressionData, offset: Array) -> priors.Standardized: ...
+    def default_priors(self, data: RegressionData, offset: Array) -> Defaults: ...
 
     def rough_eta(self, y: Array) -> Array:
         """A finite linear predictor that fits each row nearly perfectly."""
@@ -57,10 +55,10 @@ class Bernoulli:
     defaults: ClassVar[dict[str, priors.ScalarPrior]] = {}
     row_cost: ClassVar[float] = 40.0
 
-    def default_prior(self, data: RegressionData, offset: Array) -> priors.Standardized:
-        odds = (data.y.sum() + 0.5) / ((1 - data.y).sum() + 0.5)
-        level = priors.Normal(np.log(odds) - offset.mean(), 10.0)
-        return standardized_prior(data, level, 2.5, nu=TAILS)
+    def default_priors(self, data: RegressionData, offset: Array) -> Defaults:
+        share = (data.y.sum() + 0.5) / (len(data.y) + 1)
+        level = priors.Normal(np.log(share / (1 - share)) - offset.mean(), 10.0)
+        return LinkDefaults(data, level, 2.5, balance=4 * share * (1 - share))
 
     def rough_eta(self, y: Array) -> Array:
         return 2 * y - 1
@@ -95,10 +93,10 @@ class Poisson:
     defaults: ClassVar[dict[str, priors.ScalarPrior]] = {}
     row_cost: ClassVar[float] = 20.0
 
-    def default_prior(self, data: RegressionData, offset: Array) -> priors.Standardized:
+    def default_priors(self, data: RegressionData, offset: Array) -> Defaults:
         exposure = np.exp(offset - offset.mean()).sum()
         level = priors.Normal(np.log((data.y.sum() + 0.5) / exposure) - offset.mean(), 5.0)
-        return standardized_prior(data, level, 1.0, nu=TAILS)
+        return LinkDefaults(data, level, 1.0)
 
     def rough_eta(self, y: Array) -> Array:
         return np.log(y + 0.5)
@@ -165,8 +163,8 @@ class StudentT:
     defaults: ClassVar[dict[str, priors.ScalarPrior]] = {"nu": priors.Gamma(2.0, 0.1)}
     row_cost: ClassVar[float] = 25.0
 
-    def default_prior(self, data: RegressionData, offset: Array) -> priors.Standardized:
-        return default_prior(replace(data, y=data.y - offset))
+    def default_priors(self, data: RegressionData, offset: Array) -> Defaults:
+        return ContinuousDefaults(replace(data, y=data.y - offset) if offset.any() else data)
 
     def rough_eta(self, y: Array) -> Array:
         return y

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayesmodels.catalogue.glm.offsets import checked_rows, new_offset, predicte
 from bayesmodels.catalogue.glm.structure import Structure, completed, structure_of
 from bayesmodels.catalogue.glm.surface import Rough, Surface
 from bayesmodels.catalogue.regression.compressed import not_unique, refuse_flat_if_collinear
+from bayesmodels.catalogue.regression.notes import extrapolation, undetermined
 from bayesmodels.catalogue.regression.priors import (
     Shrinkage,
     refuse_improper_spread,
@@ -51,9 +52,9 @@ class GlmProblem:
     @classmethod
     def checked(cls, data: RegressionData, family: Family, prior: Any, offset: Any) -> Self:
         """The problem, with its prior completed and checked."""
-        default = cache(partial(family.default_prior, data, _offset(data)))
-        prior = completed(prior, family, default)
-        anchor = default() if isinstance(prior["coef"], priors.Ridge) else None
+        defaults = family.default_priors(data, _offset(data))
+        prior = completed(prior, family, defaults)
+        anchor = defaults.shrinkage if isinstance(prior["coef"], priors.Ridge) else None
         problem = cls(data, family.name, prior, anchor, offset if isinstance(offset, str) else None)
         problem._refuse_improper_posterior()
         return problem
@@ -75,6 +76,9 @@ class GlmProblem:
             equation += f", with {self.anchor.intercept} for X coef at the mean of X"
         if self.anchor and self._family.discrete and self.prior["coef"].noise_precision:
             notes += (f"Ridge's noise_precision is not used: {self.family} has no such noise.",)
+        notes += undetermined(data)
+        if len(data.terms) < len(data.y) and self._separation:
+            notes += (f"Only a prior keeps the coefficients finite, as {self._separation}.",)
         stated = {"coef": structure.coef, **{s.name: s.prior for s in structure.scales}}
         improper = [name for name, prior in stated.items() if not getattr(prior, "proper", True)]
         names = [*structure.own, *(scale.name for scale in structure.scales if scale.shown)]
@@ -134,7 +138,8 @@ class GlmProblem:
             eta = draws["coef"] @ matrix[rows].T + shifts[rows]
             return self._family.distribution(eta, self._own(draws))
 
-        return independent_rows(index, self.data.response, given, draws)
+        note = extrapolation(self.data, new)
+        return independent_rows(index, self.data.response, given, draws, note=note)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         points = [self._point(rough) for rough in self._rough]

@@ -1,11 +1,12 @@
 """Every prior that `glm` takes, as one for the coefficients and one for each other parameter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesmodels import priors
 from bayesmodels.catalogue.glm.families import Family
+from bayesmodels.catalogue.regression.defaults import SHRINKAGE, Defaults
 from bayesmodels.catalogue.regression.priors import (
     Scale,
     Shrinkage,
@@ -38,21 +39,19 @@ class Structure:
         return [*([self.spread] if self.spread else []), *self.own.values()]
 
 
-def completed(
-    prior: Any, family: Family, default: Callable[[], priors.Standardized]
-) -> dict[str, Any]:
+def completed(prior: Any, family: Family, defaults: Defaults) -> dict[str, Any]:
     """A prior for `coef` and for each of the family's parameters: the user's, or the default.
 
     A `Ridge` or a `Standardized` stands under "coef", and covers any `sigma` too.
     """
     if isinstance(prior, str) and prior == "flat":
         prior = {"coef": priors.Flat()}
-    if prior is None or isinstance(prior, priors.Ridge | priors.Standardized):
-        prior = {"coef": prior or default()}
+    if isinstance(prior := defaults.resolve(prior), priors.Ridge | priors.Standardized):
+        prior = {"coef": prior}
     if not isinstance(prior, Mapping):
-        takes = "Ridge, a mapping such as {'coef': priors.Normal(0, 10)}, or 'flat'"
-        raise unusable_prior(prior, "glm", takes, ("flat",))
-    coef = prior["coef"] if "coef" in prior else default()
+        takes = "Ridge, a mapping such as {'coef': priors.Normal(0, 10)}, 'shrinkage' or 'flat'"
+        raise unusable_prior(prior, "glm", takes, (SHRINKAGE, "flat"))
+    coef = defaults.resolve(prior.get("coef"))
     joint = isinstance(coef, priors.Ridge | priors.Standardized)
     names = ["coef", *([] if family.discrete else ["sigma"]), *family.defaults]
     given = by_variable({k: v for k, v in prior.items() if not (joint and k == "coef")}, names)
@@ -64,7 +63,7 @@ def completed(
     if isinstance(coef, priors.Standardized) and "sigma" in given:
         coef = replace(coef, sigma=given.pop("sigma"))
     elif not (joint or family.discrete or "sigma" in given):
-        given["sigma"] = default().sigma
+        given["sigma"] = defaults.shrinkage.sigma
     return {"coef": coef} | family.defaults | given
 
 

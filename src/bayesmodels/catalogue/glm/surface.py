@@ -135,8 +135,13 @@ class Surface:
             return none
         fit = self.rough(with_prior=False)
         eta = self.matrix @ fit.centred + self.offset
-        if self.family.slope_and_weight(self.data.y, eta, fit.own)[1].min() > 1e-3:
-            return none  # no row is anywhere near certain, so the costly test is not needed
+        slope, weight = self.family.slope_and_weight(self.data.y, eta, fit.own)
+        brake = self._normal_prior(None, weight, with_prior=False)
+        move = self.matrix @ self._least_squares(0 * eta, slope, weight, *brake)[1]
+        # After a Newton step the slopes are orthogonal to every column. If they keep their signs,
+        # no such direction exists (Stiemke's lemma), and the costly test is not needed.
+        if np.all((side * weight * move <= side * slope / 2)[side != 0]):
+            return none
         unit = self.matrix / self.compressed.norms * np.sqrt(len(side))
         free, held = (side[:, None] * unit)[side != 0], unit[side == 0]
         held = np.linalg.qr(held, mode="r") if len(held) else held
@@ -192,6 +197,6 @@ class Surface:
 
     def _shrinkage_rows(self, prior: Shrinkage, centred: Array) -> tuple[Array, Array]:
         mean, sd = prior.given_spread(self.coef(centred))
-        rows = np.diag(prior.scale / sd)
+        rows = prior.matrix / sd[:, None]
         rows[0] += (prior.center - self.compressed.center) / sd[0]
         return rows, mean / sd

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
-from bayesmodels.catalogue.regression.priors import default_prior
+from bayesmodels.catalogue.regression.defaults import ContinuousDefaults
 from bayesmodels.data.regression import read_regression
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
@@ -49,12 +49,13 @@ def fit(
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
-        None for the default, which follows the data's units; `priors.NormalGamma`;
-        `priors.Ridge`; a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}`; or
+        None for the default, which follows the data's units and not their coding; "shrinkage",
+        which learns one scale for all columns; `priors.NormalGamma`; `priors.Ridge`;
+        a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}`; or
         "flat", "jeffreys" or "reference".
     hyper
-        What to do with the learned scales of the default or a `Ridge` prior: "integrate" them out,
-        or fix them where the evidence ("ml2") or their posterior ("map2") is highest.
+        What to do with the learned scales of the default, "shrinkage" or a `Ridge`: "integrate"
+        them out, or fix them where the evidence ("ml2") or their posterior ("map2") is highest.
     method
         "auto" is exact for any normal or flat prior on `coef`, and otherwise NUTS.
     draws, chains, random_seed, progressbar
@@ -86,4 +87,4 @@ def _problem(
     rows = read_regression(
         X if formula is None else formula, y if data is None else data, intercept
     )
-    return LinearProblem.checked(rows, prior, hyper, lambda: default_prior(rows))
+    return LinearProblem.checked(rows, prior, hyper, ContinuousDefaults(rows))

@@ -35,7 +35,10 @@ class LinearChain:
                 gap = coef - prior.mean
                 count, squares = count + len(gap), squares + gap @ prior.precision @ gap
             elif isinstance(prior, Shrinkage) and scale is prior.spread:
-                count, squares = prior.shrunk, np.sum((coef * prior.scale)[prior.leading :] ** 2)
+                count, squares = (
+                    prior.shrunk,
+                    np.sum(prior.standardised(coef)[prior.leading :] ** 2),
+                )
             self.logs[i] = _next_log_sd(scale, self.logs[i], count, squares, self.rng)
         return coef
 

@@ -1,6 +1,6 @@
 """A linear regression bound to its data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +18,8 @@ from bayesmodels.catalogue.regression.compressed import (
     refuse_flat_if_collinear,
     rounding_error,
 )
+from bayesmodels.catalogue.regression.defaults import Defaults
+from bayesmodels.catalogue.regression.notes import extrapolation, undetermined
 from bayesmodels.catalogue.regression.priors import (
     Shrinkage,
     refuse_improper_spread,
@@ -57,15 +59,17 @@ class LinearProblem:
         data: RegressionData,
         prior: Any,
         hyper: Hyper,
-        default: Callable[[], priors.Standardized],
+        defaults: Defaults,
         model: str = "linear",
     ) -> Self:
-        """The problem, with its prior completed from the `default` and checked."""
+        """The problem, with its prior completed from the `defaults` and checked."""
         require_hyper(hyper)
-        prior, anchor = completed(prior, default, model), None
+        prior, anchor = completed(prior, defaults, model), None
         if isinstance(prior, priors.Ridge):
             complete = not data.has_intercept and prior.noise_precision is not None
-            anchor = priors.Standardized(None, 1.0, None, 0.0, 1.0) if complete else default()
+            anchor = (
+                priors.Standardized(None, 1.0, None, 0.0, 1.0) if complete else defaults.shrinkage
+            )
         problem = cls(data, prior, anchor, hyper)
         if not isinstance(problem.stated.coef, Shrinkage) and hyper != "integrate":
             raise DataError(
@@ -116,7 +120,7 @@ class LinearProblem:
             n_parameters=self.compressed.rank + (stated.noise.fixed_sd is None),
             coords={"term": data.terms},
             prior=self.prior,
-            notes=data.notes,
+            notes=data.notes + undetermined(data),
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
             tuned=" and ".join(tuned),
         )
@@ -150,7 +154,8 @@ class LinearProblem:
                 "norm", (self.mean_response(draws, matrix[rows]), draws["sigma"][:, None])
             )
 
-        return independent_rows(index, self.data.response, given, draws)
+        note = extrapolation(self.data, new)
+        return independent_rows(index, self.data.response, given, draws, note=note)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         if not isinstance(self.solution, str):

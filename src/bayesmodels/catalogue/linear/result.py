@@ -20,7 +20,7 @@ class LinearFit(RegressionFit):
         """`weight_precision`, `noise_precision` and `effective_parameters`.
 
         The precisions are their fixed or tuned values or, if integrated out, their posterior
-        geometric means. Under the default prior the weights are those of standardised columns.
+        geometric means. Under the default prior the weights are those of whitened columns.
         The effective number of parameters is the trace of the hat matrix (MacKay's gamma, with
         the intercept counted).
         """

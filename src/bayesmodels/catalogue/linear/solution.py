@@ -11,6 +11,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.linear.conditional import Conditional
 from bayesmodels.catalogue.linear.structure import Structure
 from bayesmodels.catalogue.regression.compressed import Compressed, compress, rounding_error
+from bayesmodels.catalogue.regression.notes import extrapolation
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
 from bayesmodels.core.marginals import LogGridded, Marginals, Mixture
@@ -47,7 +48,8 @@ class LinearSolution:
         size = np.log(np.linalg.norm(data.response) / np.sqrt(data.rows) or 1.0)
         middles = {self.structure.noise.name: (size, size)}
         if isinstance(coef, Shrinkage):
-            columns = np.log(data.norms / coef.scale / np.sqrt(data.rows))
+            lengths = data.norms / coef.scale if coef.scale.ndim == 1 else np.sqrt([data.rows])
+            columns = np.log(lengths / np.sqrt(data.rows))
             middles[coef.spread.name] = size - columns.max(), size - columns.min()
         return [
             (middles[s.name][0] - REACH, middles[s.name][1] + REACH) for s in self.structure.learned
@@ -205,6 +207,7 @@ class LinearSolution:
             (self.data.response,),
             lambda rows: self._at(matrix[rows]),
             lambda rng: rng.normal(draws["coef"] @ matrix.T, draws["sigma"][:, None]),
+            note=extrapolation(self.data, new),
         )
 
     def hyperparameters(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Every prior that `linear` takes, as a prior on the coefficients and one on the noise."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.linear.conditional import Conditional, FlatConditional, NormalConditional
 from bayesmodels.catalogue.regression.compressed import Compressed
+from bayesmodels.catalogue.regression.defaults import SHRINKAGE, Defaults
 from bayesmodels.catalogue.regression.priors import (
     Scale,
     Shrinkage,
@@ -17,6 +18,7 @@ from bayesmodels.catalogue.regression.priors import (
     sigma_scale,
 )
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.errors import listing
 from bayesmodels.priors.base import by_variable, unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 
@@ -96,8 +98,9 @@ class Structure:
         center, leading = np.zeros(terms), 0
         if isinstance(coef, Shrinkage):
             center, leading, pad = coef.center, coef.leading, (0, coef.shrunk)
-            mean = np.pad(coef.lead_mean, pad) / coef.scale
-            root = np.diag(np.pad(coef.lead_sd, pad, constant_values=1.0) / coef.scale)
+            inverse = np.diag(coef.inverse) if coef.inverse.ndim == 1 else coef.inverse
+            mean = inverse[:, :leading] @ coef.lead_mean
+            root = inverse * np.pad(coef.lead_sd, pad, constant_values=1.0)
         elif isinstance(coef, Conjugate):
             mean, root = coef.mean.copy(), np.linalg.inv(np.linalg.cholesky(coef.precision)).T
         elif isinstance(coef, priors.Normal):
@@ -110,20 +113,20 @@ class Structure:
         return NormalConditional(data, mean, root[:, :leading], root[:, leading:])
 
 
-def completed(prior: Any, default: Callable[[], priors.Standardized], model: str) -> Any:
+def completed(prior: Any, defaults: Defaults, model: str) -> Any:
     """The user's prior, with the default wherever it is silent."""
-    if prior is None:
-        return default()
     if isinstance(prior, Mapping):
         given = by_variable(prior, ("coef", "sigma"))
         if "coef" not in given:
-            return replace(default(), **given)
-        return given if "sigma" in given else given | {"sigma": default().sigma}
+            return replace(defaults.default, **given)
+        return given if "sigma" in given else given | {"sigma": defaults.shrinkage.sigma}
+    prior = defaults.resolve(prior)
     known = priors.Standardized | priors.NormalGamma | priors.Ridge
     if isinstance(prior, known) or is_objective(prior):
         return prior
-    takes = "NormalGamma, Ridge, {'coef': ..., 'sigma': ...}, 'flat', 'jeffreys' or 'reference'"
-    raise unusable_prior(prior, model, takes, OBJECTIVE)
+    names = (SHRINKAGE, *OBJECTIVE)
+    takes = f"NormalGamma, Ridge, {{'coef': ..., 'sigma': ...}}, or one of {listing(names)}"
+    raise unusable_prior(prior, model, takes, names)
 
 
 def structure_of(prior: Any, anchor: priors.Standardized | None, terms: int) -> Structure:

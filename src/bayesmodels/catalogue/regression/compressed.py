@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Compressed:
         return np.where(norms > 0, norms, 1.0)
 
     @cached_property
-    def _yardsticks(self) -> Array:
+    def yardsticks(self) -> Array:
         """The norms, raised where a large offset leaves a column fewer digits than the rest."""
         rounding = 2 * np.finfo(float).eps * np.abs(self.center) * np.sqrt(self.rows)
         return np.maximum(self.norms, rounding / RANK_TOLERANCE)
@@ -55,8 +56,7 @@ class Compressed:
     @cached_property
     def null_space(self) -> Array:
         """Rows that span the combinations of unit-length columns that are zero."""
-        _, sizes, axes = np.linalg.svd(self.design / self._yardsticks)
-        return axes[np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0)) :]
+        return null_space(self.design / self.yardsticks)
 
     @property
     def rank(self) -> int:
@@ -75,8 +75,14 @@ class Compressed:
         terms = len(self.center)
         if self.rank == terms:
             return solve_triangular(self.design[:terms], self.response[:terms])
-        unit = self.design / self._yardsticks
-        return np.linalg.lstsq(unit, self.response, RANK_TOLERANCE)[0] / self._yardsticks
+        unit = self.design / self.yardsticks
+        return np.linalg.lstsq(unit, self.response, RANK_TOLERANCE)[0] / self.yardsticks
+
+
+def null_space(unit: Array) -> Array:
+    """Orthonormal rows that span the zero combinations of columns that are about one long."""
+    _, sizes, axes = np.linalg.svd(unit)
+    return axes[np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0)) :]
 
 
 def rounding_error(y: Array) -> float:
@@ -105,18 +111,28 @@ def refuse_flat_if_collinear(data: Compressed, terms: tuple[str, ...]) -> None:
 
 
 def compress(data: RegressionData) -> Compressed:
+    """The default prior and the posterior both start from this, so it is done once."""
+    if data not in _DONE:
+        _DONE[data] = compress_rows(data.matrix, data.y, data.has_intercept)
+    return _DONE[data]
+
+
+_DONE: WeakKeyDictionary[RegressionData, Compressed] = WeakKeyDictionary()
+
+
+def compress_rows(matrix: Array, y: Array, has_intercept: bool) -> Compressed:
     from scipy.linalg.lapack import dgeqrf
 
-    (rows, terms), y = data.matrix.shape, data.y
-    center = np.ones(rows) @ data.matrix / rows * data.has_intercept
-    center[0], level = 0.0, float(y.mean()) * data.has_intercept
+    rows, terms = matrix.shape
+    center = np.ones(rows) @ matrix / rows * has_intercept
+    center[0], level = 0.0, float(y.mean()) * has_intercept
     factor = np.empty((0, terms + 1))
     step = max(BLOCK_ROWS, 4 * terms)  # small enough to stay in the cache
     for start in range(0, rows, step):
         part = slice(start, start + step)
         block = np.empty((len(factor) + len(y[part]), terms + 1), order="F")
         block[: len(factor)] = factor
-        block[len(factor) :, :terms] = data.matrix[part] - center
+        block[len(factor) :, :terms] = matrix[part] - center
         block[len(factor) :, terms] = y[part] - level
         factor = np.triu(dgeqrf(block, 64 * (terms + 1), overwrite_a=True)[0][: terms + 1])
     if rows > terms:

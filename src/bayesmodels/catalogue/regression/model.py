@@ -33,21 +33,24 @@ def coefficients(prior: Shrinkage | priors.ScalarPrior, guess: Array, whitened: 
     # A spread that is no posterior variable is integrated out, which leaves a Student's t.
     spread = [given(value) for value in hidden] if hidden else [scale_variable(prior.spread)]
     pad = (0, prior.shrunk)
-    vectors = (
+    arrays = (
         guess,
         prior.center,
         prior.scale,
+        prior.inverse,
+        np.array(prior.log_det),
         np.pad(prior.lead_mean, pad),
         np.pad(prior.lead_sd, pad),
     )
+    shapes = [f"({','.join('p' * array.ndim)})" for array in arrays] + ["()"] * len(spread)
     return pm.CustomDist(
         "coef",
-        *map(given, vectors),
+        *map(given, arrays),
         *spread,
         dist=_draw,
         logp=_log_density,
         support_point=_guess,
-        signature=f"{','.join(['(p)'] * len(vectors) + ['()'] * len(spread))}->(p)",
+        signature=f"{','.join(shapes)}->(p)",
         class_name="Shrunk",
         default_transform=whitened,
         dims="term",
@@ -71,23 +74,27 @@ def _guess(rv: Any, size: Any, guess: Any, *_: Any) -> Any:
     return guess
 
 
-def _draw(_: Any, center: Any, scale: Any, mean: Any, lead_sd: Any, *rest: Any) -> Any:
-    *spread, _size = rest
+def _draw(_: Any, center: Any, _scale: Any, inverse: Any, _log_det: Any, *rest: Any) -> Any:
+    mean, lead_sd, *spread, _size = rest
     sd = pm.Gamma.dist(*spread) ** -0.5 if len(spread) == 2 else spread[0]
-    coef = pm.Normal.dist(mean, pt.where(lead_sd > 0, lead_sd, sd)) / scale
+    coef = _times(inverse, pm.Normal.dist(mean, pt.where(lead_sd > 0, lead_sd, sd)), center)
     return pt.inc_subtensor(coef[0], -center @ coef)
 
 
-def _log_density(
-    coef: Any, _: Any, center: Any, scale: Any, mean: Any, lead_sd: Any, *spread: Any
-) -> Any:
-    values = pt.inc_subtensor((coef * scale)[..., 0], (center * coef).sum(-1)) - mean
+def _log_density(coef: Any, _: Any, center: Any, scale: Any, _inverse: Any, *rest: Any) -> Any:
+    log_det, mean, lead_sd, *spread = rest
+    values = pt.inc_subtensor(_times(scale, coef, center)[..., 0], (center * coef).sum(-1)) - mean
     shrunk = pt.eq(lead_sd, 0)
     sd = lead_sd + shrunk
     count, squares = shrunk.sum(), (shrunk * values**2).sum(-1)
-    total = (pt.log(scale / sd) - LOG_2PI / 2 - ~shrunk * (values / sd) ** 2 / 2).sum(-1)
+    total = log_det - (pt.log(sd) + LOG_2PI / 2 + ~shrunk * (values / sd) ** 2 / 2).sum(-1)
     if len(spread) == 1:
         return total - count * pt.log(spread[0]) - squares / spread[0] ** 2 / 2
     shape, rate = spread
     normaliser = pt.gammaln(shape + count / 2) - pt.gammaln(shape) + shape * pt.log(rate)
     return total + normaliser - (shape + count / 2) * pt.log(rate + squares / 2)
+
+
+def _times(scale: Any, coef: Any, vector: Any) -> Any:
+    """`scale` is a diagonal if it has the axes of a `vector`, and otherwise a matrix."""
+    return coef * scale if scale.ndim == vector.ndim else (scale * coef[..., None, :]).sum(-1)

@@ -1,17 +1,14 @@
 """The priors of regression coefficients, in the one form that models and solvers read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.core.quadrature import integrate
-from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError, listing
-
-INTERCEPT_WIDTH = 2.5
-EFFECT = 0.5
+from bayesmodels.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,8 @@ class Scale:
 class Shrinkage:
     """Leading coefficients with wide priors of their own, and the rest N(0, spread^2).
 
-    Both hold for standardised coefficients: `scale * coef`, with `center @ coef` added to the first.
+    Both hold for standardised coefficients: `scale * coef` or, if that is a matrix, `scale @ coef`,
+    with `center @ coef` added to the first.
     """
 
     center: Array
@@ -69,8 +67,22 @@ class Shrinkage:
     def shrunk(self) -> int:
         return len(self.scale) - self.leading
 
+    @property
+    def matrix(self) -> Array:
+        return np.diag(self.scale) if self.scale.ndim == 1 else self.scale.copy()
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Of `scale`, and of its shape."""
+        return 1 / self.scale if self.scale.ndim == 1 else np.linalg.inv(self.scale)
+
+    @cached_property
+    def log_det(self) -> float:
+        diagonal = self.scale.ndim == 1
+        return float(np.log(self.scale).sum() if diagonal else np.linalg.slogdet(self.scale)[1])
+
     def standardised(self, coef: Array) -> Array:
-        values = coef * self.scale
+        values = coef * self.scale if self.scale.ndim == 1 else coef @ self.scale.T
         values[..., 0] += coef @ self.center
         return values
 
@@ -78,7 +90,7 @@ class Shrinkage:
         """The log prior of one vector of coefficients, with the spread integrated out."""
         values = self.standardised(coef)
         lead = (values[: self.leading] - self.lead_mean) / self.lead_sd
-        constant = np.log(self.scale).sum() - np.log(self.lead_sd).sum() - len(coef) * LOG_2PI / 2
+        constant = self.log_det - np.log(self.lead_sd).sum() - len(coef) * LOG_2PI / 2
         return float(constant - lead @ lead / 2 + self._log_average(values, self.shrunk))
 
     def given_spread(self, coef: Array) -> tuple[Array, Array]:
@@ -116,65 +128,16 @@ class Shrinkage:
         return integrate(integrand, [(middle - 60, max(middle, 0) + 60)]).log_integral
 
 
-def response_unit(data: RegressionData) -> float:
-    """The size of what there is to explain."""
-    unit = float(data.y.std() if data.has_intercept else np.sqrt(np.mean(data.y**2)))
-    if unit <= 1e-15 * np.abs(data.y).max():
-        what = "has only one row" if len(data.y) == 1 else "is constant"
-        raise DataError(
-            f"The response {data.response!r} {what}, so there is no spread from which to set the "
-            "default prior. Give more data, or your own priors for both 'coef' and 'sigma'."
-        )
-    return unit
-
-
-def default_prior(data: RegressionData) -> priors.Standardized:
-    """The default prior of a continuous response."""
-    unit, slopes = response_unit(data), len(data.terms) - data.has_intercept
-    intercept = priors.Normal(float(data.y.mean()), INTERCEPT_WIDTH * unit)
-    # The share of the response that is explained should not grow with the number of columns.
-    effect = EFFECT * unit / np.sqrt(max(slopes, 1))
-    return standardized_prior(data, intercept, effect, priors.HalfCauchy(unit))
-
-
-def standardized_prior(
-    data: RegressionData,
-    intercept: priors.Normal,
-    effect: float,
-    sigma: priors.ScalarPrior | None = None,
-    nu: float = 1.0,
-) -> priors.Standardized:
-    """A prior on the coefficients of these data's standardised columns."""
-    matrix = data.matrix
-    # Measured from the first row, a constant column has no rounding error to pass for a spread.
-    center = (matrix[0] + _column_sums(matrix, matrix[0], 1) / len(matrix)) * data.has_intercept
-    center[0] = 0.0
-    scale = np.sqrt(_column_sums(matrix, center, 2) / len(matrix))
-    flat = scale <= 1e-14 * np.abs(center)
-    if (confounded := flat & (center != 0)).any():
-        raise DataError(
-            f"The columns {listing(np.array(data.terms)[confounded])} are constant, so they cannot "
-            "be told from the intercept. Leave them out."
-        )
-    return priors.Standardized(
-        intercept if data.has_intercept else None,
-        effect,
-        sigma,
-        center,
-        np.where(flat, 1.0, scale),  # a column of zeros, such as an empty cell, has no effect
-        nu,
-    )
-
-
 def shrinkage(
     prior: priors.Standardized, terms: int, ridge: priors.Ridge | None = None
 ) -> Shrinkage:
-    """The default prior or, given a `ridge`, that with its weights in the user's own units."""
+    """This prior or, given a `ridge`, that with its weights in the user's own units."""
     given = 0 if prior.intercept is None else np.size(prior.intercept.mu)
     leading = min(given, terms)
     lead = prior.intercept or priors.Normal()
-    scale = prior.array("scale", (terms,))
-    precision = priors.Gamma(prior.nu / 2, prior.nu * prior.effect**2 / 2)
+    scale = prior.array("scale", (terms,) * (1 + isinstance(prior, priors.Whitened)))
+    nu, variance = prior.nu, prior.effect**2
+    precision = priors.Gamma(nu / 2, nu * variance / 2) if nu else 1 / variance
     spread = Scale("effect_precision", -2, precision, shown=False)
     if ridge is not None:
         scale[leading:] = 1.0
@@ -233,11 +196,3 @@ def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array
     with np.errstate(all="ignore"):
         possible = np.isfinite(prior.log_density(coef)) & (coef != 0)
     return np.where(possible, coef, centre), centre
-
-
-def _column_sums(matrix: Array, center: Array, power: int) -> Array:
-    total = np.zeros(len(center))
-    for start in range(0, len(matrix), 4096):
-        block = matrix[start : start + 4096] - center
-        total += np.einsum("ij,ij->j", block, block) if power == 2 else np.einsum("ij->j", block)
-    return total

@@ -1,0 +1,58 @@
+"""What a reader should know of where a regression's data do not reach."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.regression.column_space import is_crowded
+from bayesmodels.catalogue.regression.compressed import compress
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.errors import counted, listing
+
+
+def undetermined(data: RegressionData) -> tuple[str, ...]:
+    """Which coefficients the rows cannot determine, if any."""
+    if is_crowded(data):
+        return (
+            f"{counted(len(data.y), 'row')} cannot determine {counted(len(data.terms), 'column')} "
+            "and the noise. Single coefficients lean on the prior: rely on the predictions.",
+        )
+    if (collinear := compress(data).collinear).any():
+        return (
+            f"The columns {listing(np.array(data.terms)[collinear].tolist())} are collinear or "
+            "empty, so only the prior tells their coefficients apart.",
+        )
+    return ()
+
+
+def extrapolation(data: RegressionData, new: Any) -> str:
+    """Which new rows lie beyond the fitted ones, in an input and in the columns made from it."""
+    if new is None:
+        return ""
+    inputs, fitted = data.design.inputs(new), _fitted_inputs(data)
+    low, high = fitted.min(), fitted.max()
+    beyond = inputs[fitted.columns].lt(low) | inputs[fitted.columns].gt(high)
+    rows = np.flatnonzero(beyond.any(axis="columns"))
+    if len(rows):  # a later time is nothing new to a model that sees only its sine
+        matrix = data.design.matrix(inputs.iloc[rows])
+        rows = rows[((matrix < data.matrix.min(0)) | (matrix > data.matrix.max(0))).any(axis=1)]
+    if not len(rows):
+        return ""
+    beyond = beyond.iloc[rows]
+    names = beyond.columns[beyond.any()]
+    ranges = ", ".join(f"{name!r} ({low[name]:.6g} to {high[name]:.6g})" for name in names[:3])
+    return (
+        f"It extrapolates in {counted(len(beyond), 'row')} ({listing(beyond.index)}), outside the "
+        f"fitted range of {ranges}{' and others' * (len(names) > 3)}. No data test the model there."
+    )
+
+
+def _fitted_inputs(data: RegressionData) -> pd.DataFrame:
+    design, names = data.design, list(data.design.input_names)
+    if data.x is not None:
+        return pd.DataFrame({names[0]: data.x})
+    if isinstance(design, FormulaDesign):
+        return design.training[names].select_dtypes("number")
+    return pd.DataFrame(data.matrix[:, -len(names) :], columns=names, copy=False)
