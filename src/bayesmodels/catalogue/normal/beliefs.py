@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.catalogue.normal import wishart
 from bayesmodels.catalogue.normal.compressed import log_diagonal, moments
 from bayesmodels.core import gaussians
@@ -232,6 +233,4 @@ def distances(values: Array, centre: Array, shape: Array) -> tuple[Array, Array]
 
 
 def _log_t_constant(freedom: float, cells: Any) -> Any:
-    from scipy.special import gammaln
-
-    return gammaln((freedom + cells) / 2) - gammaln(freedom / 2) - cells * np.log(np.pi) / 2
+    return log_rising(np.asarray(freedom / 2), np.asarray(cells / 2)) - cells * np.log(np.pi) / 2

@@ -1,4 +1,4 @@
-"""A user's prior for `normal`, checked and completed; and the default."""
+"""A user's prior for `normal`, checked and completed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.normal.compressed import compress, moments
-from bayesmodels.catalogue.normal.structure import structure_of
-from bayesmodels.catalogue.normal.wishart import is_definite
+from bayesmodels.catalogue.normal.default_prior import default_prior
 from bayesmodels.core.arrays import Array
-from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
-from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.data.table import Table
+from bayesmodels.errors import DataError, suggest
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 
-KAPPA = 0.1
 WIDTH = 10.0
 """Of an independent prior on the mean, in sds of a row."""
 TAKES = "NormalInverseWishart, {'mean': Normal(...)}, 'flat', 'jeffreys' or 'reference'"
@@ -57,40 +54,3 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
         variances = np.nanvar(table.values, axis=0) if cov is None else np.diag(cov)
         parts["mean"] = priors.Normal(np.nanmean(table.values, axis=0), WIDTH * np.sqrt(variances))
     return parts
-
-
-def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWishart:
-    """Centred on the data, and worth about one row.
-
-    Each column's scale is twice its variance given the others. Its whole variance would swamp the
-    small noise between columns that follow each other closely. The two makes the mean's interval
-    in one column Student's, on n + 1 degrees of freedom.
-    """
-    if mean is None:
-        refuse_constant_columns(table, "normal")
-    refuse_collinear_columns(table, "normal")
-    values, d = table.values, len(table.columns)
-    centre = np.nanmean(values, axis=0) if mean is None else mean
-    counts, used = (~np.isnan(values)).sum(axis=0), float(mean is None)
-    scale = np.nansum((values - centre) ** 2, axis=0) / (counts - used)
-    if not scale.all():
-        raise DataError(
-            f"The columns {listing(np.array(table.columns)[scale == 0])} never differ from the "
-            "given mean, so they have no spread for the prior to follow. Leave them out."
-        )
-    complete = moments(values[~np.isnan(values).any(axis=1)])
-    scatter = complete.scatter if mean is None else complete.about(mean)
-    spare, gappy = complete.count - used - (d - 1), complete.count < len(values)
-    if spare >= (d + 5 if gappy else 3) and is_definite(scatter):
-        scale = _given_the_others(scatter) / spare
-    elif gappy and counts.min() >= 2 * d + 5:
-        data = compress(values)
-        for _ in range(3):  # each round shrinks the prior's share by the number of rows
-            trial = priors.NormalInverseWishart(centre, KAPPA, scale, d)
-            cov = structure_of(trial, mean, None, d).mode(data, np.diag(scale))[1]
-            scale = _given_the_others(cov) * (counts + 2 * d + 2) / (counts - d)
-    return priors.NormalInverseWishart(centre, KAPPA, 2 * scale, d)
-
-
-def _given_the_others(cov: Array) -> Array:
-    return 1 / (np.linalg.inv(np.linalg.cholesky(cov)) ** 2).sum(axis=0)

@@ -1,0 +1,81 @@
+"""The default prior of a normal: an inverse Wishart whose diagonal scale follows the data.
+
+An inverse Wishart pushes eigenvalues apart, so with many columns and a small scale each column seems
+better predicted by the others than it is. A large scale inflates the variances, and swamps any
+small noise between columns. This one lies between those faults.
+"""
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.normal.compressed import compress
+from bayesmodels.catalogue.normal.wishart import is_definite
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.errors import DataError, listing
+
+KAPPA = 0.1
+MOST_BIAS = 0.5
+"""How far the prior may raise a variance, in its standard errors."""
+MOST_SHORTFALL = 0.06
+"""The share of a variance given the other columns that may be lost to that limit."""
+EXTRA_ROWS = np.linspace(0, 0.3, 5)
+"""What the prior may be worth, as a share of the rows. It is the least that meets both limits."""
+STEPS = 50
+
+
+def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWishart:
+    """Centred on the data. With one column it is worth one row, and gives Student's interval."""
+    if mean is None:
+        refuse_constant_columns(table, "normal")
+    refuse_collinear_columns(table, "normal")
+    values, d = table.values, len(table.columns)
+    centre = np.nanmean(values, axis=0) if mean is None else mean
+    freedoms = (~np.isnan(values)).sum(axis=0) - float(mean is None)
+    sds = np.sqrt(np.nansum((values - centre) ** 2, axis=0) / freedoms)
+    if not sds.all():
+        raise DataError(
+            f"The columns {listing(np.array(table.columns)[sds == 0])} never differ from the "
+            "given mean, so they have no spread for the prior to follow. Leave them out."
+        )
+    data, rows = compress((values - centre) / sds), len(values) - float(mean is None)
+    middle, cov = np.zeros(d), np.eye(d)
+    for _ in range(1 if data.present.all() else STEPS):  # EM fills in the missing cells
+        seen = data.expected(middle, np.linalg.inv(cov))
+        middle, before = seen.mean * (mean is None), cov
+        scale, nu = _scale(seen.about(middle) * freedoms.mean() / rows, freedoms.mean())
+        cov = (seen.about(middle) + np.diag(scale)) / (rows + nu + 1)
+        if abs(np.linalg.slogdet(cov)[1] - np.linalg.slogdet(before)[1]) < 1e-3 * d:
+            break
+    return priors.NormalInverseWishart(centre, KAPPA, scale * sds**2, nu)
+
+
+def _scale(scatter: Array, rows: float) -> tuple[Array, float]:
+    """The diagonal scale and nu, from the scatter of standardised columns."""
+    d, noise = len(scatter), _noise(scatter, rows)
+    for extra in EXTRA_ROWS * rows:
+        nu = d + extra
+        scale = most = np.full(d, extra + 2 + MOST_BIAS * np.sqrt(2 * rows))
+        for _ in range(STEPS):  # towards the highest evidence, within the limits
+            best = (nu + 1) / (nu + 1 + rows) / np.diag(np.linalg.inv(scatter + np.diag(scale)))
+            best = np.minimum(best, (nu + d) * noise)
+            scale, before = np.minimum(best, most), scale
+            if np.allclose(scale, before, rtol=1e-12, atol=0):
+                break
+        if np.mean(1 - scale / best) * nu / (nu + rows) < MOST_SHORTFALL:
+            break
+    return scale, nu
+
+
+def _noise(scatter: Array, rows: float) -> Array | float:
+    """An upper bound on each column's variance given the others.
+
+    Columns that determine each other share that noise, so it is divided among them.
+    """
+    from scipy.special import chdtri
+
+    spare = rows - len(scatter) + 1
+    if spare < 1 or not is_definite(scatter):
+        return np.inf
+    precision = np.linalg.inv(scatter)
+    return 1 / (precision**2 / np.diag(precision)).sum(axis=1) / chdtri(spare, 0.9)
