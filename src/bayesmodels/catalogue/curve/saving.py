@@ -1,0 +1,78 @@
+"""A curve in a file. Its basis is kept as fitted, since an update does not move it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.curve.bases import BASES
+from bayesmodels.catalogue.curve.design import CurveDesign
+from bayesmodels.catalogue.curve.problem import CurveProblem
+from bayesmodels.catalogue.curve.result import CurveFit
+from bayesmodels.catalogue.regression.saving import SavedDefaults
+from bayesmodels.core import limits
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.files.data import Columns, numbers, restore_columns, store_columns
+from bayesmodels.files.document import Part, Texts, read, require
+from bayesmodels.files.entries import Entry, register
+from bayesmodels.files.public import named
+
+_ARGUMENTS = {"polynomial": ("shifts", "norms"), "rbf": ("centres", "width"), "spline": ("knots",)}
+
+
+class Options(Part):
+    basis: str
+    hyper: Any
+    ridge_defaults: Any
+    """The prior of whatever a `Ridge` is silent about."""
+
+
+class Coding(Part):
+    """The bends are gain * (basis(z) - [1, z] @ lines), with z = (x - center) / scale."""
+
+    center: float
+    scale: float
+    basis: dict[str, Any]
+    lines: np.ndarray
+    gain: float
+
+
+class Points(Part):
+    columns: Columns
+    coding: Coding
+    x: np.ndarray
+    y: np.ndarray
+    index: pd.Index
+    response: str
+    notes: Texts
+
+
+def store(problem: CurveProblem) -> tuple[Options, Points, Any]:
+    design, data = problem.design, problem.data
+    basis = {name: getattr(design.basis, name) for name in _ARGUMENTS[design.basis.name]}
+    coding = Coding(design.center, design.scale, basis, design.straight, design.gain)
+    x, columns = np.asarray(data.x), store_columns(design.layout)
+    points = Points(columns, coding, x, data.y, data.index, data.response, data.notes)
+    return Options(design.basis.name, problem.hyper, named(problem.anchor)), points, problem.prior
+
+
+def restore(options: Any, data: Any, prior: Any) -> CurveProblem:
+    options, points = read(options, Options), read(data, Points)
+    coding, rows = points.coding, len(points.index)
+    basis = BASES[options.basis](*(coding.basis[name] for name in _ARGUMENTS[options.basis]))
+    limits.whole_number("The size", basis.size, *basis.limits)
+    lines = numbers(coding.lines, (2, len(basis.labels)), "the basis")
+    layout = restore_columns(points.columns)
+    require(rows and len(layout.columns) == 1, "a curve has rows and one input")
+    design = CurveDesign(layout, coding.center, coding.scale, basis, lines, coding.gain)
+    x, y = numbers(points.x, (rows,), "x"), numbers(points.y, (rows,), "y")
+    limits.require_memory("The basis", rows * len(design.terms))
+    matrix = numbers(design.matrix(pd.DataFrame(x)), (rows, len(design.terms)), "the basis")
+    found = RegressionData(
+        design, matrix, y, points.index, points.response, notes=points.notes, x=x
+    )
+    defaults = SavedDefaults(found, options.ridge_defaults)
+    return CurveProblem.checked(found, prior, options.hyper, defaults, "curve")
+
+
+register(Entry("curve", (CurveProblem,), CurveFit, store, restore))

@@ -1,0 +1,37 @@
+"""A mixture in a file."""
+
+from typing import Any
+
+from bayesmodels import priors
+from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.gmm.result import MixtureFit
+from bayesmodels.core import limits
+from bayesmodels.files.data import Cells, restore_table, store_table
+from bayesmodels.files.document import Part, read, require
+from bayesmodels.files.entries import Entry, register
+
+
+class Options(Part):
+    k: int
+    concentration: float
+
+
+def store(problem: MixtureProblem) -> tuple[Options, Cells, Any]:
+    return Options(problem.k, problem.concentration), store_table(problem.given), problem.prior
+
+
+def restore(options: Any, data: Any, prior: Any) -> MixtureProblem:
+    options, table = (
+        read(options, Options),
+        restore_table(read(data, Cells), limits.MIXTURE_COLUMNS),
+    )
+    k = limits.whole_number("k", options.k, 1, limits.COMPONENTS)
+    require(0 < options.concentration < 1e12, "the concentration is above zero")
+    known = isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart)
+    require(known and prior.array("nu", ()) > len(table.columns) - 1, "the prior is proper")
+    problem = MixtureProblem(table, k, prior, options.concentration)
+    _ = problem.hyperprior  # which checks the prior's shapes
+    return problem
+
+
+register(Entry("gmm", (MixtureProblem,), MixtureFit, store, restore))

@@ -1,0 +1,50 @@
+"""A probabilistic PCA in a file."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.catalogue.pca.measurements import Measurements
+from bayesmodels.catalogue.pca.prior import LowRank
+from bayesmodels.catalogue.pca.problem import PCAProblem
+from bayesmodels.catalogue.pca.result import PCAFit
+from bayesmodels.core import limits
+from bayesmodels.files.data import Cells, numbers, restore_table, store_table
+from bayesmodels.files.document import Part, read, require
+from bayesmodels.files.entries import Entry, register
+
+
+class Options(Part):
+    k: int
+    standardize: bool
+
+
+class Data(Part):
+    """The model sees (table - origin) / scale. An update keeps those units."""
+
+    table: Cells
+    origin: np.ndarray
+    scale: np.ndarray
+
+
+def store(problem: PCAProblem) -> tuple[Options, Data, Any]:
+    data = problem.data
+    saved = Data(store_table(data.table), data.origin, data.scale)
+    return Options(problem.k, data.standardized), saved, problem.prior
+
+
+def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
+    options, data = read(options, Options), read(data, Data)
+    table = restore_table(data.table)
+    width = len(table.columns)
+    origin, scale = (numbers(each, (width,), "the units") for each in (data.origin, data.scale))
+    require(scale.min() > 0, "the scales are above zero")
+    k = limits.whole_number("k", options.k, 0, min(width - 1, limits.COMPONENTS))
+    require(isinstance(prior, LowRank), "the prior is a LowRank")
+    prior.array("mean", (width,), "x")
+    for name in prior.positive:
+        prior.array(name, ())
+    return PCAProblem(Measurements(table, origin, scale, options.standardize), k, prior)
+
+
+register(Entry("pca", (PCAProblem,), PCAFit, store, restore))

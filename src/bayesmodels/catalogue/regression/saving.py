@@ -1,0 +1,27 @@
+"""What the regressions share in coming back from a file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bayesmodels import priors
+from bayesmodels.catalogue.regression.defaults import Defaults
+from bayesmodels.files.document import require
+from bayesmodels.files.public import built
+
+
+@dataclass(frozen=True, eq=False)
+class SavedDefaults(Defaults):
+    """A saved prior is complete, so nothing is taken from the data again."""
+
+    saved: Any
+    """What a `Ridge` left to the default."""
+
+    @property
+    def default(self) -> priors.Standardized:
+        raise ValueError("its prior is not complete")
+
+    @property
+    def shrinkage(self) -> priors.Standardized:
+        prior = built(self.saved)
+        require(isinstance(prior, priors.Standardized), "its prior is complete")
+        return prior

@@ -1,0 +1,149 @@
+"""The netCDF file around a document: its arrays, its checksum, and writing it whole or not at all."""
+
+import os
+import re
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.errors import StorageError
+
+FORMAT_VERSION = 2
+GROUP = "bayesmodels"
+
+type FilePath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` once it is whole and on disk."""
+    temporary = None
+    try:
+        final = Path(path).expanduser().resolve()
+        if final.exists() and not final.is_file():
+            raise OSError("It is not a file")
+        temporary = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.tmp")
+        temporary.touch()
+        if final.exists():
+            shutil.copymode(final, temporary)  # a private file stays private
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(final)
+    except OSError as error:
+        raise StorageError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from None
+    finally:
+        if temporary is not None:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def write(path: FilePath, arrays: Sequence[Array], tree: Any, draws: Mapping[str, Array]) -> None:
+    """Write ArviZ's `tree` and the arrays. Those that are `draws` stay in its posterior group."""
+    import xarray as xr
+
+    posterior = tree["posterior"]
+    shown = {
+        id(values): f"posterior/{name}"
+        for name, values in draws.items()
+        if re.fullmatch(r"\w+", name) and name in posterior.data_vars and name not in posterior.dims
+    }
+    # One vector for each type of number: hundreds of netCDF variables would take seconds.
+    homes = [shown.get(id(array), array.dtype.name) for array in arrays]
+    kinds = list(dict.fromkeys(homes))
+    vectors = {
+        kind: np.concatenate([a.ravel() for a, at in zip(arrays, homes, strict=True) if at == kind])
+        for kind in kinds
+        if "/" not in kind
+    }
+    layout = np.array([(kinds.index(at), a.size) for a, at in zip(arrays, homes, strict=True)])
+    tree[GROUP] = xr.Dataset(
+        {kind: (f"{kind}_cell", values) for kind, values in vectors.items()}
+        | {"layout": (("array", "kind_and_size"), layout)},
+        attrs={"kinds": " ".join(kinds), "crc32": checksum(arrays)},
+    )
+    tree.attrs = {
+        "bayesmodels_format": FORMAT_VERSION,
+        "bayesmodels_version": version("bayesmodels"),
+    }
+    with replacing(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+
+
+def read(path: FilePath) -> tuple[int, list[Array]]:
+    """A file's format version, and its flat arrays."""
+    import h5py
+
+    name = repr(str(path))
+    try:
+        if not (file := Path(path).expanduser()).is_file():
+            raise StorageError(f"There is no file {name}.")
+        with h5py.File(file, "r") as root:
+            if "bayesmodels_format" not in root.attrs:
+                raise StorageError(
+                    f"{name} was not saved by bayesmodels. For PyMC's draws, use "
+                    "bm.from_pymc(model, arviz.from_netcdf(path))."
+                )
+            if (found := int(np.asarray(root.attrs["bayesmodels_format"]).item())) > FORMAT_VERSION:
+                raise StorageError(
+                    f"{name} has format version {found}, newer than the {FORMAT_VERSION} that this "
+                    "release reads. Upgrade bayesmodels."
+                )
+            arrays, expected = _arrays(root, file.stat().st_size)
+    except StorageError:
+        raise
+    except PermissionError as error:
+        raise StorageError(f"Cannot read {name}: {error.strerror}.") from None
+    except Exception as error:
+        raise StorageError(f"{name} is truncated, damaged or not a netCDF file: {error}") from None
+    if checksum(arrays) != expected:
+        raise StorageError(f"{name} is damaged: its contents do not match their checksum.")
+    return found, arrays
+
+
+def checksum(arrays: Sequence[Array]) -> int:
+    """CRC-32 of the arrays, little-endian and in order."""
+    total = 0
+    for array in arrays:
+        total = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, total)
+    return total
+
+
+def _arrays(root: Any, file_size: int) -> tuple[list[Array], int]:
+    group = _inside(root, GROUP)
+    kinds = group.attrs["kinds"]
+    kinds = (kinds.decode() if isinstance(kinds, bytes) else kinds).split()
+    names = [kind if "/" in kind else f"{GROUP}/{kind}" for kind in ("layout", *kinds)]
+    variables = [_inside(root, name) for name in names]
+    if any(each.dtype.kind not in "iuf" or each.is_virtual or each.external for each in variables):
+        raise ValueError("a variable is not plain numbers")
+    if sum(each.size * each.dtype.itemsize for each in variables) > file_size:
+        raise ValueError("its variables are larger than the file")
+    layout, *vectors = (each[...] for each in variables)
+    pieces = [
+        iter(np.split(vector.ravel(), np.cumsum(layout[layout[:, 0] == code, 1])[:-1]))
+        for code, vector in enumerate(vectors)
+    ]
+    arrays = [next(pieces[code]) for code in layout[:, 0]]
+    if [array.size for array in arrays] != layout[:, 1].tolist():
+        raise ValueError("its arrays do not have the sizes listed")
+    return arrays, np.asarray(group.attrs["crc32"]).item()
+
+
+def _inside(group: Any, path: str) -> Any:
+    """A member of this file. HDF5 would follow a link into any other."""
+    import h5py
+
+    for name in path.split("/"):
+        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+            raise ValueError(f"it has no {path}")
+        group = group[name]
+    return group

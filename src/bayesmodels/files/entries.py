@@ -1,0 +1,45 @@
+"""How each entry's problem becomes options, data and a prior, and comes back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bayesmodels.files import document
+from bayesmodels.files.public import built, named
+
+EXTEND = "extend"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    problems: tuple[type, ...]
+    fit: type
+    store: Callable[[Any], tuple[Any, Any, Any]]
+    """From a problem, its options, its data and the prior in force."""
+    restore: Callable[[Any, Any, Any], Any]
+    """The problem again, from those as plain values. It raises an error at anything amiss."""
+
+
+ENTRIES: dict[str, Entry] = {}
+"""An entry adds itself when it is imported, so it is here before any of its fits exists."""
+
+
+def register(entry: Entry) -> None:
+    ENTRIES[entry.name] = entry
+
+
+def stored(problem: Any) -> document.Model:
+    """Any problem that is not an entry's is a user's record, which holds its own data."""
+    for entry in ENTRIES.values():
+        if type(problem) in entry.problems:
+            options, data, prior = entry.store(problem)
+            return document.Model(entry.name, options, data, named(prior))
+    return document.Model(EXTEND, None, named(problem), None)
+
+
+def restored(model: document.Model) -> Any:
+    """The inverse of `stored`."""
+    if model.entry == EXTEND:
+        return built(model.data)
+    return ENTRIES[model.entry].restore(model.options, model.data, built(model.prior))

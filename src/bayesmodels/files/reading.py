@@ -1,0 +1,121 @@
+"""From a file to a fit or a comparison."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmodels import catalogue
+from bayesmodels.engines.base import Engine
+from bayesmodels.errors import StorageError
+from bayesmodels.files import container, document, format_1, inference
+from bayesmodels.files.document import require
+from bayesmodels.files.entries import ENTRIES, EXTEND, restored
+from bayesmodels.files.public import built
+from bayesmodels.files.values import decode
+from bayesmodels.problem import Problem
+from bayesmodels.results.comparison import Comparison
+from bayesmodels.results.fit import Fit
+
+
+def load(path: container.FilePath, model: Any = None) -> Any:
+    """Read a saved `Fit` or `Comparison`. No code from the file is run.
+
+    A fit of your own PyMC model keeps its draws and the scores computed before it was saved. For
+    anything more, pass the `model` again; for a comparison, a mapping from name to model.
+    """
+    version, arrays = container.read(path)
+    try:
+        with np.errstate(all="ignore"):
+            content = format_1.migrate(decode(arrays)) if version == 1 else decode(arrays)
+            result = _result(document.read(content, document.Document))
+    except StorageError:
+        raise
+    except Exception as error:  # whatever refuses the contents, the cause is the file
+        reason = repr(error) if isinstance(error, LookupError) else str(error)
+        raise StorageError(f"{str(path)!r} is damaged: {reason:.500}") from error
+    if model is None:
+        return result
+    if isinstance(result, Fit):
+        return _with_model(result, model)
+    if not isinstance(model, Mapping) or not set(model) <= set(result.fits):
+        raise StorageError(f"For a comparison, model= maps some of {list(result.fits)} to models.")
+    return replace(
+        result,
+        fits={**result.fits, **{n: _with_model(result.fits[n], m) for n, m in model.items()}},
+    )
+
+
+def _result(content: document.Document) -> Fit | Comparison:
+    results: list[Any] = []
+
+    def earlier[T](place: int, kind: type[T]) -> T:
+        require(isinstance(results[place], kind), f"result {place} is a {kind.__name__}")
+        return results[place]
+
+    for saved in content.results:
+        if isinstance(saved, document.Fit):
+            results.append(_fit(saved))
+        elif isinstance(saved, document.Comparison):
+            results.append(_comparison(saved, {n: earlier(i, Fit) for n, i in saved.fits.items()}))
+        else:
+            candidates = earlier(saved.candidates, Comparison)
+            require(candidates.probabilities.notna().any(), "a choice has a most probable model")
+            results.append(replace(earlier(saved.fit, Fit), weighed=candidates))
+    result = results[-1]
+    # Closed forms are worked out anew, and a user's record has no checks of ours. So the faults
+    # of these show only in use.
+    for fit in [result] if isinstance(result, Fit) else result.fits.values():
+        if fit.posterior.kind == "exact":
+            require(not isinstance(fit.scores.fitted.target.solution, str), "the fit is exact")
+        if fit.posterior.kind == "exact" or type(fit) is Fit:
+            repr(fit)
+    return result
+
+
+def _fit(saved: document.Fit) -> Fit:
+    kind = _kind_of_fit(saved.model.entry)
+    problem, engine = restored(saved.model), built(saved.method)
+    require(isinstance(problem, Problem), "it holds a model")
+    require(isinstance(engine, Engine | None), "it names a method")
+    posterior = inference.restore_posterior(saved.posterior, problem.description)
+    kept = inference.restore_scores(saved.scores, problem.observed.index)
+    return kind(problem, posterior, inference.restore_sampling(saved.sampling), engine, None, kept)
+
+
+def _kind_of_fit(entry: str) -> type[Fit]:
+    if entry == EXTEND:
+        return Fit
+    if (package := {"pymc": "custom"}.get(entry, entry)) in catalogue.__all__:
+        getattr(catalogue, package)  # an entry is imported on first use, and registers then
+    if entry not in ENTRIES:
+        raise StorageError(
+            f"There is no model {entry!r:.100} here. It may be from a later release."
+        )
+    return ENTRIES[entry].fit
+
+
+def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
+    require(fits and not fits.keys() & saved.failures.keys(), "a comparison has fits")
+    if saved.prior is not None:
+        weights = np.array([saved.prior[name] for name in fits])
+        require(np.all(weights >= 0) and weights.sum() < np.inf, "the models have prior weights")
+    comparison = Comparison(
+        fits=fits,
+        by=saved.by,
+        prior=saved.prior,
+        failures=saved.failures,
+        doubts=saved.doubts,
+        note=saved.note,
+        kept=inference.restore_sensitivity(saved.sensitivity),
+        swept=saved.swept,
+    )
+    _ = comparison.pairing  # which refuses fits to different data
+    return comparison
+
+
+def _with_model(fit: Fit, model: Any) -> Fit:
+    if not hasattr(fit.problem, "with_model"):
+        raise StorageError(f"{fit.name} is a catalogue model, and rebuilds itself: omit model=.")
+    return replace(fit, problem=fit.problem.with_model(model))

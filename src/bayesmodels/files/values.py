@@ -1,0 +1,274 @@
+"""Plain values as JSON and flat arrays, and back. Decoding builds no class that a file names."""
+
+import datetime
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from math import prod
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.labelled import Labelled, labelled
+from bayesmodels.errors import StorageError
+from bayesmodels.files.zones import named_zone, zone_name
+
+MOST_INLINE = 32
+"""Arrays up to this size stay in the JSON."""
+_SHARED = ("stored", "index", "frame")
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "float": float,
+    "timestamp": pd.Timestamp,
+    "timedelta": pd.Timedelta,
+    "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "decimal": Decimal,
+    "uuid": UUID,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    """A prior, a method or a user's record, as its name and its arguments."""
+
+    name: str
+    fields: dict[str, Any]
+    built_in: bool = False
+
+
+def encode(value: Any) -> list[Array]:
+    """The value as JSON text, followed by its large arrays."""
+    encoder = _Encoder()
+    text = json.dumps({"root": encoder(value), "objects": encoder.objects}, separators=(",", ":"))
+    return [np.frombuffer(text.encode(), np.uint8), *encoder.arrays]
+
+
+def decode(arrays: Sequence[Array]) -> Any:
+    """The inverse of `encode`. It reads the values of every format."""
+    content = json.loads(arrays[0].tobytes())
+    return _Decoder(content["objects"], arrays)(content["root"])
+
+
+class _Encoder:
+    """What is shared is stored once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self.objects: list[Any] = []
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if isinstance(value, float) and not np.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if id(value) not in self._seen:
+            node = self._node(value)
+            if next(iter(node)) not in _SHARED:
+                return node
+            self._seen[id(value)] = len(self.objects), value  # held, so that its id is not reused
+            self.objects.append(node)
+        return {"object": self._seen[id(value)][0]}
+
+    def _node(self, value: Any) -> dict[str, Any]:
+        match value:
+            case Named():
+                kind = "built_in" if value.built_in else "record"
+                return {kind: value.name} | self._node(value.fields)
+            case msgspec.Struct():
+                kind = value.__struct_config__.tag
+                return self._node(({"kind": kind} if kind else {}) | msgspec.structs.asdict(value))
+            case Labelled():
+                return {"numbers": self(np.array(value)), "labels": self(value.labels)}
+            case tuple():
+                return {"tuple": self(list(value))}
+            case range():
+                return {"range": [value.start, value.stop, value.step]}
+            case np.ndarray():
+                return self._array(value)
+            case pd.Index():
+                return {"index": self._labels(value), "names": self(list(value.names))}
+            case pd.Series():
+                column = self._column(value)
+                return {"series": column, "rows": self(value.index), "name": self(value.name)}
+            case pd.DataFrame():
+                columns = [self._column(column) for _, column in value.items()]
+                return {"frame": columns, "rows": self(value.index), "columns": self(value.columns)}
+            case Mapping() if all(isinstance(key, str) for key in value):
+                return {"fields": {key: self(item) for key, item in value.items()}}
+            case Mapping():
+                return {"dict": [[self(key), self(item)] for key, item in value.items()]}
+        return self._label(value)
+
+    def _label(self, value: Any) -> dict[str, Any]:
+        """The odd kinds of value that turn up in indexes."""
+        if value is pd.NA or value is pd.NaT:
+            return {"missing": str(value)}
+        match value:
+            case datetime.datetime() | np.datetime64():
+                return {"timestamp": pd.Timestamp(value).isoformat()}
+            case datetime.date() | datetime.time():
+                return {"date" if isinstance(value, datetime.date) else "time": value.isoformat()}
+            case datetime.timedelta() | np.timedelta64():
+                return {"timedelta": str(pd.Timedelta(value))}
+            case pd.Period():
+                return {"period": [value.ordinal, value.freqstr]}
+            case pd.Interval():
+                return {"interval": [self(value.left), self(value.right), value.closed]}
+            case Decimal() | UUID():
+                return {"decimal" if isinstance(value, Decimal) else "uuid": str(value)}
+        raise StorageError(
+            f"A {type(value).__name__} cannot be saved. If it is a row label, convert the index to "
+            "text; if it is your own model's class, decorate it with bayesmodels.extend.record."
+        )
+
+    def _array(self, array: Array) -> dict[str, Any]:
+        layout = {"dtype": array.dtype.str, "shape": list(array.shape)}
+        if array.dtype.kind in "mM":
+            array = array.view(np.int64)
+        if array.dtype.kind not in "biuf" or array.size <= MOST_INLINE:
+            return {"array": self(array.ravel().tolist()), **layout}
+        self.arrays.append(array.view(np.uint8) if array.dtype == bool else array)
+        return {"stored": len(self.arrays) - 1, **layout}
+
+    def _labels(self, index: pd.Index) -> dict[str, Any]:
+        if isinstance(index, pd.RangeIndex):
+            return {"range": [index.start, index.stop, index.step]}
+        if isinstance(index, pd.MultiIndex):
+            return {"levels": [self(index.get_level_values(i)) for i in range(index.nlevels)]}
+        freq = index.freqstr if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None
+        return self._column(index) | {"freq": freq}
+
+    def _column(self, column: Any) -> dict[str, Any]:
+        values, dtype = column.array, column.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            levels = {"categories": self(values.categories), "ordered": values.ordered}
+            return {"codes": self(values.codes), **levels}
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return {"utc": self(values.tz_convert(None).to_numpy()), "zone": zone_name(values.tz)}
+        if isinstance(dtype, np.dtype):
+            return {"values": self(column.to_numpy()), "infer": False}
+        return {"values": self(column.to_numpy(object)), "infer": True, "as": str(dtype)}
+
+
+class _Decoder:
+    def __init__(self, objects: list[Any], arrays: Sequence[Array]) -> None:
+        self._arrays = arrays[1:]
+        self._most_cells = 1_000_000 + sum(array.size for array in arrays)
+        self._objects: list[Any] = []
+        for node in objects:  # each refers only to those before it
+            self._objects.append(self(node))
+
+    def __call__(self, node: Any) -> Any:
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case list(items) | {"list": list(items)}:
+                return list(map(self, items))
+            case {"object": int(number)}:
+                return self._objects[number]
+            case {"fields": dict(fields)}:
+                found = {name: self(item) for name, item in fields.items()}
+                name = node.get("built_in", node.get("record"))
+                return found if name is None else Named(str(name), found, "built_in" in node)
+            case {"tuple": list(items)}:
+                return tuple(map(self, items))
+            case {"numbers": numbers, "labels": labels}:
+                return labelled(self._cells(numbers), self(labels))
+            case {"dict": list(pairs)}:
+                return {self(key): self(item) for key, item in pairs}
+            case {"range": ends}:
+                return self._range(ends)
+            case {"dtype": str(dtype), "shape": shape}:
+                self._require_modest(prod(max(int(length), 1) for length in shape))
+                return self._array(node, np.dtype(dtype)).reshape(shape)
+            case {"index": labels, "names": names}:
+                return self._labels(labels).set_names(self(names))
+            case {"series": column, "rows": rows, "name": name}:
+                return self._column(column).set_axis(self._rows(rows)).rename(self(name))
+            case {"frame": list(columns), "rows": rows, "columns": names}:
+                index, found = self._rows(rows), list(map(self._column, columns))
+                data = {i: column.set_axis(range(len(index))) for i, column in enumerate(found)}
+                frame = pd.DataFrame(data, pd.RangeIndex(len(index)))
+                return frame.set_axis(index).set_axis(self._rows(names), axis="columns")
+            case {"missing": text}:
+                return pd.NaT if text == "NaT" else pd.NA
+            case {"period": [ordinal, freq]}:
+                return pd.Period(ordinal=ordinal, freq=freq)
+            case {"interval": [left, right, closed]}:
+                return pd.Interval(self(left), self(right), closed)
+        ((kind, text),) = node.items()
+        return _FROM_TEXT[kind](text)
+
+    def _array(self, node: dict[str, Any], dtype: np.dtype[Any]) -> Array:
+        if dtype.kind == "O":
+            return np.fromiter(map(self, node["array"]), dtype=object)
+        if dtype.kind == "U":  # as wide as its text, whatever the file says
+            return np.array(list(map(str, node["array"])), dtype=str)
+        held = np.dtype({"b": np.uint8, "m": np.int64, "M": np.int64}.get(dtype.kind, dtype.name))
+        if "stored" in node:
+            values = self._arrays[node["stored"]]
+        else:
+            values = np.fromiter(map(self, node["array"]), held) if held.kind in "iuf" else None
+        if values is None or values.dtype.name != held.name:
+            raise ValueError(f"an array cannot be of type {dtype}")
+        return values.view(dtype) if dtype.kind in "mM" else values.astype(dtype.name, copy=False)
+
+    def _range(self, ends: list[int]) -> range:
+        self._require_modest(len(found := range(*ends)))
+        return found
+
+    def _require_modest(self, cells: int) -> None:
+        """A range or an empty array could stand for far more than the file holds."""
+        if cells > self._most_cells:
+            raise ValueError(f"it has too few numbers for a size of {cells:,}")
+
+    def _rows(self, node: Any) -> pd.Index:
+        if not isinstance(index := self(node), pd.Index):
+            raise TypeError("an index is missing")
+        return index
+
+    def _cells(self, node: Any) -> Array:
+        if not isinstance(cells := self(node), np.ndarray):
+            raise TypeError("an array is missing")
+        return cells
+
+    def _labels(self, node: dict[str, Any]) -> pd.Index:
+        if "range" in node:
+            return pd.RangeIndex.from_range(self._range(node["range"]))
+        if "levels" in node:
+            return pd.MultiIndex.from_arrays([self._rows(level) for level in node["levels"]])
+        column = self._column(node)
+        index = pd.Index(column, dtype=column.dtype, tupleize_cols=False)
+        try:
+            return type(index)(index, freq=node["freq"]) if node["freq"] else index
+        except ValueError:  # a custom calendar, which its name does not describe
+            return index
+
+    def _column(self, node: dict[str, Any]) -> pd.Series:
+        if "codes" in node:
+            codes, categories = self._cells(node["codes"]), self._rows(node["categories"])
+            return pd.Series(pd.Categorical.from_codes(codes, categories, node["ordered"]))
+        if "utc" in node:
+            times = pd.Series(self._cells(node["utc"])).dt.tz_localize("UTC")
+            return times.dt.tz_convert(named_zone(node["zone"]))
+        values = self._cells(node["values"])
+        column = pd.Series(values, dtype=values.dtype)
+        if not node["infer"]:
+            return column
+        try:
+            dtype = pd.api.types.pandas_dtype(node["as"])
+            if not isinstance(dtype, np.dtype):
+                return column.astype(dtype)
+        except (KeyError, TypeError, ValueError, NotImplementedError):
+            pass  # the values are the same under any type that can hold them
+        return column.infer_objects()

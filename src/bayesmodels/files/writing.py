@@ -1,0 +1,73 @@
+"""From a fit or a comparison to a file."""
+
+from pathlib import Path
+from typing import Any
+
+from bayesmodels.errors import StorageError
+from bayesmodels.files import container, document, inference
+from bayesmodels.files.entries import stored
+from bayesmodels.files.public import named
+from bayesmodels.files.values import decode, encode
+
+
+def save(result: Any, shown: Any, path: container.FilePath) -> Path:
+    """Write a `Fit` or a `Comparison`. The groups that ArviZ reads are those of the fit `shown`."""
+    try:
+        listed = _Results()
+        listed.add(result)
+        arrays = encode(document.Document(listed.results))
+        document.read(decode(arrays), document.Document)  # better to fail now than on loading
+        container.write(path, arrays, shown.idata, shown.posterior.chains)
+    except StorageError:
+        raise
+    except Exception as error:
+        raise StorageError(f"Cannot write {str(path)!r}: {str(error) or repr(error)}") from error
+    return Path(path)
+
+
+class _Results:
+    """Fits and comparisons in a list, each after those that it refers to."""
+
+    def __init__(self) -> None:
+        self.results: list[Any] = []
+        self._places: dict[tuple[int, ...], int] = {}
+
+    def add(self, result: Any) -> int:
+        if hasattr(result, "fits"):
+            return self._comparison(result)
+        # The winner of a sweep is also one of its candidates.
+        key = id(result.problem), id(result.posterior), id(result.kept)
+        if key not in self._places:
+            self._places[key] = self._fit(result)
+        if result.weighed is None:
+            return self._places[key]
+        return self._append(document.Choice(self._places[key], self.add(result.weighed)))
+
+    def _fit(self, fit: Any) -> int:
+        return self._append(
+            document.Fit(
+                stored(fit.problem),
+                named(fit.engine),
+                inference.store_sampling(fit.sampling),
+                inference.store_posterior(fit.posterior),
+                inference.store_scores(fit.kept),
+            )
+        )
+
+    def _comparison(self, comparison: Any) -> int:
+        return self._append(
+            document.Comparison(
+                fits={name: self.add(fit) for name, fit in comparison.fits.items()},
+                by=comparison.by,
+                prior=comparison.prior,
+                failures=comparison.failures,
+                doubts=comparison.doubts,
+                note=comparison.note,
+                swept=comparison.swept,
+                sensitivity=inference.store_sensitivity(comparison.kept),
+            )
+        )
+
+    def _append(self, part: document.Part) -> int:
+        self.results.append(part)
+        return len(self.results) - 1
