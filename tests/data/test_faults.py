@@ -196,11 +196,6 @@ def test_a_row_that_lacks_only_the_formulas_columns_is_reported():
         bm.linear.fit("y ~ x", gappy)
 
 
-def test_a_name_that_cannot_go_in_a_function_is_named():
-    with pytest.raises(bm.DataError, match="Rename 'area m²'"):
-        bm.linear.fit("y ~ log(`area m²`)", FRAME.rename(columns={"x": "area m²"}))
-
-
 def test_imputation_keeps_empty_rows_and_new_data_options_are_checked():
     padded = FRAME[["x", "y"]].reindex(range(32))
     fit = bm.gmm.fit(padded, 1, random_seed=0)

@@ -87,7 +87,7 @@ UNEVEN = DAYS + pd.to_timedelta(np.random.default_rng(0).integers(0, 80_000, 40)
         (pd.Series(Y, DAYS[:20].repeat(2)), {}, "repeated"),
         (pd.Series(Y, DAYS.where(DAYS.day != 3)), {}, "no date"),
         (pd.Series(Y, UNEVEN), {}, "not evenly spaced"),
-        (pd.Series(Y, DAYS.strftime("%d/%m/%Y")), {}, "dates as text"),
+        (pd.Series(Y[:12], DAYS[:12].strftime("%d/%m/%Y")), {}, "dates as text"),
         (pd.Series(Y)[::-1], {}, "not in order"),
         (pd.Series(Y, DAYS), {"regressors": pd.Series(X)}, "different indexes"),
         (["1,5", "2,5", "3,1"], {}, "numbers as text"),

@@ -1,6 +1,7 @@
 """Stated limits, checked before anything large is allocated."""
 
 import numbers
+from pathlib import Path
 from typing import Any
 
 from bayesmodels.errors import DataError
@@ -21,6 +22,31 @@ def require_at_most(what: str, size: float, limit: int, cure: str = "") -> None:
     """Refuse a size past its limit."""
     if size > limit:
         raise DataError(f"{what} would be {size:,.0f}, and the limit is {limit:,}. {cure}".strip())
+
+
+def require_memory(what: str, cells: float, cure: str = "", copies: float = 1) -> None:
+    """Refuse `cells` floats that cannot fit in memory, if the work holds `copies` of them at once."""
+    needed = 8.0 * cells * copies
+    if needed > 2**27 and needed > (most := memory()):
+        working = f", and {needed / 1e9:,.1f} GB to work with" * (copies != 1)
+        raise DataError(
+            f"{what} would take {8 * cells / 1e9:,.1f} GB of memory{working}, and the limit here "
+            f"is {most / 1e9:,.1f} GB. {cure}".strip()
+        )
+
+
+def memory() -> int:
+    """The most bytes that this process can have: the machine's, or its container's."""
+    import psutil
+
+    bounds = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        path = Path("/sys/fs/cgroup", name)
+        if path.is_file() and (text := path.read_text().strip()).isdigit():
+            bounds.append(int(text))
+    if hasattr(psutil, "RLIMIT_AS"):
+        bounds.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(bound for bound in bounds if bound > 0)
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:

@@ -1,26 +1,25 @@
 """The predictors and response of a regression, from a formula or from arrays."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from math import prod
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.data import formula as formulas
-from bayesmodels.data.frames import as_frame, select
+from bayesmodels.data.evaluation import Evaluator, evaluating
+from bayesmodels.data.expressions import Expression, column_of
+from bayesmodels.data.factors import INTERCEPT, Block, fill, learn_blocks
+from bayesmodels.data.formula import Parsed, parse, quoting_hint, refuse_misleading
+from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.labels import as_labels, with_levels
 from bayesmodels.data.numbers import as_numbers, is_text, refuse_infinite
 from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, counted, listing
-
-INTERCEPT = "Intercept"
 
 
 class Design(Protocol):
@@ -74,51 +73,44 @@ class FormulaDesign:
     training: pd.DataFrame
 
     @cached_property
-    def parsed(self) -> formulas.Parsed:
-        return formulas.parse(self.formula, self.columns)
+    def parsed(self) -> Parsed:
+        return parse(self.formula, self.columns)
 
     @cached_property
-    def _predictors(self) -> Any:
-        _require_modest_width(self.parsed, self.training)
-        return _evaluate(self.parsed.predictors, self.training).model_spec
+    def _fitted_rows(self) -> Evaluator:
+        return Evaluator(select(self.training, list(self.parsed.columns), "The data"), {})
 
     @cached_property
-    def _response(self) -> Any:
-        return _evaluate(self.parsed.response, self.training).model_spec
+    def blocks(self) -> list[Block]:
+        return learn_blocks(self.parsed.terms, self.parsed.factors, self._fitted_rows)
 
     @cached_property
-    def _plain_terms(self) -> tuple[str, ...] | None:
-        """The terms, if each is a numeric column as it stands. Those need no evaluating."""
-        names = [str(term.factors[0].expr) for term in self.parsed.predictors]
-        for name, term in zip(names, self.parsed.predictors, strict=True):
-            looked_up = term.factors[0].eval_method.value == "lookup"
-            numeric = not is_text(self.training[name]) if looked_up else name == "1"
-            if len(term.factors) > 1 or not numeric or (looked_up and name == "1"):
-                return None
-        limits.require_at_most("The number of design columns", len(names), limits.DESIGN_COLUMNS)
-        return tuple(INTERCEPT if name == "1" else name for name in names)
-
-    @property
     def terms(self) -> tuple[str, ...]:
-        return self._plain_terms or tuple(self._predictors.column_names)
+        names = [name for block in self.blocks for name in block.names()]
+        if len(set(names)) < len(names):
+            names = [name for block in self.blocks for name in block.names(quoted=True)]
+        return tuple(names)
 
     @property
     def response_name(self) -> str:
-        return str(self.parsed.response[0].factors[0].expr)
+        return self.parsed.response.label
 
     @property
+    def response_column(self) -> str | None:
+        """The column that is the response, unless the formula transforms it."""
+        return column_of(self.parsed.response.core)
+
+    @cached_property
     def input_names(self) -> tuple[str, ...]:
-        return self.parsed.reads(self.parsed.predictors).columns
+        return self.parsed.inputs
 
     def inputs(self, new: Any) -> pd.DataFrame:
         return self.like_training(new, self.input_names)
 
     def like_training(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
         """Some columns of new data, coded as they were in training."""
-        if isinstance(new, pd.Series) and new.name not in names and set(names) <= set(new.index):
-            new = new.to_frame().T.infer_objects()
-        framed = as_frame(new, "the new data")
-        frame = framed.frame
+        framed = as_frame(as_row(new, names), "the new data")
+        frame = framed.labelled
         if not framed.named and len(names) == frame.shape[1] == 1:
             frame = frame.set_axis(list(names), axis="columns")
         columns = {
@@ -130,54 +122,116 @@ class FormulaDesign:
         return _assemble(columns, frame.index)
 
     def matrix(self, inputs: pd.DataFrame) -> Array:
-        if self._plain_terms:
-            columns = inputs.assign(**{INTERCEPT: 1.0})[list(self._plain_terms)]
-            return np.array(columns, dtype=float, order="C")
-        matrix = np.array(_evaluate(self._predictors, inputs), dtype=float, order="C")
+        matrix = fill(self.blocks, replace(self._fitted_rows, frame=inputs))
         _require_defined(matrix, self.terms, inputs.index)
         return matrix
 
+    def factored(
+        self, inputs: pd.DataFrame
+    ) -> tuple[list[Array], list[tuple[str, ...]], list[tuple[int, ...]]]:
+        """The columns of every factor; the inputs that each reads; those in each design column."""
+        rows = replace(self._fitted_rows, frame=inputs)
+        pieces: list[Array] = []
+        reads: list[tuple[str, ...]] = []
+        columns: list[tuple[int, ...]] = []
+        for block in self.blocks:
+            spans = []
+            for factor in block.factors:
+                own = factor.values(rows) * (1.0 if spans else block.scale)
+                spans.append(range(len(pieces), len(pieces) + own.shape[1]))
+                pieces.extend(own.T)
+                reads.extend([factor.expression.columns] * own.shape[1])
+            columns.extend(each[::-1] for each in product(*reversed(spans)))
+        return pieces, reads, columns
+
     def response(self, frame: pd.DataFrame) -> tuple[pd.Series, Array | None, Array | None]:
-        """The response as modelled; and, if that transforms one column, it and log |dt/dy|."""
-        name, sources = self.response_name, self.parsed.reads(self.parsed.response).columns
-        if sources == (name,):
-            return frame[name], None, None
+        """The response as modelled; and, if that is one-to-one in a column, it and log |dt/dy|.
 
-        def transform(changes: Mapping[str, Array]) -> Array:
-            values = np.asarray(_evaluate(self._response, frame.assign(**changes)), dtype=float)
-            if values.shape[1] != 1:
-                raise DataError(f"The response {name!r} must be one column of numbers.")
-            return values[:, 0]
+        The last is not finite in a row where the slope is not, as for a square root at zero.
+        """
+        if self.response_column is not None:
+            return frame[self.response_column], None, None
+        own, name = self._transformed_column, self.response_name
+        modelled = pd.Series(self._modelled(frame), index=frame.index, name=name)
+        if own is None:
+            return modelled, None, None
+        slope = self._slope(frame, own)
+        if self._folds(frame, own, slope):
+            raise DataError(f"{name!r} is not one-to-one over the old and new rows.")
+        with np.errstate(divide="ignore"):
+            return modelled, frame[own].to_numpy(), np.log(np.abs(slope))
 
-        modelled = pd.Series(transform({}), index=frame.index, name=name)
-        _require_defined(modelled.to_numpy()[:, None], (name,), frame.index)
+    @cached_property
+    def _transformed_column(self) -> str | None:
+        """The column in which the response is one-to-one over the fitted rows, if there is one."""
+        frame = self.training
+        self._modelled(frame)  # which learns any centres
         # In I(y / x) ~ x the predictor is given, so the response is still a function of y alone.
+        sources = self.parsed.response.columns
         own = sources if len(sources) == 1 else [s for s in sources if s not in self.input_names]
         if len(own) != 1 or is_text(frame[own[0]]):
-            return modelled, None, None
-        raw = frame[own[0]].to_numpy()
-        slope = _derivative(lambda values: transform({own[0]: values}), raw)
-        one_to_one = np.all(np.isfinite(slope)) and (np.all(slope > 0) or np.all(slope < 0))
-        return (modelled, raw, np.log(np.abs(slope))) if one_to_one else (modelled, None, None)
+            return None
+        slope = self._slope(frame, own[0])
+        # A slope may vanish at a point, as that of a cube does, but not along a stretch.
+        flat = frame[own[0]][slope == 0].nunique() > 1
+        regular = np.isfinite(slope) & (slope != 0)
+        return None if flat or not regular.any() or self._folds(frame, own[0], slope) else own[0]
+
+    def _folds(self, frame: pd.DataFrame, own: str, slope: Array) -> bool:
+        """Whether a row's slope would change its sign with another of the fitted values."""
+        fitted = self.training[own].to_numpy()
+        return any(
+            np.any(np.sign(slope) * np.sign(self._slope(frame.assign(**{own: value}), own)) < 0)
+            for value in np.quantile(fitted, np.linspace(0, 1, 5), method="nearest")
+        )
+
+    def _slope(self, frame: pd.DataFrame, own: str) -> Array:
+        with evaluating(self.response_name):
+            slope = replace(self._fitted_rows, frame=frame).slope(self.parsed.response.tree, own)
+        return np.broadcast_to(slope, len(frame))
+
+    def _modelled(self, frame: pd.DataFrame) -> Array:
+        response = self.parsed.response
+        with evaluating(response.label):
+            rows = replace(self._fitted_rows, frame=frame)
+            values = None if response.coding else rows.numbers(response.tree)
+        if values is None or values.ndim != 1:
+            raise DataError(f"The response {response.label!r} must be one column of numbers.")
+        _require_defined(values[:, None], (response.label,), frame.index)
+        return values
 
 
-def read_formula(formula: str, data: Any) -> tuple[FormulaDesign, pd.DataFrame]:
-    """A design that has not yet seen rows, and the checked columns that its formula reads."""
-    frame = as_frame(data, "the data").frame
-    columns = tuple(name for name in frame.columns if not name.startswith("Unnamed: "))
-    parsed = formulas.parse(formula, columns)
-    uses = parsed.reads(parsed.response) | parsed.reads(parsed.predictors)
-    if clash := {"np", "contr", INTERCEPT} & set(uses.columns):
-        raise DataError(f"A formula cannot use a column named {listing(clash)}. Rename it.")
+def read_formula(
+    formula: str, data: Any, spare: str | None = None
+) -> tuple[FormulaDesign, pd.DataFrame]:
+    """A design that has not yet seen rows, and the checked columns that its formula reads.
+
+    A dot does not stand for the `spare` column.
+    """
+    frame = as_frame(data, "the data").labelled
+    columns = tuple(n for n in frame.columns if n != spare and not n.startswith("Unnamed: "))
+    design = FormulaDesign(formula, columns, pd.DataFrame())
+    parsed = design.parsed
+    written = list(dict.fromkeys(name for each in parsed.written.values() for name in each.columns))
+    if not set(written) <= set(frame.columns) and (hint := quoting_hint(formula, columns)):
+        raise DataError(f"Cannot read the formula {formula!r:.200}.{hint}")
+    select(frame, written, "The data")  # a misspelt name would take nothing out of `. - name`
+    used = (parsed.response, *parsed.factors.values())
+    coded = {each.coded_column for each in used}
+    plain = {name for each in used if each.coded_column is None for name in each.columns}
     checked = {}
-    for name, column in select(frame, list(uses.columns), "The data").items():
-        if name in uses.as_labels:
+    for name, column in frame[list(parsed.columns)].items():
+        if name in coded and (name not in plain or is_text(column)):
             checked[name] = as_labels(column.astype("category"))
-        elif is_text(column):
-            checked[name] = _as_factor(column)
         else:
-            checked[name] = as_numbers(column)
-    return FormulaDesign(formula, columns, pd.DataFrame()), _assemble(checked, frame.index)
+            checked[name] = _as_factor(column) if is_text(column) else as_numbers(column)
+
+    def is_number(expression: Expression) -> bool:
+        name = column_of(expression.core)
+        return not expression.coding and (name is None or not is_text(frame[name]))
+
+    refuse_misleading(formula, parsed, is_number)
+    return design, _assemble(checked, frame.index)
 
 
 def trained(design: FormulaDesign, complete: pd.DataFrame) -> FormulaDesign:
@@ -207,37 +261,9 @@ def _as_factor(column: pd.Series) -> pd.Series:
     return labels
 
 
-def _evaluate(spec: Any, frame: pd.DataFrame) -> Any:
-    from formulaic import model_matrix
-    from formulaic.errors import DataMismatchWarning, FormulaicError
-
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error", DataMismatchWarning)
-            return model_matrix(
-                spec,
-                frame.reset_index(drop=True),
-                context=formulas.ELEMENTWISE,
-                na_action="ignore",
-                output="numpy",
-            )
-    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
-        raise DataError(f"Cannot evaluate the formula: {error}") from None
-
-
-def _require_modest_width(parsed: formulas.Parsed, frame: pd.DataFrame) -> None:
-    def width(expression: str) -> int:
-        uses = parsed.uses[expression]
-        coded = [n for n in uses.columns if is_text(frame[n]) or expression.startswith("C(")]
-        return max([uses.size, *(frame[name].nunique() for name in coded)])
-
-    total = sum(prod(width(factor.expr) for factor in term.factors) for term in parsed.predictors)
-    limits.require_at_most(
-        "The number of design columns", total, limits.DESIGN_COLUMNS, "Use fewer terms or levels."
-    )
-
-
 def _require_defined(matrix: Array, terms: tuple[str, ...], index: pd.Index) -> None:
+    if not matrix.size or -1e100 <= matrix.min() <= matrix.max() <= 1e100:
+        return
     for term, column in zip(terms, matrix.T, strict=True):
         if (undefined := ~np.isfinite(column)).any():
             raise DataError(
@@ -245,10 +271,3 @@ def _require_defined(matrix: Array, terms: tuple[str, ...], index: pd.Index) -> 
                 f"({listing(index[undefined])}). A log, for example, needs values above zero."
             )
         refuse_infinite(column, term, index)
-
-
-def _derivative(function: Callable[[Array], Array], x: Array) -> Array:
-    """An elementwise central difference, with a step that follows the size of each value."""
-    step = 1e-5 * np.where(x != 0, np.abs(x), np.abs(x[x != 0]).min(initial=1.0))
-    with np.errstate(all="ignore"):
-        return (function(x + step) - function(x - step)) / ((x + step) - (x - step))

@@ -1,8 +1,10 @@
 """Any container of data, as a pandas DataFrame with text column names."""
 
+import re
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
 from os import PathLike
 from typing import Any
 
@@ -10,7 +12,10 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core import limits
 from bayesmodels.errors import DataError, listing, suggest
+
+TITLE_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,15 @@ class Framed:
     frame: pd.DataFrame
     named: bool
     indexed: bool
+    numbered: bool = False
+    """Whether its columns had the labels 0, 1, ..., which pandas gives to those without names."""
+
+    @property
+    def labelled(self) -> pd.DataFrame:
+        """The table under the user's own column labels, if those were only numbers."""
+        if not self.numbered:
+            return self.frame
+        return self.frame.set_axis(list(map(str, range(self.frame.shape[1]))), axis="columns")
 
 
 def as_frame(data: Any, what: str) -> Framed:
@@ -40,9 +54,22 @@ def as_frame(data: Any, what: str) -> Framed:
         names = [_column_name(name) for name in frame.columns]
     else:
         names = [what] if frame.shape[1] == 1 else [f"{what}{i}" for i in range(frame.shape[1])]
+    _refuse_title(frame, names, what)
     if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
         raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
-    return Framed(frame.set_axis(names, axis="columns"), framed.named, framed.indexed)
+    return replace(framed, frame=frame.set_axis(names, axis="columns"))
+
+
+def as_row(data: Any, names: Sequence[str]) -> Any:
+    """A Series that is labelled by these columns, such as `frame.iloc[0]`, as one row."""
+    if not isinstance(data, pd.Series) or len(data) > limits.COLUMNS or not names:
+        return data
+    labels = list(map(_column_name, data.index))
+    # Of one column, a Series is more likely that column than a row.
+    is_column = len(names) == 1 and (data.index.dtype.kind in "iu" or str(data.name) in names)
+    if is_column or not set(names) <= set(labels):
+        return data
+    return data.set_axis(labels).to_frame().T.infer_objects()
 
 
 def as_column(data: Any, what: str) -> Framed:
@@ -96,12 +123,36 @@ def _column_name(name: Any) -> str:
     return " ".join(map(str, parts)).strip()  # headers often carry a space after the comma
 
 
+def _refuse_title(frame: pd.DataFrame, names: list[str], what: str) -> None:
+    """Refuse a table whose header is among its rows, as when a title was read in its place."""
+    unnamed = [name for name in names[1:] if name.startswith("Unnamed: ")]
+    # A title with no delimiters after it makes an index of all the columns but the last.
+    is_folded = len(names) == 1 and frame.index.dtype.kind == "O" and not any(frame.index.names)
+    if not (is_folded or (unnamed and 2 * len(unnamed) >= len(names) - 1)):
+        return
+    top = frame.head(TITLE_ROWS).set_axis(range(len(names)), axis="columns")
+    if is_folded:
+        top = pd.concat([top.index.to_frame(index=False), top.reset_index(drop=True)], axis=1)
+    cells = top.dropna(axis="columns", how="all").astype(object)
+    is_number = cells.map(lambda cell: bool(re.match(r"[-+\s]*\.?\d", str(cell)))).to_numpy()
+    is_word = cells.map(lambda cell: isinstance(cell, str)).to_numpy() & ~is_number
+    row = int(np.argmax(is_word.all(axis=1))) if cells.size else 0
+    if cells.shape[1] > 1 and is_word[row].all() and is_number[row + 1 : row + 4].all(axis=0).any():
+        if not is_number[:row].all(axis=1).any() and row + 1 < len(cells):
+            raise DataError(
+                f"The columns of {what} are called {listing(names, 3)}, and its header "
+                f"({listing(cells.iloc[row], 3)}) is among the rows: a title row was read as the "
+                "header. Read the file again with skiprows= the number of lines above the header."
+            )
+
+
 def _convert(data: Any, what: str) -> Framed:
     xarray = sys.modules.get("xarray")
     if xarray and isinstance(data, xarray.Dataset | xarray.DataArray):
         return _from_xarray(data, what)
     if isinstance(data, pd.DataFrame):
-        return Framed(data, not data.columns.equals(pd.RangeIndex(data.shape[1])), True)
+        numbered = data.columns.equals(pd.RangeIndex(data.shape[1]))
+        return Framed(data, not numbered, True, numbered)
     if isinstance(data, pd.Series):
         return Framed(data.to_frame(), data.name is not None, True)
     if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
@@ -112,10 +163,25 @@ def _convert(data: Any, what: str) -> Framed:
     if isinstance(native, nw.LazyFrame):
         native = native.collect()
     if isinstance(native, nw.Series):
-        return Framed(native.to_pandas().to_frame(), bool(native.name), False)
+        return Framed(_from_narwhals(native.to_frame()), bool(native.name), False)
     if isinstance(native, nw.DataFrame):
-        return Framed(native.to_pandas(), True, False)
+        return Framed(_from_narwhals(native), True, False)
     return _from_array(data, what)
+
+
+def _from_narwhals(table: Any) -> pd.DataFrame:
+    """A polars Categorical or an Arrow dictionary lists its labels as it met them: sort those."""
+    frame = table.to_pandas()
+    for name, dtype in table.schema.items():
+        if dtype == nw.Categorical and not frame[name].cat.ordered:
+            used = frame[name].cat.remove_unused_categories()
+            order = sorted(used.cat.categories, key=lambda v: (_folded(v), v))
+            frame[name] = used.cat.reorder_categories(order)
+    return frame
+
+
+def _folded(label: Any) -> Any:
+    return label.strip().casefold() if isinstance(label, str) else label
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Framed:
@@ -134,11 +200,12 @@ def _from_xarray(data: Any, what: str) -> Framed:
     if data.ndim not in (1, 2):
         return _from_array(data.to_numpy(), what)
     converted = _convert(data.to_pandas(), what)
-    return Framed(converted.frame, converted.named, data.dims[0] in data.indexes)
+    return replace(converted, indexed=data.dims[0] in data.indexes)
 
 
 def _from_array(data: Any, what: str) -> Framed:
     if hasattr(data, "toarray"):
+        limits.require_memory(f"{what}, with its zeros filled in,", prod(data.shape), copies=4)
         data = data.toarray()
     if hasattr(data, "__next__") or hasattr(data, "mapping"):  # generators and dict views
         data = list(data)

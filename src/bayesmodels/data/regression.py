@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.design import (
@@ -17,6 +16,7 @@ from bayesmodels.data.design import (
     read_formula,
     trained,
 )
+from bayesmodels.data.evaluation import require_room
 from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
 from bayesmodels.data.labels import BinaryCoding, binary_coding
 from bayesmodels.data.missing import complete_rows, refuse_totals_row
@@ -69,7 +69,7 @@ class RegressionData:
     def followed_by(self, other: "RegressionData") -> "RegressionData":
         old, new = self._per_row(), other._per_row()
         if old.keys() != new.keys():
-            raise DataError(f"{self.response!r} is not one-to-one over the old and new rows.")
+            raise DataError("The old and new rows must both have an offset, or neither.")
         columns: dict[str, Any] = {name: np.concatenate([old[name], new[name]]) for name in old}
         index = joined_index(self.index, other.index)
         return replace(self, index=index, notes=self.notes + other.notes, **columns)
@@ -95,7 +95,8 @@ class RegressionData:
                 raise DataError("This fit has a formula: pass one frame, with the response in it.")
             frame = design.like_training(new, tuple(design.training.columns))
             framed = Framed(frame, True, as_frame(new, "the new data").indexed)
-            return _from_formula(design, framed, new, offset, self.coding, train=False)
+            rows = _from_formula(design, framed, new, offset, self.coding, train=False)
+            return replace(rows, raw=None, log_jacobian=None) if self.raw is None else rows
         if y is None:
             raise DataError("The new observations need both the predictors and y.")
         inputs = Framed(design.inputs(new), True, as_frame(new, "X").indexed)
@@ -114,30 +115,32 @@ def read_regression(
     offset: Any = None,
     binary: bool = False,
     success: Any = None,
+    spare: str | None = None,
 ) -> RegressionData:
-    """Read `(formula, frame)` or `(X, y)`. With `binary`, the response is a yes-or-no outcome."""
+    """Read `(formula, frame)` or `(X, y)`. With `binary`, the response is a yes-or-no outcome.
+
+    The `spare` column is no predictor, unless a formula names it.
+    """
     if second is None:
         raise DataError("Give a formula and a data frame, or the predictors X and the response y.")
     coding = None
     if isinstance(first, str):
-        design, frame = read_formula(first if intercept else f"{first} - 1", second)
+        design, frame = read_formula(first if intercept else f"{first} - 1", second, spare)
         if binary:
-            name = design.response_name
-            coding = binary_coding(frame[name], success) if name in frame else BinaryCoding()
+            name = design.response_column
+            coding = BinaryCoding() if name is None else binary_coding(frame[name], success)
         framed = Framed(frame, True, as_frame(second, "the data").indexed)
         data = _from_formula(design, framed, second, offset, coding, train=True)
     else:
         framed = as_frame(first, "x")
-        frame = framed.frame
-        limits.require_at_most(
-            "The number of design columns", frame.shape[1], limits.DESIGN_COLUMNS
-        )
+        frame = framed.frame if spare is None else framed.frame.drop(columns=spare)
+        require_room(*frame.shape)
         if INTERCEPT in frame.columns[0 if intercept else 1 :]:
             raise DataError(f"X has a column named {INTERCEPT!r}. Drop it: one is added for you.")
         if binary:
             coding = binary_coding(as_column(second, "y").frame.iloc[:, 0], success)
-        columns = tuple(frame.columns)
-        layout = Table(np.empty((0, len(columns))), columns, pd.RangeIndex(0), framed.named)
+        columns, empty = tuple(frame.columns), np.empty((0, frame.shape[1]))
+        layout = Table(empty, columns, pd.RangeIndex(0), framed.named, framed.numbered)
         numbers = pd.DataFrame(as_matrix(frame), frame.index, frame.columns, copy=False)
         inputs = Framed(numbers, True, framed.indexed)
         data = from_inputs(ArrayDesign(layout, bool(intercept)), inputs, second, offset, coding)
@@ -188,6 +191,12 @@ def _from_formula(
         frame = design.training
     modelled, raw, log_jacobian = design.response(frame)
     y, name = _encode(modelled, coding), design.response_name
+    if train and log_jacobian is not None and (steep := ~np.isfinite(log_jacobian)).any():
+        notes += (
+            f"The slope of {name} is zero or infinite in {counted(int(steep.sum()), 'row')} "
+            f"({listing(frame.index[steep])}). Scores take those on the scale of {name} and the "
+            "others in the data's units, so they compare only between models of that response.",
+        )
     shifts = None if shifts is None else shifts[keep]
     matrix, inputs = design.matrix(frame), design.input_names
     sole = len(inputs) == 1 and not is_text(frame[inputs[0]])

@@ -1,5 +1,6 @@
 """A checked time series: one row for each evenly spaced time, with NaN in the gaps."""
 
+import datetime
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,9 +13,12 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import Framed, aligned, as_frame
 from bayesmodels.data.missing import refuse_totals_row
-from bayesmodels.data.numbers import as_matrix, is_text
+from bayesmodels.data.numbers import as_matrix
+from bayesmodels.data.periods import names_a_date
+from bayesmodels.data.steps import Step, find_step, ticks
+from bayesmodels.data.strays import MAJORITY, on_step
 from bayesmodels.data.table import Table
-from bayesmodels.data.times import Step, as_times, find_step, names_a_date, place, ticks
+from bayesmodels.data.times import as_times, like, place
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
@@ -46,7 +50,11 @@ class Series:
         index = self.table.index
         if self.step is None:
             return pd.RangeIndex(len(index), len(index) + count)
-        return ticks(index[-1], self.step, count + 1)[1:].rename(index.name)
+        # The last label may have been moved by a change of the clocks, so start before it.
+        for back in (2, 1) if getattr(index, "tz", None) and len(index) > 1 else (1,):
+            if (times := ticks(index[-back], self.step, count + back))[back - 1] == index[-1]:
+                break
+        return times[back:].rename(index.name)
 
     def future_inputs(self, regressors: Any, count: int | None) -> Array:
         """The regressors at the next `count` times, or at as many as are given."""
@@ -60,23 +68,32 @@ class Series:
                 "times. Pass them as regressors=..."
             )
         table = self.regressors.matching(_dated(regressors, "regressors"), "the new regressors")
-        if count not in (None, len(table.values)):
-            raise DataError(
-                f"There are {count:,} new times, but {counted(len(table.values), 'row')} of regressors."
-            )
-        if names_a_date(table.index[0]):
-            table = replace(table, index=as_times(table.index))
-        if table.index.dtype.kind != "M" and not isinstance(table.index, pd.PeriodIndex):
-            return table.values
-        wanted = self.following(len(table.values))
-        if not isinstance(wanted, type(table.index)):
-            return table.values
-        if not table.index.sort_values().equals(wanted):
+        count = count or len(table.values)
+        times = self._own_times(table.index)
+        if times is None:
+            if count != len(table.values):
+                raise DataError(
+                    f"There are {count:,} new times, but {counted(len(table.values), 'row')} of "
+                    "regressors."
+                )
+            dates = None if table.index.dtype.kind in "iuf" else as_times(table.index, False)
+            return table.values if dates is None else table.values[dates.argsort()]
+        wanted = self.following(count)
+        labels = wanted
+        if isinstance(times, pd.PeriodIndex) and not isinstance(wanted, pd.PeriodIndex):
+            labels = like(wanted, times)
+        order = times.argsort()
+        near = (
+            {"method": "nearest", "tolerance": 0.1 * self.step} if type(self.step) is float else {}
+        )
+        rows = times[order].get_indexer(labels, **near) if times.is_unique else np.array([-1])
+        if np.any(rows < 0) or not labels.is_unique:
             raise DataError(
                 f"The new regressors must be for the times from {wanted[0]} to {wanted[-1]}, but "
-                f"they run from {table.index.min()} to {table.index.max()}."
+                f"they run from {times.min()} to {times.max()}. To take the rows in their order, "
+                "use regressors.reset_index(drop=True)."
             )
-        return table.values[table.index.argsort()]
+        return table.values[order[rows]]
 
     def followed_by(self, y: Any, regressors: Any = None) -> "Series":
         """With later rows. Those that have no times of their own come straight after."""
@@ -87,18 +104,21 @@ class Series:
         else:
             regressors = _dated(regressors, "regressors")
             inputs = self.regressors.matching(regressors, "the new regressors")
-            labelled = [
-                Framed(table.to_frame(), True, _has_labels(table.index)) for table in (new, inputs)
-            ]
-            new = replace(new, index=aligned(y=labelled[0], regressors=labelled[1])[0].index)
-        last = self.table.index[-1]
-        times = as_times(new.index) if _has_labels(new.index) and self.step is not None else None
-        if times is None or (
-            times.dtype.kind in "iuf" and self.table.index.dtype.kind not in "iuf"
-        ):
-            grid, positions = self.following(len(new.values)), np.arange(len(new.values))
+            frames = [Framed(t.to_frame(), True, _has_labels(t.index)) for t in (new, inputs)]
+            paired = _paired(y=frames[0], regressors=frames[1])
+            new = replace(new, index=paired[0].index)
+            inputs = replace(inputs, values=paired[1].to_numpy())
+        times = self._own_times(new.index)
+        if times is None:
+            labels = (
+                as_times(new.index) if self.step is None or new.index.dtype.kind != "i" else None
+            )
+            if labels is not None and self.step is not None and labels.dtype.kind not in "iuf":
+                raise self._not_later(labels)
+            grid = self.following(len(new.values))
+            positions = np.arange(len(grid)) if labels is None else labels.argsort().argsort()
         else:
-            grid, positions = self._place_after(times, last)
+            grid, positions = self._place_after(times)
         index = self.table.index.append(grid)
         new, inputs, notes = _spread(new, inputs, grid, positions)
 
@@ -108,19 +128,32 @@ class Series:
         both = joined(self.regressors, inputs) if self.regressors and inputs else None
         return Series(joined(self.table, new), self.step, both, (*self.notes, *notes))
 
-    def _place_after(self, times: Any, last: Any) -> tuple[pd.Index, Array]:
-        try:
-            later = times.min() > last
-        except (TypeError, ValueError):
-            later = False
-        if not later:
-            raise DataError(
-                f"New observations must come after the last time, {last}, and be labelled like "
-                f"it, but they start at {times.min()}. To add them straight after it, pass "
-                "y.to_numpy()."
-            )
-        grid, positions = place(times.sort_values(), last, self.step)
-        return grid[1:], positions[times.argsort().argsort()] - 1
+    def _own_times(self, index: pd.Index) -> Any:
+        """New labels as this series' kind of times, if they are times and can be compared."""
+        if self.step is None or not _has_labels(index):
+            return None
+        fitted, times = self.table.index, as_times(index, ordered=False)
+        times = None if times is None else like(times, fitted)
+        if times is None or times.dtype.kind not in "Mm" or times.min() <= fitted[-1]:
+            return times
+        both = fitted.append(times.sort_values()).rename(times.name)
+        return on_step(both)[len(fitted) :][times.argsort().argsort()]
+
+    def _place_after(self, times: Any) -> tuple[pd.Index, Array]:
+        first = self.following(1)
+        in_periods = isinstance(times, pd.PeriodIndex)
+        last = like(self.table.index[-1:], times) if in_periods else self.table.index[-1:]
+        if times.min() <= last[0] or not times.is_unique:
+            raise self._not_later(times)
+        grid, positions = place(times.sort_values(), first[0], self.step)
+        return grid.rename(first.name), positions[times.argsort().argsort()]
+
+    def _not_later(self, times: Any) -> DataError:
+        return DataError(
+            f"New observations must come after the last time, {self.table.index[-1]}, and be "
+            f"labelled like it, but they start at {times.min()}. To add them straight after it, "
+            "pass y.to_numpy()."
+        )
 
 
 def read_series(y: Any, regressors: Any = None) -> Series:
@@ -129,57 +162,106 @@ def read_series(y: Any, regressors: Any = None) -> Series:
     if regressors is not None:
         given["regressors"] = as_frame(_dated(regressors, "regressors"), "x")
     tables = []
-    for framed, frame in zip(given.values(), aligned(**given), strict=True):
+    for framed, frame in zip(given.values(), _paired(**given), strict=True):
         limits.require_at_most(
             "The number of columns", frame.shape[1], limits.STATES, "Are rows and columns swapped?"
         )
-        tables.append(Table(as_matrix(frame), tuple(frame.columns), frame.index, framed.named))
+        values, columns = as_matrix(frame), tuple(frame.columns)
+        tables.append(Table(values, columns, frame.index, framed.named, framed.numbered))
     table, inputs = tables[0], tables[1] if len(tables) > 1 else None
     if (blank := np.isnan(table.values).all(axis=0)).any():
         raise DataError(f"Every value is missing in {listing(np.array(table.columns)[blank])}.")
     refuse_totals_row(table.values, table.index)
-    grid, positions, step, notes = table.index.copy(), np.arange(len(table.values)), None, []
-    if (times := as_times(table.index)) is not None:
-        ordered = times.sort_values()
-        step = find_step(ordered)
-        grid, positions = place(ordered, ordered[0], step)
-        positions = positions[times.argsort().argsort()]
-        if absent := len(grid) - len(times):
-            notes.append(f"The index skips {counted(absent, 'time')}, taken as gaps.")
-            if times.dtype.kind in "iuf":  # row numbers left over from a filter, or 202401
-                cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
-                warn(f"{notes[0]} {cure} use y.reset_index(drop=True).", DataWarning)
-            elif absent > len(times):  # such as monthly values, each on a different day
-                warn(
-                    f"{notes[0]} A step is {step!r}, for seasons and forecasts too. If the rows "
-                    "are meant as months or weeks, use y.to_period('M') or y.to_period('W').",
-                    DataWarning,
-                )
-        elif step == "B":
-            notes.append("A step is one business day.")
-        grid = grid if absent or times.dtype.kind in "Mm" else ordered
+    grid, positions, step, notes = _grid(table.index)
     table, inputs, more = _spread(table, inputs, grid, positions)
     if not table.has_data.any():
         raise DataError("No time has both a value of y and all its regressors.")
     return Series(table, step, inputs, (*notes, *more))
 
 
+def _grid(index: pd.Index) -> tuple[pd.Index, Array, Step, list[str]]:
+    """Evenly spaced times, the position of each row among them, their step, and notes."""
+    if (times := as_times(index)) is None:
+        return index.copy(), np.arange(len(index)), None, []
+    given = times.sort_values()
+    if len(given) < 2 and given.dtype.kind in "Mm" and given.freq is None:
+        raise DataError("One date does not show how far apart the times are. Give more rows.")
+    ordered = on_step(given)
+    step = find_step(ordered)
+    grid, positions = place(ordered, ordered[0], step)
+    notes = []
+    if (moved := ordered != given).any():
+        notes.append(
+            f"Moved {counted(int(moved.sum()), 'time')} ({listing(given[moved], 3)}) to the step "
+            f"that the others keep ({listing(ordered[moved], 3)})."
+        )
+        if np.mean(abs(ordered - given) >= pd.Timedelta(days=1)) > 1 - MAJORITY:
+            cure = "To say that the rows are months, use y.to_period('M')."
+            warn(f"The dates keep no one day of the month. {notes[0]} {cure}", DataWarning)
+    if absent := len(grid) - len(times):
+        notes.append(f"The index skips {counted(absent, 'time')}, taken as gaps.")
+        if times.dtype.kind in "iuf":  # row numbers left over from a filter
+            cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
+            warn(f"{notes[-1]} {cure} use y.reset_index(drop=True).", DataWarning)
+        elif absent > len(times):
+            warn(
+                f"{notes[-1]} A step is {step!r}, for seasons and forecasts too. If the rows are "
+                "meant as months or weeks, use y.to_period('M') or y.to_period('W').",
+                DataWarning,
+            )
+    if step == "B" or str(step).startswith("hours"):
+        notes.append(f"A step is one business {'day' if step == 'B' else 'hour'}.")
+    grid = grid if absent or times.dtype.kind in "Mm" else ordered
+    return grid, positions[times.argsort().argsort()], step, notes
+
+
 def _has_labels(index: pd.Index) -> bool:
     return not index.equals(pd.RangeIndex(len(index)))
 
 
+def _paired(**tables: Framed) -> list[pd.DataFrame]:
+    """As `aligned`, but tables that are labelled by the same times are paired by them."""
+    y, inputs = tables["y"], tables.get("regressors")
+    if inputs and y.indexed and inputs.indexed and not y.frame.index.equals(inputs.frame.index):
+        own, other = (
+            None if index.dtype.kind in "iuf" else as_times(index, ordered=False)
+            for index in (y.frame.index, inputs.frame.index)
+        )
+        own = None if own is None or other is None else like(own, other)
+        if own is not None and other is not None and own.is_unique:
+            if np.all((rows := other.get_indexer(own)) >= 0):
+                frame = inputs.frame.iloc[rows].set_axis(y.frame.index)
+                tables["regressors"] = replace(inputs, frame=frame)
+    return aligned(**tables)
+
+
 def _dated(data: Any, what: str) -> Any:
-    """The data with their one column of dates, if they have one, as the index."""
+    """The data with their one column of times, if they have one, as the index.
+
+    A row with neither a time nor a value is a blank line, and is left out.
+    """
     data = list(data) if isinstance(data, Iterator) else data
     frame = as_frame(data, what).frame
-    dated = [
-        name
-        for name, column in frame.items()
-        if column.dtype.kind == "M"
-        or isinstance(column.dtype, pd.PeriodDtype)
-        or (is_text(column) and names_a_date(next(iter(column.dropna()), None)))
-    ]
-    return frame.set_index(dated[0]) if len(dated) == 1 and frame.shape[1] > 1 else data
+    dated = [name for name, column in frame.items() if _holds_times(column)]
+    if len(dated) == 1 and frame.shape[1] > 1:
+        frame = frame.set_index(dated[0])
+        blank = frame.isna().all().to_numpy() & frame.columns.str.startswith("Unnamed: ")
+        data = frame = frame if blank.all() else frame.loc[:, ~blank]
+    if (
+        isinstance(data, pd.Series | pd.DataFrame)
+        and data.index.nlevels == 1
+        and data.index.hasnans
+    ):
+        return data[~(data.index.isna() & frame.isna().all(axis="columns").to_numpy())]
+    return data
+
+
+def _holds_times(column: pd.Series) -> bool:
+    if column.dtype.kind in "fiub":
+        return False
+    first = next(iter(column.dropna()), None)
+    kinds = datetime.date, datetime.time, datetime.timedelta, pd.Period
+    return isinstance(first, kinds) or names_a_date(first)
 
 
 def _spread(

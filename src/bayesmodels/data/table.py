@@ -1,6 +1,7 @@
 """A checked numeric table, for models that describe whole rows."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.data.frames import as_frame, select
+from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_matrix
 from bayesmodels.errors import DataError, listing
@@ -26,6 +27,13 @@ class Table:
     columns: tuple[str, ...]
     index: pd.Index
     named: bool
+    numbered: bool = False
+    """Whether the user's columns had the labels 0, 1, ..., as pandas' do if they have no names."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What the user called the columns; if nothing, what we call them."""
+        return tuple(map(str, range(len(self.columns)))) if self.numbered else self.columns
 
     @property
     def has_data(self) -> Array:
@@ -44,15 +52,23 @@ class Table:
         return replace(self, values=values, index=joined_index(self.index, other.index))
 
     def matching(self, new: Any, what: str = "the new data") -> "Table":
-        """New rows with this table's columns: by name where both have names, else by position."""
-        framed = as_frame(new, what)
-        frame, width = framed.frame, len(self.columns)
-        if framed.named and (self.named or set(self.columns) <= set(frame.columns)):
-            frame = select(frame, list(self.columns), what.capitalize())
-        elif isinstance(new, pd.Series) and width > 1 and set(self.columns) <= set(new.index):
-            frame = new[list(self.columns)].to_frame().T.infer_objects()
-        elif frame.shape == (width, 1) and width > 1:  # one row, given flat
+        """New rows with this table's columns: by label where both have labels, else by position."""
+        width = len(self.columns)
+        row = as_row(as_row(new, self.columns), self.labels)
+        framed = as_frame(row, what)
+        frame, own = framed.frame, framed.labelled
+        is_flat = frame.shape == (width, 1) and width > 1
+        if is_flat and isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex):
+            framed = as_frame(frame.T.reset_index(drop=True), what)  # a row with other labels
+            frame, own, is_flat = framed.frame, framed.labelled, False
+        if framed.named and set(self.columns) <= set(frame.columns):
+            frame = frame[list(self.columns)]
+        elif is_flat and not (self.named and framed.named):  # one row
             frame = frame.T.reset_index(drop=True)
+        elif (self.named and framed.named) or (
+            _has_number(self.labels) and _has_number(own.columns)
+        ):
+            frame = select(own, list(self.labels), what.capitalize())
         if frame.shape[1] != width:
             raise DataError(
                 f"The fit has {width} columns ({listing(self.columns)}), but {what} has "
@@ -91,7 +107,9 @@ def read_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -
     limits.require_at_most(
         "The number of columns", frame.shape[1], most_columns, "Are the rows and columns swapped?"
     )
-    table = Table(as_matrix(frame), tuple(frame.columns), frame.index.copy(), framed.named)
+    limits.require_memory(f"{what}, of {len(frame):,} rows,", frame.size, copies=2)
+    columns, index = tuple(frame.columns), frame.index.copy()
+    table = Table(as_matrix(frame), columns, index, framed.named, framed.numbered)
     blank = np.isnan(table.values).all(axis=0)
     # A delimiter at the end of each line makes an unnamed column with nothing in it.
     spare = blank & np.array([name.startswith("Unnamed: ") for name in table.columns])
@@ -144,6 +162,10 @@ def joined_index(old: pd.Index, new: pd.Index) -> pd.Index:
     if isinstance(new, pd.RangeIndex) and new.start == 0 and old.dtype.kind == "i":
         new = pd.RangeIndex(old.max() + 1, old.max() + 1 + len(new))
     return old.append(new)
+
+
+def _has_number(labels: Iterable[str]) -> bool:
+    return any(label.lstrip("-").isdigit() for label in labels)
 
 
 def _refuse_identifiers(table: Table) -> None:

@@ -1,149 +1,142 @@
-"""Row labels as evenly spaced times: finding their step, and continuing them."""
+"""Row labels as times, and their places among evenly spaced ones."""
 
-import re
+import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.data.periods import BY_POSITION, read_text, require_forwards, without_offsets
+from bayesmodels.data.steps import Step, in_zone, ticks, wall
 from bayesmodels.errors import DataError, listing
-
-type Step = str | int | float | None
-"""A pandas frequency, "3 months" for a fixed day of the month, a number, or None for mere names."""
 
 MOST_TIMES = 10_000_000
 SPARSEST = 20
-_BY_POSITION = "To take the rows as evenly spaced, in their order, use y.reset_index(drop=True)."
-_YEAR = re.compile(r"[12]\d{3}")
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}([-/.]\d|$)")
-_QUARTER = re.compile(r"(?i)\d{4}[- ]?Q[1-4]$")
-_MONTH = re.compile(
-    r"(?i)(?=.*\b[12]\d{3}\b)[\d ,-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d ,-]*$"
-)
 
 
-def names_a_date(value: Any) -> bool:
-    """Whether this is text such as 2024-03-01, 2024Q1 or March 2024, and cannot be a number."""
-    return isinstance(value, str) and _is_dated(value) and not re.fullmatch(r"\d+\.\d+", value)
+def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
+    """Distinct dates, durations or numbers; or None if the labels are only names.
 
-
-def as_times(index: pd.Index) -> pd.Index | None:
-    """Distinct dates, durations or increasing numbers; or None if the labels are only names."""
-    if isinstance(index, pd.MultiIndex):
+    With `ordered`, labels that cannot safely be sorted must already run forwards.
+    """
+    if isinstance(index, pd.MultiIndex) and index.nlevels > 1:
+        times = _from_levels(index)
+    else:
+        times = _from_values(index.get_level_values(0))
+    if times is None:
+        if ordered:
+            require_forwards(index)
         return None
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex | pd.RangeIndex):
-        index = pd.Index(index.tolist(), name=index.name)  # as NumPy types, not nullable or Arrow
-    if index.inferred_type in ("date", "datetime"):
-        index = pd.DatetimeIndex(pd.to_datetime(index, utc=index.inferred_type == "datetime"))
-    elif index.dtype.kind == "O" and not isinstance(index, pd.PeriodIndex):
-        if not (_is_dated(str(index[0])) or all(_YEAR.fullmatch(str(each)) for each in index)):
-            return None
-        index = _parsed(index)
-    if index.hasnans:
-        raise DataError("Some rows have no date or time. Give them one, or leave them out.")
-    if not index.is_unique:
-        raise DataError(
-            f"The times {listing(index[index.duplicated()].unique())} are repeated. Keep one row "
-            f"for each, as y.groupby(level=0).mean() does. {_BY_POSITION}"
+    if not times.is_unique:
+        twice = times[times.duplicated()].unique()
+        is_clock = isinstance(twice, pd.DatetimeIndex) and np.all(twice != twice.normalize())
+        cure = " If the clocks went back, use y.tz_localize(zone, ambiguous='infer')." * bool(
+            is_clock
         )
-    if index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
+        raise DataError(
+            f"The times {listing(twice)} are repeated. Keep one row for each, as "
+            f"y.groupby(level=0).mean() does.{cure} {BY_POSITION}"
+        )
+    if times.dtype.kind in "iuf" and ordered and not times.is_monotonic_increasing:
         # They may be years out of order, or the old row numbers of a frame sorted by date.
-        raise DataError(
-            f"The index is not in order. If it holds times, use y.sort_index(). {_BY_POSITION}"
-        )
-    if index.dtype.kind == "f" and np.all(index % 1 == 0):
-        return index.astype(int)
-    return None if index.dtype.kind == "b" else index
+        if all(str(label).replace(".", "").lstrip("-").strip().isdigit() for label in index):
+            raise DataError(
+                f"The index is not in order. If it holds times, use y.sort_index(). {BY_POSITION}"
+            )
+    return times.astype(int) if times.dtype.kind == "f" and np.all(times % 1 == 0) else times
 
 
-def find_step(times: Any) -> Step:
-    """The longest step that passes through all of these sorted times."""
+def like(times: Any, fitted: Any) -> Any:
+    """New times as the kind of label that the fitted ones are; None if they cannot be compared."""
+    if fitted.dtype.kind in "iuf":
+        if times.dtype.kind in "iuf":
+            return times
+        return pd.Index(times.year, dtype=int) if _are_years(fitted) and _is_dated(times) else None
+    if not _is_dated(fitted):
+        return times if times.dtype.kind == "m" else None
+    if _are_years(times) and fitted.year.is_unique:
+        times = pd.PeriodIndex(times.astype(str), freq="Y")
+    if not _is_dated(times):
+        return None
+    if isinstance(fitted, pd.PeriodIndex):
+        is_period = isinstance(times, pd.PeriodIndex)
+        return times.asfreq(fitted.freq) if is_period else wall(times).to_period(fitted.freq)
     if isinstance(times, pd.PeriodIndex):
-        return max(1, int(np.gcd.reduce(np.diff(times.asi8))))
-    if times.dtype.kind in "iu":
-        return max(1, int(np.gcd.reduce(np.diff(times))))
-    if times.dtype.kind == "f":
-        span = times[-1] - times[0]
-        if len(times) == 1:
-            return 1.0
-        gaps = np.diff(times)
-        return float(span / np.round(gaps / gaps[gaps < 1.5 * gaps.min()].mean()).sum())
-    # A custom offset is not told in full by its name.
-    if times.freq is not None and not re.match(r"\d*[<C]", times.freqstr):
-        return times.freqstr
-    if len(times) < 2:
-        raise DataError("One date does not show how far apart the times are. Give more rows.")
-    if isinstance(times, pd.DatetimeIndex) and (step := _calendar_step(times.tz_localize(None))):
-        return step
-    gap = pd.Timedelta(int(np.gcd.reduce(np.diff(times.asi8))), times.unit)
-    return pd.tseries.frequencies.to_offset(gap).freqstr
-
-
-def ticks(first: Any, step: Any, count: int) -> pd.Index:
-    """`count` evenly spaced times from `first`."""
-    if isinstance(first, pd.Period):
-        return pd.PeriodIndex.from_ordinals(
-            first.ordinal + np.arange(count) * step, freq=first.freq
-        )
-    if isinstance(first, pd.Timedelta):
-        return pd.timedelta_range(first, periods=count, freq=step)
-    if not isinstance(step, str):
-        return pd.Index(first + np.arange(count) * step)
-    if step.endswith(" months"):
-        months = pd.DateOffset(months=int(step.split()[0]))
-        return pd.DatetimeIndex(pd.date_range(first, periods=count, freq=months), freq=None)
-    return pd.date_range(first, periods=count, freq=step)
+        return times  # `place` finds the one time in each
+    if times.tz is not None:
+        return times.tz_convert(fitted.tz) if fitted.tz else wall(times)
+    return in_zone(times, fitted.tz) if fitted.tz else times
 
 
 def place(times: Any, first: Any, step: Step) -> tuple[pd.Index, Any]:
     """The ticks from `first` to the last of these sorted times, and the position of each time."""
-    numeric = times.dtype.kind in "iuf"
     count, most = len(times), min(SPARSEST * len(times) + 1000, MOST_TIMES)
     limits.require_at_most("The number of times", count, MOST_TIMES)
-    while (grid := ticks(first, step, count + 1))[-1] < times[-1] and count < most:
+    in_periods = isinstance(times, pd.PeriodIndex) and not isinstance(first, pd.Period)
+    while True:
+        grid = ticks(first, step, count + 1)
+        labels = wall(grid).to_period(times.freq) if in_periods else grid
+        if labels[-1] >= times[-1] or count >= most:
+            break
         count = min(2 * count, most)
     near = {"method": "nearest", "tolerance": 0.1 * step} if isinstance(step, float) else {}
-    positions = grid.get_indexer(times, **near)
+    positions = labels.get_indexer(times, **near) if labels.is_unique else np.full(len(times), -1)
     if np.any(positions < 0):
+        numeric = times.dtype.kind in "iuf"
         cure = "" if numeric else " Put them on a grid, as y.resample('D').mean() does."
         raise DataError(
             f"The times are not evenly spaced, even allowing for gaps: steps of {step} from "
-            f"{first} do not reach {times[positions < 0][0]}.{cure} {_BY_POSITION}"
+            f"{first} do not reach {times[positions < 0][0]}.{cure} {BY_POSITION}"
         )
     return grid[: positions[-1] + 1].rename(times.name), positions
 
 
-def _is_dated(text: str) -> bool:
-    return any(pattern.match(text) for pattern in (_DATE, _QUARTER, _MONTH))
+def _from_values(index: pd.Index) -> pd.Index | None:
+    if isinstance(index, pd.IntervalIndex):
+        index = index.left
+    if index.hasnans:
+        raise DataError("Some rows have no date or time. Give them one, or leave them out.")
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex | pd.RangeIndex):
+        return index
+    values, name = index.tolist(), index.name
+    index = pd.Index(values, name=name, tupleize_cols=False)  # as NumPy types, not Arrow's
+    if isinstance(index, pd.IntervalIndex):
+        return _from_values(index)
+    if index.dtype.kind in "iu":
+        return _from_digits(index)
+    if index.dtype.kind != "O" or isinstance(index, pd.PeriodIndex):
+        return None if index.dtype.kind in "bc" else index
+    if all(isinstance(value, datetime.date) for value in values):
+        local = pd.DatetimeIndex([pd.Timestamp(value).tz_localize(None) for value in values])
+        zoned = any(getattr(value, "tzinfo", None) for value in values)
+        return (without_offsets(local) if zoned else local).rename(name)
+    return read_text(index)
 
 
-def _parsed(text: pd.Index) -> pd.Index:
-    """Text as times, unless the day and the month could be either way round."""
-    try:
-        if _YEAR.fullmatch(first := str(text[0])):
-            return text.astype(int)
-        if _QUARTER.match(first):
-            return pd.PeriodIndex(text.str.replace(r"[- ]", "", regex=True), freq="Q")
-        return pd.to_datetime(text, format="mixed" if _MONTH.match(first) else "ISO8601")
-    except ValueError:
-        raise DataError(
-            f"There are dates as text, such as {text[0]!r}. Convert them with "
-            "pandas.to_datetime, saying whether the day or the month comes first."
-        ) from None
+def _from_digits(index: pd.Index) -> pd.Index:
+    """Whole numbers, unless they spell months or days, as 202403 and 20240301 do."""
+    for form, unit in (("%Y%m", 100), ("%Y%m%d", 10_000)):
+        if 1800 * unit < index.min() <= index.max() < 2200 * unit:
+            dates = pd.to_datetime(index.astype(str), format=form, errors="coerce")
+            if dates.strftime(form).equals(index.astype(str)):
+                return dates
+    return index
 
 
-def _calendar_step(dates: Any) -> str | None:
-    """A step in months, business days or days, which are not all equally long."""
-    if np.ptp((dates - dates.normalize()).asi8):
+def _from_levels(index: pd.MultiIndex) -> pd.Index | None:
+    """Years with their months, and perhaps days, or with their quarters."""
+    mark = {"month": "", "quarter": "Q", "week": "W"}.get(str(index.names[1]).strip().lower())
+    if mark is None or not _are_years(index.get_level_values(0)):
         return None
-    months = int(np.gcd.reduce(np.diff(12 * dates.year + dates.month)))
-    for anchor in ("MS", "ME", "BMS", "BME"):
-        if all(map(pd.tseries.frequencies.to_offset(anchor).is_on_offset, dates)):
-            return f"{months}{anchor}"
-    if np.ptp(dates.day) == 0 and dates.day[0] <= 28:
-        return f"{months} months"
-    days = np.diff(dates.normalize()).astype("timedelta64[D]").astype(int)
-    if np.gcd.reduce(days) == 1 and dates.day_of_week.max() < 5 and days.sum() >= 7:
-        return "B"
-    return f"{np.gcd.reduce(days)}D"
+    return read_text(
+        pd.Index([f"{year} {mark}{' '.join(map(str, rest))}" for year, *rest in index])
+    )
+
+
+def _are_years(times: Any) -> bool:
+    return times.dtype.kind in "iu" and 1000 <= times.min() <= times.max() < 3000
+
+
+def _is_dated(times: Any) -> bool:
+    return isinstance(times, pd.DatetimeIndex | pd.PeriodIndex)

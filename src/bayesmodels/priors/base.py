@@ -1,17 +1,19 @@
 """What all priors share: checked arguments, equality by value, and a short display."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.labelled import Labelled, in_order, labelled, split_labels
 from bayesmodels.core.records import field_values
 from bayesmodels.errors import DataError, suggest
 
 type Numbers = Any
-"""A number or an array. Arrays are kept as nested tuples, so that priors are true values."""
+"""A number or an array, which may have labels: a Series, a DataFrame or a mapping. Arrays are kept
+as nested tuples, so that priors are true values."""
 
 
 class Prior:
@@ -31,18 +33,37 @@ class Prior:
                 continue
             label = f"{type(self).__name__}'s {name}"
             try:
-                numbers = np.asarray(value, dtype=float)
+                values, labels = split_labels(value)
+                numbers = np.asarray(values, dtype=float)
             except (TypeError, ValueError):
                 raise DataError(f"{label} must be numbers, not {value!r}.") from None
             if not np.all(np.isfinite(numbers)):
                 raise DataError(f"{label} must be finite, not {value!r}.")
             if name in self.positive and np.any(numbers <= 0):
                 raise DataError(f"{label} must be above zero, not {value!r}.")
-            object.__setattr__(self, name, _as_tuples(numbers.tolist()))
+            object.__setattr__(self, name, labelled(numbers, labels))
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={short(v)}" for name, v in field_values(self).items())
         return f"{type(self).__name__}({arguments})"
+
+    def matched(
+        self, labels: Sequence[Any], named: bool = True, rows: Sequence[Any] | None = None
+    ) -> Self:
+        """The prior for a variable whose axes have these labels, such as terms or groups.
+
+        Arrays with labels are put in that order, and refused if their labels differ. Those without
+        take these, to be printed with them. `named` is false if the user did not give the labels.
+        `rows` are those of a matrix's first axis, if they differ.
+        """
+        changes = {}
+        for name, value in field_values(self).items():
+            if isinstance(value, tuple):
+                axes = (tuple(labels if rows is None else rows), tuple(labels))[-np.ndim(value) :]
+                value = in_order(value, axes, f"{type(self).__name__}'s {name}", named)
+                fits = named and np.shape(value) == tuple(map(len, axes))
+                changes[name] = labelled(value, axes if fits else ())
+        return replace(self, **changes)  # type: ignore[type-var]
 
     def array(self, name: str, shape: tuple[int, ...], of: str = "the model") -> Array:
         """One argument, broadcast to the shape that the model needs."""
@@ -78,7 +99,8 @@ class Prior:
         }
         for name, power in self.widening.items():
             if name not in changes:
-                changes[name] = np.asarray(getattr(self, name)) * factor**power
+                values, labels = split_labels(getattr(self, name))
+                changes[name] = labelled(np.asarray(values) * factor**power, labels)
         return replace(self, **changes)  # type: ignore[type-var]
 
 
@@ -113,11 +135,19 @@ def unusable_prior(prior: Any, model: str, takes: str, names: Collection[str] = 
     return DataError(f"{model} cannot use the prior {prior!r}.{hint} It takes {takes}.")
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def matched(prior: Any, labels: Sequence[Any], named: bool = True) -> Any:
+    """`Prior.matched`, for whatever a user gave: None, a name, a prior or a mapping of them."""
+    if isinstance(prior, Mapping):
+        return {name: matched(part, labels, named) for name, part in prior.items()}
+    return prior.matched(labels, named) if isinstance(prior, Prior) else prior
 
 
 def short(value: Any) -> str:
+    if isinstance(value, Labelled) and not isinstance(labels := value.labels[0], range):
+        shown = [
+            f"{label!r}: {short(item)}" for label, item in zip(labels[:30], value, strict=False)
+        ]
+        return f"{{{', '.join(shown)}{', ...' * (len(value) > 30)}}}"
     if isinstance(value, tuple):
         rest = ", ..." if len(value) > 8 else ""
         return f"[{', '.join(map(short, value[:8]))}{rest}]"

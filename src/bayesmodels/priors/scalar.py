@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmodels.core.arrays import Array, normal_log_density
+from bayesmodels.core.labelled import labelled, split_labels
 from bayesmodels.core.records import record
 from bayesmodels.priors.base import Numbers, Prior
 
@@ -110,7 +111,8 @@ class LogNormal(ScalarPrior):
         return self.sigma, 0.0, np.exp(self.mu)
 
     def widened(self, factor: float) -> "LogNormal":
-        return LogNormal(np.add(self.mu, np.log(factor)), self.sigma)
+        mu, labels = split_labels(self.mu)
+        return LogNormal(labelled(np.add(mu, np.log(factor)), labels), self.sigma)
 
 
 @record("Gamma", eq=True)

@@ -7,6 +7,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.beta_bernoulli import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped_prior
 from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
 from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior, read_successes
@@ -54,7 +55,8 @@ def fit(
         all, with the variables `population_mean` and `concentration`.
     prior
         None for the default; `priors.Beta`; or "flat", "jeffreys" or "reference". With groups,
-        these fix the Beta prior, so that nothing is pooled. To learn it, give a mapping such as
+        these fix the Beta prior, so that nothing is pooled; its arguments may be Series or
+        mappings by group. To learn it, give a mapping such as
         `{"population_mean": Beta(2, 38), "concentration": LogNormal(5, 1)}`; a number there is
         fixed.
     success
@@ -105,4 +107,6 @@ def _problem(
         return BernoulliProblem(read_successes(columns, coding), stated, coding)
     labels = as_labels(columns["groups"])
     data = read_successes(columns, coding, labels)
-    return GroupedProblem(data, tuple(labels.cat.categories), stated, coding, hyper)
+    levels = tuple(labels.cat.categories)
+    stated = stated.matched(levels) if isinstance(stated, Beta) else stated
+    return GroupedProblem(data, levels, stated, coding, hyper)

@@ -1,7 +1,7 @@
 """A chance of success for each group, partly pooled through a shared Beta prior."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -36,6 +36,7 @@ from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predicti
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Rows
+from bayesmodels.core.labelled import positions, split_labels
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
@@ -148,17 +149,21 @@ class GroupedProblem:
         labels = _as_groups(list(self.levels) if groups is None else groups)
         codes = with_levels(labels, self.levels).cat.codes.to_numpy()
         refuse_rows(codes < 0, labels.index, "The group is missing", "Fill or drop them.")
+        own_rows = isinstance(groups, pd.Series)
+        if own_rows and isinstance(trials, pd.Series) and len(groups) > 1:
+            if trials.index.equals(groups.index) or not set(trials.index) <= set(self.levels):
+                read_columns(groups=groups, trials=trials)  # refuses indexes that differ
+                trials = trials.to_numpy()
+        values, axes = split_labels(trials)
+        if axes and not isinstance(axes[0], range):
+            trials = _by_group(values, axes[0], self.levels, codes, groups is not None)
         count = None if len(codes) == 1 else len(codes)
         sizes, index = new_sizes(count, trials, "trials", as_counts)
         codes = np.broadcast_to(codes, len(index))
-        if isinstance(groups, pd.Series) and len(groups) == len(index):
+        if own_rows and len(groups) == len(index):
             index = groups.index.copy()
-            if isinstance(trials, pd.Series):
-                read_columns(groups=groups, trials=trials)  # refuses indexes that differ
         else:
             index = pd.Index(self.levels, name="group")[codes]
-            if isinstance(trials, pd.Series) and set(trials.index) == set(index):
-                sizes = as_counts(trials.reindex(index)) if groups is None else sizes
 
         def given(draws: Draws, rows: slice) -> Mixture:
             return Mixture("binom", (sizes[rows].astype(np.int64), draws["p"][:, codes[rows]]))
@@ -254,6 +259,22 @@ def grouped_prior(prior: Any) -> Any:
     if any(isinstance(part, priors.Prior) for part in parts.values()):
         return parts
     return priors.Beta(parts[MEAN] * parts[CONCENTRATION], (1 - parts[MEAN]) * parts[CONCENTRATION])
+
+
+def _by_group(
+    trials: Any, labels: Sequence[Any], levels: Sequence[Any], codes: Array, chosen: bool
+) -> Any:
+    """The trials of the groups to predict, from trials that are labelled by group.
+
+    Beside `chosen` groups, labels that name no group are those of the user's rows.
+    """
+    if chosen and not set(labels) & set(levels):
+        return trials
+    own = with_levels(pd.Series(list(labels), name="trials"), levels).cat.codes.to_numpy()
+    wanted = np.unique(codes)
+    kept = np.flatnonzero(np.isin(own, wanted))
+    order = positions([levels[i] for i in own[kept]], [levels[i] for i in wanted], "trials")
+    return np.asarray(trials)[kept[order]][np.searchsorted(wanted, codes)]
 
 
 def _as_groups(groups: Any) -> pd.Series:

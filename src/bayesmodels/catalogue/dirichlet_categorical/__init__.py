@@ -4,7 +4,6 @@
 >>> fit = dirichlet_categorical.fit({"red": 40, "green": 7, "blue": 25})
 """
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from bayesmodels.catalogue.dirichlet_categorical.problem import (
     coded,
     read_labels,
 )
+from bayesmodels.catalogue.dirichlet_categorical.saving import register_shares
 from bayesmodels.core import limits
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
@@ -54,6 +54,9 @@ class CategoricalFit(ConjugateFit):
         )
 
 
+register_shares(CategoricalFit)
+
+
 @entry
 def fit(
     y: Any,
@@ -72,13 +75,14 @@ def fit(
     Parameters
     ----------
     y
-        One label for each case, or a mapping from label to count. Missing labels are left out,
-        with a warning.
+        One label for each case, or counts by label: a mapping, or a Series such as
+        `value_counts()` gives. Missing labels are left out, with a warning.
     categories
         Every label that could occur, in order. By default, those of a pandas categorical, or else
         the labels seen, sorted.
     prior
-        None for the uniform default; `priors.Dirichlet`; or "flat", "jeffreys" or "reference".
+        None for the default, which is uniform for up to six categories; `priors.Dirichlet`, whose
+        argument may be a Series or a mapping by category; or "flat", "jeffreys" or "reference".
         The reference prior takes the categories in order of interest.
     counts
         How many cases have each label in `y`.
@@ -98,17 +102,18 @@ def build(y: Any, categories: Any = None, prior: Any = None, *, counts: Any = No
 
 
 def _problem(y: Any, categories: Any, prior: Any, counts: Any) -> CategoricalProblem:
-    column, repeats = read_labels(y, counts)
+    listed = () if categories is None else _listed(categories)
+    column, repeats = read_labels(y, counts, listed)
     if categories is None and isinstance(column.dtype, pd.CategoricalDtype):
         column = as_labels(declared := column)
         levels = _with_unused(declared, column)
     elif categories is None:
         _refuse_measurements(column)
         levels = tuple((column := as_labels(column)).cat.categories)
-        if isinstance(y, Mapping) and repeats is not None:
+        if counts is None and repeats is not None:  # a table keeps its order
             levels = tuple(column.dropna().unique())
     else:
-        levels = _listed(categories)
+        levels = listed
     limits.require_at_most("The number of categories", len(levels), MOST_CATEGORIES)
     data = coded(with_levels(column, levels), repeats)
     if len(levels) < 2:
@@ -116,7 +121,7 @@ def _problem(y: Any, categories: Any, prior: Any, counts: Any) -> CategoricalPro
             f"Column {column.name!r} only has the label {listing(levels)}. List every label that "
             "could occur with categories=."
         )
-    return CategoricalProblem(data, _checked_prior(prior, len(levels)), levels)
+    return CategoricalProblem(data, _checked_prior(prior, levels), levels)
 
 
 def _listed(categories: Any) -> tuple[Any, ...]:
@@ -145,15 +150,19 @@ def _refuse_measurements(column: pd.Series) -> None:
             )
 
 
-def _checked_prior(prior: Any, count: int) -> Any:
+def _checked_prior(prior: Any, levels: tuple[Any, ...]) -> Any:
     prior = only_prior(prior, "p")
     if isinstance(prior, priors.Dirichlet):
-        prior.require_shape((count,), "p")
+        prior = prior.matched(levels)
+        prior.require_shape((len(levels),), "p")
         return prior
     if is_objective(prior):
         named = {"flat": priors.Dirichlet(1), "jeffreys": priors.Dirichlet(0.5)}
         return named.get(prior, prior)
-    if prior is None or isinstance(prior, priors.Flat):
+    if prior is None:
+        # Worth at most six rows, so that many rare categories do not drain the common ones.
+        return priors.Dirichlet(min(1, 6 / len(levels)))
+    if isinstance(prior, priors.Flat):
         return priors.Dirichlet(1)
     takes = "Dirichlet, 'flat', 'jeffreys' or 'reference'"
     raise unusable_prior(prior, "dirichlet_categorical", takes, OBJECTIVE)

@@ -1,5 +1,6 @@
 """Priors on the shares of several categories that counts update in closed form."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,10 @@ class DirichletCategorical(Pair):
 
     @property
     def mean(self) -> Array:
-        return self.eta / self.eta.sum()
+        return self.eta / self.eta.sum(axis=-1, keepdims=True)
+
+    def log_next(self, eta: Array, data: Outcomes) -> Array:
+        return np.log((replace(self, eta=eta).mean * self.statistics(data)).sum(axis=-1))
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return {"p": rng.dirichlet(self.eta, size)}

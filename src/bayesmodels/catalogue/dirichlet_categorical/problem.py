@@ -1,7 +1,7 @@
 """The shares of several categories, bound to a column of labels."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -26,8 +26,10 @@ from bayesmodels.catalogue.dirichlet_categorical.pairs import (
 )
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.labelled import positions, split_labels
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
+from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import with_levels
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.errors import DataError
@@ -124,20 +126,25 @@ class CategoricalProblem(PairProblem):
 
     def held_out(self, y: Any, counts: Any = None, **rest: Any) -> Self:
         refuse_options(rest, "counts")
-        column, counts = read_labels(y, counts)
+        column, counts = read_labels(y, counts, self.categories)
         return replace(self, data=coded(with_levels(column, self.categories), counts))
 
 
-def read_labels(y: Any, counts: Any) -> tuple[pd.Series, Array | None]:
+def read_labels(y: Any, counts: Any, known: Sequence[Any] = ()) -> tuple[pd.Series, Array | None]:
     """A column of labels and, if it is a table of counts, how often each occurs."""
     if counts is None and isinstance(y, Mapping) and y and all(map(np.isscalar, y.values())):
         y, counts = list(y), list(y.values())
-    elif counts is None and isinstance(y, pd.Series) and y.name == "count" and y.index.is_unique:
-        if y.index.name is not None or y.index.dtype.kind not in "iu":
-            raise DataError(
-                "y looks like a table of counts, and not one label for each case. If it is, pass "
-                "y.index with counts=y; if its values are the labels, rename it."
+    elif counts is None:
+        framed = as_column(y, "y")
+        y = framed.frame.iloc[:, 0]
+        if _is_table(y, framed.named, known):
+            is_nested = y.index.nlevels > 1
+            y, counts = (
+                y.index.to_flat_index() if is_nested else y.index.get_level_values(0),
+                y.array,
             )
+    else:
+        counts = _by_label(counts, y)
     columns = read_columns(y=y, counts=counts)
     if counts is None:
         return columns["y"], None
@@ -147,6 +154,55 @@ def read_labels(y: Any, counts: Any) -> tuple[pd.Series, Array | None]:
     if not repeats.any():
         raise DataError("Every count is zero, so there are no cases.")
     return columns["y"], repeats.astype(np.int64)
+
+
+def _is_table(y: pd.Series, named: bool, known: Sequence[Any]) -> bool:
+    """Whether whole numbers count the labels in their index, or are themselves labels."""
+    index = y.index
+    is_numbered = isinstance(index, pd.RangeIndex) and index.start == 0 and index.name is None
+    if y.dtype.kind not in "iuf" or is_numbered or not index.is_unique:
+        return False
+    if y.hasnans or (y < 0).any() or (y % 1 != 0).any():
+        return False
+    if known and (by_index := _all_among(index, known)) != _all_among(y, known):
+        return by_index
+    if index.name is None and index.dtype.kind in "iu":  # perhaps the rows that a filter left
+        if not (len(y) > 2 and y.is_unique and y.max() > 2 * len(y)) or known:
+            return False
+    elif y.name in ("count", "size", "counts", "n"):
+        return True
+    elif len(y) >= max(10, 3 * y.nunique()):  # values that repeat as the labels of cases do
+        if named or index.name is None or index.dtype.kind == "M":
+            return False
+    elif not named:
+        return True
+    raise DataError(
+        "y may be a table of counts, labelled by its index, or one label for each case. For counts, "
+        "pass y.to_dict(); for labels, pass y.to_numpy()."
+    )
+
+
+def _all_among(labels: Any, known: Sequence[Any]) -> bool:
+    try:
+        with_levels(pd.Series(list(labels.unique())), known)
+    except DataError:
+        return False
+    return True
+
+
+def _by_label(counts: Any, y: Any) -> Any:
+    """Counts that are labelled by category, in the order of `y`."""
+    values, axes = split_labels(counts)
+    if len(axes) != 1 or isinstance(axes[0], range):
+        return counts
+    framed = as_column(y, "y")
+    if framed.indexed and not isinstance(counts, Mapping):
+        return counts  # both are labelled by row
+    labels = framed.frame.iloc[:, 0].tolist()
+    is_by_row = not isinstance(counts, Mapping) and pd.Index(axes[0]).dtype.kind in "iu"
+    if is_by_row and set(axes[0]) != set(labels):
+        return counts
+    return np.asarray(values)[positions(axes[0], labels, "counts")]
 
 
 def coded(labels: pd.Series, counts: Array | None) -> Outcomes:

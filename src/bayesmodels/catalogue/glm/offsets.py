@@ -7,7 +7,6 @@ import pandas as pd
 
 from bayesmodels.catalogue.glm.families import Family, Poisson
 from bayesmodels.core.arrays import Array
-from bayesmodels.data import formula as formulas
 from bayesmodels.data.frames import Framed, as_frame, select
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.regression import RegressionData, read_offset, read_regression
@@ -23,17 +22,12 @@ def read_rows(
     binary = family.name == "bernoulli"
     if success is not None and not binary:
         raise DataError("success= names an outcome of family='bernoulli', and of no other.")
-    if isinstance(name := offset, str) and second is not None:
+    name = offset if isinstance(offset, str) else None
+    if name is not None and second is not None:
         offset = _column(second if isinstance(first, str) else first, name)
-        if not isinstance(first, str):
-            first = as_frame(first, "X").frame.drop(columns=name)
-        else:
-            frame = as_frame(second, "the data").frame
-            others = frame.drop(columns=name)
-            parsed = formulas.parse(first, list(others.columns))
-            uses = parsed.reads(parsed.response) | parsed.reads(parsed.predictors)
-            second = frame if name in uses.columns else others
-    data = read_regression(first, second, intercept, offset=offset, binary=binary, success=success)
+    data = read_regression(
+        first, second, intercept, offset=offset, binary=binary, success=success, spare=name
+    )
     return checked_rows(data, family)
 
 

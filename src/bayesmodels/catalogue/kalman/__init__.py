@@ -6,6 +6,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.kalman import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.kalman.general import General, general
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.result import KalmanFit
@@ -52,7 +53,8 @@ def fit(
     trend
         Whether the level has a slope, which itself drifts.
     seasonal
-        The number of steps in a cycle, such as 12 for monthly data.
+        The number of steps in a cycle, such as 12 for monthly data. Cycles of whole days follow
+        the local clock of a zoned index.
     ar
         The order of a stationary autoregressive component.
     regressors

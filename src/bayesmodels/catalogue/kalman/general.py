@@ -10,7 +10,13 @@ from bayesmodels import priors
 from bayesmodels.catalogue.kalman.identify import confounded, sign_groups
 from bayesmodels.catalogue.kalman.layout import Entries, Layout, Unknown, variable
 from bayesmodels.catalogue.kalman.structural import units
-from bayesmodels.catalogue.kalman.system import COVARIANCES, DIMS, System, covariance_root
+from bayesmodels.catalogue.kalman.system import (
+    COVARIANCES,
+    DIMS,
+    System,
+    axis_kinds,
+    covariance_root,
+)
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
@@ -54,8 +60,17 @@ class General:
             if name in DIMS and name not in default:
                 hint = suggest(name, default) if default else ""
                 raise DataError(f"{name!r} is known, so it takes no prior. {hint}".strip())
-        given = by_variable(prior or {}, default)
+        given, table = by_variable(prior or {}, default), series.table
+        states = range(self.system.count_states(len(table.columns)))
+        labels: dict[str, Any] = {
+            "state": self.system.state_names or states,
+            "series": table.labels,
+        }
         for name, value in given.items():
+            kinds = axis_kinds(name.replace("_sd", "_cov"))[: 1 if name.endswith("_sd") else 2]
+            axes = [labels[kind] for kind in kinds]
+            named = table.named if "series" in kinds else bool(self.system.state_names)
+            given[name] = value = value.matched(axes[-1], named, rows=axes[0])
             value.require_shape(np.shape(default[name].scipy_arguments()[1]), name)
         return default | given
 
@@ -167,6 +182,7 @@ def general(system: Any, series: Series) -> General:
     """Check a system against the data, and refuse what they cannot identify."""
     if not isinstance(system, System):
         raise DataError(f"system must be a kalman.System(...), not {type(system).__name__}.")
+    system = system.matched(series.table)
     parts, learned = system.in_full(len(series.table.columns)), system.learned
     if not learned:
         return General(system, (), ())

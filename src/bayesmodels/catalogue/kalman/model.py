@@ -52,7 +52,7 @@ def build(
             pt.concatenate([part.ravel() for part in _parameters(layout, values)]),
             pt.zeros_like(y),  # gives the draws their shape
             logp=partial(_logp, data, layout.sizes),
-            random=partial(_random, data, layout.sizes),
+            random=partial(_random, data, layout.sizes, series),
             signature=f"(k),{core}->{core}",
             observed=y,
             dims=axes,
@@ -78,12 +78,18 @@ def _seen_times(data: Array, sizes: Array) -> Array:
 def _logp(data: Array, sizes: Array, value: Any, parameters: Any, _: Any) -> Any:
     cells = _seen_times(data, sizes), slice(int(sizes[1]))
     gaps = given(0 * data[cells])
-    filled = given(data)[cells].set(value.reshape(gaps.shape) + gaps)
+    filled = given(data)[cells].set(value.reshape((gaps.shape[0], -1)) + gaps)
     return apply_kernel(log_likelihood, [parameters], filled, given(sizes, "int64"))
 
 
 def _random(
-    data: Array, sizes: Array, parameters: Array, like: Array, rng: Any = None, size: Any = None
+    data: Array,
+    sizes: Array,
+    series: int,
+    parameters: Array,
+    like: Array,
+    rng: Any = None,
+    size: Any = None,
 ) -> Array:
     batch = parameters.shape[:-1] if size is None else tuple(size)
     rows = np.broadcast_to(parameters, (*batch, parameters.shape[-1])).reshape(
@@ -91,7 +97,9 @@ def _random(
     )
     times, inputs = _seen_times(data, sizes), data[:, sizes[1] :]
     found = np.array([simulate(assemble(row.copy(), sizes), inputs, rng)[1][times] for row in rows])
-    return found.reshape(*batch, *like.shape[-1 - int(sizes[1] > 1) :])
+    if series < sizes[1]:  # one series, spread over the shifts of its clock
+        found = found[:, ~np.isnan(data[times, : sizes[1]])]
+    return found.reshape(*batch, *like.shape[-1 - int(series > 1) :])
 
 
 def _variable(unknown: Unknown, mode: Array) -> Any:

@@ -16,6 +16,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
+from bayesmodels.data.steps import fixed_length
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import Description, Evidence, Objective, Observed, Optimum, Predictive
 
@@ -43,11 +44,19 @@ class KalmanProblem:
     @cached_property
     def passes(self) -> "Passes":
         from bayesmodels.catalogue.kalman.averaging import Passes
+        from bayesmodels.catalogue.kalman.clocks import Clock, LocalPasses
 
-        inputs = self.series.inputs - self.layout.centre
-        return Passes(
-            self.layout, np.ascontiguousarray(np.hstack([self.series.table.values, inputs]))
-        )
+        form, table = self.form, self.series.table
+        data = np.hstack([table.values, self.series.inputs - self.layout.centre])
+        passes = Passes(self.layout, np.ascontiguousarray(data))
+        if (
+            isinstance(form, Components)
+            and form.local_clock
+            and (step := fixed_length(self.series.step))
+        ):
+            clock = Clock(table.index, step, form.firsts["seasonal"], form.seasonal)
+            return LocalPasses.spread(passes, clock)
+        return passes
 
     @cached_property
     def times(self) -> Array:
@@ -91,19 +100,19 @@ class KalmanProblem:
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.kalman import model
 
-        return model.build(self.layout, self.passes.data, self.observed, self._modes[0])
+        return model.build(self.passes.layout, self.passes.data, self.observed, self._modes[0])
 
     def sampler_model(self) -> "pm.Model":
         from bayesmodels.catalogue.kalman import model
 
         return model.build(
-            self.layout, self.passes.data, self.observed, self._modes[0], self._rivals
+            self.passes.layout, self.passes.data, self.observed, self._modes[0], self._rivals
         )
 
     def summed_log_likelihood(self, model: "pm.Model") -> Any:
         from bayesmodels.catalogue.kalman.model import summed_log_likelihood
 
-        return summed_log_likelihood(model, self.layout, self.passes.data)
+        return summed_log_likelihood(model, self.passes.layout, self.passes.data)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         rivals = self._rivals
@@ -173,7 +182,7 @@ class KalmanProblem:
     def _modes(self) -> list[Point]:
         from bayesmodels.catalogue.kalman.pilot import rough_modes
 
-        return rough_modes(self.layout, self.passes.data) if self.layout.unknowns else [{}]
+        return rough_modes(self.passes.layout, self.passes.data) if self.layout.unknowns else [{}]
 
     @cached_property
     def _rivals(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A local level, and the components that add to it (Harvey 1989)."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
+from bayesmodels.data.steps import DAY, fixed_length
 from bayesmodels.errors import DataError, listing
 from bayesmodels.priors.base import by_variable, unusable_prior
 
@@ -28,6 +30,8 @@ class Components:
     terms: tuple[str, ...]
     centre: Array
     """The regressors' means, at which the first level has its prior."""
+    local_clock: bool = False
+    """Whether the cycle is whole days, in steps of hours or less, on a clock that may change."""
 
     @property
     def name(self) -> str:
@@ -76,6 +80,13 @@ class Components:
         if self.seasonal:
             default["initial_seasonal"] = priors.Normal(0, spread)
         given = by_variable(prior or {}, default)
+        if "ar" in given:
+            given["ar"] = given["ar"].matched(range(1, self.ar + 1))
+        if series.regressors:
+            for each in (default, given) if "coef" in given else (default,):
+                each["coef"] = each["coef"].matched(
+                    series.regressors.labels, series.regressors.named
+                )
         for name, value in given.items():
             value.require_shape({"ar": (self.ar,), "coef": (len(self.terms),)}.get(name, ()), name)
             if name in ONLY_NORMAL and not isinstance(value, priors.Normal):
@@ -169,7 +180,9 @@ def components(series: Series, trend: Any, seasonal: Any, ar: Any) -> Components
     order = limits.whole_number("ar", 0 if ar is None else ar, 0, MOST_LAGS)
     terms = series.regressors.columns if series.regressors else ()
     centre = series.inputs[series.table.has_data].mean(axis=0)
-    found = Components(bool(trend), int(seasonal or 0), order, terms, centre)
+    cycle = int(seasonal or 0)
+    found = Components(bool(trend), cycle, order, terms, centre, _keeps_local_time(series, cycle))
+    _refuse_calendar_cycle(series, cycle)
     cure = "For a long cycle, give a few sines and cosines as regressors."
     limits.require_at_most("The number of states", found.states, limits.STATES, cure)
     if found.seasonal > len(series):
@@ -185,6 +198,22 @@ def components(series: Series, trend: Any, seasonal: Any, ar: Any) -> Components
         )
     _refuse_confounded(series, found)
     return found
+
+
+def _keeps_local_time(series: Series, cycle: int) -> bool:
+    step, zone = fixed_length(series.step), getattr(series.table.index, "tz", None)
+    return bool(cycle and zone and step and step < DAY and not (cycle * step) % DAY)
+
+
+def _refuse_calendar_cycle(series: Series, cycle: int) -> None:
+    """Refuse a day or a week that is counted as if nights and weekends were steps."""
+    in_hours = str(series.step).startswith("hours") and cycle in (24, 168)
+    if in_hours or (cycle == 7 and re.fullmatch("B|days .*", str(series.step))):
+        raise DataError(
+            f"The times keep to working {'hours' if in_hours else 'days'}, and only those are steps, "
+            f"so seasonal={cycle} is not a {'day' if cycle == 24 else 'week'}. Count the rows in "
+            f"one, or add the other times as gaps with y.asfreq({'h' if in_hours else 'D'!r})."
+        )
 
 
 def units(series: Series) -> tuple[Array, Array]:

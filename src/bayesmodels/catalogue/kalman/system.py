@@ -1,12 +1,15 @@
 """Any linear-Gaussian system, as a user writes it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.labelled import in_order, labelled, split_labels
 from bayesmodels.core.records import field_values, record
+from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError
 
 DIMS = {
@@ -31,7 +34,8 @@ class System:
 
     The state at the first observation is Normal(initial_mean, initial_cov). A number stands for
     that multiple of the identity, or for a constant vector. A vector stands for a diagonal matrix
-    or, as `observation`, for its one row or column. Covariances may be singular.
+    or, as `observation`, for its one row or column. Covariances may be singular. Parts with
+    labels are matched by them: to the columns of y, and to the first part that names the states.
     """
 
     transition: Any
@@ -44,9 +48,44 @@ class System:
     observation_offset: Any = 0.0
 
     def __post_init__(self) -> None:
+        names: dict[str, Any] = {}  # of the states and the series, as first given
         for name, value in field_values(self).items():
             if value is not None:
+                (values, labels), kinds = split_labels(value), axis_kinds(name)
+                if name == "observation" and len(labels) == 1:
+                    states = names.get("state", ())
+                    is_row = np.size(values) == len(states) > 1 and set(labels[0]) & set(states)
+                    kinds = ("state",) if is_row else ("series",)
+                for kind, own in zip(kinds, labels, strict=False):
+                    if not isinstance(own, range):
+                        names.setdefault(kind, own)
+                value = in_order(value, [names.get(kind) for kind in kinds], f"The system's {name}")
                 object.__setattr__(self, name, _checked(name, value))
+        object.__setattr__(self, "_names", names)
+
+    def matched(self, table: Table) -> "System":
+        """The system with its series in the order of the table's columns, if it names them."""
+        own = getattr(self, "_names", {}).get("series")
+        if own is None or len(table.columns) == 1:
+            return self
+        changes = {}
+        for name, value in field_values(self).items():
+            if (
+                "series" in axis_kinds(name)
+                and value is not None
+                and value.shape[:1] == (len(own),)
+            ):
+                wanted = [table.labels if kind == "series" else None for kind in axis_kinds(name)]
+                parts = labelled(value, (own,) * value.ndim)
+                changes[name] = in_order(parts, wanted, f"The system's {name}", table.named)
+        system = replace(self, **changes)
+        object.__setattr__(system, "_names", {"state": self.state_names})
+        return system
+
+    @property
+    def state_names(self) -> tuple[Any, ...]:
+        """The labels that the parts gave the states, if any."""
+        return getattr(self, "_names", {}).get("state", ())
 
     def __repr__(self) -> str:
         parts = [
@@ -84,6 +123,11 @@ class System:
                     "column for each series."
                 )
         return parts
+
+
+def axis_kinds(name: str) -> tuple[str, ...]:
+    """Whether each axis of a part runs over "state" or "series"."""
+    return tuple(dim.partition("_")[0] for dim in DIMS[name])
 
 
 def covariance_root(cov: Array) -> Array:

@@ -107,6 +107,7 @@ def _prior(prior: Any, data: Measurements) -> LowRank:
         return default_prior(central_row(data), data.spectrum.sums[: data.rank] / count, count)
     if not isinstance(prior, LowRank):
         raise unusable_prior(prior, "pca", "None or pca.LowRank")
+    prior = prior.matched(data.table.labels, data.table.named)
     prior.array("mean", (width,), "x")
     for name in prior.positive:
         prior.array(name, ())

@@ -1,0 +1,208 @@
+"""The expressions in a formula, such as `log(dose)`: read into trees, and held to a list.
+
+Formulas are read back from saved files, so no expression is ever run as Python. Python's parser
+only finds its structure, with every name replaced by a safe one.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bayesmodels.core import limits
+from bayesmodels.errors import DataError, suggest
+
+ELEMENTWISE = (
+    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "abs"),
+    *("sin", "cos", "tan", "tanh", "arcsin", "arctan", "arcsinh", "minimum", "maximum"),
+    *("floor", "ceil", "sign"),
+)
+SCALINGS = ("center", "scale", "standardize")
+BASES = ("poly", "bs", "cr", "cc")
+CODINGS = ("Treatment", "Sum", "Helmert", "contr.treatment", "contr.sum", "contr.helmert")
+FUNCTIONS = (*ELEMENTWISE, *SCALINGS, *BASES, "I", "C", "Q")
+
+WORD = r"[^\s!-\-/:-@\[-^`{-~]"
+"""A character of a name that needs no backticks: any but spaces and ASCII signs, save . and _."""
+QUOTED = r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMBER = rf"(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?!{WORD})"
+_PIECE = re.compile(rf"(?P<value>{_NUMBER}|(?:True|False|None)(?!{WORD}))|{QUOTED}|{WORD}+|[#^]")
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+_LOGIC = (ast.BitAnd, ast.BitOr)
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A checked tree. The `id` of each name in it is as written, with any backticks."""
+
+    tree: ast.expr
+    label: str
+    """What the terms that it makes are called."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Those that it reads."""
+        return tuple(dict.fromkeys(columns_of(self.tree)))
+
+    @cached_property
+    def core(self) -> ast.expr:
+        """The tree without any I() around it."""
+        node = self.tree
+        while isinstance(node, ast.Call) and function_of(node) == "I":
+            node = node.args[0]
+        return node
+
+    @property
+    def coding(self) -> ast.Call | None:
+        """The call, if this is C(...)."""
+        node = self.core
+        return node if isinstance(node, ast.Call) and function_of(node) == "C" else None
+
+    @property
+    def coded_column(self) -> str | None:
+        """The column, if this is C(column)."""
+        return column_of(self.coding.args[0]) if self.coding else None
+
+
+def named(column: str) -> Expression:
+    """A column as it stands."""
+    return Expression(ast.Name(f"`{column}`"), column)
+
+
+def read_expression(text: str) -> Expression:
+    """A call, or what was between braces."""
+    written: dict[str, str] = {}
+
+    def safe(match: re.Match[str]) -> str:
+        piece = match[0]
+        if match["value"] or piece[0] in "'\"":
+            return piece
+        if piece in "#^":
+            return "**" if piece == "^" else "?"  # a comment would hide the rest
+        written[name := f"_{len(written)}"] = piece
+        return f" {name} "
+
+    try:
+        tree = ast.parse(f"({_PIECE.sub(safe, text)})", mode="eval").body
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                node.id = written[node.id]
+            elif isinstance(node, ast.keyword) and node.arg:
+                node.arg = written[node.arg]
+        expression = Expression(tree, ast.unparse(tree))
+        if not expression.columns:
+            raise DataError(f"The formula's term {text!r:.100} reads no column.")
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and function_of(node) == "C":
+                if node is not expression.coding:
+                    raise DataError(f"In a formula C() must be a whole term, unlike {text!r:.100}.")
+    except DataError:
+        raise
+    except (SyntaxError, ValueError, KeyError, IndexError, RecursionError, MemoryError):
+        raise _not_allowed(text) from None
+    return expression
+
+
+def column_of(node: ast.expr) -> str | None:
+    """The column that a node stands for, if it is only that."""
+    match node:
+        case ast.Name(id=name) if name != "np.pi":
+            return name[1:-1].strip() if name.startswith("`") else name
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str() as name)], keywords=[]):
+            return name.strip()
+    return None
+
+
+def function_of(call: ast.Call) -> str:
+    """The name that is called, without the `np.` of an elementwise function."""
+    name = ast.unparse(call.func)
+    return name[3:] if name.startswith("np.") and name[3:] in ELEMENTWISE else name
+
+
+def columns_of(node: ast.expr) -> Iterator[str]:
+    """The columns that a tree reads. Anything in it that is not listed is refused."""
+    if (name := column_of(node)) is not None:
+        yield name
+    else:
+        for operand in _operands(node):
+            yield from columns_of(operand)
+
+
+def options_of(call: ast.Call, skip: int = 1) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments after the data: plain values or, in C(), the trees of codings."""
+
+    def value(node: ast.expr) -> Any:
+        head = node.func if isinstance(node, ast.Call) else node
+        if function_of(call) == "C" and isinstance(head, ast.Name) and head.id in CODINGS:
+            coding = node if isinstance(node, ast.Call) else ast.Call(head, [], [])
+            options_of(coding, 0)
+            return coding
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise _not_allowed(ast.unparse(node)) from None
+
+    if any(not keyword.arg or keyword.arg.startswith("_") for keyword in call.keywords):
+        raise _not_allowed(ast.unparse(call))
+    return list(map(value, call.args[skip:])), {str(k.arg): value(k.value) for k in call.keywords}
+
+
+def basis_size(call: ast.Call) -> float:
+    """About how many columns a basis makes, from its degree or degrees of freedom."""
+    args, keywords = options_of(call)
+    sizes = [*args[:3], keywords.get("df"), keywords.get("degree")]
+    if function_of(call) in ("cr", "cc"):  # their third option is a bound
+        sizes = [*args[:1], keywords.get("df")]
+    return max([1, *(size for size in sizes if isinstance(size, int | float))])
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.Constant(value=int() | float() | str()) | ast.Name(id="np.pi"):
+            return []
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() | ast.Invert(), operand=operand):
+            return [operand]
+        case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC + _LOGIC):
+            return [left, right]
+        case ast.Compare(ops=ops) if all(isinstance(op, _COMPARISONS) for op in ops):
+            sides = [node.left, *node.comparators]
+            if any(map(_binds_too_soon, sides)):
+                raise DataError(
+                    f"In the formula's {ast.unparse(node)!r:.100}, & and | act before the "
+                    "comparisons. Put each comparison in brackets: (a > 0) & (b > 0)."
+                )
+            return sides
+        case ast.Call(args=args, keywords=keywords):
+            name = function_of(node)
+            if name not in FUNCTIONS:
+                raise DataError(
+                    f"Formulas cannot call {name!r:.100}. {suggest(name, FUNCTIONS)} "
+                    "For anything else, add a column to the data."
+                )
+            if name in (*ELEMENTWISE, "I"):
+                if len(args) == 1 + (name in ("minimum", "maximum")) and not keywords:
+                    return args
+            elif args and name != "Q":
+                options_of(node)
+                if name in BASES:
+                    what = "The number of design columns"
+                    limits.require_at_most(what, min(basis_size(node), 1e18), limits.DESIGN_COLUMNS)
+                return args[:1]
+    raise _not_allowed(ast.unparse(node))
+
+
+def _binds_too_soon(side: ast.expr) -> bool:
+    """Whether this is the `0 & b` of `a > 0 & b > 0`."""
+    if not (isinstance(side, ast.BinOp) and isinstance(side.op, _LOGIC)):
+        return False
+    return not (isinstance(side.left, ast.Compare) and isinstance(side.right, ast.Compare))
+
+
+def _not_allowed(text: str) -> DataError:
+    return DataError(
+        f"Formulas cannot contain {text!r:.100}. They take column names, numbers, arithmetic, "
+        f"comparisons and the functions {', '.join(FUNCTIONS)}."
+    )

@@ -1,0 +1,212 @@
+"""Times written as text: `2021-03-01`, `03/2021`, `Mar-21`, `Q1 2021`, `2021-W05`, `2020/21`."""
+
+import calendar
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.errors import DataError, DataWarning, warn
+
+BY_POSITION = "To take the rows as evenly spaced, in their order, use y.reset_index(drop=True)."
+LATEST_SHORT_YEAR = 2049
+_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
+_MONTHS = {name[:n]: month for month, name in enumerate(_NAMES, 1) for n in (3, 4, len(name))}
+_UNITS = {
+    "q": "q",
+    "qtr": "q",
+    "quarter": "q",
+    "h": "h",
+    "s": "h",
+    "w": "w",
+    "wk": "w",
+    "week": "w",
+}
+_FILLERS = {"m", "fy", "cy", "st", "nd", "rd", "th", "of"} | {
+    day.name.lower()[:n] for day in calendar.Day for n in (3, 9)
+}
+_CLOCK = re.compile(r"(?i)(?<=\d)(?:T|,?\s+)(\d\d?:\d\d.*)$")
+_OFFSET = re.compile(r"(?i)(?<=\d)\s*(Z|UTC|GMT|[-+]\d\d:?\d\d)$")
+# For each shape of label, the ways to read its parts. Y is a whole year, n a number of one or
+# two digits, b a month's name, and q, h and w mark a quarter, a half year and a week.
+_READINGS = {
+    "Ynn": ["ymd"],
+    "nnY": ["dmy", "mdy"],
+    "nnn": ["dmy", "mdy", "ymd"],
+    "Ybn": ["ymd"],
+    "nbY": ["dmy"],
+    "bnY": ["mdy"],
+    "nbn": ["dmy"],
+    "bnn": ["mdy"],
+    "Yn": ["ym", "yz"],
+    "nY": ["my"],
+    "Yb": ["ym"],
+    "bY": ["my"],
+    "YY": ["yz"],
+    "Y": ["y"],
+    "bn": ["my"],
+    "nb": ["ym"],
+    "nn": ["my", "ym", "yz"],
+    **{f"Y{u}n": [f"y-{u}"] for u in "qhw"},
+    **{f"{u}n{year}": [f"-{u}y"] for u in "qhw" for year in "Yn"},
+    **{f"n{u}Y": [f"{u}-y"] for u in "qh"},
+    **{f"n{u}n": [f"{u}-y", f"y-{u}"] for u in "qh"},
+}
+
+
+def names_a_date(value: Any) -> bool:
+    """Whether this is text in the shape of a date or a period, which cannot be a number."""
+    if not isinstance(value, str) or re.fullmatch(r"[-+\s]*[\d,]*[.,]?\d*\s*", value):
+        return False
+    return _split(value)[0] in _READINGS
+
+
+def read_text(labels: pd.Index) -> pd.Index | None:
+    """The times that the labels name, or None if they are not spelled as times are."""
+    text = [str(label).strip() for label in labels]
+    if re.match(r"\d{4}-\d\d-\d\d|\d{8}(T|$)", text[0]):
+        try:
+            return pd.to_datetime(pd.Index(text, name=labels.name), format="ISO8601")
+        except ValueError:  # mixed offsets, or other spellings further down
+            pass
+    if all(re.fullmatch(r"\d\d?:\d\d(:\d\d(\.\d+)?)?", each) for each in text):
+        return pd.to_timedelta([each + ":00" * (each.count(":") == 1) for each in text])
+    shapes, parts, clocks = zip(*map(_split, text), strict=True)
+    known = np.array([shape in _READINGS for shape in shapes])
+    if 2 * known.sum() <= len(known):
+        return None
+    usual = max(set(shapes), key=shapes.count)
+    if odd := [each for each, shape in zip(text, shapes, strict=True) if shape != usual]:
+        raise DataError(
+            f"The times are text such as {text[shapes.index(usual)]!r}, but {odd[0]!r} is not "
+            "spelled like that. Correct it, or leave out that row."
+        )
+    numbers = np.array(parts).T
+    found = [times for order in _READINGS[usual] if (times := _read(order, numbers)) is not None]
+    if usual == "Yn" and len(found) == 2:  # 2010-11 is a month, unless 2011-12 comes with it
+        found = found[:1] if len(text) == 1 else found[1:]
+    if "Y" not in usual and len(usual) == 2:
+        found = [times for times in found if not _may_be_days(times)]
+    if len(found) > 1 and usual == "nnn":  # of 05/03/21, a year that changes with every row
+        found = [times for times in found if 2 * times.year.nunique() <= len(times)] or found
+    if not found or any(not times.equals(found[0]) for times in found):
+        raise DataError(
+            f"There are dates as text, such as {text[0]!r}, and their order cannot be known. "
+            f"Convert them with pandas.to_datetime, giving format= or dayfirst=. {BY_POSITION}"
+        )
+    times = _with_clocks(found[0], clocks) if any(clocks) else found[0]
+    return times.rename(labels.name)
+
+
+def require_forwards(labels: pd.Index) -> None:
+    """Of labels that are not times: refuse any that run backwards, and warn if that is unknown."""
+    text = [str(label) for label in labels]
+    years = [re.findall(r"(?<!\d)[12]\d{3}(?!\d)", each) for each in text]
+    counts = [re.findall(r"\d+", each) for each in text]
+    is_counted = len({re.sub(r"\d+", "", each) for each in text}) == 1
+    months = [_MONTHS.get(each.strip(" .").lower()) for each in text]
+    if is_counted and all(len(each) == 1 for each in counts):
+        moves = np.diff([float(each[0]) for each in counts])
+    elif all(len(each) == 1 for each in years):
+        moves = np.diff([int(each[0]) for each in years])
+    else:
+        moves = (np.diff(np.array(months)) + 5) % 12 - 5 if all(months) else np.zeros(len(text) - 1)
+    if np.any(moves < 0):
+        first = int(np.argmax(moves < 0))
+        raise DataError(
+            f"The index is not in order: {text[first]!r} comes before {text[first + 1]!r}. Put the "
+            f"oldest row first. {BY_POSITION}"
+        )
+    if len(moves) and not moves.any():
+        warn(
+            f"Labels such as {text[0]!r} do not say which row is earlier, so the first row is taken "
+            "as the oldest. Give dates, or confirm that order with y.reset_index(drop=True).",
+            DataWarning,
+        )
+
+
+def without_offsets(wall: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """The local times of labels whose offsets from UTC differ, if they need no zone."""
+    if wall.normalize().is_unique:
+        return wall
+    raise DataError(
+        "The times have different offsets from UTC, and no zone to say when the clocks change. "
+        "Name it, as in pandas.to_datetime(times, utc=True).tz_convert('Europe/Berlin')."
+    )
+
+
+def _split(text: str) -> tuple[str, list[int], str]:
+    """A label's shape, the number in each of its parts, and any time of day."""
+    clock = _CLOCK.search(text)
+    date = text[: clock.start()] if clock else text
+    date = re.sub(r"^([12]\d{3})([01]\d)([0-3]\d)?$", r"\1 \2 \3", date)
+    shape, numbers = "", []
+    for part in re.findall(r"[0-9]+|[^\W\d_]+|[^-\s/.,'’_–年月日]", date.lower()):
+        if part.isascii() and part.isdigit():
+            shape += {1: "n", 2: "n", 4: "Y" if part[0] in "12" else "?"}.get(len(part), "?")
+            numbers.append(int(part[:4]))
+        elif part not in _FILLERS and part not in "年月日":
+            shape += "b" if part in _MONTHS else _UNITS.get(part, "?")
+            numbers.append(_MONTHS.get(part, 0))
+    return shape, numbers, clock[1] if clock else ""
+
+
+def _read(order: str, numbers: Any) -> Any:
+    """The times, if every label makes sense with its parts in this order; else None."""
+    part = dict(zip(order, numbers, strict=True))
+    year = _whole_years(part["y"])
+    if order in ("y", "yz"):  # z is the year in which a season such as 2020/21 ends
+        return pd.Index(year) if order == "y" or np.all((part["z"] - year) % 100 == 1) else None
+    try:
+        if "w" in part:
+            weeks = [f"{y}-{w}-1" for y, w in zip(year, part["w"], strict=True)]
+            return pd.to_datetime(weeks, format="%G-%V-%u")
+        month = (
+            3 * part["q"] - 2 if "q" in part else 6 * part["h"] - 5 if "h" in part else part["m"]
+        )
+        fields = pd.DataFrame({"year": year, "month": month, "day": part.get("d", 1)})
+        dates = pd.DatetimeIndex(pd.to_datetime(fields))
+    except ValueError:
+        return None
+    if not np.array_equal(dates.month, month):
+        return None
+    return dates.to_period("Q") if "q" in part else dates
+
+
+def _whole_years(years: Any) -> Any:
+    """Years of two digits, as the shortest run of years that ends by `LATEST_SHORT_YEAR`."""
+    if years.max() > 99:
+        return years
+    seen = np.unique(years)
+    last = seen[np.argmax(np.diff(seen, append=seen[0] + 100))]
+    return LATEST_SHORT_YEAR - (LATEST_SHORT_YEAR - last) % 100 - (last - years) % 100
+
+
+def _may_be_days(times: Any) -> bool:
+    """Whether labels such as Jan-21, read as months of years, could as well be days of months."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return False
+    months = np.unique(12 * times.year + times.month)
+    step = np.gcd.reduce(np.diff(months)) or 1
+    is_dense = step <= 6 and 2 * len(months) > np.ptp(months) / step + 1
+    return not is_dense or (times.year.nunique() >= 28 and np.mean(np.diff(times.year) == 0) < 0.5)
+
+
+def _with_clocks(dates: Any, clocks: tuple[str, ...]) -> pd.DatetimeIndex:
+    offsets = {found[1] if (found := _OFFSET.search(each)) else "" for each in clocks}
+    local = [_OFFSET.sub("", each) for each in clocks] if len(offsets) > 1 else clocks
+    try:
+        text = [
+            f"{day} {time}" for day, time in zip(dates.strftime("%Y-%m-%d"), local, strict=True)
+        ]
+        times = pd.to_datetime(text, format="mixed")
+    except (ValueError, AttributeError):
+        raise DataError(
+            f"There are times as text, such as {max(clocks)!r}, that cannot all be read. Convert "
+            "them with pandas.to_datetime."
+        ) from None
+    return without_offsets(times) if len(offsets) > 1 else times
