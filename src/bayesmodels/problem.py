@@ -80,8 +80,12 @@ class Observed:
         return self.values if self.modelled is None else self.modelled
 
     def jacobian(self, rows: Rows = slice(None)) -> Array:
-        """What to add to the model's log density of these rows to reach the user's units."""
-        return (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
+        """What to add to the model's log density of these rows to reach the user's units.
+
+        Where the transform has no finite slope it is nothing, and `compare` takes care.
+        """
+        terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
+        return np.where(np.isfinite(terms), terms, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
 from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
 from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.catalogue.conjugate.saving import register_rate
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
@@ -116,6 +117,9 @@ class ExponentialProblem(RateProblem):
     def held_out(self, y: Any, **rest: Any) -> Self:
         refuse_options(rest)
         return replace(self, data=_read(y))
+
+
+register_rate(ExponentialProblem)
 
 
 def _problem(y: Any, prior: Any) -> ExponentialProblem:

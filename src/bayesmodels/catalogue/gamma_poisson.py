@@ -21,6 +21,8 @@ from bayesmodels.catalogue.conjugate.outcomes import (
 from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
 from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.catalogue.conjugate.saving import register_rate
+from bayesmodels.catalogue.conjugate.stirling import log_poisson
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
@@ -84,6 +86,9 @@ class GammaPoisson(GammaPair):
 
         return data.values * np.log(data.sizes) - gammaln(data.values + 1)
 
+    def log_rows(self, value: Array, data: Outcomes) -> Array:
+        return log_poisson(data.values, value * data.sizes)
+
 
 @record("gamma_poisson")
 class PoissonProblem(RateProblem):
@@ -132,6 +137,9 @@ class PoissonProblem(RateProblem):
         refuse_options(rest, "exposure")
         require_sizes_again(self.data, exposure, "exposure")
         return replace(self, data=_read(y, exposure))
+
+
+register_rate(PoissonProblem)
 
 
 def _problem(y: Any, prior: Any, exposure: Any) -> PoissonProblem:

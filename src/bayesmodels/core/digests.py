@@ -44,7 +44,10 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
     for leaf, computed in _leaves(model, "", MOST_DEPTH):
         if isinstance(leaf, str) or computed:
             parts.append(leaf if isinstance(leaf, str) else rounded(leaf))
-        elif len(leaf) == len(rows):
+            continue
+        if leaf.ndim == 2 and len(leaf) > len(rows) and not ordered:  # empty rows are no data
+            leaf = leaf[~np.isnan(leaf).all(axis=1)]
+        if len(leaf) == len(rows):
             rows = _mixed(rows * _ODD + _row_hashes(leaf))
         else:
             parts.append(_row_hashes(leaf))

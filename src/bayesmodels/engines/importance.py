@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, log_sum_exp, split_chains
+from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, split_chains
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
@@ -15,6 +15,8 @@ FEWEST_WEIGHTS = 50
 CHECKING_DRAWS = 4000
 # Weights this even cannot be heavy-tailed in any way that matters, whatever a tail fit says.
 EVEN_NATS = 0.5
+EVEN_SPREAD = 2.0
+HARMLESS_K = 0.25
 MOST_SHIFT, MOST_SD_RATIO = 0.5, 1.3
 CLOSE_SHIFT, CLOSE_SD_RATIO = 0.25, 1.12
 
@@ -25,7 +27,10 @@ def most_pareto_k(draws: int) -> float:
 
 
 def smooth(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]:
-    """Normalised log weights with their tail smoothed, and that tail's shape k."""
+    """Normalised log weights with their tail smoothed, and that tail's shape k.
+
+    If no tail can be fitted, k is infinite, unless the largest weight is plainly harmless.
+    """
     from arviz_stats.base import array_stats
 
     usable = np.isfinite(log_weights)
@@ -38,10 +43,29 @@ def smooth(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]:
         with np.errstate(all="ignore"):
             smoothed, k = array_stats.psislw(-raw, r_eff=efficiency)  # it negates what it is given
     except ValueError:  # the largest weights are tied
-        return raw, 0.0
+        smoothed, k = raw, np.nan
     if not np.isfinite(k):
-        return raw, 0.0 if excess < np.log(len(raw)) / 2 else np.inf
+        rough = float(rough_pareto_k(excess, len(raw)))
+        return raw, rough if rough < HARMLESS_K else np.inf
     return smoothed, float(min(k, 0.5) if excess < EVEN_NATS else k)
+
+
+def rough_pareto_k(excess: Array | float, count: int) -> Array:
+    """From the log of the largest weight over the mean one, which grows as k log(count)."""
+    return np.maximum(excess, 0.0) / np.log(max(count, 2))
+
+
+def average_error(log_values: Array, efficiency: float = 1.0) -> Array:
+    """The Monte Carlo error in the log of each column's mean; infinite if its tail hides that."""
+    count = len(log_values)
+    with np.errstate(invalid="ignore"):
+        spreads = np.exp(log_values - log_mean_exp(log_values)).std(axis=0)
+    errors = np.where(np.isnan(spreads), np.inf, spreads / np.sqrt(count * efficiency))
+    # Values that vary less than this are bounded, whatever a tail fit says.
+    for column in np.flatnonzero((spreads > EVEN_SPREAD) & (count >= FEWEST_WEIGHTS)):
+        if smooth(log_values[:, column], efficiency)[1] > most_pareto_k(count):
+            errors[column] = np.inf
+    return errors
 
 
 def approximate_posterior(
@@ -147,7 +171,7 @@ def _misses(method: str, k: float) -> str:
 
 
 def _one_of_several_modes(method: str, target: Target) -> list[str]:
-    count = len(target.rival_modes)
+    count = max(len(target.rival_modes), len(target.mixture or ()))
     covers = (
         f"The posterior has {count} modes that matter, and the {method} approximation covers one."
     )

@@ -1,6 +1,7 @@
 """Making a comparison from a user's fits."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +12,11 @@ from bayesmodels.results import verdict
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import entry
 from bayesmodels.results.fit import Fit
+from bayesmodels.results.ties import spike_doubts
 
 type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
+NATS = {"bic": 0.5, "aic": 0.5, "mdl": float(np.log(2))}
+"""In one unit of each score that is not in nats."""
 
 
 @entry
@@ -46,6 +50,11 @@ def compare(
         raise ComparisonError("There are no fits to compare.")
     comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
     _ = comparison.pairing, comparison.ranked  # different data are refused before any costly work
+    nats = comparison.scores(by).merit * NATS.get(by, 1.0)
+    if by == "evidence":
+        nats = comparison.scores(by).columns.log_evidence
+    if doubts := spike_doubts(fitted, comparison.pairing, nats):
+        comparison = replace(comparison, doubts=doubts)
     if shaky := verdict.shaky_contenders(comparison):
         why = comparison.scores(by).remarks[shaky[0]]
         warn(

@@ -159,11 +159,14 @@ class Comparison:
 
     def scores(self, kind: str) -> Scores:
         """One kind of score for every model."""
-        if kind not in self._gathered:
+        # An evidence that the user computes later, to a lower target, takes the place of the first.
+        estimates = sum(k.startswith("evidence") for fit in self.fits.values() for k in fit.kept)
+        key = f"{kind} {estimates}" if kind == "evidence" else kind
+        if key not in self._gathered:
             chances = self.probabilities if self.swept and kind == "loo" else {}
             spared = [self.fits[name] for name, chance in chances.items() if chance < IMPROBABLE]
-            self._gathered[kind] = gather(kind, self.fits, self._prior, self.pairing, spared)
-        return self._gathered[kind]
+            self._gathered[key] = gather(kind, self.fits, self._prior, self.pairing, spared)
+        return self._gathered[key].copy()
 
     @cached_property
     def _gathered(self) -> dict[str, Scores]:

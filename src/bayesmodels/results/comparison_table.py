@@ -29,6 +29,12 @@ class Scores:
     """Why a figure is blank or not reliable."""
     pointwise: dict[str, Array]
 
+    def copy(self) -> "Scores":
+        terms = {name: values.copy() for name, values in self.pointwise.items()}
+        return Scores(
+            self.columns.copy(), self.merit.copy(), self.reliable.copy(), dict(self.remarks), terms
+        )
+
 
 def gather(
     kind: str,
@@ -68,7 +74,7 @@ def _column(found: Mapping[str, Any], member: str, fits: Mapping[str, Fit]) -> p
 
 
 def _evidence(fits: Mapping[str, Fit], prior: pd.Series) -> Scores:
-    found, remarks = _each(fits, lambda fit: fit.scores.evidence())
+    found, remarks = _each(fits, lambda fit: fit.scores.sharpest_evidence())
     tuned = [name for name, evidence in found.items() if evidence.tuned]
     if len(tuned) < len(found):
         for name in tuned:

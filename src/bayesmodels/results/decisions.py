@@ -61,7 +61,7 @@ def _losses(fitted: Fitted, loss: Loss, example: Any) -> Callable[[Any], Array]:
     """action -> its loss at each draw, whether `loss` takes all the draws or one at a time."""
     draws = fitted.draws
     try:
-        at_once = np.shape(loss(example, draws)) == (count_draws(draws),)
+        at_once = np.shape(loss(example, _copied(draws))) == (count_draws(draws),)
     except (ValueError, TypeError, IndexError):  # such as `if p > 0.5`, on an array
         at_once = False
     solution = fitted.target.solution if fitted.posterior.kind == "exact" else ""
@@ -73,7 +73,9 @@ def _losses(fitted: Fitted, loss: Loss, example: Any) -> Callable[[Any], Array]:
     )
 
     def losses(action: Any) -> Array:
-        values = loss(action, draws) if at_once else [loss(action, point) for point in points]
+        values = (
+            loss(action, _copied(draws)) if at_once else [loss(action, _copied(p)) for p in points]
+        )
         values = np.asarray(values, dtype=float)
         if values.size not in (1, count_draws(draws)) or np.isnan(values).any():
             raise DataError(
@@ -82,6 +84,11 @@ def _losses(fitted: Fitted, loss: Loss, example: Any) -> Callable[[Any], Array]:
         return values.ravel()
 
     return losses
+
+
+def _copied(draws: Draws) -> Draws:
+    """A loss that changed its draws in place would change the fit, and each later action's loss."""
+    return {name: values.copy() for name, values in draws.items()}
 
 
 def _best_in_range(losses: Callable[[Any], Array], draws: Draws, low: float, high: float) -> float:

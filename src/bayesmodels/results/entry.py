@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.core.warning_filters import steady_filters
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose, run
 from bayesmodels.engines.target import Target
@@ -21,7 +22,8 @@ def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
         require_known_options(function, options)
-        result = function(*args, **options)
+        with steady_filters:
+            result = function(*args, **options)
         if isinstance(result, Fit) and (problems := result.diagnostics.problems):
             warn(" ".join(problems), ConvergenceWarning)
         return result

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_mean_exp
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
@@ -22,8 +22,8 @@ from bayesmodels.results import decisions, intervals, summary
 from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.results.scorecard import Scorecard
 from bayesmodels.scores.criteria import CodeLength, Occam
-from bayesmodels.scores.evidence import TARGET_SE
 from bayesmodels.scores.fitted import Fitted
+from bayesmodels.scores.held_out import log_predictive
 from bayesmodels.scores.pointwise import PredictiveScore
 
 if TYPE_CHECKING:
@@ -175,14 +175,17 @@ class Fit:
 
         return prior_draws(self.problem, draws, self.sampling.reseeded(random_seed).key)
 
-    def log_predictive(self, *new: Any, **options: Any) -> pd.Series:
-        """The log predictive density of each held-out row, given as to `fit`."""
+    def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
+        """The log density of each held-out row, given as to `fit`, under the fitted rows alone.
+
+        Rows beyond the reach of the draws are mended as in `loo`. If any cannot be, it warns, and
+        `.attrs["reliable"]` is false.
+        """
         held = self._extendable(options).held_out(*new, **options)
-        if self._exact:
-            values = self._exact.log_predictive(held)
-        else:
-            values = _average_likelihood(held, self.posterior.draws)
-        return pd.Series(values + held.observed.jacobian(), held.observed.index, name="log_density")
+        terms, doubts = log_predictive(self.scores.fitted, held, new, options, refits)
+        if held.observed.log_jacobian is not None:
+            terms = terms + held.observed.log_jacobian
+        return log_densities(terms, held.observed.index, doubts)
 
     def update(self, *new: Any, **options: Any) -> Self:
         """A new fit, by the same method and under the same prior, that has also seen these data."""
@@ -197,12 +200,17 @@ class Fit:
     # Scores
 
     def evidence(
-        self, method: str = "auto", *, target_se: float = TARGET_SE, assume_normalized: bool = False
+        self,
+        method: str = "auto",
+        *,
+        target_se: float | None = None,
+        assume_normalized: bool = False,
     ) -> Evidence:
         """The log marginal likelihood: `.log`, `.se`, `.method`, `.reliable` and `.note`.
 
         `method` is "auto" (the best that the model allows), "exact", "bridge", "importance", "smc",
         "laplace" or "elbo". Sampling goes on until the error is below `target_se`, within a budget.
+        The default is 0.05 or, for a candidate of a sweep, the figure that it was weighed by.
         `assume_normalized` vouches for a prior whose total mass could not be checked.
         """
         found = self.scores.evidence(method, target_se, assume_normalized)
@@ -220,9 +228,14 @@ class Fit:
         """WAIC, on the scale of `loo`: higher is better."""
         return _flagged(self.scores.waic())
 
-    def kfold(self, k: int | None = None, *, executor: Any = None) -> PredictiveScore:
-        """Cross-validation by `k` refits, 10 by default, on the scale of `loo`."""
-        return _flagged(self.scores.kfold(k, executor))
+    def kfold(
+        self, k: int | None = None, *, refits: int | None = None, executor: Any = None
+    ) -> PredictiveScore:
+        """Cross-validation by `k` folds, 10 by default, on the scale of `loo`.
+
+        Rows in the tails are mended as in `loo`, with at most `refits` more fits for each fold.
+        """
+        return _flagged(self.scores.kfold(k, executor, refits))
 
     def bic(self) -> float:
         """-2 log L + parameters x log(rows), at the maximum likelihood. Lower is better."""
@@ -292,9 +305,12 @@ class Fit:
         return self.problem
 
 
-def _average_likelihood(problem: Problem, draws: Draws) -> Array:
-    rows = blocks(len(problem.observed), count_draws(draws))
-    return np.concatenate([log_mean_exp(problem.log_likelihood(draws, block)) for block in rows])
+def log_densities(terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
+    """Held-out terms with their flag. It warns of any doubts."""
+    _warn_of(tuple(doubts))
+    series = pd.Series(terms, index.copy(), name="log_density")
+    series.attrs["reliable"] = not doubts
+    return series
 
 
 def _warn_of(problems: tuple[str, ...]) -> None:

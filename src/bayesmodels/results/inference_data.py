@@ -42,6 +42,7 @@ def basic_tree(problem: Problem, posterior: Posterior) -> xr.DataTree:
 def full_tree(fitted: Fitted) -> xr.DataTree:
     """`basic_tree`, and the groups of size draws x rows."""
     problem, posterior = fitted.problem, fitted.posterior
+    require_room(problem, posterior)
     tree, observed, description = (
         basic_tree(problem, posterior),
         problem.observed,
@@ -69,6 +70,14 @@ def full_tree(fitted: Fitted) -> xr.DataTree:
         if name in prior and prior[name][0].size == observed.values.size:
             tree["prior_predictive"] = by_row(prior[name], 1, dims)
     return tree
+
+
+def require_room(problem: Problem, posterior: Posterior) -> None:
+    """Refuse at once an export that cannot fit in memory."""
+    observed, draws = problem.observed, float(np.prod(posterior.shape))
+    cells = draws * len(observed) + (draws + PRIOR_DRAWS) * observed.values.size
+    cure = "Use fit.idata with fit.loo() and fit.predict(), which go in blocks, or fit fewer draws."
+    limits.require_memory("The log likelihood and predictive draws", cells, cure, copies=2.5)
 
 
 def replicates(problem: Problem, draws: Draws, rng: np.random.Generator) -> Array:

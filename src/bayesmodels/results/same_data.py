@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import ComparisonError, counted, listing
@@ -31,9 +32,15 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
         if np.all(by_label >= 0) and _equal(first.values, values[by_label]):
             rows = by_label
     if len(first) == len(other) and _equal(first.values, values[rows]):
+        if _equal_by_chance(first, other.index[rows]):
+            raise ComparisonError(
+                f"{both} were fitted to different rows. {_lacking(first, other, names)}"
+            )
         _require_same_trials(first, other, rows, both)
+        _require_densities(first, other, rows, names)
         return rows
     if values.shape != first.values.shape and _equal(_cells(first.values), _cells(values)):
+        _require_densities(first, other, None, names)
         return None
     raise ComparisonError(
         f"{both} were fitted to different observations. {_why(first, other, names)}"
@@ -63,6 +70,42 @@ def _equal(a: Array, b: Array) -> bool:
     return bool(np.all(np.abs(a - b) <= allowed))
 
 
+def _equal_by_chance(first: Observed, labels: pd.Index) -> bool:
+    """Whether the same values, under these labels, are evidently other rows of one table.
+
+    Other labels alone prove nothing, as an array has only positions. But if every shared label
+    has the same value in both, they are one set of labels, and the rest are different rows.
+    """
+    if first.index.equals(labels) or first.index.dtype.kind != labels.dtype.kind:
+        return False
+    both = np.concatenate([first.index.to_flat_index(), labels.to_flat_index()])
+    mine, theirs = np.split(pd.factorize(both, use_na_sentinel=False)[0], 2)
+    values = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(first.values), index=False))[0]
+    agreeing = np.intersect1d(mine * len(values) + values, theirs * len(values) + values)
+    shared = np.intersect1d(mine, theirs)
+    if not 0 < len(shared) == len(np.unique(agreeing // len(values))):
+        return False
+    # A value that occurs only once shows its row to be the same, under a new label.
+    own = ~np.isin(mine, shared) | ~np.isin(theirs, shared)
+    return bool(own.any() and np.all(np.bincount(values)[values[own]] > 1))
+
+
+def _require_densities(
+    first: Observed, other: Observed, rows: Array | None, names: tuple[str, str]
+) -> None:
+    """Where a transform has no finite slope the Jacobian is left out, which only its like can match."""
+    for name, each in zip(names, (first, other), strict=True):
+        if each.log_jacobian is None or np.isfinite(each.log_jacobian).all():
+            continue
+        if rows is None or not _equal(first.as_modelled, other.as_modelled[rows]):
+            labels = each.index[~np.isfinite(each.log_jacobian)]
+            raise ComparisonError(
+                f"{name!r} has no finite density in {counted(len(labels), 'row')} "
+                f"({listing(labels)}), where its transform has no finite slope, so it cannot be "
+                "compared with a model of another transform. For counts use glm; or shift the response."
+            )
+
+
 def _require_same_trials(first: Observed, other: Observed, rows: Array, both: str) -> None:
     if first.trials is not None and other.trials is not None:
         if not np.array_equal(first.trials, other.trials[rows]):
@@ -77,6 +120,18 @@ def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
             "They have the same values in another order, and their indexes do not pair the rows. "
             "Keep the index when you sort or shuffle."
         )
+    if lacking := _lacking(first, other, names):
+        return lacking
+    if len(first) != len(other):
+        return f"One has {counted(len(first), 'row')}, and the other {len(other):,}."
+    return (
+        f"They have equally many rows, but other values ({listing(first.columns)} against "
+        f"{listing(other.columns)}). To compare transformed responses, put the transform in the "
+        "formula, as in 'log(y) ~ x', so that its Jacobian is counted."
+    )
+
+
+def _lacking(first: Observed, other: Observed, names: tuple[str, str]) -> str:
     lacking = [
         f"{name!r} lacks {counted(len(rows), 'row')} ({listing(rows)})"
         for name, rows in zip(
@@ -94,10 +149,4 @@ def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
             f"{' and '.join(lacking)}. If values were missing there, fit every model to the same "
             "rows: frame.dropna(subset=[every column that any model uses])."
         )
-    if len(first) != len(other):
-        return f"One has {counted(len(first), 'row')}, and the other {len(other):,}."
-    return (
-        f"They have equally many rows, but other values ({listing(first.columns)} against "
-        f"{listing(other.columns)}). To compare transformed responses, put the transform in the "
-        "formula, as in 'log(y) ~ x', so that its Jacobian is counted."
-    )
+    return ""

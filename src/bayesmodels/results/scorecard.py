@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from bayesmodels.engines.optimum import find_optimum
 from bayesmodels.errors import DataError, MethodError
 from bayesmodels.problem import Evidence, Objective, Optimum
@@ -27,29 +29,41 @@ class Scorecard:
     kept: dict[str, Any]
 
     def evidence(
-        self, method: str = "auto", target_se: float = TARGET_SE, assume_normalized: bool = False
+        self, method: str = "auto", target_se: float | None = None, assume_normalized: bool = False
     ) -> Evidence:
+        asked, target_se = target_se is not None, TARGET_SE if target_se is None else target_se
         if not (isinstance(target_se, numbers.Real) and target_se > 0):
             raise DataError(f"target_se must be above zero, not {target_se!r}.")
         vouched = assume_normalized and self.fitted.problem.description.unchecked_prior
-        return self._keep(
-            f"evidence {method} {target_se:g}{' vouched' if vouched else ''}",
-            lambda: evidence(self.fitted, method, target_se, assume_normalized),
-        )
+        key = f"evidence {method} {target_se:g}{' vouched' if vouched else ''}"
+        # A sweep leaves a rougher figure as the default, which a stated target must not settle for.
+        if asked and key == DEFAULT_EVIDENCE and key in self.kept and self.kept[key].se > target_se:
+            key += " asked"
+        return self._keep(key, lambda: evidence(self.fitted, method, target_se, assume_normalized))
+
+    def sharpest_evidence(self) -> Evidence:
+        """The default evidence or, if the user has since paid for a more precise one, that."""
+        found = self.evidence()
+        later = [each for key, each in self.kept.items() if key.startswith("evidence auto ")]
+        sharper = [each for each in later if each.reliable and each.se < found.se]
+        return min(sharper, key=lambda each: each.se, default=found)
 
     def loo(self, most_refits: int | None = None, executor: Any = None) -> PredictiveScore:
         self._require_rows("LOO")
         found = self._keep(f"loo {most_refits}", lambda: loo(self.fitted, most_refits, executor))
         if found.reliable and not getattr(self.kept.get("loo None"), "reliable", False):
-            self.kept["loo None"] = found  # a repair that the user paid for reaches comparisons
+            self.kept["loo None"] = found.copy()  # a repair that was paid for reaches comparisons
         return found
 
     def waic(self) -> PredictiveScore:
         self._require_rows("WAIC")
         return self._keep("waic", lambda: waic(self.fitted))
 
-    def kfold(self, k: int | None = None, executor: Any = None) -> PredictiveScore:
-        return self._keep(f"kfold {k}", lambda: refits.kfold(self.fitted, k, executor))
+    def kfold(
+        self, k: int | None = None, executor: Any = None, most_refits: int | None = None
+    ) -> PredictiveScore:
+        key = f"kfold {k}" if most_refits is None else f"kfold {k} {most_refits}"
+        return self._keep(key, lambda: refits.kfold(self.fitted, k, most_refits, executor))
 
     def optimum(self, objective: Objective) -> Optimum:
         posterior = self.fitted.posterior
@@ -63,8 +77,9 @@ class Scorecard:
         if not len(problem.observed):
             raise MethodError("This needs a likelihood, and the model has no observations.")
         best = self._keep("best fit", lambda: criteria.best_fit(problem, self.optimum("mle")))
-        # With one row, log(rows) would charge nothing for parameters.
-        return replace(best, n_rows=problem.observed.values.size) if self._is_one_series else best
+        if self._is_one_series:  # with one row, log(rows) would charge nothing for parameters
+            return replace(best, n_rows=int(np.sum(~np.isnan(problem.observed.values))))
+        return best
 
     def mdl(self, precision: Any = None) -> criteria.CodeLength:
         return criteria.code_length(self.best_fit(), self.fitted.problem.observed, precision)
@@ -92,4 +107,5 @@ class Scorecard:
     def _keep[T](self, key: str, compute: Callable[[], T]) -> T:
         if key not in self.kept:
             self.kept[key] = compute()
-        return self.kept[key]
+        found = self.kept[key]
+        return found.copy() if isinstance(found, PredictiveScore) else found  # type: ignore[return-value]

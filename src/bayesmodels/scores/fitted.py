@@ -6,6 +6,7 @@ from functools import cached_property
 from bayesmodels.core.arrays import Draws
 from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
+from bayesmodels.engines.coordinates import with_coordinates
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import for_correction
 from bayesmodels.engines.nuts import NUTS
@@ -31,10 +32,16 @@ class Fitted:
         return self.posterior.draws
 
     @cached_property
+    def located(self) -> "Fitted":
+        """This fit with its sampler's coordinates, which a file does not hold."""
+        found = with_coordinates(self.posterior, self.target, self.sampling, self.engine)
+        return self if found is self.posterior else replace(self, posterior=found)
+
+    @cached_property
     def sampled(self) -> "Fitted":
         """This fit if it has true draws in unconstrained space, and otherwise one by NUTS."""
-        if self.posterior.kind == "sample" and self.posterior.unconstrained is not None:
-            return self
+        if self.posterior.kind == "sample" and self.located.posterior.unconstrained is not None:
+            return self.located
         return self.resampled(None)
 
     @cached_property
@@ -42,7 +49,8 @@ class Fitted:
         """This fit or, for an approximation, weighted draws that stand for the true posterior."""
         if self.posterior.kind != "approximation":
             return self
-        return replace(self, posterior=for_correction(self.posterior, self.target, self.sampling))
+        wider = for_correction(self.located.posterior, self.target, self.sampling)
+        return replace(self, posterior=wider)
 
     def resampled(self, draws: int | None, attempt: int = 0) -> "Fitted":
         """An independent run of NUTS."""

@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, log_sum_exp
-from bayesmodels.engines.base import Budget
-from bayesmodels.engines.importance import most_pareto_k, smooth
+from bayesmodels.engines.importance import most_pareto_k, rough_pareto_k, smooth
 from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Divisible
 from bayesmodels.scores.fitted import Fitted
-from bayesmodels.scores.moment_matching import match_moments
+from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_moments
 from bayesmodels.scores.pointwise import (
     PredictiveScore,
+    affordable_refits,
     draw_weights,
+    efficiency,
     require_draws,
     row_blocks,
     scored,
 )
-from bayesmodels.scores.refits import affordable_refits, refit_rows
+from bayesmodels.scores.refits import refit_rows
 
 MOST_MATCHED = 100
-MATCHING_BUDGET = Budget(45.0)
 SMOOTH_ALL_BELOW = 2000
 # With many rows, most have weights too even for smoothing to change them, and it is slow.
 EVEN_SD, EVEN_REACH = 0.15, 1.5
@@ -51,13 +51,16 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
     # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
     worthwhile = isinstance(problem, Divisible) and (refits is not None or not doubts)
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
-    if 0 < len(bad := worst()) <= MOST_MATCHED and fitted.posterior.unconstrained is not None:
+    if (
+        0 < len(bad := worst()) <= MOST_MATCHED
+        and fitted.located.posterior.unconstrained is not None
+    ):
         evaluations = 0
         for done, row in enumerate(bad):
             beyond_repair = np.sum(k[bad[:done]] > limit) > allowed
             if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
                 break
-            term, shape, work = match_moments(fitted, int(row), limit)
+            term, shape, work = match_moments(fitted.located, int(row), limit)
             evaluations += work
             if shape < k[row]:
                 terms[row], k[row] = term, shape
@@ -85,8 +88,7 @@ def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
     posterior, count = fitted.posterior, len(fitted.problem.observed)
     log_weights = draw_weights(fitted)[0][:, None]
     correction = 0.0 if posterior.log_weights is None else posterior.log_weights[:, None]
-    ess = posterior.diagnostics.ess_bulk
-    efficiency = float(np.clip(np.nan_to_num(ess / len(log_weights), nan=1.0), 0.25, 1))
+    worth = efficiency(posterior)
     terms, density, k = np.zeros((3, count))
     for rows, values in row_blocks(
         fitted.problem, fitted.draws, "LOO", fitted.sampling.progressbar
@@ -97,8 +99,9 @@ def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
             terms[rows] = -log_sum_exp(log_weights - values, axis=0)
             spread, reach = values.std(axis=0), values.mean(axis=0) - values.min(axis=0)
         even = (spread < EVEN_SD) & (reach < EVEN_REACH) & (count >= SMOOTH_ALL_BELOW)
+        k[rows] = np.where(even, rough_pareto_k(reach, len(values)), 0.0)
         for column in np.flatnonzero(~even & (spread != 0)):
             own = values[:, column]
-            smoothed, k[rows.start + column] = smooth((correction - own[:, None])[:, 0], efficiency)
+            smoothed, k[rows.start + column] = smooth((correction - own[:, None])[:, 0], worth)
             terms[rows.start + column] = log_sum_exp(smoothed + own)
     return terms, density, k

@@ -1,19 +1,27 @@
 """Scores with one term for each row, and the walk over rows that keeps their memory small."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core import limits
 from bayesmodels.core.arrays import BLOCK_CELLS, Array, Draws, blocks, count_draws
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
+from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Posterior
 from bayesmodels.engines.importance import smooth
 from bayesmodels.errors import MethodError
-from bayesmodels.problem import Problem
+from bayesmodels.problem import Problem, Sweepable
 from bayesmodels.scores.fitted import Fitted
+
+MOST_REFITS = 20
+REFIT_SECONDS = 90.0
+TERM_SE = 0.2
+"""The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
 
 @record("predictive_score")
@@ -37,6 +45,11 @@ class PredictiveScore(OneLiner):
     def se(self) -> float:
         """The standard error that comes from having only these rows."""
         return sum_error(self.pointwise.to_numpy())
+
+    def copy(self) -> "PredictiveScore":
+        """One that the user may change without harm to the kept one."""
+        shapes = None if self.pareto_k is None else self.pareto_k.copy()
+        return replace(self, pointwise=self.pointwise.copy(), pareto_k=shapes)
 
     def __repr__(self) -> str:
         flag = "" if self.reliable else ", NOT RELIABLE"
@@ -86,18 +99,46 @@ def draw_weights(fitted: Fitted) -> tuple[Array, list[str]]:
     return smooth(posterior.log_weights)[0], doubts
 
 
+def affordable_refits(fitted: Fitted, refits: int | None) -> int:
+    """The user's own limit, or as many fits like this one as the budget allows."""
+    if refits is not None:
+        return limits.whole_number("refits", refits, 0, limits.DRAWS)
+    if isinstance(fitted.problem, Sweepable) and fitted.posterior.method != "nuts":
+        cost = fitted.problem.sweep_cost
+    else:  # half as much again, for the warm-up
+        cost = (
+            1.5
+            * fitted.posterior.stats.get("n_steps", np.array(15)).mean()
+            * fitted.target.step_cost
+        )
+    return int(
+        np.clip(REFIT_SECONDS * 1e9 / (cost * DEFAULT_CHAINS * DEFAULT_DRAWS), 1, MOST_REFITS)
+    )
+
+
+def efficiency(posterior: Posterior) -> float:
+    """What a draw is worth beside an independent one."""
+    share = posterior.diagnostics.ess_bulk / np.prod(posterior.shape)
+    return float(np.clip(np.nan_to_num(share, nan=1.0), 0.25, 1))
+
+
+def rows_at_once(problem: Problem, rows: int, draws: int) -> Iterator[slice]:
+    """Blocks for the log likelihood.
+
+    A problem whose every call costs a pass over all rows asks for fewer, larger ones with a
+    `block_cells` attribute.
+    """
+    scale = getattr(problem, "block_cells", BLOCK_CELLS) / BLOCK_CELLS
+    return blocks(rows, int(np.ceil(draws / scale)))
+
+
 def row_blocks(
     problem: Problem, draws: Draws, label: str, show: bool
 ) -> Iterator[tuple[slice, Array]]:
-    """Each block of rows, with its (draws, rows) log likelihood.
-
-    A problem whose every call costs a pass over all rows asks for fewer, larger blocks with a
-    `block_cells` attribute.
-    """
+    """Each block of rows, with its (draws, rows) log likelihood."""
     rows, count = len(problem.observed), count_draws(draws)
-    scale = getattr(problem, "block_cells", BLOCK_CELLS) / BLOCK_CELLS
     with progress(label, rows, show) as advance:
-        for outer in blocks(rows, int(np.ceil(count / scale))):
+        for outer in rows_at_once(problem, rows, count):
             values = problem.log_likelihood(draws, outer)
             for inner in blocks(outer.stop - outer.start, count):
                 yield (

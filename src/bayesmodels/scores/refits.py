@@ -9,37 +9,24 @@ import numpy as np
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
 from bayesmodels.core.executors import spread
-from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS
 from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import smooth
 from bayesmodels.errors import BayesModelsError, MethodError
-from bayesmodels.problem import Divisible, Joint, Problem, Sweepable
+from bayesmodels.problem import Divisible, Problem
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
-from bayesmodels.scores.pointwise import PredictiveScore, require_draws, scored
+from bayesmodels.scores.held_out import Terms, held_out_terms, repairs, rows_of, tail_doubts
+from bayesmodels.scores.pointwise import (
+    TERM_SE,
+    PredictiveScore,
+    affordable_refits,
+    require_draws,
+    scored,
+)
 
-MOST_REFITS = 20
-REFIT_SECONDS = 90.0
-TERM_SE = 0.2
-"""The Monte Carlo error that one row's term may have: about what importance sampling allows."""
-
-
-def affordable_refits(fitted: Fitted, refits: int | None) -> int:
-    """The user's own limit, or as many fits like this one as the budget allows."""
-    if refits is not None:
-        return limits.whole_number("refits", refits, 0, limits.DRAWS)
-    if isinstance(fitted.problem, Sweepable) and fitted.posterior.method != "nuts":
-        cost = fitted.problem.sweep_cost
-    else:  # half as much again, for the warm-up
-        cost = (
-            1.5
-            * fitted.posterior.stats.get("n_steps", np.array(15)).mean()
-            * fitted.target.step_cost
-        )
-    return int(
-        np.clip(REFIT_SECONDS * 1e9 / (cost * DEFAULT_CHAINS * DEFAULT_DRAWS), 1, MOST_REFITS)
-    )
+FOLD_REFITS = 0.25
+"""The share of the usual refits that the rows of one fold may have."""
 
 
 def refit_rows(fitted: Fitted, rows: Array, executor: Any) -> list[tuple[float, bool]]:
@@ -48,7 +35,7 @@ def refit_rows(fitted: Fitted, rows: Array, executor: Any) -> list[tuple[float, 
     return spread(work, rows.tolist(), executor, "Refitting", fitted.sampling.progressbar)
 
 
-def kfold(fitted: Fitted, k: int | None, executor: Any) -> PredictiveScore:
+def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> PredictiveScore:
     """log p(row | the rows outside its fold). Folds depend on the number of rows alone."""
     require_draws(fitted, "K-fold cross-validation")
     problem, count = fitted.problem, len(fitted.problem.observed)
@@ -60,14 +47,16 @@ def kfold(fitted: Fitted, k: int | None, executor: Any) -> PredictiveScore:
         np.sort(fold) for fold in np.array_split(np.random.default_rng(0).permutation(count), k)
     ]
     results = spread(
-        partial(_hold_out, fitted), folds, executor, "K-fold", fitted.sampling.progressbar
+        partial(_hold_out, fitted, refits), folds, executor, "K-fold", fitted.sampling.progressbar
     )
-    terms, doubts = np.empty(count), list[str]()
-    for fold, (values, problems) in zip(folds, results, strict=True):
-        terms[fold] = values
+    terms, unsure, doubts = np.empty(count), np.empty(count, bool), list[str]()
+    for fold, (found, problems) in zip(folds, results, strict=True):
+        terms[fold], unsure[fold] = found.values, found.unsure
         doubts = doubts or [f"In a refit: {problem}" for problem in problems]
     p = np.sum(_log_density(problem, fitted, np.arange(count)) - terms)
-    return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.", doubts)
+    mended = repairs(sum(f.matched for f, _ in results), sum(f.refitted for f, _ in results))
+    doubts += tail_doubts(problem.observed.index[unsure])
+    return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.{mended}", doubts)
 
 
 def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
@@ -79,21 +68,17 @@ def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
     return fitted.refitted(problem.subset(kept), "without", rows.tolist())
 
 
-def _hold_out(fitted: Fitted, rows: Array) -> tuple[Array, tuple[str, ...]]:
+def _hold_out(fitted: Fitted, refits: int | None, rows: Array) -> tuple[Terms, tuple[str, ...]]:
     refit, problem = _without(fitted, rows), fitted.problem
-    assert isinstance(problem, Divisible)
+    new = rows_of(problem, np.delete(np.arange(len(problem.observed)), rows), rows)
     solution, problems = refit.target.solution, refit.posterior.diagnostics.problems
-    if isinstance(problem, Joint):
-        # Its terms are given all other rows, so the rest of the fold must be taken away too.
-        kept = np.setdiff1d(np.arange(len(problem.observed)), rows)
-        terms = [
-            _log_density(problem.subset(np.union1d(kept, row)), refit, np.searchsorted(kept, [row]))
-            for row in rows
-        ]
-        return np.concatenate(terms), problems
-    if isinstance(solution, str):
-        return _log_density(problem, refit, rows), problems
-    return solution.log_predictive(problem.subset(rows)), problems
+    if not isinstance(solution, str):
+        if new.alone:
+            terms = solution.log_predictive(new.alone(np.arange(len(rows))))
+            return Terms(terms, np.zeros(len(rows), bool)), problems
+    elif refits is None:
+        refits = int(np.ceil(FOLD_REFITS * affordable_refits(refit, None)))
+    return held_out_terms(refit, new, refits), problems
 
 
 def _log_density(problem: Problem, fitted: Fitted, rows: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.core.arrays import Array, blocks
-from bayesmodels.core.marginals import LogGridded
+from bayesmodels.core.marginals import LogGridded, invert_cdf, pooled_moments
 from bayesmodels.core.quadrature import Quadrature, integrate
 
 MEAN, CONCENTRATION = "population_mean", "concentration"
@@ -34,6 +34,50 @@ def rough_logit(
     above = alpha + (worth * successes).sum(axis=-1)
     below = beta + (worth * (trials - successes)).sum(axis=-1)
     return math.log(above / below), math.sqrt(1 / above + 1 / below)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanOnGrid:
+    """The marginal of the mean, from its rising logits and their weights: (points, concentrations)."""
+
+    logits: Array
+    weights: Array
+    discrete = False
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        from scipy.special import expit
+
+        values = expit(self.logits).reshape(-1, 1)
+        return pooled_moments(self.weights.ravel(), values, np.zeros_like(values))
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1]
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
+        from scipy.interpolate import CubicSpline
+
+        coarse = np.arange(len(self.logits))
+        fine = np.linspace(0, coarse[-1], 16 * len(coarse))
+        below = CubicSpline(coarse, self.weights).antiderivative()(fine)
+        return CubicSpline(coarse, self.logits)(fine).T.copy(), (below / below[-1].sum()).T.copy()
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        from scipy.special import logit
+
+        at = logit(np.clip(x, 0, 1))
+        return np.clip(
+            sum(np.interp(at, *table) for table in zip(*self._tables, strict=True)), 0, 1
+        )
+
+    def quantile(self, q: float) -> Array:
+        return np.clip(invert_cdf(self, q, self.mean, self.sd), 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +151,12 @@ class Population:
         logs = np.append(logs, further)
         longer = Quadrature((*others, logs), np.concatenate([self.grid.log_density, tail], axis=-1))
         return LogGridded(logs, longer.weights.reshape(-1, len(logs)).sum(axis=0))
+
+    @cached_property
+    def mean(self) -> "MeanOnGrid":
+        alpha, beta = self.shapes(self.grid.nodes)
+        shape = len(self.grid.axes[0]), -1
+        return MeanOnGrid(np.log(alpha / beta).reshape(shape), self.grid.weights.reshape(shape))
 
     def tuned(self, hyper: str) -> tuple[Array, Array, tuple[str, ...]]:
         """The best alpha and beta, and a doubt for each hyperparameter that has no best."""

@@ -24,6 +24,7 @@ from bayesmodels.catalogue.conjugate.problem import (
     row_predictive,
 )
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
+from bayesmodels.catalogue.conjugate.stirling import log_beta_height, log_binomial
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
@@ -56,6 +57,15 @@ class BetaBinomial(Pair):
         from scipy.special import betaln
 
         return betaln(eta[..., 0], eta[..., 1])
+
+    def centre(self, eta: Array) -> Array:
+        return np.minimum(eta[..., 0] / eta.sum(axis=-1), 1 - 1e-15)
+
+    def log_height(self, eta: Array, value: Array) -> Array:
+        return log_beta_height(eta[..., 0], eta[..., 1], value)
+
+    def log_rows(self, value: Array, data: Outcomes) -> Array:
+        return log_binomial(data.values, data.sizes, value)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return {"p": rng.beta(self.eta[0], self.eta[1], size)}

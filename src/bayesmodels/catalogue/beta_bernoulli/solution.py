@@ -86,9 +86,7 @@ class GroupedSolution:
         alpha, beta, weights = self.nodes
         if name == "p":
             return Chances("beta", self.updated(alpha, beta), weights)
-        if name != CONCENTRATION:
-            return None
-        return self.population.concentration
+        return self.population.concentration if name == CONCENTRATION else self.population.mean
 
     def frozen(self) -> Any:
         from scipy import stats
@@ -111,11 +109,9 @@ class GroupedSolution:
     def log_predictive(self, held_out: Any) -> Array:
         distinct, _, which = held_out.data.tally
         if self.fixed:
-            alpha, beta = (each[distinct.groups] for each in self.updated(*self.fixed))
-            terms = _log_chance(alpha, beta, distinct.values, distinct.sizes)
-        else:
-            terms = self._evidence_ratios(distinct, +1)
-        return (UNIFORM.log_base(distinct) + terms)[which]
+            shapes = np.column_stack(self.updated(*self.fixed))
+            return UNIFORM.log_next(shapes[distinct.groups], distinct)[which]
+        return (UNIFORM.log_base(distinct) + self._evidence_ratios(distinct, +1))[which]
 
     def loo(self) -> Array:
         distinct, _, which = self.data.tally
@@ -123,11 +119,9 @@ class GroupedSolution:
             successes, trials = self._totals_with(distinct, -1)
             groups = len(self.population.trials)
             alpha, beta = (np.broadcast_to(each, groups)[distinct.groups] for each in self.fixed)
-            rest = alpha + successes, beta + (trials - successes)
-            terms = _log_chance(*rest, distinct.values, distinct.sizes)
-        else:
-            terms = -self._evidence_ratios(distinct, -1)
-        return (UNIFORM.log_base(distinct) + terms)[which]
+            rest = np.column_stack([alpha + successes, beta + (trials - successes)])
+            return UNIFORM.log_next(rest, distinct)[which]
+        return (UNIFORM.log_base(distinct) - self._evidence_ratios(distinct, -1))[which]
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
         return self.predict(self, draws, *new, **options)
@@ -176,6 +170,8 @@ class GroupedSolution:
         The grid is reweighted or, if that moves the mass off it, made anew.
         """
         population, grid = self.population, self.population.grid
+        # With many trials the log density is so large that a row's change would be lost in it.
+        level = Quadrature(grid.axes, grid.log_density - grid.log_integral)
         live = np.isfinite(grid.log_density.ravel())
         alpha, beta = (each[:, None] for each in population.shapes(grid.nodes[live]))
         successes, trials = self._totals_with(rows, min(sign, 0))
@@ -185,8 +181,9 @@ class GroupedSolution:
             terms = sign * _log_chance(*given, rows.values[part], rows.sizes[part])
             for row, change[live] in enumerate(terms.T, part.start):
                 moved = Quadrature(
-                    grid.axes, grid.log_density + change.reshape(grid.log_density.shape)
+                    grid.axes, level.log_density + change.reshape(grid.log_density.shape)
                 )
+                ratios[row] = moved.log_integral - level.log_integral
                 if not _is_accurate(moved, 1e-4):
                     own = sign * (np.arange(len(population.trials)) == np.asarray(rows.groups)[row])
                     moved = replace(
@@ -194,7 +191,7 @@ class GroupedSolution:
                         successes=population.successes + own * rows.values[row],
                         trials=population.trials + own * rows.sizes[row],
                     ).grid
-                ratios[row] = moved.log_integral - grid.log_integral
+                    ratios[row] = moved.log_integral - grid.log_integral
         return ratios
 
 

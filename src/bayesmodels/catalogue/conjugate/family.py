@@ -1,12 +1,13 @@
 """The exponential-family core.
 
 A row has the density h(y) exp(t(y) . phi(theta)), and the conjugate prior is
-exp(eta . phi(theta) - A(eta)), on a measure of the family's choosing. Then
+exp(eta . phi(theta) - A(eta)), on a measure of the family's choosing. The posterior has
+eta + sum t(y), and at any theta
 
-    posterior       eta + sum t(y)
-    log evidence    sum log h(y) + A(posterior) - A(eta)
-    log predictive  log h(y) + A(posterior + t(y)) - A(posterior)
-    leave one out   log h(y) + A(posterior) - A(posterior - t(y))
+    p(rows) = p(rows | theta) prior(theta) / posterior(theta).
+
+The evidence, the predictive and leave-one-out all use that, at the posterior's centre. There each
+factor is of moderate size, whereas a difference of two A's loses its digits to large totals.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.marginals import Marginals
 from bayesmodels.errors import MethodError, counted, listing
 from bayesmodels.problem import Evidence, Optimum, Predictive
+
+IMPOSSIBLE = -1e280
 
 
 class Belief(Protocol):
@@ -86,6 +89,35 @@ class Pair:
     def mode(self) -> Optimum:
         raise NotImplementedError
 
+    def centre(self, eta: Array) -> Array:
+        """A theta in the bulk of the distribution."""
+        return eta / eta.sum(axis=-1, keepdims=True)
+
+    def log_height(self, eta: Array, value: Array) -> Array:
+        """The distribution's log density. Where totals can be huge, give a form that keeps digits."""
+        return (eta * self.natural(value, np)).sum(axis=-1) - self.normaliser(eta)
+
+    def log_rows(self, value: Array, data: Outcomes) -> Array:
+        """log p(row | theta), with theta broadcast against the rows. Likewise."""
+        with np.errstate(divide="ignore"):  # finite, so that 0 log 0 is 0 at a boundary
+            natural = np.maximum(self.natural(value, np), IMPOSSIBLE)
+        terms = np.einsum("...k,...k->...", natural, self.statistics(data))
+        return terms + self.log_base(data)
+
+    def log_next(self, eta: Array, data: Outcomes) -> Array:
+        """log p(row) under one eta, or under one for each row."""
+        after = eta + self.statistics(data)
+        at = self.centre(after)
+        return self.log_rows(at, data) + (self.log_height(eta, at) - self.log_height(after, at))
+
+    def log_evidence(self, data: Outcomes) -> float:
+        """With this as the prior. An improper one is taken without a constant."""
+        (distinct, counts, _), after = data.tally, self.updated(data).eta
+        at = self.centre(after)
+        proper = np.isfinite(self.log_normaliser)
+        prior = self.log_height(self.eta, at) if proper else self.eta @ self.natural(at, np)
+        return float(counts @ self.log_rows(at, distinct) + prior - self.log_height(after, at))
+
     @property
     def log_normaliser(self) -> float:
         return float(self.normaliser(self.eta)) if np.all(self.eta > 0) else np.inf
@@ -105,14 +137,11 @@ class Pair:
     def log_likelihood(self, values: Array, data: Outcomes) -> Array:
         """log p(row | theta): (draws, rows)."""
         distinct, _, which = data.tally
-        with np.errstate(divide="ignore"):  # finite, so that 0 log 0 is 0 at a boundary
-            natural = np.maximum(self.natural(values, np), -1e280)
-        return (natural @ self.statistics(distinct).T + self.log_base(distinct))[:, which]
+        return np.maximum(self.log_rows(values[:, None], distinct), IMPOSSIBLE)[:, which]
 
     def log_predictive(self, data: Outcomes) -> Array:
         distinct, _, which = data.tally
-        after = self.normaliser(self.eta + self.statistics(distinct))
-        return (self.log_base(distinct) + after - self.log_normaliser)[which]
+        return self.log_next(self.eta, distinct)[which]
 
     def loo(self, data: Outcomes) -> Array:
         distinct, counts, which = data.tally
@@ -121,7 +150,8 @@ class Pair:
         totals = np.pad(counts[:, None] * own, ((1, 1), (0, 0)))
         before, after = totals.cumsum(axis=0)[:-2], totals[::-1].cumsum(axis=0)[::-1][2:]
         rest = self.eta + before + after + (counts[:, None] - 1) * own
-        terms = self.log_base(distinct) + self.normaliser(rest + own) - self.normaliser(rest)
+        with np.errstate(all="ignore"):
+            terms = self.log_next(rest, distinct)
         return np.where(np.all(rest > 0, axis=1), terms, -np.inf)[which]
 
 
@@ -148,6 +178,8 @@ class ConjugateSolution:
         return self.posterior.frozen()
 
     def evidence(self) -> Evidence:
+        if isinstance(self.prior, Pair):
+            return Evidence(self.prior.log_evidence(self.data), 0.0, "exact", note="Closed form.")
         before = self.prior.log_normaliser
         log = self.prior.total_log_base(self.data) + self.posterior.log_normaliser
         log -= before if np.isfinite(before) else 0.0

@@ -10,6 +10,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.family import Pair, boundary
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.problem import PairProblem, only_prior
+from bayesmodels.catalogue.conjugate.stirling import log_gamma_height
 from bayesmodels.core.arrays import Array, Draws, Point
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
@@ -30,6 +31,12 @@ class GammaPair(Pair):
 
         with np.errstate(invalid="ignore"):
             return gammaln(eta[..., 0]) - xlogy(eta[..., 0], eta[..., 1])
+
+    def centre(self, eta: Array) -> Array:
+        return eta[..., 0] / eta[..., 1]
+
+    def log_height(self, eta: Array, value: Array) -> Array:
+        return log_gamma_height(eta[..., 0], eta[..., 1] * value)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return {"rate": rng.gamma(self.eta[0], 1 / self.eta[1], size)}

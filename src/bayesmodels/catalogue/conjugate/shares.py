@@ -31,7 +31,7 @@ def log_rising(start: Array, steps: Array) -> Array:
     """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
     from scipy.special import gammaln
 
-    result = gammaln(start + steps) - gammaln(start)
+    result = np.asarray(gammaln(start + steps) - gammaln(start))
     if np.any(large := start > 1e5):  # Stirling's series, with the cancellation done by hand
         large, start, steps = np.broadcast_arrays(large, start, steps)
         a, n = start[large], steps[large]

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels import priors
-from bayesmodels.catalogue.gmm.choosing import choose_k
+from bayesmodels.catalogue.gmm import saving  # noqa: F401  (lets its fits be saved)
+from bayesmodels.catalogue.gmm.choosing import choose_k, require_room
 from bayesmodels.catalogue.gmm.default_prior import default_prior
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
@@ -67,10 +68,11 @@ def fit(
     sizes = read_sizes("k", k, 1, limits.COMPONENTS)
     if isinstance(sizes, int):
         problem = _problem(x, sizes, prior, concentration)
-        _require_room(problem, sampling)
+        _limit_draws(problem, sampling)
+        require_room(problem, [sizes], sampling)
         return fit_problem(MixtureFit, problem, method, sampling)
     problem = _problem(x, max(sizes or [1]), prior, concentration)
-    _require_room(problem, sampling)
+    _limit_draws(problem, sampling)
     return choose_k(problem, sizes, method, sampling, executor)
 
 
@@ -100,6 +102,7 @@ def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
         prior = default_prior(table.values)
     if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
         raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
+    prior = prior.matched(given.labels, given.named)
     if not prior.array("nu", ()) > d - 1:
         raise DataError(
             f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
@@ -109,7 +112,7 @@ def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
     return problem
 
 
-def _require_room(problem: MixtureProblem, sampling: Sampling) -> None:
+def _limit_draws(problem: MixtureProblem, sampling: Sampling) -> None:
     cells = sampling.total * problem.k * len(problem.table.columns) ** 2
     cure = "Use fewer draws, components or columns; pca can reduce the columns."
     limits.require_at_most(

@@ -10,6 +10,7 @@ import numpy as np
 from bayesmodels.catalogue.gmm.default_prior import log_prior_of_k
 from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
+from bayesmodels.core import limits
 from bayesmodels.core.arrays import split_chains
 from bayesmodels.core.executors import spread
 from bayesmodels.core.threads import in_threads
@@ -17,6 +18,7 @@ from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.choice import choose
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gibbs import Gibbs
+from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
@@ -25,6 +27,8 @@ from bayesmodels.results.verdict import shaky_contenders
 
 CAP = 12
 """The largest k that is weighed unasked."""
+USUAL_REACH = 4
+"""The search goes this far even if there are only two clusters."""
 FALLEN_NATS = float(np.log(50))
 HOPELESS_NATS = 100.0
 MOST_CELLS_SAMPLED = 40_000
@@ -56,6 +60,7 @@ def choose_k(
     """The most probable of these numbers of components or, given None, of 1, 2, ..."""
     rows, engine = len(first.table.values), choose(method)
     problems = [replace(first, k=k) for k in sizes or range(1, min(CAP, rows) + 1)]
+    require_room(first, sizes or range(1, min(USUAL_REACH, rows) + 1), sampling)
     candidates = _screen(problems, sampling)
     promising = 1 + int(np.argmax([c.rough + c.log_prior for c in candidates]))
     enough = None if sizes else partial(_has_fallen_off, promising)
@@ -66,6 +71,17 @@ def choose_k(
         outcomes = _refine_contenders(candidates, outcomes, executor, sampling.progressbar)
     cap = CAP_DOUBT.format(CAP, 2 * CAP) if sizes is None and rows > CAP else ""
     return _settled_winner(candidates, outcomes, cap)
+
+
+def require_room(problem: MixtureProblem, sizes: Sequence[int], sampling: Sampling) -> None:
+    """Refuse at once if the draws of all these mixtures cannot be held together."""
+    columns = len(problem.table.columns)
+    limits.require_memory(
+        f"The covariances drawn for k = {listing(sizes)} on {counted(columns, 'column')}",
+        sampling.total * sum(sizes) * columns**2,
+        "Use fewer draws, components or columns; pca can reduce the columns.",
+        copies=1 + 3 * max(sizes) / sum(sizes),  # only one is being worked on at a time
+    )
 
 
 def _refine_contenders(
@@ -124,6 +140,8 @@ def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) ->
     problem = candidate.problem
     if candidate.hopeless and problem.table.values.size > MOST_CELLS_SAMPLED:
         return replace(_unsampled(candidate, sampling), engine=engine)
+    if target_se == ROUGH_SE:  # our own candidates, of which every smaller one is held too
+        require_room(problem, range(1, problem.k + 1), sampling)
     seconds = 0.0 if candidate.hopeless else SECONDS_EACH
     fit = fit_problem(MixtureFit, problem, engine or Gibbs(seconds), sampling)
     return _with_evidence(replace(fit, engine=engine), target_se, Budget(2 * seconds))

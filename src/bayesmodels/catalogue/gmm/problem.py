@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmodels.catalogue.gmm import coordinates, predictive
 from bayesmodels.catalogue.gmm.alignment import aligned
+from bayesmodels.catalogue.gmm.notes import notes
 from bayesmodels.catalogue.gmm.values import Hyperprior, MixturePrior, Mixtures, Packed, Units
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, merge_chains, split_chains, stream
 from bayesmodels.core.records import record
@@ -89,6 +90,7 @@ class MixtureProblem:
             n_parameters=k * (len(columns) + 1) * (len(columns) + 2) // 2 - 1,
             coords={"component": range(k), "column": columns, "other_column": columns},
             prior=self.prior,
+            notes=notes(self.table),
         )
 
     @cached_property

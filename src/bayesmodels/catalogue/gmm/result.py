@@ -31,7 +31,7 @@ class MixtureFit(Fit):
         """The probability that each row, of `x` or of the fitted data, is from each component."""
         table = self.problem.given if x is None else self.problem.given.matching(x)
         chances = predictive.responsibilities(table.values, self.posterior.draws)
-        return pd.DataFrame(chances, table.index, pd.RangeIndex(self.k, name="component"))
+        return pd.DataFrame(chances, table.index.copy(), pd.RangeIndex(self.k, name="component"))
 
     def labels(self, x: Any = None) -> pd.Series:
         """The most probable component of each row."""

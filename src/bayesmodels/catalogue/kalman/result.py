@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.kalman.future import one_step_ahead
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.structural import Components
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import log_mean_exp, thin
 from bayesmodels.core.records import record
 from bayesmodels.errors import ConvergenceWarning, DataError, counted, warn
-from bayesmodels.results.fit import Fit
+from bayesmodels.results.fit import Fit, log_densities
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
-from bayesmodels.scores.pointwise import PredictiveScore, require_draws
+from bayesmodels.scores.future import one_step_ahead
+from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
 from bayesmodels.views.cards import Card
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_REFITS = 20
 PLOTTED_DRAWS = 200
 
 
@@ -77,15 +76,17 @@ class KalmanFit(Fit):
             raise DataError("Say how far to forecast, as in forecast(12).")
         return self.predict(steps, regressors=regressors)
 
-    def log_predictive(self, y: Any, regressors: Any = None) -> pd.Series:
+    def log_predictive(  # type: ignore[override]
+        self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
+    ) -> pd.Series:
         """The log density of each later row given all before it. Their sum is their joint one."""
         whole, seen = self.problem.extended(y, regressors), len(self.problem.observed)
-        rows, terms = range(seen, len(whole.observed)), np.empty(0)
+        rows, terms, doubts = range(seen, len(whole.observed)), np.empty(0), list[str]()
+        refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
         if rows:
-            terms, _, doubts = one_step_ahead(self.scores.fitted, whole, rows, MOST_REFITS)
-            if new := [doubt for doubt in doubts if doubt not in self.diagnostics.problems]:
-                warn(" ".join(new), ConvergenceWarning)
-        return pd.Series(terms, whole.observed.index[seen:], name="log_density")
+            terms, _, doubts = one_step_ahead(self.scores.fitted, whole, rows, refits)
+        new = [doubt for doubt in doubts if doubt not in self.diagnostics.problems]
+        return log_densities(terms, whole.observed.index[seen:], new)
 
     def lfo(self, start: int | None = None, *, refits: int = MOST_REFITS) -> PredictiveScore:
         """Leave-future-out: each row scored by its forecast from the earlier rows alone.
@@ -113,7 +114,7 @@ class KalmanFit(Fit):
             )
         if not (score := self.kept[key]).reliable:
             warn(score.note, ConvergenceWarning)
-        return score
+        return score.copy()
 
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The data with their smoothed values and a forecast, above the smoothed states.
@@ -138,7 +139,7 @@ class KalmanFit(Fit):
         problem = self.problem
         found = problem.passes.components(draws, smooth, isinstance(problem.form, Components))
         names = [*problem.layout.components, *["regression"] * bool(problem.series.regressors)]
-        mean, sd = (pd.DataFrame(each, problem.series.table.index, names) for each in found)
+        mean, sd = (pd.DataFrame(each, problem.series.table.index.copy(), names) for each in found)
         return States("Smoothed" if smooth else "Filtered", mean, sd, self.diagnostics.problems)
 
 

@@ -1,0 +1,148 @@
+"""Whether one density beats another only by a spike on values that are tied.
+
+A tied value stands for the interval that was rounded to it. A density is a fair score if, times
+that interval's width, it is about the interval's probability. A spike gives far more.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, count_draws, take
+from bayesmodels.errors import BayesModelsError, ComparisonError, counted
+from bayesmodels.problem import Joint, Observed
+from bayesmodels.results.comparison_table import Pairing
+from bayesmodels.results.fit import Fit
+
+FEWEST_TIED, MOST_VALUES = 3, 300
+MOST_COPIES, MOST_CELLS = 1000, 4_000_000
+FEWEST_NEIGHBOURS = 50
+LEAST_EXCESS, LEAST_NATS = 0.2, 3.0
+"""Less than the first in a row, or the second in all, is the ordinary blur of rounding."""
+NOTABLE_SHARE, WINNING_SHARE = 0.25, 0.75
+"""Of the gap between two models."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """The rows that share a value, and a row with each of the next values down and up, if any."""
+
+    column: int
+    rows: Array
+    neighbours: tuple[int | None, int | None]
+    width: float
+    """Of its interval: the distance to the nearer neighbour."""
+
+
+def spike_doubts(fits: Mapping[str, Fit], pairing: Pairing, nats: pd.Series) -> tuple[str, ...]:
+    """Refuse a ranking by `nats` that spikes decide, and name those that only widen a lead."""
+    first = next(iter(fits.values())).problem.observed
+    names = [name for name in fits if pairing[name] is not None and np.isfinite(nats[name])]
+    if first.discrete or first.discrete_cells or len(names) < 2:
+        return ()
+    ties = sorted(_ties(first.values), key=lambda tie: -len(tie.rows))[:MOST_VALUES]
+    if not ties:
+        return ()
+    counts, doubts = np.array([len(tie.rows) for tie in ties]), {}
+    found = {name: _excesses(fits[name], first, np.asarray(pairing[name]), ties) for name in names}
+    for name, rival in permutations(names, 2):
+        (own, own_se), (other, other_se) = found[name], found[rival]
+        clear = np.abs(own - other) > LEAST_EXCESS + 3 * np.hypot(own_se, other_se)
+        gains = np.where(clear & (np.maximum(own, other) > LEAST_EXCESS), own - other, 0) * counts
+        gain, lead = gains.sum(), nats[name] - nats[rival]
+        if gain < max(LEAST_NATS, NOTABLE_SHARE * abs(lead)):
+            continue
+        tie = ties[int(np.argmax(gains))]
+        cause = (
+            f"{name!r} gains about {gain:,.0f} nats on {rival!r} from a spike of density on tied "
+            f"values, such as {first.values[tie.rows[0], tie.column]:g} in "
+            f"{counted(len(tie.rows), 'row')}"
+        ) + f" of {first.columns[tie.column]!r}" * (len(first.columns) > 1)
+        if not _same_scale(fits, pairing, name, rival) or 0 < WINNING_SHARE * lead < gain:
+            raise ComparisonError(
+                f"{cause}. A rounded value has only the probability of its interval, so these "
+                "scores cannot be compared. For counts or ratings, use a model of whole numbers, "
+                "as in glm, or a transform that is less steep at that value."
+            )
+        doubts[name] = f"{cause}, so that much of its score is not earned."
+    return tuple(doubts.values())
+
+
+def _same_scale(fits: Mapping[str, Fit], pairing: Pairing, *names: str) -> bool:
+    one, other = (fits[name].problem.observed.jacobian()[pairing[name]] for name in names)
+    return bool(np.allclose(one - one[0], other - other[0]))
+
+
+def _ties(values: Array) -> Iterator[Tie]:
+    for column, cells in enumerate(values.T):
+        order = np.argsort(cells)[: np.sum(~np.isnan(cells))]
+        gaps = np.diff(cells[order])
+        starts = np.flatnonzero(np.r_[True, gaps > 1e-9 * gaps.sum(), True])
+        for place in np.flatnonzero((np.diff(starts) >= FEWEST_TIED) & (len(starts) > 2)):
+            start, end = starts[place : place + 2]
+            sides = (order[start - 1] if start else None, order[end] if end < len(order) else None)
+            width = min(abs(cells[row] - cells[order[start]]) for row in sides if row is not None)
+            yield Tie(column, order[start:end], sides, width)
+
+
+def _excesses(fit: Fit, first: Observed, rows: Array, ties: list[Tie]) -> Array:
+    """For each tie: log(density x width / probability), and its Monte Carlo error."""
+    observed, found = fit.problem.observed, np.zeros((2, len(ties)))
+    if (copies := _copies(fit)) is None:
+        return found
+    by_name = set(observed.columns) == set(first.columns)
+    columns = [observed.columns.index(n) if by_name else i for i, n in enumerate(first.columns)]
+    modelled = observed.as_modelled[rows]
+    slopes = np.exp(observed.jacobian()[rows]) if len(columns) == 1 else np.ones(len(rows))
+    for place, tie in enumerate(ties):
+        own, row = modelled[:, columns[tie.column]], tie.rows[0]
+        below, above = _reaches(tie, first.values[:, tie.column], own, slopes)
+        offsets = copies[:, rows[tie.rows], columns[tie.column]].ravel() - own[row]
+        inside = np.abs(offsets[(-below <= offsets) & (offsets <= above)])
+        near = max(FEWEST_NEIGHBOURS, len(inside) // 10)
+        if len(inside) < 2 * near:  # too little mass for a spike, but for that of the transform
+            found[0, place] = np.log(slopes[row] * tie.width / (below + above))
+            continue
+        reach = max(np.partition(inside, near)[near], 1e-12 * min(below, above))
+        density = near / (min(reach, below) + min(reach, above))
+        found[:, place] = np.log(density * slopes[row] * tie.width / len(inside)), near**-0.5
+    return found
+
+
+def _copies(fit: Fit) -> Array | None:
+    """Data sets from the fit, on its own scale. Those of a series cling to the data, and tell nothing."""
+    from bayesmodels.results.inference_data import replicates
+
+    problem, draws = fit.problem, fit.posterior.draws
+    if isinstance(problem, Joint):
+        return None
+    count = int(np.clip(MOST_CELLS // problem.observed.values.size, 2, MOST_COPIES))
+    chosen = take(draws, np.linspace(0, count_draws(draws) - 1, count).astype(int))
+    try:
+        return replicates(problem, chosen, fit.sampling.rng("ties"))
+    except (BayesModelsError, NotImplementedError):  # a density with no way to draw from it
+        return None
+
+
+def _reaches(tie: Tie, values: Array, modelled: Array, slopes: Array) -> tuple[float, float]:
+    """How far a tie's interval reaches down and up, on the model's scale.
+
+    The transform is known only at the data. Between them it is taken to be Gregory and Delbourgo's
+    (1982) rational quadratic, which keeps its direction however steep it is.
+    """
+    row, reaches, rising = tie.rows[0], [], True
+    for other in tie.neighbours:
+        if other is None:
+            reaches.append(slopes[row] * tie.width / 2)
+            continue
+        run, rise = values[other] - values[row], modelled[other] - modelled[row]
+        share, secant, rising = tie.width / 2 / abs(run), abs(rise / run), rise / run > 0
+        bend = share * (1 - share)
+        part = secant * share**2 + slopes[row] * bend
+        reaches.append(
+            abs(rise) * part / (secant + (slopes[row] + slopes[other] - 2 * secant) * bend)
+        )
+    return (reaches[0], reaches[1]) if rising else (reaches[1], reaches[0])
