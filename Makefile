@@ -30,6 +30,7 @@ installs: | $(UV)
 
 # Both rewrite their tables in docs/.
 calibrate: .venv/dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
 	$(BIN)/python -m benchmarks.calibration.ranks
 	$(BIN)/python -m benchmarks.calibration.evidence
 

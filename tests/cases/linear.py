@@ -16,6 +16,7 @@ def case(label, formula, **options):
 
 CASES = [
     case("default", "y ~ x"),
+    case("shrinkage", "y ~ x + kind", prior="shrinkage"),
     case("log", "log(y) ~ x + kind"),
     case("conjugate", "y ~ x", prior=priors.NormalGamma([30, 0], [0.01, 10], 3, 60)),
     case("ridge", "y ~ x + kind", prior=priors.Ridge(priors.Gamma(3, 60), priors.Gamma(2, 30))),

@@ -208,14 +208,13 @@ def test_units_and_offsets_change_nothing(gaps):
     x, units, offsets = X.copy(), np.array([1e-9, 1e9, 1]), np.array([0, 0, 1e9])
     x[:gaps, 1] = np.nan
     plain, moved = (normal.fit(each, random_seed=0) for each in (x, x * units + offsets))
-    np.testing.assert_allclose(
-        (moved.point()["mean"] - offsets) / units, plain.point()["mean"], atol=1e-5
-    )
-    np.testing.assert_allclose(
-        moved.point()["cov"] / np.outer(units, units), plain.point()["cov"], atol=1e-5
-    )
+    kind = "map" if gaps else "mean"  # other data have other draws
+    before, after = plain.point(kind), moved.point(kind)
+    np.testing.assert_allclose((after["mean"] - offsets) / units, before["mean"], atol=1e-5)
+    np.testing.assert_allclose(after["cov"] / np.outer(units, units), before["cov"], atol=1e-5)
     jacobian = np.sum(~np.isnan(x) * np.log(units))
-    assert moved.evidence().log + jacobian == pytest.approx(plain.evidence().log, abs=1e-4)
+    error = 4 * np.hypot(plain.evidence().se, moved.evidence().se) + 1e-4
+    assert moved.evidence().log + jacobian == pytest.approx(plain.evidence().log, abs=error)
     again = normal.fit(x, prior=plain.prior, random_seed=0)
     pd.testing.assert_frame_equal(again.summary(), plain.summary())
 

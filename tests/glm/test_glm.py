@@ -100,7 +100,9 @@ def test_separation_gives_the_finite_posterior_of_quadrature():
     fit = glm.fit(x, x > 0, random_seed=1)
     level, slope = np.meshgrid(np.linspace(-40, 40, 401), np.linspace(-5, 150, 311))
     eta = level[..., None] + slope[..., None] * (x - x.mean()) / x.std()
-    heights = log_expit(np.sign(x) * eta).sum(axis=2) + stats.t.logpdf(slope, 7, 0, 2.5)
+    heights = log_expit(np.sign(x) * eta).sum(axis=2) + stats.t.logpdf(
+        slope, 7, 0, fit.prior["coef"].effect
+    )
     heights += stats.norm.logpdf(level, fit.prior["coef"].intercept.mu, 10)
     mean = np.sum(np.exp(heights - logsumexp(heights)) * slope) / x.std()
     assert_mean(fit.draws["coef"][:, 1], mean, fit.diagnostics.ess_bulk)

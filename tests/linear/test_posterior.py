@@ -48,10 +48,10 @@ def test_an_improper_posterior_is_refused(call, rows, response, prior):
         call(rows, response, prior=prior)
 
 
-@pytest.mark.parametrize("columns", [2, 40])
-def test_the_default_evidence_equals_dense_quadrature(columns):
+@pytest.mark.parametrize(("columns", "prior"), [(2, "shrinkage"), (40, None)])
+def test_the_evidence_under_shrinkage_equals_dense_quadrature(columns, prior):
     wide = np.c_[X, np.random.default_rng(1).normal(size=(25, columns - 2))]
-    fit = linear.fit(wide, y)
+    fit = linear.fit(wide, y, prior=prior)
     prior, unit = fit.prior, (wide - wide.mean(axis=0)) / wide.std(axis=0)
     logs = np.linspace(-14, 9, 140)
     sds = np.exp(logs)

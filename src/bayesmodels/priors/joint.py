@@ -1,7 +1,8 @@
 """Priors over several variables at once."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -132,9 +133,11 @@ class Whitened(Standardized):
         shown = {name: getattr(self, name) for name in ("intercept", "effect", "sigma", "nu")}
         return f"Whitened({', '.join(f'{name}={short(value)}' for name, value in shown.items())})"
 
-    def for_terms(self, terms: tuple[str, ...]) -> Self:
+    def matched(
+        self, labels: Sequence[Any], named: bool = True, rows: Sequence[Any] | None = None
+    ) -> Self:
         """The same prior, in the order of another fit's terms."""
-        if terms == self.terms:
+        if (terms := tuple(labels)) == self.terms:
             return self
         if sorted(terms) != sorted(self.terms) or (self.intercept and terms[0] != self.terms[0]):
             shared = set(terms) & set(self.terms) - {"Intercept"}

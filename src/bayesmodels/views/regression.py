@@ -57,10 +57,8 @@ def overview_figure(
     shown = np.sort(np.argsort(-clarity)[:MOST_TERMS])
     figure, (left, right) = new_figure(1, 2, height=max(3.2, 1 + 0.22 * len(shown)))
     if binary:  # single outcomes are all 0 or 1, so only their shares can be checked
-        groups = np.array_split(np.argsort(fitted), int(np.clip(len(y) // 20, 1, 12)))
-        shares = np.array([(fitted[rows].mean(), y[rows].mean()) for rows in groups])
         left.plot(fitted, y, "|", color=GREY, alpha=0.4)
-        left.plot(*shares.T, "o", color=INK)
+        left.plot(*calibration_points(fitted, y), "o", color=INK)
     else:
         left.plot(fitted, y, "o", color=INK, **_dots(len(y)))
     left.plot([fitted.min(), fitted.max()], [fitted.min(), fitted.max()], color=BLUE)
@@ -73,6 +71,20 @@ def overview_figure(
     which = f"the {len(shown)} clearest coefficients" if len(shown) < len(terms) else "coefficient"
     right.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{which} (95%)")
     return figure
+
+
+def calibration_points(chances: Array, outcomes: Array) -> tuple[Array, Array]:
+    """The mean chance and the share of successes, in groups of rows with similar chances.
+
+    Rows with the same chance stay together: the order of the rows must not split them.
+    """
+    _, tie, sizes = np.unique(chances.round(10), return_inverse=True, return_counts=True)
+    middles = (np.cumsum(sizes) - sizes / 2) / len(chances)
+    group = np.unique(
+        (middles * np.clip(len(chances) // 20, 1, 12)).astype(int), return_inverse=True
+    )[1][tie]
+    rows = np.bincount(group)
+    return np.bincount(group, chances) / rows, np.bincount(group, outcomes) / rows
 
 
 def _dots(count: int) -> dict[str, float]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.curve import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.curve.choice import most_probable_curve, read_bases
 from bayesmodels.catalogue.curve.design import read_points
 from bayesmodels.catalogue.curve.problem import CurveProblem

@@ -6,6 +6,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from bayesmodels.catalogue.glm import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.glm.families import read_family
 from bayesmodels.catalogue.glm.offsets import read_rows
 from bayesmodels.catalogue.glm.problem import GlmProblem

@@ -6,6 +6,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.linear import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.regression.defaults import ContinuousDefaults

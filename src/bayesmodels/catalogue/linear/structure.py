@@ -115,12 +115,11 @@ class Structure:
 
 def completed(prior: Any, defaults: Defaults, model: str) -> Any:
     """The user's prior, with the default wherever it is silent."""
-    if isinstance(prior, Mapping):
+    if isinstance(prior := defaults.resolve(prior), Mapping):
         given = by_variable(prior, ("coef", "sigma"))
         if "coef" not in given:
-            return replace(defaults.default, **given)
+            return replace(defaults.resolve(None), **given)
         return given if "sigma" in given else given | {"sigma": defaults.shrinkage.sigma}
-    prior = defaults.resolve(prior)
     known = priors.Standardized | priors.NormalGamma | priors.Ridge
     if isinstance(prior, known) or is_objective(prior):
         return prior

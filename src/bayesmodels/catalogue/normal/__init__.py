@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.normal import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.normal.prior import completed
 from bayesmodels.catalogue.normal.problem import NormalProblem
 from bayesmodels.catalogue.normal.result import NormalFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.labelled import in_order
 from bayesmodels.data.table import Table, read_table
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
-from bayesmodels.errors import DataError, listing
-from bayesmodels.priors.base import require_positive_definite
+from bayesmodels.errors import DataError
+from bayesmodels.priors.base import matched, require_positive_definite
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -77,23 +79,16 @@ def _problem(x: Any, mean: Any, cov: Any, prior: Any) -> NormalProblem:
         cov = np.diag(cov) if cov.ndim == 1 else cov
         require_positive_definite(cov, "cov")
         cov = (cov + cov.T) / 2
+    prior = matched(prior, table.labels, table.named)
     return NormalProblem(table, completed(prior, table.without_empty_rows(), mean, cov), mean, cov)
 
 
 def _known(name: str, value: Any, table: Table, most_axes: int) -> Array:
     """A vector or a matrix, in the order of the columns. Labels are matched by name."""
-    columns, d = list(table.columns), len(table.columns)
-    value = pd.Series(value) if isinstance(value, dict) else value
-    if isinstance(value, pd.Series | pd.DataFrame) and table.named:
-        for axis, labels in enumerate(value.axes):
-            if isinstance(labels, pd.RangeIndex):
-                continue
-            names = pd.Index([str(label).strip() for label in labels])
-            if not (names.is_unique and set(columns) <= set(names)):
-                raise DataError(
-                    f"{name} is labelled {listing(names)}, but x has {listing(columns)}."
-                )
-            value = value.take(names.get_indexer(columns), axis=axis)
+    d, labels = len(table.columns), table.labels
+    if isinstance(value, pd.Series | pd.DataFrame) and set(labels) < set(value.index):
+        value = value.loc[(list(labels),) * value.ndim]  # such as the means of a wider frame
+    value = in_order(value, [labels] * 2, name, table.named)
     try:
         numbers = np.array(value, dtype=float)
     except (TypeError, ValueError):

@@ -7,6 +7,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.pca import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.pca.estimates import central_row
 from bayesmodels.catalogue.pca.measurements import Measurements, read_measurements
 from bayesmodels.catalogue.pca.prior import LowRank, default_prior

@@ -8,8 +8,10 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments
+from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
+from bayesmodels.priors.base import matched
 
 SHRINKAGE = "shrinkage"
 INTERCEPT_WIDTH = 2.5
@@ -35,12 +37,14 @@ class Defaults:
         raise NotImplementedError
 
     def resolve(self, prior: Any) -> Any:
-        """What None or "shrinkage" stands for, or an earlier fit's default in these terms."""
-        if isinstance(prior, priors.Whitened):
-            return prior.for_terms(self.data.terms)
-        if isinstance(prior, str) and prior == SHRINKAGE:
-            return self.shrinkage
-        return self.default if prior is None else prior
+        """What None or "shrinkage" stands for, or else the prior in the order of the terms."""
+        if prior is None:
+            prior = self.default
+        elif isinstance(prior, str) and prior == SHRINKAGE:
+            prior = self.shrinkage
+        design = self.data.design
+        named = not isinstance(design, ArrayDesign) or design.layout.named
+        return matched(prior, self.data.terms, named)
 
 
 @dataclass(frozen=True, eq=False)

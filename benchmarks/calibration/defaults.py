@@ -1,0 +1,38 @@
+"""Every entry's defaults against fixed truths. Run it as `python -m benchmarks.calibration.defaults`.
+
+Names of entries as arguments run those rows alone.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from benchmarks.calibration import other_designs, regression_designs
+from benchmarks.calibration.trial import coverage
+from benchmarks.tables import markdown, rewrite_section
+
+DESIGNS = [*regression_designs.DESIGNS, *other_designs.DESIGNS]
+DATA_SETS = 200
+
+
+def main(entries: list[str]) -> int:
+    designs = [design for design in DESIGNS if design.entry in entries or not entries]
+    with ProcessPoolExecutor(2) as pool:
+        results = list(pool.map(partial(coverage, data_sets=DATA_SETS), designs))
+    rows = [
+        {
+            "design": f"`{design.entry}`, {design.name}",
+            "covers": f"{found.ours:.1%}" if found.passes(0) else f"**{found.ours:.1%}**",
+            "classical": "" if np.isnan(found.classical) else f"{found.classical:.1%}",
+            "width": "" if np.isnan(found.width) else f"{found.width:.2f}",
+        }
+        for design, found in zip(designs, results, strict=True)
+    ]
+    rewrite_section("calibration.md", "defaults", markdown(rows), partial=bool(entries))
+    return int(not all(found.passes(errors=2) for found in results))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,40 @@
+"""A quick part of the trial of defaults in `make calibrate`."""
+
+import pytest
+
+import bayesmodels as bm
+from benchmarks.calibration.defaults import DESIGNS
+from benchmarks.calibration.trial import coverage
+
+# The designs that a fault has been seen in, or the hardest of an entry, with their data sets.
+QUICK = {
+    "linear 40 sites with no effect": 40,
+    "linear 40 sites that confound": 40,
+    "linear one real predictor of 30, 100 rows": 40,
+    "glm bernoulli: one real predictor of 30, 100 rows": 20,
+    "glm poisson: an interaction with uncentred years": 15,
+    "curve a sine, 100 rows: 20 knots": 10,
+    "beta_bernoulli an A/B test": 15,
+    "dirichlet_categorical 30 categories, 100 rows: the commonest": 150,
+    "gamma_poisson about 3 events in all": 100,
+    "gamma_exponential 3 rows": 100,
+    "normal 40 x 20, correlated: a missing cell": 20,
+    "normal 40 x 20, correlated: the variances": 20,
+    "pca 15 x 6: the means": 8,
+    "gmm clusters of 100 and 8 rows: the means": 8,
+    "kalman 12 steps: a forecast": 8,
+}
+BY_NAME = {f"{design.entry} {design.name}": design for design in DESIGNS}
+
+
+def test_every_entry_is_on_trial():
+    entries = {name for name in bm.__all__ if hasattr(getattr(bm, name), "build")}
+    assert {BY_NAME[name].entry for name in QUICK} == entries
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.xdist_group(n.split()[0])) for n in QUICK]
+)
+def test_intervals_cover_a_fixed_truth(name):
+    found = coverage(BY_NAME[name], QUICK[name])
+    assert found.passes(errors=3), found
