@@ -55,7 +55,8 @@ def main() -> int:
     honest = (
         trusted.error.abs() <= 2 * trusted.se
     ).mean() >= 0.9 and trusted.error.abs().max() <= 0.5
-    return 0 if honest and single.reliable.mean() >= 0.9 else 1
+    weighed = runs[runs.model.isin(MULTIMODAL)].reliable.mean() >= 0.9
+    return 0 if honest and weighed and single.reliable.mean() >= 0.9 else 1
 
 
 if __name__ == "__main__":

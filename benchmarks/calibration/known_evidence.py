@@ -74,6 +74,23 @@ def _squared(y: float, noise: float) -> Known:
     )
 
 
+def frequency(noise: float) -> tuple[pm.Model, np.ndarray, np.ndarray]:
+    """A sine's frequency, which has a hundred modes: the model, a grid, and the log joint on it."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 100, 40)
+    y = np.sin(2.3 * x) + rng.normal(0, noise, 40)
+    with pm.Model() as model:
+        mean = pm.math.sin(pm.Uniform("frequency", 0, 10) * pm.Data("x", x))
+        pm.Normal("y", mean, pm.Data("noise", noise), observed=pm.Data("values", y))
+    grid = np.linspace(0, 10, 40_001)
+    return model, grid, stats.norm.logpdf(y, np.sin(np.outer(grid, x)), noise).sum(1) - np.log(10)
+
+
+def _frequency(noise: float) -> Known:
+    model, grid, logs = frequency(noise)
+    return model, special.logsumexp(logs) + np.log(grid[1])
+
+
 def at_a_bound() -> Known:
     with pm.Model() as model:
         pm.Binomial("y", 20, pm.Beta("p", 0.8, 2), observed=[0])
@@ -131,4 +148,6 @@ SINGLE_MODE: dict[str, Callable[[], Known]] = {
 MULTIMODAL: dict[str, Callable[[], Known]] = {
     "two touching modes, 1-d": lambda: _squared(1.0, 0.6),
     "two far modes, 1-d": lambda: _squared(4.0, 0.2),
+    "one high mode among a hundred, 1-d": lambda: _frequency(0.7),
+    "dozens of modes, 1-d": lambda: _frequency(1.5),
 }

@@ -58,15 +58,15 @@ def test_the_mode_leaves_out_the_jacobian_and_a_boundary_is_flagged():
         assert mode(0) < 1e-3
 
 
-def test_several_starts_find_the_higher_mode_and_samplers_flag_or_weigh_them():
+def test_several_starts_find_the_higher_mode_and_each_method_flags_or_weighs_them():
     model, _ = MULTIMODAL["two far modes, 1-d"]()
     assert bm.fit(model, "map", random_seed=0).point()["root"] == pytest.approx(2, abs=0.01)
-    for method in ("nuts", "laplace"):
-        with pytest.warns(bm.ConvergenceWarning, match="2 (separate )?modes"):
-            bm.fit(model, method, random_seed=0)
+    with pytest.warns(bm.ConvergenceWarning, match="2 modes"):
+        bm.fit(model, "laplace", random_seed=0)
     share = 1 / (1 + stats.norm.pdf(-2, 0.3, 1.5) / stats.norm.pdf(2, 0.3, 1.5))
-    above = bm.fit(model, "grid", random_seed=0).draws["root"] > 0
-    assert above.mean() == pytest.approx(share, abs=5 * 0.5 / np.sqrt(len(above)))
+    for method in ("grid", "nuts"):
+        above = bm.fit(model, method, random_seed=0).draws["root"] > 0
+        assert above.mean() == pytest.approx(share, abs=5 * 0.5 / np.sqrt(len(above)))
 
 
 def test_nuts_tries_smaller_steps_before_it_warns():

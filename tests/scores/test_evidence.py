@@ -39,13 +39,12 @@ def test_the_bridge_doubts_chains_that_disagree_or_do_not_overlap():
 
 @pytest.mark.xdist_group("calibration")
 def test_a_quick_subset_of_the_calibration():
-    names = ["correlated normal, 10-d", "skewed, 30-d", "simplex, 4-d", "two touching modes, 1-d"]
+    names = ["correlated normal, 10-d", "skewed, 30-d", "simplex, 4-d"]
+    names += ["two touching modes, 1-d", "two far modes, 1-d"]
     runs = pd.concat([estimates(range(3), name) for name in names])
     assert runs.reliable.all()
     assert (runs.error.abs() <= 4 * runs.se).all()
     assert (runs.error.abs() <= 2 * runs.se).sum() >= stats.binom.ppf(0.001, len(runs), 0.95)
-    far = estimates(range(2), "two far modes, 1-d")
-    assert (~far.reliable | (far.error.abs() <= 4 * far.se)).all()
 
 
 @pytest.mark.xdist_group("linear")

@@ -22,7 +22,7 @@ class Gaussian:
             return float(np.log(self.root).sum())
         return float(np.linalg.slogdet(self.root / self.sd[:, None])[1] + np.log(self.sd).sum())
 
-    @property
+    @cached_property
     def sd(self) -> Array:
         return self.root if self.root.ndim == 1 else np.linalg.norm(self.root, axis=1)
 

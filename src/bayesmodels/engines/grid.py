@@ -64,6 +64,7 @@ class Grid:
             problems.append("The grid is too coarse for this posterior. Use method='auto'.")
         rng = sampling.rng("grid")
         points = frame.place(np.sinh(grid.sample(sampling.total, rng)))
+        problems += target.missed_modes(points[None])
         note = f"Summed over {len(grid.weights):,} cells."
         return Posterior(
             self.name,

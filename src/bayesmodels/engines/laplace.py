@@ -25,5 +25,5 @@ class Laplace:
                 f"{target.density.size:,}. Use method='nuts' or 'advi'."
             )
         mode = target.main_mode
-        found = Diagnostics(doubts_about(mode, target))
+        found = Diagnostics(doubts_about(mode, target.density.owners))
         return approximate_posterior(self.name, mode.gaussian, found, target, sampling)

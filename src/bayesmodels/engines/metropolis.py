@@ -55,6 +55,7 @@ class Metropolis:
             "Metropolis",
             thin=min(size + 1, 10),
         )
+        diagnostics = diagnostics.adding(*target.missed_modes(raw["x"]))
         return Posterior(self.name, "sample", chains, diagnostics, raw["x"])
 
     def _by_variable(self, target: Target, sampling: Sampling) -> Posterior:

@@ -15,6 +15,8 @@ MOST_DENSE = 1200
 ROUNDS = 8
 # One standard deviation from a normal mode costs half a nat; a flat direction costs nothing.
 LEAST_DROP = 0.02
+HOPELESS_NATS = 25.0
+MOST_KINKED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,13 @@ class Mode:
     converged: bool
     flat: tuple[int, ...] = ()
     """Coordinates along which the density does not fall away: a boundary, a ridge or no bound."""
+    kinked: bool = False
+    """Whether it is a peak with no curvature at its top. The Gaussian then fits its flanks."""
+
+    @property
+    def peaked(self) -> bool:
+        """Whether the Gaussian describes the mass around it."""
+        return self.regular or self.kinked
 
     @property
     def regular(self) -> bool:
@@ -37,29 +46,45 @@ class Mode:
         return self.value + self.gaussian.log_det + 0.5 * len(self.gaussian.mean) * LOG_2PI
 
 
-def find_modes(function: LogDensity, starts: Sequence[Array]) -> list[Mode]:
-    """The distinct modes that these starts lead to: regular ones first, then by height."""
-    modes: list[Mode] = []
+def find_modes(
+    function: LogDensity, starts: Sequence[Array], known: Sequence[Mode] = ()
+) -> list[Mode]:
+    """The distinct modes that are known or that these starts lead to: regular first, by height."""
+    modes = list(known)
     for start in starts:
         start = np.array(start, dtype=float)
         if not np.isfinite(function(start)[0]):
             continue
-        regular = [mode for mode in modes if mode.regular]
-        root = regular[0].gaussian.root if regular else np.ones(len(start))
+        peaks = sorted((mode for mode in modes if mode.peaked), key=lambda mode: -mode.value)
+        root = peaks[0].gaussian.root if peaks else np.ones(len(start))
         end = _ascend(function, Gaussian(start, root), tolerance=1e-3)
-        if any(_is_at(mode, end) for mode in regular):
+        height = function(end)[0]
+        if any(_is_at(mode, end, height) for mode in peaks):
+            continue
+        if len(peaks) > 8 and height < peaks[0].value - HOPELESS_NATS - len(start):
             continue
         # Irregular ends all differ, and each costs many Hessians: a few tell all there is.
-        if len(modes) - len(regular) >= 2 and function(end)[0] < max(m.value for m in modes) + 1e-3:
-            continue
+        if len(modes) - len(peaks) >= 2 + 2 * len(peaks[1:]):
+            if height < max(mode.value for mode in modes) + 1e-3:
+                continue
         mode = _polish(function, Gaussian(end, root))
-        if not any(_is_at(known, mode.gaussian.mean) for known in regular):
+        if not any(_is_at(other, mode.gaussian.mean, mode.value) for other in peaks):
             modes.append(mode)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.value))
 
 
-def _is_at(mode: Mode, x: Array) -> bool:
-    return bool(np.linalg.norm(mode.gaussian.standardise(x[None])) < 0.3)
+def fits(function: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> bool:
+    """Whether a Gaussian is near enough to the density to be a guide."""
+    points, log_q = gaussian.sample(64, rng)
+    gaps = np.maximum(np.array([function(x)[0] for x in points]) - log_q, -1e300)
+    low, high = np.quantile(gaps, [0.2, 0.8])
+    return bool(high - low < 3 + 0.8 * np.sqrt(len(gaussian.mean)))
+
+
+def _is_at(mode: Mode, x: Array, height: float) -> bool:
+    if abs(height - mode.value) > 3 or np.any(np.abs(x - mode.gaussian.mean) > mode.gaussian.sd):
+        return False
+    return bool(np.linalg.norm(mode.gaussian.standardise(x[None])) < (1 if mode.kinked else 0.3))
 
 
 def _ascend(function: LogDensity, frame: Gaussian, tolerance: float) -> Array:
@@ -93,9 +118,7 @@ def _polish(function: LogDensity, frame: Gaussian) -> Mode:
     frame = Gaussian(frame.mean, np.diag(frame.root) if frame.root.ndim == 1 else frame.root)
     converged = False
     for _ in range(ROUNDS):
-        curvatures, axes = np.linalg.eigh(_curvature(function, frame))
-        usable = np.clip(np.abs(curvatures), max(1e-6, 1e-10 * np.abs(curvatures).max()), None)
-        frame = Gaussian(frame.mean, frame.root @ (axes / np.sqrt(usable)))
+        frame, curvatures = _whitened(function, frame, 3e-3)
         value, gradient = function(frame.mean)
         step = frame.pull(gradient)
         if np.all((curvatures > 0.5) & (curvatures < 2)) and np.linalg.norm(step) < 1e-3:
@@ -105,15 +128,45 @@ def _polish(function: LogDensity, frame: Gaussian) -> Mode:
             break
         frame = Gaussian(_ascend(function, frame, tolerance=1e-6), frame.root)
     value = function(frame.mean)[0]
-    return Mode(frame, value, converged, _flat_coordinates(function, frame, value))
+    mode = Mode(frame, value, converged, _flat_coordinates(function, frame, value))
+    if mode.regular or size > MOST_KINKED:
+        return mode
+    return _at_a_kink(function, frame.mean, value) or mode
 
 
-def _curvature(function: LogDensity, frame: Gaussian) -> Array:
+def _at_a_kink(function: LogDensity, top: Array, value: float) -> Mode | None:
+    """A peak measured across a standard deviation, as under a Laplace density, if it is one."""
+    widths = []
+    for axis in np.eye(len(top)):
+        steps = (
+            s
+            for s in 2.0 ** np.arange(-30, 30)
+            if function(top + s * axis)[0] + function(top - s * axis)[0] < 2 * value - 1
+        )
+        widths.append(next(steps, 1.0))
+    frame = Gaussian(top, np.diag(widths))
+    for _ in range(2 * ROUNDS):
+        frame, curvatures = _whitened(function, frame, 1.0)
+        if np.all((curvatures > 0.7) & (curvatures < 1.4)):
+            flat = _flat_coordinates(function, frame, value)
+            sound = not flat and fits(function, frame, np.random.default_rng(0))
+            return Mode(frame, value, False, kinked=True) if sound else None
+    return None
+
+
+def _whitened(function: LogDensity, frame: Gaussian, step: float) -> tuple[Gaussian, Array]:
+    """The frame in which the curvature is one, and the curvatures in the old frame."""
+    curvatures, axes = np.linalg.eigh(_curvature(function, frame, step))
+    usable = np.clip(np.abs(curvatures), max(1e-6, 1e-10 * np.abs(curvatures).max()), None)
+    return Gaussian(frame.mean, frame.root @ (axes / np.sqrt(usable))), curvatures
+
+
+def _curvature(function: LogDensity, frame: Gaussian, first_step: float) -> Array:
     """Minus the Hessian in the frame's coordinates, by central differences of the gradient."""
     rows = []
     for direction in frame.root.T:
         row = np.zeros(len(direction))
-        for step in (3e-3, 1e-5, 1e-8):
+        for step in (first_step, 1e-5, 1e-8):
             (high, above), (low, below) = (
                 function(frame.mean + s * direction) for s in (step, -step)
             )

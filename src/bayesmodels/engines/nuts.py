@@ -11,13 +11,15 @@ from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
 from bayesmodels.core.threads import cores, one_blas_thread
 from bayesmodels.engines.base import Budget, Posterior, Sampling
-from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, check_chains
+from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, check_chains, effective_size
 from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.engines.jumps import sample_by_jumps
+from bayesmodels.engines.mode_mixture import NEGLIGIBLE_SHARE, ModeMixture, Overlay
 from bayesmodels.engines.nutpie_chains import run_chains
-from bayesmodels.engines.target import Target
+from bayesmodels.engines.target import MOST_WHITENED, Target
 from bayesmodels.problem import Started
 
-MOST_WHITENED = 400
+FEW_MODES, MOST_OVERLAID = 6, 24
 ATTEMPTS = 4
 # Below this many nanoseconds a step, threads lose more in waiting for the GIL than they gain.
 THREADED_STEP_COST = 70e3
@@ -29,6 +31,7 @@ class NUTS:
 
     After divergences it tries again with smaller steps, and if chains have not mixed it runs
     longer, for up to about `budget` seconds in all. `tune` is the warm-up length of each chain.
+    Modes that the chains do not cross between are weighed in a further run.
     """
 
     target_accept: float = 0.8
@@ -46,17 +49,36 @@ class NUTS:
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         whitened = target.density.size <= MOST_WHITENED and target.whitening is not None
         plan = _Plan(self.target_accept, self.tune or (300 if whitened else 800), 1, whitened)
-        first, steps = plan, 0.0
+        posterior, mixture = self._until_mixed(target, sampling, plan), target.mixture
+        if mixture is not None and _trapped(posterior, mixture):
+            posterior = self._weighed(target, sampling, mixture)
+        return replace(posterior, diagnostics=posterior.diagnostics.adding(*target.search_doubts))
+
+    def _weighed(self, target: Target, sampling: Sampling, mixture: ModeMixture) -> Posterior:
+        """Each overlaid mode costs a gradient a step. Jumps cost one, but need few dimensions."""
+        posterior, can_overlay = None, len(mixture) <= MOST_OVERLAID
+        if len(mixture) > FEW_MODES:
+            budget = Budget(self.budget / 4 if can_overlay else self.budget)
+            posterior = sample_by_jumps(target, mixture, sampling, budget)
+        if posterior is None or (can_overlay and not posterior.diagnostics.ok):
+            plan = _Plan(self.target_accept, self.tune or 300, 1, True, overlaid=mixture)
+            posterior = self._until_mixed(target, sampling, plan)
+        return replace(posterior, diagnostics=posterior.diagnostics.adding(note=_about(mixture)))
+
+    def _until_mixed(self, target: Target, sampling: Sampling, plan: "_Plan") -> Posterior:
+        first, steps, mixture = plan, 0.0, None if plan.overlaid else target.mixture
         for attempt in range(ATTEMPTS):
-            rng = sampling.rng("nuts", attempt)
+            rng = sampling.rng("overlay" if plan.overlaid else "nuts", attempt)
             points, stats = _sample(target, sampling, plan, self.max_treedepth, rng)
             posterior = _posterior(target, sampling, plan, points, stats, rng)
             found = posterior.diagnostics
             following = plan.after(found.divergences, found.rhat)
             spent = stats["n_steps"].mean() * sampling.chains * (points.shape[1] + plan.tune)
+            spent *= len(plan.overlaid) if plan.overlaid else 1
             steps += spent
             growth = following.length / plan.length * (1.6 if found.divergences else 1)
             hopeless = found.rhat > 1.3 and len(target.rival_modes) > 1
+            hopeless |= mixture is not None and _trapped(posterior, mixture)
             too_short = sampling.draws < 2 * LEAST_ESS_PER_CHAIN and not found.divergences
             affordable = Budget(self.budget).allows(steps + spent * growth, target.step_cost)
             if found.ok or hopeless or too_short or not affordable or attempt == ATTEMPTS - 1:
@@ -82,6 +104,7 @@ class _Plan:
     """How many times the asked number of draws to take."""
     whitened: bool
     adaptation: str = "diag"
+    overlaid: ModeMixture | None = None
 
     def after(self, divergences: int, rhat: float) -> "_Plan":
         """What to try next."""
@@ -92,6 +115,26 @@ class _Plan:
         return replace(
             self, length=2 * self.length, tune=max(self.tune, 800), adaptation=adaptation
         )
+
+
+def _trapped(posterior: Posterior, mixture: ModeMixture) -> bool:
+    """Whether the chains miss some of the modes, or cross between them too seldom to weigh them."""
+    chains = np.asarray(posterior.unconstrained)
+    points = chains.reshape(-1, chains.shape[2])
+    if mixture.unvisited_share(points) > NEGLIGIBLE_SHARE:
+        return True
+    if len(mixture) == 1:  # a chain may still sit in a mode of no weight
+        return any(mixture.unvisited_share(chain) > 0.5 for chain in chains)
+    labels = mixture.labels(points).reshape(chains.shape[:2]).astype(float)
+    return effective_size(labels) < labels.size / 10
+
+
+def _about(mixture: ModeMixture) -> str:
+    count, shares = len(mixture), mixture.shares
+    if count == 1:
+        return ""
+    copies = " If they are copies, order the variables." if shares[1] > 0.999 * shares[0] else ""
+    return f"The draws weigh {count} separate modes, so a mean may lie between them.{copies}"
 
 
 def _posterior(
@@ -107,7 +150,7 @@ def _posterior(
     points = np.ascontiguousarray(points[:, kept])
     chains = split_chains(target.name(points.reshape(-1, points.shape[2]), rng), len(points))
     found = check_chains(chains, divergences)
-    if found.ok and len(points) == 1 and len(target.rival_modes) > 1:
+    if found.ok and len(points) == 1 and target.mixture is None and len(target.rival_modes) > 1:
         found = found.adding("One chain cannot weigh several modes. Use more chains.")
     stats = {name: values[:, kept] for name, values in stats.items()}
     return Posterior(NUTS.name, "sample", chains, found, points, stats=stats)
@@ -143,11 +186,16 @@ def _sample(
     target: Target, sampling: Sampling, plan: _Plan, depth: int, rng: np.random.Generator
 ) -> tuple[Array, dict[str, Array]]:
     """(chain, draw, size) unconstrained draws, and the sampler's statistics."""
-    starts = starting_points(target, sampling.chains, rng)
-    frame = (target.whitening if plan.whitened else None) or Gaussian(
-        starts[0], np.ones(starts.shape[1])
-    )
-    function, mean, root = target.density.function(), frame.mean, frame.root
+    function, overlay = target.density.function(), None
+    if plan.overlaid:
+        function = overlay = Overlay(function, plan.overlaid)
+        starts = 0.5 * rng.standard_normal((sampling.chains, target.density.size))
+        frame = Gaussian(np.zeros(starts.shape[1]), np.ones(starts.shape[1]))
+    else:
+        starts = starting_points(target, sampling.chains, rng)
+        unit = Gaussian(starts[0], np.ones(starts.shape[1]))
+        frame = (target.whitening if plan.whitened else None) or unit
+    mean, root = frame.mean, frame.root
 
     def whitened(z: Array) -> tuple[float, Array]:
         value, gradient = function(mean + root.dot(z))
@@ -168,4 +216,7 @@ def _sample(
             maxdepth=depth,
             adaptation=plan.adaptation,
         )
-    return frame.place(z), stats
+    if overlay is None:
+        return frame.place(z), stats
+    points = overlay.place(z, rng)
+    return points, stats | {"lp": np.array([target.density.values(chain) for chain in points])}

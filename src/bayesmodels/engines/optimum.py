@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesmodels.core.arrays import as_draws, split_chains, stream
+from bayesmodels.core.arrays import Array, as_draws, split_chains, stream
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
@@ -44,17 +44,22 @@ def find_optimum(target: Target, objective: Objective) -> Optimum:
         own = target.problem.optimum(objective, rng)
         if own is not None:
             return own
-    mode = max(target.search(objective), key=lambda mode: mode.value + 1e-6 * mode.regular)
-    draws = target.name(mode.gaussian.mean[None], rng)
-    return Optimum(
-        {name: np.asarray(v[0]) for name, v in draws.items()}, doubts_about(mode, target)
-    )
+    mode = max(target.search(objective).modes, key=lambda mode: mode.value + 1e-6 * mode.regular)
+    return optimum_at(mode.gaussian.mean, mode, target.density.owners, target, rng)
 
 
-def doubts_about(mode: Mode, target: Target) -> tuple[str, ...]:
+def optimum_at(
+    point: Array, mode: Mode, owners: Array, target: Target, rng: np.random.Generator
+) -> Optimum:
+    """An unconstrained point by name. `owners` name the coordinates that `mode` is a maximum in."""
+    draws = target.name(point[None], rng)
+    return Optimum({n: np.asarray(v[0]) for n, v in draws.items()}, doubts_about(mode, owners))
+
+
+def doubts_about(mode: Mode, owners: Array) -> tuple[str, ...]:
     """Why a mode is not a true, interior maximum, if it is not."""
     if mode.flat:
-        names = dict.fromkeys(target.density.owners[list(mode.flat)].tolist())
+        names = dict.fromkeys(owners[list(mode.flat)].tolist())
         return (
             f"The optimum of {listing(names)} lies on a boundary, is unbounded or is not unique, "
             "so one point is a poor summary. Use method='auto' for the whole posterior.",

@@ -49,7 +49,7 @@ class SMC:
         points, logs = np.stack([run[0][kept] for run in runs]), np.array([run[1] for run in runs])
         draws = target.name(points.reshape(-1, size), sampling.rng("smc"))
         chains = split_chains(draws, sampling.chains)
-        found = check_chains(chains)
+        found = check_chains(chains).adding(*target.missed_modes(points))
         if min(len(np.unique(run[0][:, 0])) for run in runs) < LEAST_PARTICLES / 5:
             found = found.adding("The particles collapsed onto a few points. Use method='nuts'.")
         se = float(logs.std(ddof=1) / np.sqrt(len(logs))) if len(logs) > 1 else np.inf

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, stream
+from bayesmodels.core.arrays import Array, Draws, log_sum_exp, stream
 from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.modes import Mode, find_modes
+from bayesmodels.engines.mode_mixture import ModeMixture
+from bayesmodels.engines.modes import Mode, find_modes, fits
+from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further
 from bayesmodels.errors import MethodError, Refusal, listing
 from bayesmodels.problem import (
     Finished,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from bayesmodels.symbolic.density import Density
 
 MINOR_MODE_NATS = float(np.log(100))
+MOST_WHITENED = 400
 
 
 class Target:
@@ -83,11 +86,25 @@ class Target:
             return density.unconstrain({n: np.stack([p[n] for p in points]) for n in points[0]})
         count = 16 if density.size <= 20 else 4 if density.size <= 200 else 1
         jittered = density.initial + rng.uniform(-2, 2, (count, density.size))
-        return np.vstack([density.initial, jittered, density.prior_points(count, rng)])
+        return np.vstack([density.initial, jittered, self._prior_points[:count]])
 
-    def search(self, objective: str) -> list[Mode]:
+    @cached_property
+    def _prior_points(self) -> Array:
+        count = 48 if self.density.size <= MOST_SEARCHED else 4
+        return self.density.prior_points(count, stream(self.seed, "prior points"))
+
+    @cached_property
+    def region(self) -> Gaussian:
+        """Roughly where the prior has its mass or, if it cannot be drawn from, the starts are."""
+        drawn = not isinstance(self.problem, Started) and len(self._prior_points) >= 8
+        points = self._prior_points if drawn else self.starts
+        low, high = np.quantile(points, [0.1, 0.9], axis=0)
+        return Gaussian((low + high) / 2, np.where(high > low, (high - low) / 2.3, 1.0))
+
+    def search(self, objective: str) -> Search:
         """The modes of the posterior in unconstrained space, or of "map" or "mle"."""
-        modes = find_modes(self.density.function(objective), list(self.starts))
+        function = self.density.function(objective)
+        modes = find_modes(function, list(self.starts))
         if not modes:
             prior, likelihood, _ = self.density.parts(self.starts[0])
             raise MethodError(
@@ -95,11 +112,61 @@ class Target:
                 f"likelihood {likelihood:g}). Are the data possible under it? model.debug() shows "
                 "which term is at fault."
             )
-        return modes
+        if isinstance(self.problem, Started) or self.density.size > MOST_SEARCHED:
+            return Search(modes)
+        rng, by_mass = stream(self.seed, "search", objective), objective == "posterior"
+        return search_further(function, modes, self.region, self.step_cost, rng, by_mass)
 
     @cached_property
-    def modes(self) -> list[Mode]:
+    def _search(self) -> Search:
         return self.search("posterior")
+
+    @property
+    def modes(self) -> list[Mode]:
+        return self._search.modes
+
+    @cached_property
+    def mixture(self) -> ModeMixture | None:
+        """The modes that hold the mass, if there are several that a chain could be trapped in."""
+        if self.density.size > MOST_WHITENED or isinstance(self.problem, Symmetric):
+            return None
+        peaks = [mode for mode in self.modes if mode.peaked]
+        return ModeMixture.of(peaks) if len(peaks) > 1 else None
+
+    @cached_property
+    def search_doubts(self) -> tuple[str, ...]:
+        """Why mass may lie in modes that were not found."""
+        if self.mixture is None or isinstance(self.problem, Started):
+            return ()
+        if not max(self.modes, key=lambda mode: mode.value + 3 * mode.peaked).peaked:
+            return (
+                "The posterior has several modes, and the highest is a spike or a ridge whose mass "
+                "cannot be measured. Reparameterise, or use firmer priors.",
+            )
+        if self._search.finished:
+            return ()
+        # If blind draws from the whole region can measure the mass, they also find what is left.
+        blind = ModeMixture([self.region], np.ones(1))
+        points = blind.sample(20_000, stream(self.seed, "blind"))
+        logs = self.density.values(points) - blind.log_density(points)
+        total = log_sum_exp(logs)
+        known = log_sum_exp(np.array([mode.log_mass for mode in self.modes if mode.peaked]))
+        if 2 * total - log_sum_exp(2 * logs) > np.log(50) and total - np.log(len(logs)) > known - 1:
+            return ()
+        return (
+            f"A search found {len(self.mixture)} modes that matter, and was still finding more. "
+            "If they are copies, order the variables; otherwise use firmer priors.",
+        )
+
+    def missed_modes(self, chains: Array) -> tuple[str, ...]:
+        """Why (chain, draw, size) draws may not cover the posterior's modes."""
+        points = chains.reshape(-1, chains.shape[2])
+        share = 0.0 if self.mixture is None else self.mixture.unvisited_share(points)
+        missed = (
+            f"The draws miss modes that hold about {share:.0%} of the posterior. NUTS, as bm.fit "
+            "runs it, weighs them."
+        )
+        return (missed,) * (share > 0.01) + self.search_doubts
 
     @cached_property
     def rival_modes(self) -> list[Mode]:
@@ -120,10 +187,8 @@ class Target:
         if not self.main_mode.regular:
             return None
         gaussian = self.main_mode.gaussian
-        points, log_q = gaussian.sample(64, stream(self.seed, "whitening"))
-        gaps = np.maximum(self.density.values(points) - log_q, -1e300)
-        low, high = np.quantile(gaps, [0.2, 0.8])
-        return gaussian if high - low < 3 + 0.8 * np.sqrt(self.density.size) else None
+        rng = stream(self.seed, "whitening")
+        return gaussian if fits(self.density.function(), gaussian, rng) else None
 
     def name(self, points: Array, rng: np.random.Generator) -> Draws:
         """Rows of unconstrained coordinates as draws of the problem's variables."""

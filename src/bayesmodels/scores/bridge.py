@@ -12,6 +12,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, log_mean_exp
 from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.engines.gaussian import Gaussian, matching, standard_log_density
+from bayesmodels.engines.mode_mixture import ModeMixture
 
 LEAST_DRAWS = 100
 FINITE_NATS = 1e9
@@ -92,6 +93,29 @@ def warp_bridge(
     scored = frame.standardise(chains[:, split:].reshape(-1, size))
     fresh = rng.standard_normal((len(scored), size))
     return bridge_ratios(log_ratio(scored).reshape(count, -1), log_ratio(fresh))
+
+
+def mixture_bridge(
+    log_density: Callable[[Array], Array],
+    chains: Array,
+    rng: np.random.Generator,
+    mixture: ModeMixture,
+) -> Bridged:
+    """As `warp_bridge`, from a proposal with a component for each mode."""
+    count, length, size = chains.shape
+    if count * length < LEAST_DRAWS:
+        return Bridged(np.nan, np.inf, (f"Bridge sampling needs at least {LEAST_DRAWS} draws.",))
+    seen, scored = (part.reshape(-1, size) for part in np.split(chains, [length // 4], axis=1))
+    labels = mixture.labels(seen)
+    counts = np.bincount(labels, minlength=len(mixture))
+    frames = [
+        (_proposal(seen[labels == k], frame) if counts[k] > 50 + 10 * size else None) or frame
+        for k, frame in enumerate(mixture.frames)
+    ]
+    proposal = ModeMixture(frames, (mixture.shares + counts / len(seen)) / 2)
+    fresh = proposal.sample(len(scored), rng)
+    own, other = (log_density(x) - proposal.log_density(x) for x in (scored, fresh))
+    return bridge_ratios(own.reshape(count, -1), other)
 
 
 def _proposal(points: Array, guide: Gaussian | None) -> Gaussian | None:

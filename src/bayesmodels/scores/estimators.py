@@ -10,9 +10,9 @@ from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.importance import smooth
 from bayesmodels.engines.optimum import doubts_about
-from bayesmodels.engines.target import Target
-from bayesmodels.problem import Evidence, Symmetric
-from bayesmodels.scores.bridge import Bridged, warp_bridge
+from bayesmodels.engines.target import MOST_WHITENED, Target
+from bayesmodels.problem import Evidence, Finished, Symmetric
+from bayesmodels.scores.bridge import Bridged, mixture_bridge, warp_bridge
 from bayesmodels.scores.fitted import Fitted
 
 BUDGET = Budget(60.0)
@@ -22,6 +22,7 @@ MOST_SE = 0.2
 IMPORTANCE_DRAWS = 8000
 TAIL_FREEDOM = 7.0
 LAPLACE_TOLERANCE = 0.1
+UNCHECKED_COPIES = "It takes the model's symmetric modes to be far apart, which was not checked."
 
 
 def bridge(fitted: Fitted, target_se: float) -> Evidence:
@@ -29,13 +30,14 @@ def bridge(fitted: Fitted, target_se: float) -> Evidence:
     target, fitted = fitted.target, fitted.sampled
     for attempt in range(1, 5):
         found, (chains, draws) = _bridge_once(fitted), fitted.posterior.shape
-        doubts = (*found.doubts, *fitted.posterior.diagnostics.problems)
+        doubts = tuple(dict.fromkeys((*found.doubts, *fitted.posterior.diagnostics.problems)))
         wanted = draws * chains / 4 * np.clip(1.3 * (found.se / target_se) ** 2, 2, 8)
         wanted = int(np.clip(np.nan_to_num(wanted, nan=0), 1000, MOST_DRAWS))
         steps = fitted.posterior.stats.get("n_steps", np.array(15.0)).mean() * 4 * wanted
         # If NUTS has already done all it can about its own doubts, more draws will not help.
         beyond_help = fitted.posterior.method == "nuts" and not fitted.posterior.diagnostics.ok
         beyond_help &= fitted.sampling.fixed_draws is None
+        beyond_help |= bool(target.search_doubts)
         finished = found.se <= target_se and not doubts
         if finished or beyond_help or attempt == 4 or draws >= MOST_DRAWS:
             break
@@ -59,7 +61,8 @@ def stopping_note(se: float, target_se: float) -> str:
 def importance(fitted: Fitted, target_se: float) -> Evidence:
     """Importance sampling from a Student's t with the shape of the fit's own approximation."""
     target, rng = fitted.target, fitted.sampling.rng("importance")
-    gaussian = fitted.posterior.gaussian or target.main_mode.gaussian
+    own = fitted.located.posterior.gaussian if fitted.posterior.kind == "approximation" else None
+    gaussian = own or target.main_mode.gaussian
     log_weights = np.empty(0)
     for size in IMPORTANCE_DRAWS * np.array([1, 3, 12]):
         points, log_q = _student_draws(gaussian, size, rng)
@@ -84,7 +87,7 @@ def laplace(fitted: Fitted, target_se: float) -> Evidence:
     mode = fitted.target.main_mode
     log = mode.log_mass + _log_copies(fitted.target)
     note = "Laplace's approximation, in unconstrained space."
-    if doubts := doubts_about(mode, fitted.target):
+    if doubts := doubts_about(mode, fitted.target.density.owners):
         return Evidence(log, np.inf, "laplace", False, " ".join([note, *doubts]))
     check = importance(fitted, min(target_se, 0.02))
     return checked_against(Evidence(log, 0.0, "laplace", False, note), check, LAPLACE_TOLERANCE)
@@ -92,8 +95,9 @@ def laplace(fitted: Fitted, target_se: float) -> Evidence:
 
 def elbo(fitted: Fitted, target_se: float) -> Evidence:
     """The evidence lower bound. It is never marked reliable."""
-    posterior = fitted.posterior
-    if posterior.method != "advi":
+    if fitted.posterior.method == "advi":
+        posterior = fitted.located.posterior
+    else:
         posterior = ADVI().run(fitted.target, fitted.sampling.inner("elbo"))
     terms = np.asarray(posterior.log_weights)
     note = "A lower bound on the log evidence, not an estimate. The error is that of the bound."
@@ -115,31 +119,41 @@ def checked_against(estimate: Evidence, check: Evidence, tolerance: float) -> Ev
 
 def _bridge_once(fitted: Fitted) -> Bridged:
     target, chains = fitted.target, np.asarray(fitted.posterior.unconstrained)
-    small = target.density.size <= 400
-    rng = fitted.sampling.rng("bridge")
-    found = warp_bridge(target.density.values, chains, rng, target.whitening if small else None)
-    if small and (missed := _unvisited_modes(target, chains)):
-        doubt = f"A search found {missed} more of the posterior's modes than the draws visit."
-        return replace(found, doubts=(*found.doubts, doubt))
-    return found
+    rng, mixture = fitted.sampling.rng("bridge"), target.mixture
+    if mixture is not None and len(mixture) > 1:
+        found = mixture_bridge(target.density.values, chains, rng, mixture.widened(target.region))
+    else:
+        guide = target.whitening if target.density.size <= MOST_WHITENED else None
+        found = warp_bridge(target.density.values, chains, rng, guide)
+    doubts = (*found.doubts, *target.missed_modes(chains), *_beyond_one_copy(target, chains, rng))
+    return replace(found, doubts=doubts)
 
 
-def _unvisited_modes(target: Target, chains: Array) -> int:
-    if len(target.rival_modes) < 2 or isinstance(target.problem, Symmetric):
-        return 0
-    size = chains.shape[2]
-    nearest = [
-        (mode.gaussian.standardise(chains.reshape(-1, size)) ** 2).sum(axis=1).min()
-        for mode in target.rival_modes
-    ]
-    return int(np.sum(np.array(nearest) > size + 4 * np.sqrt(2 * size)))
+def _beyond_one_copy(target: Target, chains: Array, rng: np.random.Generator) -> tuple[str, ...]:
+    """Copies may be counted only if the draws lie in one. All are then relabelled alike."""
+    if not _log_copies(target):
+        return ()
+    raw = target.density.constrain(chains.reshape(-1, chains.shape[2]))
+    finished = target.finish(raw, rng)
+    names = [name for name in target.density.shapes if name in finished]
+    if not names or not isinstance(target.problem, Finished):
+        return (UNCHECKED_COPIES,)
+    before, after = (
+        np.hstack([(d[name] - d[name].mean(axis=0)).reshape(len(d[name]), -1) for name in names])
+        for d in (raw, finished)
+    )
+    rest = after - before @ np.linalg.lstsq(before, after)[0]
+    if np.all(rest.var(axis=0) <= 0.002 * after.var(axis=0) + 1e-20):
+        return ()
+    return ("The draws cover several of the model's symmetric modes, so some are counted twice.",)
 
 
 def _beyond_one_mode(target: Target) -> tuple[str, ...]:
-    if len(target.rival_modes) > 1:
-        return (f"The posterior has {len(target.rival_modes)} modes, and this covers one.",)
+    count = max(len(target.rival_modes), len(target.mixture or ()))
+    if count > 1:
+        return (f"The posterior has {count} modes, and this covers one.",)
     if _log_copies(target):
-        return ("It takes the model's symmetric modes to be far apart, which was not checked.",)
+        return (UNCHECKED_COPIES,)
     return ()
 
 

@@ -25,6 +25,8 @@ from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError
+from bayesmodels.numerics.kernels import cause_of
+from bayesmodels.symbolic.operations import foreign_states
 from bayesmodels.symbolic.quiet import quiet
 
 type Variables = Sequence[Any]
@@ -59,7 +61,10 @@ class Compiled:
     data: tuple[Array, ...]
 
     def __call__(self, *arguments: Array) -> Any:
-        return self.function(*arguments, *self.data)
+        try:
+            return self.function(*arguments, *self.data)
+        except SystemError as error:
+            raise cause_of(error) from None
 
 
 def compile_graph(
@@ -83,7 +88,8 @@ def compile_graph(
         )
         inputs = [*inputs, *stand_ins]
         data = tuple(_value(variable) for variable in lifted)
-        signature = derive, [v.type for v in inputs], len(outputs), len(list(ancestors(outputs)))
+        sizes = len(outputs), len(list(ancestors(outputs)))
+        signature = derive, [v.type for v in inputs], sizes, foreign_states(outputs)
         for entry in _COMPILED:
             if entry.signature == signature and equal_computations(
                 list(entry.outputs), outputs, list(entry.inputs), inputs

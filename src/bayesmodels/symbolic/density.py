@@ -17,6 +17,7 @@ from pytensor.graph.replace import clone_replace
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.errors import Refusal
+from bayesmodels.numerics.kernels import cause_of
 from bayesmodels.symbolic.compiling import (
     Compiled,
     Variables,
@@ -62,6 +63,8 @@ class Density:
                 value, gradient, _ = function(x, *rest)
             except _BAD_POINT:
                 return -np.inf, np.zeros(len(x))
+            except SystemError as error:
+                raise cause_of(error) from None
             value = float(value)
             return (value, gradient) if value - value == 0 else (-np.inf, np.zeros(len(x)))
 

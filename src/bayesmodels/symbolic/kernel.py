@@ -20,7 +20,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from bayesmodels.core.arrays import Array
 
 type Kernel = Callable[[Array, Array, Array], tuple[float, Array]]
-"""A module-level `numba.njit` function: (parameters, data, sizes) -> (value, gradient).
+"""A module-level compiled kernel: (parameters, data, sizes) -> (value, gradient).
 
 `parameters` and the gradient are float vectors, `data` is a float matrix, and `sizes` is an
 integer vector. At a bad parameter point it returns minus infinity, and never raises.

@@ -2,16 +2,18 @@
 
 import logging
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-# These add warning filters when imported, which must not happen inside `quiet`: it would drop them.
+# These set up their loggers and filters when imported, which must not happen inside `quiet`.
 import pymc  # noqa: F401
 import pytensor.link.numba.dispatch  # noqa: F401
 from numba.core.errors import NumbaWarning
+
+from bayesmodels.core.warning_filters import ignoring
+from bayesmodels.numerics.caches import tolerant_caches
 
 _LOCK = threading.RLock()
 
@@ -20,13 +22,15 @@ _LOCK = threading.RLock()
 def quiet() -> Iterator[None]:
     """Silence PyMC and PyTensor for a while.
 
-    It admits one thread at a time, since neither warning filters nor graph building are
-    thread-safe.
+    It admits one thread at a time, since graph building is not thread-safe.
     """
-    with _LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
-        for category in (RuntimeWarning, FutureWarning, DeprecationWarning, NumbaWarning):
-            warnings.simplefilter("ignore", category)
-        warnings.filterwarnings("ignore", module=r"(pymc|pytensor|numba|nutpie|arviz|rich)")
+    with (
+        _LOCK,
+        ignoring(RuntimeWarning, FutureWarning, DeprecationWarning, NumbaWarning),
+        ignoring(module=r"(pymc|pytensor|numba|nutpie|arviz|rich)"),
+        tolerant_caches(),
+        np.errstate(all="ignore"),
+    ):
         loggers = [logging.getLogger(name) for name in ("pymc", "pytensor")]
         levels = [logger.level for logger in loggers]
         for logger in loggers:

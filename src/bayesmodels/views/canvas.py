@@ -2,13 +2,13 @@
 
 import base64
 import io
-import warnings
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.warning_filters import ignoring
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
@@ -64,8 +64,7 @@ def some_rows(count: int, most: int = MOST_POINTS) -> Array:
 
 def png(figure: Figure, dpi: int = 100) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+    with ignoring(message="Glyph .* missing|constrained_layout not applied"):
         figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
 

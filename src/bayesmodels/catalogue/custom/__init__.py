@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bayesmodels.catalogue.custom import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.catalogue.custom.result import CustomFit
 from bayesmodels.engines.base import Sampling
@@ -61,4 +62,5 @@ def from_pymc(
 
     sampling = Sampling.checked(None, None, random_seed, progressbar)
     problem = CustomProblem.of(model, assume_normalized)
-    return CustomFit(problem, given_posterior(Target(problem, sampling.seed), idata), sampling)
+    sampling = sampling.bound(problem)
+    return CustomFit(problem, given_posterior(Target(problem, sampling.key), idata), sampling)

@@ -39,7 +39,7 @@ def given_posterior(target: Target, idata: Any) -> Posterior:
         points = _unconstrained(target, merge_chains(chains)).reshape(
             count, posterior.sizes["draw"], -1
         )
-        doubts = _foreign(target, points)
+        doubts = _foreign(target, points) or list(target.missed_modes(points))
         derived = target.name(points.reshape(-1, points.shape[2]), stream(target.seed, "given"))
         chains = split_chains(derived, count) | {name: chains[name] for name in free}
     except Refusal:  # discrete unknowns, or no gradient: the draws still serve for LOO and WAIC

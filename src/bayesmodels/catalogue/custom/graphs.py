@@ -10,10 +10,16 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import CircularTransform
 from pytensor.graph.replace import graph_replace
 
+from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps, whole
 from bayesmodels.catalogue.custom.normalisation import usual_transform
-from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
+from bayesmodels.catalogue.custom.reading import (
+    initial_point,
+    joined,
+    likelihood_terms,
+    observed_variables,
+)
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.symbolic.compiling import Compiled, compile_graph, interpreted
+from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.covariance import CholeskyRatios
 from bayesmodels.symbolic.forward import observed_draws
 from bayesmodels.symbolic.inputs import given
@@ -45,26 +51,23 @@ def prepared(
             free = dict(zip(inputs, model.free_RVs, strict=True))
             rows = graph_replace(joined(terms), free, strict=False)
             pm.Potential("rows_left_out", -pt.where(given(dropped, "bool"), rows, 0.0).sum())
+            if any(map(has_gaps, model.observed_RVs)):
+                _anchor_gaps(model, dropped)
     return model
 
 
-class RowLikelihood:
-    """The log likelihood of every row, at one draw."""
-
-    def __init__(self, model: pm.Model) -> None:
-        self._model = model
-        self._compiled: Compiled | None = None
-
-    def __call__(self, draws: Draws, which: int) -> Array:
-        point = [
-            np.array(draws[rv.name][which], dtype=rv.dtype, order="C")
-            for rv in self._model.free_RVs
-        ]
-        if self._compiled is None:
-            with quiet():
-                inputs, terms = likelihood_terms(self._model)
-                self._compiled = compile_graph(inputs, [joined(terms)], point)
-        return self._compiled(*point)[0]
+def _anchor_gaps(model: pm.Model, dropped: Array) -> None:
+    """The missing cells of a row that is left out have lost their density. Any other will do."""
+    start, point = 0, initial_point(model)
+    inputs, terms = likelihood_terms(model)
+    sizes = [term.size for term in interpreted(inputs, terms)(*point.values())]
+    for rv, size in zip(observed_variables(model), sizes, strict=True):
+        if has_gaps(rv):
+            gaps = gaps_of(model, rv)
+            anchor = pm.logp(pm.Normal.dist(np.nanmean(gaps.values), gaps.scale), gaps.imputed)
+            loose = given(dropped[start + gaps.rows], "bool")
+            pm.Potential(f"{gaps.name}_anchor", pt.where(loose, anchor, 0.0).sum())
+        start += size
 
 
 def simulate(
@@ -72,7 +75,8 @@ def simulate(
 ) -> dict[str, Array]:
     """The observed variables. If `resized`, their lengths follow their inputs, not the old data."""
     with quiet():
-        variables = [_unsized(rv) if resized else rv for rv in observed_variables(model)]
+        declared = [whole(rv) for rv in observed_variables(model)]
+        variables = [_unsized(rv) if resized else rv for rv in declared]
     return observed_draws(model, variables, draws, rng)
 
 

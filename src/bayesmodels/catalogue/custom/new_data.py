@@ -1,6 +1,6 @@
 """Putting new values in the `pm.Data` of a user's model, and refusing those that cannot serve."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 from bayesmodels.catalogue.custom.reading import initial_point
+from bayesmodels.catalogue.custom.row_statistics import hold_statistics, read_by_value, value_of
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError, listing, suggest
+from bayesmodels.symbolic.quiet import quiet
 
 SHAPE_ERRORS = (ValueError, IndexError, AssertionError)
 
@@ -41,20 +44,59 @@ def require_observations(model: pm.Model, values: Mapping[str, Array]) -> None:
 
 def append(model: pm.Model, values: Mapping[str, Array]) -> None:
     """Add rows to the fitted ones."""
+    _require_read(model, values, model.observed_RVs, scored=True, priors=True)
     _set(model, {n: np.concatenate([model[n].get_value(), v]) for n, v in values.items()})
 
 
-def substitute(model: pm.Model, values: Mapping[str, Array]) -> None:
-    """Put new rows in place of the fitted ones, if the posterior draws still apply to them."""
+def substitute(
+    model: pm.Model, values: Mapping[str, Array], variables: Collection[Any], scored: bool
+) -> None:
+    """Put new rows in place of the fitted ones, if the posterior draws still apply to them.
+
+    `variables` are the observed ones that are to be predicted or, if `scored`, given a density.
+    """
     old = {name: model[name].get_value() for name in values}
-    changed = {n: v for n, v in old.items() if v.ndim and not np.array_equal(v, values[n])}
+    differing = {n: v for n, v in values.items() if not np.array_equal(v, old[n])}
+    changed = {name: old[name] for name in differing if old[name].ndim}
     if tied := _tied_to_rows(model, changed):
         raise MethodError(
             f"The draws of {listing(tied)} belong to the fitted rows of {listing(changed)}, and "
             "say nothing of new ones. Add a variable for the new rows (for a Gaussian process, "
             "gp.conditional), and use pm.sample_posterior_predictive(fit.idata)."
         )
+    _require_read(model, differing, variables, scored)
+    if changed:
+        with quiet():
+            hold_statistics(model, {name: values[name] for name in changed})
     _set(model, values)
+
+
+def _require_read(
+    model: pm.Model,
+    names: Collection[str],
+    variables: Collection[Any],
+    scored: bool,
+    priors: bool = False,
+) -> None:
+    """Refuse new data that would be ignored, so that the fitted rows would pass for new ones."""
+    given = {model[name] for name in names}
+    observations = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
+    read = read_by_value(variables, model)
+    in_prior = read_by_value([v for rv in model.free_RVs for v in rv.owner.inputs], model)
+    effective = read | (observations if scored else set()) | (in_prior if priors else set())
+    unread = given - effective - observations if given & effective else given
+    # Unread data are harmless in a model without that predictor, if no array stands in for them.
+    lengths = {len(v.get_value()) for v in unread if v.ndim}
+    leaves = [v for v in read - given if isinstance(v, Constant | SharedVariable)]
+    stale = any(lengths & set(np.shape(value_of(leaf))) for leaf in leaves)
+    felt = given & (effective | set(ancestors(variables, model.free_RVs)))
+    if unread and (stale or not felt or unread & in_prior):
+        raise DataError(
+            f"The distribution of {listing(rv.name for rv in variables)} does not read "
+            f"{listing(sorted(v.name for v in unread))}, given the unknowns, so new values "
+            "would change nothing. Build the likelihood from the variable that pm.Data returns, "
+            "not from the array."
+        )
 
 
 @contextmanager
@@ -83,7 +125,7 @@ def _set(model: pm.Model, values: Mapping[str, Array]) -> None:
 
 
 def _tied_to_rows(model: pm.Model, data: Mapping[str, Array]) -> list[str]:
-    """The free variables that would grow if these data had one more row. It changes the model."""
+    """The free variables that would grow if these data had one more row."""
     sources = {model[name] for name in data}
     sources |= {model.dim_lengths.get(d) for n in data for d in model.named_vars_to_dims.get(n, ())}
     suspects = [rv.name for rv in model.free_RVs if sources & set(ancestors([rv]))]
@@ -95,6 +137,8 @@ def _tied_to_rows(model: pm.Model, data: Mapping[str, Array]) -> list[str]:
         after = initial_point(model)
     except SHAPE_ERRORS:  # a size was written as a number
         return suspects
+    finally:
+        _set(model, data)
     return [name for name in suspects if after[name].shape != before[name].shape]
 
 

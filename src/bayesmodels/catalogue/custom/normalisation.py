@@ -1,6 +1,7 @@
 """Whether a PyMC model's prior integrates to one and, where that is certain, by how much not."""
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import lgamma
 from typing import Any
@@ -11,16 +12,30 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels.core.arrays import Point
 from bayesmodels.errors import listing
 from bayesmodels.symbolic.compiling import interpreted
+from bayesmodels.symbolic.operations import core, nodes
 from bayesmodels.symbolic.transforms import FittedTransform
 
 # By the names of their operations.
 IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
-UNNORMALISED = ("CARRV", "CensoredRV")
+_PROPER = """
+    AsymmetricLaplace AutoRegressive Bernoulli Beta BetaBinomial Binomial Categorical Cauchy
+    Dirichlet DirichletMultinomial DiscreteUniform DiscreteWeibull EulerMaruyama ExGaussian
+    Exponential GARCH11 Gamma Geometric Gumbel HalfCauchy HalfNormal HalfStudentT HyperGeometric
+    Interpolated InvGamma KroneckerNormal Kumaraswamy LKJCorr Laplace LogNormal Logistic
+    MatrixNormal Mixture Moyal Multinomial MvNormal MvStudentT NegBinomial Normal Pareto
+    PartialObserved Poisson PolyaGamma PrecisionMvNormal RandomWalk Rice SkewNormal SkewStudentT
+    StickBreakingWeights StudentT Triangular Truncated TruncatedNormal Uniform VonMises Wald
+    WeibullBeta Wishart ZeroSumNormal _LKJCholeskyCov
+"""
+NORMALISED = frozenset(f"{name}RV" for name in _PROPER.split())
+# Applied to a continuous draw, these pile mass on points, which no density holds.
+COLLAPSING = ("Clip", "Maximum", "Minimum", "Floor", "Ceil", "Round", "Trunc", "Sign")
 RANGES = (LogTransform, LogOddsTransform, IntervalTransform, transforms.LogExpM1)
 
 
@@ -39,7 +54,7 @@ def usual_transform(rv: Any) -> Any:
 
 def examine(model: pm.Model, point: Point) -> Normalisation:
     """`point` is any possible value of the free variables."""
-    improper = [rv.name for rv in model.free_RVs if _is_made_of(rv, model, IMPROPER)]
+    improper = [rv.name for rv in model.free_RVs if _is_improper(rv, model)]
     if improper:
         return Normalisation(f"the prior of {listing(improper)} is improper")
     doubts = [
@@ -52,9 +67,9 @@ def examine(model: pm.Model, point: Point) -> Normalisation:
     ]
     corrections = {}
     for rv in model.free_RVs:
-        if (author := _author(rv)).startswith("bayesmodels."):
+        if _author(rv.owner.op).startswith("bayesmodels."):
             continue
-        if author or _is_made_of(rv, model, UNNORMALISED) or _has_signed_sds(rv):
+        if not all(map(_is_normalised, _parts(rv, model))):
             doubts.append(f"the density of {rv.name!r} may not integrate to one")
         elif (log_mass := _log_mass_kept(rv, model, point)) is None:
             doubts.append(f"the transform of {rv.name!r} cuts off an unknown share of its prior")
@@ -71,65 +86,97 @@ def _kind(variable: Any) -> str:
     return type(variable.owner.op).__name__ if variable.owner else ""
 
 
-def _is_made_of(rv: Any, model: pm.Model, kinds: tuple[str, ...]) -> bool:
-    """Whether it, or a part such as a mixture's component or a walk's start, is of these kinds."""
+def _parts(rv: Any, model: pm.Model) -> list[Any]:
+    """Its own node, and those of random parts such as a mixture's component or a walk's start."""
     others = [other for other in model.basic_RVs if other is not rv]
-    return any(_kind(part) in kinds for part in ancestors([rv], others) if part not in others)
+    return list(_random_nodes([rv], others))
 
 
-def _has_signed_sds(rv: Any) -> bool:
-    """PyMC cuts an LKJ covariance's `sd_dist` off at zero, without renormalising it."""
-    return _kind(rv) == "_LKJCholeskyCovRV" and usual_transform(rv.owner.inputs[-1]) is None
+def _random_nodes(outputs: Any, others: Any = ()) -> Iterator[Any]:
+    for node in toposort(outputs, others):
+        if random := _is_random(node):
+            yield node
+        # An inner graph is only a way to draw, unless the density is derived from it.
+        derived = getattr(node.op, "inline_logprob", False) or hasattr(node.op, "base_rv_op")
+        if hasattr(node.op, "inner_outputs") and (derived or not random):
+            yield from _random_nodes(node.op.inner_outputs)
 
 
-def _author(rv: Any) -> str:
-    """The module of the `logp` that was given to `pm.CustomDist`, if one was."""
-    function: Any = pm.logprob.abstract._logprob.registry.get(type(rv.owner.op))
-    if getattr(function, "__name__", "") != "custom_dist_logp":
+def _is_random(node: Any) -> bool:
+    return isinstance(node.op, RandomVariable | pm.SymbolicRandomVariable)
+
+
+def _is_improper(rv: Any, model: pm.Model) -> bool:
+    return any(type(node.op).__name__ in IMPROPER for node in _parts(rv, model))
+
+
+def _is_normalised(node: Any) -> bool:
+    """Whether its density is known to integrate to one, provided that those of its parts do."""
+    op, kind = node.op, type(node.op).__name__
+    if getattr(op, "inline_logprob", False) and not _author(op):  # PyMC derives the density
+        return kind != "CensoredRV" and not any(
+            type(core(inner.op)).__name__.startswith(COLLAPSING)
+            and any(map(_is_random, nodes(inner.inputs)))
+            for inner in nodes(op.inner_outputs)
+        )
+    if kind == "_LKJCholeskyCovRV" and usual_transform(node.inputs[-1]) is None:
+        return False  # PyMC cuts `sd_dist` off at zero, without renormalising it
+    author = _author(op).partition(".")[0]
+    return author == "bayesmodels" or (author == "pymc" and kind in NORMALISED)
+
+
+def _author(op: Any) -> str:
+    """The module of the function that gives its log density, if it has one."""
+    logp = pm.logprob.abstract._logprob
+    function: Any = logp.dispatch(type(op))
+    if function is logp.dispatch(object):
         return ""
-    return (
-        getattr(inspect.getclosurevars(function).nonlocals["logp"], "__module__", "") or "unknown"
-    )
+    if function.__name__ == "custom_dist_logp":
+        function = inspect.getclosurevars(function).nonlocals["logp"]
+        return (getattr(function, "__module__", "") or "unknown").replace("pymc", "unknown")
+    return function.__module__
+
+
+def extra_steps(rv: Any, model: pm.Model, point: Point) -> list[Any]:
+    """The steps of the variable's transform that restrict it beyond its own support."""
+    transform, usual = model.rvs_to_transforms[rv], usual_transform(rv)
+    steps = list(getattr(transform, "transform_list", [transform] if transform else []))
+    if steps and usual is not None and type(steps[0]) is type(usual):
+        probe = pt.ones_like(usual.forward(rv, *rv.owner.inputs))
+        ours, theirs = _evaluate(
+            [each.backward(probe, *rv.owner.inputs) for each in (steps[0], usual)], model, point
+        )
+        steps = steps[1:] if np.allclose(ours, theirs, equal_nan=True) else steps
+    return [step for step in steps if not isinstance(step, FittedTransform)]
+
+
+def _evaluate(graphs: list[Any], model: pm.Model, point: Point) -> list[Any]:
+    values = {rv: pt.as_tensor(point[rv.name]).astype(rv.dtype) for rv in model.free_RVs}
+    graphs = clone_replace([pt.as_tensor(g) for g in graphs], values, rebuild_strict=False)
+    return interpreted([], graphs)()
 
 
 def _log_mass_kept(rv: Any, model: pm.Model, point: Point) -> float | None:
     """The log of the prior mass that the variable's transform can reach, if that is known."""
-    transform, usual = model.rvs_to_transforms[rv], usual_transform(rv)
-    steps = list(getattr(transform, "transform_list", [transform] if transform else []))
-    values = {
-        other: pt.as_tensor(point[other.name]).astype(other.dtype) for other in model.free_RVs
-    }
-
-    def evaluate(*graphs: Any) -> list[Any]:
-        return interpreted(
-            [], clone_replace([pt.as_tensor(g) for g in graphs], values, rebuild_strict=False)
-        )()
-
-    if steps and usual is not None and type(steps[0]) is type(usual):
-        probe = pt.ones_like(usual.forward(values[rv], *rv.owner.inputs))
-        ours, theirs = evaluate(
-            *(each.backward(probe, *rv.owner.inputs) for each in (steps[0], usual))
-        )
-        steps = steps[1:] if np.allclose(ours, theirs, equal_nan=True) else steps
-    steps = [step for step in steps if not isinstance(step, FittedTransform)]
+    transform, steps = model.rvs_to_transforms[rv], extra_steps(rv, model, point)
     if not steps:
         return 0.0
     if len(steps) > 1 or getattr(rv.owner.op, "ndim_supp", 1) != 0:
         return None
     if isinstance(steps[0], transforms.Ordered) and not steps[0].positive:
         shape = point[rv.name].shape
-        return -np.prod(shape[:-1]) * lgamma(shape[-1] + 1) if _is_exchangeable(rv, model) else None
+        return -np.prod(shape[:-1]) * lgamma(shape[-1] + 1) if is_exchangeable(rv, model) else None
     if (
         isinstance(steps[0], RANGES)
         and steps[0] is transform
-        and not _parents(rv.owner.inputs, model)
+        and not parents(rv.owner.inputs, model)
     ):
         ends = [
-            transform.backward(pt.full_like(values[rv], end), *rv.owner.inputs)
+            transform.backward(pt.full(point[rv.name].shape, end), *rv.owner.inputs)
             for end in (-700.0, 700.0)
         ]
         try:
-            low, high = np.exp(evaluate(*(pm.logcdf(rv, end) for end in ends)))
+            low, high = np.exp(_evaluate([pm.logcdf(rv, end) for end in ends], model, point))
         except NotImplementedError:
             return None
         return (
@@ -138,17 +185,17 @@ def _log_mass_kept(rv: Any, model: pm.Model, point: Point) -> float | None:
     return None
 
 
-def _parents(graphs: Any, model: pm.Model) -> set[Any]:
+def parents(graphs: Any, model: pm.Model) -> set[Any]:
     return set(ancestors(graphs)) & set(model.free_RVs)
 
 
-def _is_exchangeable(rv: Any, model: pm.Model) -> bool:
+def is_exchangeable(rv: Any, model: pm.Model) -> bool:
     """Whether its elements along the last axis share one distribution, so each order is as likely."""
     if not hasattr(rv.owner.op, "dist_params"):
         return False
     for parameter in rv.owner.op.dist_params(rv.owner):
         if parameter.ndim and not parameter.type.broadcastable[-1]:
-            if _parents([parameter], model):
+            if parents([parameter], model):
                 return False
             (value,) = interpreted([], [parameter])()
             if np.any(value != value[..., :1]):

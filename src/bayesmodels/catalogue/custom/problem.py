@@ -11,8 +11,9 @@ from bayesmodels.catalogue.custom.layout import Part, as_rows
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.core.marginals import Empirical
 from bayesmodels.core.records import record
+from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, MethodError, StorageError, suggest
-from bayesmodels.problem import Description, Observed, Predictive
+from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -37,10 +38,9 @@ class CustomProblem:
 
     @classmethod
     def of(cls, model: Any, vouched: bool = False) -> "CustomProblem":
-        import cloudpickle
         import pymc as pm
 
-        from bayesmodels.catalogue.custom import graphs, reading
+        from bayesmodels.catalogue.custom import copying, graphs, lowering, reading
         from bayesmodels.symbolic.quiet import quiet
 
         if not isinstance(model, pm.Model):
@@ -49,6 +49,8 @@ class CustomProblem:
                 "from the catalogue, as in linear.fit(...) or gmm.fit(...)."
             )
         with quiet():
+            copying.refuse_confused_operations(model)
+            model = lowering.on_plain_tensors(model)
             description, log_correction = reading.describe(model, vouched)
             whole, parts = reading.read_observed(model)
             return cls(
@@ -58,7 +60,7 @@ class CustomProblem:
                 log_correction,
                 graphs.digest(model),
                 None,
-                cloudpickle.dumps(model),
+                copying.pickled(model),
             )
 
     @cached_property
@@ -86,12 +88,14 @@ class CustomProblem:
         """After loading: the problem with its model again, if that is the one it was fitted to."""
         given = CustomProblem.of(model)
         same = dict(given.description.variables) == dict(self.description.variables)
-        same = same and np.array_equal(given.whole.values, self.whole.values, equal_nan=True)
+        ours, theirs = (x[~np.isnan(x)] for x in (self.whole.values, given.whole.values))
+        same = same and np.array_equal(ours, theirs)
         if not (same and np.isclose(given.digest, self.digest, rtol=1e-7, equal_nan=True)):
             raise StorageError(
                 "This is not the model that was fitted: its variables, data or density differ."
             )
-        return replace(self, source=given.source)
+        rows = {} if given.parts == self.parts else {"whole": given.whole, "parts": given.parts}
+        return replace(self, source=given.source, **rows)
 
     def sampler_model(self) -> "pm.Model":
         from bayesmodels.catalogue.custom.graphs import prepared
@@ -106,10 +110,19 @@ class CustomProblem:
             result[i] = self._terms(draws, i)[which]
         return result
 
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
+        from bayesmodels.catalogue.custom.likelihood import maximum_likelihood
+
+        if objective != "mle":
+            return None
+        return maximum_likelihood(self.build(), Target(self, int(rng.integers(2**62))), rng)
+
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return as_rows(self.parts, self.simulate(draws, rng))
 
-    def simulate(self, draws: Draws, rng: np.random.Generator, new: Any = None) -> dict[str, Array]:
+    def simulate(
+        self, draws: Draws, rng: np.random.Generator, new: Any = None, variable: str | None = None
+    ) -> dict[str, Array]:
         """Draws of each observed variable, with these new values in the model's `pm.Data`."""
         from bayesmodels.catalogue.custom import graphs, new_data
 
@@ -118,7 +131,12 @@ class CustomProblem:
         model = self.build()
         if new is None:
             return graphs.simulate(model, draws, rng, resized=False)
-        new_data.substitute(model, new_data.read(model, new))
+        wanted = [
+            rv
+            for rv in model.observed_RVs
+            if variable in (None, rv.name, rv.name.removesuffix("_observed"))
+        ]
+        new_data.substitute(model, new_data.read(model, new), wanted, scored=False)
         with new_data.explained():
             return graphs.simulate(model, draws, rng, resized=True)
 
@@ -131,7 +149,7 @@ class CustomProblem:
         parts = [part for part in self.parts if variable in (None, part.name)]
 
         def simulate(rng: np.random.Generator, most: int) -> Array:
-            return as_rows(parts, self.simulate(thin(draws, most), rng, new))
+            return as_rows(parts, self.simulate(thin(draws, most), rng, new, variable))
 
         rng = np.random.default_rng(0)
         _, rows, width = simulate(rng, 1).shape
@@ -169,7 +187,7 @@ class CustomProblem:
         values = new_data.read(model, new)
         new_data.require_observations(model, values)
         if not append:
-            new_data.substitute(model, values)
+            new_data.substitute(model, values, model.observed_RVs, scored=True)
         with new_data.explained():
             if append:
                 new_data.append(model, values)
@@ -177,7 +195,7 @@ class CustomProblem:
 
     @cached_property
     def _terms(self) -> Any:
-        from bayesmodels.catalogue.custom.graphs import RowLikelihood
+        from bayesmodels.catalogue.custom.likelihood import RowLikelihood
 
         return RowLikelihood(self.build())
 

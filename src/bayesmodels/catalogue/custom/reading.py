@@ -11,7 +11,9 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.printing import str_for_dist
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast
 
+from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps
 from bayesmodels.catalogue.custom.layout import Part
 from bayesmodels.catalogue.custom.normalisation import examine
 from bayesmodels.core.arrays import Array
@@ -61,6 +63,11 @@ def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
 
     inputs, terms = likelihood_terms(model)
     used = set(ancestors(terms))
+    used -= {
+        inputs[model.free_RVs.index(rv.owner.outputs[1])]
+        for rv in model.observed_RVs
+        if has_gaps(rv)
+    }
     fitted = [
         rv.name for rv, stand_in in zip(model.free_RVs, inputs, strict=True) if stand_in in used
     ]
@@ -90,16 +97,8 @@ def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
     """All the observations as rows, and where each observed variable lies among them."""
     variables, (_, terms) = observed_variables(model), likelihood_terms(model)
     data = interpreted([], [model.rvs_to_values[rv] for rv in variables])()
-    parts = tuple(
-        Part(
-            rv.name,
-            values.shape,
-            min(term.ndim, values.ndim),
-            _dims(model, rv.name, values.shape),
-            values.dtype.kind != "f",
-        )
-        for rv, values, term in zip(variables, data, terms, strict=True)
-    )
+    read = [_part(model, *each) for each in zip(variables, data, terms, strict=True)]
+    parts, data = tuple(part for part, _ in read), [values for _, values in read]
     width = max((part.width for part in parts), default=1)
     cells = [
         np.pad(
@@ -131,11 +130,19 @@ def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
     ), parts
 
 
+def _part(model: pm.Model, rv: Any, values: Array, term: Any) -> tuple[Part, Array]:
+    name, batch, discrete = rv.name, min(term.ndim, values.ndim), values.dtype.kind != "f"
+    if has_gaps(rv):
+        gaps = gaps_of(model, rv)
+        name, batch, values = gaps.name, gaps.batch, gaps.values
+    return Part(name, values.shape, batch, _dims(model, name, values.shape), discrete), values
+
+
 def _masses(model: pm.Model, rv: Any, values: Array) -> int:
     """How many of its values get a probability, not a density: censored ones do, for example."""
     kind = type(rv.owner.op).__name__
-    if values.dtype.kind != "f":
-        return values.size
+    if not rv.dtype.startswith("float"):
+        return int(np.sum(~np.isnan(values)))
     if kind == "_HurdleRV":
         return int(np.sum(values == 0))
     if kind == "CensoredRV":
@@ -177,3 +184,19 @@ def _refuse_unusable(model: pm.Model) -> None:
                 f"{rv.name!r} has a minibatched or simulated likelihood, which is random. These "
                 "methods need the exact one."
             )
+        if not rv.dtype.startswith("float"):
+            _refuse_fractions(rv.name, model.rvs_to_values[rv])
+
+
+def _refuse_fractions(name: str, observations: Any) -> None:
+    """PyMC casts the data of a discrete variable to integers, without a word."""
+    node = observations.owner
+    if node is None or not isinstance(getattr(node.op, "scalar_op", None), Cast):
+        return
+    (values,) = interpreted([], node.inputs)()
+    if len(cut := values[values != np.trunc(values)]):
+        raise DataError(
+            f"{name!r} is discrete, but is given {listing(cut.tolist(), 3)}, which PyMC would cut "
+            "to whole numbers. Observe counts, with any exposure in the mean, or use a continuous "
+            "distribution."
+        )

@@ -1,0 +1,48 @@
+"""A user's model as bytes, which their later changes cannot reach."""
+
+import io
+import pickle
+from itertools import combinations
+from typing import Any
+
+import cloudpickle
+import pymc as pm
+from pytensor.compile.ops import FromFunctionOp
+from pytensor.graph.basic import equal_computations
+
+from bayesmodels.errors import DataError
+from bayesmodels.symbolic.operations import core, is_foreign, nodes, portable, state
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is FromFunctionOp:
+            return portable(value)
+        return super().reducer_override(value)
+
+
+def pickled(model: pm.Model) -> bytes:
+    buffer = io.BytesIO()
+    try:
+        _Pickler(buffer).dump(model)
+    except (TypeError, AttributeError, NotImplementedError, pickle.PicklingError) as error:
+        raise DataError(
+            f"The model is copied by pickling, which failed: {error}. Keep such objects out of "
+            "its operations and of the functions that they call."
+        ) from None
+    return buffer.getvalue()
+
+
+def refuse_confused_operations(model: pm.Model) -> None:
+    """PyTensor merges equal operations on equal inputs, whatever else they hold."""
+    graph = nodes([*model.basic_RVs, *model.potentials, *model.deterministics])
+    own = [node for node in graph if is_foreign(core(node.op))]
+    for a, b in combinations(own, 2):
+        if a.op is b.op or a.op != b.op or not equal_computations(a.inputs, b.inputs):
+            continue
+        if state(a.op) != state(b.op):
+            raise DataError(
+                f"Two {type(core(a.op)).__name__} operations hold different data but count as "
+                "equal, so PyTensor would run one in place of both. Remove the class's "
+                "__props__, or pass the data as an input."
+            )
