@@ -224,7 +224,7 @@ def test_models_of_the_same_counts_compare_and_a_density_does_not():
         (lambda: dirichlet_categorical.fit(["a", "a"]), "categories="),
         (lambda: dirichlet_categorical.fit([0.2, 0.8]), "measurements"),
         (lambda: dirichlet_categorical.fit(["red"], ["reed", "blue"]), "Did you mean 'reed'"),
-        (lambda: dirichlet_categorical.fit(pd.Series(list("aab")).value_counts()), "counts=y"),
+        (lambda: dirichlet_categorical.fit(pd.Series({"a": 2, "b": 1}, name="v")), "to_dict"),
         (lambda: dirichlet_categorical.fit(list("ab"), prior=Dirichlet([1, 1, 1])), "shape"),
     ],
 )

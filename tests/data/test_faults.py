@@ -204,3 +204,26 @@ def test_imputation_keeps_empty_rows_and_new_data_options_are_checked():
     assert fit.summary().sd["weights[0]"] == 0
     with pytest.raises(bm.MethodError, match="'new'"):
         fit.predict(nw=3)
+
+
+@pytest.mark.parametrize("fit", [lambda f: bm.linear.fit("y ~ x", f), bm.gmm.fit, bm.kalman.fit])
+@pytest.mark.parametrize(
+    ("above", "options", "cause"),
+    [
+        ("Survey of 2024,\n,\n", {}, "title row.*skiprows"),
+        (",\n", {}, "title row.*skiprows"),
+        ("Survey of 2024\n", {}, "title row.*skiprows"),
+        ("sep=,\n", {}, "sep= line"),
+        ("", {"sep": "\t"}, "wrong sep"),
+        ("", {"sep": ";", "decimal": ","}, "wrong sep"),
+    ],
+)
+def test_a_misread_file_is_refused_with_its_cause(fit, above, options, cause):
+    text = above + FRAME[["x", "y"]].to_csv(index=False, **options)
+    with pytest.raises(bm.DataError, match=cause):
+        fit(pd.read_csv(io.StringIO(text)))
+
+
+def test_remarks_beside_a_table_are_not_a_title():
+    noted = FRAME.assign(**{"Unnamed: 3": np.nan, "Unnamed: 4": ["checked"] + [None] * 29})
+    assert bm.linear.fit("y ~ .", noted).summary().equals(bm.linear.fit("y ~ .", FRAME).summary())

@@ -17,7 +17,7 @@ GAPPY = np.where(np.isin(np.arange(N), ABSENT), np.nan, Y)
 STEPS = [
     *("D", "3D", "B", "2B", "W-TUE", "2W", "4W", "30D", "SMS", "SME", "SMS-20", "MS", "ME", "2MS"),
     *("BMS", "BME", "WOM-3FRI", "LWOM-THU", "QS", "QE-NOV", "BQE", "BQS", "6ME", "YS", "YE-JUN"),
-    *("BYE", "BYS", "bh", "h", "5h", "15min", "250ms", "3us"),
+    *("BYE", "BYS", "RE-N-JAN-SAT", "REQ-N-JAN-SAT-4", "bh", "h", "5h", "15min", "250ms", "3us"),
 ]
 
 
@@ -48,6 +48,7 @@ def test_every_step_of_pandas(step, zone):
     [
         pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu"),
         pd.offsets.BusinessHour(start="07:30", end="11:30"),
+        pd.offsets.Easter(),
         pd.offsets.FY5253Quarter(weekday=5, startingMonth=1),
     ],
 )
@@ -185,6 +186,24 @@ def test_an_extra_time_between_two_steps_is_refused(index):
         read_series(pd.Series(Y, index[: N - 1].insert(8, extra)))
 
 
+def test_one_stray_month_does_not_make_quarters_monthly():
+    index = QUARTERS[:N].to_timestamp()
+    with pytest.raises(bm.DataError, match="falls between"):
+        read_series(pd.Series(Y, index.where(Y != 5, index[5] + pd.DateOffset(months=1))))
+
+
+def test_one_date_anywhere_in_each_month_is_monthly():
+    index = MONTHS[:N] + pd.to_timedelta(np.random.default_rng(0).integers(0, 28, N), "D")
+    with pytest.warns(bm.DataWarning, match="no one day of the month"):
+        assert len(read_series(pd.Series(Y, index))) == N
+
+
+def test_times_of_day_run_on_past_midnight():
+    y = pd.Series(Y, HOURS[:N].time)
+    for each in (y, y[::-1]):
+        np.testing.assert_array_equal(read_series(each).table.values[:, 0], Y)
+
+
 def test_local_midnights_held_in_utc_are_daily():
     np.testing.assert_array_equal(
         read_series(pd.Series(Y, ZONED[:N].tz_convert("UTC"))).table.values[:, 0], Y
@@ -211,6 +230,8 @@ def test_a_daily_peak_keeps_its_local_hour(start):
     for found in (fit.forecast(24 * 4), fit.predict()):
         # The noise's sd is 0.3 and each hour is seen 8 times, so 0.6 is over 5 standard errors.
         np.testing.assert_allclose(found.mean, 10.0 * (found.index.hour == 8), atol=0.6)
+    later = fit.log_predictive(y[24 * 8 :])
+    assert later.min() > -15  # a peak in the wrong hour costs 500
     seasonal = fit.smoothed().mean["seasonal"]
     assert set(seasonal.index.hour[seasonal > 5]) == {8}
 
@@ -230,3 +251,10 @@ def test_the_likelihood_across_a_change_is_that_of_effects_by_local_hour(zone):
     expected = stats.multivariate_normal(np.full(len(t), level.mu), cov).logpdf(y.dropna())
     found = model.joint_log_likelihood({name: np.array(each) for name, each in draws.items()})
     assert found[0] == pytest.approx(expected, abs=1e-6)
+    if zone == "Europe/Berlin":
+        import pymc as pm
+
+        fixed = pm.do(model.build(), {name: np.array(each[0]) for name, each in draws.items()})
+        assert pm.logp(fixed["y"], y.dropna().to_numpy()).eval() == pytest.approx(
+            expected, abs=1e-6
+        )

@@ -135,7 +135,7 @@ class FormulaDesign:
         reads: list[tuple[str, ...]] = []
         columns: list[tuple[int, ...]] = []
         for block in self.blocks:
-            spans = []
+            spans: list[range] = []
             for factor in block.factors:
                 own = factor.values(rows) * (1.0 if spans else block.scale)
                 spans.append(range(len(pieces), len(pieces) + own.shape[1]))

@@ -165,7 +165,7 @@ def evaluating(label: str) -> Iterator[None]:
         raise DataError(f"Cannot evaluate {label!r:.100} in the formula: {error}") from None
 
 
-def require_room(rows: int, columns: float, copies: int = 4) -> None:
+def require_room(rows: int, columns: float, copies: int = 3) -> None:
     """Refuse a design matrix that is past the limit, or that a fit could not hold."""
     cure = "Use fewer terms or levels."
     limits.require_at_most("The number of design columns", columns, limits.DESIGN_COLUMNS, cure)

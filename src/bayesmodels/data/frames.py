@@ -54,7 +54,9 @@ def as_frame(data: Any, what: str) -> Framed:
         names = [_column_name(name) for name in frame.columns]
     else:
         names = [what] if frame.shape[1] == 1 else [f"{what}{i}" for i in range(frame.shape[1])]
-    _refuse_title(frame, names, what)
+    if framed.named:
+        _refuse_wrong_separator(frame, names, what)
+        _refuse_title(frame, names, what)
     if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
         raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
     return replace(framed, frame=frame.set_axis(names, axis="columns"))
@@ -110,17 +112,27 @@ def select(frame: pd.DataFrame, names: list[str], what: str) -> pd.DataFrame:
     """The named columns, in that order."""
     for name in names:
         if name not in frame.columns:
-            hint = suggest(name, frame.columns)
-            only = str(frame.columns[0])
-            if frame.shape[1] == 1 and name in only and any(mark in only for mark in ";\t|"):
-                hint = f"Its only column is {only!r}: was the file read with the wrong sep?"
-            raise DataError(f"{what} has no column {name!r}. {hint}")
+            raise DataError(f"{what} has no column {name!r}. {suggest(name, frame.columns)}")
     return frame[names]
 
 
 def _column_name(name: Any) -> str:
     parts = name if isinstance(name, tuple) else (name,)
     return " ".join(map(str, parts)).strip()  # headers often carry a space after the comma
+
+
+def _refuse_wrong_separator(frame: pd.DataFrame, names: list[str], what: str) -> None:
+    """With decimal commas, such a file leaves a column of the decimals, which pass for data."""
+    if names[0] == "sep=":
+        raise DataError(f"The header of {what} is a spreadsheet's sep= line. Read with skiprows=1.")
+    for mark in ";\t|" if len(names) == 1 else "":
+        if mark in names[0] and mark in "".join(
+            map(str, [*np.ravel(frame.index[:1].tolist()), frame.iloc[0, 0]])
+        ):
+            raise DataError(
+                f"The only column of {what} is {names[0]!r}: the file was read with the wrong sep. "
+                f"Give read_csv sep={mark!r}, and decimal=',' if its numbers have commas."
+            )
 
 
 def _refuse_title(frame: pd.DataFrame, names: list[str], what: str) -> None:
@@ -205,7 +217,7 @@ def _from_xarray(data: Any, what: str) -> Framed:
 
 def _from_array(data: Any, what: str) -> Framed:
     if hasattr(data, "toarray"):
-        limits.require_memory(f"{what}, with its zeros filled in,", prod(data.shape), copies=4)
+        limits.require_memory(f"{what}, with its zeros filled in,", prod(data.shape), copies=3)
         data = data.toarray()
     if hasattr(data, "__next__") or hasattr(data, "mapping"):  # generators and dict views
         data = list(data)

@@ -74,7 +74,7 @@ def read_text(labels: pd.Index) -> pd.Index | None:
         except ValueError:  # mixed offsets, or other spellings further down
             pass
     if all(re.fullmatch(r"\d\d?:\d\d(:\d\d(\.\d+)?)?", each) for each in text):
-        return pd.to_timedelta([each + ":00" * (each.count(":") == 1) for each in text])
+        return _past_midnight(pd.to_timedelta([t + ":00" * (t.count(":") == 1) for t in text]))
     shapes, parts, clocks = zip(*map(_split, text), strict=True)
     known = np.array([shape in _READINGS for shape in shapes])
     if 2 * known.sum() <= len(known):
@@ -111,6 +111,8 @@ def require_forwards(labels: pd.Index) -> None:
     months = [_MONTHS.get(each.strip(" .").lower()) for each in text]
     if is_counted and all(len(each) == 1 for each in counts):
         moves = np.diff([float(each[0]) for each in counts])
+    elif labels.nlevels > 1 and all(kind.kind in "iufMm" for kind in labels.to_frame().dtypes):
+        moves = np.diff(labels.argsort().argsort())
     elif all(len(each) == 1 for each in years):
         moves = np.diff([int(each[0]) for each in years])
     else:
@@ -137,6 +139,16 @@ def without_offsets(wall: pd.DatetimeIndex) -> pd.DatetimeIndex:
         "The times have different offsets from UTC, and no zone to say when the clocks change. "
         "Name it, as in pandas.to_datetime(times, utc=True).tz_convert('Europe/Berlin')."
     )
+
+
+def _past_midnight(hours: pd.TimedeltaIndex) -> pd.TimedeltaIndex:
+    """Times of day that run one way round the clock carry on into the next day."""
+    days = np.asarray(hours / pd.Timedelta(days=1))
+    unwrapped = np.unwrap(days, period=1)
+    if len(np.unique(np.sign(np.diff(unwrapped)))) > 1:
+        return hours
+    turns = np.round(unwrapped - days)
+    return hours + pd.to_timedelta(turns - turns.min(), "D")
 
 
 def _split(text: str) -> tuple[str, list[int], str]:

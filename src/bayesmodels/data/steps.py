@@ -4,6 +4,7 @@ A step of a day or more follows the local calendar. A shorter one is a length of
 times kept their hours when the clocks changed.
 """
 
+import calendar
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from pandas.tseries.frequencies import to_offset
 
 type Step = str | int | float | None
 """A number, None for mere names, or text: a pandas frequency, "3 months" (on the same day),
-"1 months on day 30", "6h local", "days Sun Mon Tue Wed Thu" or "hours 09:00 17:00"."""
+"1 months on day 30", "6h local", "Easter", "days Sun Mon Tue Wed Thu" or "hours 09:00 17:00"."""
 
 DAY = pd.Timedelta(days=1)
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
@@ -44,8 +45,8 @@ def find_step(times: Any) -> Step:
         # On one day the clocks may skip the hour that the others keep.
         meant = local.normalize() + commonest(local - local.normalize())
         is_meant = times.tz is not None and np.all(in_zone(meant, times.tz) == times)
-        if calendar := _calendar_step(meant if is_meant else local):
-            return calendar
+        if in_days := _calendar_step(meant if is_meant else local):
+            return in_days
         if local.is_unique and (on_clock := _common_length(local.sort_values())) > length:
             return f"{to_offset(on_clock).freqstr} local"
         if length == pd.Timedelta(hours=1) and (hours := _business_hours(local)):
@@ -122,13 +123,15 @@ def _offset(step: str) -> Any:
         return offsets.CustomBusinessDay(weekmask=rest)
     if kind == "hours":
         return offsets.BusinessHour(start=rest.split()[::2], end=rest.split()[1::2])
-    return to_offset(step)
+    return offsets.Easter() if step == "Easter" else to_offset(step)
 
 
 def declared_step(freq: Any) -> str | None:
     """An index's own frequency, if text can tell it in full. Holidays are left to be gaps."""
     if freq is None or freq.n < 1:
         return None
+    if freq == offsets.Easter():
+        return "Easter"
     if isinstance(freq, offsets.BusinessHour) and freq.n == 1:
         spans = zip(freq.start, freq.end, strict=True)
         if not isinstance(freq, offsets.CustomBusinessHour) or _weekdays(freq) == _WEEKDAYS[:5]:
@@ -169,6 +172,8 @@ def _calendar_step(dates: Any) -> str | None:
             # Four weeks apart is not monthly, though it may keep one weekday of the month at first.
             if (wanted == days).all() and not ("WOM" in rule and length > 14):
                 return rule.format(months)
+    if length == 7 and gaps.min() >= 91 and (fiscal := _fiscal_step(days)):
+        return fiscal
     if length == 1 and gaps.min() >= 3:
         middle = commonest([15, *days.day[(days.day > 1) & (days.day < 28)].tolist() * 2])
         for rule, edge in (("SMS", days.is_month_start), ("SME", days.is_month_end)):
@@ -180,6 +185,14 @@ def _calendar_step(dates: Any) -> str | None:
         if working.sum() // count < gaps.sum() // length:
             return "B" if count == 1 else f"{count}B"
     return f"{length}D"
+
+
+def _fiscal_step(days: pd.DatetimeIndex) -> str | None:
+    """Years of 52 or 53 weeks that end on the weekday nearest a month's end, or their quarters."""
+    weekday = _WEEKDAYS[days[0].day_of_week]
+    years = [f"N-{month.name[:3]}-{weekday}" for month in calendar.Month]
+    steps = [f"RE-{year}" for year in years] + [f"REQ-{y}-{n}" for n in (4, 1, 2, 3) for y in years]
+    return next((step for step in steps if all(map(to_offset(step).is_on_offset, days))), None)
 
 
 def _business_days(days: pd.DatetimeIndex) -> Any:

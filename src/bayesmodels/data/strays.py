@@ -14,6 +14,7 @@ from bayesmodels.data.steps import (
     commonest,
     declared_step,
     find_step,
+    fixed_length,
     in_zone,
     month_rules,
     ticks,
@@ -34,12 +35,18 @@ def on_step(times: Any) -> Any:
     usual = pd.Timedelta(np.quantile(np.diff(wall(times)), 0.4, method="lower"))
     if not isinstance(times, pd.DatetimeIndex) or usual < 0.9 * DAY:
         return times if str(find_step(times)).endswith("local") else _on_lengths(times, times)
+    if fixed_length(find_step(times)) == usual:  # such as midnights in another zone
+        return times
     local = _at_one_hour(wall(times))
     if local is None or not _is_clear(local, times):
         return times
     if not _is_regular(local):
         moved = _on_months(local) if usual >= 27 * DAY else None
         local = _on_lengths(local, times) if moved is None else moved
+    elif usual >= 27 * DAY and "RE" not in str(find_step(local)):
+        months = 12 * local.year + local.month
+        if (gap := commonest(np.diff(months))) in (3, 6, 12):  # a stray month would be the step
+            _is_clear(local, times, far=True, strays=months % gap != commonest(months % gap))
     return local if times.tz is None else in_zone(local, times.tz)
 
 
@@ -72,15 +79,14 @@ def _on_months(local: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
     """One date in each of some months, under the rule that most keep, such as last working day."""
     days = local.normalize()
     gaps = np.diff(days) / DAY
-    months = np.round(gaps / 30.44)
-    in_weeks = commonest(gaps) % 7 == 0 and np.mean(gaps == commonest(gaps)) >= MAJORITY
-    if in_weeks or months.min() < 1:
-        return None
+    if commonest(gaps) % 7 == 0 and np.mean(gaps == commonest(gaps)) >= MAJORITY:
+        return None  # so many weeks
     # A date just over the edge of its month, such as 1 March for 30 February, is that month's.
     shift = 4 * DAY * int(np.sign(16 - commonest(days.day)))
     for own in ((days + shift) if abs(16 - commonest(days.day)) > 11 else days, days):
         starts = own - pd.to_timedelta(own.day - 1, "D")
-        if starts.is_unique and np.mean(months == months.min()) >= 0.5:
+        months = np.diff(12 * own.year + own.month)
+        if starts.is_unique and np.mean(months == months.min()) >= MAJORITY:
             rules = month_rules(days.where(own.month == days.month, _edge(starts, days)))
             wanted = max((each for _, each in rules), key=lambda each: np.sum(each == days))
             return wanted + (local - days)

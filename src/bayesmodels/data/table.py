@@ -97,7 +97,7 @@ class Table:
     def to_frame(self, values: Array | None = None) -> pd.DataFrame:
         """The table, or other values in its shape, with the user's labels."""
         cells = self.values if values is None else values
-        return pd.DataFrame(cells, index=self.index, columns=list(self.columns), copy=True)
+        return pd.DataFrame(cells, index=self.index.copy(), columns=list(self.columns), copy=True)
 
 
 def read_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -> Table:

@@ -78,7 +78,8 @@ def _seen_times(data: Array, sizes: Array) -> Array:
 def _logp(data: Array, sizes: Array, value: Any, parameters: Any, _: Any) -> Any:
     cells = _seen_times(data, sizes), slice(int(sizes[1]))
     gaps = given(0 * data[cells])
-    filled = given(data)[cells].set(value.reshape((gaps.shape[0], -1)) + gaps)
+    rows = value[:, None] if value.ndim == 1 else value.reshape(gaps.shape)
+    filled = given(data)[cells].set(rows + gaps)
     return apply_kernel(log_likelihood, [parameters], filled, given(sizes, "int64"))
 
 
