@@ -86,10 +86,16 @@ def test_no_folder_need_be_writable(kernels):
 
 
 def test_a_truncated_compile_cache_heals(tmp_path):
+    script = """
+        import numpy as np, pytensor.tensor as pt
+        from bayesmodels.symbolic.compiling import compile_graph
+        x, one = pt.dscalar(), np.array(1.0)
+        print(compile_graph([x], [x + 2], [one])(one)[0])
+    """
     flags = f"base_compiledir={tmp_path}"
-    run(FIT, tmp_path, PYTENSOR_FLAGS=flags)
+    run(script, tmp_path, PYTENSOR_FLAGS=flags)
     truncate(tmp_path, "*.nb[ci]")
-    assert float(run(FIT, tmp_path, PYTENSOR_FLAGS=flags)) == pytest.approx(10**-0.5, abs=1e-4)
+    assert run(script, tmp_path, PYTENSOR_FLAGS=flags) == "3.0"
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")

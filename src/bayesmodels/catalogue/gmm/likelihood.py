@@ -6,20 +6,16 @@ precision = root' root.
 """
 
 import numpy as np
-from numba import njit
 
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.kernels import compiled_kernel
 
 BLOCK = 256
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-}
-kernel = njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+_OPTIONS = {"no_cfunc_wrapper": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+kernel = compiled_kernel(cache=True, **_OPTIONS)
 # For what only other kernels call, and allocates nothing. Counting references to array views
 # would take longer than its arithmetic, and wrappers for Python longer to compile than its code.
-inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+inner = compiled_kernel(cache=False, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
 
 
 @inner

@@ -12,17 +12,17 @@ autocorrelations.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.kernels import compiled_kernel
 
 COUNTS = 4
 SETTLED = 1e-13
 """A covariance that changes by less than this share in a step has reached its steady state."""
 
 # NaN marks a gap, so the compiler may not assume that numbers are finite.
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-inlined = njit(inline="always", error_model="numpy", fastmath={"contract"})
+compiled = compiled_kernel(fastmath={"contract"})
+inlined = compiled_kernel(cache=False, inline="always", fastmath={"contract"})
 
 
 class Matrices(NamedTuple):

@@ -5,11 +5,11 @@ serves every prior, dimension and pattern of missing cells.
 """
 
 import numpy as np
-from numba import njit
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.kernels import compiled_kernel
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = compiled_kernel()
 
 
 @kernel

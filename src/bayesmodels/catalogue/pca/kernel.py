@@ -11,14 +11,14 @@ inner loops run along the columns. `sizes` is (columns, k, strong), and `data` i
 """
 
 import numpy as np
-from numba import njit
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.kernels import compiled_kernel
 
 HEAD = 4
 """`data` starts with a constant, the number of rows, and the scales of the two priors."""
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_compiled = compiled_kernel(fastmath={"reassoc", "contract"})
 
 
 @_compiled
