@@ -5,22 +5,25 @@ Names of entries as arguments run those rows alone.
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 
 import numpy as np
 
 from benchmarks.calibration import other_designs, regression_designs
-from benchmarks.calibration.trial import coverage
+from benchmarks.calibration.trial import Coverage, Design, coverage
 from benchmarks.tables import markdown, rewrite_section
 
 DESIGNS = [*regression_designs.DESIGNS, *other_designs.DESIGNS]
-DATA_SETS = 200
+SLOW = ("glm", "curve", "pca", "kalman")
+
+
+def on_trial(design: Design) -> Coverage:
+    return coverage(design, 100 if design.entry in SLOW else 300)
 
 
 def main(entries: list[str]) -> int:
     designs = [design for design in DESIGNS if design.entry in entries or not entries]
     with ProcessPoolExecutor(2) as pool:
-        results = list(pool.map(partial(coverage, data_sets=DATA_SETS), designs))
+        results = list(pool.map(on_trial, designs))
     rows = [
         {
             "design": f"`{design.entry}`, {design.name}",

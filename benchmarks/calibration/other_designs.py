@@ -36,7 +36,7 @@ def groups(p: list[float], trials: int, rng: np.random.Generator) -> Outcome:
 def shares(which: slice, rng: np.random.Generator) -> Outcome:
     p = (zipf := 1 / np.arange(1, 31)) / zipf.sum()
     counts = rng.multinomial(100, p)
-    fit = bm.dirichlet_categorical.fit({f"{i:02}": n for i, n in enumerate(counts)}, draws=1)
+    fit = bm.dirichlet_categorical.fit({f"kind {i:02}": n for i, n in enumerate(counts)}, draws=1)
     wilson = proportion_confint(counts[which], 100, method="wilson")
     return Outcome(p[which], _interval(fit, "p", which), wilson)
 

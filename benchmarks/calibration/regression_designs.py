@@ -86,10 +86,10 @@ def _wide(rng: np.random.Generator) -> Outcome:
     return Outcome(y[40:], bm.linear.fit(X[:40], y[:40], draws=1).predict(X[40:]).interval())
 
 
-def _curve(rows: int, basis: str, size: int, rng: np.random.Generator) -> Outcome:
+def _curve(rows: int, basis: str, rng: np.random.Generator) -> Outcome:
     x = rng.uniform(0, 6, rows)
     grid = np.linspace(x.min(), x.max(), 7)
-    fit = bm.curve.fit(x, rng.normal(np.sin(x), 0.3), basis, size, random_seed=rng, **SHORT)
+    fit = bm.curve.fit(x, rng.normal(np.sin(x), 0.3), basis, random_seed=rng, **SHORT)
     band = fit.band(grid)
     return Outcome(np.sin(grid), (band.mean_lower.to_numpy(), band.mean_upper.to_numpy()))
 
@@ -118,6 +118,6 @@ DESIGNS = [
     _design("negative_binomial", "40 sites with no effect", null_sites),
     _design("negative_binomial", "20 rows", partial(one_of, rows=20, columns=2)),
     _design("student_t", "outliers", partial(one_of, rows=60, columns=10), "outliers"),
-    Design("curve", "a sine, 15 rows: degree 5", partial(_curve, 15, "polynomial", 5)),
-    Design("curve", "a sine, 100 rows: 20 knots", partial(_curve, 100, "spline", 20)),
+    Design("curve", "a sine, 15 rows: the polynomial", partial(_curve, 15, "polynomial")),
+    Design("curve", "a sine, 100 rows: the spline", partial(_curve, 100, "spline")),
 ]

@@ -154,3 +154,18 @@ def test_names_and_gaps_reach_the_fit():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(bm.DataError, match=message):
         curve.fit(*arguments)
+
+
+def test_the_band_of_a_chosen_curve_allows_for_the_choice():
+    """Its ends are quantiles of the mixture of the candidates' posteriors."""
+    own = np.random.default_rng(5)
+    x = own.uniform(0, 6, 15)
+    fit = curve.fit(x, own.normal(np.sin(x), 0.3), size=range(2, 8), random_seed=1)
+    lower, upper = fit.band([x.max()]).iloc[0][["mean_lower", "mean_upper"]]
+    inside = 0.0
+    for name, chance in fit.comparison.probabilities.items():
+        values = np.polynomial.polynomial.polyval(
+            x.max(), fit.comparison.fits[name].power_draws().T
+        )
+        inside += chance * np.mean((lower < values) & (values < upper))
+    assert inside == pytest.approx(0.95, abs=4 * np.sqrt(0.05 * 0.95 / 1000))

@@ -13,7 +13,7 @@ QUICK = {
     "linear one real predictor of 30, 100 rows": 40,
     "glm bernoulli: one real predictor of 30, 100 rows": 20,
     "glm poisson: an interaction with uncentred years": 15,
-    "curve a sine, 100 rows: 20 knots": 10,
+    "curve a sine, 15 rows: the polynomial": 15,
     "beta_bernoulli an A/B test": 15,
     "dirichlet_categorical 30 categories, 100 rows: the commonest": 150,
     "gamma_poisson about 3 events in all": 100,

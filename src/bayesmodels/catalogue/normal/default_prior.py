@@ -15,9 +15,9 @@ from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_const
 from bayesmodels.errors import DataError, listing
 
 KAPPA = 0.1
-MOST_BIAS = 0.5
+MOST_BIAS = 0.4
 """How far the prior may raise a variance, in its standard errors."""
-MOST_SHORTFALL = 0.06
+MOST_SHORTFALL = 0.03
 """The share of a variance given the other columns that may be lost to that limit."""
 EXTRA_ROWS = np.linspace(0, 0.3, 5)
 """What the prior may be worth, as a share of the rows. It is the least that meets both limits."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import thin
+from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
@@ -49,13 +49,26 @@ class RegressionFit(Fit):
         if data.x is None or data.offset is not None:
             raise DataError("A band needs one numeric predictor, and no offset. Use predict().")
         new = data.design.inputs(x)
-        means = self.problem.mean_response(draws, data.new_inputs(new)[0])
-        low, high = np.quantile(means, [0.025, 0.975], axis=0)
+        means = self._mean_response(new, PLOT_DRAWS)
+        low, high = np.quantile(self._plausible_means(new), [0.025, 0.975], axis=0)
         columns = {"mean": means.mean(axis=0), "mean_lower": low, "mean_upper": high}
         if data.coding is None:
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
+
+    def _mean_response(self, new: pd.DataFrame, draws: int) -> Array:
+        matrix = self.problem.data.new_inputs(new)[0]
+        return self.problem.mean_response(thin(self.posterior.draws, draws), matrix)
+
+    def _plausible_means(self, new: pd.DataFrame) -> Array:
+        """Draws of the mean response. A form chosen from several is uncertain itself."""
+        if self.weighed is None or self.posterior.kind == "point":
+            return self._mean_response(new, PLOT_DRAWS)
+        fits: Any = self.weighed.fits
+        shares = self.weighed.probabilities * min(PLOT_DRAWS, self.sampling.total)
+        counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
+        return np.vstack([fits[name]._mean_response(new, count) for name, count in counts.items()])
 
 
 def observed_response(data: RegressionData) -> Observed:
