@@ -1,7 +1,10 @@
+import dataclasses
 import datetime
 import pickle
+import re
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import arviz as az
@@ -10,8 +13,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dateutil import tz
+from results.saved_examples import OLD, Waits
 
 import bayesmodels as bm
+from bayesmodels import extend
+from bayesmodels.files import container, document
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -64,6 +71,23 @@ DAYS = pd.date_range("2020-03-01", periods=40)
         DAYS,
         DAYS.tz_localize("Europe/Paris"),
         DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=5.5))),
+        DAYS.tz_localize("dateutil/Europe/London"),
+        DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=1), "winter")),
+        DAYS.tz_localize(datetime.timezone(datetime.timedelta(seconds=-12345))),
+        DAYS.tz_localize(tz.tzoffset(None, -12600)),
+        DAYS.tz_localize(tz.tzutc()),
+        DAYS.tz_localize("UTC").as_unit("s"),
+        pd.bdate_range("2020", periods=40, freq="C", holidays=["2020-01-07"]).insert(0, pd.NaT)[
+            :40
+        ],
+        pd.Index(DAYS.tz_localize("Asia/Tokyo"), dtype="timestamp[us, tz=Asia/Tokyo][pyarrow]"),
+        pd.Index(DAYS.date, dtype="date32[pyarrow]"),
+        pd.Index([None, *range(39)], dtype="Int64"),
+        pd.Index(["a", None] * 20, dtype="string"),
+        pd.Index([np.nan, np.inf, *range(38)], name=("a", 1)),
+        pd.Index([uuid.UUID(int=i) for i in range(40)]),
+        pd.Index(np.arange(40, dtype="i2")),
+        pd.MultiIndex.from_arrays([DAYS.tz_localize("dateutil/Asia/Tokyo"), [np.nan, 1] * 20]),
         DAYS.to_period("D"),
         DAYS - DAYS[0],
         pd.Index(DAYS.date),
@@ -134,3 +158,117 @@ def test_bad_files_get_clear_errors(fit, tmp_path):
         bm.load(tmp_path / "absent.nc")
     with pytest.raises(bm.StorageError, match="Cannot write"):
         fit.save(tmp_path / "absent" / "fit.nc")
+
+
+def test_the_draws_are_stored_once(tmp_path):
+    fit = bm.linear.fit(FORMULA, FRAME, draws=5000, random_seed=0)
+    size = sum(draws.nbytes for draws in fit.draws.values())
+    assert size < fit.save(tmp_path / "fit.nc").stat().st_size < 1.2 * size
+
+
+def test_a_file_names_no_internal_class(fit, tmp_path):
+    fit.evidence(), fit.loo(), fit.bic()
+    text = container.read(fit.comparison.save(tmp_path / "fit.nc"))[1][0].tobytes().decode()
+    assert '"record"' not in text
+    assert set(re.findall(r'"built_in":"(\w+)"', text)) <= set(bm.priors.__all__)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmodels.errors.ConvergenceWarning")
+def test_every_kept_score_comes_back(tmp_path):
+    fit = bm.gamma_poisson.fit(OLD.calls, random_seed=0)
+    fit.evidence(), fit.evidence("exact", target_se=1e-5), fit.waic(), fit.occam()
+    fit.loo(refits=2), fit.kfold(), fit.kfold(3, refits=1), fit.point("map")
+    comparison = bm.compare({"['a'] 1": fit, "b": bm.gamma_poisson.fit(OLD.calls, random_seed=1)})
+    table = comparison.sensitivity([4, 0.5])
+    loaded = bm.load(comparison.save(tmp_path / "both.nc"))
+    kept = loaded.fits["['a'] 1"].kept
+    assert {key: repr(kept[key]) for key in kept} == {k: repr(v) for k, v in fit.kept.items()}
+    assert loaded.kept.keys() == comparison.kept.keys()
+    pd.testing.assert_frame_equal(loaded.sensitivity([4, 0.5]), table)
+
+
+def test_the_file_has_a_place_for_every_field_of_a_score(fit):
+    for score, part in [
+        (fit.evidence(), document.Evidence),
+        (fit.loo(), document.Elpd),
+        (fit.scores.optimum("map"), document.Optimum),
+        (fit.scores.best_fit(), document.BestFit),
+    ]:
+        assert {field.name for field in dataclasses.fields(score)} == set(part.__struct_fields__)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmodels.errors.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["nuts", "advi", "laplace"])
+def test_scores_that_need_the_sampler_s_coordinates_do_not_change(method, tmp_path):
+    frame = OLD.assign(calls=[*OLD.calls[:-1], 40])  # one row far from the others
+    fit = bm.glm.fit("calls ~ x", frame, family="poisson", method=method, random_seed=1)
+    loaded = bm.load(fit.save(tmp_path / "fit.nc"))
+    for name in ["auto", "importance", *["elbo"] * (method == "advi")]:
+        assert loaded.evidence(name).log == pytest.approx(fit.evidence(name).log, abs=1e-6)
+    assert method != "nuts" or "Moment matching" in fit.loo(refits=0).note
+    np.testing.assert_allclose(loaded.loo(refits=0).pointwise, fit.loo(refits=0).pointwise, 1e-6)
+
+
+def test_a_labelled_prior_keeps_its_labels(tmp_path):
+    prior = bm.priors.Dirichlet(pd.Series({"c": 100, "a": 1, "b": 2}))
+    fit = bm.dirichlet_categorical.fit(OLD.kind, prior=prior)
+    assert repr(bm.load(fit.save(tmp_path / "fit.nc")).prior) == repr(fit.prior)
+    assert "'c': 100" in repr(fit.prior)
+
+
+def test_a_loaded_sweep_shares_its_scores_with_its_winner(tmp_path):
+    fit = bm.load(bm.curve.fit(OLD.x, OLD.y, size=[1, 2]).save(tmp_path / "fit.nc"))
+    assert fit.kept is fit.comparison.fits[fit.comparison.best].kept
+
+
+@extend.record("linear")  # once the tag of a class of ours
+class Holder(Waits):
+    extra: object = None
+    cache: object = dataclasses.field(default=None, metadata={"saved": False})
+
+
+def holding(**fields):
+    fit = bm.gamma_exponential.fit(OLD.y, draws=50)
+    problem = Holder(extend.read_table(OLD.y), bm.priors.LogNormal(), **fields)
+    return bm.Fit(problem, dataclasses.replace(fit.posterior, kind="sample"), fit.sampling)
+
+
+def test_a_user_s_record_keeps_its_values(tmp_path):
+    extra = {(1, "a"): [range(3), OLD, bm.NUTS(0.9), np.array(["é", "long"]), float("-inf")]}
+    loaded = bm.load(holding(extra=extra, cache=print).save(tmp_path / "fit.nc")).problem
+    assert type(loaded) is Holder and loaded.cache is None
+    assert repr(loaded.extra) == repr(extra)
+
+
+class Nameless(datetime.tzinfo):
+    def utcoffset(self, _):
+        return datetime.timedelta(hours=1)
+
+    dst = utcoffset
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        print,
+        b"bytes",
+        1j,
+        {1},
+        np.zeros(2, "i4,i4"),
+        range(10**12),
+        DAYS[:0].tz_localize(Nameless()),
+    ],
+)
+def test_what_could_not_be_loaded_is_not_saved(extra, tmp_path):
+    with pytest.raises(bm.StorageError):
+        holding(extra=extra).save(tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("path", ["", ".", "a\0b", "x" * 300, None, 3])
+def test_every_bad_path_is_a_storage_error(path, fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for call in (fit.save, bm.load):
+        with pytest.raises(bm.StorageError):
+            call(path)
+    assert not list(tmp_path.iterdir())

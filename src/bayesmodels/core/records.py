@@ -1,14 +1,9 @@
-"""Frozen values that can be saved without pickle.
-
-A record's fields hold numbers, text, arrays, pandas objects, tuples, dictionaries and other
-records. Its tag and field names are part of the file format: renaming one needs a migration.
-"""
+"""Frozen values. A user's record, and a public one such as a prior, can be saved without pickle."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any, dataclass_transform
 
-CLASSES: dict[str, type] = {}
 TAGS: dict[type, str] = {}
 
 
@@ -18,9 +13,11 @@ def field_values(value: Any) -> dict[str, Any]:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def record[T](tag: str, *, eq: bool = False) -> Callable[[type[T]], type[T]]:
-    """Make a class a frozen dataclass that is saved under `tag`.
+def record[T](tag: str | None = None, *, eq: bool = False) -> Callable[[type[T]], type[T]]:
+    """Make a class a frozen dataclass and, given a `tag`, one that a file may name.
 
+    Its fields may hold numbers, text, arrays, pandas objects, tuples, lists, dictionaries, priors,
+    tables and other records. They are saved by name, unless their metadata say `"saved": False`.
     Records compare by identity, as most hold arrays; `eq=True` compares their fields.
     """
 
@@ -29,7 +26,8 @@ def record[T](tag: str, *, eq: bool = False) -> Callable[[type[T]], type[T]]:
         made = dataclasses.dataclass(frozen=True, eq=eq, repr=not inherits_repr)(cls)
         # Cached properties may hold compiled code, which does not pickle.
         made.__getstate__ = field_values  # type: ignore[method-assign, assignment]
-        CLASSES[tag], TAGS[made] = made, tag
+        if tag is not None:
+            TAGS[made] = tag
         return made
 
     return register

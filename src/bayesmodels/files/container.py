@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from bayesmodels.errors import StorageError
 
 FORMAT_VERSION = 2
 GROUP = "bayesmodels"
+_NUMBERS = {np.dtype(code).name for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
 
 type FilePath = str | os.PathLike[str]
 
@@ -68,7 +70,7 @@ def write(path: FilePath, arrays: Sequence[Array], tree: Any, draws: Mapping[str
     tree[GROUP] = xr.Dataset(
         {kind: (f"{kind}_cell", values) for kind, values in vectors.items()}
         | {"layout": (("array", "kind_and_size"), layout)},
-        attrs={"kinds": " ".join(kinds), "crc32": checksum(arrays)},
+        attrs={"kinds": np.bytes_(" ".join(kinds).encode()), "crc32": checksum(arrays)},
     )
     tree.attrs = {
         "bayesmodels_format": FORMAT_VERSION,
@@ -97,16 +99,17 @@ def read(path: FilePath) -> tuple[int, list[Array]]:
                     f"{name} has format version {found}, newer than the {FORMAT_VERSION} that this "
                     "release reads. Upgrade bayesmodels."
                 )
-            arrays, expected = _arrays(root, file.stat().st_size)
+            expected = np.asarray(_inside(root, GROUP).attrs["crc32"]).item()
+            for arrays in _arrays(root, file.stat().st_size):
+                if checksum(arrays) == expected:
+                    return found, arrays
     except StorageError:
         raise
     except PermissionError as error:
         raise StorageError(f"Cannot read {name}: {error.strerror}.") from None
     except Exception as error:
         raise StorageError(f"{name} is truncated, damaged or not a netCDF file: {error}") from None
-    if checksum(arrays) != expected:
-        raise StorageError(f"{name} is damaged: its contents do not match their checksum.")
-    return found, arrays
+    raise StorageError(f"{name} is damaged: its contents do not match their checksum.")
 
 
 def checksum(arrays: Sequence[Array]) -> int:
@@ -117,10 +120,15 @@ def checksum(arrays: Sequence[Array]) -> int:
     return total
 
 
-def _arrays(root: Any, file_size: int) -> tuple[list[Array], int]:
+def _arrays(root: Any, file_size: int) -> Iterator[list[Array]]:
+    """The arrays, in each way that the layout can be read.
+
+    HDF5 can loop for ever on damaged text of variable length, which is how format 1 lists its
+    vectors. So that list is never read: the vectors are told apart by their sizes.
+    """
     group = _inside(root, GROUP)
-    kinds = group.attrs["kinds"]
-    kinds = (kinds.decode() if isinstance(kinds, bytes) else kinds).split()
+    listed = group.attrs.get_id("kinds").dtype.kind == "S"
+    kinds = group.attrs["kinds"].decode().split() if listed else sorted(_NUMBERS & set(group))
     names = [kind if "/" in kind else f"{GROUP}/{kind}" for kind in ("layout", *kinds)]
     variables = [_inside(root, name) for name in names]
     if any(each.dtype.kind not in "iuf" or each.is_virtual or each.external for each in variables):
@@ -128,14 +136,17 @@ def _arrays(root: Any, file_size: int) -> tuple[list[Array], int]:
     if sum(each.size * each.dtype.itemsize for each in variables) > file_size:
         raise ValueError("its variables are larger than the file")
     layout, *vectors = (each[...] for each in variables)
-    pieces = [
-        iter(np.split(vector.ravel(), np.cumsum(layout[layout[:, 0] == code, 1])[:-1]))
-        for code, vector in enumerate(vectors)
+    sizes = [layout[layout[:, 0] == code, 1] for code in range(len(vectors))]
+    choices = [
+        [each for each in ([own] if listed else vectors) if each.size == lengths.sum()]
+        for own, lengths in zip(vectors, sizes, strict=True)
     ]
-    arrays = [next(pieces[code]) for code in layout[:, 0]]
-    if [array.size for array in arrays] != layout[:, 1].tolist():
-        raise ValueError("its arrays do not have the sizes listed")
-    return arrays, np.asarray(group.attrs["crc32"]).item()
+    for chosen in islice(product(*choices), 300):
+        pieces = [
+            iter(np.split(vector.ravel(), np.cumsum(lengths)[:-1]))
+            for vector, lengths in zip(chosen, sizes, strict=True)
+        ]
+        yield [next(pieces[code]) for code in layout[:, 0]]
 
 
 def _inside(group: Any, path: str) -> Any:

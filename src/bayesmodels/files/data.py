@@ -75,7 +75,7 @@ class Regression(Part):
     notes: Texts
 
 
-@record("restated_design")
+@record()
 class RestatedDesign(FormulaDesign):
     """A formula that keeps the meaning and the names that it had when it was fitted."""
 
@@ -135,8 +135,7 @@ def restore_outcome(outcome: Outcome) -> BinaryCoding:
 
 def labels(values: list[Any]) -> tuple[Any, ...]:
     """The levels of a column."""
-    plain = all(isinstance(value, str | int | float | None) for value in values)
-    require(plain and len(set(values)) == len(values), "the levels are distinct labels")
+    require(len(set(values)) == len(values), "the levels are distinct")
     return tuple(values)
 
 

@@ -13,7 +13,7 @@ type Count = Annotated[int, msgspec.Meta(ge=0)]
 type Texts = tuple[str, ...]
 
 
-class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, eq=False):
+class Part(msgspec.Struct, forbid_unknown_fields=True, eq=False):
     """A piece of a document. A field that this release does not know could change its meaning."""
 
 
@@ -28,9 +28,13 @@ def require(condition: Any, what: str) -> None:
         raise ValueError(f"it is not true that {what}")
 
 
-def translated[T](value: Any, kind: type[T], part: type[Part]) -> T:
-    """To or from a `part` whose fields have, for now, the same names in the package."""
-    return kind(**{name: getattr(value, name) for name in part.__struct_fields__})
+def translated(value: Any, kind: Any, part: type[Part]) -> Any:
+    """To or from a `part` whose fields have the same names in the package. None stays None."""
+    return (
+        None
+        if value is None
+        else kind(**{name: getattr(value, name) for name in part.__struct_fields__})
+    )
 
 
 class Model(Part):

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from bayesmodels.files.document import require
 from bayesmodels.files.format_1_models import fields, model, value
 from bayesmodels.files.values import Named
@@ -82,7 +84,7 @@ def _fit(old: dict[str, Any]) -> dict[str, Any]:
             "sample_stats": posterior["stats"],
             "diagnostics": {"convergence": convergence}
             | {name: found[name] for name in ("problems", "notes", "divergences", "pareto_k")},
-            "evidence": posterior["evidence"] and fields(posterior["evidence"]),
+            "evidence": posterior["evidence"] and _figures(posterior["evidence"]),
         },
         "scores": [_score(key, score) for key, score in old["kept"].items()],
     }
@@ -92,7 +94,15 @@ def _score(key: str, score: Named) -> dict[str, Any]:
     name, *words = key.replace("best fit", "maximum_likelihood").split()
     options = dict(zip(_SCORES[name], map(_option, words), strict=False))
     vouched = {"assume_normalized": True} if "vouched" in words else {}
-    return {"name": name, "options": options | vouched, "value": fields(score)}
+    return {"name": name, "options": options | vouched, "value": _figures(score)}
+
+
+def _figures(score: Named) -> dict[str, Any]:
+    """A figure may have been held as an array without axes."""
+    return {
+        name: item.item() if isinstance(item, np.ndarray) else item
+        for name, item in fields(score).items()
+    }
 
 
 def _sensitivity(key: str, table: Any) -> Mapping[str, Any]:

@@ -41,11 +41,11 @@ def restated(
                 found = {"kind": "formula", "text": text, "dot": dot, "training": training}
                 return found | {"terms": terms, "read_as": None if read_as == text else read_as}, ""
     intercept = bool(np.all(matrix[:, 0] == 1))
-    names = [f"term {number}" for number in range(intercept, matrix.shape[1])]
+    labels = [f"term {number}" for number in range(intercept, matrix.shape[1])]
     note = (
         f"The formula {text!r:.200} can no longer be evaluated, so new rows must give its columns."
     )
-    columns = {"names": names, "named": False, "numbered": False}
+    columns = {"names": labels, "named": False, "numbered": False}
     return {"kind": "arrays", "columns": columns, "intercept": intercept}, note
 
 

@@ -8,8 +8,11 @@ from bayesmodels.files.format_1_formulas import restated
 from bayesmodels.files.values import Named
 
 _PUBLIC = {
-    "table": "Table", "description": "Description", "observed": "Observed",
-    "evidence": "Evidence", "kalman_system": "System",
+    "table": "Table",
+    "description": "Description",
+    "observed": "Observed",
+    "evidence": "Evidence",
+    "kalman_system": "System",
     **{
         name: name
         for name in (

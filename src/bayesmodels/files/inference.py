@@ -56,7 +56,7 @@ def store_posterior(posterior: Posterior) -> document.Posterior:
         document.Diagnostics(
             found.problems, found.notes, convergence, found.divergences, found.pareto_k
         ),
-        posterior.evidence and translated(posterior.evidence, document.Evidence, document.Evidence),
+        translated(posterior.evidence, document.Evidence, document.Evidence),
     )
 
 
@@ -65,7 +65,7 @@ def restore_posterior(saved: document.Posterior, description: Description) -> Po
     require(
         all(each.dtype.kind in "biuf" and each.ndim >= 2 for each in every), "draws are numbers"
     )
-    sizes = {each.shape[:2] for each in every}
+    sizes = {each.shape[:2] for each in saved.draws.values()}
     require(len(sizes) <= 1 and all(map(all, sizes)), "all variables have the same draws")
     require(saved.draws or not description.variables, "there are draws")
     for name, draws in saved.draws.items():
@@ -79,15 +79,16 @@ def restore_posterior(saved: document.Posterior, description: Description) -> Po
     found, by_variable = saved.diagnostics, {}
     for name, each in found.convergence.items():
         by_variable[name] = np.array([each.r_hat, each.ess_bulk, each.ess_tail], dtype=float)
-        size = prod(saved.draws[name].shape[2:])
-        require(by_variable[name].shape == (3, size), f"each element of {name!r} has its R-hat")
+        if name in saved.draws:
+            size = prod(saved.draws[name].shape[2:])
+            require(by_variable[name].shape == (3, size), f"each element of {name!r} has an R-hat")
     return Posterior(
         saved.method,
         saved.kind,
         saved.draws,
         Diagnostics(found.problems, found.notes, by_variable, found.divergences, found.pareto_k),
         stats=saved.sample_stats,
-        evidence=saved.evidence and translated(saved.evidence, Evidence, document.Evidence),
+        evidence=translated(saved.evidence, Evidence, document.Evidence),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels import catalogue
 from bayesmodels.engines.base import Engine
-from bayesmodels.errors import StorageError
+from bayesmodels.errors import ComparisonError, StorageError
 from bayesmodels.files import container, document, format_1, inference
 from bayesmodels.files.document import require
 from bayesmodels.files.entries import ENTRIES, EXTEND, restored
@@ -111,7 +111,12 @@ def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
         kept=inference.restore_sensitivity(saved.sensitivity),
         swept=saved.swept,
     )
-    _ = comparison.pairing  # which refuses fits to different data
+    try:
+        _ = comparison.pairing
+    except ComparisonError:  # the fits open even if this release would not compare their rows
+        first, *rest = (np.sort(fit.problem.observed.values, None) for fit in fits.values())
+        same = all(np.array_equal(first, other, equal_nan=True) for other in rest)
+        require(same, "the fits are to the same data")
     return comparison
 
 

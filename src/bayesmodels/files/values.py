@@ -85,8 +85,8 @@ class _Encoder:
                 kind = "built_in" if value.built_in else "record"
                 return {kind: value.name} | self._node(value.fields)
             case msgspec.Struct():
-                kind = value.__struct_config__.tag
-                return self._node(({"kind": kind} if kind else {}) | msgspec.structs.asdict(value))
+                tag = value.__struct_config__.tag
+                return self._node(({"kind": tag} if tag else {}) | msgspec.structs.asdict(value))
             case Labelled():
                 return {"numbers": self(np.array(value)), "labels": self(value.labels)}
             case tuple():
@@ -144,7 +144,7 @@ class _Encoder:
         if isinstance(index, pd.RangeIndex):
             return {"range": [index.start, index.stop, index.step]}
         if isinstance(index, pd.MultiIndex):
-            return {"levels": [self(index.get_level_values(i)) for i in range(index.nlevels)]}
+            return {"levels": self(list(index.levels)), "places": self(list(index.codes))}
         freq = index.freqstr if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None
         return self._column(index) | {"freq": freq}
 
@@ -196,8 +196,8 @@ class _Decoder:
             case {"series": column, "rows": rows, "name": name}:
                 return self._column(column).set_axis(self._rows(rows)).rename(self(name))
             case {"frame": list(columns), "rows": rows, "columns": names}:
-                index, found = self._rows(rows), list(map(self._column, columns))
-                data = {i: column.set_axis(range(len(index))) for i, column in enumerate(found)}
+                index, cells = self._rows(rows), map(self._column, columns)
+                data = {i: column.set_axis(range(len(index))) for i, column in enumerate(cells)}
                 frame = pd.DataFrame(data, pd.RangeIndex(len(index)))
                 return frame.set_axis(index).set_axis(self._rows(names), axis="columns")
             case {"missing": text}:
@@ -246,7 +246,10 @@ class _Decoder:
         if "range" in node:
             return pd.RangeIndex.from_range(self._range(node["range"]))
         if "levels" in node:
-            return pd.MultiIndex.from_arrays([self._rows(level) for level in node["levels"]])
+            levels = list(map(self._rows, node["levels"]))
+            if "places" not in node:  # format 1 has each row's labels
+                return pd.MultiIndex.from_arrays(levels)
+            return pd.MultiIndex(levels, list(map(self._cells, node["places"])))
         column = self._column(node)
         index = pd.Index(column, dtype=column.dtype, tupleize_cols=False)
         try:

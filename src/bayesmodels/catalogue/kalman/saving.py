@@ -36,6 +36,9 @@ class SystemOptions(Part, tag_field="kind", tag="system"):
     """The cells of a learned observation matrix that settle the signs of the states."""
 
 
+Options: Any = ComponentOptions | SystemOptions
+
+
 class Data(Part):
     y: Cells
     regressors: Cells | None
@@ -54,12 +57,11 @@ def store(problem: KalmanProblem) -> tuple[Part, Data, Any]:
 
 
 def restore(options: Any, data: Any, prior: Any) -> KalmanProblem:
-    options, data = read(options, ComponentOptions | SystemOptions), read(data, Data)
+    options, data = read(options, Options), read(data, Data)
     table = restore_table(data.y, limits.STATES)
     regressors = None if data.regressors is None else restore_table(data.regressors, limits.STATES)
     series = Series(table, data.step, regressors, data.notes)
     require(np.isfinite(series.inputs[table.has_data]).all(), "each value has its regressors")
-    require(len(series.following(1)) == 1, "the times go on")
     form = (
         _system(options, series)
         if isinstance(options, SystemOptions)
