@@ -147,6 +147,13 @@ def test_a_table_of_counts_is_read_as_counts(table):
     )
 
 
+@pytest.mark.parametrize("wrap", [dict, pd.Series])
+def test_the_keys_of_a_table_are_labels_in_its_order(wrap):
+    fit = dirichlet_categorical.fit(wrap({"01": 5, "00": 3, "2020-01": 0}))
+    assert fit.problem.categories == ("01", "00", "2020-01")
+    np.testing.assert_array_equal(fit.distribution.alpha, [6, 4, 1])
+
+
 def test_counts_are_told_from_the_labels_of_cases():
     ratings = pd.Series(np.resize([1, 2, 2], 30), [f"p{i}" for i in range(30)], name="rating")
     np.testing.assert_array_equal(dirichlet_categorical.fit(ratings).distribution.alpha, [11, 21])

@@ -110,8 +110,6 @@ def _problem(y: Any, categories: Any, prior: Any, counts: Any) -> CategoricalPro
     elif categories is None:
         _refuse_measurements(column)
         levels = tuple((column := as_labels(column)).cat.categories)
-        if counts is None and repeats is not None:  # a table keeps its order
-            levels = tuple(column.dropna().unique())
     else:
         levels = listed
     limits.require_at_most("The number of categories", len(levels), MOST_CATEGORIES)

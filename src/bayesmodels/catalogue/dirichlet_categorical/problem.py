@@ -133,16 +133,13 @@ class CategoricalProblem(PairProblem):
 def read_labels(y: Any, counts: Any, known: Sequence[Any] = ()) -> tuple[pd.Series, Array | None]:
     """A column of labels and, if it is a table of counts, how often each occurs."""
     if counts is None and isinstance(y, Mapping) and y and all(map(np.isscalar, y.values())):
-        y, counts = list(y), list(y.values())
+        y, counts = _as_declared(list(y)), list(y.values())
     elif counts is None:
         framed = as_column(y, "y")
         y = framed.frame.iloc[:, 0]
         if _is_table(y, framed.named, known):
-            is_nested = y.index.nlevels > 1
-            y, counts = (
-                y.index.to_flat_index() if is_nested else y.index.get_level_values(0),
-                y.array,
-            )
+            index = y.index.to_flat_index() if y.index.nlevels > 1 else y.index.get_level_values(0)
+            y, counts = index if index.dtype == "category" else _as_declared(index), y.array
     else:
         counts = _by_label(counts, y)
     columns = read_columns(y=y, counts=counts)
@@ -154,6 +151,12 @@ def read_labels(y: Any, counts: Any, known: Sequence[Any] = ()) -> tuple[pd.Seri
     if not repeats.any():
         raise DataError("Every count is zero, so there are no cases.")
     return columns["y"], repeats.astype(np.int64)
+
+
+def _as_declared(keys: Any) -> pd.CategoricalIndex:
+    """The keys of a table are labels, in its order, even if they look like numbers or dates."""
+    labels = pd.Index(keys, dtype=object, tupleize_cols=False)
+    return pd.CategoricalIndex(labels, labels.dropna(), name=labels.name)
 
 
 def _is_table(y: pd.Series, named: bool, known: Sequence[Any]) -> bool:
