@@ -62,7 +62,7 @@ MODELS = {
     ),
     "beta_bernoulli": Model("beta_bernoulli", lambda f: ((f["won"],), {"groups": f["g"]})),
     "dirichlet_categorical": Model("dirichlet_categorical", lambda f: ((f["g"],), {})),
-    "gamma_poisson": Model("gamma_poisson", lambda f: ((f["count"], f["wait"]), {})),
+    "gamma_poisson": Model("gamma_poisson", lambda f: ((f["count"],), {"exposure": f["wait"]})),
     "gamma_exponential": Model("gamma_exponential", lambda f: ((f["wait"],), {}), ("wait",)),
 }
 
