@@ -61,17 +61,19 @@ def test_so_do_those_of_groups_and_of_equally_many_rows():
     np.testing.assert_allclose(shifted, 2 * (X + 5 - X.mean()), atol=1e-6)
 
 
-def test_held_out_rows_are_standardised_as_the_fitted_ones_were():
+def test_held_out_and_added_rows_are_standardised_as_the_fitted_ones_were():
     def fit(inside):
         with pm.Model() as model:
             x = pm.Data("x", X)
             own = x if inside else X
-            mean = pm.Normal("b") * (x - own.mean()) / own.std()
+            mean = pm.Normal("b", 0, own.std() / 40) * (x - own.mean()) / own.std()
             pm.Normal("y", mean, 1, observed=pm.Data("y_data", Y))
         return bm.fit(model, "map", random_seed=0)
 
     new = {"x": NEW, "y_data": [1.0, 2.0]}
-    np.testing.assert_allclose(fit(True).log_predictive(new), fit(False).log_predictive(new), 1e-6)
+    ours, theirs = fit(True), fit(False)
+    np.testing.assert_allclose(ours.log_predictive(new), theirs.log_predictive(new), 1e-6)
+    assert ours.update(new).point()["b"] == pytest.approx(theirs.update(new).point()["b"], 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def _start(target: Target, mean_field: bool) -> Gaussian:
     guide = target.whitening
     if guide is None:
         mode, size = target.main_mode, target.density.size
-        centre = mode.gaussian.mean if mode.regular else target.starts[0]
+        centre = mode.gaussian.mean if mode.peaked else target.starts[0]
         sd = 0.3 * np.minimum(mode.gaussian.sd, 1) if mode.regular else np.full(size, 0.1)
         return Gaussian(centre, sd if mean_field else np.diag(sd))
     if not mean_field:

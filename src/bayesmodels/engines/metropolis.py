@@ -44,7 +44,7 @@ class Metropolis:
                 f"model has {size:,}. Use method='nuts'."
             )
         mode = target.main_mode
-        frame = mode.gaussian if mode.regular else Gaussian(target.starts[0], np.ones(size))
+        frame = mode.gaussian if mode.peaked else Gaussian(target.starts[0], np.ones(size))
         starts = starting_points(target, sampling.chains, rng)
         raw, chains, diagnostics = run_until_mixed(
             [_Walk(target, frame, start, rng.spawn(1)[0]) for start in starts],

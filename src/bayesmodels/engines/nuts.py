@@ -165,12 +165,12 @@ def starting_points(target: Target, count: int, rng: np.random.Generator) -> Arr
         frames = [mode.gaussian for mode in target.rival_modes]
     else:  # the mode may be a spike, as in a funnel, and chains that start there stay there
         mode = target.main_mode
-        centre = mode.gaussian.mean if mode.regular else target.starts[0]
+        centre = mode.gaussian.mean if mode.peaked else target.starts[0]
         spread = 0.1 if isinstance(target.problem, Started) else 0.5
         frames = [
             Gaussian(
                 centre,
-                np.minimum(mode.gaussian.sd, 1) if mode.regular else np.full(density.size, spread),
+                np.minimum(mode.gaussian.sd, 1) if mode.peaked else np.full(density.size, spread),
             )
         ]
     points = []

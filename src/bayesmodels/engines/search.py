@@ -7,10 +7,11 @@ import numpy as np
 from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.modes import LogDensity, Mode, find_modes
+from bayesmodels.engines.modes import LogDensity, Mode, find_modes, fits
 
 MOST_SEARCHED = 60
 """With more coordinates than this, random points say too little about where to climb."""
+ALWAYS_WEIGHED = 8
 GLANCE, BUDGET = Budget(0.04), Budget(15.0)
 SCREENED, CLIMBED = 3000, 24
 QUIET_ROUNDS, RUGGED_ROUNDS, MOST_ROUNDS = 4, 14, 40
@@ -50,7 +51,7 @@ def search_further(
         starts = _promising(counted, before, region, screened, climbed, rng)
         modes = find_modes(counted, starts, modes)
         after = _peaks(modes)
-        if len(after) < 2:
+        if not worth_weighing(function, after, rng):
             return Search(modes)
         gains.append(_gain(before, after, by_mass))
         last_gain = index if gains[-1] > NEW_SHARE else last_gain
@@ -61,6 +62,16 @@ def search_further(
         if index == MOST_ROUNDS or not BUDGET.allows(steps + SCREENED, step_cost):
             return Search(modes, sum(gains[2 * index // 3 :]) < UNFINISHED_SHARE)
         screened, climbed = SCREENED, CLIMBED
+
+
+def worth_weighing(function: LogDensity, peaks: list[Mode], rng: np.random.Generator) -> bool:
+    """Whether there are several, and they tell where the mass is.
+
+    In many dimensions it may lie far from every peak, as under a horseshoe prior.
+    """
+    if len(peaks) < 2 or len(peaks[0].gaussian.mean) <= ALWAYS_WEIGHED:
+        return len(peaks) > 1
+    return fits(function, max(peaks, key=lambda mode: mode.log_mass).gaussian, rng)
 
 
 def _peaks(modes: list[Mode]) -> list[Mode]:

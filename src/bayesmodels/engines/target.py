@@ -9,7 +9,7 @@ from bayesmodels.core.arrays import Array, Draws, log_sum_exp, stream
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.modes import Mode, find_modes, fits
-from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further
+from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further, worth_weighing
 from bayesmodels.errors import MethodError, Refusal, listing
 from bayesmodels.problem import (
     Finished,
@@ -131,7 +131,8 @@ class Target:
         if self.density.size > MOST_WHITENED or isinstance(self.problem, Symmetric):
             return None
         peaks = [mode for mode in self.modes if mode.peaked]
-        return ModeMixture.of(peaks) if len(peaks) > 1 else None
+        weighable = worth_weighing(self.density.function(), peaks, stream(self.seed, "weighing"))
+        return ModeMixture.of(peaks) if weighable else None
 
     @cached_property
     def search_doubts(self) -> tuple[str, ...]:
@@ -170,9 +171,9 @@ class Target:
 
     @cached_property
     def rival_modes(self) -> list[Mode]:
-        """The regular modes that hold a fair share of the mass, the largest first."""
-        regular = sorted((m for m in self.modes if m.regular), key=lambda mode: -mode.log_mass)
-        rivals = [m for m in regular if m.log_mass > regular[0].log_mass - MINOR_MODE_NATS]
+        """The peaks that hold a fair share of the mass, the largest first."""
+        peaks = sorted((m for m in self.modes if m.peaked), key=lambda mode: -mode.log_mass)
+        rivals = [m for m in peaks if m.log_mass > peaks[0].log_mass - MINOR_MODE_NATS]
         if isinstance(self.problem, Symmetric):  # copies of a mode have the same height
             return list({round(mode.value, 3): mode for mode in rivals}.values())
         return rivals

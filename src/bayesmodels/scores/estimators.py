@@ -9,6 +9,7 @@ from bayesmodels.engines.advi import ADVI
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import MOST_WHITENED, Target
 from bayesmodels.problem import Evidence, Finished, Symmetric
@@ -126,7 +127,17 @@ def _bridge_once(fitted: Fitted) -> Bridged:
         guide = target.whitening if target.density.size <= MOST_WHITENED else None
         found = warp_bridge(target.density.values, chains, rng, guide)
     doubts = (*found.doubts, *target.missed_modes(chains), *_beyond_one_copy(target, chains, rng))
+    if mixture is None and _misses_a_rival(target, chains):
+        doubts += ("A search found more of the posterior's modes than the draws visit.",)
     return replace(found, doubts=doubts)
+
+
+def _misses_a_rival(target: Target, chains: Array) -> bool:
+    """Of modes that could not be weighed, whether the draws are near some but not all."""
+    if target.density.size > MOST_WHITENED or isinstance(target.problem, Symmetric):
+        return False
+    rivals, points = target.rival_modes, chains.reshape(-1, chains.shape[2])
+    return len(rivals) > 1 and 0.01 < ModeMixture.of(rivals).unvisited_share(points) < 0.99
 
 
 def _beyond_one_copy(target: Target, chains: Array, rng: np.random.Generator) -> tuple[str, ...]:

@@ -81,6 +81,8 @@ def maximum_likelihood(model: pm.Model, target: Target, rng: np.random.Generator
             f"Potential {listing(p.name for p in model.potentials)} could belong to either. Write a "
             "likelihood as pm.CustomDist(logp=..., observed=...), or use method='map'."
         )
+    if not any(rv.name.endswith("_unobserved") for rv in model.free_RVs):
+        return None
     with quiet():
         inputs, terms = likelihood_terms(model)
     used = set(ancestors(terms))

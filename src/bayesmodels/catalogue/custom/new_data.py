@@ -45,6 +45,8 @@ def require_observations(model: pm.Model, values: Mapping[str, Array]) -> None:
 def append(model: pm.Model, values: Mapping[str, Array]) -> None:
     """Add rows to the fitted ones."""
     _require_read(model, values, model.observed_RVs, scored=True, priors=True)
+    with quiet():
+        hold_statistics(model, {name: v for name, v in values.items() if v.ndim})
     _set(model, {n: np.concatenate([model[n].get_value(), v]) for n, v in values.items()})
 
 
@@ -65,9 +67,14 @@ def substitute(
             "gp.conditional), and use pm.sample_posterior_predictive(fit.idata)."
         )
     _require_read(model, differing, variables, scored)
-    if changed:
-        with quiet():
-            hold_statistics(model, {name: values[name] for name in changed})
+    with quiet():
+        causal = not changed or hold_statistics(model, {name: values[name] for name in changed})
+    if not causal:
+        raise MethodError(
+            f"The model computes each row of {listing(changed)} from the rows after it, as a rank "
+            "or a softmax over rows does, so new rows would change what the draws mean. Compute "
+            "that outside the model, and hold the result in a pm.Data."
+        )
     _set(model, values)
 
 
@@ -82,7 +89,8 @@ def _require_read(
     given = {model[name] for name in names}
     observations = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
     read = read_by_value(variables, model)
-    in_prior = read_by_value([v for rv in model.free_RVs for v in rv.owner.inputs], model)
+    parameters = [v for rv in model.free_RVs for v in rv.owner.inputs]
+    in_prior = read_by_value([*parameters, *model.potentials], model)
     effective = read | (observations if scored else set()) | (in_prior if priors else set())
     unread = given - effective - observations if given & effective else given
     # Unread data are harmless in a model without that predictor, if no array stands in for them.

@@ -21,7 +21,6 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from bayesmodels.catalogue.custom.reading import initial_point
 from bayesmodels.core.arrays import Array
-from bayesmodels.errors import MethodError, listing
 
 type Values = dict[Any, Any]
 
@@ -38,8 +37,11 @@ def read_by_value(outputs: Collection[Any], model: pm.Model) -> set[Any]:
     return set(walk(outputs, behind))
 
 
-def hold_statistics(model: pm.Model, new: Mapping[str, Array]) -> None:
-    """Tie every statistic of these data to their present values. It changes the model."""
+def hold_statistics(model: pm.Model, new: Mapping[str, Array]) -> bool:
+    """Tie every statistic of these data to their present values. It changes the model.
+
+    Returns whether the fitted rows are then unaffected by rows that come after them.
+    """
     more = _with_more_rows(model, new)
     # Off the start, where a coefficient of zero would hide its predictor.
     point = {
@@ -58,33 +60,28 @@ def hold_statistics(model: pm.Model, new: Mapping[str, Array]) -> None:
         if by_value & set(node.inputs) and not isinstance(node.op, Shape | Shape_i):
             by_value.update(node.outputs)
         rows = [model.rvs_to_values.get(v, v) for v in node.outputs]
-        if not any(map(grows, [*rows, *node.inputs] if _is_random(node) else rows)):
+        prior = not set(model.free_RVs).isdisjoint(node.outputs)
+        if not (prior or any(map(grows, [*rows, *node.inputs] if _is_random(node) else rows))):
             continue
         in_arithmetic = isinstance(node.op, Elemwise) and node.outputs[0].dtype.startswith("float")
-        node.inputs = [
-            fitted[v]
-            if v in fitted and v in after and not grows(v) and (v in by_value or in_arithmetic)
-            else v
-            for v in node.inputs
-        ]
+        for place, v in enumerate(node.inputs):
+            steady = v in fitted and v in after and not grows(v)
+            size = prior and steady and not v.dtype.startswith("float")
+            if steady and not size and (v in by_value or in_arithmetic):
+                node.inputs[place] = fitted[v]
 
     after, nodes = _evaluate(model, point | more), _nodes(model)
     if any(isinstance(n.op, Join) and sum(map(grows, n.inputs)) > 1 for n in nodes):
-        return  # the fitted rows may no longer come first
+        return True  # the fitted rows may no longer come first
     parameters = [v for node in nodes if _is_random(node) for v in node.inputs if grows(v)]
-    if not all(_begins_with(after[v], before[v]) for v in parameters):
-        raise MethodError(
-            f"The model computes each row of {listing(new)} from the rows after it, as a rank or a "
-            "softmax over rows does, so new rows would change what the draws mean. Compute that "
-            "outside the model, and hold the result in a pm.Data."
-        )
+    return all(_begins_with(after[v], before[v]) for v in parameters)
 
 
 def _nodes(model: pm.Model) -> list[Any]:
-    """The likelihood's nodes, in order."""
-    outputs = [v for rv in model.observed_RVs for v in (model.rvs_to_values[rv], rv)]
-    order = dict.fromkeys(n for v in outputs for n in toposort([v], model.free_RVs))
-    return list(order)
+    """In order, with each observation before the variable that it belongs to."""
+    observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    rest = [*model.basic_RVs, *model.potentials, *model.deterministics]
+    return list(dict.fromkeys([*toposort(observations), *toposort(rest)]))
 
 
 def _is_random(node: Any) -> bool:
@@ -128,7 +125,7 @@ def value_of(leaf: Any) -> Any:
 
 
 def _evaluate(model: pm.Model, given: Values) -> Values:
-    """The value of every variable in the likelihood that is not random, and can be computed."""
+    """The value of every variable that is not random, and can be computed."""
     values = dict(given)
     for node in _nodes(model):
         for v in node.inputs:
