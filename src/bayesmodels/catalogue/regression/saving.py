@@ -25,3 +25,7 @@ class SavedDefaults(Defaults):
         prior = built(self.saved)
         require(isinstance(prior, priors.Standardized), "its prior is complete")
         return prior
+
+    def resolve(self, prior: Any) -> Any:
+        """It is in the order of the terms already."""
+        return self.default if prior is None else prior
