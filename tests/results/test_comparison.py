@@ -43,6 +43,13 @@ def test_the_table_is_sorted_unrounded_and_consistent(fits):
     np.testing.assert_allclose(table.probability, expected, rtol=1e-12)
     assert comparison.bayes_factor("a", "c").log == logs["a"] - logs["c"]
     assert table.reliable.all()
+
+
+@pytest.mark.filterwarnings("error:Estimated shape")
+def test_loo_differences_equal_arvizs(fits):
+    """On the scale where no row is an outlier, since ArviZ's importance sampling fails at one."""
+    fits = {name: fit(f"log(y) ~ {name}") for name in fits}
+    table = bm.compare(fits).table
     theirs = az.compare(
         {name: each.to_arviz() for name, each in fits.items()}, round_to="none"
     ).loc[table.index]

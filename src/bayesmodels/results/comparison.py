@@ -153,7 +153,7 @@ class Comparison:
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write every fit, with the scores computed so far, to one netCDF file."""
-        from bayesmodels.results.storage import save
+        from bayesmodels.files.writing import save
 
         return save(self, next(iter(self.fits.values())), path)
 

@@ -185,7 +185,7 @@ class Fit:
         terms, doubts = log_predictive(self.scores.fitted, held, new, options, refits)
         if held.observed.log_jacobian is not None:
             terms = terms + held.observed.log_jacobian
-        return log_densities(terms, held.observed.index, doubts)
+        return self._log_densities(terms, held.observed.index, doubts)
 
     def update(self, *new: Any, **options: Any) -> Self:
         """A new fit, by the same method and under the same prior, that has also seen these data."""
@@ -278,7 +278,7 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit, its data and the scores computed so far to one netCDF file."""
-        from bayesmodels.results.storage import save
+        from bayesmodels.files.writing import save
 
         return save(self, self, path)
 
@@ -298,19 +298,18 @@ class Fit:
         predictive = noted(predictive, note if self.posterior.kind == "point" else "")
         return Prediction(predictive, self.sampling, self.diagnostics.problems)
 
+    def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
+        """Held-out terms with their flag. It warns of the doubts that the fit has not warned of."""
+        _warn_of(tuple(doubt for doubt in doubts if doubt not in self.diagnostics.problems))
+        series = pd.Series(terms, index.copy(), name="log_density")
+        series.attrs["reliable"] = self.diagnostics.ok and not doubts
+        return series
+
     def _extendable(self, options: Mapping[str, Any]) -> Extendable:
         if not isinstance(self.problem, Extendable):
             raise MethodError(f"{self.name} cannot take new observations.")
         require_known_options(self.problem.held_out, options)
         return self.problem
-
-
-def log_densities(terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
-    """Held-out terms with their flag. It warns of any doubts."""
-    _warn_of(tuple(doubts))
-    series = pd.Series(terms, index.copy(), name="log_density")
-    series.attrs["reliable"] = not doubts
-    return series
 
 
 def _warn_of(problems: tuple[str, ...]) -> None:

@@ -125,7 +125,7 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> Terms:
             far += [row] * (found.distance > FAR_SDS and found.error <= TERM_SE)
 
     pending = [*rough[errors[rough] > TERM_SE], *far]
-    pending = pending[: affordable_refits(fitted, refits)] if pending else []
+    pending = pending[: allowed_refits(fitted, refits)] if pending else []
     before = _evidence(lambda: fitted) if pending else None
     refitted = 0
     for row in pending if before else ():
@@ -135,6 +135,12 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> Terms:
             terms[row] = after.log - before.log
             errors[row] = 0.0 if before.reliable and after.reliable else np.inf
     return Terms(terms, errors > TERM_SE, matched, refitted)
+
+
+def allowed_refits(fitted: Fitted, refits: int | None) -> int:
+    """Refits cannot clear the doubts about a fit itself, so unasked it gets few, for the worst rows."""
+    allowed = affordable_refits(fitted, refits)
+    return allowed if refits is not None or fitted.posterior.diagnostics.ok else min(allowed, 3)
 
 
 def repairs(matched: int, refitted: int) -> str:

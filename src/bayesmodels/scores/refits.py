@@ -16,11 +16,17 @@ from bayesmodels.errors import BayesModelsError, MethodError
 from bayesmodels.problem import Divisible, Problem
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
-from bayesmodels.scores.held_out import Terms, held_out_terms, repairs, rows_of, tail_doubts
+from bayesmodels.scores.held_out import (
+    Terms,
+    allowed_refits,
+    held_out_terms,
+    repairs,
+    rows_of,
+    tail_doubts,
+)
 from bayesmodels.scores.pointwise import (
     TERM_SE,
     PredictiveScore,
-    affordable_refits,
     require_draws,
     scored,
 )
@@ -77,7 +83,7 @@ def _hold_out(fitted: Fitted, refits: int | None, rows: Array) -> tuple[Terms, t
             terms = solution.log_predictive(new.alone(np.arange(len(rows))))
             return Terms(terms, np.zeros(len(rows), bool)), problems
     elif refits is None:
-        refits = int(np.ceil(FOLD_REFITS * affordable_refits(refit, None)))
+        refits = int(np.ceil(FOLD_REFITS * allowed_refits(refit, None)))
     return held_out_terms(refit, new, refits), problems
 
 

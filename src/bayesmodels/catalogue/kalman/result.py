@@ -12,7 +12,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import log_mean_exp, thin
 from bayesmodels.core.records import record
 from bayesmodels.errors import ConvergenceWarning, DataError, counted, warn
-from bayesmodels.results.fit import Fit, log_densities
+from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
 from bayesmodels.scores.future import one_step_ahead
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
@@ -85,8 +85,7 @@ class KalmanFit(Fit):
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
         if rows:
             terms, _, doubts = one_step_ahead(self.scores.fitted, whole, rows, refits)
-        new = [doubt for doubt in doubts if doubt not in self.diagnostics.problems]
-        return log_densities(terms, whole.observed.index[seen:], new)
+        return self._log_densities(terms, whole.observed.index[seen:], doubts)
 
     def lfo(self, start: int | None = None, *, refits: int = MOST_REFITS) -> PredictiveScore:
         """Leave-future-out: each row scored by its forecast from the earlier rows alone.
