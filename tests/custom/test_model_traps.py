@@ -112,6 +112,7 @@ def test_a_gap_in_a_random_walk_is_integrated_out():
     assert_evidence(
         fit.evidence(), stats.multivariate_normal.logpdf(y[t], cov=cov + np.outer(t, t))
     )
+    assert np.isfinite(fit.mdl().bits)
     with pytest.raises(bm.MethodError, match="one joint observation"):
         fit.loo()
 

@@ -31,7 +31,8 @@ def ignoring(*categories: type[Warning], message: str = "", module: str = "") ->
         yield
     finally:
         pattern.thread = None
-        for filters in (first, warnings.filters):  # a library may have swapped the list
+        last: Any = warnings.filters  # a library may have swapped the list
+        for filters in (first, last):
             for each in ours:
                 with suppress(ValueError):
                     filters.remove(each)

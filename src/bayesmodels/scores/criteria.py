@@ -87,7 +87,8 @@ def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
         else:
             total = problem.log_likelihood(draws, slice(None)).sum()
     total += observed.jacobian().sum()
-    return BestFit(float(total), problem.description.n_parameters, len(observed), optimum.problems)
+    rows = int(np.sum(~np.isnan(observed.values).all(axis=1)))
+    return BestFit(float(total), problem.description.n_parameters, rows, optimum.problems)
 
 
 def code_length(best: BestFit, observed: Observed, precision: Array | float | None) -> CodeLength:
@@ -114,7 +115,8 @@ def _resolution(values: Array) -> Array:
     widths = []
     for column in values.T:
         column = column[~np.isnan(column)]
-        top = int(np.floor(np.log10(np.std(column) or np.abs(column).max() or 1.0)))
+        spread = np.std(column) or np.abs(column).max() if len(column) else 0.0
+        top = int(np.floor(np.log10(spread or 1.0)))
         for power in range(top, top - 7, -1):
             steps = column / 10.0**power
             if np.allclose(steps, np.round(steps), rtol=0, atol=1e-4):

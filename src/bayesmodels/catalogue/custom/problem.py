@@ -94,8 +94,9 @@ class CustomProblem:
             raise StorageError(
                 "This is not the model that was fitted: its variables, data or density differ."
             )
-        rows = {} if given.parts == self.parts else {"whole": given.whole, "parts": given.parts}
-        return replace(self, source=given.source, **rows)
+        if given.parts != self.parts:  # a file may hold a series with gaps as separate rows
+            return replace(self, source=given.source, whole=given.whole, parts=given.parts)
+        return replace(self, source=given.source)
 
     def sampler_model(self) -> "pm.Model":
         from bayesmodels.catalogue.custom.graphs import prepared
