@@ -93,6 +93,11 @@ def test_containers_labels_and_row_order_change_no_draw():
         np.testing.assert_array_equal(rate(counts, None).draws["rate"], expected)
 
 
+def test_a_prior_that_takes_the_columns_labels_changes_no_draw():
+    named, plain = (bm.gmm.fit(x, 1, random_seed=1) for x in (FRAME, FRAME.to_numpy()))
+    np.testing.assert_array_equal(named.draws["means"], plain.draws["means"])
+
+
 def test_another_process_draws_the_same():
     code = (
         "import bayesmodels as b; print(b.gamma_poisson.fit([7], random_seed=1).draws['rate'][0])"

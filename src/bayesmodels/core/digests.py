@@ -71,7 +71,7 @@ def _leaves(value: Any, layer: str, depth: int) -> Iterator[tuple[Any, bool]]:
         if layer != "data" and not isinstance(value, bool):
             yield value, True
     elif depth:
-        if package == "bayesmodels" and layer == "priors":
+        if layer == "priors" and dataclasses.is_dataclass(value):
             yield type(value).__name__, False
         own = depth == MOST_DEPTH or dataclasses.is_dataclass(value)
         if own or isinstance(value, Mapping | tuple | list):

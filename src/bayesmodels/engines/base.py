@@ -109,6 +109,8 @@ class Posterior:
     """The sampler's statistics, (chain, draw), under ArviZ's names."""
     evidence: Evidence | None = None
     """An estimate that the method gives as it runs."""
+    from_draws: tuple[str, ...] = ()
+    """Variables that are summarised by their draws though the fit is exact, as when it was saved."""
 
     @property
     def draws(self) -> Draws:

@@ -62,6 +62,7 @@ class Scorecard:
     def kfold(
         self, k: int | None = None, executor: Any = None, most_refits: int | None = None
     ) -> PredictiveScore:
+        self._require_rows("K-fold cross-validation")
         key = f"kfold {k}" if most_refits is None else f"kfold {k} {most_refits}"
         return self._keep(key, lambda: refits.kfold(self.fitted, k, most_refits, executor))
 

@@ -26,7 +26,11 @@ def marginals(fitted: Fitted, name: str) -> Marginals:
         fitted.target.solution if fitted.posterior.kind == "exact" else "",
         fitted.draws[name],
     )
-    exact = None if isinstance(solution, str) else solution.marginals(name)
+    exact = (
+        None
+        if isinstance(solution, str) or name in fitted.posterior.from_draws
+        else solution.marginals(name)
+    )
     return exact or Empirical(values.reshape(len(values), -1))
 
 
