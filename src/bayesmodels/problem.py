@@ -58,7 +58,7 @@ class Observed:
     columns: tuple[str, ...]
     discrete: bool = False
     variable: str = "y"
-    """The name of the observed variable in PyMC. Its dims are "row" and "column"."""
+    """The name of the observed variable in PyMC. Its dims are "row" and "feature"."""
     log_jacobian: Array | None = None
     """If the model sees t(y) in place of y: log |t'(y)| for each row. Results add it to every
     score, so a `Problem`'s own densities stay equal to its PyMC model's."""

@@ -117,3 +117,11 @@ def test_misspelt_options_and_methods_get_the_nearest_name(case):
         entry.fit(*case.data, **case.options, random_sead=1)
     with pytest.raises(bm.MethodError, match="'nuts'"):
         entry.fit(*case.data, **case.options, method="nutz")
+
+
+@every_entry()
+def test_arviz_plots_the_posterior(case):
+    """These plots keep the dimension `column` for themselves."""
+    idata = case.fit().idata.isel(draw=slice(50))
+    assert "column" not in idata.posterior.dims
+    assert az.plot_forest(idata, backend="none").viz

@@ -110,7 +110,7 @@ def _observed_axes(observed: Observed) -> tuple[tuple[str, ...], dict[str, Any]]
     )
     coords = {"row": np.asarray(index) if plain else np.arange(len(index))}
     if len(observed.columns) > 1 or observed.vector:
-        coords["column"] = np.array(observed.columns)
+        coords["feature"] = np.array(observed.columns)
     return tuple(coords), coords
 
 

@@ -21,7 +21,7 @@ from bayesmodels.symbolic.transforms import Rescaled
 def build(table: Table, prior: MixturePrior, concentration: float, guess: Point) -> pm.Model:
     """`guess`, one plausible mixture, sets only where sampling starts and in what units."""
     k, d = guess["means"].shape
-    coords = {"component": range(k), "column": table.columns, "other_column": table.columns}
+    coords = {"component": range(k), "feature": table.columns, "other_feature": table.columns}
     with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=len(table.values))
         if isinstance(prior, priors.NormalInverseWishart):
@@ -31,14 +31,14 @@ def build(table: Table, prior: MixturePrior, concentration: float, guess: Point)
             untruncated = pm.Gamma.dist(prior.scale_shape, prior.array("scale_rate", (d,)))
             scale = pt.diag(
                 pm.Truncated(
-                    "scale", untruncated, lower=prior.array("scale_floor", (d,)), dims="column"
+                    "scale", untruncated, lower=prior.array("scale_floor", (d,)), dims="feature"
                 )
             )
         if k > 1:
             weights = pm.Dirichlet("weights", np.full(k, concentration), dims="component")
         else:
             weights = pm.Deterministic("weights", pt.ones(1), dims="component")
-        dims = ("component", "column", "other_column")
+        dims = ("component", "feature", "other_feature")
         covariances = inverse_wishart("covariances", prior.nu, scale, dims, guess["covariances"])
         means = pm.CustomDist(
             "means",
@@ -55,10 +55,10 @@ def build(table: Table, prior: MixturePrior, concentration: float, guess: Point)
             ),
             dims=dims[:2],
         )
-        data = pm.Data("x_data", np.nan_to_num(table.values), dims=("row", "column"))
-        observed = {"observed": data, "dims": ("row", "column")}
+        data = pm.Data("x_data", np.nan_to_num(table.values), dims=("row", "feature"))
+        observed = {"observed": data, "dims": ("row", "feature")}
         if np.isnan(table.values).any():
-            present = pm.Data("present", 1.0 * ~np.isnan(table.values), dims=("row", "column"))
+            present = pm.Data("present", 1.0 * ~np.isnan(table.values), dims=("row", "feature"))
             signature = "(k),(k,d),(k,d,d),(d)->(d)"
             pm.CustomDist(
                 "x",

@@ -75,8 +75,8 @@ class MixtureProblem:
         k, columns = self.k, self.table.columns
         variables = {
             "weights": ("component",),
-            "means": ("component", "column"),
-            "covariances": ("component", "column", "other_column"),
+            "means": ("component", "feature"),
+            "covariances": ("component", "feature", "other_feature"),
             "occupied": (),
         }
         return Description(
@@ -86,9 +86,9 @@ class MixtureProblem:
                 f"weights ~ Dirichlet({self.concentration:g})"
             ),
             variables=variables
-            | ({"kappa": (), "scale": ("column",)} if self.hyperprior.learned else {}),
+            | ({"kappa": (), "scale": ("feature",)} if self.hyperprior.learned else {}),
             n_parameters=k * (len(columns) + 1) * (len(columns) + 2) // 2 - 1,
-            coords={"component": range(k), "column": columns, "other_column": columns},
+            coords={"component": range(k), "feature": columns, "other_feature": columns},
             prior=self.prior,
             notes=notes(self.table),
         )

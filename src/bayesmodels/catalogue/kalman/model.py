@@ -36,13 +36,13 @@ def build(
     with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=len(observed))
         if series > 1:
-            model.add_coord("column", observed.columns)
+            model.add_coord("feature", observed.columns)
         unknowns = {each.name: each for each in layout.unknowns}
         values = {n: _variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals}
         values |= _joined([unknowns[name] for name in rivals], mode) if rivals else {}
         for name, (own, formula) in layout.derived.items():
             pm.Deterministic(name, formula(values, pt), dims=own)
-        axes = ("row", "column")[: 1 + (series > 1)]
+        axes = ("row", "feature")[: 1 + (series > 1)]
         # PyMC would impute a NaN. The zeros in their place are never read.
         cells = np.nan_to_num(observed.values if series > 1 else observed.values[:, 0])
         y = pm.Data("y_data", cells, dims=axes)

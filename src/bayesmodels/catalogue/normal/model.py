@@ -22,7 +22,7 @@ from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Whitened
 
-SQUARE = ("column", "other_column")
+SQUARE = ("feature", "other_feature")
 
 
 def build(table: Table, prior: Structure, centre: Array, unit: Array) -> pm.Model:
@@ -31,7 +31,7 @@ def build(table: Table, prior: Structure, centre: Array, unit: Array) -> pm.Mode
         model.add_coord("row", length=len(table.values))
         cov = _cov(prior, unit)
         mean = _mean(prior, cov, centre, np.linalg.cholesky(unit / len(table.values)))
-        dims, present = ("row", "column"), ~np.isnan(table.values)
+        dims, present = ("row", "feature"), ~np.isnan(table.values)
         data = pm.Data("x_data", np.nan_to_num(table.values), dims=dims)
         if present.all():
             pm.MvNormal("x", mean, cov, observed=data, shape=data.shape, dims=dims)
@@ -122,9 +122,9 @@ def _cov(prior: Structure, unit: Array) -> Any:
 
 def _mean(prior: Structure, cov: Any, centre: Array, root: Array) -> Any:
     if prior.mean is not None:
-        return pm.Data("mean", prior.mean, dims="column")
+        return pm.Data("mean", prior.mean, dims="feature")
     whitened = Whitened(centre, root, np.linalg.inv(root), float(log_diagonal(root)))
-    options = {"dims": "column", "default_transform": whitened}
+    options = {"dims": "feature", "default_transform": whitened}
     if prior.kappa:
         return pm.MvNormal("mean", given(prior.centre), cov / given(prior.kappa), **options)
     if prior.sd is not None:

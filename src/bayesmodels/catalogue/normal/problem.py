@@ -64,7 +64,7 @@ class NormalProblem:
     @cached_property
     def description(self) -> Description:
         columns, unknown = self.data.columns, self.structure.unknown
-        dims = {"mean": ("column",), "cov": ("column", "other_column")}
+        dims = {"mean": ("feature",), "cov": ("feature", "other_feature")}
         sizes = {"mean": len(columns), "cov": len(columns) * (len(columns) + 1) // 2}
         known = " and ".join(name for name in dims if name not in unknown)
         suffix, improper = f", known {known}" if known else "", self.structure.improper
@@ -73,7 +73,7 @@ class NormalProblem:
             equation=f"row ~ Normal(mean, cov){suffix}",
             variables={name: dims[name] for name in unknown},
             n_parameters=sum(sizes[name] for name in unknown),
-            coords={"column": columns, "other_column": columns},
+            coords={"feature": columns, "other_feature": columns},
             prior=self.prior,
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
         )

@@ -21,7 +21,7 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
     """`guess`, rough (columns, k) loadings, is where PyMC starts: zero would be a saddle point."""
     table, (count, width), k = data.present, data.shape, guess.shape[1]
     spread = np.sqrt(np.sum(guess**2, axis=1) + data.spectrum.sums[k:].mean() / count)
-    with pm.Model(coords=coords | {"column": table.columns}, model=None) as model:
+    with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=count)
         sigma = pm.HalfCauchy("sigma", given(prior.noise_scale))
         cov = sigma**2 * pt.eye(width)
@@ -48,7 +48,7 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
             dims="feature",
             default_transform=Rescaled(data.origin, spread * data.scale / np.sqrt(count), axes=1),
         )
-        dims, absent = ("row", "column"), np.isnan(table.values)
+        dims, absent = ("row", "feature"), np.isnan(table.values)
         values = pm.Data("x_data", np.where(absent, data.origin, table.values), dims=dims)
         if data.complete:
             pm.MvNormal("x", mean, cov, observed=values, dims=dims)
