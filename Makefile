@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test lint installs calibrate bench pins
+.PHONY: setup demo test lint installs oldest calibrate bench pins
 
 setup: .venv/dev
 
@@ -28,7 +28,13 @@ installs: | $(UV)
 		env/bin/python -c "import bayesmodels as bm; bm.load(bm.linear.fit([1, 2, 4, 5], [2, 3, 9, 9]).save('fit.nc')).to_html('fit.html')"; \
 	done
 
-# Both rewrite their tables in docs/.
+# The lowest versions that pyproject.toml admits, on a few quick tests that reach every library.
+oldest: | $(UV)
+	set -e; away="$$(mktemp -d)"; trap 'rm -rf "$$away"' EXIT; $(UV) venv --quiet --python 3.12 "$$away"; \
+	$(UV) pip install --quiet --python "$$away" --resolution lowest-direct --editable . "pytest>=8.3" "pytest-xdist>=3.6"; \
+	OMP_NUM_THREADS=1 "$$away/bin/pytest" tests/system/test_libraries.py
+
+# These rewrite their tables in docs/.
 calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
 	$(BIN)/python -m benchmarks.calibration.ranks
