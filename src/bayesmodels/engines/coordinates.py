@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bayesmodels.engines.base import Engine, Posterior, Sampling
-from bayesmodels.engines.choice import ENGINES
+from bayesmodels.engines.choice import run
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
 from bayesmodels.problem import Finished
@@ -28,6 +28,4 @@ def with_coordinates(
     if as_sampled and density.shapes.keys() <= posterior.chains.keys():
         points = density.unconstrain(posterior.draws)
         return replace(posterior, unconstrained=points.reshape(*posterior.shape, -1))
-    if posterior.method not in ENGINES:
-        return posterior
-    return (engine or ENGINES[posterior.method]()).run(target, sampling)
+    return posterior if posterior.method == "given" else run(engine, target, sampling)

@@ -118,6 +118,8 @@ class Posterior(Part):
     diagnostics: Diagnostics
     evidence: Evidence | None
     """An estimate that the method gave as it ran."""
+    from_draws: Texts
+    """The variables that are summarised by their draws though the fit is exact."""
 
 
 class Fit(Part, tag_field="kind", tag="fit"):

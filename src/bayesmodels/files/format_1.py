@@ -85,6 +85,7 @@ def _fit(old: dict[str, Any]) -> dict[str, Any]:
             "diagnostics": {"convergence": convergence}
             | {name: found[name] for name in ("problems", "notes", "divergences", "pareto_k")},
             "evidence": posterior["evidence"] and _figures(posterior["evidence"]),
+            "from_draws": ["population_mean"] * (old["problem"].name == "beta_bernoulli_groups"),
         },
         "scores": [_score(key, score) for key, score in old["kept"].items()],
     }

@@ -57,6 +57,7 @@ def store_posterior(posterior: Posterior) -> document.Posterior:
             found.problems, found.notes, convergence, found.divergences, found.pareto_k
         ),
         translated(posterior.evidence, document.Evidence, document.Evidence),
+        posterior.from_draws,
     )
 
 
@@ -89,6 +90,7 @@ def restore_posterior(saved: document.Posterior, description: Description) -> Po
         Diagnostics(found.problems, found.notes, by_variable, found.divergences, found.pareto_k),
         stats=saved.sample_stats,
         evidence=translated(saved.evidence, Evidence, document.Evidence),
+        from_draws=saved.from_draws,
     )
 
 
@@ -104,32 +106,23 @@ def store_scores(kept: Mapping[str, Any]) -> list[document.Score]:
     return scores
 
 
-def restore_scores(scores: list[document.Score], index: pd.Index) -> dict[str, Any]:
-    """`index` labels the model's rows."""
+def restore_scores(scores: list[document.Score]) -> dict[str, Any]:
     kept = {}
     for score in scores:
         start, names, (part, kind) = _SCORES[score.name]
-        require(score.options.keys() <= {*names, *_FLAGS}, f"{score.name} has these options")
-        words = [score.options[name] for name in names if name in score.options]
-        words = [
-            f"{word:g}" if score.name == "evidence" and i else word for i, word in enumerate(words)
-        ]
-        words += [word for flag, word in _FLAGS.items() if score.options.get(flag)]
+        options = score.options
+        require(options.keys() <= {*names, *_FLAGS}, f"{score.name} has these options")
+        words = [format(options[n], "g" * (n == "target_se")) for n in names if n in options]
+        words += [word for flag, word in _FLAGS.items() if options.get(flag)]
         value = read(score.value, part)
-        if isinstance(value, document.Elpd):
-            for terms in (
-                value.pointwise,
-                value.pointwise if value.pareto_k is None else value.pareto_k,
-            ):
-                whole = len(terms) == len(index) or score.name == "lfo"
-                require(whole and terms.dtype == float, f"{score.name} has a term for each row")
-        kept[" ".join(map(str, [start, *words]))] = translated(value, kind, part)
+        require(part is not document.Elpd or value.pointwise.dtype == float, "terms are numbers")
+        kept[" ".join([start, *words])] = translated(value, kind, part)
     return kept
 
 
 def store_sensitivity(kept: Mapping[str, pd.DataFrame]) -> list[document.Sensitivity]:
     return [
-        document.Sensitivity(factors_in(key), list(table.index.unique("model")), table)
+        document.Sensitivity(_factors_in(key), list(table.index.unique("model")), table)
         for key, table in kept.items()
     ]
 
@@ -138,7 +131,7 @@ def restore_sensitivity(saved: list[document.Sensitivity]) -> dict[str, Any]:
     return {f"sensitivity {each.factors} {each.models}": each.table for each in saved}
 
 
-def factors_in(key: str) -> list[Any]:
+def _factors_in(key: str) -> list[Any]:
     return [_option(word) for word in re.findall(r"(?<![\w.])\d[\d.e+-]*", key.partition("]")[0])]
 
 

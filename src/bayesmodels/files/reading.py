@@ -80,7 +80,7 @@ def _fit(saved: document.Fit) -> Fit:
     require(isinstance(problem, Problem), "it holds a model")
     require(isinstance(engine, Engine | None), "it names a method")
     posterior = inference.restore_posterior(saved.posterior, problem.description)
-    kept = inference.restore_scores(saved.scores, problem.observed.index)
+    kept = inference.restore_scores(saved.scores)
     return kind(problem, posterior, inference.restore_sampling(saved.sampling), engine, None, kept)
 
 
