@@ -249,7 +249,7 @@ class Symmetric(Protocol):
         """The log of how many equivalent modes the density has. Samplers see only one."""
 
 
-@record("optimum")
+@record()
 class Optimum:
     """The best point that a search found, and any reason to doubt it."""
 

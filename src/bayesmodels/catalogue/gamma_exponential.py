@@ -77,7 +77,7 @@ class GammaExponential(GammaPair):
         return np.column_stack([np.ones(len(data.values)), data.values])
 
 
-@record("gamma_exponential")
+@record()
 class ExponentialProblem(RateProblem):
     name = "gamma_exponential"
     pair = GammaExponential

@@ -90,7 +90,7 @@ class GammaPoisson(GammaPair):
         return log_poisson(data.values, value * data.sizes)
 
 
-@record("gamma_poisson")
+@record()
 class PoissonProblem(RateProblem):
     name = "gamma_poisson"
     pair = GammaPoisson

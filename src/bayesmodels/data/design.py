@@ -38,7 +38,7 @@ class Design(Protocol):
         """The design matrix of complete inputs: (rows, terms)."""
 
 
-@record("array_design")
+@record()
 class ArrayDesign:
     """The user's columns as they stand, after an intercept if one is wanted."""
 
@@ -63,7 +63,7 @@ class ArrayDesign:
         return matrix
 
 
-@record("formula_design")
+@record()
 class FormulaDesign:
     """A formula, with the rows from which it learned its levels, centres and knots."""
 

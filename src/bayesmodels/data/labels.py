@@ -65,7 +65,7 @@ def with_levels(column: pd.Series, levels: Sequence[Any]) -> pd.Series:
     return pd.Series(labels, index=column.index, name=column.name)
 
 
-@record("binary_coding")
+@record()
 class BinaryCoding:
     """Which labels of an outcome mean 0 and 1. Numbers and booleans need none."""
 

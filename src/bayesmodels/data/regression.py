@@ -25,7 +25,7 @@ from bayesmodels.data.table import Table, joined_index
 from bayesmodels.errors import DataError, counted, listing
 
 
-@record("regression_data")
+@record()
 class RegressionData:
     """A design matrix and a response, without the rows in which either was missing."""
 

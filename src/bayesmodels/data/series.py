@@ -22,7 +22,7 @@ from bayesmodels.data.times import as_times, like, place
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
-@record("series")
+@record()
 class Series:
     """Observed series and their regressors, on the same times."""
 

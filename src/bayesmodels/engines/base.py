@@ -22,7 +22,7 @@ DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
 
 
-@record("sampling", eq=True)
+@record(eq=True)
 class Sampling:
     """The options that every `fit` shares."""
 
@@ -90,7 +90,7 @@ def as_seed(random_seed: Any) -> int:
         ) from None
 
 
-@record("posterior")
+@record()
 class Posterior:
     """What an engine found."""
 

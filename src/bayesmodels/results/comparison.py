@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 IMPROBABLE = 0.01
 
 
-@record("comparison")
+@record()
 class Comparison:
     """Fits to the same data, ranked. Make one with `compare`."""
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from bayesmodels.results.comparison import Comparison
 
 
-@record("fit")
+@record()
 class Fit:
     """A fitted model. It is immutable; costly answers are computed on first use and kept."""
 

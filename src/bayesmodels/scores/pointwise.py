@@ -24,7 +24,7 @@ TERM_SE = 0.2
 """The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
 
-@record("predictive_score")
+@record()
 class PredictiveScore(OneLiner):
     """An estimate of the expected log predictive density (elpd). Higher is better."""
 

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 MOST_GROUPS = 10_000
 
 
-@record("beta_bernoulli_groups")
+@record()
 class GroupedProblem:
     data: Outcomes
     levels: tuple[Any, ...]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 RANKING_DRAWS, RANKING_CELLS = 250_000, 10_000_000
 
 
-@record("beta_bernoulli_fit")
+@record()
 class BernoulliFit(ConjugateFit):
     """A fitted chance of success, or one for each group."""
 

@@ -87,7 +87,7 @@ class BetaBinomial(Pair):
 UNIFORM = BetaBinomial(np.ones(2))
 
 
-@record("beta_bernoulli")
+@record()
 class BernoulliProblem(PairProblem):
     coding: BinaryCoding
 

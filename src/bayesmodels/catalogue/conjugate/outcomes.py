@@ -19,7 +19,7 @@ from bayesmodels.errors import DataError, counted, listing
 MOST_ROWS = 100_000_000
 
 
-@record("outcomes")
+@record()
 class Outcomes:
     """Checked, complete rows."""
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@record("conjugate_fit")
+@record()
 class ConjugateFit(Fit):
     """A fitted conjugate model."""
 

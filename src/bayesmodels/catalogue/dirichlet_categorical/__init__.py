@@ -39,7 +39,7 @@ __all__ = ["build", "fit"]
 MOST_CATEGORIES = 2_000
 
 
-@record("dirichlet_categorical_fit")
+@record()
 class CategoricalFit(ConjugateFit):
     """The fitted shares of several categories."""
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-@record("dirichlet_categorical")
+@record()
 class CategoricalProblem(PairProblem):
     """The data's values are positions in `categories`. The prior is a Dirichlet or "reference"."""
 

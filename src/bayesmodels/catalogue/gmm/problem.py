@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 EVIDENCE_BUDGET = Budget(20.0)
 
 
-@record("gmm")
+@record()
 class MixtureProblem:
     given: Table
     k: int

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@record("gmm_fit")
+@record()
 class MixtureFit(Fit):
     """A fitted Gaussian mixture."""
 

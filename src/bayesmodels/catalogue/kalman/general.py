@@ -28,7 +28,7 @@ from bayesmodels.priors.base import by_variable, unusable_prior
 MOST_LEARNED = 1000
 
 
-@record("kalman_general")
+@record()
 class General:
     system: System
     diagonal: tuple[str, ...]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MOST_STEPS = 100_000
 
 
-@record("kalman")
+@record()
 class KalmanProblem:
     """Its rows are the times at which something was observed."""
 

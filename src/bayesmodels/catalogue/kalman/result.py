@@ -56,7 +56,7 @@ class States:
         return Card(f"{self.kind} states", facts, (), self.problems, table, len(self.mean))
 
 
-@record("kalman_fit")
+@record()
 class KalmanFit(Fit):
     """A fitted state-space model."""
 

@@ -20,7 +20,7 @@ MOST_LAGS = 50
 ONLY_NORMAL = ("ar", "initial_level", "initial_trend", "initial_seasonal")
 
 
-@record("kalman_components")
+@record()
 class Components:
     """The states are the level, the trend, the last `seasonal - 1` effects, and the AR lags."""
 

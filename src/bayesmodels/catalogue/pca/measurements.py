@@ -18,7 +18,7 @@ LEAST_SPREAD = 2e-7
 DOMINANT_SHARE = 0.99
 
 
-@record("pca_measurements")
+@record()
 class Measurements:
     """The model works on (table - origin) / scale, so that large offsets cost no digits."""
 

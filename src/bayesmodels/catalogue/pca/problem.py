@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-@record("pca")
+@record()
 class PCAProblem:
     data: Measurements
     k: int

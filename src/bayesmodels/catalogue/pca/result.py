@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 AVERAGED_DRAWS = 1000
 
 
-@record("pca_fit")
+@record()
 class PCAFit(Fit):
     """A fitted probabilistic PCA."""
 
