@@ -113,7 +113,8 @@ def _maximise(
 
     def loss(vector: Array) -> tuple[float, Array]:
         advance(1)
-        values, gradients = zip(*map(function, unpack(vector).place(z)), strict=True)
+        points = np.ascontiguousarray(unpack(vector).place(z))  # another layout would compile again
+        values, gradients = zip(*map(function, points), strict=True)
         pulled, log_scale = frame.pull(np.array(gradients)), vector[size : 2 * size]
         elbo = np.mean(values) - base + log_scale.sum()
         if not (np.isfinite(elbo) and np.isfinite(pulled).all()):

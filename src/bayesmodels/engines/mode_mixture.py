@@ -19,6 +19,8 @@ WIDE_SHARE = 0.2
 class ModeMixture:
     frames: Sequence[Gaussian]
     shares: Array
+    left_out: float = 0.0
+    """The share of the mass in known modes that are too small to be kept."""
 
     @classmethod
     def of(cls, modes: Sequence[Mode]) -> "ModeMixture":
@@ -27,7 +29,8 @@ class ModeMixture:
         masses = np.array([mode.log_mass for mode in modes])
         shares = np.exp(masses - log_sum_exp(masses))
         count = 1 + int(np.searchsorted(np.cumsum(shares), 1 - NEGLIGIBLE_SHARE))
-        return cls([mode.gaussian for mode in modes[:count]], shares[:count] / shares[:count].sum())
+        kept, left_out = shares[:count] / shares[:count].sum(), float(shares[count:].sum())
+        return cls([mode.gaussian for mode in modes[:count]], kept, left_out)
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -129,7 +129,8 @@ def _bridge_once(fitted: Fitted) -> Bridged:
     doubts = (*found.doubts, *target.missed_modes(chains), *_beyond_one_copy(target, chains, rng))
     if mixture is None and _misses_a_rival(target, chains):
         doubts += ("A search found more of the posterior's modes than the draws visit.",)
-    return replace(found, doubts=doubts)
+    se = np.hypot(found.se, 0.0 if mixture is None else mixture.left_out)
+    return replace(found, se=float(se), doubts=doubts)
 
 
 def _misses_a_rival(target: Target, chains: Array) -> bool:
