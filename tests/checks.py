@@ -43,3 +43,8 @@ def assert_evidence(evidence, expected, known_to=0.0):
     """A reliable estimate, within its own stated error of the answer."""
     assert evidence.reliable, evidence.note
     assert abs(evidence.log - expected) <= 4 * np.hypot(evidence.se, known_to) + 1e-8, evidence
+
+
+def held_out(problem, new):
+    """The problem on new rows, without the cost of a fit."""
+    return problem.with_data(problem.read(new))

@@ -3,14 +3,28 @@
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table, read_table
-from bayesmodels.problem import Description, Observed, Predictive, Problem, independent_rows
+from bayesmodels.problem import (
+    Chain,
+    Density,
+    Description,
+    Observed,
+    Predictive,
+    Sweeps,
+    independent_rows,
+)
+from bayesmodels.problem import Problem as BaseProblem
+from bayesmodels.problem.outside import Model as Problem
 
 __all__ = [
+    "BaseProblem",
+    "Chain",
+    "Density",
     "Description",
     "Mixture",
     "Observed",
     "Predictive",
     "Problem",
+    "Sweeps",
     "Table",
     "independent_rows",
     "read_table",

@@ -273,7 +273,7 @@ def test_the_samplers_density_is_the_built_models(options):
     x = X.copy()
     x[:2, 0], x[2, 1:] = np.nan, np.nan
     fit = normal.fit(x, method="map", **options)
-    space, fast = fit.problem._space, fit.problem.sampler_model()
+    space, fast = fit.problem._space, fit.problem.density.model()
     slow = pm.model.transform.conditioning.remove_value_transforms(fit.model)
     theta = rng.normal(0, 0.3, (1, len(space.powers)))
     named = space.constrain(theta)

@@ -75,10 +75,7 @@ def check_approximation(fit, reference):
 
 def check_point(fit, reference):
     """The maximum likelihood beats every posterior draw, and the mode fits as well as they do."""
-    problem = fit.problem
-    total = getattr(
-        problem, "joint_log_likelihood", lambda d: problem.log_likelihood(d, slice(None)).sum(1)
-    )
+    total = fit.problem.joint_log_likelihood
     (at_point,), at_draws = total(fit.draws), total(thin(reference.draws, 500))
     assert at_point >= (
         at_draws.max() - 1e-6 if fit.method == "mle" else np.quantile(at_draws, 0.1) - 1e-6

@@ -11,7 +11,6 @@ from checks import SIGMAS
 
 import bayesmodels as bm
 from bayesmodels.core.arrays import log_mean_exp
-from bayesmodels.problem import Joint
 from bayesmodels.views.canvas import png
 
 
@@ -42,7 +41,7 @@ def test_update_and_log_predictive_obey_the_chain_rule(case):
     before, after = len(fit.problem.observed), len(updated.problem.observed)
     assert after == before + len(rows)
     assert np.isfinite(rows).all()
-    if isinstance(fit.problem, Joint) or fit.problem.description.tuned:
+    if not fit.problem.independent or fit.problem.description.tuned:
         return
     new = np.arange(before, after)
     terms = updated.problem.log_likelihood(fit.draws, new) + updated.problem.observed.jacobian(new)

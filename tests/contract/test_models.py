@@ -6,7 +6,6 @@ import pytest
 from cases import every_case, every_entry
 
 from bayesmodels.core.arrays import thin
-from bayesmodels.problem import Joint
 from bayesmodels.symbolic.compiling import interpreted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -36,10 +35,7 @@ def test_the_pointwise_likelihood_equals_the_built_models(case):
     model = pm.model.transform.conditioning.remove_value_transforms(model)
     logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.observedlogp])
     expected = [logp(*(draws[rv.name][i] for rv in model.free_RVs))[0] for i in range(3)]
-    if isinstance(fit.problem, Joint):
-        found = fit.problem.joint_log_likelihood(draws)
-    else:
-        found = fit.problem.log_likelihood(draws, slice(None)).sum(axis=1)
+    found = fit.problem.joint_log_likelihood(draws)
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 

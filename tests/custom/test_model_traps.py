@@ -8,7 +8,7 @@ import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from checks import assert_evidence, assert_mean
+from checks import assert_evidence, assert_mean, held_out
 from pymc.distributions import transforms
 from pytensor.graph.op import Op
 from scipy import optimize, stats
@@ -166,7 +166,7 @@ def test_fractions_are_not_cut_to_counts():
     with pytest.raises(bm.DataError, match=r"'y' is discrete, but is given 2\.7"):
         bm.fit(counts([1.0, 2.7]))
     with pytest.raises(bm.DataError, match=r"given 0\.5"):
-        CustomProblem.of(counts([1.0, 2.0])).held_out({"counts": [0.5]})
+        held_out(CustomProblem.of(counts([1.0, 2.0])), {"counts": [0.5]})
 
 
 def test_a_potential_is_not_dropped_from_the_likelihood():

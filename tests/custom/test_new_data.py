@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from checks import held_out
 
 import bayesmodels as bm
 from bayesmodels.catalogue.custom.problem import CustomProblem
@@ -30,7 +31,7 @@ def test_a_frame_of_another_length_is_predicted_under_its_own_labels(coords):
     found = problem.predictive({"a": np.array([[1.0, 2, 3]] * 2)}, new)
     np.testing.assert_allclose(found.marginals(slice(None)).mean, [13, 21])
     assert list(found.index) == ["u", "v"]
-    assert list(problem.held_out(new.assign(y_data=0.0)).observed.index) == ["u", "v"]
+    assert list(held_out(problem, new.assign(y_data=0.0)).observed.index) == ["u", "v"]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_data_that_do_not_suit_the_model_are_refused(new, cause):
     with pytest.raises(bm.DataError, match=cause):
         problem.predictive({"a": np.zeros((2, 3))}, new)
     with pytest.raises(bm.DataError, match=cause):
-        problem.held_out(new | {"y_data": new["x"]})
+        held_out(problem, new | {"y_data": new["x"]})
 
 
 @pytest.mark.parametrize("coords", [None, {"row": range(6)}])
@@ -65,7 +66,7 @@ def test_unknowns_of_the_fitted_rows_are_not_lent_to_equally_many_new_ones(mean,
     with pytest.raises(bm.MethodError, match="belong to the fitted rows"):
         problem.simulate({}, rng, {"x": X + 100})
     with pytest.raises(bm.MethodError, match="belong to the fitted rows"):
-        problem.held_out({"x": X + 100, "y_data": Y})
+        held_out(problem, {"x": X + 100, "y_data": Y})
 
 
 def test_a_prior_may_take_its_size_and_scale_from_the_data():

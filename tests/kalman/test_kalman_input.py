@@ -119,7 +119,7 @@ UNEVEN = DAYS + pd.to_timedelta(np.random.default_rng(0).integers(0, 80_000, 40)
 )
 def test_bad_input_is_refused_with_its_cause(y, options, message):
     with pytest.raises(bm.DataError, match=message):
-        assert problem(y, **options).solution
+        assert problem(y, **options).exact
 
 
 @pytest.mark.parametrize("cov", [-1, [[1, 2], [2, 1]], [[1, 0], [0.5, 1]], np.nan, "wide"])
@@ -147,7 +147,7 @@ def test_new_rows_must_come_later():
 @pytest.mark.parametrize("prior", [priors.HalfNormal(1), priors.Beta(2, 2)])
 def test_the_search_starts_inside_a_prior_that_the_data_contradict(prior):
     model = problem(Y - 3 * X, regressors=X, prior={"coef": prior})
-    assert all(0 < start["coef"] < 1 for start in model.starts(8, None))
+    assert all(0 < start["coef"] < 1 for start in model.density.starts(8, None))
 
 
 MONTHS = pd.date_range("2020-01-01", periods=12, freq="MS")

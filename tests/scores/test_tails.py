@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import bayesmodels as bm
-from bayesmodels import glm, gmm, kalman, linear, normal, priors
+from bayesmodels import extend, glm, gmm, kalman, linear, normal, priors
 from bayesmodels.engines.importance import smooth
 from bayesmodels.problem import Description, Observed
 from bayesmodels.scores.pointwise import TERM_SE
@@ -97,10 +97,11 @@ def test_a_series_that_jumps():
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(extend.BaseProblem):
     """Rows that share an effect, which is integrated out: y ~ N(mean, I + 4), mean ~ N(0, 1)."""
 
     y: np.ndarray
+    independent = False
     description = Description("batch", "", {"mean": ()}, 1)
 
     @property
@@ -126,14 +127,15 @@ class Batch:
     def predictive(self, draws):
         raise NotImplementedError
 
-    def subset(self, rows):
-        return replace(self, y=self.y[rows])
+    @property
+    def data(self):
+        return extend.read_table(self.y)
 
-    def held_out(self, y):
-        return replace(self, y=np.array(y))
+    def read(self, y):
+        return extend.read_table(y)
 
-    def extended(self, y):
-        return replace(self, y=np.r_[self.y, y])
+    def with_data(self, data):
+        return replace(self, y=data.values[:, 0])
 
 
 def test_new_rows_of_a_joint_model_are_given_the_fitted_rows_alone():

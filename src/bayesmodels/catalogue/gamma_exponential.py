@@ -3,8 +3,7 @@
 >>> fit = gamma_exponential.fit([0.8, 2.4, 0.3])
 """
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -114,9 +113,8 @@ class ExponentialProblem(RateProblem):
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return self.predictive(draws, len(self.data.values)).simulate(rng)
 
-    def held_out(self, y: Any, **rest: Any) -> Self:
-        refuse_options(rest)
-        return replace(self, data=_read(y))
+    def read(self, y: Any) -> Outcomes:
+        return _read(y)
 
 
 register_rate(ExponentialProblem)

@@ -3,8 +3,7 @@
 >>> fit = gamma_poisson.fit([3, 0, 5], exposure=[1.5, 0.5, 2.0])
 """
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -133,10 +132,9 @@ class PoissonProblem(RateProblem):
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return rng.poisson(draws["rate"][:, None] * self.data.sizes)
 
-    def held_out(self, y: Any, exposure: Any = None, **rest: Any) -> Self:
-        refuse_options(rest, "exposure")
+    def read(self, y: Any, exposure: Any = None) -> Outcomes:
         require_sizes_again(self.data, exposure, "exposure")
-        return replace(self, data=_read(y, exposure))
+        return _read(y, exposure)
 
 
 register_rate(PoissonProblem)

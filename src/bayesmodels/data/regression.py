@@ -62,7 +62,11 @@ class RegressionData:
         shown = [*names[:4], "..."] if len(names) > 5 else names
         return f"{self.response} ~ {' + '.join(shown)}{'' if self.has_intercept else ' - 1'}"
 
-    def take(self, rows: Array) -> "RegressionData":
+    @property
+    def offsets(self) -> Array:
+        return np.zeros(len(self.y)) if self.offset is None else self.offset
+
+    def subset(self, rows: Array) -> "RegressionData":
         columns: dict[str, Any] = {name: values[rows] for name, values in self._per_row().items()}
         return replace(self, index=self.index[rows], **columns)
 

@@ -39,11 +39,18 @@ class Series:
         """The regressors: (times, regressors), perhaps with no columns."""
         return np.empty((len(self), 0)) if self.regressors is None else self.regressors.values
 
-    def only(self, times: Array) -> "Series":
-        """With gaps at all but these positions."""
-        values = np.full_like(self.table.values, np.nan)
+    def subset(self, rows: Array) -> "Series":
+        """With gaps at all but these of the times that have data."""
+        times, values = (
+            np.flatnonzero(self.table.has_data)[rows],
+            np.full_like(self.table.values, np.nan),
+        )
         values[times] = self.table.values[times]
         return replace(self, table=replace(self.table, values=values))
+
+    def followed_by(self, later: "Series") -> "Series":
+        values = np.vstack([self.table.values, later.table.values[len(self) :]])
+        return replace(later, table=replace(later.table, values=values))
 
     def following(self, count: int) -> pd.Index:
         """The labels of the next times."""
@@ -95,8 +102,8 @@ class Series:
             )
         return table.values[order[rows]]
 
-    def followed_by(self, y: Any, regressors: Any = None) -> "Series":
-        """With later rows. Those that have no times of their own come straight after."""
+    def later(self, y: Any, regressors: Any = None) -> "Series":
+        """Later rows, after gaps at these times. Rows with no times of their own come straight after."""
         y = _dated(y, "y")
         new, inputs = self.table.matching(y, "the new data"), None
         if self.regressors is None or regressors is None:
@@ -126,7 +133,8 @@ class Series:
             return replace(old, values=np.vstack([old.values, more.values]), index=index)
 
         both = joined(self.regressors, inputs) if self.regressors and inputs else None
-        return Series(joined(self.table, new), self.step, both, (*self.notes, *notes))
+        gaps = self.subset(np.arange(0)).table
+        return Series(joined(gaps, new), self.step, both, (*self.notes, *notes))
 
     def _own_times(self, index: pd.Index) -> Any:
         """New labels as this series' kind of times, if they are times and can be compared."""

@@ -43,6 +43,10 @@ class Table:
     def take(self, rows: Array) -> "Table":
         return replace(self, values=self.values[rows], index=self.index[rows])
 
+    def subset(self, rows: Array) -> "Table":
+        """These of the rows that have data."""
+        return self.without_empty_rows().take(rows)
+
     def without_empty_rows(self) -> "Table":
         keep = self.has_data
         return self if keep.all() else self.take(keep)

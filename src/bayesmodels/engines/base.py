@@ -13,7 +13,8 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.errors import DataError
-from bayesmodels.problem import Evidence, Joint, Problem
+from bayesmodels.problem import Evidence, Problem
+from bayesmodels.problem.outside import Outside
 
 if TYPE_CHECKING:
     from bayesmodels.engines.target import Target
@@ -65,7 +66,8 @@ class Sampling:
 
     def bound(self, problem: Problem) -> "Sampling":
         """With streams that belong to this model and these data."""
-        numbers = model_digest(problem, problem.observed.values, isinstance(problem, Joint))
+        model = problem.model if isinstance(problem, Outside) else problem
+        numbers = model_digest(model, problem.observed.values, not problem.independent)
         return replace(self, salt=digest(numbers, sorted(problem.description.variables)))
 
     def reseeded(self, random_seed: Any) -> "Sampling":

@@ -22,7 +22,7 @@ def advance_all(
     """More draws from every chain, side by side: (chain, draw, ...)."""
     piece = int(np.clip(PIECE_COST / (step_cost * thin), 1, draws))
     pieces: list[list[Draws]] = []
-    threaded = getattr(chains[0], "releases_gil", False)
+    threaded = chains[0].releases_gil
     with progress(label, draws, show) as advance:
         for start in range(0, draws, piece):
             step = methodcaller("advance", size := min(piece, draws - start), thin)

@@ -6,7 +6,6 @@ from bayesmodels.engines.base import Engine, Posterior, Sampling
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Finished
 
 _IN_COORDINATES = ("nuts", "metropolis", "smc", "advi", "laplace", "given")
 
@@ -24,7 +23,7 @@ def with_coordinates(
         density = target.density
     except Refusal:  # discrete unknowns
         return posterior
-    as_sampled = posterior.kind == "sample" and not isinstance(target.problem, Finished)
+    as_sampled = posterior.kind == "sample" and target.problem.density.finish is None
     if as_sampled and density.shapes.keys() <= posterior.chains.keys():
         points = density.unconstrain(posterior.draws)
         return replace(posterior, unconstrained=points.reshape(*posterior.shape, -1))

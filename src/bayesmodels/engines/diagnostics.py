@@ -16,7 +16,7 @@ LEAST_ESS_PER_CHAIN = 100
 FEWEST_DRAWS = 8
 
 
-@record("diagnostics")
+@record()
 class Diagnostics(OneLiner):
     """The checks that a method made on itself."""
 

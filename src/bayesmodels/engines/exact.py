@@ -17,9 +17,9 @@ class Exact:
     name: ClassVar[str] = "exact"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
-        solution = target.solution
+        solution = target.problem.exact
         if isinstance(solution, str):
             raise Refusal(f"method='exact' cannot be used: {solution}. Use method='auto'.")
         draws = solution.sample(sampling.total, sampling.rng("exact"))
-        diagnostics = Diagnostics(tuple(getattr(solution, "problems", ())))
+        diagnostics = Diagnostics(tuple(solution.problems))
         return Posterior(self.name, "exact", split_chains(draws, sampling.chains), diagnostics)

@@ -8,7 +8,7 @@ from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.core.records import record
 
 
-@record("gaussian")
+@record()
 class Gaussian:
     """x = mean + root @ z, with z standard normal. A vector `root` is a diagonal."""
 

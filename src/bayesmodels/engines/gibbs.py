@@ -5,9 +5,8 @@ from typing import ClassVar
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.chains import run_until_mixed
-from bayesmodels.engines.target import Target
+from bayesmodels.engines.target import Target, finished
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Sweepable
 
 
 @record("Gibbs", eq=True)
@@ -22,16 +21,14 @@ class Gibbs:
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         problem = target.problem
-        if not isinstance(problem, Sweepable):
-            raise Refusal(
-                f"{problem.description.name} has no Gibbs sampler. Use method='auto' or 'nuts'."
-            )
+        if isinstance(sweeps := problem.gibbs, str):
+            raise Refusal(f"Gibbs sampling cannot be used: {sweeps}. Use method='auto' or 'nuts'.")
         rng = sampling.rng("gibbs")
         _, chains, diagnostics = run_until_mixed(
-            problem.chains(sampling.chains, rng),
-            lambda draws: target.finish(draws, rng),
+            sweeps.chains(sampling.chains, rng),
+            lambda draws: finished(problem, sweeps.finish, draws, rng),
             sampling,
-            problem.sweep_cost,
+            sweeps.cost,
             Budget(self.budget),
             f"Gibbs sampling {problem.description.name}",
         )

@@ -13,7 +13,7 @@ from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Evidence, Symmetric
+from bayesmodels.problem import Evidence
 
 MOST_PARAMETERS = 3
 POINTS = {1: (257, 8193), 2: (65, 513), 3: (25, 97)}
@@ -45,7 +45,7 @@ class Grid:
                 f"50 points on each axis that is 50^{size}, about 1e{size * np.log10(50):.0f} "
                 "cells. Use method='auto'."
             )
-        if isinstance(target.problem, Symmetric) and target.problem.log_copies:
+        if target.problem.density.log_copies:
             raise Refusal("A grid cannot resolve this model's symmetry. Use method='auto'.")
         first, finest = POINTS[size] if self.points is None else (self.points, self.points)
         limits.require_at_most("The number of grid cells", float(finest) ** size, limits.GRID_CELLS)

@@ -7,6 +7,7 @@ from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.chains import run_until_mixed
 from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.target import Target
+from bayesmodels.problem import Chain
 
 THIN = 8
 COMPONENT_COST = 100.0
@@ -28,7 +29,7 @@ def sample_by_jumps(
     return Posterior("metropolis", "sample", chains, found, raw["x"])
 
 
-class _Jumps:
+class _Jumps(Chain):
     """An independence sampler: its proposals do not depend on where it is."""
 
     def __init__(self, target: Target, proposal: ModeMixture, rng: np.random.Generator) -> None:

@@ -14,6 +14,7 @@ from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.nuts import starting_points
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
+from bayesmodels.problem import Chain
 
 PYMC_STEP_COST = 60e3
 MOST_PARAMETERS = 50
@@ -91,7 +92,7 @@ class Metropolis:
         return Posterior(self.name, "sample", chains, found)
 
 
-class _Walk:
+class _Walk(Chain):
     """One `pm.Metropolis` chain on the compiled density, in whitened coordinates."""
 
     def __init__(

@@ -17,7 +17,6 @@ from bayesmodels.engines.jumps import sample_by_jumps
 from bayesmodels.engines.mode_mixture import NEGLIGIBLE_SHARE, ModeMixture, Overlay
 from bayesmodels.engines.nutpie_chains import run_chains
 from bayesmodels.engines.target import MOST_WHITENED, Target
-from bayesmodels.problem import Started
 
 FEW_MODES, MOST_OVERLAID = 6, 24
 ATTEMPTS = 4
@@ -166,7 +165,7 @@ def starting_points(target: Target, count: int, rng: np.random.Generator) -> Arr
     else:  # the mode may be a spike, as in a funnel, and chains that start there stay there
         mode = target.main_mode
         centre = mode.gaussian.mean if mode.peaked else target.starts[0]
-        spread = 0.1 if isinstance(target.problem, Started) else 0.5
+        spread = 0.1 if target.has_starts else 0.5
         frames = [
             Gaussian(
                 centre,

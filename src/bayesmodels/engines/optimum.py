@@ -11,7 +11,7 @@ from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.modes import Mode
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import listing
-from bayesmodels.problem import Objective, Optimisable, Optimum
+from bayesmodels.problem import Objective, Optimum
 
 
 class _PointEstimate:
@@ -40,10 +40,8 @@ class MLE(_PointEstimate):
 def find_optimum(target: Target, objective: Objective) -> Optimum:
     """The best point from several starts, by the problem's own means if it has any."""
     rng = stream(target.seed, objective)
-    if isinstance(target.problem, Optimisable):
-        own = target.problem.optimum(objective, rng)
-        if own is not None:
-            return own
+    if own := target.problem.optimum(objective, rng):
+        return own
     mode = max(target.search(objective).modes, key=lambda mode: mode.value + 1e-6 * mode.regular)
     return optimum_at(mode.gaussian.mean, mode, target.density.owners, target, rng)
 

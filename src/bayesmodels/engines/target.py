@@ -11,16 +11,8 @@ from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.modes import Mode, find_modes, fits
 from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further, worth_weighing
 from bayesmodels.errors import MethodError, Refusal, listing
-from bayesmodels.problem import (
-    Finished,
-    Problem,
-    Reparameterised,
-    Solution,
-    Solvable,
-    Started,
-    Summed,
-    Symmetric,
-)
+from bayesmodels.problem import Problem
+from bayesmodels.problem.parts import Finish
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -38,29 +30,19 @@ class Target:
         self.problem, self.seed = problem, seed
 
     @cached_property
-    def solution(self) -> Solution | str:
-        """The exact posterior, or why there is none."""
-        if isinstance(self.problem, Solvable):
-            return self.problem.solution
-        return "this model has no closed form"
-
-    @cached_property
     def model(self) -> "pm.Model":
         """The model that the general engines work on."""
         from bayesmodels.symbolic.quiet import quiet
 
-        problem = self.problem
         with quiet():
-            return (
-                problem.sampler_model() if isinstance(problem, Reparameterised) else problem.build()
-            )
+            return (self.problem.density.model or self.problem.build)()
 
     @cached_property
     def density(self) -> "Density":
         from bayesmodels.symbolic.density import Density
         from bayesmodels.symbolic.quiet import quiet
 
-        model, problem = self.model, self.problem
+        model, summed = self.model, self.problem.density.log_likelihood
         if not model.free_RVs:
             raise Refusal("The model has no unknowns, so there is nothing to sample or optimise.")
         if discrete := [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]:
@@ -69,20 +51,29 @@ class Target:
                 "method='metropolis', or sum them out of the model, as pm.Mixture does for labels."
             )
         with quiet():
-            summed = problem.summed_log_likelihood(model) if isinstance(problem, Summed) else None
-            return Density(model, summed)
+            return Density(model, summed(model) if summed else None)
 
     @property
     def step_cost(self) -> float:
-        """Roughly the nanoseconds that a gradient takes. A problem may give its own figure."""
-        return 30e3 + getattr(self.problem, "step_cost", 4.0 * self.density.data_cells)
+        """Roughly the nanoseconds that a gradient takes."""
+        own = self.problem.density.cost
+        return 30e3 + (own() if own else 4.0 * self.density.data_cells)
+
+    @property
+    def has_starts(self) -> bool:
+        """Whether the family knows where its modes are, so that no wider search is needed."""
+        return self.problem.density.starts is not None
+
+    @property
+    def symmetric(self) -> bool:
+        return self.problem.density.log_copies is not None
 
     @cached_property
     def starts(self) -> Array:
         """Rows of unconstrained coordinates from which to look for every mode."""
         density, rng = self.density, stream(self.seed, "starts")
-        if isinstance(self.problem, Started):
-            points = self.problem.starts(8, rng)
+        if own := self.problem.density.starts:
+            points = own(8, rng)
             return density.unconstrain({n: np.stack([p[n] for p in points]) for n in points[0]})
         count = 16 if density.size <= 20 else 4 if density.size <= 200 else 1
         jittered = density.initial + rng.uniform(-2, 2, (count, density.size))
@@ -96,7 +87,7 @@ class Target:
     @cached_property
     def region(self) -> Gaussian:
         """Roughly where the prior has its mass or, if it cannot be drawn from, the starts are."""
-        drawn = not isinstance(self.problem, Started) and len(self._prior_points) >= 8
+        drawn = not self.has_starts and len(self._prior_points) >= 8
         points = self._prior_points if drawn else self.starts
         low, high = np.quantile(points, [0.1, 0.9], axis=0)
         return Gaussian((low + high) / 2, np.where(high > low, (high - low) / 2.3, 1.0))
@@ -112,7 +103,7 @@ class Target:
                 f"likelihood {likelihood:g}). Are the data possible under it? model.debug() shows "
                 "which term is at fault."
             )
-        if isinstance(self.problem, Started) or self.density.size > MOST_SEARCHED:
+        if self.has_starts or self.density.size > MOST_SEARCHED:
             return Search(modes)
         rng, by_mass = stream(self.seed, "search", objective), objective == "posterior"
         return search_further(function, modes, self.region, self.step_cost, rng, by_mass)
@@ -128,7 +119,7 @@ class Target:
     @cached_property
     def mixture(self) -> ModeMixture | None:
         """The modes that hold the mass, if there are several that a chain could be trapped in."""
-        if self.density.size > MOST_WHITENED or isinstance(self.problem, Symmetric):
+        if self.density.size > MOST_WHITENED or self.symmetric:
             return None
         peaks = [mode for mode in self.modes if mode.peaked]
         weighable = worth_weighing(self.density.function(), peaks, stream(self.seed, "weighing"))
@@ -137,7 +128,7 @@ class Target:
     @cached_property
     def search_doubts(self) -> tuple[str, ...]:
         """Why mass may lie in modes that were not found."""
-        if self.mixture is None or isinstance(self.problem, Started):
+        if self.mixture is None or self.has_starts:
             return ()
         if not max(self.modes, key=lambda mode: mode.value + 3 * mode.peaked).peaked:
             return (
@@ -174,7 +165,7 @@ class Target:
         """The peaks that hold a fair share of the mass, the largest first."""
         peaks = sorted((m for m in self.modes if m.peaked), key=lambda mode: -mode.log_mass)
         rivals = [m for m in peaks if m.log_mass > peaks[0].log_mass - MINOR_MODE_NATS]
-        if isinstance(self.problem, Symmetric):  # copies of a mode have the same height
+        if self.symmetric:  # copies of a mode have the same height
             return list({round(mode.value, 3): mode for mode in rivals}.values())
         return rivals
 
@@ -197,6 +188,12 @@ class Target:
 
     def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
         """Draws of the model's variables, with symmetries resolved and derived variables added."""
-        if isinstance(self.problem, Finished):
-            draws = self.problem.finish(draws, rng)
-        return {name: draws[name] for name in self.problem.description.variables if name in draws}
+        return finished(self.problem, self.problem.density.finish, draws, rng)
+
+
+def finished(
+    problem: Problem, finish: Finish | None, draws: Draws, rng: np.random.Generator
+) -> Draws:
+    """A sampler's draws as those of the problem's variables, in their order."""
+    draws = finish(draws, rng) if finish else draws
+    return {name: draws[name] for name in problem.description.variables if name in draws}

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayesmodels.files import document
+from bayesmodels.files.document import require
 from bayesmodels.files.public import built, named
+from bayesmodels.problem.outside import Model, Outside, as_problem
 
 EXTEND = "extend"
 
@@ -35,11 +37,14 @@ def stored(problem: Any) -> document.Model:
         if type(problem) in entry.problems:
             options, data, prior = entry.store(problem)
             return document.Model(entry.name, options, data, named(prior))
-    return document.Model(EXTEND, None, named(problem), None)
+    own = problem.model if isinstance(problem, Outside) else problem
+    return document.Model(EXTEND, None, named(own), None)
 
 
 def restored(model: document.Model) -> Any:
     """The inverse of `stored`."""
     if model.entry == EXTEND:
-        return built(model.data)
+        own = built(model.data)
+        require(isinstance(own, Model), "it holds a model")
+        return as_problem(own)
     return ENTRIES[model.entry].restore(model.options, model.data, built(model.prior))

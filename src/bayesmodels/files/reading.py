@@ -14,7 +14,6 @@ from bayesmodels.files.document import require
 from bayesmodels.files.entries import ENTRIES, EXTEND, restored
 from bayesmodels.files.public import built
 from bayesmodels.files.values import decode
-from bayesmodels.problem import Problem
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.fit import Fit
 
@@ -68,7 +67,7 @@ def _result(content: document.Document) -> Fit | Comparison:
     # of these show only in use.
     for fit in [result] if isinstance(result, Fit) else result.fits.values():
         if fit.posterior.kind == "exact":
-            require(not isinstance(fit.scores.fitted.target.solution, str), "the fit is exact")
+            require(not isinstance(fit.scores.fitted.problem.exact, str), "the fit is exact")
         if fit.posterior.kind == "exact" or type(fit) is Fit:
             repr(fit)
     return result
@@ -77,7 +76,6 @@ def _result(content: document.Document) -> Fit | Comparison:
 def _fit(saved: document.Fit) -> Fit:
     kind = _kind_of_fit(saved.model.entry)
     problem, engine = restored(saved.model), built(saved.method)
-    require(isinstance(problem, Problem), "it holds a model")
     require(isinstance(engine, Engine | None), "it names a method")
     posterior = inference.restore_posterior(saved.posterior, problem.description)
     kept = inference.restore_scores(saved.scores)
@@ -121,6 +119,8 @@ def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
 
 
 def _with_model(fit: Fit, model: Any) -> Fit:
-    if not hasattr(fit.problem, "with_model"):
+    from bayesmodels.catalogue.custom.problem import CustomProblem
+
+    if not isinstance(fit.problem, CustomProblem):
         raise StorageError(f"{fit.name} is a catalogue model, and rebuilds itself: omit model=.")
     return replace(fit, problem=fit.problem.with_model(model))

@@ -64,7 +64,7 @@ def _losses(fitted: Fitted, loss: Loss, example: Any) -> Callable[[Any], Array]:
         at_once = np.shape(loss(example, _copied(draws))) == (count_draws(draws),)
     except (ValueError, TypeError, IndexError):  # such as `if p > 0.5`, on an array
         at_once = False
-    solution = fitted.target.solution if fitted.posterior.kind == "exact" else ""
+    solution = fitted.problem.exact if fitted.posterior.kind == "exact" else ""
     if at_once and draws and not isinstance(solution, str):
         size = min(EXACT_DRAWS, EXACT_CELLS // sum(values[0].size for values in draws.values()))
         draws = solution.sample(max(size, count_draws(draws)), fitted.sampling.rng("decide"))

@@ -17,7 +17,7 @@ from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import ConvergenceWarning, MethodError, require_known_options, suggest, warn
-from bayesmodels.problem import Evidence, Extendable, Problem
+from bayesmodels.problem import Data, Evidence, Problem
 from bayesmodels.results import decisions, intervals, summary
 from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.results.scorecard import Scorecard
@@ -181,15 +181,17 @@ class Fit:
         Rows beyond the reach of the draws are mended as in `loo`. If any cannot be, it warns, and
         `.attrs["reliable"]` is false.
         """
-        held = self._extendable(options).held_out(*new, **options)
-        terms, doubts = log_predictive(self.scores.fitted, held, new, options, refits)
+        data = self._read(*new, **options)
+        held = self.problem.with_data(data)
+        terms, doubts = log_predictive(self.scores.fitted, held, data, refits)
         if held.observed.log_jacobian is not None:
             terms = terms + held.observed.log_jacobian
         return self._log_densities(terms, held.observed.index, doubts)
 
     def update(self, *new: Any, **options: Any) -> Self:
         """A new fit, by the same method and under the same prior, that has also seen these data."""
-        problem: Any = self._extendable(options).extended(*new, **options)
+        data = self._read(*new, **options)
+        problem = self.problem.with_data(self.problem.data.followed_by(data))
         sampling = self.sampling.bound(problem)
         posterior = run(self.engine, Target(problem, sampling.key), sampling)
         _warn_of(posterior.diagnostics.problems)
@@ -291,7 +293,7 @@ class Fit:
     @property
     def _exact(self) -> Any:
         """The closed form, if that is what this fit is."""
-        return self._target.solution if self.posterior.kind == "exact" else None
+        return self.problem.exact if self.posterior.kind == "exact" else None
 
     def _prediction(self, predictive: Any) -> Prediction:
         note = "A point estimate: it ignores parameter uncertainty."
@@ -305,11 +307,9 @@ class Fit:
         series.attrs["reliable"] = self.diagnostics.ok and not doubts
         return series
 
-    def _extendable(self, options: Mapping[str, Any]) -> Extendable:
-        if not isinstance(self.problem, Extendable):
-            raise MethodError(f"{self.name} cannot take new observations.")
-        require_known_options(self.problem.held_out, options)
-        return self.problem
+    def _read(self, *new: Any, **options: Any) -> Data:
+        require_known_options(self.problem.read, options)
+        return self.problem.read(*new, **options)
 
 
 def _warn_of(problems: tuple[str, ...]) -> None:

@@ -11,7 +11,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, split_chains, stream
 from bayesmodels.engines.base import Posterior
 from bayesmodels.errors import MethodError
-from bayesmodels.problem import Observed, Problem, Replicable
+from bayesmodels.problem import Observed, Problem
 from bayesmodels.scores.fitted import Fitted
 
 PRIOR_DRAWS = 500
@@ -82,10 +82,7 @@ def require_room(problem: Problem, posterior: Posterior) -> None:
 
 def replicates(problem: Problem, draws: Draws, rng: np.random.Generator) -> Array:
     """Data sets like the observed one, one for each draw: (draws, rows, columns)."""
-    if isinstance(problem, Replicable):
-        values = problem.replicate(draws, rng)
-    else:
-        values = problem.predictive(draws).simulate(rng)
+    values = problem.replicate(draws, rng)
     return values.reshape(len(values), *problem.observed.values.shape)
 
 

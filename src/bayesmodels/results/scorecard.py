@@ -96,7 +96,7 @@ class Scorecard:
         """Whether the data are a single joint observation, as in `pm.AR` or a Gaussian process."""
         observed = self.fitted.problem.observed
         one_vector = len(observed) == 1 and len(observed.columns) > 1 and not observed.discrete
-        return one_vector and isinstance(self.fitted.target.solution, str)
+        return one_vector and isinstance(self.fitted.problem.exact, str)
 
     def _require_rows(self, score: str) -> None:
         if self._is_one_series:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayesmodels.core.executors import spread
 from bayesmodels.errors import BayesModelsError, DataError
-from bayesmodels.problem import Widenable
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.ranking import model_probabilities
 from bayesmodels.results.scorecard import Scorecard
@@ -49,14 +48,12 @@ def _rescore(by: str, job: tuple[Fit, float]) -> tuple[float, float, bool, str]:
     fit, factor = job
     scores, note = fit.scores, ""
     try:
-        if factor == 1 or not isinstance(fit.problem, Widenable):
+        if factor == 1 or (wider := fit.problem.widened(factor)) is None:
             note = "" if factor == 1 else "Its prior cannot be rescaled, so it is as given."
             found = getattr(scores, by)()
         elif by == "evidence":
-            wider: Any = fit.problem.widened(factor)
             found = evidence(scores.fitted.unfitted(wider, "widened", factor), target_se=TARGET_SE)
         else:
-            wider = fit.problem.widened(factor)
             found = getattr(Scorecard(scores.fitted.refitted(wider, "widened", factor), {}), by)()
     except BayesModelsError as error:
         return np.nan, np.nan, False, str(error)

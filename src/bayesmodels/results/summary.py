@@ -23,7 +23,7 @@ def marginals(fitted: Fitted, name: str) -> Marginals:
     if name not in fitted.draws:
         raise DataError(f"There is no variable {name!r}. {suggest(name, fitted.draws)}")
     solution, values = (
-        fitted.target.solution if fitted.posterior.kind == "exact" else "",
+        fitted.problem.exact if fitted.posterior.kind == "exact" else "",
         fitted.draws[name],
     )
     exact = (

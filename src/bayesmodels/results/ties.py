@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, count_draws, take
 from bayesmodels.errors import BayesModelsError, ComparisonError, counted
-from bayesmodels.problem import Joint, Observed
+from bayesmodels.problem import Observed
 from bayesmodels.results.comparison_table import Pairing
 from bayesmodels.results.fit import Fit
 
@@ -117,7 +117,7 @@ def _copies(fit: Fit) -> Array | None:
     from bayesmodels.results.inference_data import replicates
 
     problem, draws = fit.problem, fit.posterior.draws
-    if isinstance(problem, Joint):
+    if not problem.independent:
         return None
     count = int(np.clip(MOST_CELLS // problem.observed.values.size, 2, MOST_COPIES))
     chosen = take(draws, np.linspace(0, count_draws(draws) - 1, count).astype(int))

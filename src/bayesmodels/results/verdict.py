@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmodels.errors import listing
-from bayesmodels.problem import Joint
 from bayesmodels.results.ranking import odds, percent
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ def caveats(comparison: "Comparison") -> list[str]:
         found.append(
             "Every evidence here is at tuned hyperparameters, so the probabilities are approximate."
         )
-    series = any(isinstance(fit.problem, Joint) for fit in comparison.fits.values())
+    series = any(not fit.problem.independent for fit in comparison.fits.values())
     if series and comparison.by in ("loo", "waic"):
         found.append(
             f"In a time series, {name} measures how well a model fills a gap. For how well it "

@@ -6,10 +6,10 @@ from bayesmodels.core.arrays import Array, as_draws
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError
-from bayesmodels.problem import Joint, Observed, Optimum, Problem
+from bayesmodels.problem import Observed, Optimum, Problem
 
 
-@record("best_fit", eq=True)
+@record(eq=True)
 class BestFit:
     """The maximum of the log likelihood, in the user's units."""
 
@@ -27,7 +27,7 @@ class BestFit:
         return -2 * self.log_likelihood + 2 * self.n_parameters
 
 
-@record("occam", eq=True)
+@record(eq=True)
 class Occam(OneLiner):
     """log evidence = best-fit log likelihood + log Occam factor."""
 
@@ -49,7 +49,7 @@ class Occam(OneLiner):
         )
 
 
-@record("code_length", eq=True)
+@record(eq=True)
 class CodeLength(OneLiner):
     """A two-part code, in bits. Shorter is better."""
 
@@ -82,10 +82,7 @@ def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
     """The figures that the criteria need, from the maximum likelihood point."""
     draws, observed = as_draws(optimum.point), problem.observed
     with np.errstate(all="ignore"):
-        if isinstance(problem, Joint):
-            total = problem.joint_log_likelihood(draws)[0]
-        else:
-            total = problem.log_likelihood(draws, slice(None)).sum()
+        total = problem.joint_log_likelihood(draws)[0]
     total += observed.jacobian().sum()
     rows = int(np.sum(~np.isnan(observed.values).all(axis=1)))
     return BestFit(float(total), problem.description.n_parameters, rows, optimum.problems)

@@ -12,7 +12,7 @@ from bayesmodels.engines.importance import smooth
 from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import MOST_WHITENED, Target
-from bayesmodels.problem import Evidence, Finished, Symmetric
+from bayesmodels.problem import Evidence
 from bayesmodels.scores.bridge import Bridged, mixture_bridge, warp_bridge
 from bayesmodels.scores.fitted import Fitted
 
@@ -135,7 +135,7 @@ def _bridge_once(fitted: Fitted) -> Bridged:
 
 def _misses_a_rival(target: Target, chains: Array) -> bool:
     """Of modes that could not be weighed, whether the draws are near some but not all."""
-    if target.density.size > MOST_WHITENED or isinstance(target.problem, Symmetric):
+    if target.density.size > MOST_WHITENED or target.symmetric:
         return False
     rivals, points = target.rival_modes, chains.reshape(-1, chains.shape[2])
     return len(rivals) > 1 and 0.01 < ModeMixture.of(rivals).unvisited_share(points) < 0.99
@@ -148,7 +148,7 @@ def _beyond_one_copy(target: Target, chains: Array, rng: np.random.Generator) ->
     raw = target.density.constrain(chains.reshape(-1, chains.shape[2]))
     finished = target.finish(raw, rng)
     names = [name for name in target.density.shapes if name in finished]
-    if not names or not isinstance(target.problem, Finished):
+    if not names or target.problem.density.finish is None:
         return (UNCHECKED_COPIES,)
     before, after = (
         np.hstack([(d[name] - d[name].mean(axis=0)).reshape(len(d[name]), -1) for name in names])
@@ -170,7 +170,7 @@ def _beyond_one_mode(target: Target) -> tuple[str, ...]:
 
 
 def _log_copies(target: Target) -> float:
-    return target.problem.log_copies if isinstance(target.problem, Symmetric) else 0.0
+    return target.problem.density.log_copies or 0.0
 
 
 def _student_draws(shape: Gaussian, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

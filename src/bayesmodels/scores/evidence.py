@@ -5,7 +5,7 @@ from typing import Any
 
 from bayesmodels.engines.smc import SMC
 from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
-from bayesmodels.problem import Evidence, SelfScoring
+from bayesmodels.problem import Evidence
 from bayesmodels.scores import estimators
 from bayesmodels.scores.fitted import Fitted
 
@@ -58,18 +58,16 @@ def evidence(
 
 def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
     """The log integral of the model's own density, whether or not its prior is proper."""
-    problem, posterior, solution = fitted.problem, fitted.posterior, fitted.target.solution
+    problem, posterior, solution = fitted.problem, fitted.posterior, fitted.problem.exact
     if method == "auto" and posterior.method == "grid" and posterior.evidence:
         return posterior.evidence
     if method in ("auto", "exact") and not isinstance(solution, str):
         return solution.evidence()
     if method == "exact":
         raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
-    if isinstance(problem, SelfScoring):
-        chains = posterior.chains if posterior.method == "gibbs" else None
-        own = problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence"))
-        if own is not None:
-            return own
+    chains = posterior.chains if posterior.method == "gibbs" else None
+    if own := problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence")):
+        return own
     if method == "smc":
         return _by_smc(fitted, target_se)
     if method != "auto":

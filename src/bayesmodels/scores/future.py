@@ -4,8 +4,6 @@ One posterior is reweighted from row to row, and refitted whenever the weights g
 (Buerkner, Gabry and Vehtari 2020). A row that lies beyond the draws is mended as any held-out one.
 """
 
-from typing import Protocol, Self
-
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, log_sum_exp, take
@@ -20,11 +18,14 @@ MOST_CELLS = 2e7
 FEWEST_DRAWS = 500
 
 
-class Sequential(Problem, Protocol):
+class Sequential(Problem):
+    """A problem whose rows come in order."""
+
+    independent = False
+
     def one_step(self, draws: Draws, rows: Rows) -> Array:
         """log p(row | earlier rows, parameters): (draws, rows)."""
-
-    def subset(self, rows: Array) -> Self: ...
+        raise NotImplementedError
 
 
 def one_step_ahead(

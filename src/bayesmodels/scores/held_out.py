@@ -7,7 +7,6 @@ low. Such a row gets draws that are moved towards it, or a ratio of evidences wi
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_mean_exp
 from bayesmodels.engines.importance import average_error
 from bayesmodels.errors import BayesModelsError, MethodError, counted, listing
-from bayesmodels.problem import Divisible, Evidence, Joint, Problem
+from bayesmodels.problem import Data, Evidence, Problem
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_new_row
@@ -51,55 +50,47 @@ class Terms:
     refitted: int = 0
 
 
-def rows_of(whole: Any, seen: Array, new: Array) -> NewRows:
-    """The `new` rows of a `Divisible` problem, for a fit to its `seen` rows."""
+def rows_of(whole: Problem, seen: Array, new: Array) -> NewRows:
+    """The `new` rows of a problem, for a fit to its `seen` rows."""
 
     def joined(row: int) -> Problem:
         return whole.subset(np.union1d(seen, new[row]))
 
     def log_likelihood(draws: Draws, rows: Array) -> Array:
-        if not isinstance(whole, Joint):
+        if whole.independent:
             return whole.log_likelihood(draws, new[rows])
         # Its terms are given all other rows, so the other new ones must be taken away.
         places = np.searchsorted(seen, new)[:, None]
         return np.hstack([joined(row).log_likelihood(draws, places[row]) for row in rows])
 
-    alone = None if isinstance(whole, Joint) else lambda rows: whole.subset(new[rows])
+    alone = (lambda rows: whole.subset(new[rows])) if whole.independent else None
     return NewRows(whole.observed.index[new], log_likelihood, joined, alone)
 
 
-def _given_rows(problem: Any, held: Any, new: Any, options: Any) -> NewRows:
+def _given_rows(problem: Problem, held: Problem, data: Data) -> NewRows:
     count, index = len(problem.observed), held.observed.index
 
     @cache
     def among_all() -> NewRows:
-        whole = problem.extended(*new, **options)
+        whole = problem.with_data(problem.data.followed_by(data))
         rows = _places(whole, count, held)
-        if isinstance(whole, Divisible):
-            return rows_of(whole, np.delete(np.arange(count + len(rows)), rows), rows)
-        if len(rows) > 1:
-            raise MethodError(
-                f"{held.description.name} cannot be fitted to part of its rows, so it takes one "
-                "new row at a time."
-            )
-        return NewRows(index, lambda draws, _: whole.log_likelihood(draws, rows), lambda _: whole)
+        return rows_of(whole, np.delete(np.arange(count + len(rows)), rows), rows)
 
-    if isinstance(problem, Joint):
+    if not problem.independent:
         return NewRows(index, among_all().log_likelihood, among_all().joined)
-    alone: Any = held.subset if isinstance(held, Divisible) else None
-    return NewRows(index, held.log_likelihood, lambda row: among_all().joined(row), alone)
+    return NewRows(index, held.log_likelihood, lambda row: among_all().joined(row), held.subset)
 
 
 def log_predictive(
-    fitted: Fitted, held: Problem, new: Any, options: Any, refits: int | None
+    fitted: Fitted, held: Problem, data: Data, refits: int | None
 ) -> tuple[Array, list[str]]:
-    """The terms of `held`, which was made from the user's `new` and `options`, and any doubts."""
+    """The terms of `held`, the problem with these new `data`, and any doubts."""
     if refits is not None:
         refits = affordable_refits(fitted, refits)
-    solution = fitted.target.solution if fitted.posterior.kind == "exact" else ""
+    solution = fitted.problem.exact if fitted.posterior.kind == "exact" else ""
     if not isinstance(solution, str):
         return solution.log_predictive(held), []
-    found = held_out_terms(fitted, _given_rows(fitted.problem, held, new, options), refits)
+    found = held_out_terms(fitted, _given_rows(fitted.problem, held, data), refits)
     return found.values, tail_doubts(held.observed.index[found.unsure])
 
 
@@ -109,7 +100,7 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> Terms:
     rough = np.array([row for row in np.argsort(-errors) if errors[row] > FINE_SE], dtype=int)
     if not len(rough):
         return Terms(terms, errors > TERM_SE)
-    if new.alone and not isinstance(solution := fitted.target.solution, str):
+    if new.alone and not isinstance(solution := fitted.problem.exact, str):
         terms[rough] = solution.log_predictive(new.alone(rough))
         return Terms(terms, np.zeros(len(terms), bool))
 

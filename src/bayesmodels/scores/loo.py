@@ -8,7 +8,6 @@ import pandas as pd
 from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.engines.importance import most_pareto_k, rough_pareto_k, smooth
 from bayesmodels.errors import counted, listing
-from bayesmodels.problem import Divisible
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_moments
 from bayesmodels.scores.pointwise import (
@@ -31,11 +30,11 @@ EVEN_SD, EVEN_REACH = 0.15, 1.5
 def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> PredictiveScore:
     """log p(row | all other rows), for every row."""
     require_draws(fitted, "LOO")
-    problem, solution = fitted.problem, fitted.target.solution
+    problem, solution = fitted.problem, fitted.problem.exact
     if not isinstance(solution, str):
         terms = solution.loo()
         p = np.sum(solution.log_predictive(problem) - terms)
-        doubts = list(getattr(solution, "problems", ()))
+        doubts = list(solution.problems)
         return scored(fitted, "loo", terms, p, "Exact leave-one-out.", doubts)
 
     fitted = fitted.corrected
@@ -49,7 +48,7 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
         return np.array([row for row in np.argsort(-np.nan_to_num(k)) if k[row] > limit], dtype=int)
 
     # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
-    worthwhile = isinstance(problem, Divisible) and (refits is not None or not doubts)
+    worthwhile = problem.data is not None and (refits is not None or not doubts)
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
     if (
         0 < len(bad := worst()) <= MOST_MATCHED

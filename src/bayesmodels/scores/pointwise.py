@@ -15,7 +15,7 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Posterior
 from bayesmodels.engines.importance import smooth
 from bayesmodels.errors import MethodError
-from bayesmodels.problem import Problem, Sweepable
+from bayesmodels.problem import Problem
 from bayesmodels.scores.fitted import Fitted
 
 MOST_REFITS = 20
@@ -103,8 +103,8 @@ def affordable_refits(fitted: Fitted, refits: int | None) -> int:
     """The user's own limit, or as many fits like this one as the budget allows."""
     if refits is not None:
         return limits.whole_number("refits", refits, 0, limits.DRAWS)
-    if isinstance(fitted.problem, Sweepable) and fitted.posterior.method != "nuts":
-        cost = fitted.problem.sweep_cost
+    if fitted.posterior.method != "nuts" and not isinstance(sweeps := fitted.problem.gibbs, str):
+        cost = sweeps.cost
     else:  # half as much again, for the warm-up
         cost = (
             1.5
@@ -123,13 +123,8 @@ def efficiency(posterior: Posterior) -> float:
 
 
 def rows_at_once(problem: Problem, rows: int, draws: int) -> Iterator[slice]:
-    """Blocks for the log likelihood.
-
-    A problem whose every call costs a pass over all rows asks for fewer, larger ones with a
-    `block_cells` attribute.
-    """
-    scale = getattr(problem, "block_cells", BLOCK_CELLS) / BLOCK_CELLS
-    return blocks(rows, int(np.ceil(draws / scale)))
+    """Blocks for the log likelihood, of the size that the problem asks for."""
+    return blocks(rows, int(np.ceil(draws * BLOCK_CELLS / problem.block_cells)))
 
 
 def row_blocks(

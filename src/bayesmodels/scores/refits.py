@@ -13,7 +13,7 @@ from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import smooth
 from bayesmodels.errors import BayesModelsError, MethodError
-from bayesmodels.problem import Divisible, Problem
+from bayesmodels.problem import Problem
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.held_out import (
@@ -45,7 +45,7 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> P
     """log p(row | the rows outside its fold). Folds depend on the number of rows alone."""
     require_draws(fitted, "K-fold cross-validation")
     problem, count = fitted.problem, len(fitted.problem.observed)
-    if not isinstance(problem, Divisible):
+    if problem.data is None:
         raise MethodError(f"{problem.description.name} cannot be refitted on part of its rows.")
     k = limits.whole_number("k", min(10, count) if k is None else k, 2, count)
     # Not the fit's seed: models are compared row by row, so they must share their folds.
@@ -67,7 +67,6 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> P
 
 def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
     problem = fitted.problem
-    assert isinstance(problem, Divisible)
     kept = np.setdiff1d(np.arange(len(problem.observed)), rows)
     if brief and fitted.posterior.method == "gibbs":
         fitted = replace(fitted, engine=Gibbs(budget=0.5))
@@ -77,7 +76,7 @@ def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
 def _hold_out(fitted: Fitted, refits: int | None, rows: Array) -> tuple[Terms, tuple[str, ...]]:
     refit, problem = _without(fitted, rows), fitted.problem
     new = rows_of(problem, np.delete(np.arange(len(problem.observed)), rows), rows)
-    solution, problems = refit.target.solution, refit.posterior.diagnostics.problems
+    solution, problems = refit.problem.exact, refit.posterior.diagnostics.problems
     if not isinstance(solution, str):
         if new.alone:
             terms = solution.log_predictive(new.alone(np.arange(len(rows))))

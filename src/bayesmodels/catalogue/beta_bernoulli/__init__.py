@@ -5,6 +5,7 @@
 >>> fit.probability_best()
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.beta_bernoulli import saving  # noqa: F401  (lets its fits be saved)
@@ -109,4 +110,4 @@ def _problem(
     data = read_successes(columns, coding, labels)
     levels = tuple(labels.cat.categories)
     stated = stated.matched(levels) if isinstance(stated, Beta) else stated
-    return GroupedProblem(data, levels, stated, coding, hyper)
+    return GroupedProblem(replace(data, levels=levels), stated, coding, hyper)

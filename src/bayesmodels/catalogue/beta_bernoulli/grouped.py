@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -38,13 +38,20 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Rows
 from bayesmodels.core.labelled import positions, split_labels
 from bayesmodels.core.marginals import Mixture
-from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import BinaryCoding, as_labels, with_levels
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+    Problem,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -52,10 +59,9 @@ if TYPE_CHECKING:
 MOST_GROUPS = 10_000
 
 
-@record()
-class GroupedProblem:
+@dataclass(frozen=True, eq=False)
+class GroupedProblem(Problem):
     data: Outcomes
-    levels: tuple[Any, ...]
     prior: Any
     """A `Beta` for every group, or a mapping that gives each hyperparameter's prior or value."""
     coding: BinaryCoding
@@ -71,11 +77,15 @@ class GroupedProblem:
         return Population(successes, trials, self.prior if self.learns else {})
 
     @property
+    def levels(self) -> tuple[Any, ...]:
+        return self.data.levels
+
+    @property
     def learns(self) -> bool:
         return isinstance(self.prior, Mapping)
 
     @cached_property
-    def solution(self) -> GroupedSolution:
+    def exact(self) -> GroupedSolution:
         solution = GroupedSolution(self.data, self.population, self.forecast)
         if not self.learns:
             shapes = [self.prior.array(n, (len(self.levels),), "p") for n in ("alpha", "beta")]
@@ -110,21 +120,25 @@ class GroupedProblem:
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.beta_bernoulli import model
 
-        return model.build(self.solution, self.levels)
+        return model.build(self.exact, self.levels)
 
-    def sampler_model(self) -> "pm.Model":
-        from bayesmodels.catalogue.beta_bernoulli import model
+    @property
+    def density(self) -> Density:
+        def model() -> "pm.Model":
+            from bayesmodels.catalogue.beta_bernoulli.model import sampler_model
 
-        return model.sampler_model(self.solution, self.levels)
+            return sampler_model(self.exact, self.levels)
 
-    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        return Density(model, finish=self._finish)
+
+    def _finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
         if "p" in draws:
             return draws
         mean, concentration = (
             np.reshape(draws.get(name, self.prior[name]), (-1, 1)) for name in (MEAN, CONCENTRATION)
         )
         shapes = np.maximum([mean * concentration, (1 - mean) * concentration], 1e-300)
-        return {**draws, "p": rng.beta(*self.solution.updated(*shapes))}
+        return {**draws, "p": rng.beta(*self.exact.updated(*shapes))}
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         from scipy.special import xlog1py, xlogy
@@ -183,30 +197,34 @@ class GroupedProblem:
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
         if objective == "map":
-            return self.solution.mode()
+            return self.exact.mode()
         successes, trials = self.population.successes, self.population.trials
         shares, doubtful = peak(np.column_stack([successes, trials - successes]))
         where = "a group has no successes, or no failures"
         return Optimum({"p": shares[:, 0]}, boundary("p", where) * bool(doubtful.any()))
 
-    def subset(self, rows: Array) -> Self:
-        return replace(self, data=self.data.take(rows))
-
-    def held_out(self, y: Any, trials: Any = None, groups: Any = None, **rest: Any) -> Self:
-        columns = self._new_columns(y, trials, groups, rest)
-        labels = with_levels(columns["groups"], self.levels)
-        return replace(self, data=read_successes(columns, self.coding, labels))
-
-    def extended(self, y: Any, trials: Any = None, groups: Any = None, **rest: Any) -> Self:
-        """New groups join the old ones."""
-        columns, levels = self._new_columns(y, trials, groups, rest), self.levels
+    def read(self, y: Any, trials: Any = None, groups: Any = None) -> Outcomes:
+        require_sizes_again(self.data, trials, "trials")
+        if groups is None:
+            raise DataError("The fit was given groups, so the new observations need groups= too.")
+        if isinstance(groups, str):
+            groups = [groups] * len(as_column(y, "y").frame)
+        columns, unseen = read_columns(y=y, trials=trials, groups=groups), tuple[Any, ...]()
         for label in as_labels(columns["groups"]).cat.categories:
             try:
                 with_levels(pd.Series([label]), self.levels)
             except DataError:
-                levels += (label,)
-        new = read_successes(columns, self.coding, with_levels(columns["groups"], levels))
-        return replace(self, data=self.data.followed_by(new), levels=levels)
+                unseen += (label,)
+        labels = with_levels(columns["groups"], self.levels + unseen)
+        return replace(
+            read_successes(columns, self.coding, labels), levels=self.levels, unseen=unseen
+        )
+
+    def with_data(self, data: Outcomes) -> Self:
+        """New groups may join the old ones, but have no chance of their own to be scored by."""
+        if data.unseen:
+            with_levels(pd.Series(data.unseen, name="groups"), self.levels)
+        return replace(self, data=data)
 
     def widened(self, factor: float) -> Self:
         """Groups that may differ `factor` times as much."""
@@ -220,17 +238,6 @@ class GroupedProblem:
         mean = self.prior[MEAN]  # as for a single chance, which this model is often compared with
         mean = mean.widened(factor) if isinstance(mean, priors.Prior) else mean
         return replace(self, prior={MEAN: mean, CONCENTRATION: new})
-
-    def _new_columns(
-        self, y: Any, trials: Any, groups: Any, rest: Mapping[str, Any]
-    ) -> dict[str, pd.Series]:
-        refuse_options(rest, "trials", "groups")
-        require_sizes_again(self.data, trials, "trials")
-        if groups is None:
-            raise DataError("The fit was given groups, so the new observations need groups= too.")
-        if isinstance(groups, str):
-            groups = [groups] * len(as_column(y, "y").frame)
-        return read_columns(y=y, trials=trials, groups=groups)
 
 
 def grouped_prior(prior: Any) -> Any:

@@ -50,7 +50,7 @@ class BernoulliFit(ConjugateFit):
         `alpha` and `beta` are their fixed or tuned values or, if integrated out, their posterior
         geometric means. A group of n trials counts as n / (n + concentration) parameters.
         """
-        solution, trials = self._grouped.solution, self._grouped.population.trials
+        solution, trials = self._grouped.exact, self._grouped.population.trials
         alphas, betas, weights = solution.nodes
         if np.ptp(alphas, axis=1).any() or np.ptp(betas, axis=1).any():
             raise MethodError("Each group has its own prior, which fit.prior shows.")

@@ -1,5 +1,6 @@
 """Chances of success in a file."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def restore(options: Any, data: Any, prior: Any) -> BernoulliProblem | GroupedPr
     outcomes = restore_outcomes(data, groups=len(levels))
     require(np.all(outcomes.values <= outcomes.sizes), "successes are at most trials")
     if levels:
-        return GroupedProblem(outcomes, levels, grouped_prior(prior), coding, options.hyper)
+        return GroupedProblem(
+            replace(outcomes, levels=levels), grouped_prior(prior), coding, options.hyper
+        )
     beta_prior(prior).require_shape((), "p")
     return BernoulliProblem(outcomes, beta_prior(prior), coding)
 

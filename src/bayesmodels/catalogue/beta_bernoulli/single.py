@@ -1,8 +1,7 @@
 """One chance of success, with a Beta prior."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -143,10 +142,9 @@ class BernoulliProblem(PairProblem):
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return rng.binomial(self.data.sizes.astype(np.int64), draws["p"][:, None])
 
-    def held_out(self, y: Any, trials: Any = None, **rest: Any) -> Self:
-        refuse_options(rest, "trials")
+    def read(self, y: Any, trials: Any = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
-        return replace(self, data=read_successes(read_columns(y=y, trials=trials), self.coding))
+        return read_successes(read_columns(y=y, trials=trials), self.coding)
 
 
 def read_successes(

@@ -163,6 +163,7 @@ class ConjugateSolution:
     data: Any
     predict: Callable[..., Predictive]
     """Takes the posterior, draws from it, and the user's arguments."""
+    problems = ()
 
     @cached_property
     def posterior(self) -> Any:

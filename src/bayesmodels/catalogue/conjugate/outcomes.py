@@ -32,6 +32,10 @@ class Outcomes:
     groups: Array | None = None
     """The number of each row's group."""
     notes: tuple[str, ...] = ()
+    levels: tuple[Any, ...] = ()
+    """The label of each group."""
+    unseen: tuple[Any, ...] = ()
+    """In new rows, those of the labels that the fitted rows do not have."""
 
     def take(self, rows: Rows) -> "Outcomes":
         return replace(
@@ -41,6 +45,8 @@ class Outcomes:
             index=self.index[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
+
+    subset = take
 
     def followed_by(self, other: "Outcomes") -> "Outcomes":
         groups: Any = (self.groups, other.groups)
@@ -52,6 +58,7 @@ class Outcomes:
             sized=self.sized or other.sized,
             groups=None if self.groups is None else np.concatenate(groups),
             notes=self.notes + other.notes,
+            levels=self.levels + other.unseen,
         )
 
     @cached_property

@@ -3,25 +3,31 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.family import ConjugateSolution, Pair
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.core.arrays import Array, Draws, Rows
 from bayesmodels.core.marginals import Mixture
 from bayesmodels.errors import DataError, OptionError, suggest
-from bayesmodels.problem import Objective, Optimum, Predictive, independent_rows
+from bayesmodels.problem import (
+    Density,
+    Objective,
+    Optimum,
+    Predictive,
+    Problem,
+    independent_rows,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 @dataclass(frozen=True, eq=False)
-class PairProblem:
+class PairProblem(Problem):
     """What follows from the pair alone. An entry adds its reading, its model and its words."""
 
     data: Outcomes
@@ -46,11 +52,8 @@ class PairProblem:
         """The predictive: exact if `posterior` is a pair, and from the draws if it is None."""
         raise NotImplementedError
 
-    def held_out(self, *new: Any, **options: Any) -> Self:
-        raise NotImplementedError
-
     @cached_property
-    def solution(self) -> ConjugateSolution | str:
+    def exact(self) -> ConjugateSolution | str:
         if self.belief is None:
             return f"the prior {self.prior!r} is not conjugate"
         solution = ConjugateSolution(self.belief, self.data, self.forecast)
@@ -64,14 +67,18 @@ class PairProblem:
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         return self.flat.log_likelihood(draws[self.flat.variable], self.data.take(rows))
 
-    def summed_log_likelihood(self, model: "pm.Model") -> Any:
-        import pytensor.tensor as pt
+    @property
+    def density(self) -> Density:
+        def log_likelihood(model: "pm.Model") -> Any:
+            import pytensor.tensor as pt
 
-        from bayesmodels.symbolic.inputs import given
+            from bayesmodels.symbolic.inputs import given
 
-        pair = self.flat
-        terms = given(pair.total(self.data)) * pair.natural(model[pair.variable], pt)
-        return given(pair.total_log_base(self.data)) + terms.sum()
+            pair = self.flat
+            terms = given(pair.total(self.data)) * pair.natural(model[pair.variable], pt)
+            return given(pair.total_log_base(self.data)) + terms.sum()
+
+        return Density(log_likelihood=log_likelihood)
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
         return self.forecast(None, draws, *new, **options)
@@ -79,18 +86,7 @@ class PairProblem:
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         if objective == "mle":
             return self.flat.updated(self.data).mode()
-        return None if isinstance(self.solution, str) else self.solution.posterior.mode()
-
-    def subset(self, rows: Array) -> Self:
-        return replace(self, data=self.data.take(rows))
-
-    def extended(self, *new: Any, **options: Any) -> Self:
-        return replace(self, data=self.data.followed_by(self.held_out(*new, **options).data))
-
-    def widened(self, factor: float) -> Self:
-        if not isinstance(self.prior, priors.Prior):
-            return self
-        return replace(self, prior=self.prior.widened(factor))
+        return None if isinstance(self.exact, str) else self.exact.posterior.mode()
 
 
 def only_prior(prior: Any, variable: str) -> Any:

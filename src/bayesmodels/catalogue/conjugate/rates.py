@@ -79,7 +79,7 @@ class RateProblem(PairProblem):
     @classmethod
     def checked(cls, data: Outcomes, prior: priors.ScalarPrior) -> Self:
         problem = cls(data, prior)
-        _ = problem.solution  # refuses an improper posterior, whatever the method
+        _ = problem.exact  # refuses an improper posterior, whatever the method
         return problem
 
     @property

@@ -22,7 +22,7 @@ class ConjugateFit(Fit):
     @property
     def distribution(self) -> Any:
         """The exact posterior as a frozen SciPy distribution; for `normal`, one for each variable."""
-        if isinstance(solution := self.problem.solution, str):
+        if isinstance(solution := self.problem.exact, str):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.frozen()
 

@@ -11,7 +11,7 @@ from bayesmodels.core.records import record
 LADDER = (3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200)
 
 
-@record("polynomials")
+@record()
 class Polynomials:
     """Orthonormal polynomials p_2, p_3, ..., from p_0 = 1 and the recurrence
 
@@ -60,7 +60,7 @@ class Polynomials:
         return found[1:]
 
 
-@record("bumps")
+@record()
 class Bumps:
     """Evenly spaced Gaussian bumps of height one, whose sd is their spacing."""
 
@@ -93,7 +93,7 @@ class Bumps:
         return np.exp(-(((z[:, None] - self.centres) / self.width) ** 2) / 2)
 
 
-@record("splines")
+@record()
 class Splines:
     """Natural cubic splines g_j, straight beyond the end knots, with  ∫ g_i'' g_j'' = δ_ij.
 

@@ -23,7 +23,7 @@ LEAST_BEND = 1e-6
 """As a share of the response's sd: it keeps the prior proper for points on an exact line."""
 
 
-@record("curve_design")
+@record()
 class CurveDesign:
     """[1, z, gain * (basis(z) - [1, z] @ straight)], with z = (x - center) / scale."""
 

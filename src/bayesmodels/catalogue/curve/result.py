@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@record("curve_fit")
+@record()
 class CurveFit(LinearFit):
     """A fitted curve."""
 
@@ -56,9 +56,9 @@ class CurveFit(LinearFit):
         for title, fit in (("too stiff", stiff), ("most probable", self), ("too loose", loose)):
             if fit is self and self.weighed is None and self.method == "mle":
                 title = "least squares"
-            elif fit is self and not self.problem.stated.learned:
+            elif fit is self and not self.problem.structure.learned:
                 title = "as given"
-            solution = fit.problem.solution
+            solution = fit.problem.exact
             if isinstance(solution, LinearSolution) and fit.method != "mle":
                 count = solution.hyperparameters()["effective_parameters"]
                 title += f"\n{count:.1f} effective parameters"
@@ -97,7 +97,7 @@ class CurveFit(LinearFit):
 
         def fitted(size: int, bend: float) -> CurveFit:
             ridge = priors.Ridge(bend**-2, sigma**-2)
-            problem = CurveProblem(points.expanded(kind, size), ridge, default)
+            problem = CurveProblem(points.expanded(kind, size), "normal", ridge, default)
             return fit_problem(CurveFit, problem, "exact", replace(self.sampling, fixed_draws=None))
 
         larger = min(max(3 * self.size, 20), len(points.distinct) - 1, kind.ladder[-1])

@@ -9,6 +9,7 @@ from bayesmodels.catalogue.curve.bases import BASES
 from bayesmodels.catalogue.curve.design import CurveDesign
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.curve.result import CurveFit
+from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.saving import SavedDefaults
 from bayesmodels.core import limits
 from bayesmodels.data.regression import RegressionData
@@ -72,7 +73,7 @@ def restore(options: Any, data: Any, prior: Any) -> CurveProblem:
         design, matrix, y, points.index, points.response, notes=points.notes, x=x
     )
     defaults = SavedDefaults(found, options.ridge_defaults)
-    return CurveProblem.checked(found, prior, options.hyper, defaults, "curve")
+    return CurveProblem.checked(found, NORMAL, prior, options.hyper, defaults=defaults)
 
 
 register(Entry("curve", (CurveProblem,), CurveFit, store, restore))

@@ -8,7 +8,7 @@ from bayesmodels.catalogue.custom.result import CustomFit
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.engines.target import Target
-from bayesmodels.problem import Problem
+from bayesmodels.problem.outside import Model, as_problem
 from bayesmodels.results.entry import entry, fit_problem
 from bayesmodels.results.fit import Fit
 
@@ -39,8 +39,8 @@ def fit(
         As in PyMC. The default is 4 chains of 1,000 draws.
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    if isinstance(model, Problem):
-        return fit_problem(Fit, model, method, sampling)
+    if isinstance(model, Model):
+        return fit_problem(Fit, as_problem(model), method, sampling)
     return fit_problem(CustomFit, CustomProblem.of(model, assume_normalized), method, sampling)
 
 

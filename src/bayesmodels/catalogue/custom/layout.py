@@ -9,7 +9,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 
 
-@record("observed_part", eq=True)
+@record(eq=True)
 class Part:
     """One observed variable. Each of its log likelihood terms is a row."""
 

@@ -1,6 +1,6 @@
 """A user's own PyMC model, as a problem."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,10 +10,17 @@ import pandas as pd
 from bayesmodels.catalogue.custom.layout import Part, as_rows
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.core.marginals import Empirical
-from bayesmodels.core.records import record
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, MethodError, StorageError, suggest
-from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+    Problem,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -21,9 +28,24 @@ if TYPE_CHECKING:
 MOST_SIMULATED_CELLS = 2**25
 
 
-@record("pymc")
-class CustomProblem:
-    description: Description
+@dataclass(frozen=True, eq=False)
+class Change:
+    """The data live inside the model, so other data are given as a change to those."""
+
+    rows: Array | None = None
+    new: Any = None
+    append: bool = False
+
+    def subset(self, rows: Array) -> "Change":
+        return Change(rows)
+
+    def followed_by(self, other: "Change") -> "Change":
+        return replace(other, append=True)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomProblem(Problem):
+    described: Description
     whole: Observed
     parts: tuple[Part, ...]
     log_correction: float
@@ -34,6 +56,7 @@ class CustomProblem:
     source: bytes | None = field(default=None, metadata={"saved": False}, repr=False)
     """The pickled model, which the user's later changes cannot reach. It is never written to a file."""
 
+    data, prior = Change(), None
     block_cells = 2**25  # every call costs a pass over all rows, so blocks are large
 
     @classmethod
@@ -62,6 +85,10 @@ class CustomProblem:
                 None,
                 copying.pickled(model),
             )
+
+    @property
+    def description(self) -> Description:
+        return self.described
 
     @cached_property
     def observed(self) -> Observed:
@@ -98,7 +125,11 @@ class CustomProblem:
             return replace(self, source=given.source, whole=given.whole, parts=given.parts)
         return replace(self, source=given.source)
 
-    def sampler_model(self) -> "pm.Model":
+    @property
+    def density(self) -> Density:
+        return Density(self._sampler_model)
+
+    def _sampler_model(self) -> "pm.Model":
         from bayesmodels.catalogue.custom.graphs import prepared
 
         dropped = None if self.rows is None else ~np.isin(np.arange(len(self.whole)), self.rows)
@@ -171,15 +202,16 @@ class CustomProblem:
             vector=width > 1,
         )
 
-    def subset(self, rows: Array) -> Self:
-        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+    def read(self, new: Any) -> Change:
+        return Change(new=new)
 
-    def held_out(self, new: Any) -> "CustomProblem":
-        held = self._with_observations(new, append=False)
-        return replace(held, whole=replace(held.whole, index=_index(new, held.whole.index)))
-
-    def extended(self, new: Any) -> "CustomProblem":
-        return self._with_observations(new, append=True)
+    def with_data(self, data: Change) -> "CustomProblem":
+        if data.rows is not None:
+            return replace(self, rows=data.rows if self.rows is None else self.rows[data.rows])
+        found = self._with_observations(data.new, data.append)
+        if data.append:
+            return found
+        return replace(found, whole=replace(found.whole, index=_index(data.new, found.whole.index)))
 
     def _with_observations(self, new: Any, append: bool) -> "CustomProblem":
         from bayesmodels.catalogue.custom import new_data

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-@record("pymc_fit")
+@record()
 class CustomFit(Fit):
     """A fitted PyMC model. New data are a mapping from the name of a `pm.Data` to its values."""
 

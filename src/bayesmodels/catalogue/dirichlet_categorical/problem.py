@@ -2,9 +2,8 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -124,10 +123,9 @@ class CategoricalProblem(PairProblem):
         shape = len(self.categories), len(self.data.values)
         return np.array([rng.choice(*shape, p=shares) for shares in draws["p"]])
 
-    def held_out(self, y: Any, counts: Any = None, **rest: Any) -> Self:
-        refuse_options(rest, "counts")
+    def read(self, y: Any, counts: Any = None) -> Outcomes:
         column, counts = read_labels(y, counts, self.categories)
-        return replace(self, data=coded(with_levels(column, self.categories), counts))
+        return coded(with_levels(column, self.categories), counts)
 
 
 def read_labels(y: Any, counts: Any, known: Sequence[Any] = ()) -> tuple[pd.Series, Array | None]:

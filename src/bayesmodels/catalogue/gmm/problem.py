@@ -1,10 +1,10 @@
 """A Gaussian mixture bound to its data. Its kernels are imported only when they run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lgamma
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,18 +13,19 @@ from bayesmodels.catalogue.gmm.alignment import aligned
 from bayesmodels.catalogue.gmm.notes import notes
 from bayesmodels.catalogue.gmm.values import Hyperprior, MixturePrior, Mixtures, Packed, Units
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, merge_chains, split_chains, stream
-from bayesmodels.core.records import record
 from bayesmodels.core.threads import in_threads
 from bayesmodels.data.table import Table
 from bayesmodels.engines.base import Budget
 from bayesmodels.problem import (
-    Chain,
+    Density,
     Description,
     Evidence,
     Objective,
     Observed,
     Optimum,
     Predictive,
+    Problem,
+    Sweeps,
 )
 
 if TYPE_CHECKING:
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
 EVIDENCE_BUDGET = Budget(20.0)
 
 
-@record()
-class MixtureProblem:
-    given: Table
+@dataclass(frozen=True, eq=False)
+class MixtureProblem(Problem):
+    data: Table
     k: int
     prior: MixturePrior
     concentration: float
@@ -45,7 +46,7 @@ class MixtureProblem:
     @cached_property
     def table(self) -> Table:
         """The rows that are scored: those with at least one cell."""
-        return self.given.without_empty_rows()
+        return self.data.without_empty_rows()
 
     @cached_property
     def units(self) -> Units:
@@ -100,16 +101,18 @@ class MixtureProblem:
         )
 
     @property
-    def log_copies(self) -> float:
-        return lgamma(self.k + 1)
+    def gibbs(self) -> Sweeps:
+        return Sweeps(self.sampler.walkers, self.sampler.sweep_cost, self._finish)
 
     @property
-    def sweep_cost(self) -> float:
-        return self.sampler.sweep_cost
-
-    @property
-    def step_cost(self) -> float:
-        return 2 * self.sampler.data.pass_cost(self.k)
+    def density(self) -> Density:
+        return Density(
+            self._sampler_model,
+            starts=self._starts,
+            finish=self._finish,
+            cost=lambda: 2 * self.sampler.data.pass_cost(self.k),
+            log_copies=lgamma(self.k + 1),
+        )
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.gmm import model
@@ -119,7 +122,7 @@ class MixtureProblem:
             self.table, self.prior, self.concentration, {n: v[0] for n, v in guess.items()}
         )
 
-    def sampler_model(self) -> "pm.Model":
+    def _sampler_model(self) -> "pm.Model":
         from bayesmodels.catalogue.gmm import model
 
         return model.sampler_model(self.sampler.data, self.hyperprior, self.k, self.log_units.sum())
@@ -146,10 +149,7 @@ class MixtureProblem:
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return predictive.simulate(np.full(self.table.values.shape, np.nan), draws, rng)
 
-    def chains(self, count: int, rng: np.random.Generator) -> Sequence[Chain]:
-        return self.sampler.walkers(count, rng)
-
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+    def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         states = [aligned(walker.state) for walker in self.sampler.walkers(min(count, 4), rng)]
         floor = self.hyperprior.scale_floor
         return [
@@ -161,7 +161,7 @@ class MixtureProblem:
             for state in states
         ]
 
-    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
+    def _finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
         """From the Gibbs sampler's arrays or the gradient methods' vector, to aligned draws."""
         from bayesmodels.catalogue.gmm.sampler import as_mixtures
 
@@ -202,17 +202,8 @@ class MixtureProblem:
         found = estimate(self.sampler, chains, target_se, budget, rng)
         return replace(found, log=found.log - float(self.log_units.sum()))
 
-    def subset(self, rows: Array) -> Self:
-        return replace(self, given=self.table.take(rows))
-
-    def held_out(self, new: Any) -> Self:
-        return replace(self, given=self.given.matching(new))
-
-    def extended(self, new: Any) -> Self:
-        return replace(self, given=self.given.followed_by(self.given.matching(new)))
-
-    def widened(self, factor: float) -> Self:
-        return replace(self, prior=self.prior.widened(factor))
+    def read(self, new: Any) -> Table:
+        return self.data.matching(new)
 
     def _packed(self, values: Array) -> Packed:
         return Packed.of((values - self.units.origin) / self.units.unit)

@@ -29,7 +29,7 @@ class MixtureFit(Fit):
 
     def responsibilities(self, x: Any = None) -> pd.DataFrame:
         """The probability that each row, of `x` or of the fitted data, is from each component."""
-        table = self.problem.given if x is None else self.problem.given.matching(x)
+        table = self.problem.data if x is None else self.problem.data.matching(x)
         chances = predictive.responsibilities(table.values, self.posterior.draws)
         return pd.DataFrame(chances, table.index.copy(), pd.RangeIndex(self.k, name="component"))
 
@@ -39,7 +39,7 @@ class MixtureFit(Fit):
 
     def impute(self, x: Any = None) -> Prediction:
         """The table, with each missing cell predicted from its row. Present cells have sd 0."""
-        table = self.problem.given if x is None else self.problem.given.matching(x)
+        table = self.problem.data if x is None else self.problem.data.matching(x)
         return self._prediction(predictive.predictive(table, self.posterior.draws))
 
     def plot(self) -> "Figure":

@@ -12,6 +12,7 @@ from bayesmodels.catalogue.gmm.values import Hyperprior, Mixtures, Packed
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.chains import PIECE_COST
+from bayesmodels.problem import Chain
 
 SEARCH_ROWS = 3000
 SEARCH_SWEEPS = 15
@@ -131,7 +132,7 @@ class Stretch:
     tally: Array
 
 
-class Walker:
+class Walker(Chain):
     """One chain."""
 
     releases_gil = True

@@ -17,7 +17,7 @@ class Options(Part):
 
 
 def store(problem: MixtureProblem) -> tuple[Options, Cells, Any]:
-    return Options(problem.k, problem.concentration), store_table(problem.given), problem.prior
+    return Options(problem.k, problem.concentration), store_table(problem.data), problem.prior
 
 
 def restore(options: Any, data: Any, prior: Any) -> MixtureProblem:

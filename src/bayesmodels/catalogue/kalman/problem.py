@@ -14,11 +14,19 @@ from bayesmodels.catalogue.kalman.layout import Layout
 from bayesmodels.catalogue.kalman.structural import Components
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
-from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
 from bayesmodels.data.steps import fixed_length
 from bayesmodels.errors import DataError, listing
-from bayesmodels.problem import Description, Evidence, Objective, Observed, Optimum, Predictive
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+)
+from bayesmodels.scores.future import Sequential
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,31 +36,31 @@ if TYPE_CHECKING:
 MOST_STEPS = 100_000
 
 
-@record()
-class KalmanProblem:
+@dataclass(frozen=True, eq=False)
+class KalmanProblem(Sequential):
     """Its rows are the times at which something was observed."""
 
-    series: Series
+    data: Series
     form: Components | General
     prior: Mapping[str, Any]
     block_cells = 2**25
 
     @cached_property
     def layout(self) -> Layout:
-        return self.form.layout(self.prior, self.series)
+        return self.form.layout(self.prior, self.data)
 
     @cached_property
     def passes(self) -> "Passes":
         from bayesmodels.catalogue.kalman.averaging import Passes
         from bayesmodels.catalogue.kalman.clocks import Clock, LocalPasses
 
-        form, table = self.form, self.series.table
-        data = np.hstack([table.values, self.series.inputs - self.layout.centre])
+        form, table = self.form, self.data.table
+        data = np.hstack([table.values, self.data.inputs - self.layout.centre])
         passes = Passes(self.layout, np.ascontiguousarray(data))
         if (
             isinstance(form, Components)
             and form.local_clock
-            and (step := fixed_length(self.series.step))
+            and (step := fixed_length(self.data.step))
         ):
             clock = Clock(table.index, step, form.firsts["seasonal"], form.seasonal)
             return LocalPasses.spread(passes, clock)
@@ -61,7 +69,7 @@ class KalmanProblem:
     @cached_property
     def times(self) -> Array:
         """The position of each row among all the times."""
-        return np.flatnonzero(self.series.table.has_data)
+        return np.flatnonzero(self.data.table.has_data)
 
     @cached_property
     def description(self) -> Description:
@@ -78,43 +86,41 @@ class KalmanProblem:
             n_parameters=int(sum(np.size(each.guess) for each in layout.unknowns)),
             coords={dim: labels for dim, labels in layout.coords.items() if dim in used},
             prior=self.prior,
-            notes=(*self.series.notes, *layout.notes),
+            notes=(*self.data.notes, *layout.notes),
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
         )
 
     @cached_property
     def observed(self) -> Observed:
-        table = self.series.table.without_empty_rows()
+        table = self.data.table.without_empty_rows()
         return Observed(table.values, table.index, table.columns)
 
-    @property
-    def step_cost(self) -> float:
-        return self.passes.cost
-
     @cached_property
-    def solution(self) -> "KnownSystem | str":
+    def exact(self) -> "KnownSystem | str":
         if self.layout.unknowns:
             return "only a System with every part known has a closed form"
         return KnownSystem(self)
 
-    def build(self) -> "pm.Model":
-        from bayesmodels.catalogue.kalman import model
-
-        return model.build(self.passes.layout, self.passes.data, self.observed, self._modes[0])
-
-    def sampler_model(self) -> "pm.Model":
+    def build(self, rivals: tuple[str, ...] = ()) -> "pm.Model":
         from bayesmodels.catalogue.kalman import model
 
         return model.build(
-            self.passes.layout, self.passes.data, self.observed, self._modes[0], self._rivals
+            self.passes.layout, self.passes.data, self.observed, self._modes[0], rivals
         )
 
-    def summed_log_likelihood(self, model: "pm.Model") -> Any:
-        from bayesmodels.catalogue.kalman.model import summed_log_likelihood
+    @property
+    def density(self) -> Density:
+        def model() -> "pm.Model":
+            return self.build(self._rivals)
 
-        return summed_log_likelihood(model, self.passes.layout, self.passes.data)
+        def log_likelihood(built: "pm.Model") -> Any:
+            from bayesmodels.catalogue.kalman.model import summed_log_likelihood
 
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+            return summed_log_likelihood(built, self.passes.layout, self.passes.data)
+
+        return Density(model, log_likelihood, self._starts, cost=lambda: self.passes.cost)
+
+    def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         rivals = self._rivals
         return [
             {**mode, " or ".join(rivals): np.array([mode[name] for name in rivals])}
@@ -147,7 +153,7 @@ class KalmanProblem:
         self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None
     ) -> Predictive:
         """`new` is a number of steps to forecast, or the regressors at those steps."""
-        series, table = self.series, self.series.table
+        series, table = self.data, self.data.table
         if isinstance(new, numbers.Number) or (new is not None and series.regressors is None):
             steps = new
         elif new is not None:
@@ -165,15 +171,8 @@ class KalmanProblem:
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return self.passes.replicate(draws, self.times, rng, count_draws(draws))
 
-    def subset(self, rows: Array) -> Self:
-        return replace(self, series=self.series.only(self.times[rows]))
-
-    def extended(self, y: Any, regressors: Any = None) -> Self:
-        return replace(self, series=self.series.followed_by(y, regressors))
-
-    def held_out(self, y: Any, regressors: Any = None) -> Self:
-        whole = self.extended(y, regressors)
-        return whole.subset(np.arange(len(self.times), len(whole.times)))
+    def read(self, y: Any, regressors: Any = None) -> Series:
+        return self.data.later(y, regressors)
 
     def widened(self, factor: float) -> Self:
         return replace(self, prior={name: own.widened(factor) for name, own in self.prior.items()})
@@ -209,6 +208,7 @@ class KnownSystem:
     """The posterior of a model with no unknowns: its evidence is its likelihood."""
 
     problem: KalmanProblem
+    problems = ()
 
     def __post_init__(self) -> None:
         terms = self.problem.one_step({}, slice(None))[0]

@@ -80,7 +80,8 @@ class KalmanFit(Fit):
         self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
     ) -> pd.Series:
         """The log density of each later row given all before it. Their sum is their joint one."""
-        whole, seen = self.problem.extended(y, regressors), len(self.problem.observed)
+        problem, seen = self.problem, len(self.problem.observed)
+        whole = problem.with_data(problem.data.followed_by(problem.read(y, regressors)))
         rows, terms, doubts = range(seen, len(whole.observed)), np.empty(0), list[str]()
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
         if rows:
@@ -124,7 +125,7 @@ class KalmanFit(Fit):
         from bayesmodels.views.series import series_figure
 
         problem, draws = self.problem, thin(self.posterior.draws, PLOTTED_DRAWS)
-        series, forecast = problem.series, None
+        series, forecast = problem.data, None
         if steps is None and series.regressors is None:
             steps = max(1, len(series) // 5)
         if steps or regressors is not None:
@@ -137,8 +138,8 @@ class KalmanFit(Fit):
     def _states(self, draws: Any, smooth: bool) -> States:
         problem = self.problem
         found = problem.passes.components(draws, smooth, isinstance(problem.form, Components))
-        names = [*problem.layout.components, *["regression"] * bool(problem.series.regressors)]
-        mean, sd = (pd.DataFrame(each, problem.series.table.index.copy(), names) for each in found)
+        names = [*problem.layout.components, *["regression"] * bool(problem.data.regressors)]
+        mean, sd = (pd.DataFrame(each, problem.data.table.index.copy(), names) for each in found)
         return States("Smoothed" if smooth else "Filtered", mean, sd, self.diagnostics.problems)
 
 

@@ -47,7 +47,7 @@ class Data(Part):
 
 
 def store(problem: KalmanProblem) -> tuple[Part, Data, Any]:
-    series, form = problem.series, problem.form
+    series, form = problem.data, problem.form
     regressors = None if series.regressors is None else store_table(series.regressors)
     data = Data(store_table(series.table), regressors, series.step, series.notes)
     if isinstance(form, General):

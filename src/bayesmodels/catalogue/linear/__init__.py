@@ -6,10 +6,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.catalogue.linear import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
-from bayesmodels.catalogue.regression.defaults import ContinuousDefaults
+from bayesmodels.catalogue.regression.responses import NORMAL
+from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.data.regression import read_regression
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
+register_regression(LinearProblem, LinearFit)
 
 
 @entry
@@ -88,4 +89,4 @@ def _problem(
     rows = read_regression(
         X if formula is None else formula, y if data is None else data, intercept
     )
-    return LinearProblem.checked(rows, prior, hyper, ContinuousDefaults(rows))
+    return LinearProblem.checked(rows, NORMAL, prior, hyper)

@@ -10,7 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import Compressed
+from bayesmodels.catalogue.regression.priors import Conjugate, Shrinkage
+from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array
 
 
@@ -129,6 +132,27 @@ class NormalConditional:
         seen = self.axes.shape[1]
         share = tau[:, None] ** 2 / variance[:, :seen]
         return share * self.sizes[:seen], sigma[:, None] * np.sqrt(share)
+
+
+def conditional_of(structure: Structure, data: Compressed) -> Conditional | None:
+    """The coefficients given the scales, unless their prior is neither normal nor flat."""
+    coef, terms = structure.coef, len(data.center)
+    center, leading = np.zeros(terms), 0
+    if isinstance(coef, Shrinkage):
+        center, leading = coef.center, coef.leading
+        inverse = np.diag(coef.inverse) if coef.inverse.ndim == 1 else coef.inverse
+        mean = inverse[:, :leading] @ coef.lead_mean
+        root = inverse * np.pad(coef.lead_sd, (0, coef.shrunk), constant_values=1.0)
+    elif isinstance(coef, Conjugate):
+        mean, root = coef.mean.copy(), np.linalg.inv(np.linalg.cholesky(coef.precision)).T
+    elif isinstance(coef, priors.Normal):
+        mean, root = coef.array("mu", (terms,)), np.diag(coef.array("sigma", (terms,)))
+    else:
+        return FlatConditional(data) if isinstance(coef, priors.Flat) else None
+    shift = data.center - center
+    mean[0] += shift @ mean - data.level
+    root[0] += shift @ root
+    return NormalConditional(data, mean, root[:, :leading], root[:, leading:])
 
 
 def _inverse_root(precision: Array) -> Array:

@@ -3,27 +3,36 @@
 import numpy as np
 
 from bayesmodels.catalogue.linear.solution import LinearSolution
-from bayesmodels.catalogue.linear.structure import Conjugate
-from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
+from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
 from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.problem import Chain, Sweeps
 
 WARMUP = 100
 
 
-class LinearChain:
+def sweeps(solution: LinearSolution) -> Sweeps:
+    def chains(count: int, rng: np.random.Generator) -> list[LinearChain]:
+        starts = solution.grid.sample(count, rng) if solution.grid else np.empty((count, 0))
+        return [LinearChain(solution, *pair) for pair in zip(starts, rng.spawn(count), strict=True)]
+
+    return Sweeps(chains, 150e3 + 2.0 * solution.compressed.design.size)
+
+
+class LinearChain(Chain):
     def __init__(self, solution: LinearSolution, start: Array, rng: np.random.Generator) -> None:
         """`start` holds the log of each learned scale."""
         self.solution, self.logs, self.rng = solution, start.copy(), rng
         self.advance(1, WARMUP)
 
     def advance(self, draws: int, thin: int) -> Draws:
-        structure, kept = self.solution.structure, []
+        structure, states = self.solution.structure, []
         for _ in range(draws):
             for _ in range(thin):
                 coef = self._sweep()
-            kept.append((coef, self.logs.copy()))
-        coefs, logs = map(np.array, zip(*kept, strict=True))
-        return {"coef": coefs} | structure.named(*structure.sds(logs))
+            states.append((coef, self.logs.copy()))
+        coefs, logs = map(np.array, zip(*states, strict=True))
+        tau, sigma = structure.sds(logs)
+        return {"coef": coefs} | structure.named({"sigma": sigma}, tau)
 
     def _sweep(self) -> Array:
         structure, data = self.solution.structure, self.solution.compressed

@@ -9,7 +9,7 @@ from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 
 
-@record("linear_fit")
+@record()
 class LinearFit(RegressionFit):
     """A fitted linear regression."""
 
@@ -24,7 +24,7 @@ class LinearFit(RegressionFit):
         The effective number of parameters is the trace of the hat matrix (MacKay's gamma, with
         the intercept counted).
         """
-        solution = self.problem.solution
+        solution = self.problem.exact
         if isinstance(solution, str) or not isinstance(self.problem.structure.coef, Shrinkage):
             raise MethodError("Only the default prior and Ridge have hyperparameters.")
         return pd.Series(solution.hyperparameters())

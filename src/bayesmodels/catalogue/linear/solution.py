@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.linear.conditional import Conditional
-from bayesmodels.catalogue.linear.structure import Structure
+from bayesmodels.catalogue.linear.conditional import Conditional, conditional_of
 from bayesmodels.catalogue.regression.compressed import Compressed, compress, rounding_error
 from bayesmodels.catalogue.regression.notes import extrapolation
 from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
 from bayesmodels.core.marginals import LogGridded, Marginals, Mixture
 from bayesmodels.core.quadrature import Quadrature, integrate
@@ -99,8 +99,12 @@ class LinearSolution:
         tau, sigma = self.structure.sds(
             self.grid.sample(size, rng) if self.grid else np.empty((size, 0))
         )
+        return self.draw(tau, sigma, rng)
+
+    def draw(self, tau: Array, sigma: Array, rng: np.random.Generator | None) -> Draws:
+        """Every variable at these scales. Without a generator, `coef` is at its mean."""
         coef = self.compressed.uncentred(self.conditional.draw(tau, sigma, rng))
-        return {"coef": coef} | self.structure.named(tau, sigma)
+        return {"coef": coef} | self.structure.named({"sigma": sigma}, tau)
 
     def marginals(self, name: str) -> Marginals | None:
         if name == "coef":
@@ -173,7 +177,7 @@ class LinearSolution:
             outer, off_grid = outer | (weights < RARE), np.empty(len(pending), bool)
             for part in blocks(len(pending), 8 * max(len(logs), len(self.compressed.center))):
                 rows = pending[part]
-                shares = log_weights[:, None] + self._given(data, rows, logs)
+                shares = log_weights[:, None] + self._log_densities(data, rows, logs)
                 terms[rows] = log_sum_exp(shares, axis=0)
                 off_grid[part] = outer @ np.exp(shares - terms[rows]) > MOST_LOST
             if self.grid is None or self._grid_problems or not off_grid.any():
@@ -181,14 +185,16 @@ class LinearSolution:
             nearest, pending = np.split(
                 pending[off_grid][np.argsort(-terms[pending[off_grid]])], [1]
             )
-            moved = self._integrate(partial(self._given_one, data, nearest))
+            moved = self._integrate(partial(self._log_density_of_one, data, nearest))
             terms[nearest], (logs, weights) = (
                 moved.log_integral - self.grid.log_integral,
                 moved.few_nodes(),
             )
-            log_weights = np.log(weights) + terms[nearest] - self._given_one(data, nearest, logs)
+            log_weights = (
+                np.log(weights) + terms[nearest] - self._log_density_of_one(data, nearest, logs)
+            )
 
-    def _given(self, data: RegressionData, rows: Array, logs: Array) -> Array:
+    def _log_densities(self, data: RegressionData, rows: Array, logs: Array) -> Array:
         """log p(new row | scales, fitted rows): (pairs of scales, rows)."""
         tau, sigma = self.structure.sds(logs)
         centred = data.matrix[rows] - self.compressed.center
@@ -196,9 +202,9 @@ class LinearSolution:
         spread = np.sqrt(variance + sigma[:, None] ** 2)
         return normal_log_density(data.y[rows] - self.compressed.level, mean, spread)
 
-    def _given_one(self, data: RegressionData, row: Array, logs: Array) -> Array:
+    def _log_density_of_one(self, data: RegressionData, row: Array, logs: Array) -> Array:
         parts = blocks(len(logs), 16 * len(self.compressed.design))
-        return np.concatenate([self._given(data, row, logs[part])[:, 0] for part in parts])
+        return np.concatenate([self._log_densities(data, row, logs[part])[:, 0] for part in parts])
 
     def predictive(self, draws: Draws, new: Any = None) -> Predictive:
         matrix, index = self.data.new_inputs(new)
@@ -234,9 +240,9 @@ class LinearSolution:
         """p(row | rest), as the ratio of the evidences with and without it."""
         if len(self.data.y) == 1:
             return self.evidence().log
-        rest = self.data.take(np.delete(np.arange(len(self.data.y)), row))
+        rest = self.data.subset(np.delete(np.arange(len(self.data.y)), row))
         compressed = compress(rest)
-        conditional = self.structure.conditional(compressed)
+        conditional = conditional_of(self.structure, compressed)
         if conditional is None or (
             "coef" in self.structure.improper and compressed.collinear.any()
         ):

@@ -8,7 +8,7 @@ from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.core.arrays import Draws, merge_chains
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget
 from bayesmodels.engines.diagnostics import check_chains
-from bayesmodels.problem import Evidence
+from bayesmodels.problem import Chain, Evidence
 from bayesmodels.scores.bridge import warp_bridge
 from bayesmodels.scores.estimators import MOST_SE, stopping_note
 
@@ -16,7 +16,7 @@ WARMUP = 50
 BUDGET = Budget(30.0)
 
 
-class NormalChain:
+class NormalChain(Chain):
     """A chain that starts at the posterior mode."""
 
     def __init__(self, start: Coordinates, rng: np.random.Generator) -> None:

@@ -1,7 +1,7 @@
 """A normal distribution bound to its rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,10 +19,19 @@ from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
 from bayesmodels.core.marginals import Marginals, Mixture
 from bayesmodels.core.partly_known import PartlyKnown
-from bayesmodels.core.records import record
 from bayesmodels.data.table import Table
-from bayesmodels.errors import DataError, Refusal, counted, listing
-from bayesmodels.problem import Description, Evidence, Objective, Observed, Optimum, Predictive
+from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+    Problem,
+    Sweeps,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -32,8 +41,8 @@ RIDGE = 1e-13
 MOST_IMBALANCE = 25
 
 
-@record("normal")
-class NormalProblem:
+@dataclass(frozen=True, eq=False)
+class NormalProblem(Problem):
     data: Table
     prior: Any
     mean: Array | None = None
@@ -53,7 +62,7 @@ class NormalProblem:
         return compress(self.present.values)
 
     @cached_property
-    def solution(self) -> ConjugateSolution | str:
+    def exact(self) -> ConjugateSolution | str:
         self._refuse_improper_posterior()
         if (belief := self.structure.belief) is None:
             return "the prior of 'mean' is independent of 'cov', and so not conjugate"
@@ -88,17 +97,19 @@ class NormalProblem:
 
         return model.build(self.data, self.structure, *self._mode[:2])
 
-    def sampler_model(self) -> "pm.Model":
-        from bayesmodels.catalogue.normal import model
-
-        return model.sampler_model(self._space) if self.structure.unknown else self.build()
-
     @property
-    def step_cost(self) -> float:
-        return 3.0 * self.compressed.values.size * len(self.data.columns)
+    def density(self) -> Density:
+        def model() -> "pm.Model":
+            from bayesmodels.catalogue.normal.model import sampler_model
 
-    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        return self._space.constrain(draws["theta"]) if "theta" in draws else draws
+            return sampler_model(self._space) if self.structure.unknown else self.build()
+
+        return Density(
+            model,
+            starts=lambda *_: [{"theta": np.zeros(len(self._space.powers))}],
+            finish=lambda raw, rng: self._space.constrain(raw["theta"]),
+            cost=lambda: 3.0 * self.compressed.values.size * len(self.data.columns),
+        )
 
     def parameters(self, draws: Draws) -> tuple[Array, Array]:
         """The mean and cov of each draw, whether known or not."""
@@ -134,9 +145,6 @@ class NormalProblem:
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return self.predictive(draws, len(self.present.values)).simulate(rng)
 
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return [{"theta": np.zeros(len(self._space.powers))}]
-
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
         if objective == "map":
             (mean, cov, converged), singular = self._mode, False
@@ -154,18 +162,15 @@ class NormalProblem:
         return Optimum(self._named(mean, cov), doubts)
 
     @property
-    def sweep_cost(self) -> float:
-        return gibbs.sweep_cost(self.compressed)
-
-    def chains(self, count: int, rng: np.random.Generator) -> Sequence[gibbs.NormalChain]:
+    def gibbs(self) -> Sweeps | str:
         if not self.structure.unknown:
-            raise Refusal("The model has no unknowns to sample. Use method='auto'.")
+            return "the model has no unknowns"
         if self._crawls:
-            raise Refusal(
-                "Gibbs sampling would mix too slowly, as some columns are present, or present "
-                "together, in very few rows. Use method='nuts'."
-            )
-        return [gibbs.NormalChain(self._space, own) for own in rng.spawn(count)]
+            return "it would mix too slowly, as some columns are present together in very few rows"
+        return Sweeps(
+            lambda count, rng: [gibbs.NormalChain(self._space, own) for own in rng.spawn(count)],
+            gibbs.sweep_cost(self.compressed),
+        )
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
@@ -174,15 +179,8 @@ class NormalProblem:
             return None
         return gibbs.bridge_evidence(self._space, chains, target_se, rng)
 
-    def subset(self, rows: Array) -> Self:
-        return replace(self, data=self.present.take(rows))
-
-    def held_out(self, x: Any, **rest: Any) -> Self:
-        refuse_options(rest)
-        return replace(self, data=self.data.matching(x))
-
-    def extended(self, x: Any, **rest: Any) -> Self:
-        return replace(self, data=self.data.followed_by(self.held_out(x, **rest).data))
+    def read(self, x: Any) -> Table:
+        return self.data.matching(x)
 
     def widened(self, factor: float) -> Self:
         """The prior of the mean is widened or, if that is known, that of cov."""

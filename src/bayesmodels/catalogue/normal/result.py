@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SHOWN_COLUMNS = 4
 
 
-@record("normal_fit")
+@record()
 class NormalFit(ConjugateFit):
     """A fitted normal distribution."""
 

@@ -50,6 +50,12 @@ class Measurements:
     def rows(self, which: Rows) -> Array:
         return self.scaled(self.present.values[which])
 
+    def subset(self, rows: Array) -> "Measurements":
+        return self.seeing(self.present.take(rows))
+
+    def followed_by(self, other: "Measurements") -> "Measurements":
+        return self.seeing(self.table.followed_by(other.table))
+
     def seeing(self, table: Table) -> "Measurements":
         """Other rows, in the same units."""
         return replace(self, table=table)

@@ -1,9 +1,8 @@
 """Probabilistic PCA with k components, bound to its data."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,17 +20,24 @@ from bayesmodels.catalogue.pca.spectrum import (
     maximum_likelihood,
     posterior_mode,
 )
-from bayesmodels.core.arrays import Array, Draws, Point, Rows
-from bayesmodels.core.records import record
+from bayesmodels.core.arrays import Array, Draws, Rows
 from bayesmodels.errors import listing
-from bayesmodels.problem import Description, Objective, Observed, Optimum, Predictive
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+    Problem,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-@record()
-class PCAProblem:
+@dataclass(frozen=True, eq=False)
+class PCAProblem(Problem):
     data: Measurements
     k: int
     prior: LowRank
@@ -100,20 +106,19 @@ class PCAProblem:
 
     # Sampling
 
-    def sampler_model(self) -> "pm.Model":
-        from bayesmodels.catalogue.pca.model import sampler_model
-
-        return sampler_model(self._posterior)
-
     @property
-    def step_cost(self) -> float:
-        return self._posterior.step_cost
+    def density(self) -> Density:
+        def model() -> "pm.Model":
+            from bayesmodels.catalogue.pca.model import sampler_model
 
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return [{"parameters": np.zeros(len(self._posterior.frame.step))}]
+            return sampler_model(self._posterior)
 
-    def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        return self.named(self._posterior.parameters(draws["parameters"], rng))
+        return Density(
+            model,
+            starts=lambda *_: [{"parameters": np.zeros(len(self._posterior.frame.step))}],
+            finish=lambda raw, rng: self.named(self._posterior.parameters(raw["parameters"], rng)),
+            cost=lambda: self._posterior.step_cost,
+        )
 
     # Point estimates
 
@@ -151,20 +156,8 @@ class PCAProblem:
         worth = best.spectrum.worth(self._share)
         return log + best.log_likelihood - best.variances.log_likelihood(worth.sums, worth.rows)
 
-    # Related problems
-
-    def subset(self, rows: Array) -> Self:
-        return replace(self, data=self.data.seeing(self.data.present.take(rows)))
-
-    def held_out(self, x: Any) -> Self:
-        return replace(self, data=self.data.seeing(self.data.table.matching(x)))
-
-    def extended(self, x: Any) -> Self:
-        table = self.data.table
-        return replace(self, data=self.data.seeing(table.followed_by(table.matching(x))))
-
-    def widened(self, factor: float) -> Self:
-        return replace(self, prior=self.prior.widened(factor))
+    def read(self, x: Any) -> Measurements:
+        return self.data.seeing(self.data.table.matching(x))
 
     @property
     def _share(self) -> float:

@@ -1,1 +1,1 @@
-"""What `linear`, `curve` and `glm` share. It is not an entry of the catalogue."""
+"""A design, a prior and a response family: what `linear`, `glm` and `curve` all are."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError, listing
+from bayesmodels.errors import listing
 
 BLOCK_ROWS = 1024
 RANK_TOLERANCE = 1e-13
@@ -98,16 +98,6 @@ def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
         f"The coefficients of {listing(np.array(terms)[data.collinear])} are not unique, as those "
         "columns are collinear or outnumber the rows. Leave some out, or use method='auto'.",
     )
-
-
-def refuse_flat_if_collinear(data: Compressed, terms: tuple[str, ...]) -> None:
-    """Refuse the improper posterior that a flat prior gives collinear columns."""
-    if data.collinear.any():
-        raise DataError(
-            "With a flat prior the posterior is improper, as the columns "
-            f"{listing(np.array(terms)[data.collinear])} are constant, collinear or more than the "
-            "rows. Leave some out, or use a proper prior, such as the default."
-        )
 
 
 def compress(data: RegressionData) -> Compressed:

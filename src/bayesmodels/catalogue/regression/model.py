@@ -1,4 +1,4 @@
-"""Regression coefficients as a variable of the enclosing PyMC model."""
+"""A regression as a PyMC model."""
 
 from typing import Any
 
@@ -7,11 +7,64 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
-from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.catalogue.regression.arithmetic import NUMPY, Arithmetic
+from bayesmodels.catalogue.regression.compressed import Compressed
+from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
+from bayesmodels.catalogue.regression.responses import NORMAL, Response
+from bayesmodels.catalogue.regression.structure import Structure
+from bayesmodels.catalogue.regression.surface import Surface
+from bayesmodels.core.arrays import LOG_2PI, Array, Point
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.symbolic.inputs import given
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.transforms import Whitened
+
+PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, pt.where)
+
+
+def build(
+    data: RegressionData, family: Response, structure: Structure, frame: Whitened
+) -> pm.Model:
+    """`frame` sets only where `coef` starts, and the coordinates in which it is sampled."""
+    with pm.Model(coords={"term": data.terms}, model=None) as model:
+        model.add_coord("row", length=len(data.y))
+        design = pm.Data("X", data.matrix, dims=("row", "term"))
+        offset = None if data.offset is None else pm.Data("offset", data.offset, dims="row")
+        response = pm.Data("y_data", data.y.astype(int if family.discrete else float), dims="row")
+        own = {name: scale_variable(scale) for name, scale in structure.own.items()}
+        for name in own.keys() - model.named_vars.keys():
+            own[name] = pm.Deterministic(name, own[name])
+        eta = design @ coefficients(structure.coef, own, frame)
+        eta = eta if offset is None else eta + offset
+        family.observe(pm, eta, **own, observed=response, shape=design.shape[0], dims="row")
+    return model
+
+
+def log_likelihood(model: pm.Model, surface: Surface) -> Any:
+    """The total on centred columns, with whatever depends on the data alone done once."""
+    family, y = surface.family, surface.data.y
+    eta = given(surface.matrix) @ _centred(model, surface.compressed.center) + given(surface.offset)
+    own = {name: model[name] for name in surface.structure.own}
+    rows = family.log_kernel(given(y), eta, own, PYTENSOR)
+    if not own:  # added row by row, so that large counts lose no digits in the sum
+        return (rows + given(family.log_constant(y, own, NUMPY))).sum()
+    values, repeats = np.unique(y, return_counts=True)
+    return rows.sum() + (given(repeats) * family.log_constant(given(values), own, PYTENSOR)).sum()
+
+
+def normal_log_likelihood(model: pm.Model, data: Compressed) -> Any:
+    """The total from the compressed rows, at a cost that does not grow with the data."""
+    eta, own = (
+        given(data.design) @ _centred(model, data.center, data.level),
+        {"sigma": model["sigma"]},
+    )
+    rows = NORMAL.log_kernel(given(data.response), eta, own, PYTENSOR)
+    return rows.sum() + given(data.rows) * NORMAL.log_constant(None, own, PYTENSOR)
+
+
+def _centred(model: pm.Model, center: Array, level: float = 0.0) -> Any:
+    coef = model["coef"]
+    return pt.inc_subtensor(coef[0], (given(center) * coef).sum() - given(level))
 
 
 def scale_variable(scale: Scale) -> Any:
@@ -24,8 +77,16 @@ def scale_variable(scale: Scale) -> Any:
     return value if scale.power == 1 else value ** (1 / scale.power)
 
 
-def coefficients(prior: Shrinkage | priors.ScalarPrior, guess: Array, whitened: Whitened) -> Any:
-    """`coef`, with dim "term". It starts from `guess`, and is sampled in `whitened` coordinates."""
+def coefficients(
+    prior: Shrinkage | Conjugate | priors.ScalarPrior, own: Point, whitened: Whitened
+) -> Any:
+    """`coef`, with dim "term"."""
+    guess = whitened.centre
+    if isinstance(prior, Conjugate):
+        root = own["sigma"] * given(np.linalg.cholesky(np.linalg.inv(prior.precision)))
+        return pm.MvNormal(
+            "coef", given(prior.mean), chol=root, dims="term", default_transform=whitened
+        )
     if isinstance(prior, priors.ScalarPrior):
         transform = {"default_transform": whitened} if prior.signed else {}
         return variable("coef", prior, guess.shape, dims="term", **transform)

@@ -22,6 +22,27 @@ class Scale:
     shown: bool = True
     """Whether it is a posterior variable."""
 
+    @classmethod
+    def of(cls, name: str, prior: "priors.ScalarPrior | Scale | None") -> "Scale":
+        """A positive parameter, under a prior on itself."""
+        if isinstance(prior, Scale):
+            return prior
+        if prior is None:
+            raise DataError("This prior has no part for the noise. Give its sigma a prior.")
+        prior.require_shape((), name)
+        return cls(name, 1, prior)
+
+    @classmethod
+    def of_precision(cls, name: str, precision: priors.ScalarPrior | float) -> "Scale":
+        """A precision that is fixed, or has a prior and is then a posterior variable."""
+        if isinstance(precision, priors.ScalarPrior):
+            precision.require_shape((), name)
+        elif not isinstance(precision, float):
+            raise DataError(
+                f"Ridge's {name} must be one number, or a prior such as priors.Gamma(1, 1)."
+            )
+        return cls(name, -2, precision, shown=not isinstance(precision, float))
+
     @property
     def fixed_sd(self) -> float | None:
         return (
@@ -43,6 +64,21 @@ class Scale:
         """The shape and rate of the precision, if that has a Gamma prior."""
         conjugate = priors.Gamma if self.power == -2 else priors.RootInverseGamma
         return (self.prior.alpha, self.prior.beta) if isinstance(self.prior, conjugate) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugate:
+    """coef ~ N(mean, sigma^2 precision^-1)."""
+
+    mean: Array
+    precision: Array
+
+    def log_density(self, coef: Array, sigma: float) -> float:
+        gap = (coef - self.mean) / sigma
+        constant = np.linalg.slogdet(self.precision)[1] / 2 - len(coef) * (
+            np.log(sigma) + LOG_2PI / 2
+        )
+        return float(constant - gap @ self.precision @ gap / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +129,7 @@ class Shrinkage:
         constant = self.log_det - np.log(self.lead_sd).sum() - len(coef) * LOG_2PI / 2
         return float(constant - lead @ lead / 2 + self._log_average(values, self.shrunk))
 
-    def given_spread(self, coef: Array) -> tuple[Array, Array]:
+    def conditional_normal(self, coef: Array) -> tuple[Array, Array]:
         """Means and sds of the standardised coefficients, at the precision expected given `coef`.
 
         That normal prior has the same gradient at `coef` as `log_density`.
@@ -141,7 +177,7 @@ def shrinkage(
     spread = Scale("effect_precision", -2, precision, shown=False)
     if ridge is not None:
         scale[leading:] = 1.0
-        spread = precision_scale("weight_precision", ridge.weight_precision)
+        spread = Scale.of_precision("weight_precision", ridge.weight_precision)
     return Shrinkage(
         prior.array("center", (terms,)),
         scale,
@@ -149,42 +185,6 @@ def shrinkage(
         lead.array("sigma", (given,))[:leading],
         spread,
     )
-
-
-def precision_scale(name: str, precision: priors.ScalarPrior | float) -> Scale:
-    """A precision that is fixed, or has a prior and is then a posterior variable."""
-    learned = isinstance(precision, priors.ScalarPrior)
-    if not (learned or isinstance(precision, float)):
-        raise DataError(
-            f"Ridge's {name} must be one number, or a prior such as priors.Gamma(1, 1)."
-        )
-    if isinstance(precision, priors.ScalarPrior):
-        precision.require_shape((), name)
-    return Scale(name, -2, precision, shown=learned)
-
-
-def sigma_scale(prior: priors.ScalarPrior | None) -> Scale:
-    """The noise, under a prior on its standard deviation."""
-    if prior is None:
-        raise DataError("This prior has no part for the noise. Give its sigma a prior.")
-    prior.require_shape((), "sigma")
-    return Scale("sigma", 1, prior)
-
-
-def noise_scale(anchor: priors.Standardized, ridge: priors.Ridge) -> Scale:
-    """The noise of a `Ridge` or, if that is silent, of the default prior."""
-    if ridge.noise_precision is None:
-        return sigma_scale(anchor.sigma)
-    return precision_scale("noise_precision", ridge.noise_precision)
-
-
-def refuse_improper_spread(spread: Scale | None) -> None:
-    """The likelihood stays above zero as the weights vanish, so it cannot mend such a prior."""
-    if spread and not getattr(spread.prior, "proper", True):
-        raise DataError(
-            f"With an improper prior for {spread.name!r} the posterior is improper. Give it a "
-            "proper one, such as priors.Gamma(1, 1)."
-        )
 
 
 def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array]:

@@ -9,7 +9,6 @@ from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
-from bayesmodels.problem import Observed
 from bayesmodels.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 PLOT_DRAWS = 1000
 
 
-@record("regression_fit")
+@record()
 class RegressionFit(Fit):
     """A fit whose problem has `data`, and `mean_response(draws, matrix)`: (draws, rows)."""
 
@@ -69,16 +68,3 @@ class RegressionFit(Fit):
         shares = self.weighed.probabilities * min(PLOT_DRAWS, self.sampling.total)
         counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
         return np.vstack([fits[name]._mean_response(new, count) for name, count in counts.items()])
-
-
-def observed_response(data: RegressionData) -> Observed:
-    """A continuous response in the user's units, with the Jacobian of any transform."""
-    if data.raw is None:
-        return Observed(data.y[:, None], data.index, (data.response,))
-    return Observed(
-        data.raw[:, None],
-        data.index,
-        (data.response,),
-        log_jacobian=data.log_jacobian,
-        modelled=data.y[:, None],
-    )

@@ -6,11 +6,11 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from bayesmodels.catalogue.glm import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.glm.families import read_family
-from bayesmodels.catalogue.glm.offsets import read_rows
-from bayesmodels.catalogue.glm.problem import GlmProblem
+from bayesmodels.catalogue.regression.offsets import read_rows
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.responses import read_family
 from bayesmodels.catalogue.regression.result import RegressionFit
+from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
+register_regression(Regression, RegressionFit)
 
 type FamilyName = Literal["bernoulli", "poisson", "negative_binomial", "student_t"]
 
@@ -105,7 +106,7 @@ def _problem(
     success: Any,
     prior: Any,
     hyper: str,
-) -> GlmProblem:
+) -> Regression:
     family = read_family(name)
     if hyper != "integrate":
         raise DataError(
@@ -113,4 +114,6 @@ def _problem(
             "and curve have. Use hyper='integrate', or fix the precision with priors.Ridge(1.0)."
         )
     data = read_rows(*rows, intercept, family, offset, success)
-    return GlmProblem.checked(data, family, prior, offset)
+    return Regression.checked(
+        data, family, prior, offset_name=offset if isinstance(offset, str) else None
+    )

@@ -1,4 +1,4 @@
-"""The density of a generalised linear model in NumPy: starts, optima and separation.
+"""The density of a regression in NumPy: starts, optima and separation.
 
 Nothing is compiled. Coefficients are "centred": those of the columns less their means.
 """
@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.glm.families import Family
-from bayesmodels.catalogue.glm.structure import Structure
 from bayesmodels.catalogue.regression.compressed import Compressed, compress
 from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array, Point, blocks
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.engines.modes import find_modes
@@ -34,8 +34,7 @@ class Rough:
 @dataclass(frozen=True, eq=False)
 class Surface:
     data: RegressionData
-    offset: Array
-    family: Family
+    family: Response
     structure: Structure
 
     @cached_property
@@ -46,8 +45,17 @@ class Surface:
     def matrix(self) -> Array:
         return self.data.matrix - self.compressed.center
 
+    @cached_property
+    def offset(self) -> Array:
+        return self.data.offsets
+
     def coef(self, centred: Array) -> Array:
         return np.append(centred[0] - self.compressed.center @ centred, centred[1:])
+
+    def starts(self, with_prior: bool) -> list[Rough]:
+        """Heavy tails can follow the outliers or leave them, so they get a start for each."""
+        levels = (False,) if self.family.discrete else (True, False)
+        return [self.rough(with_prior, from_level) for from_level in levels]
 
     def rough(self, with_prior: bool, from_level: bool = False) -> Rough:
         """Iteratively reweighted least squares, with the prior as a normal one.
@@ -86,7 +94,7 @@ class Surface:
         """
         from scipy.linalg import solve_triangular
 
-        learned, terms = self.structure.learned, len(start.centred)
+        learned, terms = self.structure.free, len(start.centred)
         frame = solve_triangular(start.root, np.eye(terms))
         first_eta = self.matrix @ start.centred + self.offset
 
@@ -122,7 +130,7 @@ class Surface:
         lacking = [owners[i] for i in mode.flat] or ([] if mode.converged else owners)
         end = Rough(start.centred + frame @ x[:terms], own_at(x[terms:]), start.root)
         # A shape that runs away stops the search from settling in the other directions too.
-        runaway = [name for name in lacking if name in self.family.defaults and end.own[name] > 1e5]
+        runaway = [name for name in lacking if name in self.family.shapes and end.own[name] > 1e5]
         return mode.value, end, list(dict.fromkeys(runaway or lacking))
 
     @cached_property
@@ -130,7 +138,7 @@ class Surface:
         """Which columns make a direction along which the likelihood never falls."""
         from scipy.optimize import linprog
 
-        side, none = self.family.open_side(self.data.y), np.zeros(self.matrix.shape[1], bool)
+        side, none = self.family.open_side(self.data.y), np.zeros(len(self.data.terms), bool)
         if not side.any():
             return none
         fit = self.rough(with_prior=False)
@@ -196,7 +204,7 @@ class Surface:
         return rows, np.zeros(len(rows)) if centred is None else rows @ centred
 
     def _shrinkage_rows(self, prior: Shrinkage, centred: Array) -> tuple[Array, Array]:
-        mean, sd = prior.given_spread(self.coef(centred))
+        mean, sd = prior.conditional_normal(self.coef(centred))
         rows = prior.matrix / sd[:, None]
         rows[0] += (prior.center - self.compressed.center) / sd[0]
         return rows, mean / sd

@@ -11,15 +11,15 @@ LEAST_STRATA = 250
 STRATA_IN_TAIL = 6
 
 
-class Coins(Mixture):
-    """A mixture of coins is one coin."""
+class BernoulliMixture(Mixture):
+    """A mixture of Bernoulli distributions is one itself."""
 
     def quantile(self, q: float) -> Array:
         return 1.0 * (q > 1 - self.mean)
 
 
-class Costly(Mixture):
-    """A family with a slow distribution function.
+class CountMixture(Mixture):
+    """Poisson or negative binomial, whose distribution functions are slow.
 
     Quantiles use the middle draw of each of a few hundred strata, in the order of their means.
     """
@@ -47,7 +47,7 @@ class Costly(Mixture):
         return pooled_moments(self._weights, self._centres, self._centres / share)
 
 
-class Students(Costly):
+class StudentMixture(CountMixture):
     """Student's t, whose centre stands for its mean even when nu <= 1."""
 
     @cached_property

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.glm.families import Family, Poisson
+from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.frames import Framed, as_frame, select
-from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.regression import RegressionData, read_offset, read_regression
 from bayesmodels.errors import DataError, counted, listing
 
@@ -16,7 +15,7 @@ MOST_LOG_RANGE = 100.0
 
 
 def read_rows(
-    first: Any, second: Any, intercept: bool, family: Family, offset: Any, success: Any
+    first: Any, second: Any, intercept: bool, family: Response, offset: Any, success: Any
 ) -> RegressionData:
     """As `read_regression`. A named offset is no predictor, unless the formula names it too."""
     binary = family.name == "bernoulli"
@@ -25,26 +24,23 @@ def read_rows(
     name = offset if isinstance(offset, str) else None
     if name is not None and second is not None:
         offset = _column(second if isinstance(first, str) else first, name)
-    data = read_regression(
+    return read_regression(
         first, second, intercept, offset=offset, binary=binary, success=success, spare=name
     )
-    return checked_rows(data, family)
 
 
-def checked_rows(data: RegressionData, family: Family) -> RegressionData:
-    """The rows, if their response and offset suit the family."""
-    if isinstance(family, Poisson):
-        as_counts(pd.Series(data.y, data.index, name=data.response))
+def check_rows(data: RegressionData, family: Response) -> None:
+    """Refuse a response or an offset that does not suit the family."""
+    family.check(pd.Series(data.y, data.index, name=data.response, copy=False))
     if family.discrete and data.offset is not None:
         if (largest := np.abs(data.offset).max()) > MOST_LOG_RANGE:
             raise DataError(
                 f"The offset reaches {largest:g}, and it is added on the log scale. For an "
                 "exposure, pass its log."
             )
-    return data
 
 
-def new_offset(new: Any, offset: Any, data: RegressionData, name: str | None) -> Any:
+def stated(data: RegressionData, name: str | None, new: Any, offset: Any) -> Any:
     """The offset of new rows: as given, or from the column that the fit took its own from."""
     if data.offset is None and offset is not None:
         raise DataError("This fit has no offset, so new rows cannot have one.")
@@ -54,11 +50,17 @@ def new_offset(new: Any, offset: Any, data: RegressionData, name: str | None) ->
     return _column(new, offset) if isinstance(offset, str) else offset
 
 
-def predicted_offset(offset: Any, index: pd.Index, indexed: bool) -> Array:
+def predicted(
+    data: RegressionData, name: str | None, new: Any, offset: Any, index: pd.Index
+) -> Array:
     """One number for each row to be predicted."""
-    values = read_offset(offset, Framed(pd.DataFrame(index=index), True, indexed))
-    if values is None:
-        return np.zeros(len(index))
+    if offset is None and (new is None or data.offset is None):
+        return data.offsets if new is None else np.zeros(len(index))
+    rows = Framed(
+        pd.DataFrame(index=index), True, new is None or as_frame(new, "the new data").indexed
+    )
+    values = read_offset(stated(data, name, new, offset), rows)
+    assert values is not None
     if (absent := np.isnan(values)).any():
         raise DataError(
             f"Cannot predict {counted(int(absent.sum()), 'row')} ({listing(index[absent])}) with "

@@ -1,0 +1,29 @@
+"""What a model offers, to be fitted, scored and reported. `base.Problem` is the whole contract."""
+
+from bayesmodels.problem.base import Data, Problem
+from bayesmodels.problem.parts import Chain, Density, Solution, Sweeps
+from bayesmodels.problem.values import (
+    Description,
+    Evidence,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+    independent_rows,
+)
+
+__all__ = [
+    "Chain",
+    "Data",
+    "Density",
+    "Description",
+    "Evidence",
+    "Objective",
+    "Observed",
+    "Optimum",
+    "Predictive",
+    "Problem",
+    "Solution",
+    "Sweeps",
+    "independent_rows",
+]

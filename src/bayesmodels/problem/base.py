@@ -1,0 +1,127 @@
+"""A model bound to checked data. Engines and scores see this class, and never a family."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, final
+
+import numpy as np
+
+from bayesmodels.core.arrays import BLOCK_CELLS, Array, Draws, Rows, blocks, count_draws
+from bayesmodels.core.records import field_values
+from bayesmodels.errors import MethodError
+from bayesmodels.priors.base import Prior
+from bayesmodels.problem.parts import Density, Solution, Sweeps
+from bayesmodels.problem.values import (
+    Description,
+    Evidence,
+    Objective,
+    Observed,
+    Optimum,
+    Predictive,
+)
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Data(Protocol):
+    """What a problem is bound to."""
+
+    def subset(self, rows: Array) -> Self:
+        """Only these of the rows in `Problem.observed`."""
+
+    def followed_by(self, other: Self) -> Self: ...
+
+
+class Problem:
+    """A family is a frozen dataclass of this, with the fields `data` and `prior`."""
+
+    data: Any
+    """A `Data`, or None if the model cannot be bound to other rows."""
+    prior: Any
+
+    # The five members that every family gives
+
+    @property
+    def description(self) -> Description:
+        raise NotImplementedError
+
+    @property
+    def observed(self) -> Observed:
+        raise NotImplementedError
+
+    def build(self) -> "pm.Model":
+        """The definition of the model. Everything else must agree with it."""
+        raise NotImplementedError
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        """log p(row | other rows, parameters), latent variables integrated out: (draws, rows)."""
+        raise NotImplementedError
+
+    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
+        """At the fitted rows or, given further arguments, at the user's new inputs."""
+        raise NotImplementedError
+
+    # The three optional parts. Text gives the reason that there is none.
+
+    @property
+    def exact(self) -> Solution | str:
+        return "this model has no closed form"
+
+    @property
+    def gibbs(self) -> Sweeps | str:
+        return f"{self.description.name} has no Gibbs sampler"
+
+    @property
+    def density(self) -> Density:
+        return Density()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without cached properties, which may hold compiled code."""
+        return field_values(self)
+
+    # Other data and other priors
+
+    def read(self, *new: Any, **options: Any) -> Any:
+        """The user's new observations as a `Data`, coded as the fitted ones were."""
+        raise MethodError(f"{self.description.name} cannot take new observations.")
+
+    def with_data(self, data: Any) -> Self:
+        """The same model and prior, bound to these data."""
+        return replace(self, data=data)  # type: ignore[type-var]
+
+    @final
+    def subset(self, rows: Array) -> Self:
+        return self.with_data(self.data.subset(rows))
+
+    def widened(self, factor: float) -> Self | None:
+        """The same model and data under a prior `factor` times as wide, if there is one."""
+        if not isinstance(self.prior, Prior):
+            return None
+        return replace(self, prior=self.prior.widened(factor))  # type: ignore[type-var]
+
+    # Defaults that suit most families
+
+    independent: ClassVar[bool] = True
+    """Whether rows are independent given the parameters. If not, give `joint_log_likelihood`."""
+    block_cells: ClassVar[int] = BLOCK_CELLS
+    """How many terms to ask `log_likelihood` for at once."""
+
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        """log p(all rows | parameters): (draws,)."""
+        parts = blocks(len(self.observed), count_draws(draws) * BLOCK_CELLS // self.block_cells)
+        total = np.zeros(count_draws(draws))
+        return sum((self.log_likelihood(draws, rows).sum(axis=1) for rows in parts), total)
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        """A data set like the observed one, for each draw."""
+        return self.predictive(draws).simulate(rng)
+
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
+        """The optimum by the family's own means, or None for the general optimiser."""
+        return None
+
+    def estimate_evidence(
+        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
+    ) -> Evidence | None:
+        """The same for the evidence. `chains` are the fit's own, if Gibbs sampling made them."""
+        return None

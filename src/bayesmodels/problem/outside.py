@@ -1,0 +1,81 @@
+"""A model from outside the package, as a `Problem`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+
+from bayesmodels.core.arrays import Array, Draws, Rows
+from bayesmodels.errors import DataError, listing
+from bayesmodels.problem.base import Problem
+from bayesmodels.problem.values import Description, Observed, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+_CHANGE_THE_MEANING = ("joint_log_likelihood", "log_copies", "finish")
+
+
+@runtime_checkable
+class Model(Protocol):
+    """The five members that a model needs. Make it a `record` and its fits can be saved.
+
+    With a sixth, `subset(rows)`, which gives the same model on some of its rows, it can be refitted.
+    """
+
+    @property
+    def description(self) -> Description: ...
+
+    @property
+    def observed(self) -> Observed: ...
+
+    def build(self) -> "pm.Model": ...
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array: ...
+
+    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Outside(Problem):
+    """The user's model holds its own data and prior."""
+
+    model: Model
+    prior = None
+
+    def __post_init__(self) -> None:
+        if found := [name for name in _CHANGE_THE_MEANING if hasattr(self.model, name)]:
+            raise DataError(
+                f"The model has {listing(found)}, which five members cannot express. Subclass "
+                "bayesmodels.extend.BaseProblem, as docs/architecture.md shows."
+            )
+
+    @property
+    def data(self) -> Any:
+        return self.model if callable(getattr(self.model, "subset", None)) else None
+
+    def with_data(self, data: Model) -> Self:
+        return type(self)(data)
+
+    @cached_property
+    def description(self) -> Description:
+        return self.model.description
+
+    @cached_property
+    def observed(self) -> Observed:
+        return self.model.observed
+
+    def build(self) -> "pm.Model":
+        return self.model.build()
+
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        return self.model.log_likelihood(draws, rows)
+
+    @property
+    def predictive(self) -> Any:
+        """The method itself, whose signature shows which options it takes."""
+        return self.model.predictive
+
+
+def as_problem(model: Model) -> Problem:
+    return model if isinstance(model, Problem) else Outside(model)

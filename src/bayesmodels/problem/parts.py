@@ -1,0 +1,81 @@
+"""The optional parts of a `Problem`, each of which makes some engines faster or possible."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.core.marginals import Marginals
+from bayesmodels.problem.values import Evidence, Predictive
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from pytensor.tensor import TensorVariable
+
+type Finish = Callable[[Draws, np.random.Generator], Draws]
+"""From a sampler's variables to the problem's, with labels, signs and rotations resolved."""
+
+
+class Solution(Protocol):
+    """`exact`: a posterior known in closed form, or by quadrature."""
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Any doubts about its own accuracy."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        """Independent draws."""
+
+    def marginals(self, name: str) -> Marginals | None:
+        """The distribution of each element of a variable, in row-major order, if it is known."""
+
+    def evidence(self) -> Evidence: ...
+
+    def loo(self) -> Array:
+        """log p(row | all other rows) for every row."""
+
+    def log_predictive(self, held_out: Any) -> Array:
+        """log p(row | fitted data) for each row of the same problem with other data."""
+
+    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
+        """As `Problem.predictive`, with exact marginals."""
+
+
+class Chain:
+    """One Markov chain, already warmed up."""
+
+    releases_gil = False
+    """If it does, chains run in threads."""
+
+    def advance(self, draws: int, thin: int) -> Draws:
+        """Run `draws * thin` sweeps, and return every `thin`-th state."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """`gibbs`: a Gibbs sampler."""
+
+    chains: Callable[[int, np.random.Generator], Sequence[Chain]]
+    cost: float
+    """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
+    finish: Finish | None = None
+
+
+@dataclass(frozen=True)
+class Density:
+    """`density`: what the general engines run. By default, the model of `build` as it stands."""
+
+    model: "Callable[[], pm.Model] | None" = None
+    """The same model, with the same evidence, in variables that are easier to sample."""
+    log_likelihood: "Callable[[pm.Model], TensorVariable] | None" = None
+    """A faster graph for the total. With data passed through `given`, new data compile nothing."""
+    starts: Callable[[int, np.random.Generator], Sequence[Point]] | None = None
+    """Up to so many values of the free variables, near every mode that may matter."""
+    finish: Finish | None = None
+    cost: Callable[[], float] | None = None
+    """Roughly the nanoseconds that a gradient takes."""
+    log_copies: float | None = None
+    """If the density is symmetric, the log of how many copies it has of each mode."""

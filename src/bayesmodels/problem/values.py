@@ -1,0 +1,147 @@
+"""The plain values that a problem gives: its description, its rows, predictives and estimates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
+from bayesmodels.core.display import OneLiner
+from bayesmodels.core.marginals import Marginals, Mixture
+from bayesmodels.core.records import record
+
+
+@record("description")
+class Description:
+    """How a model is named, labelled and explained."""
+
+    name: str
+    """Short, and different for models that may be compared, such as `gmm k=3`."""
+    equation: str
+    variables: Mapping[str, tuple[str, ...]]
+    """The posterior variables, each with its dims. They include the free variables of `build`."""
+    n_parameters: int
+    """How many numbers the likelihood can identify: the count for BIC and AIC."""
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    prior: Any = None
+    """The priors in force, as `fit.prior` shows them."""
+    caption: str = ""
+    """What a reader needs to understand the summary, such as which value is a success."""
+    notes: tuple[str, ...] = ()
+    no_evidence: str = ""
+    """Why the model has no evidence, if it has none: it names the improper variable."""
+    unchecked_prior: str = ""
+    """Why the prior may not be normalised, if so. Evidence then needs the user's word."""
+    tuned: str = ""
+    """The hyperparameters that were tuned to these data, rather than integrated out."""
+    evidence_note: str = ""
+    """Anything that a reader of the evidence should know about the prior."""
+
+
+@record("observed")
+class Observed:
+    """The observations that a model scores, one row for each pointwise term."""
+
+    values: Array
+    """(rows, columns), in the user's units. NaN marks a missing cell."""
+    index: pd.Index
+    columns: tuple[str, ...]
+    discrete: bool = False
+    variable: str = "y"
+    """The name of the observed variable in PyMC. Its dims are "row" and "feature"."""
+    log_jacobian: Array | None = None
+    """If the model sees t(y) in place of y: log |t'(y)| for each row. Results add it to every
+    score, so a `Problem`'s own densities stay equal to its PyMC model's."""
+    modelled: Array | None = None
+    """t(y), (rows, columns), if the model sees that."""
+    trials: Array | None = None
+    """What counts are out of. Equal counts out of different totals are different data."""
+    vector: bool = False
+    """Whether the PyMC variable keeps an axis for `columns` even when there is one."""
+    discrete_cells: int = 0
+    """If only some of the data are discrete, how many cells are."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def as_modelled(self) -> Array:
+        """The values on the scale that the model predicts."""
+        return self.values if self.modelled is None else self.modelled
+
+    def jacobian(self, rows: Rows = slice(None)) -> Array:
+        """What to add to the model's log density of these rows to reach the user's units.
+
+        Where the transform has no finite slope it is nothing, and `compare` takes care.
+        """
+        terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
+        return np.where(np.isfinite(terms), terms, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """A recipe for a posterior predictive, so that nothing of size draws x rows need be held."""
+
+    index: pd.Index
+    columns: tuple[str, ...]
+    marginals: Callable[[slice], Marginals]
+    """The distributions of a block of rows, cell by cell in row-major order."""
+    simulate: Callable[[np.random.Generator], Array]
+    """One joint draw for each posterior draw: (draws, rows) or (draws, rows, columns)."""
+    vector: bool = False
+    """Whether results keep an axis for `columns`."""
+    note: str = ""
+    """What a reader should know about these rows, such as that they lie beyond the data."""
+
+
+def independent_rows(
+    index: pd.Index,
+    name: str,
+    given: Callable[[Draws, slice], Mixture],
+    draws: Draws,
+    note: str = "",
+) -> Predictive:
+    """The predictive of rows that are independent given the parameters.
+
+    `given(draws, rows)` has one component for each draw, and one quantity for each row.
+    """
+    return Predictive(
+        index,
+        (name,),
+        marginals=lambda rows: given(draws, rows),
+        simulate=lambda rng: given(draws, slice(None)).sample(rng).reshape(count_draws(draws), -1),
+        note=note,
+    )
+
+
+@record("evidence", eq=True)
+class Evidence(OneLiner):
+    """An estimate of the log marginal likelihood, in nats."""
+
+    log: float
+    se: float
+    """The standard error of `log` that comes from the method, not from the data."""
+    method: str
+    reliable: bool = True
+    note: str = ""
+    tuned: bool = False
+    """Whether hyperparameters were tuned to the data, which flatters the figure."""
+
+    def __repr__(self) -> str:
+        flag = "" if self.reliable else ", NOT RELIABLE"
+        return (
+            f"log evidence {self.log:.3f} ± {self.se:.3f} ({self.method}{flag}). {self.note}"
+        ).strip()
+
+
+@record()
+class Optimum:
+    """The best point that a search found, and any reason to doubt it."""
+
+    point: Point
+    problems: tuple[str, ...] = ()
+
+
+type Objective = Literal["map", "mle"]
