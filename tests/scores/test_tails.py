@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesmodels as bm
 from bayesmodels import extend, glm, gmm, kalman, linear, normal, priors
-from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.importance import psis
 from bayesmodels.problem import Description, Observed
 from bayesmodels.scores.pointwise import TERM_SE
 
@@ -148,4 +148,4 @@ def test_new_rows_of_a_joint_model_are_given_the_fitted_rows_alone():
 
 @pytest.mark.parametrize("largest", [1, 3, 200])
 def test_a_pareto_fit_that_fails_is_no_pass(largest):
-    assert smooth(np.r_[np.zeros(largest), np.full(4000 - largest, -900.0)])[1] > 0.7
+    assert psis(np.r_[np.zeros(largest), np.full(4000 - largest, -900.0)])[1] > 0.7

@@ -26,7 +26,7 @@ def most_pareto_k(draws: int) -> float:
     return float(min(0.7, 1 - 1 / np.log10(max(draws, 11))))
 
 
-def smooth(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]:
+def psis(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]:
     """Normalised log weights with their tail smoothed, and that tail's shape k.
 
     If no tail can be fitted, k is infinite, unless the largest weight is plainly harmless.
@@ -63,7 +63,7 @@ def average_error(log_values: Array, efficiency: float = 1.0) -> Array:
     errors = np.where(np.isnan(spreads), np.inf, spreads / np.sqrt(count * efficiency))
     # Values that vary less than this are bounded, whatever a tail fit says.
     for column in np.flatnonzero((spreads > EVEN_SPREAD) & (count >= FEWEST_WEIGHTS)):
-        if smooth(log_values[:, column], efficiency)[1] > most_pareto_k(count):
+        if psis(log_values[:, column], efficiency)[1] > most_pareto_k(count):
             errors[column] = np.inf
     return errors
 
@@ -154,7 +154,7 @@ def _weighted(
 ) -> _Weighted:
     points, log_q = gaussian.sample(count, rng)
     log_weights = target.density.values(points) - log_q
-    smoothed, k = smooth(log_weights)
+    smoothed, k = psis(log_weights)
     return _Weighted(gaussian, points, log_weights, np.exp(smoothed), k)
 
 

@@ -71,7 +71,7 @@ class Density:
     model: "Callable[[], pm.Model] | None" = None
     """The same model, with the same evidence, in variables that are easier to sample."""
     log_likelihood: "Callable[[pm.Model], TensorVariable] | None" = None
-    """A faster graph for the total. With data passed through `given`, new data compile nothing."""
+    """A faster graph for the total. With data passed through `as_input`, new data compile nothing."""
     starts: Callable[[int, np.random.Generator], Sequence[Point]] | None = None
     """Up to so many values of the free variables, near every mode that may matter."""
     finish: Finish | None = None

@@ -8,7 +8,7 @@ from bayesmodels.core.arrays import Array, log_mean_exp
 from bayesmodels.engines.advi import ADVI
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.importance import psis
 from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import MOST_WHITENED, Target
@@ -70,7 +70,7 @@ def importance(fitted: Fitted, target_se: float) -> Evidence:
         log_weights = np.concatenate([log_weights, target.density.values(points) - log_q])
         log = float(log_mean_exp(log_weights))
         se = float(np.exp(log_weights - log).std() / np.sqrt(len(log_weights)))
-        k = smooth(log_weights)[1]
+        k = psis(log_weights)[1]
         if se <= target_se or k > 0.7 or not BUDGET.allows(4 * size, target.step_cost):
             break
     doubts = list(_beyond_one_mode(target))

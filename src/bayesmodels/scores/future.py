@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, log_sum_exp, take
 from bayesmodels.core.progress import progress
-from bayesmodels.engines.importance import average_error, most_pareto_k, smooth
+from bayesmodels.engines.importance import average_error, most_pareto_k, psis
 from bayesmodels.problem import Problem
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.held_out import NewRows, held_out_terms, tail_doubts
@@ -45,7 +45,7 @@ def one_step_ahead(
         for row in rows:
             if rows.step < 0:
                 log_weights = log_weights - own[row - first]
-            smoothed, k = smooth(log_weights)
+            smoothed, k = psis(log_weights)
             terms[row - first] = log_sum_exp(smoothed + own[row - first])
             even = k <= most_pareto_k(len(smoothed))
             shares = (smoothed + own[row - first])[:, None]

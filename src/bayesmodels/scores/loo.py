@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, log_sum_exp
-from bayesmodels.engines.importance import most_pareto_k, rough_pareto_k, smooth
+from bayesmodels.engines.importance import most_pareto_k, psis, rough_pareto_k
 from bayesmodels.errors import counted, listing
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_moments
@@ -101,6 +101,6 @@ def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
         k[rows] = np.where(even, rough_pareto_k(reach, len(values)), 0.0)
         for column in np.flatnonzero(~even & (spread != 0)):
             own = values[:, column]
-            smoothed, k[rows.start + column] = smooth((correction - own[:, None])[:, 0], worth)
+            smoothed, k[rows.start + column] = psis((correction - own[:, None])[:, 0], worth)
             terms[rows.start + column] = log_sum_exp(smoothed + own)
     return terms, density, k

@@ -8,7 +8,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, log_mean_exp, log_sum_exp
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian, matching
-from bayesmodels.engines.importance import average_error, smooth
+from bayesmodels.engines.importance import average_error, psis
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.pointwise import efficiency
 
@@ -46,11 +46,11 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float,
     log_q = proposal(original)
     passes = 6
     points, moves = original, list[tuple[Gaussian, Gaussian]]()
-    log_weights, k = smooth(without_row(points)[0] - log_q)
+    log_weights, k = psis(without_row(points)[0] - log_q)
     while k > limit and len(moves) < MOST_STEPS:
         for before, after in _moves(points, np.exp(log_weights)):
             moved, passes = after.place(before.standardise(points)), passes + 1
-            new_weights, new_k = smooth(without_row(moved)[0] - log_q)
+            new_weights, new_k = psis(without_row(moved)[0] - log_q)
             if new_k < k:
                 points, log_weights, k = moved, new_weights, new_k
                 moves.append((before, after))
@@ -68,7 +68,7 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float,
         undone = before.place(after.standardise(undone))
         log_det += after.log_det - before.log_det
     rest, own = without_row(mixed)
-    log_weights, split_k = smooth(rest - np.logaddexp(proposal(mixed), proposal(undone) - log_det))
+    log_weights, split_k = psis(rest - np.logaddexp(proposal(mixed), proposal(undone) - log_det))
     return float(log_sum_exp(log_weights + own)), max(k, split_k), passes * len(points)
 
 

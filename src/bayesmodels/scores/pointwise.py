@@ -13,7 +13,7 @@ from bayesmodels.core.display import OneLiner
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Posterior
-from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.importance import psis
 from bayesmodels.errors import MethodError
 from bayesmodels.problem import Problem
 from bayesmodels.scores.fitted import Fitted
@@ -96,7 +96,7 @@ def draw_weights(fitted: Fitted) -> tuple[Array, list[str]]:
     doubts = list(posterior.diagnostics.problems)
     if posterior.log_weights is None:
         return np.full(count, -np.log(count)), doubts
-    return smooth(posterior.log_weights)[0], doubts
+    return psis(posterior.log_weights)[0], doubts
 
 
 def affordable_refits(fitted: Fitted, refits: int | None) -> int:

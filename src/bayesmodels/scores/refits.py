@@ -11,7 +11,7 @@ from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
 from bayesmodels.core.executors import spread
 from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
-from bayesmodels.engines.importance import smooth
+from bayesmodels.engines.importance import psis
 from bayesmodels.errors import BayesModelsError, MethodError
 from bayesmodels.problem import Problem
 from bayesmodels.scores.evidence import estimate
@@ -103,7 +103,7 @@ def _leave_out(fitted: Fitted, row: int) -> tuple[float, bool]:
         error = ratios.std() / np.sqrt(effective_size(ratios))
         # Only this one average is wanted, so it is its own chains that must agree.
         agree = not check_chains({"term": chains}).rhat > 1.05
-        if agree and error < (TERM_SE if smooth(values)[1] <= 0.7 else TERM_SE / 4):
+        if agree and error < (TERM_SE if psis(values)[1] <= 0.7 else TERM_SE / 4):
             return term, not refit.posterior.diagnostics.divergences
         # A gross outlier lies beyond every draw. Its term is also a ratio of two evidences.
         whole, rest = (estimate(each, "auto", TERM_SE / np.sqrt(2)) for each in (fitted, refit))

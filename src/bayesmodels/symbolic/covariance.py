@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.transforms import FittedTransform
 
 
@@ -84,7 +84,7 @@ def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit:
         name,
         nu,
         scale,
-        given(unit),
+        as_input(unit),
         dist=_draw,
         logp=_log_density,
         support_point=_typical,

@@ -25,7 +25,7 @@ from bayesmodels.symbolic.compiling import (
     compile_graph,
     interpreted,
 )
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.quiet import quiet
 from bayesmodels.symbolic.transforms import FittedTransform
 
@@ -182,7 +182,7 @@ def _log_terms(
         transform, fitted = transforms[rv], isinstance(transforms[rv], FittedTransform)
         # Lengths are inputs too, so one function serves a model at every size.
         shape = [
-            given(length, "int64") if static is None or fitted else static
+            as_input(length, "int64") if static is None or fitted else static
             for length, static in zip(shapes[rv.name], values[rv].type.shape, strict=True)
         ]
         size = reduce(mul, shape) if shape else 1

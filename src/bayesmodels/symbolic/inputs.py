@@ -6,6 +6,6 @@ import numpy as np
 import pytensor
 
 
-def given(value: Any, dtype: str = "float64") -> Any:
+def as_input(value: Any, dtype: str = "float64") -> Any:
     """A number or an array as an input of the graph, of any length."""
     return pytensor.shared(np.array(value, dtype=dtype, order="C"))

@@ -7,7 +7,7 @@ import pymc as pm
 
 from bayesmodels import priors
 from bayesmodels.core.records import field_values
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 
 
 def variable(
@@ -28,10 +28,11 @@ def variable(
         return (pm.HalfFlat if positive else pm.Flat)(name, **options)
     if isinstance(prior, priors.PowerLaw):
         value = pm.HalfFlat(name, **options)
-        pm.Potential(f"{name}_prior", given(prior.exponent) * pm.math.log(value))
+        pm.Potential(f"{name}_prior", as_input(prior.exponent) * pm.math.log(value))
         return value
     arguments = {
-        argument: given(prior.array(argument, shape, of=name)) for argument in field_values(prior)
+        argument: as_input(prior.array(argument, shape, of=name))
+        for argument in field_values(prior)
     }
     if isinstance(prior, priors.RootInverseGamma):
         return pm.CustomDist(

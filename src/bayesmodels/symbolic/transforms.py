@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 
 
 class FittedTransform(Transform):
@@ -23,7 +23,7 @@ class FittedTransform(Transform):
 
     def lifted(self) -> Self:
         twin = copy(self)
-        twin.tensor = given
+        twin.tensor = as_input
         return twin
 
 

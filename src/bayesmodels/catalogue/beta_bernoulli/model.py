@@ -13,7 +13,7 @@ from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN,
 from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, observe_successes
 from bayesmodels.catalogue.beta_bernoulli.solution import GroupedSolution
 from bayesmodels.catalogue.conjugate.total import observe_total
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 
 
@@ -22,7 +22,7 @@ def build(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
     with pm.Model(coords={"group": levels}, model=None) as model:
         model.add_coord("row", length=len(data.values))
         if solution.fixed:
-            alpha, beta = map(given, solution.fixed)
+            alpha, beta = map(as_input, solution.fixed)
         else:
             mean, concentration = _hyper(MEAN, prior), _hyper(CONCENTRATION, prior)
             alpha, beta = mean * concentration, (1 - mean) * concentration
@@ -35,23 +35,23 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
     """The model of the groups' totals, with `p` integrated out if its prior is learned."""
     population = solution.population
     prior, successes, trials = population.prior, population.successes, population.trials
-    wins, tries = given(successes), given(trials)
+    wins, tries = as_input(successes), as_input(trials)
     with pm.Model(coords={"group": levels}, model=None) as model:
-        base = given(UNIFORM.total_log_base(solution.data))
+        base = as_input(UNIFORM.total_log_base(solution.data))
         if solution.fixed:
-            chances = pm.Beta("p", *map(given, solution.fixed), dims="group")
+            chances = pm.Beta("p", *map(as_input, solution.fixed), dims="group")
             terms = wins * pt.log(chances) + (tries - wins) * pt.log1p(-chances)
             observe_total(base + terms.sum())
             return model
         concentration = _hyper(CONCENTRATION, prior)
         if MEAN in population.learned:
-            a, b = given(prior[MEAN].alpha), given(prior[MEAN].beta)
+            a, b = as_input(prior[MEAN].alpha), as_input(prior[MEAN].beta)
             centre, sd = rough_logit(concentration, wins, tries, a, b, pt)
-            constant = given(betaln(prior[MEAN].alpha, prior[MEAN].beta))
+            constant = as_input(betaln(prior[MEAN].alpha, prior[MEAN].beta))
             logit = centre + sd * _standard_logit(centre, sd, a, b, constant)
             mean, rest = pm.Deterministic(MEAN, pt.sigmoid(logit)), pt.sigmoid(-logit)
         else:
-            mean, rest = given(prior[MEAN]), given(1 - prior[MEAN])
+            mean, rest = as_input(prior[MEAN]), as_input(1 - prior[MEAN])
         terms = (
             _log_rising(mean * concentration, wins)
             + _log_rising(rest * concentration, tries - wins)
@@ -64,7 +64,7 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
 def _hyper(name: str, prior: Any) -> Any:
     if isinstance(prior[name], priors.ScalarPrior):
         return variable(name, prior[name], positive=True)
-    return given(prior[name])
+    return as_input(prior[name])
 
 
 def _standard_logit(*parameters: Any) -> Any:

@@ -72,11 +72,11 @@ class PairProblem(Problem):
         def log_likelihood(model: "pm.Model") -> Any:
             import pytensor.tensor as pt
 
-            from bayesmodels.symbolic.inputs import given
+            from bayesmodels.symbolic.inputs import as_input
 
             pair = self.flat
-            terms = given(pair.total(self.data)) * pair.natural(model[pair.variable], pt)
-            return given(pair.total_log_base(self.data)) + terms.sum()
+            terms = as_input(pair.total(self.data)) * pair.natural(model[pair.variable], pt)
+            return as_input(pair.total_log_base(self.data)) + terms.sum()
 
         return Density(log_likelihood=log_likelihood)
 

@@ -22,7 +22,7 @@ from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.covariance import CholeskyRatios
 from bayesmodels.symbolic.forward import observed_draws
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.quiet import quiet
 
 
@@ -45,12 +45,12 @@ def prepared(
         model.deterministics.remove(variable)
     with model:
         if log_correction:
-            pm.Potential("renormalisation", given(log_correction))
+            pm.Potential("renormalisation", as_input(log_correction))
         if dropped is not None:
             inputs, terms = likelihood_terms(model)
             free = dict(zip(inputs, model.free_RVs, strict=True))
             rows = graph_replace(joined(terms), free, strict=False)
-            pm.Potential("rows_left_out", -pt.where(given(dropped, "bool"), rows, 0.0).sum())
+            pm.Potential("rows_left_out", -pt.where(as_input(dropped, "bool"), rows, 0.0).sum())
             if any(map(has_gaps, model.observed_RVs)):
                 _anchor_gaps(model, dropped)
     return model
@@ -65,7 +65,7 @@ def _anchor_gaps(model: pm.Model, dropped: Array) -> None:
         if has_gaps(rv):
             gaps = gaps_of(model, rv)
             anchor = pm.logp(pm.Normal.dist(np.nanmean(gaps.values), gaps.scale), gaps.imputed)
-            loose = given(dropped[start + gaps.rows], "bool")
+            loose = as_input(dropped[start + gaps.rows], "bool")
             pm.Potential(f"{gaps.name}_anchor", pt.where(loose, anchor, 0.0).sum())
         start += size
 

@@ -85,15 +85,15 @@ class CategoricalProblem(PairProblem):
     def build(self) -> "pm.Model":
         import pymc as pm
 
-        from bayesmodels.symbolic.inputs import given
+        from bayesmodels.symbolic.inputs import as_input
 
         with pm.Model(coords={"category": self.categories}, model=None) as model:
             model.add_coord("row", length=len(self.data.values))
             codes = pm.Data("y_data", self.data.values.astype(np.int64), dims="row")
             if self.prior == "reference":
-                shares = _reference_shares(given(self.belief.mean))
+                shares = _reference_shares(as_input(self.belief.mean))
             else:
-                shares = pm.Dirichlet("p", given(self.belief.eta), dims="category")
+                shares = pm.Dirichlet("p", as_input(self.belief.eta), dims="category")
             pm.Categorical("y", shares, observed=codes, shape=codes.shape[0], dims="row")
         return model
 

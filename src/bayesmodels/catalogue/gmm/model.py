@@ -13,7 +13,7 @@ from bayesmodels.catalogue.gmm.values import Hyperprior, MixturePrior, Packed, l
 from bayesmodels.core.arrays import LOG_2PI, Point
 from bayesmodels.data.table import Table
 from bayesmodels.symbolic.covariance import inverse_wishart, masked_normal_log_density
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Rescaled
 
@@ -85,40 +85,44 @@ def sampler_model(data: Packed, prior: Hyperprior, k: int, log_units: float) -> 
     d, (rows, columns) = len(prior.centre), np.tril_indices(len(prior.centre))
     place = np.zeros((k, d, d), dtype=int)
     place[:, rows, columns] = k - 1 + k * d + np.arange(k * len(rows)).reshape(k, -1)
-    diagonal, count = np.einsum("kii->ki", place), given(k, "int64")
+    diagonal, count = np.einsum("kii->ki", place), as_input(k, "int64")
     constant = gammaln(k * prior.alpha) - k * gammaln(prior.alpha) + k * d * np.log(2)
     constant -= k * (prior.nu * d / 2 * np.log(2) + multigammaln(prior.nu / 2, d) + d * LOG_2PI / 2)
     with pm.Model(model=None) as model:
-        theta = pm.Flat("theta", shape=(given(place.max() + 1, "int64"),))
+        theta = pm.Flat("theta", shape=(as_input(place.max() + 1, "int64"),))
         logs = pt.concatenate([pt.zeros(1), theta[: count - 1]])
         log_weights = logs - pt.logsumexp(logs)
-        means = theta[given(k - 1 + np.arange(k * d), "int64")].reshape((count, -1))
-        raw = theta[given(place.ravel(), "int64")].reshape((count, means.shape[1], -1))
-        roots = raw * given(np.tri(d, k=-1)) + given(np.eye(d)) * pt.exp(raw * given(np.eye(d)))
+        means = theta[as_input(k - 1 + np.arange(k * d), "int64")].reshape((count, -1))
+        raw = theta[as_input(place.ravel(), "int64")].reshape((count, means.shape[1], -1))
+        roots = raw * as_input(np.tri(d, k=-1)) + as_input(np.eye(d)) * pt.exp(
+            raw * as_input(np.eye(d))
+        )
         stacked = roots.reshape((-1, means.shape[1]))
-        squares = ((roots * (means - given(prior.centre))[:, None, :]).sum(axis=2) ** 2).sum()
+        squares = ((roots * (means - as_input(prior.centre))[:, None, :]).sum(axis=2) ** 2).sum()
         if prior.learned:
-            kappa = pm.Gamma("kappa", given(prior.kappa_shape), given(prior.kappa_rate))
-            scale = pm.HalfFlat("excess", shape=(given(d, "int64"),)) + given(prior.scale_floor)
-            by_scale = given(prior.scale_shape - 1 + k * prior.nu / 2) * pt.log(scale)
+            kappa = pm.Gamma("kappa", as_input(prior.kappa_shape), as_input(prior.kappa_rate))
+            scale = pm.HalfFlat("excess", shape=(as_input(d, "int64"),)) + as_input(
+                prior.scale_floor
+            )
+            by_scale = as_input(prior.scale_shape - 1 + k * prior.nu / 2) * pt.log(scale)
             by_scale = (
-                by_scale - scale * (given(prior.scale_rate) + (stacked**2).sum(axis=0) / 2)
+                by_scale - scale * (as_input(prior.scale_rate) + (stacked**2).sum(axis=0) / 2)
             ).sum()
             constant -= log_gamma_integral(
                 prior.scale_shape, prior.scale_rate, prior.scale_floor
             ).sum()
         else:
-            kappa = given(prior.kappa)
-            by_scale = -((stacked @ given(np.linalg.cholesky(prior.scale))) ** 2).sum() / 2
+            kappa = as_input(prior.kappa)
+            by_scale = -((stacked @ as_input(np.linalg.cholesky(prior.scale))) ** 2).sum() / 2
             constant += k * prior.nu / 2 * np.linalg.slogdet(prior.scale)[1]
         # The prior of the weights and precisions, with the Jacobian of these coordinates.
-        powers = given(np.tile(prior.nu - d + np.arange(2, d + 2), k))
-        by_root = (powers * theta[given(diagonal.ravel(), "int64")]).sum()
-        by_kappa = given(k * d / 2) * pt.log(kappa) - kappa * squares / 2
+        powers = as_input(np.tile(prior.nu - d + np.arange(2, d + 2), k))
+        by_root = (powers * theta[as_input(diagonal.ravel(), "int64")]).sum()
+        by_kappa = as_input(k * d / 2) * pt.log(kappa) - kappa * squares / 2
         pm.Potential(
             "prior",
-            given(constant)
-            + given(prior.alpha) * log_weights.sum()
+            as_input(constant)
+            + as_input(prior.alpha) * log_weights.sum()
             + by_root
             + by_kappa
             + by_scale,
@@ -126,11 +130,11 @@ def sampler_model(data: Packed, prior: Hyperprior, k: int, log_units: float) -> 
         cells = np.concatenate(
             [data.complete.ravel(), [] if data.incomplete is None else data.incomplete.ravel()]
         )
-        sizes = given([k, d, data.complete.shape[1]], "int64")
+        sizes = as_input([k, d, data.complete.shape[1]], "int64")
         likelihood = apply_kernel(
-            value_and_gradient, [log_weights, means, roots], given(cells[None]), sizes
+            value_and_gradient, [log_weights, means, roots], as_input(cells[None]), sizes
         )
-        pm.Potential("likelihood", likelihood - given(log_units))
+        pm.Potential("likelihood", likelihood - as_input(log_units))
     return model
 
 

@@ -16,7 +16,7 @@ from bayesmodels.catalogue.kalman.states import simulate
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.core.records import field_values
 from bayesmodels.problem import Observed
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.transforms import Rescaled
@@ -63,12 +63,12 @@ def build(
 def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> Any:
     """The same kernel, on data that are already laid out for it."""
     values = {each.name: model[each.name] for each in layout.unknowns}
-    sizes = given(layout.sizes, "int64")
-    return apply_kernel(log_likelihood, _parameters(layout, values), given(data), sizes)
+    sizes = as_input(layout.sizes, "int64")
+    return apply_kernel(log_likelihood, _parameters(layout, values), as_input(data), sizes)
 
 
 def _parameters(layout: Layout, values: Any) -> list[Any]:
-    return [*(each.formula(values, pt) for each in layout.entries), given(layout.constants)]
+    return [*(each.formula(values, pt) for each in layout.entries), as_input(layout.constants)]
 
 
 def _seen_times(data: Array, sizes: Array) -> Array:
@@ -77,10 +77,10 @@ def _seen_times(data: Array, sizes: Array) -> Array:
 
 def _logp(data: Array, sizes: Array, value: Any, parameters: Any, _: Any) -> Any:
     cells = _seen_times(data, sizes), slice(int(sizes[1]))
-    gaps = given(0 * data[cells])
+    gaps = as_input(0 * data[cells])
     rows = value[:, None] if value.ndim == 1 else value.reshape(gaps.shape)
-    filled = given(data)[cells].set(rows + gaps)
-    return apply_kernel(log_likelihood, [parameters], filled, given(sizes, "int64"))
+    filled = as_input(data)[cells].set(rows + gaps)
+    return apply_kernel(log_likelihood, [parameters], filled, as_input(sizes, "int64"))
 
 
 def _random(
@@ -119,8 +119,8 @@ def _variable(unknown: Unknown, mode: Array) -> Any:
     # Both signs are equally likely, so keeping one at twice the density leaves the evidence alone.
     return pm.TruncatedNormal(
         name,
-        sigma=given(prior.array("sigma", shape)),
-        lower=given(np.where(folded, 0.0, -40 * prior.array("sigma", shape))),
+        sigma=as_input(prior.array("sigma", shape)),
+        lower=as_input(np.where(folded, 0.0, -40 * prior.array("sigma", shape))),
         default_transform=Softened(mode * ~folded, np.where(folded, mode, scale), folded),
         **options,
     )
@@ -139,11 +139,11 @@ def _joined(sds: list[Unknown], mode: Point) -> dict[str, Any]:
 def _correlation(name: str, prior: Any, shape: tuple[int, ...], options: dict[str, Any]) -> Any:
     """A normal cut to (-1, 1), or a symmetric beta stretched over it."""
     if isinstance(prior, priors.Normal):
-        mu, sigma = (given(prior.array(argument, shape)) for argument in ("mu", "sigma"))
+        mu, sigma = (as_input(prior.array(argument, shape)) for argument in ("mu", "sigma"))
         return pm.TruncatedNormal(name, mu, sigma, lower=-1.0, upper=1.0, **options)
     return pm.CustomDist(
         name,
-        given(prior.array("alpha", shape)),
+        as_input(prior.array("alpha", shape)),
         dist=_stretched_beta,
         logp=_stretched_beta_logp,
         support_point=_zero,

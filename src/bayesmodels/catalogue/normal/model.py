@@ -18,7 +18,7 @@ from bayesmodels.symbolic.covariance import (
     inverse_wishart,
     masked_normal_log_density,
 )
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Whitened
 
@@ -61,8 +61,10 @@ def sampler_model(space: Coordinates) -> pm.Model:
     constant = space.log_prior(zero[None])[0] - value_and_gradient(zero, packed, sizes)[0]
 
     def log_prior(theta: Any, powers: Any) -> Any:
-        varying = apply_kernel(value_and_gradient, [theta], given(packed), given(sizes, "int64"))
-        return varying + (powers * theta).sum() + given(constant)
+        varying = apply_kernel(
+            value_and_gradient, [theta], as_input(packed), as_input(sizes, "int64")
+        )
+        return varying + (powers * theta).sum() + as_input(constant)
 
     def from_prior(powers: Array, rng: np.random.Generator, size: Any) -> Array:
         return space.unconstrain(prior.sample(1, rng))[0]
@@ -70,16 +72,16 @@ def sampler_model(space: Coordinates) -> pm.Model:
     with pm.Model(model=None) as model:
         theta = pm.CustomDist(
             "theta",
-            given(space.powers),
+            as_input(space.powers),
             logp=log_prior,
             random=from_prior,
             support_point=lambda rv, size, powers: pt.zeros_like(powers),
             signature="(n)->(n)",
         )
-        seen = given(_packed(space, rows)), given(sizes, "int64")
+        seen = as_input(_packed(space, rows)), as_input(sizes, "int64")
         likelihood = apply_kernel(value_and_gradient, [theta], *seen)
         constants = data.shares @ data.present.sum(axis=1) * LOG_2PI / 2
-        observe_total(likelihood - given(constants))
+        observe_total(likelihood - as_input(constants))
     return model
 
 
@@ -106,11 +108,11 @@ def _cov(prior: Structure, unit: Array) -> Any:
     if prior.cov is not None:
         return pm.Data("cov", prior.cov, dims=SQUARE)
     if "cov" not in prior.improper:
-        return inverse_wishart("cov", given(prior.nu), given(prior.scale), SQUARE, unit)
+        return inverse_wishart("cov", as_input(prior.nu), as_input(prior.scale), SQUARE, unit)
     return pm.CustomDist(
         "cov",
-        given(prior.nu + len(unit) + 1),
-        given(unit),
+        as_input(prior.nu + len(unit) + 1),
+        as_input(unit),
         logp=_power_of_determinant,
         support_point=_typical,
         signature="(),(d,d)->(d,d)",
@@ -126,9 +128,9 @@ def _mean(prior: Structure, cov: Any, centre: Array, root: Array) -> Any:
     whitened = Whitened(centre, root, np.linalg.inv(root), float(log_diagonal(root)))
     options = {"dims": "feature", "default_transform": whitened}
     if prior.kappa:
-        return pm.MvNormal("mean", given(prior.centre), cov / given(prior.kappa), **options)
+        return pm.MvNormal("mean", as_input(prior.centre), cov / as_input(prior.kappa), **options)
     if prior.sd is not None:
-        return pm.Normal("mean", given(prior.centre), given(prior.sd), **options)
+        return pm.Normal("mean", as_input(prior.centre), as_input(prior.sd), **options)
     return pm.Flat("mean", **options)
 
 

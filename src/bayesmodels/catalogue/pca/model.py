@@ -12,7 +12,7 @@ from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
 from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
 from bayesmodels.core.arrays import Array
 from bayesmodels.symbolic.covariance import masked_normal_log_density
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Rescaled
 
@@ -23,14 +23,14 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
     spread = np.sqrt(np.sum(guess**2, axis=1) + data.spectrum.sums[k:].mean() / count)
     with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=count)
-        sigma = pm.HalfCauchy("sigma", given(prior.noise_scale))
+        sigma = pm.HalfCauchy("sigma", as_input(prior.noise_scale))
         cov = sigma**2 * pt.eye(width)
         if k:
             loadings = pm.CustomDist(
                 "loadings",
-                given(prior.loading_scale),
-                given(log_cauchy_constant(width, k, prior.loading_scale)),
-                given(guess),
+                as_input(prior.loading_scale),
+                as_input(log_cauchy_constant(width, k, prior.loading_scale)),
+                as_input(guess),
                 logp=_cauchy_logp,
                 random=_cauchy_random,
                 support_point=_cauchy_start,
@@ -40,11 +40,11 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
             )
             cov += loadings @ loadings.T
         if data.standardized:
-            cov *= pt.outer(*[given(data.scale)] * 2)
+            cov *= pt.outer(*[as_input(data.scale)] * 2)
         mean = pm.MvNormal(
             "mean",
-            given(prior.array("mean", (width,))),
-            cov / given(prior.kappa),
+            as_input(prior.array("mean", (width,))),
+            cov / as_input(prior.kappa),
             dims="feature",
             default_transform=Rescaled(data.origin, spread * data.scale / np.sqrt(count), axes=1),
         )
@@ -71,8 +71,8 @@ def sampler_model(posterior: IdentifiedPosterior) -> pm.Model:
     """One vector and one kernel, so that every k and every table share a compiled graph."""
     function = kernel.complete if posterior.data.complete else kernel.incomplete
     with pm.Model(model=None) as model:
-        point = pm.Flat("parameters", shape=(given(len(posterior.frame.step), "int64"),))
-        inputs = given(posterior.packed), given(posterior.sizes, "int64")
+        point = pm.Flat("parameters", shape=(as_input(len(posterior.frame.step), "int64"),))
+        inputs = as_input(posterior.packed), as_input(posterior.sizes, "int64")
         pm.Potential("posterior", apply_kernel(function, [point], *inputs))
     return model
 

@@ -15,7 +15,7 @@ from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.catalogue.regression.surface import Surface
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.symbolic.inputs import given
+from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.transforms import Whitened
 
@@ -43,28 +43,33 @@ def build(
 def log_likelihood(model: pm.Model, surface: Surface) -> Any:
     """The total on centred columns, with whatever depends on the data alone done once."""
     family, y = surface.family, surface.data.y
-    eta = given(surface.matrix) @ _centred(model, surface.compressed.center) + given(surface.offset)
+    eta = as_input(surface.matrix) @ _centred(model, surface.compressed.center) + as_input(
+        surface.offset
+    )
     own = {name: model[name] for name in surface.structure.own}
-    rows = family.log_kernel(given(y), eta, own, PYTENSOR)
+    rows = family.log_kernel(as_input(y), eta, own, PYTENSOR)
     if not own:  # added row by row, so that large counts lose no digits in the sum
-        return (rows + given(family.log_constant(y, own, NUMPY))).sum()
+        return (rows + as_input(family.log_constant(y, own, NUMPY))).sum()
     values, repeats = np.unique(y, return_counts=True)
-    return rows.sum() + (given(repeats) * family.log_constant(given(values), own, PYTENSOR)).sum()
+    return (
+        rows.sum()
+        + (as_input(repeats) * family.log_constant(as_input(values), own, PYTENSOR)).sum()
+    )
 
 
 def normal_log_likelihood(model: pm.Model, data: Compressed) -> Any:
     """The total from the compressed rows, at a cost that does not grow with the data."""
     eta, own = (
-        given(data.design) @ _centred(model, data.center, data.level),
+        as_input(data.design) @ _centred(model, data.center, data.level),
         {"sigma": model["sigma"]},
     )
-    rows = NORMAL.log_kernel(given(data.response), eta, own, PYTENSOR)
-    return rows.sum() + given(data.rows) * NORMAL.log_constant(None, own, PYTENSOR)
+    rows = NORMAL.log_kernel(as_input(data.response), eta, own, PYTENSOR)
+    return rows.sum() + as_input(data.rows) * NORMAL.log_constant(None, own, PYTENSOR)
 
 
 def _centred(model: pm.Model, center: Array, level: float = 0.0) -> Any:
     coef = model["coef"]
-    return pt.inc_subtensor(coef[0], (given(center) * coef).sum() - given(level))
+    return pt.inc_subtensor(coef[0], (as_input(center) * coef).sum() - as_input(level))
 
 
 def scale_variable(scale: Scale) -> Any:
@@ -72,7 +77,7 @@ def scale_variable(scale: Scale) -> Any:
     if isinstance(scale.prior, priors.ScalarPrior):
         value = variable(scale.name, scale.prior, positive=True)
     else:
-        value = given(scale.prior)
+        value = as_input(scale.prior)
         value = pm.Deterministic(scale.name, value) if scale.shown else value
     return value if scale.power == 1 else value ** (1 / scale.power)
 
@@ -83,16 +88,16 @@ def coefficients(
     """`coef`, with dim "term"."""
     guess = whitened.centre
     if isinstance(prior, Conjugate):
-        root = own["sigma"] * given(np.linalg.cholesky(np.linalg.inv(prior.precision)))
+        root = own["sigma"] * as_input(np.linalg.cholesky(np.linalg.inv(prior.precision)))
         return pm.MvNormal(
-            "coef", given(prior.mean), chol=root, dims="term", default_transform=whitened
+            "coef", as_input(prior.mean), chol=root, dims="term", default_transform=whitened
         )
     if isinstance(prior, priors.ScalarPrior):
         transform = {"default_transform": whitened} if prior.signed else {}
         return variable("coef", prior, guess.shape, dims="term", **transform)
     hidden = None if prior.spread.shown else prior.spread.gamma
     # A spread that is no posterior variable is integrated out, which leaves a Student's t.
-    spread = [given(value) for value in hidden] if hidden else [scale_variable(prior.spread)]
+    spread = [as_input(value) for value in hidden] if hidden else [scale_variable(prior.spread)]
     pad = (0, prior.shrunk)
     arrays = (
         guess,
@@ -106,7 +111,7 @@ def coefficients(
     shapes = [f"({','.join('p' * array.ndim)})" for array in arrays] + ["()"] * len(spread)
     return pm.CustomDist(
         "coef",
-        *map(given, arrays),
+        *map(as_input, arrays),
         *spread,
         dist=_draw,
         logp=_log_density,
