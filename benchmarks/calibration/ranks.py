@@ -33,6 +33,8 @@ class Result:
     """Of 90% predictive intervals. For counts, ties at the ends are broken at random."""
     coverage_p: float
     flagged: int
+    narrowed: float
+    """`uniformity` with the draws made a third as wide. Unless that fails, the check has no power."""
 
     @property
     def passed(self) -> bool:
@@ -41,7 +43,7 @@ class Result:
 
 def calibrate(simulate: Callable[..., simulators.Trial], method: str, trials: int) -> Result:
     """Fits that flag themselves are counted, and kept in: leaving them out could hide a fault."""
-    ranks, covered, flagged = [], 0, 0
+    ranks, narrowed, covered, flagged = [], [], 0, 0
     for seed, rng in enumerate(np.random.default_rng(0).spawn(trials)):
         trial = simulate(rng)
         with warnings.catch_warnings():
@@ -52,21 +54,19 @@ def calibrate(simulate: Callable[..., simulators.Trial], method: str, trials: in
             lambda d, n=names: np.hstack([d[v].reshape(len(d[v]), -1) for v in n])
         )
         truth = quantities({name: np.asarray(value)[None] for name, value in trial.truth.items()})
-        ranks.append(_rank(quantities(fit.draws), truth[0], rng))
+        drawn = quantities(fit.draws)
+        ranks.append(_rank(drawn, truth[0], rng))
+        narrowed.append(np.mean(drawn + 2 * np.median(drawn, axis=0) < 3 * truth[0], axis=0))
         future = trial.predict(fit).draws()
         covered += 0.05 < _rank(future.reshape(len(future), -1)[:, 0], trial.future, rng) < 0.95
         flagged += fit.diagnostics.rhat > 1.1 or fit.diagnostics.divergences > 0
-    # Too wide or too narrow a posterior shows best in the distance from the middle.
-    columns = [*np.transpose(ranks), *np.abs(2 * np.transpose(ranks) - 1)]
-    uniformity = min(
-        1.0, len(columns) * min(stats.kstest(column, "uniform").pvalue for column in columns)
-    )
     return Result(
         fit.method,
-        uniformity,
+        _uniformity(ranks),
         covered / trials,
         stats.binomtest(int(covered), trials, 0.9).pvalue,
         int(flagged),
+        _uniformity(narrowed),
     )
 
 
@@ -77,6 +77,14 @@ def dropped_jacobian() -> Iterator[None]:
 
     with mock.patch.dict(WEIGHTS, posterior=WEIGHTS["map"]):
         yield
+
+
+def _uniformity(ranks: list[np.ndarray]) -> float:
+    # Too wide or too narrow a posterior shows best in the distance from the middle.
+    columns = [*np.transpose(ranks), *np.abs(2 * np.transpose(ranks) - 1)]
+    return min(
+        1.0, len(columns) * min(stats.kstest(column, "uniform").pvalue for column in columns)
+    )
 
 
 def _rank(draws: np.ndarray, value: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Every model with every engine: it agrees with the true posterior, or refuses with a reason."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import all_cases, every_case, every_entry
@@ -8,8 +10,9 @@ from checks import assert_evidence, assert_same_posterior, series
 import bayesmodels as bm
 from bayesmodels.core.arrays import thin
 from bayesmodels.engines.choice import ENGINES
+from bayesmodels.engines.target import Target
+from bayesmodels.scores.estimators import bridge
 
-ALWAYS_TAKEN = ("nuts", "advi", "map")
 SLOW = ("metropolis", "smc")
 
 
@@ -38,14 +41,26 @@ def test_slow_engine(case, method):
     check_engine(case, method)
 
 
+def suits(case, method):
+    """Stated apart from the engines, so that one which refuses too much fails."""
+    reference = case.fit()
+    if method == "exact":
+        return reference.method == "exact"
+    if method == "gibbs":
+        conjugate_regression = case.entry in ("linear", "curve") and reference.method == "exact"
+        return conjugate_regression or case.entry in ("normal", "gmm")
+    if method == "grid":
+        return Target(reference.problem, 0).density.size <= 3
+    return True
+
+
 def check_engine(case, method):
     reference = case.fit()
-    try:
-        fit = reference if method == reference.method else case.fit(method)
-    except bm.MethodError as refusal:
-        assert method not in ALWAYS_TAKEN
-        assert "method=" in str(refusal), "a refusal says what to use instead"
+    if not suits(case, method):
+        with pytest.raises(bm.MethodError, match="method="):  # it says what to use instead
+            case.fit(method)
         return
+    fit = reference if method == reference.method else case.fit(method)
     assert type(fit) is type(reference)
     assert fit.method == method
     if fit.posterior.kind == "point":
@@ -56,6 +71,7 @@ def check_engine(case, method):
         assert_same_posterior(fit, reference)
     else:
         assert method in (*SLOW, "grid"), fit.diagnostics
+        check_approximation(fit, reference)
 
 
 def check_approximation(fit, reference):
@@ -91,6 +107,10 @@ def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
         with pytest.raises(bm.EvidenceError, match="improper"):
             fit.evidence()
         return
-    own = fit.evidence()
-    if fit.draws:
-        assert_evidence(case.fit("nuts").evidence("bridge"), own.log, own.se)
+    # The general estimator by name: `evidence("bridge")` may be the family's own once more.
+    own, general = fit.evidence(), bridge(case.fit("nuts").scores.fitted, 0.05)
+    expected = own.log - fit.problem.observed.jacobian().sum()
+    if fit.problem.density.log_copies:  # it cannot see that the chains keep to one copy
+        general = replace(general, reliable=True)
+    assert own.reliable, own.note
+    assert_evidence(general, expected, own.se)

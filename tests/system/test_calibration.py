@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.calibration import simulators
-from benchmarks.calibration.ranks import calibrate, dropped_jacobian
+from benchmarks.calibration.ranks import LEVEL, calibrate, dropped_jacobian
 
 
 @pytest.mark.parametrize(
@@ -15,8 +15,9 @@ from benchmarks.calibration.ranks import calibrate, dropped_jacobian
 )
 def test_the_default_method_is_calibrated(simulate):
     sampled = simulate in (simulators.glm, simulators.pca, simulators.kalman)
-    result = calibrate(simulate, "auto", 20 if sampled else 100)
+    result = calibrate(simulate, "auto", 50 if sampled else 100)
     assert result.passed, result
+    assert result.narrowed < LEVEL, "so few data sets could not show a fault"
 
 
 @pytest.mark.xdist_group("gamma_exponential")

@@ -1,8 +1,4 @@
-"""Generalised linear models: logistic, Poisson, negative binomial and Student-t regression.
-
->>> fit = glm.fit("diabetes ~ glucose + bmi", pima)
->>> fit = glm.fit("claims ~ age", policies, family="poisson", offset=np.log(policies.years))
-"""
+"""Generalised linear models: logistic, Poisson, negative binomial and Student-t regression."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -72,6 +68,18 @@ def fit(
         "auto" is NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    RegressionFit
+        A `Fit` that also has `band`.
+
+    Examples
+    --------
+    >>> rows = {"shift": ["day", "day", "night", "night"], "faults": [3, 5, 11, 13]}
+    >>> fit = bm.glm.fit("faults ~ shift", rows, family="poisson", method="mle")
+    >>> np.exp(fit.point()["coef"]).round(2)  # the day's rate, and the night's ratio to it
+    array([4., 3.])
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     rows = X if formula is None else formula, y if data is None else data
@@ -93,7 +101,23 @@ def build(
     prior: Any = None,
     hyper: Literal["integrate"] = "integrate",
 ) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    X, y, intercept, family, offset, success, formula, data, prior, hyper
+        As for `fit`.
+
+    Returns
+    -------
+    pymc.Model
+        With the observed variable "y".
+
+    Examples
+    --------
+    >>> bm.glm.build([1, 2, 3, 4], [0, 2, 1, 7], family="negative_binomial").free_RVs
+    [alpha, coef]
+    """
     rows = X if formula is None else formula, y if data is None else data
     return build_model(_problem(rows, intercept, family, offset, success, prior, hyper))
 

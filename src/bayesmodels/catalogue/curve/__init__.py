@@ -1,8 +1,4 @@
-"""Bayesian interpolation: a smooth curve through noisy points, as stiff as the evidence says.
-
->>> fit = curve.fit(x, y)  # a polynomial, whose degree is `fit.size`
->>> fit = curve.fit(x, y, basis=["polynomial", "rbf", "spline"])
-"""
+"""Bayesian interpolation: a smooth curve through noisy points, as stiff as the evidence says."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -67,6 +63,18 @@ def fit(
         As in PyMC.
     executor
         A `concurrent.futures.Executor` or a Dask client, over which to spread the candidates.
+
+    Returns
+    -------
+    CurveFit
+        That of the most probable basis and size.
+
+    Examples
+    --------
+    >>> x = np.linspace(-2, 2, 30)
+    >>> y = 1 + 3 * x**2 + np.random.default_rng(0).normal(0, 0.05, 30)
+    >>> bm.curve.fit(x, y, size=range(5)).size
+    2
     """
     sampling, engine = Sampling.checked(draws, chains, random_seed, progressbar), choose(method)
     kinds, points = read_bases(basis), read_points(x, y)
@@ -92,7 +100,25 @@ def build(
     prior: Any = None,
     hyper: Hyper = "integrate",
 ) -> "pm.Model":
-    """The PyMC model of one basis and size. For the most probable size, use `fit(...).model`."""
+    """The PyMC model of one basis and size. For the most probable size, use `fit(...).model`.
+
+    Parameters
+    ----------
+    x, y, prior, hyper
+        As for `fit`.
+    basis, size
+        One of each.
+
+    Returns
+    -------
+    pymc.Model
+        With the observed variable "y".
+
+    Examples
+    --------
+    >>> bm.curve.build([1, 2, 3, 4], [1.1, 3.9, 9.2, 15.8], size=2).coords["term"]
+    ('Intercept', 'slope', 'degree 2')
+    """
     kind, *others = read_bases(basis)
     only = read_sizes(f"The {kind.name}'s size", size, *kind.limits)
     if others or not isinstance(only, int):

@@ -37,17 +37,52 @@ class CurveFit(LinearFit):
         return self.problem.design.basis.size
 
     def power_coefficients(self) -> pd.Series:
-        """A polynomial's coefficients of 1, x, x^2, ...: their posterior mean, or the optimum."""
+        """A polynomial's coefficients of 1, x, x^2, ...: their posterior mean, or the optimum.
+
+        Returns
+        -------
+        pandas.Series
+            By power.
+
+        Examples
+        --------
+        >>> fit = bm.curve.fit([0, 1, 2, 3, 4], [1.01, 2.99, 9.0, 19.01, 32.99], size=2)
+        >>> fit.power_coefficients().round(1).tolist()[::2]
+        [1.0, 2.0]
+        """
         powers = self._powers()
         index = pd.RangeIndex(len(powers), name="power")
         return pd.Series(self.point()["coef"] @ powers, index, name="coefficient")
 
     def power_draws(self) -> Array:
-        """The same coefficients in each posterior draw: (draws, degree + 1)."""
+        """The same coefficients in each posterior draw.
+
+        Returns
+        -------
+        numpy.ndarray
+            (draws, degree + 1).
+
+        Examples
+        --------
+        >>> bm.curve.fit([0, 1, 2, 3, 4], [1.1, 2.9, 9.0, 19.1, 32.9], size=2).power_draws().shape
+        (4000, 3)
+        """
         return self.posterior.draws["coef"] @ self._powers()
 
     def plot_stiffness(self) -> "Figure":
-        """This curve, between one that is too stiff and one that is too loose."""
+        """This curve, between one that is too stiff and one that is too loose.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> x = np.linspace(-2, 2, 30)
+        >>> y = 1 + 3 * x**2 + np.random.default_rng(0).normal(0, 0.05, 30)
+        >>> len(bm.curve.fit(x, y, size=2).plot_stiffness().axes)
+        3
+        """
         from bayesmodels.views.curves import panels_figure
 
         points, (stiff, loose) = self.problem.points, self._too_stiff_and_too_loose()
@@ -67,7 +102,19 @@ class CurveFit(LinearFit):
         return panels_figure(points.x, data.y, panels, data.design.input_names[0], data.response)
 
     def plot_evidence(self) -> "Figure":
-        """Each candidate's evidence against its size, split into best fit and Occam factor."""
+        """Each candidate's evidence against its size, split into best fit and Occam factor.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> x = np.linspace(-2, 2, 30)
+        >>> y = 1 + 3 * x**2 + np.random.default_rng(0).normal(0, 0.05, 30)
+        >>> bm.curve.fit(x, y, size=range(4)).plot_evidence()
+        <Figure size ...>
+        """
         from bayesmodels.views.curves import occam_figure
 
         rows = [

@@ -1,8 +1,4 @@
-"""Linear regression with normal noise: y = X coef + noise.
-
->>> fit = linear.fit("strength ~ density", pines)
->>> fit = linear.fit(X, y)
-"""
+"""Linear regression with normal noise: y = X coef + noise."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +58,18 @@ def fit(
         "auto" is exact for any normal or flat prior on `coef`, and otherwise NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    LinearFit
+        A `Fit` that also has `hyperparameters` and `band`.
+
+    Examples
+    --------
+    >>> rows = {"dose": [1, 2, 3, 4, 5], "gain": [2.1, 3.9, 6.2, 7.8, 10.0]}
+    >>> fit = bm.linear.fit("gain ~ dose", rows)
+    >>> fit.summary().loc["coef[dose]", "mean"].round(1)
+    2.0
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     problem = _problem(X, y, intercept, formula, data, prior, hyper)
@@ -79,7 +87,23 @@ def build(
     prior: Any = None,
     hyper: Hyper = "integrate",
 ) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    X, y, intercept, formula, data, prior, hyper
+        As for `fit`.
+
+    Returns
+    -------
+    pymc.Model
+        With the observed variable "y".
+
+    Examples
+    --------
+    >>> bm.linear.build([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8]).free_RVs
+    [sigma, coef]
+    """
     return build_model(_problem(X, y, intercept, formula, data, prior, hyper))
 
 

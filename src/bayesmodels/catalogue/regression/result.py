@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
-from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
 from bayesmodels.results.fit import Fit
 
@@ -19,15 +19,15 @@ PLOT_DRAWS = 1000
 
 @record()
 class RegressionFit(Fit):
-    """A fit whose problem has `data`, and `mean_response(draws, matrix)`: (draws, rows)."""
+    """A fitted regression."""
 
-    problem: Any
+    problem: Regression
 
     def plot(self) -> "Figure":
         """With one numeric predictor, bands over the data. Otherwise, the fit and coefficients."""
         from bayesmodels.views import regression as views
 
-        data: RegressionData = self.problem.data
+        data = self.problem.data
         if data.x is not None and data.offset is None:
             (name,), grid = data.design.input_names, np.linspace(data.x.min(), data.x.max(), 200)
             try:
@@ -43,7 +43,24 @@ class RegressionFit(Fit):
         return views.overview_figure(fitted, data.y[rows], data.response, terms, ends, binary)
 
     def band(self, x: Any) -> pd.DataFrame:
-        """Along the only predictor: the mean response, its 95% band, and that for new data."""
+        """Along the only predictor: the mean response, its 95% band, and that for new data.
+
+        Parameters
+        ----------
+        x
+            Values of the predictor.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `mean_lower` and `mean_upper`; and, but for a yes-or-no outcome, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> fit = bm.linear.fit([1, 2, 3, 4, 5], [2.1, 3.9, 6.2, 7.8, 10.0], random_seed=1)
+        >>> fit.band([3])["mean"].round(1).tolist()
+        [6.0]
+        """
         data, draws = self.problem.data, thin(self.posterior.draws, PLOT_DRAWS)
         if data.x is None or data.offset is not None:
             raise DataError("A band needs one numeric predictor, and no offset. Use predict().")
