@@ -1,8 +1,8 @@
 """What a model from outside the package needs. docs/architecture.md shows how they fit together."""
 
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table, read_table
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Chain,
     Density,

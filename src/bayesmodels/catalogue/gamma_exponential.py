@@ -20,13 +20,13 @@ from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_p
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_numbers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 from bayesmodels.results.entry import build_model, entry, fit_problem
 

@@ -23,12 +23,12 @@ from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
 from bayesmodels.catalogue.conjugate.stirling import log_poisson
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_counts, as_numbers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 from bayesmodels.results.entry import build_model, entry, fit_problem
 

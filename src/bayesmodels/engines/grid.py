@@ -6,13 +6,13 @@ import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, split_chains
-from bayesmodels.core.quadrature import integrate
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
+from bayesmodels.numerics.quadrature import integrate
 from bayesmodels.problem import Evidence
 
 MOST_PARAMETERS = 3

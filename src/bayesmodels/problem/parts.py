@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Point
-from bayesmodels.core.marginals import Marginals
+from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.problem.values import Evidence, Predictive
 
 if TYPE_CHECKING:

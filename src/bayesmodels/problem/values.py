@@ -9,8 +9,8 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.core.display import OneLiner
-from bayesmodels.core.marginals import Marginals, Mixture
 from bayesmodels.core.records import record
+from bayesmodels.numerics.marginals import Marginals, Mixture
 
 
 @record("description")

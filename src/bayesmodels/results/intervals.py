@@ -5,8 +5,8 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Empirical, Marginals
 from bayesmodels.errors import MethodError, suggest
+from bayesmodels.numerics.marginals import Empirical, Marginals
 from bayesmodels.results.summary import labels, marginals
 from bayesmodels.scores.fitted import Fitted
 

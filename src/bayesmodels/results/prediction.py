@@ -11,9 +11,9 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.core.digests import digest, rounded
-from bayesmodels.core.marginals import Blend, Marginals
 from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import counted
+from bayesmodels.numerics.marginals import Blend, Marginals
 from bayesmodels.problem import Predictive
 from bayesmodels.views.cards import Card
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Empirical, Marginals
 from bayesmodels.errors import DataError, counted, suggest
+from bayesmodels.numerics.marginals import Empirical, Marginals
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.views.cards import Card

@@ -4,7 +4,7 @@ The optimal bridge is that of Meng and Wong (1996), the warp is warp-III of Meng
 (2002), and the error is that of Frühwirth-Schnatter (2004).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,10 @@ from bayesmodels.core.arrays import Array, log_mean_exp
 from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.engines.gaussian import Gaussian, matching, standard_log_density
 from bayesmodels.engines.mode_mixture import ModeMixture
+from bayesmodels.problem import Evidence
 
 LEAST_DRAWS = 100
+MOST_SE = 0.2
 FINITE_NATS = 1e9
 IMPLAUSIBLE_NATS = 15.0
 LEAST_OVERLAP = 40
@@ -26,6 +28,35 @@ class Bridged:
     log: float
     se: float
     doubts: tuple[str, ...] = ()
+    how: str = ""
+    """A sentence that says how it was found."""
+    futile: bool = False
+    """Whether it is known that more draws would not improve it."""
+
+    def meets(self, target_se: float) -> bool:
+        return self.se <= target_se and not self.doubts
+
+
+def bridge_to_target(
+    rounds: Iterable[Bridged], target_se: float, most_se: float = MOST_SE
+) -> Evidence:
+    """The first of these estimates that meets the target or is futile; failing that, the last.
+
+    `rounds` is a generator that draws more for each, and ends when its budget does.
+    """
+    for found in rounds:
+        if found.meets(target_se) or found.futile:
+            break
+    why = "More draws would not help." if found.futile else stopping_note(found.se, target_se)
+    note = " ".join([found.how, why, *found.doubts])
+    return Evidence(found.log, found.se, "bridge", found.meets(max(most_se, target_se)), note)
+
+
+def stopping_note(se: float, target_se: float) -> str:
+    """Why an estimator stopped drawing."""
+    if se <= target_se:
+        return f"The error met its target of {target_se:g}."
+    return f"The budget was spent before the error met its target of {target_se:g}."
 
 
 def bridge_ratios(at_posterior: Array, at_proposal: Array) -> Bridged:

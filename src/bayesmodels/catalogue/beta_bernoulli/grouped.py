@@ -37,11 +37,11 @@ from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binom
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Rows
 from bayesmodels.core.labelled import positions, split_labels
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import BinaryCoding, as_labels, with_levels
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.errors import DataError, suggest
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import (
     Density,

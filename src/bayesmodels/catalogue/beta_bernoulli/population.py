@@ -14,8 +14,8 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.core.arrays import Array, blocks
-from bayesmodels.core.marginals import LogGridded, invert_cdf, pooled_moments
-from bayesmodels.core.quadrature import Quadrature, integrate
+from bayesmodels.numerics.marginals import LogGridded, invert_cdf, pooled_moments
+from bayesmodels.numerics.quadrature import Quadrature, integrate
 
 MEAN, CONCENTRATION = "population_mean", "concentration"
 DEFAULT_PRIOR = {MEAN: priors.Beta(1, 1), CONCENTRATION: priors.LogNormal(3, 2.5)}

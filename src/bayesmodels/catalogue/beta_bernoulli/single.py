@@ -25,11 +25,11 @@ from bayesmodels.catalogue.conjugate.problem import (
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
 from bayesmodels.catalogue.conjugate.stirling import log_beta_height, log_binomial
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import BinaryCoding
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_counts
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum, Predictive

@@ -13,9 +13,9 @@ from bayesmodels.catalogue.conjugate.family import boundary
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.shares import log_rising, peak
 from bayesmodels.core.arrays import Array, Draws, blocks
-from bayesmodels.core.marginals import Marginals, Mixture
-from bayesmodels.core.quadrature import Quadrature
 from bayesmodels.errors import MethodError
+from bayesmodels.numerics.marginals import Marginals, Mixture
+from bayesmodels.numerics.quadrature import Quadrature
 from bayesmodels.problem import Evidence, Optimum, Predictive
 
 FINE_CELLS = 50_000

@@ -19,8 +19,8 @@ import numpy as np
 
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Marginals
 from bayesmodels.errors import MethodError, counted, listing
+from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.problem import Evidence, Optimum, Predictive
 
 IMPOSSIBLE = -1e280

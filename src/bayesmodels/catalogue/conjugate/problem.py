@@ -11,8 +11,8 @@ import pandas as pd
 from bayesmodels.catalogue.conjugate.family import ConjugateSolution, Pair
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.errors import DataError, OptionError, suggest
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Density,
     Objective,

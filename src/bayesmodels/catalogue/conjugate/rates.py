@@ -12,7 +12,7 @@ from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.problem import PairProblem, only_prior
 from bayesmodels.catalogue.conjugate.stirling import log_gamma_height
 from bayesmodels.core.arrays import Array, Draws, Point
-from bayesmodels.core.marginals import Mixture
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum

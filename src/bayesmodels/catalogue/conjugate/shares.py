@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Mixture
+from bayesmodels.numerics.marginals import Mixture
 
 # SciPy sums a beta-binomial term by term.
 MOST_EXACT_TRIALS = 100_000

@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesmodels.catalogue.custom.layout import Part, as_rows
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
-from bayesmodels.core.marginals import Empirical
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, MethodError, StorageError, suggest
+from bayesmodels.numerics.marginals import Empirical
 from bayesmodels.problem import (
     Density,
     Description,

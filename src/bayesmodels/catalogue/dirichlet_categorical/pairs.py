@@ -9,8 +9,8 @@ from bayesmodels.catalogue.conjugate.family import Pair, boundary
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.shares import peak
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.errors import MethodError
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Optimum
 
 UNSEEN = "a category has no cases"

@@ -26,12 +26,12 @@ from bayesmodels.catalogue.dirichlet_categorical.pairs import (
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.labelled import positions, split_labels
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import with_levels
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.errors import DataError
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Description, Observed, Predictive
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_sum_exp, take, thin
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.data.table import Table
+from bayesmodels.numerics import gaussians
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 
 

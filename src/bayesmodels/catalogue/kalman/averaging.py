@@ -11,7 +11,7 @@ from bayesmodels.catalogue.kalman import states
 from bayesmodels.catalogue.kalman.layout import Layout
 from bayesmodels.catalogue.kalman.matrices import Matrices, assemble
 from bayesmodels.core.arrays import Array, Draws, count_draws, take, thin
-from bayesmodels.core.marginals import Mixture
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 
 BUDGET_NANOSECONDS = 4e9

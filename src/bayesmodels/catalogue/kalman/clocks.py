@@ -14,7 +14,7 @@ import pandas as pd
 from bayesmodels.catalogue.kalman.averaging import Passes
 from bayesmodels.catalogue.kalman.layout import Layout
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.marginals import Mixture
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 
 

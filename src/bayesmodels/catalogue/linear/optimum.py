@@ -10,8 +10,8 @@ from bayesmodels.catalogue.regression.compressed import Compressed, not_unique, 
 from bayesmodels.catalogue.regression.priors import Conjugate, Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.quadrature import integrate
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.numerics.quadrature import integrate
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Optimum
 

@@ -12,10 +12,10 @@ import numpy as np
 from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.catalogue.normal import wishart
 from bayesmodels.catalogue.normal.compressed import log_diagonal, moments
-from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws, blocks
-from bayesmodels.core.marginals import Marginals, Mixture
 from bayesmodels.data.table import Table
+from bayesmodels.numerics import gaussians
+from bayesmodels.numerics.marginals import Marginals, Mixture
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.core.gaussians import patterns
+from bayesmodels.numerics.gaussians import patterns
 
 
 @dataclass(frozen=True, eq=False)

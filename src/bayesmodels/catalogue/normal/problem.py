@@ -15,12 +15,12 @@ from bayesmodels.catalogue.normal.beliefs import distances
 from bayesmodels.catalogue.normal.compressed import Compressed, compress
 from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.structure import Structure, structure_of
-from bayesmodels.core import gaussians
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
-from bayesmodels.core.marginals import Marginals, Mixture
-from bayesmodels.core.partly_known import PartlyKnown
 from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.numerics import gaussians
+from bayesmodels.numerics.marginals import Marginals, Mixture
+from bayesmodels.numerics.partly_known import PartlyKnown
 from bayesmodels.problem import (
     Density,
     Description,

@@ -7,8 +7,8 @@ import numpy as np
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.normal.beliefs import NormalWishart
 from bayesmodels.catalogue.normal.structure import Structure
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.core.records import record
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmodels.catalogue.normal.compressed import log_diagonal
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import invert_cdf
+from bayesmodels.numerics.marginals import invert_cdf
 
 NODES = 24
 

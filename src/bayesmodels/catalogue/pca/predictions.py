@@ -5,9 +5,9 @@ import numpy as np
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.rows import Conditional, Parameters, split_rows, tiles
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Marginals, Mixture
-from bayesmodels.core.partly_known import PartlyKnown
 from bayesmodels.data.table import Table
+from bayesmodels.numerics.marginals import Marginals, Mixture
+from bayesmodels.numerics.partly_known import PartlyKnown
 from bayesmodels.problem import Predictive
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Mixture, pooled_moments
+from bayesmodels.numerics.marginals import Mixture, pooled_moments
 
 LEAST_STRATA = 250
 STRATA_IN_TAIL = 6

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.core.quadrature import integrate
 from bayesmodels.errors import DataError
+from bayesmodels.numerics.quadrature import integrate
 
 
 @dataclass(frozen=True)

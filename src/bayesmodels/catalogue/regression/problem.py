@@ -16,9 +16,9 @@ from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
 from bayesmodels.catalogue.regression.surface import Rough, Surface
 from bayesmodels.core.arrays import Array, Draws, Point, Rows
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.named import Hyper, require_hyper
 from bayesmodels.problem import (
     Density,

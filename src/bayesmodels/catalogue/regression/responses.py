@@ -15,10 +15,10 @@ from bayesmodels.catalogue.regression.arithmetic import NUMPY, Arithmetic
 from bayesmodels.catalogue.regression.defaults import ContinuousDefaults, Defaults, LinkDefaults
 from bayesmodels.catalogue.regression.mixtures import BernoulliMixture, CountMixture, StudentMixture
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
-from bayesmodels.core.marginals import Mixture
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, suggest
+from bayesmodels.numerics.marginals import Mixture
 
 MOST_LOG_RATE = 40.0
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.marginals import Marginals
+from bayesmodels.numerics.marginals import Marginals
 
 
 @dataclass(frozen=True, eq=False)

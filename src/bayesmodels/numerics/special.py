@@ -1,0 +1,37 @@
+"""Logs of gamma functions, in forms that keep their digits."""
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+
+
+def log_rising(start: Array, steps: Array) -> Array:
+    """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
+    from scipy.special import gammaln
+
+    result = np.asarray(gammaln(start + steps) - gammaln(start))
+    if np.any(large := start > 1e5):  # Stirling's series, with the cancellation done by hand
+        large, start, steps = np.broadcast_arrays(large, start, steps)
+        a, n = start[large], steps[large]
+        result[large] = n * np.log(a + n) + (a - 0.5) * np.log1p(n / a) - n - n / (12 * a * (a + n))
+    return result
+
+
+def log_multigamma(a: float, k: int) -> float:
+    """log Gamma_k(a), which is zero for k = 0."""
+    from scipy.special import multigammaln
+
+    return float(multigammaln(a, k)) if k else 0.0
+
+
+def log_gamma_integral(shape: float, rate: Array | float, floor: Array | float = 0.0) -> Array:
+    """The log of the integral of x^(shape - 1) exp(-rate x), from `floor` up."""
+    from scipy.special import gammaincc, gammaln
+
+    edge = np.multiply(rate, floor)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        near = gammaln(shape) + np.log(gammaincc(shape, edge))
+        # Where that underflows, two terms of the continued fraction are ample.
+        fraction = edge + 1 - shape + (shape - 1) / (edge + 3 - shape)
+        far = shape * np.log(edge) - edge - np.log(fraction)
+    return np.where(near > gammaln(shape) - 600, near, far) - shape * np.log(rate)
