@@ -11,7 +11,7 @@ from checks import SIGMAS
 
 import bayesmodels as bm
 from bayesmodels.core.arrays import log_mean_exp
-from bayesmodels.views.canvas import png
+from bayesmodels.reports.canvas import png
 
 
 @every_case()

@@ -8,7 +8,7 @@ from scipy.interpolate import make_smoothing_spline
 
 import bayesmodels as bm
 from bayesmodels import curve, priors
-from bayesmodels.views.canvas import png
+from bayesmodels.reports.canvas import png
 
 BASES = ["polynomial", "rbf", "spline"]
 

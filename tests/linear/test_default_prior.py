@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeCV
 
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
-from bayesmodels.views.regression import calibration_points
+from bayesmodels.reports.regression import calibration_points
 from benchmarks.calibration import regression_designs as designs
 
 rng = np.random.default_rng(0)

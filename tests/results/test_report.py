@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import bayesmodels as bm
-from bayesmodels.views.canvas import png
+from bayesmodels.reports.canvas import png
 
 pytestmark = pytest.mark.xdist_group("report")
 

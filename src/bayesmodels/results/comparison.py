@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, counted, listing, suggest
+from bayesmodels.reports.cards import Card
 from bayesmodels.results import verdict
 from bayesmodels.results.averaging import WEIGHTS, average
 from bayesmodels.results.comparison_table import Pairing, Scores, gather
@@ -20,7 +21,6 @@ from bayesmodels.results.prediction import Prediction
 from bayesmodels.results.ranking import BayesFactor
 from bayesmodels.results.same_data import pair_rows
 from bayesmodels.results.sensitivity import FACTORS, sensitivity
-from bayesmodels.views.cards import Card
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,7 +141,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Model probabilities beside LOO differences, with their error bars."""
-        from bayesmodels.views.ranking import ranking_figure
+        from bayesmodels.reports.ranking import ranking_figure
 
         return ranking_figure(self.table)
 

@@ -268,7 +268,7 @@ class Fit:
 
     def plot_posterior(self) -> "Figure":
         """The distribution of each of the first dozen parameters."""
-        from bayesmodels.views.distributions import posterior_figure
+        from bayesmodels.reports.distributions import posterior_figure
 
         return posterior_figure(summary.labelled_draws(self.scores.fitted))
 

@@ -15,7 +15,7 @@ from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import counted
 from bayesmodels.numerics.marginals import Blend, Marginals
 from bayesmodels.problem import Predictive
-from bayesmodels.views.cards import Card
+from bayesmodels.reports.cards import Card
 
 TYPICAL_DRAWS = 4000
 SHOWN_ROWS = 10

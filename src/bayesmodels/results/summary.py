@@ -10,9 +10,9 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, counted, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals
+from bayesmodels.reports.cards import Card
 from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
 from bayesmodels.scores.fitted import Fitted
-from bayesmodels.views.cards import Card
 
 if TYPE_CHECKING:
     from bayesmodels.results.fit import Fit

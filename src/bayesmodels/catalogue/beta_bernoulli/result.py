@@ -66,7 +66,7 @@ class BernoulliFit(ConjugateFit):
 
     def plot(self) -> "Figure":
         """The prior against the posterior or, with groups, their chances side by side."""
-        from bayesmodels.views.updating import groups_figure
+        from bayesmodels.reports.updating import groups_figure
 
         if not isinstance(self.problem, GroupedProblem):
             return ConjugateFit.plot(self)

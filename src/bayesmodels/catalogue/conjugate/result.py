@@ -28,7 +28,7 @@ class ConjugateFit(Fit):
 
     def plot(self) -> "Figure":
         """The prior against the posterior."""
-        from bayesmodels.views.updating import Panel, updating_figure
+        from bayesmodels.reports.updating import Panel, updating_figure
 
         prior, ((name, draws),) = self.problem.prior, self.draws.items()
         log_prior = prior.positive_log_density if prior.proper else None

@@ -83,7 +83,7 @@ class CurveFit(LinearFit):
         >>> len(bm.curve.fit(x, y, size=2).plot_stiffness().axes)
         3
         """
-        from bayesmodels.views.curves import panels_figure
+        from bayesmodels.reports.curves import panels_figure
 
         points, (stiff, loose) = self.problem.points, self._too_stiff_and_too_loose()
         grid = np.linspace(points.x.min(), points.x.max(), 200)
@@ -115,7 +115,7 @@ class CurveFit(LinearFit):
         >>> bm.curve.fit(x, y, size=range(4)).plot_evidence()
         <Figure size ...>
         """
-        from bayesmodels.views.curves import occam_figure
+        from bayesmodels.reports.curves import occam_figure
 
         rows = [
             (fit.basis, fit.size, occam.log_likelihood, occam.log_factor, occam.log_evidence)

@@ -45,7 +45,7 @@ class CategoricalFit(ConjugateFit):
 
     def plot(self) -> "Figure":
         """Each category's share, beside the prior's mean and the observed share."""
-        from bayesmodels.views.updating import groups_figure
+        from bayesmodels.reports.updating import groups_figure
 
         problem = self.problem
         seen = problem.flat.total(problem.data) / len(problem.data.values)

@@ -44,7 +44,7 @@ class MixtureFit(Fit):
 
     def plot(self) -> "Figure":
         """The clusters with their 95% ellipses or, for one column, the density over the data."""
-        from bayesmodels.views import clusters
+        from bayesmodels.reports import clusters
 
         table, draws = self.problem.table, thin(self.posterior.draws, 400)
         if len(table.columns) == 1:

@@ -12,11 +12,11 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import log_mean_exp, thin
 from bayesmodels.core.records import record
 from bayesmodels.errors import ConvergenceWarning, DataError, counted, warn
+from bayesmodels.reports.cards import Card
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
 from bayesmodels.scores.future import one_step_ahead
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
-from bayesmodels.views.cards import Card
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,7 +122,7 @@ class KalmanFit(Fit):
         The forecast is a fifth as long as the data, unless you give `steps`. With regressors it
         is drawn only if you give their future values.
         """
-        from bayesmodels.views.series import series_figure
+        from bayesmodels.reports.series import series_figure
 
         problem, draws = self.problem, thin(self.posterior.draws, PLOTTED_DRAWS)
         series, forecast = problem.data, None

@@ -27,7 +27,7 @@ class NormalFit(ConjugateFit):
 
     def plot(self) -> "Figure":
         """The prior against the posterior, for the mean and variance of the first few columns."""
-        from bayesmodels.views.updating import Panel, updating_figure
+        from bayesmodels.reports.updating import Panel, updating_figure
 
         structure, draws, panels = self.problem.structure, self.posterior.draws, []
         if not draws:

@@ -70,7 +70,7 @@ class PCAFit(Fit):
 
     def plot(self) -> "Figure":
         """The variance that each component explains, and the loadings of the first few."""
-        from bayesmodels.views.components import components_figure
+        from bayesmodels.reports.components import components_figure
 
         data, sums = self.problem.data, self.problem.typical.spectrum.sums
         return components_figure(

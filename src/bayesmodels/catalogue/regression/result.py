@@ -25,7 +25,7 @@ class RegressionFit(Fit):
 
     def plot(self) -> "Figure":
         """With one numeric predictor, bands over the data. Otherwise, the fit and coefficients."""
-        from bayesmodels.views import regression as views
+        from bayesmodels.reports import regression as views
 
         data = self.problem.data
         if data.x is not None and data.offset is None:

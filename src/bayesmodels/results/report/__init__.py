@@ -8,13 +8,13 @@ from pathlib import Path
 from bayesmodels.core.progress import progress
 from bayesmodels.errors import counted, listing
 from bayesmodels.files.container import FilePath, replacing
+from bayesmodels.reports.report import Report
 from bayesmodels.results import verdict
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.report import explanations, ranking
 from bayesmodels.results.report.model import model_section
 from bayesmodels.results.same_data import fingerprint
-from bayesmodels.views.report import Report
 
 MOST_SECTIONS = 20
 LIBRARIES = ("bayesmodels", "pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.errors import BayesModelsError, counted
+from bayesmodels.reports.report import Cell, Grid
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.ranking import percent
-from bayesmodels.views.report import Cell, Grid
 
 MOST_EXPLAINED = 6
 MOST_REFITTED = 4

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayesmodels.core.arrays import count_draws, take
 from bayesmodels.errors import BayesModelsError
+from bayesmodels.reports.canvas import data_uri
+from bayesmodels.reports.distributions import check_figure
+from bayesmodels.reports.report import Cell, Grid, ModelSection
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.inference_data import replicates
-from bayesmodels.views.canvas import data_uri
-from bayesmodels.views.distributions import check_figure
-from bayesmodels.views.report import Cell, Grid, ModelSection
 
 REPLICATED_CELLS = 4e6
 MOST_PRIORS = 30

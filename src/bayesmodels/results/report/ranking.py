@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels.reports.report import Cell, Grid
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.ranking import odds, percent
 from bayesmodels.results.verdict import NAMES
-from bayesmodels.views.report import Cell, Grid
 
 
 def ranking(comparison: Comparison) -> Grid:

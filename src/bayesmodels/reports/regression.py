@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.views.canvas import BLUE, GREY, INK, SKY, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import BLUE, GREY, INK, SKY, new_figure, plain, some_rows
 
 __all__ = ["bands_figure", "draw_bands", "overview_figure", "some_rows"]
 

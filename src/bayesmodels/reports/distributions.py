@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.views.canvas import BLUE, INK, SKY, new_figure, plain
+from bayesmodels.reports.canvas import BLUE, INK, SKY, new_figure, plain
 
 
 def posterior_figure(draws: Mapping[str, Array]) -> Figure:

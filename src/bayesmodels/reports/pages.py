@@ -9,7 +9,7 @@ def _environment() -> Any:
     import jinja2
 
     return jinja2.Environment(
-        loader=jinja2.PackageLoader("bayesmodels.views"),
+        loader=jinja2.PackageLoader("bayesmodels.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

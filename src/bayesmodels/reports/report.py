@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from bayesmodels.views.numbers import as_text
-from bayesmodels.views.pages import render
+from bayesmodels.reports.numbers import as_text
+from bayesmodels.reports.pages import render
 
 MOST_PARAMETERS = 30
 

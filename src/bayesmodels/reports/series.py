@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmodels.views.canvas import BLUE, GREEN, INK, ORANGE, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import BLUE, GREEN, INK, ORANGE, new_figure, plain, some_rows
 
 type Band = tuple[pd.DataFrame, pd.DataFrame]
 """Means and sds, time x column."""

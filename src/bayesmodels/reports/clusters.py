@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array, normal_log_density
-from bayesmodels.views.canvas import COLOURS, INK, MARKERS, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import COLOURS, INK, MARKERS, new_figure, plain, some_rows
 
 __all__ = ["density_figure", "scatter_figure", "some_rows"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.views.canvas import BLUE, GREY, INK, ORANGE, SKY, new_figure, plain
+from bayesmodels.reports.canvas import BLUE, GREY, INK, ORANGE, SKY, new_figure, plain
 
 MOST_GROUPS = 30
 

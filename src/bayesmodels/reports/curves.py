@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.views.canvas import COLOURS, INK, MARKERS, new_figure, plain
-from bayesmodels.views.regression import draw_bands
+from bayesmodels.reports.canvas import COLOURS, INK, MARKERS, new_figure, plain
+from bayesmodels.reports.regression import draw_bands
 
 PARTS = {
     "best_fit": "best-fit log likelihood",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmodels.views.canvas import BLUE, GREY, INK, RED, new_figure, plain
+from bayesmodels.reports.canvas import BLUE, GREY, INK, RED, new_figure, plain
 
 
 def ranking_figure(table: pd.DataFrame) -> Figure:

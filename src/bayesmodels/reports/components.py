@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import counted
-from bayesmodels.views.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain
+from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain
 
 MOST_PANELS = 4
 MOST_FEATURES = 25
