@@ -1,7 +1,4 @@
-"""A rate of events, from the waiting times between them: y ~ Exponential(rate).
-
->>> fit = gamma_exponential.fit([0.8, 2.4, 0.3])
-"""
+"""A rate of events, from the waiting times between them: y ~ Exponential(rate)."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +8,11 @@ from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import (
     Outcomes,
     complete_outcomes,
-    new_index,
+    new_rows,
     read_columns,
     refuse_rows,
 )
-from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
@@ -60,6 +57,16 @@ def fit(
         "auto" is exact for a Gamma or objective prior, and otherwise NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    ConjugateFit
+
+    Examples
+    --------
+    >>> fit = bm.gamma_exponential.fit([0.8, 2.4, 0.3], bm.priors.Gamma(1, 0.5))
+    >>> round(fit.distribution.mean(), 3)  # (1 + 3) / (0.5 + 3.5)
+    1.0
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     return fit_problem(ConjugateFit, _problem(y, prior), method, sampling)
@@ -67,51 +74,44 @@ def fit(
 
 @entry
 def build(y: Any, prior: Any = None) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    y, prior
+        As in `fit`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> bm.gamma_exponential.build([0.8, 2.4, 0.3]).free_RVs
+    [rate]
+    """
     return build_model(_problem(y, prior))
 
 
 class GammaExponential(GammaPair):
+    family, discrete = "Exponential", False
+
     def statistics(self, data: Outcomes) -> Array:
         return np.column_stack([np.ones(len(data.values)), data.values])
+
+    def distribution(self, thetas: Array, rows: Outcomes) -> Mixture:
+        return Mixture("expon", (0 * rows.sizes, 1 / thetas[:, None]))  # SciPy takes a scale
+
+    def predictive(self, rows: Outcomes) -> Mixture:
+        return Mixture("lomax", (self.eta[0], 0 * rows.sizes, self.eta[1]))
 
 
 @record()
 class ExponentialProblem(RateProblem):
-    name = "gamma_exponential"
-    pair = GammaExponential
-    discrete = False
+    name, pair = "gamma_exponential", GammaExponential
 
-    @property
-    def distribution(self) -> str:
-        return "Exponential(rate)"
-
-    def build(self) -> "pm.Model":
-        import pymc as pm
-
-        from bayesmodels.symbolic.priors import variable
-
-        with pm.Model(model=None) as model:
-            model.add_coord("row", length=len(self.data.values))
-            times = pm.Data("y_data", self.data.values, dims="row")
-            rate = variable("rate", self.prior, positive=True)
-            pm.Exponential("y", rate, observed=times, shape=times.shape[0], dims="row")
-        return model
-
-    def forecast(self, posterior: Any, draws: Draws, rows: Any = None, **rest: Any) -> Predictive:
-        refuse_options(rest)
-        zeros = np.zeros(len(index := new_index(rows)))
-
-        def given(draws: Draws, rows: slice) -> Mixture:
-            return Mixture("expon", (zeros[rows], 1 / draws["rate"][:, None]))
-
-        def exact(rows: slice) -> Mixture:
-            return Mixture("lomax", (posterior.eta[0], zeros[rows], posterior.eta[1]))
-
-        return row_predictive(index, self.data.name, given, draws, exact if posterior else None)
-
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return self.predictive(draws, len(self.data.values)).simulate(rng)
+    def predict(self, posterior: Pair | None, draws: Draws, rows: Any = None) -> Predictive:
+        return self.predictive_at(posterior, draws, new_rows(rows))
 
     def read(self, y: Any) -> Outcomes:
         return _read(y)
@@ -120,14 +120,14 @@ class ExponentialProblem(RateProblem):
 register_rate(ExponentialProblem)
 
 
-def _problem(y: Any, prior: Any) -> ExponentialProblem:
+def _problem(y: Any, prior: Any) -> RateProblem:
     stated, data = rate_prior(prior, "gamma_exponential", jeffreys=-1), _read(y)
     if stated is None and not data.values.any():
         raise DataError(
             f"Every value of {data.name!r} is zero, so there is no unit of time for the default "
             "prior to follow. Give one, such as prior=priors.Gamma(1, 1)."
         )
-    return ExponentialProblem.checked(data, stated or priors.Gamma(0.5, data.values.mean() / 2))
+    return ExponentialProblem(data, stated or priors.Gamma(0.5, data.values.mean() / 2)).checked()
 
 
 def _read(y: Any) -> Outcomes:

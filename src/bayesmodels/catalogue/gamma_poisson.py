@@ -1,7 +1,4 @@
-"""A rate of events, from counts: y ~ Poisson(rate x exposure).
-
->>> fit = gamma_poisson.fit([3, 0, 5], exposure=[1.5, 0.5, 2.0])
-"""
+"""A rate of events, from counts: y ~ Poisson(rate x exposure)."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +9,12 @@ from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import (
     Outcomes,
     complete_outcomes,
-    new_sizes,
+    new_rows,
     read_columns,
     refuse_rows,
     require_sizes_again,
 )
-from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
@@ -65,6 +62,16 @@ def fit(
         "auto" is exact for a Gamma or objective prior, and otherwise NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    ConjugateFit
+
+    Examples
+    --------
+    >>> fit = bm.gamma_poisson.fit([3, 0, 5], bm.priors.Gamma(2, 1), exposure=[1.5, 0.5, 2.0])
+    >>> round(fit.distribution.mean(), 3)  # (2 + 8) / (1 + 4)
+    2.0
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     return fit_problem(ConjugateFit, _problem(y, prior, exposure), method, sampling)
@@ -72,65 +79,59 @@ def fit(
 
 @entry
 def build(y: Any, prior: Any = None, exposure: Any = None) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    y, prior, exposure
+        As in `fit`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> bm.gamma_poisson.build([3, 0, 5]).free_RVs
+    [rate]
+    """
     return build_model(_problem(y, prior, exposure))
 
 
 class GammaPoisson(GammaPair):
+    family, scipy_family, sizes = "Poisson", "poisson", ("exposure", float)
+
+    def arguments(self, theta: Any, sizes: Any) -> tuple[Any, ...]:
+        return (theta * sizes,)
+
     def statistics(self, data: Outcomes) -> Array:
         return np.column_stack([data.values, data.sizes])
 
-    def log_base(self, data: Outcomes) -> Array:
-        from scipy.special import gammaln
+    def log_rows(self, theta: Array, data: Outcomes) -> Array:
+        return log_poisson(data.values, theta * data.sizes)
 
-        return data.values * np.log(data.sizes) - gammaln(data.values + 1)
+    def predictive(self, rows: Outcomes) -> Mixture:
+        shape, rate = self.eta
+        return Mixture("nbinom", (shape, rate / (rate + rows.sizes)))
 
-    def log_rows(self, value: Array, data: Outcomes) -> Array:
-        return log_poisson(data.values, value * data.sizes)
+    def can_predict(self, sizes: Array) -> bool:
+        # A chance within rounding of 1 would lose the mean of a very short exposure.
+        return bool(sizes.min() > 1e-12 * self.eta[1])
 
 
 @record()
 class PoissonProblem(RateProblem):
-    name = "gamma_poisson"
-    pair = GammaPoisson
-    discrete = True
+    name, pair = "gamma_poisson", GammaPoisson
 
     @property
-    def distribution(self) -> str:
+    def equation(self) -> str:
         return f"Poisson(rate{' x exposure' * self.data.sized})"
 
-    def build(self) -> "pm.Model":
-        import pymc as pm
-
-        from bayesmodels.symbolic.priors import variable
-
-        with pm.Model(model=None) as model:
-            model.add_coord("row", length=len(self.data.values))
-            exposure = pm.Data("exposure", self.data.sizes, dims="row")
-            counts = pm.Data("y_data", self.data.values.astype(np.int64), dims="row")
-            rate = variable("rate", self.prior, positive=True)
-            pm.Poisson("y", rate * exposure, observed=counts, shape=exposure.shape[0], dims="row")
-        return model
-
-    def forecast(
-        self, posterior: Any, draws: Draws, rows: Any = None, exposure: Any = None, **rest: Any
+    def predict(
+        self, posterior: Pair | None, draws: Draws, rows: Any = None, exposure: Any = None
     ) -> Predictive:
-        refuse_options(rest, "exposure")
-        sizes, index = new_sizes(rows, exposure, "exposure", _as_exposure)
-
-        def given(draws: Draws, rows: slice) -> Mixture:
-            return Mixture("poisson", (draws["rate"][:, None] * sizes[rows],))
-
-        def exact(rows: slice) -> Mixture:
-            shape, rate = posterior.eta
-            return Mixture("nbinom", (shape, rate / (rate + sizes[rows])))
-
-        # A chance within rounding of 1 would lose the mean of a very short exposure.
-        known = posterior is not None and sizes.min() > 1e-12 * posterior.eta[1]
-        return row_predictive(index, self.data.name, given, draws, exact if known else None)
-
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return rng.poisson(draws["rate"][:, None] * self.data.sizes)
+        new = new_rows(rows, exposure, "exposure", _as_exposure)
+        return self.predictive_at(posterior, draws, new)
 
     def read(self, y: Any, exposure: Any = None) -> Outcomes:
         require_sizes_again(self.data, exposure, "exposure")
@@ -140,11 +141,11 @@ class PoissonProblem(RateProblem):
 register_rate(PoissonProblem)
 
 
-def _problem(y: Any, prior: Any, exposure: Any) -> PoissonProblem:
+def _problem(y: Any, prior: Any, exposure: Any) -> RateProblem:
     stated, data = rate_prior(prior, "gamma_poisson", jeffreys=-0.5), _read(y, exposure)
     # Jeffreys' prior, made proper by a tail that starts far above any rate the data allow.
     typical = (data.values.mean() + 1) / data.sizes.mean()
-    return PoissonProblem.checked(data, stated or priors.Gamma(0.5, 0.05 / typical))
+    return PoissonProblem(data, stated or priors.Gamma(0.5, 0.05 / typical)).checked()
 
 
 def _read(y: Any, exposure: Any) -> Outcomes:

@@ -1,9 +1,4 @@
-"""A chance of success, from yes-or-no outcomes or from counts out of trials.
-
->>> fit = beta_bernoulli.fit([1, 0, 1, 1])
->>> fit = beta_bernoulli.fit([120, 150], trials=[2400, 2350], groups=["A", "B"])
->>> fit.probability_best()
-"""
+"""A chance of success, from yes-or-no outcomes or from counts out of trials."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -69,6 +64,18 @@ def fit(
         "auto" is exact.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    BernoulliFit
+
+    Examples
+    --------
+    >>> bm.beta_bernoulli.fit([1, 0, 1, 1]).distribution.args
+    (4.0, 2.0)
+    >>> fit = bm.beta_bernoulli.fit([120, 150], trials=[2400, 2350], groups=["A", "B"])
+    >>> fit.point()["p"].round(2).tolist()
+    [0.05, 0.06]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     problem = _problem(y, trials, groups, prior, success, hyper)
@@ -85,13 +92,28 @@ def build(
     success: Any = None,
     hyper: Hyper = "integrate",
 ) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    y, trials, groups, prior, success, hyper
+        As in `fit`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> bm.beta_bernoulli.build([3, 5], trials=10, groups=["A", "B"]).free_RVs
+    [population_mean, concentration, p]
+    """
     return build_model(_problem(y, trials, groups, prior, success, hyper))
 
 
 def _problem(
     y: Any, trials: Any, groups: Any, prior: Any, success: Any, hyper: Hyper
-) -> BernoulliProblem | GroupedProblem:
+) -> BernoulliProblem:
     require_hyper(hyper)
     stated = beta_prior(prior) if groups is None else grouped_prior(prior)
     if hyper != "integrate" and isinstance(stated, Beta):

@@ -2,8 +2,8 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,148 +18,126 @@ from bayesmodels.catalogue.beta_bernoulli.population import (
 )
 from bayesmodels.catalogue.beta_bernoulli.single import (
     UNIFORM,
+    BernoulliProblem,
+    BetaBinomial,
     beta_prior,
-    equation,
-    observed_successes,
     read_successes,
 )
-from bayesmodels.catalogue.beta_bernoulli.solution import GroupedSolution
-from bayesmodels.catalogue.conjugate.family import boundary
+from bayesmodels.catalogue.beta_bernoulli.solution import PooledSolution
 from bayesmodels.catalogue.conjugate.outcomes import (
     Outcomes,
-    new_sizes,
+    new_rows,
     read_columns,
     refuse_rows,
     require_sizes_again,
 )
-from bayesmodels.catalogue.conjugate.problem import refuse_options, row_predictive
-from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
+from bayesmodels.catalogue.conjugate.pair import Pair
+from bayesmodels.catalogue.conjugate.problem import ConjugateSolution, Posterior
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, Draws, Rows
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.labelled import positions, split_labels
+from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
-from bayesmodels.data.labels import BinaryCoding, as_labels, with_levels
-from bayesmodels.data.numbers import as_counts
+from bayesmodels.data.labels import as_labels, with_levels
 from bayesmodels.errors import DataError, suggest
-from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import (
-    Density,
-    Description,
-    Objective,
-    Observed,
-    Optimum,
-    Predictive,
-    Problem,
-)
+from bayesmodels.problem import Density, Description, Predictive
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.tensor import TensorVariable
 
 MOST_GROUPS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class GroupedProblem(Problem):
-    data: Outcomes
-    prior: Any
-    """A `Beta` for every group, or a mapping that gives each hyperparameter's prior or value."""
-    coding: BinaryCoding
+@record()
+class GroupedProblem(BernoulliProblem):
+    """The prior is a `Beta` for every group, or maps each hyperparameter to its prior or value."""
+
     hyper: Hyper = "integrate"
 
-    @cached_property
-    def population(self) -> Population:
-        data, count = self.data, len(self.levels)
-        limits.require_at_most("The number of groups", count, MOST_GROUPS)
-        successes, trials = (
-            np.bincount(np.asarray(data.groups), each, count) for each in (data.values, data.sizes)
-        )
-        return Population(successes, trials, self.prior if self.learns else {})
+    def __post_init__(self) -> None:
+        limits.require_at_most("The number of groups", len(self.levels), MOST_GROUPS)
 
     @property
     def levels(self) -> tuple[Any, ...]:
         return self.data.levels
 
     @property
+    def coords(self) -> dict[str, Sequence[Any]]:
+        return {"group": self.levels}
+
+    @property
     def learns(self) -> bool:
         return isinstance(self.prior, Mapping)
 
     @cached_property
-    def exact(self) -> GroupedSolution:
-        solution = GroupedSolution(self.data, self.population, self.forecast)
-        if not self.learns:
-            shapes = [self.prior.array(n, (len(self.levels),), "p") for n in ("alpha", "beta")]
-            return replace(solution, fixed=(shapes[0], shapes[1]))
-        if self.hyper == "integrate":
-            return solution
-        alpha, beta, doubts = self.population.tuned(self.hyper)
-        shapes = [np.repeat(each, len(self.levels)) for each in (alpha, beta)]
-        return replace(solution, fixed=(shapes[0], shapes[1]), doubts=doubts)
+    def population(self) -> Population:
+        successes, failures = UNIFORM.totals(self.data).T
+        return Population(successes, successes + failures, self.prior if self.learns else {})
 
     @cached_property
+    def _tuned(self) -> tuple[Array, tuple[str, ...]]:
+        return self.population.tuned(self.hyper)
+
+    @property
+    def belief(self) -> Pair | None:
+        """None if the shared prior is integrated out. Otherwise each group is conjugate."""
+        if not self.learns:
+            return super().belief
+        if self.hyper == "integrate":
+            return None
+        return BetaBinomial(np.tile(self._tuned[0], (len(self.levels), 1)))
+
+    @cached_property
+    def exact(self) -> ConjugateSolution | PooledSolution:  # type: ignore[override]
+        if (prior := self.belief) is None:
+            return PooledSolution(self.data, self.population, self.predict)
+        posterior, doubts = prior.updated(self.data), self._tuned[1] if self.learns else ()
+        predictive = partial(self.predict, posterior)
+        return ConjugateSolution(prior, posterior, self.data, predictive, doubts)
+
+    @property
     def description(self) -> Description:
-        learned = self.population.learned if self.learns else []
-        tuned = self.hyper != "integrate"
+        learned, tuned = self.population.learned, self.hyper != "integrate"
         shared = f", p ~ Beta(m c, (1 - m) c), with m = {MEAN} and c = {CONCENTRATION}"
-        return Description(
+        single = super().description
+        return replace(
+            single,
             name="beta_bernoulli by group" + ("" if self.learns else ", unpooled"),
-            equation=equation(self.data, "p[group]") + shared * self.learns,
-            variables={"p": ("group",)} | dict.fromkeys([] if tuned else learned, ()),
+            equation=single.equation + shared * self.learns,
+            variables={**single.variables, **dict.fromkeys([] if tuned else learned, ())},
             n_parameters=int(np.count_nonzero(self.population.trials)),
-            coords={"group": self.levels},
-            prior=self.prior,
-            caption=self.coding.caption,
-            notes=self.data.notes,
             tuned=" and ".join(learned) * tuned,
         )
 
-    @cached_property
-    def observed(self) -> Observed:
-        return observed_successes(self.data)
+    def prior_variable(self) -> "TensorVariable":
+        from bayesmodels.catalogue.beta_bernoulli.model import chances
 
-    def build(self) -> "pm.Model":
-        from bayesmodels.catalogue.beta_bernoulli import model
-
-        return model.build(self.exact, self.levels)
+        return chances(self.belief, self.prior)
 
     @property
     def density(self) -> Density:
+        if self.belief is not None:
+            return super().density
+
         def model() -> "pm.Model":
-            from bayesmodels.catalogue.beta_bernoulli.model import sampler_model
+            from bayesmodels.catalogue.beta_bernoulli.model import marginal_model
 
-            return sampler_model(self.exact, self.levels)
+            return marginal_model(self.population, self.data.total(UNIFORM.log_base))
 
-        return Density(model, finish=self._finish)
+        return Density(model, finish=self._with_chances)
 
-    def _finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        if "p" in draws:
-            return draws
+    def _with_chances(self, draws: Draws, rng: np.random.Generator) -> Draws:
         mean, concentration = (
             np.reshape(draws.get(name, self.prior[name]), (-1, 1)) for name in (MEAN, CONCENTRATION)
         )
         shapes = np.maximum([mean * concentration, (1 - mean) * concentration], 1e-300)
-        return {**draws, "p": rng.beta(*self.exact.updated(*shapes))}
+        return {**draws, "p": rng.beta(*self.population.updated(*shapes))}
 
-    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        from scipy.special import xlog1py, xlogy
-
-        distinct, _, which = self.data.take(rows).tally
-        chances, (wins, losses) = draws["p"][:, distinct.groups], UNIFORM.statistics(distinct).T
-        terms = UNIFORM.log_base(distinct) + xlogy(wins, chances) + xlog1py(losses, -chances)
-        return terms[:, which]
-
-    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        return self.forecast(None, draws, *new, **options)
-
-    def forecast(
-        self,
-        solution: GroupedSolution | None,
-        draws: Draws,
-        groups: Any = None,
-        trials: Any = None,
-        **rest: Any,
+    def predict(  # type: ignore[override]
+        self, posterior: Posterior | None, draws: Draws, groups: Any = None, trials: Any = None
     ) -> Predictive:
-        refuse_options(rest, "groups", "trials")
         labels = _as_groups(list(self.levels) if groups is None else groups)
         codes = with_levels(labels, self.levels).cat.codes.to_numpy()
         refuse_rows(codes < 0, labels.index, "The group is missing", "Fill or drop them.")
@@ -172,36 +150,13 @@ class GroupedProblem(Problem):
         if axes and not isinstance(axes[0], range):
             trials = _by_group(values, axes[0], self.levels, codes, groups is not None)
         count = None if len(codes) == 1 else len(codes)
-        sizes, index = new_sizes(count, trials, "trials", as_counts)
-        codes = np.broadcast_to(codes, len(index))
-        if own_rows and len(groups) == len(index):
+        new = new_rows(count, trials, "trials")
+        codes = np.broadcast_to(codes, len(new.index))
+        if own_rows and len(groups) == len(codes):
             index = groups.index.copy()
         else:
             index = pd.Index(self.levels, name="group")[codes]
-
-        def given(draws: Draws, rows: slice) -> Mixture:
-            return Mixture("binom", (sizes[rows].astype(np.int64), draws["p"][:, codes[rows]]))
-
-        def exact(rows: slice) -> Mixture:
-            assert solution is not None
-            alpha, beta, weights = solution.nodes
-            shapes = (each[:, codes[rows]] for each in solution.updated(alpha, beta))
-            return replace(beta_binomial(sizes[rows], *shapes), weights=weights)
-
-        most = 0 if solution is None else MOST_EXACT_TRIALS if solution.fixed else 1
-        known = solution is not None and sizes.max() <= most
-        return row_predictive(index, self.data.name, given, draws, exact if known else None)
-
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return rng.binomial(self.data.sizes.astype(np.int64), draws["p"][:, self.data.groups])
-
-    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
-        if objective == "map":
-            return self.exact.mode()
-        successes, trials = self.population.successes, self.population.trials
-        shares, doubtful = peak(np.column_stack([successes, trials - successes]))
-        where = "a group has no successes, or no failures"
-        return Optimum({"p": shares[:, 0]}, boundary("p", where) * bool(doubtful.any()))
+        return self.predictive_at(posterior, draws, replace(new, index=index, groups=codes))
 
     def read(self, y: Any, trials: Any = None, groups: Any = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
@@ -279,9 +234,9 @@ def _by_group(
         return trials
     own = with_levels(pd.Series(list(labels), name="trials"), levels).cat.codes.to_numpy()
     wanted = np.unique(codes)
-    kept = np.flatnonzero(np.isin(own, wanted))
-    order = positions([levels[i] for i in own[kept]], [levels[i] for i in wanted], "trials")
-    return np.asarray(trials)[kept[order]][np.searchsorted(wanted, codes)]
+    used = np.flatnonzero(np.isin(own, wanted))
+    order = positions([levels[i] for i in own[used]], [levels[i] for i in wanted], "trials")
+    return np.asarray(trials)[used[order]][np.searchsorted(wanted, codes)]
 
 
 def _as_groups(groups: Any) -> pd.Series:

@@ -1,6 +1,6 @@
 """Grouped chances as PyMC models: the definition, and one that is easier to sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,40 +9,31 @@ import pytensor.tensor as pt
 from scipy.special import betaln
 
 from bayesmodels import priors
-from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN, rough_logit
-from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, observe_successes
-from bayesmodels.catalogue.beta_bernoulli.solution import GroupedSolution
+from bayesmodels.catalogue.beta_bernoulli.population import (
+    CONCENTRATION,
+    MEAN,
+    Population,
+    rough_logit,
+)
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 
 
-def build(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
-    data, prior = solution.data, solution.population.prior
-    with pm.Model(coords={"group": levels}, model=None) as model:
-        model.add_coord("row", length=len(data.values))
-        if solution.fixed:
-            alpha, beta = map(as_input, solution.fixed)
-        else:
-            mean, concentration = _hyper(MEAN, prior), _hyper(CONCENTRATION, prior)
-            alpha, beta = mean * concentration, (1 - mean) * concentration
-        chances = pm.Beta("p", alpha, beta, dims="group")
-        observe_successes(data, chances[pm.Data("group_of", data.groups, dims="row")])
-    return model
+def chances(fixed: Pair | None, prior: Mapping[str, Any]) -> pt.TensorVariable:
+    """`p`, under a fixed Beta prior or else under the hyperparameters of `prior`."""
+    if fixed is not None:
+        return pm.Beta("p", *map(as_input, fixed.eta.T), dims="group")
+    mean, concentration = _hyper(MEAN, prior), _hyper(CONCENTRATION, prior)
+    return pm.Beta("p", mean * concentration, (1 - mean) * concentration, dims="group")
 
 
-def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
-    """The model of the groups' totals, with `p` integrated out if its prior is learned."""
-    population = solution.population
-    prior, successes, trials = population.prior, population.successes, population.trials
-    wins, tries = as_input(successes), as_input(trials)
-    with pm.Model(coords={"group": levels}, model=None) as model:
-        base = as_input(UNIFORM.total_log_base(solution.data))
-        if solution.fixed:
-            chances = pm.Beta("p", *map(as_input, solution.fixed), dims="group")
-            terms = wins * pt.log(chances) + (tries - wins) * pt.log1p(-chances)
-            observe_total(base + terms.sum())
-            return model
+def marginal_model(population: Population, log_base: float) -> pm.Model:
+    """The model of the groups' totals, with `p` integrated out."""
+    prior = population.prior
+    wins, tries = as_input(population.successes), as_input(population.trials)
+    with pm.Model(model=None) as model:
         concentration = _hyper(CONCENTRATION, prior)
         if MEAN in population.learned:
             a, b = as_input(prior[MEAN].alpha), as_input(prior[MEAN].beta)
@@ -57,11 +48,11 @@ def sampler_model(solution: GroupedSolution, levels: Sequence[Any]) -> pm.Model:
             + _log_rising(rest * concentration, tries - wins)
             - _log_rising(concentration, tries)
         )
-        observe_total(base + terms.sum())
+        observe_total(as_input(log_base) + terms.sum())
     return model
 
 
-def _hyper(name: str, prior: Any) -> Any:
+def _hyper(name: str, prior: Mapping[str, Any]) -> pt.TensorVariable:
     if isinstance(prior[name], priors.ScalarPrior):
         return variable(name, prior[name], positive=True)
     return as_input(prior[name])

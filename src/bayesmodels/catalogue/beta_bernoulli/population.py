@@ -4,7 +4,7 @@ p[g] ~ Beta(alpha, beta), where alpha = mean x concentration and beta = (1 - mea
 With p integrated out, at most two unknowns are left, and a grid integrates over those.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.shares import log_rising
 from bayesmodels.core.arrays import Array, blocks
-from bayesmodels.numerics.marginals import LogGridded, invert_cdf, pooled_moments
 from bayesmodels.numerics.quadrature import Quadrature, integrate
+from bayesmodels.numerics.special import log_rising
 
 MEAN, CONCENTRATION = "population_mean", "concentration"
 DEFAULT_PRIOR = {MEAN: priors.Beta(1, 1), CONCENTRATION: priors.LogNormal(3, 2.5)}
@@ -23,61 +22,17 @@ BOUNDS = {MEAN: (-7.0, 7.0), CONCENTRATION: (-20.0, 35.0)}
 
 
 def rough_logit(
-    concentration: Any, successes: Any, trials: Any, alpha: Any, beta: Any, math: Any = np
+    concentration: Any, successes: Any, trials: Any, alpha: Any, beta: Any, xp: Any = np
 ) -> tuple[Any, Any]:
     """Roughly the centre and sd of logit(mean) given the concentration, under Beta(alpha, beta).
 
     The sd can change a thousandfold with the concentration. Measuring the mean in it removes
-    that funnel, for the grid and for samplers alike. `math` is NumPy or `pytensor.tensor`.
+    that funnel, for the grid and for samplers alike. `xp` is NumPy or `pytensor.tensor`.
     """
-    worth = (concentration[..., None] + 1) / (concentration[..., None] + math.maximum(trials, 1))
+    worth = (concentration[..., None] + 1) / (concentration[..., None] + xp.maximum(trials, 1))
     above = alpha + (worth * successes).sum(axis=-1)
     below = beta + (worth * (trials - successes)).sum(axis=-1)
-    return math.log(above / below), math.sqrt(1 / above + 1 / below)
-
-
-@dataclass(frozen=True, eq=False)
-class MeanOnGrid:
-    """The marginal of the mean, from its rising logits and their weights: (points, concentrations)."""
-
-    logits: Array
-    weights: Array
-    discrete = False
-
-    @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        from scipy.special import expit
-
-        values = expit(self.logits).reshape(-1, 1)
-        return pooled_moments(self.weights.ravel(), values, np.zeros_like(values))
-
-    @property
-    def mean(self) -> Array:
-        return self._moments[0]
-
-    @property
-    def sd(self) -> Array:
-        return self._moments[1]
-
-    @cached_property
-    def _tables(self) -> tuple[Array, Array]:
-        from scipy.interpolate import CubicSpline
-
-        coarse = np.arange(len(self.logits))
-        fine = np.linspace(0, coarse[-1], 16 * len(coarse))
-        below = CubicSpline(coarse, self.weights).antiderivative()(fine)
-        return CubicSpline(coarse, self.logits)(fine).T.copy(), (below / below[-1].sum()).T.copy()
-
-    def cdf(self, x: Array, which: Array) -> Array:
-        from scipy.special import logit
-
-        at = logit(np.clip(x, 0, 1))
-        return np.clip(
-            sum(np.interp(at, *table) for table in zip(*self._tables, strict=True)), 0, 1
-        )
-
-    def quantile(self, q: float) -> Array:
-        return np.clip(invert_cdf(self, q, self.mean, self.sd), 0, 1)
+    return xp.log(above / below), xp.sqrt(1 / above + 1 / below)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +49,7 @@ class Population:
 
     @property
     def learned(self) -> list[str]:
-        return [name for name in BOUNDS if isinstance(self.prior[name], priors.Prior)]
+        return [name for name in BOUNDS if isinstance(self.prior.get(name), priors.Prior)]
 
     def shapes(self, nodes: Array) -> tuple[Array, Array]:
         """alpha and beta at (cells, learned) coordinates."""
@@ -104,6 +59,10 @@ class Population:
         """The learned variables."""
         values = {MEAN: alpha / (alpha + beta), CONCENTRATION: alpha + beta}
         return {name: values[name] for name in self.learned}
+
+    def updated(self, alpha: Array, beta: Array) -> tuple[Array, Array]:
+        """The shapes of each group's posterior, given those of the prior: (..., groups)."""
+        return alpha + self.successes, beta + (self.trials - self.successes)
 
     def log_marginal(self, alpha: Array, beta: Array) -> Array:
         """log p(all outcomes, in order | alpha, beta)."""
@@ -140,29 +99,11 @@ class Population:
             self.log_density, [BOUNDS[n] for n in self.learned], points, 4 * points - 3
         )
 
-    @cached_property
-    def concentration(self) -> LogGridded:
-        """Its marginal, on a grid twice as long, since its variance lies far out in the tail."""
-        *others, logs = self.grid.axes
-        further = logs[1:] + (logs[-1] - logs[0])
-        nodes = np.stack(np.meshgrid(*others, further, indexing="ij"), axis=-1)
-        with np.errstate(all="ignore"):
-            tail = self.log_density(nodes.reshape(-1, len(self.learned))).reshape(nodes.shape[:-1])
-        logs = np.append(logs, further)
-        longer = Quadrature((*others, logs), np.concatenate([self.grid.log_density, tail], axis=-1))
-        return LogGridded(logs, longer.weights.reshape(-1, len(logs)).sum(axis=0))
-
-    @cached_property
-    def mean(self) -> "MeanOnGrid":
-        alpha, beta = self.shapes(self.grid.nodes)
-        shape = len(self.grid.axes[0]), -1
-        return MeanOnGrid(np.log(alpha / beta).reshape(shape), self.grid.weights.reshape(shape))
-
-    def tuned(self, hyper: str) -> tuple[Array, Array, tuple[str, ...]]:
+    def tuned(self, hyper: str) -> tuple[Array, tuple[str, ...]]:
         """The best alpha and beta, and a doubt for each hyperparameter that has no best."""
         from scipy.optimize import minimize
 
-        def heights(nodes: Array) -> Array:
+        def objective(nodes: Array) -> Array:
             with np.errstate(all="ignore"):
                 shapes = self.shapes(nodes)
                 total = self.log_marginal(*shapes)
@@ -172,11 +113,12 @@ class Population:
         # Far beyond the number of trials, pooling is complete and nothing changes.
         reach = {MEAN: (-3.5, 3.5), CONCENTRATION: (-8.0, np.log(1e4 * (1 + self.trials.sum())))}
         bounds = [reach[name] for name in self.learned]
-        start = _highest(heights, bounds)
+        scan = integrate(objective, bounds, points=33, most_points=33)
+        start = scan.nodes[np.argmax(scan.log_density)]
         simplex = np.vstack([start, start - 0.2 * np.diag(np.where(start > 0, 1, -1))])
         options = {"xatol": 1e-8, "fatol": 1e-10, "initial_simplex": simplex, "maxfev": 1000}
         best = minimize(
-            lambda x: -heights(x[None])[0],
+            lambda x: -objective(x[None])[0],
             start,
             method="Nelder-Mead",
             bounds=bounds,
@@ -186,9 +128,10 @@ class Population:
             f"hyper={hyper!r} drives {name} to a boundary, so the intervals are too narrow. Use "
             "hyper='integrate'."
             for name, step in zip(self.learned, np.eye(len(best)), strict=True)
-            if heights(np.array([best - step, best + step])).max() > heights(best[None])[0] - 1e-5
+            if objective(np.array([best - step, best + step])).max()
+            > objective(best[None])[0] - 1e-5
         )
-        return *self.shapes(best[None]), doubts
+        return np.concatenate(self.shapes(best[None])), doubts
 
     @cached_property
     def _totals(self) -> list[tuple[Array, Array]]:
@@ -218,8 +161,3 @@ class Population:
         above, below = log_expit(logit), log_expit(-logit)
         log_jacobian += above + below + np.log(sd * np.cosh(nodes[:, 0]))
         return np.exp(above) * concentration, np.exp(below) * concentration, log_jacobian
-
-
-def _highest(heights: Callable[[Array], Array], bounds: list[tuple[float, float]]) -> Array:
-    scan = integrate(heights, bounds, points=33, most_points=33)
-    return scan.nodes[np.argmax(scan.log_density)]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem
 from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN
+from bayesmodels.catalogue.beta_bernoulli.solution import PooledSolution
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
@@ -23,9 +24,25 @@ class BernoulliFit(ConjugateFit):
     """A fitted chance of success, or one for each group."""
 
     def probability_best(self, lowest: bool = False) -> pd.Series:
-        """The probability that each group has the highest `p` or, if `lowest`, the lowest.
+        """The probability that each group has the highest `p`.
 
         An exact fit makes its own draws: with up to 40 groups, the error is at most 0.001.
+
+        Parameters
+        ----------
+        lowest
+            Whether the lowest `p` is the best.
+
+        Returns
+        -------
+        pandas.Series
+            By group. It sums to one.
+
+        Examples
+        --------
+        >>> fit = bm.beta_bernoulli.fit([1, 0], groups=["A", "B"], prior="flat", random_seed=0)
+        >>> fit.probability_best().round(1).to_dict()  # 5/6 and 1/6
+        {'A': 0.8, 'B': 0.2}
         """
         levels = self._grouped.levels
         if self.posterior.kind == "point":
@@ -51,11 +68,14 @@ class BernoulliFit(ConjugateFit):
         geometric means. A group of n trials counts as n / (n + concentration) parameters.
         """
         solution, trials = self._grouped.exact, self._grouped.population.trials
-        alphas, betas, weights = solution.nodes
-        if np.ptp(alphas, axis=1).any() or np.ptp(betas, axis=1).any():
+        if isinstance(solution, PooledSolution):
+            (alphas, betas, weights), (alpha, beta) = solution.nodes, solution.central
+            effective = weights @ (trials / (trials + alphas + betas)).sum(axis=1)
+        elif np.ptp(solution.prior.eta, axis=0).any():
             raise MethodError("Each group has its own prior, which fit.prior shows.")
-        alpha, beta = solution.central
-        effective = weights @ (trials / (trials + alphas + betas)).sum(axis=1)
+        else:
+            alpha, beta = solution.prior.eta[0]
+            effective = np.sum(trials / (trials + alpha + beta))
         named = {MEAN: alpha / (alpha + beta), CONCENTRATION: alpha + beta}
         return pd.Series(named | {"alpha": alpha, "beta": beta, "effective_parameters": effective})
 

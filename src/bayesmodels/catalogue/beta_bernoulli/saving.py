@@ -22,14 +22,14 @@ class Options(Part):
     hyper: Any
 
 
-def store(problem: BernoulliProblem | GroupedProblem) -> tuple[Options, Column, Any]:
+def store(problem: BernoulliProblem) -> tuple[Options, Column, Any]:
     options = Options(None, store_outcome(problem.coding), "integrate")
     if isinstance(problem, GroupedProblem):
         options = Options(list(problem.levels), options.outcome, problem.hyper)
     return options, store_outcomes(problem.data), problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> BernoulliProblem | GroupedProblem:
+def restore(options: Any, data: Any, prior: Any) -> BernoulliProblem:
     options = read(options, Options)
     require_hyper(options.hyper)
     coding, levels = restore_outcome(options.outcome), labels(options.groups or [])

@@ -1,29 +1,25 @@
 """One chance of success, with a Beta prior."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.family import Pair, boundary
 from bayesmodels.catalogue.conjugate.outcomes import (
     Outcomes,
     complete_outcomes,
-    new_sizes,
+    new_rows,
     read_columns,
     refuse_rows,
     require_sizes_again,
 )
-from bayesmodels.catalogue.conjugate.problem import (
-    PairProblem,
-    only_prior,
-    refuse_options,
-    row_predictive,
-)
+from bayesmodels.catalogue.conjugate.pair import Pair, boundary
+from bayesmodels.catalogue.conjugate.problem import PairProblem, Posterior, only_prior
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
-from bayesmodels.catalogue.conjugate.stirling import log_beta_height, log_binomial
+from bayesmodels.catalogue.conjugate.stirling import log_beta, log_binomial
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import BinaryCoding
@@ -34,53 +30,53 @@ from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum, Predictive
 
-if TYPE_CHECKING:
-    import pymc as pm
-
 
 class BetaBinomial(Pair):
     """eta = (alpha, beta), and t = (successes, failures)."""
 
-    variable = "p"
+    variable, family, scipy_family, sizes = "p", "Binomial", "binom", ("trials", np.int64)
+
+    def arguments(self, theta: Any, sizes: Any) -> tuple[Any, ...]:
+        return sizes.astype("int64"), theta
 
     def statistics(self, data: Outcomes) -> Array:
         return np.column_stack([data.values, data.sizes - data.values])
 
-    def log_base(self, data: Outcomes) -> Array:
-        return -np.log1p(data.sizes) - self.normaliser(self.statistics(data) + 1)
+    def log_rows(self, theta: Array, data: Outcomes) -> Array:
+        return log_binomial(data.values, data.sizes, theta)
 
-    def natural(self, value: Any, math: Any) -> Any:
-        return math.stack([math.log(value), math.log1p(-value)], axis=-1)
+    def predictive(self, rows: Outcomes) -> Mixture:
+        return beta_binomial(rows.sizes, *rows.per_row(self.eta).T)
 
-    def normaliser(self, eta: Array) -> Array:
-        from scipy.special import betaln
+    def can_predict(self, sizes: Array) -> bool:
+        return bool(sizes.max() <= MOST_EXACT_TRIALS)
 
-        return betaln(eta[..., 0], eta[..., 1])
+    def natural(self, theta: Any, xp: Any) -> Any:
+        return xp.stack([xp.log(theta), xp.log1p(-theta)], axis=-1)
+
+    def log_density(self, eta: Array, theta: Array) -> Array:
+        return log_beta(eta[..., 0], eta[..., 1], theta)
 
     def centre(self, eta: Array) -> Array:
         return np.minimum(eta[..., 0] / eta.sum(axis=-1), 1 - 1e-15)
 
-    def log_height(self, eta: Array, value: Array) -> Array:
-        return log_beta_height(eta[..., 0], eta[..., 1], value)
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return rng.beta(self.eta[..., 0], self.eta[..., 1], (size, *self.eta.shape[:-1]))
 
-    def log_rows(self, value: Array, data: Outcomes) -> Array:
-        return log_binomial(data.values, data.sizes, value)
-
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {"p": rng.beta(self.eta[0], self.eta[1], size)}
-
-    def marginals(self, name: str) -> Mixture:
-        return Mixture("beta", tuple(self.eta))
+    def marginals(self) -> Mixture:
+        return Mixture("beta", tuple(self.eta.T))
 
     def frozen(self) -> Any:
         from scipy import stats
 
-        return stats.beta(*self.eta)
+        return stats.beta(*self.eta.T)
 
     def mode(self) -> Optimum:
         shares, doubtful = peak(self.eta - 1)
-        where = "there are no successes, or no failures"
-        return Optimum({"p": np.array(shares[0])}, boundary("p", where) * bool(doubtful.any()))
+        where = (
+            f"{'a group has' if self.eta.ndim > 1 else 'there are'} no successes, or no failures"
+        )
+        return Optimum({"p": shares[..., 0]}, boundary("p", where) * bool(doubtful.any()))
 
 
 UNIFORM = BetaBinomial(np.ones(2))
@@ -89,58 +85,32 @@ UNIFORM = BetaBinomial(np.ones(2))
 @record()
 class BernoulliProblem(PairProblem):
     coding: BinaryCoding
+    name, flat = "beta_bernoulli", UNIFORM
 
     @property
-    def flat(self) -> Pair:
-        return UNIFORM
+    def belief(self) -> Pair | None:
+        shape = tuple(map(len, self.coords.values()))
+        eta = [self.prior.array(name, shape, "p") for name in ("alpha", "beta")]
+        return BetaBinomial(np.stack(eta, axis=-1))
 
     @property
-    def belief(self) -> Pair:
-        return BetaBinomial(np.array([self.prior.array(n, (), "p") for n in ("alpha", "beta")]))
+    def equation(self) -> str:
+        chance = "p[group]" if self.coords else "p"
+        return f"Binomial(trials, {chance})" if self.data.sized else f"Bernoulli({chance})"
 
-    @cached_property
+    @property
     def description(self) -> Description:
-        return Description(
-            name="beta_bernoulli",
-            equation=equation(self.data, "p"),
-            variables={"p": ()},
-            n_parameters=1,
-            prior=self.prior,
-            caption=self.coding.caption,
-            notes=self.data.notes,
-        )
+        return replace(super().description, caption=self.coding.caption)
 
     @cached_property
     def observed(self) -> Observed:
-        return observed_successes(self.data)
+        data = self.data
+        return Observed(data.values[:, None], data.index, (data.name,), True, trials=data.sizes)
 
-    def build(self) -> "pm.Model":
-        import pymc as pm
-
-        from bayesmodels.symbolic.priors import variable
-
-        with pm.Model(model=None) as model:
-            model.add_coord("row", length=len(self.data.values))
-            observe_successes(self.data, variable("p", self.prior))
-        return model
-
-    def forecast(
-        self, posterior: Any, draws: Draws, rows: Any = None, trials: Any = None, **rest: Any
+    def predict(
+        self, posterior: Posterior | None, draws: Draws, rows: Any = None, trials: Any = None
     ) -> Predictive:
-        refuse_options(rest, "trials")
-        sizes, index = new_sizes(rows, trials, "trials", as_counts)
-
-        def given(draws: Draws, rows: slice) -> Mixture:
-            return Mixture("binom", (sizes[rows].astype(np.int64), draws["p"][:, None]))
-
-        def exact(rows: slice) -> Mixture:
-            return beta_binomial(sizes[rows], *posterior.eta)
-
-        known = posterior is not None and sizes.max() <= MOST_EXACT_TRIALS
-        return row_predictive(index, self.data.name, given, draws, exact if known else None)
-
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return rng.binomial(self.data.sizes.astype(np.int64), draws["p"][:, None])
+        return self.predictive_at(posterior, draws, new_rows(rows, trials, "trials"))
 
     def read(self, y: Any, trials: Any = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
@@ -171,21 +141,3 @@ def beta_prior(prior: Any, takes: str = "Beta, 'flat', 'jeffreys' or 'reference'
     if prior is None or isinstance(prior, priors.Flat):
         return priors.Beta(1, 1)
     raise unusable_prior(prior, "beta_bernoulli", takes, OBJECTIVE)
-
-
-def equation(data: Outcomes, chance: str) -> str:
-    return f"{data.name} ~ {'Binomial(trials, ' if data.sized else 'Bernoulli('}{chance})"
-
-
-def observed_successes(data: Outcomes) -> Observed:
-    values = data.values[:, None]
-    return Observed(values, data.index, (data.name,), discrete=True, trials=data.sizes)
-
-
-def observe_successes(data: Outcomes, chance: Any) -> None:
-    """Add the observed variable to the enclosing PyMC model."""
-    import pymc as pm
-
-    trials = pm.Data("trials", data.sizes.astype(np.int64), dims="row")
-    successes = pm.Data("y_data", data.values.astype(np.int64), dims="row")
-    pm.Binomial("y", trials, chance, observed=successes, shape=trials.shape[0], dims="row")

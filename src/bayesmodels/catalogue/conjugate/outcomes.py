@@ -13,6 +13,7 @@ from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import aligned, as_column
 from bayesmodels.data.missing import complete_rows
+from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.table import joined_index
 from bayesmodels.errors import DataError, counted, listing
 
@@ -37,7 +38,7 @@ class Outcomes:
     unseen: tuple[Any, ...] = ()
     """In new rows, those of the labels that the fitted rows do not have."""
 
-    def take(self, rows: Rows) -> "Outcomes":
+    def subset(self, rows: Rows) -> "Outcomes":
         return replace(
             self,
             values=self.values[rows],
@@ -45,8 +46,6 @@ class Outcomes:
             index=self.index[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
-
-    subset = take
 
     def followed_by(self, other: "Outcomes") -> "Outcomes":
         groups: Any = (self.groups, other.groups)
@@ -72,15 +71,26 @@ class Outcomes:
         counts = np.bincount(which)
         example = np.empty(len(counts), dtype=np.int64)
         example[which] = np.arange(len(which))
-        return self.take(example), counts, which
+        return self.subset(example), counts, which
+
+    def total(self, terms: Callable[["Outcomes"], Array]) -> float:
+        """The sum of a term for each row."""
+        distinct, counts, _ = self.tally
+        return float(counts @ terms(distinct))
+
+    def per_row(self, values: Array, axis: int = 0) -> Array:
+        """Each row's own values, with rows along `axis`: its group's, or those that all share."""
+        if self.groups is None:
+            return np.expand_dims(values, axis)
+        return np.take(values, self.groups, axis)
 
 
-def read_columns(**given: Any) -> dict[str, pd.Series]:
+def read_columns(**columns: Any) -> dict[str, pd.Series]:
     """Arguments as columns on one index. After the first, a single value serves every row."""
-    first, *rest = given
-    framed = {first: as_column(given[first], first)}
+    first, *rest = columns
+    framed = {first: as_column(columns[first], first)}
     for name in rest:
-        if (value := given[name]) is not None:
+        if (value := columns[name]) is not None:
             single = np.isscalar(value) and not isinstance(value, str)
             rows = len(framed[first].frame)
             framed[name] = as_column(np.full(rows, value) if single else value, name)
@@ -100,7 +110,9 @@ def complete_outcomes(
     keep, note = complete_rows(pd.DataFrame(absent, index=y.index))
     size = next(iter(sizes.values()), np.ones(len(values)))
     notes = (note,) if note else ()
-    return Outcomes(values, size, y.index.copy(), str(y.name), bool(sizes), codes, notes).take(keep)
+    return Outcomes(values, size, y.index.copy(), str(y.name), bool(sizes), codes, notes).subset(
+        keep
+    )
 
 
 def refuse_rows(wrong: Array, index: pd.Index, what: str, cure: str) -> None:
@@ -117,24 +129,22 @@ def require_sizes_again(fitted: Outcomes, sizes: Any, name: str) -> None:
         raise DataError(f"The fit was given {name}, so the new observations need {name}= too.")
 
 
-def new_index(rows: Any) -> pd.Index:
-    """The labels of that many new rows, or of one."""
-    what = "The number of rows to predict"
-    return pd.RangeIndex(1 if rows is None else limits.whole_number(what, rows, 1, MOST_ROWS))
-
-
-def new_sizes(
-    rows: Any, sizes: Any, name: str, read: Callable[[pd.Series], Array]
-) -> tuple[Array, pd.Index]:
-    """The size and label of each row to predict, from a number of rows, their sizes, or both."""
-    if rows is not None and not np.isscalar(rows):
+def new_rows(
+    rows: Any, sizes: Any = None, name: str = "", read: Callable[[pd.Series], Array] = as_counts
+) -> Outcomes:
+    """The rows to predict, from their number, their sizes, or both. By default, one of size 1."""
+    if name and rows is not None and not np.isscalar(rows):
         raise DataError(
             f"predict takes a number of new rows. To give the size of each, use {name}=; to "
             "score new observations, use log_predictive."
         )
-    column = as_column(1 if sizes is None else sizes, name).frame.iloc[:, 0]
-    values, index = read(column), column.index.copy() if rows is None else new_index(rows)
+    column = as_column(1 if sizes is None else sizes, name or "size").frame.iloc[:, 0]
+    values, index = read(column), column.index.copy()
+    if rows is not None:
+        what = "The number of rows to predict"
+        index = pd.RangeIndex(limits.whole_number(what, rows, 1, MOST_ROWS))
     refuse_rows(np.isnan(values), column.index, f"{name} is missing", "Fill or drop them.")
     if len(values) not in (1, len(index)):
         raise DataError(f"{name} has {len(values):,} values for {counted(len(index), 'row')}.")
-    return np.broadcast_to(values, len(index)), index
+    unknown = np.broadcast_to(np.nan, len(index))
+    return Outcomes(unknown, np.broadcast_to(values, len(index)), index, "")

@@ -1,21 +1,23 @@
 """A conjugate pair bound to one column of data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
-import pandas as pd
 
-from bayesmodels.catalogue.conjugate.family import ConjugateSolution, Pair
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.errors import DataError, OptionError, suggest
+from bayesmodels.errors import DataError, MethodError, OptionError, counted, listing, suggest
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Density,
+    Description,
+    Evidence,
     Objective,
+    Observed,
     Optimum,
     Predictive,
     Problem,
@@ -24,19 +26,24 @@ from bayesmodels.problem import (
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.tensor import TensorVariable
+
+
+class Posterior(Protocol):
+    """What predicts new rows exactly: a `Pair`, or a mixture of them."""
+
+    def predictive(self, rows: Outcomes) -> Mixture: ...
+
+    def can_predict(self, sizes: Array) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
 class PairProblem(Problem):
-    """What follows from the pair alone. An entry adds its reading, its model and its words."""
+    """An entry adds `name`, `flat`, `belief`, `read` and `predict`."""
 
     data: Outcomes
     prior: Any
-
-    @property
-    def present(self) -> Outcomes:
-        """The rows that are scored: here, all of them."""
-        return self.data
+    name: ClassVar[str]
 
     @property
     def flat(self) -> Pair:
@@ -48,45 +55,150 @@ class PairProblem(Problem):
         """The pair under the prior, if that is conjugate."""
         raise NotImplementedError
 
-    def forecast(self, posterior: Any, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        """The predictive: exact if `posterior` is a pair, and from the draws if it is None."""
-        raise NotImplementedError
+    predict: ClassVar[Callable[..., Predictive]]
+    """A method of the exact posterior or None, the draws, and the user's arguments."""
+
+    @property
+    def coords(self) -> dict[str, Sequence[Any]]:
+        """The dims of the one variable, with their labels."""
+        return {}
+
+    @property
+    def equation(self) -> str:
+        """The distribution of one row."""
+        return f"{self.flat.family}({self.flat.variable})"
+
+    def prior_variable(self) -> "TensorVariable":
+        """Add the one variable to the enclosing PyMC model."""
+        from bayesmodels.symbolic.priors import variable
+
+        return variable(self.flat.variable, self.prior, positive=True)
+
+    @property
+    def description(self) -> Description:
+        return Description(
+            name=self.name,
+            equation=f"{self.data.name} ~ {self.equation}",
+            variables={self.flat.variable: tuple(self.coords)},
+            n_parameters=len(self.flat.eta) - 1,
+            coords=self.coords,
+            prior=self.prior,
+            notes=self.data.notes,
+        )
 
     @cached_property
-    def exact(self) -> ConjugateSolution | str:
-        if self.belief is None:
+    def observed(self) -> Observed:
+        data = self.data
+        return Observed(data.values[:, None], data.index, (data.name,), self.flat.discrete)
+
+    def build(self) -> "pm.Model":
+        import pymc as pm
+
+        pair, data, sizes = self.flat, self.data, None
+        with pm.Model(coords=self.coords, model=None) as model:
+            model.add_coord("row", length=len(data.values))
+            theta = self.prior_variable()
+            if data.groups is not None:
+                theta = theta[pm.Data("group_of", data.groups, dims="row")]
+            if pair.sizes:
+                sizes = pm.Data(pair.sizes[0], data.sizes.astype(pair.sizes[1]), dims="row")
+            values = data.values.astype(np.int64 if pair.discrete else float)
+            y = pm.Data("y_data", values, dims="row")
+            rows = (y if sizes is None else sizes).shape[0]
+            family = getattr(pm, pair.family)
+            family("y", *pair.arguments(theta, sizes), observed=y, shape=rows, dims="row")
+        return model
+
+    @cached_property
+    def exact(self) -> "ConjugateSolution | str":
+        if (prior := self.belief) is None:
             return f"the prior {self.prior!r} is not conjugate"
-        solution = ConjugateSolution(self.belief, self.data, self.forecast)
-        if not np.isfinite(solution.posterior.log_normaliser):
+        if not (posterior := prior.updated(self.data)).proper:
             raise DataError(
-                f"With this prior the posterior of {self.flat.variable!r} is improper, as "
+                f"With this prior the posterior of {prior.variable!r} is improper, as "
                 f"{self.data.name!r} has too few values above zero. Use a proper prior."
             )
-        return solution
-
-    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return self.flat.log_likelihood(draws[self.flat.variable], self.data.take(rows))
+        return ConjugateSolution(prior, posterior, self.data, partial(self.predict, posterior))
 
     @property
     def density(self) -> Density:
-        def log_likelihood(model: "pm.Model") -> Any:
+        def log_likelihood(model: "pm.Model") -> "TensorVariable":
             import pytensor.tensor as pt
 
             from bayesmodels.symbolic.inputs import as_input
 
             pair = self.flat
-            terms = as_input(pair.total(self.data)) * pair.natural(model[pair.variable], pt)
-            return as_input(pair.total_log_base(self.data)) + terms.sum()
+            terms = as_input(pair.totals(self.data)) * pair.natural(model[pair.variable], pt)
+            return as_input(self.data.total(pair.log_base)) + terms.sum()
 
         return Density(log_likelihood=log_likelihood)
 
-    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        return self.forecast(None, draws, *new, **options)
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        return self.flat.log_likelihood(draws[self.flat.variable], self.data.subset(rows))
+
+    @property
+    def predictive(self) -> Any:
+        """With the signature of `predict`, which shows the options that it takes."""
+        return partial(self.predict, None)
+
+    def predictive_at(self, posterior: Posterior | None, draws: Draws, new: Outcomes) -> Predictive:
+        """These new rows, with their exact marginals if the posterior can give them."""
+
+        def given(draws: Draws, rows: slice) -> Mixture:
+            return self.flat.distribution(draws[self.flat.variable], new.subset(rows))
+
+        predictive = independent_rows(new.index, self.data.name, given, draws)
+        if posterior is None or not posterior.can_predict(new.sizes):
+            return predictive
+        return replace(predictive, marginals=lambda rows: posterior.predictive(new.subset(rows)))
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        return self.predictive_at(None, draws, self.data).simulate(rng)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         if objective == "mle":
             return self.flat.updated(self.data).mode()
-        return None if isinstance(self.exact, str) else self.exact.posterior.mode()
+        return None if isinstance(self.exact, str) else self.exact.mode()
+
+
+@dataclass(frozen=True, eq=False)
+class ConjugateSolution:
+    """The closed form."""
+
+    prior: Pair
+    posterior: Pair
+    data: Outcomes
+    predictive: Callable[..., Predictive]
+    problems: tuple[str, ...] = ()
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        return {self.prior.variable: self.posterior.sample(size, rng)}
+
+    def marginals(self, name: str) -> Mixture | None:
+        return self.posterior.marginals()
+
+    def frozen(self) -> Any:
+        return self.posterior.frozen()
+
+    def mode(self) -> Optimum:
+        mode = self.posterior.mode()
+        return replace(mode, problems=self.problems + mode.problems)
+
+    def evidence(self) -> Evidence:
+        return Evidence(self.prior.log_evidence(self.data), 0.0, "exact", note="Closed form.")
+
+    def loo(self) -> Array:
+        terms = self.prior.loo(self.data)
+        if (improper := ~np.isfinite(terms)).any():
+            raise MethodError(
+                f"There is no LOO: for {counted(int(improper.sum()), 'row')} "
+                f"({listing(self.data.index[improper])}) the posterior given the others is "
+                "improper. Use a proper prior, such as the default."
+            )
+        return terms
+
+    def log_predictive(self, held_out: PairProblem) -> Array:
+        return self.posterior.log_predictive(held_out.data)
 
 
 def only_prior(prior: Any, variable: str) -> Any:
@@ -104,15 +216,3 @@ def refuse_options(options: Mapping[str, Any], *valid: str) -> None:
     for name in options:
         hint = suggest(name, valid) if valid else "This model takes none."
         raise OptionError(f"There is no option {name!r}. {hint}")
-
-
-def row_predictive(
-    index: pd.Index,
-    name: str,
-    given: Callable[[Draws, slice], Mixture],
-    draws: Draws,
-    exact: Callable[[slice], Mixture] | None,
-) -> Predictive:
-    """Rows that are independent given the draws, with their `exact` marginals if known."""
-    predictive = independent_rows(index, name, given, draws)
-    return predictive if exact is None else replace(predictive, marginals=exact)

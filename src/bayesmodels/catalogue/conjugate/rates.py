@@ -1,21 +1,20 @@
 """A rate with a Gamma prior: what the Poisson and exponential models have in common."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.family import Pair, boundary
-from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair, boundary
 from bayesmodels.catalogue.conjugate.problem import PairProblem, only_prior
-from bayesmodels.catalogue.conjugate.stirling import log_gamma_height
-from bayesmodels.core.arrays import Array, Draws, Point
+from bayesmodels.catalogue.conjugate.stirling import log_gamma
+from bayesmodels.core.arrays import Array, Point
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
-from bayesmodels.problem import Description, Observed, Optimum
+from bayesmodels.problem import Density, Description, Optimum
 
 
 class GammaPair(Pair):
@@ -23,25 +22,19 @@ class GammaPair(Pair):
 
     variable = "rate"
 
-    def natural(self, value: Any, math: Any) -> Any:
-        return math.stack([math.log(value), -value], axis=-1)
+    def natural(self, theta: Any, xp: Any) -> Any:
+        return xp.stack([xp.log(theta), -theta], axis=-1)
 
-    def normaliser(self, eta: Array) -> Array:
-        from scipy.special import gammaln, xlogy
-
-        with np.errstate(invalid="ignore"):
-            return gammaln(eta[..., 0]) - xlogy(eta[..., 0], eta[..., 1])
+    def log_density(self, eta: Array, theta: Array) -> Array:
+        return log_gamma(eta[..., 0], eta[..., 1] * theta)
 
     def centre(self, eta: Array) -> Array:
         return eta[..., 0] / eta[..., 1]
 
-    def log_height(self, eta: Array, value: Array) -> Array:
-        return log_gamma_height(eta[..., 0], eta[..., 1] * value)
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return rng.gamma(self.eta[0], 1 / self.eta[1], size)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {"rate": rng.gamma(self.eta[0], 1 / self.eta[1], size)}
-
-    def marginals(self, name: str) -> Mixture:
+    def marginals(self) -> Mixture:
         return Mixture("gamma", (self.eta[0], 0.0, 1 / self.eta[1]))
 
     def frozen(self) -> Any:
@@ -70,22 +63,12 @@ def rate_prior(prior: Any, model: str, jeffreys: float) -> priors.ScalarPrior | 
 
 
 class RateProblem(PairProblem):
-    """A rate bound to its data. An entry adds its pair, reading, model and forecast."""
-
-    name: ClassVar[str]
     pair: ClassVar[type[GammaPair]]
-    discrete: ClassVar[bool]
 
-    @classmethod
-    def checked(cls, data: Outcomes, prior: priors.ScalarPrior) -> Self:
-        problem = cls(data, prior)
-        _ = problem.exact  # refuses an improper posterior, whatever the method
-        return problem
-
-    @property
-    def distribution(self) -> str:
-        """That of one row, as the equation shows it."""
-        raise NotImplementedError
+    def checked(self) -> "RateProblem":
+        """Refuse an improper posterior, whatever the method."""
+        _ = self.exact
+        return self
 
     @property
     def flat(self) -> GammaPair:
@@ -105,26 +88,18 @@ class RateProblem(PairProblem):
                 return self.flat
         return None
 
-    @cached_property
+    @property
     def description(self) -> Description:
-        return Description(
-            name=self.name,
-            equation=f"{self.data.name} ~ {self.distribution}",
-            variables={"rate": ()},
-            n_parameters=1,
-            prior=self.prior,
-            notes=self.data.notes,
-            no_evidence="" if self.prior.proper else "the prior of 'rate' is improper",
-        )
+        improper = "" if self.prior.proper else "the prior of 'rate' is improper"
+        return replace(super().description, no_evidence=improper)
 
-    @cached_property
-    def observed(self) -> Observed:
-        data = self.data
-        return Observed(data.values[:, None], data.index, (data.name,), discrete=self.discrete)
+    @property
+    def density(self) -> Density:
+        return replace(super().density, starts=self._starts)
 
-    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+    def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         """Where the data put the rate and, as a heavy tail can leave a mode at each, the prior."""
-        events, time = self.flat.total(self.data)
+        events, time = self.flat.totals(self.data)
         rates = [(events + 0.5) / time] if time > 0 else []
         if self.prior.proper:
             rates.append(self.prior.positive_quantile(0.5))

@@ -21,7 +21,7 @@ class ConjugateFit(Fit):
 
     @property
     def distribution(self) -> Any:
-        """The exact posterior as a frozen SciPy distribution; for `normal`, one for each variable."""
+        """The exact posterior as a frozen SciPy distribution."""
         if isinstance(solution := self.problem.exact, str):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.frozen()
@@ -42,5 +42,5 @@ class ConjugateFit(Fit):
 
     def _spans(self, name: str) -> Any:
         """The 2.5%, 50% and 97.5% points of each element."""
-        marginals = summary.marginals(self.scores.fitted, name)
+        marginals = summary.marginals(self.scores, name)
         return np.array([marginals.quantile(q) for q in (0.025, 0.5, 0.975)])

@@ -53,10 +53,10 @@ def register_rate(kind: type[RateProblem]) -> None:
 
     def restore(options: Any, data: Any, prior: Any) -> RateProblem:
         read(options, Part)
-        outcomes = restore_outcomes(data, kind.discrete)
+        outcomes = restore_outcomes(data, kind.pair.discrete)
         require(outcomes.sizes.all(), "the exposures are above zero")
         require(isinstance(prior, priors.ScalarPrior), "the rate has a prior")
         prior.require_shape((), "rate")
-        return kind.checked(outcomes, prior)
+        return kind(outcomes, prior).checked()
 
     register(Entry(kind.name, (kind,), ConjugateFit, store, restore))

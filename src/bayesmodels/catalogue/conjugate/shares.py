@@ -25,15 +25,3 @@ def beta_binomial(trials: Array, alpha: Array, beta: Array) -> Mixture:
     if np.all(trials <= 1):
         return Mixture("binom", (trials.astype(np.int64), alpha / (alpha + beta)))
     return Mixture("betabinom", (trials.astype(np.int64), alpha, beta))
-
-
-def log_rising(start: Array, steps: Array) -> Array:
-    """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
-    from scipy.special import gammaln
-
-    result = np.asarray(gammaln(start + steps) - gammaln(start))
-    if np.any(large := start > 1e5):  # Stirling's series, with the cancellation done by hand
-        large, start, steps = np.broadcast_arrays(large, start, steps)
-        a, n = start[large], steps[large]
-        result[large] = n * np.log(a + n) + (a - 0.5) * np.log1p(n / a) - n - n / (12 * a * (a + n))
-    return result

@@ -32,7 +32,7 @@ def log_poisson(count: Array, mean: Array) -> Array:
     return -deviance(count, mean) - factorial_rest(count)
 
 
-def log_gamma_height(shape: Array, mean: Array) -> Array:
+def log_gamma(shape: Array, mean: Array) -> Array:
     """The log density of log(x) at log(mean), where x ~ Gamma(shape, 1)."""
     with np.errstate(all="ignore"):
         return log_poisson(shape, mean) + np.log(shape)
@@ -44,8 +44,8 @@ def log_binomial(successes: Array, trials: Array, chance: Array) -> Array:
     return log_poisson(successes, trials * chance) + failures + factorial_rest(trials)
 
 
-def log_beta_height(alpha: Array, beta: Array, chance: Array) -> Array:
+def log_beta(alpha: Array, beta: Array, chance: Array) -> Array:
     """The log density of logit(p) at logit(chance), where p ~ Beta(alpha, beta)."""
     total = alpha + beta
-    heights = log_gamma_height(alpha, total * chance) + log_gamma_height(beta, total * (1 - chance))
-    return heights - log_gamma_height(total, total)
+    parts = log_gamma(alpha, total * chance) + log_gamma(beta, total * (1 - chance))
+    return parts - log_gamma(total, total)

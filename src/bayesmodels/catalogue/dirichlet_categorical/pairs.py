@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.conjugate.family import Pair, boundary
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair, boundary
 from bayesmodels.catalogue.conjugate.shares import peak
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.arrays import Array
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Optimum
@@ -19,13 +19,19 @@ UNSEEN = "a category has no cases"
 class DirichletCategorical(Pair):
     """eta = the Dirichlet's `a`, and t marks the row's category."""
 
-    variable = "p"
+    variable, family = "p", "Categorical"
 
     def statistics(self, data: Outcomes) -> Array:
         return (data.values[:, None] == np.arange(len(self.eta))).astype(float)
 
-    def natural(self, value: Any, math: Any) -> Any:
-        return math.log(value)
+    def natural(self, theta: Any, xp: Any) -> Any:
+        return xp.log(theta)
+
+    def log_density(self, eta: Array, theta: Array) -> Array:
+        return (eta * np.log(theta)).sum(axis=-1) - self.normaliser(eta)
+
+    def centre(self, eta: Array) -> Array:
+        return eta / eta.sum(axis=-1, keepdims=True)
 
     def normaliser(self, eta: Array) -> Array:
         from scipy.special import gammaln
@@ -34,15 +40,15 @@ class DirichletCategorical(Pair):
 
     @property
     def mean(self) -> Array:
-        return self.eta / self.eta.sum(axis=-1, keepdims=True)
+        return self.centre(self.eta)
 
     def log_next(self, eta: Array, data: Outcomes) -> Array:
         return np.log((replace(self, eta=eta).mean * self.statistics(data)).sum(axis=-1))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {"p": rng.dirichlet(self.eta, size)}
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(self.eta, size)
 
-    def marginals(self, name: str) -> Mixture | None:
+    def marginals(self) -> Mixture | None:
         return Mixture("beta", (self.eta, self.eta.sum() - self.eta))
 
     def frozen(self) -> Any:
@@ -71,10 +77,10 @@ class OrderedReference(DirichletCategorical):
         own, later = _sticks(self.eta)
         return broken(own / (own + later))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {"p": broken(rng.beta(*_sticks(self.eta), (size, len(self.eta) - 1)))}
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return broken(rng.beta(*_sticks(self.eta), (size, len(self.eta) - 1)))
 
-    def marginals(self, name: str) -> None:
+    def marginals(self) -> None:
         return None
 
     def frozen(self) -> Any:

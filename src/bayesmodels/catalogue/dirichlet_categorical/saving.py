@@ -5,6 +5,7 @@ from typing import Any
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.saving import Column, restore_outcomes, store_outcomes
 from bayesmodels.catalogue.dirichlet_categorical.problem import CategoricalProblem
+from bayesmodels.catalogue.dirichlet_categorical.result import CategoricalFit
 from bayesmodels.files.data import labels
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
@@ -29,6 +30,4 @@ def restore(options: Any, data: Any, prior: Any) -> CategoricalProblem:
     return CategoricalProblem(outcomes, prior, categories)
 
 
-def register_shares(fit: type) -> None:
-    """Let fits of this class be saved."""
-    register(Entry("dirichlet_categorical", (CategoricalProblem,), fit, store, restore))
+register(Entry("dirichlet_categorical", (CategoricalProblem,), CategoricalFit, store, restore))
