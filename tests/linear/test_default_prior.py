@@ -55,10 +55,22 @@ def test_a_poisson_effect_is_that_of_maximum_likelihood(design):
         ("y ~ x * a + I(x**2)", "y ~ a / x + I(center(x)**2)", FRAME),
         ("y ~ x * z", "y ~ z * x", FRAME),
         ("y ~ a * b + x", "y ~ x + C(b, Sum) * a", EMPTY_CELL),
+        ("y ~ a * b", "y ~ 0 + a:b", EMPTY_CELL),
+        ("y ~ x * a * b", "y ~ 0 + a:b + a:b:x", FRAME[:14]),
         ("y ~ x * a * b", "y ~ b * x * C(a, Helmert)", FRAME[:14]),
         ("y ~ (x + z + a + b)**2 + I(x**2)", "y ~ (b + a + z + x)**2 + I(x**2)", FRAME[:14]),
     ],
-    ids=["contrasts", "cell means", "nested", "origins", "empty cell", "crowded", "crowded pairs"],
+    ids=[
+        "contrasts",
+        "cell means",
+        "nested",
+        "origins",
+        "empty cell",
+        "empty cell mean",
+        "crowded means",
+        "crowded",
+        "crowded pairs",
+    ],
 )
 def test_coding_changes_no_evidence_or_prediction(formula, same, rows):
     plain, other = linear.fit(formula, rows), linear.fit(same, recoded(rows))
@@ -168,3 +180,20 @@ def test_the_calibration_plot_keeps_tied_chances_together():
     fit = glm.fit("y ~ arm", {"arm": np.repeat(["a", "b"], 200), "y": outcomes}, method="map")
     dots = fit.plot().axes[0].lines[1]
     np.testing.assert_allclose(dots.get_ydata(), [0.3, 0.6])
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+def test_a_column_of_ones_is_an_intercept(columns):
+    X = np.random.default_rng(3).normal(size=(35, columns))
+    y, ones = 100 + X[:30, 0] + FRAME.z[:30].to_numpy(), np.c_[X, np.ones(35)]
+    plain, own = linear.fit(X[:30], y), linear.fit(ones[:30], y, intercept=False)
+    assert own.evidence().log == pytest.approx(plain.evidence().log, abs=1e-5)
+    np.testing.assert_allclose(own.predict(ones[30:]).mean, plain.predict(X[30:]).mean, rtol=1e-6)
+
+
+def test_centring_does_not_hide_that_columns_outnumber_rows():
+    X = np.random.default_rng(3).normal(size=(40, 45))
+    X, y = X - X.mean(axis=0), FRAME.y[:40].to_numpy() - FRAME.y[:40].mean()
+    default, shrunk = (linear.fit(X, y, False, prior=prior) for prior in (None, "shrinkage"))
+    np.testing.assert_allclose(default.point()["coef"], shrunk.point()["coef"])
+    assert "prior='shrinkage' predicts better" in linear.fit(X[:, :35], y).notes[0]

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 __all__ = ["build", "fit"]
 register_regression(Regression, RegressionFit)
 
-type FamilyName = Literal["bernoulli", "poisson", "negative_binomial", "student_t"]
-
 
 @entry
 def fit(
@@ -27,7 +25,7 @@ def fit(
     y: Any = None,
     intercept: bool = True,
     *,
-    family: FamilyName = "bernoulli",
+    family: str = "bernoulli",
     offset: Any = None,
     success: Any = None,
     formula: str | None = None,
@@ -93,7 +91,7 @@ def build(
     y: Any = None,
     intercept: bool = True,
     *,
-    family: FamilyName = "bernoulli",
+    family: str = "bernoulli",
     offset: Any = None,
     success: Any = None,
     formula: str | None = None,

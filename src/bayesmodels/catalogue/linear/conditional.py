@@ -15,6 +15,7 @@ from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.priors import Conjugate, Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.factors import whitener
 
 
 class Conditional(Protocol):
@@ -144,7 +145,7 @@ def conditional_of(structure: Structure, data: Compressed) -> Conditional | None
         mean = inverse[:, :leading] @ coef.lead_mean
         root = inverse * np.pad(coef.lead_sd, (0, coef.shrunk), constant_values=1.0)
     elif isinstance(coef, Conjugate):
-        mean, root = coef.mean.copy(), np.linalg.inv(np.linalg.cholesky(coef.precision)).T
+        mean, root = coef.mean.copy(), whitener(coef.precision).T
     elif isinstance(coef, priors.Normal):
         mean, root = coef.array("mu", (terms,)), np.diag(coef.array("sigma", (terms,)))
     else:
@@ -164,7 +165,7 @@ def _inverse_root(precision: Array) -> Array:
         first, slope = safe[:, 0, 0], safe[:, 0, 1] / safe[:, 0, 0]
         second = np.maximum(safe[:, 1, 1] - slope * safe[:, 0, 1], 1.0) ** -0.5
         return np.stack([first**-0.5, -slope * second, 0 * first, second], 1).reshape(-1, 2, 2)
-    return np.linalg.inv(np.linalg.cholesky(safe)).swapaxes(1, 2)
+    return whitener(safe).swapaxes(1, 2)
 
 
 def _noise(rng: np.random.Generator | None, *shape: int) -> Array:

@@ -16,6 +16,7 @@ from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.arrays import Point
 from bayesmodels.errors import DataError, counted
+from bayesmodels.numerics.factors import r_factor
 from bayesmodels.priors import PowerLaw
 from bayesmodels.problem import Density, Objective, Optimum, Sweeps
 
@@ -58,7 +59,7 @@ class LinearProblem(Regression):
         data, sigma = self.compressed, float(self._guess["sigma"])
         # The likelihood's precision, plus a little for directions that the data do not see.
         weak = np.diag(data.norms / (np.linalg.norm(data.response) + np.sqrt(data.rows) * sigma))
-        root = np.linalg.qr(np.vstack([data.design / sigma, weak]), mode="r")
+        root = r_factor([data.design / sigma, weak])
         tuned = self.structure if isinstance(self.exact, str) else self.exact.structure
         frame = model.whitening(self._guess["coef"], data.center, root)
         return model.build(self.data, self.response, tuned, frame)

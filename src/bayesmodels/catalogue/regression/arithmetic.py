@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels.numerics.special import log_rising
+
 
 @dataclass(frozen=True)
 class Arithmetic:
@@ -14,14 +16,8 @@ class Arithmetic:
     log1p: Callable[[Any], Any]
     softplus: Callable[[Any], Any]
     gammaln: Callable[[Any], Any]
-    where: Callable[[Any, Any, Any], Any]
-
-    def log_rising(self, start: Any, steps: Any) -> Any:
-        """log Gamma(start + steps) - log Gamma(start). For a large start, by Stirling's series."""
-        end = start + steps
-        series = (start - 0.5) * self.log1p(steps / start) + steps * (self.log(end) - 1)
-        direct = self.gammaln(end) - self.gammaln(start)
-        return self.where(start > 1e5, series - steps / (12 * start * end), direct)
+    log_rising: Callable[[Any, Any], Any]
+    """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
 
 
 def _gammaln(x: Any) -> Any:
@@ -30,4 +26,4 @@ def _gammaln(x: Any) -> Any:
     return gammaln(x)
 
 
-NUMPY = Arithmetic(np.exp, np.log, np.log1p, lambda x: np.logaddexp(0, x), _gammaln, np.where)
+NUMPY = Arithmetic(np.exp, np.log, np.log1p, lambda x: np.logaddexp(0, x), _gammaln, log_rising)

@@ -12,12 +12,11 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import (
     RANK_TOLERANCE,
-    Compressed,
     compress,
     compress_rows,
     null_space,
 )
-from bayesmodels.catalogue.regression.crossing import independent_root
+from bayesmodels.catalogue.regression.crossing import crossed_root
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
@@ -38,36 +37,35 @@ class ColumnSpace:
 
     @classmethod
     def of(cls, data: RegressionData) -> Self:
-        rows, terms = compress(data), len(data.terms)
-        crowded = is_crowded(data)
-        center, scale = _moments(data, rows)
-        constant = np.eye(1, terms)[0] if data.has_intercept else _constant(data, rows)
+        rows, terms, crowded = compress(data), len(data.terms), is_crowded(data)
+        center, scale = column_moments(data)
         rank = terms if crowded else rows.rank
-        independent = independent_root(data) if crowded or rank < terms else None
-        if crowded and independent is None and (constant is None or data.has_intercept):
-            return cls(
-                data.terms, center, scale, data.has_intercept, terms - data.has_intercept, True
-            )
-        # One column makes way for the constant. The rest, less their means, are whitened.
-        rest, first = np.eye(terms), np.empty((0, terms))
-        if constant is not None:
-            pivot = int(np.argmax(np.abs(constant) * rows.norms))
-            rest = np.delete(rest - np.outer(constant / constant[pivot], rest[pivot]), pivot, 0)
-            first = constant[None] if data.has_intercept else data.matrix.mean(axis=0)[None]
-            kept = np.delete(np.arange(terms), pivot)
-            if not data.has_intercept:
-                ones = np.ones((len(data.y), 1))
-                rows = compress_rows(np.hstack([ones, data.matrix[:, kept]]), data.y, True)
-            independent = None if independent is None else independent[1:, kept]
+        whole = data.has_intercept and rank == terms and not crowded
+        crossed = None if whole else crossed_root(data)
+        constant = _constant(data, crossed)
         start = int(constant is not None)
+        if crowded and crossed is None and start == data.has_intercept:
+            return cls(data.terms, center, scale, bool(start), terms - start, crowded)
+        # One column makes way for the constant. The others, less their means, are whitened.
+        others, level = np.eye(terms), np.empty((0, terms))
+        if constant is not None:
+            pivot = int(np.argmax(np.abs(constant) * np.linalg.norm(rows.design, axis=0)))
+            columns = np.delete(np.arange(terms), pivot)
+            others = (others - np.outer(constant / constant[pivot], others[pivot]))[columns]
+            level = constant[None] if data.has_intercept else data.matrix.mean(axis=0)[None]
+            crossed = None if crossed is None else crossed[1:, columns]
+            if not data.has_intercept:
+                rows = compress_rows(
+                    np.c_[np.ones(len(data.y)), data.matrix[:, columns]], data.y, True
+                )
         sizes = rows.yardsticks[start:] / np.sqrt(rows.rows)
         root = np.eye(len(sizes))
-        if independent is not None:
-            root = _completed(independent / sizes, root)
+        if crossed is not None:
+            root = _completed(crossed / sizes, root)
         if not crowded:
             fitted = rows.design[start:, start:] / rows.yardsticks[start:]
             root = _completed(fitted, root, rank - start)
-        scale = np.vstack([first, (root * sizes) @ rest])
+        scale = np.vstack([level, (root * sizes) @ others])
         return cls(data.terms, center, scale, bool(start), rank - start, crowded)
 
     def prior(
@@ -84,18 +82,15 @@ class ColumnSpace:
 
 
 def is_crowded(data: RegressionData) -> bool:
-    """Whether the columns are as many as the rows, and can fit every distinct row as they please."""
+    """Whether the columns are as many as the rows, and can fit nearly any distinct rows."""
     if len(data.terms) < len(data.y):
         return False
-    return compress(data).rank >= len(np.unique(data.matrix, axis=0))
+    return compress(data).rank >= 0.9 * len(np.unique(data.matrix, axis=0))
 
 
 def column_moments(data: RegressionData) -> tuple[Array, Array]:
     """Each column's mean, or zero without an intercept, and its root mean square about that."""
-    return _moments(data, compress(data))
-
-
-def _moments(data: RegressionData, rows: Compressed) -> tuple[Array, Array]:
+    rows = compress(data)
     scale = np.linalg.norm(rows.design, axis=0) / np.sqrt(rows.rows)
     # A constant column's mean has a rounding error, which would pass for a spread.
     flat = scale <= 1e-11 * np.abs(rows.center)
@@ -108,12 +103,21 @@ def _moments(data: RegressionData, rows: Compressed) -> tuple[Array, Array]:
     return rows.center, np.where(flat, 1.0, scale)  # a column of zeros has no effect
 
 
-def _constant(data: RegressionData, rows: Compressed) -> Array | None:
-    """The combination of columns that is all ones, as in `y ~ 0 + group`, if there is one."""
-    ones = compress_rows(data.matrix, np.ones(len(data.y)), False)
-    exact = ones.squares(ones.least_squares) <= RANK_TOLERANCE**2 * len(data.y) * 1e4
-    # Columns that could fit anything fit a constant too, but no model is meant by that.
-    return ones.least_squares if exact and rows.rank < rows.rows else None
+def _constant(data: RegressionData, crossed: Array | None) -> Array | None:
+    """The combination of columns that is one everywhere, as in `y ~ 0 + group`, if there is one."""
+    terms, rows = len(data.terms), compress(data)
+    if data.has_intercept:
+        return np.eye(1, terms)[0]
+    if (flat := (np.ptp(data.matrix, axis=0) == 0) & (data.matrix[0] != 0)).any():
+        return np.eye(1, terms, flat.argmax())[0] / data.matrix[0, flat.argmax()]
+    designs = [] if crossed is None else [(crossed, np.eye(1, len(crossed))[0])]
+    if rows.rank < rows.rows:  # otherwise the columns fit a constant as they would anything
+        designs.append((data.matrix, np.ones(rows.rows)))
+    for matrix, ones in designs:
+        fit = compress_rows(matrix, ones, False)
+        if fit.squares(fit.least_squares) <= (100 * RANK_TOLERANCE) ** 2 * (ones @ ones):
+            return fit.least_squares
+    return None
 
 
 def _completed(root: Array, fallback: Array, rank: int | None = None) -> Array:

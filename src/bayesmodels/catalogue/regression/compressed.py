@@ -9,8 +9,8 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import listing
+from bayesmodels.numerics.factors import r_factor, row_blocks
 
-BLOCK_ROWS = 1024
 RANK_TOLERANCE = 1e-13
 
 
@@ -111,20 +111,13 @@ _DONE: WeakKeyDictionary[RegressionData, Compressed] = WeakKeyDictionary()
 
 
 def compress_rows(matrix: Array, y: Array, has_intercept: bool) -> Compressed:
-    from scipy.linalg.lapack import dgeqrf
-
     rows, terms = matrix.shape
     center = np.ones(rows) @ matrix / rows * has_intercept
     center[0], level = 0.0, float(y.mean()) * has_intercept
-    factor = np.empty((0, terms + 1))
-    step = max(BLOCK_ROWS, 4 * terms)  # small enough to stay in the cache
-    for start in range(0, rows, step):
-        part = slice(start, start + step)
-        block = np.empty((len(factor) + len(y[part]), terms + 1), order="F")
-        block[: len(factor)] = factor
-        block[len(factor) :, :terms] = matrix[part] - center
-        block[len(factor) :, terms] = y[part] - level
-        factor = np.triu(dgeqrf(block, 64 * (terms + 1), overwrite_a=True)[0][: terms + 1])
+    factor = r_factor(
+        np.column_stack([matrix[part] - center, y[part] - level])
+        for part in row_blocks(rows, terms)
+    )
     if rows > terms:
         # An exact fit would send sigma to zero and the evidence to infinity.
         factor[terms, terms] = np.hypot(

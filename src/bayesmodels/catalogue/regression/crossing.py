@@ -15,7 +15,7 @@ from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
 
 
-def independent_root(data: RegressionData) -> Array | None:
+def crossed_root(data: RegressionData) -> Array | None:
     """Each column's mean over that design, and below it a root of their covariance.
 
     It is None if each column is a function of its own input, so that the root is diagonal.

@@ -19,7 +19,17 @@ from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.transforms import Whitened
 
-PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, pt.where)
+
+def _log_rising(start: Any, steps: Any) -> Any:
+    """A search finds false modes in the rounding error of the plain form."""
+    end = start + steps
+    series = (start - 0.5) * pt.log1p(steps / start) + steps * (
+        pt.log(end) - 1 - 1 / (12 * start * end)
+    )
+    return pt.where(start > 1e5, series, pt.gammaln(end) - pt.gammaln(start))
+
+
+PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, _log_rising)
 
 
 def build(

@@ -12,8 +12,8 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import counted, listing
 
 
-def undetermined(data: RegressionData) -> tuple[str, ...]:
-    """Which coefficients the rows cannot determine, if any."""
+def undetermined(data: RegressionData, shrunk: bool) -> tuple[str, ...]:
+    """Which coefficients the rows cannot determine, or determine only just if they are not `shrunk`."""
     if is_crowded(data):
         return (
             f"{counted(len(data.y), 'row')} cannot determine {counted(len(data.terms), 'column')} "
@@ -23,6 +23,11 @@ def undetermined(data: RegressionData) -> tuple[str, ...]:
         return (
             f"The columns {listing(np.array(data.terms)[collinear].tolist())} are collinear or "
             "empty, so only the prior tells their coefficients apart.",
+        )
+    if not shrunk and len(data.terms) > max(10, 0.75 * len(data.y)):
+        return (
+            f"With {len(data.terms):,} columns for {len(data.y):,} rows, predictions are noisy. "
+            "prior='shrinkage' predicts better, but biases single coefficients.",
         )
     return ()
 

@@ -111,7 +111,8 @@ class Regression(Problem):
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
         """The name, the equation, and what to say of the columns and the prior."""
         data, shifted = self.data, self.data.offset is not None
-        eta, remarks = "X coef" + " + offset" * shifted, notes.undetermined(data)
+        is_default = isinstance(by_name(self.prior)["coef"], priors.Whitened)
+        eta, remarks = "X coef" + " + offset" * shifted, notes.undetermined(data, not is_default)
         equation = f"{data.response} ~ {self.response.equation.format(eta=eta)}"
         if self.anchor and self.anchor.intercept:
             equation += f", with {self.anchor.intercept} for X coef at the mean of X"

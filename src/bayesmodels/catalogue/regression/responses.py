@@ -21,6 +21,7 @@ from bayesmodels.errors import DataError, suggest
 from bayesmodels.numerics.marginals import Mixture
 
 MOST_LOG_RATE = 40.0
+RESPONSES: dict[str, "Response"] = {}
 
 
 class Response:
@@ -35,6 +36,9 @@ class Response:
     """Its other parameters, with their default priors."""
     row_cost: ClassVar[float] = 25.0
     """Roughly the nanoseconds that a row adds to a gradient."""
+
+    def __init_subclass__(cls) -> None:
+        RESPONSES[cls.name] = cls()
 
     def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
         """Add the observed variable "y" to the enclosing PyMC model. `arguments` include `own`."""
@@ -240,11 +244,7 @@ class NegativeBinomial(Poisson):
         return CountMixture("nbinom", (alpha, alpha / (alpha + mean)))
 
 
-NORMAL = Normal()
-GLM_FAMILIES = {
-    each.name: each for each in (Bernoulli(), Poisson(), NegativeBinomial(), StudentT())
-}
-RESPONSES = {NORMAL.name: NORMAL, **GLM_FAMILIES}
+NORMAL = RESPONSES["normal"]
 _ELSEWHERE = {
     **dict.fromkeys(
         ("logistic", "logit", "binomial"), "Use 'bernoulli', with a row for each trial."
@@ -255,7 +255,8 @@ _ELSEWHERE = {
 
 def read_family(name: object) -> Response:
     """The family of `glm` that has this name."""
-    if not isinstance(name, str) or name not in GLM_FAMILIES:
-        hint = _ELSEWHERE.get(str(name).lower()) or suggest(name, GLM_FAMILIES)
+    names = [each for each in RESPONSES if each != NORMAL.name]
+    if not isinstance(name, str) or name not in names:
+        hint = _ELSEWHERE.get(str(name).lower()) or suggest(name, names)
         raise DataError(f"There is no family {name!r}. {hint}")
-    return GLM_FAMILIES[name]
+    return RESPONSES[name]

@@ -79,9 +79,9 @@ class RegressionFit(Fit):
 
     def _plausible_means(self, new: pd.DataFrame) -> Array:
         """Draws of the mean response. A form chosen from several is uncertain itself."""
-        if self.weighed is None or self.posterior.kind == "point":
+        if self.candidates is None or self.posterior.kind == "point":
             return self._mean_response(new, PLOT_DRAWS)
-        fits: Any = self.weighed.fits
-        shares = self.weighed.probabilities * min(PLOT_DRAWS, self.sampling.total)
+        fits: Any = self.candidates.fits
+        shares = self.candidates.probabilities * min(PLOT_DRAWS, self.sampling.total)
         counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
         return np.vstack([fits[name]._mean_response(new, count) for name, count in counts.items()])

@@ -5,6 +5,7 @@ Nothing is compiled. Coefficients are "centred": those of the columns less their
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from bayesmodels.catalogue.regression.compressed import Compressed, compress
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.structure import Structure
-from bayesmodels.core.arrays import Array, Point, blocks
+from bayesmodels.core.arrays import Array, Point
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.engines.modes import find_modes
+from bayesmodels.numerics.factors import r_factor, row_blocks
 
 MOST_STEPS = 60
 STEP = 1e-4
@@ -72,14 +74,18 @@ class Surface:
             rows, targets = self._normal_prior(centred, weight, with_prior)
             root, solved = self._least_squares(eta - self.offset, slope, weight, rows, targets)
 
-            def height(at: Array, own: Point = own, prior: Array = np.c_[rows, targets]) -> float:
+            def log_density(
+                at: Array, own: Point = own, prior: Array = np.c_[rows, targets]
+            ) -> float:
                 fit = family.log_density(y, self.matrix @ at + self.offset, own).sum()
                 return float(fit - np.sum((prior @ np.append(at, -1)) ** 2) / 2)
 
             if centred is not None:
-                lengths, before = 0.5 ** np.arange(30), height(centred)
+                lengths, before = 0.5 ** np.arange(30), log_density(centred)
                 step = solved - centred
-                step = step * next((t for t in lengths if height(centred + t * step) >= before), 0)
+                step = step * next(
+                    (t for t in lengths if log_density(centred + t * step) >= before), 0
+                )
                 solved = centred + step
                 if np.linalg.norm(root @ step) < 1e-2:
                     break
@@ -88,7 +94,7 @@ class Surface:
         return Rough(solved, own, root)
 
     def climb(self, start: Rough, with_prior: bool) -> tuple[float, Rough, list[str]]:
-        """The height and place of the nearest maximum, and the variables that have none.
+        """The log density and place of the nearest maximum, and the variables that have none.
 
         The prior, if it counts, must be a `Shrinkage`: its spread is integrated out.
         """
@@ -152,7 +158,7 @@ class Surface:
             return none
         unit = self.matrix / self.compressed.norms * np.sqrt(len(side))
         free, held = (side[:, None] * unit)[side != 0], unit[side == 0]
-        held = np.linalg.qr(held, mode="r") if len(held) else held
+        held = r_factor([held])
         found = linprog(
             -free.sum(axis=0), -free, np.zeros(len(free)), held, np.zeros(len(held)), (-1, 1)
         )
@@ -177,11 +183,13 @@ class Surface:
     ) -> tuple[Array, Array]:
         from scipy.linalg import solve_triangular
 
-        factor, size = np.c_[rows, targets], np.sqrt(np.maximum(weight, 1e-300))
-        for part in blocks(len(weight), 16 * len(rows)):
-            working = size[part] * fitted[part] + slope[part] / size[part]
-            block = np.c_[size[part, None] * self.matrix[part], working]
-            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        size = np.sqrt(np.maximum(weight, 1e-300))
+        working = size * fitted + slope / size
+        blocks = (
+            np.column_stack([size[part, None] * self.matrix[part], working[part]])
+            for part in row_blocks(*self.matrix.shape)
+        )
+        factor = r_factor(chain([np.c_[rows, targets]], blocks))
         return factor[:-1, :-1], solve_triangular(factor[:-1, :-1], factor[:-1, -1])
 
     def _normal_prior(
