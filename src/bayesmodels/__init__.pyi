@@ -30,7 +30,7 @@ from .errors import DataWarning as DataWarning
 from .errors import EvidenceError as EvidenceError
 from .errors import MethodError as MethodError
 from .errors import StorageError as StorageError
-from .files.reading import load as load
+from .loading import load as load
 from .problem import Evidence as Evidence
 from .results.compare import compare as compare
 from .results.comparison import Comparison as Comparison

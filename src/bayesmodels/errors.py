@@ -4,7 +4,7 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 
 class BayesModelsError(Exception):
@@ -50,6 +50,12 @@ class DataWarning(UserWarning):
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep in the package the cause is."""
     warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__),))
+
+
+def warn_of(problems: Sequence[str]) -> None:
+    """One `ConvergenceWarning` for these doubts about a method's answer, if there are any."""
+    if problems:
+        warn(" ".join(problems), ConvergenceWarning)
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

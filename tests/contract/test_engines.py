@@ -108,7 +108,7 @@ def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
             fit.evidence()
         return
     # The general estimator by name: `evidence("bridge")` may be the family's own once more.
-    own, general = fit.evidence(), bridge(case.fit("nuts").scores.fitted, 0.05)
+    own, general = fit.evidence(), bridge(case.fit("nuts").scores, 0.05)
     expected = own.log - fit.problem.observed.jacobian().sum()
     if fit.problem.density.log_copies:  # it cannot see that the chains keep to one copy
         general = replace(general, reliable=True)

@@ -56,7 +56,7 @@ def test_loo_agrees_with_a_refit(case):
     assert loo.pointwise.index.equals(fit.problem.observed.index)
     row = int(np.argsort(loo.pointwise.to_numpy())[len(loo.pointwise) // 10])
     rest = np.delete(np.arange(len(loo.pointwise)), row)
-    refit = fit.scores.fitted.refitted(fit.problem.subset(rest), "test")
+    refit = fit.scores.refitted(fit.problem.subset(rest), "test")
     terms = (
         fit.problem.log_likelihood(refit.draws, np.array([row]))[:, 0]
         + fit.problem.observed.jacobian()[row]

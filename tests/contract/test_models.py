@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @every_case()
 def test_the_compiled_density_and_its_gradient_equal_pymcs(case):
     fit = case.fit("nuts")
-    target = fit.scores.fitted.target
+    target = fit.scores.target
     density, model = target.density, target.model
     logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.logp()])
     function = density.function()

@@ -8,8 +8,8 @@ from scipy import special
 
 import bayesmodels as bm
 from bayesmodels import linear, priors
-from bayesmodels.results.ranking import BayesFactor
-from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
+from bayesmodels.scores.ranking import BayesFactor
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(rng.normal(size=(60, 3)), columns=["a", "b", "c"])
@@ -27,7 +27,7 @@ def fits():
 
 def claiming(fit, log, se=0.0, reliable=True):
     return replace(
-        fit, kept={DEFAULT_EVIDENCE: bm.Evidence(log, se, "bridge", reliable, "A note.")}
+        fit, cache={DEFAULT_EVIDENCE: bm.Evidence(log, se, "bridge", reliable, "A note.")}
     )
 
 
@@ -171,7 +171,7 @@ def test_different_observations_are_refused_before_any_scoring():
         short = fit("y ~ a + b", gappy)
     with pytest.raises(bm.ComparisonError, match=r"lacks 1 row \(7\).*dropna"):
         bm.compare([fit("y ~ a", gappy), short])
-    assert not short.kept
+    assert not short.cache
     with pytest.raises(bm.ComparisonError, match="different observations"):
         bm.compare([fit("y ~ a", FRAME[:30]), fit("y ~ a", FRAME[30:])])
     outcomes = (FRAME.a > 0).astype(int)

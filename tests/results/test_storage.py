@@ -181,9 +181,9 @@ def test_every_kept_score_comes_back(tmp_path):
     comparison = bm.compare({"['a'] 1": fit, "b": bm.gamma_poisson.fit(OLD.calls, random_seed=1)})
     table = comparison.sensitivity([4, 0.5])
     loaded = bm.load(comparison.save(tmp_path / "both.nc"))
-    kept = loaded.fits["['a'] 1"].kept
-    assert {key: repr(kept[key]) for key in kept} == {k: repr(v) for k, v in fit.kept.items()}
-    assert loaded.kept.keys() == comparison.kept.keys()
+    cached = loaded.fits["['a'] 1"].cache
+    assert {key: repr(cached[key]) for key in cached} == {k: repr(v) for k, v in fit.cache.items()}
+    assert loaded.cache.keys() == comparison.cache.keys()
     pd.testing.assert_frame_equal(loaded.sensitivity([4, 0.5]), table)
 
 
@@ -218,7 +218,7 @@ def test_a_labelled_prior_keeps_its_labels(tmp_path):
 
 def test_a_loaded_sweep_shares_its_scores_with_its_winner(tmp_path):
     fit = bm.load(bm.curve.fit(OLD.x, OLD.y, size=[1, 2]).save(tmp_path / "fit.nc"))
-    assert fit.kept is fit.comparison.fits[fit.comparison.best].kept
+    assert fit.cache is fit.comparison.fits[fit.comparison.best].cache
 
 
 @extend.record("linear")  # once the tag of a class of ours

@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.errors import DataError
 from bayesmodels.problem import Evidence, Problem
 from bayesmodels.problem.outside import Outside
-
-if TYPE_CHECKING:
-    from bayesmodels.engines.target import Target
 
 DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
@@ -122,14 +119,6 @@ class Posterior:
     def shape(self) -> tuple[int, int]:
         """(chains, draws in each)."""
         return next(iter(self.chains.values())).shape[:2] if self.chains else (1, 1)
-
-
-@runtime_checkable
-class Engine(Protocol):
-    name: ClassVar[str]
-
-    def run(self, target: "Target", sampling: Sampling) -> Posterior:
-        """Fit, or raise a `Refusal` that gives the reason. Trouble goes in the diagnostics."""
 
 
 @dataclass(frozen=True)

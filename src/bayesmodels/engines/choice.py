@@ -1,9 +1,9 @@
 """From a user's `method` to an engine."""
 
-from typing import Any
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from bayesmodels.engines.advi import ADVI
-from bayesmodels.engines.base import Engine, Posterior, Sampling
+from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.exact import Exact
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.grid import Grid
@@ -14,6 +14,15 @@ from bayesmodels.engines.optimum import MAP, MLE
 from bayesmodels.engines.smc import SMC
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import MethodError, Refusal, suggest
+
+
+@runtime_checkable
+class Engine(Protocol):
+    name: ClassVar[str]
+
+    def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Fit, or raise a `Refusal` that gives the reason. Trouble goes in the diagnostics."""
+
 
 ENGINES: dict[str, Any] = {
     engine.name: engine

@@ -29,6 +29,10 @@ class Target:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.seed = problem, seed
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without anything compiled, so that it can go to another process."""
+        return {"problem": self.problem, "seed": self.seed}
+
     @cached_property
     def model(self) -> "pm.Model":
         """The model that the general engines work on."""

@@ -1,7 +1,5 @@
-"""A fit's posterior and its kept scores in a file. A sampler's own coordinates are left out."""
+"""A fit's posterior and its cached scores in a file. A sampler's own coordinates are left out."""
 
-import ast
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
@@ -17,20 +15,21 @@ from bayesmodels.files.document import read, require, translated
 from bayesmodels.problem import Description, Evidence, Optimum
 from bayesmodels.scores.criteria import BestFit
 from bayesmodels.scores.pointwise import PredictiveScore
+from bayesmodels.scores.scorecard import Key, score_key
 
 _ELPD = document.Elpd, PredictiveScore
-# By a score's name in a file: what its key in `Fit.kept` starts with, its options, and its value.
-_SCORES: dict[str, tuple[str, tuple[str, ...], tuple[Any, Any]]] = {
-    "evidence": ("evidence", ("method", "target_se"), (document.Evidence, Evidence)),
-    "loo": ("loo", ("refits",), _ELPD),
-    "waic": ("waic", (), _ELPD),
-    "kfold": ("kfold", ("k", "refits"), _ELPD),
-    "lfo": ("lfo", ("start", "refits"), _ELPD),
-    "map": ("map", (), (document.Optimum, Optimum)),
-    "mle": ("mle", (), (document.Optimum, Optimum)),
-    "maximum_likelihood": ("best fit", (), (document.BestFit, BestFit)),
+# By a score's name: its options, and its value in a file and in a fit.
+_SCORES: dict[str, tuple[tuple[str, ...], tuple[Any, Any]]] = {
+    "evidence": (("method", "target_se"), (document.Evidence, Evidence)),
+    "loo": (("refits",), _ELPD),
+    "waic": ((), _ELPD),
+    "kfold": (("k", "refits"), _ELPD),
+    "lfo": (("start", "refits"), _ELPD),
+    "map": ((), (document.Optimum, Optimum)),
+    "mle": ((), (document.Optimum, Optimum)),
+    "maximum_likelihood": ((), (document.BestFit, BestFit)),
 }
-_FLAGS = {"assume_normalized": "vouched", "target_stated": "asked"}
+_FLAGS = ("assume_normalized", "target_stated")
 
 
 def store_sampling(sampling: Sampling) -> document.Sampling:
@@ -94,49 +93,31 @@ def restore_posterior(saved: document.Posterior, description: Description) -> Po
     )
 
 
-def store_scores(kept: Mapping[str, Any]) -> list[document.Score]:
-    scores = []
-    for key, value in kept.items():
-        name = next(name for name, (start, *_) in _SCORES.items() if key.startswith(start))
-        start, names, (part, _) = _SCORES[name]
-        words = key.removeprefix(start).split()
-        options = dict(zip(names, map(_option, words), strict=False))
-        options |= {flag: True for flag, word in _FLAGS.items() if word in words}
-        scores.append(document.Score(name, options, translated(value, part, part)))
-    return scores
-
-
-def restore_scores(scores: list[document.Score]) -> dict[str, Any]:
-    kept = {}
-    for score in scores:
-        start, names, (part, kind) = _SCORES[score.name]
-        options = score.options
-        require(options.keys() <= {*names, *_FLAGS}, f"{score.name} has these options")
-        words = [format(options[n], "g" * (n == "target_se")) for n in names if n in options]
-        words += [word for flag, word in _FLAGS.items() if options.get(flag)]
-        value = read(score.value, part)
-        require(part is not document.Elpd or value.pointwise.dtype == float, "terms are numbers")
-        kept[" ".join([start, *words])] = translated(value, kind, part)
-    return kept
-
-
-def store_sensitivity(kept: Mapping[str, pd.DataFrame]) -> list[document.Sensitivity]:
+def store_scores(cache: Mapping[Key, Any]) -> list[document.Score]:
     return [
-        document.Sensitivity(_factors_in(key), list(table.index.unique("model")), table)
-        for key, table in kept.items()
+        document.Score(name, dict(options), translated(value, part, part))
+        for (name, options), value in cache.items()
+        for part, _ in [_SCORES[name][1]]
     ]
 
 
-def restore_sensitivity(saved: list[document.Sensitivity]) -> dict[str, Any]:
-    return {f"sensitivity {each.factors} {each.models}": each.table for each in saved}
+def restore_scores(scores: list[document.Score]) -> dict[Key, Any]:
+    cache = {}
+    for score in scores:
+        names, (part, kind) = _SCORES[score.name]
+        require(score.options.keys() <= {*names, *_FLAGS}, f"{score.name} has these options")
+        value = read(score.value, part)
+        require(part is not document.Elpd or value.pointwise.dtype == float, "terms are numbers")
+        cache[score_key(score.name, **score.options)] = translated(value, kind, part)
+    return cache
 
 
-def _factors_in(key: str) -> list[Any]:
-    return [_option(word) for word in re.findall(r"(?<![\w.])\d[\d.e+-]*", key.partition("]")[0])]
+def store_sensitivity(cache: Mapping[Any, pd.DataFrame]) -> list[document.Sensitivity]:
+    return [
+        document.Sensitivity(list(factors), list(models), table)
+        for (factors, models), table in cache.items()
+    ]
 
 
-def _option(word: str) -> Any:
-    try:
-        return ast.literal_eval(word)
-    except (ValueError, SyntaxError):
-        return float(word) if word == "inf" else word
+def restore_sensitivity(saved: list[document.Sensitivity]) -> dict[Any, pd.DataFrame]:
+    return {(tuple(each.factors), tuple(each.models)): each.table for each in saved}

@@ -36,12 +36,12 @@ class _Results:
         if hasattr(result, "fits"):
             return self._comparison(result)
         # The winner of a sweep is also one of its candidates.
-        key = id(result.problem), id(result.posterior), id(result.kept)
+        key = id(result.problem), id(result.posterior), id(result.cache)
         if key not in self._places:
             self._places[key] = self._fit(result)
-        if result.weighed is None:
+        if result.candidates is None:
             return self._places[key]
-        return self._append(document.Choice(self._places[key], self.add(result.weighed)))
+        return self._append(document.Choice(self._places[key], self.add(result.candidates)))
 
     def _fit(self, fit: Any) -> int:
         return self._append(
@@ -50,7 +50,7 @@ class _Results:
                 named(fit.engine),
                 inference.store_sampling(fit.sampling),
                 inference.store_posterior(fit.posterior),
-                inference.store_scores(fit.kept),
+                inference.store_scores(fit.cache),
             )
         )
 
@@ -64,7 +64,7 @@ class _Results:
                 doubts=comparison.doubts,
                 note=comparison.note,
                 swept=comparison.swept,
-                sensitivity=inference.store_sensitivity(comparison.kept),
+                sensitivity=inference.store_sensitivity(comparison.cache),
             )
         )
 

@@ -1,6 +1,6 @@
 """Priors: small frozen values, in the user's own units."""
 
-from bayesmodels.priors.base import Prior
+from bayesmodels.priors.base import Prior, ScalarPrior
 from bayesmodels.priors.joint import (
     Dirichlet,
     LearnedNormalInverseWishart,
@@ -22,7 +22,6 @@ from bayesmodels.priors.scalar import (
     Normal,
     PowerLaw,
     RootInverseGamma,
-    ScalarPrior,
     StudentT,
 )
 

@@ -104,6 +104,39 @@ class Prior:
         return replace(self, **changes)  # type: ignore[type-var]
 
 
+class ScalarPrior(Prior):
+    """A prior that `pymc` has under the same class name and `scipy.stats` under `family`."""
+
+    family: ClassVar[str]
+    signed: ClassVar[bool] = False
+    """Whether it gives mass to negative values."""
+
+    def scipy_arguments(self) -> tuple[Any, ...]:
+        """The positional arguments of the SciPy family."""
+        raise NotImplementedError
+
+    def _scipy(self, function: str, x: Any) -> Array:
+        from scipy import stats
+
+        return getattr(getattr(stats, self.family), function)(x, *self.scipy_arguments())
+
+    def log_density(self, x: Array) -> Array:
+        return self._scipy("logpdf", x)
+
+    @property
+    def log_positive_mass(self) -> Array | float:
+        """The log of the probability of a value above zero."""
+        return self._scipy("logsf", 0.0) if self.signed else 0.0
+
+    def positive_log_density(self, x: Array) -> Array:
+        """The log density once truncated at zero, and renormalised."""
+        return self.log_density(x) - self.log_positive_mass
+
+    def positive_quantile(self, q: Array | float) -> Array:
+        """Quantiles of the prior once truncated at zero."""
+        return self._scipy("isf", (1 - q) * np.exp(self.log_positive_mass))
+
+
 def require_positive_definite(matrix: Array, label: str) -> None:
     """Refuse a matrix that cannot be a covariance, whatever the units of its columns."""
     if np.all(np.diag(matrix) > 0):
@@ -115,8 +148,6 @@ def require_positive_definite(matrix: Array, label: str) -> None:
 
 def by_variable(prior: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     """A user's mapping from variable to prior, checked against the model's variables."""
-    from bayesmodels.priors.scalar import ScalarPrior
-
     for name, value in prior.items():
         if name not in names:
             raise DataError(

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesmodels.core.records import field_values, record
 from bayesmodels.errors import DataError, listing
-from bayesmodels.priors.base import Numbers, Prior, short
-from bayesmodels.priors.scalar import Gamma, Normal, ScalarPrior
+from bayesmodels.priors.base import Numbers, Prior, ScalarPrior, short
+from bayesmodels.priors.scalar import Gamma, Normal
 
 
 @record("Dirichlet", eq=True)

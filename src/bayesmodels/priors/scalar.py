@@ -1,46 +1,13 @@
 """Priors on single numbers, named and parameterised as in PyMC. Arguments may be arrays."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, normal_log_density
 from bayesmodels.core.labelled import labelled, split_labels
 from bayesmodels.core.records import record
-from bayesmodels.priors.base import Numbers, Prior
-
-
-class ScalarPrior(Prior):
-    """A prior that `pymc` has under the same class name and `scipy.stats` under `family`."""
-
-    family: ClassVar[str]
-    signed: ClassVar[bool] = False
-    """Whether it gives mass to negative values."""
-
-    def scipy_arguments(self) -> tuple[Any, ...]:
-        """The positional arguments of the SciPy family."""
-        raise NotImplementedError
-
-    def _scipy(self, function: str, x: Any) -> Array:
-        from scipy import stats
-
-        return getattr(getattr(stats, self.family), function)(x, *self.scipy_arguments())
-
-    def log_density(self, x: Array) -> Array:
-        return self._scipy("logpdf", x)
-
-    @property
-    def log_positive_mass(self) -> Array | float:
-        """The log of the probability of a value above zero."""
-        return self._scipy("logsf", 0.0) if self.signed else 0.0
-
-    def positive_log_density(self, x: Array) -> Array:
-        """The log density once truncated at zero, and renormalised."""
-        return self.log_density(x) - self.log_positive_mass
-
-    def positive_quantile(self, q: Array | float) -> Array:
-        """Quantiles of the prior once truncated at zero."""
-        return self._scipy("isf", (1 - q) * np.exp(self.log_positive_mass))
+from bayesmodels.priors.base import Numbers, ScalarPrior
 
 
 @record("Normal", eq=True)

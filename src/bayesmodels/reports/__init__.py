@@ -1,1 +1,1 @@
-"""Plots and HTML, made from plain values."""
+"""Sentences, plots and pages, made from plain values."""

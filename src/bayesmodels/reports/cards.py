@@ -39,3 +39,16 @@ class Card:
         cells = as_text(table.head(MOST_ROWS))
         hidden = (self.total_rows or len(table)) - len(cells)
         return cells, f"... and {hidden:,} more rows" if hidden else ""
+
+
+class Carded:
+    """A result that shows itself by its card."""
+
+    def _card(self) -> Card:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._card().text()
+
+    def _repr_html_(self) -> str:
+        return self._card().html()

@@ -24,6 +24,15 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells, index=table.index)
 
 
+def percent(probability: float) -> str:
+    """A probability that never reads as certain or impossible."""
+    if probability > 0.999:
+        return "over 99.9%"
+    if probability < 0.001:
+        return "under 0.1%"
+    return f"{probability:.0%}" if 0.02 <= probability <= 0.98 else f"{probability:.1%}"
+
+
 def _cell(value: Any, sd: float, style: str | None) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "NO"

@@ -35,6 +35,8 @@ class Grid:
     rows: Sequence[tuple[str, Sequence[Cell]]]
     apart: int | None = None
     """The first of the columns that answer another question than those before."""
+    story: str = ""
+    """What the table shows, in words."""
 
     @property
     def doubts(self) -> list[str]:
@@ -71,13 +73,9 @@ class Report:
     models: Sequence[ModelSection]
     record: Mapping[str, str]
     ranking: Grid | None = None
-    ranking_note: str = ""
     occam: Grid | None = None
-    occam_story: str = ""
     rows: Grid | None = None
-    rows_story: str = ""
     sensitivity: Grid | None = None
-    sensitivity_story: str = ""
     omitted: int = 0
     """How many models have no section of their own."""
 

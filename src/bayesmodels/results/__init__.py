@@ -1,1 +1,1 @@
-"""What users hold: fits, predictions and comparisons, and the ways to make and save them."""
+"""What users hold: fits, predictions and comparisons, and the one way to choose among candidates."""

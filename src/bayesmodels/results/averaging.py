@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesmodels.errors import ComparisonError, listing
-from bayesmodels.results.comparison_table import Scores
-from bayesmodels.results.fit import Fit
+from bayesmodels.results.base import BaseFit
 from bayesmodels.results.prediction import Prediction, averaged, noted
+from bayesmodels.scores.ranking import Ranking
 
 WEIGHTS = {"probability": ("evidence", "probability"), "stacking": ("loo", "stacking_weight")}
 """For each kind of weight: the score that it comes from, and its column."""
@@ -14,7 +14,7 @@ NEGLIGIBLE_WEIGHT = 1e-6
 
 
 def average(
-    fits: Mapping[str, Fit], scores: Scores, weights: str, new: Any, options: Mapping[str, Any]
+    fits: Mapping[str, BaseFit], scores: Ranking, weights: str, new: Any, options: Mapping[str, Any]
 ) -> Prediction:
     """The mixture of the fits' predictions. It carries the doubts about them and their weights."""
     shares = scores.columns[WEIGHTS[weights][1]]
@@ -33,7 +33,7 @@ def average(
     return Prediction(mixture, parts[0].sampling, tuple(dict.fromkeys(problems)))
 
 
-def _require_one_scale(fits: Mapping[str, Fit], parts: Mapping[str, Prediction]) -> None:
+def _require_one_scale(fits: Mapping[str, BaseFit], parts: Mapping[str, Prediction]) -> None:
     def scale(name: str) -> Any:
         transformed = fits[name].problem.observed.modelled is not None
         return transformed and parts[name].columns, len(parts[name].columns), len(parts[name])

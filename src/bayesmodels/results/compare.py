@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesmodels.errors import ComparisonError, ConvergenceWarning, listing, suggest, warn
-from bayesmodels.results import verdict
+from bayesmodels.errors import ComparisonError, listing, suggest, warn_of
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import entry
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.ties import spike_doubts
+from bayesmodels.scores.ranking import NAMES
 
 type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
 NATS = {"bic": 0.5, "aic": 0.5, "mdl": float(np.log(2))}
@@ -24,7 +24,7 @@ def compare(
     fits: Mapping[Any, Fit] | Iterable[Fit],
     by: By = "evidence",
     prior: Mapping[Any, float] | Sequence[float] | None = None,
-) -> Comparison:
+) -> Comparison[Fit]:
     """Rank fits to the same observations.
 
     Parameters
@@ -36,11 +36,21 @@ def compare(
         "evidence", "loo", "waic", "bic", "aic" or "mdl".
     prior
         Prior odds of the models, by name or in order. They are equal by default.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> fits = {a: bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(a, 1)) for a in (1, 2)}
+    >>> bm.compare(fits).probabilities.round(2).to_dict()  # evidences of 1/3 and 1/9
+    {'1': 0.75, '2': 0.25}
     """
     if isinstance(by, Fit):
         raise ComparisonError("Give compare its fits in one list, as in compare([a, b]).")
-    if by not in verdict.NAMES:
-        raise ComparisonError(f"Models cannot be compared by {by!r}. {suggest(by, verdict.NAMES)}")
+    if by not in NAMES:
+        raise ComparisonError(f"Models cannot be compared by {by!r}. {suggest(by, NAMES)}")
     named = _named(fits)
     failures = {
         name: str(fit) or repr(fit) for name, fit in named.items() if isinstance(fit, Exception)
@@ -49,18 +59,15 @@ def compare(
     if not fitted:
         raise ComparisonError("There are no fits to compare.")
     comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
-    _ = comparison.pairing, comparison.ranked  # different data are refused before any costly work
-    nats = comparison.scores(by).merit * NATS.get(by, 1.0)
-    if by == "evidence":
-        nats = comparison.scores(by).columns.log_evidence
-    if doubts := spike_doubts(fitted, comparison.pairing, nats):
+    ranking = comparison.scores(by)  # it refuses different data before any costly work
+    _ = ranking.ranked
+    nats = ranking.columns.log_evidence if by == "evidence" else ranking.merit * NATS.get(by, 1.0)
+    cards = {name: fit.scores for name, fit in fitted.items()}
+    if doubts := spike_doubts(cards, comparison.pairing, nats):
         comparison = replace(comparison, doubts=doubts)
-    if shaky := verdict.shaky_contenders(comparison):
-        why = comparison.scores(by).remarks[shaky[0]]
-        warn(
-            f"The {verdict.NAMES[by]} of {listing(shaky)} is not reliable. {why}",
-            ConvergenceWarning,
-        )
+    if shaky := ranking.shaky:
+        why = ranking.remarks[shaky[0]]
+        warn_of([f"The {NAMES[by]} of {listing(shaky)} is not reliable. {why}"])
     return comparison
 
 
@@ -88,12 +95,12 @@ def _prior_weights(prior: Any, names: list[str]) -> dict[str, float] | None:
     if prior is None:
         return None
     if isinstance(prior, Mapping | pd.Series):
-        given = {str(name): weight for name, weight in prior.items()}
-        for name in given.keys() - set(names):
+        by_name = {str(name): weight for name, weight in prior.items()}
+        for name in by_name.keys() - set(names):
             raise ComparisonError(
                 f"The prior names {name!r}, not a model here. {suggest(name, names)}"
             )
-        prior = [given.get(name) for name in names]
+        prior = [by_name.get(name) for name in names]
     weights = pd.to_numeric(pd.Series(prior, dtype=object), errors="coerce").to_numpy(float)
     if (
         len(weights) != len(names)

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.records import record
-from bayesmodels.errors import ComparisonError, counted, listing, suggest
-from bayesmodels.reports.cards import Card
-from bayesmodels.results import verdict
+from bayesmodels.errors import ComparisonError, DataError, suggest
+from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.reports.verdict import Outcome
+from bayesmodels.results import comparison_table as tables
 from bayesmodels.results.averaging import WEIGHTS, average
-from bayesmodels.results.comparison_table import Pairing, Scores, gather
-from bayesmodels.results.fit import Fit
+from bayesmodels.results.base import BaseFit
 from bayesmodels.results.prediction import Prediction
-from bayesmodels.results.ranking import BayesFactor
 from bayesmodels.results.same_data import pair_rows
 from bayesmodels.results.sensitivity import FACTORS, sensitivity
+from bayesmodels.scores.ranking import BayesFactor, Ranking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,10 +29,10 @@ IMPROBABLE = 0.01
 
 
 @record()
-class Comparison:
+class Comparison[F: BaseFit](Carded):
     """Fits to the same data, ranked. Make one with `compare`."""
 
-    fits: Mapping[str, Fit]
+    fits: Mapping[str, F]
     by: str = "evidence"
     prior: Mapping[str, float] | None = None
     """Prior weights of the models. None means equal."""
@@ -42,7 +42,10 @@ class Comparison:
     """Reasons to distrust the choice itself, such as a winner at the end of the range."""
     note: str = ""
     """How the candidates were chosen."""
-    kept: dict[str, Any] = field(default_factory=dict)
+    cache: dict[tuple[tuple[float, ...], tuple[str, ...]], pd.DataFrame] = field(
+        default_factory=dict
+    )
+    """The tables of `sensitivity` so far, by factors and models."""
     swept: bool = False
     """Whether a family chose the candidates. Its improbable ones are not worth refits for LOO."""
 
@@ -54,30 +57,13 @@ class Comparison:
         not: it is the model's share of the mixture that predicts best. `reliable` is about the
         score that ranks the models; `evidence_reliable` and its like are about the others.
         """
-        kinds = list(dict.fromkeys([self.by, "evidence", "loo", "waic"]))
-        scores = {kind: self.scores(kind) for kind in kinds}
-        table = pd.concat([each.columns for each in scores.values()], axis="columns")
-        own = pd.Series({name: fit.posterior.diagnostics.ok for name, fit in self.fits.items()})
-        flags = {"reliable": scores[self.by].reliable & own}
-        flags |= {f"{kind}_reliable": scores[kind].reliable for kind in ("evidence", "loo", "waic")}
-        order = [
-            *scores[self.by].merit.sort_values(ascending=False, kind="stable").index,
-            *self.failures,
-        ]
-        table = table.reindex(order).fillna({"evidence_method": ""})
-        for column, values in flags.items():
-            table[column] = values.reindex(order, fill_value=False)
-        table["note"] = [self.failures.get(name) or self._remarks(name, scores) for name in order]
-        return table.rename_axis("model")
+        rankings = {kind: self.scores(kind) for kind in (self.by, *tables.ALWAYS_SHOWN)}
+        return tables.whole_table(rankings, self._cards, self.failures)
 
     @property
     def ranked(self) -> list[str]:
         """The names of the models that have the ranking score, best first."""
-        scores = self.scores(self.by)
-        if not scores.merit.notna().any():
-            reasons = " ".join(f"{name!r}: {why}" for name, why in list(scores.remarks.items())[:3])
-            raise ComparisonError(f"No model can be ranked by {self.by!r}. {reasons}")
-        return list(scores.merit.dropna().sort_values(ascending=False, kind="stable").index)
+        return self.scores(self.by).ranked
 
     @property
     def best(self) -> str:
@@ -87,22 +73,68 @@ class Comparison:
     @property
     def probabilities(self) -> pd.Series:
         """The posterior probability of each model. It needs no cross-validation."""
-        return self.scores("evidence").columns["probability"].copy()
+        return self.scores("evidence").columns["probability"]
 
     @property
     def verdict(self) -> str:
         """The outcome in plain words, with its caveats."""
-        return " ".join([verdict.headline(self), *verdict.caveats(self)])
+        outcome = self._outcome
+        return " ".join([outcome.headline, *outcome.caveats])
+
+    def scores(self, kind: str) -> Ranking:
+        """One kind of score for every model, without the cost of the others.
+
+        Parameters
+        ----------
+        kind
+            "evidence", "loo", "waic", "bic", "aic" or "mdl".
+
+        Returns
+        -------
+        Ranking
+            With `.columns`, which are those of `table`, `.ranked`, `.reliable` and `.remarks`.
+
+        Examples
+        --------
+        >>> fits = {a: bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(a, 1)) for a in (1, 2)}
+        >>> bm.compare(fits).scores("loo").ranked
+        ['1', '2']
+        """
+        cards, pairing = self._cards, self.pairing
+        # An evidence that the user computes later, to a lower target, takes the place of the first.
+        key = kind, sum(len(card.evidences) for card in cards.values() if kind == "evidence")
+        if key not in self._rankings:
+            if kind == "evidence":
+                ranking = tables.by_evidence(cards, self._prior)
+            elif kind in ("loo", "waic"):
+                chances = self.probabilities if self.swept and kind == "loo" else {}
+                spared = [str(name) for name, chance in chances.items() if chance < IMPROBABLE]
+                ranking = tables.by_elpd(kind, cards, pairing, spared)
+            else:
+                ranking = tables.by_criterion(kind, cards)
+            self._rankings[key] = ranking
+        return self._rankings[key].copy()
 
     def bayes_factor(self, a: str, b: str) -> BayesFactor:
-        """The evidence for `a` against `b`: `.log`, `.se` and `.strength`."""
-        scores, a, b = self.scores("evidence"), self._name(a), self._name(b)
-        log, se = scores.columns.log_evidence, scores.columns.log_evidence_se
-        for name in (a, b):
-            if np.isnan(log[name]):
-                raise ComparisonError(f"{name!r} has no Bayes factor. {scores.remarks[name]}")
-        error = float(np.hypot(se[a], se[b])) if a != b else 0.0
-        return BayesFactor(a, b, float(log[a] - log[b]), error, bool(scores.reliable[[a, b]].all()))
+        """The evidence for one model against another.
+
+        Parameters
+        ----------
+        a, b
+            Their names.
+
+        Returns
+        -------
+        BayesFactor
+            With `.log`, which is above zero if the data favour `a`, `.se` and `.strength`.
+
+        Examples
+        --------
+        >>> fits = {a: bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(a, 1)) for a in (1, 2)}
+        >>> round(bm.compare(fits).bayes_factor("1", "2").log, 3)  # log 3
+        1.099
+        """
+        return self.scores("evidence").bayes_factor(self._name(a), self._name(b))
 
     def predict(
         self,
@@ -111,9 +143,24 @@ class Comparison:
         weights: Literal["probability", "stacking"] | None = None,
         **options: Any,
     ) -> Prediction:
-        """The models' predictions, averaged by their "probability" or by "stacking" weights.
+        """The models' predictions, averaged.
 
-        The default is stacking in a comparison by LOO or WAIC, and otherwise probability.
+        Parameters
+        ----------
+        new, **options
+            As for `Fit.predict`.
+        weights
+            The default is "stacking" in a comparison by LOO or WAIC, and otherwise "probability".
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> fits = {a: bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(a, 1)) for a in (1, 2)}
+        >>> bm.compare(fits).predict().mean[0].round(3)  # 3/4 x 1/3 + 1/4 x 2/3
+        0.417
         """
         weights = weights or ("stacking" if self.by in ("loo", "waic") else "probability")
         if weights not in WEIGHTS:
@@ -127,69 +174,127 @@ class Comparison:
         models: Iterable[str] | None = None,
         executor: Any = None,
     ) -> pd.DataFrame:
-        """The ranking again, with each catalogue model's prior `factor` times as wide.
+        """The ranking again, with each catalogue model's prior made narrower and wider.
 
-        It has a row for each factor and model; factor 1 is the prior as given.
+        Parameters
+        ----------
+        factors
+            How many times as wide.
+        models
+            The names of those to refit. By default, all.
+        executor
+            A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the refits.
+
+        Returns
+        -------
+        DataFrame
+            A row for each factor and model. Factor 1 is the prior as given.
+
+        Examples
+        --------
+        >>> fits = {a: bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(a, 1)) for a in (1, 2)}
+        >>> bm.compare(fits).sensitivity([3]).probability[1.0].round(2).tolist()
+        [0.75, 0.25]
         """
+        if not all(np.isfinite(factor) and factor > 0 for factor in factors):
+            raise DataError(f"factors must be above zero, not {factors!r}.")
         by = self.by if self.by in ("loo", "waic") else "evidence"
         names = self.ranked if models is None else [self._name(name) for name in models]
-        key = f"sensitivity {list(factors)} {names}"
-        if key not in self.kept:
-            fits = {name: self.fits[name] for name in names}
-            self.kept[key] = sensitivity(fits, by, self._prior, factors, executor)
-        return self.kept[key].copy()
+        cards = {name: self.fits[name].scores for name in names}
+        if (key := (tuple(map(float, factors)), tuple(cards))) not in self.cache:
+            self.cache[key] = sensitivity(cards, by, self._prior, key[0], executor)
+        return self.cache[key].copy()
 
     def plot(self) -> "Figure":
-        """Model probabilities beside LOO differences, with their error bars."""
+        """Model probabilities beside LOO differences, with their error bars.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> len(bm.gamma_poisson.fit([3, 1, 4]).comparison.plot().axes)
+        2
+        """
         from bayesmodels.reports.ranking import ranking_figure
 
         return ranking_figure(self.table)
 
     def to_html(self, path: str | PathLike[str], *, sensitivity: bool = True) -> Path:
-        """Write a self-contained report. Prior `sensitivity` refits the leading models twice."""
-        from bayesmodels.results.report import write_comparison_report
+        """Write a self-contained report.
 
-        return write_comparison_report(self, path, sensitivity)
+        Parameters
+        ----------
+        path
+            The file, which is replaced only once the page is whole.
+        sensitivity
+            Whether to show the effect of other priors, which refits the leading models twice.
+
+        Returns
+        -------
+        Path
+
+        Examples
+        --------
+        >>> bm.gamma_poisson.fit([3, 1, 4]).comparison.to_html("report.html").name
+        'report.html'
+        """
+        from bayesmodels.results import report
+
+        if len(self.fits) + len(self.failures) == 1:
+            return report.write(path, lambda: report.about_fit(*self.fits.values()))
+        rescore = self.sensitivity if sensitivity else None
+        return report.write(
+            path, lambda: report.about_comparison(self.fits, self.table, self._outcome, rescore)
+        )
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write every fit, with the scores computed so far, to one netCDF file."""
+        """Write every fit, with the scores computed so far, for `load` to read.
+
+        Parameters
+        ----------
+        path
+            The netCDF file, which is replaced only once the new one is whole.
+
+        Returns
+        -------
+        Path
+
+        Examples
+        --------
+        >>> bm.gamma_poisson.fit([3, 1, 4]).comparison.save("models.nc").name
+        'models.nc'
+        """
         from bayesmodels.files.writing import save
 
         return save(self, next(iter(self.fits.values())), path)
 
-    def scores(self, kind: str) -> Scores:
-        """One kind of score for every model."""
-        # An evidence that the user computes later, to a lower target, takes the place of the first.
-        estimates = sum(k.startswith("evidence") for fit in self.fits.values() for k in fit.kept)
-        key = f"{kind} {estimates}" if kind == "evidence" else kind
-        if key not in self._gathered:
-            chances = self.probabilities if self.swept and kind == "loo" else {}
-            spared = [self.fits[name] for name, chance in chances.items() if chance < IMPROBABLE]
-            self._gathered[key] = gather(kind, self.fits, self._prior, self.pairing, spared)
-        return self._gathered[key].copy()
-
     @cached_property
-    def _gathered(self) -> dict[str, Scores]:
-        return {}
-
-    @cached_property
-    def pairing(self) -> Pairing:
+    def pairing(self) -> tables.Pairing:
         """For each model, its rows in the order of the first model's."""
         leader, first = next((name, fit.problem.observed) for name, fit in self.fits.items())
         return {
             n: pair_rows(first, fit.problem.observed, (leader, n)) for n, fit in self.fits.items()
         }
 
-    def __repr__(self) -> str:
-        return self._card().text()
+    @cached_property
+    def _rankings(self) -> dict[tuple[str, int], Ranking]:
+        return {}
 
-    def _repr_html_(self) -> str:
-        return self._card().html()
+    @property
+    def _cards(self) -> tables.Cards:
+        return {name: fit.scores for name, fit in self.fits.items()}
 
     @property
     def _prior(self) -> pd.Series:
         weights = pd.Series({name: self.prior[name] if self.prior else 1.0 for name in self.fits})
         return weights / weights.sum()
+
+    @property
+    def _outcome(self) -> Outcome:
+        series = any(not fit.problem.independent for fit in self.fits.values())
+        return Outcome(self.by, self.scores, self.failures, self.doubts, self.note, series)
 
     def _name(self, name: Any) -> str:
         if str(name) not in self.fits:
@@ -197,31 +302,5 @@ class Comparison:
             raise ComparisonError(f"There is no fitted model {name!r}. {why}")
         return str(name)
 
-    def _remarks(self, name: str, scores: Mapping[str, Scores]) -> str:
-        remarks = {" ".join(self.fits[name].posterior.diagnostics.problems): "Fit"}
-        for kind, each in scores.items():
-            remarks.setdefault(each.remarks.get(name, ""), verdict.NAMES[kind])
-        return " ".join(
-            f"{kind[0].upper()}{kind[1:]}: {text}" for text, kind in remarks.items() if text
-        )
-
     def _card(self) -> Card:
-        table = self.table
-        shown = [
-            self.by,
-            "log_evidence",
-            "log_evidence_se",
-            "probability",
-            "elpd_diff",
-            "elpd_diff_se",
-        ]
-        shown = [column for column in (*shown, "stacking_weight", "reliable") if column in table]
-        doubtful = table.index[table.elpd_loo.notna() & ~table.loo_reliable]
-        lines = [
-            verdict.headline(self),
-            f"LOO is not reliable for {listing(doubtful)}." * bool(len(doubtful)),
-        ]
-        title = f"{counted(len(table), 'model')}, ranked by {verdict.NAMES[self.by]}"
-        return Card(
-            title, (), tuple(filter(None, lines)), tuple(verdict.caveats(self)), table[shown]
-        )
+        return self._outcome.card(self.table)

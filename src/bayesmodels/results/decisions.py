@@ -20,11 +20,8 @@ SCAN = 201
 
 def decide(fitted: Fitted, loss: Loss, actions: Any) -> Any:
     """The best of a list of actions, or the best number in a `(low, high)` range."""
-    is_range = isinstance(actions, tuple) and len(actions) == 2
-    if not (
-        is_range
-        and all(isinstance(end, numbers.Real) and not isinstance(end, bool) for end in actions)
-    ):
+    is_pair = isinstance(actions, tuple) and len(actions) == 2
+    if not (is_pair and all(isinstance(a, numbers.Real) and type(a) is not bool for a in actions)):
         listed = _listed(actions)
         return listed[int(np.argmin(_table(fitted, loss, listed)[:, 0]))]
     low, high = map(float, actions)
@@ -42,11 +39,8 @@ def expected_losses(fitted: Fitted, loss: Loss, actions: Any) -> pd.DataFrame:
 
 
 def _listed(actions: Any) -> list[Any]:
-    if (
-        isinstance(actions, str)
-        or not isinstance(actions, Iterable)
-        or not (found := list(actions))
-    ):
+    found = list(actions) if isinstance(actions, Iterable) else []
+    if isinstance(actions, str) or not found:
         raise DataError(f"actions must be a list, or a (low, high) tuple, not {actions!r}.")
     return found
 
@@ -64,8 +58,7 @@ def _losses(fitted: Fitted, loss: Loss, example: Any) -> Callable[[Any], Array]:
         at_once = np.shape(loss(example, _copied(draws))) == (count_draws(draws),)
     except (ValueError, TypeError, IndexError):  # such as `if p > 0.5`, on an array
         at_once = False
-    solution = fitted.problem.exact if fitted.posterior.kind == "exact" else ""
-    if at_once and draws and not isinstance(solution, str):
+    if at_once and draws and (solution := fitted.closed_form):
         size = min(EXACT_DRAWS, EXACT_CELLS // sum(values[0].size for values in draws.values()))
         draws = solution.sample(max(size, count_draws(draws)), fitted.sampling.rng("decide"))
     points = (

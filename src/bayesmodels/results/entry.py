@@ -1,6 +1,7 @@
 """What every catalogue entry does around its own model: check options, run, and warn."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from bayesmodels.core.warning_filters import steady_filters
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose, run
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import ConvergenceWarning, require_known_options, warn
+from bayesmodels.errors import require_known_options, warn_of
 from bayesmodels.problem import Problem
 from bayesmodels.results.fit import Fit
 
@@ -24,8 +25,8 @@ def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         require_known_options(function, options)
         with steady_filters:
             result = function(*args, **options)
-        if isinstance(result, Fit) and (problems := result.diagnostics.problems):
-            warn(" ".join(problems), ConvergenceWarning)
+        if isinstance(result, Fit):
+            warn_of(result.diagnostics.problems)
         return result
 
     return checked
@@ -36,7 +37,8 @@ def fit_problem[F: Fit](kind: type[F], problem: Problem, method: Any, sampling: 
     engine, sampling = choose(method), sampling.bound(problem)
     target = Target(problem, sampling.key)
     fit = kind(problem, run(engine, target, sampling), sampling, engine)
-    vars(fit)["_target"] = target  # what was compiled for the fit serves its scores too
+    # What was compiled for the fit serves its scores too.
+    vars(fit)["scores"] = replace(fit.scores, target=target)
     return fit
 
 

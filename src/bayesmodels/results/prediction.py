@@ -15,14 +15,14 @@ from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import counted
 from bayesmodels.numerics.marginals import Blend, Marginals
 from bayesmodels.problem import Predictive
-from bayesmodels.reports.cards import Card
+from bayesmodels.reports.cards import Card, Carded
 
 TYPICAL_DRAWS = 4000
 SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Carded):
     """What new observations may be, with both noise and parameter uncertainty.
 
     Arrays have one entry for each row, or are rows x columns when there are several outputs.
@@ -40,53 +40,121 @@ class Prediction:
 
     @property
     def reliable(self) -> bool:
+        """Whether the fit that it came from passed its checks."""
         return not self.problems
 
     @property
     def index(self) -> pd.Index:
+        """The rows' labels."""
         return self.predictive.index.copy()
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The outputs' names."""
         return self.predictive.columns
 
     @property
     def mean(self) -> Array:
+        """The mean of each predicted value."""
         return self._moments[0].copy()
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each predicted value."""
         return self._moments[1].copy()
 
     def quantile(self, q: float) -> Array:
+        """A quantile of each predicted value.
+
+        Parameters
+        ----------
+        q
+            The probability of a value at or below it.
+
+        Returns
+        -------
+        ndarray
+            Shaped like `mean`.
+
+        Examples
+        --------
+        >>> prediction = bm.gamma_poisson.fit([3], bm.priors.Gamma(2, 1)).predict()
+        >>> float(prediction.quantile(0.5)[0])
+        2.0
+        """
         q = limits.probability("q", q)
         return self._gather(lambda block: [block.quantile(q)])[0]
 
     def interval(self, prob: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of the equal-tailed interval."""
+        """The equal-tailed interval of each predicted value.
+
+        Parameters
+        ----------
+        prob
+            Its mass.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            Each is shaped like `mean`.
+
+        Examples
+        --------
+        >>> prediction = bm.gamma_poisson.fit([3], bm.priors.Gamma(2, 1)).predict()
+        >>> [float(end[0]) for end in prediction.interval(0.9)]
+        [0.0, 6.0]
+        """
         tail = (1 - limits.probability("prob", prob)) / 2
         lower, upper = self._gather(lambda block: [block.quantile(tail), block.quantile(1 - tail)])
         return lower, upper
 
     def draws(self, random_seed: Any = None) -> Array:
-        """One joint simulation for each posterior draw: (draws, rows) or (draws, rows, columns)."""
+        """One joint simulation for each posterior draw.
+
+        Parameters
+        ----------
+        random_seed
+            A seed other than the fit's.
+
+        Returns
+        -------
+        ndarray
+            (draws, rows), or (draws, rows, columns).
+
+        Examples
+        --------
+        >>> prediction = bm.gamma_poisson.fit([3], bm.priors.Gamma(2, 1)).predict()
+        >>> prediction.draws().shape
+        (4000, 1)
+        """
         sampling = self.sampling.reseeded(random_seed)
         if sampling.salt:  # one fit's predictions at other inputs need other noise
             sampling = replace(sampling, salt=digest(sampling.salt, rounded(self._moments)))
         return self.predictive.simulate(sampling.rng("prediction"))
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
-        """`mean`, `sd`, `lower` and `upper`; with several outputs, a row for each of each row's."""
+        """The prediction as a table.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `lower` and `upper`. With several outputs, a row for each of each row's.
+
+        Examples
+        --------
+        >>> prediction = bm.gamma_poisson.fit([3], bm.priors.Gamma(2, 1)).predict()
+        >>> prediction.to_frame().round(2).iloc[0].tolist()
+        [2.5, 1.94, 0.0, 7.0]
+        """
         return self._frame([self.mean, self.sd, *self.interval(prob)], self.index)
 
     def __len__(self) -> int:
         return len(self.index)
-
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
 
     @cached_property
     def _moments(self) -> Array:

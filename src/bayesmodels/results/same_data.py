@@ -50,9 +50,8 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
 def fingerprint(observed: Observed) -> str:
     """A short digest of the observed values."""
     cells = np.where(np.isnan(observed.values), np.inf, observed.values + 0.0)
-    return hashlib.sha256(repr(cells.shape).encode() + cells.astype("<f8").tobytes()).hexdigest()[
-        :16
-    ]
+    content = repr(cells.shape).encode() + cells.astype("<f8").tobytes()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _cells(values: Array) -> Array:
@@ -134,15 +133,8 @@ def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
 def _lacking(first: Observed, other: Observed, names: tuple[str, str]) -> str:
     lacking = [
         f"{name!r} lacks {counted(len(rows), 'row')} ({listing(rows)})"
-        for name, rows in zip(
-            names,
-            (
-                other.index.difference(first.index, sort=False),
-                first.index.difference(other.index, sort=False),
-            ),
-            strict=True,
-        )
-        if len(rows)
+        for name, own, rival in ((names[0], first, other), (names[1], other, first))
+        if len(rows := rival.index.difference(own.index, sort=False))
     ]
     if lacking:
         return (

@@ -8,27 +8,27 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.executors import spread
-from bayesmodels.errors import BayesModelsError, DataError
-from bayesmodels.results.fit import Fit
-from bayesmodels.results.ranking import model_probabilities
-from bayesmodels.results.scorecard import Scorecard
-from bayesmodels.scores.evidence import evidence
+from bayesmodels.errors import BayesModelsError
+from bayesmodels.scores.ranking import model_probabilities
+from bayesmodels.scores.scorecard import Scorecard
 
 FACTORS = (1 / 3, 3.0)
 TARGET_SE = 0.2
 
 
 def sensitivity(
-    fits: Mapping[str, Fit], by: str, prior: pd.Series, factors: Sequence[float], executor: Any
+    cards: Mapping[str, Scorecard],
+    by: str,
+    prior: pd.Series,
+    factors: Sequence[float],
+    executor: Any,
 ) -> pd.DataFrame:
     """A row for each prior width and model. `by` is "evidence", "loo" or "waic"."""
-    if not all(np.isfinite(factor) and factor > 0 for factor in factors):
-        raise DataError(f"factors must be above zero, not {factors!r}.")
     index = pd.MultiIndex.from_product(
-        [sorted({1.0, *map(float, factors)}), list(fits)], names=["factor", "model"]
+        [sorted({1.0, *map(float, factors)}), list(cards)], names=["factor", "model"]
     )
-    jobs = [(fits[name], factor) for factor, name in index]
-    show = all(fit.sampling.progressbar for fit in fits.values())
+    jobs = [(cards[name], factor) for factor, name in index]
+    show = all(card.sampling.progressbar for card in cards.values())
     rows = spread(partial(_rescore, by), jobs, executor, "Prior sensitivity", show)
     score = "log_evidence" if by == "evidence" else f"elpd_{by}"
     table = pd.DataFrame(rows, index, [score, f"{score}_se", "reliable", "note"])
@@ -44,17 +44,16 @@ def sensitivity(
     return table
 
 
-def _rescore(by: str, job: tuple[Fit, float]) -> tuple[float, float, bool, str]:
-    fit, factor = job
-    scores, note = fit.scores, ""
+def _rescore(by: str, job: tuple[Scorecard, float]) -> tuple[float, float, bool, str]:
+    (card, factor), note = job, ""
     try:
-        if factor == 1 or (wider := fit.problem.widened(factor)) is None:
+        if factor == 1 or (wider := card.problem.widened(factor)) is None:
             note = "" if factor == 1 else "Its prior cannot be rescaled, so it is as given."
-            found = getattr(scores, by)()
+            found = getattr(card, by)()
         elif by == "evidence":
-            found = evidence(scores.fitted.unfitted(wider, "widened", factor), target_se=TARGET_SE)
+            found = card.unfitted(wider, "widened", factor).evidence(target_se=TARGET_SE)
         else:
-            found = getattr(Scorecard(scores.fitted.refitted(wider, "widened", factor), {}), by)()
+            found = getattr(card.refitted(wider, "widened", factor), by)()
     except BayesModelsError as error:
         return np.nan, np.nan, False, str(error)
     value = found.log if by == "evidence" else found.elpd

@@ -1,35 +1,25 @@
 """A posterior as a table, and a fit as a short display."""
 
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
-from bayesmodels.errors import DataError, counted, suggest
+from bayesmodels.errors import DataError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals
-from bayesmodels.reports.cards import Card
-from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
 from bayesmodels.scores.fitted import Fitted
-
-if TYPE_CHECKING:
-    from bayesmodels.results.fit import Fit
 
 
 def marginals(fitted: Fitted, name: str) -> Marginals:
     """The distribution of each element of a variable: exact if the fit is, else from draws."""
     if name not in fitted.draws:
         raise DataError(f"There is no variable {name!r}. {suggest(name, fitted.draws)}")
-    solution, values = (
-        fitted.problem.exact if fitted.posterior.kind == "exact" else "",
-        fitted.draws[name],
-    )
+    solution, values = fitted.closed_form, fitted.draws[name]
     exact = (
-        None
-        if isinstance(solution, str) or name in fitted.posterior.from_draws
-        else solution.marginals(name)
+        solution.marginals(name) if solution and name not in fitted.posterior.from_draws else None
     )
     return exact or Empirical(values.reshape(len(values), -1))
 
@@ -87,20 +77,3 @@ def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
         table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})
     captions = [fitted.problem.description.caption, "" if ok else "NOT RELIABLE"]
     return table.rename_axis(columns="; ".join(filter(None, captions)) or None)
-
-
-def card(fit: "Fit") -> Card:
-    """What a notebook shows. It starts no costly work."""
-    description, (chains, draws) = fit.problem.description, fit.posterior.shape
-    facts = [counted(len(fit.problem.observed), "row"), f"method {fit.method}"]
-    if fit.posterior.kind == "sample":
-        facts.append(f"{chains} x {draws:,} draws")
-    if evidence := fit.kept.get(DEFAULT_EVIDENCE):
-        flag = "" if evidence.reliable else " (not reliable)"
-        facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
-    lines = [description.caption, *description.notes]
-    if fit.weighed:
-        chance = fit.weighed.probabilities.max()
-        lines.insert(0, f"The most probable of {len(fit.weighed.fits)} candidates ({chance:.0%}).")
-    table = fit.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
-    return Card(fit.name, tuple(facts), tuple(filter(None, lines)), fit.diagnostics.problems, table)

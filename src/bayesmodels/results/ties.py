@@ -11,11 +11,11 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, count_draws, take
+from bayesmodels.core.arrays import Array
 from bayesmodels.errors import BayesModelsError, ComparisonError, counted
 from bayesmodels.problem import Observed
 from bayesmodels.results.comparison_table import Pairing
-from bayesmodels.results.fit import Fit
+from bayesmodels.scores.fitted import Fitted
 
 FEWEST_TIED, MOST_VALUES = 3, 300
 MOST_COPIES, MOST_CELLS = 1000, 4_000_000
@@ -37,7 +37,7 @@ class Tie:
     """Of its interval: the distance to the nearer neighbour."""
 
 
-def spike_doubts(fits: Mapping[str, Fit], pairing: Pairing, nats: pd.Series) -> tuple[str, ...]:
+def spike_doubts(fits: Mapping[str, Fitted], pairing: Pairing, nats: pd.Series) -> tuple[str, ...]:
     """Refuse a ranking by `nats` that spikes decide, and name those that only widen a lead."""
     first = next(iter(fits.values())).problem.observed
     names = [name for name in fits if pairing[name] is not None and np.isfinite(nats[name])]
@@ -71,7 +71,7 @@ def spike_doubts(fits: Mapping[str, Fit], pairing: Pairing, nats: pd.Series) -> 
     return tuple(doubts.values())
 
 
-def _same_scale(fits: Mapping[str, Fit], pairing: Pairing, *names: str) -> bool:
+def _same_scale(fits: Mapping[str, Fitted], pairing: Pairing, *names: str) -> bool:
     one, other = (fits[name].problem.observed.jacobian()[pairing[name]] for name in names)
     return bool(np.allclose(one - one[0], other - other[0]))
 
@@ -88,7 +88,7 @@ def _ties(values: Array) -> Iterator[Tie]:
             yield Tie(column, order[start:end], sides, width)
 
 
-def _excesses(fit: Fit, first: Observed, rows: Array, ties: list[Tie]) -> Array:
+def _excesses(fit: Fitted, first: Observed, rows: Array, ties: list[Tie]) -> Array:
     """For each tie: log(density x width / probability), and its Monte Carlo error."""
     observed, found = fit.problem.observed, np.zeros((2, len(ties)))
     if (copies := _copies(fit)) is None:
@@ -112,17 +112,13 @@ def _excesses(fit: Fit, first: Observed, rows: Array, ties: list[Tie]) -> Array:
     return found
 
 
-def _copies(fit: Fit) -> Array | None:
+def _copies(fit: Fitted) -> Array | None:
     """Data sets from the fit, on its own scale. Those of a series cling to the data, and tell nothing."""
-    from bayesmodels.results.inference_data import replicates
-
-    problem, draws = fit.problem, fit.posterior.draws
-    if not problem.independent:
+    if not fit.problem.independent:
         return None
-    count = int(np.clip(MOST_CELLS // problem.observed.values.size, 2, MOST_COPIES))
-    chosen = take(draws, np.linspace(0, count_draws(draws) - 1, count).astype(int))
+    count = int(np.clip(MOST_CELLS // fit.problem.observed.values.size, 2, MOST_COPIES))
     try:
-        return replicates(problem, chosen, fit.sampling.rng("ties"))
+        return fit.replicates(count, "ties")
     except (BayesModelsError, NotImplementedError):  # a density with no way to draw from it
         return None
 

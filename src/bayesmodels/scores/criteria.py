@@ -19,6 +19,14 @@ class BestFit:
     problems: tuple[str, ...] = ()
 
     @property
+    def reliable(self) -> bool:
+        return not self.problems
+
+    @property
+    def note(self) -> str:
+        return " ".join(self.problems)
+
+    @property
     def bic(self) -> float:
         return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_rows))
 
@@ -102,8 +110,8 @@ def code_length(best: BestFit, observed: Observed, precision: Array | float | No
         float(best.n_parameters * np.log2(best.n_rows) / 2),
         float(-log_probability / np.log(2)),
         tuple(np.atleast_1d(widths).tolist()),
-        not best.problems,
-        " ".join(best.problems),
+        best.reliable,
+        best.note,
     )
 
 

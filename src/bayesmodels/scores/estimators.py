@@ -62,7 +62,11 @@ def stopping_note(se: float, target_se: float) -> str:
 def importance(fitted: Fitted, target_se: float) -> Evidence:
     """Importance sampling from a Student's t with the shape of the fit's own approximation."""
     target, rng = fitted.target, fitted.sampling.rng("importance")
-    own = fitted.located.posterior.gaussian if fitted.posterior.kind == "approximation" else None
+    own = (
+        fitted.with_coordinates.posterior.gaussian
+        if fitted.posterior.kind == "approximation"
+        else None
+    )
     gaussian = own or target.main_mode.gaussian
     log_weights = np.empty(0)
     for size in IMPORTANCE_DRAWS * np.array([1, 3, 12]):
@@ -97,7 +101,7 @@ def laplace(fitted: Fitted, target_se: float) -> Evidence:
 def elbo(fitted: Fitted, target_se: float) -> Evidence:
     """The evidence lower bound. It is never marked reliable."""
     if fitted.posterior.method == "advi":
-        posterior = fitted.located.posterior
+        posterior = fitted.with_coordinates.posterior
     else:
         posterior = ADVI().run(fitted.target, fitted.sampling.inner("elbo"))
     terms = np.asarray(posterior.log_weights)

@@ -1,20 +1,26 @@
 """What every score starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
-from bayesmodels.core.arrays import Draws
-from bayesmodels.engines.base import Engine, Posterior, Sampling
-from bayesmodels.engines.choice import run
-from bayesmodels.engines.coordinates import with_coordinates
+import numpy as np
+
+from bayesmodels.core.arrays import Array, Draws, count_draws, take
+from bayesmodels.core.records import record
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.choice import Engine, run
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import for_correction
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.target import Target
-from bayesmodels.problem import Problem
+from bayesmodels.errors import Refusal
+from bayesmodels.problem import Problem, Solution
+
+_IN_COORDINATES = ("nuts", "metropolis", "smc", "advi", "laplace", "given")
 
 
-@dataclass(frozen=True, eq=False)
+@record()
 class Fitted:
     """A problem, its posterior, and how that was got."""
 
@@ -31,17 +37,45 @@ class Fitted:
     def draws(self) -> Draws:
         return self.posterior.draws
 
+    @property
+    def closed_form(self) -> Solution | None:
+        """The exact solution, if that is what this fit is."""
+        solution = self.problem.exact if self.posterior.kind == "exact" else ""
+        return None if isinstance(solution, str) else solution
+
+    def replicates(self, count: int, purpose: str) -> Array:
+        """Data sets like the observed one, from evenly spread draws: (count, rows, columns)."""
+        draws = take(self.draws, np.linspace(0, count_draws(self.draws) - 1, count).astype(int))
+        values = self.problem.replicate(draws, self.sampling.rng(purpose))
+        return values.reshape(len(values), *self.problem.observed.values.shape)
+
     @cached_property
-    def located(self) -> "Fitted":
-        """This fit with its sampler's coordinates, which a file does not hold."""
-        found = with_coordinates(self.posterior, self.target, self.sampling, self.engine)
-        return self if found is self.posterior else replace(self, posterior=found)
+    def with_coordinates(self) -> "Fitted":
+        """This fit with what a file leaves out: its sampler's coordinates, and its Gaussian.
+
+        They come from the draws where those determine them, and otherwise from the same run again.
+        """
+        posterior = self.posterior
+        if posterior.unconstrained is not None or posterior.method not in _IN_COORDINATES:
+            return self
+        try:
+            density = self.target.density
+        except Refusal:  # discrete unknowns
+            return self
+        as_sampled = posterior.kind == "sample" and self.problem.density.finish is None
+        if as_sampled and density.shapes.keys() <= posterior.chains.keys():
+            points = density.unconstrain(self.draws).reshape(*posterior.shape, -1)
+            return self._with(replace(posterior, unconstrained=points))
+        if posterior.method == "given":
+            return self
+        return self._with(run(self.engine, self.target, self.sampling))
 
     @cached_property
     def sampled(self) -> "Fitted":
         """This fit if it has true draws in unconstrained space, and otherwise one by NUTS."""
-        if self.posterior.kind == "sample" and self.located.posterior.unconstrained is not None:
-            return self.located
+        is_sample = self.posterior.kind == "sample"
+        if is_sample and self.with_coordinates.posterior.unconstrained is not None:
+            return self.with_coordinates
         return self.resampled(None)
 
     @cached_property
@@ -49,8 +83,8 @@ class Fitted:
         """This fit or, for an approximation, weighted draws that stand for the true posterior."""
         if self.posterior.kind != "approximation":
             return self
-        wider = for_correction(self.located.posterior, self.target, self.sampling)
-        return replace(self, posterior=wider)
+        approximation = self.with_coordinates.posterior
+        return self._with(for_correction(approximation, self.target, self.sampling))
 
     def resampled(self, draws: int | None, attempt: int = 0) -> "Fitted":
         """An independent run of NUTS."""
@@ -58,21 +92,17 @@ class Fitted:
         sampling = self.sampling.inner("resampled", attempt, draws=draws)
         return Fitted(self.target, engine.run(self.target, sampling), sampling, engine)
 
-    def refitted(self, problem: Problem, *purpose: object) -> "Fitted":
+    def refitted(self, problem: Problem, *purpose: object) -> Self:
         """The true posterior of a related problem."""
         engine = self.engine if isinstance(self.engine, NUTS | Gibbs) else None
         sampling = replace(self.sampling.inner(*purpose), progressbar=False)
         target = Target(problem, sampling.seed)
-        return Fitted(target, run(engine, target, sampling), sampling, engine)
+        return type(self)(target, run(engine, target, sampling), sampling, engine)
 
-    def unfitted(self, problem: Problem, *purpose: object) -> "Fitted":
+    def unfitted(self, problem: Problem, *purpose: object) -> Self:
         """A related problem with no draws yet. Estimators of the evidence make what they need."""
         sampling = self.sampling.inner(*purpose)
-        return Fitted(Target(problem, sampling.seed), Posterior("none", "point", {}), sampling)
+        return type(self)(Target(problem, sampling.seed), Posterior("none", "point", {}), sampling)
 
-    def __getstate__(self) -> dict[str, object]:
-        """Without anything compiled, so that it can go to another process."""
-        target = Target(self.problem, self.target.seed)
-        return {"target": target} | {
-            n: getattr(self, n) for n in ("posterior", "sampling", "engine")
-        }
+    def _with(self, posterior: Posterior) -> "Fitted":
+        return Fitted(self.target, posterior, self.sampling, self.engine)

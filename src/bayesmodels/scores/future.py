@@ -5,14 +5,25 @@ One posterior is reweighted from row to row, and refitted whenever the weights g
 """
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, log_sum_exp, take
+from bayesmodels.core.arrays import (
+    Array,
+    Draws,
+    Rows,
+    count_draws,
+    log_mean_exp,
+    log_sum_exp,
+    take,
+    thin,
+)
 from bayesmodels.core.progress import progress
 from bayesmodels.engines.importance import average_error, most_pareto_k, psis
+from bayesmodels.errors import counted
 from bayesmodels.problem import Problem
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.held_out import NewRows, held_out_terms, tail_doubts
-from bayesmodels.scores.pointwise import TERM_SE, efficiency
+from bayesmodels.scores.pointwise import TERM_SE, PredictiveScore, efficiency
 
 MOST_CELLS = 2e7
 FEWEST_DRAWS = 500
@@ -26,6 +37,17 @@ class Sequential(Problem):
     def one_step(self, draws: Draws, rows: Rows) -> Array:
         """log p(row | earlier rows, parameters): (draws, rows)."""
         raise NotImplementedError
+
+
+def leave_future_out(fitted: Fitted, whole: Sequential, start: int, refits: int) -> PredictiveScore:
+    """Each row from `start` on, scored by its forecast. `whole` is the fitted problem."""
+    rows = range(len(whole.observed) - 1, start - 1, -1)
+    terms, used, doubts = one_step_ahead(fitted, whole, rows, refits)
+    inside = whole.one_step(thin(fitted.draws, 1000), slice(start, None))
+    p = float(np.sum(log_mean_exp(inside) - terms))
+    note = f"One step ahead, after {counted(start, 'row')}, with {counted(used, 'refit')}."
+    pointwise = pd.Series(terms, whole.observed.index[start:], name="lfo")
+    return PredictiveScore("lfo", pointwise, p, not doubts, " ".join([note, *doubts]))
 
 
 def one_step_ahead(
@@ -83,8 +105,8 @@ def _weighted_terms(fitted: Fitted, whole: Sequential, first: int, end: int) -> 
     """The (rows, draws) terms given the parameters, and the draws' own log weights."""
     count = count_draws(fitted.draws)
     most = max(FEWEST_DRAWS, int(MOST_CELLS / (end - first)))
-    kept = slice(None, None, -(-count // most))
-    terms = whole.one_step(take(fitted.draws, kept), slice(first, end)).T
+    thinned = slice(None, None, -(-count // most))
+    terms = whole.one_step(take(fitted.draws, thinned), slice(first, end)).T
     approximate = fitted.posterior.kind == "approximation"
-    log_weights = fitted.located.posterior.log_weights if approximate else None
-    return terms, (np.zeros(count) if log_weights is None else log_weights)[kept]
+    log_weights = fitted.with_coordinates.posterior.log_weights if approximate else None
+    return terms, (np.zeros(count) if log_weights is None else log_weights)[thinned]

@@ -67,7 +67,7 @@ def rows_of(whole: Problem, seen: Array, new: Array) -> NewRows:
     return NewRows(whole.observed.index[new], log_likelihood, joined, alone)
 
 
-def _given_rows(problem: Problem, held: Problem, data: Data) -> NewRows:
+def _users_rows(problem: Problem, held: Problem, data: Data) -> NewRows:
     count, index = len(problem.observed), held.observed.index
 
     @cache
@@ -87,10 +87,9 @@ def log_predictive(
     """The terms of `held`, the problem with these new `data`, and any doubts."""
     if refits is not None:
         refits = affordable_refits(fitted, refits)
-    solution = fitted.problem.exact if fitted.posterior.kind == "exact" else ""
-    if not isinstance(solution, str):
+    if solution := fitted.closed_form:
         return solution.log_predictive(held), []
-    found = held_out_terms(fitted, _given_rows(fitted.problem, held, data), refits)
+    found = held_out_terms(fitted, _users_rows(fitted.problem, held, data), refits)
     return found.values, tail_doubts(held.observed.index[found.unsure])
 
 
@@ -109,7 +108,9 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> Terms:
     for row in rough if _can_match(fitted) else ():
         if not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
             break
-        found = match_new_row(fitted.corrected.located, partial(_one_row, new, row), int(row))
+        found = match_new_row(
+            fitted.corrected.with_coordinates, partial(_one_row, new, row), int(row)
+        )
         evaluations += found.evaluations
         if found.error < errors[row]:
             terms[row], errors[row], matched = found.term, found.error, matched + 1
@@ -181,7 +182,7 @@ def _places(whole: Problem, count: int, held: Problem) -> Array:
 
 
 def _can_match(fitted: Fitted) -> bool:
-    if fitted.located.posterior.unconstrained is None:
+    if fitted.with_coordinates.posterior.unconstrained is None:
         return False
     return fitted.posterior.kind == "sample" or fitted.corrected.posterior.diagnostics.ok
 

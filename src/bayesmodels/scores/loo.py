@@ -52,14 +52,14 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> Pred
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
     if (
         0 < len(bad := worst()) <= MOST_MATCHED
-        and fitted.located.posterior.unconstrained is not None
+        and fitted.with_coordinates.posterior.unconstrained is not None
     ):
         evaluations = 0
         for done, row in enumerate(bad):
             beyond_repair = np.sum(k[bad[:done]] > limit) > allowed
             if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
                 break
-            term, shape, work = match_moments(fitted.located, int(row), limit)
+            term, shape, work = match_moments(fitted.with_coordinates, int(row), limit)
             evaluations += work
             if shape < k[row]:
                 terms[row], k[row] = term, shape

@@ -15,7 +15,7 @@ from bayesmodels.engines.choice import Method, choose
 from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import build_model, entry, fit_problem
-from bayesmodels.results.sweep import read_sizes
+from bayesmodels.results.selection import read_sizes
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -87,7 +87,7 @@ def fit(
     winner = most_probable_curve(points, listed, problem, sampling, executor)
     if engine is None:
         return winner
-    return replace(fit_problem(CurveFit, winner.problem, engine, sampling), weighed=winner.weighed)
+    return replace(fit_problem(CurveFit, winner.problem, engine, sampling), candidates=winner.candidates)
 
 
 @entry

@@ -89,7 +89,7 @@ class CurveFit(LinearFit):
         grid = np.linspace(points.x.min(), points.x.max(), 200)
         panels = {}
         for title, fit in (("too stiff", stiff), ("most probable", self), ("too loose", loose)):
-            if fit is self and self.weighed is None and self.method == "mle":
+            if fit is self and self.candidates is None and self.method == "mle":
                 title = "least squares"
             elif fit is self and not self.problem.structure.learned:
                 title = "as given"

@@ -58,9 +58,9 @@ def from_pymc(
     The draws are checked: for convergence, and for being from this model's posterior.
     `random_seed` seeds the scores. `assume_normalized` is as for `fit`.
     """
-    from bayesmodels.catalogue.custom.given_draws import given_posterior
+    from bayesmodels.catalogue.custom.external_draws import checked_posterior
 
     sampling = Sampling.checked(None, None, random_seed, progressbar)
     problem = CustomProblem.of(model, assume_normalized)
     sampling = sampling.bound(problem)
-    return CustomFit(problem, given_posterior(Target(problem, sampling.key), idata), sampling)
+    return CustomFit(problem, checked_posterior(Target(problem, sampling.key), idata), sampling)

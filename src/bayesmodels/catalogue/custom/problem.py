@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.custom.layout import Part, as_rows
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, MethodError, StorageError, suggest
@@ -21,6 +20,7 @@ from bayesmodels.problem import (
     Predictive,
     Problem,
 )
+from bayesmodels.results.layout import Part, as_rows
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -14,11 +14,11 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
 from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps
-from bayesmodels.catalogue.custom.layout import Part
 from bayesmodels.catalogue.custom.normalisation import examine
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import Description, Observed
+from bayesmodels.results.layout import Part
 from bayesmodels.symbolic.compiling import interpreted
 
 MOST_DETERMINISTIC = 500

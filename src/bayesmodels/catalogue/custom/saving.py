@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.custom import layout
 from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.catalogue.custom.result import CustomFit
 from bayesmodels.files.document import Count, Part, Texts, read, require, translated
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.files.public import built, named
 from bayesmodels.problem import Description, Observed
+from bayesmodels.results import layout
 
 
 class About(Part):

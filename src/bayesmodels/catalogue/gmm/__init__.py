@@ -22,7 +22,7 @@ from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError, counted
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.results.entry import build_model, entry, fit_problem
-from bayesmodels.results.sweep import read_sizes
+from bayesmodels.results.selection import read_sizes
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -12,7 +12,6 @@ from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import split_chains
-from bayesmodels.core.executors import spread
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.choice import choose
@@ -21,9 +20,8 @@ from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
-from bayesmodels.results.scorecard import DEFAULT_EVIDENCE
-from bayesmodels.results.sweep import Candidate, Outcome, most_probable, run_candidates
-from bayesmodels.results.verdict import shaky_contenders
+from bayesmodels.results.selection import Candidate, Ladder, Refinement, Selection, with_evidence
+from bayesmodels.scores.ranking import Ranking
 
 CAP = 12
 """The largest k that is weighed unasked."""
@@ -40,9 +38,6 @@ CAP_DOUBT = (
     "The most probable k is the cap of {0}, so a larger one may be better. Try k=range({0}, {1})."
 )
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
-
-
-type Outcomes = Sequence[Outcome[MixtureFit]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +57,16 @@ def choose_k(
     problems = [replace(first, k=k) for k in sizes or range(1, min(CAP, rows) + 1)]
     require_room(first, sizes or range(1, min(USUAL_REACH, rows) + 1), sampling)
     candidates = _screen(problems, sampling)
-    promising = 1 + int(np.argmax([c.rough + c.log_prior for c in candidates]))
-    enough = None if sizes else partial(_has_fallen_off, promising)
+    ladder = Ladder(candidates)
+    steps = [Refinement(lambda ranking: ranking.ranked[:1], _settle)]  # until one keeps its lead
     # The user's own candidates all get a precise evidence; of ours, only those that contend.
-    work = partial(_weigh, engine, sampling, TARGET_SE if sizes else ROUGH_SE)
-    outcomes: Outcomes = run_candidates(work, candidates, executor, sampling.progressbar, enough)
     if sizes is None:
-        outcomes = _refine_contenders(candidates, outcomes, executor, sampling.progressbar)
-    cap = CAP_DOUBT.format(CAP, 2 * CAP) if sizes is None and rows > CAP else ""
-    return _settled_winner(candidates, outcomes, cap)
+        promising = 1 + int(np.argmax([c.rough + c.log_prior for c in candidates]))
+        cap = CAP_DOUBT.format(CAP, 2 * CAP) if rows > CAP else ""
+        ladder = Ladder(candidates, enough=partial(_has_fallen_off, promising), cap=cap)
+        steps.insert(0, Refinement(_contenders, _refine, repeat=False))
+    first_fit = partial(_sample, engine, sampling, TARGET_SE if sizes else ROUGH_SE)
+    return Selection(first_fit, steps, NOTE).run([ladder], sampling, executor)
 
 
 def require_room(problem: MixtureProblem, sizes: Sequence[int], sampling: Sampling) -> None:
@@ -82,30 +78,6 @@ def require_room(problem: MixtureProblem, sizes: Sequence[int], sampling: Sampli
         "Use fewer draws, components or columns; pca can reduce the columns.",
         copies=1 + 3 * max(sizes) / sum(sizes),  # only one is being worked on at a time
     )
-
-
-def _refine_contenders(
-    candidates: Sequence[Screened], outcomes: Outcomes, executor: Any, show: bool
-) -> Outcomes:
-    comparison = most_probable(candidates, outcomes).comparison
-    chances, shaky = comparison.probabilities, shaky_contenders(comparison)
-    names = [name for name in comparison.fits if chances[name] > CONTENDER or name in shaky]
-    named = {c.name: outcome for c, outcome in zip(candidates, outcomes, strict=False)}
-    if len(names) > 1:
-        fits = [fit for name in names if isinstance(fit := named[name], MixtureFit)]
-        named |= zip(names, spread(_refine, fits, executor, "Refining", show), strict=True)
-    return list(named.values())
-
-
-def _settled_winner(candidates: Sequence[Screened], outcomes: Outcomes, cap: str) -> MixtureFit:
-    """Whichever leads gets the full budget, until one keeps its lead."""
-    outcomes, settled = list(outcomes), set()
-    while (winner := most_probable(candidates, outcomes, NOTE, cap)).name not in settled:
-        settled.add(winner.name)
-        outcomes[[c.name for c in candidates].index(winner.name)] = _settle(
-            replace(winner, weighed=None)
-        )
-    return winner
 
 
 def _screen(problems: Sequence[MixtureProblem], sampling: Sampling) -> list[Screened]:
@@ -136,7 +108,7 @@ def _has_fallen_off(promising: int, weights: Sequence[float]) -> bool:
     return len(weights) > promising and drop > FALLEN_NATS * (1 if beyond > 1 else 1.25)
 
 
-def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) -> MixtureFit:
+def _sample(engine: Any, sampling: Sampling, target_se: float, candidate: Any) -> MixtureFit:
     problem = candidate.problem
     if candidate.hopeless and problem.table.values.size > MOST_CELLS_SAMPLED:
         return replace(_unsampled(candidate, sampling), engine=engine)
@@ -144,24 +116,29 @@ def _weigh(engine: Any, sampling: Sampling, target_se: float, candidate: Any) ->
         require_room(problem, range(1, problem.k + 1), sampling)
     seconds = 0.0 if candidate.hopeless else SECONDS_EACH
     fit = fit_problem(MixtureFit, problem, engine or Gibbs(seconds), sampling)
-    return _with_evidence(replace(fit, engine=engine), target_se, Budget(2 * seconds))
+    return _estimated(replace(fit, engine=engine), target_se, Budget(2 * seconds))
+
+
+def _contenders(ranking: Ranking) -> list[str]:
+    chances, shaky = ranking.columns.probability, ranking.shaky
+    names = [name for name in chances.index if chances[name] > CONTENDER or name in shaky]
+    return names if len(names) > 1 else []
 
 
 def _refine(fit: MixtureFit) -> MixtureFit:
     if fit.scores.evidence().reliable and fit.scores.evidence().se > TARGET_SE:
-        fit = _with_evidence(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
+        fit = _estimated(fit, TARGET_SE, Budget(2 * SECONDS_EACH))
     if not fit.scores.evidence().reliable:  # the choice itself is then in doubt
-        fit = _with_evidence(fit, ROUGH_SE, EVIDENCE_BUDGET)
+        fit = _estimated(fit, ROUGH_SE, EVIDENCE_BUDGET)
     return fit
 
 
-def _with_evidence(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
-    """The fit, with the evidence that the sweep weighs it by as its own. The note gives the target."""
+def _estimated(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
     chains = fit.posterior.chains if fit.method == "gibbs" else None
     found = fit.problem.estimate_evidence(
         "auto", chains, target_se, fit.sampling.rng("evidence"), budget
     )
-    return replace(fit, kept={DEFAULT_EVIDENCE: found})
+    return with_evidence(fit, found)
 
 
 def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
@@ -174,16 +151,14 @@ def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
     posterior = Posterior("screening", "point", split_chains(draws, 1), Diagnostics((why,)))
     error = float(problem.description.n_parameters)
     evidence = Evidence(candidate.rough, error, "bic", False, f"A rough figure, from BIC. {why}")
-    return MixtureFit(
-        problem, posterior, sampling.bound(problem), kept={DEFAULT_EVIDENCE: evidence}
-    )
+    return with_evidence(MixtureFit(problem, posterior, sampling.bound(problem)), evidence)
 
 
 def _settle(fit: MixtureFit) -> MixtureFit:
-    """The fit again without the sweep's economies, if they left any doubt."""
+    """The fit again without the selection's economies, if they left any doubt."""
     if not (fit.diagnostics.ok or fit.engine) or fit.method == "screening":
         fit = fit_problem(MixtureFit, fit.problem, fit.engine or "auto", fit.sampling)
     if not fit.scores.evidence().reliable:
-        fit = replace(fit, kept={})
+        fit = replace(fit, cache={})
         fit.scores.evidence()
     return fit

@@ -1,21 +1,21 @@
 """What a state-space fit offers beyond every other."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
-from bayesmodels.catalogue.kalman.structural import Components
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import log_mean_exp, thin
+from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
-from bayesmodels.errors import ConvergenceWarning, DataError, counted, warn
-from bayesmodels.reports.cards import Card
-from bayesmodels.results.fit import Fit
+from bayesmodels.errors import DataError, counted
+from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
-from bayesmodels.scores.future import one_step_ahead
+from bayesmodels.scores.future import leave_future_out, one_step_ahead
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ PLOTTED_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class States:
+class States(Carded):
     """The states' `mean` and `sd`, time x state, with the parameters averaged over."""
 
     kind: str
@@ -43,12 +43,6 @@ class States:
         both = pd.concat({"mean": self.mean, "sd": self.sd}, axis=1).swaplevel(axis=1)
         return both[list(self.mean.columns)]
 
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
-
     def _card(self) -> Card:
         table = self.to_frame().iloc[:SHOWN_ROWS, :12]
         table.columns = [" ".join(pair) for pair in table.columns]
@@ -63,15 +57,58 @@ class KalmanFit(Fit):
     problem: KalmanProblem
 
     def filtered(self) -> States:
-        """Each state given the rows up to its time. The parameters have seen all the rows."""
-        return self._states(self.posterior.draws, smooth=False)
+        """Each state given the rows up to its time. The parameters have seen all the rows.
+
+        Returns
+        -------
+        States
+            With `mean` and `sd`, time x state.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.filtered().mean["state0"].round(2).tolist()
+        [1.0, 2.67]
+        """
+        return self._states(self.posterior.draws, smoothed=False)
 
     def smoothed(self) -> States:
-        """Each state given all the rows."""
-        return self._states(self.posterior.draws, smooth=True)
+        """Each state given all the rows.
+
+        Returns
+        -------
+        States
+            With `mean` and `sd`, time x state.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.smoothed().mean["state0"].round(2).tolist()
+        [2.67, 2.67]
+        """
+        return self._states(self.posterior.draws, smoothed=True)
 
     def forecast(self, steps: int | None = None, regressors: Any = None) -> Prediction:
-        """The next observations. A model with regressors needs their values at those times."""
+        """The next observations.
+
+        Parameters
+        ----------
+        steps
+            How many. By default, as many as `regressors` has rows.
+        regressors
+            Their values at those times, if the model has any.
+
+        Returns
+        -------
+        Prediction
+            Labelled by the following times.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.forecast(2).mean.round(2).tolist()
+        [2.67, 2.67]
+        """
         if steps is None and regressors is None:
             raise DataError("Say how far to forecast, as in forecast(12).")
         return self.predict(steps, regressors=regressors)
@@ -85,36 +122,39 @@ class KalmanFit(Fit):
         rows, terms, doubts = range(seen, len(whole.observed)), np.empty(0), list[str]()
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
         if rows:
-            terms, _, doubts = one_step_ahead(self.scores.fitted, whole, rows, refits)
+            terms, _, doubts = one_step_ahead(self.scores, whole, rows, refits)
         return self._log_densities(terms, whole.observed.index[seen:], doubts)
 
     def lfo(self, start: int | None = None, *, refits: int = MOST_REFITS) -> PredictiveScore:
         """Leave-future-out: each row scored by its forecast from the earlier rows alone.
 
-        The first `start` rows, by default half, are not scored. Importance sampling stands in for
-        a fit at each row, with at most `refits` refits where it fails.
+        Importance sampling stands in for a fit at each row.
+
+        Parameters
+        ----------
+        start
+            How many of the first rows are not scored. The default is half.
+        refits
+            The most refits to make where importance sampling fails.
+
+        Returns
+        -------
+        PredictiveScore
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> round(fit.lfo().elpd, 2)  # log Normal(6; 1, variance 1.5)
+        -9.46
         """
-        fitted, count = self.scores.fitted, len(self.problem.observed)
+        fitted, count = self.scores, len(self.problem.observed)
         require_draws(fitted, "Leave-future-out")
         if count < 2:
             raise DataError("Leave-future-out needs at least two rows.")
         start = limits.whole_number("start", count // 2 if start is None else start, 1, count - 1)
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        if (key := f"lfo {start} {refits}") not in self.kept:
-            rows = range(count - 1, start - 1, -1)
-            terms, used, doubts = one_step_ahead(fitted, self.problem, rows, refits)
-            inside = self.problem.one_step(thin(fitted.draws, 1000), slice(start, None))
-            note = f"One step ahead, after {counted(start, 'row')}, with {counted(used, 'refit')}."
-            self.kept[key] = PredictiveScore(
-                "lfo",
-                pd.Series(terms, self.problem.observed.index[start:], name="lfo"),
-                float(np.sum(log_mean_exp(inside) - terms)),
-                not doubts,
-                " ".join([note, *doubts]),
-            )
-        if not (score := self.kept[key]).reliable:
-            warn(score.note, ConvergenceWarning)
-        return score.copy()
+        compute = partial(leave_future_out, fitted, self.problem, start, refits)
+        return flagged(self.scores.cached("lfo", compute, start=start, refits=refits))
 
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The data with their smoothed values and a forecast, above the smoothed states.
@@ -131,16 +171,16 @@ class KalmanFit(Fit):
         if steps or regressors is not None:
             ahead = problem.predictive(draws, steps=steps, regressors=regressors)
             forecast = _band(self._prediction(ahead))
-        states = self._states(draws, smooth=True)
+        states = self._states(draws, smoothed=True)
         inside = _band(self._prediction(problem.predictive(draws)))
         return series_figure(series.table.to_frame(), inside, forecast, states.mean, states.sd)
 
-    def _states(self, draws: Any, smooth: bool) -> States:
+    def _states(self, draws: Draws, smoothed: bool) -> States:
         problem = self.problem
-        found = problem.passes.components(draws, smooth, isinstance(problem.form, Components))
+        found = problem.passes.components(draws, smoothed)
         names = [*problem.layout.components, *["regression"] * bool(problem.data.regressors)]
         mean, sd = (pd.DataFrame(each, problem.data.table.index.copy(), names) for each in found)
-        return States("Smoothed" if smooth else "Filtered", mean, sd, self.diagnostics.problems)
+        return States("Smoothed" if smoothed else "Filtered", mean, sd, self.diagnostics.problems)
 
 
 def _band(prediction: Prediction) -> tuple[pd.DataFrame, pd.DataFrame]:

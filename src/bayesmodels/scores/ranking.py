@@ -1,18 +1,32 @@
 """The arithmetic of a comparison: probabilities, differences and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.core.display import OneLiner
+from bayesmodels.errors import ComparisonError
 
+NAMES = {
+    "evidence": "evidence",
+    "loo": "LOO",
+    "waic": "WAIC",
+    "bic": "BIC",
+    "aic": "AIC",
+    "mdl": "description length",
+}
+OUT_OF_REACH_NATS = 10.0
 JEFFREYS_SCALE = ((100.0, "decisive"), (10.0, "strong"), (3.0, "moderate"))
 
 
 @dataclass(frozen=True)
 class BayesFactor(OneLiner):
-    """How much better model `a` predicted the data than model `b`."""
+    """How much better model `a` predicted the data than model `b`.
+
+    `log` is in nats, and `se` is its Monte Carlo error.
+    """
 
     a: str
     b: str
@@ -39,21 +53,61 @@ class BayesFactor(OneLiner):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """One kind of score for every model."""
+
+    by: str
+    columns: pd.DataFrame
+    merit: pd.Series
+    """What the models are ranked by: higher is better, and NaN is blank."""
+    reliable: pd.Series
+    remarks: dict[str, str]
+    """Why a figure is blank or not reliable."""
+    pointwise: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def ranked(self) -> list[str]:
+        """The names of the models that have the score, best first."""
+        if not self.merit.notna().any():
+            reasons = " ".join(f"{name!r}: {why}" for name, why in list(self.remarks.items())[:3])
+            raise ComparisonError(f"No model can be ranked by {self.by!r}. {reasons}")
+        return list(self.merit.dropna().sort_values(ascending=False, kind="stable").index)
+
+    @property
+    def contenders(self) -> list[str]:
+        """The models that could win if their figures are wrong."""
+        near = self.merit.notna()
+        if self.by == "evidence":
+            reach = OUT_OF_REACH_NATS + 3 * self.columns.log_evidence_se
+            near &= self.merit + reach > self.merit.max()
+        return list(near.index[near])
+
+    @property
+    def shaky(self) -> list[str]:
+        """The contenders whose figures are not reliable."""
+        return [name for name in self.contenders if not self.reliable[name]]
+
+    def bayes_factor(self, a: str, b: str) -> BayesFactor:
+        log, se = self.columns.log_evidence, self.columns.log_evidence_se
+        for name in (a, b):
+            if np.isnan(log[name]):
+                raise ComparisonError(f"{name!r} has no Bayes factor. {self.remarks[name]}")
+        error = float(np.hypot(se[a], se[b])) if a != b else 0.0
+        return BayesFactor(a, b, float(log[a] - log[b]), error, bool(self.reliable[[a, b]].all()))
+
+    def copy(self) -> "Ranking":
+        tables = self.columns.copy(), self.merit.copy(), self.reliable.copy()
+        terms = {name: values.copy() for name, values in self.pointwise.items()}
+        return Ranking(self.by, *tables, dict(self.remarks), terms)
+
+
 def odds(log: float) -> str:
     """exp(log), readable at any size."""
     if log < np.log(1e6):
         value = float(np.exp(log))
         return f"{value:.1f}" if value < 10 else f"{float(f'{value:.2g}'):,.0f}"
     return f"10^{log / np.log(10):.0f}"
-
-
-def percent(probability: float) -> str:
-    """A probability that never reads as certain or impossible."""
-    if probability > 0.999:
-        return "over 99.9%"
-    if probability < 0.001:
-        return "under 0.1%"
-    return f"{probability:.0%}" if 0.02 <= probability <= 0.98 else f"{probability:.1%}"
 
 
 def model_probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:

@@ -1,34 +1,29 @@
 """The report's explanations: why the winner wins, and whether its prior is the reason."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.errors import BayesModelsError, counted
+from bayesmodels.errors import counted
+from bayesmodels.problem import Observed
+from bayesmodels.reports.numbers import percent
 from bayesmodels.reports.report import Cell, Grid
-from bayesmodels.results.comparison import Comparison
-from bayesmodels.results.ranking import percent
+from bayesmodels.scores.criteria import Occam
+from bayesmodels.scores.ranking import Ranking
 
-MOST_EXPLAINED = 6
-MOST_REFITTED = 4
 MOST_ROWS = 6
-CONTENDER_NATS = 4.6
 
 
-def occam(comparison: Comparison) -> dict[str, Any]:
+def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
     """Each leading model's evidence, split into best fit and Occam factor."""
-    evidence, splits = comparison.scores("evidence"), {}
-    for name in [n for n in comparison.ranked if np.isfinite(evidence.merit[n])][:MOST_EXPLAINED]:
-        try:
-            splits[name] = comparison.fits[name].scores.occam()
-        except BayesModelsError:
-            continue
     parts = {
         n: np.array([s.log_likelihood, s.log_factor, s.log_evidence]) for n, s in splits.items()
     }
     names = [name for name in parts if np.isfinite(parts[name]).all()]
     if len(names) < 2:
-        return {}
+        return None
     gaps = {name: parts[name] - parts[names[0]] for name in names}
     sizes = [np.abs(gaps[name]).max() for name in names[1:]]
     reach = min(max(sizes), 3 * float(np.median(sizes))) or 1.0
@@ -62,19 +57,15 @@ def occam(comparison: Comparison) -> dict[str, Any]:
         story = f"{better}, and is no more flexible."
     if not (splits[first].reliable and splits[second].reliable):
         story += " These figures are not reliable: see the note below."
-    grid = Grid(
-        "Model", ["Best fit", "Occam factor", "Evidence"], [(name, cells(name)) for name in names]
-    )
-    return {"occam": grid, "occam_story": story}
+    columns = ["Best fit", "Occam factor", "Evidence"]
+    return Grid("Model", columns, [(name, cells(name)) for name in names], story=story)
 
 
-def rows(comparison: Comparison) -> dict[str, Any]:
+def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None:
     """The rows on which the two leaders' leave-one-out predictions differ most."""
-    loo = comparison.scores("loo")
-    names = [name for name in comparison.ranked if name in loo.pointwise][:2]
+    names = [name for name in ranked if name in loo.pointwise][:2]
     if len(names) < 2 or not np.any(gaps := loo.pointwise[names[0]] - loo.pointwise[names[1]]):
-        return {}
-    observed = next(iter(comparison.fits.values())).problem.observed  # its order pairs the rows
+        return None
     doubt = next((loo.remarks[name] for name in names if name in loo.remarks), "")
     largest = np.argsort(-np.abs(gaps), kind="stable")[:MOST_ROWS]
 
@@ -95,38 +86,23 @@ def rows(comparison: Comparison) -> dict[str, Any]:
         f"These {counted(len(largest), 'row')} give {gaps[largest].sum():+,.1f} of that."
     )
     columns = [", ".join(observed.columns[:4]), "Better predicted by", "Log score gained"]
-    return {
-        "rows": Grid("Row", columns, [(str(observed.index[r]), cells(r)) for r in largest]),
-        "rows_story": story,
-    }
+    lines = [(str(observed.index[row]), cells(row)) for row in largest]
+    return Grid("Row", columns, lines, story=story)
 
 
-def sensitivity(comparison: Comparison) -> dict[str, Any]:
+def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
     """The leading models' standing under narrower and wider priors."""
-    if comparison.by not in ("evidence", "loo", "waic") or len(comparison.ranked) < 2:
-        return {}
-    merit = comparison.scores(comparison.by).merit[comparison.ranked[:MOST_REFITTED]]
-    names = list(merit.index[(merit > merit.max() - CONTENDER_NATS) | (np.arange(len(merit)) < 2)])
-    table = comparison.sensitivity(models=names)
     factors = table.index.unique("factor")
 
     def cell(row: Any) -> Cell:
-        doubt, aside, score = (
-            "" if row.reliable else row.note,
-            row.note if row.reliable else "",
-            row.iloc[1],
-        )
+        doubt, aside = ("", row.note) if row.reliable else (row.note, "")
+        score, first = row.iloc[1], row["rank"] == 1
         if np.isnan(score):
             return Cell(doubt=doubt)
-        if comparison.by != "evidence":
-            return Cell(f"{score:,.1f}", aside, doubt, strong=row["rank"] == 1)
-        return Cell(
-            percent(row.probability),
-            aside or f"log evidence {score:,.1f}",
-            doubt,
-            (0, row.probability),
-            strong=row["rank"] == 1,
-        )
+        if "probability" not in table:
+            return Cell(f"{score:,.1f}", aside, doubt, strong=first)
+        detail = aside or f"log evidence {score:,.1f}"
+        return Cell(percent(row.probability), detail, doubt, (0, row.probability), strong=first)
 
     words = ["narrower", "as given", "wider"]
     winners = {
@@ -144,7 +120,4 @@ def sensitivity(comparison: Comparison) -> dict[str, Any]:
             "These models' priors cannot be rescaled for you. To check, refit with other priors."
         )
     cells = [(name, [cell(table.loc[factor, name]) for factor in factors]) for name in names]
-    return {
-        "sensitivity": Grid("Model", [f"Priors {word}" for word in words], cells),
-        "sensitivity_story": story,
-    }
+    return Grid("Model", [f"Priors {word}" for word in words], cells, story=story)

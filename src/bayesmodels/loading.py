@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import catalogue
-from bayesmodels.engines.base import Engine
+from bayesmodels.engines.choice import Engine
 from bayesmodels.errors import ComparisonError, StorageError
 from bayesmodels.files import container, document, format_1, inference
 from bayesmodels.files.document import require
@@ -21,8 +21,23 @@ from bayesmodels.results.fit import Fit
 def load(path: container.FilePath, model: Any = None) -> Any:
     """Read a saved `Fit` or `Comparison`. No code from the file is run.
 
-    A fit of your own PyMC model keeps its draws and the scores computed before it was saved. For
-    anything more, pass the `model` again; for a comparison, a mapping from name to model.
+    Parameters
+    ----------
+    path
+        What `save` wrote.
+    model
+        A fit of your own PyMC model keeps its draws and the scores computed before it was saved.
+        For anything more, pass the model again; for a comparison, a mapping from name to model.
+
+    Returns
+    -------
+    Fit or Comparison
+
+    Examples
+    --------
+    >>> path = bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).save("fit.nc")
+    >>> bm.load(path).point()
+    {'rate': 2.5}
     """
     version, arrays = container.read(path)
     try:
@@ -61,13 +76,13 @@ def _result(content: document.Document) -> Fit | Comparison:
         else:
             candidates = earlier(saved.candidates, Comparison)
             require(candidates.probabilities.notna().any(), "a choice has a most probable model")
-            results.append(replace(earlier(saved.fit, Fit), weighed=candidates))
+            results.append(replace(earlier(saved.fit, Fit), candidates=candidates))
     result = results[-1]
     # Closed forms are worked out anew, and a user's record has no checks of ours. So the faults
     # of these show only in use.
     for fit in [result] if isinstance(result, Fit) else result.fits.values():
         if fit.posterior.kind == "exact":
-            require(not isinstance(fit.scores.fitted.problem.exact, str), "the fit is exact")
+            require(fit.scores.closed_form is not None, "the fit is exact")
         if fit.posterior.kind == "exact" or type(fit) is Fit:
             repr(fit)
     return result
@@ -78,8 +93,8 @@ def _fit(saved: document.Fit) -> Fit:
     problem, engine = restored(saved.model), built(saved.method)
     require(isinstance(engine, Engine | None), "it names a method")
     posterior = inference.restore_posterior(saved.posterior, problem.description)
-    kept = inference.restore_scores(saved.scores)
-    return kind(problem, posterior, inference.restore_sampling(saved.sampling), engine, None, kept)
+    cache = inference.restore_scores(saved.scores)
+    return kind(problem, posterior, inference.restore_sampling(saved.sampling), engine, cache)
 
 
 def _kind_of_fit(entry: str) -> type[Fit]:
@@ -106,7 +121,7 @@ def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
         failures=saved.failures,
         doubts=saved.doubts,
         note=saved.note,
-        kept=inference.restore_sensitivity(saved.sensitivity),
+        cache=inference.restore_sensitivity(saved.sensitivity),
         swept=saved.swept,
     )
     try:

@@ -14,7 +14,7 @@ MOST_Z = 6.0
 CHECKED_DRAWS, CHECKED_COORDINATES = 1000, 200
 
 
-def given_posterior(target: Target, idata: Any) -> Posterior:
+def checked_posterior(target: Target, idata: Any) -> Posterior:
     """`idata` is what `pm.sample` returns, or its posterior group."""
     groups, variables = getattr(idata, "children", {}), target.problem.description.variables
     posterior = groups.get("posterior", idata)

@@ -1,0 +1,81 @@
+"""Where each of a model's observed variables lies among its rows."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import record
+from bayesmodels.problem import Observed
+
+
+@record(eq=True)
+class Part:
+    """One observed variable. Each of its log likelihood terms is a row."""
+
+    name: str
+    shape: tuple[int, ...]
+    batch: int
+    """How many leading axes count rows. The rest are one row's columns."""
+    dims: tuple[str, ...]
+    discrete: bool
+
+    @property
+    def rows(self) -> int:
+        return prod(self.shape[: self.batch])
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape[self.batch :])
+
+
+@record()
+class Layout:
+    """The observed variables, whose rows follow each other, and the labels of their own dims."""
+
+    parts: Sequence[Part]
+    coords: Mapping[str, Array]
+
+    @classmethod
+    def of(cls, observed: Observed) -> "Layout":
+        """A single variable, by "row" and perhaps "feature"."""
+        index = observed.index
+        plain = index.is_unique and (
+            index.inferred_type == "string"
+            or (isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM")
+        )
+        coords = {"row": np.asarray(index) if plain else np.arange(len(index))}
+        if len(observed.columns) > 1 or observed.vector:
+            coords["feature"] = np.array(observed.columns)
+        shape = tuple(map(len, coords.values()))
+        part = Part(observed.variable, shape, 1, tuple(coords), observed.discrete)
+        return cls([part] if len(observed) else [], coords)
+
+    def variables(self, tables: Array) -> dict[str, Array]:
+        """(draws, rows, columns) as draws of each variable, in its own shape and type."""
+        found = {}
+        for part, table in self._split(tables):
+            values = table[..., : part.width].reshape(len(table), *part.shape)
+            whole = part.discrete and np.all(np.abs(values) < 2**53)  # and so not missing
+            found[part.name] = values.astype(int if whole else float, copy=False)
+        return found
+
+    def terms(self, terms: Array) -> dict[str, Array]:
+        """(draws, rows) as the terms of each variable."""
+        return {p.name: own.reshape(len(own), *p.shape[: p.batch]) for p, own in self._split(terms)}
+
+    def _split(self, values: Array) -> list[tuple[Part, Array]]:
+        ends = np.cumsum([part.rows for part in self.parts], dtype=int)
+        return list(zip(self.parts, np.split(values, ends, axis=1), strict=False))
+
+
+def as_rows(parts: Sequence[Part], draws: Mapping[str, Array], filler: float = 0) -> Array:
+    """Draws of each observed variable, as (draws, rows, columns). A short row ends in `filler`."""
+    width = max(part.width for part in parts)
+    tables = [draws[part.name].reshape(len(draws[part.name]), -1, part.width) for part in parts]
+    padded = [
+        np.pad(table, ((0, 0), (0, 0), (0, width - table.shape[2])), constant_values=filler)
+        for table in tables
+    ]
+    return np.concatenate(padded, axis=1)

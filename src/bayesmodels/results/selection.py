@@ -1,0 +1,218 @@
+"""Choosing among the candidates of one family, such as k = 1, 2, ..., by their evidence.
+
+There is one policy. Climb each ladder of candidates with a first fit, which may be rough, until
+there are enough. Spend more on those that each refinement picks. Return the most probable.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.executors import as_executor, spread
+from bayesmodels.core.progress import progress
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.choice import choose
+from bayesmodels.errors import BayesModelsError, DataError, listing
+from bayesmodels.problem import Evidence, Problem
+from bayesmodels.results.comparison import Comparison
+from bayesmodels.results.comparison_table import by_evidence
+from bayesmodels.results.entry import fit_problem
+from bayesmodels.results.fit import Fit
+from bayesmodels.scores.ranking import Ranking
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
+
+BATCH = 4
+"""How many candidates an executor gets at a time, when a ladder may end anywhere."""
+
+type Rule = Callable[[Sequence[float]], bool]
+"""Of a ladder's log posterior weights so far, with minus infinity for a failure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    problem: Problem
+    log_prior: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """Candidates in order of size."""
+
+    sizes: Sequence[Any]
+    candidate: Callable[[Any], Candidate] = lambda candidate: candidate
+    """Makes one when its turn comes, unless `sizes` are the candidates themselves."""
+    enough: Rule | None = None
+    """Whether to stop here. By default, all are fitted."""
+    stops: Sequence[int] | None = None
+    """The numbers of candidates after which `enough` is asked, if not after each."""
+    cap: str = ""
+    """The doubt to raise if the winner is from this ladder, and that ended while still `rising`."""
+    rising: Rule = lambda weights: int(np.argmax(weights)) == len(weights) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement[F: Fit]:
+    """More work on the candidates that matter. None gets it twice."""
+
+    which: Callable[[Ranking], Sequence[str]]
+    refit: Callable[[F], F]
+    repeat: bool = True
+    """Whether to pick again once the figures have moved."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection[F: Fit]:
+    """A family's settings. Both kinds of fit must pickle, and leave their evidence cached."""
+
+    first_fit: Callable[[Any], F]
+    refinements: Sequence[Refinement[F]] = ()
+    note: str = ""
+    """How the candidates were chosen, for the reader."""
+    spread_first: bool = True
+    """Whether a first fit costs enough to be worth sending to an executor."""
+    fatal: tuple[type[Exception], ...] = ()
+    """The errors of a first fit that end the choice. Others only rule that candidate out."""
+    shown_beyond: int | None = None
+    """How many candidates the comparison holds after the last refined one, if not all."""
+
+    def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Any) -> F:
+        """The most probable fit, which carries the comparison. An executor changes no result."""
+        pool, show = _Pool[F](), sampling.progressbar
+        climber = executor if self.spread_first else None
+        climbed = [self._climb(ladder, pool, climber, show) for ladder in ladders]
+        refined = [name for step in self.refinements for name in pool.refine(step, executor, show)]
+        if self.shown_beyond is not None and refined:
+            names = list(pool.outcomes)
+            for name in names[max(map(names.index, refined)) + 1 + self.shown_beyond :]:
+                del pool.outcomes[name]
+
+        ranking = pool.ranking()
+        best = ranking.ranked[0]
+        doubts = [
+            ladder.cap
+            for ladder, names in zip(ladders, climbed, strict=True)
+            if ladder.cap and best in names and len(names) == len(ladder.sizes)
+            if ladder.rising([pool.log_weight(name) for name in names])
+        ]
+        if shaky := ranking.shaky:
+            why = ranking.remarks[shaky[0]]
+            doubts.append(
+                f"The choice may be wrong: the evidence of {listing(shaky)} is in doubt. {why}"
+            )
+        fits = pool.fits
+        failures = {name: str(error) for name, error in pool.outcomes.items() if name not in fits}
+        comparison = Comparison(
+            fits, "evidence", pool.prior, failures, tuple(doubts), self.note, swept=True
+        )
+        return replace(fits[best], candidates=comparison)
+
+    def _climb(self, ladder: Ladder, pool: "_Pool[F]", executor: Any, show: bool) -> list[str]:
+        """The names of the ladder's candidates, up to the one after which there are enough."""
+        names: list[str] = []
+        with progress("Weighing candidates", len(ladder.sizes), show) as advance:
+            for batch in _batches(ladder, parallel=as_executor(executor) is not None):
+                done = spread(partial(_attempt, self.first_fit), batch, executor, "", show)
+                for candidate, outcome in zip(batch, done, strict=True):
+                    if isinstance(outcome, self.fatal):
+                        raise outcome
+                    pool.outcomes[candidate.name] = outcome
+                    pool.log_priors[candidate.name] = candidate.log_prior
+                    names.append(candidate.name)
+                    advance(1)
+                    if ladder.enough and (ladder.stops is None or len(names) in ladder.stops):
+                        if ladder.enough([pool.log_weight(name) for name in names]):
+                            return names
+        return names
+
+
+def read_sizes(name: str, value: Any, least: int, most: int) -> int | list[int] | None:
+    """An option such as `k`: one number, a sorted list of candidates, or None for automatic."""
+    if value is None:
+        return None
+    if isinstance(value, str) or not np.iterable(value):
+        return limits.whole_number(name, value, least, most)
+    sizes = sorted({limits.whole_number(name, each, least, most) for each in value})
+    if not sizes:
+        raise DataError(f"{name} is an empty range. Give a number, a range, or None.")
+    return sizes
+
+
+def full_fit[F: Fit](kind: type[F], method: Any, sampling: Sampling, of: Candidate | Fit) -> F:
+    """The usual work on a candidate: a fit, and its evidence."""
+    fit = fit_problem(kind, of.problem, method, sampling)
+    fit.scores.evidence()
+    return fit
+
+
+def with_evidence[F: Fit](fit: F, evidence: Evidence) -> F:
+    """The fit, with the figure that it is ranked by as its own."""
+    return replace(fit, cache={DEFAULT_EVIDENCE: evidence})
+
+
+def sweep[F: Fit](
+    kind: type[F], candidates: Sequence[Candidate], method: Any, sampling: Sampling, executor: Any
+) -> F:
+    """The plainest selection: every candidate is fitted in full."""
+    selection = Selection(partial(full_fit, kind, choose(method) or "auto", sampling))
+    return selection.run([Ladder(candidates)], sampling, executor)
+
+
+class _Pool[F: Fit]:
+    """The candidates so far, each as its latest fit or the error that ruled it out."""
+
+    def __init__(self) -> None:
+        self.outcomes: dict[str, F | BayesModelsError] = {}
+        self.log_priors: dict[str, float] = {}
+
+    @property
+    def fits(self) -> dict[str, F]:
+        return {name: fit for name, fit in self.outcomes.items() if isinstance(fit, Fit)}
+
+    @property
+    def prior(self) -> dict[str, float]:
+        top = max(self.log_priors.values())
+        return {name: float(np.exp(self.log_priors[name] - top)) for name in self.fits}
+
+    def log_weight(self, name: str) -> float:
+        fit = self.outcomes[name]
+        log = fit.scores.evidence().log if isinstance(fit, Fit) else np.nan
+        return -np.inf if np.isnan(log) else log + self.log_priors[name]
+
+    def ranking(self) -> Ranking:
+        if not self.fits:
+            raise next(error for error in self.outcomes.values() if not isinstance(error, Fit))
+        prior = pd.Series(self.prior)
+        return by_evidence({n: fit.scores for n, fit in self.fits.items()}, prior / prior.sum())
+
+    def refine(self, step: Refinement[F], executor: Any, show: bool) -> list[str]:
+        done: list[str] = []
+        while names := [name for name in step.which(self.ranking()) if name not in done]:
+            fits, work = [self.fits[name] for name in names], partial(_attempt, step.refit)
+            refined = spread(work, fits, executor if len(fits) > 1 else None, "Refining", show)
+            self.outcomes |= zip(names, refined, strict=True)
+            done += names
+            if not step.repeat:
+                break
+        return done
+
+
+def _batches(ladder: Ladder, parallel: bool) -> Iterator[list[Candidate]]:
+    count, stops = len(ladder.sizes), ladder.stops
+    if stops is None:
+        stops = range(0, count, 1 if not parallel else BATCH if ladder.enough else count)
+    for start, end in pairwise(sorted({0, *stops, count})):
+        yield [ladder.candidate(size) for size in ladder.sizes[start:end]]
+
+
+def _attempt[T, F: Fit](work: Callable[[T], F], item: T) -> F | BayesModelsError:
+    try:
+        return work(item)
+    except BayesModelsError as error:
+        return error
