@@ -90,14 +90,12 @@ def _prior() -> dict[str, Any]:
 
 def _our_likelihood(y: np.ndarray, seasonal: int | None) -> tuple[Callable[[], Any], np.ndarray]:
     """The kernel at `SDS`, and the covariance of its first state."""
-    from bayesmodels.catalogue.kalman import KalmanProblem, components, read_series
+    from bayesmodels.catalogue.kalman import _problem
     from bayesmodels.catalogue.kalman.kernel import log_likelihood
     from bayesmodels.core.arrays import as_draws
 
-    data = read_series(y)
-    form = components(data, True, seasonal, 0)
-    passes = KalmanProblem(data, form, form.completed(_prior(), data)).passes
-    layout, root = passes.layout, passes.layout.known["start_root"]
+    passes = _problem(y, True, seasonal, 0, None, _prior(), None).passes
+    layout, root = passes.layout, passes.layout.known.start_root
     parameters = layout.parameters(layout.learned(as_draws(SDS))[0])
     return lambda: log_likelihood(parameters, passes.data, layout.sizes), root @ root.T
 

@@ -1,8 +1,4 @@
-"""Linear-Gaussian state-space models: hidden states that move in time, seen through noise.
-
->>> fit = kalman.fit(sales, trend=True, seasonal=12)
->>> fit.smoothed().mean["level"], fit.forecast(24)
-"""
+"""Linear-Gaussian state-space models: hidden states that move in time, seen through noise."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +6,7 @@ from bayesmodels.catalogue.kalman import saving  # noqa: F401  (lets its fits be
 from bayesmodels.catalogue.kalman.general import General, general
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.result import KalmanFit
-from bayesmodels.catalogue.kalman.structural import Components, components
+from bayesmodels.catalogue.kalman.structural import Components, cycle_length, structural
 from bayesmodels.catalogue.kalman.system import System
 from bayesmodels.data.series import read_series
 from bayesmodels.engines.base import Sampling
@@ -54,7 +50,8 @@ def fit(
         Whether the level has a slope, which itself drifts.
     seasonal
         The number of steps in a cycle, such as 12 for monthly data. Cycles of whole days follow
-        the local clock of a zoned index.
+        the local clock of a zoned index. With 24 or 168 on working hours, or 7 on working days,
+        the nights and weekends count as steps.
     ar
         The order of a stationary autoregressive component.
     regressors
@@ -68,6 +65,17 @@ def fit(
         "auto" is the exact filter if nothing is learned, and otherwise NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    KalmanFit
+
+    Examples
+    --------
+    >>> constant = bm.kalman.System(1, 0, 1, 1, initial_mean=0, initial_cov=1)
+    >>> fit = bm.kalman.fit([2.0, np.nan, 4.0], system=constant)
+    >>> fit.forecast(1).mean.round(2).tolist()  # (0 + 2 + 4) / 3
+    [2.0]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     problem = _problem(y, trend, seasonal, ar, regressors, prior, system)
@@ -85,7 +93,22 @@ def build(
     *,
     system: System | None = None,
 ) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    y, trend, seasonal, ar, regressors, prior, system
+        As in `fit`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> bm.kalman.build([1.0, 3.0, 2.0, 5.0, 4.0], trend=True).free_RVs
+    [sigma_obs, sigma_level, sigma_trend]
+    """
     return build_model(_problem(y, trend, seasonal, ar, regressors, prior, system))
 
 
@@ -97,8 +120,9 @@ def _problem(
             "A system is the whole model, so it cannot be combined with trend, seasonal, ar or "
             "regressors. Write them into its matrices, or leave it out."
         )
-    series = read_series(y, regressors)
+    cycle = cycle_length(seasonal) if system is None else 0
+    series = read_series(y, regressors, cycle)
     form: Components | General = (
-        components(series, trend, seasonal, ar) if system is None else general(system, series)
+        structural(series, trend, cycle, ar) if system is None else general(system, series)
     )
     return KalmanProblem(series, form, form.completed(prior, series))

@@ -1,6 +1,6 @@
 """States and predictions, averaged over the draws of the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.kalman import states
-from bayesmodels.catalogue.kalman.layout import Layout
-from bayesmodels.catalogue.kalman.matrices import Matrices, assemble
+from bayesmodels.catalogue.kalman.layout import Layout, Matrices
+from bayesmodels.catalogue.kalman.matrices import assemble
 from bayesmodels.core.arrays import Array, Draws, count_draws, take, thin
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
@@ -36,7 +36,7 @@ class Passes:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that a gradient takes."""
-        transition, times = self.layout.known["transition"], len(self.data)
+        transition, times = self.layout.known.transition, len(self.data)
         m, learned = len(transition), np.sum(self.layout.sizes[4:] < transition.size)
         moving = 30 + m * (np.count_nonzero(transition) + learned + 2 * m * self.series)
         # Without gaps the covariances usually settle, and later steps are cheap.
@@ -47,25 +47,35 @@ class Passes:
         layout = self.layout
         return (assemble(layout.parameters(row), layout.sizes) for row in layout.learned(draws))
 
+    def log_terms(self, draws: Draws, times: Array, given_later: bool) -> Array:
+        """log p(row | the earlier rows, and perhaps the later ones): (draws, times)."""
+        score = states.leave_one_out if given_later else states.one_step
+        terms = np.empty((count_draws(draws), len(times)))
+        for draw, system in enumerate(self.systems(draws)):
+            terms[draw] = score(system, self.data)[times]
+        return terms
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        return np.array([states.one_step(each, self.data).sum() for each in self.systems(draws)])
+
     def affordable(self, draws: Draws, gradients: float, cells: int = 1) -> Draws:
         """All the draws or, for a long series, as many as a few seconds and the memory allow."""
         most = min(BUDGET_NANOSECONDS / (gradients * self.cost), MOST_CELLS / cells)
         return thin(draws, max(FEWEST_DRAWS, int(most)))
 
-    def components(self, draws: Draws, smooth: bool, uncentre: bool) -> tuple[Array, Array]:
+    def components(self, draws: Draws, smoothed: bool) -> tuple[Array, Array]:
         """The mean and sd of each component, then of any regression: (times, components) each.
 
-        With `uncentre`, the first is a level that takes in the offset. Draws are pooled one at a
-        time, so memory does not grow with their number.
+        Draws are pooled one at a time, so memory does not grow with their number.
         """
         views = np.array(list(self.layout.components.values()))
-        estimate = states.smoothed if smooth else states.filtered
+        estimate = states.smoothed if smoothed else states.filtered
         inputs = self.data[:, self.series :] + self.layout.centre
         mean = squares = np.zeros(())
-        systems = self.systems(self.affordable(draws, SMOOTHING_COST if smooth else 2))
+        systems = self.systems(self.affordable(draws, SMOOTHING_COST if smoothed else 2))
         for count, system in enumerate(systems, 1):
             own, variance = estimate(system, self.data, views)
-            if uncentre:
+            if "level" in self.layout.components:
                 own[:, 0] += system.offset[0] - self.layout.centre @ system.coef
             if inputs.shape[1]:
                 own = np.column_stack([own, inputs @ system.coef])
@@ -81,13 +91,12 @@ class Passes:
         """The next observations, at times with these regressors."""
         inputs = inputs - self.layout.centre
         unseen = np.hstack([np.full((len(inputs), self.series), np.nan), inputs])
-        kept = self.affordable(draws, 0.5, max(unseen.size, len(self.layout.constants)))
+        fewer = self.affordable(draws, 0.5, max(unseen.size, len(self.layout.constants)))
 
         @cache
         def starts() -> list[Matrices]:
-            return [states.following(system, self.data) for system in self.systems(kept)]
+            return [states.following(system, self.data) for system in self.systems(fewer)]
 
-        @cache
         def moments() -> Array:
             found = np.empty((2, len(starts()), len(inputs), self.series))
             for draw, system in enumerate(starts()):
@@ -98,11 +107,9 @@ class Passes:
 
         def simulate(rng: np.random.Generator) -> Array:
             which = np.arange(_simulations(draws)) % len(starts())
-            return self._shaped([states.simulate(starts()[i], inputs, rng)[1] for i in which])
+            return np.array([states.simulate(starts()[i], inputs, rng)[1] for i in which])
 
-        return Predictive(
-            index, columns, lambda rows: _mixture(moments(), rows), simulate, self.series > 1
-        )
+        return self._predictive(index, columns, moments, simulate)
 
     def repeated(
         self, draws: Draws, times: Array, index: pd.Index, columns: tuple[str, ...]
@@ -110,11 +117,10 @@ class Passes:
         """Fresh observations of the smoothed states, at these positions."""
         inputs = self.data[times, self.series :]
 
-        @cache
         def moments() -> Array:
-            kept = self.affordable(draws, SMOOTHING_COST, len(times) * self.series)
-            found = np.empty((2, count_draws(kept), len(times), self.series))
-            for draw, system in enumerate(self.systems(kept)):
+            fewer = self.affordable(draws, SMOOTHING_COST, len(times) * self.series)
+            found = np.empty((2, count_draws(fewer), len(times), self.series))
+            for draw, system in enumerate(self.systems(fewer)):
                 views, noise = self._signal_and_noise(system)
                 mean, variance = states.smoothed(system, self.data, views)
                 found[0, draw] = mean[times] + states.known_effects(system, inputs)
@@ -123,12 +129,9 @@ class Passes:
 
         def simulate(rng: np.random.Generator) -> Array:
             which = np.arange(_simulations(draws)) % count_draws(draws)
-            found = self.replicate(take(draws, which), times, rng, len(which))
-            return self._shaped(found)
+            return self.replicate(take(draws, which), times, rng, len(which))
 
-        return Predictive(
-            index, columns, lambda rows: _mixture(moments(), rows), simulate, self.series > 1
-        )
+        return self._predictive(index, columns, moments, simulate)
 
     def replicate(self, draws: Draws, times: Array, rng: np.random.Generator, count: int) -> Array:
         """A draw of the states given the data, seen with fresh noise: (count, times, series)."""
@@ -149,16 +152,30 @@ class Passes:
         views[:, carried] = 0.0
         return views, system.process_root[carried, carried]
 
-    def _shaped(self, simulations: Array | list[Array]) -> Array:
-        values = np.asarray(simulations)
-        return values if self.series > 1 else values[..., 0]
+    def as_observed(self, values: Array, index: pd.Index) -> Array:
+        """From (..., times, series) at these labels, to the user's columns."""
+        return values
+
+    def _predictive(
+        self,
+        index: pd.Index,
+        columns: tuple[str, ...],
+        moments: Callable[[], Array],
+        simulate: Callable[[np.random.Generator], Array],
+    ) -> Predictive:
+        """`moments` gives the normal means and sds: (2, draws, times, series)."""
+        found, vector = cache(lambda: self.as_observed(moments(), index)), len(columns) > 1
+
+        def marginals(rows: slice) -> Mixture:
+            return Mixture("norm", tuple(found()[:, :, rows].reshape(2, found().shape[1], -1)))
+
+        def joint(rng: np.random.Generator) -> Array:
+            values = self.as_observed(simulate(rng), index)
+            return values if vector else values[..., 0]
+
+        return Predictive(index, columns, marginals, joint, vector)
 
 
 def _simulations(draws: Draws) -> int:
     """One for each draw, but a single system is simulated many times."""
     return count if (count := count_draws(draws)) > 1 else POINT_SIMULATIONS
-
-
-def _mixture(moments: Array, rows: slice) -> Mixture:
-    means, sds = moments[:, :, rows].reshape(2, moments.shape[1], -1)
-    return Mixture("norm", (means, sds))

@@ -9,23 +9,57 @@ Going back over a cell, and then over a step:
 With y the vector of all cells and S its covariance, u is S^-1 (y - mean) and D is diag(S^-1).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesmodels.catalogue.kalman.filtering import Gains
+from bayesmodels.catalogue.kalman.filtering import CHECK_EVERY, Filtered, Gains
+from bayesmodels.catalogue.kalman.layout import Matrices
 from bayesmodels.catalogue.kalman.matrices import (
-    Matrices,
     compiled,
-    inlined,
+    copy_into,
     row_dot,
     sandwich,
+    settled,
     sparse,
 )
 from bayesmodels.core.arrays import LOG_2PI, Array
 
 
+class Scores(NamedTuple):
+    """What the pass over r leaves."""
+
+    u: Array
+    """(times, series)."""
+    r: Array
+    """Before each row: (times + 1, states), ending in zeros."""
+    viewed: Array
+    """The views' smoothed means: (times, views)."""
+
+
+class Information(NamedTuple):
+    """What the pass over N leaves. Times in a steady state share one span."""
+
+    span: Array
+    """(times,)."""
+    repeats: Array
+    """The length of each span."""
+    epoch: Array
+    """That of the gains in each span."""
+    variance: Array
+    """D, or zero for a gap: (spans, series)."""
+    pulled: Array
+    """NK: (spans, series, states)."""
+    ahead: Array
+    """Some columns of views @ P T'N, with the next time's N: (spans, views, columns)."""
+    summed: Array
+    """The lower half of the sum of N over all times but the first."""
+    first: Array
+
+
 @compiled
-def score_pass(system: Matrices, gains: Gains, scaled: Array) -> tuple[Array, Array]:
-    """u for each cell, and r at each time before its row: (times + 1, states), ending in zeros."""
+def score_pass(system: Matrices, gains: Gains, filtered: Filtered) -> Scores:
+    scaled, means, viewed = filtered.scaled, filtered.viewed.copy(), gains.viewed
     times, (p, m) = len(scaled), system.observation.shape
     u, r = np.empty((times, p)), np.empty((times + 1, m))
     t_starts, t_columns, t_values = sparse(system.transition.T.copy())
@@ -41,6 +75,8 @@ def score_pass(system: Matrices, gains: Gains, scaled: Array) -> tuple[Array, Ar
             for e in range(t_starts[j], t_starts[j + 1]):
                 total += t_values[e] * r[t + np.uint64(1), t_columns[e]]
             r[t, j] = total
+            for view in range(means.shape[1]):
+                means[t, view] += viewed[now, view, j] * total
         for cell in range(p):
             i = np.uint64(p - 1 - cell)
             own = scaled[t, i]
@@ -50,68 +86,84 @@ def score_pass(system: Matrices, gains: Gains, scaled: Array) -> tuple[Array, Ar
                 for e in range(h_starts[i], h_starts[i + np.uint64(1)]):
                     r[t, h_columns[e]] += h_values[e] * own
             u[t, i] = own
-    return u, r
-
-
-@inlined
-def back_over_cell(
-    starts: Array,
-    columns: Array,
-    values: Array,
-    i: int,
-    gain: Array,
-    precision: float,
-    information: Array,
-    pulled: Array,
-) -> float:
-    """Move N back over series i's cell, leaving NK in `pulled`. Gives D."""
-    m = len(pulled)
-    for j in range(m):
-        pulled[j] = gain[0] * information[0, j]
-    for k in range(1, m):
-        share = gain[k]
-        for j in range(m):
-            pulled[j] += share * information[k, j]
-    own = precision
-    for j in range(m):
-        own += gain[j] * pulled[j]
-    for e in range(starts[i], starts[i + 1]):
-        k, value = columns[e], values[e]
-        for j in range(m):
-            information[k, j] -= value * pulled[j]
-            information[j, k] -= value * pulled[j]
-        for other in range(starts[i], starts[i + 1]):
-            information[k, columns[other]] += own * value * values[other]
-    return own
+    return Scores(u, r, means)
 
 
 @compiled
-def leave_one_out(system: Matrices, gains: Gains, u: Array) -> Array:
+def information_pass(system: Matrices, gains: Gains, wanted: Array) -> Information:
+    """`wanted` are the columns of `ahead`. Like P, N does not depend on the values seen."""
+    (p, m), (epoch, gain, precision), viewed = system.observation.shape, gains[:3], gains.viewed
+    times, backwards = len(epoch), sparse(system.transition.T.copy())
+    starts, columns, values = sparse(system.observation)
+    span, repeats, epochs = np.empty_like(epoch), np.empty_like(epoch), np.empty_like(epoch)
+    variance, pulled = np.empty((times, p)), np.empty((times, p, m))
+    ahead = np.empty((times, viewed.shape[1], len(wanted)))
+    information, summed = np.zeros((m, m)), np.zeros((m, m))
+    half, before, pull = np.empty((m, m)), np.empty((m, m)), np.empty(m)
+    t, s, steady = times - 1, 0, False
+    while t >= 0:
+        now, count, span[t] = epoch[t], 1, s
+        while steady and count <= t and epoch[t - count] == now:
+            span[t - count] = s
+            count += 1
+        repeats[s], epochs[s] = count, now
+        checking = t % CHECK_EVERY == 0 and t > 0 and epoch[t - 1] == now
+        if checking:
+            copy_into(information, before)
+        for j in range(m):
+            for k in range(j + 1):
+                summed[j, k] += count * information[j, k]
+        sandwich(backwards, information, half)
+        for view in range(viewed.shape[1]):
+            for j in range(len(wanted)):
+                total, column = 0.0, np.uint64(wanted[j])
+                for k in range(m):
+                    total += viewed[now, view, k] * half[k, column]
+                ahead[s, view, j] = total
+        for i in range(p - 1, -1, -1):
+            own = variance[s, i] = precision[now, i]
+            if own == 0:
+                continue
+            share = gain[now, i, 0]
+            for j in range(m):
+                pull[j] = share * information[0, j]
+            for k in range(1, m):
+                share = gain[now, i, k]
+                for j in range(m):
+                    pull[j] += share * information[k, j]
+            for j in range(m):
+                own += gain[now, i, j] * pull[j]
+                pulled[s, i, j] = pull[j]
+            for e in range(starts[i], starts[i + 1]):
+                state, value = columns[e], values[e]
+                for j in range(m):
+                    information[state, j] -= value * pull[j]
+                    information[j, state] -= value * pull[j]
+                for other in range(starts[i], starts[i + 1]):
+                    information[state, columns[other]] += own * value * values[other]
+            variance[s, i] = own
+        steady = checking and count == 1 and settled(information, before)
+        t, s = t - count, s + 1
+    return Information(
+        span, repeats[:s], epochs[:s], variance[:s], pulled[:s], ahead[:s], summed, information
+    )
+
+
+@compiled
+def leave_one_out(system: Matrices, gains: Gains, filtered: Filtered) -> Array:
     """log p(row | all other rows). The row's residual has precision D, its block of S^-1."""
-    times, (p, m) = len(u), system.observation.shape
-    t_starts, t_columns, t_values = sparse(system.transition.T.copy())
-    h_starts, h_columns, h_values = sparse(system.observation)
-    epoch, gain, precision = gains[:3]
-    information, half, pulled = np.zeros((m, m)), np.empty((m, m)), np.empty(m)
+    u = score_pass(system, gains, filtered).u
+    information = information_pass(system, gains, np.arange(0))
+    (p, m), (epoch, gain, precision) = system.observation.shape, gains[:3]
     # Cov(r, u) for each later cell of the row, and the row's D and u, in the order met.
     links, block, score = np.empty((p, m)), np.empty((p, p)), np.empty(p)
-    terms, observation = np.zeros(times), system.observation
-    for t in range(times - 1, -1, -1):
-        now, count = epoch[t], 0
-        sandwich(t_starts, t_columns, t_values, information, half)
+    terms, observation = np.zeros(len(u)), system.observation
+    spans, variance, pulled = information.span, information.variance, information.pulled
+    for t in range(len(u)):
+        now, span, count = epoch[t], spans[t], 0
         for i in range(p - 1, -1, -1):
             if precision[now, i] == 0:
                 continue
-            own = back_over_cell(
-                h_starts,
-                h_columns,
-                h_values,
-                i,
-                gain[now, i],
-                precision[now, i],
-                information,
-                pulled,
-            )
             for later in range(count):
                 shared = 0.0
                 for j in range(m):
@@ -119,8 +171,9 @@ def leave_one_out(system: Matrices, gains: Gains, u: Array) -> Array:
                 for j in range(m):
                     links[later, j] += observation[i, j] * shared
                 block[count, later] = shared
-            for j in range(m):
-                links[count, j] = observation[i, j] * own - pulled[j]
+            own = variance[span, i]
+            for j in range(m if i else 0):  # no cell comes before the first
+                links[count, j] = observation[i, j] * own - pulled[span, i, j]
             block[count, count], score[count] = own, u[t, i]
             count += 1
         for i in range(count):  # Gaussian elimination gives the determinant and u'D^-1 u
@@ -135,47 +188,14 @@ def leave_one_out(system: Matrices, gains: Gains, u: Array) -> Array:
 
 @compiled
 def variance_removed(system: Matrices, gains: Gains) -> Array:
-    """What the later rows take from each view's filtered variance, w'PNPw: (times, views)."""
-    (p, m), (epoch, gain, precision), viewed = system.observation.shape, gains[:3], gains.viewed
-    t_starts, t_columns, t_values = sparse(system.transition.T.copy())
-    h_starts, h_columns, h_values = sparse(system.observation)
-    information, half, pulled = np.zeros((m, m)), np.empty((m, m)), np.empty(m)
-    removed = np.empty((len(epoch), viewed.shape[1]))
-    for t in range(len(epoch) - 1, -1, -1):
-        now = epoch[t]
-        sandwich(t_starts, t_columns, t_values, information, half)
+    """What the later rows take from each view's filtered variance, w'PT'NTPw: (times, views)."""
+    viewed, transition, m = gains.viewed, sparse(system.transition), len(system.transition)
+    information = information_pass(system, gains, np.arange(m))
+    ahead, removed = information.ahead, np.zeros(information.ahead.shape[:2])
+    for span, now in enumerate(information.epoch):
         for view in range(viewed.shape[1]):
-            total = 0.0
             for j in range(m):
-                along = 0.0
-                for k in range(m):
-                    along += information[j, k] * viewed[now, view, k]
-                total += along * viewed[now, view, j]
-            removed[t, view] = total
-        for i in range(p - 1, -1, -1):
-            if precision[now, i] != 0:
-                back_over_cell(
-                    h_starts,
-                    h_columns,
-                    h_values,
-                    i,
-                    gain[now, i],
-                    precision[now, i],
-                    information,
-                    pulled,
+                removed[span, view] += ahead[span, view, j] * row_dot(
+                    transition, j, viewed[now, view]
                 )
-    return removed
-
-
-@compiled
-def mean_added(system: Matrices, gains: Gains, r: Array) -> Array:
-    """What the later rows add to each view's filtered mean, w'PT'r: (times, views)."""
-    epoch, viewed = gains.epoch, gains.viewed
-    starts, columns, values = sparse(system.transition.T.copy())
-    added = np.zeros((len(epoch), viewed.shape[1]))
-    for t in range(len(epoch)):
-        for j in range(r.shape[1]):
-            later = row_dot(starts, columns, values, j, r[t + 1])
-            for view in range(viewed.shape[1]):
-                added[t, view] += viewed[epoch[t], view, j] * later
-    return added
+    return removed[information.span]

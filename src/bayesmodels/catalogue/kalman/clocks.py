@@ -6,15 +6,13 @@ at every time, so each shift gets a series of its own, which is a gap while anot
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.kalman.averaging import Passes
-from bayesmodels.catalogue.kalman.layout import Layout
+from bayesmodels.catalogue.kalman.layout import Entries, Layout
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 
 
@@ -24,26 +22,24 @@ class Clock:
 
     times: pd.Index
     step: pd.Timedelta
-    first_state: int
-    seasonal: int
+    seasons: range
 
     def lags(self, times: pd.Index) -> Array:
         """By how many steps the local clock is behind that of the first row."""
         both = pd.DatetimeIndex(self.times[:1].append(times))
         offsets = both.tz_localize(None) - both.tz_convert(None)
-        return np.asarray((offsets[0] - offsets[1:]) / self.step) % self.seasonal
+        return np.asarray((offsets[0] - offsets[1:]) / self.step) % (len(self.seasons) + 1)
 
     def view(self, lag: float, states: int) -> Array:
         """The effect `lag` steps back, between two if need be. The one ahead completes the cycle."""
-        effects = np.vstack([np.eye(self.seasonal - 1), -np.ones(self.seasonal - 1)])
-        whole, share = int(lag), lag % 1
-        own = (1 - share) * effects[whole] + share * effects[(whole + 1) % self.seasonal]
-        return np.pad(own, (self.first_state, states - self.first_state - len(own)))
+        effects = np.eye(states)[self.seasons]
+        effects, whole, share = np.vstack([effects, -effects.sum(axis=0)]), int(lag), lag % 1
+        return (1 - share) * effects[whole] + share * effects[(whole + 1) % len(effects)]
 
 
 @dataclass(frozen=True, eq=False)
 class LocalPasses(Passes):
-    """`layout` and `data` have a series for each shift. Every answer is for the one series."""
+    """`layout` and `data` have a series for each shift."""
 
     single: Passes
     clock: Clock
@@ -58,67 +54,35 @@ class LocalPasses(Passes):
         data = np.ascontiguousarray(np.hstack([columns, single.data[:, 1:]]))
         return cls(_spread(single.layout, clock, shifts), data, single, clock, shifts)
 
-    def components(self, draws: Draws, smooth: bool, uncentre: bool) -> tuple[Array, Array]:
+    def as_observed(self, values: Array, index: pd.Index) -> Array:
+        """Each time's own series."""
+        in_force = np.searchsorted(self.shifts, self.clock.lags(index))
+        return values[..., np.arange(len(index)), in_force, None]
+
+    def components(self, draws: Draws, smoothed: bool) -> tuple[Array, Array]:
         names, states = list(self.layout.components), int(self.layout.sizes[0])
         seasons = {str(lag): self.clock.view(lag, states) for lag in self.shifts}
         layout = replace(self.layout, components={**self.layout.components, **seasons})
         extra = slice(len(names), len(names) + len(seasons))
-        mean, sd = Passes(layout, self.data).components(draws, smooth, uncentre)
+        mean, sd = Passes(layout, self.data).components(draws, smoothed)
         for each in (mean, sd):
-            each[:, names.index("seasonal")] = _pick(each[:, extra], self._in_force)
+            each[:, [names.index("seasonal")]] = self.as_observed(each[:, extra], self.clock.times)
         return np.delete(mean, extra, axis=1), np.delete(sd, extra, axis=1)
 
     def forecast(
         self, draws: Draws, inputs: Array, index: pd.Index, columns: tuple[str, ...]
     ) -> Predictive:
         wider = self.spread(self.single, self.clock, index)
-        which = np.searchsorted(wider.shifts, self.clock.lags(index))
-        return wider._as_one(wider._plain.forecast(draws, inputs, index, columns), which)
-
-    def repeated(
-        self, draws: Draws, times: Array, index: pd.Index, columns: tuple[str, ...]
-    ) -> Predictive:
-        every = self._plain.repeated(draws, times, index, columns)
-        return self._as_one(every, self._in_force[times])
-
-    def replicate(self, draws: Draws, times: Array, rng: np.random.Generator, count: int) -> Array:
-        every = self._plain.replicate(draws, times, rng, count)
-        return _pick(every, self._in_force[times])[..., None]
-
-    @cached_property
-    def _plain(self) -> Passes:
-        return Passes(self.layout, self.data)
-
-    @cached_property
-    def _in_force(self) -> Array:
-        return np.searchsorted(self.shifts, self.clock.lags(self.clock.times))
-
-    def _as_one(self, every: Predictive, which: Array) -> Predictive:
-        if self.series == 1:
-            return every
-
-        def marginals(rows: slice) -> Mixture:
-            found = every.marginals(rows)
-            assert isinstance(found, Mixture)
-            cells = self.series * np.arange(len(which[rows])) + which[rows]
-            return Mixture("norm", tuple(np.asarray(each)[:, cells] for each in found.arguments))
-
-        def simulate(rng: np.random.Generator) -> Array:
-            return _pick(every.simulate(rng), which)
-
-        return replace(every, marginals=marginals, simulate=simulate, vector=False)
+        return Passes.forecast(wider, draws, inputs, index, columns)
 
 
 def _spread(layout: Layout, clock: Clock, shifts: Array) -> Layout:
-    row, count = layout.known["observation"][0], len(shifts)
+    row, count = layout.known.observation[0], len(shifts)
     others = row - clock.view(0, len(row))
-    known = {name: np.repeat(layout.known[name], count) for name in ("offset", "noise_sd")}
-    known["observation"] = np.array([others + clock.view(lag, len(row)) for lag in shifts])
-    (noise,) = (each for each in layout.entries if each.part == "noise_sd")
-    entries = [*layout.entries, *(replace(noise, cells=i) for i in range(1, count))]
-    return replace(layout, known={**layout.known, **known}, entries=entries)
-
-
-def _pick(values: Array, which: Array) -> Array:
-    """Of (..., times, series), each time's own."""
-    return values[..., np.arange(len(which)), which]
+    known = layout.known._replace(
+        observation=np.array([others + clock.view(lag, len(row)) for lag in shifts]),
+        offset=np.repeat(layout.known.offset, count),
+        noise_sd=np.zeros(count),
+    )
+    noise = [Entries("noise_sd", i, "sigma_obs") for i in range(1, count)]
+    return replace(layout, known=known, declared=[*layout.declared, *noise])

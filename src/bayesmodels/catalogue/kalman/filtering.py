@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmodels.catalogue.kalman.layout import Matrices
 from bayesmodels.catalogue.kalman.matrices import (
-    Matrices,
+    Sparse,
     compiled,
     copy_into,
     inlined,
@@ -45,6 +46,19 @@ class Gains(NamedTuple):
     """P for the time after the last."""
 
 
+class Filtered(NamedTuple):
+    """What the mean pass leaves."""
+
+    terms: Array
+    """log p(row | earlier rows): (times,)."""
+    scaled: Array
+    """v / F: (times, series)."""
+    viewed: Array
+    """views @ a, after the row is seen: (times, views)."""
+    following: Array
+    """a for the time after the last."""
+
+
 @compiled
 def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
     """`views`, (views, states), are the combinations of states whose covariances to keep.
@@ -56,10 +70,12 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
     epoch, log_scale = np.empty(times, np.uint32), np.empty(times)
     gain, precision = np.empty((times, p, m)), np.empty((times, p))
     viewed = np.empty((times, len(views), m))
-    t_starts, t_columns, t_values = sparse(system.transition)
-    h_starts, h_columns, h_values = sparse(system.observation)
-    v_starts, v_columns, v_values = sparse(views)
-    q_starts, q_columns, q_values = sparse(_outer(system.process_root))
+    transition, loadings, shown = (
+        sparse(system.transition),
+        sparse(system.observation),
+        sparse(views),
+    )
+    noise = sparse(_outer(system.process_root))
     cov, half, before, reach = np.zeros((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty(m)
     wide, rank, noise_sd = system.start_root.T.copy(), m, system.noise_sd
     now, steady = -1, False
@@ -80,11 +96,8 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
             if np.isnan(data[t, i]):
                 continue
             for j in range(m):
-                total = 0.0
-                for e in range(h_starts[i], h_starts[i + 1]):
-                    total += h_values[e] * cov[j, h_columns[e]]
-                reach[j] = total
-            variance = row_dot(h_starts, h_columns, h_values, i, reach) + noise_sd[i] ** 2
+                reach[j] = row_dot(loadings, i, cov[j])
+            variance = row_dot(loadings, i, reach) + noise_sd[i] ** 2
             seen = 0.0
             if rank:
                 rank, seen = _turn_towards(wide, rank, system.observation[i])
@@ -101,13 +114,13 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
             precision[now, i] = inverse
             log_scale[now] -= (np.log(variance) + LOG_2PI) / 2 if variance > 0 else np.nan
         if len(views):
-            left_product(v_starts, v_columns, v_values, cov, viewed[now])
+            left_product(shown, cov, viewed[now])
         if rank:
-            _carry(wide, rank, (t_starts, t_columns, t_values), views, viewed[now])
-        sandwich(t_starts, t_columns, t_values, cov, half)
+            _carry(wide, rank, transition, views, viewed[now])
+        sandwich(transition, cov, half)
         for j in range(m):
-            for e in range(q_starts[j], q_starts[j + 1]):
-                cov[j, q_columns[e]] += q_values[e]
+            for e in range(noise.starts[j], noise.starts[j + 1]):
+                cov[j, noise.columns[e]] += noise.values[e]
         steady = checking and settled(cov, before)
     for row in range(rank):
         for j in range(m):
@@ -118,15 +131,14 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
 
 
 @compiled
-def mean_pass(
-    system: Matrices, data: Array, gains: Gains, views: Array
-) -> tuple[Array, Array, Array, Array]:
-    """log p(row | earlier rows), each cell's v / F, views @ a after each row, and the next a."""
+def mean_pass(system: Matrices, data: Array, gains: Gains, views: Array) -> Filtered:
     times, (p, m) = len(data), system.observation.shape
     terms, scaled, viewed = np.empty(times), np.empty((times, p)), np.empty((times, len(views)))
-    t_starts, t_columns, t_values = sparse(system.transition)
-    h_starts, h_columns, h_values = sparse(system.observation)
-    v_starts, v_columns, v_values = sparse(views)
+    transition, loadings, shown = (
+        sparse(system.transition),
+        sparse(system.observation),
+        sparse(views),
+    )
     epoch, gain, precision, log_scale = gains[:4]
     offset, coef, drift = system.offset, system.coef, system.drift
     mean, moved = system.start.copy(), np.empty(m)
@@ -140,19 +152,19 @@ def mean_pass(
             surprise = data[t, i] - offset[i]
             for k in range(len(coef)):
                 surprise -= coef[k] * data[t, p + k]
-            surprise -= row_dot(h_starts, h_columns, h_values, i, mean)
+            surprise -= row_dot(loadings, i, mean)
             scaled[t, i] = surprise * precision[now, i]
             term -= surprise * scaled[t, i] / 2
             for j in range(m):
                 mean[j] += gain[now, i, j] * surprise
         terms[t] = term
         for view in range(len(views)):
-            viewed[t, view] = row_dot(v_starts, v_columns, v_values, view, mean)
+            viewed[t, view] = row_dot(shown, view, mean)
         for j in range(m):
             moved[j] = mean[j]
         for j in range(m):
-            mean[j] = drift[j] + row_dot(t_starts, t_columns, t_values, j, moved)
-    return terms, scaled, viewed, mean
+            mean[j] = drift[j] + row_dot(transition, j, moved)
+    return Filtered(terms, scaled, viewed, mean)
 
 
 @compiled
@@ -207,11 +219,8 @@ def _absorb(cov: Array, reach: Array, variance: float, row: Array, seen: float) 
 
 
 @compiled
-def _carry(
-    wide: Array, rank: int, transition: tuple[Array, Array, Array], views: Array, viewed: Array
-) -> None:
+def _carry(wide: Array, rank: int, transition: Sparse, views: Array, viewed: Array) -> None:
     """Add the wide part's share to the views, and move it on a step."""
-    starts, columns, values = transition
     for row in range(rank):
         old = wide[row].copy()
         for view in range(len(views)):
@@ -221,4 +230,4 @@ def _carry(
             for j in range(len(old)):
                 viewed[view, j] += along * old[j]
         for j in range(len(old)):
-            wide[row, j] = row_dot(starts, columns, values, j, old)
+            wide[row, j] = row_dot(transition, j, old)

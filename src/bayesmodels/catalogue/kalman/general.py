@@ -1,6 +1,6 @@
 """A user's `System`, with priors for the parts that it leaves to be learned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,16 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.kalman.identify import confounded, sign_groups
-from bayesmodels.catalogue.kalman.layout import Entries, Layout, Unknown, variable
-from bayesmodels.catalogue.kalman.structural import units
+from bayesmodels.catalogue.kalman.layout import (
+    Coords,
+    Derived,
+    Entries,
+    Layout,
+    Learned,
+    Matrices,
+    Unknown,
+)
+from bayesmodels.catalogue.kalman.scales import generic_parts, typical_parts, units
 from bayesmodels.catalogue.kalman.system import (
     COVARIANCES,
     DIMS,
@@ -46,7 +54,7 @@ class General:
         """The user's priors, with the default wherever they are silent."""
         if not isinstance(prior, Mapping | None):
             raise unusable_prior(prior, "kalman", "a mapping such as {'process_sd': HalfNormal(5)}")
-        typical = _typical(self.system, series)
+        typical = typical_parts(self.system, series)
         default: dict[str, Any] = {
             _sd_name(name): priors.HalfCauchy(scale)
             if name in COVARIANCES
@@ -60,19 +68,19 @@ class General:
             if name in DIMS and name not in default:
                 hint = suggest(name, default) if default else ""
                 raise DataError(f"{name!r} is known, so it takes no prior. {hint}".strip())
-        given, table = by_variable(prior or {}, default), series.table
+        stated, table = by_variable(prior or {}, default), series.table
         states = range(self.system.count_states(len(table.columns)))
         labels: dict[str, Any] = {
             "state": self.system.state_names or states,
             "series": table.labels,
         }
-        for name, value in given.items():
+        for name, value in stated.items():
             kinds = axis_kinds(name.replace("_sd", "_cov"))[: 1 if name.endswith("_sd") else 2]
             axes = [labels[kind] for kind in kinds]
             named = table.named if "series" in kinds else bool(self.system.state_names)
-            given[name] = value = value.matched(axes[-1], named, rows=axes[0])
+            stated[name] = value = value.matched(axes[-1], named, rows=axes[0])
             value.require_shape(np.shape(default[name].scipy_arguments()[1]), name)
-        return default | given
+        return default | stated
 
     def layout(self, prior: Mapping[str, Any], series: Series) -> Layout:
         p = len(series.table.columns)
@@ -85,12 +93,7 @@ class General:
             else np.any(noise - np.diag(np.diag(noise)))
         )
         size, own, extra = m + p * bool(carried), slice(m), slice(m, None)
-        known: dict[str, Array] = {
-            name: np.zeros((size, size)) for name in ("transition", "process_root", "start_root")
-        }
-        known |= {name: np.zeros(size) for name in ("drift", "start")}
-        known |= {"observation": np.eye(p, size, m), "offset": np.zeros(p)}
-        known |= {"noise_sd": np.zeros(p), "coef": np.zeros(0)}
+        known = Matrices.zeros(size, p, 0)._replace(observation=np.eye(p, size, m))
         places: dict[str, list[tuple[str, Any]]] = {
             "transition": [("transition", (own, own))],
             "process_cov": [("process_root", (own, own))],
@@ -103,39 +106,27 @@ class General:
             "transition_offset": [("drift", own)],
             "observation_offset": [("offset", slice(None))],
         }
-        entries, unknowns, derived = [], [], {}
-        for name, (centre, scale) in _typical(self.system, series).items():
-            value, formula = parts[name], variable(name)
-            if value is None and name in COVARIANCES:
-                unknowns += self._covariance_unknowns(name, prior, scale)
-                formula = partial(_root, name, len(scale))
-                derived[name] = DIMS[name], partial(_covariance, name, len(scale))
-            elif value is None:
-                unknowns.append(self._unknown(name, prior, centre, scale))
+        declared = list[Learned]()
+        labels: Coords = {"state": range(m), "series": series.table.columns}
+        for name, (centre, scale) in typical_parts(self.system, series).items():
+            coords = {
+                dim: labels[kind] for dim, kind in zip(DIMS[name], axis_kinds(name), strict=True)
+            }
+            if (value := parts[name]) is not None:
+                value = covariance_root(value) if name in COVARIANCES else value
+                for part, cells in places[name]:
+                    known._asdict()[part][cells] = np.diag(value) if part == "noise_sd" else value
             elif name in COVARIANCES:
-                value = covariance_root(value)
-            for part, cells in places[name]:
-                if value is not None:
-                    known[part][cells] = np.diag(value) if part == "noise_sd" else value
-                else:
-                    entries.append(
-                        Entries(
-                            part, cells, variable(_sd_name(name)) if part == "noise_sd" else formula
-                        )
-                    )
+                declared += self._covariance(name, prior, scale, coords, places[name])
+            else:
+                unknown = self._unknown(name, prior, centre, scale, coords)
+                declared += [unknown, Entries(*places[name][0], name)]
         shown = {f"state{i}": row for i, row in enumerate(np.eye(m, size))}
-        return Layout(
-            known,
-            entries,
-            unknowns,
-            shown,
-            derived,
-            _coords(m, series),
-            carries_noise=bool(carried),
-            notes=self._notes(m, p),
-        )
+        return Layout(known, declared, shown, carries_noise=bool(carried), notes=self._notes(m, p))
 
-    def _unknown(self, name: str, prior: Mapping[str, Any], centre: Array, scale: Array) -> Unknown:
+    def _unknown(
+        self, name: str, prior: Mapping[str, Any], centre: Array, scale: Array, coords: Coords
+    ) -> Unknown:
         guess, folded, own = centre, None, prior[name]
         if name == "transition":
             guess = np.diag(np.linspace(0.8, 0.5, len(scale)))
@@ -149,21 +140,27 @@ class General:
             ):
                 folded = np.zeros(scale.shape, bool)
                 folded[tuple(zip(*self.anchors, strict=True))] = True
-        return Unknown(name, "real", own, guess, scale / 10, DIMS[name], folded)
+        return Unknown(name, "real", own, guess, scale / 10, coords, folded)
 
-    def _covariance_unknowns(
-        self, name: str, prior: Mapping[str, Any], scale: Array
-    ) -> list[Unknown]:
-        sd, dim = _sd_name(name), DIMS[name][0]
-        found = [Unknown(sd, "positive", prior[sd], scale / 2, dims=(dim,))]
-        if name not in self.diagonal and len(scale) > 1:
-            # These partial correlations make the correlation matrix LKJ(2).
-            shape = 2 + (len(scale) - 2 - np.tril_indices(len(scale), -1)[1]) / 2
-            law, guess = priors.Beta(shape, shape), np.zeros(len(shape))
-            found.append(
-                Unknown(_partial_name(name), "correlation", law, guess, dims=(f"{dim}_pair",))
-            )
-        return found
+    def _covariance(
+        self,
+        name: str,
+        prior: Mapping[str, Any],
+        scale: Array,
+        coords: Coords,
+        places: list[tuple[str, Any]],
+    ) -> Iterator[Learned]:
+        sd, dim, size = _sd_name(name), DIMS[name][0], len(scale)
+        yield Unknown(sd, "positive", prior[sd], scale / 2, coords={dim: coords[dim]})
+        if name not in self.diagonal and size > 1:
+            (rows, columns), labels = np.tril_indices(size, -1), coords[dim]
+            pairs = [f"{labels[j]} & {labels[i]}" for i, j in zip(rows, columns, strict=True)]
+            shape = 2 + (size - 2 - columns) / 2  # so that the correlation matrix is LKJ(2)
+            law, by_pair = priors.Beta(shape, shape), {f"{dim}_pair": pairs}
+            yield Unknown(_partial_name(name), "correlation", law, 0 * shape, coords=by_pair)
+        yield Derived(name, coords, partial(_covariance, name, size))
+        for part, cells in places:
+            yield Entries(part, cells, sd if part == "noise_sd" else partial(_root, name, size))
 
     def _notes(self, states: int, series: int) -> tuple[str, ...]:
         notes = [
@@ -200,10 +197,10 @@ def general(system: Any, series: Series) -> General:
             f"The data cannot identify 'transition': no series sees state {groups[0][0]}, so its "
             "sign is arbitrary. Give the transition a value or, for an autoregression, use ar=."
         )
-    typical = _typical(system, series)
+    typical = typical_parts(system, series)
     count = sum(typical[name][1].size for name in learned)
     limits.require_at_most("The number of learned entries", count, MOST_LEARNED)
-    generic, first = _generic(parts, typical), ("initial_cov",) * ("initial_cov" in learned)
+    generic, first = generic_parts(parts, typical), ("initial_cov",) * ("initial_cov" in learned)
     for choice in ((), ("process_cov",), ("observation_cov",), ("process_cov", "observation_cov")):
         diagonal = tuple(name for name in choice if name in learned)
         sizes = [
@@ -222,79 +219,10 @@ def general(system: Any, series: Series) -> General:
     )
 
 
-def _typical(system: System, series: Series) -> dict[str, tuple[Array, Array]]:
-    """For each part, the centre and the scale of its default prior; of its sds, if a covariance."""
-    (spread, step), level = units(series), np.nanmean(series.table.values, axis=0)
-    parts, m = system.in_full(len(spread)), system.count_states(len(spread))
-    observation, start = parts["observation"], np.zeros(m)
-    if parts["observation_offset"] is not None:
-        level = level - parts["observation_offset"]
-    size = np.hypot(spread, level)
-    if observation is None:
-        known = [parts[name] for name in ("process_cov", "initial_cov") if parts[name] is not None]
-        unit = np.sqrt(np.diag(known[0])) if known else np.ones(m)
-        state_spread = state_step = state_size = np.where(unit > 0, unit, unit.max() or 1.0)
-    else:
-        # A state's unit is the change in it that would be seen, now or some steps later.
-        reach, later = np.abs(observation), observation
-        for _ in range(m if parts["transition"] is not None else 0):
-            if reach.any(axis=0).all():
-                break
-            later = later @ parts["transition"]
-            reach = np.where(reach.any(axis=0), reach, np.abs(later))
-        reach = np.where(reach.any(axis=0), reach, reach.max() or 1.0)
-        state_spread, state_step, state_size = (
-            1 / (reach / unit[:, None]).max(axis=0) for unit in (spread, step, size)
-        )
-    loadings = np.outer(spread if parts["observation_offset"] is None else size, 1 / state_spread)
-    return {
-        "transition": (np.zeros((m, m)), np.outer(state_spread, 1 / state_spread)),
-        "process_cov": (start, state_step),
-        "observation": (np.zeros_like(loadings), loadings),
-        "observation_cov": (np.zeros_like(step), step),
-        "initial_mean": (start, 2.5 * state_size),
-        "initial_cov": (start, state_spread),
-        "transition_offset": (start, state_size),
-        "observation_offset": (level, 10 * spread),
-    }
-
-
-def _generic(
-    parts: Mapping[str, Any], typical: Mapping[str, tuple[Array, Array]]
-) -> dict[str, Array]:
-    """The parts in their typical units, with values that have no special pattern where learned."""
-    rng, found = np.random.default_rng(0), {}
-    state, series = typical["initial_cov"][1], typical["observation_cov"][1]
-    scales = {
-        "transition": np.outer(state, 1 / state),
-        "process_cov": np.outer(state, state),
-        "observation": np.outer(series, 1 / state),
-        "observation_cov": np.outer(series, series),
-    }
-    for name, (_, scale) in typical.items():
-        scale = scales.get(name, scale)
-        if parts[name] is not None:
-            found[name] = parts[name] / scale if name in scales else parts[name]
-        elif name in COVARIANCES:
-            found[name] = np.diag(rng.uniform(0.5, 2, len(scale)))
-        else:
-            found[name] = rng.normal(size=scale.shape) / np.sqrt(len(state))
-    return found
-
-
 def _smoothest(series: Series) -> int:
     """The series that is least like white noise, and so most surely shows the states."""
     spread, step = units(series)
     return int(np.argmax(np.abs((step / spread) ** 2 - 2)))
-
-
-def _coords(states: int, series: Series) -> dict[str, Any]:
-    coords: dict[str, Any] = {"state_from": range(states)}
-    for dim, names in (("state", range(states)), ("series", series.table.columns)):
-        pairs = zip(*np.tril_indices(len(names), -1), strict=True)
-        coords |= {dim: names, f"{dim}_other": names}
-        coords[f"{dim}_pair"] = [f"{names[j]} & {names[i]}" for i, j in pairs]
-    return coords
 
 
 def _sd_name(name: str) -> str:

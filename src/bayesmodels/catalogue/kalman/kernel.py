@@ -12,20 +12,17 @@ Each is a sum of a part that depends on the values seen, and one that does not a
 
 import numpy as np
 
-from bayesmodels.catalogue.kalman.backward import back_over_cell, mean_added, score_pass
-from bayesmodels.catalogue.kalman.filtering import CHECK_EVERY, Gains, covariance_pass, mean_pass
+from bayesmodels.catalogue.kalman.backward import Information, Scores, information_pass, score_pass
+from bayesmodels.catalogue.kalman.filtering import Gains, covariance_pass, mean_pass
+from bayesmodels.catalogue.kalman.layout import Matrices
 from bayesmodels.catalogue.kalman.matrices import (
     COMPLEX_STEP,
     COUNTS,
-    Matrices,
     assemble,
     autoregression,
     compiled,
     copy_into,
     filled,
-    sandwich,
-    settled,
-    sparse,
     unpack,
 )
 from bayesmodels.core.arrays import Array
@@ -39,17 +36,18 @@ def log_likelihood(parameters: Array, data: Array, sizes: Array) -> tuple[float,
     for entry in range(learned):
         flags[sizes[COUNTS + entry]] = 1.0
     wanted, slope = unpack(flags, sizes), unpack(slopes, sizes)
-    views = _states_needed(wanted)
+    views, rows = _states_needed(wanted)
     gains = covariance_pass(system, data, views)
-    terms, scaled, states, _ = mean_pass(system, data, gains, views)
-    value, gradient = terms.sum(), np.zeros(len(parameters))
+    filtered = mean_pass(system, data, gains, views)
+    value, gradient = filtered.terms.sum(), np.zeros(len(parameters))
     if not np.isfinite(value):
         return -np.inf, gradient
-    u, r = score_pass(system, gains, scaled)
-    summed, first = _covariance_terms(system, gains, wanted, slope)
-    _mean_terms(system, data, u, r, slope)
-    if len(views):
-        _state_terms(states, mean_added(system, gains, r), u, r, wanted, slope)
+    scores, information = score_pass(system, gains, filtered), information_pass(system, gains, rows)
+    _mean_and_noise_terms(system, data, scores, information, slope)
+    _transition_terms(rows, scores, information, slope.transition)
+    if wanted.observation.sum():
+        _loading_terms(gains, scores, information, slope.observation)
+    r, summed, first = scores.r, information.summed, information.first
     _root_terms(system.process_root, r[1:], summed, wanted.process_root, slope.process_root)
     for i in range(sizes[0] - sizes[3], sizes[0]):
         for j in range(sizes[0] - sizes[3], i + 1):
@@ -65,87 +63,35 @@ def log_likelihood(parameters: Array, data: Array, sizes: Array) -> tuple[float,
 
 
 @compiled
-def _states_needed(wanted: Matrices) -> Array:
-    """Views of the last few states, from the first that a learned entry multiplies."""
+def _states_needed(wanted: Matrices) -> tuple[Array, Array]:
+    """Views from the first state that a learned entry multiplies; the transition's learned rows."""
     m = first = len(wanted.transition)
+    rows, count = np.empty(m, np.int64), 0
     for i in range(m):
-        for j in range(first):
+        for j in range(m):
             if wanted.transition[i, j]:
-                first = min(first, j)
+                first, rows[count] = min(first, j), i
+                count += 1
+                break
     if wanted.observation.sum():
         first = 0
     views = np.zeros((m - first, m))
     for view in range(m - first):
         views[view, first + view] = 1.0
-    return views
+    return views, rows[:count]
 
 
 @compiled
-def _covariance_terms(
-    system: Matrices, gains: Gains, wanted: Matrices, slope: Matrices
-) -> tuple[Array, Array]:
-    """Add the terms in N and D. Gives the sum of N over the later times, and N at the first."""
-    (p, m), (epoch, gain, precision), viewed = system.observation.shape, gains[:3], gains.viewed
-    t_starts, t_columns, t_values = sparse(system.transition.T.copy())
-    h_starts, h_columns, h_values = sparse(system.observation)
-    information, summed, half = np.zeros((m, m)), np.zeros((m, m)), np.empty((m, m))
-    before, cov, pulled = np.empty((m, m)), np.empty((m, m)), np.empty(m)
-    first, loadings = m - viewed.shape[1], wanted.observation.sum() > 0
-    moves, noise_sd = wanted.transition, system.noise_sd
-    by_transition, by_observation, by_noise = slope.transition, slope.observation, slope.noise_sd
-    t, steady = len(epoch) - 1, False
-    while t >= 0:
-        now, repeats = epoch[t], 1
-        while steady and repeats <= t and epoch[t - repeats] == now:
-            repeats += 1
-        checking = t % CHECK_EVERY == 0 and t > 0 and epoch[t - 1] == now
-        if checking:
-            copy_into(information, before)
-        for j in range(m):
-            for k in range(j + 1):
-                summed[j, k] += repeats * information[j, k]
-        sandwich(t_starts, t_columns, t_values, information, half)
-        for view in range(m - first):
-            for i in range(m):
-                if moves[i, first + view]:
-                    for k in range(m):
-                        by_transition[i, first + view] -= (
-                            repeats * half[k, i] * viewed[now, view, k]
-                        )
-        if loadings:
-            copy_into(viewed[now], cov)
-        for i in range(p - 1, -1, -1):
-            if precision[now, i] == 0:
-                continue
-            own = back_over_cell(
-                h_starts,
-                h_columns,
-                h_values,
-                i,
-                gain[now, i],
-                precision[now, i],
-                information,
-                pulled,
-            )
-            by_noise[i] -= repeats * own * noise_sd[i]
-            for j in range(m if loadings else 0):
-                by_observation[i, j] -= repeats * gain[now, i, j]
-                for k in range(m):
-                    by_observation[i, j] += repeats * cov[j, k] * pulled[k]
-                    cov[j, k] += gain[now, i, j] * gain[now, i, k] / precision[now, i]
-        steady = checking and repeats == 1 and settled(information, before)
-        t -= repeats
-    return summed, information
-
-
-@compiled
-def _mean_terms(system: Matrices, data: Array, u: Array, r: Array, slope: Matrices) -> None:
-    times, p = u.shape
+def _mean_and_noise_terms(
+    system: Matrices, data: Array, scores: Scores, information: Information, slope: Matrices
+) -> None:
+    u, r, (times, p) = scores.u, scores.r, scores.u.shape
     for j in range(r.shape[1]):
         slope.start[j], slope.drift[j] = r[0, j], r[1:, j].sum()
     for i in range(p):
         slope.offset[i] = u[:, i].sum()
-        slope.noise_sd[i] += system.noise_sd[i] * _column_dot(u, i, u, i)
+        expected = _over_time(information.repeats, information.variance[:, i])
+        slope.noise_sd[i] = system.noise_sd[i] * (_column_dot(u, i, u, i) - expected)
         for k in range(len(system.coef)):
             total = 0.0
             for t in range(times):
@@ -154,19 +100,39 @@ def _mean_terms(system: Matrices, data: Array, u: Array, r: Array, slope: Matric
 
 
 @compiled
-def _state_terms(
-    states: Array, added: Array, u: Array, r: Array, wanted: Matrices, slope: Matrices
-) -> None:
-    first = r.shape[1] - states.shape[1]
-    for view in range(states.shape[1]):
-        for t in range(len(states)):
-            states[t, view] += added[t, view]
-        for i in range(r.shape[1]):
-            if wanted.transition[i, first + view]:
-                slope.transition[i, first + view] += _column_dot(r[1:], i, states, view)
-        for i in range(u.shape[1]):
-            if wanted.observation[i, first + view]:
-                slope.observation[i, first + view] += _column_dot(u, i, states, view)
+def _transition_terms(rows: Array, scores: Scores, information: Information, slope: Array) -> None:
+    first = len(slope) - scores.viewed.shape[1]
+    for j, i in enumerate(rows):
+        for view in range(len(slope) - first):
+            expected = _over_time(information.repeats, information.ahead[:, view, j])
+            slope[i, first + view] = _column_dot(scores.r[1:], i, scores.viewed, view) - expected
+
+
+@compiled
+def _loading_terms(gains: Gains, scores: Scores, information: Information, slope: Array) -> None:
+    """Every state is in view."""
+    (p, m), (_, gain, precision), pulled = slope.shape, gains[:3], information.pulled
+    cov = np.empty((m, m))
+    for span, now in enumerate(information.epoch):
+        repeats = information.repeats[span]
+        copy_into(gains.viewed[now], cov)
+        for i in range(p - 1, -1, -1):
+            for j in range(m if precision[now, i] != 0 else 0):
+                slope[i, j] -= repeats * gain[now, i, j]
+                for k in range(m):
+                    slope[i, j] += repeats * cov[j, k] * pulled[span, i, k]
+                    cov[j, k] += gain[now, i, j] * gain[now, i, k] / precision[now, i]
+    for i in range(p):
+        for j in range(m):
+            slope[i, j] += _column_dot(scores.u, i, scores.viewed, j)
+
+
+@compiled
+def _over_time(repeats: Array, by_span: Array) -> float:
+    total = 0.0
+    for span in range(len(repeats)):
+        total += repeats[span] * by_span[span]
+    return total
 
 
 @compiled
@@ -189,9 +155,9 @@ def _column_dot(left: Array, i: int, right: Array, j: int) -> float:
 
 
 @compiled
-def _chain_to_partials(given: Matrices, first: int, slope: Matrices) -> None:
+def _chain_to_partials(stated: Matrices, first: int, slope: Matrices) -> None:
     """From the AR coefficients and their stationary start, to the partials and the noise."""
-    partials, sd = given.transition[first, first:], given.process_root[first, first]
+    partials, sd = stated.transition[first, first:], stated.process_root[first, first]
     by_coefficient = slope.transition[first, first:].copy()
     for varied in range(len(partials)):
         coefficients, root = autoregression(partials, varied)

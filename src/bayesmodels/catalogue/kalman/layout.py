@@ -3,26 +3,39 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws, count_draws
 
-PARTS = (
-    "transition",
-    "process_root",
-    "start_root",
-    "observation",
-    "drift",
-    "start",
-    "offset",
-    "noise_sd",
-    "coef",
-)
-"""In the order of `matrices.Matrices`."""
 
+class Matrices(NamedTuple):
+    """A system, as the kernels hold it:
+
+    z_t = transition z_(t-1) + drift + process_root e_t          z_1 = start + start_root e_1
+    y_t = observation z_t + offset + x_t' coef + noise_sd * e'_t
+    """
+
+    transition: Array
+    process_root: Array
+    start_root: Array
+    observation: Array
+    drift: Array
+    start: Array
+    offset: Array
+    noise_sd: Array
+    coef: Array
+
+    @classmethod
+    def zeros(cls, states: int, series: int, regressors: int) -> "Matrices":
+        shapes = [(states, states)] * 3 + [(series, states), states, states, series, series]
+        return cls(*map(np.zeros, shapes), np.zeros(regressors))
+
+
+type Coords = Mapping[str, Sequence[Any]]
+"""A variable's dims, with their labels."""
 type Formula = Callable[[Mapping[str, Any], Any], Any]
 """(the unknowns, NumPy or `pytensor.tensor`) -> an array. It must allow a leading axis of draws."""
 
@@ -36,7 +49,7 @@ class Unknown:
     prior: priors.ScalarPrior
     guess: Array
     scale: Array | None = None
-    dims: tuple[str, ...] = ()
+    coords: Coords = field(default_factory=dict)
     folded: Array | None = None
     """The elements of a real variable that are kept above zero, to settle a sign."""
 
@@ -49,56 +62,86 @@ class Unknown:
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
-    """The cells of one part that a formula fills, in row-major order."""
+class Derived:
+    """A posterior variable that is a function of the unknowns."""
 
-    part: str
-    cells: Any
+    name: str
+    coords: Coords
     formula: Formula
 
 
-def variable(name: str) -> Formula:
-    return lambda values, xp: values[name]
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Some cells of one of the `Matrices`, and the unknown or the formula that fills them."""
+
+    part: str
+    cells: Any
+    source: str | Formula
+
+    def values(self, unknowns: Mapping[str, Any], xp: Any) -> Any:
+        return unknowns[self.source] if isinstance(self.source, str) else self.source(unknowns, xp)
+
+
+type Learned = Unknown | Derived | Entries
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    known: Mapping[str, Array]
-    """Every one of `PARTS`. Its learned cells may hold anything."""
-    entries: Sequence[Entries]
-    unknowns: Sequence[Unknown]
+    known: Matrices
+    """Its learned cells may hold anything."""
+    declared: Sequence[Learned]
     components: Mapping[str, Array]
-    """The combinations of states that users are shown."""
-    derived: Mapping[str, tuple[tuple[str, ...], Formula]] = field(default_factory=dict)
-    """Further posterior variables, with their dims."""
-    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """The combinations of states that users are shown. A "level" takes in the offset."""
     lags: int = 0
+    """How many of the last states are an autoregression."""
     centre: Array = field(default_factory=lambda: np.empty(0))
     """What is taken from the regressors before the kernels see them."""
+    local_seasons: range | None = None
+    """The states of a cycle that follows the local clock."""
     carries_noise: bool = False
     """Whether the last states, one for each series, are the observation noise."""
     notes: tuple[str, ...] = ()
 
     @cached_property
+    def unknowns(self) -> list[Unknown]:
+        return [each for each in self.declared if isinstance(each, Unknown)]
+
+    @cached_property
+    def derived(self) -> list[Derived]:
+        return [each for each in self.declared if isinstance(each, Derived)]
+
+    @cached_property
+    def entries(self) -> list[Entries]:
+        return [each for each in self.declared if isinstance(each, Entries)]
+
+    @cached_property
+    def variables(self) -> list[Unknown | Derived]:
+        """In the order of a summary."""
+        unknowns, derived = self.unknowns, self.derived
+        return [*unknowns, *derived] if self.lags else [*derived, *unknowns]
+
+    @property
+    def coords(self) -> Coords:
+        return {dim: labels for each in self.variables for dim, labels in each.coords.items()}
+
+    @cached_property
     def constants(self) -> Array:
-        return np.concatenate([np.ravel(self.known[part]) for part in PARTS], dtype=float)
+        return np.concatenate([np.ravel(part) for part in self.known], dtype=float)
 
     @cached_property
     def sizes(self) -> Array:
-        series, states = self.known["observation"].shape
         places, used = {}, 0
-        for part in PARTS:
-            size = self.known[part].size
-            places[part] = np.arange(used, used + size).reshape(self.known[part].shape)
-            used += size
+        for name, part in self.known._asdict().items():
+            places[name] = np.arange(used, used + part.size).reshape(part.shape)
+            used += part.size
         slots = [np.ravel(places[each.part][each.cells]) for each in self.entries]
-        counts = [states, series, len(self.known["coef"]), self.lags]
+        counts = [len(self.known.start), len(self.known.offset), len(self.known.coef), self.lags]
         return np.concatenate([counts, *slots], dtype=np.int64)
 
     def learned(self, draws: Draws) -> Array:
         """The learned entries: (draws, entries)."""
         count = count_draws(draws)
-        parts = [np.reshape(each.formula(draws, np), (count, -1)) for each in self.entries]
+        parts = [np.reshape(each.values(draws, np), (count, -1)) for each in self.entries]
         return np.hstack([np.empty((count, 0)), *parts])
 
     def parameters(self, learned: Array) -> Array:
@@ -106,4 +149,4 @@ class Layout:
         return np.concatenate([learned, self.constants])
 
     def with_derived(self, draws: Draws) -> dict[str, Array]:
-        return {**draws} | {name: formula(draws, np) for name, (_, formula) in self.derived.items()}
+        return {**draws} | {each.name: each.formula(draws, np) for each in self.derived}

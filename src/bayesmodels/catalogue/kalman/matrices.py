@@ -1,7 +1,4 @@
-"""A system's matrices as the kernels hold them, and the sparse products that they share.
-
-    z_t = transition z_(t-1) + drift + process_root e_t          z_1 = start + start_root e_1
-    y_t = observation z_t + offset + x_t' coef + noise_sd * e'_t
+"""`Matrices` from a vector of parameters, and the sparse products that the kernels share.
 
 All the parts lie end to end in one vector. `parameters` holds the learned entries and then that
 vector; `sizes` holds the counts of states, series, regressors and AR lags, and then the place of
@@ -13,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmodels.catalogue.kalman.layout import Matrices
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.kernels import compiled_kernel
 
@@ -23,18 +21,6 @@ SETTLED = 1e-13
 # NaN marks a gap, so the compiler may not assume that numbers are finite.
 compiled = compiled_kernel(fastmath={"contract"})
 inlined = compiled_kernel(cache=False, inline="always", fastmath={"contract"})
-
-
-class Matrices(NamedTuple):
-    transition: Array
-    process_root: Array
-    start_root: Array
-    observation: Array
-    drift: Array
-    start: Array
-    offset: Array
-    noise_sd: Array
-    coef: Array
 
 
 @compiled
@@ -112,12 +98,16 @@ def autoregression(partials: Array, varied: int) -> tuple[Array, Array]:
     return coefficients, root
 
 
-@compiled
-def sparse(matrix: Array) -> tuple[Array, Array, Array]:
-    """Where each row starts, and the columns and values of the entries that are not zero.
+class Sparse(NamedTuple):
+    """Compressed rows, none empty. Unsigned indexes spare the test for a negative one."""
 
-    Every row has an entry. Unsigned indexes spare the test for a negative one.
-    """
+    starts: Array
+    columns: Array
+    values: Array
+
+
+@compiled
+def sparse(matrix: Array) -> Sparse:
     rows, width = matrix.shape
     starts, columns = np.zeros(rows + 1, np.uint32), np.empty(rows * width, np.uint32)
     values, count = np.empty(rows * width), 0
@@ -127,20 +117,21 @@ def sparse(matrix: Array) -> tuple[Array, Array, Array]:
                 columns[count], values[count] = j, matrix[i, j]
                 count += 1
         starts[i + 1] = count
-    return starts, columns, values
+    return Sparse(starts, columns, values)
 
 
 @inlined
-def row_dot(starts: Array, columns: Array, values: Array, row: int, vector: Array) -> float:
-    total = 0.0
+def row_dot(matrix: Sparse, row: int, vector: Array) -> float:
+    (starts, columns, values), total = matrix, 0.0
     for e in range(starts[row], starts[row + 1]):
         total += values[e] * vector[columns[e]]
     return total
 
 
 @inlined
-def left_product(starts: Array, columns: Array, values: Array, dense: Array, out: Array) -> None:
-    """out = A dense, for a sparse A."""
+def left_product(matrix: Sparse, dense: Array, out: Array) -> None:
+    """out = matrix dense."""
+    starts, columns, values = matrix
     for i in range(len(out)):
         k, value = columns[starts[i]], values[starts[i]]
         for j in range(out.shape[1]):
@@ -152,9 +143,10 @@ def left_product(starts: Array, columns: Array, values: Array, dense: Array, out
 
 
 @inlined
-def sandwich(starts: Array, columns: Array, values: Array, cov: Array, half: Array) -> None:
-    """half = A cov, and then cov = A cov A', exactly symmetric, for a sparse A."""
-    left_product(starts, columns, values, cov, half)
+def sandwich(matrix: Sparse, cov: Array, half: Array) -> None:
+    """half = matrix cov, and then cov = matrix cov matrix', exactly symmetric."""
+    left_product(matrix, cov, half)
+    starts, columns, values = matrix
     for i in range(len(cov)):
         first, end = starts[i], starts[i + 1]
         k, value = columns[first], values[first]

@@ -29,9 +29,7 @@ def build(
 
     The three sds in `rivals` become one variable, so that they can share their coordinates.
     """
-    dims = {dim for each in layout.unknowns for dim in each.dims}
-    dims |= {dim for own, _ in layout.derived.values() for dim in own}
-    coords = {dim: list(labels) for dim, labels in layout.coords.items() if dim in dims}
+    coords = {dim: list(labels) for dim, labels in layout.coords.items()}
     series = len(observed.columns)
     with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=len(observed))
@@ -40,8 +38,8 @@ def build(
         unknowns = {each.name: each for each in layout.unknowns}
         values = {n: _variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals}
         values |= _joined([unknowns[name] for name in rivals], mode) if rivals else {}
-        for name, (own, formula) in layout.derived.items():
-            pm.Deterministic(name, formula(values, pt), dims=own)
+        for each in layout.derived:
+            pm.Deterministic(each.name, each.formula(values, pt), dims=tuple(each.coords))
         axes = ("row", "feature")[: 1 + (series > 1)]
         # PyMC would impute a NaN. The zeros in their place are never read.
         cells = np.nan_to_num(observed.values if series > 1 else observed.values[:, 0])
@@ -60,7 +58,7 @@ def build(
     return model
 
 
-def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> Any:
+def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> pt.TensorVariable:
     """The same kernel, on data that are already laid out for it."""
     values = {each.name: model[each.name] for each in layout.unknowns}
     sizes = as_input(layout.sizes, "int64")
@@ -68,7 +66,7 @@ def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> Any:
 
 
 def _parameters(layout: Layout, values: Any) -> list[Any]:
-    return [*(each.formula(values, pt) for each in layout.entries), as_input(layout.constants)]
+    return [*(each.values(values, pt) for each in layout.entries), as_input(layout.constants)]
 
 
 def _seen_times(data: Array, sizes: Array) -> Array:
@@ -105,7 +103,7 @@ def _random(
 
 def _variable(unknown: Unknown, mode: Array) -> Any:
     name, prior, shape = unknown.name, unknown.prior, np.shape(unknown.guess)
-    options: dict[str, Any] = {"dims": unknown.dims} if shape else {}
+    options: dict[str, Any] = {"dims": tuple(unknown.coords)} if shape else {}
     if unknown.kind == "correlation":
         return _correlation(name, prior, shape, options)
     if unknown.kind == "positive":

@@ -37,13 +37,13 @@ def rough_modes(layout: Layout, data: Array) -> list[Point]:
     with np.errstate(all="ignore"):
         ends = [minimize(loss, x, jac=True, method="L-BFGS-B", options=options) for x in starts]
         ends.sort(key=lambda end: end.fun)
-        kept = [ends[0]]
+        modes = [ends[0]]
         for end in ends[1:]:
-            above = (end.fun - kept[-1].fun) * len(data)
+            above = (end.fun - modes[-1].fun) * len(data)
             if above > 0.01 and (end.fun - ends[0].fun) * len(data) < MINOR_NATS:
-                kept.append(end)
-        values = _place(layout.unknowns, np.array([end.x for end in kept]))[0]
-    return [{name: value[i] for name, value in values.items()} for i in range(len(kept))]
+                modes.append(end)
+        values = _place(layout.unknowns, np.array([end.x for end in modes]))[0]
+    return [{name: value[i] for name, value in values.items()} for i in range(len(modes))]
 
 
 def _place(unknowns: Sequence[Unknown], points: Array) -> tuple[dict[str, Array], Array]:

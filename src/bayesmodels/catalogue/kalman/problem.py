@@ -25,6 +25,7 @@ from bayesmodels.problem import (
     Observed,
     Optimum,
     Predictive,
+    Problem,
 )
 from bayesmodels.scores.future import Sequential
 
@@ -54,16 +55,11 @@ class KalmanProblem(Sequential):
         from bayesmodels.catalogue.kalman.averaging import Passes
         from bayesmodels.catalogue.kalman.clocks import Clock, LocalPasses
 
-        form, table = self.form, self.data.table
-        data = np.hstack([table.values, self.data.inputs - self.layout.centre])
-        passes = Passes(self.layout, np.ascontiguousarray(data))
-        if (
-            isinstance(form, Components)
-            and form.local_clock
-            and (step := fixed_length(self.data.step))
-        ):
-            clock = Clock(table.index, step, form.firsts["seasonal"], form.seasonal)
-            return LocalPasses.spread(passes, clock)
+        layout, table = self.layout, self.data.table
+        data = np.hstack([table.values, self.data.inputs - layout.centre])
+        passes = Passes(layout, np.ascontiguousarray(data))
+        if layout.local_seasons and (step := fixed_length(self.data.step)):
+            return LocalPasses.spread(passes, Clock(table.index, step, layout.local_seasons))
         return passes
 
     @cached_property
@@ -75,16 +71,12 @@ class KalmanProblem(Sequential):
     def description(self) -> Description:
         layout = self.layout
         improper = [name for name, prior in self.prior.items() if not prior.proper]
-        derived = {name: dims for name, (dims, _) in layout.derived.items()}
-        variables = {each.name: each.dims for each in layout.unknowns}
-        variables = variables | derived if layout.lags else derived | variables
-        used = {dim for dims in variables.values() for dim in dims}
         return Description(
             name=f"kalman {self.form.name}",
             equation=self.form.equation,
-            variables=variables,
+            variables={each.name: tuple(each.coords) for each in layout.variables},
             n_parameters=int(sum(np.size(each.guess) for each in layout.unknowns)),
-            coords={dim: labels for dim, labels in layout.coords.items() if dim in used},
+            coords=layout.coords,
             prior=self.prior,
             notes=(*self.data.notes, *layout.notes),
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
@@ -133,21 +125,14 @@ class KalmanProblem(Sequential):
         return None if self.layout.unknowns else Optimum({})
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        from bayesmodels.catalogue.kalman.states import leave_one_out
-
-        return self._terms(leave_one_out, draws, rows)
+        return self.passes.log_terms(draws, self.times[rows], given_later=True)
 
     def one_step(self, draws: Draws, rows: Rows) -> Array:
         """log p(row | earlier rows, parameters): (draws, rows)."""
-        from bayesmodels.catalogue.kalman.states import one_step
-
-        return self._terms(one_step, draws, rows)
+        return self.passes.log_terms(draws, self.times[rows], given_later=False)
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        from bayesmodels.catalogue.kalman.states import one_step
-
-        passes = self.passes
-        return np.array([one_step(system, passes.data).sum() for system in passes.systems(draws)])
+        return self.passes.log_likelihood(draws)
 
     def predictive(
         self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None
@@ -169,7 +154,8 @@ class KalmanProblem(Sequential):
         return self.passes.forecast(draws, inputs, series.following(len(inputs)), table.columns)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return self.passes.replicate(draws, self.times, rng, count_draws(draws))
+        values = self.passes.replicate(draws, self.times, rng, count_draws(draws))
+        return self.passes.as_observed(values, self.observed.index)
 
     def read(self, y: Any, regressors: Any = None) -> Series:
         return self.data.later(y, regressors)
@@ -194,13 +180,6 @@ class KalmanProblem(Sequential):
         if kinds not in ({priors.HalfCauchy}, {priors.HalfNormal}):
             return ()
         return tuple(sorted(rivals, key=lambda name: float(self._modes[0][name])))
-
-    def _terms(self, score: Any, draws: Draws, rows: Rows) -> Array:
-        times, passes = self.times[rows], self.passes
-        terms = np.empty((count_draws(draws), len(times)))
-        for draw, system in enumerate(passes.systems(draws)):
-            terms[draw] = score(system, passes.data)[times]
-        return terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,7 +211,7 @@ class KnownSystem:
     def loo(self) -> Array:
         return self.log_predictive(self.problem)
 
-    def log_predictive(self, held_out: Any) -> Array:
+    def log_predictive(self, held_out: Problem) -> Array:
         return held_out.log_likelihood({}, slice(None))[0]
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:

@@ -6,8 +6,9 @@
 import numpy as np
 
 from bayesmodels.catalogue.kalman import backward
-from bayesmodels.catalogue.kalman.filtering import Gains, covariance_pass, mean_pass
-from bayesmodels.catalogue.kalman.matrices import Matrices, compiled, row_dot, sparse
+from bayesmodels.catalogue.kalman.filtering import Filtered, Gains, covariance_pass, mean_pass
+from bayesmodels.catalogue.kalman.layout import Matrices
+from bayesmodels.catalogue.kalman.matrices import compiled, row_dot, sparse
 from bayesmodels.catalogue.kalman.system import covariance_root
 from bayesmodels.core.arrays import Array
 
@@ -17,23 +18,19 @@ WIDEST_START = 1e4
 
 def one_step(system: Matrices, data: Array) -> Array:
     """log p(row | earlier rows), for every time."""
-    none = system.observation[:0]
-    terms = mean_pass(system, data, covariance_pass(system, data, none), none)[0]
+    terms = _filter(system, data)[1].terms
     return np.where(np.isnan(terms), -np.inf, terms)
 
 
 def leave_one_out(system: Matrices, data: Array) -> Array:
     """log p(row | all other rows), for every time."""
-    none = system.observation[:0]
-    gains = covariance_pass(system, data, none)
-    u = backward.score_pass(system, gains, mean_pass(system, data, gains, none)[1])[0]
-    return backward.leave_one_out(system, gains, u)
+    return backward.leave_one_out(system, *_filter(system, data))
 
 
 def filtered(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]:
     """The means and variances given the rows so far: (times, views) each."""
-    gains = covariance_pass(system, data, views)
-    return mean_pass(system, data, gains, views)[2], np.maximum(_variances(gains, views), 0)
+    gains, means = _filter(system, data, views)
+    return means.viewed, np.maximum(_variances(gains, views), 0)
 
 
 def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]:
@@ -69,10 +66,8 @@ def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]
 
 def following(system: Matrices, data: Array) -> Matrices:
     """The system that starts at the time after the last row, given all of them."""
-    none = system.observation[:0]
-    gains = covariance_pass(system, data, none)
-    start = mean_pass(system, data, gains, none)[3]
-    return system._replace(start=start, start_root=covariance_root(gains.following))
+    gains, means = _filter(system, data)
+    return system._replace(start=means.following, start_root=covariance_root(gains.following))
 
 
 def known_effects(system: Matrices, inputs: Array) -> Array:
@@ -99,6 +94,12 @@ def smoothed_draw(system: Matrices, data: Array, views: Array, rng: np.random.Ge
     return states @ views.T + smoothed(system, rest, views)[0]
 
 
+def _filter(system: Matrices, data: Array, views: Array | None = None) -> tuple[Gains, Filtered]:
+    views = system.observation[:0] if views is None else views
+    gains = covariance_pass(system, data, views)
+    return gains, mean_pass(system, data, gains, views)
+
+
 def _centred(system: Matrices) -> Matrices:
     means = ("drift", "start", "offset", "coef")
     return system._replace(**{name: np.zeros_like(getattr(system, name)) for name in means})
@@ -112,15 +113,14 @@ def _smoothed_mean(
     system: Matrices, data: Array, gains: Gains, views: Array
 ) -> tuple[Array, Array]:
     """The views' means, and the gradient of the log likelihood in the first state's mean."""
-    _, scaled, means, _ = mean_pass(system, data, gains, views)
-    r = backward.score_pass(system, gains, scaled)[1]
-    return means + backward.mean_added(system, gains, r), r[0].copy()
+    scores = backward.score_pass(system, gains, mean_pass(system, data, gains, views))
+    return scores.viewed, scores.r[0].copy()
 
 
 @compiled
 def _accumulate(transition: Array, steps: Array) -> Array:
-    starts, columns, values = sparse(transition)
+    matrix = sparse(transition)
     for t in range(1, len(steps)):
         for j in range(len(transition)):
-            steps[t, j] += row_dot(starts, columns, values, j, steps[t - 1])
+            steps[t, j] += row_dot(matrix, j, steps[t - 1])
     return steps

@@ -1,7 +1,8 @@
 """Any linear-Gaussian system, as a user writes it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +37,22 @@ class System:
     that multiple of the identity, or for a constant vector. A vector stands for a diagonal matrix
     or, as `observation`, for its one row or column. Covariances may be singular. Parts with
     labels are matched by them: to the columns of y, and to the first part that names the states.
+
+    Parameters
+    ----------
+    transition, process_cov
+        (states, states).
+    observation, observation_cov
+        (series, states) and (series, series).
+    initial_mean, initial_cov
+        Of the first state.
+    transition_offset, observation_offset
+        One value for each state, and for each series.
+
+    Examples
+    --------
+    >>> bm.kalman.System([[1, 1], [0, 1]], [4, 0.01], [1, 0], None, [100, 0], 1e4).learned
+    ['observation_cov']
     """
 
     transition: Any
@@ -46,6 +63,8 @@ class System:
     initial_cov: Any
     transition_offset: Any = 0.0
     observation_offset: Any = 0.0
+    _names: ClassVar[Mapping[str, Any]] = {}
+    """The labels of the states and the series. A file or a pickle does not keep them."""
 
     def __post_init__(self) -> None:
         names: dict[str, Any] = {}  # of the states and the series, as first given
@@ -65,7 +84,7 @@ class System:
 
     def matched(self, table: Table) -> "System":
         """The system with its series in the order of the table's columns, if it names them."""
-        own = getattr(self, "_names", {}).get("series")
+        own = self._names.get("series")
         if own is None or len(table.columns) == 1:
             return self
         changes = {}
@@ -85,7 +104,7 @@ class System:
     @property
     def state_names(self) -> tuple[Any, ...]:
         """The labels that the parts gave the states, if any."""
-        return getattr(self, "_names", {}).get("state", ())
+        return self._names.get("state", ())
 
     def __repr__(self) -> str:
         parts = [
