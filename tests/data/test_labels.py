@@ -204,7 +204,7 @@ def test_new_rows_of_a_series_are_matched_by_time(fitted, new):
         np.testing.assert_array_equal(series.future_inputs(future.iloc[rows], 3), expected)
     with pytest.raises(bm.DataError, match="must be for the times"):
         series.future_inputs(future[31:], 3)
-    later = series.followed_by(future.a.iloc[[33, 31]], future.iloc[[33, 31]])
+    later = series.followed_by(series.later(future.a.iloc[[33, 31]], future.iloc[[33, 31]]))
     np.testing.assert_array_equal(later.table.values[30:, 0], [np.nan, 2021, np.nan, 2023])
     assert later.table.index.dtype == series.table.index.dtype
 

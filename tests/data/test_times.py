@@ -28,7 +28,9 @@ def assert_read(index, labels=None):
     np.testing.assert_array_equal(series.table.values[:, 0], GAPPY)
     assert list(series.table.index) == list(index[:N])
     assert list(series.following(len(index) - N)) == list(index[N:])
-    later = series.followed_by(pd.Series([7.0], (index if labels is None else labels)[[N + 2]]))
+    later = series.followed_by(
+        series.later(pd.Series([7.0], (index if labels is None else labels)[[N + 2]]))
+    )
     np.testing.assert_array_equal(later.table.values[N:, 0], [np.nan, np.nan, 7])
 
 
@@ -210,9 +212,54 @@ def test_local_midnights_held_in_utc_are_daily():
     )
 
 
-def test_a_week_of_business_days_is_not_seven_steps():
-    with pytest.raises(bm.DataError, match="working days"):
-        kalman.fit(pd.Series(Y**0.5, pd.bdate_range("2021-03-01", periods=N)), seasonal=7)
+WORKING_HOURS = pd.date_range("2021-03-15 09:00", periods=120, freq="bh")
+WORKING_DAYS = pd.bdate_range("2021-03-01", periods=N)
+
+
+@pytest.mark.parametrize(
+    ("index", "seasonal", "unit"),
+    [
+        (WORKING_HOURS, 24, "h"),
+        (pd.DatetimeIndex(list(WORKING_HOURS)), 168, "h"),
+        (WORKING_HOURS.tz_localize("Europe/Berlin"), 24, "h"),
+        (WORKING_DAYS, 7, "D"),
+        (WORKING_DAYS.to_period("D"), 7, "D"),
+        (pd.bdate_range("2021-03-01", periods=N, freq="C", weekmask="Sun Mon Tue Wed"), 7, "D"),
+    ],
+)
+def test_a_calendar_cycle_on_working_times_counts_the_others_as_gaps(index, seasonal, unit):
+    y = pd.Series(np.random.default_rng(0).normal(size=len(index)), index)
+    spaced = pd.period_range if isinstance(index, pd.PeriodIndex) else pd.date_range
+    every = spaced(index[0], index[-1], freq=unit)
+    ours, filled = (
+        kalman._problem(each, False, seasonal, 0, None, None, None)
+        for each in (y, y.reindex(every))
+    )
+    assert list(ours.data.table.index) == list(every)
+    np.testing.assert_array_equal(ours.data.table.values, filled.data.table.values)
+    assert list(ours.data.following(30)) == list(filled.data.following(30))
+    assert ours.form.local_clock == filled.form.local_clock
+    assert "whether working or not" in ours.description.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("index", "seasonal"), [(WORKING_HOURS, 7), (WORKING_HOURS, 8), (WORKING_DAYS, 24)]
+)
+def test_any_other_cycle_counts_working_times(index, seasonal):
+    y = pd.Series(np.random.default_rng(0).normal(size=len(index)), index)
+    assert len(kalman._problem(y, False, seasonal, 0, None, None, None).data) == len(y)
+
+
+@pytest.mark.xdist_group("kalman")
+@pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")  # a variance peaks at zero
+def test_a_monday_peak_is_forecast_from_working_days():
+    noise = np.random.default_rng(0).normal(0, 0.3, N)
+    y = pd.Series(10.0 * (WORKING_DAYS.day_of_week == 0) + noise, WORKING_DAYS)
+    fit = kalman.fit(y[:50], seasonal=7, method="map")
+    ahead = fit.forecast(7).to_frame()["mean"]
+    # Each weekday is seen 10 times, so 0.6 is over 5 standard errors.
+    np.testing.assert_allclose(ahead[y.index[50:55]], [10, 0, 0, 0, 0], atol=0.6)
+    assert list(fit.log_predictive(y[50:]).index) == list(y.index[50:])
 
 
 def _peaked(start, hours, zone):

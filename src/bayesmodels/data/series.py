@@ -15,7 +15,7 @@ from bayesmodels.data.frames import Framed, aligned, as_frame
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_matrix
 from bayesmodels.data.periods import names_a_date
-from bayesmodels.data.steps import Step, find_step, ticks
+from bayesmodels.data.steps import Step, find_step, step_for_cycle, ticks
 from bayesmodels.data.strays import MAJORITY, on_step
 from bayesmodels.data.table import Table
 from bayesmodels.data.times import as_times, like, place
@@ -164,8 +164,11 @@ class Series:
         )
 
 
-def read_series(y: Any, regressors: Any = None) -> Series:
-    """Check and copy the data. Dates are sorted, and those that are absent become gaps."""
+def read_series(y: Any, regressors: Any = None, cycle: int = 0) -> Series:
+    """Check and copy the data. Dates are sorted, and those that are absent become gaps.
+
+    `cycle` is the model's season in steps, which may show that nights and weekends are steps too.
+    """
     given = {"y": as_frame(_dated(y, "y"), "y")}
     if regressors is not None:
         given["regressors"] = as_frame(_dated(regressors, "regressors"), "x")
@@ -180,14 +183,14 @@ def read_series(y: Any, regressors: Any = None) -> Series:
     if (blank := np.isnan(table.values).all(axis=0)).any():
         raise DataError(f"Every value is missing in {listing(np.array(table.columns)[blank])}.")
     refuse_totals_row(table.values, table.index)
-    grid, positions, step, notes = _grid(table.index)
+    grid, positions, step, notes = _grid(table.index, cycle)
     table, inputs, more = _spread(table, inputs, grid, positions)
     if not table.has_data.any():
         raise DataError("No time has both a value of y and all its regressors.")
     return Series(table, step, inputs, (*notes, *more))
 
 
-def _grid(index: pd.Index) -> tuple[pd.Index, Array, Step, list[str]]:
+def _grid(index: pd.Index, cycle: int) -> tuple[pd.Index, Array, Step, list[str]]:
     """Evenly spaced times, the position of each row among them, their step, and notes."""
     if (times := as_times(index)) is None:
         return index.copy(), np.arange(len(index)), None, []
@@ -195,7 +198,7 @@ def _grid(index: pd.Index) -> tuple[pd.Index, Array, Step, list[str]]:
     if len(given) < 2 and given.dtype.kind in "Mm" and given.freq is None:
         raise DataError("One date does not show how far apart the times are. Give more rows.")
     ordered = on_step(given)
-    step = find_step(ordered)
+    step = step_for_cycle(own_step := find_step(ordered), cycle)
     grid, positions = place(ordered, ordered[0], step)
     notes = []
     if (moved := ordered != given).any():
@@ -211,7 +214,7 @@ def _grid(index: pd.Index) -> tuple[pd.Index, Array, Step, list[str]]:
         if times.dtype.kind in "iuf":  # row numbers left over from a filter
             cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
             warn(f"{notes[-1]} {cure} use y.reset_index(drop=True).", DataWarning)
-        elif absent > len(times):
+        elif absent > len(times) and step == own_step:
             warn(
                 f"{notes[-1]} A step is {step!r}, for seasons and forecasts too. If the rows are "
                 "meant as months or weeks, use y.to_period('M') or y.to_period('W').",
@@ -219,6 +222,9 @@ def _grid(index: pd.Index) -> tuple[pd.Index, Array, Step, list[str]]:
             )
     if step == "B" or str(step).startswith("hours"):
         notes.append(f"A step is one business {'day' if step == 'B' else 'hour'}.")
+    elif step != own_step:
+        unit = "hour" if step == "h" else "day"
+        notes.append(f"For a cycle of {cycle}, a step is one {unit}, whether working or not.")
     grid = grid if absent or times.dtype.kind in "Mm" else ordered
     return grid, positions[times.argsort().argsort()], step, notes
 

@@ -54,6 +54,13 @@ def find_step(times: Any) -> Step:
     return to_offset(length).freqstr
 
 
+def step_for_cycle(step: Step, cycle: int) -> Step:
+    """Plain hours or days in place of working ones, if the cycle counts a whole day or week."""
+    if cycle in (24, 168) and str(step).startswith("hours"):
+        return "h"
+    return "1D" if cycle == 7 and re.fullmatch("B|days .*", str(step)) else step
+
+
 def ticks(first: Any, step: Any, count: int) -> pd.Index:
     """`count` evenly spaced times from `first`."""
     if isinstance(first, pd.Period):
