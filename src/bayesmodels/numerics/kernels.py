@@ -6,6 +6,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.registry import CPUDispatcher
+from numba.extending import overload
 
 from bayesmodels.numerics.caches import KernelCache, remember_source
 
@@ -28,6 +29,24 @@ def compiled_kernel(*, cache: bool = True, **options: Any) -> Callable[[Any], An
         return kernel
 
     return decorate
+
+
+def implements(generic: Any, kind: type) -> Callable[[Any], Any]:
+    """Make a kernel the version of a `singledispatch` function for one class of named tuple.
+
+    Other kernels may call `generic`. The choice is made as they compile, so it costs nothing.
+    """
+
+    def register(kernel: Any) -> Any:
+        if isinstance(kernel, CPUDispatcher):
+
+            @overload(generic, jit_options=kernel.targetoptions, strict=False)
+            def choose(first: Any, *_: Any) -> Any:
+                return kernel.py_func if first.instance_class is kind else None
+
+        return generic.register(kind, kernel)
+
+    return register
 
 
 def cause_of(error: SystemError) -> BaseException:
