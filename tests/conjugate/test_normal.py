@@ -162,7 +162,8 @@ def test_compressed_rows_keep_the_likelihood_and_the_expected_statistics():
         stats.multivariate_normal.logpdf(row[seen], mean[seen], COV[seen][:, seen])
         for row, seen in zip(x, ~np.isnan(x), strict=True)
     )
-    assert data.log_likelihood(mean[None], np.linalg.cholesky(COV)[None]) == pytest.approx(direct)
+    root = np.linalg.inv(np.linalg.cholesky(COV))
+    assert data.log_likelihood(mean[None], root[None]) == pytest.approx(direct)
     drawn = [data.drawn(mean, precision, rng).about(mean) for _ in range(2000)]
     assert_mean(np.array(drawn), data.expected(mean, precision).about(mean))
 

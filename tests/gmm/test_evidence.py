@@ -1,4 +1,4 @@
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -34,7 +34,7 @@ def test_twelve_rows_match_enumeration(k, alpha):
 def test_each_estimator_matches_enumeration():
     problem = gmm.fit(TWELVE, 3, priors.NormalInverseWishart(*PRIOR), random_seed=0).problem
     sampler, rng = problem.sampler, np.random.default_rng(1)
-    chains = advance_all(sampler.walkers(4, rng), 2000, 3, sampler.sweep_cost, "", False)
+    chains = advance_all(sampler.chains(4, rng), 2000, 3, sampler.sweep_cost, "", False)
     truth = [
         enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units.sum() for k in (1, 2, 3)
     ]
@@ -119,7 +119,9 @@ def test_the_proposals_density_equals_its_definition_when_clusters_overlap(d):
         *fresh[:3], proposal.log_density(fresh), strict=True
     ):
         precisions, logs = roots.swapaxes(1, 2) @ roots, []
-        for alphas, centres, kappas, scales, nus in zip(*astuple(proposal), strict=True):
+        for alphas, centres, kappas, scales, nus in zip(
+            proposal.alphas, *proposal.components, strict=True
+        ):
             table = np.array(
                 [
                     [

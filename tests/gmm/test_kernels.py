@@ -3,15 +3,23 @@ import re
 import numpy as np
 from numba import types
 
-from bayesmodels.catalogue.gmm.likelihood import fast_exp, inner, weigh_block
+from bayesmodels.catalogue.gmm.gaussian.density import block_densities
+from bayesmodels.catalogue.gmm.likelihood import normalise_block
+from bayesmodels.numerics.compiled import fast_exp, inner
+
+
+def machine_code(kernel, *signature):
+    fresh = inner(kernel.py_func)
+    fresh.compile(signature)
+    return fresh.inspect_llvm(signature)
 
 
 def test_the_inner_loops_vectorise():
     """The distances and the exponential both run on several rows at once, with no call to libm."""
     vector, matrix, cube = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    fresh = inner(weigh_block.py_func)
-    fresh.compile((matrix, types.int64, types.int64, vector, matrix, cube, matrix, matrix))
-    code = fresh.inspect_llvm(fresh.signatures[0])
+    parts, whole = types.Tuple([vector, matrix, cube]), types.int64
+    code = machine_code(block_densities, types.none, matrix, whole, whole, parts, matrix, matrix)
+    code += machine_code(normalise_block, matrix, whole, matrix)
     assert re.search(r"fmul [\w ]*<\d+ x double>.*-?5\.0+e-01", code), "the squared distance"
     assert re.search(r"<\d+ x double>.*-4\.0+e\+01", code), "the exponential's cut-off"
     assert "@llvm.exp" not in code

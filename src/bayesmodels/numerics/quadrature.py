@@ -36,8 +36,8 @@ class Quadrature:
     @cached_property
     def weights(self) -> Array:
         """The share of the mass at each node."""
-        heights = np.exp(self.log_density - self.log_density.max()).ravel()
-        return heights / heights.sum()
+        density = np.exp(self.log_density - self.log_density.max()).ravel()
+        return density / density.sum()
 
     @property
     def error(self) -> float:

@@ -24,11 +24,11 @@ def log_multigamma(a: float, k: int) -> float:
     return float(multigammaln(a, k)) if k else 0.0
 
 
-def log_gamma_integral(shape: float, rate: Array | float, floor: Array | float = 0.0) -> Array:
+def log_gamma_integral(shape: Array, rate: Array, floor: Array) -> Array:
     """The log of the integral of x^(shape - 1) exp(-rate x), from `floor` up."""
     from scipy.special import gammaincc, gammaln
 
-    edge = np.multiply(rate, floor)
+    edge = rate * floor
     with np.errstate(divide="ignore", invalid="ignore"):
         near = gammaln(shape) + np.log(gammaincc(shape, edge))
         # Where that underflows, two terms of the continued fraction are ample.

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.transforms import FittedTransform
 
@@ -39,8 +40,7 @@ class CholeskyInUnits(FittedTransform):
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         rows, columns = np.tril_indices(self.size)
         powers = (rows == columns) * (self.size + 1 - rows)
-        log_unit = np.log(np.einsum("...ii->...i", self.root)).sum(axis=-1)
-        constant = self.size * np.log(2) + (self.size + 1) * log_unit
+        constant = self.size * np.log(2) + (self.size + 1) * log_diagonal(self.root)
         return (value * self.tensor(powers)).sum(axis=-1) + self.tensor(constant)
 
 
@@ -87,7 +87,7 @@ def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit:
         as_input(unit),
         dist=_draw,
         logp=_log_density,
-        support_point=_typical,
+        support_point=start_at_last,
         signature="(),(d,d),(d,d)->(d,d)",
         class_name="InverseWishart",
         default_transform=CholeskyInUnits(unit),
@@ -101,15 +101,17 @@ def masked_normal_log_density(value: Any, mean: Any, cov: Any, present: Any) -> 
     both = present[..., :, None] * present[..., None, :]
     root = pt.linalg.cholesky(cov * both + pt.eye(cov.shape[-1]) * (1 - both))
     z = pt.linalg.solve_triangular(root, (value - mean) * present, lower=True, b_ndim=1)
-    return -(z**2 + present * LOG_2PI).sum(axis=-1) / 2 - _log_diagonal(root)
+    return -(z**2 + present * LOG_2PI).sum(axis=-1) / 2 - half_log_det(root)
 
 
-def _log_diagonal(root: Any) -> Any:
+def half_log_det(root: Any) -> Any:
+    """Of a matrix, from its Cholesky factor."""
     return pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-def _typical(rv: Any, size: Any, nu: Any, scale: Any, unit: Any) -> Any:
-    return unit
+def start_at_last(rv: Any, size: Any, *parameters: Any) -> Any:
+    """A `support_point` for a variable whose last parameter is a typical value."""
+    return parameters[-1]
 
 
 def _draw(nu: Any, scale: Any, unit: Any, size: Any) -> Any:
@@ -126,11 +128,8 @@ def _draw(nu: Any, scale: Any, unit: Any, size: Any) -> Any:
 def _log_density(value: Any, nu: Any, scale: Any, unit: Any) -> Any:
     d = value.shape[-1]
     root, scale_root = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
-    trace = (pt.linalg.solve_triangular(root, scale_root, lower=True, b_ndim=2) ** 2).sum(
-        axis=(-2, -1)
-    )
-    log_gamma = pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(axis=-1) + d * (
-        d - 1
-    ) / 4 * np.log(np.pi)
-    constant = nu * (_log_diagonal(scale_root) - d * np.log(2) / 2) - log_gamma
-    return constant - (nu + d + 1) * _log_diagonal(root) - trace / 2
+    trace = (pt.linalg.solve_triangular(root, scale_root, lower=True, b_ndim=2) ** 2).sum((-2, -1))
+    log_gamma = pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(axis=-1)
+    log_gamma += d * (d - 1) / 4 * np.log(np.pi)
+    constant = nu * (half_log_det(scale_root) - d * np.log(2) / 2) - log_gamma
+    return constant - (nu + d + 1) * half_log_det(root) - trace / 2

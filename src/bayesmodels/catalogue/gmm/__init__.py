@@ -1,8 +1,4 @@
-"""Gaussian mixtures with full covariances: clustering, and density estimation.
-
->>> fit = gmm.fit(x)        # chooses the number of clusters by evidence
->>> fit.k, fit.labels(), fit.plot()
-"""
+"""Gaussian mixtures with full covariances: clustering, and density estimation."""
 
 import numbers
 from collections.abc import Iterable
@@ -12,9 +8,9 @@ from bayesmodels import priors
 from bayesmodels.catalogue.gmm import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.gmm.choosing import choose_k, require_room
 from bayesmodels.catalogue.gmm.default_prior import default_prior
+from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
-from bayesmodels.catalogue.gmm.values import MixturePrior
 from bayesmodels.core import limits
 from bayesmodels.data.table import read_table, refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.engines.base import Sampling
@@ -63,6 +59,17 @@ def fit(
         As in PyMC. The default is 4 chains of 1,000 draws.
     executor
         A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the candidates.
+
+    Returns
+    -------
+    MixtureFit
+        A `Fit` that also has `k`, `labels`, `responsibilities` and `impute`.
+
+    Examples
+    --------
+    >>> fit = bm.gmm.fit([0, 1, 2, 10, 11, 12], 2, method="mle", random_seed=0)
+    >>> fit.point()["means"].round(2).tolist()
+    [[1.0], [11.0]]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = read_sizes("k", k, 1, limits.COMPONENTS)
@@ -80,7 +87,24 @@ def fit(
 def build(
     x: Any, k: int | None = None, prior: MixturePrior | None = None, concentration: float = 1.0
 ) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments and one `k`."""
+    """The PyMC model that `fit` fits, given the same arguments and one `k`.
+
+    Parameters
+    ----------
+    x, k, prior, concentration
+        As in `fit`, but `k` must be one number.
+
+    Returns
+    -------
+    pymc.Model
+        With the rows as its observed variable, `x`.
+
+    Examples
+    --------
+    >>> model = bm.gmm.build([0, 1, 2, 10, 11, 12], 2)
+    >>> sorted(variable.name for variable in model.free_RVs)
+    ['covariances', 'kappa', 'means', 'scale', 'weights']
+    """
     if not isinstance(size := read_sizes("k", k, 1, limits.COMPONENTS), int):
         raise DataError(
             "build makes one model, so it needs one k, such as k=3. gmm.fit(x).k finds it."
@@ -89,8 +113,8 @@ def build(
 
 
 def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
-    given = read_table(x, "x", limits.MIXTURE_COLUMNS)
-    table = given.without_empty_rows()
+    all_rows = read_table(x, "x", limits.MIXTURE_COLUMNS)
+    table = all_rows.without_empty_rows()
     rows, d = table.values.shape
     if k > rows:
         raise DataError(f"k={k} is more than the {counted(rows, 'row')} of x. Use a smaller k.")
@@ -102,13 +126,13 @@ def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
         prior = default_prior(table.values)
     if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
         raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
-    prior = prior.matched(given.labels, given.named)
+    prior = prior.matched(all_rows.labels, all_rows.named)
     if not prior.array("nu", ()) > d - 1:
         raise DataError(
             f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
         )
-    problem = MixtureProblem(given, k, prior, float(concentration))
-    _ = problem.hyperprior  # which checks the prior's shapes
+    problem = MixtureProblem(all_rows, k, prior, float(concentration))
+    _ = problem.component  # which checks the prior's shapes
     return problem
 
 

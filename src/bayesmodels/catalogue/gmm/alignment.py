@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmodels.catalogue.gmm.values import Mixtures
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.factors import log_diagonal, outer, whitener
 
 TEMPLATE_DRAWS = 300
 PIVOTS = 3
@@ -28,14 +29,14 @@ class Template:
         """
         from scipy.optimize import linear_sum_assignment
 
-        covariances = _covariances(mixtures) if covariances is None else covariances
+        covariances = mixtures.covariances if covariances is None else covariances
         (size, k, _), weights = mixtures.means.shape, np.exp(mixtures.log_weights)
-        roots = np.linalg.inv(np.linalg.cholesky(self.covariances))
-        traces = covariances.reshape(size * k, -1) @ (roots.swapaxes(1, 2) @ roots).reshape(k, -1).T
+        roots = whitener(self.covariances)
+        traces = covariances.reshape(size * k, -1) @ (roots.mT @ roots).reshape(k, -1).T
         costs = np.empty((size, k, k))
         for label, root in enumerate(roots):
             squares = np.sum(((mixtures.means - self.means[label]) @ root.T) ** 2, axis=2)
-            misfit = (traces[:, label].reshape(size, k) + squares) / 2 - np.log(np.diag(root)).sum()
+            misfit = (traces[:, label].reshape(size, k) + squares) / 2 - log_diagonal(root)
             share = np.clip(self.weights[label], 1e-12, 1 - 1e-12)
             costs[:, label] = weights * (misfit - np.log(share)) - (1 - weights) * np.log1p(-share)
         costs = np.nan_to_num(costs, nan=1e100, posinf=1e100)
@@ -47,7 +48,7 @@ def find_template(mixtures: Mixtures) -> Template:
     """The template that fits best, with its labels roughly in the order of the first column."""
     size, _, d = mixtures.means.shape
     few = mixtures.take(np.linspace(0, size - 1, min(size, TEMPLATE_DRAWS)).astype(int))
-    covariances, found = _covariances(few), []
+    covariances, found = few.covariances, []
     for pivot in np.unique(np.linspace(0, len(few.means) - 1, PIVOTS).astype(int)):
         template, previous = _average(few.take([pivot]), covariances[[pivot]]), np.empty(0)
         for _ in range(ROUNDS):
@@ -68,17 +69,9 @@ def aligned(mixtures: Mixtures) -> Mixtures:
     return mixtures.relabelled(find_template(mixtures).match(mixtures)[0])
 
 
-def _covariances(mixtures: Mixtures) -> Array:
-    factors = np.linalg.inv(mixtures.roots)
-    return factors @ factors.swapaxes(-1, -2)
-
-
 def _average(mixtures: Mixtures, covariances: Array) -> Template:
     weights = np.exp(mixtures.log_weights) + 1e-300
     shares = weights / weights.sum(axis=0)
     means = np.einsum("sk,ski->ki", shares, mixtures.means)
-    gaps = mixtures.means - means
-    spread = np.einsum(
-        "sk,skij->kij", shares, covariances + gaps[..., :, None] * gaps[..., None, :]
-    )
+    spread = np.einsum("sk,skij->kij", shares, covariances + outer(mixtures.means - means))
     return Template(weights.mean(axis=0), means, spread * (1 + 1e-12 * np.eye(means.shape[1])))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesmodels.catalogue.multivariate.problem import missing_note
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table
 from bayesmodels.errors import listing
@@ -12,16 +13,12 @@ HEAVY_SHARE, FEWEST_TIED = 0.2, 5
 
 def notes(table: Table) -> tuple[str, ...]:
     """Missing cells, and columns in which one value is so common that it may make a cluster."""
-    found = []
-    if missing := int(np.isnan(table.values).sum()):
-        found.append(f"Missing cells ({missing:,}) are integrated out.")
     tied = [name for name, cells in zip(table.columns, table.values.T, strict=True) if _tied(cells)]
-    if tied:
-        found.append(
-            f"Heavy ties in {listing(tied)}: over {HEAVY_SHARE:.0%} of the rows share one value, "
-            "so a cluster may be that value rather than a group."
-        )
-    return tuple(found)
+    ties = (
+        f"Heavy ties in {listing(tied)}: over {HEAVY_SHARE:.0%} of the rows share one value, "
+        "so a cluster may be that value rather than a group."
+    )
+    return missing_note(table) + ((ties,) if tied else ())
 
 
 def _tied(cells: Array) -> bool:

@@ -1,32 +1,28 @@
-"""A Gaussian mixture bound to its data. Its kernels are imported only when they run."""
+"""A mixture bound to its data. Its kernels are imported only when they run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lgamma
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm import coordinates, predictive
 from bayesmodels.catalogue.gmm.alignment import aligned
+from bayesmodels.catalogue.gmm.component import Component
+from bayesmodels.catalogue.gmm.gaussian.component import FullGaussian
+from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
 from bayesmodels.catalogue.gmm.notes import notes
-from bayesmodels.catalogue.gmm.values import Hyperprior, MixturePrior, Mixtures, Packed, Units
-from bayesmodels.core.arrays import Array, Draws, Point, Rows, merge_chains, split_chains, stream
-from bayesmodels.core.threads import in_threads
+from bayesmodels.catalogue.gmm.values import Mixtures, Packed, Units
+from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
+from bayesmodels.core import arrays
+from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws, thin
 from bayesmodels.data.table import Table
 from bayesmodels.engines.base import Budget
-from bayesmodels.problem import (
-    Density,
-    Description,
-    Evidence,
-    Objective,
-    Observed,
-    Optimum,
-    Predictive,
-    Problem,
-    Sweeps,
-)
+from bayesmodels.numerics.factors import outer
+from bayesmodels.numerics.marginals import Marginals
+from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -34,155 +30,142 @@ if TYPE_CHECKING:
     from bayesmodels.catalogue.gmm.sampler import Sampler
 
 EVIDENCE_BUDGET = Budget(20.0)
+VARIABLES = {
+    "weights": ("component",),
+    "means": ("component", "feature"),
+    "covariances": ("component", "feature", "other_feature"),
+    "occupied": (),
+}
+_STANDARDISED: WeakKeyDictionary[Table, tuple[Units, Packed, Array]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureProblem(Problem):
+class MixtureProblem(MultivariateProblem):
     data: Table
     k: int
     prior: MixturePrior
     concentration: float
 
     @cached_property
-    def table(self) -> Table:
-        """The rows that are scored: those with at least one cell."""
-        return self.data.without_empty_rows()
+    def component(self) -> Component:
+        return FullGaussian.of(self.prior, self.units)
 
-    @cached_property
+    @property
     def units(self) -> Units:
-        values = self.table.values
-        count = np.maximum(np.sum(~np.isnan(values), axis=0), 1)
-        origin = np.nansum(values, axis=0) / count
-        sd = np.sqrt(np.nansum((values - origin) ** 2, axis=0) / count)
-        return Units(origin, np.where(sd > 0, sd, 1.0))
+        return self._standardised[0]
 
-    @cached_property
-    def hyperprior(self) -> Hyperprior:
-        return self.units.hyperprior(self.prior, self.concentration)
+    @property
+    def log_units(self) -> Array:
+        """For each row, what its log density loses in going to the user's units."""
+        return self._standardised[2]
 
     @cached_property
     def sampler(self) -> "Sampler":
         from bayesmodels.catalogue.gmm.sampler import Sampler
 
-        return Sampler(self._packed(self.table.values), self.hyperprior, self.k)
-
-    @cached_property
-    def log_units(self) -> Array:
-        """For each row, what its log density loses in going to the user's units."""
-        return ~np.isnan(self.table.values) @ np.log(self.units.unit)
+        return Sampler(self._standardised[1], self.component, self.k, self.concentration)
 
     @cached_property
     def description(self) -> Description:
         k, columns = self.k, self.table.columns
-        variables = {
-            "weights": ("component",),
-            "means": ("component", "feature"),
-            "covariances": ("component", "feature", "other_feature"),
-            "occupied": (),
-        }
         return Description(
             name=f"gmm k={k}",
             equation=(
                 f"row ~ Σ weights[c] Normal(means[c], covariances[c]), with k = {k}; "
                 f"weights ~ Dirichlet({self.concentration:g})"
             ),
-            variables=variables
-            | ({"kappa": (), "scale": ("feature",)} if self.hyperprior.learned else {}),
-            n_parameters=k * (len(columns) + 1) * (len(columns) + 2) // 2 - 1,
+            variables=VARIABLES | {name: dims for name, (dims, _) in self.component.shared.items()},
+            n_parameters=k - 1 + self.component.n_parameters(k),
             coords={"component": range(k), "feature": columns, "other_feature": columns},
             prior=self.prior,
             notes=notes(self.table),
         )
 
-    @cached_property
-    def observed(self) -> Observed:
-        return Observed(
-            self.table.values, self.table.index, self.table.columns, variable="x", vector=True
-        )
-
-    @property
-    def gibbs(self) -> Sweeps:
-        return Sweeps(self.sampler.walkers, self.sampler.sweep_cost, self._finish)
-
-    @property
-    def density(self) -> Density:
-        return Density(
-            self._sampler_model,
-            starts=self._starts,
-            finish=self._finish,
-            cost=lambda: 2 * self.sampler.data.pass_cost(self.k),
-            log_copies=lgamma(self.k + 1),
-        )
-
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.gmm import model
 
-        guess = self.units.named(aligned(self.sampler.search(3, stream(0, "guess")).state))
-        return model.build(
-            self.table, self.prior, self.concentration, {n: v[0] for n, v in guess.items()}
-        )
-
-    def _sampler_model(self) -> "pm.Model":
-        from bayesmodels.catalogue.gmm import model
-
-        return model.sampler_model(self.sampler.data, self.hyperprior, self.k, self.log_units.sum())
+        guess = self._point(self.sampler.search(3, arrays.stream(0, "guess")).state)
+        return model.build(self.table, self.component, self.concentration, guess)
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        from bayesmodels.catalogue.gmm.likelihood import log_likelihoods
-
-        data, mixtures = (
-            self._packed(self.table.values[rows]),
-            self.units.standard(draws, self.hyperprior),
-        )
-
-        def terms(part: slice) -> Array:
-            return log_likelihoods(data.complete, data.incomplete, *mixtures.take(part)[:3], True)
-
-        half = len(mixtures.kappa) // 2
-        values = np.vstack(in_threads(terms, [slice(half), slice(half, None)]))
+        data = Packed.of(self.units.standard(self.table.values[rows]))
+        values = self.sampler.log_likelihood(self._mixtures(draws), data)
         values = values if data.incomplete is None else values[:, np.argsort(data.order)]
         return np.subtract(values, self.log_units[rows], out=values)
 
-    def predictive(self, draws: Draws, new: Any = None) -> Predictive:
-        return predictive.predictive(self.table.to_predict(new), draws)
+    # Clusters and missing cells
 
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return predictive.simulate(np.full(self.table.values.shape, np.nan), draws, rng)
+    def memberships(self, draws: Draws, values: Array) -> Array:
+        """The probability of each component for each row, under each draw: (draws, k, rows)."""
+        logs = self.component.log_densities(values, draws["means"], draws["covariances"])
+        with np.errstate(divide="ignore"):
+            logs += np.log(draws["weights"])[:, :, None]
+        return np.exp(logs - arrays.log_sum_exp(logs, axis=1)[:, None])
 
-    def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        states = [aligned(walker.state) for walker in self.sampler.walkers(min(count, 4), rng)]
-        floor = self.hyperprior.scale_floor
-        return [
-            {
-                "theta": coordinates.pack(state)[0],
-                "kappa": state.kappa[0],
-                "excess": np.maximum(state.scale[0] - floor, 1e-3 * floor),
-            }
-            for state in states
-        ]
+    def responsibilities(self, draws: Draws, values: Array) -> Array:
+        """`memberships`, averaged over the posterior: (rows, k)."""
+        few = thin(draws, int(np.clip(2e7 / len(values), 100, 1000)))
+        parts = arrays.blocks(len(values), few["weights"].size)
+        return np.vstack([self.memberships(few, values[rows]).mean(axis=0).T for rows in parts])
 
-    def _finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        """From the Gibbs sampler's arrays or the gradient methods' vector, to aligned draws."""
-        from bayesmodels.catalogue.gmm.sampler import as_mixtures
+    def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
+        few = thin(draws, 1000)
+        weights = self.memberships(few, values) / count_draws(few)
+        return self.component.gap_marginals(values, few["means"], few["covariances"], weights)
 
-        if "theta" not in draws:
-            return self.units.named(aligned(as_mixtures(draws)))
-        mixtures = coordinates.unpack(draws["theta"], self.k, len(self.table.columns))
-        if self.hyperprior.learned:
-            mixtures = mixtures._replace(
-                kappa=draws["kappa"], scale=draws["excess"] + self.hyperprior.scale_floor
-            )
-        return self.units.named(
-            aligned(mixtures._replace(occupied=self.sampler.occupied(mixtures, rng)))
+    def draw_gaps(self, draws: Draws, values: Array, rng: np.random.Generator) -> Array:
+        chances = self.memberships(draws, values)
+        labels = np.sum(chances.cumsum(axis=1)[:, :-1] < rng.random(chances[:, :1].shape), axis=1)
+        result = np.empty((*labels.shape, values.shape[1]))
+        for c in range(self.k):
+            own = draws["means"][:, c], draws["covariances"][:, c]
+            result[labels == c] = self.component.conditional_draws(values, *own, rng)[labels == c]
+        return result
+
+    # Inference
+
+    @property
+    def gibbs(self) -> Sweeps:
+        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+            return self._named(Mixtures.of(draws))
+
+        return Sweeps(self.sampler.chains, self.sampler.sweep_cost, finish)
+
+    @property
+    def density(self) -> Density:
+        floors = self.component.floors
+
+        def model() -> "pm.Model":
+            from bayesmodels.catalogue.gmm.model import sampler_model
+
+            return sampler_model(self.sampler, self.log_units.sum())
+
+        def starts(count: int, rng: np.random.Generator) -> Sequence[Point]:
+            return [start(aligned(each.state)) for each in self.sampler.chains(min(count, 4), rng)]
+
+        def start(state: Mixtures) -> Point:
+            excess = np.maximum(state.shared - floors, 1e-3 * floors)
+            return {"theta": np.append(self.sampler.unconstrain(state), np.log(excess))}
+
+        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+            points, log_excess = np.hsplit(draws["theta"], [self.description.n_parameters])
+            found = self.sampler.constrain(points)[0]._replace(shared=floors + np.exp(log_excess))
+            return self._named(found._replace(occupied=self.sampler.occupied(found, rng)))
+
+        return Density(
+            model,
+            starts=starts,
+            finish=finish,
+            cost=lambda: 2 * self.sampler.data.pass_cost(self.k),
+            log_copies=lgamma(self.k + 1),
         )
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
         from bayesmodels.catalogue.gmm.optimum import optimum
 
         mixture, problems = optimum(self.sampler, objective, rng)
-        names = list(self.description.variables)[: 4 if objective == "mle" else None]
-        draws = self.units.named(aligned(mixture))
-        return Optimum({name: np.asarray(draws[name][0]) for name in names}, problems)
+        point = self._point(mixture)
+        return Optimum(point if objective == "map" else {n: point[n] for n in VARIABLES}, problems)
 
     def estimate_evidence(
         self,
@@ -197,13 +180,55 @@ class MixtureProblem(Problem):
         if method not in ("auto", "bridge"):
             return None
         if chains is not None:
-            mixtures: Mixtures = self.units.standard(merge_chains(chains), self.hyperprior)
-            chains = split_chains(mixtures._asdict(), len(chains["weights"]))
+            mixtures = self._mixtures(arrays.merge_chains(chains))
+            chains = arrays.split_chains(mixtures._asdict(), len(chains["weights"]))
         found = estimate(self.sampler, chains, target_se, budget, rng)
         return replace(found, log=found.log - float(self.log_units.sum()))
 
-    def read(self, new: Any) -> Table:
-        return self.data.matching(new)
+    def rough_fit(self, rng: np.random.Generator) -> tuple[Draws, float]:
+        """One plausible draw, and minus half of the BIC as a rough log evidence."""
+        chain, count = self.sampler.search(2, rng), self.description.n_parameters
+        # A posterior draw falls short of the maximum by about half a nat for each parameter.
+        best = chain.run(5, 1).log_likelihoods[2:].mean() + count / 2 - self.log_units.sum()
+        return self._named(chain.state), float(best - count / 2 * np.log(len(self.log_units)))
 
-    def _packed(self, values: Array) -> Packed:
-        return Packed.of((values - self.units.origin) / self.units.unit)
+    # Between the user's units and the kernels'
+
+    @property
+    def _standardised(self) -> tuple[Units, Packed, Array]:
+        """Made once for a table, whatever the number of candidates for k."""
+        if self.data not in _STANDARDISED:
+            units = Units.of(values := self.table.values)
+            log_units = ~np.isnan(values) @ np.log(units.unit)
+            _STANDARDISED[self.data] = units, Packed.of(units.standard(values)), log_units
+        return _STANDARDISED[self.data]
+
+    def _named(self, mixtures: Mixtures) -> dict[str, Array]:
+        """As posterior variables, with their labels aligned."""
+        mixtures, units = aligned(mixtures), self.units
+        weights, rest = np.exp(mixtures.log_weights), mixtures.shared
+        named = {
+            "weights": weights / weights.sum(axis=1, keepdims=True),
+            "means": units.origin + units.unit * mixtures.means,
+            "covariances": mixtures.covariances * outer(units.unit),
+            "occupied": mixtures.occupied.astype(int),
+        }
+        for name, (_, unit) in self.component.shared.items():
+            own, rest = np.hsplit(rest, [unit.size])
+            named[name] = own.reshape(-1, *unit.shape) * unit
+        return named
+
+    def _point(self, mixture: Mixtures) -> Point:
+        return {name: np.asarray(values[0]) for name, values in self._named(mixture).items()}
+
+    def _mixtures(self, draws: Draws) -> Mixtures:
+        """The inverse of `_named`. A maximum likelihood point has nothing `shared`."""
+        shared = [draws[n] / unit for n, (_, unit) in self.component.shared.items() if n in draws]
+        size = len(draws["means"])
+        return Mixtures(
+            np.log(np.maximum(draws["weights"], 1e-300)),
+            self.units.standard(draws["means"]),
+            self.units.roots(draws["covariances"]),
+            np.column_stack([np.empty((size, 0)), *shared]),
+            np.array(draws.get("occupied", np.full(size, self.k)), dtype=float),
+        )

@@ -5,20 +5,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.gmm import predictive
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
-from bayesmodels.results.fit import Fit
-from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @record()
-class MixtureFit(Fit):
-    """A fitted Gaussian mixture."""
+class MixtureFit(MultivariateFit):
+    """A fitted Gaussian mixture, as `gmm.fit` returns it.
+
+    Examples
+    --------
+    >>> bm.gmm.fit([0, 1, 2, 10, 11, 12], 2, method="mle", random_seed=0).k
+    2
+    """
 
     problem: MixtureProblem
 
@@ -28,19 +32,48 @@ class MixtureFit(Fit):
         return self.problem.k
 
     def responsibilities(self, x: Any = None) -> pd.DataFrame:
-        """The probability that each row, of `x` or of the fitted data, is from each component."""
-        table = self.problem.data if x is None else self.problem.data.matching(x)
-        chances = predictive.responsibilities(table.values, self.posterior.draws)
+        """The probability that each row is from each component, averaged over the posterior.
+
+        Parameters
+        ----------
+        x
+            Rows with the fitted columns, which may have missing cells. None is the fitted table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each row, and a column for each component.
+
+        Examples
+        --------
+        >>> fit = bm.gmm.fit([0, 1, 2, 10, 11, 12], 2, method="mle", random_seed=0)
+        >>> fit.responsibilities([1.5, 6.0]).round(2).to_numpy().tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
+        """
+        table = self._rows(x)
+        chances = self.problem.responsibilities(self.posterior.draws, table.values)
         return pd.DataFrame(chances, table.index.copy(), pd.RangeIndex(self.k, name="component"))
 
     def labels(self, x: Any = None) -> pd.Series:
-        """The most probable component of each row."""
-        return self.responsibilities(x).idxmax(axis="columns").rename("component")
+        """The most probable component of each row.
 
-    def impute(self, x: Any = None) -> Prediction:
-        """The table, with each missing cell predicted from its row. Present cells have sd 0."""
-        table = self.problem.data if x is None else self.problem.data.matching(x)
-        return self._prediction(predictive.predictive(table, self.posterior.draws))
+        Parameters
+        ----------
+        x
+            Rows with the fitted columns, which may have missing cells. None is the fitted table.
+
+        Returns
+        -------
+        pandas.Series
+            Numbers from 0 to k - 1, which run roughly in the order of the first column.
+
+        Examples
+        --------
+        >>> fit = bm.gmm.fit([0, 1, 2, 10, 11, 12], 2, method="mle", random_seed=0)
+        >>> fit.labels([9.0, 3.0]).tolist()
+        [1, 0]
+        """
+        return self.responsibilities(x).idxmax(axis="columns").rename("component")
 
     def plot(self) -> "Figure":
         """The clusters with their 95% ellipses or, for one column, the density over the data."""
@@ -58,7 +91,7 @@ class MixtureFit(Fit):
             np.einsum("sk,sk...->k...", shares, draws[name]) for name in ("means", "covariances")
         )
         values = table.values[clusters.some_rows(len(table.values))]
-        labels = predictive.responsibilities(values, draws).argmax(axis=1)
+        labels = self.problem.responsibilities(draws, values).argmax(axis=1)
         return clusters.scatter_figure(
             values, labels, draws["weights"].mean(axis=0), means, covariances, table.columns
         )

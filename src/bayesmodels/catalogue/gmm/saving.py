@@ -21,16 +21,14 @@ def store(problem: MixtureProblem) -> tuple[Options, Cells, Any]:
 
 
 def restore(options: Any, data: Any, prior: Any) -> MixtureProblem:
-    options, table = (
-        read(options, Options),
-        restore_table(read(data, Cells), limits.MIXTURE_COLUMNS),
-    )
+    options = read(options, Options)
+    table = restore_table(read(data, Cells), limits.MIXTURE_COLUMNS)
     k = limits.whole_number("k", options.k, 1, limits.COMPONENTS)
     require(0 < options.concentration < 1e12, "the concentration is above zero")
     known = isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart)
     require(known and prior.array("nu", ()) > len(table.columns) - 1, "the prior is proper")
     problem = MixtureProblem(table, k, prior, options.concentration)
-    _ = problem.hyperprior  # which checks the prior's shapes
+    _ = problem.component  # which checks the prior's shapes
     return problem
 
 

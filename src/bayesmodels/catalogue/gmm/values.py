@@ -1,48 +1,40 @@
-"""A mixture's data, prior and parameters in standard units, as its kernels take them."""
+"""A mixture's data and parameters in standard units, as its kernels take them."""
 
 from dataclasses import dataclass
+from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmodels import priors
-from bayesmodels.core.arrays import LOG_2PI, Array, Draws, Rows
-
-type MixturePrior = priors.NormalInverseWishart | priors.LearnedNormalInverseWishart
-
-
-class Hyperprior(NamedTuple):
-    """Either prior, in one form. If it is `learned`, `kappa` and `scale` are only first guesses."""
-
-    alpha: float
-    centre: Array
-    nu: float
-    kappa: float
-    scale: Array
-    learned: bool
-    kappa_shape: float
-    kappa_rate: float
-    scale_shape: float
-    scale_rate: Array
-    scale_floor: Array
+from bayesmodels.core.arrays import Array, Draws, Rows
+from bayesmodels.numerics.factors import outer, whitener
+from bayesmodels.numerics.gaussians import column_means
 
 
 class Mixtures(NamedTuple):
-    """Many mixtures, along the first axis. Each component has precision = root' root."""
+    """Many mixtures, along the first axis. A component's `root` is lower triangular.
+
+    Its covariance is the inverse of root' root.
+    """
 
     log_weights: Array
     means: Array
     roots: Array
-    kappa: Array
-    scale: Array
-    """The diagonal of the inverse-Wishart scale."""
+    shared: Array
+    """The learned parameters that belong to no one component. There may be none."""
     occupied: Array
 
     @classmethod
-    def empty(cls, size: int, k: int, d: int) -> "Mixtures":
-        return cls(*(np.zeros((size, *shape)) for shape in ((k,), (k, d), (k, d, d), (), (d,), ())))
+    def empty(cls, size: int, k: int, d: int, shared: int) -> "Mixtures":
+        return cls(
+            *(np.zeros((size, *shape)) for shape in ((k,), (k, d), (k, d, d), (shared,), ()))
+        )
 
-    def take(self, which: Rows | list[int] | None) -> "Mixtures":
+    @classmethod
+    def of(cls, draws: Draws) -> "Mixtures":
+        return cls(*(draws[name] for name in cls._fields))
+
+    def take(self, which: Rows | list[int]) -> "Mixtures":
         return Mixtures(*(np.array(part[which], order="C") for part in self))
 
     def relabelled(self, orders: Array) -> "Mixtures":
@@ -53,9 +45,13 @@ class Mixtures(NamedTuple):
         )
 
     @property
-    def log_dets(self) -> Array:
-        """log |root| of each component."""
-        return np.log(np.einsum("...ii->...i", self.roots)).sum(axis=-1)
+    def size(self) -> int:
+        return len(self.means)
+
+    @property
+    def covariances(self) -> Array:
+        factors = np.linalg.inv(self.roots)
+        return factors @ factors.mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,61 +61,18 @@ class Units:
     origin: Array
     unit: Array
 
-    def hyperprior(self, prior: MixturePrior, alpha: float) -> Hyperprior:
-        d, area = len(self.unit), np.outer(self.unit, self.unit)
-        centre = (prior.array("mean", (d,), "x") - self.origin) / self.unit
-        if isinstance(prior, priors.NormalInverseWishart):
-            scale, unused = prior.matrix("scale", d, "x") / area, np.ones(d)
-            return Hyperprior(
-                alpha, centre, prior.nu, prior.kappa, scale, False, 1.0, 1.0, 1.0, unused, unused
-            )
-        rate = prior.array("scale_rate", (d,), "x") * self.unit**2
-        floor = prior.array("scale_floor", (d,), "x") / self.unit**2
-        guess = np.diag(floor + 0.1 * prior.scale_shape / rate)
-        return Hyperprior(
-            alpha,
-            centre,
-            prior.nu,
-            0.05,
-            guess,
-            True,
-            prior.kappa_shape,
-            prior.kappa_rate,
-            prior.scale_shape,
-            rate,
-            floor,
-        )
+    @classmethod
+    def of(cls, values: Array) -> "Units":
+        origin = column_means(values)
+        sd = np.sqrt(column_means(values, origin, power=2))
+        return cls(origin, np.where(sd > 0, sd, 1.0))
 
-    def named(self, mixtures: Mixtures) -> dict[str, Array]:
-        """As posterior variables, in the user's units."""
-        weights = np.exp(mixtures.log_weights)
-        factors = self.unit[:, None] * np.linalg.inv(mixtures.roots)
-        return {
-            "weights": weights / weights.sum(axis=1, keepdims=True),
-            "means": self.origin + self.unit * mixtures.means,
-            "covariances": factors @ factors.swapaxes(-1, -2),
-            "occupied": mixtures.occupied.astype(int),
-            "kappa": mixtures.kappa,
-            "scale": mixtures.scale * self.unit**2,
-        }
+    def standard(self, values: Array) -> Array:
+        return (values - self.origin) / self.unit
 
-    def standard(self, draws: Draws, prior: Hyperprior) -> Mixtures:
-        """The inverse of `named`."""
-        size, k, d = draws["means"].shape
+    def roots(self, covariances: Array) -> Array:
         # A nudge at the level of rounding keeps an all but flat cluster positive definite.
-        covariances = (
-            draws["covariances"] / np.outer(self.unit, self.unit) * (1 + 1e-14 * np.eye(d))
-        )
-        return Mixtures(
-            np.log(np.maximum(draws["weights"], 1e-300)),
-            (draws["means"] - self.origin) / self.unit,
-            np.tril(np.linalg.inv(np.linalg.cholesky(covariances))),
-            np.array(draws.get("kappa", np.full(size, prior.kappa)), dtype=float),
-            draws["scale"] / self.unit**2
-            if "scale" in draws
-            else np.tile(np.diag(prior.scale), (size, 1)),
-            np.array(draws.get("occupied", np.full(size, k)), dtype=float),
-        ).take(slice(None))
+        return whitener(covariances / outer(self.unit) * (1 + 1e-14 * np.eye(len(self.unit))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,11 +106,8 @@ class Packed:
         """At most this many rows, at random."""
         if self.rows <= most:
             return self
-        rows = (
-            self.complete.T
-            if self.incomplete is None
-            else np.vstack([self.complete.T, self.incomplete])
-        )
+        rows = self.complete.T
+        rows = rows if self.incomplete is None else np.vstack([rows, self.incomplete])
         return Packed.of(rows[rng.choice(self.rows, most, replace=False)])
 
     def pass_cost(self, k: int) -> float:
@@ -166,52 +116,5 @@ class Packed:
         return k * (self.complete.shape[1] * (1.5 + 0.12 * d * (d + 4)) + gappy * (100 + 6 * d * d))
 
 
-def log_prior(mixtures: Mixtures, prior: Hyperprior) -> Array:
-    """The density of the weights, means and precisions, with any learned scales integrated out."""
-    from scipy.special import gammaln, multigammaln
-
-    _, k, d = mixtures.means.shape
-    total = (
-        gammaln(k * prior.alpha)
-        - k * gammaln(prior.alpha)
-        + (prior.alpha - 1) * mixtures.log_weights.sum(1)
-    )
-    total += (prior.nu - d) * mixtures.log_dets.sum(axis=1)
-    total -= k * (prior.nu * d / 2 * np.log(2) + multigammaln(prior.nu / 2, d) + d * LOG_2PI / 2)
-    squares, precision = prior_statistics(mixtures, prior)
-    if not prior.learned:
-        total += (
-            k * prior.nu / 2 * np.linalg.slogdet(prior.scale)[1]
-            - np.sum(precision * prior.scale, axis=(1, 2)) / 2
-        )
-        return total + k * d / 2 * np.log(prior.kappa) - prior.kappa * squares / 2
-    rate = prior.scale_rate + np.einsum("sii->si", precision) / 2
-    total += log_gamma_integral(prior.scale_shape + k * prior.nu / 2, rate, prior.scale_floor).sum(
-        1
-    )
-    total -= log_gamma_integral(prior.scale_shape, prior.scale_rate, prior.scale_floor).sum()
-    total += log_gamma_integral(prior.kappa_shape + k * d / 2, prior.kappa_rate + squares / 2, 0.0)
-    return total - log_gamma_integral(prior.kappa_shape, np.array(prior.kappa_rate), 0.0)
-
-
-def prior_statistics(mixtures: Mixtures, prior: Hyperprior) -> tuple[Array, Array]:
-    """Summed over components: the mean's squared distance from the centre, and the precision."""
-    z = np.einsum("skij,skj->ski", mixtures.roots, mixtures.means - prior.centre)
-    stacked = mixtures.roots.reshape(len(z), -1, z.shape[2])
-    return np.sum(z**2, axis=(1, 2)), stacked.swapaxes(1, 2) @ stacked
-
-
-def log_gamma_integral(shape: float, rate: Array, floor: Array | float) -> Array:
-    """The log of the integral of x^(shape - 1) exp(-rate x), from `floor` up."""
-    from scipy.special import gammaincc, gammaln
-
-    edge = rate * floor
-    with np.errstate(divide="ignore", invalid="ignore"):
-        near = gammaln(shape) + np.log(gammaincc(shape, edge))
-        # Where that underflows, two terms of the continued fraction are ample.
-        far = (
-            shape * np.log(edge)
-            - edge
-            - np.log(edge + 1 - shape + (shape - 1) / (edge + 3 - shape))
-        )
-    return np.where(near > gammaln(shape) - 600, near, far) - shape * np.log(rate)
+def log_dirichlet_constant(concentration: float, k: int) -> float:
+    return lgamma(k * concentration) - k * lgamma(concentration)

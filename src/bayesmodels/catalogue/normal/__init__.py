@@ -1,8 +1,4 @@
-"""A normal distribution in any dimension, with an unknown mean, covariance or both.
-
->>> fit = normal.fit(measurements)
->>> fit = normal.fit(readings, cov=0.25)
-"""
+"""A normal distribution in any dimension, with an unknown mean, covariance or both."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +56,17 @@ def fit(
         "auto" is exact for complete rows and a conjugate prior, and otherwise Gibbs sampling.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    NormalFit
+        A `Fit` that also has `distribution` and `impute`.
+
+    Examples
+    --------
+    >>> fit = bm.normal.fit([9.8, 10.1, 10.4, 9.7], cov=0.25, prior="flat")
+    >>> fit.summary()[["mean", "sd"]].round(2).to_numpy().tolist()
+    [[10.0, 0.25]]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     return fit_problem(NormalFit, _problem(x, mean, cov, prior), method, sampling)
@@ -67,7 +74,24 @@ def fit(
 
 @entry
 def build(x: Any, mean: Any = None, cov: Any = None, prior: Any = None) -> "pm.Model":
-    """The PyMC model that `fit` fits, given the same arguments."""
+    """The PyMC model that `fit` fits, given the same arguments.
+
+    Parameters
+    ----------
+    x, mean, cov, prior
+        As in `fit`.
+
+    Returns
+    -------
+    pymc.Model
+        With the rows as its observed variable, `x`.
+
+    Examples
+    --------
+    >>> model = bm.normal.build([9.8, 10.1, 10.4, 9.7], cov=0.25)
+    >>> sorted(variable.name for variable in model.free_RVs)
+    ['mean']
+    """
     return build_model(_problem(x, mean, cov, prior))
 
 

@@ -1,7 +1,4 @@
-"""The conjugate distributions for a normal's mean, its covariance, or both.
-
-They hold centred statistics, since the natural parameters lose every digit to a large offset.
-"""
+"""The conjugate distributions for a normal's mean, its covariance, or both."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,70 +6,50 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmodels.catalogue.conjugate.shares import log_rising
-from bayesmodels.catalogue.normal import wishart
-from bayesmodels.catalogue.normal.compressed import log_diagonal, moments
+from bayesmodels.catalogue.normal.compressed import moments
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws, blocks
-from bayesmodels.data.table import Table
-from bayesmodels.numerics import gaussians
+from bayesmodels.numerics import gaussians, wishart
+from bayesmodels.numerics.factors import is_definite, log_diagonal, whitener
 from bayesmodels.numerics.marginals import Marginals, Mixture
 
 
-@dataclass(frozen=True, eq=False)
-class NormalWishart:
-    """cov ~ InverseWishart(scale, nu), and mean ~ N(centre, cov / kappa).
-
-    An infinite kappa means that the mean is known.
-    """
-
-    centre: Array
-    kappa: float
-    scale: Array
-    nu: float
+class UnknownCov(wishart.NormalWishart):
+    """The mean is unknown too, unless kappa is infinite."""
 
     @property
-    def log_normaliser(self) -> float:
-        if self.kappa == 0:
-            return np.inf
-        of_mean = 0.0 if np.isinf(self.kappa) else len(self.scale) * (LOG_2PI - np.log(self.kappa))
-        return float(of_mean / 2 + wishart.log_normaliser(self.scale, self.nu))
+    def proper(self) -> bool:
+        return bool(self.kappa > 0 and self.freedom > 0 and is_definite(self.scale))
 
-    def total_log_base(self, data: Table) -> float:
-        return -data.values.size * LOG_2PI / 2
-
-    def updated(self, data: Table) -> Self:
-        seen = moments(data.values)
-        gap, share = seen.mean - self.centre, seen.count / (self.kappa + seen.count or 1)
-        scale = self.scale + seen.scatter + seen.count * (1 - share) * np.outer(gap, gap)
-        centre = self.centre + share * gap if share < 0.5 else seen.mean - (1 - share) * gap
-        return type(self)(centre, self.kappa + seen.count, scale, self.nu + seen.count)
+    @property
+    def freedom(self) -> float:
+        return self.nu - len(self.scale) + 1
 
     @property
     def new_row(self) -> tuple[Array, Array, float]:
         """The centre, shape and degrees of freedom of the predictive, a multivariate t."""
-        return self.centre, self.scale * (1 + 1 / self.kappa) / self._freedom, self._freedom
+        return self.centre, self.scale * (1 + 1 / self.kappa) / self.freedom, self.freedom
 
-    def log_predictive(self, data: Table) -> Array:
-        centre, shape, freedom = self.new_row
-        squares, half_log_det = distances(data.values, centre, shape)
-        cells = (~np.isnan(data.values)).sum(axis=1)
-        tail = (freedom + cells) / 2 * np.log1p(squares / freedom)
-        return _log_t_constant(freedom, cells) - cells * np.log(freedom) / 2 - half_log_det - tail
+    def updated(self, values: Array) -> Self:
+        return self.conditioned(*moments(values))
 
-    def loo(self, data: Table) -> Array:
+    def log_evidence(self, values: Array) -> float:
+        before = self.log_normaliser if self.proper else 0.0
+        return float(self.updated(values).log_normaliser - before - values.size * LOG_2PI / 2)
+
+    def loo(self, values: Array) -> Array:
         """Taking a row away changes the scale by a matrix of rank one."""
-        whole, (count, d) = self.updated(data), data.values.shape
-        if whole.kappa <= 1 or whole._freedom <= 1:
+        whole, (count, d) = self.updated(values), values.shape
+        if whole.kappa <= 1 or whole.freedom <= 1:
             return np.full(count, -np.inf)
-        growth, freedom = 1 + 1 / (whole.kappa - 1), whole._freedom - 1
-        squares, half_log_det = distances(data.values, whole.centre, whole.scale)
-        left = 1 - growth * squares
-        terms = _log_t_constant(freedom, d) - d * np.log(growth) / 2 - half_log_det
-        terms += (freedom + d - 1) / 2 * np.log(np.maximum(left, 1e-300))
+        growth, freedom = 1 + 1 / (whole.kappa - 1), whole.freedom - 1
+        left = 1 - growth * gaussians.squared_distances(values, whole.centre, whole.scale)
+        terms = (freedom + d - 1) / 2 * np.log(np.maximum(left, 1e-300)) - d * np.log(growth) / 2
+        terms += gaussians.log_t_constant(freedom, d) - log_diagonal(
+            np.linalg.cholesky(whole.scale)
+        )
         for row in np.flatnonzero(left < 1e-6):  # it holds up a direction alone: digits are lost
-            rest = self.updated(data.take(np.arange(count) != row))
-            proper = np.isfinite(rest.log_normaliser)
-            terms[row] = rest.log_predictive(data.take(row[None]))[0] if proper else -np.inf
+            rest, own = self.updated(np.delete(values, row, axis=0)), values[[row]]
+            terms[row] = gaussians.log_densities(own, *rest.new_row)[0] if rest.proper else -np.inf
         return terms
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
@@ -80,7 +57,7 @@ class NormalWishart:
         means, covs = np.empty((size, d)), np.empty((size, d, d))
         for part in blocks(size, d * d):
             roots = wishart.draw_roots(root, self.nu, part.stop - part.start, rng)
-            covs[part] = roots @ roots.swapaxes(1, 2)
+            covs[part] = roots @ roots.mT
             means[part] = np.einsum("sij,sj->si", roots, rng.standard_normal(roots.shape[:2]))
         if np.isinf(self.kappa):
             return {"cov": covs}
@@ -89,34 +66,27 @@ class NormalWishart:
     def marginals(self, name: str) -> Marginals:
         if name == "cov":
             return wishart.Elements(self.scale, self.nu)
-        return Mixture("t", (self._freedom, self.centre, np.sqrt(np.diag(self._shape_of_mean))))
+        return Mixture("t", (self.freedom, self.centre, np.sqrt(np.diag(self._shape_of_mean))))
 
     def frozen(self) -> dict[str, Any]:
         from scipy import stats
 
-        single, found = len(self.scale) == 1, {}
+        single, found, shape = len(self.scale) == 1, {}, self._shape_of_mean
         if np.isfinite(self.kappa) and single:
-            spread = np.sqrt(self._shape_of_mean.item())
-            found["mean"] = stats.t(self._freedom, self.centre.item(), spread)
+            found["mean"] = stats.t(self.freedom, self.centre.item(), np.sqrt(shape.item()))
         elif np.isfinite(self.kappa):
-            found["mean"] = stats.multivariate_t(
-                self.centre, self._shape_of_mean, self._freedom, allow_singular=True
-            )
+            found["mean"] = stats.multivariate_t(self.centre, shape, self.freedom, True)
         if single:
             return found | {"cov": stats.invgamma(self.nu / 2, scale=self.scale.item() / 2)}
         return found | {"cov": stats.invwishart(self.nu, self.scale)}
 
     @property
-    def _freedom(self) -> float:
-        return self.nu - len(self.scale) + 1
-
-    @property
     def _shape_of_mean(self) -> Array:
-        return self.scale / (self.kappa * self._freedom)
+        return self.scale / (self.kappa * self.freedom)
 
 
 @dataclass(frozen=True, eq=False)
-class NormalMean:
+class UnknownMean:
     """mean ~ N(centre, precision^-1), where `cov` is known.
 
     The precision is in units in which `cov` is the identity.
@@ -125,44 +95,34 @@ class NormalMean:
     centre: Array
     precision: Array
     cov: Array
-    misfit: float = 0.0
-    """The squared distance of the rows so far from what the prior expected."""
-
-    @property
-    def log_normaliser(self) -> float:
-        if not wishart.is_definite(self.precision, 0.0):
-            return np.inf
-        volume = log_diagonal(self._root) - log_diagonal(np.linalg.cholesky(self.precision))
-        return float(volume + (len(self.cov) * LOG_2PI - self.misfit) / 2)
-
-    def total_log_base(self, data: Table) -> float:
-        return float(-data.values.size * LOG_2PI / 2 - len(data.values) * log_diagonal(self._root))
-
-    def updated(self, data: Table) -> Self:
-        seen, whiten = moments(data.values), np.linalg.inv(self._root)
-        precision = self.precision + seen.count * np.eye(len(self.cov))
-        gap = whiten @ (seen.mean - self.centre)
-        back = np.linalg.solve(precision, self.precision @ gap)
-        misfit = self.misfit + np.trace(whiten @ seen.scatter @ whiten.T) + seen.count * gap @ back
-        return replace(
-            self, centre=seen.mean - self._root @ back, precision=precision, misfit=misfit
-        )
 
     @property
     def new_row(self) -> tuple[Array, Array, float]:
         return self.centre, self.cov + self._variance, np.inf
 
-    def log_predictive(self, data: Table) -> Array:
-        return gaussians.log_densities(data.values, *self.new_row[:2])
+    def updated(self, values: Array) -> Self:
+        count, mean, _ = moments(values)
+        precision = self.precision + count * np.eye(len(self.cov))
+        back = np.linalg.solve(
+            precision, self.precision @ whitener(self.cov) @ (mean - self.centre)
+        )
+        return replace(self, centre=mean - self._root @ back, precision=precision)
 
-    def loo(self, data: Table) -> Array:
+    def log_evidence(self, values: Array) -> float:
+        """By Bayes' rule at the posterior's centre. A flat prior is taken without a constant."""
+        after = self.updated(values)
+        log = gaussians.log_densities(values, after.centre, self.cov).sum()
+        prior = self._log_density(after.centre) if is_definite(self.precision, 0.0) else 0.0
+        return float(log + prior - after._log_density(after.centre))
+
+    def loo(self, values: Array) -> Array:
         """Every row leaves the same variance V, and its residual grows by I + V / cov."""
-        whole, eye = self.updated(data), np.eye(len(self.cov))
-        rest = self.precision + (len(data.values) - 1) * eye
-        if not wishart.is_definite(rest, 0.0):
-            return np.full(len(data.values), -np.inf)
+        eye = np.eye(len(self.cov))
+        rest = self.precision + (len(values) - 1) * eye
+        if not is_definite(rest, 0.0):
+            return np.full(len(values), -np.inf)
         spread = eye + np.linalg.inv(rest)
-        gaps = (data.values - whole.centre) @ np.linalg.inv(self._root).T @ spread
+        gaps = (values - self.updated(values).centre) @ whitener(self.cov).T @ spread
         return gaussians.log_densities(gaps, np.zeros(len(eye)), spread) - log_diagonal(self._root)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
@@ -180,6 +140,9 @@ class NormalMean:
         variance = stats.Covariance.from_cholesky(np.linalg.cholesky(self._variance))
         return {"mean": stats.multivariate_normal(self.centre, variance)}
 
+    def _log_density(self, mean: Array) -> float:
+        return gaussians.log_densities(mean[None], self.centre, self._variance)[0]
+
     @cached_property
     def _root(self) -> Array:
         return np.linalg.cholesky(self.cov)
@@ -195,22 +158,19 @@ class Certain:
 
     centre: Array
     cov: Array
-    log_normaliser = 0.0
-
-    def total_log_base(self, data: Table) -> float:
-        return float(self.log_predictive(data).sum())
-
-    def updated(self, data: Table) -> Self:
-        return self
 
     @property
     def new_row(self) -> tuple[Array, Array, float]:
         return self.centre, self.cov, np.inf
 
-    def log_predictive(self, data: Table) -> Array:
-        return gaussians.log_densities(data.values, self.centre, self.cov)
+    def updated(self, values: Array) -> Self:
+        return self
 
-    loo = log_predictive
+    def log_evidence(self, values: Array) -> float:
+        return float(self.loo(values).sum())
+
+    def loo(self, values: Array) -> Array:
+        return gaussians.log_densities(values, self.centre, self.cov)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return {}
@@ -222,15 +182,4 @@ class Certain:
         return {}
 
 
-def distances(values: Array, centre: Array, shape: Array) -> tuple[Array, Array]:
-    """Over each row's present cells: the squared Mahalanobis distance, and half of log |shape|."""
-    squares, half_log_det = np.zeros((2, len(values)))
-    for rows, seen in gaussians.patterns(values):
-        root = np.linalg.cholesky(shape[seen][:, seen])
-        whitened = (values[rows][:, seen] - centre[seen]) @ np.linalg.inv(root).T
-        squares[rows], half_log_det[rows] = (whitened**2).sum(axis=1), log_diagonal(root)
-    return squares, half_log_det
-
-
-def _log_t_constant(freedom: float, cells: Any) -> Any:
-    return log_rising(np.asarray(freedom / 2), np.asarray(cells / 2)) - cells * np.log(np.pi) / 2
+type Belief = UnknownCov | UnknownMean | Certain

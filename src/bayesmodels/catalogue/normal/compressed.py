@@ -8,23 +8,24 @@ about `ones` x mean. The rest, which are zero, fold into Bartlett's factor of a 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.numerics.gaussians import patterns
+from bayesmodels.numerics.factors import log_diagonal, outer, r_factor
+from bayesmodels.numerics.gaussians import column_means, patterns
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
+class Moments(NamedTuple):
     """The sufficient statistics of complete rows. The scatter is about their mean."""
 
-    count: int
+    rows: int
     mean: Array
     scatter: Array
 
     def about(self, centre: Array) -> Array:
-        return self.scatter + self.count * np.outer(self.mean - centre, self.mean - centre)
+        return self.scatter + self.rows * outer(self.mean - centre)
 
 
 def moments(values: Array) -> Moments:
@@ -45,8 +46,8 @@ class Compressed:
     values: Array
     present: Array
     ones: Array
-    shares: Array
-    """How many real rows each stands for."""
+    counts: Array
+    """For the first of each pattern, how many real rows have it. For the others, zero."""
     normal: Array
     """Which missing cells have standard normal noise."""
     freedom: Array
@@ -69,18 +70,17 @@ class Compressed:
         gaps, covs = self._filled(mean, precision)
         unseen = np.zeros_like(precision)
         for (rows, _, kinds, which), cov in zip(self._groups, covs, strict=True):
-            counts = np.bincount(which, self.shares[rows[:, 0]])
+            counts = np.bincount(which, self.counts[rows[:, 0]])
             np.add.at(unseen, (kinds[:, :, None], kinds[:, None]), counts[:, None, None] * cov)
         return self._moments(mean, gaps, unseen)
 
     def log_likelihood(self, mean: Array, root: Array) -> Array:
-        """That of all the present cells, for (draws, d) means and Cholesky factors of `cov`."""
-        inverse = np.linalg.inv(root).swapaxes(-1, -2)
-        gaps, covs = self._filled(mean, inverse @ inverse.swapaxes(-1, -2))
-        total = -((gaps @ inverse) ** 2).sum(axis=(-2, -1)) / 2 - self.count * log_diagonal(root)
+        """That of all the present cells, for (draws, d) means and roots of the precision."""
+        gaps, covs = self._filled(mean, root.mT @ root)
+        total = self.count * log_diagonal(root) - ((gaps @ root.mT) ** 2).sum(axis=(-2, -1)) / 2
         for (rows, _, _, which), cov in zip(self._groups, covs, strict=True):
-            total += np.linalg.slogdet(cov)[1] @ np.bincount(which, self.shares[rows[:, 0]]) / 2
-        return total - self.shares @ self.present.sum(axis=1) * LOG_2PI / 2
+            total += np.linalg.slogdet(cov)[1] @ np.bincount(which, self.counts[rows[:, 0]]) / 2
+        return total - self.counts @ self.present.sum(axis=1) * LOG_2PI / 2
 
     @cached_property
     def _groups(self) -> list[tuple[Array, Array, Array, Array]]:
@@ -94,9 +94,8 @@ class Compressed:
 
     def _filled(self, mean: Array, precision: Array) -> tuple[Array, list[Array]]:
         """Residuals, with the missing ones at their expectations; each pattern's covariance."""
-        gaps = (
-            self.values - self.ones[:, None] * (mean - self.origin)[..., None, :]
-        ) * self.present
+        shift = (mean - self.origin)[..., None, :]
+        gaps = (self.values - self.ones[:, None] * shift) * self.present
         pull, covs = gaps @ precision, []
         for rows, columns, kinds, which in self._groups:
             covs.append(np.linalg.inv(precision[..., kinds[:, :, None], kinds[:, None]]))
@@ -111,14 +110,9 @@ class Compressed:
 
 
 def compress(values: Array) -> Compressed:
-    origin = np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    origin = column_means(values)
     parts = zip(*_stand_ins(values - origin), strict=True)
     return Compressed(len(values), origin, *map(np.concatenate, parts))
-
-
-def log_diagonal(root: Array) -> Array:
-    """Half the log determinant of a matrix, from its Cholesky factor."""
-    return np.log(np.einsum("...ii->...i", root)).sum(axis=-1)
 
 
 def _stand_ins(values: Array) -> Iterator[tuple[Array, ...]]:
@@ -127,13 +121,13 @@ def _stand_ins(values: Array) -> Iterator[tuple[Array, ...]]:
         count, known, size = len(rows), int(seen.sum()), min(len(rows), d + 1)
         cells, freedom = np.zeros((2, size, d))
         ones, normal = np.ones(size), np.tile(~seen, (size, 1))
+        own, first = values[rows][:, seen], np.arange(size) == 0
         if count <= d + 1:
-            cells[:, seen] = values[rows][:, seen]
+            cells[:, seen] = own
         else:
-            own = values[rows][:, seen]
-            centre, ones = own.mean(axis=0), np.sqrt(count) * (np.arange(size) == 0)
+            centre, ones = own.mean(axis=0), np.sqrt(count) * first
             cells[0, seen] = np.sqrt(count) * centre
-            cells[1 : known + 1, seen] = np.linalg.qr(own - centre, mode="r")
+            cells[1 : known + 1, seen] = r_factor([own - centre])
             normal[known + 1 :, ~seen] = ~np.tri(d - known, dtype=bool)
             freedom[known + 1 :, ~seen] = np.diag(count - 1 - known - np.arange(d - known))
-        yield cells, np.tile(seen, (size, 1)), ones, np.full(size, count / size), normal, freedom
+        yield cells, np.tile(seen, (size, 1)), ones, count * first, normal, freedom

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmodels.catalogue.normal.compressed import Compressed, log_diagonal
+from bayesmodels.catalogue.normal.compressed import Compressed
 from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.arrays import Array, Draws, blocks
+from bayesmodels.numerics.factors import log_diagonal, pack_lower, unpack_lower, whitener
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """mean = centre + U z and cov = U L L' U', where the `unit` U is a typical cov's factor.
+    """mean = centre + U z, and the precision's root is L U^-1. The `unit` U factors a typical cov.
 
     The vector holds z, then the lower triangle of L with a log diagonal. What is known is left out.
     """
@@ -23,31 +24,34 @@ class Coordinates:
     unit: Array
 
     @cached_property
+    def inverse_unit(self) -> Array:
+        return np.tril(np.linalg.inv(self.unit))
+
+    @cached_property
     def powers(self) -> Array:
         """The slope of the log Jacobian, which is linear."""
-        d, (rows, columns) = len(self.centre), self._triangle
-        parts = {"mean": np.zeros(d), "cov": (rows == columns) * (d + 1.0 - rows)}
+        d, (rows, columns) = len(self.centre), np.tril_indices(len(self.centre))
+        parts = {"mean": np.zeros(d), "cov": (rows == columns) * (rows - 2.0 * d)}
         return np.concatenate([np.empty(0), *(parts[name] for name in self.prior.unknown)])
 
     def unconstrain(self, draws: Draws) -> Array:
-        whiten, parts, (rows, columns) = np.linalg.inv(self.unit), [], self._triangle
+        parts = []
         if self.prior.mean is None:
-            parts.append((draws["mean"] - self.centre) @ whiten.T)
+            parts.append((draws["mean"] - self.centre) @ self.inverse_unit.T)
         if self.prior.cov is None:
-            packed = (whiten @ np.linalg.cholesky(draws["cov"]))[:, rows, columns]
-            parts.append(np.log(packed, out=packed, where=rows == columns))
+            parts.append(pack_lower(whitener(draws["cov"]) @ self.unit))
         return np.hstack(parts)
 
     def constrain(self, points: Array) -> Draws:
         mean, root = self._parameters(points)
-        named = {"mean": mean, "cov": root @ root.swapaxes(1, 2)}
-        return {name: named[name] for name in self.prior.unknown}
+        factor = np.linalg.inv(root)
+        return self.prior.named(mean, factor @ factor.mT)
 
     def log_prior(self, points: Array) -> Array:
         """With the Jacobian."""
         d, log_unit = len(self.centre), log_diagonal(self.unit)
-        constants = {"mean": log_unit, "cov": d * np.log(2) + (d + 1) * log_unit}
-        log_jacobian = points @ self.powers + sum(constants[name] for name in self.prior.unknown)
+        constants = self.prior.named(log_unit, d * np.log(2) + (d + 1) * log_unit)
+        log_jacobian = points @ self.powers + sum(constants.values())
         return self.prior.log_density(*self._parameters(points)) + log_jacobian
 
     def log_density(self, points: Array) -> Array:
@@ -57,18 +61,12 @@ class Coordinates:
             [self.log_prior(p) + self.data.log_likelihood(*self._parameters(p)) for p in parts]
         )
 
-    @property
-    def _triangle(self) -> tuple[Array, Array]:
-        return np.tril_indices(len(self.centre))
-
     def _parameters(self, points: Array) -> tuple[Array, Array]:
-        """The mean, and the Cholesky factor of cov."""
-        count, (rows, columns) = len(points), self._triangle
-        mean, root = np.tile(self.centre, (count, 1)), np.tile(self.unit, (count, 1, 1))
+        """The mean, and the root of the precision."""
+        count, d = len(points), len(self.centre)
+        mean, root = np.tile(self.centre, (count, 1)), np.tile(self.inverse_unit, (count, 1, 1))
         if self.prior.mean is None:
-            mean += points[:, : len(self.centre)] @ self.unit.T
+            mean += points[:, :d] @ self.unit.T
         if self.prior.cov is None:
-            packed, lower = points[:, -len(rows) :], np.zeros_like(root)
-            lower[:, rows, columns] = np.exp(packed, out=packed.copy(), where=rows == columns)
-            root = self.unit @ lower
+            root = unpack_lower(points[:, -d * (d + 1) // 2 :], d) @ root
         return mean, root

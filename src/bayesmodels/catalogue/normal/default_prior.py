@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.normal.compressed import compress
-from bayesmodels.catalogue.normal.wishart import is_definite
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.factors import is_definite
 
 KAPPA = 0.1
 MOST_BIAS = 0.4

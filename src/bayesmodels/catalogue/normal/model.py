@@ -7,47 +7,30 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels.catalogue.conjugate.total import observe_total
-from bayesmodels.catalogue.normal.compressed import log_diagonal
+from bayesmodels.catalogue.multivariate.model import SQUARE, observe_rows
 from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.kernel import value_and_gradient
 from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.data.table import Table
+from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.symbolic.covariance import (
     CholeskyInUnits,
+    half_log_det,
     inverse_wishart,
-    masked_normal_log_density,
+    start_at_last,
 )
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.transforms import Whitened
 
-SQUARE = ("feature", "other_feature")
-
 
 def build(table: Table, prior: Structure, centre: Array, unit: Array) -> pm.Model:
     """`centre` and `unit`, a plausible mean and cov, set only the coordinates of the sampling."""
     with pm.Model(coords=dict.fromkeys(SQUARE, table.columns), model=None) as model:
-        model.add_coord("row", length=len(table.values))
         cov = _cov(prior, unit)
         mean = _mean(prior, cov, centre, np.linalg.cholesky(unit / len(table.values)))
-        dims, present = ("row", "feature"), ~np.isnan(table.values)
-        data = pm.Data("x_data", np.nan_to_num(table.values), dims=dims)
-        if present.all():
-            pm.MvNormal("x", mean, cov, observed=data, shape=data.shape, dims=dims)
-        else:
-            pm.CustomDist(
-                "x",
-                mean,
-                cov,
-                pm.Data("present", present.astype(float), dims=dims),
-                dist=_rows,
-                logp=masked_normal_log_density,
-                signature="(d),(d,d),(d)->(d)",
-                class_name="MaskedMvNormal",
-                observed=data,
-                dims=dims,
-            )
+        observe_rows(table.values, mean, cov)
     return model
 
 
@@ -56,7 +39,7 @@ def sampler_model(space: Coordinates) -> pm.Model:
     prior, data, d = space.prior, space.data, len(space.centre)
     sizes = np.array([d, prior.mean is None, prior.cov is None])
     gaps = data.values - data.ones[:, None] * (space.centre - data.origin)
-    rows = np.column_stack([gaps, data.present, data.ones, data.shares])
+    rows = np.column_stack([np.where(data.present, gaps, np.nan), data.ones, data.counts])
     packed, zero = _packed_prior(space), np.zeros(len(space.powers))
     constant = space.log_prior(zero[None])[0] - value_and_gradient(zero, packed, sizes)[0]
 
@@ -80,26 +63,25 @@ def sampler_model(space: Coordinates) -> pm.Model:
         )
         seen = as_input(_packed(space, rows)), as_input(sizes, "int64")
         likelihood = apply_kernel(value_and_gradient, [theta], *seen)
-        constants = data.shares @ data.present.sum(axis=1) * LOG_2PI / 2
-        observe_total(likelihood - as_input(constants))
+        observe_total(likelihood - as_input(data.count * d * LOG_2PI / 2))
     return model
 
 
 def _packed(space: Coordinates, rows: Array, independent: Any = 0.0) -> Array:
     d = len(space.centre)
-    header = np.zeros((d + 2, rows.shape[1]))
-    header[:d, :d], header[d:, :d] = space.unit, independent
+    header = np.zeros((2 * d + 2, d + 2))
+    header[:d, :d], header[d : 2 * d, :d] = space.unit, space.inverse_unit
+    header[2 * d :, :d] = independent
     return np.vstack([header, rows])
 
 
 def _packed_prior(space: Coordinates) -> Array:
     """A conjugate prior is as if rows had been seen: d for the scale, and one for the mean."""
     prior, d = space.prior, len(space.centre)
-    rows, gap = np.zeros((d + 1, 2 * d + 2)), prior.centre - space.centre
-    rows[:, d : 2 * d] = 1
+    rows, gap = np.zeros((d + 1, d + 2)), prior.centre - space.centre
     if prior.scale.any():
         rows[:d, :d] = np.linalg.cholesky(prior.scale).T
-    rows[d, :d], rows[d, 2 * d] = np.sqrt(prior.kappa) * gap, np.sqrt(prior.kappa)
+    rows[d, :d], rows[d, d] = np.sqrt(prior.kappa) * gap, np.sqrt(prior.kappa)
     rows[d, -1] = prior.nu + d + 1 + (prior.kappa > 0)
     return _packed(space, rows, 0.0 if prior.sd is None else [gap, 1 / prior.sd])
 
@@ -114,7 +96,7 @@ def _cov(prior: Structure, unit: Array) -> Any:
         as_input(prior.nu + len(unit) + 1),
         as_input(unit),
         logp=_power_of_determinant,
-        support_point=_typical,
+        support_point=start_at_last,
         signature="(),(d,d)->(d,d)",
         class_name="PowerOfDeterminant",
         default_transform=CholeskyInUnits(unit),
@@ -134,14 +116,5 @@ def _mean(prior: Structure, cov: Any, centre: Array, root: Array) -> Any:
     return pm.Flat("mean", **options)
 
 
-def _rows(mean: Any, cov: Any, present: Any, size: Any) -> Any:
-    return pm.MvNormal.dist(mean + pt.zeros_like(present), cov)
-
-
 def _power_of_determinant(value: Any, power: Any, unit: Any) -> Any:
-    diagonal = pt.diagonal(pt.linalg.cholesky(value), axis1=-2, axis2=-1)
-    return -power * pt.log(diagonal).sum(axis=-1)
-
-
-def _typical(rv: Any, size: Any, power: Any, unit: Any) -> Any:
-    return unit
+    return -power * half_log_det(pt.linalg.cholesky(value))

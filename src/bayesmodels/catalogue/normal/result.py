@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmodels.catalogue.conjugate.result import ConjugateFit
-from bayesmodels.catalogue.normal.beliefs import NormalWishart
+from bayesmodels.catalogue.multivariate.result import MultivariateFit
+from bayesmodels.catalogue.normal.beliefs import UnknownCov
+from bayesmodels.catalogue.normal.problem import NormalProblem
 from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.records import record
+from bayesmodels.errors import MethodError
 from bayesmodels.numerics.marginals import Mixture
-from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,12 +19,24 @@ SHOWN_COLUMNS = 4
 
 
 @record()
-class NormalFit(ConjugateFit):
-    """A fitted normal distribution."""
+class NormalFit(MultivariateFit):
+    """A fitted normal distribution, as `normal.fit` returns it.
 
-    def impute(self, x: Any = None) -> Prediction:
-        """The table, with each missing cell predicted from its row. Present cells have sd 0."""
-        return self.predict(self.problem.data if x is None else self.problem.data.matching(x))
+    Examples
+    --------
+    >>> fit = bm.normal.fit([9.8, 10.1, 10.4, 9.7], prior="reference")
+    >>> fit.distribution["mean"].median().round(2)
+    10.0
+    """
+
+    problem: NormalProblem
+
+    @property
+    def distribution(self) -> dict[str, Any]:
+        """The exact posterior of each variable, as a frozen SciPy distribution."""
+        if isinstance(solution := self.problem.exact, str):
+            raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
+        return solution.posterior.frozen()
 
     def plot(self) -> "Figure":
         """The prior against the posterior, for the mean and variance of the first few columns."""
@@ -48,15 +61,14 @@ class NormalFit(ConjugateFit):
 def _prior_density(prior: Structure, name: str, j: int) -> Any:
     if name == "mean" and prior.sd is not None:
         return Mixture("norm", (prior.centre[j], prior.sd[j])).log_density
-    both = NormalWishart(prior.centre, prior.kappa, prior.scale, prior.nu)
+    both = UnknownCov(prior.centre, prior.kappa, prior.scale, prior.nu)
     return _density(both if prior.cov is None else prior.belief, name, j)
 
 
 def _density(belief: Any, name: str, j: int) -> Any:
     """The log density of one column's mean or variance."""
     if name == "cov":
-        shape = (belief.nu - len(belief.scale) + 1) / 2
-        return Mixture("invgamma", (shape, 0.0, belief.scale[j, j] / 2)).log_density
+        return Mixture("invgamma", (belief.freedom / 2, 0.0, belief.scale[j, j] / 2)).log_density
     means = belief.marginals("mean")
     own = tuple(each[j] for each in np.broadcast_arrays(*means.arguments))
     return Mixture(means.family, own).log_density

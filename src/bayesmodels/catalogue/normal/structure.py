@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.normal import wishart
-from bayesmodels.catalogue.normal.beliefs import Certain, NormalMean, NormalWishart
-from bayesmodels.catalogue.normal.compressed import Compressed, Moments, log_diagonal
+from bayesmodels.catalogue.normal.beliefs import Belief, Certain, UnknownCov, UnknownMean
+from bayesmodels.catalogue.normal.compressed import Compressed, Moments
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.errors import DataError
+from bayesmodels.numerics.factors import log_diagonal, outer, whitener
 
 MOST_EM_STEPS = 5_000
 
@@ -35,40 +35,44 @@ class Structure:
 
     @property
     def unknown(self) -> list[str]:
-        return [name for name in ("mean", "cov") if getattr(self, name) is None]
+        return list(self.named(None, None))
 
     @property
     def improper(self) -> list[str]:
-        lacking = {"mean": not self.kappa and self.sd is None, "cov": not self.scale.any()}
-        return [name for name in self.unknown if lacking[name]]
+        lacking = self.named(not self.kappa and self.sd is None, not self.scale.any())
+        return [name for name, lacks in lacking.items() if lacks]
+
+    def named[T](self, of_mean: T, of_cov: T) -> dict[str, T]:
+        """These two by name, without any that belongs to something known."""
+        both = ("mean", self.mean, of_mean), ("cov", self.cov, of_cov)
+        return {name: value for name, known, value in both if known is None}
 
     @cached_property
-    def belief(self) -> NormalWishart | NormalMean | Certain | None:
+    def belief(self) -> Belief | None:
         """The prior as a conjugate distribution, if it is one."""
         if self.cov is not None and self.mean is not None:
             return Certain(self.mean, self.cov)
         if self.cov is not None:
             root = np.linalg.cholesky(self.cov)
             own = self.kappa * np.eye(len(root)) + root.T @ self._precision @ root
-            return NormalMean(self.centre, own, self.cov)
+            return UnknownMean(self.centre, own, self.cov)
         if self.mean is not None:
-            return NormalWishart(self.mean, np.inf, self.scale, self.nu)
+            return self._of_cov._replace(centre=self.mean)
         if self.sd is not None:
             return None
         # A flat mean lacks the |cov|^-1/2 that the conjugate one brings.
-        return NormalWishart(self.centre, self.kappa, self.scale, self.nu - (not self.kappa))
+        return UnknownCov(self.centre, self.kappa, self.scale, self.nu - (not self.kappa))
 
-    def mean_given(self, precision: Array, seen: Moments) -> tuple[Array, Array]:
+    def mean_conditional(self, precision: Array, seen: Moments) -> tuple[Array, Array]:
         """The centre and variance of the mean, given the inverse of cov."""
         prior = self.kappa * precision + self._precision
-        variance = np.linalg.inv(prior + seen.count * precision)
+        variance = np.linalg.inv(prior + seen.rows * precision)
         return seen.mean + variance @ prior @ (self.centre - seen.mean), variance
 
-    def cov_given(self, mean: Array, seen: Moments) -> tuple[Array, float]:
+    def cov_conditional(self, mean: Array, seen: Moments) -> tuple[Array, float]:
         """The scale and degrees of freedom of cov, given the mean."""
-        gap = mean - self.centre
-        scale = self.scale + seen.about(mean) + self.kappa * np.outer(gap, gap)
-        return scale, self.nu + seen.count + (self.kappa > 0)
+        scale = self.scale + seen.about(mean) + self.kappa * outer(mean - self.centre)
+        return scale, self.nu + seen.rows + (self.kappa > 0)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         if self.improper:
@@ -76,22 +80,19 @@ class Structure:
         if self.belief is not None:
             return self.belief.sample(size, rng)
         assert self.sd is not None
-        covs = NormalWishart(self.centre, np.inf, self.scale, self.nu).sample(size, rng)
-        return {
-            "mean": self.centre + self.sd * rng.standard_normal((size, len(self.scale))),
-            **covs,
-        }
+        covs = self._of_cov.sample(size, rng)["cov"]
+        return {"mean": rng.normal(self.centre, self.sd, covs.shape[:2]), "cov": covs}
 
     def log_density(self, mean: Array, root: Array) -> Array:
-        """The prior at (draws, d) means and Cholesky factors of cov."""
-        d, inverse, half_log_det = len(self.scale), np.linalg.inv(root), log_diagonal(root)
+        """The prior at (draws, d) means and roots of the precision."""
+        d, half_log_det = len(self.scale), -log_diagonal(root)
         total, gap = np.zeros(len(mean)), mean - self.centre
         if self.cov is None:
-            trace = (inverse @ self.scale * inverse).sum(axis=(1, 2))
+            trace = (root @ self.scale * root).sum(axis=(1, 2))
             total -= (self.nu + d + 1) * half_log_det + trace / 2
-            total -= 0.0 if "cov" in self.improper else wishart.log_normaliser(self.scale, self.nu)
+            total -= 0.0 if "cov" in self.improper else self._of_cov.log_normaliser
         if self.kappa:
-            squares = self.kappa * (np.einsum("sij,sj->si", inverse, gap) ** 2).sum(axis=1)
+            squares = self.kappa * (np.einsum("sij,sj->si", root, gap) ** 2).sum(axis=1)
             total += (d * (np.log(self.kappa) - LOG_2PI) - squares) / 2 - half_log_det
         elif self.sd is not None:
             total -= (((gap / self.sd) ** 2 + LOG_2PI) / 2 + np.log(self.sd)).sum(axis=1)
@@ -102,12 +103,12 @@ class Structure:
         mean = data.origin if self.mean is None else self.mean
         cov, d = cov if self.cov is None else self.cov, len(cov)
         for _ in range(MOST_EM_STEPS):
-            whiten, last = np.linalg.inv(np.linalg.cholesky(cov)), (mean, cov)
+            whiten, last = whitener(cov), (mean, cov)
             seen = data.expected(mean, precision := whiten.T @ whiten)
             if self.mean is None:
-                mean = self.mean_given(precision, seen)[0]
+                mean = self.mean_conditional(precision, seen)[0]
             if self.cov is None:
-                scale, nu = self.cov_given(mean, seen)
+                scale, nu = self.cov_conditional(mean, seen)
                 cov = scale / (nu + d + 1)
             # Each change is measured in the normal's own units, and against its own rounding.
             size, sd = np.abs(whiten), np.sqrt(np.diag(cov))
@@ -116,6 +117,10 @@ class Structure:
             if max(moved.max(), grown.max()) < 1e-9:
                 return mean, cov, True
         return mean, cov, False
+
+    @property
+    def _of_cov(self) -> UnknownCov:
+        return UnknownCov(self.centre, np.inf, self.scale, self.nu)
 
     @cached_property
     def _precision(self) -> Array:

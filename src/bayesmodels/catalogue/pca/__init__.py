@@ -1,8 +1,4 @@
-"""Probabilistic PCA: x = loadings z + mean + noise, with z ~ N(0, I) and isotropic noise.
-
->>> fit = pca.fit(x)  # chooses the number of components
->>> fit.k, fit.explained_variance_ratio(), fit.transform(x)
-"""
+"""Probabilistic PCA: x = loadings z + mean + noise, with z ~ N(0, I) and isotropic noise."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -66,6 +62,18 @@ def fit(
         As in PyMC. The default is 4 chains of 1,000 draws.
     executor
         A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the candidates.
+
+    Returns
+    -------
+    PCAFit
+        A `Fit` that also has `k`, `explained_variance`, `explained_variance_ratio`, `transform`,
+        `reconstruct` and `impute`.
+
+    Examples
+    --------
+    >>> fit = bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle")
+    >>> fit.point()["loadings"].round(1).tolist()
+    [[1.1], [2.2]]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
@@ -83,7 +91,24 @@ def fit(
 
 @entry
 def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = None) -> "pm.Model":
-    """The PyMC model that `fit` fits, for one `k`. Its loadings are free to rotate."""
+    """The PyMC model that `fit` fits, for one `k`. Its loadings are free to rotate.
+
+    Parameters
+    ----------
+    x, k, standardize, prior
+        As in `fit`, but `k` must be one number.
+
+    Returns
+    -------
+    pymc.Model
+        With the rows as its observed variable, `x`.
+
+    Examples
+    --------
+    >>> model = bm.pca.build([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1)
+    >>> sorted(variable.name for variable in model.free_RVs)
+    ['loadings', 'mean', 'sigma']
+    """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as pca.fit(x).k.")
     data = read_measurements(x, standardize)
@@ -109,7 +134,5 @@ def _prior(prior: Any, data: Measurements) -> LowRank:
     if not isinstance(prior, LowRank):
         raise unusable_prior(prior, "pca", "None or pca.LowRank")
     prior = prior.matched(data.table.labels, data.table.named)
-    prior.array("mean", (width,), "x")
-    for name in prior.positive:
-        prior.array(name, ())
+    prior.require_shapes(width)
     return prior

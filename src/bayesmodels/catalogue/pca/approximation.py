@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant, log_multigamma
+from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
 from bayesmodels.catalogue.pca.spectrum import Spectrum, Variances, maximum_likelihood
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.special import log_multigamma
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmodels.catalogue.pca.approximation import Approximation
-from bayesmodels.catalogue.pca.prior import log_multigamma
 from bayesmodels.catalogue.pca.spectrum import Spectrum
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.special import log_multigamma
 
 MOST_TILT = 0.03
 """The largest squared tangent between a strong component and any one axis left out."""

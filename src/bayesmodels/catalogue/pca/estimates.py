@@ -52,11 +52,15 @@ def estimate(
     values = data.rows(slice(None))
     work = width**2 * (count * (k + 1) + 10 * width) + 2000 * count
     for _ in range(int(np.clip(MOST_WORK / work, LEAST_STEPS, MOST_STEPS))):
-        spectrum, height = _expected_spectrum(found.parameters, values)
-        found, change, last = Estimate(*maximise(spectrum)), abs(height - last), height
+        spectrum, log_likelihood = _expected_spectrum(found.parameters, values)
+        found, change, last = (
+            Estimate(*maximise(spectrum)),
+            abs(log_likelihood - last),
+            log_likelihood,
+        )
         if found.variances.noise <= data.least_variance:
             raise data.no_noise(k)
-        if change < settled + 1e-13 * abs(height):
+        if change < settled + 1e-13 * abs(log_likelihood):
             break
     return Estimate(found.spectrum, found.variances, last, change < CLOSE_NATS)
 
@@ -86,17 +90,17 @@ def central_row(data: Measurements) -> Array:
 def _expected_spectrum(parameters: Parameters, values: Array) -> tuple[Spectrum, float]:
     """EM's expectation over the missing cells alone, and the log likelihood of the others."""
     count, width = values.shape
-    scatter, total, height = np.zeros((width, width)), np.zeros(width), 0.0
+    scatter, total, log_likelihood = np.zeros((width, width)), np.zeros(width), 0.0
     for _, rows in tiles(parameters, np.arange(count)):
-        given = Conditional(parameters, values[rows])
-        absent = ~given.present
-        filled = np.where(absent, given.signal[0], given.centred[0])
+        row = Conditional(parameters, values[rows])
+        absent = ~row.present
+        filled = np.where(absent, row.signal[0], row.centred[0])
         gaps = absent.any(axis=1)
-        spread = (given.root[0, gaps].mT @ parameters.loadings[0].T) * absent[gaps, None]
+        spread = (row.root[0, gaps].mT @ parameters.loadings[0].T) * absent[gaps, None]
         spread = spread.reshape(-1, width)
         scatter += filled.T @ filled + spread.T @ spread
         scatter[np.diag_indices(width)] += parameters.sigma[0] ** 2 * absent.sum(axis=0)
         total += filled.sum(axis=0)
-        height += float(given.log_density().sum())
+        log_likelihood += float(row.log_density().sum())
     scatter -= np.outer(total, total) / count
-    return from_scatter(parameters.mean[0] + total / count, scatter, count), height
+    return from_scatter(parameters.mean[0] + total / count, scatter, count), log_likelihood

@@ -13,22 +13,20 @@ inner loops run along the columns. `sizes` is (columns, k, strong), and `data` i
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.numerics.kernels import compiled_kernel
+from bayesmodels.numerics.compiled import add_multiple, dot, inner, kernel, whiten
 
 HEAD = 4
 """`data` starts with a constant, the number of rows, and the scales of the two priors."""
 
-_compiled = compiled_kernel(fastmath={"reassoc", "contract"})
 
-
-@_compiled
+@kernel
 def complete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
     """For complete rows, whose scatter is diagonal in this basis. A call costs O(columns k^2)."""
     flat, width, k = data[0], sizes[0], sizes[1]
     sums = flat[HEAD + 2 * len(x) :]
     free, w, variance = _unpack(x, flat, sizes)
-    slope, inverse, gain = np.zeros((k, width)), np.empty((k, k)), np.empty((k, width))
-    value, by_sigma = _determinant(w, variance, flat[1], float(width), inverse, gain, slope)
+    slope, work, gain = np.zeros((k, width)), np.empty((k, k)), np.empty((k, width))
+    value, by_sigma = _determinant(w, variance, flat[1], float(width), work, gain, slope)
     # The leading rows would cancel to nothing in the short form below if the noise is small.
     row, scores = np.empty(width), np.empty(k)
     for i in range(k):
@@ -48,34 +46,30 @@ def complete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
             moment = 0.0
             for c in range(k, width):
                 moment += sums[c] * gain[a, c] * gain[b, c]
-            for c in range(width):
-                slope[a, c] -= moment / variance * w[b, c]
+            add_multiple(slope[a], -moment / variance, w[b])
             if a == b:
                 by_sigma -= moment
     value, by_sigma = value - squares / variance / 2, by_sigma + squares / variance
     return _pull_back(x, flat, sizes, free, w, variance, value, slope, by_sigma)
 
 
-@_compiled
+@kernel
 def incomplete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
     """For groups of rows, each with its own cells present. The mean is among the coordinates."""
     flat, width, k, size = data[0], sizes[0], sizes[1], len(x)
     free, rotated, variance = _unpack(x, flat, sizes)
     at = HEAD + 2 * size
-    basis = flat[at : at + width * width]
+    basis = flat[at : at + width * width].reshape(width, width)
     at += width * width
     step = flat[HEAD + 2 * size - width : HEAD + 2 * size]
     loadings, mean = np.zeros((k, width)), np.zeros(width)
     for i in range(width):
-        axis = basis[i * width : (i + 1) * width]
-        for c in range(width):
-            mean[c] += step[i] * x[size - width + i] * axis[c]
+        add_multiple(mean, step[i] * x[size - width + i], basis[i])
         for a in range(k):
-            for c in range(width):
-                loadings[a, c] += rotated[a, i] * axis[c]
+            add_multiple(loadings[a], rotated[a, i], basis[i])
 
     slope, by_mean, value, by_sigma = np.zeros((k, width)), np.zeros(width), 0.0, 0.0
-    w, gain, inverse = np.empty((k, width)), np.empty((k, width)), np.empty((k, k))
+    w, gain, work = np.empty((k, width)), np.empty((k, width)), np.empty((k, k))
     row, scores = np.empty(width), np.empty(k)
     while at < len(flat):
         count, weight, cells, extra = flat[at], flat[at + 1], flat[at + 2], int(flat[at + 3])
@@ -84,7 +78,7 @@ def incomplete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
         for a in range(k):
             for c in range(width):
                 w[a, c] = loadings[a, c] * present[c]
-        term, change = _determinant(w, variance, count, cells, inverse, gain, slope)
+        term, change = _determinant(w, variance, count, cells, work, gain, slope)
         value, by_sigma = value + term, by_sigma + change
         for i in range(extra + 1):  # the group's mean, then a root of its scatter about that
             stored, pull = flat[at : at + width], weight if i == 0 else 0.0
@@ -93,22 +87,21 @@ def incomplete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
                 row[c] = stored[c] - pull * present[c] * mean[c]
             term, change = _row(row, w, gain, variance, scores, slope)
             value, by_sigma = value + term, by_sigma + change
-            for c in range(width):
-                by_mean[c] += pull / variance * row[c]
+            add_multiple(by_mean, pull / variance, row)
 
     by_rotated = np.zeros((k, width))
     for a in range(k):
         for i in range(width):
-            by_rotated[a, i] = _dot(slope[a], basis[i * width : (i + 1) * width])
+            by_rotated[a, i] = dot(slope[a], basis[i])
     value, gradient = _pull_back(
         x, flat, sizes, free, rotated, variance, value, by_rotated, by_sigma
     )
     for i in range(width):
-        gradient[size - width + i] = step[i] * _dot(by_mean, basis[i * width : (i + 1) * width])
+        gradient[size - width + i] = step[i] * dot(by_mean, basis[i])
     return value, gradient
 
 
-@_compiled
+@kernel
 def triangles(points: Array, data: Array, sizes: Array) -> Array:
     """L' at each point: (points, k, columns)."""
     found = np.empty((len(points), sizes[1], sizes[0]))
@@ -120,7 +113,7 @@ def triangles(points: Array, data: Array, sizes: Array) -> Array:
     return found
 
 
-@_compiled
+@kernel
 def _unpack(x: Array, flat: Array, sizes: Array) -> tuple[Array, Array, float]:
     """L' with the tilts B in place of B L; L' itself; and sigma^2."""
     width, k, strong = sizes[0], sizes[1], sizes[2]
@@ -139,12 +132,11 @@ def _unpack(x: Array, flat: Array, sizes: Array) -> tuple[Array, Array, float]:
         for c in range(strong if a < strong else width):
             w[a, c] = free[a, c]
         for b in range(a, strong):
-            for c in range(strong, width):
-                w[a, c] += free[a, b] * free[b, c]
+            add_multiple(w[a, strong:], free[a, b], free[b, strong:])
     return free, w, np.exp(2 * (centre[0] + step[0] * x[0]))
 
 
-@_compiled
+@kernel
 def _pull_back(
     x: Array,
     flat: Array,
@@ -160,8 +152,8 @@ def _pull_back(
     width, k, strong = sizes[0], sizes[1], sizes[2]
     step, gradient = flat[HEAD + len(x) :], np.zeros(len(x))
     # The matrix Cauchy density is the same determinant, with its scale for sigma.
-    inverse, gain = np.empty((k, k)), np.empty((k, width))
-    value += _determinant(w, flat[2] ** 2, float(width + k), 0.0, inverse, gain, slope)[0]
+    work, gain = np.empty((k, k)), np.empty((k, width))
+    value += _determinant(w, flat[2] ** 2, float(width + k), 0.0, work, gain, slope)[0]
     ratio = variance / flat[3] ** 2
     value += flat[0] + np.log(variance) / 2 - np.log1p(ratio)
     gradient[0] = step[0] * (by_sigma + 1 - 2 * ratio / (1 + ratio))
@@ -172,10 +164,9 @@ def _pull_back(
             own[c - a] = slope[a, c]
         if a < strong:
             for b in range(a, strong):
-                own[b - a] += _dot(slope[a, strong:], free[b, strong:])
+                own[b - a] += dot(slope[a, strong:], free[b, strong:])
             for b in range(a + 1):
-                for c in range(strong, width):
-                    own[c - a] += free[b, a] * slope[b, c]
+                add_multiple(own[strong - a :], free[b, a], slope[b, strong:])
         pivot, power = free[a, a], k - 1 - a
         if a < strong:
             power += 1 + width - strong
@@ -191,74 +182,39 @@ def _pull_back(
     return (value if np.isfinite(value) else -np.inf), gradient
 
 
-@_compiled
+@inner
 def _determinant(
-    w: Array, variance: float, count: float, cells: float, inverse: Array, gain: Array, slope: Array
+    w: Array, variance: float, count: float, cells: float, root: Array, gain: Array, slope: Array
 ) -> tuple[float, float]:
     """-count log |C| / 2, and its slope in log sigma. Sets gain = M^-1 W', and adds to `slope`."""
     k, width = w.shape
     for a in range(k):
         for b in range(a + 1):
-            total = 0.0
-            for c in range(width):
-                total += w[a, c] * w[b, c]
-            inverse[a, b] = inverse[b, a] = total / variance
-        inverse[a, a] += 1
-    log_det = cells * np.log(variance)
-    for p in range(k):  # Gauss-Jordan in place, which needs no pivoting for such a matrix
-        pivot = inverse[p, p]
-        log_det += np.log(pivot)
-        inverse[p, p] = 1.0
-        for b in range(k):
-            inverse[p, b] /= pivot
-        for a in range(k):
-            if a != p:
-                factor = inverse[a, p]
-                inverse[a, p] = 0.0
-                for b in range(k):
-                    inverse[a, b] -= factor * inverse[p, b]
-    trace = 0.0
-    for a in range(k):
-        trace += inverse[a, a]
+            root[a, b] = dot(w[a], w[b]) / variance + (a == b)
+    log_det, trace = cells * np.log(variance) - 2 * whiten(root, k), 0.0
+    for a in range(k):  # sigma^2 M^-1 is now root' root
         for c in range(width):
             gain[a, c] = 0.0
         for b in range(k):
-            factor = inverse[a, b] / variance
-            for c in range(width):
-                gain[a, c] += factor * w[b, c]
-        for c in range(width):
-            slope[a, c] -= count * gain[a, c]
+            inverse = 0.0
+            for m in range(max(a, b), k):
+                inverse += root[m, a] * root[m, b]
+            add_multiple(gain[a], inverse / variance, w[b])
+            trace += inverse * (a == b)
+        add_multiple(slope[a], -count, gain[a])
     return -count * log_det / 2, -count * (cells - k + trace)
 
 
-@_compiled
+@inner
 def _row(
     row: Array, w: Array, gain: Array, variance: float, scores: Array, slope: Array
 ) -> tuple[float, float]:
     """-y' C^-1 y / 2, and its slope in log sigma. Leaves r in `row`, and adds to `slope`."""
-    k, width = w.shape
-    length = 0.0
-    for a in range(k):
-        score = 0.0
-        for c in range(width):
-            score += gain[a, c] * row[c]
-        scores[a] = score
-        length += score * score
-    for a in range(k):
-        score = scores[a]
-        for c in range(width):
-            row[c] -= score * w[a, c]
-    for a in range(k):
-        score = scores[a] / variance
-        for c in range(width):
-            slope[a, c] += score * row[c]
-    misfit = _dot(row, row) / variance
-    return -(misfit + length) / 2, misfit
-
-
-@_compiled
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+    for a in range(len(w)):
+        scores[a] = dot(gain[a], row)
+    for a in range(len(w)):
+        add_multiple(row, -scores[a], w[a])
+    for a in range(len(w)):
+        add_multiple(slope[a], scores[a] / variance, row)
+    misfit = dot(row, row) / variance
+    return -(misfit + dot(scores, scores)) / 2, misfit

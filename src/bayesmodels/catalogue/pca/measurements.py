@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.pca.spectrum import Spectrum, from_root, stacked_root
-from bayesmodels.core.arrays import Array, Rows, blocks
+from bayesmodels.catalogue.multivariate.problem import missing_note
+from bayesmodels.catalogue.pca.spectrum import Spectrum, from_root
+from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table, read_table, refuse_constant_columns
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.numerics.factors import r_factor, row_blocks
+from bayesmodels.numerics.gaussians import column_means
 
-BLOCK_ROWS = 2048
 # A direction with less than this share of the largest sd is rounding error, not noise.
 LEAST_SPREAD = 2e-7
 DOMINANT_SHARE = 0.99
@@ -47,6 +49,12 @@ class Measurements:
     def scaled(self, values: Array) -> Array:
         return (values - self.origin) / self.scale
 
+    def unscaled(self, values: Array) -> Array:
+        """The inverse of `scaled`, in place."""
+        values *= self.scale
+        values += self.origin
+        return values
+
     def rows(self, which: Rows) -> Array:
         return self.scaled(self.present.values[which])
 
@@ -69,12 +77,10 @@ class Measurements:
     def spectrum(self) -> Spectrum:
         """That of the scaled rows, with any missing cell at its column's mean."""
         count, width = self.shape
-        mean = _column_means(self.present.values, self.origin) / self.scale
-        root, step = np.empty((0, width)), max(BLOCK_ROWS, 4 * width)
-        for start in range(0, count, step):
-            block = self.rows(slice(start, start + step)) - mean
-            root = stacked_root(root, block if self.complete else np.nan_to_num(block))
-        return from_root(mean, root, count)
+        mean = column_means(self.present.values, self.origin) / self.scale
+        centred = (self.rows(part) - mean for part in row_blocks(count, width))
+        filled = centred if self.complete else map(np.nan_to_num, centred)
+        return from_root(mean, r_factor(filled), count)
 
     @cached_property
     def reach(self) -> Array:
@@ -118,9 +124,7 @@ class Measurements:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        notes = []
-        if missing := self.present.values.size - self.cells:
-            notes.append(f"Missing cells ({missing:,}) are integrated out.")
+        notes = list(missing_note(self.present))
         variances = self.spectrum.sums[: self.rank] @ self.spectrum.axes[: self.rank] ** 2
         if not self.standardized and variances.max() > DOMINANT_SHARE * variances.sum():
             notes.append(
@@ -165,13 +169,10 @@ class Measurements:
         outside = 1 - np.sum(self.spectrum.axes[: self.rank] ** 2, axis=0)
         causes = [f"The columns {listing(names[constant])} are constant."] * bool(constant.any())
         if (dependent := (outside > 1e-10) & ~constant).any():
+            units = ", or in far smaller units (use standardize=True)" * (not self.standardized)
             causes.append(
-                f"The columns {listing(names[dependent])} are duplicated, collinear or noise-free"
-                + (
-                    "."
-                    if self.standardized
-                    else ", or in far smaller units (use standardize=True)."
-                )
+                f"The columns {listing(names[dependent])} are duplicated, collinear or "
+                f"noise-free{units}."
             )
         return " ".join(causes)
 
@@ -190,8 +191,8 @@ def read_measurements(x: Any, standardize: Any) -> Measurements:
     low = np.fmin.reduce(values, axis=0)
     if standardize or np.array_equal(low, np.fmax.reduce(values, axis=0)):
         refuse_constant_columns(table, "pca with standardize=True" if standardize else "pca")
-    origin = low + _column_means(values, low)
-    scale = np.sqrt(_column_means(values, origin, power=2)) if standardize else np.ones(width)
+    origin = low + column_means(values, low)
+    scale = np.sqrt(column_means(values, origin, power=2)) if standardize else np.ones(width)
     data = Measurements(table, origin, scale, bool(standardize))
     if data.rank == 0:
         raise DataError(
@@ -199,14 +200,3 @@ def read_measurements(x: Any, standardize: Any) -> Measurements:
             "their offsets before they are stored as floating-point numbers."
         )
     return data
-
-
-def _column_means(values: Array, about: Array, power: int = 1) -> Array:
-    """Of (values - about) ** power over the cells present, without a copy of the table."""
-    total, count = np.zeros((2, values.shape[1]))
-    for rows in blocks(*values.shape):
-        block = (values[rows] - about) ** power
-        present = ~np.isnan(block)
-        total += block.sum(axis=0, where=present)
-        count += present.sum(axis=0)
-    return total / np.maximum(count, 1)

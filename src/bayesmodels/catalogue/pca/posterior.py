@@ -9,8 +9,10 @@ from bayesmodels.catalogue.pca.coordinates import Coordinates
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
 from bayesmodels.catalogue.pca.rows import Parameters
-from bayesmodels.catalogue.pca.spectrum import Spectrum, stacked_root
+from bayesmodels.catalogue.pca.spectrum import Spectrum
 from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.factors import r_factor
+from bayesmodels.numerics.gaussians import patterns
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,21 +79,14 @@ class IdentifiedPosterior:
         """The rows by which cells they have. The prior of the mean is one more, of little weight."""
         centre, width = self.spectrum.mean, self.frame.width
         values = self.data.rows(slice(None)) - centre
-        present = ~np.isnan(values)
-        _, group, counts = np.unique(
-            np.packbits(present, axis=1), axis=0, return_inverse=True, return_counts=True
-        )
         prior_mean = self.data.scaled(self.prior.array("mean", (width,))) - centre
-        parts = [_group(prior_mean[None], np.ones(width), self.prior.kappa)]
-        values[~present] = 0
-        for rows in np.split(np.argsort(group.ravel(), kind="stable"), np.cumsum(counts)[:-1]):
-            parts.append(_group(values[rows], present[rows[0]], 1.0))
-        return parts
+        groups = [_group(np.where(seen, values[rows], 0), seen) for rows, seen in patterns(values)]
+        return [_group(prior_mean[None], np.ones(width), self.prior.kappa), *groups]
 
 
-def _group(values: Array, present: Array, weight: float) -> Array:
+def _group(values: Array, present: Array, weight: float = 1.0) -> Array:
     """Its count, root weight, cells and extra rows; its mask; its mean; a root of its scatter."""
     mean, root_weight = values.mean(axis=0), np.sqrt(weight * len(values))
-    root = stacked_root(values[:0], values - mean) if len(values) > 1 else values[:0]
+    root = r_factor([values - mean]) if len(values) > 1 else values[:0]
     head = [len(values), root_weight, present.sum(), len(root)]
     return np.concatenate([head, present, root_weight * mean, root.ravel()])

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.numerics.special import log_multigamma
 from bayesmodels.priors.base import Numbers, Prior
 
 KAPPA = 0.05
@@ -21,6 +22,21 @@ class LowRank(Prior):
     mean ~ N(mean, C / kappa); loadings ~ MatrixCauchy(loading_scale), so that each loading is
     Cauchy and no rotation is preferred; sigma ~ HalfCauchy(noise_scale). With `standardize`, the
     two scales are in standard deviations.
+
+    Parameters
+    ----------
+    mean
+        One number, or one for each column.
+    kappa
+        How many rows the prior of the mean is worth.
+    loading_scale, noise_scale
+        The median size of a loading, and of sigma.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(20, 3))
+    >>> bm.pca.fit(x, 0, prior=bm.pca.LowRank(0, 0.1, 2.5, 1), method="map").prior.loading_scale
+    2.5
     """
 
     mean: Numbers
@@ -34,6 +50,11 @@ class LowRank(Prior):
         return replace(
             self, kappa=self.kappa / factor**2, loading_scale=self.loading_scale * factor
         )
+
+    def require_shapes(self, width: int) -> None:
+        self.array("mean", (width,), "x")
+        for name in self.positive:
+            self.array(name, ())
 
     def log_noise_density(self, sigma: Array | float) -> Array:
         return np.log(2 / np.pi / self.noise_scale) - np.log1p((sigma / self.noise_scale) ** 2)
@@ -49,13 +70,6 @@ def default_prior(mean: Array, variances: Array, rows: int) -> LowRank:
     expected = np.clip(expected, LEAST_EXPECTED * noise, MOST_EXPECTED * noise)
     expected *= np.sqrt(max(1.0, width / rows))  # as the least variance that can be detected grows
     return LowRank(mean, KAPPA, np.sqrt(expected / width), np.sqrt(average))
-
-
-def log_multigamma(a: float, k: int) -> float:
-    """log Gamma_k(a), which is zero for k = 0."""
-    from scipy.special import multigammaln
-
-    return float(multigammaln(a, k)) if k else 0.0
 
 
 def log_cauchy_constant(width: int, k: int, scale: float) -> float:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmodels.catalogue.pca import predictions
+from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.catalogue.pca.approximation import Approximation, approximate
 from bayesmodels.catalogue.pca.coordinates import coordinates, oriented, principal_axes
 from bayesmodels.catalogue.pca.estimates import Estimate, estimate, typical
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
 from bayesmodels.catalogue.pca.prior import LowRank
-from bayesmodels.catalogue.pca.rows import Parameters, log_density
+from bayesmodels.catalogue.pca.rows import Conditional, Parameters, log_density, tiles
 from bayesmodels.catalogue.pca.spectrum import (
     Spectrum,
     Variances,
@@ -21,23 +21,17 @@ from bayesmodels.catalogue.pca.spectrum import (
     posterior_mode,
 )
 from bayesmodels.core.arrays import Array, Draws, Rows
+from bayesmodels.data.table import Table
 from bayesmodels.errors import listing
-from bayesmodels.problem import (
-    Density,
-    Description,
-    Objective,
-    Observed,
-    Optimum,
-    Predictive,
-    Problem,
-)
+from bayesmodels.numerics.marginals import Marginals, Mixture
+from bayesmodels.problem import Density, Description, Objective, Optimum
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 @dataclass(frozen=True, eq=False)
-class PCAProblem(Problem):
+class PCAProblem(MultivariateProblem):
     data: Measurements
     k: int
     prior: LowRank
@@ -65,10 +59,13 @@ class PCAProblem(Problem):
     def components(self) -> tuple[str, ...]:
         return tuple(f"PC{j + 1}" for j in range(self.k))
 
-    @cached_property
-    def observed(self) -> Observed:
-        table = self.data.present
-        return Observed(table.values, table.index, table.columns, variable="x", vector=True)
+    @property
+    def all_rows(self) -> Table:
+        return self.data.table
+
+    @property
+    def table(self) -> Table:
+        return self.data.present
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.pca import model
@@ -81,16 +78,23 @@ class PCAProblem(Problem):
         units = ~np.isnan(values) @ np.log(self.data.scale)
         return log_density(self.parameters(draws), values) - units
 
-    def predictive(self, draws: Draws, new: Any = None) -> Predictive:
-        """`new` is a number of new rows, or rows whose missing cells are wanted."""
-        table = self.data.table.to_predict(new)
-        return predictions.predictive(self.parameters(draws), self.data, table)
+    def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
+        parameters, data = self.parameters(draws), self.data
+        mean, sd = np.empty((2, len(parameters), *values.shape))
+        for some, rows in tiles(parameters, np.arange(len(values))):
+            cells = Conditional(parameters[some], data.scaled(values[rows]))
+            mean[some, rows], sd[some, rows] = data.unscaled(cells.mean), data.scale * cells.sd
+        return Mixture("norm", (mean[:, np.isnan(values)], sd[:, np.isnan(values)]))
+
+    def draw_gaps(self, draws: Draws, values: Array, rng: np.random.Generator) -> Array:
+        parameters, scaled = self.parameters(draws), self.data.scaled(values)
+        found = np.empty((len(parameters), *values.shape))
+        for some, rows in tiles(parameters, np.arange(len(values))):
+            found[some, rows] = Conditional(parameters[some], scaled[rows]).simulate(rng)
+        return np.where(np.isnan(values), self.data.unscaled(found), values)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        values = self.parameters(draws).simulate(self.data.shape[0], rng)
-        values *= self.data.scale
-        values += self.data.origin
-        return values
+        return self.data.unscaled(self.parameters(draws).simulate(self.data.shape[0], rng))
 
     def parameters(self, draws: Draws) -> Parameters:
         """Draws in scaled units."""

@@ -5,15 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.pca.predictions import predictive
+from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
-from bayesmodels.data.table import Table
-from bayesmodels.results.fit import Fit
-from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,8 +19,14 @@ AVERAGED_DRAWS = 1000
 
 
 @record()
-class PCAFit(Fit):
-    """A fitted probabilistic PCA."""
+class PCAFit(MultivariateFit):
+    """A fitted probabilistic PCA, as `pca.fit` returns it.
+
+    Examples
+    --------
+    >>> bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle").k
+    1
+    """
 
     problem: PCAProblem
 
@@ -36,11 +39,39 @@ class PCAFit(Fit):
         """The posterior mean of each principal axis's share of the total variance.
 
         As in scikit-learn, an axis's variance includes the noise along it.
+
+        Returns
+        -------
+        pandas.Series
+            A share for each component, largest first.
+
+        Examples
+        --------
+        >>> fit = bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle")
+        >>> fit.explained_variance_ratio().round(4).to_dict()
+        {'PC1': 0.9997}
         """
         return pd.Series(self._shares().mean(0), self._components, name="explained_variance_ratio")
 
     def explained_variance(self, prob: float = 0.95) -> pd.DataFrame:
-        """Those shares with their uncertainty: `mean`, `sd`, `lower` and `upper`."""
+        """The shares of `explained_variance_ratio`, with their uncertainty.
+
+        Parameters
+        ----------
+        prob
+            The probability inside the equal-tailed interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each component, with `mean`, `sd`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> fit = bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle")
+        >>> fit.explained_variance().loc["PC1", "mean"].round(4)
+        0.9997
+        """
         tail, shares = (1 - limits.probability("prob", prob)) / 2, self._shares()
         lower, upper = np.quantile(shares, [tail, 1 - tail], axis=0).reshape(2, self.k)
         columns = {"mean": shares.mean(0), "sd": shares.std(0), "lower": lower, "upper": upper}
@@ -49,24 +80,50 @@ class PCAFit(Fit):
     def transform(self, x: Any = None) -> pd.DataFrame:
         """The posterior mean of the scores z of these rows, or of the fitted ones.
 
-        Scores have unit variance before the data are seen. Rows may have missing cells.
+        Scores have unit variance before the data are seen.
+
+        Parameters
+        ----------
+        x
+            Rows with the fitted columns, which may have missing cells. None is the fitted table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each row, and a column for each component.
+
+        Examples
+        --------
+        >>> fit = bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle")
+        >>> fit.transform()["PC1"].round(1).tolist()
+        [-1.3, -0.5, 0.5, 1.3]
         """
-        table = self._table(x)
+        table = self._rows(x)
         scores = expected_scores(self._thinned(), self.problem.data.scaled(table.values))
         return pd.DataFrame(scores, table.index.copy(), self._components)
 
     def reconstruct(self, x: Any = None) -> pd.DataFrame:
-        """These rows, or the fitted ones, without their noise: the mean of `mean + loadings z`."""
-        table, data = self._table(x), self.problem.data
-        values = expected_rows(self._thinned(), data.scaled(table.values))
-        values *= data.scale
-        values += data.origin
-        return table.to_frame(values)
+        """These rows, or the fitted ones, without their noise: the mean of `mean + loadings z`.
 
-    def impute(self, x: Any = None) -> Prediction:
-        """The table, with each missing cell predicted from its row. Present cells have sd 0."""
-        parameters = self.problem.parameters(self.posterior.draws)
-        return self._prediction(predictive(parameters, self.problem.data, self._table(x)))
+        Parameters
+        ----------
+        x
+            Rows with the fitted columns, which may have missing cells. None is the fitted table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Of the same shape, with no missing cells.
+
+        Examples
+        --------
+        >>> fit = bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle")
+        >>> fit.reconstruct([[3, np.nan]]).round(1).to_numpy().tolist()
+        [[3.0, 6.0]]
+        """
+        table, data = self._rows(x), self.problem.data
+        values = expected_rows(self._thinned(), data.scaled(table.values))
+        return table.to_frame(data.unscaled(values))
 
     def plot(self) -> "Figure":
         """The variance that each component explains, and the loadings of the first few."""
@@ -84,10 +141,6 @@ class PCAFit(Fit):
     @property
     def _components(self) -> pd.Index:
         return pd.Index(self.problem.components, name="component")
-
-    def _table(self, x: Any) -> Table:
-        table = self.problem.data.table
-        return table if x is None else table.matching(x)
 
     def _thinned(self) -> Parameters:
         return self.problem.parameters(thin(self.posterior.draws, AVERAGED_DRAWS))

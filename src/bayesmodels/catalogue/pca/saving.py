@@ -41,9 +41,7 @@ def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
     require(scale.min() > 0, "the scales are above zero")
     k = limits.whole_number("k", options.k, 0, min(width - 1, limits.COMPONENTS))
     require(isinstance(prior, LowRank), "the prior is a LowRank")
-    prior.array("mean", (width,), "x")
-    for name in prior.positive:
-        prior.array(name, ())
+    prior.require_shapes(width)
     return PCAProblem(Measurements(table, origin, scale, options.standardize), k, prior)
 
 

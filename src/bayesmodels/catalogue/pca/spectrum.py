@@ -67,12 +67,6 @@ def from_scatter(mean: Array, scatter: Array, rows: float) -> Spectrum:
     return Spectrum(mean, np.maximum(sums[::-1], 0), axes.T[::-1], rows)
 
 
-def stacked_root(root: Array, rows: Array) -> Array:
-    """A root of the scatter of both, with no more rows than columns."""
-    both = np.vstack([root, rows])
-    return np.linalg.qr(both, mode="r") if len(both) > both.shape[1] else both
-
-
 def maximum_likelihood(spectrum: Spectrum, k: int) -> Variances:
     """Tipping and Bishop (1999): the noise is the mean of the eigenvalues left out."""
     variances = spectrum.sums / spectrum.rows
@@ -102,7 +96,7 @@ def posterior_mode(spectrum: Spectrum, k: int, prior: LowRank) -> Variances:
     sums, count = spectrum.sums, spectrum.rows + 1  # the prior of the mean counts as a row
     top, power, square = sums[:k], len(sums) + k, prior.loading_scale**2
 
-    def heights(signal: Array, noise: float) -> Array:
+    def log_density(signal: Array, noise: float) -> Array:
         total = signal + noise
         return -(count * np.log(total) + top / total + power * np.log1p(signal / square))
 
@@ -111,7 +105,9 @@ def posterior_mode(spectrum: Spectrum, k: int, prior: LowRank) -> Variances:
         middle, last = top - count * (square - noise), top * (square - noise)
         root = np.sqrt(np.maximum(middle**2 + 4 * (count + power) * last, 0))
         signal = np.maximum((middle + root) / (2 * (count + power)) - noise, 0)
-        return Variances(signal * (heights(signal, noise) > heights(0 * signal, noise)), noise)
+        return Variances(
+            signal * (log_density(signal, noise) > log_density(0 * signal, noise)), noise
+        )
 
     def loss(log_noise: float) -> float:
         found = best(log_noise)

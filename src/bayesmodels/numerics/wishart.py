@@ -1,43 +1,57 @@
-"""The inverse-Wishart distribution: draws, its normaliser, and the marginals of its elements."""
+"""The Normal-inverse-Wishart distribution, and the marginals of an inverse Wishart's elements."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmodels.catalogue.normal.compressed import log_diagonal
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.factors import diagonal, outer
 from bayesmodels.numerics.marginals import invert_cdf
 
 NODES = 24
 
 
+class NormalWishart(NamedTuple):
+    """cov ~ InverseWishart(scale, nu), and mean ~ N(centre, cov / kappa), with any leading axes.
+
+    An infinite kappa means that the mean is known. Statistics are centred, since the natural
+    parameters lose every digit to a large offset.
+    """
+
+    centre: Array
+    kappa: Any
+    scale: Array
+    nu: Any
+
+    def conditioned(self, count: Any, mean: Array, scatter: Array) -> Self:
+        """The posterior after `count` rows with this mean, and this scatter about it."""
+        gap, kappa = mean - self.centre, self.kappa + count
+        share = count / np.where(kappa > 0, kappa, 1)
+        scale = self.scale + scatter + (count * (1 - share))[..., None, None] * outer(gap)
+        share = share[..., None]
+        centre = np.where(share < 0.5, self.centre + share * gap, mean - (1 - share) * gap)
+        return self._replace(centre=centre, kappa=kappa, scale=scale, nu=self.nu + count)
+
+    @property
+    def log_normaliser(self) -> Any:
+        """The log of what the density is divided by, if it is proper."""
+        from scipy.special import multigammaln
+
+        d, sd = self.scale.shape[-1], np.sqrt(diagonal(self.scale))
+        log_det = np.linalg.slogdet(self.scale / outer(sd))[1] + 2 * np.log(sd).sum(axis=-1)
+        of_mean = np.where(np.isinf(self.kappa), 0.0, d * (LOG_2PI - np.log(self.kappa)))
+        return (of_mean + self.nu * (d * np.log(2) - log_det)) / 2 + multigammaln(self.nu / 2, d)
+
+
 def draw_roots(root: Array, nu: float, size: int, rng: np.random.Generator) -> Array:
-    """Square roots of draws, given the Cholesky factor of the scale: (size, d, d)."""
+    """Square roots of inverse-Wishart draws, given the scale's Cholesky factor: (size, d, d)."""
     d = len(root)
     bartlett = rng.standard_normal((size, d, d)) * np.tri(d, k=-1)
     squares = np.maximum(rng.chisquare(nu - d + 1 + np.arange(d), (size, d)), 1e-100)
-    np.einsum("sii->si", bartlett)[:] = np.sqrt(squares)
+    diagonal(bartlett)[:] = np.sqrt(squares)
     return root @ np.linalg.inv(bartlett)
-
-
-def log_normaliser(scale: Array, nu: float) -> float:
-    """The log integral of |cov|^-(nu + d + 1)/2 exp(-trace(scale / cov) / 2)."""
-    from scipy.special import multigammaln
-
-    d = len(scale)
-    if not (nu > d - 1 and is_definite(scale)):
-        return np.inf
-    half_log_det = log_diagonal(np.linalg.cholesky(scale))
-    return float(nu * (d * np.log(2) / 2 - half_log_det) + multigammaln(nu / 2, d))
-
-
-def is_definite(matrix: Array, least: float = 1e-15) -> bool:
-    """Whether a symmetric matrix is positive definite beyond rounding, whatever its units."""
-    if not np.all(np.diag(matrix) > 0):
-        return False
-    sd = np.sqrt(np.diag(matrix))
-    return bool(np.linalg.eigvalsh(matrix / np.outer(sd, sd))[0] > least)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Normal components with full covariances, under a Normal-inverse-Wishart prior."""
