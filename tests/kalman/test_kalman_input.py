@@ -70,7 +70,7 @@ def test_a_row_without_its_regressor_is_a_gap():
     with pytest.warns(bm.DataWarning, match="1 row"):
         model = problem(Y, regressors=np.where(np.arange(40) == 7, np.nan, X))
     assert 7 not in model.observed.index
-    assert len(model.series) == 40
+    assert len(model.data) == 40
 
 
 def free(**parts):

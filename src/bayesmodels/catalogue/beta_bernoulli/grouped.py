@@ -135,7 +135,7 @@ class GroupedProblem(BernoulliProblem):
         shapes = np.maximum([mean * concentration, (1 - mean) * concentration], 1e-300)
         return {**draws, "p": rng.beta(*self.population.updated(*shapes))}
 
-    def predict(  # type: ignore[override]
+    def predict(
         self, posterior: Posterior | None, draws: Draws, groups: Any = None, trials: Any = None
     ) -> Predictive:
         labels = _as_groups(list(self.levels) if groups is None else groups)

@@ -72,7 +72,10 @@ class PooledSolution:
 
     @cached_property
     def _hyperparameters(self) -> dict[str, Marginals]:
-        makers = {MEAN: mean_marginal, CONCENTRATION: concentration_marginal}
+        makers: dict[str, Callable[[Population], Marginals]] = {
+            MEAN: mean_marginal,
+            CONCENTRATION: concentration_marginal,
+        }
         return {name: makers[name](self.population) for name in self.population.learned}
 
     def frozen(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.errors import DataError, MethodError, OptionError, counted, listing, suggest
+from bayesmodels.errors import DataError, MethodError, counted, listing
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Density,
@@ -209,10 +209,3 @@ def only_prior(prior: Any, variable: str) -> Any:
         if name != variable:
             raise DataError(f"The prior names {name!r}, but the only variable is {variable!r}.")
     return prior.get(variable)
-
-
-def refuse_options(options: Mapping[str, Any], *valid: str) -> None:
-    """Refuse keyword arguments that are left over."""
-    for name in options:
-        hint = suggest(name, valid) if valid else "This model takes none."
-        raise OptionError(f"There is no option {name!r}. {hint}")

@@ -153,7 +153,7 @@ class General:
         sd, dim, size = _sd_name(name), DIMS[name][0], len(scale)
         yield Unknown(sd, "positive", prior[sd], scale / 2, coords={dim: coords[dim]})
         if name not in self.diagonal and size > 1:
-            (rows, columns), labels = np.tril_indices(size, -1), coords[dim]
+            (rows, columns), labels = np.tril_indices(size, -1), np.array(coords[dim])
             pairs = [f"{labels[j]} & {labels[i]}" for i, j in zip(rows, columns, strict=True)]
             shape = 2 + (size - 2 - columns) / 2  # so that the correlation matrix is LKJ(2)
             law, by_pair = priors.Beta(shape, shape), {f"{dim}_pair": pairs}

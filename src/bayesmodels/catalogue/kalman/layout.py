@@ -30,8 +30,9 @@ class Matrices(NamedTuple):
 
     @classmethod
     def zeros(cls, states: int, series: int, regressors: int) -> "Matrices":
-        shapes = [(states, states)] * 3 + [(series, states), states, states, series, series]
-        return cls(*map(np.zeros, shapes), np.zeros(regressors))
+        m, p = states, series
+        shapes: Any = (m, m), (m, m), (m, m), (p, m), m, m, p, p, regressors
+        return cls._make(map(np.zeros, shapes))
 
 
 type Coords = Mapping[str, Sequence[Any]]
