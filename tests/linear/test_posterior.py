@@ -127,5 +127,5 @@ def test_duplicated_columns_share_their_effect():
 
 def test_a_nuts_refit_on_another_length_compiles_nothing(monkeypatch):
     linear.fit(X, y, method="nuts", random_seed=1)
-    monkeypatch.setattr("bayesmodels.symbolic.compiling._ThreadedLinker", None)
+    monkeypatch.setattr("bayesmodels.symbolic.compiling.bare_function", None)
     assert linear.fit(X[:20], y[:20], method="nuts", random_seed=1).diagnostics.ok

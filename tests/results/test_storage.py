@@ -235,7 +235,7 @@ def holding(**fields):
 
 def test_a_user_s_record_keeps_its_values(tmp_path):
     extra = {(1, "a"): [range(3), OLD, bm.NUTS(0.9), np.array(["é", "long"]), float("-inf")]}
-    loaded = bm.load(holding(extra=extra, cache=print).save(tmp_path / "fit.nc")).problem
+    loaded = bm.load(holding(extra=extra, cache=print).save(tmp_path / "fit.nc")).problem.model
     assert type(loaded) is Holder and loaded.cache is None
     assert repr(loaded.extra) == repr(extra)
 

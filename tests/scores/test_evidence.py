@@ -53,10 +53,12 @@ def test_each_estimator_says_what_it_is():
     for method in ("exact", "bridge", "importance"):
         assert fit.evidence(method).method == method
         assert_evidence(fit.evidence(method), exact)
-    for method in ("laplace", "smc"):
+    for method, tolerance in (("laplace", 0.1), ("smc", 0.25)):
         found = CASES[0].fit(method).scores.evidence(method)
         assert "As a check" in found.note
         assert abs(found.log - exact) <= 2 * found.se
+        assert abs(found.log - exact) <= tolerance  # its own se grows to cover any gap
+        assert found.reliable
     bound = fit.evidence("elbo")
     assert not bound.reliable
     assert "lower bound" in bound.note

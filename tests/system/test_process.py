@@ -132,12 +132,11 @@ def test_long_work_shows_one_progress_bar(enabled, monkeypatch, capsys):
     assert "Gibbs" not in shown
 
 
-def test_nuts_leaves_arviz_unloaded_and_nutpie_whole():
+def test_nuts_gives_nutpie_the_real_arviz():
     script = """
         import sys, numpy as np, bayesmodels as bm
         bm.gamma_poisson.fit([3, 1, 4], method="nuts", random_seed=0)
-        assert "arviz" not in sys.modules
         import arviz
-        print(sys.modules["nutpie.sample"].arviz.from_dict is arviz.from_dict)
+        print(sys.modules["nutpie.sample"].arviz is arviz)
     """
     assert output(python(script)) == "True"

@@ -28,9 +28,21 @@ ROUNDS = 4
 class ADVI:
     """The Gaussian nearest to the posterior, in unconstrained space.
 
-    It is full-rank for up to 150 unknowns unless `mean_field` is set; mean-field intervals are
-    too narrow where unknowns are correlated. The number of fixed draws doubles until that moves
-    no mean or log sd by more than `tolerance` sds, or about `budget` seconds are spent.
+    Parameters
+    ----------
+    mean_field
+        By default, only beyond 150 unknowns. Its intervals are too narrow where they are correlated.
+    tolerance
+        The number of fixed draws doubles until that moves no mean or log sd by more sds than this.
+    budget
+        Roughly the most seconds of processor time for that.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.ADVI(), random_seed=0)
+    >>> abs(fit.point()["rate"] - 2.5) < 0.15
+    True
     """
 
     mean_field: bool | None = None
@@ -51,17 +63,12 @@ class ADVI:
                 z = _fixed_draws(count, size, sampling.rng("advi", attempt))
                 previous = gaussian
                 gaussian, stopped, calls = _maximise(function, previous, z, advance)
-                moved = np.abs(
-                    [
-                        (gaussian.mean - previous.mean) / gaussian.sd,
-                        np.log(gaussian.sd / previous.sd),
-                    ]
-                )
+                shift = (gaussian.mean - previous.mean) / gaussian.sd
+                moved = np.abs([shift, np.log(gaussian.sd / previous.sd)])
                 settled = stopped and attempt > 0 and np.quantile(moved, 0.95) < self.tolerance
                 spent += calls * len(z)
-                if settled or (
-                    attempt and not Budget(self.budget).allows(2 * spent, target.step_cost)
-                ):
+                affordable = Budget(self.budget).allows(2 * spent, target.step_cost)
+                if settled or (attempt and not affordable):
                     break
                 count *= 2
         found = Diagnostics(notes=("Mean-field." if mean_field else "Full-rank.",))

@@ -116,6 +116,17 @@ class Posterior:
         return merge_chains(self.chains)
 
     @property
+    def points(self) -> Array:
+        """`unconstrained`, with the chains joined."""
+        chains = np.asarray(self.unconstrained)
+        return chains.reshape(-1, chains.shape[2])
+
+    @property
+    def steps_per_draw(self) -> float:
+        """The gradients that NUTS took, or would typically take."""
+        return float(np.mean(self.stats.get("n_steps", 15)))
+
+    @property
     def shape(self) -> tuple[int, int]:
         """(chains, draws in each)."""
         return next(iter(self.chains.values())).shape[:2] if self.chains else (1, 1)

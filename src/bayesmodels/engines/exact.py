@@ -12,7 +12,15 @@ from bayesmodels.errors import Refusal
 
 @record("Exact", eq=True)
 class Exact:
-    """The closed form, or quadrature over one or two scales. It compiles nothing."""
+    """The closed form, or quadrature over one or two scales. It compiles nothing.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.Exact(), random_seed=0)
+    >>> round(fit.point()["rate"], 1)
+    2.5
+    """
 
     name: ClassVar[str] = "exact"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.core.records import record
+from bayesmodels.numerics.factors import r_factor
 
 
 @record()
@@ -60,8 +61,7 @@ def matching(points: Array, weights: Array | None = None) -> Gaussian | None:
     shares = np.full(len(points), 1 / len(points)) if weights is None else weights / weights.sum()
     if len(points) <= points.shape[1]:
         return None
-    # QR does not square the condition number, as forming the covariance would.
-    root = np.linalg.qr((points - mean) * np.sqrt(shares)[:, None], mode="r").T
+    root = r_factor([(points - mean) * np.sqrt(shares)[:, None]]).T
     root = root * np.sign(np.diag(root))
     regular = np.all(np.diag(root) > 1e-13 * np.linalg.norm(root, axis=1))
     return Gaussian(mean, root) if regular else None

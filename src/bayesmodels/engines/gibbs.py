@@ -13,7 +13,17 @@ from bayesmodels.errors import Refusal
 class Gibbs:
     """Draws each block of unknowns from its exact conditional, with chains in threads.
 
-    Chains that have not mixed run on, for up to about `budget` seconds of processor time.
+    Parameters
+    ----------
+    budget
+        Roughly the most seconds of processor time for which chains that have not mixed run on.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(5, 1, 200)
+    >>> fit = bm.gmm.fit(x, 1, method=bm.Gibbs(budget=5), random_seed=0)
+    >>> fit.point()["means"].round().item()
+    5.0
     """
 
     budget: float = 30.0

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, split_chains
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
@@ -26,8 +26,19 @@ MOST_ERROR = 0.01
 class Grid:
     """The histogram filter: prior times likelihood, cell by cell. It gives the evidence too.
 
-    The grid finds the mass by itself, and is refined until the evidence settles, unless `points`
-    fixes the number on each axis.
+    The grid finds the mass by itself.
+
+    Parameters
+    ----------
+    points
+        The number on each axis. By default it grows until the evidence settles.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.Grid(), random_seed=0)
+    >>> abs(fit.point()["rate"] - 2.5) < 0.15
+    True
     """
 
     points: int | None = None
@@ -45,7 +56,7 @@ class Grid:
                 f"50 points on each axis that is 50^{size}, about 1e{size * np.log10(50):.0f} "
                 "cells. Use method='auto'."
             )
-        if target.problem.density.log_copies:
+        if target.log_copies:
             raise Refusal("A grid cannot resolve this model's symmetry. Use method='auto'.")
         first, finest = POINTS[size] if self.points is None else (self.points, self.points)
         limits.require_at_most("The number of grid cells", float(finest) ** size, limits.GRID_CELLS)
@@ -64,14 +75,15 @@ class Grid:
             problems.append("The grid is too coarse for this posterior. Use method='auto'.")
         rng = sampling.rng("grid")
         points = frame.place(np.sinh(grid.sample(sampling.total, rng)))
-        problems += target.missed_modes(points[None])
+        points = points.reshape(sampling.chains, sampling.draws, size)
+        problems += target.missed_modes(points)
         note = f"Summed over {len(grid.weights):,} cells."
         return Posterior(
             self.name,
             "sample",
-            split_chains(target.name(points, rng), sampling.chains),
+            target.chains_at(points, rng),
             Diagnostics(tuple(problems), (note,)),
-            points.reshape(sampling.chains, sampling.draws, size),
+            points,
             evidence=Evidence(
                 grid.log_integral, grid.error, self.name, not problems, " ".join([note, *problems])
             ),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, split_chains
+from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
@@ -99,9 +99,8 @@ def for_correction(posterior: Posterior, target: Target, sampling: Sampling) -> 
     assert posterior.gaussian is not None
     rng, method = sampling.rng("correction"), posterior.method
     wider = _weighted(_widened(posterior.gaussian), sampling.total, target, rng)
-    problems = _one_of_several_modes(method, target) + [_misses(method, wider.k)] * (
-        not wider.usable
-    )
+    problems = _one_of_several_modes(method, target)
+    problems += [] if wider.usable else [_misses(method, wider.k)]
     return wider.posterior(method, Diagnostics(tuple(problems)), target, sampling, rng)
 
 
@@ -137,16 +136,10 @@ class _Weighted:
         sampling: Sampling,
         rng: np.random.Generator,
     ) -> Posterior:
-        kept = self.points[: sampling.total]
-        return Posterior(
-            method,
-            "approximation",
-            split_chains(target.name(kept, rng), sampling.chains),
-            replace(found, pareto_k=self.k),
-            kept.reshape(sampling.chains, sampling.draws, -1),
-            self.source,
-            self.log_weights[: sampling.total],
-        )
+        points = self.points[: sampling.total].reshape(sampling.chains, sampling.draws, -1)
+        chains, found = target.chains_at(points, rng), replace(found, pareto_k=self.k)
+        log_weights = self.log_weights[: sampling.total]
+        return Posterior(method, "approximation", chains, found, points, self.source, log_weights)
 
 
 def _weighted(
@@ -171,8 +164,9 @@ def _misses(method: str, k: float) -> str:
 
 
 def _one_of_several_modes(method: str, target: Target) -> list[str]:
-    count = max(len(target.rival_modes), len(target.mixture or ()))
-    covers = (
-        f"The posterior has {count} modes that matter, and the {method} approximation covers one."
-    )
-    return [f"{covers} Use a sampler."] if count > 1 else []
+    if (count := target.mode_count) < 2:
+        return []
+    return [
+        f"The posterior has {count} modes that matter, and the {method} approximation covers one. "
+        "Use a sampler."
+    ]

@@ -19,7 +19,7 @@ def sample_by_jumps(
     rng, proposal = sampling.rng("jumps"), mixture.widened(target.region)
     raw, chains, found = run_until_mixed(
         [_Jumps(target, proposal, each) for each in rng.spawn(sampling.chains)],
-        lambda draws: target.name(draws["x"], rng),
+        lambda draws: target.draws_at(draws["x"], rng),
         sampling,
         target.step_cost + COMPONENT_COST * len(mixture) * mixture.size,
         budget,
@@ -38,7 +38,7 @@ class _Jumps(Chain):
         self.advance(1, 500)
 
     def advance(self, draws: int, thin: int) -> Draws:
-        points, kept = self.proposal.sample(draws * thin, self.rng), list[Array]()
+        points, visited = self.proposal.sample(draws * thin, self.rng), list[Array]()
         log_q = [
             self.proposal.log_density(points[b]) for b in blocks(len(points), len(self.proposal))
         ]
@@ -47,5 +47,5 @@ class _Jumps(Chain):
             if ratios[step] + slack > self.log_ratio:
                 self.point, self.log_ratio = points[step], ratios[step]
             if step % thin == thin - 1:
-                kept.append(self.point)
-        return {"x": np.array(kept)}
+                visited.append(self.point)
+        return {"x": np.array(visited)}

@@ -14,7 +14,15 @@ from bayesmodels.errors import Refusal
 
 @record("Laplace", eq=True)
 class Laplace:
-    """Laplace's approximation, with the true Hessian. It checks itself by importance sampling."""
+    """Laplace's approximation, with the true Hessian. It checks itself by importance sampling.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(200, 100)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 2], prior, method=bm.Laplace(), random_seed=0)
+    >>> round(fit.point()["rate"], 1)
+    2.0
+    """
 
     name: ClassVar[str] = "laplace"
 

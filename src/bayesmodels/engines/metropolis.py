@@ -1,7 +1,6 @@
 """PyMC's Metropolis samplers: for discrete unknowns, and for models without a gradient."""
 
-from functools import lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,7 +24,18 @@ class Metropolis:
     """A random walk, with proposals shaped like the posterior at its mode.
 
     With discrete unknowns, or no gradient, PyMC assigns each variable the step that suits it.
-    Chains that have not mixed run on, for up to about `budget` seconds.
+
+    Parameters
+    ----------
+    budget
+        Roughly the most seconds of processor time for which chains that have not mixed run on.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.Metropolis(), random_seed=0)
+    >>> abs(fit.point()["rate"] - 2.5) < 0.15
+    True
     """
 
     budget: float = 30.0
@@ -49,7 +59,7 @@ class Metropolis:
         starts = starting_points(target, sampling.chains, rng)
         raw, chains, diagnostics = run_until_mixed(
             [_Walk(target, frame, start, rng.spawn(1)[0]) for start in starts],
-            lambda draws: target.name(draws["x"], rng),
+            lambda draws: target.draws_at(draws["x"], rng),
             sampling,
             PYMC_STEP_COST + target.step_cost,
             Budget(self.budget),
@@ -78,10 +88,8 @@ class Metropolis:
                     progressbar=False,
                     compute_convergence_checks=False,
                 )
-            if (
-                trace.posterior.sizes["chain"] * trace.posterior.sizes["draw"]
-                < sampling.total * thin
-            ):
+            sizes = trace.posterior.sizes
+            if sizes["chain"] * sizes["draw"] < sampling.total * thin:
                 raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
             raw = {name: v.to_numpy()[:, ::thin] for name, v in trace.posterior.data_vars.items()}
             chains = split_chains(target.finish(merge_chains(raw), rng), sampling.chains)
@@ -98,36 +106,16 @@ class _Walk(Chain):
     def __init__(
         self, target: Target, frame: Gaussian, start: Array, rng: np.random.Generator
     ) -> None:
-        import pymc as pm
+        from bayesmodels.symbolic.pymc_internals import RandomWalk
 
-        from bayesmodels.symbolic.stand_in import stand_in
-
-        function, size = target.density.function(), len(start)
-        self.frame = frame
-        self.point = pm.blocking.DictToArrayBijection.map({"z": frame.standardise(start[None])[0]})
-        with stand_in(size) as (model, options):
-            self.step: Any = pm.Metropolis(
-                S=np.eye(size),
-                scaling=2.4 / np.sqrt(size),
-                blocked=True,
-                model=model,
-                rng=rng,
-                **options,
-            )
-
-        @lru_cache(maxsize=4)  # the current point is asked for at every step
-        def height(z: bytes) -> float:
-            return function(frame.place(np.frombuffer(z)))[0]
-
-        self.step.delta_logp = lambda new, old: height(new.tobytes()) - height(old.tobytes())
+        function, self.frame = target.density.function(), frame
+        start = frame.standardise(start[None])[0]
+        self.walk = RandomWalk(lambda z: function(frame.place(z))[0], start, rng)
         self.advance(1, 1000)
-        self.step.stop_tuning()
+        self.walk.stop_tuning()
 
     def advance(self, draws: int, thin: int) -> Draws:
-        kept = []
         with np.errstate(all="ignore"):
-            for _ in range(draws):
-                for _ in range(thin):
-                    self.point, _ = self.step.astep(self.point)
-                kept.append(self.point.data.copy())
-        return {"x": self.frame.place(np.array(kept))}
+            return {
+                "x": self.frame.place(np.array([self.walk.advance(thin) for _ in range(draws)]))
+            }

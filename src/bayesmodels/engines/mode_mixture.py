@@ -29,8 +29,8 @@ class ModeMixture:
         masses = np.array([mode.log_mass for mode in modes])
         shares = np.exp(masses - log_sum_exp(masses))
         count = 1 + int(np.searchsorted(np.cumsum(shares), 1 - NEGLIGIBLE_SHARE))
-        kept, left_out = shares[:count] / shares[:count].sum(), float(shares[count:].sum())
-        return cls([mode.gaussian for mode in modes[:count]], kept, left_out)
+        largest, left_out = shares[:count] / shares[:count].sum(), float(shares[count:].sum())
+        return cls([mode.gaussian for mode in modes[:count]], largest, left_out)
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -73,7 +73,7 @@ def find_modes(
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.value))
 
 
-def fits(function: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> bool:
+def is_a_guide(function: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> bool:
     """Whether a Gaussian is near enough to the density to be a guide."""
     points, log_q = gaussian.sample(64, rng)
     gaps = np.maximum(np.array([function(x)[0] for x in points]) - log_q, -1e300)
@@ -149,7 +149,7 @@ def _at_a_kink(function: LogDensity, top: Array, value: float) -> Mode | None:
         frame, curvatures = _whitened(function, frame, 1.0)
         if np.all((curvatures > 0.7) & (curvatures < 1.4)):
             flat = _flat_coordinates(function, frame, value)
-            sound = not flat and fits(function, frame, np.random.default_rng(0))
+            sound = not flat and is_a_guide(function, frame, np.random.default_rng(0))
             return Mode(frame, value, False, kinked=True) if sound else None
     return None
 

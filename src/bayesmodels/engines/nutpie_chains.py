@@ -1,13 +1,7 @@
 """Running nutpie on a Python function."""
 
-import ctypes
-import importlib
-import sys
-import threading
 from collections import deque
 from contextlib import suppress
-from functools import cache
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -58,57 +52,21 @@ def run_chains(
         for sampler in running:
             with suppress(RuntimeError, ValueError):
                 sampler.cancel()
-    kept = slice(-options["draws"], None)
+    after_tuning = slice(-options["draws"], None)
     z = np.stack(
-        [_column(values, "z").reshape(-1, starts.shape[1])[kept] for (values,), _ in traces]
+        [_column(values, "z").reshape(-1, starts.shape[1])[after_tuning] for (values,), _ in traces]
     )
     return z, {
-        ours: np.stack([_column(stats, theirs)[kept] for _, (stats,) in traces])
+        ours: np.stack([_column(stats, theirs)[after_tuning] for _, (stats,) in traces])
         for theirs, ours in _STATS.items()
     }
 
 
-@cache
-def _nutpie() -> Any:
-    """nutpie, without the two seconds that its `import arviz` takes: we never use that part.
-
-    It gets a stand-in, which imports the real ArviZ if anyone does use it.
-    """
-    stand_in = ModuleType("arviz")
-
-    def real(name: str) -> Any:
-        if sys.modules.get("arviz") is stand_in:
-            if name.startswith("__"):  # the import system, looking it over
-                raise AttributeError(name)
-            del sys.modules["arviz"]
-        return getattr(importlib.import_module("arviz"), name)
-
-    vars(stand_in)["__getattr__"] = real
-    sys.modules.setdefault("arviz", stand_in)
-    try:
-        import nutpie.compiled_pyfunc
-    finally:
-        if sys.modules.get("arviz") is stand_in:
-            del sys.modules["arviz"]
-    return nutpie
-
-
 def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, options: Any) -> Any:
-    nutpie = _nutpie()
-    left, pinned = options["draws"] + options["tune"], (0, 0)
+    import nutpie.compiled_pyfunc
 
-    def pin() -> LogDensity:
-        # Python makes and frees a state for a foreign thread at every call from it, which doubles
-        # the cost of a small model's step. An outer claim keeps one alive until the last draw.
-        nonlocal pinned
-        pinned = threading.get_ident(), ctypes.pythonapi.PyGILState_Ensure()
-        return function
-
-    def keep(z: Array) -> dict[str, Array]:
-        nonlocal left
+    def record(z: Array) -> dict[str, Array]:
         advance(1)
-        if (left := left - 1) == 0 and pinned[0] == threading.get_ident():
-            ctypes.pythonapi.PyGILState_Release(pinned[1])
         return {"z": np.array(z)}
 
     def jittered(seed: int) -> Array:  # nutpie asks again if the gradient has a zero in it
@@ -116,8 +74,8 @@ def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, opt
 
     model = nutpie.compiled_pyfunc.from_pyfunc(
         len(start),
-        pin,
-        lambda *_: keep,
+        lambda: function,
+        lambda *_: record,
         [np.dtype("float64")],
         [start.shape],
         ["z"],

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, split_chains
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
 from bayesmodels.core.threads import cores, one_blas_thread
@@ -29,8 +29,25 @@ class NUTS:
     """Gradient-based sampling: the method for any model without a faster exact one.
 
     After divergences it tries again with smaller steps, and if chains have not mixed it runs
-    longer, for up to about `budget` seconds in all. `tune` is the warm-up length of each chain.
-    Modes that the chains do not cross between are weighed in a further run.
+    longer. Modes that the chains do not cross between are weighed in a further run.
+
+    Parameters
+    ----------
+    target_accept
+        The acceptance rate to which the step size is first tuned.
+    tune
+        The warm-up length of each chain: by default 300, or 800 if the mode is a poor guide.
+    max_treedepth
+        A draw takes at most 2 to this power of steps.
+    budget
+        Roughly the most seconds of processor time for all the attempts.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.NUTS(0.9), random_seed=0)
+    >>> abs(fit.point()["rate"] - 2.5) < 0.15
+    True
     """
 
     target_accept: float = 0.8
@@ -50,10 +67,10 @@ class NUTS:
         plan = _Plan(self.target_accept, self.tune or (300 if whitened else 800), 1, whitened)
         posterior, mixture = self._until_mixed(target, sampling, plan), target.mixture
         if mixture is not None and _trapped(posterior, mixture):
-            posterior = self._weighed(target, sampling, mixture)
+            posterior = self._across_modes(target, sampling, mixture)
         return replace(posterior, diagnostics=posterior.diagnostics.adding(*target.search_doubts))
 
-    def _weighed(self, target: Target, sampling: Sampling, mixture: ModeMixture) -> Posterior:
+    def _across_modes(self, target: Target, sampling: Sampling, mixture: ModeMixture) -> Posterior:
         """Each overlaid mode costs a gradient a step. Jumps cost one, but need few dimensions."""
         posterior, can_overlay = None, len(mixture) <= MOST_OVERLAID
         if len(mixture) > FEW_MODES:
@@ -118,8 +135,7 @@ class _Plan:
 
 def _trapped(posterior: Posterior, mixture: ModeMixture) -> bool:
     """Whether the chains miss some of the modes, or cross between them too seldom to weigh them."""
-    chains = np.asarray(posterior.unconstrained)
-    points = chains.reshape(-1, chains.shape[2])
+    chains, points = np.asarray(posterior.unconstrained), posterior.points
     if mixture.unvisited_share(points) > NEGLIGIBLE_SHARE:
         return True
     if len(mixture) == 1:  # a chain may still sit in a mode of no weight
@@ -145,13 +161,13 @@ def _posterior(
     rng: np.random.Generator,
 ) -> Posterior:
     divergences = int(stats["diverging"].sum())
-    kept = slice(None, None, plan.length if sampling.fixed_draws else 1)
-    points = np.ascontiguousarray(points[:, kept])
-    chains = split_chains(target.name(points.reshape(-1, points.shape[2]), rng), len(points))
+    thinned = slice(None, None, plan.length if sampling.fixed_draws else 1)
+    points = np.ascontiguousarray(points[:, thinned])
+    chains = target.chains_at(points, rng)
     found = check_chains(chains, divergences)
     if found.ok and len(points) == 1 and target.mixture is None and len(target.rival_modes) > 1:
         found = found.adding("One chain cannot weigh several modes. Use more chains.")
-    stats = {name: values[:, kept] for name, values in stats.items()}
+    stats = {name: values[:, thinned] for name, values in stats.items()}
     return Posterior(NUTS.name, "sample", chains, found, points, stats=stats)
 
 
@@ -164,14 +180,10 @@ def starting_points(target: Target, count: int, rng: np.random.Generator) -> Arr
         frames = [mode.gaussian for mode in target.rival_modes]
     else:  # the mode may be a spike, as in a funnel, and chains that start there stay there
         mode = target.main_mode
-        centre = mode.gaussian.mean if mode.peaked else target.starts[0]
-        spread = 0.1 if target.has_starts else 0.5
-        frames = [
-            Gaussian(
-                centre,
-                np.minimum(mode.gaussian.sd, 1) if mode.peaked else np.full(density.size, spread),
-            )
-        ]
+        frames = [Gaussian(mode.gaussian.mean, np.minimum(mode.gaussian.sd, 1))]
+        if not mode.peaked:
+            spread = np.full(density.size, 0.1 if target.has_starts else 0.5)
+            frames = [Gaussian(target.starts[0], spread)]
     points = []
     for chain in range(count):
         frame = frames[chain % len(frames)]

@@ -25,14 +25,26 @@ class _PointEstimate:
 
 @record("MAP", eq=True)
 class MAP(_PointEstimate):
-    """The mode of the posterior in the named parameters, without any Jacobian."""
+    """The mode of the posterior in the named parameters, without any Jacobian.
+
+    Examples
+    --------
+    >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1), method=bm.MAP()).point()
+    {'rate': 2.25}
+    """
 
     name: ClassVar[Objective] = "map"
 
 
 @record("MLE", eq=True)
 class MLE(_PointEstimate):
-    """Maximum likelihood: the prior is ignored."""
+    """Maximum likelihood: the prior is ignored.
+
+    Examples
+    --------
+    >>> bm.gamma_poisson.fit([3, 1, 5], method=bm.MLE()).point()
+    {'rate': 3.0}
+    """
 
     name: ClassVar[Objective] = "mle"
 
@@ -50,7 +62,7 @@ def optimum_at(
     point: Array, mode: Mode, owners: Array, target: Target, rng: np.random.Generator
 ) -> Optimum:
     """An unconstrained point by name. `owners` name the coordinates that `mode` is a maximum in."""
-    draws = target.name(point[None], rng)
+    draws = target.draws_at(point[None], rng)
     return Optimum({n: np.asarray(v[0]) for n, v in draws.items()}, doubts_about(mode, owners))
 
 

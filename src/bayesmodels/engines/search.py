@@ -7,7 +7,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.modes import LogDensity, Mode, find_modes, fits
+from bayesmodels.engines.modes import LogDensity, Mode, find_modes, is_a_guide
 
 MOST_SEARCHED = 60
 """With more coordinates than this, random points say too little about where to climb."""
@@ -71,7 +71,7 @@ def worth_weighing(function: LogDensity, peaks: list[Mode], rng: np.random.Gener
     """
     if len(peaks) < 2 or len(peaks[0].gaussian.mean) <= ALWAYS_WEIGHED:
         return len(peaks) > 1
-    return fits(function, max(peaks, key=lambda mode: mode.log_mass).gaussian, rng)
+    return is_a_guide(function, max(peaks, key=lambda mode: mode.log_mass).gaussian, rng)
 
 
 def _peaks(modes: list[Mode]) -> list[Mode]:
@@ -104,9 +104,9 @@ def _promising(
     varied = np.arange(screened) % 2 == 1
     if best and size > 1:
         centres = np.array([mode.gaussian.mean for mode in best[:4]])
-        kept = rng.random((screened, size)) > 0.5 / size
-        kept[np.arange(screened), rng.integers(size, size=screened)] = False
-        points = np.where(kept & varied[:, None], rng.choice(centres, screened), points)
+        unchanged = rng.random((screened, size)) > 0.5 / size
+        unchanged[np.arange(screened), rng.integers(size, size=screened)] = False
+        points = np.where(unchanged & varied[:, None], rng.choice(centres, screened), points)
     far = np.ones(screened, dtype=bool)
     for mode in best[:200]:
         far &= np.linalg.norm(mode.gaussian.standardise(points), axis=1) > 2 + np.sqrt(size)

@@ -1,11 +1,10 @@
 """PyMC's sequential Monte Carlo, in repeated runs from the prior."""
 
-from functools import lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, log_mean_exp, split_chains
+from bayesmodels.core.arrays import Array, log_mean_exp
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Posterior, Sampling
@@ -24,7 +23,19 @@ LEAST_PARTICLES = 500
 class SMC:
     """Particles tempered from the prior to the posterior, which can weigh separate modes.
 
-    Each chain is an independent run. A smaller `correlation_threshold` moves particles for longer.
+    Each chain is an independent run.
+
+    Parameters
+    ----------
+    correlation_threshold
+        A smaller one moves the particles for longer at each stage.
+
+    Examples
+    --------
+    >>> prior = bm.priors.Gamma(2, 1)  # the posterior is Gamma(10, 4)
+    >>> fit = bm.gamma_poisson.fit([3, 1, 4], prior, method=bm.SMC(), random_seed=0)
+    >>> abs(fit.point()["rate"] - 2.5) < 0.15
+    True
     """
 
     correlation_threshold: float = 0.01
@@ -45,10 +56,12 @@ class SMC:
                 particles = max(sampling.draws, LEAST_PARTICLES)
                 runs.append(self._temper(target, particles, sampling.rng("smc", chain)))
                 advance(1)
-        kept = np.linspace(0, len(runs[0][0]) - 1, sampling.draws).round().astype(int)
-        points, logs = np.stack([run[0][kept] for run in runs]), np.array([run[1] for run in runs])
-        draws = target.name(points.reshape(-1, size), sampling.rng("smc"))
-        chains = split_chains(draws, sampling.chains)
+        thinned = np.linspace(0, len(runs[0][0]) - 1, sampling.draws).round().astype(int)
+        points, logs = (
+            np.stack([run[0][thinned] for run in runs]),
+            np.array([run[1] for run in runs]),
+        )
+        chains = target.chains_at(points, sampling.rng("smc"))
         found = check_chains(chains).adding(*target.missed_modes(points))
         if min(len(np.unique(run[0][:, 0])) for run in runs) < LEAST_PARTICLES / 5:
             found = found.adding("The particles collapsed onto a few points. Use method='nuts'.")
@@ -59,9 +72,7 @@ class SMC:
 
     def _temper(self, target: Target, count: int, rng: np.random.Generator) -> tuple[Array, float]:
         """One run: its final particles and its log evidence."""
-        from pymc.smc.kernels import IMH
-
-        from bayesmodels.symbolic.stand_in import stand_in
+        from bayesmodels.symbolic.pymc_internals import tempered
 
         density = target.density
         start = density.prior_points(count, rng)
@@ -70,31 +81,17 @@ class SMC:
         mode = target.main_mode
         frame = mode.gaussian if mode.regular else Gaussian(start[0], np.ones(density.size))
 
-        @lru_cache(maxsize=2 * count)  # PyMC asks for the prior and the likelihood separately
-        def parts(z: bytes) -> tuple[float, float]:
-            prior, likelihood, jacobian = density.parts(frame.place(np.frombuffer(z)))
+        def log_terms(z: Array) -> tuple[float, float]:
+            prior, likelihood, jacobian = density.parts(frame.place(z))
             possible = np.isfinite(prior + likelihood + jacobian)
             return (prior + jacobian, likelihood) if possible else (-1e300, -1e300)
 
-        with stand_in(density.size) as (model, options):
-            kernel: Any = IMH(
-                len(start), model=model, correlation_threshold=self.correlation_threshold, **options
-            )
-            kernel.initialize({"z": frame.standardise(start)}, rng)
-        kernel.prior_logp_func = lambda z: parts(z.tobytes())[0]
-        kernel.likelihood_logp_func = lambda z: parts(z.tobytes())[1]
-        first = np.array([parts(z.tobytes()) for z in kernel.tempered_posterior])
-        kernel.prior_logp, kernel.likelihood_logp = first.T.copy()
-        try:
-            with np.errstate(all="ignore"):
-                while kernel.beta < 1 and kernel.iteration < MOST_STAGES:
-                    kernel.update_beta_and_weights()
-                    kernel.step()
-        except (ValueError, np.linalg.LinAlgError):
-            kernel.beta = 0.0
-        if kernel.beta < 1:
+        particles = frame.standardise(start)
+        if not (
+            run := tempered(log_terms, particles, rng, self.correlation_threshold, MOST_STAGES)
+        ):
             raise Refusal(
                 "SMC could not bridge the prior and the posterior: the prior is too wide for it. "
                 "Use method='nuts'."
             )
-        return frame.place(kernel.tempered_posterior), float(kernel.log_marginal_likelihood)
+        return frame.place(run[0]), run[1]

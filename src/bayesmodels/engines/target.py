@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, log_sum_exp, stream
+from bayesmodels.core.arrays import Array, Draws, log_sum_exp, split_chains, stream
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.mode_mixture import ModeMixture
-from bayesmodels.engines.modes import Mode, find_modes, fits
+from bayesmodels.engines.modes import Mode, find_modes, is_a_guide
 from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further, worth_weighing
 from bayesmodels.errors import MethodError, Refusal, listing
 from bayesmodels.problem import Problem
@@ -71,6 +71,11 @@ class Target:
     @property
     def symmetric(self) -> bool:
         return self.problem.density.log_copies is not None
+
+    @property
+    def log_copies(self) -> float:
+        """What to add to the log integral over one of a symmetric model's modes."""
+        return self.problem.density.log_copies or 0.0
 
     @cached_property
     def starts(self) -> Array:
@@ -156,8 +161,7 @@ class Target:
 
     def missed_modes(self, chains: Array) -> tuple[str, ...]:
         """Why (chain, draw, size) draws may not cover the posterior's modes."""
-        points = chains.reshape(-1, chains.shape[2])
-        share = 0.0 if self.mixture is None else self.mixture.unvisited_share(points)
+        share = self.mixture.unvisited_share(np.concatenate(chains)) if self.mixture else 0.0
         missed = (
             f"The draws miss modes that hold about {share:.0%} of the posterior. NUTS, as bm.fit "
             "runs it, weighs them."
@@ -174,6 +178,11 @@ class Target:
         return rivals
 
     @property
+    def mode_count(self) -> int:
+        """How many modes matter."""
+        return max(len(self.rival_modes), len(self.mixture or ()))
+
+    @property
     def main_mode(self) -> Mode:
         return (self.rival_modes or self.modes)[0]
 
@@ -184,11 +193,15 @@ class Target:
             return None
         gaussian = self.main_mode.gaussian
         rng = stream(self.seed, "whitening")
-        return gaussian if fits(self.density.function(), gaussian, rng) else None
+        return gaussian if is_a_guide(self.density.function(), gaussian, rng) else None
 
-    def name(self, points: Array, rng: np.random.Generator) -> Draws:
+    def draws_at(self, points: Array, rng: np.random.Generator) -> Draws:
         """Rows of unconstrained coordinates as draws of the problem's variables."""
         return self.finish(self.density.constrain(points), rng)
+
+    def chains_at(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """The same for (chain, draw, size) coordinates."""
+        return split_chains(self.draws_at(np.concatenate(points), rng), len(points))
 
     def finish(self, draws: Draws, rng: np.random.Generator) -> Draws:
         """Draws of the model's variables, with symmetries resolved and derived variables added."""

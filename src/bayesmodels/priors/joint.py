@@ -14,7 +14,18 @@ from bayesmodels.priors.scalar import Gamma, Normal
 
 @record("Dirichlet", eq=True)
 class Dirichlet(Prior):
-    """Dirichlet: as if `a[i]` cases of category i had been seen."""
+    """The Dirichlet distribution, for the probabilities of categories.
+
+    Parameters
+    ----------
+    a
+        As if `a[i]` cases of category i had been seen: a number, an array, or a mapping by label.
+
+    Examples
+    --------
+    >>> bm.priors.Dirichlet({"a": 4, "b": 8}).widened(2)
+    Dirichlet(a={'a': 1, 'b': 2})
+    """
 
     a: Numbers = 1.0
     positive, widening = ("a",), {"a": -2}
@@ -24,7 +35,19 @@ class Dirichlet(Prior):
 class NormalGamma(Prior):
     """kappa = 1 / sigma^2 ~ Gamma(shape, rate); coef ~ N(mean, (kappa precision)^-1).
 
-    `precision` is a number, a diagonal or a matrix.
+    Parameters
+    ----------
+    mean
+        Of the coefficients.
+    precision
+        Theirs, in units of the noise's: a number, a diagonal or a matrix.
+    shape, rate
+        Of the noise's precision.
+
+    Examples
+    --------
+    >>> bm.priors.NormalGamma(0, 4, 2, 1).widened(2)
+    NormalGamma(mean=0, precision=1, shape=2, rate=1)
     """
 
     mean: Numbers
@@ -38,9 +61,19 @@ class NormalGamma(Prior):
 class Ridge(Prior):
     """weights ~ N(0, I / weight_precision); noise ~ N(0, 1 / noise_precision).
 
-    Each argument is a number, which is then fixed, or a prior, which makes it a posterior
-    variable of that name. The intercept has its own wide prior. Without `noise_precision`, the
-    noise, if the model has any, keeps its default prior.
+    The intercept has its own wide prior.
+
+    Parameters
+    ----------
+    weight_precision
+        A number, which is then fixed, or a prior, which makes it a posterior variable of that name.
+    noise_precision
+        The same. Without it the noise, if the model has any, keeps its default prior.
+
+    Examples
+    --------
+    >>> bm.priors.Ridge(4, 25).widened(2)
+    Ridge(weight_precision=1, noise_precision=25)
     """
 
     weight_precision: float | ScalarPrior
@@ -63,12 +96,24 @@ class Ridge(Prior):
 class Standardized(Prior):
     """One learned scale for all of a regression's columns: what `prior="shrinkage"` makes.
 
-    Columns are centred by `center` and divided by `scale`. Their coefficients are N(0, tau^2),
-    and 1 / tau^2 ~ Gamma(nu / 2, nu effect^2 / 2): jointly Student's t, with scale `effect`.
-    With `nu=None`, tau is `effect`.
+    The coefficients of the standardised columns are N(0, tau^2), and
+    1 / tau^2 ~ Gamma(nu / 2, nu effect^2 / 2): jointly Student's t, with scale `effect`.
 
-    `intercept` is the prior of the response at the centre; with arrays in it, it covers that many
-    leading columns. `sigma` is the prior of the noise, if there is any.
+    Parameters
+    ----------
+    intercept
+        The prior of the response at the centre. With arrays in it, it covers so many leading columns.
+    effect, nu
+        The scale and the degrees of freedom. With `nu=None`, tau is `effect`.
+    sigma
+        The prior of the noise, if there is any.
+    center, scale
+        By which the columns are centred and divided.
+
+    Examples
+    --------
+    >>> print(bm.priors.Standardized(None, 2, None, center=0, scale=1, nu=None))
+    the effects of standardised columns ~ Normal(0, 2)
     """
 
     intercept: Normal | None
@@ -102,6 +147,19 @@ class Whitened(Standardized):
 
     `scale @ coef` are the coefficients of columns that are uncorrelated and have a variance of one.
     So the prior is one on the fitted surface, however its `terms` are coded.
+
+    Parameters
+    ----------
+    intercept, effect, sigma, center, nu
+        As for `Standardized`.
+    scale, terms
+        The matrix, and the names of its columns.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 2.3, 2.9, 4.2]})
+    >>> bm.linear.fit("y ~ x", frame).prior.terms
+    ('Intercept', 'x')
     """
 
     terms: tuple[str, ...] = ()
@@ -156,7 +214,17 @@ class Whitened(Standardized):
 class NormalInverseWishart(Prior):
     """cov ~ InverseWishart(scale, nu); mean ~ N(mean, cov / kappa).
 
-    `scale` is a number, a diagonal or a matrix.
+    Parameters
+    ----------
+    mean, kappa
+        The centre of the mean, and how many rows that is worth.
+    scale, nu
+        A number, a diagonal or a matrix, and the degrees of freedom.
+
+    Examples
+    --------
+    >>> bm.priors.NormalInverseWishart([0, 0], 4, 1, 5).widened(2)
+    NormalInverseWishart(mean=[0, 0], kappa=1, scale=1, nu=5)
     """
 
     mean: Numbers
@@ -170,8 +238,19 @@ class NormalInverseWishart(Prior):
 class LearnedNormalInverseWishart(Prior):
     """The default prior of a mixture: Normal-inverse-Wishart, with kappa and scale learned.
 
-    kappa ~ Gamma(kappa_shape, kappa_rate). The scale is diagonal, and its entry for column j is
-    Gamma(scale_shape, scale_rate[j]), truncated below at scale_floor[j].
+    Parameters
+    ----------
+    mean, nu
+        As for `NormalInverseWishart`.
+    kappa_shape, kappa_rate
+        Of the Gamma prior of kappa.
+    scale_shape, scale_rate, scale_floor
+        The scale is diagonal. Each entry is Gamma with this shape and rate, truncated at this floor.
+
+    Examples
+    --------
+    >>> bm.priors.LearnedNormalInverseWishart(0, 3, 1, 2, 1, 1, 1e-6).widened(2).kappa_rate
+    8.0
     """
 
     mean: Numbers

@@ -98,9 +98,6 @@ class Jeffreys:
 def jeffreys(likelihood: Callable[..., Any], *, outcomes: Any = None) -> Jeffreys:
     """Jeffreys' prior for a likelihood of any number of parameters.
 
-    >>> prior = priors.jeffreys(lambda mu, sigma: stats.norm(mu, sigma))
-    >>> prior(0.0, 2.0)  # sqrt(2) / sigma^2
-
     Parameters
     ----------
     likelihood
@@ -109,6 +106,17 @@ def jeffreys(likelihood: Callable[..., Any], *, outcomes: Any = None) -> Jeffrey
     outcomes
         Every value that the data can take or, for a density, a fine grid that covers them.
         `likelihood` is then `f(y, *parameters)`, a log probability or log density.
+
+    Returns
+    -------
+    Jeffreys
+        Call it for the density, which is not normalised; `.on(grid)` normalises it.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> bm.priors.jeffreys(stats.norm)(0.0, 2.0).round(3)  # sqrt(2) / sigma^2
+    0.354
     """
     return Jeffreys(_checked_function(likelihood), None if outcomes is None else np.array(outcomes))
 
@@ -119,14 +127,23 @@ def reference(likelihood: Callable[..., Any], grid: Any, *, outcomes: Any = None
     It maximises the mutual information between the two. For a finite sample the optimum is
     discrete; as the sample grows, its distribution function approaches that of Jeffreys' prior.
 
-    >>> priors.reference(lambda p: stats.binom(20, p), np.linspace(0, 1, 101))
-
     Parameters
     ----------
     likelihood, outcomes
         As for `jeffreys`, but of the whole experiment: the distribution of a sufficient statistic.
     grid
         The values that the parameter may take, in rising order.
+
+    Returns
+    -------
+    Tabulated
+        With `.weights`, `.density`, `.cdf(x)` and the expected `.information`, in nats.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> bm.priors.reference(stats.bernoulli, [0, 0.5, 1]).weights.round(2).tolist()
+    [0.5, 0.0, 0.5]
     """
     grid, likelihood = _checked_grid(grid), _checked_function(likelihood)
     limits.require_at_most("The number of grid points", len(grid), MOST_POINTS)
@@ -218,12 +235,12 @@ def _binned(distributions: list[Any]) -> Array:
 
 def _chances(likelihood: Callable[..., Any], outcomes: Array, point: Array) -> Array:
     """The chance of each outcome, or of its cell."""
-    heights = np.exp(np.asarray(likelihood(outcomes, *point), dtype=float))
-    if heights.shape != outcomes.shape[:1]:
+    densities = np.exp(np.asarray(likelihood(outcomes, *point), dtype=float))
+    if densities.shape != outcomes.shape[:1]:
         raise DataError("With outcomes=, the likelihood must give one log density for each.")
-    readings = [heights]
+    readings = [densities]
     if outcomes.ndim == 1 and outcomes.dtype.kind in "fiu" and len(outcomes) > 1:
-        readings.append(heights * _widths(outcomes))
+        readings.append(densities * _widths(outcomes))
     for chances in readings:
         if abs(chances.sum() - 1) < 1e-4:
             return chances / chances.sum()

@@ -12,7 +12,18 @@ from bayesmodels.priors.base import Numbers, ScalarPrior
 
 @record("Normal", eq=True)
 class Normal(ScalarPrior):
-    """Normal, with mean `mu` and standard deviation `sigma`."""
+    """The normal distribution.
+
+    Parameters
+    ----------
+    mu, sigma
+        Its mean and standard deviation.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.Normal(1, 2).log_density(np.array(1.0))).round(3)  # 1 / sqrt(8 pi)
+    0.199
+    """
 
     mu: Numbers = 0.0
     sigma: Numbers = 1.0
@@ -27,7 +38,18 @@ class Normal(ScalarPrior):
 
 @record("StudentT", eq=True)
 class StudentT(ScalarPrior):
-    """Student's t, with `nu` degrees of freedom, location `mu` and scale `sigma`."""
+    """Student's t distribution.
+
+    Parameters
+    ----------
+    nu, mu, sigma
+        Its degrees of freedom, location and scale.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.StudentT(1).log_density(np.array(0.0))).round(3)  # 1 / pi
+    0.318
+    """
 
     nu: Numbers
     mu: Numbers = 0.0
@@ -40,7 +62,18 @@ class StudentT(ScalarPrior):
 
 @record("HalfNormal", eq=True)
 class HalfNormal(ScalarPrior):
-    """The size of a normal value with mean zero and standard deviation `sigma`."""
+    """The size of a normal value with mean zero.
+
+    Parameters
+    ----------
+    sigma
+        That value's standard deviation.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.HalfNormal(1).log_density(np.array(0.0))).round(3)  # sqrt(2 / pi)
+    0.798
+    """
 
     sigma: Numbers = 1.0
     family, positive, widening = "halfnorm", ("sigma",), {"sigma": 1}
@@ -51,7 +84,18 @@ class HalfNormal(ScalarPrior):
 
 @record("HalfCauchy", eq=True)
 class HalfCauchy(ScalarPrior):
-    """The size of a Cauchy value with centre zero and scale `beta`."""
+    """The size of a Cauchy value with centre zero.
+
+    Parameters
+    ----------
+    beta
+        Its scale, which is its median.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.HalfCauchy(1).log_density(np.array(1.0))).round(3)  # 1 / pi
+    0.318
+    """
 
     beta: Numbers = 1.0
     family, positive, widening = "halfcauchy", ("beta",), {"beta": 1}
@@ -68,7 +112,18 @@ class HalfCauchy(ScalarPrior):
 
 @record("LogNormal", eq=True)
 class LogNormal(ScalarPrior):
-    """A value whose log is normal, with mean `mu` and standard deviation `sigma`."""
+    """A value whose log is normal.
+
+    Parameters
+    ----------
+    mu, sigma
+        The mean and standard deviation of the log.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.LogNormal(0, 1).log_density(np.array(1.0))).round(3)  # 1 / sqrt(2 pi)
+    0.399
+    """
 
     mu: Numbers = 0.0
     sigma: Numbers = 1.0
@@ -84,7 +139,18 @@ class LogNormal(ScalarPrior):
 
 @record("Gamma", eq=True)
 class Gamma(ScalarPrior):
-    """Gamma, with shape `alpha` and rate `beta`."""
+    """The gamma distribution, whose mean is `alpha / beta`.
+
+    Parameters
+    ----------
+    alpha, beta
+        Its shape and rate.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.Gamma(2, 2).log_density(np.array(1.0))).round(3)  # 4 / e^2
+    0.541
+    """
 
     alpha: Numbers
     beta: Numbers
@@ -103,7 +169,18 @@ class Gamma(ScalarPrior):
 
 @record("Exponential", eq=True)
 class Exponential(ScalarPrior):
-    """Exponential, with rate `lam`."""
+    """The exponential distribution.
+
+    Parameters
+    ----------
+    lam
+        Its rate, which is one over its mean.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.Exponential(2).log_density(np.array(0.0))).round(3)
+    2.0
+    """
 
     lam: Numbers = 1.0
     family, positive, widening = "expon", ("lam",), {"lam": -1}
@@ -114,7 +191,18 @@ class Exponential(ScalarPrior):
 
 @record("Beta", eq=True)
 class Beta(ScalarPrior):
-    """Beta: as if `alpha` successes and `beta` failures had been seen."""
+    """The beta distribution.
+
+    Parameters
+    ----------
+    alpha, beta
+        As if so many successes and failures had been seen.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.Beta(2, 2).log_density(np.array(0.5))).round(3)
+    1.5
+    """
 
     alpha: Numbers = 1.0
     beta: Numbers = 1.0
@@ -126,7 +214,13 @@ class Beta(ScalarPrior):
 
 @record("Flat", eq=True)
 class Flat(ScalarPrior):
-    """The same density everywhere. It is improper, so a model that uses it has no evidence."""
+    """The same density everywhere. It is improper, so a model that uses it has no evidence.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.Flat().log_density(np.array(-40.0))).round(3)
+    1.0
+    """
 
     signed, proper = True, False
 
@@ -140,7 +234,18 @@ class Flat(ScalarPrior):
 
 @record("PowerLaw", eq=True)
 class PowerLaw(ScalarPrior):
-    """x^exponent for x > 0: with exponent -1, the usual ignorance about a scale. It is improper."""
+    """x^exponent for x > 0. It is improper.
+
+    Parameters
+    ----------
+    exponent
+        The default, -1, is the usual ignorance about a scale.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.PowerLaw(-1).log_density(np.array(4.0))).round(3)
+    0.25
+    """
 
     exponent: float = -1.0
     proper = False
@@ -151,7 +256,18 @@ class PowerLaw(ScalarPrior):
 
 @record("RootInverseGamma", eq=True)
 class RootInverseGamma(ScalarPrior):
-    """A standard deviation whose precision is Gamma, with shape `alpha` and rate `beta`."""
+    """A standard deviation whose precision is Gamma.
+
+    Parameters
+    ----------
+    alpha, beta
+        The shape and rate of the precision.
+
+    Examples
+    --------
+    >>> np.exp(bm.priors.RootInverseGamma(1, 1).log_density(np.array(1.0))).round(3)  # 2 / e
+    0.736
+    """
 
     alpha: Numbers
     beta: Numbers

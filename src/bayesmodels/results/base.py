@@ -275,7 +275,7 @@ class BaseFit(Carded):
 
         Examples
         --------
-        >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).predict().mean[0]
+        >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).predict().mean[0].round(3)
         2.5
         """
         source = self._exact or self.problem

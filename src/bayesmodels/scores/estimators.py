@@ -1,5 +1,6 @@
 """The general estimators of the evidence. Each says what it is, and whether to trust it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,19 @@ from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import MOST_WHITENED, Target
 from bayesmodels.problem import Evidence
-from bayesmodels.scores.bridge import Bridged, mixture_bridge, warp_bridge
+from bayesmodels.scores.bridge import (
+    MOST_SE,
+    Bridged,
+    bridge_to_target,
+    mixture_bridge,
+    stopping_note,
+    warp_bridge,
+)
 from bayesmodels.scores.fitted import Fitted
 
 BUDGET = Budget(60.0)
 MOST_DRAWS = 32_000
 """In each chain of a further run."""
-MOST_SE = 0.2
 IMPORTANCE_DRAWS = 8000
 TAIL_FREEDOM = 7.0
 LAPLACE_TOLERANCE = 0.1
@@ -28,35 +35,29 @@ UNCHECKED_COPIES = "It takes the model's symmetric modes to be far apart, which 
 
 def bridge(fitted: Fitted, target_se: float) -> Evidence:
     """Bridge sampling, on longer runs until the error is below `target_se` or the budget ends."""
-    target, fitted = fitted.target, fitted.sampled
+    return bridge_to_target(_longer_runs(fitted.sampled, target_se), target_se)
+
+
+def _longer_runs(fitted: Fitted, target_se: float) -> Iterator[Bridged]:
+    target = fitted.target
     for attempt in range(1, 5):
-        found, (chains, draws) = _bridge_once(fitted), fitted.posterior.shape
-        doubts = tuple(dict.fromkeys((*found.doubts, *fitted.posterior.diagnostics.problems)))
+        found, posterior = _bridge_once(fitted), fitted.posterior
+        chains, draws = posterior.shape
+        # If NUTS has already done all it can about its own doubts, more draws will not help.
+        futile = posterior.method == "nuts" and not posterior.diagnostics.ok
+        yield Bridged(
+            found.log + target.log_copies,
+            found.se,
+            tuple(dict.fromkeys((*found.doubts, *posterior.diagnostics.problems))),
+            f"Bridge sampling on {chains * draws:,} draws.",
+            (futile and fitted.sampling.fixed_draws is None) or bool(target.search_doubts),
+        )
         wanted = draws * chains / 4 * np.clip(1.3 * (found.se / target_se) ** 2, 2, 8)
         wanted = int(np.clip(np.nan_to_num(wanted, nan=0), 1000, MOST_DRAWS))
-        steps = fitted.posterior.stats.get("n_steps", np.array(15.0)).mean() * 4 * wanted
-        # If NUTS has already done all it can about its own doubts, more draws will not help.
-        beyond_help = fitted.posterior.method == "nuts" and not fitted.posterior.diagnostics.ok
-        beyond_help &= fitted.sampling.fixed_draws is None
-        beyond_help |= bool(target.search_doubts)
-        finished = found.se <= target_se and not doubts
-        if finished or beyond_help or attempt == 4 or draws >= MOST_DRAWS:
-            break
-        if not BUDGET.allows(steps, target.step_cost):
-            break
+        affordable = BUDGET.allows(posterior.steps_per_draw * 4 * wanted, target.step_cost)
+        if attempt == 4 or draws >= MOST_DRAWS or not affordable:
+            return
         fitted = fitted.resampled(wanted, attempt)
-    why = "More draws would not help." if beyond_help else stopping_note(found.se, target_se)
-    note = f"Bridge sampling on {chains * draws:,} draws. {why}"
-    reliable = not doubts and found.se <= max(MOST_SE, target_se)
-    log = found.log + _log_copies(target)
-    return Evidence(log, found.se, "bridge", reliable, " ".join([note, *doubts]))
-
-
-def stopping_note(se: float, target_se: float) -> str:
-    """Why an estimator stopped drawing."""
-    if se <= target_se:
-        return f"The error met its target of {target_se:g}."
-    return f"The budget was spent before the error met its target of {target_se:g}."
 
 
 def importance(fitted: Fitted, target_se: float) -> Evidence:
@@ -82,15 +83,13 @@ def importance(fitted: Fitted, target_se: float) -> Evidence:
         doubts.append(f"Pareto k is {k:.2f}, and should be at most 0.5. Use evidence('bridge').")
     note = f"Importance sampling on {len(log_weights):,} draws. {stopping_note(se, target_se)}"
     reliable = not doubts and se <= max(MOST_SE, target_se)
-    return Evidence(
-        log + _log_copies(target), se, "importance", reliable, " ".join([note, *doubts])
-    )
+    return Evidence(log + target.log_copies, se, "importance", reliable, " ".join([note, *doubts]))
 
 
 def laplace(fitted: Fitted, target_se: float) -> Evidence:
     """Laplace's approximation, with its error measured by importance sampling."""
     mode = fitted.target.main_mode
-    log = mode.log_mass + _log_copies(fitted.target)
+    log = mode.log_mass + fitted.target.log_copies
     note = "Laplace's approximation, in unconstrained space."
     if doubts := doubts_about(mode, fitted.target.density.owners):
         return Evidence(log, np.inf, "laplace", False, " ".join([note, *doubts]))
@@ -108,7 +107,7 @@ def elbo(fitted: Fitted, target_se: float) -> Evidence:
     note = "A lower bound on the log evidence, not an estimate. The error is that of the bound."
     with np.errstate(invalid="ignore"):
         se = float(terms.std() / np.sqrt(len(terms)))
-    return Evidence(float(terms.mean()) + _log_copies(fitted.target), se, "elbo", False, note)
+    return Evidence(float(terms.mean()) + fitted.target.log_copies, se, "elbo", False, note)
 
 
 def checked_against(estimate: Evidence, check: Evidence, tolerance: float) -> Evidence:
@@ -141,15 +140,15 @@ def _misses_a_rival(target: Target, chains: Array) -> bool:
     """Of modes that could not be weighed, whether the draws are near some but not all."""
     if target.density.size > MOST_WHITENED or target.symmetric:
         return False
-    rivals, points = target.rival_modes, chains.reshape(-1, chains.shape[2])
+    rivals, points = target.rival_modes, np.concatenate(chains)
     return len(rivals) > 1 and 0.01 < ModeMixture.of(rivals).unvisited_share(points) < 0.99
 
 
 def _beyond_one_copy(target: Target, chains: Array, rng: np.random.Generator) -> tuple[str, ...]:
     """Copies may be counted only if the draws lie in one. All are then relabelled alike."""
-    if not _log_copies(target):
+    if not target.log_copies:
         return ()
-    raw = target.density.constrain(chains.reshape(-1, chains.shape[2]))
+    raw = target.density.constrain(np.concatenate(chains))
     finished = target.finish(raw, rng)
     names = [name for name in target.density.shapes if name in finished]
     if not names or target.problem.density.finish is None:
@@ -165,16 +164,9 @@ def _beyond_one_copy(target: Target, chains: Array, rng: np.random.Generator) ->
 
 
 def _beyond_one_mode(target: Target) -> tuple[str, ...]:
-    count = max(len(target.rival_modes), len(target.mixture or ()))
-    if count > 1:
+    if (count := target.mode_count) > 1:
         return (f"The posterior has {count} modes, and this covers one.",)
-    if _log_copies(target):
-        return (UNCHECKED_COPIES,)
-    return ()
-
-
-def _log_copies(target: Target) -> float:
-    return target.problem.density.log_copies or 0.0
+    return (UNCHECKED_COPIES,) if target.log_copies else ()
 
 
 def _student_draws(shape: Gaussian, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -86,12 +86,10 @@ def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
     """For each row: its leave-one-out term, its in-sample log density, and its Pareto k."""
     posterior, count = fitted.posterior, len(fitted.problem.observed)
     log_weights = draw_weights(fitted)[0][:, None]
-    correction = 0.0 if posterior.log_weights is None else posterior.log_weights[:, None]
+    correction = 0.0 if posterior.log_weights is None else posterior.log_weights
     worth = efficiency(posterior)
     terms, density, k = np.zeros((3, count))
-    for rows, values in row_blocks(
-        fitted.problem, fitted.draws, "LOO", fitted.sampling.progressbar
-    ):
+    for rows, values in row_blocks(fitted, "LOO"):
         weighted = values + log_weights
         density[rows] = log_sum_exp(weighted, axis=0)
         with np.errstate(invalid="ignore"):
@@ -101,6 +99,6 @@ def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
         k[rows] = np.where(even, rough_pareto_k(reach, len(values)), 0.0)
         for column in np.flatnonzero(~even & (spread != 0)):
             own = values[:, column]
-            smoothed, k[rows.start + column] = psis((correction - own[:, None])[:, 0], worth)
+            smoothed, k[rows.start + column] = psis(correction - own, worth)
             terms[rows.start + column] = log_sum_exp(smoothed + own)
     return terms, density, k

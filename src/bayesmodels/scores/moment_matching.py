@@ -32,14 +32,14 @@ class Matched:
 def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float, int]:
     """The leave-one-out term of one row, its Pareto k, and how many densities that took."""
     target, posterior = fitted.target, fitted.posterior
-    original = np.asarray(posterior.unconstrained).reshape(-1, target.density.size)
+    original = posterior.points
     rng = fitted.sampling.rng("moment matching", row)
     proposal = posterior.gaussian.log_density if posterior.gaussian else target.density.values
 
     def without_row(points: Array) -> tuple[Array, Array]:
         """The unnormalised log posterior without the row, and the row's log likelihood."""
         with np.errstate(all="ignore"):
-            own = fitted.problem.log_likelihood(target.name(points, rng), np.array([row]))[:, 0]
+            own = fitted.problem.log_likelihood(target.draws_at(points, rng), np.array([row]))[:, 0]
             rest = target.density.values(points) - own
         return np.where(np.isfinite(rest), rest, -np.inf), np.where(np.isnan(own), -np.inf, own)
 
@@ -75,7 +75,7 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float,
 def match_new_row(fitted: Fitted, log_likelihood: Callable[[Draws], Array], row: int) -> Matched:
     """The term of a row that the fit has not seen, given its log likelihood at any draws."""
     target, posterior = fitted.target, fitted.posterior
-    original = np.asarray(posterior.unconstrained).reshape(-1, target.density.size)
+    original = posterior.points
     rng = fitted.sampling.rng("new row", row)
     proposal = posterior.gaussian.log_density if posterior.gaussian else target.density.values
     evaluations = 2 * len(original)
@@ -87,7 +87,7 @@ def match_new_row(fitted: Fitted, log_likelihood: Callable[[Draws], Array], row:
         with np.errstate(all="ignore"):
             total = target.density.values(points)
             if (possible := np.isfinite(total)).any():
-                total[possible] += log_likelihood(target.name(points[possible], rng))
+                total[possible] += log_likelihood(target.draws_at(points[possible], rng))
         return np.where(np.isfinite(total), total, -np.inf)
 
     log_q, few = proposal(original), slice(None, None, max(1, len(original) // STEERING_DRAWS))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import BLOCK_CELLS, Array, Draws, blocks, count_draws
+from bayesmodels.core.arrays import BLOCK_CELLS, Array, blocks, count_draws
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
@@ -26,10 +26,14 @@ TERM_SE = 0.2
 
 @record()
 class PredictiveScore(OneLiner):
-    """An estimate of the expected log predictive density (elpd). Higher is better."""
+    """An estimate of the expected log predictive density (elpd). Higher is better.
+
+    `Fit.loo`, `waic` and `kfold` give one. If it is not `reliable`, `note` says why.
+    """
 
     method: str
     pointwise: pd.Series
+    """Each row's term, in the data's units."""
     p: float
     """The effective number of parameters."""
     reliable: bool = True
@@ -39,6 +43,7 @@ class PredictiveScore(OneLiner):
 
     @property
     def elpd(self) -> float:
+        """The sum of the rows' terms."""
         return float(self.pointwise.to_numpy().sum())
 
     @property
@@ -47,7 +52,7 @@ class PredictiveScore(OneLiner):
         return sum_error(self.pointwise.to_numpy())
 
     def copy(self) -> "PredictiveScore":
-        """One that the user may change without harm to the kept one."""
+        """One that the user may change without harm to the cached one."""
         shapes = None if self.pareto_k is None else self.pareto_k.copy()
         return replace(self, pointwise=self.pointwise.copy(), pareto_k=shapes)
 
@@ -106,14 +111,9 @@ def affordable_refits(fitted: Fitted, refits: int | None) -> int:
     if fitted.posterior.method != "nuts" and not isinstance(sweeps := fitted.problem.gibbs, str):
         cost = sweeps.cost
     else:  # half as much again, for the warm-up
-        cost = (
-            1.5
-            * fitted.posterior.stats.get("n_steps", np.array(15)).mean()
-            * fitted.target.step_cost
-        )
-    return int(
-        np.clip(REFIT_SECONDS * 1e9 / (cost * DEFAULT_CHAINS * DEFAULT_DRAWS), 1, MOST_REFITS)
-    )
+        cost = 1.5 * fitted.posterior.steps_per_draw * fitted.target.step_cost
+    affordable = REFIT_SECONDS * 1e9 / (cost * DEFAULT_CHAINS * DEFAULT_DRAWS)
+    return int(np.clip(affordable, 1, MOST_REFITS))
 
 
 def efficiency(posterior: Posterior) -> float:
@@ -127,18 +127,15 @@ def rows_at_once(problem: Problem, rows: int, draws: int) -> Iterator[slice]:
     return blocks(rows, int(np.ceil(draws * BLOCK_CELLS / problem.block_cells)))
 
 
-def row_blocks(
-    problem: Problem, draws: Draws, label: str, show: bool
-) -> Iterator[tuple[slice, Array]]:
+def row_blocks(fitted: Fitted, label: str) -> Iterator[tuple[slice, Array]]:
     """Each block of rows, with its (draws, rows) log likelihood."""
+    problem, draws = fitted.problem, fitted.draws
     rows, count = len(problem.observed), count_draws(draws)
-    with progress(label, rows, show) as advance:
+    with progress(label, rows, fitted.sampling.progressbar) as advance:
         for outer in rows_at_once(problem, rows, count):
             values = problem.log_likelihood(draws, outer)
             for inner in blocks(outer.stop - outer.start, count):
-                yield (
-                    slice(outer.start + inner.start, outer.start + inner.stop),
-                    values[:, inner].copy(),
-                )
+                place = slice(outer.start + inner.start, outer.start + inner.stop)
+                yield place, values[:, inner].copy()
                 advance(inner.stop - inner.start)
             del values  # or two large blocks would be held at once

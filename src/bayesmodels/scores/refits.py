@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
+from bayesmodels.core.arrays import Array, log_mean_exp
 from bayesmodels.core.executors import spread
 from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import psis
 from bayesmodels.errors import BayesModelsError, MethodError
-from bayesmodels.problem import Problem
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.held_out import (
@@ -24,12 +23,7 @@ from bayesmodels.scores.held_out import (
     rows_of,
     tail_doubts,
 )
-from bayesmodels.scores.pointwise import (
-    TERM_SE,
-    PredictiveScore,
-    require_draws,
-    scored,
-)
+from bayesmodels.scores.pointwise import TERM_SE, PredictiveScore, require_draws, row_blocks, scored
 
 FOLD_REFITS = 0.25
 """The share of the usual refits that the rows of one fold may have."""
@@ -59,7 +53,7 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> P
     for fold, (found, problems) in zip(folds, results, strict=True):
         terms[fold], unsure[fold] = found.values, found.unsure
         doubts = doubts or [f"In a refit: {problem}" for problem in problems]
-    p = np.sum(_log_density(problem, fitted, np.arange(count)) - terms)
+    p = sum(np.sum(log_mean_exp(own) - terms[rows]) for rows, own in row_blocks(fitted, "K-fold"))
     mended = repairs(sum(f.matched for f, _ in results), sum(f.refitted for f, _ in results))
     doubts += tail_doubts(problem.observed.index[unsure])
     return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.{mended}", doubts)
@@ -67,10 +61,10 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> P
 
 def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:
     problem = fitted.problem
-    kept = np.setdiff1d(np.arange(len(problem.observed)), rows)
+    rest = np.setdiff1d(np.arange(len(problem.observed)), rows)
     if brief and fitted.posterior.method == "gibbs":
         fitted = replace(fitted, engine=Gibbs(budget=0.5))
-    return fitted.refitted(problem.subset(kept), "without", rows.tolist())
+    return fitted.refitted(problem.subset(rest), "without", rows.tolist())
 
 
 def _hold_out(fitted: Fitted, refits: int | None, rows: Array) -> tuple[Terms, tuple[str, ...]]:
@@ -84,14 +78,6 @@ def _hold_out(fitted: Fitted, refits: int | None, rows: Array) -> tuple[Terms, t
     elif refits is None:
         refits = int(np.ceil(FOLD_REFITS * allowed_refits(refit, None)))
     return held_out_terms(refit, new, refits), problems
-
-
-def _log_density(problem: Problem, fitted: Fitted, rows: Array) -> Array:
-    draws = fitted.draws
-    parts = blocks(len(rows), count_draws(draws))
-    return np.concatenate(
-        [log_mean_exp(problem.log_likelihood(draws, rows[part])) for part in parts]
-    )
 
 
 def _leave_out(fitted: Fitted, row: int) -> tuple[float, bool]:

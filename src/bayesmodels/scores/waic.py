@@ -25,9 +25,7 @@ def waic(fitted: Fitted) -> PredictiveScore:
     weights = np.exp(log_weights)
     unbiased = 1 / max(1 - weights @ weights, 1e-12)
     density, variance = np.empty((2, len(fitted.problem.observed)))
-    for rows, values in row_blocks(
-        fitted.problem, fitted.draws, "WAIC", fitted.sampling.progressbar
-    ):
+    for rows, values in row_blocks(fitted, "WAIC"):
         density[rows] = log_sum_exp(values + log_weights[:, None], axis=0)
         with np.errstate(invalid="ignore"):
             variance[rows] = weights @ (values - weights @ values) ** 2 * unbiased

@@ -15,18 +15,16 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
-from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.basic import Constant, equal_computations
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.linker import NumbaLinker
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError
-from bayesmodels.numerics.kernels import cause_of
+from bayesmodels.numerics.numba_internals import cause_of
 from bayesmodels.symbolic.operations import foreign_states
+from bayesmodels.symbolic.pytensor_internals import bare_function
 from bayesmodels.symbolic.quiet import quiet
 
 type Variables = Sequence[Any]
@@ -34,12 +32,6 @@ type Derive = Callable[[Variables, Variables], Variables]
 """Makes the final outputs, such as a gradient, from (inputs, outputs). It runs only on a miss."""
 
 SMALLEST_LIFTED_CONSTANT = 8
-
-
-class _ThreadedLinker(NumbaLinker):
-    def jit_compile(self, fn_and_cache: Any) -> Any:
-        function, key = fn_and_cache
-        return numba_njit(function.py_func, final_function=True, cache=key is not None, nogil=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +89,7 @@ def compile_graph(
                 return Compiled(entry.function, data)
         # Rewrites work in place, and `outputs` must stay as it is to be recognised next time.
         final = derive(inputs, clone_replace(outputs)) if derive else outputs
-        mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
-        function = pm.compile(inputs, final, mode=mode, on_unused_input="ignore").vm.jit_fn
+        function = bare_function(inputs, final)
         compiled = Compiled(function, data)
         with suppress(np.linalg.LinAlgError):
             compiled(*example)  # Numba compiles on the first call

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import rewrite_pregrad
@@ -17,14 +16,9 @@ from pytensor.graph.replace import clone_replace
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.errors import Refusal
-from bayesmodels.numerics.kernels import cause_of
-from bayesmodels.symbolic.compiling import (
-    Compiled,
-    Variables,
-    batched,
-    compile_graph,
-    interpreted,
-)
+from bayesmodels.numerics.numba_internals import cause_of
+from bayesmodels.symbolic.compiling import Compiled, Variables, batched, compile_graph
+from bayesmodels.symbolic.forward import initial_point, starting_values
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.quiet import quiet
 from bayesmodels.symbolic.transforms import FittedTransform
@@ -48,7 +42,7 @@ class Density:
         self.model, self._likelihood = model, likelihood
         self._free = {rv.name: rv for rv in model.free_RVs}
         self._values = {name: model.rvs_to_values[rv] for name, rv in self._free.items()}
-        start = dict(zip(self._free, self._starting("support_point")(), strict=True))
+        start = initial_point(model, transformed=True)
         self.shapes = {name: value.shape for name, value in start.items()}
         initial = self.join({name: value[None] for name, value in start.items()})[0]
         self.initial = np.where(np.isfinite(initial), initial, 0.0)  # an ordered start may be tied
@@ -117,26 +111,12 @@ class Density:
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the prior, or none if it cannot be drawn from."""
         try:
-            draw = self._starting("prior", rng)
-            draws = [dict(zip(self._free, draw(), strict=True)) for _ in range(count)]
+            draw = starting_values(self.model, True, "prior", rng)
+            draws = [draw() for _ in range(count)]
         except (NotImplementedError, ValueError, TypeError):
             return np.empty((0, self.size))
         points = self.join({name: np.stack([d[name] for d in draws]) for name in self._free})
         return points[np.isfinite(points).all(axis=1)]
-
-    def _starting(
-        self, strategy: str, rng: np.random.Generator | None = None
-    ) -> Callable[[], list[Array]]:
-        with quiet():
-            chosen = self.model.rvs_to_initial_values
-            values = make_initial_point_expression(
-                free_rvs=self.model.free_RVs,
-                rvs_to_transforms=self.model.rvs_to_transforms,
-                initval_strategies=dict.fromkeys(chosen) if strategy == "prior" else chosen,
-                default_strategy=strategy,
-                return_transformed=True,
-            )
-        return interpreted([], values, rng)
 
     @cached_property
     def _constrain(self) -> Callable[[Draws], dict[str, Array]]:

@@ -1,10 +1,11 @@
 """Simulating from a PyMC model, in NumPy, so that nothing is compiled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import clone_replace
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
@@ -20,6 +21,30 @@ def forward_draws(
     if isinstance(source, pm.Model):
         source = {v.name: v for v in (*source.basic_RVs, *source.deterministics)}
     return _repeat(interpreted([], list(source.values()), rng), list(source), [()] * count)
+
+
+def starting_values(
+    model: pm.Model,
+    transformed: bool,
+    strategy: str | None = None,
+    rng: np.random.Generator | None = None,
+) -> Callable[[], dict[str, Array]]:
+    """Gives the free variables' initial values: the model's own, or all by a `strategy` of PyMC's."""
+    own, names = model.rvs_to_initial_values, [rv.name for rv in model.free_RVs]
+    with quiet():
+        graphs = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms if transformed else {},
+            initval_strategies=dict.fromkeys(own) if strategy else own,
+            default_strategy=strategy or "support_point",
+            return_transformed=transformed,
+        )
+    function = interpreted([], graphs, rng)
+    return lambda: dict(zip(names, function(), strict=True))
+
+
+def initial_point(model: pm.Model, transformed: bool = False) -> dict[str, Array]:
+    return starting_values(model, transformed)()
 
 
 def observed_draws(

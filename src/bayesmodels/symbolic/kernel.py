@@ -3,21 +3,17 @@
 import hashlib
 import importlib
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from llvmlite.binding import add_symbol
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.numba_internals import by_symbol
 
 type Kernel = Callable[[Array, Array, Array], tuple[float, Array]]
 """A module-level compiled kernel: (parameters, data, sizes) -> (value, gradient).
@@ -68,7 +64,7 @@ class KernelOp(Op):
 @register_funcify_and_cache_key(KernelOp)
 def _in_numba(op: KernelOp, node: Any = None, **_: Any) -> tuple[Any, str]:
     symbol = f"bayesmodels_kernel.{op.module}.{op.function}"
-    kernel, signature = _by_symbol(op.kernel, symbol)
+    kernel, signature = by_symbol(op.kernel, symbol)
 
     @numba_njit
     def call(parameters: Array, data: Array, sizes: Array) -> tuple[Array, Array]:
@@ -76,31 +72,3 @@ def _in_numba(op: KernelOp, node: Any = None, **_: Any) -> tuple[Any, str]:
         return np.asarray(value), gradient
 
     return call, hashlib.sha256(f"{symbol} {signature}".encode()).hexdigest()
-
-
-@cache
-def _by_symbol(kernel: Any, symbol: str) -> tuple[Any, Any]:
-    """A stand-in that calls the kernel's machine code by name, and its signature.
-
-    Called directly, a kernel is copied into every graph and optimised again at each level.
-    """
-    arguments = types.float64[::1], types.float64[:, ::1], types.int64[::1]
-    kernel.compile(arguments)
-    compiled = kernel.overloads[arguments]
-    add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-    result = compiled.signature.return_type
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        convention = context.call_conv
-        kind = convention.get_function_type(result, arguments)
-        function = cgutils.get_or_insert_function(builder.module, kind, symbol)
-        status, value = convention.call_function(builder, function, result, arguments, values)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return value
-
-    @intrinsic
-    def call(_: Any, parameters: Any, data: Any, sizes: Any) -> Any:
-        return compiled.signature, generate
-
-    return call, compiled.signature

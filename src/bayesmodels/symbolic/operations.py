@@ -50,5 +50,4 @@ class PortableFunctionOp(FromFunctionOp):
 
 
 def portable(op: Any) -> Any:
-    function, shape = op._FromFunctionOp__fn, op._FromFunctionOp__infer_shape
-    return PortableFunctionOp, (function, op.itypes, op.otypes, shape)
+    return object.__new__, (PortableFunctionOp,), vars(op)

@@ -13,7 +13,7 @@ import pytensor.link.numba.dispatch  # noqa: F401
 from numba.core.errors import NumbaWarning
 
 from bayesmodels.core.warning_filters import ignoring
-from bayesmodels.numerics.caches import tolerant_caches
+from bayesmodels.numerics.numba_internals import tolerant_caches
 
 _LOCK = threading.RLock()
 

@@ -37,6 +37,19 @@ def fit(
         `pm.Potential`. Only the evidence needs it.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", 0, 1)
+    ...     y = pm.Normal("y", mu, 1, observed=[1.0, 2.0, 3.0])
+    >>> bm.fit(model, "map").point()["mu"].round(3)
+    1.5
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     if isinstance(model, Model):
@@ -56,7 +69,30 @@ def from_pymc(
     """Wrap draws that you already have, from any sampler, as a `Fit`.
 
     The draws are checked: for convergence, and for being from this model's posterior.
-    `random_seed` seeds the scores. `assume_normalized` is as for `fit`.
+
+    Parameters
+    ----------
+    model
+        The `pm.Model` that they were drawn from.
+    idata
+        What `pm.sample` returns, or its posterior group.
+    assume_normalized, random_seed, progressbar
+        As for `fit`. The seed is for the scores.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", 0, 1)
+    ...     y = pm.Normal("y", mu, 1, observed=[1.0, 2.0, 3.0])
+    >>> draws = np.random.default_rng(0).normal(1.5, 0.5, (4, 1000))  # the true posterior
+    >>> bm.from_pymc(model, xr.Dataset({"mu": (("chain", "draw"), draws)})).diagnostics.ok
+    True
     """
     from bayesmodels.catalogue.custom.external_draws import checked_posterior
 

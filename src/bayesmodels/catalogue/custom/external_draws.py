@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, merge_chains, split_chains, stream
+from bayesmodels.core.arrays import Array, merge_chains, stream
 from bayesmodels.engines.base import Posterior
 from bayesmodels.engines.diagnostics import FEWEST_DRAWS, check_chains, effective_size
 from bayesmodels.engines.target import Target
@@ -28,7 +28,7 @@ def checked_posterior(target: Target, idata: Any) -> Posterior:
         for n, dims in variables.items()
         if n in posterior.data_vars
     }
-    count, stats = posterior.sizes["chain"], groups.get("sample_stats", {})
+    stats = groups.get("sample_stats", {})
     stats = {
         n: np.array(stats[n].transpose("chain", "draw"))
         for n in ("diverging", "energy", "n_steps", "lp")
@@ -36,12 +36,11 @@ def checked_posterior(target: Target, idata: Any) -> Posterior:
     }
     points, doubts = None, list[str]()
     try:
-        points = _unconstrained(target, merge_chains(chains)).reshape(
-            count, posterior.sizes["draw"], -1
-        )
+        points = _unconstrained(target, merge_chains(chains))
+        points = points.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
         doubts = _foreign(target, points) or list(target.missed_modes(points))
-        derived = target.name(points.reshape(-1, points.shape[2]), stream(target.seed, "given"))
-        chains = split_chains(derived, count) | {name: chains[name] for name in free}
+        derived = target.chains_at(points, stream(target.seed, "given"))
+        chains = derived | {name: chains[name] for name in free}
     except Refusal:  # discrete unknowns, or no gradient: the draws still serve for LOO and WAIC
         pass
     found = check_chains(chains, int(np.sum(stats.get("diverging", 0)))).adding(*doubts)
@@ -54,12 +53,8 @@ def _ordered(draws: Any, dims: tuple[str, ...], target: Target) -> Array:
     draws = draws.transpose("chain", "draw", *(named if len(named) == len(dims) else [...]))
     for dim in named:
         labels = list(target.problem.description.coords.get(dim, ()))
-        if (
-            dim in draws.indexes
-            and labels
-            and draws.indexes[dim].is_unique
-            and set(labels) == set(draws.indexes[dim])
-        ):
+        own = draws.indexes.get(dim)
+        if labels and own is not None and own.is_unique and set(labels) == set(own):
             draws = draws.sel({dim: labels})
     return np.array(draws, dtype=float if draws.dtype.kind == "f" else None)
 
@@ -84,10 +79,8 @@ def _foreign(target: Target, points: Array) -> list[str]:
     """Stein's identities: under the posterior, E[gradient] = 0 and E[(x - mean) gradient] = -1."""
     if points.shape[1] < FEWEST_DRAWS:
         return []
-    points, function = (
-        points[:, :: max(1, points.shape[1] * len(points) // (2 * CHECKED_DRAWS))],
-        target.density.function(),
-    )
+    points = points[:, :: max(1, points.shape[1] * len(points) // (2 * CHECKED_DRAWS))]
+    function = target.density.function()
     results = [function(x.copy()) for x in points.reshape(-1, points.shape[2])]
     gradients = np.array([gradient for _, gradient in results]).reshape(points.shape)
     terms = np.concatenate([gradients, 1 + (points - points.mean(axis=(0, 1))) * gradients], axis=2)

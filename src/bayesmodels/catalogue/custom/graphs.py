@@ -6,28 +6,23 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import CircularTransform
 from pytensor.graph.replace import graph_replace
 
 from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps, whole
-from bayesmodels.catalogue.custom.normalisation import usual_transform
-from bayesmodels.catalogue.custom.reading import (
-    initial_point,
-    joined,
-    likelihood_terms,
-    observed_variables,
-)
+from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
+from bayesmodels.catalogue.custom.row_statistics import ripple
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.covariance import CholeskyRatios
-from bayesmodels.symbolic.forward import observed_draws
+from bayesmodels.symbolic.forward import initial_point, observed_draws, starting_values
 from bayesmodels.symbolic.inputs import as_input
+from bayesmodels.symbolic.pymc_internals import usual_transform
 from bayesmodels.symbolic.quiet import quiet
 
 
 def prepared(
-    model: pm.Model, kept: Collection[str], log_correction: float, dropped: Array | None
+    model: pm.Model, reported: Collection[str], log_correction: float, dropped: Array | None
 ) -> pm.Model:
     """Change a copy of the model for the engines: normalised, and without the `dropped` rows."""
     for rv in model.free_RVs:
@@ -41,7 +36,7 @@ def prepared(
         if new is not old and rv.dtype.startswith("float"):
             del model.values_to_rvs[model.rvs_to_values[rv]]
             model.create_value_var(rv, transform=pm.util.UNSET, default_transform=new)
-    for variable in [v for v in model.deterministics if v.name not in kept]:
+    for variable in [v for v in model.deterministics if v.name not in reported]:
         model.deterministics.remove(variable)
     with model:
         if log_correction:
@@ -82,19 +77,10 @@ def simulate(
 
 def digest(model: pm.Model) -> float:
     """The log density a little way from the default start: a number that other models lack."""
-    starts = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=dict.fromkeys(model.free_RVs),
-        return_transformed=True,
-    )
     # Off the start, where a coefficient of zero would hide its predictor.
     point = [
-        (
-            np.nan_to_num(x, posinf=0, neginf=0)
-            + 0.1 * np.sin(1 + np.arange(x.size)).reshape(x.shape) * (x.dtype.kind == "f")
-        ).astype(x.dtype)
-        for x in interpreted([], starts)()
+        (np.nan_to_num(x, posinf=0, neginf=0) + 0.1 * ripple(x)).astype(x.dtype)
+        for x in starting_values(model, True, "support_point")().values()
     ]
     values = [model.rvs_to_values[rv] for rv in model.free_RVs]
     return float(interpreted(values, [model.logp()])(*point)[0])

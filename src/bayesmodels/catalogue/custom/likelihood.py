@@ -10,7 +10,12 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.traversal import ancestors
 
 from bayesmodels.catalogue.custom.gaps import Integral, gaps_of, has_gaps
-from bayesmodels.catalogue.custom.reading import joined, likelihood_terms, observed_variables
+from bayesmodels.catalogue.custom.reading import (
+    joined,
+    likelihood_parameters,
+    likelihood_terms,
+    observed_variables,
+)
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.engines.modes import find_modes
 from bayesmodels.engines.optimum import optimum_at
@@ -81,21 +86,15 @@ def maximum_likelihood(model: pm.Model, target: Target, rng: np.random.Generator
             f"Potential {listing(p.name for p in model.potentials)} could belong to either. Write a "
             "likelihood as pm.CustomDist(logp=..., observed=...), or use method='map'."
         )
-    if not any(rv.name.endswith("_unobserved") for rv in model.free_RVs):
+    if not (imputed := {rv.name for rv in model.free_RVs if rv.name.endswith("_unobserved")}):
         return None
     with quiet():
-        inputs, terms = likelihood_terms(model)
-    used = set(ancestors(terms))
-    joint = [rv.owner.outputs[1].name for rv in model.observed_RVs if has_gaps(rv)]
-    idle = [
-        rv.name
-        for rv, stand_in in zip(model.free_RVs, inputs, strict=True)
-        if rv.name.endswith("_unobserved") and stand_in not in used
-    ]
-    if not joint and not idle:
+        integrated = list(imputed.difference(likelihood_parameters(model)))
+    if not integrated:
         return None
     density, guide = target.density, target.main_mode.gaussian
-    free = np.flatnonzero(~np.isin(density.owners, joint + idle))
+    free = np.flatnonzero(~np.isin(density.owners, integrated))
+    joint = any(map(has_gaps, model.observed_RVs))
 
     def placed(x: Array) -> Array:
         points = np.tile(guide.mean, (len(x), 1))

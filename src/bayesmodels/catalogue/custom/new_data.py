@@ -11,10 +11,15 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
-from bayesmodels.catalogue.custom.reading import initial_point
-from bayesmodels.catalogue.custom.row_statistics import hold_statistics, read_by_value, value_of
+from bayesmodels.catalogue.custom.row_statistics import (
+    hold_statistics,
+    read_by_value,
+    resized_dims,
+    value_of,
+)
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError, listing, suggest
+from bayesmodels.symbolic.forward import initial_point
 from bayesmodels.symbolic.quiet import quiet
 
 SHAPE_ERRORS = (ValueError, IndexError, AssertionError)
@@ -86,18 +91,18 @@ def _require_read(
     priors: bool = False,
 ) -> None:
     """Refuse new data that would be ignored, so that the fitted rows would pass for new ones."""
-    given = {model[name] for name in names}
+    passed = {model[name] for name in names}
     observations = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
     read = read_by_value(variables, model)
     parameters = [v for rv in model.free_RVs for v in rv.owner.inputs]
     in_prior = read_by_value([*parameters, *model.potentials], model)
     effective = read | (observations if scored else set()) | (in_prior if priors else set())
-    unread = given - effective - observations if given & effective else given
+    unread = passed - effective - observations if passed & effective else passed
     # Unread data are harmless in a model without that predictor, if no array stands in for them.
     lengths = {len(v.get_value()) for v in unread if v.ndim}
-    leaves = [v for v in read - given if isinstance(v, Constant | SharedVariable)]
+    leaves = [v for v in read - passed if isinstance(v, Constant | SharedVariable)]
     stale = any(lengths & set(np.shape(value_of(leaf))) for leaf in leaves)
-    felt = given & (effective | set(ancestors(variables, model.free_RVs)))
+    felt = passed & (effective | set(ancestors(variables, model.free_RVs)))
     if unread and (stale or not felt or unread & in_prior):
         raise DataError(
             f"The distribution of {listing(rv.name for rv in variables)} does not read "
@@ -125,11 +130,8 @@ def explained() -> Iterator[None]:
 def _set(model: pm.Model, values: Mapping[str, Array]) -> None:
     for name, value in values.items():
         model[name].set_value(value)
-        for dim, length in zip(model.named_vars_to_dims.get(name, ()), value.shape, strict=False):
-            # A dim that was given no coords follows its first variable's shape by itself.
-            size = model.dim_lengths.get(dim)
-            if isinstance(size, SharedVariable) and size.get_value() != length:
-                model.set_dim(dim, length, range(length))
+        for dim, length in resized_dims(model, name, value).items():
+            model.set_dim(dim, length, range(length))
 
 
 def _tied_to_rows(model: pm.Model, data: Mapping[str, Array]) -> list[str]:

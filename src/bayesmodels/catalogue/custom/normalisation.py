@@ -1,6 +1,5 @@
 """Whether a PyMC model's prior integrates to one and, where that is certain, by how much not."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import lgamma
@@ -15,10 +14,11 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.op import RandomVariable
 
-from bayesmodels.core.arrays import Point
+from bayesmodels.core.arrays import Array, Point
 from bayesmodels.errors import listing
 from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.operations import core, nodes
+from bayesmodels.symbolic.pymc_internals import density_author, usual_transform
 from bayesmodels.symbolic.transforms import FittedTransform
 
 # By the names of their operations.
@@ -48,10 +48,6 @@ class Normalisation:
     note: str = ""
 
 
-def usual_transform(rv: Any) -> Any:
-    return transforms._default_transform(rv.owner.op, rv)
-
-
 def examine(model: pm.Model, point: Point) -> Normalisation:
     """`point` is any possible value of the free variables."""
     improper = [rv.name for rv in model.free_RVs if _is_improper(rv, model)]
@@ -67,11 +63,11 @@ def examine(model: pm.Model, point: Point) -> Normalisation:
     ]
     corrections = {}
     for rv in model.free_RVs:
-        if _author(rv.owner.op).startswith("bayesmodels."):
+        if density_author(rv.owner.op).startswith("bayesmodels."):
             continue
         if not all(map(_is_normalised, _parts(rv, model))):
             doubts.append(f"the density of {rv.name!r} may not integrate to one")
-        elif (log_mass := _log_mass_kept(rv, model, point)) is None:
+        elif (log_mass := _log_reachable_mass(rv, model, point)) is None:
             doubts.append(f"the transform of {rv.name!r} cuts off an unknown share of its prior")
         elif log_mass < -1e-9:
             corrections[rv.name] = -log_mass
@@ -113,7 +109,7 @@ def _is_improper(rv: Any, model: pm.Model) -> bool:
 def _is_normalised(node: Any) -> bool:
     """Whether its density is known to integrate to one, provided that those of its parts do."""
     op, kind = node.op, type(node.op).__name__
-    if getattr(op, "inline_logprob", False) and not _author(op):  # PyMC derives the density
+    if getattr(op, "inline_logprob", False) and not density_author(op):  # PyMC derives the density
         return kind != "CensoredRV" and not any(
             type(core(inner.op)).__name__.startswith(COLLAPSING)
             and any(map(_is_random, nodes(inner.inputs)))
@@ -121,20 +117,8 @@ def _is_normalised(node: Any) -> bool:
         )
     if kind == "_LKJCholeskyCovRV" and usual_transform(node.inputs[-1]) is None:
         return False  # PyMC cuts `sd_dist` off at zero, without renormalising it
-    author = _author(op).partition(".")[0]
+    author = density_author(op).partition(".")[0]
     return author == "bayesmodels" or (author == "pymc" and kind in NORMALISED)
-
-
-def _author(op: Any) -> str:
-    """The module of the function that gives its log density, if it has one."""
-    logp = pm.logprob.abstract._logprob
-    function: Any = logp.dispatch(type(op))
-    if function is logp.dispatch(object):
-        return ""
-    if function.__name__ == "custom_dist_logp":
-        function = inspect.getclosurevars(function).nonlocals["logp"]
-        return (getattr(function, "__module__", "") or "unknown").replace("pymc", "unknown")
-    return function.__module__
 
 
 def extra_steps(rv: Any, model: pm.Model, point: Point) -> list[Any]:
@@ -156,33 +140,37 @@ def _evaluate(graphs: list[Any], model: pm.Model, point: Point) -> list[Any]:
     return interpreted([], graphs)()
 
 
-def _log_mass_kept(rv: Any, model: pm.Model, point: Point) -> float | None:
+def _log_reachable_mass(rv: Any, model: pm.Model, point: Point) -> float | None:
     """The log of the prior mass that the variable's transform can reach, if that is known."""
-    transform, steps = model.rvs_to_transforms[rv], extra_steps(rv, model, point)
-    if not steps:
+    if not (steps := extra_steps(rv, model, point)):
         return 0.0
-    if len(steps) > 1 or getattr(rv.owner.op, "ndim_supp", 1) != 0:
+    if (step := sole_step(rv, steps)) is None:
         return None
-    if isinstance(steps[0], transforms.Ordered) and not steps[0].positive:
+    if isinstance(step, transforms.Ordered) and not step.positive:
         shape = point[rv.name].shape
         return -np.prod(shape[:-1]) * lgamma(shape[-1] + 1) if is_exchangeable(rv, model) else None
-    if (
-        isinstance(steps[0], RANGES)
-        and steps[0] is transform
-        and not parents(rv.owner.inputs, model)
-    ):
-        ends = [
-            transform.backward(pt.full(point[rv.name].shape, end), *rv.owner.inputs)
-            for end in (-700.0, 700.0)
-        ]
-        try:
-            low, high = np.exp(_evaluate([pm.logcdf(rv, end) for end in ends], model, point))
-        except NotImplementedError:
-            return None
-        return (
-            float(np.log(np.abs(high - low)).sum()) if np.all(np.abs(high - low) > 1e-9) else None
-        )
-    return None
+    if (ends := cdf_at_ends(rv, step, model, point)) is None:
+        return None
+    masses = np.abs(ends[1] - ends[0])
+    return float(np.log(masses).sum()) if np.all(masses > 1e-9) else None
+
+
+def sole_step(rv: Any, steps: list[Any]) -> Any:
+    """The restriction, if there is only one and the variable's elements are independent."""
+    return steps[0] if len(steps) == 1 and getattr(rv.owner.op, "ndim_supp", 1) == 0 else None
+
+
+def cdf_at_ends(rv: Any, step: Any, model: pm.Model, point: Point) -> Array | None:
+    """The prior's distribution function at both ends of a range, if that is fixed and known."""
+    alone = step is model.rvs_to_transforms[rv] and not parents(rv.owner.inputs, model)
+    if not (isinstance(step, RANGES) and alone):
+        return None
+    shape = point[rv.name].shape
+    ends = [step.backward(pt.full(shape, end), *rv.owner.inputs) for end in (-700.0, 700.0)]
+    try:
+        return np.exp(_evaluate([pm.logcdf(rv, end) for end in ends], model, point))
+    except NotImplementedError:
+        return None
 
 
 def parents(graphs: Any, model: pm.Model) -> set[Any]:

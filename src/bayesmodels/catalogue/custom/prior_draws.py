@@ -1,5 +1,6 @@
 """Draws from the prior that the samplers see. PyMC's own ignore transforms and Potentials."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,14 @@ from pymc.distributions import transforms
 from pytensor.graph.traversal import toposort
 
 from bayesmodels.catalogue.custom.normalisation import (
-    RANGES,
+    cdf_at_ends,
     extra_steps,
     is_exchangeable,
-    parents,
+    sole_step,
 )
-from bayesmodels.catalogue.custom.reading import initial_point
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import Array, Point
 from bayesmodels.errors import MethodError, listing
-from bayesmodels.symbolic.compiling import interpreted
-from bayesmodels.symbolic.forward import forward_draws
+from bayesmodels.symbolic.forward import forward_draws, initial_point
 from bayesmodels.symbolic.quiet import quiet
 
 LEAST_KEPT, TRIAL = 0.002, 3000
@@ -31,7 +30,9 @@ def prior_draws(model: pm.Model, count: int, rng: np.random.Generator) -> dict[s
         restricted = {rv: s for rv in model.free_RVs if (s := extra_steps(rv, model, point))}
         variables = {v.name: v for v in (*model.basic_RVs, *model.deterministics)}
         limits = {potential.name: potential for potential in model.potentials}
-        mended = {rv: _mended(rv, steps, model) for rv, steps in restricted.items()}
+        mended = {
+            rv: _mended(rv, sole_step(rv, steps), model, point) for rv, steps in restricted.items()
+        }
         for rv, new in mended.items():
             limits[rv.name] = pt.where(_reachable(rv, model.rvs_to_transforms[rv]), 0.0, -np.inf)
             variables[rv.name] = new
@@ -41,7 +42,7 @@ def prior_draws(model: pm.Model, count: int, rng: np.random.Generator) -> dict[s
     batches, tried, found = [], 0, 0
     while found < count:
         size = count if not tried else TRIAL // 3
-        draws, kept = forward_draws(outputs, size, rng), np.ones(size, dtype=bool)
+        draws, accepted = forward_draws(outputs, size, rng), np.ones(size, dtype=bool)
         for name in limits:
             logs = draws[f"limit {name}"].reshape(size, -1)
             if not np.all((logs == 0) | (logs == -np.inf)):
@@ -49,9 +50,9 @@ def prior_draws(model: pm.Model, count: int, rng: np.random.Generator) -> dict[s
                     f"The prior cannot be drawn from: the Potential {name!r} reweights it, or is a "
                     "likelihood. Write it as a distribution."
                 )
-            kept &= np.all(logs == 0, axis=1)
-        batches.append({name: draws[name][kept] for name in variables})
-        tried, found = tried + size, found + int(kept.sum())
+            accepted &= np.all(logs == 0, axis=1)
+        batches.append({name: draws[name][accepted] for name in variables})
+        tried, found = tried + size, found + int(accepted.sum())
         if tried >= TRIAL and found < min(count, LEAST_KEPT * tried):
             raise MethodError(
                 f"The prior cannot be drawn from: {found} of {tried:,} draws meet the restrictions "
@@ -60,22 +61,14 @@ def prior_draws(model: pm.Model, count: int, rng: np.random.Generator) -> dict[s
     return {name: np.concatenate([b[name] for b in batches])[:count] for name in variables}
 
 
-def _mended(rv: Any, steps: list[Any], model: pm.Model) -> Any:
+def _mended(rv: Any, step: Any, model: pm.Model, point: Point) -> Any:
     """A draw that meets the restriction by construction, if there is one, and else `rv`."""
-    if len(steps) > 1 or getattr(rv.owner.op, "ndim_supp", 1) != 0:
-        return rv
-    (step,) = steps
     if isinstance(step, transforms.Ordered) and is_exchangeable(rv, model):
         ascending = pt.sort(rv, axis=-1)
         return ascending if getattr(step, "ascending", True) else ascending[..., ::-1]
-    alone = step is model.rvs_to_transforms[rv] and not parents(rv.owner.inputs, model)
-    if isinstance(step, RANGES) and alone:
-        ends = [step.backward(pt.full_like(rv, end), *rv.owner.inputs) for end in (-700.0, 700.0)]
-        try:
-            low, high = interpreted([], [pt.exp(pm.logcdf(rv, end)) for end in ends])()
-            return pm.icdf(rv, pm.Uniform.dist(low, high), warn_rvs=False)
-        except NotImplementedError:
-            pass
+    if (ends := cdf_at_ends(rv, step, model, point)) is not None:
+        with suppress(NotImplementedError):
+            return pm.icdf(rv, pm.Uniform.dist(*ends), warn_rvs=False)
     return rv
 
 

@@ -76,15 +76,8 @@ class CustomProblem(Problem):
             model = lowering.on_plain_tensors(model)
             description, log_correction = reading.describe(model, vouched)
             whole, parts = reading.read_observed(model)
-            return cls(
-                description,
-                whole,
-                parts,
-                log_correction,
-                graphs.digest(model),
-                None,
-                copying.pickled(model),
-            )
+            digest, source = graphs.digest(model), copying.pickled(model)
+        return cls(description, whole, parts, log_correction, digest, source=source)
 
     @property
     def description(self) -> Description:
@@ -94,12 +87,8 @@ class CustomProblem(Problem):
     def observed(self) -> Observed:
         if self.rows is None:
             return self.whole
-        return replace(
-            self.whole,
-            values=self.whole.values[self.rows],
-            index=self.whole.index[self.rows],
-            trials=None,
-        )
+        values, index = self.whole.values[self.rows], self.whole.index[self.rows]
+        return replace(self.whole, values=values, index=index, trials=None)
 
     def build(self) -> "pm.Model":
         import cloudpickle
@@ -113,17 +102,17 @@ class CustomProblem(Problem):
 
     def with_model(self, model: Any) -> Self:
         """After loading: the problem with its model again, if that is the one it was fitted to."""
-        given = CustomProblem.of(model)
-        same = dict(given.description.variables) == dict(self.description.variables)
-        ours, theirs = (x[~np.isnan(x)] for x in (self.whole.values, given.whole.values))
+        other = CustomProblem.of(model)
+        same = dict(other.description.variables) == dict(self.description.variables)
+        ours, theirs = (x[~np.isnan(x)] for x in (self.whole.values, other.whole.values))
         same = same and np.array_equal(ours, theirs)
-        if not (same and np.isclose(given.digest, self.digest, rtol=1e-7, equal_nan=True)):
+        if not (same and np.isclose(other.digest, self.digest, rtol=1e-7, equal_nan=True)):
             raise StorageError(
                 "This is not the model that was fitted: its variables, data or density differ."
             )
-        if given.parts != self.parts:  # a file may hold a series with gaps as separate rows
-            return replace(self, source=given.source, whole=given.whole, parts=given.parts)
-        return replace(self, source=given.source)
+        if other.parts != self.parts:  # a file may hold a series with gaps as separate rows
+            return replace(self, source=other.source, whole=other.whole, parts=other.parts)
+        return replace(self, source=other.source)
 
     @property
     def density(self) -> Density:
@@ -186,12 +175,8 @@ class CustomProblem(Problem):
         rng = np.random.default_rng(0)
         _, rows, width = simulate(rng, 1).shape
         most = max(200, MOST_SIMULATED_CELLS // (rows * width))
-        # A point fit has one draw, and its noise needs many.
-        draws = (
-            draws
-            if count_draws(draws) > 1
-            else {n: v.repeat(1000, axis=0) for n, v in draws.items()}
-        )
+        if count_draws(draws) == 1:  # a point fit, whose noise needs many
+            draws = {name: values.repeat(1000, axis=0) for name, values in draws.items()}
         fixed, alike = simulate(rng, most), len(parts) == len(self.parts)
         columns = self.whole.columns if alike else tuple(f"{variable}[{i}]" for i in range(width))
         return Predictive(
@@ -208,23 +193,19 @@ class CustomProblem(Problem):
     def with_data(self, data: Change) -> "CustomProblem":
         if data.rows is not None:
             return replace(self, rows=data.rows if self.rows is None else self.rows[data.rows])
-        found = self._with_observations(data.new, data.append)
-        if data.append:
-            return found
-        return replace(found, whole=replace(found.whole, index=_index(data.new, found.whole.index)))
-
-    def _with_observations(self, new: Any, append: bool) -> "CustomProblem":
         from bayesmodels.catalogue.custom import new_data
 
         model = self.build()
-        values = new_data.read(model, new)
+        values = new_data.read(model, data.new)
         new_data.require_observations(model, values)
-        if not append:
+        if not data.append:
             new_data.substitute(model, values, model.observed_RVs, scored=True)
         with new_data.explained():
-            if append:
+            if data.append:
                 new_data.append(model, values)
-            return CustomProblem.of(model, vouched=not self.description.unchecked_prior)
+            found = CustomProblem.of(model, vouched=not self.description.unchecked_prior)
+        index = found.whole.index if data.append else _index(data.new, found.whole.index)
+        return replace(found, whole=replace(found.whole, index=index))
 
     @cached_property
     def _terms(self) -> Any:

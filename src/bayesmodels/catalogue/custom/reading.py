@@ -1,12 +1,12 @@
 """What a PyMC model says about itself: its variables, its data, and each row's likelihood."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.printing import str_for_dist
 from pytensor.graph.replace import clone_replace
@@ -18,8 +18,9 @@ from bayesmodels.catalogue.custom.normalisation import examine
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import Description, Observed
-from bayesmodels.results.layout import Part
+from bayesmodels.results.layout import Part, as_rows
 from bayesmodels.symbolic.compiling import interpreted
+from bayesmodels.symbolic.forward import initial_point
 
 MOST_DETERMINISTIC = 500
 """A larger deterministic is usually one value for each row, and would fill the memory."""
@@ -43,6 +44,15 @@ def likelihood_terms(model: pm.Model) -> tuple[list[Any], list[Any]]:
     return list(inputs.values()), terms
 
 
+def likelihood_parameters(model: pm.Model) -> list[str]:
+    """The free variables that the likelihood reads, once missing cells are integrated out."""
+    inputs, terms = likelihood_terms(model)
+    used = set(ancestors(terms))
+    imputed = [rv.owner.outputs[1] for rv in model.observed_RVs if has_gaps(rv)]
+    pairs = zip(model.free_RVs, inputs, strict=True)
+    return [rv.name for rv, stand_in in pairs if stand_in in used and rv not in imputed]
+
+
 def joined(terms: list[Any]) -> Any:
     return pt.concatenate([pt.cast(term, "float64").ravel() for term in terms])
 
@@ -61,22 +71,12 @@ def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
     shapes = {name: value.shape for name, value in (point | values).items() if name not in large}
     variables = {name: _dims(model, name, shape) for name, shape in shapes.items()}
 
-    inputs, terms = likelihood_terms(model)
-    used = set(ancestors(terms))
-    used -= {
-        inputs[model.free_RVs.index(rv.owner.outputs[1])]
-        for rv in model.observed_RVs
-        if has_gaps(rv)
-    }
-    fitted = [
-        rv.name for rv, stand_in in zip(model.free_RVs, inputs, strict=True) if stand_in in used
-    ]
     found, names = examine(model, point), list(point)
     description = Description(
         name=model.name or f"model({', '.join(names[:4])}{', ...' * (len(names) > 4)})",
         equation="; ".join(str_for_dist(rv) for rv in model.observed_RVs),
         variables=variables,
-        n_parameters=sum(unconstrained[name].size for name in fitted),
+        n_parameters=sum(unconstrained[name].size for name in likelihood_parameters(model)),
         coords={
             dim: tuple(model.coords[dim])
             for dims in variables.values()
@@ -96,37 +96,27 @@ def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
 def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
     """All the observations as rows, and where each observed variable lies among them."""
     variables, (_, terms) = observed_variables(model), likelihood_terms(model)
-    data = interpreted([], [model.rvs_to_values[rv] for rv in variables])()
-    read = [_part(model, *each) for each in zip(variables, data, terms, strict=True)]
-    parts, data = tuple(part for part, _ in read), [values for _, values in read]
-    width = max((part.width for part in parts), default=1)
-    cells = [
-        np.pad(
-            values.reshape(part.rows, part.width).astype(float),
-            ((0, 0), (0, width - part.width)),
-            constant_values=np.nan,
-        )
-        for part, values in zip(parts, data, strict=True)
-    ]
-    values, name = np.vstack([np.empty((0, width)), *cells]), ", ".join(part.name for part in parts)
-    index, columns = (
-        pd.RangeIndex(len(values)),
-        [name] if width == 1 else [f"{name}[{i}]" for i in range(width)],
-    )
-    trials = None
+    if not variables:
+        return Observed(np.empty((0, 1)), pd.RangeIndex(0), ("",), variable=""), ()
+    raw = interpreted([], [model.rvs_to_values[rv] for rv in variables])()
+    parts, data = zip(*map(partial(_part, model), variables, raw, terms), strict=True)
+    by_name = {part.name: own[None].astype(float) for part, own in zip(parts, data, strict=True)}
+    values, name = as_rows(parts, by_name, np.nan)[0], ", ".join(by_name)
+    index, trials = pd.RangeIndex(len(values)), None
+    columns = [name] if values.shape[1] == 1 else [f"{name}[{i}]" for i in range(values.shape[1])]
     if len(parts) > 1:
         index = pd.Index([f"{part.name}[{row}]" for part in parts for row in range(part.rows)])
-    elif parts:
+    else:
         labels = [model.coords.get(dim) for dim in parts[0].dims]
         if parts[0].batch == 1 and labels[0] and len(labels[0]) == len(values):
             index = pd.Index(labels[0], tupleize_cols=False)
         if len(labels) == parts[0].batch + 1 and labels[-1]:
             columns = [str(label) for label in labels[-1]]
         trials = _trials(model, variables[0], parts[0])
-    discrete = [_masses(model, rv, each) for rv, each in zip(variables, data, strict=True)]
-    whole = bool(parts) and all(part.discrete for part in parts)
+    discrete = all(part.discrete for part in parts)
+    masses = sum(map(partial(_masses, model), variables, data))
     return Observed(
-        values, index, tuple(columns), whole, name, trials=trials, discrete_cells=sum(discrete)
+        values, index, tuple(columns), discrete, name, trials=trials, discrete_cells=masses
     ), parts
 
 
@@ -160,19 +150,9 @@ def _trials(model: pm.Model, rv: Any, part: Part) -> Array | None:
     return np.broadcast_to(interpreted([], [count])()[0], part.shape).ravel().astype(float)
 
 
-def initial_point(model: pm.Model, transformed: bool = False) -> dict[str, Array]:
-    graphs = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms if transformed else {},
-        initval_strategies=model.rvs_to_initial_values,
-        return_transformed=transformed,
-    )
-    return dict(zip([rv.name for rv in model.free_RVs], interpreted([], graphs)(), strict=True))
-
-
 def _dims(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
-    given = model.named_vars_to_dims.get(name) or [None] * len(shape)
-    return tuple(f"{name}_dim_{axis}" if dim is None else dim for axis, dim in enumerate(given))
+    dims = model.named_vars_to_dims.get(name) or [None] * len(shape)
+    return tuple(f"{name}_dim_{axis}" if dim is None else dim for axis, dim in enumerate(dims))
 
 
 def _refuse_unusable(model: pm.Model) -> None:

@@ -19,8 +19,8 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Shape, Shape_i
 
-from bayesmodels.catalogue.custom.reading import initial_point
 from bayesmodels.core.arrays import Array
+from bayesmodels.symbolic.forward import initial_point
 
 type Values = dict[Any, Any]
 
@@ -37,6 +37,22 @@ def read_by_value(outputs: Collection[Any], model: pm.Model) -> set[Any]:
     return set(walk(outputs, behind))
 
 
+def ripple(values: Array) -> Array:
+    """A fixed, irregular offset for each continuous value."""
+    return np.sin(1 + np.arange(values.size)).reshape(values.shape) * (values.dtype.kind == "f")
+
+
+def resized_dims(model: pm.Model, name: str, values: Array) -> dict[str, int]:
+    """The lengths that new values give a `pm.Data`'s dims. One without coords follows by itself."""
+    lengths = zip(model.named_vars_to_dims.get(name, ()), values.shape, strict=False)
+    return {
+        dim: length
+        for dim, length in lengths
+        if isinstance(size := model.dim_lengths.get(dim), SharedVariable)
+        and size.get_value() != length
+    }
+
+
 def hold_statistics(model: pm.Model, new: Mapping[str, Array]) -> bool:
     """Tie every statistic of these data to their present values. It changes the model.
 
@@ -45,9 +61,8 @@ def hold_statistics(model: pm.Model, new: Mapping[str, Array]) -> bool:
     more = _with_more_rows(model, new)
     # Off the start, where a coefficient of zero would hide its predictor.
     point = {
-        model[name]: x * (1 + 0.01 * wave) + 0.01 * wave if x.dtype.kind == "f" else x
+        model[name]: x + 0.01 * ripple(x) * (x + 1) if x.dtype.kind == "f" else x
         for name, x in initial_point(model).items()
-        for wave in [np.sin(1 + np.arange(x.size)).reshape(x.shape)]
     }
     before, after = _evaluate(model, point), _evaluate(model, point | more)
 
@@ -105,12 +120,9 @@ def _with_more_rows(model: pm.Model, new: Mapping[str, Array]) -> Values:
         if data not in more and old.ndim and len(old) in added:
             more[data] = old[np.arange(len(old) + added[len(old)]) % len(old)]
     for data, values in list(more.items()):
-        for dim, length in zip(
-            model.named_vars_to_dims.get(data.name, ()), values.shape, strict=False
-        ):
-            size = model.dim_lengths.get(dim)
-            if isinstance(size, SharedVariable) and size.get_value() != length:
-                more[size] = np.array(length, dtype=size.dtype)
+        for dim, length in resized_dims(model, data.name, values).items():
+            size = model.dim_lengths[dim]
+            more[size] = np.array(length, dtype=size.dtype)
     return more
 
 
@@ -124,9 +136,9 @@ def value_of(leaf: Any) -> Any:
     return leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
 
 
-def _evaluate(model: pm.Model, given: Values) -> Values:
+def _evaluate(model: pm.Model, inputs: Values) -> Values:
     """The value of every variable that is not random, and can be computed."""
-    values = dict(given)
+    values = dict(inputs)
     for node in _nodes(model):
         for v in node.inputs:
             if v not in values and isinstance(v, Constant | SharedVariable):

@@ -82,15 +82,8 @@ def require_room(problem: MixtureProblem, sizes: Sequence[int], sampling: Sampli
 
 def _screen(problems: Sequence[MixtureProblem], sampling: Sampling) -> list[Screened]:
     def rough_fit(problem: MixtureProblem) -> Screened:
-        sampler = replace(problems[0].sampler, k=problem.k)
-        walker = sampler.search(2, sampling.rng("screen", problem.k))
-        stretch, count = walker.run(5, 1), problem.description.n_parameters
-        # A posterior draw falls short of the maximum by about half a nat for each parameter.
-        best = stretch.fits[2:].mean() + count / 2 - problems[0].log_units.sum()
-        rough = best - count / 2 * np.log(sampler.data.rows)
-        return Screened(
-            problem.description.name, problem, log_prior_of_k(problem.k), walker.state, float(rough)
-        )
+        draw, rough = problem.rough_fit(sampling.rng("screen", problem.k))
+        return Screened(problem.description.name, problem, log_prior_of_k(problem.k), draw, rough)
 
     found = in_threads(rough_fit, problems)
     leader = int(np.argmax([candidate.rough for candidate in found]))
@@ -138,17 +131,15 @@ def _estimated(fit: MixtureFit, target_se: float, budget: Budget) -> MixtureFit:
     found = fit.problem.estimate_evidence(
         "auto", chains, target_se, fit.sampling.rng("evidence"), budget
     )
+    assert found is not None  # a mixture always has its own estimator for "auto"
     return with_evidence(fit, found)
 
 
 def _unsampled(candidate: Any, sampling: Sampling) -> MixtureFit:
     problem, why = candidate.problem, "It was ruled out by screening, and not sampled."
-    draws = {
-        n: v
-        for n, v in problem.units.named(candidate.point).items()
-        if n in problem.description.variables
-    }
-    posterior = Posterior("screening", "point", split_chains(draws, 1), Diagnostics((why,)))
+    posterior = Posterior(
+        "screening", "point", split_chains(candidate.point, 1), Diagnostics((why,))
+    )
     error = float(problem.description.n_parameters)
     evidence = Evidence(candidate.rough, error, "bic", False, f"A rough figure, from BIC. {why}")
     return with_evidence(MixtureFit(problem, posterior, sampling.bound(problem)), evidence)

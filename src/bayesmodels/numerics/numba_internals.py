@@ -1,0 +1,158 @@
+"""All that we use of Numba's private parts. tests/system/test_internals.py fails if they change.
+
+They make its cache on disk safe against damaged files, full disks and upgrades, let Ctrl-C through,
+and keep a kernel from being compiled again inside every graph.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.core import caching, cgutils
+from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic, is_jitted
+
+VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
+
+
+class TolerantFiles(caching.IndexDataCacheFile):
+    """What cannot be read is compiled again, and what cannot be written is not kept."""
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):  # a damaged pickle can raise almost anything
+            return super()._load_index()
+        return {}
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(Exception):
+            return super()._load_data(name)
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save(key, data)
+
+
+@contextmanager
+def tolerant_caches() -> Iterator[None]:
+    """Give `TolerantFiles` to the functions that a library compiles meanwhile. Hold a lock."""
+    usual, caching.IndexDataCacheFile = caching.IndexDataCacheFile, TolerantFiles
+    try:
+        yield
+    finally:
+        caching.IndexDataCacheFile = usual
+
+
+class KernelCache(caching.FunctionCache):
+    """Keyed on all that a kernel's code reaches. Numba's own key covers one file."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = TolerantFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        reached = repr([VERSIONS, *_reached(self._py_func, set())]).encode()
+        return super()._index_key(signature, codegen), hashlib.sha256(reached).hexdigest()
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):  # the folder has gone
+            super().save_overload(signature, data)
+
+
+def hardened(kernel: Any, cached: bool) -> Any:
+    """The kernel, made interruptible and, if `cached`, given a `KernelCache`."""
+    if isinstance(kernel, CPUDispatcher):  # else NUMBA_DISABLE_JIT is set
+        kernel.__class__ = _Interruptible
+        with suppress(RuntimeError, OSError):  # no folder is writable
+            if cached:
+                kernel._cache = KernelCache(kernel.py_func)
+    return kernel
+
+
+def cause_of(error: SystemError) -> BaseException:
+    """What a signal raised, such as Ctrl-C's `KeyboardInterrupt`, if that is behind this error.
+
+    Numba runs Python code to hand back an array, and does not expect that code to raise.
+    """
+    cause: BaseException = error
+    while isinstance(cause, SystemError) and cause.__cause__ is not None:
+        cause = cause.__cause__
+    return cause
+
+
+class _Interruptible(CPUDispatcher):
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **named)
+        except SystemError as error:
+            raise cause_of(error) from None
+
+
+@cache
+def by_symbol(kernel: Any, symbol: str) -> tuple[Any, Any]:
+    """A stand-in that calls the kernel's machine code by name, and its signature.
+
+    Called directly, a kernel is copied into every graph and optimised again at each level.
+    """
+    arguments = types.float64[::1], types.float64[:, ::1], types.int64[::1]
+    kernel.compile(arguments)
+    compiled = kernel.overloads[arguments]
+    add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    result = compiled.signature.return_type
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention = context.call_conv
+        kind = convention.get_function_type(result, arguments)
+        function = cgutils.get_or_insert_function(builder.module, kind, symbol)
+        status, value = convention.call_function(builder, function, result, arguments, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return value
+
+    @intrinsic
+    def call(_: Any, parameters: Any, data: Any, sizes: Any) -> Any:
+        return compiled.signature, generate
+
+    return call, compiled.signature
+
+
+def remember_source(function: Any, options: dict[str, Any]) -> None:
+    """Note what a kernel was made from, now: its file may change while the process runs."""
+    try:
+        source = hashlib.sha256(Path(function.__code__.co_filename).read_bytes()).hexdigest()
+    except OSError:
+        source = function.__code__.co_code.hex()
+    settings = {name: sorted(v) if isinstance(v, set) else v for name, v in options.items()}
+    function.made_from = source, sorted(settings.items())
+
+
+def _reached(function: Any, seen: set[Any]) -> Iterator[Any]:
+    """The sources of the kernels that it calls, at any depth, and the constants that they read."""
+    seen.add(function)
+    yield getattr(function, "made_from", None)
+    names = sorted(_names(function.__code__))
+    values = [function.__globals__.get(name) for name in names]
+    modules = [value for value in values if isinstance(value, ModuleType) and value is not np]
+    for value in values + [vars(module).get(name) for module in modules for name in names]:
+        if is_jitted(value) and value.py_func not in seen:
+            yield from _reached(value.py_func, seen)
+        elif isinstance(value, np.ndarray):
+            yield value.tobytes()
+        elif isinstance(value, int | float | str | tuple | np.generic):
+            yield value
+        elif isinstance(value, type):
+            yield getattr(value, "_fields", None)
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
