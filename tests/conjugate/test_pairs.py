@@ -131,6 +131,8 @@ def test_a_prior_that_is_not_conjugate_falls_to_nuts():
     total = integrate.quad(lambda r: likelihood(r).prod() * stats.lognorm.pdf(r, 1), 0, 3)[0]
     assert fit.method == "nuts"
     assert_evidence(fit.evidence(), np.log(total))
+    starts = fit.problem.density.starts(8, None)  # at the data's rate, and at the prior's median
+    assert [start["rate"] for start in starts] == pytest.approx([15.5 / 39, 1])
 
 
 @pytest.mark.parametrize(

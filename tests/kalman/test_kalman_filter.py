@@ -200,6 +200,8 @@ def test_a_known_system_is_a_whole_fit(reference, tmp_path):
     assert fit.evidence().log == pytest.approx(-641.5856, abs=5e-5)
     assert fit.bic() == fit.aic() == pytest.approx(-2 * fit.evidence().log)
     assert fit.summary().empty
+    with pytest.raises(bm.MethodError, match="Did you mean 'steps'"):
+        fit.predict(step=3)
     assert "known system" in repr(fit)
     assert fit.waic().elpd == pytest.approx(fit.loo().elpd)
     assert "log_likelihood" in fit.to_arviz().children

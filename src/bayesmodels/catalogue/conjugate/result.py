@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.results import summary
@@ -40,7 +41,7 @@ class ConjugateFit(Fit):
         description = self.problem.description
         return ", ".join(filter(None, [self.problem.observed.columns[0], description.caption]))
 
-    def _spans(self, name: str) -> Any:
+    def _spans(self, name: str) -> Array:
         """The 2.5%, 50% and 97.5% points of each element."""
         marginals = summary.marginals(self.scores, name)
         return np.array([marginals.quantile(q) for q in (0.025, 0.5, 0.975)])

@@ -1,7 +1,7 @@
 """A state-space model bound to its series."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -214,5 +214,7 @@ class KnownSystem:
     def log_predictive(self, held_out: Problem) -> Array:
         return held_out.log_likelihood({}, slice(None))[0]
 
-    def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        return self.problem.predictive(draws, *new, **options)
+    @property
+    def predictive(self) -> Callable[..., Predictive]:
+        """The problem's own, whose signature shows which options it takes."""
+        return self.problem.predictive
