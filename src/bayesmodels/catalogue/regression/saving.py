@@ -30,6 +30,10 @@ class SavedDefaults(Defaults):
         require(isinstance(prior, priors.Standardized), "its prior is complete")
         return prior
 
+    def resolve(self, prior: Any) -> Any:
+        """It is in the order of the terms already."""
+        return self.default if prior is None else prior
+
 
 class LinearOptions(Part):
     hyper: Any
