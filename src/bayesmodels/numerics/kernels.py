@@ -1,14 +1,12 @@
 """The one decorator for compiled kernels."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from numba import njit
-from numba.core.registry import CPUDispatcher
-from numba.extending import overload
+from numba.extending import is_jitted, overload
 
-from bayesmodels.numerics.caches import KernelCache, remember_source
+from bayesmodels.numerics.numba_internals import hardened, remember_source
 
 
 def compiled_kernel(*, cache: bool = True, **options: Any) -> Callable[[Any], Any]:
@@ -20,13 +18,7 @@ def compiled_kernel(*, cache: bool = True, **options: Any) -> Callable[[Any], An
 
     def decorate(function: Any) -> Any:
         remember_source(function, options)
-        kernel = njit(**options)(function)
-        if isinstance(kernel, CPUDispatcher):  # else NUMBA_DISABLE_JIT is set
-            kernel.__class__ = _Interruptible
-            with suppress(RuntimeError, OSError):  # no folder is writable
-                if cache:
-                    kernel._cache = KernelCache(function)
-        return kernel
+        return hardened(njit(**options)(function), cache)
 
     return decorate
 
@@ -38,7 +30,7 @@ def implements(generic: Any, kind: type) -> Callable[[Any], Any]:
     """
 
     def register(kernel: Any) -> Any:
-        if isinstance(kernel, CPUDispatcher):
+        if is_jitted(kernel):  # else NUMBA_DISABLE_JIT is set
 
             @overload(generic, jit_options=kernel.targetoptions, strict=False)
             def choose(first: Any, *_: Any) -> Any:
@@ -47,22 +39,3 @@ def implements(generic: Any, kind: type) -> Callable[[Any], Any]:
         return generic.register(kind, kernel)
 
     return register
-
-
-def cause_of(error: SystemError) -> BaseException:
-    """What a signal raised, such as Ctrl-C's `KeyboardInterrupt`, if that is behind this error.
-
-    Numba runs Python code to hand back an array, and does not expect that code to raise.
-    """
-    cause: BaseException = error
-    while isinstance(cause, SystemError) and cause.__cause__ is not None:
-        cause = cause.__cause__
-    return cause
-
-
-class _Interruptible(CPUDispatcher):
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        try:
-            return super().__call__(*arguments, **named)
-        except SystemError as error:
-            raise cause_of(error) from None

@@ -4,19 +4,17 @@ import numbers
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels import priors
 from bayesmodels.catalogue.gmm import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.gmm.choosing import choose_k, require_room
-from bayesmodels.catalogue.gmm.default_prior import default_prior
+from bayesmodels.catalogue.gmm.gaussian.default_prior import completed
 from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
-from bayesmodels.data.table import read_table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.table import read_table
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError, counted
-from bayesmodels.priors.base import unusable_prior
 from bayesmodels.results.entry import build_model, entry, fit_problem
 from bayesmodels.results.selection import read_sizes
 
@@ -115,23 +113,11 @@ def build(
 def _problem(x: Any, k: int, prior: Any, concentration: Any) -> MixtureProblem:
     all_rows = read_table(x, "x", limits.MIXTURE_COLUMNS)
     table = all_rows.without_empty_rows()
-    rows, d = table.values.shape
-    if k > rows:
+    if k > (rows := len(table.values)):
         raise DataError(f"k={k} is more than the {counted(rows, 'row')} of x. Use a smaller k.")
     if not (isinstance(concentration, numbers.Real) and 0 < float(concentration) < 1e12):
         raise DataError(f"concentration must be a number above zero, not {concentration!r}.")
-    if prior is None:
-        refuse_constant_columns(table, "gmm")
-        refuse_collinear_columns(table, "gmm")
-        prior = default_prior(table.values)
-    if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
-        raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
-    prior = prior.matched(all_rows.labels, all_rows.named)
-    if not prior.array("nu", ()) > d - 1:
-        raise DataError(
-            f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
-        )
-    problem = MixtureProblem(all_rows, k, prior, float(concentration))
+    problem = MixtureProblem(all_rows, k, completed(prior, table), float(concentration))
     _ = problem.component  # which checks the prior's shapes
     return problem
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import lgamma
 from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm.default_prior import log_prior_of_k
 from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
@@ -67,6 +67,11 @@ def choose_k(
         steps.insert(0, Refinement(_contenders, _refine, repeat=False))
     first_fit = partial(_sample, engine, sampling, TARGET_SE if sizes else ROUGH_SE)
     return Selection(first_fit, steps, NOTE).run([ladder], sampling, executor)
+
+
+def log_prior_of_k(k: int) -> float:
+    """Poisson with mean one (Nobile 2005), up to a constant: p(k) is proportional to 1 / k!."""
+    return -lgamma(k + 1)
 
 
 def require_room(problem: MixtureProblem, sizes: Sequence[int], sampling: Sampling) -> None:

@@ -1,7 +1,7 @@
-"""What a mixture asks of its components. Nothing outside `gaussian/` knows which kind they are.
+"""What a mixture asks of its components. Its inference never knows which kind they are.
 
-Every kind has a mean and a covariance, as in `Mixtures`. A new one gives this interface, and the
-kernels of `component_kernels.py`.
+Every kind has a mean and a covariance, as in `Mixtures`. A new one gives this interface and the
+kernels of `component_kernels.py`, as `gaussian/` does, and `MixtureProblem.component` chooses it.
 """
 
 from collections.abc import Mapping

@@ -99,7 +99,8 @@ class Sampler:
         counts = np.full(mixtures.size, float(self.k))
         # A component that expects 30 rows or more is, in practice, never without one.
         for s in np.flatnonzero(mixtures.log_weights.min(axis=1) < np.log(30 / self.data.rows)):
-            counts[s] = np.count_nonzero(np.bincount(self.draw_labels(mixtures.take([s]), rng)[1]))
+            _, labels = self.draw_labels(mixtures.take([int(s)]), rng)
+            counts[s] = np.count_nonzero(np.bincount(labels))
         return counts
 
     def search(self, tries: int, rng: np.random.Generator) -> "MixtureChain":

@@ -46,7 +46,8 @@ def complete(x: Array, data: Array, sizes: Array) -> tuple[float, Array]:
             moment = 0.0
             for c in range(k, width):
                 moment += sums[c] * gain[a, c] * gain[b, c]
-            add_multiple(slope[a], -moment / variance, w[b])
+            for c in range(width):
+                slope[a, c] -= moment / variance * w[b, c]
             if a == b:
                 by_sigma -= moment
     value, by_sigma = value - squares / variance / 2, by_sigma + squares / variance
@@ -132,7 +133,8 @@ def _unpack(x: Array, flat: Array, sizes: Array) -> tuple[Array, Array, float]:
         for c in range(strong if a < strong else width):
             w[a, c] = free[a, c]
         for b in range(a, strong):
-            add_multiple(w[a, strong:], free[a, b], free[b, strong:])
+            for c in range(strong, width):
+                w[a, c] += free[a, b] * free[b, c]
     return free, w, np.exp(2 * (centre[0] + step[0] * x[0]))
 
 
@@ -166,7 +168,8 @@ def _pull_back(
             for b in range(a, strong):
                 own[b - a] += dot(slope[a, strong:], free[b, strong:])
             for b in range(a + 1):
-                add_multiple(own[strong - a :], free[b, a], slope[b, strong:])
+                for c in range(strong, width):
+                    own[c - a] += free[b, a] * slope[b, c]
         pivot, power = free[a, a], k - 1 - a
         if a < strong:
             power += 1 + width - strong

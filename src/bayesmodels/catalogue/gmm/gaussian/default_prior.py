@@ -1,14 +1,34 @@
-"""The default prior of a mixture, and of the number of its components."""
+"""A user's prior for Gaussian components, checked, and the default one."""
 
-from math import lgamma
+from typing import Any
 
 import numpy as np
 
 from bayesmodels import priors
+from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.errors import DataError, counted
+from bayesmodels.priors.base import unusable_prior
 
 # A Gamma of this shape is nearly flat in the log: each factor of 1,000 costs under two nats.
 VAGUE_SHAPE = 0.25
+
+
+def completed(prior: Any, table: Table) -> MixturePrior:
+    """The prior in the order of the table's columns or, given None, the default."""
+    if prior is None:
+        refuse_constant_columns(table, "gmm")
+        refuse_collinear_columns(table, "gmm")
+        prior = default_prior(table.values)
+    if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
+        raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
+    prior, d = prior.matched(table.labels, table.named), len(table.columns)
+    if not prior.array("nu", ()) > d - 1:
+        raise DataError(
+            f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
+        )
+    return prior
 
 
 def default_prior(values: Array) -> priors.LearnedNormalInverseWishart:
@@ -25,11 +45,6 @@ def default_prior(values: Array) -> priors.LearnedNormalInverseWishart:
         scale_rate=1 / (nu * variances + floors),
         scale_floor=floors,
     )
-
-
-def log_prior_of_k(k: int) -> float:
-    """Poisson with mean one (Nobile 2005), up to a constant: p(k) is proportional to 1 / k!."""
-    return -lgamma(k + 1)
 
 
 def _tie_floor(column: Array) -> float:
