@@ -1,6 +1,6 @@
 """Separate modes are found and weighed, and the scores and predictions follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
@@ -80,13 +80,14 @@ def test_an_overlay_keeps_the_mass_and_has_the_right_gradient():
 
 @dataclass(frozen=True)
 class Signless(CustomProblem):
-    log_copies = np.log(2)
-
-    def starts(self, count, rng):
-        return [{"root": np.array(1.0)}]
-
-    def finish(self, draws, rng):
-        return {"root": np.abs(draws["root"])}
+    @property
+    def density(self):
+        return replace(
+            super().density,
+            starts=lambda count, rng: [{"root": np.array(1.0)}],
+            finish=lambda draws, rng: {"root": np.abs(draws["root"])},
+            log_copies=np.log(2),
+        )
 
 
 def test_copies_are_counted_only_if_the_draws_stay_in_one():

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,29 @@ def new_figure(
         each.tick_params(color=GREY, labelsize=9)
         each.set_prop_cycle(color=COLOURS)
     return figure, axes
+
+
+def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tuple[Figure, Any]:
+    """So many axes, in rows of `columns`. `height` is of the number of rows."""
+    rows = max(1, -(-count // columns))
+    figure, axes = new_figure(rows, columns, height(rows))
+    for spare in axes[count:]:
+        spare.set_visible(False)
+    return figure, axes[:count]
+
+
+def add_legend(figure: Figure, ncols: int, side: str = "upper", **options: Any) -> None:
+    """The entries of the first axes, outside them all."""
+    entries = figure.axes[0].get_legend_handles_labels()
+    place: Any = f"outside {side} center"
+    figure.legend(*entries, loc=place, ncols=ncols, frameon=False, fontsize=9, **options)
+
+
+def draw_interval(axes: Any, low: float, middle: float, high: float, label: str = "") -> None:
+    """A bar and a dot on the horizontal axis."""
+    bar = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
+    axes.plot([low, high], [0, 0], color=BLUE, label=label, **bar)
+    axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
 
 
 def plain(text: object, most: int = 40) -> str:

@@ -7,7 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array, normal_log_density
-from bayesmodels.reports.canvas import COLOURS, INK, MARKERS, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import (
+    COLOURS,
+    INK,
+    MARKERS,
+    add_legend,
+    new_figure,
+    plain,
+    some_rows,
+)
 
 __all__ = ["density_figure", "scatter_figure", "some_rows"]
 
@@ -31,16 +39,10 @@ def density_figure(values: Array, weights: Array, means: Array, sds: Array, name
     )
     axes.plot(grid, parts.sum(axis=1).mean(axis=0), color=INK, linewidth=2, label="mixture (95%)")
     for c, curve in enumerate(parts.mean(axis=0) if weights.shape[1] > 1 else []):
-        axes.plot(
-            grid,
-            curve,
-            "--",
-            color=COLOURS[c % len(COLOURS)],
-            linewidth=1.5,
-            label=_label(c, weights[:, c].mean()),
-        )
+        colour, label = COLOURS[c % len(COLOURS)], _label(c, weights[:, c].mean())
+        axes.plot(grid, curve, "--", color=colour, linewidth=1.5, label=label)
     axes.set(xlabel=plain(name), ylabel="density")
-    figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=9)
+    add_legend(figure, 5)
     return figure
 
 
@@ -60,48 +62,20 @@ def scatter_figure(
     angles = np.linspace(0, 2 * np.pi, 80)
     circle = RADIUS_95 * np.array([np.cos(angles), np.sin(angles)])
     size = 4 if len(values) <= 500 and len(pairs) == 1 else 2.8
+    colours = [COLOURS[c % len(COLOURS)] for c in range(len(weights))]
+    dots = {"ls": "", "ms": size, "mew": 0, "alpha": 0.7}
     for axes, pair in zip(panels, map(list, pairs), strict=True):
-        styles = [
-            {"color": COLOURS[c % len(COLOURS)], "marker": MARKERS[c % len(MARKERS)]}
-            for c in range(len(weights))
-        ]
-        for c, style in enumerate(styles):
-            axes.plot(
-                *values[labels == c][:, pair].T,
-                ls="",
-                ms=size,
-                mew=0,
-                alpha=0.7,
-                label=_label(c, weights[c]),
-                **style,
-            )
+        for c, colour in enumerate(colours):
+            style = {"color": colour, "marker": MARKERS[c % len(MARKERS)], **dots}
+            axes.plot(*values[labels == c][:, pair].T, label=_label(c, weights[c]), **style)
         axes.margins(0.1)
-        axes.set(
-            xlim=axes.get_xlim(),
-            ylim=axes.get_ylim(),
-            xlabel=plain(columns[pair[0]], 26),
-            ylabel=plain(columns[pair[1]], 26),
-        )
-        for c, style in enumerate(styles):
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # a wide ellipse must not move them
+        axes.set(xlabel=plain(columns[pair[0]], 26), ylabel=plain(columns[pair[1]], 26))
+        for c, colour in enumerate(colours):
             variances, directions = np.linalg.eigh(covariances[c][np.ix_(pair, pair)])
             outline = means[c, pair, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
-            axes.plot(
-                *outline,
-                color=style["color"],
-                linewidth=1.3,
-                ls="-" if np.any(labels == c) else ":",
-            )
-    handles, names = panels[0].get_legend_handles_labels()
-    figure.legend(
-        handles,
-        names,
-        loc="outside upper center",
-        ncols=5,
-        frameon=False,
-        fontsize=9,
-        markerscale=1.8,
-        handletextpad=0.1,
-    )
+            axes.plot(*outline, color=colour, linewidth=1.3, ls="-" if np.any(labels == c) else ":")
+    add_legend(figure, 5, markerscale=1.8, handletextpad=0.1)
     return figure
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.reports.canvas import COLOURS, INK, MARKERS, new_figure, plain
+from bayesmodels.reports.canvas import COLOURS, INK, MARKERS, add_legend, new_figure, plain
 from bayesmodels.reports.regression import draw_bands
 
 PARTS = {
@@ -45,6 +45,5 @@ def occam_figure(table: pd.DataFrame, basis: str, size: int) -> Figure:
         axes.set_title(title, fontsize=10)
         axes.set_xlabel("degree" if set(table["basis"]) == {"polynomial"} else "size")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    handles, labels = panels[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    add_legend(figure, 4)
     return figure

@@ -6,35 +6,31 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.reports.canvas import BLUE, INK, SKY, new_figure, plain
+from bayesmodels.reports.canvas import (
+    INK,
+    SKY,
+    add_legend,
+    draw_interval,
+    new_figure,
+    new_panels,
+    plain,
+)
 
 
 def posterior_figure(draws: Mapping[str, Array]) -> Figure:
     """A histogram for each labelled parameter, with its median and 95% interval."""
     columns = min(3, max(1, len(draws)))
-    rows = max(1, -(-len(draws) // columns))
-    figure, axes = new_figure(rows, columns, height=0.5 + 1.5 * rows)
-    for each, (label, values) in zip(axes, draws.items(), strict=False):
+    figure, axes = new_panels(len(draws), columns, lambda rows: 0.5 + 1.5 * rows)
+    for each, (label, values) in zip(axes, draws.items(), strict=True):
         values = values.astype(float)
         low, middle, high = np.quantile(values, [0.025, 0.5, 0.975])
         if np.ptp(values) > 1e-12 * abs(middle):
             each.hist(values, _edges(values, 40), color=SKY, density=True)
-        each.plot(
-            [low, high],
-            [0, 0],
-            color=BLUE,
-            linewidth=4,
-            solid_capstyle="butt",
-            clip_on=False,
-            zorder=3,
-        )
-        each.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
+        draw_interval(each, low, middle, high)
         each.set_title(plain(label, 28), fontsize=10)
         each.set_yticks([])
         each.spines["left"].set_visible(False)
         each.locator_params(axis="x", nbins=4)
-    for spare in axes[len(draws) :]:
-        spare.set_visible(False)
     return figure
 
 
@@ -48,26 +44,13 @@ def check_figure(observed: Array, replicated: Array, columns: Sequence[str]) -> 
         edges = _edges(data, int(np.clip(np.sqrt(len(data)), 6, 30)), copies)
         counts = np.array([np.histogram(copy, edges)[0] for copy in copies])
         low, high = np.quantile(counts, [0.05, 0.95], axis=0)
-        each.stairs(
-            high,
-            edges,
-            baseline=low,
-            fill=True,
-            color=SKY,
-            alpha=0.6,
-            label="simulated by the model (90%)",
-        )
+        label = "simulated by the model (90%)"
+        each.stairs(high, edges, baseline=low, fill=True, color=SKY, alpha=0.6, label=label)
         each.stairs(np.histogram(data, edges)[0], edges, color=INK, linewidth=1.6, label="data")
         each.set_xlabel(plain(columns[column], 28))
         each.locator_params(axis="x", nbins=5)
     axes[0].set_ylabel("rows")
-    figure.legend(
-        *axes[0].get_legend_handles_labels(),
-        loc="outside upper center",
-        ncols=2,
-        frameon=False,
-        fontsize=9,
-    )
+    add_legend(figure, 2)
     return figure
 
 

@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 from bayesmodels.reports.canvas import BLUE, GREY, INK, RED, new_figure, plain
 
+STYLES = {True: {"color": BLUE}, False: {"color": RED, "mfc": "white", "label": "not reliable"}}
+
 
 def ranking_figure(table: pd.DataFrame) -> Figure:
     """Probabilities and LOO differences, from a comparison's table. Doubtful figures are marked."""
@@ -13,16 +15,12 @@ def ranking_figure(table: pd.DataFrame) -> Figure:
     rows = np.arange(len(table))
     bars = left.barh(rows, table.probability.fillna(0), 0.6, color=BLUE)
     for bar, chance, reliable in zip(bars, table.probability, table.evidence_reliable, strict=True):
-        label = (
-            "no evidence"
-            if np.isnan(chance)
-            else f"{chance:.1%}{'' if reliable else ' (not reliable)'}"
-        )
+        label = f"{chance:.1%}{'' if reliable else ' (not reliable)'}"
         if not reliable:
             bar.set(facecolor="white", edgecolor=RED, hatch="////")
         inside = chance > 0.6 and reliable
         left.annotate(
-            label,
+            "no evidence" if np.isnan(chance) else label,
             (bar.get_width() if inside or chance < 0.6 else 0, bar.get_y() + 0.3),
             xytext=(-8 if inside else 8, 0),
             textcoords="offset points",
@@ -35,19 +33,11 @@ def ranking_figure(table: pd.DataFrame) -> Figure:
     left.set(xlim=(0, 1), xlabel="probability of the model", ylim=(len(table) - 0.5, -0.5))
     left.set_yticks(rows, [plain(name, 30) for name in table.index])
     right.axvline(0, color=GREY, linewidth=0.8)
-    for reliable, style in (
-        (True, {"color": BLUE}),
-        (False, {"color": RED, "mfc": "white", "label": "not reliable"}),
-    ):
+    for reliable, style in STYLES.items():
         which = ((table.loo_reliable == reliable) & table.elpd_diff.notna()).to_numpy()
         if which.any():
-            right.errorbar(
-                table.elpd_diff[which],
-                rows[which],
-                xerr=2 * table.elpd_diff_se[which],
-                fmt="o",
-                **style,
-            )
+            gaps, errors = table.elpd_diff[which], table.elpd_diff_se[which]
+            right.errorbar(gaps, rows[which], xerr=2 * errors, fmt="o", **style)
     if right.get_legend_handles_labels()[0]:
         right.legend(frameon=False, fontsize=9, loc="best")
     right.set_xlabel("LOO score against the best (± 2 se)")

@@ -8,34 +8,32 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.reports.canvas import BLUE, GREY, INK, SKY, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    SKY,
+    add_legend,
+    new_figure,
+    plain,
+    some_rows,
+)
 
 __all__ = ["bands_figure", "draw_bands", "overview_figure", "some_rows"]
 
 MOST_TERMS = 20
+BANDS = (
+    ("lower", "upper", SKY, 0.25, "new data (95%)"),
+    ("mean_lower", "mean_upper", BLUE, 0.3, "mean (95%)"),
+)
 
 
 def draw_bands(axes: Any, x: Array, y: Array, band: pd.DataFrame) -> None:
     """Points, under the curves of `RegressionFit.band`."""
-    if "lower" in band:
-        axes.fill_between(
-            band.index,
-            band["lower"],
-            band["upper"],
-            color=SKY,
-            alpha=0.25,
-            lw=0,
-            label="new data (95%)",
-        )
-    axes.fill_between(
-        band.index,
-        band["mean_lower"],
-        band["mean_upper"],
-        color=BLUE,
-        alpha=0.3,
-        lw=0,
-        label="mean (95%)",
-    )
+    for low, high, colour, alpha, label in BANDS:
+        if low in band:
+            style = {"color": colour, "alpha": alpha, "lw": 0}
+            axes.fill_between(band.index, band[low], band[high], label=label, **style)
     rows = some_rows(len(x))
     axes.plot(x[rows], y[rows], "o", color=INK, **_dots(len(rows)), label="data")
     axes.plot(band.index, band["mean"], color=BLUE, linewidth=2)
@@ -45,7 +43,7 @@ def bands_figure(x: Array, y: Array, band: pd.DataFrame, x_name: str, y_name: st
     figure, (axes,) = new_figure()
     draw_bands(axes, x, y, band)
     axes.set(xlabel=plain(x_name), ylabel=plain(y_name))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    add_legend(figure, 3)
     return figure
 
 

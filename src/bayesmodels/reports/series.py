@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmodels.reports.canvas import BLUE, GREEN, INK, ORANGE, new_figure, plain, some_rows
+from bayesmodels.reports.canvas import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    add_legend,
+    new_figure,
+    plain,
+    some_rows,
+)
 
 type Band = tuple[pd.DataFrame, pd.DataFrame]
 """Means and sds, time x column."""
@@ -48,8 +57,7 @@ def series_figure(
 
         axis = panels[-1].xaxis
         axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
-    entries = panels[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    add_legend(figure, 3)
     figure.align_ylabels()
     return figure
 

@@ -8,7 +8,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.reports.canvas import BLUE, GREY, INK, ORANGE, SKY, new_figure, plain
+from bayesmodels.reports.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SKY,
+    add_legend,
+    draw_interval,
+    new_figure,
+    new_panels,
+    plain,
+)
 
 MOST_GROUPS = 30
 
@@ -25,13 +36,10 @@ class Panel:
 
 def updating_figure(panels: Sequence[Panel], title: str = "", columns: int = 1) -> Figure:
     """Each parameter's posterior, with its median and 95% interval, over its prior."""
-    rows = -(-len(panels) // columns)
-    figure, axes = new_figure(rows, columns, height=3.2 if rows == 1 else 0.6 + 1.6 * rows)
-    for each, panel in zip(axes, panels, strict=False):
+    figure, axes = new_panels(len(panels), columns, lambda n: 3.2 if n == 1 else 0.6 + 1.6 * n)
+    for each, panel in zip(axes, panels, strict=True):
         _draw_panel(each, panel)
-    for spare in axes[len(panels) :]:
-        spare.set_visible(False)
-    _finish(figure, axes[0], title)
+    _finish(figure, title)
     return figure
 
 
@@ -69,7 +77,7 @@ def groups_figure(
         axes[1].bar_label(bars, [_percent(share) for share in best[order]], padding=3, fontsize=9)
         axes[1].set(xlabel="probability of\nbeing the highest", xlim=(0, 1.3), xticks=[])
         axes[1].spines["bottom"].set_visible(False)
-    _finish(figure, axes[0], title)
+    _finish(figure, title)
     return figure
 
 
@@ -90,13 +98,11 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     else:
         if panel.log_posterior is None:
             edges = np.linspace(start, end, 41)
-            heights = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
-            axes.stairs(heights, edges, fill=True, color=SKY, label="posterior")
+            density = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
+            axes.stairs(density, edges, fill=True, color=SKY, label="posterior")
         else:
             axes.fill_between(x, posterior, where=posterior > 0, color=SKY, label="posterior")
-        bar = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
-        axes.plot([low, high], [0, 0], color=BLUE, label="median and 95% interval", **bar)
-        axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
+        draw_interval(axes, low, middle, high, "median and 95% interval")
     if prior.any():
         axes.plot(x[prior > 0], prior[prior > 0], "--", color=GREY, label="prior")
     axes.set(xlabel=plain(panel.label, 32), yticks=[], ylim=(0, None))
@@ -104,9 +110,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
-def _finish(figure: Figure, axes: Any, title: str) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+def _finish(figure: Figure, title: str) -> None:
+    add_legend(figure, 4, "lower")
     if title:
         figure.suptitle(plain(title, 80), fontsize=11)
 
