@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test lint installs oldest calibrate bench pins
+.PHONY: setup demo test test-slow lint installs oldest calibrate bench pins
 
 setup: .venv/dev
 
@@ -11,7 +11,10 @@ demo: .venv/base
 	$(BIN)/python models/wine_clusters.py
 
 test: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not slow"
+
+test-slow: .venv/dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m slow
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -140,6 +140,7 @@ def test_a_billion_trials():
     assert np.isfinite(table).all().all()
 
 
+@pytest.mark.slow
 def test_the_highest_density_interval_has_level_ends():
     ends = fitted().interval("p", kind="hdi").to_numpy().T
     _, weights, chances = dense(WINS, TRIALS)
@@ -150,6 +151,7 @@ def test_the_highest_density_interval_has_level_ends():
     np.testing.assert_allclose(low, high, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_smc_starts_from_the_shared_prior_and_finds_the_exact_answer():
     exact, tempered = fitted(), fitted(method="smc", draws=500)
     assert_same_posterior(tempered, exact)

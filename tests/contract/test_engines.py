@@ -29,12 +29,14 @@ def test_auto_is_the_true_posterior_and_clean(case):
     assert not fit.summary().isna().any().any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name in ENGINES if name not in SLOW])
 @every_case()
 def test_engine(case, method):
     check_engine(case, method)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", SLOW)
 @every_entry()
 def test_slow_engine(case, method):

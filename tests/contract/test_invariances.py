@@ -114,6 +114,7 @@ def test_exact_evidences(name, **changes):
     check(name, **changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

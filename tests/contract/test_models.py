@@ -39,6 +39,7 @@ def test_the_pointwise_likelihood_equals_the_built_models(case):
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 @every_entry()
 def test_pymcs_own_tools_work_on_the_built_model(case):
     fit, model = case.fit(), case.build()

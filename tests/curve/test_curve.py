@@ -22,6 +22,7 @@ def cubic(seed, rows=50):
 x, y = cubic(0)
 
 
+@pytest.mark.slow
 def test_the_evidence_finds_a_cubic_nine_times_in_ten():
     assert np.mean([curve.fit(*cubic(seed)).size == 3 for seed in range(20)]) >= 0.9
 

@@ -62,6 +62,7 @@ def test_known_masses_are_corrected(make, mass):
     assert problem.log_correction == pytest.approx(-np.log(mass))
 
 
+@pytest.mark.slow
 def test_pymcs_constrained_priors_integrate_to_one():
     """With no data the evidence is the prior's mass, so this checks every constant and Jacobian."""
     with pm.Model() as model:

@@ -69,6 +69,7 @@ def test_several_starts_find_the_higher_mode_and_each_method_flags_or_weighs_the
         assert above.mean() == pytest.approx(share, abs=5 * 0.5 / np.sqrt(len(above)))
 
 
+@pytest.mark.slow
 def test_nuts_tries_smaller_steps_before_it_warns():
     model, _ = SINGLE_MODE["sharp funnel, centred, 12-d"]()
     with pytest.warns(bm.ConvergenceWarning):

@@ -19,6 +19,7 @@ from benchmarks.calibration.known_evidence import MULTIMODAL, frequency
 pytestmark = pytest.mark.xdist_group("calibration")
 
 
+@pytest.mark.slow
 def test_the_high_mode_among_a_hundred_is_found_under_every_seed():
     model, grid, logs = frequency(0.7)
     problem = CustomProblem.of(model)

@@ -99,6 +99,7 @@ def opens(path):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", FOLDERS)
 @pytest.mark.parametrize("name", NAMES)
 def test_changed_contents_give_a_fit_or_a_storage_error(name, version, tmp_path):
@@ -109,6 +110,7 @@ def test_changed_contents_give_a_fit_or_a_storage_error(name, version, tmp_path)
     assert not all(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", FOLDERS)
 def test_changed_bytes_give_the_same_fit_or_a_storage_error(version, tmp_path):
     source, path = FOLDERS[version] / "linear-scored.nc", tmp_path / "changed.nc"

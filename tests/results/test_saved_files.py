@@ -117,6 +117,9 @@ def test_the_first_files_open_whole(path):
     expected, fit = book(path.parent)[path.stem], bm.load(path)
     np.testing.assert_allclose(fit.summary().iloc[:, 0], expected["means"], rtol=1e-6)
     assert fit.scores.evidence().log == expected["log_evidence"]
+    if fit.method == "exact":  # that figure was stored; this one needs the data and the prior
+        again = replace(fit, cache={}, candidates=None).evidence()
+        assert again.log == pytest.approx(expected["log_evidence"], abs=1e-6)
     assert list(fit.comparison.fits) == expected["candidates"]
     if "prediction" in expected:
         np.testing.assert_allclose(

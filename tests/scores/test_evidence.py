@@ -37,6 +37,7 @@ def test_the_bridge_doubts_chains_that_disagree_or_do_not_overlap():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("calibration")
 def test_a_quick_subset_of_the_calibration():
     names = ["correlated normal, 10-d", "skewed, 30-d", "simplex, 4-d"]

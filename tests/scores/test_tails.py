@@ -73,6 +73,7 @@ def test_a_model_of_ones_own():
     np.testing.assert_allclose(found, exact, atol=TOLERANCE)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*chains disagree:bayesmodels.ConvergenceWarning")
 def test_a_series_that_jumps():
     y = np.cumsum(X) + NOISE + 60 * (np.arange(30) >= 28)

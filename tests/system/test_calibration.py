@@ -6,6 +6,7 @@ from benchmarks.calibration import simulators
 from benchmarks.calibration.ranks import LEVEL, calibrate, dropped_jacobian
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "simulate",
     [
@@ -20,6 +21,7 @@ def test_the_default_method_is_calibrated(simulate):
     assert result.narrowed < LEVEL, "so few data sets could not show a fault"
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("gamma_exponential")
 def test_it_catches_a_dropped_jacobian():
     assert calibrate(simulators.gamma_exponential, "nuts", 120).passed

@@ -32,6 +32,7 @@ def test_every_entry_is_on_trial():
     assert {BY_NAME[name].entry for name in QUICK} == entries
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=pytest.mark.xdist_group(n.split()[0])) for n in QUICK]
 )

@@ -26,6 +26,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_page(page, capsys):
     script = Path("page.py")
@@ -34,6 +35,7 @@ def test_page(page, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.name)
 def test_study(study, capsys):
     runpy.run_path(str(study), run_name="__main__")
@@ -42,6 +44,7 @@ def test_study(study, capsys):
     assert not printed.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_notebook(path):
     notebook = NotebookClient(nbformat.read(path, 4), timeout=900).execute()

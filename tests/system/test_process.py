@@ -85,6 +85,7 @@ def test_two_threads_fit_at_once():
         np.testing.assert_equal(list(pool.map(fit, [1, 2])), [fit(1), fit(2)])
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_cold_cache(tmp_path):
     script = """
         import bayesmodels as bm

@@ -77,6 +77,7 @@ def test_a_truncated_kernel_cache_heals(kernels):
     assert run(CALL, kernels) == "20 1"
 
 
+@pytest.mark.slow
 def test_no_folder_need_be_writable(kernels):
     """A file in a folder's place stops even root."""
     for name in ("__pycache__", "home"):

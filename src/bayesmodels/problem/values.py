@@ -118,7 +118,11 @@ def independent_rows(
 
 @record("evidence", eq=True)
 class Evidence(OneLiner):
-    """An estimate of the log marginal likelihood, in nats."""
+    """An estimate of the log marginal likelihood, in nats.
+
+    `log` is the figure and `method` the estimator. `note` says how it went and, if `reliable` is
+    false, what is in doubt.
+    """
 
     log: float
     se: float
