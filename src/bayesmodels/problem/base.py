@@ -1,5 +1,6 @@
 """A model bound to checked data. Engines and scores see this class, and never a family."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, final
 
@@ -95,9 +96,14 @@ class Problem:
 
     def widened(self, factor: float) -> Self | None:
         """The same model and data under a prior `factor` times as wide, if there is one."""
-        if not isinstance(self.prior, Prior):
+        prior: Any = self.prior
+        if isinstance(prior, Mapping) and all(isinstance(part, Prior) for part in prior.values()):
+            prior = {name: part.widened(factor) for name, part in prior.items()}
+        elif isinstance(prior, Prior):
+            prior = prior.widened(factor)
+        else:
             return None
-        return replace(self, prior=self.prior.widened(factor))  # type: ignore[type-var]
+        return replace(self, prior=prior)  # type: ignore[type-var]
 
     # Defaults that suit most families
 

@@ -87,7 +87,9 @@ def fit(
     winner = most_probable_curve(points, listed, problem, sampling, executor)
     if engine is None:
         return winner
-    return replace(fit_problem(CurveFit, winner.problem, engine, sampling), candidates=winner.candidates)
+    return replace(
+        fit_problem(CurveFit, winner.problem, engine, sampling), candidates=winner.candidates
+    )
 
 
 @entry

@@ -2,9 +2,9 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -159,9 +159,6 @@ class KalmanProblem(Sequential):
 
     def read(self, y: Any, regressors: Any = None) -> Series:
         return self.data.later(y, regressors)
-
-    def widened(self, factor: float) -> Self:
-        return replace(self, prior={name: own.widened(factor) for name, own in self.prior.items()})
 
     @cached_property
     def _modes(self) -> list[Point]:

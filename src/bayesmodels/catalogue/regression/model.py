@@ -46,7 +46,7 @@ def build(
             own[name] = pm.Deterministic(name, own[name])
         eta = design @ coefficients(structure.coef, own, frame)
         eta = eta if offset is None else eta + offset
-        family.observe(pm, eta, **own, observed=response, shape=design.shape[0], dims="row")
+        family.observe(pm, eta, own, observed=response, shape=design.shape[0], dims="row")
     return model
 
 

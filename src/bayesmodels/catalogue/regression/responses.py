@@ -40,8 +40,8 @@ class Response:
     def __init_subclass__(cls) -> None:
         RESPONSES[cls.name] = cls()
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
-        """Add the observed variable "y" to the enclosing PyMC model. `arguments` include `own`."""
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
+        """Add the observed variable "y" to the enclosing PyMC model."""
         raise NotImplementedError
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
@@ -101,8 +101,8 @@ class Response:
 class Normal(Response):
     name, equation = "normal", "Normal({eta}, sigma)"
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
-        pm.Normal("y", eta, **arguments)
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
+        pm.Normal("y", eta, **own, **arguments)
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
         return -(((y - eta) / own["sigma"]) ** 2) / 2
@@ -118,8 +118,8 @@ class StudentT(Response):
     name, equation = "student_t", "StudentT(nu, {eta}, sigma)"
     shapes = {"nu": priors.Gamma(2.0, 0.1)}
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
-        pm.StudentT("y", mu=eta, **arguments)
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
+        pm.StudentT("y", mu=eta, **own, **arguments)
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
         return -(own["nu"] + 1) / 2 * xp.log1p(((y - eta) / own["sigma"]) ** 2 / own["nu"])
@@ -144,7 +144,7 @@ class Bernoulli(Response):
     name, equation = "bernoulli", "Bernoulli(logistic({eta}))"
     discrete, has_sigma, row_cost = True, False, 40.0
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
         pm.Bernoulli("y", logit_p=eta, **arguments)
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
@@ -183,7 +183,7 @@ class Poisson(Response):
     name, equation = "poisson", "Poisson(exp({eta}))"
     discrete, has_sigma, row_cost = True, False, 20.0
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
         pm.Poisson("y", mu=pm.math.exp(eta), **arguments)
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
@@ -222,8 +222,8 @@ class NegativeBinomial(Poisson):
     name, equation, row_cost = "negative_binomial", "NegativeBinomial(exp({eta}), alpha)", 60.0
     shapes = {"alpha": priors.LogNormal(1.5, 3.0)}
 
-    def observe(self, pm: Any, eta: Any, **arguments: Any) -> None:
-        pm.NegativeBinomial("y", mu=pm.math.exp(eta), **arguments)
+    def observe(self, pm: Any, eta: Any, own: Point, **arguments: Any) -> None:
+        pm.NegativeBinomial("y", mu=pm.math.exp(eta), **own, **arguments)
 
     def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
         log_odds = eta - xp.log(own["alpha"])
