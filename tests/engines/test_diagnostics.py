@@ -39,3 +39,10 @@ def test_each_kind_of_trouble_is_named():
     assert "3 of 4,000 transitions diverged" in check_chains({"a": good}, divergences=3).problems[0]
     assert "never moved" in check_chains({"a": np.ones((4, 1000))}).problems[0]
     assert "too few" in check_chains({"a": good[:, :3]}).problems[0]
+
+
+@pytest.mark.parametrize(("shift", "passes"), [(0.1, True), (0.45, False)])
+def test_chains_a_little_apart_fail_at_an_r_hat_of_1_01(shift, passes):
+    """R-hat^2 is near 1 + the variance of the half-chains' means: here 1.001 and 1.02."""
+    chains = np.random.default_rng(2).standard_normal((4, 4000)) + [[shift], [0], [0], [0]]
+    assert any("disagree" in problem for problem in check_chains({"a": chains}).problems) != passes

@@ -122,3 +122,9 @@ def test_new_rows_are_matched_by_name():
 def test_bad_input_is_named(x, options, message):
     with pytest.raises(bm.DataError, match=message):
         gmm.fit(x, **options)
+
+
+def test_the_prior_of_k_is_poisson_with_mean_one():
+    x = np.random.default_rng(0).normal(size=40)
+    table = gmm.fit(x, [1, 2, 3], random_seed=1).comparison.table.sort_index()
+    np.testing.assert_allclose(table.prior_probability, np.array([6, 3, 1]) / 10)

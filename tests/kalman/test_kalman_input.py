@@ -194,3 +194,9 @@ def test_monthly_values_on_uneven_days_are_not_silently_daily():
 def test_a_forecast_of_one_step_is_drawn():
     figure = kalman.fit(pd.Series(np.arange(12.0), MONTHS), system=LEVEL).plot(steps=1)
     assert figure.axes[0].containers
+
+
+def test_seasonal_effects_cannot_have_a_mean():
+    y = np.random.default_rng(0).normal(size=24)
+    with pytest.raises(bm.DataError, match="sum to zero"):
+        kalman.build(y, seasonal=4, prior={"initial_seasonal": bm.priors.Normal(1, 1)})

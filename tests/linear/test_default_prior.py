@@ -197,3 +197,19 @@ def test_centring_does_not_hide_that_columns_outnumber_rows():
     default, shrunk = (linear.fit(X, y, False, prior=prior) for prior in (None, "shrinkage"))
     np.testing.assert_allclose(default.point()["coef"], shrunk.point()["coef"])
     assert "prior='shrinkage' predicts better" in linear.fit(X[:, :35], y).notes[0]
+
+
+@pytest.mark.parametrize("slopes", [1, 12])
+def test_the_logistic_default_has_the_density_in_the_manual(slopes):
+    own = np.random.default_rng(4)
+    X, y = own.normal(size=(50, slopes)) @ own.normal(size=(slopes, slopes)), np.arange(50) < 15
+    share, coef = 15.5 / 51, own.normal(0, 0.1, slopes + 1)
+    balance = 4 * share * (1 - share)
+    squared_scale = (7 + slopes) / 7 / (balance * slopes / 2.4 + 1 - balance)
+    shape = squared_scale * np.linalg.inv(np.atleast_2d(np.cov(X.T, bias=True)))
+    expected = stats.multivariate_t.logpdf(coef[1:], shape=shape, df=7, loc=np.zeros(slopes))
+    expected += stats.norm.logpdf(
+        coef[0] + X.mean(axis=0) @ coef[1:], np.log(share / (1 - share)), 10
+    )
+    prior = glm.fit(X, y, method="map").problem.structure.coef
+    assert prior.log_density(coef) == pytest.approx(expected)

@@ -72,3 +72,10 @@ def test_a_missing_cell_drops_its_row_and_blocks_an_unfair_comparison():
 def test_formulas_take_only_the_listed_functions(term):
     with pytest.raises(bm.DataError, match="Formulas cannot"):
         linear.fit(f"y ~ {term}", frame)
+
+
+def test_a_last_row_of_totals_is_refused_in_arrays_too():
+    rows = frame[["a", "b", "y"]].abs()
+    rows.loc[40] = rows.sum()
+    with pytest.raises(bm.DataError, match="total"):
+        linear.fit(rows[["a", "b"]], rows.y)
