@@ -41,7 +41,8 @@ def ignoring(*categories: type[Warning], message: str = "", module: str = "") ->
 class _SteadyFilters:
     """Puts the list of filters back after uses that overlapped.
 
-    pandas and others call `catch_warnings`, so fits in two threads can leave a copy in its place.
+    pandas and others call `catch_warnings`, so fits in two threads can leave a copy in its place,
+    or change the list that the other has just put back. So they work on a copy from the start.
     """
 
     def __init__(self) -> None:
@@ -50,14 +51,17 @@ class _SteadyFilters:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._filters, self._threads = warnings.filters, set()
+                self._filters: Any = warnings.filters
+                warnings.filters, self._threads = list(self._filters), set()
             self._users += 1
             self._threads.add(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            if not self._users and len(self._threads) > 1:
+            if not self._users:
+                if len(self._threads) == 1:  # what a library added when imported stays
+                    self._filters[:] = warnings.filters
                 warnings.filters = self._filters
 
 
