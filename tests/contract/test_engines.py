@@ -102,6 +102,7 @@ def check_point(fit, reference):
         fit.loo()
 
 
+@pytest.mark.slow
 @every_case()
 def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
     fit = case.fit()

@@ -11,6 +11,7 @@ from bayesmodels.symbolic.compiling import interpreted
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.mark.slow
 @every_case()
 def test_the_compiled_density_and_its_gradient_equal_pymcs(case):
     fit = case.fit("nuts")

@@ -16,6 +16,8 @@ from scipy import optimize, stats
 import bayesmodels as bm
 from bayesmodels.catalogue.custom.problem import CustomProblem
 
+pytestmark = pytest.mark.slow  # each model is compiled
+
 rng = np.random.default_rng(0)
 X, Y, GROUP = rng.normal(50, 10, 12), rng.normal(size=12), np.arange(12) % 3
 NEW = np.array([70.0, 80.0])
@@ -117,7 +119,6 @@ def test_a_gap_in_a_random_walk_is_integrated_out():
         fit.loo()
 
 
-@pytest.mark.slow
 def test_gaps_in_a_multivariate_normal_are_integrated_out():
     cov = 0.6 + 0.4 * np.eye(3)
     y = np.random.default_rng(2).multivariate_normal([1, 1, 1], cov, 15)
@@ -182,7 +183,6 @@ def test_a_potential_is_not_dropped_from_the_likelihood():
             call()
 
 
-@pytest.mark.slow
 def test_prior_draws_obey_transforms_and_constraints():
     with pm.Model() as model:
         alike = pm.Normal("alike", shape=8, transform=transforms.ordered, initval=np.arange(8.0))

@@ -16,10 +16,9 @@ from bayesmodels.engines.mode_mixture import ModeMixture, Overlay
 from bayesmodels.engines.target import Target
 from benchmarks.calibration.known_evidence import MULTIMODAL, frequency
 
-pytestmark = pytest.mark.xdist_group("calibration")
+pytestmark = [pytest.mark.xdist_group("calibration"), pytest.mark.slow]  # each model is compiled
 
 
-@pytest.mark.slow
 def test_the_high_mode_among_a_hundred_is_found_under_every_seed():
     model, grid, logs = frequency(0.7)
     problem = CustomProblem.of(model)

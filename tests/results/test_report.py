@@ -100,6 +100,7 @@ def test_unreliable_figures_are_marked_where_they_stand(browser, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_twenty_models_or_many_rows_stay_small(tmp_path):
     x = np.random.default_rng(1).normal(size=(100_000, 2))
     twenty = bm.curve.fit(

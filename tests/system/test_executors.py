@@ -56,6 +56,7 @@ def test_threads(serial):
         bm.gmm.fit(X, executor=4)
 
 
+@pytest.mark.slow
 def test_refits_and_map_on_a_cluster(client):
     def scores(executor):
         x = np.r_[X[:30, 0] / X[:, 0].std(), 40.0]

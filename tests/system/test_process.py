@@ -46,6 +46,7 @@ def test_a_closed_form_imports_no_compiler():
     assert output(python(script)) == "[]"
 
 
+@pytest.mark.slow
 def test_a_session_is_silent_and_leaves_no_global_trace(tmp_path):
     script = """
         import logging, random, warnings, matplotlib, numpy as np, pymc, nutpie, arviz, bayesmodels as bm
@@ -100,6 +101,7 @@ def test_two_processes_share_a_cold_cache(tmp_path):
     assert first == second == output(python(script, env=cold))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["linear.fit(x, x**2, method='nuts'", "gmm.fit(x, 1"])
 def test_ctrl_c_stops_a_long_fit(call):
     script = f"""
