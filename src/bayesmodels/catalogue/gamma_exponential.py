@@ -20,7 +20,7 @@ from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_numbers
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.numerics.marginals import Mixture
@@ -41,7 +41,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> ConjugateFit:
     """Fit the `rate` of events: one over the mean waiting time.

@@ -7,7 +7,7 @@ from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import read_family
 from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.catalogue.regression.saving import register_regression
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.results.entry import build_model, entry, fit_problem
@@ -35,7 +35,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> RegressionFit:
     """Fit a generalised linear model. The posterior variables are `coef` and the family's own.

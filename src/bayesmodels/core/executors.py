@@ -2,15 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, as_completed
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 from bayesmodels.core.progress import progress
 from bayesmodels.errors import DataError
 
 
-def as_executor(executor: Any) -> Executor | None:
+@runtime_checkable
+class Client(Protocol):
+    """Dask's."""
+
+    def get_executor(self, *, pure: bool) -> Executor: ...
+
+
+type Workers = Executor | Client | None
+
+
+def as_executor(executor: Workers) -> Executor | None:
     """None, a `concurrent.futures.Executor`, or one made from a Dask `Client`."""
-    if hasattr(executor, "get_executor"):
+    if isinstance(executor, Client):
         return executor.get_executor(pure=False)
     if executor is None or isinstance(executor, Executor):
         return executor
@@ -20,7 +30,7 @@ def as_executor(executor: Any) -> Executor | None:
 
 
 def spread[T, R](
-    work: Callable[[T], R], items: Sequence[T], executor: Any, label: str, show: bool
+    work: Callable[[T], R], items: Sequence[T], executor: Workers, label: str, show: bool
 ) -> list[R]:
     """`work` applied to each item, in order. Both must pickle, and each item carries its seed."""
     pool = as_executor(executor)

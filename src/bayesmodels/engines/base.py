@@ -1,6 +1,7 @@
 """What every engine takes and gives."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ from bayesmodels.problem.outside import Outside
 DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
 
+type Seed = int | Sequence[int] | np.random.Generator | np.random.RandomState | None
+
 
 @record(eq=True)
 class Sampling:
@@ -33,7 +36,7 @@ class Sampling:
     """A digest of the model and data, so that other fits under this seed draw independently."""
 
     @classmethod
-    def checked(cls, draws: Any, chains: Any, random_seed: Any, progressbar: Any) -> "Sampling":
+    def checked(cls, draws: Any, chains: Any, random_seed: Seed, progressbar: Any) -> "Sampling":
         """From a user's arguments, as PyMC spells them."""
         return cls(
             as_seed(random_seed),
@@ -67,7 +70,7 @@ class Sampling:
         numbers = model_digest(model, problem.observed.values, not problem.independent)
         return replace(self, salt=digest(numbers, sorted(problem.description.variables)))
 
-    def reseeded(self, random_seed: Any) -> "Sampling":
+    def reseeded(self, random_seed: Seed) -> "Sampling":
         """Under a seed that the user gives later, if there is one."""
         return self if random_seed is None else replace(self, seed=as_seed(random_seed))
 
@@ -77,7 +80,7 @@ class Sampling:
         return Sampling(seed, draws, DEFAULT_CHAINS, self.progressbar)
 
 
-def as_seed(random_seed: Any) -> int:
+def as_seed(random_seed: Seed) -> int:
     """One integer, from anything that PyMC takes as a seed."""
     if isinstance(random_seed, numbers.Integral) and 0 <= int(random_seed) < 2**63:
         return int(random_seed)

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.base import Posterior, Sampling, Seed
 from bayesmodels.engines.choice import Engine
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
@@ -283,7 +283,7 @@ class BaseFit(Carded):
         inputs = () if new is None else (new,)
         return self._prediction(source.predictive(self.posterior.draws, *inputs, **options))
 
-    def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> dict[str, Array]:
+    def prior_predictive(self, draws: int = 500, random_seed: Seed = None) -> dict[str, Array]:
         """Draws of every variable, the data included, from the prior.
 
         Parameters

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, DataError, suggest
 from bayesmodels.reports.cards import Card, Carded
@@ -172,7 +173,7 @@ class Comparison[F: BaseFit](Carded):
         factors: Sequence[float] = FACTORS,
         *,
         models: Iterable[str] | None = None,
-        executor: Any = None,
+        executor: Workers = None,
     ) -> pd.DataFrame:
         """The ranking again, with each catalogue model's prior made narrower and wider.
 

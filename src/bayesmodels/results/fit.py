@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
@@ -134,7 +135,7 @@ class Fit(BaseFit):
         found = self.scores.evidence(method, target_se, assume_normalized)
         return found if method == "elbo" else flagged(found)
 
-    def loo(self, *, refits: int | None = None, executor: Any = None) -> PredictiveScore:
+    def loo(self, *, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
         """Leave-one-out cross-validation.
 
         Parameters
@@ -174,7 +175,7 @@ class Fit(BaseFit):
         return flagged(self.scores.waic())
 
     def kfold(
-        self, k: int | None = None, *, refits: int | None = None, executor: Any = None
+        self, k: int | None = None, *, refits: int | None = None, executor: Workers = None
     ) -> PredictiveScore:
         """K-fold cross-validation.
 

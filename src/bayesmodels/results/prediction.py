@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.core.digests import digest, rounded
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.errors import counted
 from bayesmodels.numerics.marginals import Blend, Marginals
 from bayesmodels.problem import Predictive
@@ -108,7 +108,7 @@ class Prediction(Carded):
         lower, upper = self._gather(lambda block: [block.quantile(tail), block.quantile(1 - tail)])
         return lower, upper
 
-    def draws(self, random_seed: Any = None) -> Array:
+    def draws(self, random_seed: Seed = None) -> Array:
         """One joint simulation for each posterior draw.
 
         Parameters

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
-from bayesmodels.core.executors import as_executor, spread
+from bayesmodels.core.executors import Workers, as_executor, spread
 from bayesmodels.core.progress import progress
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose
@@ -82,7 +82,7 @@ class Selection[F: Fit]:
     shown_beyond: int | None = None
     """How many candidates the comparison holds after the last refined one, if not all."""
 
-    def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Any) -> F:
+    def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Workers) -> F:
         """The most probable fit, which carries the comparison. An executor changes no result."""
         pool, show = _Pool[F](), sampling.progressbar
         climber = executor if self.spread_first else None
@@ -113,7 +113,7 @@ class Selection[F: Fit]:
         )
         return replace(fits[best], candidates=comparison)
 
-    def _climb(self, ladder: Ladder, pool: "_Pool[F]", executor: Any, show: bool) -> list[str]:
+    def _climb(self, ladder: Ladder, pool: "_Pool[F]", executor: Workers, show: bool) -> list[str]:
         """The names of the ladder's candidates, up to the one after which there are enough."""
         names: list[str] = []
         with progress("Weighing candidates", len(ladder.sizes), show) as advance:
@@ -157,7 +157,11 @@ def with_evidence[F: Fit](fit: F, evidence: Evidence) -> F:
 
 
 def sweep[F: Fit](
-    kind: type[F], candidates: Sequence[Candidate], method: Any, sampling: Sampling, executor: Any
+    kind: type[F],
+    candidates: Sequence[Candidate],
+    method: Any,
+    sampling: Sampling,
+    executor: Workers,
 ) -> F:
     """The plainest selection: every candidate is fitted in full."""
     selection = Selection(partial(full_fit, kind, choose(method) or "auto", sampling))
@@ -191,7 +195,7 @@ class _Pool[F: Fit]:
         prior = pd.Series(self.prior)
         return by_evidence({n: fit.scores for n, fit in self.fits.items()}, prior / prior.sum())
 
-    def refine(self, step: Refinement[F], executor: Any, show: bool) -> list[str]:
+    def refine(self, step: Refinement[F], executor: Workers, show: bool) -> list[str]:
         done: list[str] = []
         while names := [name for name in step.which(self.ranking()) if name not in done]:
             fits, work = [self.fits[name] for name in names], partial(_attempt, step.refit)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.executors import spread
+from bayesmodels.core.executors import Workers, spread
 from bayesmodels.errors import BayesModelsError
 from bayesmodels.scores.ranking import model_probabilities
 from bayesmodels.scores.scorecard import Scorecard
@@ -21,7 +20,7 @@ def sensitivity(
     by: str,
     prior: pd.Series,
     factors: Sequence[float],
-    executor: Any,
+    executor: Workers,
 ) -> pd.DataFrame:
     """A row for each prior width and model. `by` is "evidence", "loo" or "waic"."""
     index = pd.MultiIndex.from_product(

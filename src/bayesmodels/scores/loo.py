@@ -1,11 +1,10 @@
 """Leave-one-out cross-validation: exact where possible, else by importance sampling and repair."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.core.executors import Workers
 from bayesmodels.engines.importance import most_pareto_k, psis, rough_pareto_k
 from bayesmodels.errors import counted, listing
 from bayesmodels.scores.fitted import Fitted
@@ -27,7 +26,7 @@ SMOOTH_ALL_BELOW = 2000
 EVEN_SD, EVEN_REACH = 0.15, 1.5
 
 
-def loo(fitted: Fitted, refits: int | None = None, executor: Any = None) -> PredictiveScore:
+def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
     """log p(row | all other rows), for every row."""
     require_draws(fitted, "LOO")
     problem, solution = fitted.problem, fitted.problem.exact

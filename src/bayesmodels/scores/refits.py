@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, log_mean_exp
-from bayesmodels.core.executors import spread
+from bayesmodels.core.executors import Workers, spread
 from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import psis
@@ -29,13 +28,13 @@ FOLD_REFITS = 0.25
 """The share of the usual refits that the rows of one fold may have."""
 
 
-def refit_rows(fitted: Fitted, rows: Array, executor: Any) -> list[tuple[float, bool]]:
+def refit_rows(fitted: Fitted, rows: Array, executor: Workers) -> list[tuple[float, bool]]:
     """For each row, its leave-one-out term and whether that can be trusted."""
     work = partial(_leave_out, fitted)
     return spread(work, rows.tolist(), executor, "Refitting", fitted.sampling.progressbar)
 
 
-def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Any) -> PredictiveScore:
+def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Workers) -> PredictiveScore:
     """log p(row | the rows outside its fold). Folds depend on the number of rows alone."""
     require_draws(fitted, "K-fold cross-validation")
     problem, count = fitted.problem, len(fitted.problem.observed)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.engines.optimum import find_optimum
 from bayesmodels.errors import DataError, MethodError
@@ -75,7 +76,7 @@ class Scorecard(Fitted):
         sharper = [each for each in self.evidences if each.reliable and each.se < found.se]
         return min(sharper, key=lambda each: each.se, default=found)
 
-    def loo(self, refits: int | None = None, executor: Any = None) -> PredictiveScore:
+    def loo(self, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
         self._require_rows("LOO")
         found = self.cached("loo", lambda: loo(self, refits, executor), refits=refits)
         if found.reliable and not self.cache.setdefault(DEFAULT_LOO, found.copy()).reliable:
@@ -87,7 +88,7 @@ class Scorecard(Fitted):
         return self.cached("waic", lambda: waic(self))
 
     def kfold(
-        self, k: int | None = None, refits: int | None = None, executor: Any = None
+        self, k: int | None = None, refits: int | None = None, executor: Workers = None
     ) -> PredictiveScore:
         self._require_rows("K-fold cross-validation")
         options = {"k": k} if refits is None else {"k": k, "refits": refits}

@@ -1,11 +1,10 @@
 """Covariance matrices, and normal rows with missing cells, in PyMC."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.factors import log_diagonal
@@ -23,13 +22,13 @@ class CholeskyInUnits(FittedTransform):
         self.root = np.linalg.cholesky(unit)
         self.size = unit.shape[-1]
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         rows, columns = np.tril_indices(self.size)
         lower = self.tensor(np.linalg.inv(self.root)) @ pt.linalg.cholesky(value)
         packed = lower[..., rows, columns]
         return pt.where(rows == columns, pt.log(pt.abs(packed)), packed)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         place = np.zeros((self.size, self.size))
         place[np.tril_indices(self.size)] = np.arange(self.size * (self.size + 1) // 2)
         raw, eye = value[..., self.tensor(place).astype("int64")], self.tensor(np.eye(self.size))
@@ -37,7 +36,7 @@ class CholeskyInUnits(FittedTransform):
         root = self.tensor(self.root) @ lower
         return root @ root.mT
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         rows, columns = np.tril_indices(self.size)
         powers = (rows == columns) * (self.size + 1 - rows)
         constant = self.size * np.log(2) + (self.size + 1) * log_diagonal(self.root)
@@ -59,22 +58,24 @@ class CholeskyRatios(Transform):
         self.on_diagonal = rows == columns
         self.own_diagonal = np.flatnonzero(self.on_diagonal)[rows]
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         diagonal = value[..., self.own_diagonal]
         return pt.where(self.on_diagonal, pt.log(diagonal), pt.arcsinh(value / diagonal))
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.exp(value[..., self.own_diagonal]) * (
             self.on_diagonal + pt.sinh(value * ~self.on_diagonal)
         )
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return (value[..., self.own_diagonal] + pt.log(pt.cosh(value * ~self.on_diagonal))).sum(
             axis=-1
         )
 
 
-def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit: Array) -> Any:
+def inverse_wishart(
+    name: str, nu: TensorVariable, scale: TensorVariable, dims: tuple[str, ...], unit: Array
+) -> TensorVariable:
     """An inverse-Wishart variable. Unlike `pm.Wishart`, it takes any real `nu`.
 
     `unit` is a typical value, in the variable's whole shape (..., d, d). Sampling starts there,
@@ -95,7 +96,9 @@ def inverse_wishart(name: str, nu: Any, scale: Any, dims: tuple[str, ...], unit:
     )
 
 
-def masked_normal_log_density(value: Any, mean: Any, cov: Any, present: Any) -> Any:
+def masked_normal_log_density(
+    value: TensorVariable, mean: TensorVariable, cov: TensorVariable, present: TensorVariable
+) -> TensorVariable:
     """log N of the cells where `present` is 1, broadcast over all but the last axis."""
     # A missing cell becomes an independent standard normal at zero, and its density is left out.
     both = present[..., :, None] * present[..., None, :]
@@ -104,17 +107,21 @@ def masked_normal_log_density(value: Any, mean: Any, cov: Any, present: Any) -> 
     return -(z**2 + present * LOG_2PI).sum(axis=-1) / 2 - half_log_det(root)
 
 
-def half_log_det(root: Any) -> Any:
+def half_log_det(root: TensorVariable) -> TensorVariable:
     """Of a matrix, from its Cholesky factor."""
     return pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-def start_at_last(rv: Any, size: Any, *parameters: Any) -> Any:
+def start_at_last(
+    rv: TensorVariable, size: TensorVariable, *parameters: TensorVariable
+) -> TensorVariable:
     """A `support_point` for a variable whose last parameter is a typical value."""
     return parameters[-1]
 
 
-def _draw(nu: Any, scale: Any, unit: Any, size: Any) -> Any:
+def _draw(
+    nu: TensorVariable, scale: TensorVariable, unit: TensorVariable, size: TensorVariable
+) -> TensorVariable:
     """By Bartlett's decomposition."""
     d = unit.shape[-1]
     squares = pm.ChiSquared.dist(nu[..., None] - d + 1 + pt.arange(d), size=unit.shape[:-1])
@@ -125,7 +132,9 @@ def _draw(nu: Any, scale: Any, unit: Any, size: Any) -> Any:
     return root @ root.mT
 
 
-def _log_density(value: Any, nu: Any, scale: Any, unit: Any) -> Any:
+def _log_density(
+    value: TensorVariable, nu: TensorVariable, scale: TensorVariable, unit: TensorVariable
+) -> TensorVariable:
     d = value.shape[-1]
     root, scale_root = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
     trace = (pt.linalg.solve_triangular(root, scale_root, lower=True, b_ndim=2) ** 2).sum((-2, -1))

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.symbolic.inputs import as_input
@@ -36,13 +37,13 @@ class Whitened(FittedTransform):
     def __init__(self, centre: Array, root: Array, inverse: Array, log_det: float) -> None:
         self.centre, self.root, self.inverse, self.log_det = centre, root, inverse, log_det
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return (value - self.tensor(self.centre)) @ self.tensor(self.inverse.T)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self.tensor(self.centre) + value @ self.tensor(self.root.T)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value.sum(axis=-1)) + self.tensor(self.log_det)
 
 
@@ -58,12 +59,12 @@ class Rescaled(FittedTransform):
         self.centre, self.scale = np.broadcast_arrays(centre, scale)
         self.ndim_supp = axes
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return (value - self.tensor(self.centre)) / self.tensor(self.scale)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self.tensor(self.centre) + value * self.tensor(self.scale)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         terms = pt.zeros_like(value) + self.tensor(np.log(self.scale))
         return terms.sum(axis=tuple(range(-self.ndim_supp, 0))) if self.ndim_supp else terms

@@ -9,7 +9,7 @@ from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
 from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior, read_successes
 from bayesmodels.catalogue.conjugate.outcomes import read_columns
 from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.priors import Beta
@@ -34,7 +34,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> BernoulliFit:
     """Fit a chance of success, `p`, or one for each group.

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 from scipy.special import betaln
 
 from bayesmodels import priors
@@ -19,9 +19,10 @@ from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
+from bayesmodels.symbolic.special import log_rising
 
 
-def chances(fixed: Pair | None, prior: Mapping[str, Any]) -> pt.TensorVariable:
+def chances(fixed: Pair | None, prior: Mapping[str, Any]) -> TensorVariable:
     """`p`, under a fixed Beta prior or else under the hyperparameters of `prior`."""
     if fixed is not None:
         return pm.Beta("p", *map(as_input, fixed.eta.T), dims="group")
@@ -44,21 +45,21 @@ def marginal_model(population: Population, log_base: float) -> pm.Model:
         else:
             mean, rest = as_input(prior[MEAN]), as_input(1 - prior[MEAN])
         terms = (
-            _log_rising(mean * concentration, wins)
-            + _log_rising(rest * concentration, tries - wins)
-            - _log_rising(concentration, tries)
+            log_rising(mean * concentration, wins)
+            + log_rising(rest * concentration, tries - wins)
+            - log_rising(concentration, tries)
         )
         observe_total(as_input(log_base) + terms.sum())
     return model
 
 
-def _hyper(name: str, prior: Mapping[str, Any]) -> pt.TensorVariable:
+def _hyper(name: str, prior: Mapping[str, Any]) -> TensorVariable:
     if isinstance(prior[name], priors.ScalarPrior):
         return variable(name, prior[name], positive=True)
     return as_input(prior[name])
 
 
-def _standard_logit(*parameters: Any) -> Any:
+def _standard_logit(*parameters: TensorVariable) -> TensorVariable:
     """(logit(mean) - centre) / sd, where mean ~ Beta(a, b). SMC starts from its draws."""
     return pm.CustomDist(
         "standard_logit",
@@ -70,24 +71,31 @@ def _standard_logit(*parameters: Any) -> Any:
     )
 
 
-def _draw_logit(centre: Any, sd: Any, a: Any, b: Any, constant: Any, size: Any) -> Any:
+def _draw_logit(
+    centre: TensorVariable,
+    sd: TensorVariable,
+    a: TensorVariable,
+    b: TensorVariable,
+    constant: TensorVariable,
+    size: TensorVariable,
+) -> TensorVariable:
     odds = pm.Gamma.dist(a, 1.0, size=size) / pm.Gamma.dist(b, 1.0, size=size)
     return (pt.log(odds) - centre) / sd
 
 
-def _log_logit_density(value: Any, centre: Any, sd: Any, a: Any, b: Any, constant: Any) -> Any:
+def _log_logit_density(
+    value: TensorVariable,
+    centre: TensorVariable,
+    sd: TensorVariable,
+    a: TensorVariable,
+    b: TensorVariable,
+    constant: TensorVariable,
+) -> TensorVariable:
     logit = centre + sd * value
     return pt.log(sd) - a * pt.softplus(-logit) - b * pt.softplus(logit) - constant
 
 
-def _zero(variable: Any, size: Any, centre: Any, *rest: Any) -> Any:
+def _zero(
+    variable: TensorVariable, size: TensorVariable, centre: TensorVariable, *rest: TensorVariable
+) -> TensorVariable:
     return pt.zeros_like(centre)
-
-
-def _log_rising(start: Any, steps: Any) -> Any:
-    """Past 1e8 the log gammas cancel to noise, which an optimiser would climb."""
-    small, large = pt.minimum(start, 1e8), pt.maximum(start, 1e8)
-    stirling = steps * (pt.log(large + steps) - 1) + (large - 0.5) * pt.log1p(steps / large)
-    return pt.switch(
-        start > np.float64(1e8), stirling, pt.gammaln(small + steps) - pt.gammaln(small)
-    )

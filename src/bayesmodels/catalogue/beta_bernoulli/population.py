@@ -7,6 +7,7 @@ With p integrated out, at most two unknowns are left, and a grid integrates over
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ BOUNDS = {MEAN: (-7.0, 7.0), CONCENTRATION: (-20.0, 35.0)}
 
 
 def rough_logit(
-    concentration: Any, successes: Any, trials: Any, alpha: Any, beta: Any, xp: Any = np
+    concentration: Any, successes: Any, trials: Any, alpha: Any, beta: Any, xp: ModuleType = np
 ) -> tuple[Any, Any]:
     """Roughly the centre and sd of logit(mean) given the concentration, under Beta(alpha, beta).
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class BetaBinomial(Pair):
     def can_predict(self, sizes: Array) -> bool:
         return bool(sizes.max() <= MOST_EXACT_TRIALS)
 
-    def natural(self, theta: Any, xp: Any) -> Any:
+    def natural(self, theta: Any, xp: ModuleType) -> Any:
         return xp.stack([xp.log(theta), xp.log1p(-theta)], axis=-1)
 
     def log_density(self, eta: Array, theta: Array) -> Array:

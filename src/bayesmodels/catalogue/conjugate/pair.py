@@ -11,6 +11,7 @@ factor is of moderate size, whereas a difference of two A's loses its digits to 
 """
 
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,7 +63,7 @@ class Pair:
 
     variable: ClassVar[str]
 
-    def natural(self, theta: Any, xp: Any) -> Any:
+    def natural(self, theta: Any, xp: ModuleType) -> Any:
         """phi(theta), along a last axis. `xp` is NumPy or `pytensor.tensor`."""
         raise NotImplementedError
 

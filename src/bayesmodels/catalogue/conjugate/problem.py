@@ -144,10 +144,10 @@ class PairProblem(Problem):
     def predictive_at(self, posterior: Posterior | None, draws: Draws, new: Outcomes) -> Predictive:
         """These new rows, with their exact marginals if the posterior can give them."""
 
-        def given(draws: Draws, rows: slice) -> Mixture:
+        def conditional(draws: Draws, rows: slice) -> Mixture:
             return self.flat.distribution(draws[self.flat.variable], new.subset(rows))
 
-        predictive = independent_rows(new.index, self.data.name, given, draws)
+        predictive = independent_rows(new.index, self.data.name, conditional, draws)
         if posterior is None or not posterior.can_predict(new.sizes):
             return predictive
         return replace(predictive, marginals=lambda rows: posterior.predictive(new.subset(rows)))

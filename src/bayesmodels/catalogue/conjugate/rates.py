@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ class GammaPair(Pair):
 
     variable = "rate"
 
-    def natural(self, theta: Any, xp: Any) -> Any:
+    def natural(self, theta: Any, xp: ModuleType) -> Any:
         return xp.stack([xp.log(theta), -theta], axis=-1)
 
     def log_density(self, eta: Array, theta: Array) -> Array:

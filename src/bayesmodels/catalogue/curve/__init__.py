@@ -10,7 +10,8 @@ from bayesmodels.catalogue.curve.choice import most_probable_curve, read_bases
 from bayesmodels.catalogue.curve.design import read_points
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.curve.result import CurveFit
-from bayesmodels.engines.base import Sampling
+from bayesmodels.core.executors import Workers
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method, choose
 from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
@@ -35,9 +36,9 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
-    executor: Any = None,
+    executor: Workers = None,
 ) -> CurveFit:
     """Fit y = f(x) + normal noise. The posterior variables are `coef` and `sigma`.
 

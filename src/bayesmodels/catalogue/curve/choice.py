@@ -10,6 +10,7 @@ from bayesmodels.catalogue.curve.bases import BASES, Basis, Polynomials
 from bayesmodels.catalogue.curve.design import Points
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.curve.result import CurveFit
+from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.results.selection import Candidate, Ladder, Selection, full_fit
@@ -40,7 +41,7 @@ def most_probable_curve(
     sizes: dict[type[Basis], list[int] | None],
     problem: Callable[[type[Basis], int], CurveProblem],
     sampling: Sampling,
-    executor: Any,
+    executor: Workers,
 ) -> CurveFit:
     """Compare each basis at its sizes or, given None, at an automatic range of them."""
 

@@ -112,8 +112,8 @@ class CurveFit(LinearFit):
         --------
         >>> x = np.linspace(-2, 2, 30)
         >>> y = 1 + 3 * x**2 + np.random.default_rng(0).normal(0, 0.05, 30)
-        >>> bm.curve.fit(x, y, size=range(4)).plot_evidence()
-        <Figure size ...>
+        >>> len(bm.curve.fit(x, y, size=range(4)).plot_evidence().axes)
+        3
         """
         from bayesmodels.reports.curves import occam_figure
 

@@ -5,7 +5,7 @@ from typing import Any
 from bayesmodels.catalogue.custom import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.catalogue.custom.result import CustomFit
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.engines.target import Target
 from bayesmodels.problem.outside import Model, as_problem
@@ -21,7 +21,7 @@ def fit(
     assume_normalized: bool = False,
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Fit:
     """Fit any PyMC model, and get everything that a catalogue fit offers.
@@ -63,7 +63,7 @@ def from_pymc(
     idata: Any,
     *,
     assume_normalized: bool = False,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Fit:
     """Wrap draws that you already have, from any sampler, as a `Fit`.

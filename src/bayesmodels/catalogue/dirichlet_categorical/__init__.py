@@ -8,7 +8,7 @@ from bayesmodels.catalogue.dirichlet_categorical import saving  # noqa: F401  (l
 from bayesmodels.catalogue.dirichlet_categorical.problem import CategoricalProblem
 from bayesmodels.catalogue.dirichlet_categorical.reading import read_cases
 from bayesmodels.catalogue.dirichlet_categorical.result import CategoricalFit
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
@@ -30,7 +30,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> CategoricalFit:
     """Fit `p`, the probability of each category.

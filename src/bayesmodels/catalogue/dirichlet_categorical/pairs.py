@@ -1,6 +1,7 @@
 """Priors on the shares of several categories that counts update in closed form."""
 
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class DirichletCategorical(Pair):
     def statistics(self, data: Outcomes) -> Array:
         return (data.values[:, None] == np.arange(len(self.eta))).astype(float)
 
-    def natural(self, theta: Any, xp: Any) -> Any:
+    def natural(self, theta: Any, xp: ModuleType) -> Any:
         return xp.log(theta)
 
     def log_density(self, eta: Array, theta: Array) -> Array:

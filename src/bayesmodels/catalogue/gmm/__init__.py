@@ -11,8 +11,9 @@ from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
+from bayesmodels.core.executors import Workers
 from bayesmodels.data.table import read_table
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError, counted
 from bayesmodels.results.entry import build_model, entry, fit_problem
@@ -34,9 +35,9 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
-    executor: Any = None,
+    executor: Workers = None,
 ) -> MixtureFit:
     """Fit a Gaussian mixture. The posterior variables are `weights`, `means` and `covariances`.
 

@@ -12,6 +12,7 @@ from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import split_chains
+from bayesmodels.core.executors import Workers
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.choice import choose
@@ -50,7 +51,11 @@ class Screened(Candidate):
 
 
 def choose_k(
-    first: MixtureProblem, sizes: list[int] | None, method: Any, sampling: Sampling, executor: Any
+    first: MixtureProblem,
+    sizes: list[int] | None,
+    method: Any,
+    sampling: Sampling,
+    executor: Workers,
 ) -> MixtureFit:
     """The most probable of these numbers of components or, given None, of 1, 2, ..."""
     rows, engine = len(first.table.values), choose(method)

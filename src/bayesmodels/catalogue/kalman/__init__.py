@@ -9,7 +9,7 @@ from bayesmodels.catalogue.kalman.result import KalmanFit
 from bayesmodels.catalogue.kalman.structural import Components, cycle_length, structural
 from bayesmodels.catalogue.kalman.system import System
 from bayesmodels.data.series import read_series
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.results.entry import build_model, entry, fit_problem
@@ -33,7 +33,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> KalmanFit:
     """Fit a local level and any further components, or a `System` of your own.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -123,7 +124,7 @@ class Autoregression(Component):
         yield Entries("transition", (at.start, at), "ar_partial")
         yield Derived("ar", lags, self._coefficients)
 
-    def _coefficients(self, values: Mapping[str, Any], xp: Any) -> Any:
+    def _coefficients(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
         partials = values["ar_partial"]
         found = partials[..., :1]
         for lag in range(1, self.states):

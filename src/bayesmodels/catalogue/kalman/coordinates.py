@@ -1,5 +1,6 @@
 """Unconstrained coordinates in which the posteriors of standard deviations are easy to sample."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ class Spherical(FittedTransform):
         return [found[..., i] for i in range(3)]
 
 
-def _radius_and_turns(sds: Any, xp: Any) -> Any:
+def _radius_and_turns(sds: Any, xp: ModuleType) -> Any:
     first, second, third = (sds[..., i] for i in range(3))
     rest = xp.sqrt(second**2 + third**2)
     radius = xp.sqrt(first**2 + rest**2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -233,7 +234,7 @@ def _partial_name(name: str) -> str:
     return name.replace("_cov", "_partial")
 
 
-def _root(name: str, size: int, values: Mapping[str, Any], xp: Any) -> Any:
+def _root(name: str, size: int, values: Mapping[str, Any], xp: ModuleType) -> Any:
     """The Cholesky factor, from the sds and any partial correlations (Lewandowski et al. 2009)."""
     unit = np.eye(size)
     if _partial_name(name) in values:
@@ -247,6 +248,6 @@ def _root(name: str, size: int, values: Mapping[str, Any], xp: Any) -> Any:
     return values[_sd_name(name)][..., None] * unit
 
 
-def _covariance(name: str, size: int, values: Mapping[str, Any], xp: Any) -> Any:
+def _covariance(name: str, size: int, values: Mapping[str, Any], xp: ModuleType) -> Any:
     root = _root(name, size, values, xp)
     return root @ xp.swapaxes(root, -1, -2)

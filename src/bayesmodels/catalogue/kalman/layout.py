@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Entries:
     cells: Any
     source: str | Formula
 
-    def values(self, unknowns: Mapping[str, Any], xp: Any) -> Any:
+    def values(self, unknowns: Mapping[str, Any], xp: ModuleType) -> Any:
         return unknowns[self.source] if isinstance(self.source, str) else self.source(unknowns, xp)
 
 

@@ -7,7 +7,7 @@ from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.data.regression import read_regression
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import build_model, entry, fit_problem
@@ -32,7 +32,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> LinearFit:
     """Fit a linear regression. The posterior variables are `coef` and `sigma`.

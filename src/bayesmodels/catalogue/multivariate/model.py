@@ -1,7 +1,5 @@
 """Normal rows with missing cells, in PyMC."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -35,15 +33,29 @@ def observe_rows(
         pm.CustomDist("x", weights, mean, cov, present, **_MASKED_MIXTURE, **observed)
 
 
-def _normal(mean: Any, cov: Any, present: Any, size: Any) -> Any:
+def _normal(
+    mean: TensorVariable, cov: TensorVariable, present: TensorVariable, size: TensorVariable
+) -> TensorVariable:
     return pm.MvNormal.dist(mean + pt.zeros_like(present), cov)
 
 
-def _mixture(weights: Any, means: Any, covs: Any, present: Any, size: Any) -> Any:
+def _mixture(
+    weights: TensorVariable,
+    means: TensorVariable,
+    covs: TensorVariable,
+    present: TensorVariable,
+    size: TensorVariable,
+) -> TensorVariable:
     return pm.Mixture.dist(weights, pm.MvNormal.dist(means, covs), size=size)
 
 
-def _mixture_log_density(value: Any, weights: Any, means: Any, covs: Any, present: Any) -> Any:
+def _mixture_log_density(
+    value: TensorVariable,
+    weights: TensorVariable,
+    means: TensorVariable,
+    covs: TensorVariable,
+    present: TensorVariable,
+) -> TensorVariable:
     each = masked_normal_log_density(value[..., None, :], means, covs, present[..., None, :])
     return pt.logsumexp(pt.log(weights) + each, axis=-1)
 

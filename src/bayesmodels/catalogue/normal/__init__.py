@@ -13,7 +13,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.labelled import in_order
 from bayesmodels.data.table import Table, read_table
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.priors.base import matched, require_positive_definite
@@ -35,7 +35,7 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> NormalFit:
     """Fit a normal distribution. The posterior variables are `mean` and `cov`, unless given.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.catalogue.multivariate.model import SQUARE, observe_rows
@@ -43,13 +44,13 @@ def sampler_model(space: Coordinates) -> pm.Model:
     packed, zero = _packed_prior(space), np.zeros(len(space.powers))
     constant = space.log_prior(zero[None])[0] - value_and_gradient(zero, packed, sizes)[0]
 
-    def log_prior(theta: Any, powers: Any) -> Any:
+    def log_prior(theta: TensorVariable, powers: TensorVariable) -> TensorVariable:
         varying = apply_kernel(
             value_and_gradient, [theta], as_input(packed), as_input(sizes, "int64")
         )
         return varying + (powers * theta).sum() + as_input(constant)
 
-    def from_prior(powers: Array, rng: np.random.Generator, size: Any) -> Array:
+    def from_prior(powers: Array, rng: np.random.Generator, size: Array | None) -> Array:
         return space.unconstrain(prior.sample(1, rng))[0]
 
     with pm.Model(model=None) as model:
@@ -86,7 +87,7 @@ def _packed_prior(space: Coordinates) -> Array:
     return _packed(space, rows, 0.0 if prior.sd is None else [gap, 1 / prior.sd])
 
 
-def _cov(prior: Structure, unit: Array) -> Any:
+def _cov(prior: Structure, unit: Array) -> TensorVariable:
     if prior.cov is not None:
         return pm.Data("cov", prior.cov, dims=SQUARE)
     if "cov" not in prior.improper:
@@ -104,7 +105,7 @@ def _cov(prior: Structure, unit: Array) -> Any:
     )
 
 
-def _mean(prior: Structure, cov: Any, centre: Array, root: Array) -> Any:
+def _mean(prior: Structure, cov: TensorVariable, centre: Array, root: Array) -> TensorVariable:
     if prior.mean is not None:
         return pm.Data("mean", prior.mean, dims="feature")
     whitened = Whitened(centre, root, np.linalg.inv(root), float(log_diagonal(root)))
@@ -116,5 +117,7 @@ def _mean(prior: Structure, cov: Any, centre: Array, root: Array) -> Any:
     return pm.Flat("mean", **options)
 
 
-def _power_of_determinant(value: Any, power: Any, unit: Any) -> Any:
+def _power_of_determinant(
+    value: TensorVariable, power: TensorVariable, unit: TensorVariable
+) -> TensorVariable:
     return -power * half_log_det(pt.linalg.cholesky(value))

@@ -11,7 +11,8 @@ from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
 from bayesmodels.catalogue.pca.selection import candidates, choose_components
 from bayesmodels.core import limits
-from bayesmodels.engines.base import Sampling
+from bayesmodels.core.executors import Workers
+from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.priors.base import unusable_prior
@@ -36,9 +37,9 @@ def fit(
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
-    executor: Any = None,
+    executor: Workers = None,
 ) -> PCAFit:
     """Fit a probabilistic PCA. The posterior variables are `mean`, `loadings` and `sigma`.
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.catalogue.multivariate.model import observe_rows
 from bayesmodels.catalogue.pca import kernel
@@ -62,13 +63,17 @@ def sampler_model(posterior: IdentifiedPosterior) -> pm.Model:
     return model
 
 
-def _cauchy_logp(value: Any, scale: Any, constant: Any, guess: Any) -> Any:
+def _cauchy_logp(
+    value: TensorVariable, scale: TensorVariable, constant: TensorVariable, guess: TensorVariable
+) -> TensorVariable:
     width, k = value.shape[-2], value.shape[-1]
     root = pt.linalg.cholesky(pt.eye(k) + value.mT @ value / scale**2)
     return constant - (width + k) * half_log_det(root)
 
 
-def _cauchy_random(scale: Array, constant: Array, guess: Array, rng: Any, size: Any) -> Array:
+def _cauchy_random(
+    scale: Array, constant: Array, guess: Array, rng: np.random.Generator, size: Array | None
+) -> Array:
     """A matrix of standard normals over a square one, as a Cauchy number is a ratio of two."""
     batch, (width, k) = [] if size is None else list(size), guess.shape[-2:]
     tall, square = (rng.standard_normal((*batch, rows, k)) for rows in (width, k))

@@ -10,6 +10,7 @@ from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import split_chains
+from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import choose
 from bayesmodels.errors import DataError
@@ -40,7 +41,7 @@ def candidates(data: Measurements, prior: LowRank, sizes: Sequence[int]) -> list
 
 
 def choose_components(
-    data: Measurements, prior: LowRank, method: Any, sampling: Sampling, executor: Any
+    data: Measurements, prior: LowRank, method: Any, sampling: Sampling, executor: Workers
 ) -> PCAFit:
     """The most probable fit over every k that leaves some noise."""
     in_full = partial(full_fit, PCAFit, choose(method) or "auto", sampling)

@@ -1,10 +1,9 @@
 """A regression as a PyMC model."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.arithmetic import NUMPY, Arithmetic
@@ -17,19 +16,10 @@ from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
+from bayesmodels.symbolic.special import log_rising
 from bayesmodels.symbolic.transforms import Whitened
 
-
-def _log_rising(start: Any, steps: Any) -> Any:
-    """A search finds false modes in the rounding error of the plain form."""
-    end = start + steps
-    series = (start - 0.5) * pt.log1p(steps / start) + steps * (
-        pt.log(end) - 1 - 1 / (12 * start * end)
-    )
-    return pt.where(start > 1e5, series, pt.gammaln(end) - pt.gammaln(start))
-
-
-PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, _log_rising)
+PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, log_rising)
 
 
 def build(
@@ -50,7 +40,7 @@ def build(
     return model
 
 
-def log_likelihood(model: pm.Model, surface: Surface) -> Any:
+def log_likelihood(model: pm.Model, surface: Surface) -> TensorVariable:
     """The total on centred columns, with whatever depends on the data alone done once."""
     family, y = surface.family, surface.data.y
     eta = as_input(surface.matrix) @ _centred(model, surface.compressed.center) + as_input(
@@ -67,7 +57,7 @@ def log_likelihood(model: pm.Model, surface: Surface) -> Any:
     )
 
 
-def normal_log_likelihood(model: pm.Model, data: Compressed) -> Any:
+def normal_log_likelihood(model: pm.Model, data: Compressed) -> TensorVariable:
     """The total from the compressed rows, at a cost that does not grow with the data."""
     eta, own = (
         as_input(data.design) @ _centred(model, data.center, data.level),
@@ -77,12 +67,12 @@ def normal_log_likelihood(model: pm.Model, data: Compressed) -> Any:
     return rows.sum() + as_input(data.rows) * NORMAL.log_constant(None, own, PYTENSOR)
 
 
-def _centred(model: pm.Model, center: Array, level: float = 0.0) -> Any:
+def _centred(model: pm.Model, center: Array, level: float = 0.0) -> TensorVariable:
     coef = model["coef"]
     return pt.inc_subtensor(coef[0], (as_input(center) * coef).sum() - as_input(level))
 
 
-def scale_variable(scale: Scale) -> Any:
+def scale_variable(scale: Scale) -> TensorVariable:
     """Add the named variable, if it is one, and give the standard deviation."""
     if isinstance(scale.prior, priors.ScalarPrior):
         value = variable(scale.name, scale.prior, positive=True)
@@ -94,7 +84,7 @@ def scale_variable(scale: Scale) -> Any:
 
 def coefficients(
     prior: Shrinkage | Conjugate | priors.ScalarPrior, own: Point, whitened: Whitened
-) -> Any:
+) -> TensorVariable:
     """`coef`, with dim "term"."""
     guess = whitened.centre
     if isinstance(prior, Conjugate):
@@ -146,18 +136,34 @@ def whitening(guess: Array, center: Array, precision_root: Array) -> Whitened:
 # In these three, `lead_sd` is zero for each shrunk coefficient.
 
 
-def _guess(rv: Any, size: Any, guess: Any, *_: Any) -> Any:
+def _guess(
+    rv: TensorVariable, size: TensorVariable, guess: TensorVariable, *_: TensorVariable
+) -> TensorVariable:
     return guess
 
 
-def _draw(_: Any, center: Any, _scale: Any, inverse: Any, _log_det: Any, *rest: Any) -> Any:
+def _draw(
+    _: TensorVariable,
+    center: TensorVariable,
+    _scale: TensorVariable,
+    inverse: TensorVariable,
+    _log_det: TensorVariable,
+    *rest: TensorVariable,
+) -> TensorVariable:
     mean, lead_sd, *spread, _size = rest
     sd = pm.Gamma.dist(*spread) ** -0.5 if len(spread) == 2 else spread[0]
     coef = _times(inverse, pm.Normal.dist(mean, pt.where(lead_sd > 0, lead_sd, sd)), center)
     return pt.inc_subtensor(coef[0], -center @ coef)
 
 
-def _log_density(coef: Any, _: Any, center: Any, scale: Any, _inverse: Any, *rest: Any) -> Any:
+def _log_density(
+    coef: TensorVariable,
+    _: TensorVariable,
+    center: TensorVariable,
+    scale: TensorVariable,
+    _inverse: TensorVariable,
+    *rest: TensorVariable,
+) -> TensorVariable:
     log_det, mean, lead_sd, *spread = rest
     values = pt.inc_subtensor(_times(scale, coef, center)[..., 0], (center * coef).sum(-1)) - mean
     shrunk = pt.eq(lead_sd, 0)
@@ -171,6 +177,6 @@ def _log_density(coef: Any, _: Any, center: Any, scale: Any, _inverse: Any, *res
     return total + normaliser - (shape + count / 2) * pt.log(rate + squares / 2)
 
 
-def _times(scale: Any, coef: Any, vector: Any) -> Any:
+def _times(scale: TensorVariable, coef: TensorVariable, vector: TensorVariable) -> TensorVariable:
     """`scale` is a diagonal if it has the axes of a `vector`, and otherwise a matrix."""
     return coef * scale if scale.ndim == vector.ndim else (scale * coef[..., None, :]).sum(-1)

@@ -168,8 +168,8 @@ def shrinkage(
     prior: priors.Standardized, terms: int, ridge: priors.Ridge | None = None
 ) -> Shrinkage:
     """This prior or, given a `ridge`, that with its weights in the user's own units."""
-    given = 0 if prior.intercept is None else np.size(prior.intercept.mu)
-    leading = min(given, terms)
+    stated = 0 if prior.intercept is None else np.size(prior.intercept.mu)
+    leading = min(stated, terms)
     lead = prior.intercept or priors.Normal()
     scale = prior.array("scale", (terms,) * (1 + isinstance(prior, priors.Whitened)))
     nu, variance = prior.nu, prior.effect**2
@@ -181,8 +181,8 @@ def shrinkage(
     return Shrinkage(
         prior.array("center", (terms,)),
         scale,
-        lead.array("mu", (given,))[:leading],
-        lead.array("sigma", (given,))[:leading],
+        lead.array("mu", (stated,))[:leading],
+        lead.array("sigma", (stated,))[:leading],
         spread,
     )
 

@@ -1,7 +1,5 @@
 """Gaussian components in PyMC."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -80,9 +78,13 @@ def log_terms(
     return total, apply_kernel(value_and_gradient, [log_weights, means, roots], *inputs)
 
 
-def _normal(mean: Any, cov: Any, guess: Any, size: Any) -> Any:
+def _normal(
+    mean: TensorVariable, cov: TensorVariable, guess: TensorVariable, size: TensorVariable
+) -> TensorVariable:
     return pm.MvNormal.dist(mean, cov, size=size)
 
 
-def _normal_log_density(value: Any, mean: Any, cov: Any, guess: Any) -> Any:
+def _normal_log_density(
+    value: TensorVariable, mean: TensorVariable, cov: TensorVariable, guess: TensorVariable
+) -> TensorVariable:
     return pm.logp(pm.MvNormal.dist(mean, cov), value)
