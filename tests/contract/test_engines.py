@@ -53,7 +53,8 @@ def suits(case, method):
         return conjugate_regression or case.entry in ("normal", "gmm")
     if method == "grid":
         return Target(reference.problem, 0).density.size <= 3
-    return True
+    # SMC starts from the prior, which these two cannot draw in their samplers' coordinates.
+    return method != "smc" or case.entry not in ("gmm", "pca")
 
 
 def check_engine(case, method):
