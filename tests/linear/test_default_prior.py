@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from checks import assert_mean
 from scipy import stats
 from scipy.special import logsumexp
 from sklearn.linear_model import RidgeCV
@@ -213,3 +214,12 @@ def test_the_logistic_default_has_the_density_in_the_manual(slopes):
     )
     prior = glm.fit(X, y, method="map").problem.structure.coef
     assert prior.log_density(coef) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * a", "y ~ 0 + a + a:x"])
+def test_prior_draws_of_the_surface_have_the_stated_spread(formula):
+    """Each of the five whitened slopes adds s^2 to its variance over the rows."""
+    fit, s = linear.fit(formula, recoded(FRAME)), FRAME.y.std(ddof=0)
+    surfaces = fit.prior_predictive(2000, random_seed=1)["coef"] @ fit.problem.data.matrix.T
+    assert_mean(surfaces.var(axis=1), 5 * s**2)
+    assert_mean((surfaces.mean(axis=1) - FRAME.y.mean()) ** 2, (2.5 * s) ** 2)
