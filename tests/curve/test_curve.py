@@ -170,3 +170,10 @@ def test_the_band_of_a_chosen_curve_allows_for_the_choice():
         )
         inside += chance * np.mean((lower < values) & (values < upper))
     assert inside == pytest.approx(0.95, abs=4 * np.sqrt(0.05 * 0.95 / 1000))
+
+
+@pytest.mark.parametrize("inputs", [x, pd.Series(x, name="dose")], ids=["array", "named"])
+def test_a_labelled_prior_is_matched_to_the_terms_of_the_basis(inputs):
+    means = pd.Series({"degree 2": 3.0, "Intercept": 1.0, "slope": 2.0})
+    fit = curve.fit(inputs, y, size=2, prior={"coef": priors.Normal(means, 1e-6)}, random_seed=0)
+    np.testing.assert_allclose(fit.posterior.draws["coef"].mean(axis=0), [1, 2, 3], atol=1e-5)

@@ -1,6 +1,6 @@
 """A curve of one basis and size: a linear regression on that basis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bayesmodels import priors
@@ -20,7 +20,7 @@ class CurveProblem(LinearProblem):
         cls, points: Points, kind: type[Basis], size: int, prior: Any, hyper: Hyper
     ) -> Self:
         data = points.expanded(kind, size, natural=isinstance(prior, priors.Ridge))
-        return cls.checked(data, NORMAL, prior, hyper, defaults=points)
+        return cls.checked(data, NORMAL, prior, hyper, defaults=replace(points, data=data))
 
     @property
     def design(self) -> CurveDesign:
