@@ -66,7 +66,7 @@ class RegressionFit(Fit):
             raise DataError("A band needs one numeric predictor, and no offset. Use predict().")
         new = data.design.inputs(x)
         means = self._mean_response(new, PLOT_DRAWS)
-        low, high = np.quantile(self._plausible_means(new), [0.025, 0.975], axis=0)
+        low, high = np.quantile(self._plausible_means(new, means), [0.025, 0.975], axis=0)
         columns = {"mean": means.mean(axis=0), "mean_lower": low, "mean_upper": high}
         if data.coding is None:
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
@@ -77,10 +77,10 @@ class RegressionFit(Fit):
         matrix = self.problem.data.new_inputs(new)[0]
         return self.problem.mean_response(thin(self.posterior.draws, draws), matrix)
 
-    def _plausible_means(self, new: pd.DataFrame) -> Array:
-        """Draws of the mean response. A form chosen from several is uncertain itself."""
+    def _plausible_means(self, new: pd.DataFrame, own: Array) -> Array:
+        """Draws of the mean response: its `own`, or all candidates' if the form was chosen."""
         if self.candidates is None or self.posterior.kind == "point":
-            return self._mean_response(new, PLOT_DRAWS)
+            return own
         fits: Any = self.candidates.fits
         shares = self.candidates.probabilities * min(PLOT_DRAWS, self.sampling.total)
         counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
