@@ -1,7 +1,7 @@
 """What a model offers, to be fitted, scored and reported. `base.Problem` is the whole contract."""
 
 from bayesmodels.problem.base import Data, Problem
-from bayesmodels.problem.parts import Chain, Density, Solution, Sweeps
+from bayesmodels.problem.parts import Batched, Chain, Density, Solution, Sweeps
 from bayesmodels.problem.values import (
     Description,
     Evidence,
@@ -13,6 +13,7 @@ from bayesmodels.problem.values import (
 )
 
 __all__ = [
+    "Batched",
     "Chain",
     "Data",
     "Density",

@@ -1,6 +1,6 @@
 """The optional parts of a `Problem`, each of which makes some engines faster or possible."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -64,6 +64,26 @@ class Sweeps:
     finish: Finish | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """The posterior in NumPy, at many points at once. It is all that importance sampling needs.
+
+    Points are rows of unbounded coordinates, of the family's choosing. The nearer to normal the
+    posterior is in them, the fewer are needed.
+    """
+
+    log_density: Callable[[Array], Array]
+    """Prior, Jacobian and likelihood with every constant, so that its integral is the evidence."""
+    peaks: Sequence[tuple[Array, Array]]
+    """Each mode that may matter, with a square root of the covariance around it."""
+    draws: Callable[[Array], Draws]
+    """Points as the variables of the model that the general engines run. `finish` follows."""
+    cost: float
+    """Roughly the nanoseconds that a point takes."""
+    shortcuts: "Callable[[np.random.Generator], Iterable[Batched]] | None" = None
+    """Cheap stand-ins, each closer than the last. They are checked against `log_density`."""
+
+
 @dataclass(frozen=True)
 class Density:
     """`density`: what the general engines run. By default, the model of `build` as it stands."""
@@ -79,3 +99,5 @@ class Density:
     """Roughly the nanoseconds that a gradient takes."""
     log_copies: float | None = None
     """If the density is symmetric, the log of how many copies it has of each mode."""
+    batched: Callable[[], Batched | str] | None = None
+    """With this, "auto" tries importance sampling before NUTS. Text is a reason not to."""
