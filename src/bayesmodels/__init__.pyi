@@ -12,6 +12,7 @@ from .catalogue import normal as normal
 from .catalogue import pca as pca
 from .catalogue.custom import fit as fit
 from .catalogue.custom import from_pymc as from_pymc
+from .engines.adaptive import Importance as Importance
 from .engines.advi import ADVI as ADVI
 from .engines.exact import Exact as Exact
 from .engines.gibbs import Gibbs as Gibbs

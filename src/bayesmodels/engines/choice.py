@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
+from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.advi import ADVI
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.exact import Exact
@@ -26,10 +27,10 @@ class Engine(Protocol):
 
 ENGINES: dict[str, Any] = {
     engine.name: engine
-    for engine in (Exact, Gibbs, NUTS, ADVI, Laplace, MAP, MLE, Metropolis, SMC, Grid)
+    for engine in (Exact, Gibbs, Importance, NUTS, ADVI, Laplace, MAP, MLE, Metropolis, SMC, Grid)
 }
 # The methods that give the true posterior, the fastest first.
-AUTOMATIC = (Exact(), Gibbs(), NUTS(), Metropolis())
+AUTOMATIC = (Exact(), Gibbs(), Importance(), NUTS(), Metropolis())
 
 type Method = str | Engine
 

@@ -21,6 +21,7 @@ class ModeMixture:
     shares: Array
     left_out: float = 0.0
     """The share of the mass in known modes that are too small to be kept."""
+    stated_freedom: float | None = None
 
     @classmethod
     def of(cls, modes: Sequence[Mode]) -> "ModeMixture":
@@ -41,7 +42,7 @@ class ModeMixture:
 
     @property
     def freedom(self) -> float:
-        return 4.0 + self.size
+        return self.stated_freedom or 4.0 + self.size
 
     @cached_property
     def log_peaks(self) -> Array:

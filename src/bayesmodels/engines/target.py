@@ -11,7 +11,7 @@ from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.modes import Mode, find_modes, is_a_guide
 from bayesmodels.engines.search import MOST_SEARCHED, Search, search_further, worth_weighing
 from bayesmodels.errors import MethodError, Refusal, listing
-from bayesmodels.problem import Problem
+from bayesmodels.problem import Batched, Problem
 from bayesmodels.problem.parts import Finish
 
 if TYPE_CHECKING:
@@ -56,6 +56,14 @@ class Target:
             )
         with quiet():
             return Density(model, summed(model) if summed else None)
+
+    @cached_property
+    def batched(self) -> Batched:
+        make = self.problem.density.batched
+        found = make() if make else f"{self.problem.description.name} has no density in NumPy"
+        if isinstance(found, str):
+            raise Refusal(f"method='importance' cannot be used: {found}. Use method='auto'.")
+        return found
 
     @property
     def step_cost(self) -> float:

@@ -83,6 +83,12 @@ class Batched:
     shortcuts: "Callable[[np.random.Generator], Iterable[Batched]] | None" = None
     """Cheap stand-ins, each closer than the last. They are checked against `log_density`."""
 
+    def values(self, points: Array) -> Array:
+        """`log_density`, with -inf where it is undefined, as it may be far out in the tails."""
+        with np.errstate(all="ignore"):
+            found = self.log_density(points)
+        return np.where(np.isnan(found), -np.inf, found)
+
 
 @dataclass(frozen=True)
 class Density:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_mean_exp
+from bayesmodels.engines.adaptive import weighted_draws
 from bayesmodels.engines.advi import ADVI
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.gaussian import Gaussian
@@ -13,6 +14,7 @@ from bayesmodels.engines.importance import psis
 from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import MOST_WHITENED, Target
+from bayesmodels.errors import Refusal
 from bayesmodels.problem import Evidence
 from bayesmodels.scores.bridge import (
     MOST_SE,
@@ -28,6 +30,7 @@ BUDGET = Budget(60.0)
 MOST_DRAWS = 32_000
 """In each chain of a further run."""
 IMPORTANCE_DRAWS = 8000
+MOST_WEIGHTS = 2e6
 TAIL_FREEDOM = 7.0
 LAPLACE_TOLERANCE = 0.1
 UNCHECKED_COPIES = "It takes the model's symmetric modes to be far apart, which was not checked."
@@ -58,6 +61,24 @@ def _longer_runs(fitted: Fitted, target_se: float) -> Iterator[Bridged]:
         if attempt == 4 or draws >= MOST_DRAWS or not affordable:
             return
         fitted = fitted.resampled(wanted, attempt)
+
+
+def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
+    """From the weights of the importance engine, the fit's own if they will do; None if it refuses."""
+    found = fitted.posterior.evidence if fitted.by_importance else None
+    wanted, rng = IMPORTANCE_DRAWS / 2, fitted.sampling.rng("adaptive")
+    try:
+        while found is None or found.se > target_se:
+            if found and not (
+                BUDGET.allows(2 * wanted, fitted.target.batched.cost) and wanted < MOST_WEIGHTS
+            ):
+                return replace(found, note=f"{found.note} {stopping_note(found.se, target_se)}")
+            draws = weighted_draws(fitted.target, wanted, rng)
+            found = draws.evidence
+            wanted = draws.worth * np.clip(1.3 * (found.se / target_se) ** 2, 2, 30)
+    except Refusal:
+        return found
+    return found
 
 
 def importance(fitted: Fitted, target_se: float) -> Evidence:

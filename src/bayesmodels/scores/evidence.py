@@ -68,6 +68,10 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
     chains = posterior.chains if posterior.method == "gibbs" else None
     if own := problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence")):
         return own
+    # If NUTS made the fit, the weights have failed already, or the user asked for it.
+    by_weights = method == "importance" or (method == "auto" and posterior.method != "nuts")
+    if by_weights and (weighted := estimators.adaptive(fitted, target_se)):
+        return weighted
     if method == "smc":
         return _by_smc(fitted, target_se)
     if method != "auto":

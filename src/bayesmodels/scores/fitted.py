@@ -1,6 +1,7 @@
 """What every score starts from."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, count_draws, take
 from bayesmodels.core.records import record
+from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import Engine, run
 from bayesmodels.engines.gibbs import Gibbs
@@ -17,7 +19,17 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
 from bayesmodels.problem import Problem, Solution
 
-_IN_COORDINATES = ("nuts", "metropolis", "smc", "advi", "laplace", "given")
+_IN_COORDINATES = ("importance", "nuts", "metropolis", "smc", "advi", "laplace", "given")
+
+
+@dataclass(frozen=True)
+class Space:
+    """The coordinates of `Posterior.unconstrained`."""
+
+    values: Callable[[Array], Array]
+    """The unnormalised log posterior at rows of them."""
+    draws_at: Callable[[Array, np.random.Generator], Draws]
+    cost: float
 
 
 @record()
@@ -43,6 +55,21 @@ class Fitted:
         solution = self.problem.exact if self.posterior.kind == "exact" else ""
         return None if isinstance(solution, str) else solution
 
+    @property
+    def by_importance(self) -> bool:
+        """Whether its coordinates are the family's `Batched` ones, and not the compiled density's."""
+        return self.posterior.method == Importance.name
+
+    @property
+    def space(self) -> Space:
+        target = self.target
+        if not self.by_importance:
+            return Space(target.density.values, target.draws_at, target.step_cost)
+        batched = target.batched
+        return Space(
+            batched.values, lambda x, rng: target.finish(batched.draws(x), rng), batched.cost
+        )
+
     def replicates(self, count: int, purpose: str) -> Array:
         """Data sets like the observed one, from evenly spread draws: (count, rows, columns)."""
         draws = take(self.draws, np.linspace(0, count_draws(self.draws) - 1, count).astype(int))
@@ -58,6 +85,8 @@ class Fitted:
         posterior = self.posterior
         if posterior.unconstrained is not None or posterior.method not in _IN_COORDINATES:
             return self
+        if self.by_importance:
+            return self._with(run(self.engine, self.target, self.sampling))
         try:
             density = self.target.density
         except Refusal:  # discrete unknowns
@@ -73,7 +102,7 @@ class Fitted:
     @cached_property
     def sampled(self) -> "Fitted":
         """This fit if it has true draws in unconstrained space, and otherwise one by NUTS."""
-        is_sample = self.posterior.kind == "sample"
+        is_sample = self.posterior.kind == "sample" and not self.by_importance
         if is_sample and self.with_coordinates.posterior.unconstrained is not None:
             return self.with_coordinates
         return self.resampled(None)

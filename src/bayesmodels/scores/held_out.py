@@ -106,7 +106,7 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> Terms:
     rough = rough[np.lexsort((terms[rough], errors[rough] <= TERM_SE))]
     matched, far, evaluations = 0, [], 0
     for row in rough if _can_match(fitted) else ():
-        if not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
+        if not MATCHING_BUDGET.allows(evaluations, fitted.with_coordinates.space.cost):
             break
         found = match_new_row(
             fitted.corrected.with_coordinates, partial(_one_row, new, row), int(row)

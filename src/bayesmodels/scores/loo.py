@@ -56,7 +56,9 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
         evaluations = 0
         for done, row in enumerate(bad):
             beyond_repair = np.sum(k[bad[:done]] > limit) > allowed
-            if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.target.step_cost):
+            if beyond_repair or not MATCHING_BUDGET.allows(
+                evaluations, fitted.with_coordinates.space.cost
+            ):
                 break
             term, shape, work = match_moments(fitted.with_coordinates, int(row), limit)
             evaluations += work

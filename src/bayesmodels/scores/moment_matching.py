@@ -31,16 +31,16 @@ class Matched:
 
 def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float, int]:
     """The leave-one-out term of one row, its Pareto k, and how many densities that took."""
-    target, posterior = fitted.target, fitted.posterior
+    space, posterior = fitted.space, fitted.posterior
     original = posterior.points
     rng = fitted.sampling.rng("moment matching", row)
-    proposal = posterior.gaussian.log_density if posterior.gaussian else target.density.values
+    proposal = posterior.gaussian.log_density if posterior.gaussian else space.values
 
     def without_row(points: Array) -> tuple[Array, Array]:
         """The unnormalised log posterior without the row, and the row's log likelihood."""
         with np.errstate(all="ignore"):
-            own = fitted.problem.log_likelihood(target.draws_at(points, rng), np.array([row]))[:, 0]
-            rest = target.density.values(points) - own
+            own = fitted.problem.log_likelihood(space.draws_at(points, rng), np.array([row]))[:, 0]
+            rest = space.values(points) - own
         return np.where(np.isfinite(rest), rest, -np.inf), np.where(np.isnan(own), -np.inf, own)
 
     log_q = proposal(original)
@@ -74,10 +74,10 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float,
 
 def match_new_row(fitted: Fitted, log_likelihood: Callable[[Draws], Array], row: int) -> Matched:
     """The term of a row that the fit has not seen, given its log likelihood at any draws."""
-    target, posterior = fitted.target, fitted.posterior
+    space, posterior = fitted.space, fitted.posterior
     original = posterior.points
     rng = fitted.sampling.rng("new row", row)
-    proposal = posterior.gaussian.log_density if posterior.gaussian else target.density.values
+    proposal = posterior.gaussian.log_density if posterior.gaussian else space.values
     evaluations = 2 * len(original)
 
     def with_row(points: Array) -> Array:
@@ -85,9 +85,9 @@ def match_new_row(fitted: Fitted, log_likelihood: Callable[[Draws], Array], row:
         nonlocal evaluations
         evaluations += len(points)
         with np.errstate(all="ignore"):
-            total = target.density.values(points)
+            total = space.values(points)
             if (possible := np.isfinite(total)).any():
-                total[possible] += log_likelihood(target.draws_at(points[possible], rng))
+                total[possible] += log_likelihood(space.draws_at(points[possible], rng))
         return np.where(np.isfinite(total), total, -np.inf)
 
     log_q, few = proposal(original), slice(None, None, max(1, len(original) // STEERING_DRAWS))

@@ -108,7 +108,9 @@ def affordable_refits(fitted: Fitted, refits: int | None) -> int:
     """The user's own limit, or as many fits like this one as the budget allows."""
     if refits is not None:
         return limits.whole_number("refits", refits, 0, limits.DRAWS)
-    if fitted.posterior.method != "nuts" and not isinstance(sweeps := fitted.problem.gibbs, str):
+    if fitted.by_importance:  # each draw takes a few points
+        cost = 3 * fitted.space.cost
+    elif fitted.posterior.method != "nuts" and not isinstance(sweeps := fitted.problem.gibbs, str):
         cost = sweeps.cost
     else:  # half as much again, for the warm-up
         cost = 1.5 * fitted.posterior.steps_per_draw * fitted.target.step_cost
