@@ -124,3 +124,16 @@ def test_arviz_plots_the_posterior(case):
     idata = case.fit().idata.isel(draw=slice(50))
     assert "column" not in idata.posterior.dims
     assert az.plot_forest(idata, backend="none").viz
+
+
+@every_case()
+def test_checks_are_a_table_that_a_saved_fit_repeats_and_printing_shows(case, tmp_path):
+    for fit in (case.fit(), case.fit("map")):
+        found = fit.check()
+        assert list(found.columns) == ["observed", "lower", "upper", "ok", "advice"]
+        assert len(found)
+        assert found.ok.equals(found.observed.between(found.lower, found.upper))
+        assert found.ok.equals(found.advice == "")
+        assert repr(fit).count("Failed check") == (~found.ok).sum()
+    loaded = bm.load(case.fit().save(tmp_path / "fit.nc"))
+    pd.testing.assert_frame_equal(loaded.check(), case.fit().check())

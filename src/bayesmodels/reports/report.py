@@ -58,6 +58,9 @@ class ModelSection:
     scores: Grid | None = None
     pictures: Mapping[str, str] = field(default_factory=dict)
     """Data URIs, by caption."""
+    checks: Grid | None = None
+    misfits: Sequence[str] = ()
+    """The failed checks, each with its advice."""
 
     @property
     def cells(self) -> pd.DataFrame:

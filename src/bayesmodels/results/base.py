@@ -1,6 +1,6 @@
 """A fit on its own: what was fitted, its posterior and its predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,7 +18,7 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import MethodError, require_known_options, suggest, warn_of
 from bayesmodels.problem import Predictive, Problem
 from bayesmodels.reports.cards import Carded
-from bayesmodels.results import decisions, intervals, summary
+from bayesmodels.results import checks, decisions, intervals, summary
 from bayesmodels.results.layout import Layout
 from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.scores.scorecard import Key, Scorecard
@@ -257,6 +257,27 @@ class BaseFit(Carded):
 
         return posterior_figure(summary.labelled_draws(self.scores))
 
+    # Does it fit?
+
+    def check(self) -> pd.DataFrame:
+        """Posterior predictive checks: whether the data look like those that the model would give.
+
+        On data from the model, the chance that any check fails is about 5% at most.
+
+        Returns
+        -------
+        DataFrame
+            A row for each check: the `observed` statistic, the `lower` and `upper` limits that the
+            model sets, `ok` and, where that is false, `advice` on the model to try next.
+
+        Examples
+        --------
+        >>> fit = bm.gamma_poisson.fit([0, 0, 0, 1, 0, 25, 0, 2, 31, 0], random_seed=0)
+        >>> fit.check().ok.to_dict()
+        {'level': True, 'dispersion': False, 'zeros': False}
+        """
+        return self._checks.copy()
+
     # Predictions
 
     def predict(self, new: Any = None, **options: Any) -> Prediction:
@@ -307,6 +328,20 @@ class BaseFit(Carded):
         return self._draw_prior(count, self.sampling.reseeded(random_seed).rng("prior"))
 
     # For the families
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
+        """What `check` tests, with the advice for each. It is asked only if there are rows."""
+        return checks.column_statistics(self.problem, self.posterior.draws, rng)
+
+    @property
+    def _checks_quickly(self) -> bool:
+        """Whether printing may call `_statistics`. If not, it shows checks once they are made."""
+        return False
+
+    @cached_property
+    def _checks(self) -> pd.DataFrame:
+        rng = self.sampling.rng("checks")
+        return checks.table(self._statistics(rng) if len(self.problem.observed) else ())
 
     @property
     def _exact(self) -> Any:

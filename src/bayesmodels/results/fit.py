@@ -1,5 +1,6 @@
 """The result of fitting any model by any method."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -14,9 +15,10 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import counted, require_known_options, warn_of
+from bayesmodels.errors import BayesModelsError, counted, require_known_options, warn_of
 from bayesmodels.problem import Data, Evidence
 from bayesmodels.reports.cards import Card
+from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.scores.criteria import BestFit, CodeLength, Occam
@@ -322,7 +324,11 @@ class Fit(BaseFit):
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")
         table = self.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
-        return Card(self.name, tuple(facts), tuple(lines), self.diagnostics.problems, table)
+        cautions = self.diagnostics.problems
+        if self._checks_quickly or "_checks" in vars(self):
+            with suppress(BayesModelsError):
+                cautions += checks.failures(self._checks)
+        return Card(self.name, tuple(facts), tuple(lines), cautions, table)
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
         """Held-out terms with their flag. It warns of the doubts that the fit has not warned of."""

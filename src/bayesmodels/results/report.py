@@ -20,6 +20,7 @@ from bayesmodels.reports.distributions import check_figure
 from bayesmodels.reports.report import Cell, Grid, ModelSection, Report
 from bayesmodels.reports.standings import standings
 from bayesmodels.reports.verdict import Outcome
+from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.same_data import fingerprint
 from bayesmodels.scores.ranking import NAMES, Ranking
@@ -39,16 +40,19 @@ def write(path: FilePath, gather: Callable[[], Report]) -> Path:
 
 def about_fit(fit: BaseFit) -> Report:
     ok = fit.diagnostics.ok
+    section = _section(fit.name, fit, scores=True)
     outcome = "passed its own checks" if ok else "has problems, so treat it with care"
+    suits = "The pictures below show whether the model suits the data."
+    if section.misfits:
+        suits = "The model does not suit the data in every way, so its intervals may mislead."
+    elif section.checks:
+        suits = f"The model passed {counted(len(section.checks.rows), 'check')} against the data."
     return Report(
         title=fit.name,
         subtitle=f"A model of {_data(fit)}.",
-        verdict=(
-            f"This fit {outcome}. The checks are of the computation; the pictures below show "
-            "whether the model suits the data."
-        ),
-        caveats=fit.diagnostics.problems,
-        models=[_section(fit.name, fit, scores=True)],
+        verdict=f"The computation {outcome}. {suits}",
+        caveats=(*fit.diagnostics.problems, *section.misfits),
+        models=[section],
         record=_record({fit.name: fit}),
     )
 
@@ -72,6 +76,8 @@ def about_comparison(
             leaders = _leaders(ranking)
             under_other_priors = explanations.sensitivity(sensitivity(models=leaders), leaders)
         advance(1)
+        sections = [_section(name, fit) for name, fit in list(fits.items())[:MOST_SECTIONS]]
+        misfits = [f"The best model may not suit the data. {each}" for each in sections[0].misfits]
         return Report(
             title="Which model do the data support?",
             subtitle=(
@@ -79,12 +85,12 @@ def about_comparison(
                 f"ranked by {NAMES[outcome.by]}."
             ),
             verdict=outcome.headline,
-            caveats=outcome.caveats,
+            caveats=(*outcome.caveats, *misfits[:1]),
             ranking=standings(table, outcome),
             occam=explanations.occam(splits, evidence),
             rows=explanations.rows(ranked, loo, paired),
             sensitivity=under_other_priors,
-            models=[_section(name, fit) for name, fit in list(fits.items())[:MOST_SECTIONS]],
+            models=sections,
             omitted=max(0, len(fits) - MOST_SECTIONS),
             record=_record(fits),
         )
@@ -109,20 +115,34 @@ def _section(name: str, fit: BaseFit, scores: bool = False) -> ModelSection:
             pictures[caption] = data_uri(
                 check_figure(observed.as_modelled, copies, observed.columns)
             )
+    tested = checks.table(())
+    with suppress(BayesModelsError):
+        tested = fit.check()
     chains, draws = fit.posterior.shape
     size = f", {chains} × {draws:,} draws" if fit.posterior.kind == "sample" else ""
-    checks = repr(replace(found, problems=())).removeprefix("No problems found." * (not found.ok))
+    health = repr(replace(found, problems=())).removeprefix("No problems found." * (not found.ok))
     return ModelSection(
         name,
         description.equation,
         _priors(fit.prior),
         [fact for fact in (description.caption, *description.notes) if fact],
         found.problems,
-        f"Method: {fit.method}{size}. {checks}",
+        f"Method: {fit.method}{size}. {health}",
         fit.summary().drop(columns="ess_tail", errors="ignore"),
         _scores(fit) if scores and len(observed) else None,
         pictures,
+        _check_grid(tested) if len(tested) else None,
+        checks.failures(tested),
     )
+
+
+def _check_grid(tested: pd.DataFrame) -> Grid:
+    def cells(row: pd.Series) -> list[Cell]:
+        texts = f"{row.observed:.3g}", checks.limits_text(row.lower, row.upper)
+        return [*map(Cell, texts), Cell("passed" if row.ok else "failed", strong=not row.ok)]
+
+    rows = [(str(name), cells(row)) for name, row in tested.iterrows()]
+    return Grid("Check", ["In the data", "The model expects", "Outcome"], rows)
 
 
 def _priors(prior: Any) -> list[str]:

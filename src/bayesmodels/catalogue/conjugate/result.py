@@ -1,13 +1,16 @@
 """What a conjugate fit offers beyond every other."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmodels.catalogue.conjugate.checks import statistics
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.results import summary
+from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -35,6 +38,13 @@ class ConjugateFit(Fit):
         log_prior = prior.positive_log_density if prior.proper else None
         exact = self.distribution.logpdf if self._exact else None
         return updating_figure([Panel(name, draws, log_prior, exact)], self._title)
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        return statistics(self.problem, self.posterior.draws, rng)
+
+    @property
+    def _checks_quickly(self) -> bool:
+        return True
 
     @property
     def _title(self) -> str:

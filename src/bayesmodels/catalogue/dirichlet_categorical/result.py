@@ -1,9 +1,13 @@
 """What a fit of shares offers beyond every other."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.core.records import record
+from bayesmodels.results.checks import Statistic, replicate_draws
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,3 +26,15 @@ class CategoricalFit(ConjugateFit):
         return groups_figure(
             problem.categories, self._spans("p"), seen, self._title, prior=problem.belief.mean
         )
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        """Shares can fit any counts, so only the prior can be wrong."""
+        problem, rows = self.problem, len(self.problem.data.values)
+        shares = replicate_draws(self.posterior.draws)["p"]
+        simulated = rng.multinomial(rows, shares / shares.sum(axis=1, keepdims=True))
+        # A root steadies the variance, so that the rarest categories do not hide the others.
+        found = np.sqrt(problem.flat.totals(problem.data) / rows), np.sqrt(simulated / rows)
+        advice = "The prior holds the share of {} away from the data. Try the default prior."
+        return [
+            Statistic("root share", *found, advice, advice, list(map(repr, problem.categories)))
+        ]

@@ -25,6 +25,7 @@ class MixtureFit(MultivariateFit):
     """
 
     problem: MixtureProblem
+    _if_not_normal = "a larger k"
 
     @property
     def k(self) -> int:

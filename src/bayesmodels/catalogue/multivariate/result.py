@@ -1,12 +1,18 @@
 """What every fitted model of whole rows offers."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
 
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table
+from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import Prediction
+
+QUICK_COLUMNS = 500
 
 
 @record()
@@ -14,6 +20,8 @@ class MultivariateFit(Fit):
     """A fitted model of whole rows."""
 
     problem: MultivariateProblem
+    _if_not_normal: ClassVar[str] = "gmm.fit"
+    """What to try for a column of another shape."""
 
     def impute(self, x: Any = None) -> Prediction:
         """The table, with each missing cell predicted from its row.
@@ -39,3 +47,21 @@ class MultivariateFit(Fit):
     def _rows(self, x: Any) -> Table:
         table = self.problem.all_rows
         return table if x is None else table.matching(x)
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
+        cure = self._if_not_normal
+        advice = checks.GENERAL_ADVICE | {
+            "skew": (
+                f"{{}} leans further to the left than the model does. Try a transform, or {cure}.",
+                f"{{}} leans further to the right than the model does. Try its log, or {cure}.",
+            ),
+            "tails": (
+                f"{{}} has light tails, as when it is bounded or has clusters. Try {cure}.",
+                f"{{}} has outliers or heavy tails. Look for errors in it, or try {cure}.",
+            ),
+        }
+        return checks.column_statistics(self.problem, self.posterior.draws, rng, advice)
+
+    @property
+    def _checks_quickly(self) -> bool:
+        return len(self.problem.observed.columns) <= QUICK_COLUMNS

@@ -1,0 +1,185 @@
+"""Posterior predictive checks: statistics of the data, against what the model would give."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
+from bayesmodels.problem import Problem
+
+FALSE_ALARMS = 0.05
+"""The chance that any check fails on data from the model. The checks share it equally."""
+REPLICATES = 400
+"""Enough to place the ends of ten two-sided checks."""
+MOST_ROWS, LEAST_ROWS, MOST_CELLS = 2000, 30, 8000
+COLUMNS = {"observed": float, "lower": float, "upper": float, "ok": bool, "advice": str}
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """One check. A family gives these from `Fit._statistics`.
+
+    It may be measured on several things, such as columns. The check is then of the one that is
+    furthest out, with limits that allow for that choice.
+    """
+
+    name: str
+    observed: float | Array
+    """A number, or (things,). What is NaN is not checked."""
+    simulated: Array
+    """The same on data from the model: (REPLICATES,), or (REPLICATES, things)."""
+    too_low: str = ""
+    too_high: str = ""
+    """What it means to be beyond that limit, and the model to try. Without it, there is no limit."""
+    things: Sequence[str] = ()
+    """What `{}` in the advice stands for, for each thing."""
+
+
+def table(statistics: Iterable[Statistic]) -> pd.DataFrame:
+    """A row for each statistic that is defined for these data."""
+    defined = [each for each in statistics if _defined(each).any()]
+    rows = [_judged(each, FALSE_ALARMS / len(defined)) for each in defined]
+    names = pd.Index([each.name for each in defined], name="check", dtype=str)
+    return pd.DataFrame(rows, names, list(COLUMNS)).astype(COLUMNS)
+
+
+def failures(checks: pd.DataFrame) -> tuple[str, ...]:
+    """A sentence or two for each failed check."""
+    return tuple(
+        f"Failed check of {name} ({row.observed:.3g}, where the model expects "
+        f"{limits_text(row.lower, row.upper)}). {row.advice}"
+        for name, row in checks[~checks.ok].iterrows()
+    )
+
+
+def replicate_draws(draws: Draws, count: int = REPLICATES) -> Draws:
+    """So many draws, evenly spread, and repeated if there are fewer."""
+    return take(draws, np.linspace(0, count_draws(draws) - 1, count).round().astype(int))
+
+
+def some_of(problem: Problem, rng: np.random.Generator) -> Problem:
+    """The problem on few enough random rows to be checked quickly, if it can be split."""
+    rows, width = problem.observed.values.shape
+    most = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
+    if rows <= most or not problem.independent or problem.data is None:
+        return problem
+    return problem.subset(np.sort(rng.choice(rows, most, replace=False)))
+
+
+def measured(
+    measure: Callable[[Array], Mapping[str, Array]],
+    problem: Problem,
+    draws: Draws,
+    rng: np.random.Generator,
+) -> dict[str, tuple[Array, Array]]:
+    """What `measure` gives, by name, for the data and for replicates that have the same gaps.
+
+    It takes (data sets, rows, columns), and gives arrays with the data sets along the first axis.
+    """
+    values, draws = problem.observed.as_modelled.astype(float), replicate_draws(draws)
+    gaps, parts = np.isnan(values), []
+    with np.errstate(all="ignore"):
+        for some in blocks(REPLICATES, values.size):
+            copies = problem.replicate(take(draws, some), rng).reshape(-1, *values.shape)
+            parts.append(measure(np.where(gaps, np.nan, copies)))
+        return {
+            name: (own[0], np.concatenate([part[name] for part in parts]))
+            for name, own in measure(values[None]).items()
+        }
+
+
+def shape_of(tables: Array) -> dict[str, Array]:
+    """The first four moments of each column of (data sets, rows, columns), without its gaps."""
+    present = ~np.isnan(tables)
+    count = present.sum(axis=1)
+    level = np.where(present, tables, 0).sum(axis=1) / count
+    gaps = np.where(present, tables - level[:, None], 0)
+    sd = np.sqrt(np.einsum("src,src->sc", gaps, gaps) / count)
+    z = gaps / np.where(sd > 1e-12 * np.abs(level), sd, np.inf)[:, None]
+    squares, enough = z * z, np.where(count > 7, count, np.nan)
+    return {
+        "level": level,
+        "dispersion": np.where(count > 1, sd, np.nan),
+        "skew": np.einsum("src,src->sc", squares, z) / enough,
+        "tails": np.einsum("src,src->sc", squares, squares) / enough,
+    }
+
+
+GENERAL_ADVICE = {
+    "level": ("The model puts {} too high. Check its prior.", "The model puts {} too low. Check its prior."),
+    "dispersion": (
+        "{} varies less than the model says. Check the prior of its spread.",
+        "{} varies more than the model allows. Give it more spread, or a wider prior for that.",
+    ),
+    "skew": (
+        "{} leans further to the left than the model does. Try a transform, or a skewed distribution.",
+        "{} leans further to the right than the model does. Try its log, or a skewed distribution.",
+    ),
+    "tails": (
+        "{} has lighter tails than the model, as when it is bounded or has clusters. Try a mixture.",
+        "{} has heavier tails than the model. Look for errors in it, or try Student's t.",
+    ),
+    "zeros": (
+        "{} has too few zeros for the model. Try one that is truncated, or has a hurdle.",
+        "{} has too many zeros for the model. Try a negative binomial, or one with extra zeros.",
+    ),
+}  # fmt: skip
+
+
+def column_statistics(
+    problem: Problem,
+    draws: Draws,
+    rng: np.random.Generator,
+    advice: Mapping[str, tuple[str, str]] = GENERAL_ADVICE,
+) -> list[Statistic]:
+    """The shape of each column, which suits any model that can simulate its data."""
+    problem = some_of(problem, rng)
+
+    def measure(tables: Array) -> dict[str, Array]:
+        zeros = {"zeros": np.mean(tables == 0, axis=1)} if problem.observed.discrete else {}
+        return shape_of(tables) | zeros
+
+    found, things = (
+        measured(measure, problem, draws, rng),
+        list(map(repr, problem.observed.columns)),
+    )
+    return [
+        Statistic(name, *found[name], *advice[name], things) for name in found if name in advice
+    ]
+
+
+def _defined(statistic: Statistic) -> Array:
+    simulated = statistic.simulated.reshape(len(statistic.simulated), np.size(statistic.observed))
+    return np.isfinite(statistic.observed) & (np.isfinite(simulated).mean(axis=0) > 0.9)
+
+
+def _judged(statistic: Statistic, chance: float) -> tuple[float, float, float, bool, str]:
+    low, high, things = statistic.too_low, statistic.too_high, np.flatnonzero(_defined(statistic))
+    simulated = statistic.simulated.reshape(len(statistic.simulated), -1)[:, things]
+    simulated = np.where(np.isfinite(simulated), simulated, np.nan)
+    values = np.vstack([np.atleast_1d(statistic.observed)[things], simulated])
+    centre = np.nanmedian(simulated, axis=0)
+    spread = np.nanmean(np.abs(simulated - centre), axis=0)
+    spread = np.maximum(spread, 1e-9 * np.abs(values[0] - centre) + 1e-12 * np.abs(centre) + 1e-300)
+    z = np.nan_to_num((values - centre) / spread)
+    worst = np.argmax(np.abs(z) if low and high else z if high else -z, axis=1)
+    furthest, own = z[np.arange(len(z)), worst], worst[0]
+    tail = chance / (2 if low and high else 1)
+    # Weibull's rule makes the chance of a new value beyond an end exactly `tail`.
+    ends = np.quantile(furthest[1:], [tail, 1 - tail], method="weibull")
+    ends = np.where([bool(low), bool(high)], ends, [-np.inf, np.inf])
+    advice = low if furthest[0] < ends[0] - 1e-6 else high if furthest[0] > ends[1] + 1e-6 else ""
+    if statistic.things:
+        advice = advice.replace("{}", statistic.things[things[own]])
+    observed, (lower, upper) = values[0, own], centre[own] + spread[own] * ends
+    if not advice:  # a tie with an end is inside it, whatever the rounding
+        lower, upper = min(lower, observed), max(upper, observed)
+    return observed, lower, upper, not advice, advice
+
+
+def limits_text(lower: float, upper: float) -> str:
+    if np.isinf(lower) or np.isinf(upper):
+        return f"at most {upper:.3g}" if np.isinf(lower) else f"at least {lower:.3g}"
+    return f"{lower:.3g} to {upper:.3g}"
