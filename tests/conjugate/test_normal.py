@@ -11,6 +11,7 @@ import bayesmodels as bm
 from bayesmodels import normal
 from bayesmodels.catalogue.normal.compressed import compress
 from bayesmodels.core.arrays import log_mean_exp
+from bayesmodels.data.table import read_table
 from bayesmodels.priors import Normal, NormalGamma, NormalInverseWishart
 from bayesmodels.symbolic.compiling import interpreted
 
@@ -157,7 +158,7 @@ def test_the_default_interval_is_close_to_students():
 def test_compressed_rows_keep_the_likelihood_and_the_expected_statistics():
     x = rng.multivariate_normal([1, -2, 0], COV, 60)
     x[:20, :2], x[20:22, 1], x[22:40, 2] = np.nan, np.nan, np.nan
-    data, mean, precision = compress(x), np.array([1.5, -2, 0.3]), np.linalg.inv(COV)
+    data, mean, precision = compress(read_table(x)), np.array([1.5, -2, 0.3]), np.linalg.inv(COV)
     direct = sum(
         stats.multivariate_normal.logpdf(row[seen], mean[seen], COV[seen][:, seen])
         for row, seen in zip(x, ~np.isnan(x), strict=True)

@@ -1,13 +1,15 @@
 """A rate of events, from the waiting times between them: y ~ Exponential(rate)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import (
+    Entries,
     Outcomes,
-    complete_outcomes,
     new_rows,
     read_columns,
     refuse_rows,
@@ -16,9 +18,10 @@ from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_prior
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
+from bayesmodels.catalogue.conjugate.streamed import read_outcomes
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
-from bayesmodels.data.missing import refuse_totals_row
+from bayesmodels.data.lazy import collected
 from bayesmodels.data.numbers import as_numbers
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -90,7 +93,7 @@ def build(y: Any, prior: Any = None) -> "pm.Model":
     >>> bm.gamma_exponential.build([0.8, 2.4, 0.3]).free_RVs
     [rate]
     """
-    return build_model(_problem(y, prior))
+    return build_model(_problem(collected(y, "y"), prior))
 
 
 class GammaExponential(GammaPair):
@@ -98,6 +101,10 @@ class GammaExponential(GammaPair):
 
     def statistics(self, data: Outcomes) -> Array:
         return np.column_stack([np.ones(len(data.values)), data.values])
+
+    def pooled(self, rows: Outcomes, counts: Array) -> tuple[Outcomes, Array]:
+        mean = np.average(rows.values, weights=counts, keepdims=True)
+        return replace(rows.subset(slice(1)), values=mean), counts.sum(keepdims=True)
 
     def distribution(self, thetas: Array, rows: Outcomes) -> Mixture:
         return Mixture("expon", (0 * rows.sizes, 1 / thetas[:, None]))  # SciPy takes a scale
@@ -114,15 +121,16 @@ class ExponentialProblem(RateProblem):
         return self.predictive_at(posterior, draws, new_rows(rows))
 
     def read(self, y: Any) -> Outcomes:
-        return _read(y)
+        return _entries(read_columns(y=y)).complete()
 
 
 register_rate(ExponentialProblem)
 
 
 def _problem(y: Any, prior: Any) -> RateProblem:
-    stated, data = rate_prior(prior, "gamma_exponential", jeffreys=-1), _read(y)
-    if stated is None and not data.values.any():
+    stated = rate_prior(prior, "gamma_exponential", jeffreys=-1)
+    data = read_outcomes(GammaExponential(np.ones(2)), _entries, y=y)
+    if stated is None and not data.values.max():
         raise DataError(
             f"Every value of {data.name!r} is zero, so there is no unit of time for the default "
             "prior to follow. Give one, such as prior=priors.Gamma(1, 1)."
@@ -130,8 +138,8 @@ def _problem(y: Any, prior: Any) -> RateProblem:
     return ExponentialProblem(data, stated or priors.Gamma(0.5, data.values.mean() / 2)).checked()
 
 
-def _read(y: Any) -> Outcomes:
-    column = read_columns(y=y)["y"]
+def _entries(columns: dict[str, pd.Series]) -> Entries:
+    column = columns["y"]
     if column.dtype.kind == "m":
         raise DataError(
             f"{column.name!r} holds durations, and a rate needs a unit of time. Divide by one, as "
@@ -140,5 +148,4 @@ def _read(y: Any) -> Outcomes:
     times = as_numbers(column)
     cure = "Waiting times start at zero; for values of either sign, use normal."
     refuse_rows(times < 0, column.index, f"{column.name!r} is below zero", cure)
-    refuse_totals_row(times[:, None], column.index)
-    return complete_outcomes(column, times, {})
+    return Entries(column, times)

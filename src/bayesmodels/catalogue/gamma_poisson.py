@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import (
+    Entries,
     Outcomes,
-    complete_outcomes,
     new_rows,
     read_columns,
     refuse_rows,
@@ -19,9 +19,10 @@ from bayesmodels.catalogue.conjugate.rates import GammaPair, RateProblem, rate_p
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.catalogue.conjugate.saving import register_rate
 from bayesmodels.catalogue.conjugate.stirling import log_poisson
+from bayesmodels.catalogue.conjugate.streamed import read_outcomes
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
-from bayesmodels.data.missing import refuse_totals_row
+from bayesmodels.data.lazy import collected
 from bayesmodels.data.numbers import as_counts, as_numbers
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -95,7 +96,7 @@ def build(y: Any, prior: Any = None, exposure: Any = None) -> "pm.Model":
     >>> bm.gamma_poisson.build([3, 0, 5]).free_RVs
     [rate]
     """
-    return build_model(_problem(y, prior, exposure))
+    return build_model(_problem(collected(y, "y"), prior, collected(exposure, "exposure")))
 
 
 class GammaPoisson(GammaPair):
@@ -135,25 +136,24 @@ class PoissonProblem(RateProblem):
 
     def read(self, y: Any, exposure: Any = None) -> Outcomes:
         require_sizes_again(self.data, exposure, "exposure")
-        return _read(y, exposure)
+        return _entries(read_columns(y=y, exposure=exposure)).complete()
 
 
 register_rate(PoissonProblem)
 
 
 def _problem(y: Any, prior: Any, exposure: Any) -> RateProblem:
-    stated, data = rate_prior(prior, "gamma_poisson", jeffreys=-0.5), _read(y, exposure)
+    stated = rate_prior(prior, "gamma_poisson", jeffreys=-0.5)
+    data = read_outcomes(GammaPoisson(np.ones(2)), _entries, y=y, exposure=exposure)
     # Jeffreys' prior, made proper by a tail that starts far above any rate the data allow.
     typical = (data.values.mean() + 1) / data.sizes.mean()
     return PoissonProblem(data, stated or priors.Gamma(0.5, 0.05 / typical)).checked()
 
 
-def _read(y: Any, exposure: Any) -> Outcomes:
-    columns = read_columns(y=y, exposure=exposure)
+def _entries(columns: dict[str, pd.Series]) -> Entries:
     counts = as_counts(columns["y"])
-    sizes = {} if exposure is None else {"exposure": _as_exposure(columns["exposure"])}
-    refuse_totals_row(np.column_stack([counts, *sizes.values()]), columns["y"].index)
-    return complete_outcomes(columns["y"], counts, sizes)
+    sizes = {"exposure": _as_exposure(columns["exposure"])} if "exposure" in columns else {}
+    return Entries(columns["y"], counts, sizes)
 
 
 def _as_exposure(column: pd.Series) -> Array:

@@ -6,7 +6,7 @@ Labels, names and containers leave a digest unchanged, and so does the order of 
 import dataclasses
 import hashlib
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, blocks
+from bayesmodels.core.unheld import Unheld
 
 KEPT_BITS = 30
 """Of a computed number. The rest may change with the order of a sum."""
@@ -40,6 +41,10 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
     """Of a model bound to these (rows, columns) values. If `ordered`, the rows' order counts."""
     # Text directly in a model is an option, such as a family. Deeper down, it is a label.
     parts: list[object] = [value for value in _members(model) if isinstance(value, str)]
+    if isinstance(observed, Unheld):  # the last bits of its statistics depend on the partitions
+        leaves = (leaf for leaf, _ in _leaves([model.prior], "", MOST_DEPTH))
+        stated = (leaf if isinstance(leaf, str) else rounded(leaf) for leaf in leaves)
+        return digest(type(model).__name__, observed.fingerprint.sums[0][2], *parts, *stated)
     rows = _row_hashes(observed)
     for leaf, computed in _leaves(model, "", MOST_DEPTH):
         if isinstance(leaf, str) or computed:
@@ -52,6 +57,39 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
         else:
             parts.append(_row_hashes(leaf))
     return digest(type(model).__name__, rows if ordered else int(rows.sum()), *parts)
+
+
+@dataclasses.dataclass(frozen=True)
+class Fingerprint:
+    """Digests of rows that do not depend on where they were cut. `a + b` is of a's, then b's."""
+
+    rows: int
+    sums: tuple[tuple[int, ...], ...]
+    """With the columns by position, and by name: of the rows in order, by label, and as a heap."""
+
+    @classmethod
+    def of(cls, values: Array, index: pd.Index, columns: Sequence[str] = ()) -> "Fingerprint":
+        order = np.argsort(columns)
+        hashes = [_row_hashes(values)]
+        hashes.append(hashes[0] if np.all(np.diff(order) > 0) else _row_hashes(values[:, order]))
+        powers = np.cumprod(np.full(len(values), _ODD))
+        labels = pd.util.hash_pandas_object(index).to_numpy()
+        sums = ((own @ powers, _mixed(own + labels).sum(), own.sum()) for own in hashes)
+        return cls(len(values), tuple(tuple(map(int, each)) for each in sums))
+
+    def __add__(self, later: "Fingerprint") -> "Fingerprint":
+        shifts = pow(int(_ODD), self.rows, 2**64), 1, 1
+        sums = tuple(
+            tuple((a + shift * b) % 2**64 for a, b, shift in zip(*both, shifts, strict=True))
+            for both in zip(self.sums, later.sums, strict=True)
+        )
+        return Fingerprint(self.rows + later.rows, sums)
+
+    def matches(self, other: "Fingerprint", by_name: bool = False) -> tuple[bool, bool]:
+        """Whether the rows pair up, by position or by label; and whether they are the same heap."""
+        same = [a == b for a, b in zip(self.sums[by_name], other.sums[by_name], strict=True)]
+        heap = self.rows == other.rows and same[2]
+        return heap and (same[0] or same[1]), heap
 
 
 def _leaves(value: Any, layer: str, depth: int) -> Iterator[tuple[Any, bool]]:

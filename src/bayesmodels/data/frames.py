@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from os import PathLike
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.data.lazy import collected
 from bayesmodels.errors import DataError, listing, suggest
 
 TITLE_ROWS = 20
@@ -46,17 +47,24 @@ def as_frame(data: Any, what: str) -> Framed:
             f"{what} must be data (a list, an array or a data frame), not {data!r:.60}. "
             "To use a file, read it first, for example with pandas.read_csv."
         )
-    framed = _convert(data, what)
+    framed = convert(data, what)
     frame = framed.frame
     if frame.shape[0] == 0 or frame.shape[1] == 0:
         raise DataError(f"{what} is empty: it has no {'rows' if len(frame) == 0 else 'columns'}.")
     if framed.named:
         names = [_column_name(name) for name in frame.columns]
-    else:
-        names = [what] if frame.shape[1] == 1 else [f"{what}{i}" for i in range(frame.shape[1])]
-    if framed.named:
         _refuse_wrong_separator(frame, names, what)
         _refuse_title(frame, names, what)
+    return named_columns(framed, what)
+
+
+def named_columns(framed: Framed, what: str) -> Framed:
+    """With a distinct text name for each column."""
+    frame = framed.frame
+    if framed.named:
+        names = [_column_name(name) for name in frame.columns]
+    else:
+        names = [what] if frame.shape[1] == 1 else [f"{what}{i}" for i in range(frame.shape[1])]
     if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
         raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
     return replace(framed, frame=frame.set_axis(names, axis="columns"))
@@ -158,7 +166,11 @@ def _refuse_title(frame: pd.DataFrame, names: list[str], what: str) -> None:
             )
 
 
-def _convert(data: Any, what: str) -> Framed:
+def convert(data: Any, what: str) -> Framed:
+    """As `as_frame`, without its checks and names."""
+    if isinstance(data, Framed):
+        return data
+    data = collected(data, what)
     xarray = sys.modules.get("xarray")
     if xarray and isinstance(data, xarray.Dataset | xarray.DataArray):
         return _from_xarray(data, what)
@@ -172,8 +184,6 @@ def _convert(data: Any, what: str) -> Framed:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     native = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(native, nw.LazyFrame):
-        native = native.collect()
     if isinstance(native, nw.Series):
         return Framed(_from_narwhals(native.to_frame()), bool(native.name), False)
     if isinstance(native, nw.DataFrame):
@@ -187,9 +197,12 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
     for name, dtype in table.schema.items():
         if dtype == nw.Categorical and not frame[name].cat.ordered:
             used = frame[name].cat.remove_unused_categories()
-            order = sorted(used.cat.categories, key=lambda v: (_folded(v), v))
-            frame[name] = used.cat.reorder_categories(order)
+            frame[name] = used.cat.reorder_categories(in_label_order(used.cat.categories))
     return frame
+
+
+def in_label_order(labels: Iterable[Any]) -> list[Any]:
+    return sorted(labels, key=lambda label: (isinstance(label, str), _folded(label), label))
 
 
 def _folded(label: Any) -> Any:
@@ -211,7 +224,7 @@ def _from_xarray(data: Any, what: str) -> Framed:
         return Framed(data.to_dataframe()[list(data.data_vars)], True, bool(data.indexes))
     if data.ndim not in (1, 2):
         return _from_array(data.to_numpy(), what)
-    converted = _convert(data.to_pandas(), what)
+    converted = convert(data.to_pandas(), what)
     return replace(converted, indexed=data.dims[0] in data.indexes)
 
 

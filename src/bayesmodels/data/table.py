@@ -11,10 +11,12 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import is_held
 from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_matrix
 from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.gaussians import column_means
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key)|unnamed: \d+|row_?(names?)?)|.*[a-z]I[dD]")
 
@@ -39,6 +41,31 @@ class Table:
     def has_data(self) -> Array:
         """Which rows have at least one cell."""
         return ~np.isnan(self.values).all(axis=1)
+
+    @property
+    def counts(self) -> Array:
+        """How many cells each column has."""
+        return len(self.values) - np.isnan(self.values).sum(axis=0)
+
+    @property
+    def complete(self) -> bool:
+        return bool(np.all(self.counts == len(self.values)))
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """The lowest and the highest cell of each column."""
+        return np.fmin.reduce(self.values, axis=0), np.fmax.reduce(self.values, axis=0)
+
+    def column_means(self, about: Array | float = 0.0, power: int = 1) -> Array:
+        """Of (cell - about) ** power, where that is 1 or 2."""
+        return column_means(self.values, about, power)
+
+    def weighted(self, origin: Array | float = 0.0, filled: bool = False) -> tuple[Array, Array]:
+        """Rows less `origin`, and how many each stands for, as far as means and scatters go.
+
+        Rows with the same gaps have one weight. `filled` says that gaps will be taken for means.
+        """
+        return self.values - origin, np.ones(len(self.values))
 
     def take(self, rows: Array) -> "Table":
         return replace(self, values=self.values[rows], index=self.index[rows])
@@ -108,26 +135,38 @@ def read_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -
     """Check and copy a table in which every column is a measurement."""
     framed = as_frame(data, what)
     frame = framed.frame
-    limits.require_at_most(
-        "The number of columns", frame.shape[1], most_columns, "Are the rows and columns swapped?"
-    )
+    require_width(frame.shape[1], most_columns)
     limits.require_memory(f"{what}, of {len(frame):,} rows,", frame.size, copies=2)
     columns, index = tuple(frame.columns), frame.index.copy()
     table = Table(as_matrix(frame), columns, index, framed.named, framed.numbered)
     blank = np.isnan(table.values).all(axis=0)
-    # A delimiter at the end of each line makes an unnamed column with nothing in it.
-    spare = blank & np.array([name.startswith("Unnamed: ") for name in table.columns])
-    if (blank & ~spare).any() or spare.all():
-        names = np.array(table.columns)[blank]
-        raise DataError(f"Every value is missing in {listing(names)}. Leave such columns out.")
-    if spare.any():
-        columns = tuple(name for name, drop in zip(table.columns, spare, strict=True) if not drop)
-        table = replace(table, values=table.values[:, ~spare].copy(), columns=columns)
-    if table.named:
-        _refuse_misread_header(table, what)
-        _refuse_identifiers(table)
+    if (used := used_columns(columns, blank)) != columns:
+        table = replace(table, values=table.values[:, ~blank].copy(), columns=used)
+    refuse_misread(table, table, what)
     refuse_totals_row(table.values, table.index)
     return table
+
+
+def require_width(columns: int, most: int) -> None:
+    cure = "Are the rows and columns swapped?"
+    limits.require_at_most("The number of columns", columns, most, cure)
+
+
+def used_columns(columns: tuple[str, ...], blank: Array) -> tuple[str, ...]:
+    """Those that are not `blank`, which only a spare one may be."""
+    # A delimiter at the end of each line makes an unnamed column with nothing in it.
+    spare = blank & np.array([name.startswith("Unnamed: ") for name in columns])
+    if (blank & ~spare).any() or spare.all():
+        names = np.array(columns)[blank]
+        raise DataError(f"Every value is missing in {listing(names)}. Leave such columns out.")
+    return tuple(name for name, drop in zip(columns, spare, strict=True) if not drop)
+
+
+def refuse_misread(table: Table, head: Table, what: str) -> None:
+    """Refuse data that were taken for a header, and identifiers, as its first rows show them."""
+    if table.named:
+        _refuse_misread_header(table, what)
+        _refuse_identifiers(head)
 
 
 def refuse_constant_columns(table: Table, model: str) -> None:
@@ -147,13 +186,15 @@ def refuse_constant_columns(table: Table, model: str) -> None:
 
 def refuse_collinear_columns(table: Table, model: str) -> None:
     """Refuse columns that are exact linear functions of each other: they have no density."""
-    complete = table.values[~np.isnan(table.values).any(axis=1)]
-    if len(complete) <= len(table.columns) + 1 or np.any((sd := complete.std(axis=0)) == 0):
+    values, weights = table.weighted()
+    whole = ~np.isnan(values).any(axis=1)
+    complete, width = values[whole], len(table.columns)
+    if round(weights[whole].sum()) <= width + 1 or np.any((sd := complete.std(axis=0)) == 0):
         return
     unit = (complete - complete.mean(axis=0)) / sd
     variances, axes = np.linalg.eigh(unit.T @ unit / len(unit))
     involved = (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
-    if involved.any() and len(np.unique(complete, axis=0)) > len(table.columns):
+    if involved.any() and (not is_held(table.values) or len(np.unique(complete, axis=0)) > width):
         raise DataError(
             f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
             f"collinear: one follows exactly from the others, so {model} has no density for "

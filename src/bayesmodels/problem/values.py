@@ -10,6 +10,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import Unheld, is_held
 from bayesmodels.numerics.marginals import Marginals, Mixture
 
 
@@ -45,7 +46,7 @@ class Observed:
     """The observations that a model scores, one row for each pointwise term."""
 
     values: Array
-    """(rows, columns), in the user's units. NaN marks a missing cell."""
+    """(rows, columns), in the user's units. NaN marks a missing cell. See also `held`."""
     index: pd.Index
     columns: tuple[str, ...]
     discrete: bool = False
@@ -67,6 +68,11 @@ class Observed:
         return len(self.values)
 
     @property
+    def held(self) -> bool:
+        """Whether the rows are in memory. If they were streamed, each array here is an `Unheld`."""
+        return is_held(self.values)
+
+    @property
     def as_modelled(self) -> Array:
         """The values on the scale that the model predicts."""
         return self.values if self.modelled is None else self.modelled
@@ -76,6 +82,9 @@ class Observed:
 
         Where the transform has no finite slope it is nothing, and `compare` takes care.
         """
+        if not self.held:  # which can only be summed
+            nothing: Any = Unheld((len(self),), np.array([len(self), 0.0, 0.0, 0.0, 0.0]))
+            return nothing if self.log_jacobian is None else self.log_jacobian
         terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
         return np.where(np.isfinite(terms), terms, 0.0)
 

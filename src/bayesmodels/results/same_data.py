@@ -6,12 +6,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.digests import Fingerprint, digest
+from bayesmodels.core.unheld import Unheld
 from bayesmodels.errors import ComparisonError, counted, listing
 from bayesmodels.problem import Observed
 
+REORDERED = (
+    "They have the same values in another order, and their indexes do not pair the rows. "
+    "Keep the index when you sort or shuffle."
+)
+
 
 def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array | None:
-    """For each row of `first`, the same row of `other`; None if they cut the data differently.
+    """For each row of `first`, the same row of `other`; None if cut differently, or streamed.
 
     Raises `ComparisonError` if the observations are not the same.
     """
@@ -23,6 +30,9 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
             f"{mass!r} gives a probability to whole numbers or censored values, where {density!r} "
             "gives a density, which depends on the unit. They cannot be compared."
         )
+    if not (first.held and other.held):
+        _require_same_fingerprints(first, other, both)
+        return None
     values = other.values
     if set(other.columns) == set(first.columns):
         values = values[:, [other.columns.index(name) for name in first.columns]]
@@ -49,9 +59,53 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
 
 def fingerprint(observed: Observed) -> str:
     """A short digest of the observed values."""
+    if not observed.held:
+        return f"{digest(_fingerprint(observed, observed.values).sums[0][0]):014x}"
     cells = np.where(np.isnan(observed.values), np.inf, observed.values + 0.0)
     content = repr(cells.shape).encode() + cells.astype("<f8").tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _fingerprint(observed: Observed, values: Array) -> Fingerprint:
+    if isinstance(values, Unheld):
+        return values.fingerprint
+    return Fingerprint.of(values, observed.index, observed.columns)
+
+
+def _require_same_fingerprints(first: Observed, other: Observed, both: str) -> None:
+    """For rows that were streamed, which are known only to be equal or not."""
+    by_name = set(first.columns) == set(other.columns)
+
+    def matches(mine: Array, theirs: Array) -> tuple[bool, bool]:
+        return _fingerprint(first, mine).matches(_fingerprint(other, theirs), by_name)
+
+    paired, same_heap = matches(first.values, other.values)
+    if not paired:
+        if len(first.columns) != len(other.columns):
+            why = _why(first, other, ("", ""))
+        elif len(first) != len(other):
+            why = (
+                f"One has {counted(len(first), 'row')}, and the other {len(other):,}. If values "
+                "were missing, first drop the rows that lack any column that any model uses."
+            )
+        else:
+            why = REORDERED if same_heap else "They have equally many rows, but other values."
+        raise ComparisonError(f"{both} were fitted to different observations. {why}")
+    if first.trials is not None and other.trials is not None:
+        if not matches(first.trials, other.trials)[0]:
+            raise ComparisonError(f"{both} have the same counts, but out of different trials.")
+    if any(not _has_density(each) for each in (first, other)):
+        if not matches(first.as_modelled, other.as_modelled)[0]:
+            raise ComparisonError(
+                f"One of {both} has no finite density in some rows, where its transform has no "
+                "finite slope, so it cannot be compared with a model of another transform."
+            )
+
+
+def _has_density(observed: Observed) -> bool:
+    if isinstance(terms := observed.log_jacobian, Unheld):
+        return terms.count() == len(terms)
+    return terms is None or bool(np.isfinite(terms).all())
 
 
 def _cells(values: Array) -> Array:
@@ -115,10 +169,7 @@ def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
     if len(first.columns) != len(other.columns):
         return f"One models {listing(first.columns)}, and the other {listing(other.columns)}."
     if _equal(np.sort(first.values, axis=0), np.sort(other.values, axis=0)):
-        return (
-            "They have the same values in another order, and their indexes do not pair the rows. "
-            "Keep the index when you sort or shuffle."
-        )
+        return REORDERED
     if lacking := _lacking(first, other, names):
         return lacking
     if len(first) != len(other):

@@ -1,14 +1,24 @@
 """A chance of success, from yes-or-no outcomes or from counts out of trials."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from bayesmodels.catalogue.beta_bernoulli import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped_prior
 from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
-from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior, read_successes
-from bayesmodels.catalogue.conjugate.outcomes import read_columns
-from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding
+from bayesmodels.catalogue.beta_bernoulli.single import (
+    UNIFORM,
+    BernoulliProblem,
+    beta_prior,
+    read_successes,
+)
+from bayesmodels.catalogue.conjugate.outcomes import Entries, Outcomes, read_columns
+from bayesmodels.catalogue.conjugate.streamed import stream_outcomes
+from bayesmodels.data.census import likenesses, may_be_text
+from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding, with_levels
+from bayesmodels.data.lazy import collected
+from bayesmodels.data.partitions import Partitions, partitions_of
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -108,6 +118,7 @@ def build(
     >>> bm.beta_bernoulli.build([3, 5], trials=10, groups=["A", "B"]).free_RVs
     [population_mean, concentration, p]
     """
+    y, trials, groups = map(collected, (y, trials, groups), ("y", "trials", "groups"))
     return build_model(_problem(y, trials, groups, prior, success, hyper))
 
 
@@ -123,13 +134,32 @@ def _problem(
         )
     if trials is not None and success is not None:
         raise DataError("With trials, y counts the successes. Leave out success= or trials=.")
-    columns = read_columns(y=y, trials=trials, groups=groups)
-    coding = binary_coding(columns["y"], success) if trials is None else BinaryCoding()
+    if parts := partitions_of(y=y, trials=trials, groups=groups):
+        data, coding = _streamed(parts, success)
+    else:
+        columns = read_columns(y=y, trials=trials, groups=groups)
+        coding = binary_coding(columns["y"], success) if trials is None else BinaryCoding()
+        labels = None if groups is None else as_labels(columns["groups"])
+        data = read_successes(columns, coding, labels).complete()
     if groups is None:
         stated.require_shape((), "p")
-        return BernoulliProblem(read_successes(columns, coding), stated, coding)
-    labels = as_labels(columns["groups"])
-    data = read_successes(columns, coding, labels)
-    levels = tuple(labels.cat.categories)
-    stated = stated.matched(levels) if isinstance(stated, Beta) else stated
-    return GroupedProblem(replace(data, levels=levels), stated, coding, hyper)
+        return BernoulliProblem(data, stated, coding)
+    stated = stated.matched(data.levels) if isinstance(stated, Beta) else stated
+    return GroupedProblem(data, stated, coding, hyper)
+
+
+def _streamed(parts: Partitions, success: Any) -> tuple[Outcomes, BinaryCoding]:
+    """A first pass finds the labels, if there are any."""
+    is_text = "y" in parts.layout and may_be_text(parts.layout["y"].frame.iloc[:, 0])
+    coded = parts.arguments["trials"] is None and (is_text or success is not None)
+    seen = likenesses(parts, ["y"] * coded + ["groups"] * (parts.arguments["groups"] is not None))
+    coding = binary_coding(seen["y"], success) if coded else BinaryCoding()
+    levels = tuple(as_labels(seen["groups"]).cat.categories) if "groups" in seen else None
+
+    def entries(columns: dict[str, pd.Series]) -> Entries:
+        labels = None if levels is None else with_levels(columns["groups"], levels)
+        if coded and may_be_text(columns["y"]):  # whose spellings were judged as a whole
+            columns = columns | {"y": columns["y"].astype("category")}
+        return read_successes(columns, coding, labels)
+
+    return stream_outcomes(UNIFORM, entries, parts), coding

@@ -172,7 +172,9 @@ class GroupedProblem(BernoulliProblem):
                 unseen += (label,)
         labels = with_levels(columns["groups"], self.levels + unseen)
         return replace(
-            read_successes(columns, self.coding, labels), levels=self.levels, unseen=unseen
+            read_successes(columns, self.coding, labels).complete(),
+            levels=self.levels,
+            unseen=unseen,
         )
 
     def with_data(self, data: Outcomes) -> Self:

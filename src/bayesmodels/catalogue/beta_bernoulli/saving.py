@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped_prior
 from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
-from bayesmodels.catalogue.beta_bernoulli.single import BernoulliProblem, beta_prior
-from bayesmodels.catalogue.conjugate.saving import Column, restore_outcomes, store_outcomes
+from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, BernoulliProblem, beta_prior
+from bayesmodels.catalogue.conjugate.saving import restore_outcomes, store_outcomes
 from bayesmodels.files.data import Outcome, labels, restore_outcome, store_outcome
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
@@ -22,7 +22,7 @@ class Options(Part):
     hyper: Any
 
 
-def store(problem: BernoulliProblem) -> tuple[Options, Column, Any]:
+def store(problem: BernoulliProblem) -> tuple[Options, Any, Any]:
     options = Options(None, store_outcome(problem.coding), "integrate")
     if isinstance(problem, GroupedProblem):
         options = Options(list(problem.levels), options.outcome, problem.hyper)
@@ -33,8 +33,9 @@ def restore(options: Any, data: Any, prior: Any) -> BernoulliProblem:
     options = read(options, Options)
     require_hyper(options.hyper)
     coding, levels = restore_outcome(options.outcome), labels(options.groups or [])
-    outcomes = restore_outcomes(data, groups=len(levels))
-    require(np.all(outcomes.values <= outcomes.sizes), "successes are at most trials")
+    outcomes = restore_outcomes(data, UNIFORM, len(levels))
+    distinct = outcomes.tally[0]
+    require(np.all(distinct.values <= distinct.sizes), "successes are at most trials")
     if levels:
         return GroupedProblem(
             replace(outcomes, levels=levels), grouped_prior(prior), coding, options.hyper

@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import (
+    Entries,
     Outcomes,
-    complete_outcomes,
     new_rows,
     read_columns,
     refuse_rows,
@@ -24,7 +24,6 @@ from bayesmodels.catalogue.conjugate.stirling import log_beta, log_binomial
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import BinaryCoding
-from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
@@ -115,21 +114,20 @@ class BernoulliProblem(PairProblem):
 
     def read(self, y: Any, trials: Any = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
-        return read_successes(read_columns(y=y, trials=trials), self.coding)
+        return read_successes(read_columns(y=y, trials=trials), self.coding).complete()
 
 
 def read_successes(
     columns: dict[str, pd.Series], coding: BinaryCoding, groups: pd.Series | None = None
-) -> Outcomes:
+) -> Entries:
     """Yes-or-no outcomes or, if there is a column of trials, counts of successes."""
     y = columns["y"]
     if "trials" not in columns:
-        return complete_outcomes(y, coding.encode(y), {}, groups)
+        return Entries(y, coding.encode(y), {}, groups)
     values, trials = as_counts(y), as_counts(columns["trials"])
     cure = "Give the successes first, and all the attempts as trials."
     refuse_rows(values > trials, y.index, f"{y.name!r} is above the number of trials", cure)
-    refuse_totals_row(np.column_stack([values, trials]), y.index)
-    return complete_outcomes(y, values, {"trials": trials}, groups)
+    return Entries(y, values, {"trials": trials}, groups)
 
 
 def beta_prior(prior: Any, takes: str = "Beta, 'flat', 'jeffreys' or 'reference'") -> priors.Beta:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import aligned, as_column
-from bayesmodels.data.missing import complete_rows
+from bayesmodels.data.missing import Omissions, omissions, refuse_totals_row
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.table import joined_index
 from bayesmodels.errors import DataError, counted, listing
@@ -37,6 +37,11 @@ class Outcomes:
     """The label of each group."""
     unseen: tuple[Any, ...] = ()
     """In new rows, those of the labels that the fitted rows do not have."""
+
+    @property
+    def constant(self) -> float:
+        """The log likelihood of the rows less that of their `tally`, at any parameters."""
+        return 0.0
 
     def subset(self, rows: Rows) -> "Outcomes":
         return replace(
@@ -74,9 +79,9 @@ class Outcomes:
         return self.subset(example), counts, which
 
     def total(self, terms: Callable[["Outcomes"], Array]) -> float:
-        """The sum of a term for each row."""
+        """The sum of each row's log density, or of its part that no parameter changes."""
         distinct, counts, _ = self.tally
-        return float(counts @ terms(distinct))
+        return float(counts @ terms(distinct)) + self.constant
 
     def per_row(self, values: Array, axis: int = 0) -> Array:
         """Each row's own values, with rows along `axis`: its group's, or those that all share."""
@@ -98,21 +103,39 @@ def read_columns(**columns: Any) -> dict[str, pd.Series]:
     return {name: frame.iloc[:, 0] for name, frame in zip(framed, frames, strict=True)}
 
 
-def complete_outcomes(
-    y: pd.Series, values: Array, sizes: Mapping[str, Array], groups: pd.Series | None = None
-) -> Outcomes:
-    """The rows in which nothing is missing. `sizes` has one named column, or none."""
-    absent = {str(y.name): np.isnan(values)} | {name: np.isnan(v) for name, v in sizes.items()}
-    codes = None
-    if groups is not None:
-        codes = groups.cat.codes.to_numpy(dtype=np.int64)
-        absent["groups"] = codes < 0
-    keep, note = complete_rows(pd.DataFrame(absent, index=y.index))
-    size = next(iter(sizes.values()), np.ones(len(values)))
-    notes = (note,) if note else ()
-    return Outcomes(values, size, y.index.copy(), str(y.name), bool(sizes), codes, notes).subset(
-        keep
-    )
+class Entries(NamedTuple):
+    """A user's columns as checked numbers, with NaN for what is missing."""
+
+    y: pd.Series
+    values: Array
+    sizes: Mapping[str, Array] = {}
+    """One named column, or none."""
+    groups: pd.Series | None = None
+    summable: bool = True
+    """Whether the values are amounts, of which a spreadsheet may have added the total."""
+
+    @property
+    def amounts(self) -> Array:
+        return np.column_stack([self.values, *self.sizes.values()])
+
+    def split(self) -> tuple[Outcomes, Omissions]:
+        """The rows in which nothing is missing, and an account of the others."""
+        y, values, sizes, codes, levels = self.y, self.values, self.sizes, None, ()
+        absent = {str(y.name): np.isnan(values)} | {name: np.isnan(v) for name, v in sizes.items()}
+        if self.groups is not None:
+            codes, levels = self.groups.cat.codes.to_numpy(np.int64), self.groups.cat.categories
+            absent["groups"] = codes < 0
+        keep, left_out = omissions(pd.DataFrame(absent, index=y.index))
+        size = next(iter(sizes.values()), np.ones(len(values)))
+        rows = Outcomes(values, size, y.index, str(y.name), bool(sizes), codes, (), tuple(levels))
+        return rows.subset(keep), left_out
+
+    def complete(self) -> Outcomes:
+        """Those rows, after any warning."""
+        if self.summable:
+            refuse_totals_row(self.amounts, self.y.index)
+        rows, left_out = self.split()
+        return replace(rows, notes=tuple(filter(None, [left_out.note()])))
 
 
 def refuse_rows(wrong: Array, index: pd.Index, what: str, cure: str) -> None:

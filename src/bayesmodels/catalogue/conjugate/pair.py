@@ -108,12 +108,21 @@ class Pair:
 
     def totals(self, data: Outcomes) -> Array:
         """The sufficient statistics of all the rows, or of each group's."""
-        distinct, counts, _ = data.tally
+        return self.totals_of(*data.tally[:2])
+
+    def totals_of(self, distinct: Outcomes, counts: Array) -> Array:
         if distinct.groups is None:
             return counts @ self.statistics(distinct)
-        totals = np.zeros((len(data.levels), self.eta.shape[-1]))
+        totals = np.zeros((len(distinct.levels), self.eta.shape[-1]))
         np.add.at(totals, distinct.groups, counts[:, None] * self.statistics(distinct))
         return totals
+
+    def pooled(self, rows: Outcomes, counts: Array) -> tuple[Outcomes, Array]:
+        """Fewer rows, and their counts, with the same totals. Here each group's sizes add up."""
+        groups = np.zeros(len(counts), int) if rows.groups is None else rows.groups
+        _, first, which = np.unique(groups, return_index=True, return_inverse=True)
+        values, sizes = (np.bincount(which, counts * each) for each in (rows.values, rows.sizes))
+        return replace(rows.subset(first), values=values, sizes=sizes), np.ones(len(first))
 
     def log_likelihood(self, thetas: Array, data: Outcomes) -> Array:
         """log p(row | theta): (draws, rows)."""
@@ -123,10 +132,10 @@ class Pair:
 
     def log_evidence(self, data: Outcomes) -> float:
         """With this as the prior. An improper one is taken without a constant."""
-        (distinct, counts, _), after = data.tally, self.updated(data).eta
+        after = self.updated(data).eta
         at = self.centre(after)
         prior = self.log_density(self.eta, at) if self.proper else self.eta @ self.natural(at, np)
-        likelihood = counts @ self.log_rows(distinct.per_row(at), distinct)
+        likelihood = data.total(lambda rows: self.log_rows(rows.per_row(at), rows))
         return float(likelihood + np.sum(prior - self.log_density(after, at)))
 
     def log_next(self, eta: Array, data: Outcomes) -> Array:

@@ -96,8 +96,13 @@ class PairProblem(Problem):
 
         pair, data, sizes = self.flat, self.data, None
         with pm.Model(coords=self.coords, model=None) as model:
-            model.add_coord("row", length=len(data.values))
             theta = self.prior_variable()
+            if not self.observed.held:
+                from bayesmodels.catalogue.conjugate.total import observe_total
+
+                observe_total(self._summed(model))
+                return model
+            model.add_coord("row", length=len(data.values))
             if data.groups is not None:
                 theta = theta[pm.Data("group_of", data.groups, dims="row")]
             if pair.sizes:
@@ -122,16 +127,21 @@ class PairProblem(Problem):
 
     @property
     def density(self) -> Density:
-        def log_likelihood(model: "pm.Model") -> "TensorVariable":
-            import pytensor.tensor as pt
+        return Density(log_likelihood=self._summed)
 
-            from bayesmodels.symbolic.inputs import as_input
+    def _summed(self, model: "pm.Model") -> "TensorVariable":
+        import pytensor.tensor as pt
 
-            pair = self.flat
-            terms = as_input(pair.totals(self.data)) * pair.natural(model[pair.variable], pt)
-            return as_input(self.data.total(pair.log_base)) + terms.sum()
+        from bayesmodels.symbolic.inputs import as_input
 
-        return Density(log_likelihood=log_likelihood)
+        pair = self.flat
+        terms = as_input(pair.totals(self.data)) * pair.natural(model[pair.variable], pt)
+        return as_input(self.data.total(pair.log_base)) + terms.sum()
+
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        distinct, counts, _ = self.data.tally
+        terms = self.flat.log_likelihood(draws[self.flat.variable], distinct)
+        return terms @ counts + self.data.constant
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         return self.flat.log_likelihood(draws[self.flat.variable], self.data.subset(rows))

@@ -1,5 +1,6 @@
 """One column of observations in a file, and the two rates, which have no options."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.rates import RateProblem
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
+from bayesmodels.catalogue.conjugate.streamed import Pool, StreamedOutcomes
 from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
+from bayesmodels.files.streamed import Statistics, restore_unheld, store_unheld
 
 
 class Column(Part):
@@ -25,14 +29,46 @@ class Column(Part):
     notes: Texts
 
 
-def store_outcomes(data: Outcomes) -> Column:
+class Totals(Part):
+    """In place of a column that was streamed."""
+
+    pooled: Column
+    sized: bool
+    counts: np.ndarray
+    constant: float
+    y: Statistics
+    sizes: Statistics
+    codes: np.ndarray | None
+
+
+def store_outcomes(data: Outcomes) -> Any:
+    if isinstance(data, StreamedOutcomes):
+        pool = data.pool
+        rows = replace(pool.rows, sized=True, notes=data.notes)
+        statistics = store_unheld(data.values), store_unheld(data.sizes)
+        return Totals(
+            store_outcomes(rows), data.sized, pool.counts, pool.constant, *statistics, data.codes
+        )
     sizes = data.sizes if data.sized else None
     return Column(data.name, data.index, data.values, sizes, data.groups, data.notes)
 
 
-def restore_outcomes(data: Any, discrete: bool = True, groups: int = 0) -> Outcomes:
+def restore_outcomes(data: Any, pair: Pair, groups: int = 0) -> Outcomes:
     """`groups` is how many there are, if any."""
-    saved = read(data, Column)
+    if "pooled" not in data:
+        return _restored(read(data, Column), pair.discrete, groups)
+    saved = read(data, Totals)
+    rows = replace(_restored(saved.pooled, pair.discrete, groups), sized=saved.sized)
+    counts = numbers(saved.counts, rows.values.shape, "the counts")
+    require(counts.min() > 0 and np.isfinite(saved.constant), "the totals are possible")
+    y, sizes = restore_unheld(saved.y, ()), restore_unheld(saved.sizes, ())
+    codes = None if saved.codes is None else numbers(saved.codes, pair.eta.shape, "the codes")
+    return StreamedOutcomes.of(
+        Pool(pair, rows, counts, saved.constant), y, sizes, rows.notes, codes
+    )
+
+
+def _restored(saved: Column, discrete: bool, groups: int) -> Outcomes:
     shape, codes = (len(saved.index),), saved.groups
     y = numbers(saved.y, shape, "y")
     sizes = np.ones(shape) if saved.sizes is None else numbers(saved.sizes, shape, "the sizes")
@@ -48,13 +84,13 @@ def restore_outcomes(data: Any, discrete: bool = True, groups: int = 0) -> Outco
 def register_rate(kind: type[RateProblem]) -> None:
     """Let the fits of a rate be saved."""
 
-    def store(problem: RateProblem) -> tuple[Part, Column, Any]:
+    def store(problem: RateProblem) -> tuple[Part, Any, Any]:
         return Part(), store_outcomes(problem.data), problem.prior
 
     def restore(options: Any, data: Any, prior: Any) -> RateProblem:
         read(options, Part)
-        outcomes = restore_outcomes(data, kind.pair.discrete)
-        require(outcomes.sizes.all(), "the exposures are above zero")
+        outcomes = restore_outcomes(data, kind.pair(np.ones(2)))
+        require(outcomes.sizes.min() > 0, "the exposures are above zero")
         require(isinstance(prior, priors.ScalarPrior), "the rate has a prior")
         prior.require_shape((), "rate")
         return kind(outcomes, prior).checked()

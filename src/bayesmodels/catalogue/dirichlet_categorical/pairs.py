@@ -22,6 +22,10 @@ class DirichletCategorical(Pair):
 
     variable, family = "p", "Categorical"
 
+    def pooled(self, rows: Outcomes, counts: Array) -> tuple[Outcomes, Array]:
+        distinct, _, which = rows.tally
+        return distinct, np.bincount(which, counts)
+
     def statistics(self, data: Outcomes) -> Array:
         return (data.values[:, None] == np.arange(len(self.eta))).astype(float)
 

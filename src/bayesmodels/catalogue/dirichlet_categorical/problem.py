@@ -1,6 +1,5 @@
 """The shares of several categories, bound to a column of labels."""
 
-import numbers
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,9 +14,10 @@ from bayesmodels.catalogue.dirichlet_categorical.pairs import (
     OrderedReference,
     broken,
 )
-from bayesmodels.catalogue.dirichlet_categorical.reading import coded, read_labels
+from bayesmodels.catalogue.dirichlet_categorical.reading import coded, comparable, read_labels
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import is_held
 from bayesmodels.data.labels import with_levels
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Observed, Predictive
@@ -49,19 +49,10 @@ class CategoricalProblem(PairProblem):
 
     @cached_property
     def observed(self) -> Observed:
-        """Numeric labels stand for themselves, and others for their rank among those seen.
-
-        Fits then agree on the data whatever categories they list, and in whatever order.
-        """
-        data, codes = self.data, self.data.values.astype(np.int64)
-        if all(isinstance(label, numbers.Real) for label in self.categories):
-            values = np.array(self.categories, dtype=float)
-        else:
-            names = np.array([str(label).casefold() for label in self.categories])
-            values = np.searchsorted(np.sort(names[np.unique(codes)]), names).astype(float)
-        return Observed(
-            values[codes, None], data.index, (data.name,), True, modelled=data.values[:, None]
-        )
+        data, values = self.data, self.data.values[:, None]
+        if is_held(codes := values):  # otherwise its fingerprint is of the comparable numbers
+            values = comparable(self.categories, codes.astype(int))[codes.astype(int)]
+        return Observed(values, data.index, (data.name,), True, modelled=codes)
 
     def prior_variable(self) -> "TensorVariable":
         import pymc as pm

@@ -1,5 +1,6 @@
 """Cases and their categories, from a column of labels or a table of counts."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,17 +9,21 @@ import pandas as pd
 
 from bayesmodels.catalogue.conjugate.outcomes import (
     MOST_ROWS,
+    Entries,
     Outcomes,
-    complete_outcomes,
     read_columns,
     refuse_rows,
 )
+from bayesmodels.catalogue.conjugate.streamed import stream_outcomes
+from bayesmodels.catalogue.dirichlet_categorical.pairs import DirichletCategorical
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.labelled import positions, split_labels
+from bayesmodels.data.census import Census
 from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import as_labels, with_levels
 from bayesmodels.data.numbers import as_counts, is_text
+from bayesmodels.data.partitions import Partitions, Piece, partitions_of
 from bayesmodels.errors import DataError, listing
 
 MOST_CATEGORIES = 2_000
@@ -27,7 +32,11 @@ MOST_CATEGORIES = 2_000
 def read_cases(y: Any, categories: Any, counts: Any) -> tuple[Outcomes, tuple[Any, ...]]:
     """One row for each case, holding the number of its category; and the categories."""
     listed = () if categories is None else _listed(categories)
-    column, repeats = read_labels(y, counts, listed)
+    # A table of counts is as small as its categories are few, so it is read whole.
+    parts = partitions_of(y=y) if counts is None else None
+    column, repeats = (
+        (parts.reduce(_census).likeness(), None) if parts else read_labels(y, counts, listed)
+    )
     if categories is None and isinstance(column.dtype, pd.CategoricalDtype):
         column = as_labels(declared := column)
         levels = _with_unused(declared, column)
@@ -37,7 +46,9 @@ def read_cases(y: Any, categories: Any, counts: Any) -> tuple[Outcomes, tuple[An
     else:
         levels = listed
     limits.require_at_most("The number of categories", len(levels), MOST_CATEGORIES)
-    data = coded(with_levels(column, levels), repeats)
+    data = (
+        _streamed(parts, column, levels) if parts else coded(with_levels(column, levels), repeats)
+    )
     if len(levels) < 2:
         raise DataError(
             f"Column {column.name!r} only has the label {listing(levels)}. List every label that "
@@ -128,8 +139,38 @@ def coded(labels: pd.Series, counts: Array | None) -> Outcomes:
     """One row for each case."""
     if counts is not None:
         labels = labels.repeat(counts).reset_index(drop=True)
+    return _entries(labels).complete()
+
+
+def comparable(categories: Sequence[Any], seen: Array) -> Array:
+    """A number for each category: numeric labels themselves, and others' ranks among those `seen`.
+
+    Fits then agree on the data whatever categories they list, and in whatever order.
+    """
+    if all(isinstance(label, numbers.Real) for label in categories):
+        return np.array(categories, dtype=float)
+    names = np.array([str(label).casefold() for label in categories])
+    return np.searchsorted(np.sort(names[np.unique(seen)]), names).astype(float)
+
+
+def _entries(labels: pd.Series) -> Entries:
     codes = labels.cat.codes.to_numpy()
-    return complete_outcomes(labels, np.where(codes < 0, np.nan, codes.astype(float)), {})
+    return Entries(labels, np.where(codes < 0, np.nan, codes.astype(float)), summable=False)
+
+
+def _census(piece: Piece) -> Census:
+    return Census.of(read_columns(**piece)["y"])
+
+
+def _streamed(parts: Partitions, likeness: pd.Series, levels: tuple[Any, ...]) -> Outcomes:
+    seen = pd.Series(likeness.unique(), name=likeness.name)
+    codes = with_levels(seen, levels).cat.codes.to_numpy()
+    return stream_outcomes(
+        DirichletCategorical(np.ones(len(levels))),
+        lambda columns: _entries(with_levels(columns["y"], levels)),
+        parts,
+        comparable(levels, codes[codes >= 0]),
+    )
 
 
 def _listed(categories: Any) -> tuple[Any, ...]:

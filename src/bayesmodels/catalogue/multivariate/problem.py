@@ -71,5 +71,5 @@ class MultivariateProblem(Problem):
 
 
 def missing_note(table: Table) -> tuple[str, ...]:
-    missing = int(np.isnan(table.values).sum())
+    missing = int(table.values.size - table.counts.sum())
     return (f"Missing cells ({missing:,}) are integrated out.",) if missing else ()

@@ -12,7 +12,9 @@ from bayesmodels.catalogue.normal.result import NormalFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.labelled import in_order
-from bayesmodels.data.table import Table, read_table
+from bayesmodels.data.lazy import collected
+from bayesmodels.data.streamed_table import read_any_table
+from bayesmodels.data.table import Table
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -43,7 +45,8 @@ def fit(
     Parameters
     ----------
     x
-        One column of numbers, or a table of them. Missing cells are integrated out.
+        One column of numbers, or a table of them. Missing cells are integrated out. A Dask or
+        lazy Polars table is read a partition at a time.
     mean
         The mean, if it is known: one number, or one for each column.
     cov
@@ -92,11 +95,11 @@ def build(x: Any, mean: Any = None, cov: Any = None, prior: Any = None) -> "pm.M
     >>> sorted(variable.name for variable in model.free_RVs)
     ['mean']
     """
-    return build_model(_problem(x, mean, cov, prior))
+    return build_model(_problem(collected(x, "x"), mean, cov, prior))
 
 
 def _problem(x: Any, mean: Any, cov: Any, prior: Any) -> NormalProblem:
-    table = read_table(x, "x", limits.MIXTURE_COLUMNS)
+    table = read_any_table(x, "x", limits.MIXTURE_COLUMNS)
     mean = None if mean is None else _known("mean", mean, table, 1)
     if cov is not None:
         cov = _known("cov", cov, table, 2)

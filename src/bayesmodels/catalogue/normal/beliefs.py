@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmodels.catalogue.normal.compressed import moments
+from bayesmodels.catalogue.normal.compressed import Moments, moments
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws, blocks
 from bayesmodels.numerics import gaussians, wishart
 from bayesmodels.numerics.factors import is_definite, log_diagonal, whitener
@@ -29,12 +29,14 @@ class UnknownCov(wishart.NormalWishart):
         """The centre, shape and degrees of freedom of the predictive, a multivariate t."""
         return self.centre, self.scale * (1 + 1 / self.kappa) / self.freedom, self.freedom
 
-    def updated(self, values: Array) -> Self:
+    def updated(self, values: Array | Moments) -> Self:
         return self.conditioned(*moments(values))
 
-    def log_evidence(self, values: Array) -> float:
+    def log_evidence(self, values: Array | Moments) -> float:
         before = self.log_normaliser if self.proper else 0.0
-        return float(self.updated(values).log_normaliser - before - values.size * LOG_2PI / 2)
+        seen = moments(values)
+        cells = seen.rows * len(seen.mean)
+        return float(self.updated(seen).log_normaliser - before - cells * LOG_2PI / 2)
 
     def loo(self, values: Array) -> Array:
         """Taking a row away changes the scale by a matrix of rank one."""
@@ -100,7 +102,7 @@ class UnknownMean:
     def new_row(self) -> tuple[Array, Array, float]:
         return self.centre, self.cov + self._variance, np.inf
 
-    def updated(self, values: Array) -> Self:
+    def updated(self, values: Array | Moments) -> Self:
         count, mean, _ = moments(values)
         precision = self.precision + count * np.eye(len(self.cov))
         back = np.linalg.solve(
@@ -108,10 +110,10 @@ class UnknownMean:
         )
         return replace(self, centre=mean - self._root @ back, precision=precision)
 
-    def log_evidence(self, values: Array) -> float:
+    def log_evidence(self, values: Array | Moments) -> float:
         """By Bayes' rule at the posterior's centre. A flat prior is taken without a constant."""
         after = self.updated(values)
-        log = gaussians.log_densities(values, after.centre, self.cov).sum()
+        log = moments(values).log_likelihood(after.centre, self.cov)
         prior = self._log_density(after.centre) if is_definite(self.precision, 0.0) else 0.0
         return float(log + prior - after._log_density(after.centre))
 
@@ -163,11 +165,11 @@ class Certain:
     def new_row(self) -> tuple[Array, Array, float]:
         return self.centre, self.cov, np.inf
 
-    def updated(self, values: Array) -> Self:
+    def updated(self, values: Array | Moments) -> Self:
         return self
 
-    def log_evidence(self, values: Array) -> float:
-        return float(self.loo(values).sum())
+    def log_evidence(self, values: Array | Moments) -> float:
+        return moments(values).log_likelihood(self.centre, self.cov)
 
     def loo(self, values: Array) -> Array:
         return gaussians.log_densities(values, self.centre, self.cov)

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.numerics.factors import log_diagonal, outer, r_factor
-from bayesmodels.numerics.gaussians import column_means, patterns
+from bayesmodels.data.table import Table
+from bayesmodels.numerics.factors import log_diagonal, outer, r_factor, whitener
+from bayesmodels.numerics.gaussians import patterns
 
 
 class Moments(NamedTuple):
@@ -27,8 +28,25 @@ class Moments(NamedTuple):
     def about(self, centre: Array) -> Array:
         return self.scatter + self.rows * outer(self.mean - centre)
 
+    def log_likelihood(self, mean: Array, cov: Array) -> float:
+        white = whitener(cov)
+        squares = np.sum(white @ self.about(mean) * white)
+        return float(self.rows * (log_diagonal(white) - len(mean) * LOG_2PI / 2) - squares / 2)
 
-def moments(values: Array) -> Moments:
+
+def complete_moments(table: Table) -> Moments:
+    """Those of the rows that have every cell."""
+    origin = table.column_means()
+    values, weights = table.weighted(origin)
+    whole = ~np.isnan(values).any(axis=1)
+    count, mean, scatter = moments(values if whole.all() else values[whole])
+    weight = weights[whole.argmax()]
+    return Moments(round(count * weight), origin + mean, weight * scatter)
+
+
+def moments(values: Array | Moments) -> Moments:
+    if isinstance(values, Moments):
+        return values
     if not len(values):
         return Moments(0, np.zeros(values.shape[1]), values.T @ values)
     gaps = values - values[0]
@@ -109,16 +127,20 @@ class Compressed:
         return Moments(self.count, mean + shift, centred.T @ centred + unseen)
 
 
-def compress(values: Array) -> Compressed:
-    origin = column_means(values)
-    parts = zip(*_stand_ins(values - origin), strict=True)
-    return Compressed(len(values), origin, *map(np.concatenate, parts))
+def compress(table: Table, centre: Array | float = 0.0, unit: Array | float = 1.0) -> Compressed:
+    """Of (table - centre) / unit."""
+    origin = table.column_means()
+    values, weights = table.weighted(origin)
+    values /= unit
+    parts = zip(*_stand_ins(values, weights), strict=True)
+    return Compressed(len(table.values), (origin - centre) / unit, *map(np.concatenate, parts))
 
 
-def _stand_ins(values: Array) -> Iterator[tuple[Array, ...]]:
+def _stand_ins(values: Array, weights: Array) -> Iterator[tuple[Array, ...]]:
     d = values.shape[1]
     for rows, seen in patterns(values):
-        count, known, size = len(rows), int(seen.sum()), min(len(rows), d + 1)
+        weight, known, size = weights[rows[0]], int(seen.sum()), min(len(rows), d + 1)
+        count = round(weight * len(rows))
         cells, freedom = np.zeros((2, size, d))
         ones, normal = np.ones(size), np.tile(~seen, (size, 1))
         own, first = values[rows][:, seen], np.arange(size) == 0
@@ -127,7 +149,7 @@ def _stand_ins(values: Array) -> Iterator[tuple[Array, ...]]:
         else:
             centre, ones = own.mean(axis=0), np.sqrt(count) * first
             cells[0, seen] = np.sqrt(count) * centre
-            cells[1 : known + 1, seen] = r_factor([own - centre])
+            cells[1 : known + 1, seen] = np.sqrt(weight) * r_factor([own - centre])
             normal[known + 1 :, ~seen] = ~np.tri(d - known, dtype=bool)
             freedom[known + 1 :, ~seen] = np.diag(count - 1 - known - np.arange(d - known))
         yield cells, np.tile(seen, (size, 1)), ones, count * first, normal, freedom

@@ -31,14 +31,14 @@ def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWisha
     refuse_collinear_columns(table, "normal")
     values, d = table.values, len(table.columns)
     centre = np.nanmean(values, axis=0) if mean is None else mean
-    freedoms = (~np.isnan(values)).sum(axis=0) - float(mean is None)
-    sds = np.sqrt(np.nansum((values - centre) ** 2, axis=0) / freedoms)
+    freedoms = table.counts - float(mean is None)
+    sds = np.sqrt(table.column_means(centre, power=2) * table.counts / freedoms)
     if not sds.all():
         raise DataError(
             f"The columns {listing(np.array(table.columns)[sds == 0])} never differ from the "
             "given mean, so they have no spread for the prior to follow. Leave them out."
         )
-    data, rows = compress((values - centre) / sds), len(values) - float(mean is None)
+    data, rows = compress(table, centre, sds), len(values) - float(mean is None)
     middle, cov = np.zeros(d), np.eye(d)
     for _ in range(1 if data.present.all() else STEPS):  # EM fills in the missing cells
         seen = data.expected(middle, np.linalg.inv(cov))

@@ -11,7 +11,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.conjugate.pair import boundary
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.catalogue.normal import gibbs
-from bayesmodels.catalogue.normal.compressed import Compressed, compress
+from bayesmodels.catalogue.normal.compressed import Compressed, complete_moments, compress
 from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.solution import NormalSolution
 from bayesmodels.catalogue.normal.structure import Structure, structure_of
@@ -19,7 +19,7 @@ from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.numerics import gaussians
-from bayesmodels.numerics.factors import outer
+from bayesmodels.numerics.factors import outer, whitener
 from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 from bayesmodels.scores.bridge import bridge_to_target
@@ -46,7 +46,7 @@ class NormalProblem(MultivariateProblem):
 
     @cached_property
     def compressed(self) -> Compressed:
-        return compress(self.table.values)
+        return compress(self.table)
 
     @cached_property
     def description(self) -> Description:
@@ -78,6 +78,12 @@ class NormalProblem(MultivariateProblem):
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         return gaussians.log_densities(self.table.values[rows], *self.parameters(draws))
 
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        if self.observed.held:
+            return super().joint_log_likelihood(draws)
+        mean, cov = self.parameters(draws)
+        return self.compressed.log_likelihood(mean, whitener(cov))
+
     def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
         return gaussians.gap_marginals(values, *self.parameters(thin(draws, 4000)))
 
@@ -89,7 +95,7 @@ class NormalProblem(MultivariateProblem):
         self._refuse_improper_posterior()
         if (belief := self.structure.belief) is None:
             return "the prior of 'mean' is independent of 'cov', and so not conjugate"
-        if self.structure.unknown and np.isnan(self.table.values).any():
+        if self.structure.unknown and not self.table.complete:
             return "some cells are missing"
         return NormalSolution(belief, self)
 
@@ -152,7 +158,7 @@ class NormalProblem(MultivariateProblem):
     def _variances(self) -> Array:
         """Each column's, or 1 if it has none."""
         centre = self.compressed.origin if self.mean is None else self.mean
-        found = gaussians.column_means(self.table.values, centre, power=2)
+        found = self.table.column_means(centre, power=2)
         return np.where(found > 0, found, 1.0)
 
     @cached_property
@@ -177,13 +183,13 @@ class NormalProblem(MultivariateProblem):
         """The complete rows must make it proper: the others may or may not."""
         if "cov" not in self.structure.improper:
             return
-        complete = self.table.values[~np.isnan(self.table.values).any(axis=1)]
+        complete = complete_moments(self.table)
         belief: Any = replace(self.structure, sd=None).belief
         if (posterior := belief.updated(complete)).proper:
             return
         why = f"some of the columns ({listing(self.data.columns)}) are constant or collinear"
-        if posterior.freedom <= 0 or len(complete) < complete.shape[1] + (self.mean is None):
-            why = f"it has only {counted(len(complete), 'complete row')}"
+        if posterior.freedom <= 0 or complete.rows < len(complete.mean) + (self.mean is None):
+            why = f"it has only {counted(complete.rows, 'complete row')}"
         raise DataError(
             f"With this prior the posterior of 'cov' is improper, as {why}. Use a proper prior, "
             "such as the default."

@@ -8,9 +8,10 @@ from bayesmodels.catalogue.normal.prior import completed
 from bayesmodels.catalogue.normal.problem import NormalProblem
 from bayesmodels.catalogue.normal.result import NormalFit
 from bayesmodels.core import limits
-from bayesmodels.files.data import Cells, numbers, restore_table, store_table
+from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
+from bayesmodels.files.streamed import restore_any_table, store_any_table
 from bayesmodels.priors.base import require_positive_definite
 
 
@@ -19,12 +20,12 @@ class Options(Part):
     cov: np.ndarray | None
 
 
-def store(problem: NormalProblem) -> tuple[Options, Cells, Any]:
-    return Options(problem.mean, problem.cov), store_table(problem.data), problem.prior
+def store(problem: NormalProblem) -> tuple[Options, Any, Any]:
+    return Options(problem.mean, problem.cov), store_any_table(problem.data), problem.prior
 
 
 def restore(options: Any, data: Any, prior: Any) -> NormalProblem:
-    known, table = read(options, Options), restore_table(read(data, Cells), limits.MIXTURE_COLUMNS)
+    known, table = read(options, Options), restore_any_table(data, limits.MIXTURE_COLUMNS)
     d = len(table.columns)
     mean = None if known.mean is None else numbers(known.mean, (d,), "the mean")
     cov = None if known.cov is None else numbers(known.cov, (d, d), "cov")

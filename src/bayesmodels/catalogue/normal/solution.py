@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
-from bayesmodels.catalogue.normal.beliefs import Belief
+from bayesmodels.catalogue.normal.beliefs import Belief, Certain
+from bayesmodels.catalogue.normal.compressed import Moments, complete_moments
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import MethodError, counted, listing
 from bayesmodels.numerics import gaussians
@@ -22,8 +23,12 @@ class NormalSolution:
     problems = ()
 
     @cached_property
+    def seen(self) -> Moments:
+        return complete_moments(self.problem.table)
+
+    @cached_property
     def posterior(self) -> Belief:
-        return self.prior.updated(self.problem.table.values)
+        return self.prior.updated(self.seen)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return self.posterior.sample(size, rng)
@@ -32,7 +37,10 @@ class NormalSolution:
         return self.posterior.marginals(name)
 
     def evidence(self) -> Evidence:
-        log = self.prior.log_evidence(self.problem.table.values)
+        if isinstance(self.prior, Certain):  # whose rows may have gaps
+            log = float(self.problem.joint_log_likelihood({})[0])
+        else:
+            log = self.prior.log_evidence(self.seen)
         return Evidence(log, 0.0, "exact", note="Closed form.")
 
     def loo(self) -> Array:

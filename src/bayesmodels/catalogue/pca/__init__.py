@@ -12,6 +12,7 @@ from bayesmodels.catalogue.pca.result import PCAFit
 from bayesmodels.catalogue.pca.selection import candidates, choose_components
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
+from bayesmodels.data.lazy import collected
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -47,6 +48,7 @@ def fit(
     ----------
     x
         A table of numbers, with a row for each observation. Missing cells are integrated out.
+        A Dask or lazy Polars table is read a partition at a time.
     k
         The number of components, which must be less than the number of columns. Given several,
         each is fitted and the most probable is returned. None screens every k from zero up, and
@@ -112,7 +114,7 @@ def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = 
     """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as pca.fit(x).k.")
-    data = read_measurements(x, standardize)
+    data = read_measurements(collected(x, "x"), standardize)
     return build_model(_problem(data, size, _prior(prior, data)))
 
 

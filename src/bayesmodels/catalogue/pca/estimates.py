@@ -48,11 +48,11 @@ def estimate(
     found = Estimate(*maximise(data.spectrum))
     if data.complete:
         return found
-    (count, width), last = data.shape, -np.inf
-    values = data.rows(slice(None))
+    values, weights = data.weighted()
+    (count, width), last = values.shape, -np.inf
     work = width**2 * (count * (k + 1) + 10 * width) + 2000 * count
     for _ in range(int(np.clip(MOST_WORK / work, LEAST_STEPS, MOST_STEPS))):
-        spectrum, log_likelihood = _expected_spectrum(found.parameters, values)
+        spectrum, log_likelihood = _expected_spectrum(found.parameters, values, weights)
         found, change, last = (
             Estimate(*maximise(spectrum)),
             abs(log_likelihood - last),
@@ -78,29 +78,31 @@ def central_row(data: Measurements) -> Array:
     """
     if data.complete:
         return data.origin
-    values = data.present.values
+    values, _ = data.present.weighted(data.origin)
     if (whole := ~np.isnan(values).any(axis=1)).any():
-        return data.origin + (values[whole] - data.origin).mean(axis=0)
+        return data.origin + values[whole].mean(axis=0)
     for k in range(min(CENTRING_COMPONENTS, data.most_components), 0, -1):
         with suppress(DataError):
             return data.origin + data.scale * typical(data, k).spectrum.mean
     return data.origin
 
 
-def _expected_spectrum(parameters: Parameters, values: Array) -> tuple[Spectrum, float]:
+def _expected_spectrum(
+    parameters: Parameters, values: Array, weights: Array
+) -> tuple[Spectrum, float]:
     """EM's expectation over the missing cells alone, and the log likelihood of the others."""
-    count, width = values.shape
+    count, width = round(weights.sum()), values.shape[1]
     scatter, total, log_likelihood = np.zeros((width, width)), np.zeros(width), 0.0
-    for _, rows in tiles(parameters, np.arange(count)):
+    for _, rows in tiles(parameters, np.arange(len(values))):
         row = Conditional(parameters, values[rows])
-        absent = ~row.present
+        absent, own = ~row.present, weights[rows]
         filled = np.where(absent, row.signal[0], row.centred[0])
         gaps = absent.any(axis=1)
         spread = (row.root[0, gaps].mT @ parameters.loadings[0].T) * absent[gaps, None]
-        spread = spread.reshape(-1, width)
-        scatter += filled.T @ filled + spread.T @ spread
-        scatter[np.diag_indices(width)] += parameters.sigma[0] ** 2 * absent.sum(axis=0)
-        total += filled.sum(axis=0)
-        log_likelihood += float(row.log_density().sum())
+        spread = (spread * np.sqrt(own[gaps, None, None])).reshape(-1, width)
+        scatter += filled.T * own @ filled + spread.T @ spread
+        scatter[np.diag_indices(width)] += parameters.sigma[0] ** 2 * (own @ absent)
+        total += own @ filled
+        log_likelihood += float(row.log_density()[0] @ own)
     scatter -= np.outer(total, total) / count
     return from_scatter(parameters.mean[0] + total / count, scatter, count), log_likelihood

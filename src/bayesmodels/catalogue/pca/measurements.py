@@ -1,5 +1,6 @@
 """A table as `pca` sees it: centred, perhaps standardised, and summarised once for every k."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,10 +11,11 @@ from bayesmodels.catalogue.multivariate.problem import missing_note
 from bayesmodels.catalogue.pca.spectrum import Spectrum, from_root
 from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
-from bayesmodels.data.table import Table, read_table, refuse_constant_columns
+from bayesmodels.core.unheld import is_held
+from bayesmodels.data.streamed_table import read_any_table
+from bayesmodels.data.table import Table, refuse_constant_columns
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.numerics.factors import r_factor, row_blocks
-from bayesmodels.numerics.gaussians import column_means
 
 # A direction with less than this share of the largest sd is rounding error, not noise.
 LEAST_SPREAD = 2e-7
@@ -40,7 +42,7 @@ class Measurements:
 
     @cached_property
     def cells(self) -> int:
-        return int(self.present.values.size - np.isnan(self.present.values).sum())
+        return int(self.present.counts.sum())
 
     @property
     def complete(self) -> bool:
@@ -58,6 +60,12 @@ class Measurements:
     def rows(self, which: Rows) -> Array:
         return self.scaled(self.present.values[which])
 
+    def weighted(self, filled: bool = False) -> tuple[Array, Array]:
+        """As `Table.weighted`, scaled."""
+        values, weights = self.present.weighted(self.origin, filled)
+        values /= self.scale
+        return values, weights
+
     def subset(self, rows: Array) -> "Measurements":
         return self.seeing(self.present.take(rows))
 
@@ -71,21 +79,24 @@ class Measurements:
     @cached_property
     def log_jacobian(self) -> float:
         """What takes a density of all the scaled cells to the user's units."""
-        return -float((~np.isnan(self.present.values)).sum(axis=0) @ np.log(self.scale))
+        return -float(self.present.counts @ np.log(self.scale))
 
     @cached_property
     def spectrum(self) -> Spectrum:
         """That of the scaled rows, with any missing cell at its column's mean."""
         count, width = self.shape
-        mean = column_means(self.present.values, self.origin) / self.scale
-        centred = (self.rows(part) - mean for part in row_blocks(count, width))
+        mean = self.present.column_means(self.origin) / self.scale
+        centred: Iterable[Array] = (self.rows(part) - mean for part in row_blocks(count, width))
+        if not is_held(self.present.values):
+            values, weights = self.weighted(filled=True)
+            centred = [(values - mean) * np.sqrt(weights[:, None])]
         filled = centred if self.complete else map(np.nan_to_num, centred)
         return from_root(mean, r_factor(filled), count)
 
     @cached_property
     def reach(self) -> Array:
         """A number for each column that depends on neither the rows' order nor the columns'."""
-        highest = self.scaled(np.fmax.reduce(self.present.values, axis=0))
+        highest = self.scaled(self.present.ends[1])
         return np.nan_to_num(highest) / np.sqrt(self.spectrum.sums[0] / self.shape[0])
 
     @cached_property
@@ -107,7 +118,9 @@ class Measurements:
         """
         if self.complete:
             return self.rank - 1
-        lengths, counts = np.unique((~np.isnan(self.present.values)).sum(1), return_counts=True)
+        values, weights = self.present.weighted()
+        counts = np.bincount((~np.isnan(values)).sum(axis=1), weights).round()
+        lengths = np.arange(len(counts))
         k = np.arange(1, self.rank)
         spare = np.maximum(lengths - k[:, None], 0) @ counts - (k + 1) * (self.shape[1] - k)
         return int(np.cumprod(spare > 0).sum())
@@ -118,6 +131,8 @@ class Measurements:
         count, width = self.shape
         if self.rank >= min(width, count - 1):
             return False
+        if not is_held(self.present.values):
+            return True
         leading = np.nan_to_num(self.present.values[: 50 * (self.rank + 2)])
         tied = len(np.unique(leading, axis=0)) <= self.rank + 1
         return not (tied and len(np.unique(self.present.values, axis=0)) <= self.rank + 1)
@@ -181,18 +196,18 @@ def read_measurements(x: Any, standardize: Any) -> Measurements:
     """Check a user's table."""
     if not isinstance(standardize, bool | np.bool_):
         raise DataError(f"standardize must be True or False, not {standardize!r}.")
-    table = read_table(x)
-    values, width = table.values, len(table.columns)
+    table = read_any_table(x)
+    width = len(table.columns)
     if width < 2:
         raise DataError(
             f"pca needs at least two columns, and x has only {listing(table.columns)}. Give a "
             "table with a row for each observation."
         )
-    low = np.fmin.reduce(values, axis=0)
-    if standardize or np.array_equal(low, np.fmax.reduce(values, axis=0)):
+    low, high = table.ends
+    if standardize or np.array_equal(low, high):
         refuse_constant_columns(table, "pca with standardize=True" if standardize else "pca")
-    origin = low + column_means(values, low)
-    scale = np.sqrt(column_means(values, origin, power=2)) if standardize else np.ones(width)
+    origin = low + table.column_means(low)
+    scale = np.sqrt(table.column_means(origin, power=2)) if standardize else np.ones(width)
     data = Measurements(table, origin, scale, bool(standardize))
     if data.rank == 0:
         raise DataError(

@@ -78,15 +78,20 @@ class IdentifiedPosterior:
     def _groups(self) -> list[Array]:
         """The rows by which cells they have. The prior of the mean is one more, of little weight."""
         centre, width = self.spectrum.mean, self.frame.width
-        values = self.data.rows(slice(None)) - centre
+        values, weights = self.data.weighted()
+        values -= centre
         prior_mean = self.data.scaled(self.prior.array("mean", (width,))) - centre
-        groups = [_group(np.where(seen, values[rows], 0), seen) for rows, seen in patterns(values)]
-        return [_group(prior_mean[None], np.ones(width), self.prior.kappa), *groups]
+        groups = [
+            _group(np.where(seen, values[rows], 0), seen, weights[rows[0]])
+            for rows, seen in patterns(values)
+        ]
+        return [_group(prior_mean[None], np.ones(width), 1.0, self.prior.kappa), *groups]
 
 
-def _group(values: Array, present: Array, weight: float = 1.0) -> Array:
+def _group(values: Array, present: Array, repeats: float, weight: float = 1.0) -> Array:
     """Its count, root weight, cells and extra rows; its mask; its mean; a root of its scatter."""
-    mean, root_weight = values.mean(axis=0), np.sqrt(weight * len(values))
-    root = r_factor([values - mean]) if len(values) > 1 else values[:0]
-    head = [len(values), root_weight, present.sum(), len(root)]
+    count = round(repeats * len(values))
+    mean, root_weight = values.mean(axis=0), np.sqrt(weight * count)
+    root = np.sqrt(repeats) * r_factor([values - mean]) if len(values) > 1 else values[:0]
+    head = [count, root_weight, present.sum(), len(root)]
     return np.concatenate([head, present, root_weight * mean, root.ravel()])

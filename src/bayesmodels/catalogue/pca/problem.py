@@ -78,6 +78,12 @@ class PCAProblem(MultivariateProblem):
         units = ~np.isnan(values) @ np.log(self.data.scale)
         return log_density(self.parameters(draws), values) - units
 
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        if self.observed.held:
+            return super().joint_log_likelihood(draws)
+        values, weights = self.data.weighted()
+        return log_density(self.parameters(draws), values) @ weights + self.data.log_jacobian
+
     def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
         parameters, data = self.parameters(draws), self.data
         mean, sd = np.empty((2, len(parameters), *values.shape))

@@ -9,9 +9,10 @@ from bayesmodels.catalogue.pca.prior import LowRank
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
 from bayesmodels.core import limits
-from bayesmodels.files.data import Cells, numbers, restore_table, store_table
+from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
+from bayesmodels.files.streamed import restore_any_table, store_any_table
 
 
 class Options(Part):
@@ -22,20 +23,20 @@ class Options(Part):
 class Data(Part):
     """The model sees (table - origin) / scale. An update keeps those units."""
 
-    table: Cells
+    table: Any
     origin: np.ndarray
     scale: np.ndarray
 
 
 def store(problem: PCAProblem) -> tuple[Options, Data, Any]:
     data = problem.data
-    saved = Data(store_table(data.table), data.origin, data.scale)
+    saved = Data(store_any_table(data.table), data.origin, data.scale)
     return Options(problem.k, data.standardized), saved, problem.prior
 
 
 def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
     options, data = read(options, Options), read(data, Data)
-    table = restore_table(data.table)
+    table = restore_any_table(data.table)
     width = len(table.columns)
     origin, scale = (numbers(each, (width,), "the units") for each in (data.origin, data.scale))
     require(scale.min() > 0, "the scales are above zero")
