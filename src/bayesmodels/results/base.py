@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.base import Posterior, Sampling, Seed
 from bayesmodels.engines.choice import Engine
 from bayesmodels.engines.diagnostics import Diagnostics
@@ -324,6 +325,8 @@ class BaseFit(Carded):
         """
         if reason := self.problem.description.no_evidence:
             raise MethodError(f"The prior cannot be drawn from: {reason}.")
+        if not self.problem.observed.held:
+            raise RowsNotHeld(what="prior_predictive()")
         count = limits.whole_number("draws", draws, 1, limits.DRAWS)
         return self._draw_prior(count, self.sampling.reseeded(random_seed).rng("prior"))
 
@@ -340,6 +343,8 @@ class BaseFit(Carded):
 
     @cached_property
     def _checks(self) -> pd.DataFrame:
+        if not self.problem.observed.held:
+            raise RowsNotHeld(what="check()")
         rng = self.sampling.rng("checks")
         return checks.table(self._statistics(rng) if len(self.problem.observed) else ())
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, count_draws, split_chains
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.errors import MethodError
 from bayesmodels.results.layout import Layout
 from bayesmodels.scores.fitted import Fitted
@@ -38,6 +39,8 @@ def full_tree(fitted: Fitted, layout: Layout, draw_prior: Callable[[int], Draws]
     """`basic_tree`, and the groups of size draws x rows."""
     problem, count = fitted.problem, count_draws(fitted.draws)
     observed, description = problem.observed, problem.description
+    if not observed.held:
+        raise RowsNotHeld(what="to_arviz(), unlike idata,")
     cells = count * len(observed) + (count + PRIOR_DRAWS) * observed.values.size
     cure = "Use fit.idata with fit.loo() and fit.predict(), which go in blocks, or fit fewer draws."
     limits.require_memory("The log likelihood and predictive draws", cells, cure, copies=2.5)

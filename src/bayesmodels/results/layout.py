@@ -40,6 +40,8 @@ class Layout:
     @classmethod
     def of(cls, observed: Observed) -> "Layout":
         """A single variable, by "row" and perhaps "feature"."""
+        if not observed.held:
+            return cls([], {})
         index = observed.index
         plain = index.is_unique and (
             index.inferred_type == "string"

@@ -43,7 +43,9 @@ def about_fit(fit: BaseFit) -> Report:
     section = _section(fit.name, fit, scores=True)
     outcome = "passed its own checks" if ok else "has problems, so treat it with care"
     suits = "The pictures below show whether the model suits the data."
-    if section.misfits:
+    if not fit.problem.observed.held:
+        suits = "The rows were streamed and not kept, so the model was not checked against them."
+    elif section.misfits:
         suits = "The model does not suit the data in every way, so its intervals may mislead."
     elif section.checks:
         suits = f"The model passed {counted(len(section.checks.rows), 'check')} against the data."
@@ -177,7 +179,7 @@ def _record(fits: Mapping[str, BaseFit]) -> dict[str, str]:
     versions = (f"{name} {version(name)}" for name in LIBRARIES)
     return {
         "Data": f"{counted(len(observed), 'row')}, {counted(len(observed.columns), 'column')}",
-        "Fingerprint": f"{fingerprint(observed)} (SHA-256 of the observed values)",
+        "Fingerprint": f"{fingerprint(observed)} (a digest of the observed values)",
         "Seeds": "; ".join(f"{n}: {seed}" for n, seed in seeds.items()) if others else first,
         "Versions": ", ".join([f"Python {platform.python_version()}", *versions]),
     }

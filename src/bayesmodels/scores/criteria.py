@@ -92,7 +92,9 @@ def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
     with np.errstate(all="ignore"):
         total = problem.joint_log_likelihood(draws)[0]
     total += observed.jacobian().sum()
-    rows = int(np.sum(~np.isnan(observed.values).all(axis=1)))
+    rows = len(observed) - (
+        int(np.isnan(observed.values).all(axis=1).sum()) if observed.held else 0
+    )
     return BestFit(float(total), problem.description.n_parameters, rows, optimum.problems)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, count_draws, take
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import Engine, run
@@ -72,6 +73,8 @@ class Fitted:
 
     def replicates(self, count: int, purpose: str) -> Array:
         """Data sets like the observed one, from evenly spread draws: (count, rows, columns)."""
+        if not self.problem.observed.held:
+            raise RowsNotHeld
         draws = take(self.draws, np.linspace(0, count_draws(self.draws) - 1, count).astype(int))
         values = self.problem.replicate(draws, self.sampling.rng(purpose))
         return values.reshape(len(values), *self.problem.observed.values.shape)

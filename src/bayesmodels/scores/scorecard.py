@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.optimum import find_optimum
 from bayesmodels.errors import DataError, MethodError
 from bayesmodels.problem import Evidence, Objective, Optimum
@@ -127,6 +128,8 @@ class Scorecard(Fitted):
         return one_vector and isinstance(self.problem.exact, str)
 
     def _require_rows(self, score: str) -> None:
+        if not self.problem.observed.held:
+            raise RowsNotHeld(what=score)
         if self._is_one_series:
             raise MethodError(
                 f"{score} predicts each row from the others, and this model has all its data in one "

@@ -1,13 +1,18 @@
 """What every fitted model of whole rows offers."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.core.records import record
+from bayesmodels.data.streamed_table import StreamedTable
 from bayesmodels.data.table import Table
+from bayesmodels.errors import BayesModelsError
 from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import Prediction
@@ -43,6 +48,13 @@ class MultivariateFit(Fit):
         [[5.0, 9.5]]
         """
         return self.predict(self._rows(x))
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """As for any fit. If the file must leave out what the evidence needs, that is found first."""
+        if isinstance(table := self.problem.table, StreamedTable) and table.has_rare_gaps:
+            with suppress(BayesModelsError):
+                self.scores.evidence()
+        return Fit.save(self, path)
 
     def _rows(self, x: Any) -> Table:
         table = self.problem.all_rows
