@@ -100,7 +100,7 @@ def _fit(saved: document.Fit) -> Fit:
 def _kind_of_fit(entry: str) -> type[Fit]:
     if entry == EXTEND:
         return Fit
-    if (package := {"pymc": "custom"}.get(entry, entry)) in catalogue.__all__:
+    if (package := {"pymc": "custom"}.get(entry, entry.partition(".")[0])) in catalogue.__all__:
         getattr(catalogue, package)  # an entry is imported on first use, and registers then
     if entry not in ENTRIES:
         raise StorageError(

@@ -43,7 +43,7 @@ class SMC:
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         description, size = target.problem.description, target.density.size
-        if reason := description.no_evidence or description.unchecked_prior:
+        if reason := description.improper_reason or description.unchecked_prior:
             raise Refusal(f"SMC starts from draws of the prior, and {reason}. Use method='nuts'.")
         if size > MOST_PARAMETERS:
             raise Refusal(

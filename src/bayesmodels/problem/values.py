@@ -39,6 +39,14 @@ class Description:
     """The hyperparameters that were tuned to these data, rather than integrated out."""
     evidence_note: str = ""
     """Anything that a reader of the evidence should know about the prior."""
+    improper: str = ""
+    """The improper parts of the prior, if the model has an evidence in spite of them. It then has
+    an arbitrary constant, which cancels only against models that name the same parts."""
+
+    @property
+    def improper_reason(self) -> str:
+        """Why the prior cannot be drawn from, if it cannot."""
+        return self.no_evidence or (self.improper and f"it is improper, with {self.improper}")
 
 
 @record("observed")

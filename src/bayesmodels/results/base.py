@@ -323,7 +323,7 @@ class BaseFit(Carded):
         >>> bm.gamma_poisson.fit([3, 1, 4]).prior_predictive(20)["rate"].shape
         (20,)
         """
-        if reason := self.problem.description.no_evidence:
+        if reason := self.problem.description.improper_reason:
             raise MethodError(f"The prior cannot be drawn from: {reason}.")
         if not self.problem.observed.held:
             raise RowsNotHeld(what="prior_predictive()")

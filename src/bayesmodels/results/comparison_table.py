@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import BayesModelsError
+from bayesmodels.scores.evidence import unshared_constant
 from bayesmodels.scores.pointwise import PredictiveScore, sum_error
 from bayesmodels.scores.ranking import NAMES, Ranking, model_probabilities, stacking_weights
 from bayesmodels.scores.scorecard import Scorecard
@@ -28,6 +29,8 @@ def by_evidence(cards: Cards, prior: pd.Series) -> Ranking:
                 f"Its evidence ({found.pop(name).log:.2f}) is at tuned hyperparameters, which "
                 "flatters it, so it is not ranked against the others. Fit with hyper='integrate'."
             )
+    if reason := unshared_constant({name: cards[name].problem for name in found}):
+        found, remarks = {}, remarks | dict.fromkeys(found, reason)
     log, se, method, reliable = _columns(found, cards, "log", "se", "method", "reliable")
     with np.errstate(divide="ignore"):
         merit = log + np.log(prior)

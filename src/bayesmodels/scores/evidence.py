@@ -1,11 +1,15 @@
 """Choosing an estimator of the evidence."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from bayesmodels.core.arrays import Array
 from bayesmodels.engines.smc import SMC
 from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
-from bayesmodels.problem import Evidence
+from bayesmodels.problem import Evidence, Problem
 from bayesmodels.scores import estimators
 from bayesmodels.scores.fitted import Fitted
 
@@ -47,6 +51,12 @@ def evidence(
         raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
     log = found.log + float(fitted.problem.observed.jacobian().sum())
     found = replace(found, log=log, note=f"{found.note} {description.evidence_note}".strip())
+    if description.improper:
+        note = (
+            f"{found.note} With {description.improper}, it is defined up to a constant, which "
+            "cancels only against models that have the same."
+        )
+        found = replace(found, note=note)
     if description.tuned:
         note = (
             f"{found.note} It is at tuned values of {description.tuned}, so it is higher than the "
@@ -54,6 +64,30 @@ def evidence(
         )
         return replace(found, note=note, tuned=True)
     return found
+
+
+def unshared_constant(problems: Mapping[str, Problem]) -> str:
+    """Why improper priors leave these models' evidences without a common scale, if they do."""
+    parts = {name: problem.description.improper for name, problem in problems.items()}
+    if (first := next((name for name in parts if parts[name]), None)) is None:
+        return ""
+
+    def modelled(name: str) -> Array:
+        return np.sort(problems[name].observed.as_modelled, axis=None)
+
+    own = modelled(first)
+    for name in parts:
+        if parts[name] != parts[first]:
+            difference = f"which {name!r} does not share"
+        elif not np.allclose(modelled(name), own, rtol=1e-6, atol=1e-6 * own.std()):
+            difference = f"and {name!r} has that on another scale of the response"
+        else:
+            continue
+        return (
+            f"The prior of {first!r} is improper, with {parts[first]}, {difference}. So their "
+            "Bayes factor is arbitrary. Give all the models one kind of prior, or use by='loo'."
+        )
+    return ""
 
 
 def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
