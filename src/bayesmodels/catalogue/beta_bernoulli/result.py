@@ -1,6 +1,7 @@
 """What a fit of chances offers beyond every other."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,15 @@ from bayesmodels.catalogue.beta_bernoulli.solution import PooledSolution
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
-from bayesmodels.errors import MethodError
+from bayesmodels.data.labels import with_levels
+from bayesmodels.errors import DataError, MethodError
+from bayesmodels.results import estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RANKING_DRAWS, RANKING_CELLS = 250_000, 10_000_000
+EFFECT_CELLS = 2_000_000
 
 
 @record()
@@ -59,6 +63,57 @@ class BernoulliFit(ConjugateFit):
             leading = merit == merit.max(axis=1, keepdims=True)  # draws can tie at 0 or 1
             wins += (leading / leading.sum(axis=1, keepdims=True)).sum(axis=0)
         return pd.Series(wins / wins.sum(), pd.Index(levels, name="group"), name="probability")
+
+    def effects(
+        self,
+        name: str | None = None,
+        by: None = None,
+        kind: estimates.Kind = "difference",
+        *,
+        at: Sequence[Any] | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """Each later group's chance against each earlier one's, as a regression gives them.
+
+        Parameters
+        ----------
+        name, by
+            The groups are the only input: `name` is just a label for them, and `by` must be None.
+        kind
+            "difference", or "ratio" for the lift.
+        at
+            The groups to compare, in order. By default, all.
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower`, `upper`, and `probability_greater`, that the later is higher.
+
+        Examples
+        --------
+        >>> fit = bm.beta_bernoulli.fit([1, 0], groups=["A", "B"], prior="flat", random_seed=0)
+        >>> fit.effects()["probability_greater"].round(2).to_dict()  # 1/6
+        {'B - A': 0.17}
+        """
+        levels, p = self._grouped.levels, self.posterior.draws["p"]
+        estimates.require_kind(kind)
+        if by is not None or name in estimates.NO_EFFECT:
+            raise DataError("The groups are the only input: write effects(kind='ratio') for lift.")
+        codes = with_levels(pd.Series(levels if at is None else at, name="at"), levels).cat.codes
+        chosen = [levels[code] for code in codes]
+        estimates.require_pairs("groups", chosen)
+        if self._exact:  # more draws cost little
+            count = min(RANKING_DRAWS, EFFECT_CELLS // max(len(levels), len(chosen) ** 2))
+            p = (
+                self._exact.sample(count, self.sampling.rng("effects"))["p"]
+                if count > len(p)
+                else p
+            )
+        draws, labels = estimates.contrasts(p[:, codes], chosen, kind)
+        table = estimates.estimates(draws, pd.Index(labels, name=name or "group"), prob, kind)
+        return estimates.captioned(table, "chance of success", self.diagnostics.ok)
 
     @property
     def hyperparameters(self) -> pd.Series:

@@ -32,9 +32,6 @@ class CategoricalFit(ConjugateFit):
         problem, rows = self.problem, len(self.problem.data.values)
         shares = replicate_draws(self.posterior.draws)["p"]
         simulated = rng.multinomial(rows, shares / shares.sum(axis=1, keepdims=True))
-        # A root steadies the variance, so that the rarest categories do not hide the others.
-        found = np.sqrt(problem.flat.totals(problem.data) / rows), np.sqrt(simulated / rows)
+        found = problem.flat.totals(problem.data) / rows, simulated / rows
         advice = "The prior holds the share of {} away from the data. Try the default prior."
-        return [
-            Statistic("root share", *found, advice, advice, list(map(repr, problem.categories)))
-        ]
+        return [Statistic("share", *found, advice, advice, list(map(repr, problem.categories)))]

@@ -1,16 +1,19 @@
 """What a PCA fit offers beyond every other."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
+from bayesmodels.catalogue.pca.checks import noise_statistics
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
+from bayesmodels.results.checks import Statistic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -137,6 +140,11 @@ class PCAFit(MultivariateFit):
             data.table.columns,
             "standard deviations" if data.standardized else "the data's units",
         )
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        # The model does not try to match each column's variance, except through the noise.
+        shapes = (each for each in super()._statistics(rng) if each.name != "dispersion")
+        return [*noise_statistics(self.problem, self.posterior.draws, rng), *shapes]
 
     @property
     def _components(self) -> pd.Index:
