@@ -6,6 +6,7 @@ from .catalogue import gamma_exponential as gamma_exponential
 from .catalogue import gamma_poisson as gamma_poisson
 from .catalogue import glm as glm
 from .catalogue import gmm as gmm
+from .catalogue import hypotheses as hypotheses
 from .catalogue import kalman as kalman
 from .catalogue import linear as linear
 from .catalogue import normal as normal

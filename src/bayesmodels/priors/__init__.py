@@ -24,15 +24,18 @@ from bayesmodels.priors.scalar import (
     RootInverseGamma,
     StudentT,
 )
+from bayesmodels.priors.shrinkage import GPrior, Horseshoe, ZellnerSiow
 
 __all__ = [
     "Beta",
     "Dirichlet",
     "Exponential",
     "Flat",
+    "GPrior",
     "Gamma",
     "HalfCauchy",
     "HalfNormal",
+    "Horseshoe",
     "LearnedNormalInverseWishart",
     "LogNormal",
     "Normal",
@@ -46,6 +49,7 @@ __all__ = [
     "Standardized",
     "StudentT",
     "Whitened",
+    "ZellnerSiow",
     "jeffreys",
     "reference",
 ]

@@ -70,7 +70,9 @@ class Ranking:
     def ranked(self) -> list[str]:
         """The names of the models that have the score, best first."""
         if not self.merit.notna().any():
-            reasons = " ".join(f"{name!r}: {why}" for name, why in list(self.remarks.items())[:3])
+            first = {why: name for name, why in reversed(self.remarks.items())}
+            distinct = [(name, why) for name, why in self.remarks.items() if first[why] == name]
+            reasons = " ".join(f"{name!r}: {why}" for name, why in distinct[:3])
             raise ComparisonError(f"No model can be ranked by {self.by!r}. {reasons}")
         return list(self.merit.dropna().sort_values(ascending=False, kind="stable").index)
 

@@ -1,0 +1,40 @@
+"""The result of a test: a fit of the alternative, with its Bayes factor against the null."""
+
+import numpy as np
+
+from bayesmodels.catalogue.hypotheses.hypothesis import Hypothesis
+from bayesmodels.core.records import record
+from bayesmodels.results.fit import Fit
+
+
+@record()
+class HypothesisFit(Fit):
+    """The posterior is that under the alternative. The Bayes factor is exact whatever the method."""
+
+    problem: Hypothesis
+
+    @property
+    def log(self) -> float:
+        """The log Bayes factor, which is above zero if the data favour the alternative."""
+        return self.problem.against_null.log
+
+    @property
+    def se(self) -> float:
+        """The error of `log` that comes from the method."""
+        return self.problem.against_null.se
+
+    @property
+    def bayes_factor(self) -> float:
+        """exp(`log`), which is infinite beyond 1e308."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log))
+
+    @property
+    def favours(self) -> str:
+        """The hypothesis that predicted the data better."""
+        return self.problem.against_null.favours
+
+    @property
+    def strength(self) -> str:
+        """Of the evidence for that: weak below 3, moderate to 10, strong to 100, decisive above."""
+        return self.problem.against_null.strength

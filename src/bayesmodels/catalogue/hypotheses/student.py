@@ -1,0 +1,40 @@
+"""Student's t, far enough into its tail for a one-sided test that the data contradict."""
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+
+FAR = 30.0
+"""Nearer than this the tail cannot underflow, and beyond it eight terms of its series are ample."""
+
+
+def log_cdf(x: Array, nu: Array | float) -> Array:
+    """log P(T < x)."""
+    from scipy.special import betaln, stdtr
+
+    x, nu = np.broadcast_arrays(x, nu)
+    logs = np.log(stdtr(nu, np.maximum(x, -FAR)))
+    far = x < -FAR
+    a, nu = -x[far], nu[far]
+    # The tail is the density times (nu + a^2) / (nu a) times 2F1(1/2, 1; nu/2 + 1; -nu / a^2).
+    series = np.ones(len(a))
+    for j in reversed(range(8)):
+        series = 1 - series * (j + 0.5) / (nu / 2 + 1 + j) * nu / a**2
+    constant = -betaln(nu / 2, 0.5) - np.log(nu) / 2
+    logs[far] = constant - (nu - 1) / 2 * np.log1p(a**2 / nu) + np.log(series / a)
+    return logs
+
+
+def draw_above(floor: Array, nu: float, rng: np.random.Generator) -> Array:
+    """A draw of T, given that it is above each floor."""
+    from scipy.special import stdtr, stdtrit
+
+    tail = stdtr(nu, -np.minimum(floor, FAR))
+    values = -stdtrit(nu, tail * (1 - rng.random(len(floor))))
+    pending = np.flatnonzero(floor > FAR)
+    while len(pending):  # by rejection from t times the density, whose tail can be inverted
+        a = floor[pending]
+        growth = np.expm1(2 * rng.exponential(size=len(a)) / (nu - 1))
+        values[pending] = np.sqrt(a**2 + (nu + a**2) * growth)
+        pending = pending[rng.random(len(a)) * values[pending] > a]
+    return values
