@@ -37,6 +37,8 @@ def small():
 def test_the_posterior_and_the_evidence_agree_with_brute_force(small):
     _, fit, sds, joint = small
     total = logsumexp(joint[:, -1])
+    assert fit.method == "importance"
+    assert_evidence(fit.evidence(), total)
     assert_evidence(fit.evidence("bridge"), total)
     draws = np.column_stack([fit.draws["sigma_obs"], fit.draws["sigma_level"]])
     assert_mean(draws, np.exp(joint[:, -1] - total) @ sds, fit.diagnostics.ess_bulk)

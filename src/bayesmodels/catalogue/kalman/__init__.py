@@ -62,7 +62,8 @@ def fit(
     system
         Any linear-Gaussian system, in place of the components.
     method
-        "auto" is the exact filter if nothing is learned, and otherwise NUTS.
+        "auto" is the exact filter if nothing is learned, and otherwise importance sampling, which
+        hands over to NUTS when in doubt.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.kalman import states
+from bayesmodels.catalogue.kalman.batches import Batch
 from bayesmodels.catalogue.kalman.layout import Layout, Matrices
 from bayesmodels.catalogue.kalman.matrices import assemble
-from bayesmodels.core.arrays import Array, Draws, count_draws, take, thin
+from bayesmodels.core.arrays import Array, Draws, count_draws, normal_log_density, take, thin
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
 
@@ -33,6 +34,10 @@ class Passes:
     def series(self) -> int:
         return int(self.layout.sizes[1])
 
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(self.layout)
+
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that a gradient takes."""
@@ -47,16 +52,30 @@ class Passes:
         layout = self.layout
         return (assemble(layout.parameters(row), layout.sizes) for row in layout.learned(draws))
 
-    def log_terms(self, draws: Draws, times: Array, given_later: bool) -> Array:
-        """log p(row | the earlier rows, and perhaps the later ones): (draws, times)."""
-        score = states.leave_one_out if given_later else states.one_step
+    def leave_one_out(self, draws: Draws, times: Array) -> Array:
+        """log p(row | all other rows): (draws, times)."""
         terms = np.empty((count_draws(draws), len(times)))
         for draw, system in enumerate(self.systems(draws)):
-            terms[draw] = score(system, self.data)[times]
+            terms[draw] = states.leave_one_out(system, self.data)[times]
         return terms
 
+    def innovations(self, draws: Draws, times: Array) -> tuple[Array, Array]:
+        """Each cell's error of forecast from those before it, and its sd: (draws, times, series)."""
+        first, end = (times.min(), times.max() + 1) if len(times) else (0, 0)
+        passed = self.batch.run(draws, self.data[:end], end - first)
+        errors = self.data[times, : self.series] - passed.mean[:, times - first]
+        return errors, np.sqrt(np.maximum(passed.variance[:, times - first], 0))
+
+    def one_step(self, draws: Draws, times: Array) -> Array:
+        """log p(row | earlier rows): (draws, times)."""
+        errors, sds = self.innovations(draws, times)
+        with np.errstate(all="ignore"):
+            terms = np.nan_to_num(normal_log_density(errors, 0.0, sds), nan=-np.inf, neginf=-np.inf)
+        return np.where(np.isnan(self.data[times, : self.series]), 0.0, terms).sum(axis=2)
+
     def log_likelihood(self, draws: Draws) -> Array:
-        return np.array([states.one_step(each, self.data).sum() for each in self.systems(draws)])
+        found = self.batch.run(draws, self.data).log_likelihood
+        return np.where(np.isnan(found), -np.inf, found)
 
     def affordable(self, draws: Draws, gradients: float, cells: int = 1) -> Draws:
         """All the draws or, for a long series, as many as a few seconds and the memory allow."""
@@ -98,12 +117,8 @@ class Passes:
             return [states.following(system, self.data) for system in self.systems(fewer)]
 
         def moments() -> Array:
-            found = np.empty((2, len(starts()), len(inputs), self.series))
-            for draw, system in enumerate(starts()):
-                mean, variance = states.filtered(system, unseen, system.observation)
-                found[0, draw] = mean + states.known_effects(system, inputs)
-                found[1, draw] = np.sqrt(variance + system.noise_sd**2)
-            return found
+            passed = self.batch.run(fewer, np.vstack([self.data, unseen]), len(unseen))
+            return np.array([passed.mean, np.sqrt(np.maximum(passed.variance, 0))])
 
         def simulate(rng: np.random.Generator) -> Array:
             which = np.arange(_simulations(draws)) % len(starts())

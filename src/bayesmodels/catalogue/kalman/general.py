@@ -152,7 +152,7 @@ class General:
         places: list[tuple[str, Any]],
     ) -> Iterator[Learned]:
         sd, dim, size = _sd_name(name), DIMS[name][0], len(scale)
-        yield Unknown(sd, "positive", prior[sd], scale / 2, coords={dim: coords[dim]})
+        yield Unknown(sd, "positive", prior[sd], scale / 2, scale, {dim: coords[dim]})
         if name not in self.diagonal and size > 1:
             (rows, columns), labels = np.tril_indices(size, -1), np.array(coords[dim])
             pairs = [f"{labels[j]} & {labels[i]}" for i, j in zip(rows, columns, strict=True)]

@@ -58,9 +58,15 @@ class Unknown:
     def __post_init__(self) -> None:
         if self.kind == "real" and not self.prior.signed:  # the prior rules out negative values
             size = np.maximum(np.abs(self.guess), np.asarray(self.scale))
-            bounded = isinstance(self.prior, priors.Beta)
             object.__setattr__(self, "kind", "positive")
-            object.__setattr__(self, "guess", np.full_like(size, 0.5) if bounded else size)
+            object.__setattr__(self, "guess", size)
+        if self.bounded and not np.all(np.asarray(self.guess) < 1):
+            object.__setattr__(self, "guess", np.full_like(self.guess, 0.5))
+
+    @property
+    def bounded(self) -> bool:
+        """Whether it lies between zero and one."""
+        return self.kind == "positive" and isinstance(self.prior, priors.Beta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +109,8 @@ class Layout:
     carries_noise: bool = False
     """Whether the last states, one for each series, are the observation noise."""
     notes: tuple[str, ...] = ()
+    turning: Sequence[int] = ()
+    """The first of each pair of states that only rotates, with equal noise in every direction."""
 
     @cached_property
     def unknowns(self) -> list[Unknown]:

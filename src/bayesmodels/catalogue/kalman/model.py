@@ -107,7 +107,7 @@ def _variable(unknown: Unknown, mode: Array) -> Any:
     if unknown.kind == "correlation":
         return _correlation(name, prior, shape, options)
     if unknown.kind == "positive":
-        if not isinstance(prior, priors.Beta):
+        if not unknown.bounded:
             options["default_transform"] = Softened(0.0, mode, True)
         return variable(name, prior, shape, positive=True, **options)
     scale = np.asarray(unknown.scale)

@@ -1,28 +1,102 @@
-"""A quick search for the posterior's modes, which sets the coordinates that samplers work in."""
+"""Quick searches for the posterior's modes, which set the coordinates that samplers work in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 
-from bayesmodels.catalogue.kalman.kernel import log_likelihood
-from bayesmodels.catalogue.kalman.layout import Layout, Unknown
+from bayesmodels.catalogue.kalman.chart import Chart
+from bayesmodels.catalogue.kalman.layout import Layout
 from bayesmodels.core.arrays import Array, Point
 
+SCREENED, MOST_STARTS = 256, 12
 STARTS = 6
 STEP = 1e-5
 MINOR_NATS = 8.0
+MOST_STEPS = 60
+STRIDES = np.array([0.0, 0.03, 0.1, 0.3, 0.6, 1.0, 1.6, 3.0])
+"""The multiples of Newton's step that are tried."""
+
+
+def screened(chart: Chart, log_density: Callable[[Array], Array]) -> Array:
+    """Starts, from a wide scatter: its best points with each coordinate low, and with each high.
+
+    Modes differ in which noises explain the series, so sds are spread over orders of magnitude.
+    """
+    rng = np.random.default_rng(0)
+    values = chart.place(rng.normal(0, 1.8, (SCREENED, chart.size)))[0]
+    for each in chart.unknowns:
+        if each.kind == "positive" and each.scale is not None and not each.bounded:
+            values[each.name] = (
+                each.scale * 1.5 * rng.uniform(0.08, 1, values[each.name].shape) ** 3
+            )
+    points = chart.locate(values)
+    heights, ranks = log_density(points), np.argsort(points, axis=0).T
+    ends = np.vstack([ranks[:, : SCREENED // 4], ranks[:, -SCREENED // 4 :]])
+    best = np.unique(ends[np.arange(len(ends)), heights[ends].argmax(axis=1)])
+    return np.vstack([np.zeros(chart.size), points[best[np.argsort(-heights[best])[:MOST_STARTS]]]])
+
+
+def climb(
+    log_density: Callable[[Array], Array], points: Array, roots: Array, width: float
+) -> tuple[Array, Array]:
+    """The peaks that matter, the highest first, and a root of the covariance around each.
+
+    It is Newton's method from all the points at once, with derivatives from differences that are
+    `width` sds apart. That needs no gradient, and only two calls of the density for a step.
+    """
+    size, unit = points.shape[1], np.eye(points.shape[1])
+    i, j = np.array(list(combinations(range(size), 2)), int).reshape(-1, 2).T
+    arms = width * np.vstack([unit, unit[i] + unit[j]])
+    points, roots, heights = points.copy(), roots.copy(), log_density(points)
+    kept, climbing = np.isfinite(heights), np.isfinite(heights)
+
+    def around(centres: Array, offsets: Array) -> Array:
+        return log_density((centres[:, None] + offsets).reshape(-1, size)).reshape(len(centres), -1)
+
+    for _ in range(MOST_STEPS):
+        if not (own := np.flatnonzero(climbing & kept)).size:
+            break
+        near = around(points[own], np.vstack([arms, -arms]) @ roots[own].mT) - heights[own, None]
+        # A frame that reaches where there is no density learns nothing, and shrinks.
+        up, down = np.split(np.where(np.isfinite(near).all(1, keepdims=True), near, 0.0), 2, axis=1)
+        bends = -(up + down) / width**2
+        hessian = np.where(bends.any(axis=1)[:, None], bends[:, :size], 16.0)[..., None] * unit
+        hessian[:, i, j] = hessian[:, j, i] = (bends[:, size:] - bends[:, i] - bends[:, j]) / 2
+        curvatures, axes = np.linalg.eigh(hessian)
+        turn = axes / np.sqrt(np.maximum(np.abs(curvatures), 0.25))[:, None]
+        roots[own] = roots[own] @ turn
+        slope = (up - down)[:, None, :size] / (2 * width) @ turn
+        moves = STRIDES[:, None] * (slope @ roots[own].mT)
+        tried = around(points[own], moves)
+        points[own] += moves[np.arange(len(own)), tried.argmax(axis=1)]
+        settled = (np.abs(curvatures).min(axis=1) > 0.3) & (curvatures.max(axis=1) < 3)
+        climbing[own] = ~settled | (tried.max(axis=1) > heights[own] + 0.02)
+        heights[own] = tried.max(axis=1)
+        for k in own:  # one that has come close to a higher one, by the measure of both, is done
+            for other in np.flatnonzero(
+                kept & (heights >= heights[k]) & (heights < heights[k] + 3)
+            ):
+                gaps = np.linalg.solve(roots[[k, other]], points[k] - points[other])
+                kept[k] &= other == k or np.sum(gaps**2, axis=1).max() > 1
+    masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
+    order = [k for k in np.argsort(-heights) if kept[k] and masses[k] > masses.max() - MINOR_NATS]
+    return points[order], roots[order]
 
 
 def rough_modes(layout: Layout, data: Array) -> list[Point]:
-    """The modes that matter, the highest first, with each sd on the log scale."""
+    """The modes that matter, the highest first, by the gradient. It suits any number of unknowns."""
     from scipy.optimize import minimize
 
-    size = sum(np.size(unknown.guess) for unknown in layout.unknowns)
+    from bayesmodels.catalogue.kalman.kernel import log_likelihood
+
+    chart = Chart(layout.unknowns)
+    size = chart.size
     shifts = STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
 
     def loss(x: Array) -> tuple[float, Array]:
         # The kernel has its own gradient; differences serve for the cheap steps around it.
-        values, log_prior = _place(layout.unknowns, x + shifts)
+        values, log_prior = chart.place(x + shifts)
         learned = layout.learned(values)
         value, slope = log_likelihood(layout.parameters(learned[0]), data, layout.sizes)
         near = (learned - learned[0]) @ slope[: learned.shape[1]] + log_prior
@@ -42,29 +116,5 @@ def rough_modes(layout: Layout, data: Array) -> list[Point]:
             above = (end.fun - modes[-1].fun) * len(data)
             if above > 0.01 and (end.fun - ends[0].fun) * len(data) < MINOR_NATS:
                 modes.append(end)
-        values = _place(layout.unknowns, np.array([end.x for end in modes]))[0]
+        values = chart.place(np.array([end.x for end in modes]))[0]
     return [{name: value[i] for name, value in values.items()} for i in range(len(modes))]
-
-
-def _place(unknowns: Sequence[Unknown], points: Array) -> tuple[dict[str, Array], Array]:
-    """The variables at rows of free coordinates, and the log prior there, up to a constant."""
-    values, log_prior, used = {}, np.zeros(len(points)), 0
-    for unknown in unknowns:
-        guess = np.asarray(unknown.guess)
-        x = points[:, used : used + guess.size].reshape(len(points), *guess.shape)
-        used += guess.size
-        if unknown.kind == "correlation":
-            value = np.tanh(np.arctanh(guess) + x / 3)
-            jacobian = np.log1p(-(value**2))
-        elif unknown.kind == "positive":
-            value, jacobian = guess * np.exp(x), x
-        else:
-            value, jacobian = guess + unknown.scale * x, np.zeros_like(x)
-            if unknown.folded is not None:
-                value = np.where(unknown.folded, guess * np.exp(x), value)
-                jacobian = x * unknown.folded
-        shifted = unknown.kind == "correlation" and not unknown.prior.signed
-        terms = unknown.prior.log_density((value + 1) / 2 if shifted else value) + jacobian
-        values[unknown.name] = value
-        log_prior += terms.reshape(len(points), -1).sum(axis=1)
-    return values, log_prior

@@ -18,6 +18,7 @@ from bayesmodels.data.series import Series
 from bayesmodels.data.steps import fixed_length
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import (
+    Batched,
     Density,
     Description,
     Evidence,
@@ -110,7 +111,14 @@ class KalmanProblem(Sequential):
 
             return summed_log_likelihood(built, self.passes.layout, self.passes.data)
 
-        return Density(model, log_likelihood, self._starts, cost=lambda: self.passes.cost)
+        def batched() -> Batched | str:
+            from bayesmodels.catalogue.kalman.posterior import batched
+
+            return batched(self.passes)
+
+        return Density(
+            model, log_likelihood, self._starts, cost=lambda: self.passes.cost, batched=batched
+        )
 
     def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         rivals = self._rivals
@@ -125,11 +133,11 @@ class KalmanProblem(Sequential):
         return None if self.layout.unknowns else Optimum({})
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return self.passes.log_terms(draws, self.times[rows], given_later=True)
+        return self.passes.leave_one_out(draws, self.times[rows])
 
     def one_step(self, draws: Draws, rows: Rows) -> Array:
         """log p(row | earlier rows, parameters): (draws, rows)."""
-        return self.passes.log_terms(draws, self.times[rows], given_later=False)
+        return self.passes.one_step(draws, self.times[rows])
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
         return self.passes.log_likelihood(draws)

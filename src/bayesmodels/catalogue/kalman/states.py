@@ -16,12 +16,6 @@ WIDEST_START = 1e4
 """P - PNP loses twice the digits by which the first variances exceed the later ones."""
 
 
-def one_step(system: Matrices, data: Array) -> Array:
-    """log p(row | earlier rows), for every time."""
-    terms = _filter(system, data)[1].terms
-    return np.where(np.isnan(terms), -np.inf, terms)
-
-
 def leave_one_out(system: Matrices, data: Array) -> Array:
     """log p(row | all other rows), for every time."""
     return backward.leave_one_out(system, *_filter(system, data))

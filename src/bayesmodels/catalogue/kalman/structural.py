@@ -91,7 +91,8 @@ class Components:
         known, step = Matrices.zeros(self.states, 1, len(self.terms)), units(series)[1][0]
 
         def noise(name: str, guess: float, part: str, cell: Any) -> list[Learned]:
-            return [Unknown(name, "positive", prior[name], step * guess), Entries(part, cell, name)]
+            sd = Unknown(name, "positive", prior[name], step * guess, step)
+            return [sd, Entries(part, cell, name)]
 
         noises, others = noise("sigma_obs", 0.5, "noise_sd", 0), list[Learned]()
         shown, seasons, at = {}, None, slice(0, 0)

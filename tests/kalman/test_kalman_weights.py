@@ -1,0 +1,133 @@
+"""The filter that runs many systems at once, and the importance sampling that rests on it."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from checks import assert_evidence, assert_mean
+from kalman.oracle import problem, random_parts, structural, with_gaps
+from scipy.special import logsumexp
+from scipy.stats import qmc
+
+from bayesmodels import kalman, priors
+from bayesmodels.catalogue.kalman.chart import Chart
+from bayesmodels.catalogue.kalman.kernel import log_likelihood
+
+pytestmark = pytest.mark.xdist_group("kalman")
+
+rng = np.random.default_rng(0)
+Y = structural(rng, 60, 1.0, 0.5, 0.05, 4)[0]
+Y[[0, 7, 8, 59]] = np.nan
+X = rng.normal(3, 1, (60, 2))
+HOURS = pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/London")
+PARTS = random_parts(rng, 2, 3)
+MODELS = {
+    "level": (Y, {}),
+    "every component": (Y, {"trend": True, "seasonal": 4, "ar": 3, "regressors": X}),
+    "two seasons": (Y, {"seasonal": 2, "prior": {"sigma_obs": priors.StudentT(4, 1, 2)}}),
+    "positive coefficients": (Y, {"regressors": X, "prior": {"coef": priors.HalfNormal(1)}}),
+    "clocks that change": (pd.Series(Y, HOURS), {"seasonal": 24}),
+    "learned noise": (
+        with_gaps(rng, 30, 3),
+        {"system": kalman.System(**PARTS | {"observation_cov": None, "initial_mean": None})},
+    ),
+    "learned loadings": (
+        with_gaps(rng, 30, 3),
+        {"system": kalman.System(None, 1, None, [1, 2, 3], 0, 2)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_lanes_agree_with_the_filter_of_one_system(name):
+    y, options = MODELS[name]
+    passes = problem(y, **options).passes
+    chart = Chart(passes.layout.unknowns)
+    points = np.random.default_rng(1).normal(size=(37, chart.size))
+    draws = chart.place(points)[0]
+    np.testing.assert_allclose(chart.locate(draws), points, atol=1e-8)
+    layout = passes.layout
+    rows = map(layout.parameters, layout.learned(draws))
+    expected = [log_likelihood(row, passes.data, layout.sizes)[0] for row in rows]
+    np.testing.assert_allclose(passes.log_likelihood(draws), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "clocks that change"])
+def test_the_prior_in_the_charts_coordinates_has_unit_mass(name):
+    y, options = MODELS[name]
+    for unknown in problem(y, **options).layout.unknowns:
+        chart = Chart([unknown])
+        if chart.size == 1:
+            x = np.sinh(grid := np.linspace(-9, 9, 4001))
+            with np.errstate(all="ignore"):
+                density = np.nan_to_num(np.exp(chart.place(x[:, None])[1]))
+            assert np.trapezoid(density * np.cosh(grid), grid) == pytest.approx(1, abs=1e-4)
+
+
+def integrated(model, power):
+    """The log evidence, its error, and weighted draws, by quasi-random points that search nothing."""
+    unknowns, draws, logs = model.layout.unknowns, {}, 0.0
+    cube = qmc.Sobol(len(unknowns), seed=0).random_base2(power)
+    for each, u in zip(unknowns, cube.T, strict=True):
+        if each.kind == "positive":
+            draws[each.name] = 2 * each.scale * u**3
+            logs += each.prior.log_density(draws[each.name]) + np.log(6 * each.scale * u**2)
+        else:  # Normal(0, 0.5), of which (-1, 1) holds two sds
+            draws[each.name] = np.cos(np.pi * u)[:, None]
+            logs += each.prior.log_density(np.cos(np.pi * u))
+            logs += np.log(np.pi * np.sin(np.pi * u) / 0.9545)
+    logs += model.passes.batch.run(draws, model.passes.data).log_likelihood
+    weights = np.exp(np.nan_to_num(logs, nan=-np.inf) - (total := logsumexp(logs[~np.isnan(logs)])))
+    return total - power * np.log(2), np.sqrt(weights @ weights), draws, weights
+
+
+@pytest.mark.parametrize("case", ["two modes", "ridge", "no variance"])
+def test_hard_posteriors_agree_with_brute_force(case, reference):
+    rng = np.random.default_rng(0)
+    if case == "two modes":  # the higher one has a wild trend, far from any first guess
+        y, options = reference("air_passengers", index_col=0), {"trend": True, "seasonal": 12}
+    elif case == "ridge":
+        y, options = structural(rng, 100, 0, 1)[0], {"ar": 1}
+    else:
+        y, options = structural(rng, 100, 1, 0, 0, 4)[0], {"trend": True, "seasonal": 4}
+    fit = kalman.fit(y, **options, random_seed=0)
+    log, se, draws, weights = integrated(fit.problem, 18)
+    assert fit.method == "importance"
+    assert abs(fit.evidence().log - log) < 4 * np.hypot(se, fit.evidence().se)
+    for name, values in draws.items():
+        worth = 1 / (se**2 + 1 / fit.diagnostics.ess_bulk)
+        assert_mean(fit.draws[name], weights @ values, worth)
+
+
+@pytest.mark.parametrize("prior", [priors.Normal(1, 0.3), priors.StudentT(3, 1, 0.3)])
+def test_coefficients_agree_with_quadrature(prior):
+    fixed = {"sigma_obs": priors.LogNormal(1, 1e-4), "sigma_level": priors.LogNormal(0, 1e-4)}
+    fit = kalman.fit(Y, regressors=X[:, 0], prior=fixed | {"coef": prior}, random_seed=0)
+    grid = np.linspace(-4, 4, 401)
+    draws = {"sigma_obs": np.full(401, np.e), "sigma_level": np.ones(401), "coef": grid[:, None]}
+    joint = fit.problem.joint_log_likelihood(draws) + prior.log_density(grid)
+    assert fit.method == "importance"
+    assert_evidence(fit.evidence(), logsumexp(joint) + np.log(0.02))
+    assert_mean(
+        fit.draws["coef"], np.exp(joint - logsumexp(joint)) @ grid, fit.diagnostics.ess_bulk
+    )
+
+
+def test_a_very_vague_start_only_shifts_the_evidence():
+    logs = [
+        kalman.fit(Y, prior={"initial_level": priors.Normal(0, sd)}, random_seed=0).evidence()
+        for sd in (1e3, 1e10)
+    ]
+    assert abs(logs[0].log - logs[1].log - np.log(1e7)) < 4 * np.hypot(logs[0].se, logs[1].se)
+
+
+def test_a_fit_with_its_evidence_and_a_forecast_imports_no_pymc():
+    program = """
+import sys, bayesmodels as bm
+fit = bm.kalman.fit([1.0, 3, 2, 5, 4, 7], trend=True)
+fit.evidence(), fit.forecast(2).to_frame()
+assert not {"pymc", "pytensor"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
