@@ -24,7 +24,7 @@ def test_every_entry_has_a_case():
 @every_case()
 def test_auto_is_the_true_posterior_and_clean(case):
     fit = case.fit()
-    assert fit.method in ("exact", "gibbs", "nuts")
+    assert fit.method in ("exact", "gibbs", "importance", "nuts")
     assert fit.diagnostics.ok, fit.diagnostics
     assert not fit.summary().isna().any().any()
 
@@ -51,6 +51,8 @@ def suits(case, method):
     if method == "gibbs":
         conjugate_regression = case.entry in ("linear", "curve") and reference.method == "exact"
         return conjugate_regression or case.entry in ("normal", "gmm")
+    if method == "importance":
+        return reference.method == "importance"
     if method == "grid":
         return Target(reference.problem, 0).density.size <= 3
     # SMC starts from the prior, which these two cannot draw in their samplers' coordinates.

@@ -1,22 +1,18 @@
-"""Generalised linear models: logistic, Poisson, negative binomial and Student-t regression."""
+"""Generalised linear models: of yes-or-no outcomes, counts, amounts, shares and categories."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from bayesmodels.catalogue.regression.offsets import read_rows
-from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.responses import read_family
+from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
+from bayesmodels.catalogue.regression.responses import Response, read_family
 from bayesmodels.catalogue.regression.result import RegressionFit
-from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
-from bayesmodels.errors import DataError
-from bayesmodels.results.entry import build_model, entry, fit_problem
+from bayesmodels.results.entry import build_model, entry
 
 if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
-register_regression(Regression, RegressionFit)
 
 
 @entry
@@ -26,7 +22,13 @@ def fit(
     intercept: bool = True,
     *,
     family: str = "bernoulli",
+    link: str | None = None,
     offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    weights: Any = None,
+    noise: str | None = None,
+    zeros: str | None = None,
     success: Any = None,
     formula: str | None = None,
     data: Any = None,
@@ -48,22 +50,31 @@ def fit(
     intercept
         Whether to add one.
     family
-        "bernoulli" (logit link), "poisson" (log link), "negative_binomial" (log link, with
-        variance mu + mu^2 / `alpha`) or "student_t" (identity link, with `sigma` and `nu`).
-    offset
-        What is added to X coef, such as the log of an exposure: numbers, or a column's name.
-        `predict`, `log_predictive` and `update` look for that column, or take `offset=` too.
+        "bernoulli", "binomial", "poisson", "negative_binomial", "normal", "student_t", "gamma",
+        "beta", "ordinal", "categorical", "zero_inflated_poisson", "zero_inflated_negative_binomial",
+        "hurdle_gamma" or "hurdle_lognormal".
+    link
+        For a probability: "logit", which is the default, "probit" or "cloglog".
+    offset, exposure, trials, weights
+        Numbers, or a column's name. The offset is added to X coef, and so is the log of the
+        exposure. Trials are a binomial's totals. Weights say how many times each row occurred.
+        `predict`, `log_predictive` and `update` look for the same columns, or take these too.
+    noise
+        A formula such as "~ arm", for the log of `sigma`, `alpha`, `shape` or `phi`.
+    zeros
+        A formula for the log odds of the zeros of a hurdle or inflation. By default, the mean's.
     success
         For "bernoulli", the outcome that counts as 1. The summary says which was taken.
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
         None for the default; "shrinkage", as in `linear`; `priors.Ridge`; a mapping such as
-        `{"coef": Normal(0, 10), "alpha": Exponential(1)}`; or "flat", which applies to `coef` alone.
+        `{"coef": Normal(0, 10), "alpha": Exponential(1)}` or `{"coef": {"dose": Normal(0, 1)}}`; or
+        "flat", which applies to `coef` alone.
     hyper
         A learned prior scale is always integrated out.
     method
-        "auto" is NUTS.
+        "auto" is importance sampling or, if that is in doubt, NUTS.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
 
@@ -81,8 +92,12 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     rows = X if formula is None else formula, y if data is None else data
-    problem = _problem(rows, intercept, family, offset, success, prior, hyper)
-    return fit_problem(RegressionFit, problem, method, sampling)
+    options = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+    options |= {"success": success, "noise": noise, "zeros": zeros}
+    problem = regression_problem(
+        *rows, intercept, _family(family, link, trials), prior, hyper, **options
+    )
+    return fit_regression(problem, method, sampling)
 
 
 @entry
@@ -92,7 +107,13 @@ def build(
     intercept: bool = True,
     *,
     family: str = "bernoulli",
+    link: str | None = None,
     offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    weights: Any = None,
+    noise: str | None = None,
+    zeros: str | None = None,
     success: Any = None,
     formula: str | None = None,
     data: Any = None,
@@ -103,7 +124,9 @@ def build(
 
     Parameters
     ----------
-    X, y, intercept, family, offset, success, formula, data, prior, hyper
+    X, y, intercept, family, link, offset, exposure, trials, weights, noise, zeros
+        As for `fit`.
+    success, formula, data, prior, hyper
         As for `fit`.
 
     Returns
@@ -117,25 +140,13 @@ def build(
     [alpha, coef]
     """
     rows = X if formula is None else formula, y if data is None else data
-    return build_model(_problem(rows, intercept, family, offset, success, prior, hyper))
-
-
-def _problem(
-    rows: tuple[Any, Any],
-    intercept: bool,
-    name: str,
-    offset: Any,
-    success: Any,
-    prior: Any,
-    hyper: str,
-) -> Regression:
-    family = read_family(name)
-    if hyper != "integrate":
-        raise DataError(
-            f"glm cannot use hyper={hyper!r}: tuning needs the closed-form evidence that linear "
-            "and curve have. Use hyper='integrate', or fix the precision with priors.Ridge(1.0)."
-        )
-    data = read_rows(*rows, intercept, family, offset, success)
-    return Regression.checked(
-        data, family, prior, offset_name=offset if isinstance(offset, str) else None
+    options = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+    options |= {"success": success, "noise": noise, "zeros": zeros}
+    return build_model(
+        regression_problem(*rows, intercept, _family(family, link, trials), prior, hyper, **options)
     )
+
+
+def _family(name: str, link: str | None, trials: Any) -> Response:
+    """As in R, a binomial without totals is of single trials."""
+    return read_family("bernoulli" if name == "binomial" and trials is None else name, link)

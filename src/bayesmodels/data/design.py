@@ -202,14 +202,16 @@ class FormulaDesign:
 
 
 def read_formula(
-    formula: str, data: Any, spare: str | None = None
+    formula: str, data: Any, spare: list[str] | None = None
 ) -> tuple[FormulaDesign, pd.DataFrame]:
     """A design that has not yet seen rows, and the checked columns that its formula reads.
 
-    A dot does not stand for the `spare` column.
+    A dot does not stand for the `spare` columns.
     """
     frame = as_frame(data, "the data").labelled
-    columns = tuple(n for n in frame.columns if n != spare and not n.startswith("Unnamed: "))
+    columns = tuple(
+        n for n in frame.columns if n not in (spare or ()) and not n.startswith("Unnamed: ")
+    )
     design = FormulaDesign(formula, columns, pd.DataFrame())
     parsed = design.parsed
     written = list(dict.fromkeys(name for each in parsed.written.values() for name in each.columns))

@@ -1,13 +1,13 @@
-"""The checked rows of a regression."""
+"""Reading the rows of a regression: those to fit, new observations, and inputs to predict at."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.records import record
 from bayesmodels.data.design import (
     INTERCEPT,
     ArrayDesign,
@@ -17,98 +17,22 @@ from bayesmodels.data.design import (
     trained,
 )
 from bayesmodels.data.evaluation import require_room
+from bayesmodels.data.expressions import BASES, SCALINGS
 from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
 from bayesmodels.data.labels import BinaryCoding, binary_coding
 from bayesmodels.data.missing import complete_rows, refuse_totals_row
 from bayesmodels.data.numbers import as_matrix, as_numbers, is_text
-from bayesmodels.data.table import Table, joined_index
+from bayesmodels.data.outcomes import outcome_levels, positions
+from bayesmodels.data.per_row import as_fields, for_new_rows, read_per_row
+from bayesmodels.data.rows import RegressionData
+from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, counted, listing
 
+FEW_CASES = 20_000
 
-@record()
-class RegressionData:
-    """A design matrix and a response, without the rows in which either was missing."""
-
-    design: Design
-    matrix: Array
-    y: Array
-    """The response as modelled."""
-    index: pd.Index
-    response: str
-    raw: Array | None = None
-    """The user's own column, if `y` is a one-to-one transform of it."""
-    log_jacobian: Array | None = None
-    offset: Array | None = None
-    coding: BinaryCoding | None = None
-    """Given if the response is a yes-or-no outcome."""
-    notes: tuple[str, ...] = ()
-    x: Array | None = None
-    """The input from which the matrix was made, if that is one column of numbers."""
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return self.design.terms
-
-    @property
-    def has_intercept(self) -> bool:
-        return self.terms[0] == INTERCEPT
-
-    @property
-    def formula(self) -> str:
-        """The user's formula, or one that describes the arrays."""
-        if isinstance(self.design, FormulaDesign):
-            return " ".join(self.design.formula.split())
-        names = self.terms[self.has_intercept :]
-        shown = [*names[:4], "..."] if len(names) > 5 else names
-        return f"{self.response} ~ {' + '.join(shown)}{'' if self.has_intercept else ' - 1'}"
-
-    @property
-    def offsets(self) -> Array:
-        return np.zeros(len(self.y)) if self.offset is None else self.offset
-
-    def subset(self, rows: Array) -> "RegressionData":
-        columns: dict[str, Any] = {name: values[rows] for name, values in self._per_row().items()}
-        return replace(self, index=self.index[rows], **columns)
-
-    def followed_by(self, other: "RegressionData") -> "RegressionData":
-        old, new = self._per_row(), other._per_row()
-        if old.keys() != new.keys():
-            raise DataError("The old and new rows must both have an offset, or neither.")
-        columns: dict[str, Any] = {name: np.concatenate([old[name], new[name]]) for name in old}
-        index = joined_index(self.index, other.index)
-        return replace(self, index=index, notes=self.notes + other.notes, **columns)
-
-    def new_inputs(self, new: Any = None) -> tuple[Array, pd.Index]:
-        """The design matrix and index of new inputs or, given none, of the fitted rows."""
-        if new is None:
-            return self.matrix, self.index
-        inputs = self.design.inputs(new)
-        absent = inputs.isna()
-        if (rows := absent.any(axis="columns").to_numpy()).any():
-            raise DataError(
-                f"Cannot predict {counted(int(rows.sum()), 'row')} ({listing(inputs.index[rows])}) "
-                f"with missing values in {listing(inputs.columns[absent.any()])}. Fill or drop them."
-            )
-        return self.design.matrix(inputs), inputs.index
-
-    def new_rows(self, new: Any, y: Any = None, offset: Any = None) -> "RegressionData":
-        """New observations under the stored coding: a frame for a formula, else X and y."""
-        design = self.design
-        if isinstance(design, FormulaDesign):
-            if y is not None:
-                raise DataError("This fit has a formula: pass one frame, with the response in it.")
-            frame = design.like_training(new, tuple(design.training.columns))
-            framed = Framed(frame, True, as_frame(new, "the new data").indexed)
-            rows = _from_formula(design, framed, new, offset, self.coding, train=False)
-            return replace(rows, raw=None, log_jacobian=None) if self.raw is None else rows
-        if y is None:
-            raise DataError("The new observations need both the predictors and y.")
-        inputs = Framed(design.inputs(new), True, as_frame(new, "X").indexed)
-        return replace(from_inputs(design, inputs, y, offset, self.coding), response=self.response)
-
-    def _per_row(self) -> dict[str, Array]:
-        names = ("matrix", "y", "raw", "log_jacobian", "offset", "x")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+type Outcome = Literal["number", "binary", "ordered", "unordered"]
+type Coding = BinaryCoding | tuple[Any, ...] | None
+"""How labels of the response become numbers: as yes or no, or as positions among levels."""
 
 
 def read_regression(
@@ -116,65 +40,142 @@ def read_regression(
     second: Any,
     intercept: bool = True,
     *,
-    offset: Any = None,
-    binary: bool = False,
+    outcome: Outcome = "number",
     success: Any = None,
-    spare: str | None = None,
+    per_row: Mapping[str, Any] | None = None,
+    parts: Mapping[str, Any] | None = None,
 ) -> RegressionData:
-    """Read `(formula, frame)` or `(X, y)`. With `binary`, the response is a yes-or-no outcome.
+    """Read `(formula, frame)` or `(X, y)`.
 
-    The `spare` column is no predictor, unless a formula names it.
+    `per_row` has the offset, exposure, trials and weights. A column that one of them names is no
+    predictor, unless a formula names it too. `parts` has the formulas for the noise and the zeros.
     """
     if second is None:
         raise DataError("Give a formula and a data frame, or the predictors X and the response y.")
-    coding = None
+    stated = {name: value for name, value in (per_row or {}).items() if value is not None}
+    sides = {
+        name: _right_side(name, text) for name, text in (parts or {}).items() if text is not None
+    }
+    sources = {name: value if isinstance(value, str) else None for name, value in stated.items()}
+    spare = [column for column in sources.values() if column]
     if isinstance(first, str):
-        design, frame = read_formula(first if intercept else f"{first} - 1", second, spare)
-        if binary:
-            name = design.response_column
-            coding = BinaryCoding() if name is None else binary_coding(frame[name], success)
-        framed = Framed(frame, True, as_frame(second, "the data").indexed)
-        data = _from_formula(design, framed, second, offset, coding, train=True)
+        whole = as_frame(second, "the data")
+        formula = first if intercept else f"{first} - 1"
+        design, frame = _read_formulas(formula, sides, second, spare)
+        name = design.response_column
+        column = None if name is None else whole.labelled[name]
+        framed = Framed(frame, True, whole.indexed)
+        if column is None and outcome != "binary" and outcome != "number":
+            raise DataError(
+                f"The response {design.response_name!r} must be a column of categories."
+            )
+        coding = _coding(column, outcome, success)
+        data = _from_formula(
+            design, framed, second, read_per_row(stated, second, framed), coding, True
+        )
     else:
         framed = as_frame(first, "x")
-        frame = framed.frame if spare is None else framed.frame.drop(columns=spare)
+        extras = read_per_row(stated, first, framed)
+        frame = framed.frame.drop(columns=spare) if spare else framed.frame
         require_room(*frame.shape)
         if INTERCEPT in frame.columns[0 if intercept else 1 :]:
             raise DataError(f"X has a column named {INTERCEPT!r}. Drop it: one is added for you.")
-        if binary:
-            coding = binary_coding(as_column(second, "y").frame.iloc[:, 0], success)
+        coding = _coding(as_column(second, "y").frame.iloc[:, 0], outcome, success)
         columns, empty = tuple(frame.columns), np.empty((0, frame.shape[1]))
         layout = Table(empty, columns, pd.RangeIndex(0), framed.named, framed.numbered)
         numbers = pd.DataFrame(as_matrix(frame), frame.index, frame.columns, copy=False)
         inputs = Framed(numbers, True, framed.indexed)
-        data = from_inputs(ArrayDesign(layout, bool(intercept)), inputs, second, offset, coding)
+        data = from_inputs(ArrayDesign(layout, bool(intercept)), inputs, second, extras, coding)
     if not data.terms:
         raise DataError("The model has no terms: give it a predictor or an intercept.")
     if data.has_intercept and np.any(data.matrix[:, 0] != 1):
         raise DataError(f"The column {INTERCEPT!r} is not all ones. Rename it.")
-    return data
+    designs = {name: _part(data, text) for name, text in sides.items()}
+    return _without_unused_levels(replace(data, sources=sources, parts=designs))
+
+
+def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> RegressionData:
+    """Under the fitted coding: a frame for a formula, else X and y."""
+    design, coding = data.design, data.coding or data.levels
+    stated = for_new_rows(data.sources, stated, new)
+    if data.trials is not None and "trials" not in stated:
+        raise DataError("The new observations need their trials=.")
+    if isinstance(design, FormulaDesign):
+        if y is not None:
+            raise DataError("This fit has a formula: pass one frame, with the response in it.")
+        frame = design.like_training(new, tuple(design.training.columns))
+        framed = Framed(frame, True, as_frame(new, "the new data").indexed)
+        rows = _from_formula(design, framed, new, read_per_row(stated, new, framed), coding, False)
+        rows = replace(rows, raw=None, log_jacobian=None) if data.raw is None else rows
+    elif y is None:
+        raise DataError("The new observations need both the predictors and y.")
+    else:
+        inputs = Framed(design.inputs(new), True, as_frame(new, "X").indexed)
+        rows = from_inputs(design, inputs, y, read_per_row(stated, new, inputs), coding)
+    return replace(rows, response=data.response, sources=data.sources, parts=data.parts)
+
+
+def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> RegressionData:
+    """New inputs, with no response. Given none, the fitted rows, with whatever else is `stated`."""
+    stated = {name: value for name, value in stated.items() if value is not None}
+    if new is None and not stated:
+        return data
+    if new is None:
+        rows, sources, indexed = (
+            data,
+            dict[str, str | None].fromkeys(stated.keys() & data.sources),
+            True,
+        )
+        if {"offset", "exposure"} <= data.sources.keys() and {"offset", "exposure"} & stated.keys():
+            sources |= {"offset": None, "exposure": None}  # only their sum is held
+    else:
+        inputs = data.read_inputs(new)
+        rows = RegressionData(
+            data.design,
+            data.matrix[:0],
+            np.full(len(inputs), np.nan),
+            inputs.index,
+            data.response,
+            coding=data.coding,
+            x=data.x,
+            trials=None if data.trials is None else np.ones(len(inputs)),
+            levels=data.levels,
+            sources=data.sources,
+            parts=data.parts,
+        ).with_inputs(inputs)
+        sources = {name: column for name, column in data.sources.items() if name != "weights"}
+        indexed = bool(sources) and as_frame(new, "the new data").indexed
+    framed = Framed(pd.DataFrame(index=rows.index), True, indexed)
+    values = read_per_row(for_new_rows(sources, stated, new), new, framed)
+    for name, each in values.items():
+        if (absent := np.isnan(each)).any():
+            raise DataError(
+                f"Cannot predict {counted(int(absent.sum()), 'row')} ({listing(rows.index[absent])}) "
+                f"with a missing {name.removesuffix('s')}. Fill or drop them."
+            )
+    return replace(rows, **as_fields(values))
 
 
 def from_inputs(
-    design: Design, inputs: Framed, y: Any, offset: Any = None, coding: BinaryCoding | None = None
+    design: Design,
+    inputs: Framed,
+    y: Any,
+    extras: Mapping[str, Array] | None = None,
+    coding: Coding = None,
 ) -> RegressionData:
     """Pair checked numeric inputs with a response."""
     frame, target = aligned(X=inputs, y=as_column(y, "y"))
     response = _encode(target.iloc[:, 0], coding)
-    shifts = read_offset(offset, Framed(frame, True, inputs.indexed))
-    name = str(target.columns[0])
-    keep, notes = _keep(
-        pd.concat([frame.isna(), target.isna() | np.isnan(response)[:, None]], axis=1), shifts
-    )
+    absent = pd.concat([frame.isna(), target.isna() | np.isnan(response)[:, None]], axis=1)
+    keep, fields = _keep(absent, extras or {}, coding)
     if not keep.all():
         frame, response = frame[keep], response[keep]
     if np.isclose(response[-1], response[:-1].sum(), rtol=1e-6, atol=0):
         refuse_totals_row(np.column_stack([response, frame]), frame.index)
-    shifts = None if shifts is None else shifts[keep]
-    matrix, index = design.matrix(frame), frame.index.copy()
     x = frame.iloc[:, 0].to_numpy(copy=True) if frame.shape[1] == 1 else None
+    name = str(target.columns[0])
     return RegressionData(
-        design, matrix, response, index, name, None, None, shifts, coding, notes, x
+        design, design.matrix(frame), response, frame.index.copy(), name, x=x, **fields
     )
 
 
@@ -182,54 +183,112 @@ def _from_formula(
     design: FormulaDesign,
     framed: Framed,
     source: Any,
-    offset: Any,
-    coding: BinaryCoding | None,
+    extras: Mapping[str, Array],
+    coding: Coding,
     train: bool,
 ) -> RegressionData:
-    shifts = read_offset(offset, framed)
-    keep, notes = _keep(framed.frame.isna(), shifts, source)
+    keep, fields = _keep(framed.frame.isna(), extras, coding, source)
     frame = framed.frame[keep]
     if train:
-        refuse_totals_row(frame.select_dtypes("number").to_numpy(), frame.index)
-        design = trained(design, frame)
-        frame = design.training
+        counts = [fields[name] for name in ("trials", "weights") if name in fields]
+        refuse_totals_row(np.column_stack([frame.select_dtypes("number"), *counts]), frame.index)
+        design, frame = _trained(design, frame, fields.get("weights"))
     modelled, raw, log_jacobian = design.response(frame)
     y, name = _encode(modelled, coding), design.response_name
     if train and log_jacobian is not None and (steep := ~np.isfinite(log_jacobian)).any():
-        notes += (
+        fields["notes"] += (
             f"The slope of {name} is zero or infinite in {counted(int(steep.sum()), 'row')} "
             f"({listing(frame.index[steep])}). Scores take those on the scale of {name} and the "
             "others in the data's units, so they compare only between models of that response.",
         )
-    shifts = None if shifts is None else shifts[keep]
     matrix, inputs = design.matrix(frame), design.input_names
     sole = len(inputs) == 1 and not is_text(frame[inputs[0]])
     x = frame[inputs[0]].to_numpy(copy=True) if sole else None
     return RegressionData(
-        design, matrix, y, frame.index, name, raw, log_jacobian, shifts, coding, notes, x
+        design, matrix, y, frame.index, name, raw, log_jacobian, x=x, frame=frame, **fields
     )
 
 
-def _encode(column: pd.Series, coding: BinaryCoding | None) -> Array:
+def _trained(
+    design: FormulaDesign, frame: pd.DataFrame, weights: Array | None
+) -> tuple[FormulaDesign, pd.DataFrame]:
+    """Centres and knots are learned from repeated rows. Very many are repeated only if need be."""
+    learns = any(f"{name}(" in design.formula for name in (*SCALINGS, *BASES))
+    if weights is None or (weights.sum() > FEW_CASES and not learns):
+        design = trained(design, frame)
+        return design, design.training
+    counts = weights.astype(int)
+    design = trained(design, frame.iloc[np.repeat(np.arange(len(frame)), counts)])
+    return design, design.training.iloc[np.cumsum(counts) - 1]
+
+
+def _read_formulas(
+    formula: str, sides: Mapping[str, str], data: Any, spare: list[str]
+) -> tuple[FormulaDesign, pd.DataFrame]:
+    """The mean's design, and the columns that any formula reads, so that all keep the same rows."""
+    design, frame = read_formula(
+        formula + "".join(f" + ({s})" for s in sides.values()), data, spare
+    )
+    return replace(design, formula=formula), frame
+
+
+def _right_side(name: str, text: Any) -> str:
+    left, _, right = text.rpartition("~") if isinstance(text, str) else ("", "", "")
+    if not right.strip() or left.strip() not in ("", name, "sigma"):
+        raise DataError(
+            f"{name}= takes a formula with no response, such as '~ arm', not {text!r:.80}."
+        )
+    return right.strip()
+
+
+def _part(data: RegressionData, right: str) -> FormulaDesign:
+    """The design of a further formula. It has an intercept, whatever its text says."""
+    if isinstance(data.design, FormulaDesign):
+        training, columns = data.design.training, data.design.columns
+        response = data.design.parsed.response.columns[0]
+    else:
+        columns, response = data.design.input_names, f"{data.response} (response)"
+        training = pd.DataFrame(data.inputs).assign(**{response: data.y})
+    formula = f"`{response}` ~ {right} + 1"
+    read_formula(formula, training)  # which names a column that is missing
+    return FormulaDesign(formula, columns, training)
+
+
+def _coding(column: pd.Series | None, outcome: Outcome, success: Any) -> Coding:
+    if outcome == "number":
+        return None
+    if outcome == "binary":
+        return BinaryCoding() if column is None else binary_coding(column, success)
+    return outcome_levels(column, outcome == "ordered")
+
+
+def _encode(column: pd.Series, coding: Coding) -> Array:
+    if isinstance(coding, tuple):
+        return positions(column, coding)
     return as_numbers(column) if coding is None else coding.encode(column)
 
 
-def read_offset(offset: Any, rows: Framed) -> Array | None:
-    """One number for each row, from a number or a column."""
-    if offset is None:
-        return None
-    if np.ndim(offset) == 0:
-        offset = [offset] * len(rows.frame)
-    return as_numbers(aligned(data=rows, offset=as_column(offset, "offset"))[1].iloc[:, 0])
+def _without_unused_levels(data: RegressionData) -> RegressionData:
+    if data.levels is None:
+        return data
+    used, y = np.unique(data.y, return_inverse=True)
+    levels = tuple(data.levels[int(place)] for place in used)
+    if len(levels) < 2:
+        raise DataError(f"The response {data.response!r} only has the value {levels[0]!r}.")
+    return replace(data, y=y.astype(float), levels=levels)
 
 
 def _keep(
-    absent: pd.DataFrame, offset: Array | None, source: Any = None
-) -> tuple[Array, tuple[str, ...]]:
-    if offset is not None:
-        absent = absent.assign(**{"the offset": np.isnan(offset)})
+    absent: pd.DataFrame, extras: Mapping[str, Array], coding: Coding, source: Any = None
+) -> tuple[Array, dict[str, Any]]:
+    """Which rows to keep, and the fields of `RegressionData` that follow from that."""
+    absent = absent.assign(**{f"the {name}": np.isnan(each) for name, each in extras.items()})
     whole = None if source is None else as_frame(source, "the data").frame
     keep, note = complete_rows(
         absent, whole if whole is not None and len(whole) == len(absent) else None
     )
-    return keep, (note,) if note else ()
+    if "weights" in extras and not (keep := keep & (extras["weights"] > 0)).any():
+        raise DataError("Every weight is zero.")
+    fields = as_fields({name: each[keep] for name, each in extras.items()})
+    fields["levels" if isinstance(coding, tuple) else "coding"] = coding
+    return keep, fields | {"notes": (note,) if note else ()}

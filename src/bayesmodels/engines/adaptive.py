@@ -52,7 +52,8 @@ class Importance:
         rng = sampling.rng(self.name)
         wanted = WANTED_SHARE * max(sampling.total, DEFAULT_CHAINS * DEFAULT_DRAWS)
         found = weighted_draws(target, wanted, rng)
-        points = found.resampled(sampling.total, rng)
+        chosen = found.resampled(sampling.total, rng)
+        points = found.points[chosen]
         chains = split_chains(target.finish(target.batched.draws(points), rng), sampling.chains)
         checked = replace(check_chains(chains), pareto_k=found.pareto_k)
         points = points.reshape(sampling.chains, sampling.draws, -1)
@@ -62,6 +63,7 @@ class Importance:
             chains,
             checked.adding(note=found.note),
             points,
+            stats={"lp": found.heights[chosen].reshape(points.shape[:2])},
             evidence=found.evidence,
         )
 
@@ -71,6 +73,8 @@ class Weighted:
     """Independent draws from one proposal, with their log weights."""
 
     points: Array
+    heights: Array
+    """The log density at each."""
     log_weights: Array
     note: str = ""
     shortcut_se: float = 0.0
@@ -106,13 +110,17 @@ class Weighted:
         return Evidence(log, float(se), Importance.name, True, note.strip())
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
-        """Systematically and in order. Repeats are then neighbours, so a chain's ESS is right."""
+        """Which draws to take: systematically and in order. Repeats are then neighbours, as in a chain."""
         places = np.searchsorted(np.cumsum(self.shares), (rng.random() + np.arange(count)) / count)
-        return self.points[np.minimum(places, len(self.points) - 1)]
+        return np.minimum(places, len(self.points) - 1)
 
     def followed_by(self, other: "Weighted") -> "Weighted":
         points = np.vstack([self.points, other.points])
-        return Weighted(points, np.append(self.log_weights, other.log_weights))
+        return Weighted(
+            points,
+            np.append(self.heights, other.heights),
+            np.append(self.log_weights, other.log_weights),
+        )
 
 
 def weighted_draws(target: Target, wanted: float, rng: np.random.Generator) -> Weighted:
@@ -154,10 +162,10 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
 
 def _draw(batched: Batched, proposal: Proposal, count: int, rng: np.random.Generator) -> Weighted:
     points, log_q = proposal.sample(count, rng)
-    log_weights = batched.values(points) - log_q
-    if not np.isfinite(log_weights.max()):
+    heights = batched.values(points)
+    if not np.isfinite(heights.max()):
         raise _refusal("the density is not finite around its mode")
-    return Weighted(points, log_weights)
+    return Weighted(points, heights, heights - log_q)
 
 
 def _pooled(rounds: Sequence[Weighted]) -> tuple[Array, Array]:
@@ -175,12 +183,14 @@ def _checked(
     found: Weighted, shortcut: Batched, exact: Batched, rng: np.random.Generator
 ) -> Weighted | None:
     """The draws of a stand-in, if it is close to the true density at typical and at far ones."""
-    draws = found.resampled(len(found.points), rng)
+    draws = found.points[np.unique(found.resampled(len(found.points), rng))]
     unit = Gaussian(*shortcut.peaks[0]).standardise(draws)
     # The farthest overall, and the farthest along any one axis.
     reaches = np.linalg.norm(unit, axis=1), np.abs(draws - draws.mean(0)) / draws.std(0)
     far = [np.argsort(r)[-CHECKED_EXTREMES // 2 :] for r in (reaches[0], reaches[1].max(axis=1))]
-    points = np.vstack([found.resampled(CHECKED_DRAWS, rng), *(draws[each] for each in far)])
+    points = np.vstack(
+        [found.points[found.resampled(CHECKED_DRAWS, rng)], *(draws[each] for each in far)]
+    )
     gaps = exact.values(points) - shortcut.values(points)
     if not np.isfinite(gaps).all():
         return None
@@ -191,7 +201,12 @@ def _checked(
         f"A stand-in for the rows was within {max(reach, 1e-4):.1g} nats of them at "
         f"{len(points)} draws."
     )
-    return Weighted(found.points, found.log_weights + shift, note, sd / np.sqrt(CHECKED_DRAWS))
+    return replace(
+        found,
+        log_weights=found.log_weights + shift,
+        note=note,
+        shortcut_se=sd / np.sqrt(CHECKED_DRAWS),
+    )
 
 
 def _refusal(reason: str) -> Refusal:

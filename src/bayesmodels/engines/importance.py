@@ -10,6 +10,7 @@ from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import listing
+from bayesmodels.numerics import pareto
 
 FEWEST_WEIGHTS = 50
 CHECKING_DRAWS = 4000
@@ -31,19 +32,13 @@ def psis(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]:
 
     If no tail can be fitted, k is infinite, unless the largest weight is plainly harmless.
     """
-    from arviz_stats.base import array_stats
-
     usable = np.isfinite(log_weights)
     if usable.sum() < FEWEST_WEIGHTS or np.any(np.isnan(log_weights) | (log_weights == np.inf)):
         equal = np.ptp(log_weights) == 0
         return np.full(len(log_weights), -np.log(len(log_weights))), 0.0 if equal else np.inf
     raw = log_weights - log_sum_exp(log_weights)
     excess = raw.max() + np.log(len(raw))  # of the largest weight over the mean one
-    try:
-        with np.errstate(all="ignore"):
-            smoothed, k = array_stats.psislw(-raw, r_eff=efficiency)  # it negates what it is given
-    except ValueError:  # the largest weights are tied
-        smoothed, k = raw, np.nan
+    smoothed, k = pareto.smoothed(raw, efficiency)
     if not np.isfinite(k):
         rough = float(rough_pareto_k(excess, len(raw)))
         return raw, rough if rough < HARMLESS_K else np.inf

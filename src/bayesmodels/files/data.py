@@ -16,6 +16,8 @@ from bayesmodels.core.records import record
 from bayesmodels.data.design import ArrayDesign, Design, FormulaDesign
 from bayesmodels.data.formula import Parsed, parse
 from bayesmodels.data.labels import BinaryCoding
+from bayesmodels.data.outcomes import MOST_LEVELS
+from bayesmodels.data.per_row import MOST_CASES
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.table import Table
 from bayesmodels.files.document import Part, Texts, require
@@ -73,6 +75,15 @@ class Regression(Part):
     outcome: Outcome | None
     only_input: np.ndarray | None
     notes: Texts
+    weights: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    levels: list[Any] | None = None
+    sources: dict[str, str | None] | None = None
+    """Which of offset, exposure, trials and weights were given, each with its column's name."""
+    parts: dict[str, Formula] = {}
+    """The formulas of the noise and the zeros."""
+    inputs: pd.DataFrame | None = None
+    """The columns that the formulas read, if these rows are not those that they learned from."""
 
 
 @record()
@@ -141,13 +152,11 @@ def labels(values: list[Any]) -> tuple[Any, ...]:
 
 def store_regression(data: RegressionData) -> Regression:
     design: Any = data.design
-    if isinstance(design, FormulaDesign):
-        read_as = design.read_as if isinstance(design, RestatedDesign) else None
-        design = Formula(design.formula, design.columns, design.training, design.terms, read_as)
-    else:
-        design = Arrays(store_columns(design.layout), design.intercept)
+    is_training = isinstance(design, FormulaDesign) and data.index.equals(design.training.index)
     return Regression(
-        design=design,
+        design=_formula(design)
+        if isinstance(design, FormulaDesign)
+        else Arrays(store_columns(design.layout), design.intercept),
         matrix=data.matrix,
         index=data.index,
         response=data.response,
@@ -158,7 +167,18 @@ def store_regression(data: RegressionData) -> Regression:
         outcome=None if data.coding is None else store_outcome(data.coding),
         only_input=data.x,
         notes=data.notes,
+        weights=data.weights,
+        trials=data.trials,
+        levels=None if data.levels is None else list(data.levels),
+        sources=dict(data.sources),
+        parts={name: _formula(part) for name, part in data.parts.items()},
+        inputs=None if is_training or data.frame is None else data.inputs,
     )
+
+
+def _formula(design: FormulaDesign) -> Formula:
+    read_as = design.read_as if isinstance(design, RestatedDesign) else None
+    return Formula(design.formula, design.columns, design.training, design.terms, read_as)
 
 
 def restore_regression(saved: Regression) -> RegressionData:
@@ -171,6 +191,26 @@ def restore_regression(saved: Regression) -> RegressionData:
     jacobian = saved.log_jacobian  # which need not be finite
     require((jacobian is None) == (saved.untransformed is None), "a transform has its Jacobian")
     require(jacobian is None or (jacobian.shape, jacobian.dtype) == ((rows,), float), "rows match")
+    frame = saved.inputs
+    if frame is None and isinstance(design, FormulaDesign):
+        frame = design.training if design.training.index.equals(saved.index) else None
+    require(frame is None or len(frame) == rows, "each row has its inputs")
+    weights, trials = column(saved.weights, "the weights"), column(saved.trials, "the trials")
+    require(
+        weights is None
+        or (np.all((weights > 0) & (weights % 1 == 0)) and weights.sum() <= MOST_CASES),
+        "weights are frequencies",
+    )
+    require(trials is None or np.all((trials >= 0) & (trials % 1 == 0)), "trials are counts")
+    require(saved.levels is None or 2 <= len(saved.levels) <= MOST_LEVELS, "there are a few levels")
+    require(
+        saved.levels is None or np.isin(saved.y, range(len(saved.levels))).all(), "y holds levels"
+    )
+    require(
+        saved.parts.keys() <= {"noise", "zeros"}, "further formulas are of the noise or the zeros"
+    )
+    sources = saved.sources or {}
+    require(sources.keys() <= {"offset", "exposure", "trials", "weights"}, "rows have known extras")
     return RegressionData(
         design=design,
         matrix=numbers(saved.matrix, (rows, len(design.terms)), "the design matrix"),
@@ -183,12 +223,22 @@ def restore_regression(saved: Regression) -> RegressionData:
         coding=None if saved.outcome is None else restore_outcome(saved.outcome),
         notes=saved.notes,
         x=column(saved.only_input, "the input"),
+        weights=weights,
+        trials=trials,
+        levels=None if saved.levels is None else labels(saved.levels),
+        sources=sources,
+        parts={name: _formula_design(part) for name, part in saved.parts.items()},
+        frame=frame,
     )
 
 
 def _design(saved: Arrays | Formula) -> Design:
     if isinstance(saved, Arrays):
         return ArrayDesign(restore_columns(saved.columns), saved.intercept)
+    return _formula_design(saved)
+
+
+def _formula_design(saved: Formula) -> FormulaDesign:
     design = FormulaDesign(saved.read_as or saved.text, saved.dot, saved.training)
     if saved.read_as is None:
         require(design.terms == saved.terms, "the formula gives the terms that were fitted")

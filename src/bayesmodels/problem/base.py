@@ -112,6 +112,11 @@ class Problem:
     block_cells: ClassVar[int] = BLOCK_CELLS
     """How many terms to ask `log_likelihood` for at once."""
 
+    @property
+    def repeats(self) -> tuple[Array, Array] | None:
+        """If rows may have the same likelihood: the first of each kind, and each row's kind."""
+        return None
+
     def joint_log_likelihood(self, draws: Draws) -> Array:
         """log p(all rows | parameters): (draws,)."""
         parts = blocks(len(self.observed), count_draws(draws) * BLOCK_CELLS // self.block_cells)

@@ -12,18 +12,18 @@ from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_moments
 from bayesmodels.scores.pointwise import (
     PredictiveScore,
     affordable_refits,
+    by_row,
     draw_weights,
     efficiency,
+    is_even,
     require_draws,
-    row_blocks,
     scored,
 )
 from bayesmodels.scores.refits import refit_rows
 
 MOST_MATCHED = 100
-SMOOTH_ALL_BELOW = 2000
 # With many rows, most have weights too even for smoothing to change them, and it is slow.
-EVEN_SD, EVEN_REACH = 0.15, 1.5
+SMOOTH_ALL_BELOW = 2000
 
 
 def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
@@ -83,23 +83,27 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
     return scored(fitted, "loo", terms, np.sum(density - terms), note, doubts, pareto_k=shapes)
 
 
-def _importance_sample(fitted: Fitted) -> tuple[Array, Array, Array]:
+def _importance_sample(fitted: Fitted) -> Array:
     """For each row: its leave-one-out term, its in-sample log density, and its Pareto k."""
-    posterior, count = fitted.posterior, len(fitted.problem.observed)
-    log_weights = draw_weights(fitted)[0][:, None]
+    posterior, many = fitted.posterior, len(fitted.problem.observed) >= SMOOTH_ALL_BELOW
+    log_weights, worth = draw_weights(fitted)[0], efficiency(posterior)
     correction = 0.0 if posterior.log_weights is None else posterior.log_weights
-    worth = efficiency(posterior)
-    terms, density, k = np.zeros((3, count))
-    for rows, values in row_blocks(fitted, "LOO"):
-        weighted = values + log_weights
-        density[rows] = log_sum_exp(weighted, axis=0)
-        with np.errstate(invalid="ignore"):
-            terms[rows] = -log_sum_exp(log_weights - values, axis=0)
-            spread, reach = values.std(axis=0), values.mean(axis=0) - values.min(axis=0)
-        even = (spread < EVEN_SD) & (reach < EVEN_REACH) & (count >= SMOOTH_ALL_BELOW)
-        k[rows] = np.where(even, rough_pareto_k(reach, len(values)), 0.0)
-        for column in np.flatnonzero(~even & (spread != 0)):
-            own = values[:, column]
-            smoothed, k[rows.start + column] = psis(correction - own, worth)
-            terms[rows.start + column] = log_sum_exp(smoothed + own)
-    return terms, density, k
+
+    def measure(values: Array, which: Array) -> Array:
+        shares = np.exp(log_weights[which] - log_sum_exp(log_weights[which]))
+        middle, even = values.mean(axis=0), is_even(values) & many
+        with np.errstate(all="ignore"):
+            ratios = np.exp(values - middle)
+            terms, density = (
+                middle - np.log(shares @ (1 / ratios)),
+                middle + np.log(shares @ ratios),
+            )
+            k = np.where(even, rough_pareto_k(-np.log(ratios.min(axis=0)), len(values)), 0.0)
+        for column in np.flatnonzero(~even) if len(which) == len(log_weights) else ():
+            if np.ptp(own := values[:, column]) != 0:
+                smoothed, k[column] = psis(correction - own, worth)
+                terms[column] = log_sum_exp(smoothed + own)
+                density[column] = log_sum_exp(log_weights + own)
+        return np.array([terms, density, k])
+
+    return by_row(fitted, "LOO", measure)

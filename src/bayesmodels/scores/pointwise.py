@@ -1,6 +1,6 @@
 """Scores with one term for each row, and the walk over rows that keeps their memory small."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import BLOCK_CELLS, Array, blocks, count_draws
+from bayesmodels.core.arrays import BLOCK_CELLS, Array, blocks, count_draws, take
 from bayesmodels.core.display import OneLiner
 from bayesmodels.core.progress import progress
 from bayesmodels.core.records import record
@@ -20,6 +20,8 @@ from bayesmodels.scores.fitted import Fitted
 
 MOST_REFITS = 20
 REFIT_SECONDS = 90.0
+MANY_CELLS, FEWEST_DRAWS = 5e7, 500
+EVEN_SD, EVEN_REACH = 0.15, 1.5
 TERM_SE = 0.2
 """The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
@@ -129,15 +131,55 @@ def rows_at_once(problem: Problem, rows: int, draws: int) -> Iterator[slice]:
     return blocks(rows, int(np.ceil(draws * BLOCK_CELLS / problem.block_cells)))
 
 
-def row_blocks(fitted: Fitted, label: str) -> Iterator[tuple[slice, Array]]:
-    """Each block of rows, with its (draws, rows) log likelihood."""
-    problem, draws = fitted.problem, fitted.draws
-    rows, count = len(problem.observed), count_draws(draws)
-    with progress(label, rows, fitted.sampling.progressbar) as advance:
-        for outer in rows_at_once(problem, rows, count):
-            values = problem.log_likelihood(draws, outer)
-            for inner in blocks(outer.stop - outer.start, count):
-                place = slice(outer.start + inner.start, outer.start + inner.stop)
-                yield place, values[:, inner].copy()
-                advance(inner.stop - inner.start)
-            del values  # or two large blocks would be held at once
+def by_row(fitted: Fitted, label: str, measure: Callable[[Array, Array], Array]) -> Array:
+    """`measure(values, which)` for every row: (figures, rows).
+
+    It is given the (draws, rows) log likelihood of some rows, at the draws numbered `which`.
+    Repeated rows are measured once. Of very many rows, those whose likelihood hardly varies over
+    the posterior get only some of the draws.
+    """
+    problem, count = fitted.problem, count_draws(fitted.draws)
+    repeats = problem.repeats
+    rows, kind = repeats or (np.arange(len(problem.observed)), slice(None))
+    few = _few_draws(fitted, len(rows)) if repeats else np.arange(count)
+    with progress(label, len(rows), fitted.sampling.progressbar) as advance:
+
+        def walk(rows: Array, which: Array) -> Iterator[Array]:
+            draws = fitted.draws if len(which) == count else take(fitted.draws, which)
+            for outer in rows_at_once(problem, len(rows), len(which)):
+                values = problem.log_likelihood(draws, rows[outer] if repeats else outer)
+                for inner in blocks(values.shape[1], 8 * len(which)):  # to stay in the cache
+                    yield np.ascontiguousarray(values[:, inner])
+                advance(values.shape[1])
+                del values  # or two large blocks would be held at once
+
+        if len(few) == count:
+            return np.hstack([measure(values, few) for values in walk(rows, few)])[:, kind]
+        first = [(measure(values, few), is_even(values)) for values in walk(rows, few)]
+        figures, uneven = np.hstack([each for each, _ in first]), ~np.hstack([e for _, e in first])
+        if uneven.any():
+            every = np.arange(count)
+            figures[:, uneven] = np.hstack(
+                [measure(each, every) for each in walk(rows[uneven], every)]
+            )
+    return figures[:, kind]
+
+
+def is_even(values: Array) -> Array:
+    """For each row, whether leaving it out changes the draws' weights too little to need care."""
+    with np.errstate(invalid="ignore"):
+        gaps = values - values.mean(axis=0)
+        spread = np.sqrt(np.einsum("dr,dr->r", gaps, gaps) / len(gaps))
+        return (spread < EVEN_SD) & (gaps.min(axis=0) > -EVEN_REACH)
+
+
+def _few_draws(fitted: Fitted, rows: int) -> Array:
+    """Evenly spread in the order of their density, on which the sum over rows mostly depends."""
+    posterior, count = fitted.posterior, count_draws(fitted.draws)
+    wanted = max(FEWEST_DRAWS, int(MANY_CELLS / rows))
+    if 2 * wanted > count or posterior.log_weights is not None:
+        return np.arange(count)
+    order = (
+        np.argsort(posterior.stats["lp"].ravel()) if "lp" in posterior.stats else np.arange(count)
+    )
+    return order[((np.arange(wanted) + 0.5) * count / wanted).astype(int)]

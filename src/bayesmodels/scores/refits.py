@@ -22,7 +22,7 @@ from bayesmodels.scores.held_out import (
     rows_of,
     tail_doubts,
 )
-from bayesmodels.scores.pointwise import TERM_SE, PredictiveScore, require_draws, row_blocks, scored
+from bayesmodels.scores.pointwise import TERM_SE, PredictiveScore, by_row, require_draws, scored
 
 FOLD_REFITS = 0.25
 """The share of the usual refits that the rows of one fold may have."""
@@ -52,7 +52,7 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Workers) 
     for fold, (found, problems) in zip(folds, results, strict=True):
         terms[fold], unsure[fold] = found.values, found.unsure
         doubts = doubts or [f"In a refit: {problem}" for problem in problems]
-    p = sum(np.sum(log_mean_exp(own) - terms[rows]) for rows, own in row_blocks(fitted, "K-fold"))
+    p = np.sum(by_row(fitted, "K-fold", lambda values, _: log_mean_exp(values)[None]) - terms)
     mended = repairs(sum(f.matched for f, _ in results), sum(f.refitted for f, _ in results))
     doubts += tail_doubts(problem.observed.index[unsure])
     return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.{mended}", doubts)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bayesmodels.core.arrays import log_sum_exp
+from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.errors import counted
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.pointwise import (
     PredictiveScore,
+    by_row,
     draw_weights,
     require_draws,
-    row_blocks,
     scored,
 )
 
@@ -22,13 +22,17 @@ def waic(fitted: Fitted) -> PredictiveScore:
     require_draws(fitted, "WAIC")
     fitted = fitted.corrected
     log_weights, doubts = draw_weights(fitted)
-    weights = np.exp(log_weights)
-    unbiased = 1 / max(1 - weights @ weights, 1e-12)
-    density, variance = np.empty((2, len(fitted.problem.observed)))
-    for rows, values in row_blocks(fitted, "WAIC"):
-        density[rows] = log_sum_exp(values + log_weights[:, None], axis=0)
+
+    def measure(values: Array, which: Array) -> Array:
+        logs = log_weights[which] - log_sum_exp(log_weights[which])
+        weights = np.exp(logs)
         with np.errstate(invalid="ignore"):
-            variance[rows] = weights @ (values - weights @ values) ** 2 * unbiased
+            variance = (
+                weights @ (values - weights @ values) ** 2 / max(1 - weights @ weights, 1e-12)
+            )
+        return np.array([log_sum_exp(values + logs[:, None], axis=0), variance])
+
+    density, variance = by_row(fitted, "WAIC", measure)
     if large := int(np.sum(variance > MOST_VARIANCE)):
         doubts.append(
             f"The log likelihood has a posterior variance above {MOST_VARIANCE} in "

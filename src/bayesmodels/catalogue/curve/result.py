@@ -144,7 +144,9 @@ class CurveFit(LinearFit):
 
         def fitted(size: int, bend: float) -> CurveFit:
             ridge = priors.Ridge(bend**-2, sigma**-2)
-            problem = CurveProblem(points.expanded(kind, size), "normal", ridge, default)
+            problem = CurveProblem(
+                points.expanded(kind, size), self.problem.response, ridge, default
+            )
             return fit_problem(CurveFit, problem, "exact", replace(self.sampling, fixed_draws=None))
 
         larger = min(max(3 * self.size, 20), len(points.distinct) - 1, kind.ladder[-1])

@@ -2,21 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.catalogue.linear.problem import LinearProblem
+from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.regression.responses import NORMAL
-from bayesmodels.catalogue.regression.saving import register_regression
-from bayesmodels.data.regression import read_regression
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.priors.named import Hyper
-from bayesmodels.results.entry import build_model, entry, fit_problem
+from bayesmodels.results.entry import build_model, entry
 
 if TYPE_CHECKING:
     import pymc as pm
 
 __all__ = ["build", "fit"]
-register_regression(LinearProblem, LinearFit)
 
 
 @entry
@@ -25,6 +22,8 @@ def fit(
     y: Any = None,
     intercept: bool = True,
     *,
+    weights: Any = None,
+    noise: str | None = None,
     formula: str | None = None,
     data: Any = None,
     prior: Any = None,
@@ -44,13 +43,17 @@ def fit(
         are left out, with a warning.
     intercept
         Whether to add one.
+    weights
+        How many times each row occurred: numbers, or a column's name.
+    noise
+        A formula such as "~ arm", for the log of `sigma`. The fit is then by importance sampling.
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
         None for the default, which follows the data's units and not their coding; "shrinkage",
         which learns one scale for all columns; `priors.NormalGamma`; `priors.Ridge`;
-        a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}`; or
-        "flat", "jeffreys" or "reference".
+        a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}` or
+        `{"coef": {"dose": Normal(0, 1)}}`; or "flat", "jeffreys" or "reference".
     hyper
         What to do with the learned scales of the default, "shrinkage" or a `Ridge`: "integrate"
         them out, or fix them where the evidence ("ml2") or their posterior ("map2") is highest.
@@ -72,8 +75,11 @@ def fit(
     2.0
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    problem = _problem(X, y, intercept, formula, data, prior, hyper)
-    return fit_problem(LinearFit, problem, method, sampling)
+    rows = X if formula is None else formula, y if data is None else data
+    problem = regression_problem(
+        *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise
+    )
+    return fit_regression(problem, method, sampling)
 
 
 @entry
@@ -82,6 +88,8 @@ def build(
     y: Any = None,
     intercept: bool = True,
     *,
+    weights: Any = None,
+    noise: str | None = None,
     formula: str | None = None,
     data: Any = None,
     prior: Any = None,
@@ -91,7 +99,7 @@ def build(
 
     Parameters
     ----------
-    X, y, intercept, formula, data, prior, hyper
+    X, y, intercept, weights, noise, formula, data, prior, hyper
         As for `fit`.
 
     Returns
@@ -104,13 +112,7 @@ def build(
     >>> bm.linear.build([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8]).free_RVs
     [sigma, coef]
     """
-    return build_model(_problem(X, y, intercept, formula, data, prior, hyper))
-
-
-def _problem(
-    X: Any, y: Any, intercept: bool, formula: str | None, data: Any, prior: Any, hyper: Hyper
-) -> LinearProblem:
-    rows = read_regression(
-        X if formula is None else formula, y if data is None else data, intercept
+    rows = X if formula is None else formula, y if data is None else data
+    return build_model(
+        regression_problem(*rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise)
     )
-    return LinearProblem.checked(rows, NORMAL, prior, hyper)

@@ -62,7 +62,7 @@ class LinearProblem(Regression):
         root = r_factor([data.design / sigma, weak])
         tuned = self.structure if isinstance(self.exact, str) else self.exact.structure
         frame = model.whitening(self._guess["coef"], data.center, root)
-        return model.build(self.data, self.response, tuned, frame)
+        return model.build(self, {"coef": frame}, structure=tuned)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         guess, data = self._guess, self.compressed

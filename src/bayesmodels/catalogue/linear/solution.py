@@ -165,7 +165,7 @@ class LinearSolution:
             unsure.extend(rows.start + np.flatnonzero(~(lost < MOST_LOST)))
         for row in unsure:
             terms[row] = self._refitted(row)
-        return terms
+        return terms[self.data.cases]
 
     def log_predictive(self, held_out: Any) -> Array:
         """A row far in the tail is explained by scales that are off the grid, and gets another."""
@@ -181,7 +181,7 @@ class LinearSolution:
                 terms[rows] = log_sum_exp(shares, axis=0)
                 off_grid[part] = outer @ np.exp(shares - terms[rows]) > MOST_LOST
             if self.grid is None or self._grid_problems or not off_grid.any():
-                return terms
+                return terms[data.cases]
             nearest, pending = np.split(
                 pending[off_grid][np.argsort(-terms[pending[off_grid]])], [1]
             )
@@ -238,9 +238,11 @@ class LinearSolution:
 
     def _refitted(self, row: int) -> float:
         """p(row | rest), as the ratio of the evidences with and without it."""
-        if len(self.data.y) == 1:
+        if self.data.n_cases == 1:
             return self.evidence().log
-        rest = self.data.subset(np.delete(np.arange(len(self.data.y)), row))
+        rest = self.data.subset(
+            np.delete(np.arange(self.data.n_cases), np.searchsorted(self.data.cases, row))
+        )
         compressed = compress(rest)
         conditional = conditional_of(self.structure, compressed)
         if conditional is None or (

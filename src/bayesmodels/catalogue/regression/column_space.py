@@ -52,11 +52,15 @@ class ColumnSpace:
             pivot = int(np.argmax(np.abs(constant) * np.linalg.norm(rows.design, axis=0)))
             columns = np.delete(np.arange(terms), pivot)
             others = (others - np.outer(constant / constant[pivot], others[pivot]))[columns]
-            level = constant[None] if data.has_intercept else data.matrix.mean(axis=0)[None]
+            level = (
+                constant[None]
+                if data.has_intercept
+                else np.average(data.matrix, 0, data.weights)[None]
+            )
             crossed = None if crossed is None else crossed[1:, columns]
             if not data.has_intercept:
                 rows = compress_rows(
-                    np.c_[np.ones(len(data.y)), data.matrix[:, columns]], data.y, True
+                    np.c_[np.ones(len(data.y)), data.matrix[:, columns]], data.y, True, data.weights
                 )
         sizes = rows.yardsticks[start:] / np.sqrt(rows.rows)
         root = np.eye(len(sizes))
@@ -83,7 +87,7 @@ class ColumnSpace:
 
 def is_crowded(data: RegressionData) -> bool:
     """Whether the columns are as many as the rows, and can fit nearly any distinct rows."""
-    if len(data.terms) < len(data.y):
+    if len(data.terms) < data.n_cases:
         return False
     return compress(data).rank >= 0.9 * len(np.unique(data.matrix, axis=0))
 
@@ -112,7 +116,7 @@ def _constant(data: RegressionData, crossed: Array | None) -> Array | None:
         return np.eye(1, terms, flat.argmax())[0] / data.matrix[0, flat.argmax()]
     designs = [] if crossed is None else [(crossed, np.eye(1, len(crossed))[0])]
     if rows.rank < rows.rows:  # otherwise the columns fit a constant as they would anything
-        designs.append((data.matrix, np.ones(rows.rows)))
+        designs.append((data.matrix, np.ones(len(data.y))))
     for matrix, ones in designs:
         fit = compress_rows(matrix, ones, False)
         if fit.squares(fit.least_squares) <= (100 * RANK_TOLERANCE) ** 2 * (ones @ ones):

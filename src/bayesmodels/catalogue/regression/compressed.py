@@ -103,21 +103,27 @@ def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
 def compress(data: RegressionData) -> Compressed:
     """The default prior and the posterior both start from this, so it is done once."""
     if data not in _DONE:
-        _DONE[data] = compress_rows(data.matrix, data.y, data.has_intercept)
+        _DONE[data] = compress_rows(data.matrix, data.y, data.has_intercept, data.weights)
     return _DONE[data]
 
 
 _DONE: WeakKeyDictionary[RegressionData, Compressed] = WeakKeyDictionary()
 
 
-def compress_rows(matrix: Array, y: Array, has_intercept: bool) -> Compressed:
-    rows, terms = matrix.shape
-    center = np.ones(rows) @ matrix / rows * has_intercept
-    center[0], level = 0.0, float(y.mean()) * has_intercept
-    factor = r_factor(
-        np.column_stack([matrix[part] - center, y[part] - level])
-        for part in row_blocks(rows, terms)
-    )
+def compress_rows(
+    matrix: Array, y: Array, has_intercept: bool, weights: Array | None = None
+) -> Compressed:
+    counts = np.ones(len(y)) if weights is None else weights
+    rows, terms = int(counts.sum()), matrix.shape[1]
+    center = counts @ matrix / rows * has_intercept
+    center[0], level = 0.0, float(np.average(y, weights=weights)) * has_intercept
+
+    def block(part: slice) -> Array:
+        centred = np.column_stack([matrix[part] - center, y[part] - level])
+        return centred if weights is None else centred * np.sqrt(weights[part, None])
+
+    factor = r_factor(map(block, row_blocks(len(y), terms)))
+    factor = np.pad(factor, ((0, min(rows, terms + 1) - len(factor)), (0, 0)))  # as if repeated
     if rows > terms:
         # An exact fit would send sigma to zero and the evidence to infinity.
         factor[terms, terms] = np.hypot(

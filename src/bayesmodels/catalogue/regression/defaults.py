@@ -1,15 +1,18 @@
 """The priors that a regression takes from its data. docs/linear.md and docs/glm.md give the reasons."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments
+from bayesmodels.catalogue.regression.by_term import by_term, standardising
+from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments, is_crowded
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import ArrayDesign
-from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.regression import Outcome, RegressionData
 from bayesmodels.errors import DataError
 from bayesmodels.priors.base import matched
 
@@ -36,6 +39,11 @@ class Defaults:
         """One learned scale for all standardised columns."""
         raise NotImplementedError
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the coefficients."""
+        return self.data.terms
+
     def resolve(self, prior: Any) -> Any:
         """What None or "shrinkage" stands for, or else the prior in the order of the terms."""
         if prior is None:
@@ -44,36 +52,57 @@ class Defaults:
             prior = self.shrinkage
         design = self.data.design
         named = not isinstance(design, ArrayDesign) or design.layout.named
-        return matched(prior, self.data.terms, named)
+        return matched(prior, self.terms, named)
+
+    def resolve_coef(self, prior: Any) -> Any:
+        """The same for the coefficients alone, where a mapping gives priors by their names."""
+        return self.resolve(
+            by_term(prior, self.default, self.terms) if isinstance(prior, Mapping) else prior
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class ContinuousDefaults(Defaults):
+    """For a linear predictor whose unit is the spread of the response, on the link's scale."""
+
+    eta: Array | None = None
+    """The response on that scale, less any offset; NaN in rows that say nothing of it."""
+    has_sigma: bool = True
+
     @cached_property
     def default(self) -> priors.Standardized:
-        response_unit(self.data)
+        response_unit(self._measured)
         space = ColumnSpace.of(self.data)
-        unit = response_unit(self.data, space.has_level)
+        unit = response_unit(self._measured, space.has_level)
         if space.crowded:
-            return self._on(space, unit, unit / 2 / np.sqrt(max(space.slopes, 1)), 1.0)
+            effect = unit / 2 / np.sqrt(max(space.slopes, 1))
+            return space.prior(self._level(unit), effect, self._sigma(unit), 1.0)
         # No whitened coefficient can exceed the spread of y, so this needs no learning.
-        return self._on(space, unit, unit, None)
+        return space.prior(self._level(unit), unit, self._sigma(unit), None)
 
     @cached_property
     def shrinkage(self) -> priors.Standardized:
         data = self.data
-        unit, slopes = response_unit(data), len(data.terms) - data.has_intercept
+        unit, slopes = response_unit(self._measured), len(data.terms) - data.has_intercept
         # The share of the response that is explained should not grow with the number of columns.
         effect = unit / 2 / np.sqrt(max(slopes, 1))
-        return _standardized(data, self._level(unit), effect, priors.HalfCauchy(unit), 1.0)
+        return _standardized(data, self._level(unit), effect, self._sigma(unit), 1.0)
+
+    @cached_property
+    def _measured(self) -> RegressionData:
+        if self.eta is None:
+            return self.data
+        rows, known = replace(self.data, y=self.eta), ~np.isnan(self.eta)
+        return rows if known.all() else rows.take(known)
 
     def _level(self, unit: float) -> priors.Normal:
-        return priors.Normal(float(self.data.y.mean()), INTERCEPT_WIDTH * unit)
+        rows = self._measured
+        return priors.Normal(
+            float(np.average(rows.y, weights=rows.weights)), INTERCEPT_WIDTH * unit
+        )
 
-    def _on(
-        self, space: ColumnSpace, unit: float, effect: float, nu: float | None
-    ) -> priors.Standardized:
-        return space.prior(self._level(unit), effect, priors.HalfCauchy(unit), nu)
+    def _sigma(self, unit: float) -> priors.ScalarPrior | None:
+        return priors.HalfCauchy(unit) if self.has_sigma else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,29 +113,115 @@ class LinkDefaults(Defaults):
     large_effect: float
     balance: float = 0.0
     """For outcomes of which a share p are successes, 4 p (1 - p). It is zero for counts."""
+    unit: float = 1.0
+    """The change in the linear predictor that does as much as one in the log odds."""
 
     @cached_property
     def default(self) -> priors.Standardized:
         space = ColumnSpace.of(self.data)
         slopes = max(space.slopes, 1)
         if space.crowded:
-            return space.prior(self.level, self.large_effect / 2 / np.sqrt(slopes), None, 3.0)
+            return space.prior(
+                self.level, self.unit * self.large_effect / 2 / np.sqrt(slopes), None, 3.0
+            )
         # Each column pushes logistic estimates outwards, and this much pull cancels that. Rare
         # events act as counts do, which have no such bias.
         precision = self.balance * slopes / LOGISTIC_FALL + 1 - self.balance
         # So `precision` is the most that null terms can teach the shared scale.
-        effect = np.sqrt((LINK_TAILS + slopes) / LINK_TAILS / precision)
+        effect = self.unit * np.sqrt((LINK_TAILS + slopes) / LINK_TAILS / precision)
         return space.prior(self.level, effect, None, LINK_TAILS)
 
     @cached_property
     def shrinkage(self) -> priors.Standardized:
-        return _standardized(self.data, self.level, self.large_effect, None, LINK_TAILS)
+        return _standardized(self.data, self.level, self.unit * self.large_effect, None, LINK_TAILS)
+
+
+def share_defaults(data: RegressionData, share: float, level: float, unit: float) -> LinkDefaults:
+    """For outcomes of which this `share` are successes, which is `level` on the link's scale."""
+    middle = level - np.average(data.offsets, weights=data.weights)
+    return LinkDefaults(data, priors.Normal(middle, 10 * unit), 2.5, 4 * share * (1 - share), unit)
+
+
+@dataclass(frozen=True, eq=False)
+class SlopeDefaults(Defaults):
+    """As `LinkDefaults`, where cutpoints or a noise take the place of the intercept."""
+
+    unit: float
+    balance: float = 0.0
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.data.terms[1:]
+
+    @cached_property
+    def default(self) -> priors.Standardized:
+        return self._slopes(self._whole.default)
+
+    @cached_property
+    def shrinkage(self) -> priors.Standardized:
+        return self._slopes(self._whole.shrinkage)
+
+    @property
+    def _whole(self) -> LinkDefaults:
+        large = 2.5 if self.balance else 1.0
+        return LinkDefaults(self.data, priors.Normal(), large, self.balance, self.unit)
+
+    def _slopes(self, whole: priors.Standardized) -> priors.Standardized:
+        scale = np.asarray(whole.scale)
+        if isinstance(whole, priors.Whitened):
+            return replace(whole, intercept=None, center=0.0, scale=scale[1:, 1:], terms=self.terms)
+        return replace(whole, intercept=None, center=0.0, scale=scale[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryDefaults(Defaults):
+    """The log odds between any two categories have a logistic model's prior, so none is special."""
+
+    balance: float
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return coefficient_names(self.data, "unordered")
+
+    @cached_property
+    def default(self) -> priors.Standardized:
+        return self._for_each(self._pair.default, not is_crowded(self.data))
+
+    @cached_property
+    def shrinkage(self) -> priors.Standardized:
+        return self._for_each(self._pair.shrinkage, False)
+
+    @property
+    def _pair(self) -> LinkDefaults:
+        return LinkDefaults(self.data, priors.Normal(0, 10), 2.5, self.balance)
+
+    def _for_each(self, pair: priors.Standardized, capped: bool) -> priors.Whitened:
+        counts = np.log(np.bincount(self.data.y.astype(int), self.data.weights) + 0.5)
+        copies, first = len(counts) - 1, int(pair.intercept is not None)
+        # Differences from the first category share its noise, which this takes out.
+        apart = np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
+        rows = standardising(pair, len(self.data.terms))
+        scale = np.vstack([np.kron(apart, rows[:first]), np.kron(apart, rows[first:])])
+        level = priors.Normal(apart @ (counts[1:] - counts[0]), 10.0) if first else None
+        slopes = max(len(rows) - first, 1)
+        growth = (LINK_TAILS + copies * slopes) / (LINK_TAILS + slopes) if capped else 1.0
+        return priors.Whitened(
+            level, pair.effect * np.sqrt(growth), None, 0.0, scale, pair.nu, self.terms
+        )
+
+
+def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]:
+    """Ordered levels have no intercept; unordered ones, a coefficient for each later level and term."""
+    if outcome == "unordered":
+        return tuple(f"{level}: {term}" for level in (data.levels or ())[1:] for term in data.terms)
+    return data.terms[outcome == "ordered" :]
 
 
 def response_unit(data: RegressionData, has_level: bool | None = None) -> float:
     """The size of what there is to explain."""
     about_mean = data.has_intercept if has_level is None else has_level
-    unit = float(data.y.std() if about_mean else np.sqrt(np.mean(data.y**2)))
+    gaps = data.y - about_mean * np.average(data.y, weights=data.weights)
+    unit = float(np.sqrt(np.average(gaps**2, weights=data.weights)))
     if unit <= 1e-15 * np.abs(data.y).max():
         what = "has only one row" if len(data.y) == 1 else "is constant"
         raise DataError(

@@ -1,59 +1,155 @@
 """A regression as a PyMC model."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.arithmetic import NUMPY, Arithmetic
 from bayesmodels.catalogue.regression.compressed import Compressed
+from bayesmodels.catalogue.regression.coordinates import Coordinates, outcomes_of
+from bayesmodels.catalogue.regression.predictors import (
+    Predictor,
+    arguments,
+    arguments_at,
+    constants,
+)
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
+from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.structure import Structure
-from bayesmodels.catalogue.regression.surface import Surface
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.problem import Description
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.special import log_rising
 from bayesmodels.symbolic.transforms import Whitened
 
-PYTENSOR = Arithmetic(pt.exp, pt.log, pt.log1p, pt.softplus, pt.gammaln, log_rising)
+PYTENSOR = Arithmetic(
+    pt.exp,
+    pt.log,
+    pt.log1p,
+    pt.softplus,
+    pt.log1mexp,
+    lambda x: pm.logcdf(pm.Normal.dist(), x, warn_rvs=False),
+    pt.gammaln,
+    log_rising,
+    lambda values, places: values[pt.clip(pt.cast(places, "int64"), 0, values.shape[0] - 1)],
+    as_input,
+)
+
+
+class Described(Protocol):
+    """What this needs of a regression."""
+
+    @property
+    def data(self) -> RegressionData: ...
+    @property
+    def merged(self) -> RegressionData: ...
+    @property
+    def response(self) -> Response: ...
+    @property
+    def structure(self) -> Structure: ...
+    @property
+    def predictors(self) -> Sequence[Predictor]: ...
+    @property
+    def coordinates(self) -> Coordinates: ...
+    @property
+    def description(self) -> Description: ...
 
 
 def build(
-    data: RegressionData, family: Response, structure: Structure, frame: Whitened
+    regression: Described,
+    frames: Mapping[str, Whitened],
+    start: Point | None = None,
+    structure: Structure | None = None,
 ) -> pm.Model:
-    """`frame` sets only where `coef` starts, and the coordinates in which it is sampled."""
-    with pm.Model(coords={"term": data.terms}, model=None) as model:
+    """`frames` and `start` set only where variables start, and the coordinates of their sampling.
+
+    A row with a weight is repeated.
+    """
+    data, family, structure = (
+        regression.data,
+        regression.response,
+        structure or regression.structure,
+    )
+    data = data if data.weights is None else data.take(data.cases)
+    with pm.Model(coords=regression.description.coords, model=None) as model:
         model.add_coord("row", length=len(data.y))
-        design = pm.Data("X", data.matrix, dims=("row", "term"))
-        offset = None if data.offset is None else pm.Data("offset", data.offset, dims="row")
+        matrices = {}
+        for each in regression.predictors:
+            name = "X" if each.part == "mean" else f"X_{each.part}"
+            dims = ("row", each.dim) if each.copies == 1 else ("row", None)
+            matrices[each.part] = pm.Data(name, each.matrix(data), dims=dims)
+        is_shifted = data.offset is not None or "mean" not in matrices
+        offset = pm.Data("offset", data.offsets, dims="row") if is_shifted else None
         response = pm.Data("y_data", data.y.astype(int if family.discrete else float), dims="row")
         own = {name: scale_variable(scale) for name, scale in structure.own.items()}
         for name in own.keys() - model.named_vars.keys():
             own[name] = pm.Deterministic(name, own[name])
-        eta = design @ coefficients(structure.coef, own, frame)
-        eta = eta if offset is None else eta + offset
-        family.observe(pm, eta, own, observed=response, shape=design.shape[0], dims="row")
+        etas = {}
+        for each in regression.predictors:
+            prior = structure.coef if each.part == "mean" else each.prior
+            coef = coefficients(prior, own, frames[each.variable], each.variable, each.dim)
+            etas[each.part] = each.etas(coef, matrices[each.part])
+        if data.trials is not None:
+            own["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
+        if family.outcome == "ordered":
+            own |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
+            own |= constants(data, PYTENSOR)
+        rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
+        eta, own = arguments(family, etas, own, offset, PYTENSOR)
+        family.observe(pm, PYTENSOR, eta, own, observed=response, shape=rows, dims="row")
     return model
 
 
-def log_likelihood(model: pm.Model, surface: Surface) -> TensorVariable:
-    """The total on centred columns, with whatever depends on the data alone done once."""
-    family, y = surface.family, surface.data.y
-    eta = as_input(surface.matrix) @ _centred(model, surface.compressed.center) + as_input(
-        surface.offset
-    )
-    own = {name: model[name] for name in surface.structure.own}
-    rows = family.log_kernel(as_input(y), eta, own, PYTENSOR)
-    if not own:  # added row by row, so that large counts lose no digits in the sum
-        return (rows + as_input(family.log_constant(y, own, NUMPY))).sum()
-    values, repeats = np.unique(y, return_counts=True)
-    return (
-        rows.sum()
-        + (as_input(repeats) * family.log_constant(as_input(values), own, PYTENSOR)).sum()
+def log_likelihood(model: pm.Model, regression: Described) -> TensorVariable:
+    """The total over distinct rows, with whatever depends on the data alone done once."""
+    rows, family = regression.merged, regression.response
+    found = arguments_at(family, regression.predictors, model.named_vars, rows, PYTENSOR)
+    return outcomes_of(rows, family).total(*found, PYTENSOR)
+
+
+def _cutpoints(model: pm.Model, coordinates: Coordinates, start: Point) -> TensorVariable:
+    """The levels' probabilities at the centre of the data have a Dirichlet prior."""
+    link, counts = coordinates.family.link, np.asarray(coordinates.concentration)
+    centre = as_input(coordinates.mean_offset)
+    if coordinates.frames:
+        centre += as_input(coordinates.frames[0].center) @ model["coef"]
+
+    def log_density(
+        value: TensorVariable, centre: TensorVariable, counts: TensorVariable, _: TensorVariable
+    ) -> TensorVariable:
+        ends = value - pt.shape_padright(centre)
+        below = link.log_p(ends, PYTENSOR)
+        middle = below[..., 1:] + pt.log1mexp(below[..., :-1] - below[..., 1:])
+        shares = pt.concatenate([below[..., :1], middle, link.log_q(ends[..., -1:], PYTENSOR)], -1)
+        constant = pt.gammaln(counts.sum(-1)) - pt.gammaln(counts).sum(-1)
+        return constant + ((counts - 1) * shares).sum(-1) + link.log_slope(ends, PYTENSOR).sum(-1)
+
+    def draw(centre: Array, counts: Array, _: Array, rng: np.random.Generator, size: Any) -> Array:
+        shares = rng.gamma(
+            counts, size=(*(np.shape(centre) if size is None else size), counts.shape[-1])
+        )
+        below = np.cumsum(shares, axis=-1) / shares.sum(axis=-1, keepdims=True)
+        return link.of(below[..., :-1]) + np.asarray(centre)[..., None]
+
+    return pm.CustomDist(
+        "cutpoints",
+        centre,
+        as_input(counts),
+        as_input(start["cutpoints"]),
+        random=draw,
+        logp=log_density,
+        support_point=lambda rv, size, centre, counts, guess: guess,
+        signature="(),(k),(c)->(c)",
+        class_name=f"Cutpoints_{coordinates.family.link_name}",
+        default_transform=pm.distributions.transforms.ordered,
+        dims="cutpoint",
     )
 
 
@@ -83,18 +179,22 @@ def scale_variable(scale: Scale) -> TensorVariable:
 
 
 def coefficients(
-    prior: Shrinkage | Conjugate | priors.ScalarPrior, own: Point, whitened: Whitened
+    prior: Shrinkage | Conjugate | priors.ScalarPrior,
+    own: Point,
+    whitened: Whitened,
+    name: str = "coef",
+    dim: str = "term",
 ) -> TensorVariable:
-    """`coef`, with dim "term"."""
+    """A vector of coefficients under this prior."""
     guess = whitened.centre
     if isinstance(prior, Conjugate):
         root = own["sigma"] * as_input(np.linalg.cholesky(np.linalg.inv(prior.precision)))
         return pm.MvNormal(
-            "coef", as_input(prior.mean), chol=root, dims="term", default_transform=whitened
+            name, as_input(prior.mean), chol=root, dims=dim, default_transform=whitened
         )
     if isinstance(prior, priors.ScalarPrior):
         transform = {"default_transform": whitened} if prior.signed else {}
-        return variable("coef", prior, guess.shape, dims="term", **transform)
+        return variable(name, prior, guess.shape, dims=dim, **transform)
     hidden = None if prior.spread.shown else prior.spread.gamma
     # A spread that is no posterior variable is integrated out, which leaves a Student's t.
     spread = [as_input(value) for value in hidden] if hidden else [scale_variable(prior.spread)]
@@ -110,7 +210,7 @@ def coefficients(
     )
     shapes = [f"({','.join('p' * array.ndim)})" for array in arrays] + ["()"] * len(spread)
     return pm.CustomDist(
-        "coef",
+        name,
         *map(as_input, arrays),
         *spread,
         dist=_draw,
@@ -119,7 +219,7 @@ def coefficients(
         signature=f"{','.join(shapes)}->(p)",
         class_name="Shrunk",
         default_transform=whitened,
-        dims="term",
+        dims=dim,
     )
 
 

@@ -16,7 +16,7 @@ def undetermined(data: RegressionData, shrunk: bool) -> tuple[str, ...]:
     """Which coefficients the rows cannot determine, or determine only just if they are not `shrunk`."""
     if is_crowded(data):
         return (
-            f"{counted(len(data.y), 'row')} cannot determine {counted(len(data.terms), 'column')} "
+            f"{counted(data.n_cases, 'row')} cannot determine {counted(len(data.terms), 'column')} "
             "and the noise. Single coefficients lean on the prior: rely on the predictions.",
         )
     if (collinear := compress(data).collinear).any():
@@ -24,9 +24,9 @@ def undetermined(data: RegressionData, shrunk: bool) -> tuple[str, ...]:
             f"The columns {listing(np.array(data.terms)[collinear].tolist())} are collinear or "
             "empty, so only the prior tells their coefficients apart.",
         )
-    if not shrunk and len(data.terms) > max(10, 0.75 * len(data.y)):
+    if not shrunk and len(data.terms) > max(10, 0.75 * data.n_cases):
         return (
-            f"With {len(data.terms):,} columns for {len(data.y):,} rows, predictions are noisy. "
+            f"With {len(data.terms):,} columns for {data.n_cases:,} rows, predictions are noisy. "
             "prior='shrinkage' predicts better, but biases single coefficients.",
         )
     return ()
@@ -36,7 +36,7 @@ def extrapolation(data: RegressionData, new: Any) -> str:
     """Which new rows lie beyond the fitted ones, in an input and in the columns made from it."""
     if new is None:
         return ""
-    inputs, fitted = data.design.inputs(new), _fitted_inputs(data)
+    inputs, fitted = data.read_inputs(new), _fitted_inputs(data)
     low, high = fitted.min(), fitted.max()
     beyond = inputs[fitted.columns].lt(low) | inputs[fitted.columns].gt(high)
     rows = np.flatnonzero(beyond.any(axis="columns"))
@@ -56,8 +56,9 @@ def extrapolation(data: RegressionData, new: Any) -> str:
 
 def _fitted_inputs(data: RegressionData) -> pd.DataFrame:
     design, names = data.design, list(data.design.input_names)
-    if data.x is not None:
-        return pd.DataFrame({names[0]: data.x})
-    if isinstance(design, FormulaDesign):
-        return design.training[names].select_dtypes("number")
-    return pd.DataFrame(data.matrix[:, -len(names) :], columns=names, copy=False)
+    inputs = (
+        design.training
+        if isinstance(design, FormulaDesign) and data.inputs is None
+        else data.inputs
+    )
+    return pd.DataFrame(inputs)[names].select_dtypes("number")

@@ -1,75 +1,48 @@
-"""Rows with an offset that is given as numbers, or as the name of a column."""
+"""Catching an exposure that was passed as an offset, without its log."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from bayesmodels.catalogue.regression.responses import Response
-from bayesmodels.core.arrays import Array
-from bayesmodels.data.frames import Framed, as_frame, select
-from bayesmodels.data.regression import RegressionData, read_offset, read_regression
-from bayesmodels.errors import DataError, counted, listing
+from bayesmodels import priors
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.responses import RESPONSES, Response
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.errors import DataWarning, warn
 
-MOST_LOG_RANGE = 100.0
+SAMPLE_ROWS = 3000
+PLAIN_RATIO, PLAIN_CHI_SQUARE = 1.5, 25.0
 
 
-def read_rows(
-    first: Any, second: Any, intercept: bool, family: Response, offset: Any, success: Any
-) -> RegressionData:
-    """As `read_regression`. A named offset is no predictor, unless the formula names it too."""
-    binary = family.name == "bernoulli"
-    if success is not None and not binary:
-        raise DataError("success= names an outcome of family='bernoulli', and of no other.")
-    name = offset if isinstance(offset, str) else None
-    if name is not None and second is not None:
-        offset = _column(second if isinstance(first, str) else first, name)
-    return read_regression(
-        first, second, intercept, offset=offset, binary=binary, success=success, spare=name
+def with_offset_checked(data: RegressionData, family: Response) -> RegressionData:
+    """With a warning, and a note, if the log of the offset fits plainly better than the offset."""
+    offset = data.offset
+    if family.link_name != "log" or offset is None or "exposure" in data.sources:
+        return data
+    if offset.min() <= 0 or np.ptp(offset) < 1 or len(offset) < 2 * len(data.terms) + 2:
+        return data
+    some = data.take(np.unique(np.linspace(0, len(offset) - 1, SAMPLE_ROWS).astype(int)))
+    raw, logged = (
+        _deviance(replace(some, offset=each, parts={}))
+        for each in (some.offsets, np.log(some.offsets))
     )
-
-
-def check_rows(data: RegressionData, family: Response) -> None:
-    """Refuse a response or an offset that does not suit the family."""
-    family.check(pd.Series(data.y, data.index, name=data.response, copy=False))
-    if family.discrete and data.offset is not None:
-        if (largest := np.abs(data.offset).max()) > MOST_LOG_RANGE:
-            raise DataError(
-                f"The offset reaches {largest:g}, and it is added on the log scale. For an "
-                "exposure, pass its log."
-            )
-
-
-def stated(data: RegressionData, name: str | None, new: Any, offset: Any) -> Any:
-    """The offset of new rows: as given, or from the column that the fit took its own from."""
-    if data.offset is None and offset is not None:
-        raise DataError("This fit has no offset, so new rows cannot have one.")
-    offset = name if offset is None else offset
-    if data.offset is not None and offset is None:
-        raise DataError("This fit has an offset. Give that of the new rows with offset=, or 0.")
-    return _column(new, offset) if isinstance(offset, str) else offset
-
-
-def predicted(
-    data: RegressionData, name: str | None, new: Any, offset: Any, index: pd.Index
-) -> Array:
-    """One number for each row to be predicted."""
-    if offset is None and (new is None or data.offset is None):
-        return data.offsets if new is None else np.zeros(len(index))
-    rows = Framed(
-        pd.DataFrame(index=index), True, new is None or as_frame(new, "the new data").indexed
+    dispersion = max(logged / (some.n_cases - len(data.terms)), 1.0 * family.discrete)
+    if not raw > max(PLAIN_RATIO * logged, logged + PLAIN_CHI_SQUARE * dispersion):
+        return data
+    note = (
+        f"The offset ({offset.min():g} to {offset.max():g}) is added on the log scale, and its log "
+        "fits far better than it does. If it is an exposure, pass it as exposure=. If it is a log "
+        "already, pass exposure=np.exp(offset)."
     )
-    values = read_offset(stated(data, name, new, offset), rows)
-    assert values is not None
-    if (absent := np.isnan(values)).any():
-        raise DataError(
-            f"Cannot predict {counted(int(absent.sum()), 'row')} ({listing(index[absent])}) with "
-            "a missing offset. Fill or drop them."
-        )
-    return values
+    warn(note, DataWarning)
+    return replace(data, notes=(*data.notes, note))
 
 
-def _column(table: Any, name: str) -> Any:
-    framed = as_frame(table, "the data")
-    column = select(framed.frame, [name], "The data, in which the offset is looked for,")[name]
-    return column if framed.indexed else column.array
+def _deviance(data: RegressionData) -> float:
+    """Of a Poisson fit, which serves for any mean on the log scale."""
+    poisson = RESPONSES["poisson"]
+    surface = Regression(data, poisson, {"coef": priors.Flat()}).surface
+    saturated = (
+        poisson.log_density(data.y, np.log(np.maximum(data.y, 1e-300)), {}) @ data.frequencies
+    )
+    return float(2 * (saturated - surface.values(surface.peaks[0].point[None], "mle")[0]))

@@ -1,22 +1,33 @@
 """A regression: a design, a prior and a response family, bound to rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression import notes, offsets
-from bayesmodels.catalogue.regression.compressed import Compressed, compress, not_unique
-from bayesmodels.catalogue.regression.defaults import Defaults
-from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
-from bayesmodels.catalogue.regression.responses import RESPONSES, Response
+from bayesmodels.catalogue.regression import completion, notes, searches
+from bayesmodels.catalogue.regression.compressed import Compressed, compress
+from bayesmodels.catalogue.regression.coordinates import Coordinates, Frame
+from bayesmodels.catalogue.regression.defaults import Defaults, coefficient_names
+from bayesmodels.catalogue.regression.predictors import (
+    VARIABLES,
+    Predictor,
+    arguments_at,
+    distinct_rows,
+)
+from bayesmodels.catalogue.regression.priors import shrinkage
+from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
+from bayesmodels.catalogue.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
-from bayesmodels.catalogue.regression.surface import Rough, Surface
-from bayesmodels.core.arrays import Array, Draws, Point, Rows
-from bayesmodels.data.regression import RegressionData
+from bayesmodels.catalogue.regression.surface import Surface, starting_points
+from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
+from bayesmodels.data.outcomes import recorded
+from bayesmodels.data.regression import RegressionData, new_observations, rows_to_predict
 from bayesmodels.errors import DataError, listing
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.named import Hyper, require_hyper
@@ -34,17 +45,19 @@ from bayesmodels.problem import (
 if TYPE_CHECKING:
     import pymc as pm
 
+MOST_LOG_OFFSET = 100.0
+
 
 @dataclass(frozen=True, eq=False)
 class Regression(Problem):
     data: RegressionData
-    family: str
+    response: Response
     prior: Any
     anchor: priors.Standardized | None = None
     """For a `Ridge`: the default prior, which supplies whatever that is silent about."""
     hyper: Hyper = "integrate"
-    offset_name: str | None = None
-    """The column that the offset came from, if it was named."""
+    centers: Mapping[str, Array] = field(default_factory=dict)
+    """As `completion.centers_of` gave them for the rows first fitted. They are part of the prior."""
 
     entry = "glm"
 
@@ -55,26 +68,38 @@ class Regression(Problem):
         family: Response,
         prior: Any,
         hyper: Hyper = "integrate",
-        offset_name: str | None = None,
+        *,
         defaults: Defaults | None = None,
+        centers: Mapping[str, Array] | None = None,
     ) -> Self:
         """The problem, with its rows checked and its prior completed."""
         require_hyper(hyper)
-        offsets.check_rows(data, family)
+        _check_rows(data, family)
         defaults = defaults or family.default_priors(data)
+        prior, further = completion.split_prior(prior, data, family)
         prior, anchor = completed(prior, family, defaults, cls.entry), None
         if isinstance(ridge := by_name(prior)["coef"], priors.Ridge):
+            if family.outcome == "unordered":
+                raise DataError("Ridge would favour the first category. Use prior='shrinkage'.")
             silent = data.has_intercept or ridge.noise_precision is None
             anchor = (
                 defaults.shrinkage if silent else priors.Standardized(None, 1.0, None, 0.0, 1.0)
             )
-        problem = cls(data, family.name, prior, anchor, hyper, offset_name)
+        centers = completion.centers_of(data, family) if centers is None else centers
+        problem = cls(data, family, prior | further if further else prior, anchor, hyper, centers)
         problem.refuse_improper_posterior()
         return problem
 
+    # What it is made of
+
     @property
-    def response(self) -> Response:
-        return RESPONSES[self.family]
+    def family(self) -> str:
+        return self.response.name
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the elements of `coef`."""
+        return coefficient_names(self.data, self.response.outcome)
 
     @property
     def compressed(self) -> Compressed:
@@ -82,11 +107,45 @@ class Regression(Problem):
 
     @cached_property
     def structure(self) -> Structure:
-        return structure_of(self.prior, self.anchor, self.response, len(self.data.terms))
+        return structure_of(self.prior, self.anchor, self.response, len(self.terms))
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        data, slopes = self.data, {part: center[1:] for part, center in self.centers.items()}
+        copies = len(data.levels or ()) - 1 if self.response.outcome == "unordered" else 1
+        found = [Predictor("mean", self.terms, self.structure.coef, slopes.get("mean"), copies)]
+        for part in completion.further_parts(data, self.response):
+            terms, prior = data.part(part).terms[part in slopes :], self.prior[VARIABLES[part]]
+            if isinstance(prior, priors.Standardized):
+                prior = shrinkage(prior, len(terms))
+            else:
+                prior.require_shape((len(terms),), VARIABLES[part])
+            found.append(Predictor(part, terms, prior, slopes.get(part)))
+        return [predictor for predictor in found if predictor.terms]
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        frames = [Frame.of(each, compress(self.data.part(each.part))) for each in self.predictors]
+        if self.response.outcome != "ordered":
+            return Coordinates(self.response, frames, self.structure)
+        counts = self.prior["cutpoints"].array("a", (len(self.data.levels or ()),), "cutpoints")
+        return Coordinates(self.response, frames, self.structure, counts, self.centers["mean"][0])
+
+    @cached_property
+    def merged(self) -> RegressionData:
+        """The data with repeated rows as one, with a weight."""
+        first, kind = self._distinct_rows
+        if len(first) == len(kind):
+            return self.data
+        return replace(self.data.take(first), weights=np.bincount(kind, self.data.frequencies))
 
     @cached_property
     def surface(self) -> Surface:
-        return Surface(self.data, self.response, self.structure)
+        likelihood = self.coordinates.likelihood(self.merged)
+        starts = starting_points(self.coordinates, likelihood, self.merged)
+        return Surface(self.coordinates, likelihood, starts)
+
+    # The contract
 
     @cached_property
     def description(self) -> Description:
@@ -94,15 +153,27 @@ class Regression(Problem):
         tuned = [scale.name for scale in structure.learned if self.hyper != "integrate"]
         improper = [name for name in structure.improper if name not in tuned]
         shown = [*structure.own, *(scale.name for scale in structure.scales if scale.shown)]
+        variables: dict[str, tuple[str, ...]] = {p.variable: (p.dim,) for p in self.predictors}
+        coords = {p.dim: p.terms for p in self.predictors}
+        caption, levels = data.coding.caption if data.coding else "", data.levels or ()
+        if self.response.outcome == "ordered":
+            variables["cutpoints"] = ("cutpoint",)
+            coords["cutpoint"] = tuple(f"{a}|{b}" for a, b in pairwise(levels))
+        elif levels:
+            caption = f"against {levels[0]!r}"
+        ranks = (
+            p.copies * (compress(data.part(p.part)).rank - (p.center is not None))
+            for p in self.predictors
+        )
         name, equation, remarks = self.wording()
         return Description(
             name=name,
             equation=equation,
-            variables={"coef": ("term",)} | dict.fromkeys(shown, ()),
-            n_parameters=self.compressed.rank + len(structure.free),
-            coords={"term": data.terms},
+            variables=variables | dict.fromkeys(shown, ()),
+            n_parameters=sum(ranks) + len(structure.free) + len(coords.get("cutpoint", ())),
+            coords=coords,
             prior=self.prior,
-            caption=data.coding.caption if data.coding else "",
+            caption=caption,
             notes=data.notes + remarks,
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
             tuned=" and ".join(tuned),
@@ -110,102 +181,182 @@ class Regression(Problem):
 
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
         """The name, the equation, and what to say of the columns and the prior."""
-        data, shifted = self.data, self.data.offset is not None
+        data, family = self.data, self.response
         is_default = isinstance(by_name(self.prior)["coef"], priors.Whitened)
-        eta, remarks = "X coef" + " + offset" * shifted, notes.undetermined(data, not is_default)
-        equation = f"{data.response} ~ {self.response.equation.format(eta=eta)}"
+        remarks = notes.undetermined(data, not is_default)
+        shifts = [name for name in ("offset", "exposure") if name in data.sources]
+        eta = " + ".join(["X coef", *shifts]).replace("exposure", "log(exposure)")
+        inverse = family.link.inverse_name if len(family.links) > 1 else ""
+        equation = f"{data.response} ~ {family.equation.format(eta=eta, inverse=inverse)}"
+        if family.has_zeros:
+            equation += ", with log odds Z zeros_coef for the 0"
+        if "noise" in self.centers:
+            equation += f", with {family.own_names[0]} times exp((N - mean N) noise_coef)"
         if self.anchor and self.anchor.intercept:
             equation += f", with {self.anchor.intercept} for X coef at the mean of X"
-        if self.anchor and not self.response.has_sigma and self.prior["coef"].noise_precision:
+        if self.anchor and not family.has_sigma and self.prior["coef"].noise_precision:
             remarks += (f"Ridge's noise_precision is not used: {self.family} has no such noise.",)
-        if len(data.terms) < len(data.y) and self._separation:
-            remarks += (f"Only a prior keeps the coefficients finite, as {self._separation}.",)
-        kind = f" ({self.family}{', offset' * shifted})" * (self.entry == "glm")
+        if family.discrete and len(data.terms) < data.n_cases and self.separation:
+            remarks += (f"Only a prior keeps the coefficients finite, as {self.separation}.",)
+        link = [family.link_name] * (family.link_name != family.links[0])
+        sides = [
+            f"{part} ~ {each.formula.partition('` ~ ')[2].removesuffix(' + 1')}"
+            for part, each in data.parts.items()
+        ]
+        kind = f" ({', '.join([self.family, *link, *shifts, *sides])})" * (self.entry == "glm")
         return data.formula + kind, equation, remarks
 
     @cached_property
     def observed(self) -> Observed:
-        data, discrete = self.data, self.response.discrete
-        rows = Observed(data.y[:, None], data.index, (data.response,), discrete)
-        if discrete or data.raw is None:
-            return rows
-        return replace(
-            rows, values=data.raw[:, None], log_jacobian=data.log_jacobian, modelled=rows.values
+        data, family = self.data, self.response
+        cases = slice(None) if data.weights is None else data.cases
+        y, trials = data.y[cases, None], None if data.trials is None else data.trials[cases]
+        masses = (y[:, 0] == 0) & (family.has_zeros and not family.discrete)
+        rows = Observed(
+            y,
+            data.index[cases],
+            (data.response,),
+            family.discrete,
+            trials=trials,
+            discrete_cells=int(masses.sum()),
         )
+        if data.levels:
+            return replace(rows, values=recorded(y, data.levels), modelled=y)
+        if family.discrete or data.raw is None or data.log_jacobian is None:
+            return rows
+        jacobian = np.where(masses, 0.0, data.log_jacobian[cases])
+        return replace(rows, values=data.raw[cases, None], log_jacobian=jacobian, modelled=y)
+
+    @property
+    def repeats(self) -> tuple[Array, Array]:
+        first, kind = self._distinct_rows
+        if self.data.weights is None:
+            return first, kind
+        return np.searchsorted(self.data.cases, first), kind[self.data.cases]
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.regression import model
+        from bayesmodels.symbolic.transforms import Whitened
 
-        start, data = self._rough[0], replace(self.data, offset=self.data.offsets)
-        frame = model.whitening(self._point(start)["coef"], self.compressed.center, start.root)
-        return model.build(data, self.response, self.structure, frame)
-
-    def mean_response(self, draws: Draws, matrix: Array | None = None) -> Array:
-        """At the fitted rows or, with no offset, at those of `matrix`."""
-        eta = self._eta(draws, slice(None)) if matrix is None else draws["coef"] @ matrix.T
-        return self.response.mean(eta)
-
-    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return self.response.log_density(
-            self.data.y[rows], self._eta(draws, rows), self._own(draws)
+        self.refuse_improper_posterior()
+        frames, start = searches.transforms(self.surface), searches.starts(self.surface)[0]
+        return model.build(
+            self, {name: Whitened(start[name], *frame) for name, frame in frames.items()}, start
         )
 
-    def predictive(self, draws: Draws, new: Any = None, offset: Any = None) -> Predictive:
-        matrix, index = self.data.new_inputs(new)
-        shifts = offsets.predicted(self.data, self.offset_name, new, offset, index)
+    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        some = self.data.take(rows if self.data.weights is None else self.data.cases[rows])
+        return self.response.log_density(some.y, *self._arguments(draws, some))
 
-        def conditional(draws: Draws, rows: slice) -> Mixture:
-            eta = draws["coef"] @ matrix[rows].T + shifts[rows]
-            return self.response.distribution(eta, self._own(draws))
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        total, rows = np.zeros(count_draws(draws)), self.merged
+        for part in blocks(len(rows.y), count_draws(draws)):
+            some = rows.take(part)
+            total += (
+                self.response.log_density(some.y, *self._arguments(draws, some)) @ some.frequencies
+            )
+        return total
 
-        note = notes.extrapolation(self.data, new)
-        return independent_rows(index, self.data.response, conditional, draws, note=note)
+    def predictive(self, draws: Draws, new: Any = None, **per_row: Any) -> Predictive:
+        rows, note = self.rows_at(new, **per_row), notes.extrapolation(self.data, new)
+        if not rows.levels:
+            return independent_rows(
+                rows.index,
+                rows.response,
+                lambda some, part: self.distribution(some, rows.take(part)),
+                draws,
+                note,
+            )
+        # Whether it is each of the levels, so that the means are their probabilities.
+        return Predictive(
+            rows.index,
+            tuple(map(str, rows.levels)),
+            lambda part: IndicatorMixture.of(self.mean_response(draws, rows.take(part))),
+            lambda rng: np.eye(len(rows.levels or ()), dtype=int)[
+                self.distribution(draws, rows).sample(rng)
+            ],
+            True,
+            note,
+        )
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
+        data = self.data
+        return self.distribution(
+            draws, data if data.weights is None else data.take(data.cases)
+        ).sample(rng)
 
     @property
     def density(self) -> Density:
         def log_likelihood(built: "pm.Model") -> Any:
             from bayesmodels.catalogue.regression import model
 
-            return model.log_likelihood(built, self.surface)
+            return model.log_likelihood(built, self)
 
-        cost = len(self.data.y) * (self.response.row_cost + len(self.data.terms))
-        return Density(log_likelihood=log_likelihood, starts=self.starts, cost=lambda: cost)
+        return Density(
+            log_likelihood=log_likelihood,
+            starts=self.starts,
+            cost=lambda: len(self.merged.y) * (self.response.row_cost + len(self.terms)),
+            batched=lambda: self.surface.batched(),
+        )
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        points = [self._point(rough) for rough in self._rough]
-        if isinstance(prior := self.structure.coef, priors.StudentT):
-            # A heavy-tailed prior far from the data can have a mode of its own.
-            points.append({**points[0], "coef": within_support(prior, points[0]["coef"])[1]})
-        return points
+        return searches.starts(self.surface)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
-        surface, with_prior = self.surface, objective == "map"
-        if with_prior and not isinstance(self.structure.coef, Shrinkage):
-            return None
-        starts = self._rough if with_prior else surface.starts(with_prior)
-        if not with_prior and (reason := self._separation):
-            doubt = f"The likelihood has no maximum, as {reason}. Use method='auto'."
-            return Optimum(self._named(starts[0]), (doubt,))
-        if not with_prior and (doubts := not_unique(self.compressed, self.data.terms)):
-            return Optimum(self._named(starts[0]), doubts)
-        ends = [surface.climb(start, with_prior) for start in starts]
-        _, best, lacking = max(ends, key=lambda end: end[0])
-        doubt = (
-            f"The optimum of {listing(lacking)} lies on a boundary or is unbounded, so one point "
-            "is a poor summary. Use method='auto' for the whole posterior."
-        )
-        return Optimum(self._named(best), (doubt,) if lacking else ())
+        if objective == "map":
+            return searches.posterior_mode(self.surface)
+        designs = [self.data.part(each.part) for each in self.predictors]
+        return searches.maximum_likelihood(self.surface, designs, self.separation)
 
-    def read(self, new: Any, y: Any = None, offset: Any = None) -> RegressionData:
-        rows = self.data.new_rows(new, y, offsets.stated(self.data, self.offset_name, new, offset))
-        offsets.check_rows(rows, self.response)
+    def read(self, new: Any, y: Any = None, **per_row: Any) -> RegressionData:
+        rows = new_observations(self.data, new, y, **per_row)
+        _check_rows(rows, self.response)
         return rows
 
     def widened(self, factor: float) -> Self:
-        coef = by_name(self.prior)["coef"]
-        coef = coef if isinstance(coef, str) else coef.widened(factor)
-        prior = {**self.prior, "coef": coef} if isinstance(self.prior, Mapping) else coef
+        def wider(name: str, prior: Any) -> Any:
+            return (
+                prior.widened(factor)
+                if name.endswith("coef") and not isinstance(prior, str)
+                else prior
+            )
+
+        parts = {name: wider(name, each) for name, each in by_name(self.prior).items()}
+        prior = parts if isinstance(self.prior, Mapping) else parts["coef"]
         return replace(self, prior=prior, anchor=self.anchor and self.anchor.widened(factor))
+
+    # Any rows
+
+    def rows_at(self, new: Any = None, **per_row: Any) -> RegressionData:
+        """The user's new inputs or, given none, the fitted rows."""
+        return rows_to_predict(self.data, new, **per_row)
+
+    def mean_response(self, draws: Draws, rows: RegressionData | None = None) -> Array:
+        """(draws, rows) or, for categories, the probability of each along a last axis."""
+        return self.response.mean(*self._arguments(draws, rows or self.data))
+
+    def distribution(self, draws: Draws, rows: RegressionData | None = None) -> Mixture:
+        """With a component for each draw. Categories are positions among the levels."""
+        return self.response.distribution(*self._arguments(draws, rows or self.data))
+
+    def without(self, term: str) -> Self:
+        """The model that the same call would fit to these rows without a term."""
+        data, stated = self.data.without(term), dict(by_name(self.prior))
+        coef, names = stated["coef"], coefficient_names(data, self.response.outcome)
+        stated["coef"] = completion.restricted(coef, self.terms, names)
+        if "zeros_coef" in stated and "zeros" not in data.parts:
+            stated["zeros_coef"] = completion.restricted(
+                stated["zeros_coef"], self.data.terms, data.terms
+            )
+        if isinstance(coef, priors.Standardized) and coef.sigma:
+            stated["sigma"] = coef.sigma
+        is_joint = not isinstance(self.prior, Mapping) and not isinstance(coef, priors.Standardized)
+        prior = (
+            stated["coef"] if is_joint else {name: each for name, each in stated.items() if each}
+        )
+        return self.checked(data, self.response, prior, self.hyper)
+
+    # Posteriors that do not exist
 
     def refuse_improper_posterior(self) -> None:
         spread, improper = self.structure.spread, self.structure.improper
@@ -219,42 +370,38 @@ class Regression(Problem):
             return
         collinear = np.array(self.data.terms)[self.compressed.collinear].tolist()
         why = f"the columns {listing(collinear)} are constant, collinear or more than the rows"
-        if collinear or (why := self._separation):
+        if collinear or (why := self.separation):
             raise DataError(
                 f"With a flat prior the posterior is improper, as {why}. Leave some columns out, "
                 "or use a proper prior, such as the default."
             )
 
-    def _eta(self, draws: Draws, rows: Rows) -> Array:
-        eta = draws["coef"] @ self.data.matrix[rows].T
-        return eta if self.data.offset is None else eta + self.data.offset[rows]
-
-    def _own(self, draws: Draws) -> Point:
-        return {name: draws[name][:, None] for name in self.structure.own}
-
     @cached_property
-    def _rough(self) -> list[Rough]:
-        self.refuse_improper_posterior()
-        return self.surface.starts(with_prior=True)
-
-    def _named(self, rough: Rough) -> dict[str, Array]:
-        values = {"coef": self.surface.coef(rough.centred), **self.structure.named(rough.own)}
-        return {name: np.asarray(value) for name, value in values.items()}
-
-    def _point(self, rough: Rough) -> Point:
-        """A value of every variable, where the prior allows it."""
-        point, prior = self._named(rough), self.structure.coef
-        if isinstance(prior, priors.ScalarPrior):
-            point["coef"] = within_support(prior, point["coef"])[0]
-        elif isinstance(prior, Shrinkage) and prior.spread.shown:
-            point[prior.spread.name] = prior.conditional_normal(point["coef"])[1][-1] ** -2
-        return point
-
-    @cached_property
-    def _separation(self) -> str:
-        terms = np.array(self.data.terms)[self.surface.separating].tolist()
-        if not terms:
+    def separation(self) -> str:
+        """Why the likelihood has no maximum in the coefficients of the mean, if it has none."""
+        if not (self.response.discrete or self.response.has_zeros) or not (
+            terms := self.surface.separating
+        ):
             return ""
         if np.ptp(self.data.y) == 0:
             return f"every value of {self.data.response!r} is the same"
         return f"{listing(terms)} can predict some outcomes with certainty (separation)"
+
+    @cached_property
+    def _distinct_rows(self) -> tuple[Array, Array]:
+        return distinct_rows(self.data)
+
+    def _arguments(self, draws: Draws, rows: RegressionData) -> tuple[Any, dict[str, Any]]:
+        own = {name: draws[name][:, None] for name in self.response.own_names}
+        return arguments_at(self.response, self.predictors, {**draws, **own}, rows, NUMPY)
+
+
+def _check_rows(data: RegressionData, family: Response) -> None:
+    """Refuse a response or an offset that does not suit the family."""
+    family.check(data)
+    if family.link_name != "identity" and data.offset is not None:
+        if (largest := np.abs(data.offset).max()) > MOST_LOG_OFFSET:
+            raise DataError(
+                f"The offset reaches {largest:g}, and it is added on the log scale. For an "
+                "exposure, pass its log, or pass it as exposure=."
+            )

@@ -74,8 +74,9 @@ class RegressionFit(Fit):
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
     def _mean_response(self, new: pd.DataFrame, draws: int) -> Array:
-        matrix = self.problem.data.new_inputs(new)[0]
-        return self.problem.mean_response(thin(self.posterior.draws, draws), matrix)
+        return self.problem.mean_response(
+            thin(self.posterior.draws, draws), self.problem.rows_at(new)
+        )
 
     def _plausible_means(self, new: pd.DataFrame, own: Array) -> Array:
         """Draws of the mean response: its `own`, or all candidates' if the form was chosen."""

@@ -1,12 +1,17 @@
 """Regressions in a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from bayesmodels import priors
+from bayesmodels.catalogue.regression.completion import centers_of
 from bayesmodels.catalogue.regression.defaults import Defaults
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.responses import NORMAL, read_family
+from bayesmodels.catalogue.regression.responses import NORMAL, Response, read_family
+from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.files import data as stored
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
@@ -44,8 +49,10 @@ class LinearOptions(Part):
 class GlmOptions(Part):
     family: str
     offset: str | None
-    """The column that it came from, if that was named."""
+    """The column that it came from, if that was named and the data do not say."""
     ridge_defaults: Any
+    link: str | None = None
+    centers: dict[str, np.ndarray] = {}
 
 
 def register_regression(kind: type[Regression], fit: type) -> None:
@@ -54,7 +61,9 @@ def register_regression(kind: type[Regression], fit: type) -> None:
 
     def store(problem: Regression) -> tuple[Part, stored.Regression, Any]:
         anchor = named(problem.anchor)
-        options: Part = GlmOptions(problem.family, problem.offset_name, anchor)
+        options: Part = GlmOptions(
+            problem.family, None, anchor, problem.response.link_name, dict(problem.centers)
+        )
         options = LinearOptions(problem.hyper, anchor) if linear else options
         return options, stored.store_regression(problem.data), problem.prior
 
@@ -63,9 +72,26 @@ def register_regression(kind: type[Regression], fit: type) -> None:
         rows = stored.restore_regression(read(data, stored.Regression))
         defaults = SavedDefaults(rows, options.ridge_defaults)
         if linear:
-            require(rows.offset is None, "a linear regression has no offset")
-            return kind.checked(rows, NORMAL, prior, options.hyper, None, defaults)
-        family = read_family(options.family)
-        return kind.checked(rows, family, prior, "integrate", options.offset, defaults)
+            require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
+            require_options(rows, NORMAL)
+            return kind.checked(rows, NORMAL, prior, options.hyper, defaults=defaults)
+        if rows.offset is not None and not rows.sources:
+            rows = replace(rows, sources={"offset": options.offset})
+        family = read_family(options.family, options.link)
+        require_options(rows, family)
+        shapes = {part: center.shape for part, center in centers_of(rows, family).items()}
+        require(shapes.keys() == options.centers.keys(), "each part has its centre")
+        centers = {
+            part: stored.numbers(options.centers[part], shapes[part], "a centre") for part in shapes
+        }
+        return kind.checked(rows, family, prior, defaults=defaults, centers=centers)
 
     register(Entry(kind.entry, (kind,), fit, store, restore))
+
+
+def require_options(rows: RegressionData, family: Response) -> None:
+    require((rows.trials is not None) == family.has_trials, "only a binomial has trials")
+    require(
+        (rows.levels is not None) == (family.outcome in ("ordered", "unordered")), "levels suit"
+    )
+    require("noise" not in rows.parts or family.own_names, "the family has a noise")

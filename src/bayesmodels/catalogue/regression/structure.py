@@ -11,6 +11,7 @@ from bayesmodels.catalogue.regression.defaults import SHRINKAGE, Defaults
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage, shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
 from bayesmodels.priors.base import by_variable, unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
@@ -74,12 +75,20 @@ class Structure:
         return {**own, **shown}
 
 
+def has_closed_form(data: RegressionData, family: Response) -> bool:
+    """Whether it is a plain linear regression."""
+    return family is NORMAL and data.offset is None and not data.parts
+
+
 def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> Any:
     """The user's prior, with the default wherever it is silent.
 
     For `glm` it is a mapping by variable, in which a joint prior stands under "coef".
     """
-    normal, prior = family is NORMAL, defaults.resolve(prior)
+    normal = has_closed_form(defaults.data, family)
+    if isinstance(prior, Mapping) and isinstance(prior.get("coef"), Mapping):
+        prior = {**prior, "coef": defaults.resolve_coef(prior["coef"])}
+    prior = defaults.resolve(prior)
     if normal and (isinstance(prior, (priors.NormalGamma, *_JOINT)) or is_objective(prior)):
         return prior
     if isinstance(prior, _JOINT) or (isinstance(prior, str) and prior == "flat"):
@@ -89,8 +98,8 @@ def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> A
         takes = f"{'NormalGamma, ' * normal}Ridge, a mapping such as {{'coef': Normal(0, 10)}}"
         raise unusable_prior(prior, model, f"{takes}, or one of {listing(names)}", names)
     coef = defaults.resolve(prior.get("coef"))
-    joint = isinstance(coef, _JOINT) and not (normal and "coef" in prior)
-    variables = ["coef", *["sigma"] * family.has_sigma, *family.shapes]
+    joint = isinstance(coef, priors.Standardized) or (isinstance(coef, _JOINT) and not normal)
+    variables = ["coef", *family.own_names]
     stated = by_variable({k: v for k, v in prior.items() if not (joint and k == "coef")}, variables)
     improper = [name for name, each in stated.items() if name != "coef" and not each.proper]
     if improper and not normal:
@@ -136,5 +145,4 @@ def structure_of(
             parts.setdefault("sigma", Scale.of_precision("noise_precision", ridge.noise_precision))
         parts.setdefault("sigma", joint.sigma)
         coef = shrinkage(joint, terms, ridge)
-    names = [*["sigma"] * family.has_sigma, *family.shapes]
-    return Structure(coef, {name: Scale.of(name, parts[name]) for name in names})
+    return Structure(coef, {name: Scale.of(name, parts[name]) for name in family.own_names})

@@ -1,218 +1,195 @@
-"""The density of a regression in NumPy: starts, optima and separation.
+"""The posterior of a regression in NumPy: its modes, its optima, and whether it has none."""
 
-Nothing is compiled. Coefficients are "centred": those of the columns less their means.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.compressed import Compressed, compress
+from bayesmodels.catalogue.regression.coordinates import Coordinates
+from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.priors import Shrinkage
-from bayesmodels.catalogue.regression.responses import Response
-from bayesmodels.catalogue.regression.structure import Structure
-from bayesmodels.core.arrays import Array, Point
+from bayesmodels.catalogue.regression.responses.links import LOGIT
+from bayesmodels.catalogue.regression.stand_in import StandIn, stand_ins
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.engines.modes import find_modes
-from bayesmodels.numerics.factors import r_factor, row_blocks
+from bayesmodels.numerics.newton import Expansion, Peak, climb
+from bayesmodels.problem import Batched
 
-MOST_STEPS = 60
-STEP = 1e-4
+type Goal = Literal["posterior", "map", "mle"]
 
-
-@dataclass(frozen=True, eq=False)
-class Rough:
-    """A point near a mode."""
-
-    centred: Array
-    own: Point
-    root: Array
-    """An upper triangular root of the precision of `centred` there."""
+TOLERANCES = {"posterior": 1e-3, "map": 1e-11, "mle": 1e-11}
+NEGLIGIBLE_NATS = 30.0
+PROBE_SDS = 0.1
+SHAPES = np.log(np.geomspace(1e-2, 1e6, 13))
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    data: RegressionData
-    family: Response
-    structure: Structure
+    coordinates: Coordinates
+    likelihood: Likelihood
+    starts: Sequence[Array]
 
-    @cached_property
-    def compressed(self) -> Compressed:
-        return compress(self.data)
-
-    @cached_property
-    def matrix(self) -> Array:
-        return self.data.matrix - self.compressed.center
-
-    @cached_property
-    def offset(self) -> Array:
-        return self.data.offsets
-
-    def coef(self, centred: Array) -> Array:
-        return np.append(centred[0] - self.compressed.center @ centred, centred[1:])
-
-    def starts(self, with_prior: bool) -> list[Rough]:
-        """Heavy tails can follow the outliers or leave them, so they get a start for each."""
-        levels = (False,) if self.family.discrete else (True, False)
-        return [self.rough(with_prior, from_level) for from_level in levels]
-
-    def rough(self, with_prior: bool, from_level: bool = False) -> Rough:
-        """Iteratively reweighted least squares, with the prior as a normal one.
-
-        It starts from each row's own value or, `from_level`, from their median.
-        """
-        y, family = self.data.y, self.family
-        eta = family.rough_eta(y)
-        level = self.offset + np.median(eta - self.offset)
-        own = self._own(level)
-        eta, centred = level if from_level else eta, None
-        for _ in range(MOST_STEPS):
-            slope, weight = family.slope_and_weight(y, eta, own)
-            rows, targets = self._normal_prior(centred, weight, with_prior)
-            root, solved = self._least_squares(eta - self.offset, slope, weight, rows, targets)
-
-            def log_density(
-                at: Array, own: Point = own, prior: Array = np.c_[rows, targets]
-            ) -> float:
-                fit = family.log_density(y, self.matrix @ at + self.offset, own).sum()
-                return float(fit - np.sum((prior @ np.append(at, -1)) ** 2) / 2)
-
-            if centred is not None:
-                lengths, before = 0.5 ** np.arange(30), log_density(centred)
-                step = solved - centred
-                step = step * next(
-                    (t for t in lengths if log_density(centred + t * step) >= before), 0
-                )
-                solved = centred + step
-                if np.linalg.norm(root @ step) < 1e-2:
-                    break
-            centred, eta = solved, self.matrix @ solved + self.offset
-            own = self._own(eta)
-        return Rough(solved, own, root)
-
-    def climb(self, start: Rough, with_prior: bool) -> tuple[float, Rough, list[str]]:
-        """The log density and place of the nearest maximum, and the variables that have none.
-
-        The prior, if it counts, must be a `Shrinkage`: its spread is integrated out.
-        """
-        from scipy.linalg import solve_triangular
-
-        learned, terms = self.structure.free, len(start.centred)
-        frame = solve_triangular(start.root, np.eye(terms))
-        first_eta = self.matrix @ start.centred + self.offset
-
-        def own_at(logs: Array) -> Point:
-            factors = dict(zip(learned, np.exp(logs), strict=True))
-            return {name: value * factors.get(name, 1.0) for name, value in start.own.items()}
-
-        def by_own(eta: Array, logs: Array) -> float:
-            own = own_at(logs)
-            prior = [s.named_log_prior(np.log(own[n])) for n, s in learned.items() if with_prior]
-            return float(self.family.log_density(self.data.y, eta, own).sum() + sum(prior))
-
-        def function(x: Array) -> tuple[float, Array]:
-            move, logs = frame @ x[:terms], x[terms:]
-            eta = first_eta + self.matrix @ move
-            slope = self.family.slope_and_weight(self.data.y, eta, own_at(logs))[0] @ self.matrix
-            value, steps = by_own(eta, logs), STEP * np.eye(len(logs))
-            rest = [(by_own(eta, logs + h) - by_own(eta, logs - h)) / (2 * STEP) for h in steps]
-            if with_prior:
-                assert isinstance(self.structure.coef, Shrinkage)
-                centred = start.centred + move
-                rows, targets = self._shrinkage_rows(self.structure.coef, centred)
-                value += self.structure.coef.log_density(self.coef(centred))
-                slope = slope + (targets - rows @ centred) @ rows
-            return value, np.append(slope @ frame, rest)
-
+    def values(self, points: Array, goal: Goal = "posterior") -> Array:
         with np.errstate(all="ignore"):
-            modes = find_modes(function, [np.zeros(terms + len(learned))])
-        if not modes:
-            return -np.inf, start, ["coef"]
-        (mode,), owners = modes, ["coef"] * terms + list(learned)
-        x = mode.gaussian.mean
-        lacking = [owners[i] for i in mode.flat] or ([] if mode.converged else owners)
-        end = Rough(start.centred + frame @ x[:terms], own_at(x[terms:]), start.root)
-        # A shape that runs away stops the search from settling in the other directions too.
-        runaway = [name for name in lacking if name in self.family.shapes and end.own[name] > 1e5]
-        return mode.value, end, list(dict.fromkeys(runaway or lacking))
+            found = self.likelihood.values(points)
+            if goal != "mle":
+                found = found + self.coordinates.log_prior(points, goal == "posterior")
+        return np.where(np.isnan(found), -np.inf, found)
+
+    def expansion(self, point: Array, goal: Goal) -> Expansion:
+        value, gradient, curvature = self.likelihood.expansion(point)
+        if goal != "mle":
+            with np.errstate(all="ignore"):
+                prior = self.coordinates.prior_expansion(point, goal == "posterior")
+            value, gradient, curvature = value + prior[0], gradient + prior[1], curvature + prior[2]
+        # A brake, for directions that neither the data nor the prior see.
+        unseen = self.coordinates.unseen
+        brake = 1.0 if goal == "mle" else 1e-10 * np.abs(np.diag(curvature)).mean()
+        return value, gradient, curvature + brake * unseen
+
+    def climb(self, start: Array, goal: Goal, free: Array | None = None) -> Peak:
+        """The nearest maximum, over the coordinates that are `free`."""
+        moves = np.eye(len(start))[slice(None) if free is None else free]
+
+        def expansion(x: Array) -> Expansion:
+            value, gradient, curvature = self.expansion(start + x @ moves, goal)
+            return (
+                value,
+                moves @ gradient,
+                curvature if free is None else curvature[np.ix_(free, free)],
+            )
+
+        def value_at(x: Array) -> float:
+            return float(self.values((start + x @ moves)[None], goal)[0])
+
+        found = climb(expansion, value_at, np.zeros(len(moves)), TOLERANCES[goal])
+        return replace(found, point=start + found.point @ moves, root=moves.T @ found.root)
 
     @cached_property
-    def separating(self) -> Array:
-        """Which columns make a direction along which the likelihood never falls."""
-        from scipy.optimize import linprog
-
-        side, none = self.family.open_side(self.data.y), np.zeros(len(self.data.terms), bool)
-        if not side.any():
-            return none
-        fit = self.rough(with_prior=False)
-        eta = self.matrix @ fit.centred + self.offset
-        slope, weight = self.family.slope_and_weight(self.data.y, eta, fit.own)
-        brake = self._normal_prior(None, weight, with_prior=False)
-        move = self.matrix @ self._least_squares(0 * eta, slope, weight, *brake)[1]
-        # After a Newton step the slopes are orthogonal to every column. If they keep their signs,
-        # no such direction exists (Stiemke's lemma), and the costly test is not needed.
-        if np.all((side * weight * move <= side * slope / 2)[side != 0]):
-            return none
-        unit = self.matrix / self.compressed.norms * np.sqrt(len(side))
-        free, held = (side[:, None] * unit)[side != 0], unit[side == 0]
-        held = r_factor([held])
-        found = linprog(
-            -free.sum(axis=0), -free, np.zeros(len(free)), held, np.zeros(len(held)), (-1, 1)
+    def peaks(self) -> list[Peak]:
+        """The distinct modes of the posterior that may matter, the highest first."""
+        ends = sorted(
+            (self.climb(self._shaped(x), "posterior") for x in self.starts), key=lambda p: -p.value
         )
-        if not found.success or (free @ found.x).max() < 1e-5:
-            return none
-        used = np.abs(found.x) > 1e-6
-        used[0] &= not (self.data.has_intercept and used[1:].any())
-        return used
+        found = ends[:1]
+        for end in ends[1:]:
+            gaps = (np.linalg.lstsq(peak.root, end.point - peak.point, 0)[0] for peak in found)
+            if end.value > ends[0].value - NEGLIGIBLE_NATS and all(
+                gap @ gap > 0.25 for gap in gaps
+            ):
+                found.append(end)
+        return found
 
-    def _own(self, eta: Array) -> Point:
-        """Rough values of the family's parameters, where their priors allow them."""
-        own = dict(self.family.rough_own(self.data.y, eta))
-        for name, scale in self.structure.own.items():
-            if not isinstance(scale.prior, priors.ScalarPrior):
-                own[name] = np.array(scale.fixed_sd)
-            elif not np.isfinite(scale.named_log_prior(np.log(own[name]))):
-                own[name] = scale.prior.positive_quantile(0.5) ** (1 / scale.power)
-        return own
+    def batched(self) -> Batched | str:
+        for frame in self.coordinates.frames:
+            prior = frame.predictor.prior
+            if isinstance(prior, Shrinkage) and prior.spread.shown:
+                return "a learned weight precision makes a funnel"
+            if not (
+                isinstance(prior, Shrinkage)
+                or (isinstance(prior, priors.ScalarPrior) and prior.signed)
+            ):
+                return f"the prior of {frame.predictor.variable!r} has a boundary"
+        if not all(peak.converged for peak in self.peaks):
+            return "the search for the posterior's mode did not settle"
+        peaks = [(peak.point, peak.root) for peak in self.peaks]
+        whole = Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost)
 
-    def _least_squares(
-        self, fitted: Array, slope: Array, weight: Array, rows: Array, targets: Array
-    ) -> tuple[Array, Array]:
-        from scipy.linalg import solve_triangular
+        def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
+            for each in stand_ins(self.likelihood, self.peaks[0], rng):
+                yield replace(
+                    whole, log_density=partial(self._standing_in, each), cost=each.rows.cost
+                )
 
-        size = np.sqrt(np.maximum(weight, 1e-300))
-        working = size * fitted + slope / size
-        blocks = (
-            np.column_stack([size[part, None] * self.matrix[part], working[part]])
-            for part in row_blocks(*self.matrix.shape)
-        )
-        factor = r_factor(chain([np.c_[rows, targets]], blocks))
-        return factor[:-1, :-1], solve_triangular(factor[:-1, :-1], factor[:-1, -1])
+        return replace(whole, shortcuts=shortcuts) if len(peaks) == 1 else whole
 
-    def _normal_prior(
-        self, centred: Array | None, weight: Array, with_prior: bool
-    ) -> tuple[Array, Array]:
-        """(A, b) for a log prior of about -|A centred - b|^2 / 2."""
-        prior, data = self.structure.coef, self.compressed
-        if with_prior and isinstance(prior, Shrinkage) and centred is not None:
-            return self._shrinkage_rows(prior, centred)
-        if with_prior and isinstance(prior, priors.Normal | priors.StudentT):
-            mean, sd = (prior.array(name, data.center.shape) for name in ("mu", "sigma"))
-            if isinstance(prior, priors.StudentT) and centred is not None:
-                nu = np.asarray(prior.nu)
-                sd = np.sqrt((nu * sd**2 + (self.coef(centred) - mean) ** 2) / (nu + 1))
-            rows = np.diag(1 / sd)
-            rows[0] -= data.center / sd[0]
-            return rows, mean / sd
-        # Only a brake on each step, for directions that the data do not see.
-        rows = np.diag(1e-6 * data.norms * np.sqrt(max(weight.mean(), 1e-300)))
-        return rows, np.zeros(len(rows)) if centred is None else rows @ centred
+    def unbounded(self, peak: Peak, goal: Goal) -> list[tuple[str, str]]:
+        """The variables, each with a term, along which a search ended on a ridge and not at a peak.
 
-    def _shrinkage_rows(self, prior: Shrinkage, centred: Array) -> tuple[Array, Array]:
-        mean, sd = prior.conditional_normal(self.coef(centred))
-        rows = prior.matrix / sd[:, None]
-        rows[0] += (prior.center - self.compressed.center) / sd[0]
-        return rows, mean / sd
+        At a peak, a short way along any of them the density falls as the curvature says.
+        """
+        coordinates, layout = self.coordinates, self.coordinates.layout
+        readers, labels = np.eye(layout.size), list[tuple[str, str]]()
+        for frame, place in coordinates.places:
+            readers[place, place] = frame.to_coef
+            labels += [(frame.predictor.variable, term) for term in frame.predictor.terms]
+        labels += [(name, "") for name in (*layout.free, *["cutpoints"] * layout.cutpoints)]
+        spreads = readers @ peak.root
+        sds = np.linalg.norm(spreads, axis=1)
+        # The log of a shape may have a true peak that is many units wide, and far from quadratic.
+        widths = np.where(np.arange(layout.size) < layout.own_start, 1.0, np.clip(sds, 1, 50))
+        lengths = (PROBE_SDS / widths)[sds > 0]
+        moves = (lengths / sds[sds > 0])[:, None] * spreads[sds > 0] @ peak.root.T
+        falls = peak.value - self.values(np.vstack([peak.point + moves, peak.point - moves]), goal)
+        if goal == "mle":
+            falls += np.tile(np.sum(moves @ coordinates.unseen * moves, axis=1), 2) / 2
+        ratios = falls.reshape(2, -1) / (lengths**2 / 2)
+        odd = np.flatnonzero(sds > 0)[~np.all((ratios > 0.25) & (ratios < 4), axis=0)]
+        return [labels[place] for place in odd]
+
+    @cached_property
+    def separating(self) -> list[str]:
+        """The terms of the mean that make a direction along which the likelihood never falls."""
+        coordinates, layout = self.coordinates, self.coordinates.layout
+        if not coordinates.frames:
+            return []
+        free = np.arange(len(coordinates.frames[0].predictor.terms))
+        free = np.append(free, np.arange(layout.size - layout.cutpoints, layout.size))
+        found = self.unbounded(self.climb(self.peaks[0].point, "mle", free), "mle")
+        terms = [term for variable, term in found if variable == "coef"]
+        return [term for term in terms if not term.endswith("Intercept")] or terms
+
+    def _standing_in(self, rows: StandIn, points: Array) -> Array:
+        return rows.values(points) + self.coordinates.log_prior(points)
+
+    def _shaped(self, start: Array) -> Array:
+        """With each of the family's shapes at the best of a ladder of values."""
+        layout = self.coordinates.layout
+        for place, name in enumerate(layout.free, layout.own_start):
+            if name != "sigma" or not np.isfinite(self.coordinates.log_prior(start[None])[0]):
+                ladder = np.tile(start, (len(SHAPES), 1))
+                ladder[:, place] = SHAPES
+                start = ladder[np.argmax(self.values(ladder))]
+        return start
+
+
+def starting_points(
+    coordinates: Coordinates, likelihood: Likelihood, rows: RegressionData
+) -> list[Array]:
+    """By least squares; and, where there may be other modes, from a constant and the prior's centre."""
+    family, layout, weights = coordinates.family, coordinates.layout, rows.frequencies
+    target = family.rough_eta(rows) - (0.0 if layout.cutpoints else rows.offsets)
+    known = np.isfinite(target)
+    level = np.median(target[known]) if known.any() else 0.0
+    target = np.where(known, target, level)
+
+    def start(fitted: Array, zeros: float, centre: Array | None = None) -> Array:
+        point, share = np.zeros(layout.size), (weights @ (rows.y == 0) + 0.5) / (weights.sum() + 1)
+        goals = {"mean": fitted, "zeros": LOGIT.of(zeros * share) + 0 * fitted, "noise": 0 * fitted}
+        for part, place in layout.channels[: len(layout.widths)]:  # the columns are orthonormal
+            point[place] = (
+                (weights * goals[str(part)]) @ likelihood.matrices[str(part)] / weights.sum()
+            )
+        if centre is not None:
+            point[: len(centre)] = centre
+        if "sigma" in layout.free:
+            mean = likelihood.matrices["mean"] @ point[layout.channels[0][1]]
+            gaps = np.abs(target - mean)[known] if known.any() else np.ones(1)
+            least = max(1e-9 * gaps.mean(), 1e-15 * np.abs(target).max())
+            point[layout.own_start] = np.log(max(1.3 * np.median(gaps), least) or 1.0)
+        if layout.cutpoints:
+            counts = np.log(np.bincount(rows.y.astype(int), weights, layout.cutpoints + 1) + 0.5)
+            point[-layout.cutpoints :] = counts[1:] - counts[0]
+        return point
+
+    starts = [start(target, 0.25)] if 2 * layout.own_start < rows.n_cases else []
+    if family.several_modes or not starts:
+        starts.append(start(level + 0 * target, 0.9))
+    for frame in coordinates.frames[:1]:
+        if isinstance(prior := frame.predictor.prior, priors.StudentT):
+            centre = np.linalg.solve(frame.to_coef, prior.array("mu", (len(frame.to_coef),)))
+            starts.append(start(target, 0.25, centre))
+    return starts

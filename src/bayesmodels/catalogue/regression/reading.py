@@ -1,0 +1,58 @@
+"""From the arguments of `linear` and `glm` to checked rows."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bayesmodels.catalogue.regression.responses import RESPONSES, Response
+from bayesmodels.data.regression import RegressionData, read_regression
+from bayesmodels.errors import DataError, listing
+
+
+def read_rows(
+    first: Any,
+    second: Any,
+    intercept: bool,
+    family: Response,
+    success: Any = None,
+    noise: Any = None,
+    zeros: Any = None,
+    **per_row: Any,
+) -> RegressionData:
+    """As `read_regression`, once each option is known to suit the family."""
+    _refuse_unsuited(family, {"success": success, "noise": noise, "zeros": zeros, **per_row})
+    if family.outcome == "ordered":  # the cutpoints take the intercept's place, whatever is asked
+        lacks = isinstance(first, str) and NO_INTERCEPT.search(first)
+        first, intercept = f"{first} + 1" if lacks else first, True
+    parts = {"noise": noise, "zeros": zeros}
+    return read_regression(
+        first,
+        second,
+        intercept,
+        outcome=family.outcome,
+        success=success,
+        per_row=per_row,
+        parts=parts,
+    )
+
+
+NO_INTERCEPT = re.compile(r"-\s*1\b|[~+]\s*0\b")
+_SUITS = {
+    "success": lambda family: family.outcome == "binary",
+    "noise": lambda family: bool(family.own_names),
+    "zeros": lambda family: family.has_zeros,
+    "trials": lambda family: family.has_trials,
+    "exposure": lambda family: (
+        family.link_name in ("log", "cloglog") and family.outcome != "ordered"
+    ),
+    "offset": lambda family: family.outcome != "unordered",
+}
+
+
+def _refuse_unsuited(family: Response, options: Mapping[str, Any]) -> None:
+    for name, suits in _SUITS.items():
+        if options.get(name) is not None and not suits(family):
+            others = [each.name for each in RESPONSES.values() if suits(each)]
+            raise DataError(
+                f"family={family.name!r} takes no {name}=. It is for {listing(others, 12)}."
+            )

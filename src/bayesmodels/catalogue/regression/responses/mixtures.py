@@ -1,0 +1,154 @@
+"""Predictive distributions with one equally weighted component for each posterior draw."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.marginals import Mixture, pooled_moments
+
+LEAST_STRATA = 250
+STRATA_IN_TAIL = 6
+
+
+class BernoulliMixture(Mixture):
+    """A mixture of Bernoulli distributions is one itself."""
+
+    def quantile(self, q: float) -> Array:
+        return 1.0 * (q > 1 - self.mean)
+
+
+class IndicatorMixture(BernoulliMixture):
+    """Whether each of some rows is each of several levels."""
+
+    @classmethod
+    def of(cls, shares: Array) -> "IndicatorMixture":
+        """From (draws, rows, levels) probabilities."""
+        return cls("bernoulli", (np.clip(shares.mean(axis=0).ravel(), 0, 1),))
+
+
+class SlowMixture(Mixture):
+    """Of a family whose distribution function is slow.
+
+    Quantiles use the middle draw of each of a few hundred strata, in the order of their means.
+    """
+
+    def quantile(self, q: float) -> Array:
+        count = len(self._weights)
+        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / min(q, 1 - q)))
+        if count <= strata:
+            return self._quantile(q)
+        middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
+        chosen = np.argsort(self._components[0], axis=0)[middles]
+        arguments = tuple(np.take_along_axis(each, chosen, 0) for each in self._arguments)
+        return replace(self, arguments=arguments)._quantile(q)
+
+    def _quantile(self, q: float) -> Array:
+        return super().quantile(q)
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array]:
+        """The mean and variance of each. SciPy's general route to them is slow."""
+        match self.family, self._arguments:
+            case "poisson", (rate,):
+                return rate, rate
+            case "nbinom", (alpha, share):
+                return alpha * (1 - share) / share, alpha * (1 - share) / share**2
+        with np.errstate(all="ignore"):
+            return self._distribution.stats(*self._arguments, moments="mv")
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return pooled_moments(self._weights, *self._components)
+
+
+class StudentMixture(SlowMixture):
+    """Student's t, whose centre stands for its mean even when nu <= 1."""
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array]:
+        nu, centre, sigma = self._arguments
+        with np.errstate(divide="ignore"):
+            return centre, sigma**2 * nu / np.maximum(nu - 2, 0)
+
+
+def with_zeros(rest: Mixture, zeros: Array) -> Mixture:
+    """Zero with these probabilities, and otherwise `rest`."""
+    return _ZerosMixture(rest.family, (zeros, *rest.arguments))
+
+
+class _ZerosMixture(SlowMixture):
+    @cached_property
+    def _rest(self) -> SlowMixture:
+        return SlowMixture(self.family, tuple(self._arguments[1:]))
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array]:
+        zeros, (mean, variance) = self._arguments[0], self._rest._components
+        return (1 - zeros) * mean, (1 - zeros) * (variance + zeros * mean**2)
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        zeros, *rest = (argument[:, which] for argument in self._arguments)
+        return (zeros * (x >= 0) + (1 - zeros) * self._distribution.cdf(x, *rest)).mean(axis=0)
+
+    def log_density(self, x: Array) -> Array:
+        zeros = self._arguments[0].mean(axis=0)
+        with np.errstate(divide="ignore"):
+            rest = self._others.log_density(x) + np.log1p(-zeros)
+            at_zero = np.logaddexp(np.log(zeros), rest) if self.discrete else np.log(zeros)
+        return np.where(x == 0, at_zero, rest)
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        zeros = self._arguments[0]
+        return self._rest.sample(rng) * (rng.random(zeros.shape) >= zeros)
+
+    @cached_property
+    def _others(self) -> Mixture:
+        """Given that it is not one of the zeros."""
+        kept = 1 - self._arguments[0] + 1e-300
+        return Mixture(self.family, self._rest.arguments, kept / kept.sum(axis=0))
+
+    def _quantile(self, q: float) -> Array:
+        """By bisection on the log scale, since the step at zero would mislead a root finder."""
+        which = np.arange(len(self.mean))
+        high = np.log(self.mean / (1 - q) + 1e-300)  # Markov's inequality
+        low = np.full_like(high, -1.0) if self.discrete else high - 80
+        for _ in range(36):
+            middle = (low + high) / 2
+            reached = self.cdf(np.exp(middle), which) >= q
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        found = np.round(np.exp(high)) if self.discrete else np.exp(high)
+        return np.where(self.cdf(0 * high, which) >= q, 0.0, found)
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryMixture(Mixture):
+    """Of positions among levels. The arguments are the probabilities of each."""
+
+    @property
+    def discrete(self) -> bool:
+        return True
+
+    @cached_property
+    def _shares(self) -> Array:
+        """(levels, m)."""
+        return np.array([each.mean(axis=0) for each in self._arguments])
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        places = np.arange(len(self._shares))[:, None] + 0 * self._shares
+        return pooled_moments(self._shares, places, 0 * places)
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        return (self._shares[:, which] * (np.arange(len(self._shares))[:, None] <= x)).sum(axis=0)
+
+    def log_density(self, x: Array) -> Array:
+        return np.log(np.take_along_axis(self._shares, x.astype(int)[None], 0)[0])
+
+    def quantile(self, q: float) -> Array:
+        return 1.0 * (np.cumsum(self._shares, axis=0)[:-1] < q).sum(axis=0)
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        below = np.cumsum(self._arguments[:-1], axis=0)
+        return (below < rng.random(below.shape[1:])).sum(axis=0)

@@ -1,0 +1,129 @@
+"""Responses with zeros of their own, whose log odds `own["zeros"]` have a second formula."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.regression.defaults import Defaults, LinkDefaults, share_defaults
+from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
+from bayesmodels.catalogue.regression.responses.base import Response
+from bayesmodels.catalogue.regression.responses.continuous import Gamma, LogNormal
+from bayesmodels.catalogue.regression.responses.counts import NegativeBinomial, Poisson
+from bayesmodels.catalogue.regression.responses.links import LOGIT
+from bayesmodels.catalogue.regression.responses.mixtures import with_zeros
+from bayesmodels.core.arrays import Array, Point
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.errors import DataError
+from bayesmodels.numerics.marginals import Mixture
+
+
+class WithZeros(Response):
+    """Zero with a probability of its own, and otherwise `rest`."""
+
+    rest: ClassVar[Response]
+    links, has_zeros, row_cost = ("log",), True, 120.0
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "rest"):
+            cls.has_sigma, cls.shapes = cls.rest.has_sigma, cls.rest.shapes
+        super().__init_subclass__()
+
+    def distribution(self, eta: Array, own: Point) -> Mixture:
+        return with_zeros(self.rest.distribution(eta, own), LOGIT.p(own["zeros"]))
+
+    def mean(self, eta: Array, own: Point) -> Array:
+        return LOGIT.p(-own["zeros"]) * self.rest.mean(eta, own)
+
+    def _share(self, data: RegressionData) -> float:
+        return float((data.frequencies @ (data.y == 0) + 0.5) / (data.n_cases + 1))
+
+    def _psi(self, own: Point, xp: Arithmetic) -> Any:
+        """PyMC's parameter: the probability of `rest`."""
+        return xp.exp(-xp.softplus(own["zeros"]))
+
+
+class Inflated(WithZeros):
+    """`rest` gives zeros too."""
+
+    discrete = several_modes = True
+
+    def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
+        counted, odds = self.rest.log_kernel(y, eta, own, xp), own["zeros"]
+        either = odds + xp.softplus(counted - odds)  # at zero, the kernel is the whole density
+        return (y <= 0) * either + (y > 0) * counted - xp.softplus(odds)
+
+    def log_constant(self, y: Any, own: Point, xp: Arithmetic) -> Any:
+        return self.rest.log_constant(y, own, xp)
+
+    def check(self, data: RegressionData) -> None:
+        Poisson.check(self, data)  # type: ignore[arg-type]
+
+    def rough_eta(self, data: RegressionData) -> Array:
+        return self.rest.rough_eta(data)
+
+    def default_priors(self, data: RegressionData) -> Defaults:
+        return self.rest.default_priors(data)
+
+    def zeros_priors(self, data: RegressionData) -> Defaults:
+        """Data cannot tell few such zeros from none, so a wide prior would reach far into nothing."""
+        return LinkDefaults(data, priors.Normal(LOGIT.of(self._share(data) / 2), 2.5), 1.0)
+
+
+class Hurdle(WithZeros):
+    """`rest` is above zero. A zero is given to it as a one, and its term is dropped."""
+
+    def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
+        amount = self.rest.log_kernel(y + (y <= 0), eta * (y > 0), own, xp)
+        return LOGIT.log_outcome(1.0 * (y <= 0), own["zeros"], xp) + (y > 0) * amount
+
+    def log_constant(self, y: Any, own: Point, xp: Arithmetic) -> Any:
+        return (y > 0) * self.rest.log_constant(y + (y <= 0), own, xp)
+
+    def check(self, data: RegressionData) -> None:
+        self.refuse(data, data.y < 0, "zeros and amounts above zero")
+
+    def rough_eta(self, data: RegressionData) -> Array:
+        return np.log(np.where(data.y > 0, data.y, np.nan))
+
+    def default_priors(self, data: RegressionData) -> Defaults:
+        if not data.y.any():
+            raise DataError(f"Every value of {data.response!r} is zero, so there are no amounts.")
+        return super().default_priors(data)
+
+    def zeros_priors(self, data: RegressionData) -> Defaults:
+        share = self._share(data)
+        return share_defaults(replace(data, offset=None), share, LOGIT.of(share), 1.0)
+
+
+class ZeroInflatedPoisson(Inflated):
+    name, equation = "zero_inflated_poisson", "0 or Poisson(exp({eta}))"
+    rest = Poisson("log")
+
+    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
+        pm.ZeroInflatedPoisson("y", self._psi(own, xp), xp.exp(eta), **arguments)
+
+
+class ZeroInflatedNegativeBinomial(Inflated):
+    name = "zero_inflated_negative_binomial"
+    equation, rest = "0 or NegativeBinomial(exp({eta}), alpha)", NegativeBinomial("log")
+
+    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
+        psi = self._psi(own, xp)
+        pm.ZeroInflatedNegativeBinomial("y", psi, xp.exp(eta), own["alpha"], **arguments)
+
+
+class HurdleGamma(Hurdle):
+    name, equation, rest = "hurdle_gamma", "0 or Gamma(mean = exp({eta}), shape)", Gamma("log")
+
+    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
+        shape = own["shape"]
+        pm.HurdleGamma("y", self._psi(own, xp), shape, shape * xp.exp(-eta), **arguments)
+
+
+class HurdleLogNormal(Hurdle):
+    name, equation, rest = "hurdle_lognormal", "0 or LogNormal({eta}, sigma)", LogNormal("log")
+
+    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
+        pm.HurdleLogNormal("y", self._psi(own, xp), eta, own["sigma"], **arguments)
