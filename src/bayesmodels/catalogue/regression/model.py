@@ -83,7 +83,7 @@ def build(
         matrices = {}
         for each in regression.predictors:
             name = "X" if each.part == "mean" else f"X_{each.part}"
-            dims = ("row", each.dim) if each.copies == 1 else ("row", None)
+            dims = "row", each.dim if each.copies == 1 else "predictor"
             matrices[each.part] = pm.Data(name, each.matrix(data), dims=dims)
         is_shifted = data.offset is not None or "mean" not in matrices
         offset = pm.Data("offset", data.offsets, dims="row") if is_shifted else None
