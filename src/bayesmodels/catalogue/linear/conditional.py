@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from bayesmodels import priors
+from bayesmodels.catalogue.linear.zellner import Zellner, ZellnerStructure
 from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.priors import Conjugate, Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
@@ -122,7 +123,7 @@ class NormalConditional:
         """v; the mean of u, and a triangular root of its covariance; and r - A u at that mean."""
         variance = sigma[:, None] ** 2 + (tau[:, None] * self.sizes) ** 2
         design, count = self.lead_design, self.lead_design.shape[1]
-        products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+        products = (design[:, :, None] * design[:, None, :]).reshape(len(design), count**2)
         precision = ((1 / variance) @ products).reshape(len(tau), count, count) + np.eye(count)
         root = _inverse_root(precision)
         lead = np.einsum("kij,klj,kl->ki", root, root, (self.residual / variance) @ design)
@@ -135,8 +136,41 @@ class NormalConditional:
         return share * self.sizes[:seen], sigma[:, None] * np.sqrt(share)
 
 
+class ZellnerConditional:
+    """Under a g-prior, for which `tau` is the root of g. The flat intercept takes up the first row."""
+
+    def __init__(self, data: Compressed, prior: Zellner) -> None:
+        from scipy.linalg import solve_triangular
+
+        rest = Compressed(
+            data.design[1:, 1:], data.response[1:], data.center[1:], 0.0, data.rows - 1
+        )
+        mean, lead = np.zeros(prior.slopes), np.empty((prior.slopes, 0))
+        shrunk = solve_triangular(prior.root, np.eye(prior.slopes))
+        self.slopes, self.length = NormalConditional(rest, mean, lead, shrunk), data.design[0, 0]
+        # Both would be zero but for the rounding of the means.
+        self.level, self.lever = data.response[0] / self.length, data.design[0, 1:] / self.length
+
+    def log_marginal(self, tau: Array, sigma: Array) -> Array:
+        return self.slopes.log_marginal(tau * sigma, sigma) - np.log(abs(self.length))
+
+    def moments(self, tau: Array, sigma: Array, rows: Array) -> tuple[Array, Array]:
+        ones = rows[:, 0]
+        mean, variance = self.slopes.moments(
+            tau * sigma, sigma, rows[:, 1:] - np.outer(ones, self.lever)
+        )
+        return mean + ones * self.level, variance + np.outer(sigma, ones / self.length) ** 2
+
+    def draw(self, tau: Array, sigma: Array, rng: np.random.Generator | None) -> Array:
+        slopes = self.slopes.draw(tau * sigma, sigma, rng)
+        level = self.level - slopes @ self.lever + sigma * _noise(rng, len(sigma)) / self.length
+        return np.column_stack([level, slopes])
+
+
 def conditional_of(structure: Structure, data: Compressed) -> Conditional | None:
     """The coefficients given the scales, unless their prior is neither normal nor flat."""
+    if isinstance(structure, ZellnerStructure):
+        return ZellnerConditional(data, structure.coef)
     coef, terms = structure.coef, len(data.center)
     center, leading = np.zeros(terms), 0
     if isinstance(coef, Shrinkage):

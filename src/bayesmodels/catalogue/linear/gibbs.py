@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesmodels.catalogue.linear.solution import LinearSolution
+from bayesmodels.catalogue.linear.zellner import ZellnerStructure
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.problem import Chain, Sweeps
@@ -43,6 +44,13 @@ class LinearChain(Chain):
             if isinstance(prior, Conjugate):
                 gap = coef - prior.mean
                 count, squares = count + len(gap), squares + gap @ prior.precision @ gap
+            elif isinstance(structure, ZellnerStructure):
+                (tau,), (sigma,) = structure.sds(self.logs[None])
+                slopes, own = structure.coef.slopes, structure.coef.squares(coef)
+                if scale is structure.noise:
+                    count, squares = count + slopes, squares + own / tau**2
+                else:
+                    count, squares = slopes, own / sigma**2
             elif isinstance(prior, Shrinkage) and scale is prior.spread:
                 count, squares = (
                     prior.shrunk,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.catalogue.linear.solution import LinearSolution
+from bayesmodels.catalogue.linear.zellner import Zellner
 from bayesmodels.catalogue.regression.compressed import Compressed, not_unique, rounding_error
 from bayesmodels.catalogue.regression.priors import Conjugate, Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
@@ -54,7 +55,7 @@ def posterior_mode(solution: LinearSolution) -> Optimum:
         coef, stated = data.uncentred(centred), structure.coef
         prior = (
             stated.log_density(coef, sigma)
-            if isinstance(stated, Conjugate)
+            if isinstance(stated, Conjugate | Zellner)
             else np.sum(stated.log_density(coef))
         )
         return float(likelihood + prior + structure.noise.named_log_prior(np.log(sigma)))

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayesmodels.catalogue.linear import optimum
+from bayesmodels.catalogue.linear import optimum, zellner
 from bayesmodels.catalogue.linear.conditional import conditional_of
 from bayesmodels.catalogue.linear.gibbs import sweeps
 from bayesmodels.catalogue.linear.solution import LinearSolution
 from bayesmodels.catalogue.regression.compressed import rounding_error
 from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
 from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Point
 from bayesmodels.errors import DataError, counted
 from bayesmodels.numerics.factors import r_factor
-from bayesmodels.priors import PowerLaw
-from bayesmodels.problem import Density, Objective, Optimum, Sweeps
+from bayesmodels.priors import GPrior, PowerLaw, ZellnerSiow
+from bayesmodels.priors.shrinkage import FLAT_LEVEL
+from bayesmodels.problem import Density, Description, Objective, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,6 +29,28 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class LinearProblem(Regression):
     entry = "linear"
+
+    @property
+    def has_g_prior(self) -> bool:
+        return isinstance(self.prior, GPrior | ZellnerSiow)
+
+    @cached_property
+    def structure(self) -> Structure:
+        if self.has_g_prior:
+            return zellner.ZellnerStructure.of(self.prior, self.compressed)
+        return super().structure
+
+    @cached_property
+    def description(self) -> Description:
+        usual = super().description
+        return replace(usual, no_evidence="", improper=FLAT_LEVEL) if self.has_g_prior else usual
+
+    def widened(self, factor: float) -> Self:
+        if self.has_g_prior:
+            return replace(
+                self, prior=zellner.stated(self.prior, self.compressed.rows).widened(factor)
+            )
+        return super().widened(factor)
 
     @cached_property
     def exact(self) -> LinearSolution | str:
@@ -62,6 +86,10 @@ class LinearProblem(Regression):
         root = r_factor([data.design / sigma, weak])
         tuned = self.structure if isinstance(self.exact, str) else self.exact.structure
         frame = model.whitening(self._guess["coef"], data.center, root)
+        if isinstance(tuned, zellner.ZellnerStructure):
+            from bayesmodels.catalogue.linear import zellner_model
+
+            return zellner_model.build(self.data, tuned, frame)
         return model.build(self, {"coef": frame}, structure=tuned)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
@@ -82,6 +110,9 @@ class LinearProblem(Regression):
 
     def refuse_improper_posterior(self) -> None:
         structure = self.structure
+        if self.has_g_prior:
+            zellner.require_intercept(self.data, self.prior)
+            zellner.require_full_rank(self.data, self.prior)
         if self.hyper != "integrate" and not isinstance(structure.coef, Shrinkage):
             raise DataError(
                 f"hyper={self.hyper!r} tunes the scales of the default prior or of priors.Ridge, "

@@ -46,7 +46,7 @@ class LinearSolution:
         """The range of the log of each learned scale."""
         data, coef = self.compressed, self.structure.coef
         size = np.log(np.linalg.norm(data.response) / np.sqrt(data.rows) or 1.0)
-        middles = {self.structure.noise.name: (size, size)}
+        middles = {self.structure.noise.name: (size, size), "inverse_g": (0.0, 0.0)}
         if isinstance(coef, Shrinkage):
             lengths = data.norms / coef.scale if coef.scale.ndim == 1 else np.sqrt([data.rows])
             columns = np.log(lengths / np.sqrt(data.rows))

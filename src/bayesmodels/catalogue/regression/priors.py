@@ -1,7 +1,9 @@
 """The priors of regression coefficients, in the one form that models and solvers read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -185,6 +187,29 @@ def shrinkage(
         lead.array("sigma", (stated,))[:leading],
         spread,
     )
+
+
+def stated_g_prior(
+    stated: Mapping[str, Any], is_linear: bool, model: str
+) -> priors.GPrior | priors.ZellnerSiow | None:
+    """The g-prior, if that is what the user stated. A horseshoe that reaches here is refused."""
+    coef = stated.get("coef")
+    if not isinstance(coef, priors.GPrior | priors.ZellnerSiow | priors.Horseshoe):
+        return None
+    name = type(coef).__name__
+    if not is_linear:
+        raise DataError(
+            f"{name} is scaled by the one sigma of a plain linear regression, so it needs a normal "
+            "response without offset= or noise=. To pull many slopes to zero, use prior='shrinkage'."
+        )
+    if isinstance(coef, priors.Horseshoe):
+        raise DataError(
+            f"{model} cannot use the horseshoe, which is for columns that each mean something. "
+            "Use the default, or write the columns in a formula for linear.fit."
+        )
+    if len(stated) > 1:
+        raise DataError(f"{name} covers sigma too. Give it alone, as prior={name}().")
+    return coef
 
 
 def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array]:

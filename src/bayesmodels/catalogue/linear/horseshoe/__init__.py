@@ -1,0 +1,1 @@
+"""A linear regression under the horseshoe prior (Carvalho, Polson and Scott 2010)."""

@@ -1,0 +1,162 @@
+"""The horseshoe takes its intercept, its noise and its standardising from prior="shrinkage"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.linear.horseshoe.collapsed import Collapsed
+from bayesmodels.catalogue.linear.problem import LinearProblem
+from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.regression.defaults import SHRINKAGE
+from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.responses import NORMAL
+from bayesmodels.catalogue.regression.saving import SavedDefaults, require_options
+from bayesmodels.catalogue.regression.structure import by_name, has_closed_form
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Draws, Point
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.errors import DataError
+from bayesmodels.files import data as stored
+from bayesmodels.files.document import read, require
+from bayesmodels.files.entries import Entry, register
+from bayesmodels.problem import Description, Evidence, Objective, Optimum, Sweeps
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MOST_COLUMNS = 2_000
+NO_MODE = (
+    "The horseshoe's density is infinite at zero, so it has no useful mode. This is the mean at "
+    "typical scales. Use method='auto'."
+)
+
+
+def is_horseshoe(prior: Any) -> bool:
+    return isinstance(by_name(prior).get("coef"), priors.Horseshoe)
+
+
+@dataclass(frozen=True, eq=False)
+class HorseshoeProblem(LinearProblem):
+    horseshoe: priors.Horseshoe = field(default_factory=priors.Horseshoe)
+
+    @classmethod
+    def of(cls, data: RegressionData, prior: Any, hyper: Any = "integrate") -> Self:
+        stated = dict(by_name(prior))
+        horseshoe = stated.pop("coef")
+        if hyper != "integrate":
+            raise DataError(
+                f"The horseshoe's scales are integrated out. Leave out hyper={hyper!r}."
+            )
+        usual = {"coef": SHRINKAGE, **stated} if stated else SHRINKAGE
+        return cls.checked(data, NORMAL, usual).under(horseshoe)
+
+    def under(self, horseshoe: priors.Horseshoe) -> Self:
+        slopes = len(self.data.terms) - self.data.has_intercept
+        if not slopes:
+            raise DataError(
+                "The horseshoe shrinks slopes, and the model has none. Leave out prior=."
+            )
+        if self.structure.improper:
+            raise DataError(
+                "Beside the horseshoe, 'sigma' needs a proper prior, such as its default."
+            )
+        limits.require_at_most("The number of columns under a horseshoe", slopes, MOST_COLUMNS)
+        return replace(
+            self, horseshoe=priors.Horseshoe(horseshoe.scale or self.compressed.rows**-0.5)
+        )
+
+    @cached_property
+    def collapsed(self) -> Collapsed:
+        usual = self.structure.coef
+        assert isinstance(usual, Shrinkage)
+        return Collapsed.of(self.compressed, usual, self.structure.noise, self.horseshoe)
+
+    @cached_property
+    def description(self) -> Description:
+        usual, first = super().description, int(self.data.has_intercept)
+        level = f", with {self.prior.intercept} for X coef at the mean of X" * first
+        return replace(
+            usual,
+            name=f"{usual.name} (horseshoe)",
+            equation=usual.equation + level,
+            variables={**usual.variables, "global_scale": (), "local_scale": ("slope",)},
+            coords={**usual.coords, "slope": self.data.terms[first:]},
+            prior={"coef": self.horseshoe, "sigma": self.prior.sigma},
+        )
+
+    @property
+    def exact(self) -> str:
+        return "the horseshoe has a scale for each slope"
+
+    @property
+    def gibbs(self) -> Sweeps:
+        from bayesmodels.catalogue.linear.horseshoe import sampler
+
+        return sampler.sweeps(self.collapsed, float(self._guess["sigma"]))
+
+    def build(self) -> "pm.Model":
+        from bayesmodels.catalogue.linear.horseshoe import model
+
+        return model.build(self.data, self.collapsed)
+
+    def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        return [self._typical(rng)]
+
+    def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
+        if objective == "map":
+            return Optimum(self._typical(rng), (NO_MODE,))
+        return super().optimum(objective, rng)
+
+    def estimate_evidence(
+        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
+    ) -> Evidence | None:
+        from bayesmodels.catalogue.linear.horseshoe import sampler
+
+        if method not in ("auto", "bridge"):
+            return None
+        return sampler.evidence(self.collapsed, self.gibbs, chains, target_se, rng)
+
+    def widened(self, factor: float) -> Self:
+        return replace(self, horseshoe=self.horseshoe.widened(factor))
+
+    def without(self, term: str) -> Any:
+        smaller = super().without(term)
+        if len(smaller.data.terms) > smaller.data.has_intercept:
+            return smaller.under(self.horseshoe)
+        return LinearProblem.checked(smaller.data, NORMAL, smaller.prior)
+
+    def _typical(self, rng: np.random.Generator) -> Point:
+        draws, model = self.gibbs.chains(1, rng)[0].advance(200, 1), self.collapsed
+        point = {name: np.median(values, axis=0) for name, values in draws.items()}
+        sds = model.sds(point["sigma"] * point["global_scale"] * point["local_scale"])
+        weights = model.given(sds, float(point["sigma"])).draw(None)
+        return point | {"coef": model.origin + model.to_coef @ weights}
+
+
+def store(problem: HorseshoeProblem) -> tuple[None, stored.Regression, Any]:
+    return (
+        None,
+        stored.store_regression(problem.data),
+        {"coef": problem.horseshoe, "rest": problem.prior},
+    )
+
+
+def restore(options: Any, data: Any, prior: Any) -> HorseshoeProblem:
+    rows = stored.restore_regression(read(data, stored.Regression))
+    require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
+    require_options(rows, NORMAL)
+    require(
+        is_horseshoe(prior) and type(prior["rest"]) is priors.Standardized,
+        "the prior is a horseshoe",
+    )
+    usual = HorseshoeProblem.checked(
+        rows, NORMAL, prior["rest"], defaults=SavedDefaults(rows, None)
+    )
+    return usual.under(prior["coef"])
+
+
+register(Entry("linear.horseshoe", (HorseshoeProblem,), LinearFit, store, restore))

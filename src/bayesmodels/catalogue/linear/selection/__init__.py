@@ -1,0 +1,1 @@
+"""A linear regression, averaged over which of its terms are in."""

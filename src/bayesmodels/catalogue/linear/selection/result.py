@@ -1,0 +1,142 @@
+"""What a selection offers beyond every other regression."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.linear.selection.problem import SelectProblem
+from bayesmodels.catalogue.linear.selection.solution import exact_fit
+from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
+from bayesmodels.catalogue.regression.result import RegressionFit
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import record
+from bayesmodels.engines.diagnostics import Diagnostics, effective_size
+from bayesmodels.errors import counted
+from bayesmodels.reports.cards import MOST_ROWS, Card
+from bayesmodels.results.comparison import Comparison
+from bayesmodels.results.entry import fit_problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_LISTED, MOST_COMPARED = 1000, 10
+
+
+@record()
+class SelectFit(RegressionFit):
+    """A linear regression, averaged over subsets of its terms."""
+
+    problem: SelectProblem
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """The posterior probability that each term is in the model."""
+        shares = self._exact.inclusion if self._exact else self.posterior.draws["included"].mean(0)
+        return self._by_term(shares, "inclusion")
+
+    @property
+    def inclusion_se(self) -> pd.Series:
+        """The Monte Carlo error of `inclusion`, which is zero if every model was listed."""
+        errors, free = np.zeros(len(self.problem.space.names)), self.problem.space.free
+        for term in () if self._exact else free:
+            chains = self.posterior.chains["included"][:, :, term].astype(float)
+            share = (chains.sum() + 1) / (chains.size + 2)  # one that was never seen may yet be
+            errors[term] = np.sqrt(share * (1 - share) / min(effective_size(chains), chains.size))
+        return self._by_term(errors, "inclusion_se")
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """The 1,000 most probable models, with `probability` among all of them.
+
+        `log_bayes_factor` is against the intercept alone. If models were sampled, the list is of
+        those that were visited.
+        """
+        return self._ranked[1].copy()
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The ten most probable models, each as a fit. Its probabilities are among those ten."""
+        space, (models, table) = self.problem.space, self._ranked
+        if not len(space.free):
+            return Comparison({self.name: self})
+        models, shown = models[:MOST_COMPARED], table[:MOST_COMPARED]
+        fits = {
+            name: fit_problem(SelectFit, self.problem.only(model), "auto", self.sampling)
+            for name, model in zip(shown.index, models, strict=True)
+        }
+        logs = space.log_weights[models[:, space.free].sum(axis=1)]
+        note = (
+            f"These are the {len(fits)} most probable models. Together they have "
+            f"{shown.probability.sum():.1%} of the posterior, and the probabilities here are shares "
+            "of that. The selection's own predictions average over all."
+        )
+        prior = dict(zip(fits, np.exp(logs - logs.max()).tolist(), strict=True))
+        doubts = self.diagnostics.problems + (note,) * bool(shown.probability.sum() < 0.99)
+        return Comparison(fits, "evidence", prior, doubts=doubts)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The method's checks on itself: `.ok`, and `.problems` in plain words."""
+        if self._exact:
+            return super().diagnostics
+        (last,) = self.problem.submodels.solve(self.posterior.chains["included"][0, -1:] == 1)
+        return super().diagnostics.adding(
+            *exact_fit(self.problem.submodels, last.ranks[0], last.left[0])
+        )
+
+    def plot(self, *term: Any, **options: Any) -> "Figure":
+        """Inclusion probabilities beside the most probable models or, given a name, its effect."""
+        from bayesmodels.reports.inclusion import inclusion_figure
+
+        if term or options or not len(self.problem.space.free):
+            return super().plot(*term, **options)
+        models, table = self._ranked
+        return inclusion_figure(self.inclusion, models, table.probability.to_numpy())
+
+    @cached_property
+    def _ranked(self) -> tuple[Array, pd.DataFrame]:
+        space, submodels = self.problem.space, self.problem.submodels
+        if self._exact:
+            chances = self._exact.probabilities
+            best = np.argpartition(-chances, min(MOST_LISTED, len(chances)) - 1)[:MOST_LISTED]
+            models, mass = self._exact.models(best), chances[best].sum()
+        else:
+            visited, which = distinct_rows(self.posterior.draws["included"] == 1)
+            best = np.argsort(-self.problem.sampler.log_posterior(visited))[:MOST_LISTED]
+            models, mass = visited[best], np.isin(which, best).mean()
+        factors, left = np.empty((2, len(models)))
+        for solved in submodels.solve(models):
+            factors[solved.places] = submodels.weighing.log_factors(solved.ranks, solved.left)
+            left[solved.places] = solved.left
+        logs = factors + space.log_weights[models[:, space.free].sum(axis=1)]
+        weights, order = np.exp(logs - logs.max()), np.argsort(-logs, kind="stable")
+        columns = {"probability": mass * weights / weights.sum(), "log_bayes_factor": factors}
+        columns |= {"terms": models.sum(axis=1), "r2": 1 - left}
+        table = pd.DataFrame(columns, pd.Index(list(map(space.label, models)), name="model"))
+        return models[order], table.iloc[order]
+
+    def _by_term(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(
+            values, pd.Index(self.problem.space.names, name="term"), name=name, copy=True
+        )
+
+    def _card(self) -> Card:
+        card, space = super()._card(), self.problem.space
+        assert card.table is not None
+        columns = len(space.owners)
+        table, shares = card.table.iloc[: columns + 2, :4], self.inclusion.to_numpy()[space.owners]
+        if not len(space.free):
+            return replace(card, table=table[np.r_[True, shares > 0, True]])
+        table = table.assign(inclusion=np.r_[1.0, shares, np.nan])
+        if len(table) > MOST_ROWS:
+            table = table.iloc[np.r_[0, columns + 1, 1 + np.argsort(-shares, kind="stable")]]
+        if self._exact:
+            line = f"Averaged over all {counted(len(self._exact.probabilities), 'model')}."
+        else:
+            line = f"Averaged over a sample of models, to ± {self.inclusion_se.max():.3f} in inclusion."
+        best = self._ranked[1].iloc[0]
+        line += f" The most probable ({best.probability:.1%}) is {best.name!s:.200}."
+        return replace(card, lines=(line, *card.lines), table=table)

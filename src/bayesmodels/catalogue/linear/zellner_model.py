@@ -1,0 +1,57 @@
+"""A regression under a g-prior, as a PyMC model."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from bayesmodels.catalogue.linear.normal_model import normal_model, observe
+from bayesmodels.catalogue.linear.zellner import ZellnerStructure
+from bayesmodels.catalogue.regression.model import scale_variable
+from bayesmodels.core.arrays import LOG_2PI
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.symbolic.inputs import as_input
+from bayesmodels.symbolic.transforms import Whitened
+
+
+def build(data: RegressionData, structure: ZellnerStructure, whitened: Whitened) -> pm.Model:
+    with normal_model(data) as model:
+        sigma = scale_variable(structure.noise)
+        observe(model, _coefficients(structure, sigma, whitened), sigma)
+    return model
+
+
+def _coefficients(
+    structure: ZellnerStructure, sigma: TensorVariable, whitened: Whitened
+) -> TensorVariable:
+    root = structure.coef.root
+    sd = sigma * scale_variable(structure.spread) if structure.spread else sigma
+    arrays = whitened.centre, np.pad(root, (1, 0)), np.log(np.abs(np.diag(root))).sum()
+    return pm.CustomDist(
+        "coef",
+        *map(as_input, arrays),
+        sd,
+        logp=_log_density,
+        support_point=_guess,
+        signature="(p),(p,p),(),()->(p)",
+        class_name="Zellner",
+        default_transform=whitened,
+        dims="term",
+    )
+
+
+def _guess(
+    rv: TensorVariable, size: TensorVariable, guess: TensorVariable, *_: TensorVariable
+) -> TensorVariable:
+    return guess
+
+
+def _log_density(
+    coef: TensorVariable,
+    _: TensorVariable,
+    root: TensorVariable,
+    log_det: TensorVariable,
+    sd: TensorVariable,
+) -> TensorVariable:
+    squares = ((root * coef[..., None, :]).sum(-1) ** 2).sum(-1)
+    return log_det - (coef.shape[-1] - 1) * (pt.log(sd) + LOG_2PI / 2) - squares / sd**2 / 2
