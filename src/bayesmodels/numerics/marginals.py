@@ -110,6 +110,14 @@ class Mixture:
         low, middle, high = (self._distribution.ppf(p, *heaviest) for p in (0.16, 0.5, 0.84))
         return invert_cdf(self, q, middle, (high - low) / 2)
 
+    def at_score(self, z: float) -> Array:
+        """The quantile of every component that is `z` sds out in a normal: (components, m)."""
+        from scipy.special import ndtr
+
+        if self.family == "norm":
+            return self._arguments[0] + z * self._arguments[1]
+        return self._distribution.ppf(ndtr(z), *self._arguments)
+
     def sample(self, rng: np.random.Generator) -> Array:
         """One draw from every component: (components, m)."""
         shape = self._arguments[0].shape

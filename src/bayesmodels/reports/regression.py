@@ -35,7 +35,7 @@ def draw_bands(axes: Any, x: Array, y: Array, band: pd.DataFrame) -> None:
             style = {"color": colour, "alpha": alpha, "lw": 0}
             axes.fill_between(band.index, band[low], band[high], label=label, **style)
     rows = some_rows(len(x))
-    axes.plot(x[rows], y[rows], "o", color=INK, **_dots(len(rows)), label="data")
+    axes.plot(x[rows], y[rows], "o", color=INK, **dots(len(rows)), label="data")
     axes.plot(band.index, band["mean"], color=BLUE, linewidth=2)
 
 
@@ -58,9 +58,9 @@ def overview_figure(
         left.plot(fitted, y, "|", color=GREY, alpha=0.4)
         left.plot(*calibration_points(fitted, y), "o", color=INK)
     else:
-        left.plot(fitted, y, "o", color=INK, **_dots(len(y)))
+        left.plot(fitted, y, "o", color=INK, **dots(len(y)))
     left.plot([fitted.min(), fitted.max()], [fitted.min(), fitted.max()], color=BLUE)
-    left.set(xlabel="fitted", ylabel=plain(response) + ", share in each group" * binary)
+    left.set(xlabel="fitted", ylabel=plain(response) + ", mean of each group" * binary)
     rows, (low, middle, high) = np.arange(len(shown)), ends[:, shown]
     right.axvline(0, color=GREY, linewidth=0.8)
     right.hlines(rows, low, high, color=BLUE, linewidth=2)
@@ -85,6 +85,6 @@ def calibration_points(chances: Array, outcomes: Array) -> tuple[Array, Array]:
     return np.bincount(group, chances) / rows, np.bincount(group, outcomes) / rows
 
 
-def _dots(count: int) -> dict[str, float]:
+def dots(count: int) -> dict[str, float]:
     crowded = count > 300
     return {"markersize": 2.5 if crowded else 4, "alpha": 0.35 if crowded else 0.75, "mew": 0}

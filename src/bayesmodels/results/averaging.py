@@ -1,9 +1,10 @@
 """Predicting with several models at once."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from bayesmodels.errors import ComparisonError, listing
+from bayesmodels.errors import ComparisonError, listing, suggest
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.prediction import Prediction, averaged, noted
 from bayesmodels.scores.ranking import Ranking
@@ -11,6 +12,7 @@ from bayesmodels.scores.ranking import Ranking
 WEIGHTS = {"probability": ("evidence", "probability"), "stacking": ("loo", "stacking_weight")}
 """For each kind of weight: the score that it comes from, and its column."""
 NEGLIGIBLE_WEIGHT = 1e-6
+SCALES = ("model", "data")
 
 
 def average(
@@ -23,8 +25,18 @@ def average(
         raise ComparisonError(
             f"No model has a {weights} weight. {next(iter(scores.remarks.values()))}"
         )
-    parts = [fits[name].predict(new, **options) for name in shares.index]
-    _require_one_scale(fits, dict(zip(shares.index, parts, strict=True)))
+    # Of all the fits, so that the units do not hang on which of them have weight.
+    options = {"scale": "data" if _differ_in_scale(fits) else "model", **options}
+    if options["scale"] not in SCALES:
+        raise ComparisonError(
+            f"There is no scale {options['scale']!r}. {suggest(options['scale'], SCALES)}"
+        )
+    plain = {name: value for name, value in options.items() if name != "scale"}
+    parts = [
+        fits[name].predict(new, **(options if _is_transformed(fits[name]) else plain))
+        for name in shares.index
+    ]
+    _require_one_scale(fits, dict(zip(shares.index, parts, strict=True)), options["scale"])
     problems = [problem for part in parts for problem in part.problems]
     problems += [scores.remarks[name] for name in shares.index if not scores.reliable[name]]
     mixture = averaged([part.predictive for part in parts], (shares / shares.sum()).to_numpy())
@@ -33,9 +45,22 @@ def average(
     return Prediction(mixture, parts[0].sampling, tuple(dict.fromkeys(problems)))
 
 
-def _require_one_scale(fits: Mapping[str, BaseFit], parts: Mapping[str, Prediction]) -> None:
+def _is_transformed(fit: BaseFit) -> bool:
+    """Whether it models a function of the data, which its `predict` can undo."""
+    takes_scale = "scale" in inspect.signature(fit.predict).parameters
+    return takes_scale and fit.problem.observed.log_jacobian is not None
+
+
+def _differ_in_scale(fits: Mapping[str, BaseFit]) -> bool:
+    return len({_is_transformed(fit) and fit.problem.observed.columns for fit in fits.values()}) > 1
+
+
+def _require_one_scale(
+    fits: Mapping[str, BaseFit], parts: Mapping[str, Prediction], units: str
+) -> None:
     def scale(name: str) -> Any:
-        transformed = fits[name].problem.observed.modelled is not None
+        undone = units == "data" and _is_transformed(fits[name])
+        transformed = fits[name].problem.observed.modelled is not None and not undone
         return transformed and parts[name].columns, len(parts[name].columns), len(parts[name])
 
     first, *others = parts

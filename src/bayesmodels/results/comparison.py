@@ -149,7 +149,8 @@ class Comparison[F: BaseFit](Carded):
         Parameters
         ----------
         new, **options
-            As for `Fit.predict`.
+            As for `Fit.predict`. If the responses differ in scale, as `y` and `log(y)` do, the
+            prediction is in the data's units.
         weights
             The default is "stacking" in a comparison by LOO or WAIC, and otherwise "probability".
 

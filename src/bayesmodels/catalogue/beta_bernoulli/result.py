@@ -113,7 +113,7 @@ class BernoulliFit(ConjugateFit):
             )
         draws, labels = estimates.contrasts(p[:, codes], chosen, kind)
         table = estimates.estimates(draws, pd.Index(labels, name=name or "group"), prob, kind)
-        return estimates.captioned(table, "chance of success", self.diagnostics.ok)
+        return estimates.captioned(table, f"{kind} in chance", self.diagnostics.ok)
 
     @property
     def hyperparameters(self) -> pd.Series:

@@ -1,15 +1,31 @@
 """What a regression shows of its data and its fit."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression import views
+from bayesmodels.catalogue.regression.checks import statistics
+from bayesmodels.catalogue.regression.effects import Averages, By, MeanResponse, inputs_of
 from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.residuals import quantile_residuals, r_squared
+from bayesmodels.catalogue.regression.scales import Scale, in_data_units, undoing
+from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
-from bayesmodels.errors import DataError
+from bayesmodels.engines.base import Seed
+from bayesmodels.errors import DataError, warn_of
+from bayesmodels.results.checks import Statistic
+from bayesmodels.results.comparison import Comparison
+from bayesmodels.results.entry import fit_problem
+from bayesmodels.results.estimates import Kind, captioned, estimates, require_kind
 from bayesmodels.results.fit import Fit
+from bayesmodels.results.prediction import Prediction, noted
+from bayesmodels.scores.ranking import BayesFactor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,24 +39,254 @@ class RegressionFit(Fit):
 
     problem: Regression
 
-    def plot(self) -> "Figure":
-        """With one numeric predictor, bands over the data. Otherwise, the fit and coefficients."""
-        from bayesmodels.reports import regression as views
+    # What does it mean?
 
+    def predict(self, new: Any = None, *, scale: Scale = "model", **options: Any) -> Prediction:
+        """The posterior predictive: what new observations may be, noise included.
+
+        Parameters
+        ----------
+        new
+            New inputs. By default, the fitted ones.
+        scale
+            "data" undoes a transform of the response, such as `log(y)`.
+        **options
+            `offset`, `exposure` or `trials` for these rows.
+
+        Returns
+        -------
+        Prediction
+        """
+        undo, modelled = undoing(self.problem, scale), super().predict(new, **options)
+        if undo is None:
+            return modelled
+        rows, draws = self.problem.rows_at(new, **options), self.posterior.draws
+        undone = in_data_units(modelled.predictive, self.problem, draws, rows, undo(inputs_of(rows)))
+        return replace(modelled, predictive=undone)
+
+    def expected(self, new: Any = None, *, scale: Scale = "model", **options: Any) -> Prediction:
+        """The mean response, with its uncertainty but without the noise of single observations.
+
+        Parameters
+        ----------
+        new, scale, **options
+            As for `predict`.
+
+        Returns
+        -------
+        Prediction
+            For an ordinal or categorical response, it has the probability of each category.
+
+        Examples
+        --------
+        >>> fit = bm.linear.fit([1, 2, 3, 4, 5], [2.1, 3.9, 6.2, 7.8, 10.0], random_seed=1)
+        >>> fit.expected([3]).to_frame().round(1).iloc[0].tolist()
+        [6.0, 0.1, 5.7, 6.3]
+        """
+        note = super().predict(new, **options).note  # which also checks the options
+        rows, response = self.problem.rows_at(new, **options), MeanResponse.on(self.problem, scale)
+        means = response.predictive(self.posterior.draws, rows)
+        return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
+
+    def means(
+        self, name: str, by: By = None, *, at: Any = None, scale: Scale = "model", prob: float = 0.95
+    ) -> pd.DataFrame:
+        """The expected response if every fitted row had each value of an input in turn.
+
+        Parameters
+        ----------
+        name
+            A column that the model reads.
+        by
+            One or more others, to average within each of their groups of rows. A number with over
+            ten values is cut at its quartiles.
+        at
+            The values. By default, every level; for a number with over twenty, its deciles.
+        scale
+            "data" undoes a transform of the response.
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower` and `upper`, by value, group and any category of the response.
+
+        Examples
+        --------
+        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
+        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).means("arm")["mean"].round(1).to_dict()
+        {'a': 1.0, 'b': 3.0}
+        """
+        averages = self._averages(name, by, scale, distinct=True)
+        values = averages.values(at)
+        draws, index = averages.means(values), averages.index(averages.name, values)
+        table = estimates(draws.reshape(len(draws), -1), index, prob)
+        return captioned(table, averages.response.caption, self.diagnostics.ok)
+
+    def effects(
+        self,
+        name: str,
+        by: By = None,
+        kind: Kind = "difference",
+        *,
+        at: Any = None,
+        scale: Scale = "model",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """How the expected response changes with an input, on average over the fitted rows.
+
+        Parameters
+        ----------
+        name
+            A number gets its slope. A factor or a dummy gets each later level against each earlier.
+        by, scale, prob
+            As for `means`.
+        kind
+            "difference", or "ratio" for the lift. A number's ratio is exp(slope / mean).
+        at
+            Values to compare with each other, in place of the slope or of all the levels.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower`, `upper`, and `probability_greater` than 0, or than 1 for a ratio.
+
+        Examples
+        --------
+        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
+        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).effects("arm")["mean"].round(1).to_dict()
+        {'b - a': 2.0}
+        """
+        require_kind(kind)
+        averages = self._averages(name, by, scale)
+        draws, labels = averages.effects(kind, at)
+        first = "effect" if averages.name in averages.labels else averages.name
+        table = estimates(draws.reshape(len(draws), -1), averages.index(first, labels), prob, kind)
+        stepped = at is None and not averages.has_levels and averages.jumps
+        caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
+        return captioned(table, caption, self.diagnostics.ok)
+
+    def test(self, term: str) -> BayesFactor:
+        """The Bayes factor for this model against the same fitted without a term.
+
+        Parameters
+        ----------
+        term
+            As in the formula, such as "arm" or "arm:dose"; several joined by "+"; or a column of X.
+            A factor goes as a whole, and a term that is inside an interaction only with that.
+
+        Returns
+        -------
+        BayesFactor
+            With `.log`, which is above zero if the data favour the term, `.se` and `.strength`.
+
+        Examples
+        --------
+        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
+        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).test("arm").favours
+        'y ~ arm'
+        """
+        problem = self.problem.without(testable(self.problem.data, term))
+        smaller = fit_problem(Fit, problem, "auto", self.sampling.inner("without"))
+        names = self.name, f"the same without {term}"
+        found = Comparison(dict(zip(names, (self, smaller), strict=True))).bayes_factor(*names)
+        warn_of(() if found.reliable else [f"The Bayes factor for {term!r} is not reliable."])
+        return found
+
+    # Does it fit?
+
+    def r2(self, prob: float = 0.95) -> pd.Series:
+        """Bayesian R^2: the share of the response's variance that the fitted values explain.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.Series
+            `mean`, `sd`, `lower` and `upper`, on the scale of the model's response.
+
+        Examples
+        --------
+        >>> bm.linear.fit([1, 2, 3, 4], [1, 3, 2, 4], method="mle").r2()["mean"].round(2)
+        0.64
+        """
+        draws = r_squared(self.problem, self.posterior.draws)[:, None]
+        return captioned(estimates(draws, pd.Index(["r2"]), prob), "", self.diagnostics.ok).iloc[0]
+
+    def residuals(self, random_seed: Seed = None) -> pd.Series:
+        """Quantile residuals, which are standard normal in every family if the model is right.
+
+        Parameters
+        ----------
+        random_seed
+            A seed other than the fit's, for the jitter that a discrete response needs.
+
+        Returns
+        -------
+        pandas.Series
+            By fitted row. They stop at about ±8.
+
+        Examples
+        --------
+        >>> bm.linear.fit([1, 2, 3, 4], [1, 3, 2, 4], method="mle").residuals().round(2).tolist()
+        [-0.45, 1.34, -1.34, 0.45]
+        """
+        rng = self.sampling.reseeded(random_seed).rng("residuals")
+        values = quantile_residuals(self.problem, self.posterior.draws, rng)
+        return pd.Series(values, self.problem.data.index.copy(), name="residual")
+
+    def plot_residuals(self, name: str | None = None) -> "Figure":
+        """The quantile residuals along the fitted values or an input, and against a normal.
+
+        Parameters
+        ----------
+        name
+            A column that the model reads, in place of the fitted values.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> len(bm.linear.fit([1, 2, 3, 4], [1, 3, 2, 4]).plot_residuals().axes)
+        2
+        """
+        draws, rng = thin(self.posterior.draws, PLOT_DRAWS // 5), self.sampling.rng("residuals")
+        return views.residuals_figure(self.problem, draws, name, rng)
+
+    def plot(self, name: str | None = None, by: By = None, *, scale: Scale = "model") -> "Figure":
+        """The fit: bands over the data for one numeric predictor, or else with its coefficients.
+
+        Parameters
+        ----------
+        name, by, scale
+            Given a `name`, it draws `means(name, by)` with their 95% band, over the data.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
+        >>> bm.linear.fit("y ~ arm", trial).plot("arm").axes[0].get_ylabel()
+        'mean of y'
+        """
         data = self.problem.data
-        if data.x is not None and data.offset is None:
-            (name,), grid = data.design.input_names, np.linspace(data.x.min(), data.x.max(), 200)
-            try:
-                return views.bands_figure(data.x, data.y, self.band(grid), name, data.response)
-            except DataError:  # the formula treats it as labels, or is undefined between them
-                pass
-        rows = views.some_rows(len(data.y))
-        draws = thin(self.posterior.draws, PLOT_DRAWS)
-        fitted = self.problem.subset(rows).mean_response(draws).mean(axis=0)
-        first = int(data.has_intercept and len(data.terms) > 1)
-        ends = np.quantile(draws["coef"][:, first:], [0.025, 0.5, 0.975], axis=0)
-        terms, binary = data.terms[first:], data.coding is not None
-        return views.overview_figure(fitted, data.y[rows], data.response, terms, ends, binary)
+        if name is not None:
+            return views.effect_figure(self._averages(name, by, scale, distinct=True))
+        if by is not None or scale != "model":
+            raise DataError("by= and scale= need the name of an input to plot, as in plot('x').")
+        if data.x is not None:
+            with suppress(DataError):  # it has no band, is coded as labels, or is undefined between them
+                grid = np.linspace(data.x.min(), data.x.max(), 200)
+                return views.bands_figure(data, self.band(grid))
+        return views.overview_figure(self.problem, thin(self.posterior.draws, PLOT_DRAWS))
 
     def band(self, x: Any) -> pd.DataFrame:
         """Along the only predictor: the mean response, its 95% band, and that for new data.
@@ -62,8 +308,12 @@ class RegressionFit(Fit):
         [6.0]
         """
         data, draws = self.problem.data, thin(self.posterior.draws, PLOT_DRAWS)
-        if data.x is None or data.offset is not None:
-            raise DataError("A band needs one numeric predictor, and no offset. Use predict().")
+        sized = data.offset is not None or data.trials is not None
+        if data.x is None or len(data.input_names) > 1 or sized or data.levels:
+            raise DataError(
+                "A band needs one numeric predictor, and no offset, trials or categories. Use "
+                "expected() and predict()."
+            )
         new = data.design.inputs(x)
         means = self._mean_response(new, PLOT_DRAWS)
         low, high = np.quantile(self._plausible_means(new, means), [0.025, 0.975], axis=0)
@@ -73,10 +323,22 @@ class RegressionFit(Fit):
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
+    def _averages(self, name: str, by: By, scale: Scale, distinct: bool = False) -> Averages:
+        found = Averages.of(MeanResponse.on(self.problem, scale), self.posterior.draws, name, by)
+        if distinct and found.name in found.labels:
+            raise DataError(f"by= must name another input than {name!r}.")
+        return found
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        return statistics(self.problem, self.posterior.draws, rng)
+
+    @property
+    def _checks_quickly(self) -> bool:
+        return True
+
     def _mean_response(self, new: pd.DataFrame, draws: int) -> Array:
-        return self.problem.mean_response(
-            thin(self.posterior.draws, draws), self.problem.rows_at(new)
-        )
+        rows = self.problem.rows_at(new)
+        return self.problem.mean_response(thin(self.posterior.draws, draws), rows)
 
     def _plausible_means(self, new: pd.DataFrame, own: Array) -> Array:
         """Draws of the mean response: its `own`, or all candidates' if the form was chosen."""

@@ -1,0 +1,297 @@
+"""The mean response, averaged over the fitted rows while one input is changed in all of them."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.residuals import affordable, width
+from bayesmodels.catalogue.regression.scales import data_moments, undoing
+from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.expressions import columns_of, function_of
+from bayesmodels.data.inverse import Transform
+from bayesmodels.data.rows import RegressionData
+from bayesmodels.errors import DataError, suggest
+from bayesmodels.numerics.marginals import Empirical
+from bayesmodels.problem import Predictive
+from bayesmodels.results.estimates import Kind, contrasts, ratio, require_pairs
+
+type By = str | Sequence[str] | None
+
+FEW_VALUES, FEW_GROUPS, BINS = 20, 10, 4
+STEP = 1e-4
+_JUMPS = (ast.Compare, ast.FloorDiv, ast.Mod, "floor", "ceil", "sign")
+
+
+@dataclass(frozen=True, eq=False)
+class MeanResponse:
+    """The mean response on one scale."""
+
+    problem: Regression
+    transform_at: Callable[[pd.DataFrame], Transform] | None
+
+    @classmethod
+    def on(cls, problem: Regression, scale: str) -> "MeanResponse":
+        return cls(problem, undoing(problem, scale))
+
+    @property
+    def name(self) -> str:
+        data = self.problem.data
+        return (
+            data.response if self.transform_at is None else self.transform_at(inputs_of(data)).name
+        )
+
+    @property
+    def caption(self) -> str:
+        """What is averaged."""
+        data = self.problem.data
+        chance = data.coding is not None or data.trials is not None or data.levels
+        return f"{'probability' if chance else 'mean'} of {self.name}"
+
+    def at(self, draws: Draws, rows: RegressionData) -> Array:
+        """(draws, rows, categories), with one category if the response is a number."""
+        if self.transform_at is None:
+            means = self.problem.mean_response(draws, rows)
+            return means.reshape(*means.shape[:2], -1)
+        given = self.problem.distribution(draws, rows)
+        means = data_moments(given, self.transform_at(inputs_of(rows)))[0]
+        if not np.isfinite(means).all():
+            raise DataError(
+                f"Under this model of {rows.response}, {self.name!r} has no finite mean. Use "
+                "scale='model', or predict(scale='data').quantile(0.5) for its median."
+            )
+        return means[..., None]
+
+    def predictive(self, draws: Draws, rows: RegressionData) -> Predictive:
+        """Its posterior at these rows."""
+
+        def marginals(part: slice) -> Empirical:
+            return Empirical(self.at(draws, rows.take(part)).reshape(count_draws(draws), -1))
+
+        def simulate(rng: np.random.Generator) -> Array:
+            return self.at(draws, rows) if rows.levels else self.at(draws, rows)[..., 0]
+
+        columns, note = tuple(map(str, rows.levels or [self.name])), "The mean, without noise."
+        return Predictive(rows.index, columns, marginals, simulate, bool(rows.levels), note)
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """The fitted rows, in groups, ready to have the input `name` changed."""
+
+    response: MeanResponse
+    name: str
+    rows: RegressionData
+    """Those that differ in more than their response."""
+    shares: Array
+    """Of each row in its group."""
+    groups: Array
+    labels: pd.DataFrame
+    """A row for each group."""
+    group_of_row: Array
+    """For all the fitted rows."""
+    draws: Draws
+
+    @classmethod
+    def of(cls, response: MeanResponse, draws: Draws, name: Any, by: By) -> "Averages":
+        data = response.problem.data
+        inputs, name = inputs_of(data), input_named(data, name)
+        keys, weights = grouping(data, by), data.frequencies
+        if data.trials is not None:  # a chance for each trial, as if each had a row
+            data, weights = replace(data, trials=np.ones(len(weights))), weights * data.trials
+        groups, labels = _numbered(keys)
+        columns = inputs.reset_index(drop=True).set_axis(range(inputs.shape[1]), axis="columns")
+        alike = _numbered(columns.assign(offset=data.offsets))[0]
+        firsts, weights = np.unique(alike, return_index=True)[1], np.bincount(alike, weights)
+        shares = weights / np.bincount(groups[firsts], weights)[groups[firsts]]
+        draws = affordable(draws, len(firsts))
+        return cls(response, name, data.take(firsts), shares, groups[firsts], labels, groups, draws)
+
+    def sampled(self, most: int) -> "Averages":
+        """With about so many rows, spread evenly over each group's fitted values."""
+        if len(self.shares) <= most:
+            return self
+        fitted = self.response.at(thin(self.draws, 1), self.rows)[0, :, 0]
+        order, each = np.lexsort([fitted, self.groups]), most // len(self.labels)
+        middles = (np.arange(each * len(self.labels)) + 0.5) / each
+        kept = order[np.searchsorted(np.cumsum(self.shares[order]), middles)]
+        rows, groups = self.rows.take(kept), self.groups[kept]
+        return replace(self, rows=rows, shares=np.full(len(kept), 1 / each), groups=groups)
+
+    @property
+    def column(self) -> pd.Series:
+        return inputs_of(self.rows)[self.name]
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether it is a factor, a number that is coded as one, or a dummy."""
+        column = self.column
+        if column.dtype == "category" or (column.nunique() == 2 and np.ptp(column) == 1):
+            return True
+        return any(each.coded_column == self.name for each in _expressions(self.rows))
+
+    def values(self, at: Any = None) -> list[Any]:
+        """Those asked for or, by default, its levels, its few values, or its deciles."""
+        column = self.column
+        if at is not None:
+            wanted = pd.Series(at if pd.api.types.is_list_like(at) else [at], dtype=object)
+            if wanted.empty:
+                raise DataError("at= needs at least one value.")
+            example = inputs_of(self.rows).iloc[np.zeros(len(wanted), dtype=int)]
+            new = example.assign(**{self.name: wanted.infer_objects().array})
+            return list(dict.fromkeys(self.rows.read_inputs(new.reset_index(drop=True))[self.name]))
+        if self.has_levels or column.nunique() <= FEW_VALUES:
+            return column.drop_duplicates().sort_values().tolist()
+        data = self.response.problem.data
+        return quantiles(inputs_of(data)[self.name], data.frequencies, 10).tolist()
+
+    def means(self, values: Sequence[Any]) -> Array:
+        """(draws, values, groups, categories)."""
+        inputs, alike = inputs_of(self.rows), self.column.dtype
+
+        def mean(value: Any) -> Array:
+            column = pd.Series([value], dtype=alike).array.repeat(len(inputs))
+            return self._total(inputs.assign(**{self.name: column}), self.shares)
+
+        return np.stack([mean(value) for value in values], axis=1)
+
+    def effects(self, kind: Kind, at: Any) -> tuple[Array, list[str]]:
+        """(draws, effects, groups, categories), and the label of each effect."""
+        if at is not None or self.has_levels:
+            require_pairs(self.name, values := self.values(at))
+            return contrasts(self.means(values), values, kind)
+        low, high = self._either_side()
+        weights = self.shares / (high[self.name] - low[self.name]).to_numpy()
+        slopes = self._total(high, weights, low)
+        if kind == "difference":
+            return slopes[:, None], ["slope"]
+        rates = ratio(slopes, self._total(inputs_of(self.rows), self.shares))
+        return np.exp(rates)[:, None], ["ratio for each unit"]
+
+    @property
+    def jumps(self) -> bool:
+        """Whether the formula may step, as at I(x > 0), which no slope shows."""
+        nodes = (node for each in _expressions(self.rows) for node in ast.walk(each.tree))
+        return any(
+            (function_of(node) if isinstance(node, ast.Call) else type(node)) in _JUMPS
+            or (isinstance(node, ast.BinOp) and type(node.op) in _JUMPS)
+            for node in nodes
+            if isinstance(node, ast.expr) and self.name in columns_of(node)
+        )
+
+    def index(self, first: str, labels: Sequence[Any]) -> pd.Index:
+        """For a table of (labels, groups, categories), in that order."""
+        data, keys = self.rows, pd.DataFrame({0: labels})
+        keys = keys.merge(
+            self.labels.set_axis(range(1, self.labels.shape[1] + 1), axis=1), how="cross"
+        )
+        names = [first, *self.labels.columns]
+        if data.levels:
+            keys = keys.merge(pd.DataFrame({-1: data.levels}), how="cross")
+            names.append(data.response)
+        if len(names) == 1:
+            return pd.Index(labels, name=first)
+        return pd.MultiIndex.from_frame(keys, names=names)
+
+    def _total(
+        self, inputs: pd.DataFrame, weights: Array, less: pd.DataFrame | None = None
+    ) -> Array:
+        """In each group, the weighted sum of the response at these inputs, less that at others."""
+        count, groups = count_draws(self.draws), len(self.labels)
+        total = np.zeros((count, groups, width(self.response.problem)))
+        for part in blocks(len(weights), max(count * total.shape[2], groups)):
+            rows = self.rows.take(part)
+            found = self.response.at(self.draws, rows.with_inputs(inputs.iloc[part]))
+            if less is not None:
+                found = found - self.response.at(self.draws, rows.with_inputs(less.iloc[part]))
+            spread = weights[part, None] * (self.groups[part, None] == np.arange(groups))
+            total += np.tensordot(found, spread, (1, 0)).mT
+        return total
+
+    def _either_side(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The inputs a small step down and up, within the fitted range, where all is defined."""
+        inputs, x = inputs_of(self.rows), self.column.to_numpy(dtype=float)
+        refusal = DataError(
+            f"The fit has no slope in {self.name!r}, as that is constant, or the formula steps or "
+            "is vertical at some of its values. Compare chosen values instead, with at=[low, high]."
+        )
+        if np.ptp(x) == 0:
+            raise refusal
+        # In proportion to a positive value, whose log may be taken however small it is.
+        step = STEP * (np.clip(x, 1e-7 * x.std(), x.std()) if x.min() >= 0 else x.std())
+        step = np.maximum(step, 1e-11 * np.abs(x))
+
+        def ends(step: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+            low, high = (np.clip(x + move, x.min(), x.max()) for move in (-step, step))
+            return inputs.assign(**{self.name: low}), inputs.assign(**{self.name: high})
+
+        def steepness(design: Any, step: Array) -> Array:
+            low, high = (each[list(design.input_names)] for each in ends(step))
+            rise = np.abs(design.matrix(high) - design.matrix(low))
+            return (self.shares / (high[self.name] - low[self.name]).to_numpy()) @ rise
+
+        designs = [each for each in _designs(self.rows) if self.name in each.input_names]
+        near, far = (np.hstack([steepness(d, size * step) for d in designs]) for size in (1, 4))
+        if not near.any() or np.any(near > 1.5 * far + 1e-9 * far.max()):
+            raise refusal
+        return ends(step)
+
+
+def inputs_of(data: RegressionData) -> pd.DataFrame:
+    if (inputs := data.inputs) is None:
+        raise DataError("This fit's file does not hold the inputs of its rows. Fit it again.")
+    return inputs
+
+
+def input_named(data: RegressionData, name: Any) -> str:
+    """The column, which a formula may have in backticks."""
+    if (found := str(name).strip("`")) not in (names := data.input_names):
+        cure = f"Name a column, and not a term. {suggest(name, names)}" if names else ""
+        raise DataError(f"The model has no input {name!r}. {cure}".strip())
+    return found
+
+
+def grouping(data: RegressionData, by: By) -> pd.DataFrame:
+    """The columns that split the fitted rows. A number with many values is cut at its quartiles."""
+    wanted = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
+    keys = {}
+    for name in dict.fromkeys(input_named(data, each) for each in wanted):
+        column = inputs_of(data)[name].reset_index(drop=True)
+        if column.dtype != "category" and column.nunique() > FEW_GROUPS:
+            edges = quantiles(column, data.frequencies, BINS)
+            written = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18))
+            texts = next(each for each in written if len(set(each)) == len(edges))
+            labels = [f"{low} to {high}" for low, high in pairwise(texts)]
+            column = pd.cut(column, edges, labels=labels, include_lowest=True)
+        keys[name] = column
+    return pd.DataFrame(keys, pd.RangeIndex(len(data.y)))
+
+
+def quantiles(column: pd.Series, weights: Array, parts: int) -> Array:
+    """The distinct fitted values that cut the rows into equal parts, with the least and greatest."""
+    shares = np.linspace(0, 1, parts + 1)
+    return np.unique(np.quantile(column, shares, weights=weights, method="inverted_cdf"))
+
+
+def _numbered(keys: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+    """The number of each row among the distinct rows, in sorted order; and those."""
+    if keys.columns.empty:
+        return np.zeros(len(keys), dtype=int), keys.iloc[:1]
+    numbers = keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy()
+    return numbers, keys.iloc[np.unique(numbers, return_index=True)[1]]
+
+
+def _designs(data: RegressionData) -> list[Any]:
+    """Those that may move the mean. The noise does so in some families, and in the data's units."""
+    return [data.design, *data.parts.values()]
+
+
+def _expressions(data: RegressionData) -> list[Any]:
+    formulas = (each for each in _designs(data) if isinstance(each, FormulaDesign))
+    return [each for design in formulas for each in design.parsed.factors.values()]

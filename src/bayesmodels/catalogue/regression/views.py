@@ -1,0 +1,111 @@
+"""Gathering what the plots of a regression show."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.regression.effects import Averages, input_named, inputs_of
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Draws, thin
+from bayesmodels.data.factors import INTERCEPT
+from bayesmodels.data.rows import RegressionData
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DRAWS, ROWS, GRID, MOST_LINES, MOST_LEVELS = 500, 2000, 40, 21, 100
+
+
+def bands_figure(data: RegressionData, band: pd.DataFrame) -> "Figure":
+    from bayesmodels.reports import regression
+
+    (name,), rows = data.input_names, _some_cases(data)
+    return regression.bands_figure(inputs_of(rows)[name].to_numpy(), rows.y, band, name, data.response)
+
+
+def overview_figure(problem: Regression, draws: Draws) -> "Figure":
+    from bayesmodels.reports import regression
+
+    data, rows = problem.data, _some_cases(problem.data)
+    fitted, y = expectations(problem, draws, rows)[..., 0].mean(axis=0), outcomes(problem, rows)[:, 0]
+    terms = problem.terms
+    slopes = [i for i, term in enumerate(terms) if term != INTERCEPT] or list(range(len(terms)))
+    coef = draws.get("coef", np.empty((1, 0)))[:, slopes]
+    ends, binned = np.quantile(coef, [0.025, 0.5, 0.975], axis=0), bool(data.coding or data.levels)
+    return regression.overview_figure(
+        fitted, y, _outcome_name(problem), [terms[i] for i in slopes], ends, binned
+    )
+
+
+def residuals_figure(
+    problem: Regression, draws: Draws, name: str | None, rng: np.random.Generator
+) -> "Figure":
+    from bayesmodels.reports import effects
+
+    rows = _some_cases(problem.data)
+    if name is None:
+        fitted = expectations(problem, draws, rows)[..., 0].mean(axis=0)
+        x = pd.Series(fitted, name=f"fitted {_outcome_name(problem)}")
+    else:
+        x = inputs_of(rows)[input_named(rows, name)]
+    return effects.residuals_figure(x, quantile_residuals(problem.with_data(rows), draws, rng))
+
+
+def effect_figure(averages: Averages) -> "Figure":
+    from bayesmodels.reports import effects
+    from bayesmodels.reports.canvas import some_rows
+
+    response, data = averages.response, averages.response.problem.data
+    column, labels = inputs_of(data)[averages.name], averages.labels
+    limits.require_at_most("The number of groups to plot", len(labels), MOST_LINES, "Use means().")
+    if averages.has_levels:
+        values = averages.values()
+        limits.require_at_most(
+            "The number of levels to plot", len(values), MOST_LEVELS, "Use means()."
+        )
+        x, places = list(map(_text, values)), column.map({v: i for i, v in enumerate(values)})
+    else:
+        x = np.linspace(column.min(), column.max(), GRID)
+        values, places = list(x), column
+    means = replace(averages, draws=thin(averages.draws, DRAWS)).sampled(ROWS).means(values)
+    low, high = np.quantile(means, [0.025, 0.975], axis=0)
+    ends, keys = np.array([low, means.mean(axis=0), high]), ", ".join(labels.columns)
+    groups = [", ".join(map(_text, row)) for row in labels.to_numpy(dtype=object)]
+    if data.levels:  # a panel for each group, and a line for each category
+        panels = {
+            f"{keys} {group}".strip(): {_text(v): ends[..., g, c] for c, v in enumerate(data.levels)}
+            for g, group in enumerate(groups)
+        }
+        return effects.effect_figure(x, panels, (averages.name, "probability", data.response), None)
+    lines = {group: ends[..., g, 0] for g, group in enumerate(groups)}
+    y = data.y if response.transform_at is None or data.raw is None else data.raw
+    y, rows = y if data.trials is None else y / np.maximum(data.trials, 1), some_rows(len(y), 1000)
+    points = places.to_numpy(dtype=float)[rows], y[rows], averages.group_of_row[rows]
+    # Zeros and ones, or rows of unequal weight, would only mislead the eye.
+    shown = data.coding is None and data.weights is None
+    names = averages.name, response.caption, keys
+    return effects.effect_figure(x, {"": lines}, names, points if shown else None)
+
+
+def _text(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _some_cases(data: RegressionData) -> RegressionData:
+    """Few enough to draw, with a weighted row as often as it stands for."""
+    from bayesmodels.reports.canvas import some_rows
+
+    cases = some_rows(data.n_cases)
+    return data.take(cases if data.weights is None else data.cases[cases])
+
+
+def _outcome_name(problem: Regression) -> str:
+    """Of the first column of `outcomes`."""
+    data = problem.data
+    if not data.levels:
+        return data.response
+    return f"rank of {data.response}" if problem.family == "ordinal" else f"{data.response} = {data.levels[0]}"

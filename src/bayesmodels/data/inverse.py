@@ -1,0 +1,154 @@
+"""The inverse of a formula's response, found by undoing its operations from the outside in."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, Rows
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.evaluation import Evaluator
+from bayesmodels.data.expressions import SCALINGS, column_of, columns_of, function_of
+from bayesmodels.errors import DataError
+
+type Step = tuple[str, Array | float, Array | float]
+"""An operation and its two constants, each a number or one for each row."""
+
+# Each operation of y, and its inverse. A value that no y gives goes to the nearest end of y's range.
+_OPERATIONS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
+    "line": (lambda y, a, b: a * y + b, lambda z, a, b: (z - b) / a),
+    "log": (lambda y, a, b: np.log(y), lambda z, a, b: np.exp(z)),
+    "exp": (lambda y, a, b: np.exp(y), lambda z, a, b: np.log(np.maximum(z, 0))),
+    "power": (lambda y, a, b: y**a, lambda z, a, b: np.maximum(z, 0) ** (1 / a)),
+    "odd power": (
+        lambda y, a, b: np.sign(y) * np.abs(y) ** a,
+        lambda z, a, b: np.sign(z) * np.abs(z) ** (1 / a),
+    ),
+    "arcsinh": (lambda y, a, b: np.arcsinh(y), lambda z, a, b: np.sinh(z)),
+    "arcsin": (lambda y, a, b: np.arcsin(y), lambda z, a, b: np.sin(np.clip(z, -np.pi / 2, np.pi / 2))),
+    "arctan": (lambda y, a, b: np.arctan(y), lambda z, a, b: np.tan(np.clip(z, -np.pi / 2, np.pi / 2))),
+    "tanh": (lambda y, a, b: np.tanh(y), lambda z, a, b: np.arctanh(np.clip(z, -1, 1))),
+}  # fmt: skip
+_FUNCTIONS: dict[str, list[Step]] = {
+    "I": [],
+    "log2": [("line", 1 / np.log(2), 0), ("log", 0, 0)],
+    "log10": [("line", 1 / np.log(10), 0), ("log", 0, 0)],
+    "log1p": [("log", 0, 0), ("line", 1, 1)],
+    "expm1": [("line", 1, -1), ("exp", 0, 0)],
+    "sqrt": [("power", 0.5, 0)],
+    "square": [("power", 2, 0)],
+    "cbrt": [("odd power", 1 / 3, 0)],
+} | {name: [(name, 0, 0)] for name in ("log", "exp", "arcsinh", "arcsin", "arctan", "tanh")}
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """A monotone function of the column `name`. Arrays have the rows along their last axis."""
+
+    name: str
+    steps: tuple[Step, ...]
+    """The outermost first."""
+
+    def forward(self, y: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return reduce(lambda y, s: _OPERATIONS[s[0]][0](y, *s[1:]), reversed(self.steps), y)
+
+    def inverse(self, z: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return reduce(lambda z, s: _OPERATIONS[s[0]][1](z, *s[1:]), self.steps, z)
+
+    def rows(self, which: Rows) -> "Transform":
+        def cut(value: Array | float) -> Array | float:
+            return value[which] if isinstance(value, np.ndarray) and value.ndim else value
+
+        return replace(self, steps=tuple((kind, cut(a), cut(b)) for kind, a, b in self.steps))
+
+    @property
+    def rises(self) -> Array:
+        signs = (np.sign(a) for kind, a, _ in self.steps if kind in ("line", "power"))
+        return np.asarray(reduce(np.multiply, signs, 1.0)) > 0
+
+    @property
+    def log_rate(self) -> float:
+        """If the inverse is a + b exp(rate z), with a rate above zero: that. Otherwise zero."""
+        kinds = [step[0] for step in self.steps]
+        if [kind for kind in kinds if kind != "line"] != ["log"]:
+            return 0.0
+        slope = reduce(np.multiply, (a for _, a, _ in self.steps[: kinds.index("log")]), 1.0)
+        return 1 / float(slope) if np.ndim(slope) == 0 and slope > 0 else 0.0
+
+
+def transform_of(design: FormulaDesign) -> Callable[[pd.DataFrame], Transform]:
+    """The transform of the response at any inputs, on which it may depend, as in I(y / x)."""
+    response, training = design.parsed.response, design.training
+    own = [name for name in response.columns if name not in design.input_names]
+    refusal = DataError(
+        f"Cannot undo {response.label!r}: it must be a one-to-one function of one column, such as "
+        "log(y), sqrt(y + 1) or log(y / (1 - y)). Use scale='model'."
+    )
+    if len(own) != 1:
+        raise refusal
+    fitted = Evaluator(training, {})
+    modelled = fitted.numbers(response.tree)
+
+    def at(inputs: pd.DataFrame) -> Transform:
+        rows = replace(fitted, frame=inputs)
+        return Transform(own[0], tuple(_steps(response.tree, own[0], rows, fitted)))
+
+    try:
+        y, found = training[own[0]].to_numpy(dtype=float), at(training).inverse(modelled)
+    except (LookupError, ValueError):
+        raise refusal from None
+    if not np.allclose(found, y, rtol=1e-6, atol=1e-6 * y.std()):
+        raise refusal
+    return at
+
+
+def _steps(node: ast.expr, name: str, rows: Evaluator, fitted: Evaluator) -> Iterator[Step]:
+    def within(inner: ast.expr, *steps: Step) -> Iterator[Step]:
+        yield from steps
+        yield from _steps(inner, name, rows, fitted)
+
+    def line(inner: ast.expr) -> tuple[Array, Array]:
+        """The slope and intercept of what is taken to be a line in y."""
+        at = [
+            replace(rows, frame=rows.frame.assign(**{name: y})).numbers(inner) for y in (0.0, 1.0)
+        ]
+        return at[1] - at[0], at[0]
+
+    def over(top: Array, inner: ast.expr) -> Iterator[Step]:
+        side = np.sign(np.median(fitted.numbers(inner)))
+        return within(inner, ("line", top * side, 0), ("power", -1, 0), ("line", side, 0))
+
+    match node:
+        case _ if column_of(node) == name:
+            return iter(())
+        case ast.Call(args=[inner, *_]) if function_of(node) in SCALINGS:
+            learned = fitted.learned[ast.unparse(node)]
+            scale, centre = learned.get("scale") or 1.0, learned.get("center") or 0.0
+            return within(inner, ("line", 1 / scale, -centre / scale))
+        case ast.Call(args=[inner]):
+            return within(inner, *_FUNCTIONS[function_of(node)])
+        case ast.UnaryOp(op=op, operand=inner):
+            return within(inner, ("line", -1 if isinstance(op, ast.USub) else 1, 0))
+        case ast.BinOp(left, ast.Div(), right) if name in {*columns_of(left)} & {*columns_of(right)}:
+            (a, b), (c, d) = line(left), line(right)  # odds: (a y + b) / (c y + d)
+            return iter([("line", 1, a / c), *over(b - a * d / c, right)])
+        case ast.BinOp(left, op, right) if name in columns_of(left):
+            other = rows.numbers(right)
+            if isinstance(op, ast.Pow):
+                odd = np.all(other % 2 == 1) and np.all(other > 0)
+                return within(left, ("odd power" if odd else "power", other, 0))
+            lines = {ast.Add: (1, other), ast.Sub: (1, -other), ast.Mult: (other, 0)}
+            a, b = (1 / other, 0) if isinstance(op, ast.Div) else lines[type(op)]
+            return within(left, ("line", a, b))
+        case ast.BinOp(left, op, right):
+            other = rows.numbers(left)
+            if isinstance(op, ast.Div):
+                return over(other, right)
+            lines = {ast.Add: (1, other), ast.Sub: (-1, other), ast.Mult: (other, 0)}
+            return within(right, ("line", *lines[type(op)]))
+    raise LookupError(ast.unparse(node))

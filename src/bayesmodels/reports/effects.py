@@ -1,0 +1,107 @@
+"""Plots of what a regression says, and of what it leaves over."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.reports.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MARKERS,
+    add_legend,
+    new_figure,
+    new_panels,
+    plain,
+)
+from bayesmodels.reports.regression import dots
+
+type Points = tuple[Array, Array, Array]
+"""For some rows: the place along the axis, the response, and the number of the line."""
+
+
+def effect_figure(
+    x: Array | Sequence[str],
+    panels: Mapping[str, Mapping[str, Array]],
+    names: tuple[str, str, str],
+    points: Points | None,
+) -> Figure:
+    """Each panel's lines, as (low, middle, high) at numbers `x`, or at labels.
+
+    `names` are for the two axes and the legend.
+    """
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    figure, axes = new_panels(len(panels), columns, lambda rows: 1.2 + 2.6 * rows)
+    for each, (title, lines) in zip(axes, panels.items(), strict=True):
+        _draw_lines(each, x, lines, points)
+        each.set_xlabel(plain(names[0]))
+        each.set_title(plain(title, 28), fontsize=10)
+        if each is not axes[0]:
+            each.sharey(axes[0])
+    for each in axes[::columns]:
+        each.set_ylabel(plain(names[1]))
+    if len(lines) > 1:
+        add_legend(figure, min(len(lines), 4), title=plain(names[2]))
+    return figure
+
+
+def _draw_lines(
+    axes: Any, x: Array | Sequence[str], lines: Mapping[str, Array], points: Points | None
+) -> None:
+    labelled = not isinstance(x, np.ndarray)
+    for i, (label, (low, middle, high)) in enumerate(lines.items()):
+        colour, gap = COLOURS[i % len(COLOURS)], 0.6 / len(lines)
+        shift = (i - (len(lines) - 1) / 2) * gap * labelled
+        if points is not None:
+            across, y = (each[points[2] == i] for each in points[:2])
+            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(y)) * gap * labelled
+            style = dots(len(points[0])) | {"alpha": 0.25}
+            axes.plot(across + shift + jitter, y, "o", color=colour, **style)
+        if labelled:
+            places, marker = np.arange(len(x)) + shift, MARKERS[i % len(MARKERS)]
+            axes.vlines(places, low, high, color=colour, linewidth=2.5, zorder=3)
+            axes.plot(places, middle, marker, color=colour, mec=INK, label=plain(label), zorder=4)
+        else:
+            dashes = ("-", "--", ":")[i // len(COLOURS) % 3]
+            axes.fill_between(x, low, high, color=colour, alpha=0.22, lw=0)
+            axes.plot(x, middle, dashes, color=colour, linewidth=2, label=plain(label))
+    if labelled:
+        _label_levels(axes, list(x))
+
+
+def residuals_figure(x: pd.Series, residuals: Array) -> Figure:
+    """Residuals along `x`, with their mean and spread in slices; and against normal quantiles."""
+    from scipy.special import ndtri
+
+    figure, (left, right) = new_figure(1, 2, height=3.4, width_ratios=(3, 2), sharey=True)
+    if x.dtype == "category":
+        slices = places = x.cat.codes.to_numpy()
+        across = places + np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
+        _label_levels(left, list(map(str, x.cat.categories)))
+    else:
+        across = places = x.to_numpy()
+        slices = (x.rank().to_numpy() - 0.5) * np.clip(len(x) // 20, 1, 10) // len(x)
+    left.plot(across, residuals, "o", color=GREY, **dots(len(x)))
+    left.axhline(0, color=INK, linewidth=0.8)
+    sliced = pd.DataFrame({"x": places, "r": residuals}).groupby(slices)
+    mean, label = sliced.mean(), "mean ± sd of a slice (0 ± 1 if the model fits)"
+    left.errorbar(mean.x, mean.r, sliced.r.std(), fmt="o", color=BLUE, zorder=3, label=label)
+    left.set(xlabel=plain(x.name), ylabel="quantile residual")
+    normal = ndtri((np.arange(len(x)) + 0.5) / len(x))
+    right.plot(normal, np.sort(residuals), "o", color=GREY, **dots(len(x)))
+    right.plot(normal[[0, -1]], normal[[0, -1]], color=BLUE)
+    right.set_xlabel("normal quantile")
+    add_legend(figure, 1)
+    return figure
+
+
+def _label_levels(axes: Any, levels: Sequence[str]) -> None:
+    crowded = sum(map(len, levels)) > 30
+    turned = {"rotation": 45, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(levels)), [plain(level, 20) for level in levels], **turned)
+    axes.set_xlim(-0.6, len(levels) - 0.4)
