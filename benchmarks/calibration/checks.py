@@ -31,7 +31,9 @@ def rows(rng: Generator, n: int) -> tuple[pd.DataFrame, Array]:
     return frame, (0.5 + 0.6 * frame.x - 0.5 * frame.z + 0.4 * (frame.arm == "b")).to_numpy()
 
 
-def regression(simulate: Simulate, family: str = "", n: int = 200, sort: Any = None, **options: Any) -> Trial:
+def regression(
+    simulate: Simulate, family: str = "", n: int = 200, sort: Any = None, **options: Any
+) -> Trial:
 
     def fit(rng: Generator) -> bm.Fit:
         frame, eta = rows(rng, n)
@@ -43,7 +45,9 @@ def regression(simulate: Simulate, family: str = "", n: int = 200, sort: Any = N
     return fit
 
 
-def other(entry: str, simulate: Callable[[Generator], Array], *arguments: Any, **options: Any) -> Trial:
+def other(
+    entry: str, simulate: Callable[[Generator], Array], *arguments: Any, **options: Any
+) -> Trial:
     return lambda rng: getattr(bm, entry).fit(
         simulate(rng), *arguments, **options, random_seed=rng, progressbar=False
     )

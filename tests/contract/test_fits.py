@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from cases import every_case, every_entry
+from cases import all_cases, every_case, every_entry, over
 from checks import SIGMAS
 
 import bayesmodels as bm
@@ -137,3 +137,18 @@ def test_checks_are_a_table_that_a_saved_fit_repeats_and_printing_shows(case, tm
         assert repr(fit).count("Failed check") == (~found.ok).sum()
     loaded = bm.load(case.fit().save(tmp_path / "fit.nc"))
     pd.testing.assert_frame_equal(loaded.check(), case.fit().check())
+
+
+@over([case for case in all_cases() if case.entry in ("linear", "glm", "curve")])
+def test_a_regression_and_its_saved_copy_agree_on_what_it_means(case, tmp_path):
+    fit = case.fit()
+    name, loaded = fit.problem.data.input_names[0], bm.load(fit.save(tmp_path / "fit.nc"))
+    expected, predicted = fit.expected(*case.inputs), fit.predict(*case.inputs)
+    # An exact prediction has no Monte Carlo error, and the draws behind the other do.
+    error = SIGMAS * expected.sd / np.sqrt(len(fit.draws["coef"]))
+    assert np.all(np.abs(expected.mean - predicted.mean) <= error)
+    assert np.all(expected.sd < predicted.sd)
+    pd.testing.assert_frame_equal(loaded.effects(name), fit.effects(name))
+    pd.testing.assert_frame_equal(loaded.means(name), fit.means(name))
+    pd.testing.assert_series_equal(loaded.residuals(), fit.residuals())
+    pd.testing.assert_series_equal(loaded.r2(), fit.r2())

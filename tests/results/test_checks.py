@@ -77,6 +77,7 @@ def test_a_prior_that_the_data_contradict_fails():
         lambda: bm.gamma_exponential.fit([2.0], random_seed=0),
         lambda: bm.normal.fit([[1, np.nan], [2, 5], [3, 5], [4, 8]], method="mle", random_seed=0),
         lambda: bm.linear.fit([1, 2], [1, 3], random_seed=0),
+        lambda: bm.linear.fit(np.arange(30) / 7, 1 + np.arange(30) / 3, random_seed=0),
         lambda: bm.linear.fit("y ~ 1", {"y": [1.0, 2.5, 2.0]}, random_seed=0),
     ],
 )
@@ -149,7 +150,9 @@ def test_the_roaches_need_a_negative_binomial(reference):
     assert found.observed["zeros"] == pytest.approx(0.36, abs=0.005)
     assert found.upper["zeros"] < 0.03
     assert "negative_binomial" in found.advice["dispersion"]
-    better = bm.glm.fit("y ~ sqrt(roach1) + treatment + senior", roaches, family="negative_binomial", **options)
+    better = bm.glm.fit(
+        "y ~ sqrt(roach1) + treatment + senior", roaches, family="negative_binomial", **options
+    )
     assert better.check().ok[["dispersion", "zeros"]].all()
 
 
@@ -174,7 +177,9 @@ def test_serial_correlation_is_found_by_the_dates_in_a_growing_series_and_in_man
     rng = np.random.default_rng(0)
     noise = np.convolve(rng.normal(size=20_000), 0.7 ** np.arange(30), "same")
     t = np.arange(len(noise))
-    frame = pd.DataFrame({"t": t, "y": 9 * t + noise}, pd.date_range("2000", periods=len(t), freq="h"))
+    frame = pd.DataFrame(
+        {"t": t, "y": 9 * t + noise}, pd.date_range("2000", periods=len(t), freq="h")
+    )
     for rows in (frame.reset_index(drop=True), frame.sample(frac=1, random_state=0)):
         found = bm.linear.fit("y ~ t", rows, random_seed=0).check().loc["serial correlation"]
         assert found.observed == pytest.approx(0.7, abs=0.12)  # 5 sds, from a thousand pairs

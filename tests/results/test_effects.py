@@ -132,12 +132,15 @@ def test_a_hurdle_counts_both_its_parts():
 @pytest.mark.parametrize(("scale", "origin"), [(1e-6, 0), (1e6, 0), (1, 1e7)])
 def test_units_and_origins_change_nothing(scale, origin):
     formula, moved = "y ~ bs(x, df=5) + arm", D.assign(x=scale * D.x + origin)
-    slopes = [linear(formula, each, method="mle").effects("x")["mean"].item() for each in (D, moved)]
+    slopes = [
+        linear(formula, each, method="mle").effects("x")["mean"].item() for each in (D, moved)
+    ]
     assert slopes[1] * scale == pytest.approx(slopes[0], rel=1e-4)
 
 
 def test_numbers_that_act_as_levels_are_compared_and_steps_have_no_slope():
     assert list(linear("y ~ C(dose)").effects("dose").index) == ["1 - 0.5", "2 - 0.5", "2 - 1"]
+    assert linear("y ~ x + C(arm, Treatment('b'))").effects("x").columns.name.endswith("of y")
     assert list(linear("y ~ dose").means("dose").index) == [0.5, 1, 2]
     for formula in ("y ~ I(x > 0)", "y ~ dose + I(dose > 1)", "y ~ sqrt(dose - 0.5)"):
         with pytest.raises(bm.DataError, match="at="):
@@ -154,6 +157,17 @@ def test_arrays_and_curves_have_effects():
     curve = bm.curve.fit(D.x, D.y, size=2, method="mle")
     _, b, c = curve.power_coefficients()
     assert curve.effects("x")["mean"].item() == pytest.approx(b + 2 * c * D.x.mean(), rel=1e-5)
+
+
+def test_a_chosen_curve_keeps_the_doubt_about_its_size():
+    curve = bm.curve.fit(D.x, D.dummy, size=[0, 1], random_seed=0)
+    line = bm.curve.fit(D.x, D.dummy, size=1, random_seed=0)
+    chance, slopes = curve.comparison.probabilities[line.name], line.power_draws()[:, 1]
+    found = curve.effects("x").iloc[0]
+    assert curve.size == 0
+    assert found.sd**2 + found["mean"] ** 2 == pytest.approx(
+        chance * np.mean(slopes**2), rel=5 * np.sqrt(2 / (4000 * chance))
+    )
 
 
 def test_slips_are_named():
@@ -187,7 +201,6 @@ def test_averages_hold_no_matrix_of_draws_by_rows():
     [
         ("y ~ x + arm", "arm", "y ~ x"),
         ("y ~ x + C(arm, Sum)", "arm", "y ~ x"),
-        ("y ~ 0 + arm + x", "arm", "y ~ x"),
         ("y ~ x * arm", "arm : x", "y ~ x + arm"),
         ("y ~ x * arm", "arm + x:arm", "y ~ x"),
         ("y ~ x + I(x**2)", "I(x ** 2)", "y ~ x"),

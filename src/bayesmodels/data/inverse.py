@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,8 @@ _FUNCTIONS: dict[str, list[Step]] = {
     "sqrt": [("power", 0.5, 0)],
     "square": [("power", 2, 0)],
     "cbrt": [("odd power", 1 / 3, 0)],
-} | {name: [(name, 0, 0)] for name in ("log", "exp", "arcsinh", "arcsin", "arctan", "tanh")}
+    **{name: [(name, 0, 0)] for name in ("log", "exp", "arcsinh", "arcsin", "arctan", "tanh")},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ class Transform:
     @property
     def rises(self) -> Array:
         signs = (np.sign(a) for kind, a, _ in self.steps if kind in ("line", "power"))
-        return np.asarray(reduce(np.multiply, signs, 1.0)) > 0
+        return np.asarray(prod(signs)) > 0
 
     @property
     def log_rate(self) -> float:
@@ -77,7 +79,7 @@ class Transform:
         kinds = [step[0] for step in self.steps]
         if [kind for kind in kinds if kind != "line"] != ["log"]:
             return 0.0
-        slope = reduce(np.multiply, (a for _, a, _ in self.steps[: kinds.index("log")]), 1.0)
+        slope = prod(a for _, a, _ in self.steps[: kinds.index("log")])
         return 1 / float(slope) if np.ndim(slope) == 0 and slope > 0 else 0.0
 
 
@@ -134,7 +136,9 @@ def _steps(node: ast.expr, name: str, rows: Evaluator, fitted: Evaluator) -> Ite
             return within(inner, *_FUNCTIONS[function_of(node)])
         case ast.UnaryOp(op=op, operand=inner):
             return within(inner, ("line", -1 if isinstance(op, ast.USub) else 1, 0))
-        case ast.BinOp(left, ast.Div(), right) if name in {*columns_of(left)} & {*columns_of(right)}:
+        case ast.BinOp(left, ast.Div(), right) if name in {*columns_of(left)} & {
+            *columns_of(right)
+        }:
             (a, b), (c, d) = line(left), line(right)  # odds: (a y + b) / (c y + d)
             return iter([("line", 1, a / c), *over(b - a * d / c, right)])
         case ast.BinOp(left, op, right) if name in columns_of(left):
@@ -142,13 +146,21 @@ def _steps(node: ast.expr, name: str, rows: Evaluator, fitted: Evaluator) -> Ite
             if isinstance(op, ast.Pow):
                 odd = np.all(other % 2 == 1) and np.all(other > 0)
                 return within(left, ("odd power" if odd else "power", other, 0))
-            lines = {ast.Add: (1, other), ast.Sub: (1, -other), ast.Mult: (other, 0)}
-            a, b = (1 / other, 0) if isinstance(op, ast.Div) else lines[type(op)]
-            return within(left, ("line", a, b))
+            return within(left, _line(op, other))
+        case ast.BinOp(left, ast.Div(), right):
+            return over(rows.numbers(left), right)
+        case ast.BinOp(left, ast.Sub(), right):
+            return within(right, ("line", -1, rows.numbers(left)))
         case ast.BinOp(left, op, right):
-            other = rows.numbers(left)
-            if isinstance(op, ast.Div):
-                return over(other, right)
-            lines = {ast.Add: (1, other), ast.Sub: (-1, other), ast.Mult: (other, 0)}
-            return within(right, ("line", *lines[type(op)]))
+            return within(right, _line(op, rows.numbers(left)))
     raise LookupError(ast.unparse(node))
+
+
+def _line(op: ast.operator, other: Array) -> Step:
+    """`y op other`."""
+    match op:
+        case ast.Add() | ast.Sub():
+            return "line", 1, other if isinstance(op, ast.Add) else -other
+        case ast.Mult() | ast.Div():
+            return "line", other if isinstance(op, ast.Mult) else 1 / other, 0
+    raise LookupError(op)

@@ -1,7 +1,7 @@
 """What a fitted curve offers beyond a linear regression."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from bayesmodels.catalogue.curve.bases import Polynomials
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.linear.solution import LinearSolution
-from bayesmodels.core.arrays import Array
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.core.arrays import Array, Draws, thin
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.results.entry import fit_problem
@@ -130,6 +131,17 @@ class CurveFit(LinearFit):
             np.nan
         )
         return occam_figure(table, self.basis, self.size)
+
+    @property
+    def _plausible(self) -> list[tuple[Regression, Draws]]:
+        if self.candidates is None or self.posterior.kind == "point":
+            return super()._plausible
+        fits: Any = self.candidates.fits
+        shares = self.candidates.probabilities * self.sampling.total
+        counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
+        return [
+            (fits[n].problem, thin(fits[n].posterior.draws, count)) for n, count in counts.items()
+        ]
 
     def _powers(self) -> Array:
         if self.basis != Polynomials.name:

@@ -21,7 +21,7 @@ from bayesmodels.results.checks import MOST_ROWS, REPLICATES, Statistic, replica
 
 DRAWS = 25
 MOST_INPUTS, MOST_LEVELS, MOST_CATEGORIES, MOST_TERMS = 50, 20, 4, 300
-LEAST_ROWS = 8
+LEAST_ROWS, EXACT = 8, 1e-10
 FIXED_SPREAD = ("bernoulli", "binomial", "poisson", "categorical")
 """Under their usual links, what a row says of the linear predictor is in proportion to its sd."""
 
@@ -31,6 +31,11 @@ def statistics(problem: Regression, draws: Draws, rng: np.random.Generator) -> I
     rows, follows = _chosen_rows(problem, rng)
     some, cures = problem.with_data(problem.data.take(rows)), advice.for_family(problem)
     found = Residuals.of(some, draws, rng)
+    if (
+        not some.response.discrete
+        and np.std(some.data.y - found.fitted) < EXACT * some.data.y.std()
+    ):
+        return  # the residuals are rounding error
     # An optimum sits closer to the data than a draw does, which only spare rows make harmless.
     spare = 1 - problem.description.n_parameters / problem.data.n_cases * (count_draws(draws) == 1)
     if "dispersion" in cures and spare > 0:

@@ -177,7 +177,10 @@ class Averages:
     @property
     def jumps(self) -> bool:
         """Whether the formula may step, as at I(x > 0), which no slope shows."""
-        nodes = (node for each in _expressions(self.rows) for node in ast.walk(each.tree))
+        trees = (
+            each.coding.args[0] if each.coding else each.tree for each in _expressions(self.rows)
+        )
+        nodes = (node for tree in trees for node in ast.walk(tree))
         return any(
             (function_of(node) if isinstance(node, ast.Call) else type(node)) in _JUMPS
             or (isinstance(node, ast.BinOp) and type(node.op) in _JUMPS)
@@ -238,7 +241,7 @@ class Averages:
 
         designs = [each for each in _designs(self.rows) if self.name in each.input_names]
         near, far = (np.hstack([steepness(d, size * step) for d in designs]) for size in (1, 4))
-        if not near.any() or np.any(near > 1.5 * far + 1e-9 * far.max()):
+        if (self.jumps and not near.any()) or np.any(near > 1.5 * far + 1e-9 * far.max()):
             raise refusal
         return ends(step)
 

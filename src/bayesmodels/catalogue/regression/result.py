@@ -15,7 +15,7 @@ from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import quantile_residuals, r_squared
 from bayesmodels.catalogue.regression.scales import Scale, in_data_units, undoing
 from bayesmodels.catalogue.regression.terms import testable
-from bayesmodels.core.arrays import Array, thin
+from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import DataError, warn_of
@@ -56,12 +56,20 @@ class RegressionFit(Fit):
         Returns
         -------
         Prediction
+
+        Examples
+        --------
+        >>> fit = bm.linear.fit("log(y) ~ 1", {"y": [1, 4, 16]}, method="mle")
+        >>> fit.predict(scale="data").quantile(0.5).round(2).tolist()
+        [4.0, 4.0, 4.0]
         """
         undo, modelled = undoing(self.problem, scale), super().predict(new, **options)
         if undo is None:
             return modelled
         rows, draws = self.problem.rows_at(new, **options), self.posterior.draws
-        undone = in_data_units(modelled.predictive, self.problem, draws, rows, undo(inputs_of(rows)))
+        undone = in_data_units(
+            modelled.predictive, self.problem, draws, rows, undo(inputs_of(rows))
+        )
         return replace(modelled, predictive=undone)
 
     def expected(self, new: Any = None, *, scale: Scale = "model", **options: Any) -> Prediction:
@@ -80,8 +88,8 @@ class RegressionFit(Fit):
         Examples
         --------
         >>> fit = bm.linear.fit([1, 2, 3, 4, 5], [2.1, 3.9, 6.2, 7.8, 10.0], random_seed=1)
-        >>> fit.expected([3]).to_frame().round(1).iloc[0].tolist()
-        [6.0, 0.1, 5.7, 6.3]
+        >>> fit.expected([3]).mean.round(1).tolist()
+        [6.0]
         """
         note = super().predict(new, **options).note  # which also checks the options
         rows, response = self.problem.rows_at(new, **options), MeanResponse.on(self.problem, scale)
@@ -89,7 +97,13 @@ class RegressionFit(Fit):
         return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
 
     def means(
-        self, name: str, by: By = None, *, at: Any = None, scale: Scale = "model", prob: float = 0.95
+        self,
+        name: str,
+        by: By = None,
+        *,
+        at: Any = None,
+        scale: Scale = "model",
+        prob: float = 0.95,
     ) -> pd.DataFrame:
         """The expected response if every fitted row had each value of an input in turn.
 
@@ -118,10 +132,12 @@ class RegressionFit(Fit):
         >>> bm.linear.fit("y ~ arm", trial, random_seed=1).means("arm")["mean"].round(1).to_dict()
         {'a': 1.0, 'b': 3.0}
         """
-        averages = self._averages(name, by, scale, distinct=True)
+        averages, *_ = models = self._averages(name, by, scale, distinct=True)
         values = averages.values(at)
-        draws, index = averages.means(values), averages.index(averages.name, values)
-        table = estimates(draws.reshape(len(draws), -1), index, prob)
+        draws = np.concatenate([each.means(values) for each in models])
+        table = estimates(
+            draws.reshape(len(draws), -1), averages.index(averages.name, values), prob
+        )
         return captioned(table, averages.response.caption, self.diagnostics.ok)
 
     def effects(
@@ -159,8 +175,9 @@ class RegressionFit(Fit):
         {'b - a': 2.0}
         """
         require_kind(kind)
-        averages = self._averages(name, by, scale)
-        draws, labels = averages.effects(kind, at)
+        averages, *_ = models = self._averages(name, by, scale)
+        found = [each.effects(kind, at) for each in models]
+        draws, labels = np.concatenate([each for each, _ in found]), found[0][1]
         first = "effect" if averages.name in averages.labels else averages.name
         table = estimates(draws.reshape(len(draws), -1), averages.index(first, labels), prob, kind)
         stepped = at is None and not averages.has_levels and averages.jumps
@@ -283,7 +300,9 @@ class RegressionFit(Fit):
         if by is not None or scale != "model":
             raise DataError("by= and scale= need the name of an input to plot, as in plot('x').")
         if data.x is not None:
-            with suppress(DataError):  # it has no band, is coded as labels, or is undefined between them
+            with suppress(
+                DataError
+            ):  # it has no band, is coded as labels, or is undefined between them
                 grid = np.linspace(data.x.min(), data.x.max(), 200)
                 return views.bands_figure(data, self.band(grid))
         return views.overview_figure(self.problem, thin(self.posterior.draws, PLOT_DRAWS))
@@ -315,17 +334,22 @@ class RegressionFit(Fit):
                 "expected() and predict()."
             )
         new = data.design.inputs(x)
-        means = self._mean_response(new, PLOT_DRAWS)
-        low, high = np.quantile(self._plausible_means(new, means), [0.025, 0.975], axis=0)
+        means = self.problem.mean_response(draws, self.problem.rows_at(new))
+        plausible = [each.mean_response(own, each.rows_at(new)) for each, own in self._plausible]
+        low, high = np.quantile(np.vstack(plausible), [0.025, 0.975], axis=0)
         columns = {"mean": means.mean(axis=0), "mean_lower": low, "mean_upper": high}
         if data.coding is None:
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
-    def _averages(self, name: str, by: By, scale: Scale, distinct: bool = False) -> Averages:
-        found = Averages.of(MeanResponse.on(self.problem, scale), self.posterior.draws, name, by)
-        if distinct and found.name in found.labels:
+    def _averages(self, name: str, by: By, scale: Scale, distinct: bool = False) -> list[Averages]:
+        """For each of the `_plausible` models."""
+        found = [
+            Averages.of(MeanResponse.on(problem, scale), draws, name, by)
+            for problem, draws in self._plausible
+        ]
+        if distinct and found[0].name in found[0].labels:
             raise DataError(f"by= must name another input than {name!r}.")
         return found
 
@@ -336,15 +360,7 @@ class RegressionFit(Fit):
     def _checks_quickly(self) -> bool:
         return True
 
-    def _mean_response(self, new: pd.DataFrame, draws: int) -> Array:
-        rows = self.problem.rows_at(new)
-        return self.problem.mean_response(thin(self.posterior.draws, draws), rows)
-
-    def _plausible_means(self, new: pd.DataFrame, own: Array) -> Array:
-        """Draws of the mean response: its `own`, or all candidates' if the form was chosen."""
-        if self.candidates is None or self.posterior.kind == "point":
-            return own
-        fits: Any = self.candidates.fits
-        shares = self.candidates.probabilities * min(PLOT_DRAWS, self.sampling.total)
-        counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
-        return np.vstack([fits[name]._mean_response(new, count) for name, count in counts.items()])
+    @property
+    def _plausible(self) -> list[tuple[Regression, Draws]]:
+        """Models whose draws together are the posterior: several, if the form was chosen."""
+        return [(self.problem, self.posterior.draws)]

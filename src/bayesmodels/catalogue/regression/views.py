@@ -1,5 +1,6 @@
 """Gathering what the plots of a regression show."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from bayesmodels.catalogue.regression.effects import Averages, input_named, inpu
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Draws, thin
+from bayesmodels.core.arrays import Array, Draws, count_draws, thin
 from bayesmodels.data.factors import INTERCEPT
 from bayesmodels.data.rows import RegressionData
 
@@ -24,14 +25,19 @@ def bands_figure(data: RegressionData, band: pd.DataFrame) -> "Figure":
     from bayesmodels.reports import regression
 
     (name,), rows = data.input_names, _some_cases(data)
-    return regression.bands_figure(inputs_of(rows)[name].to_numpy(), rows.y, band, name, data.response)
+    return regression.bands_figure(
+        inputs_of(rows)[name].to_numpy(), rows.y, band, name, data.response
+    )
 
 
 def overview_figure(problem: Regression, draws: Draws) -> "Figure":
     from bayesmodels.reports import regression
 
     data, rows = problem.data, _some_cases(problem.data)
-    fitted, y = expectations(problem, draws, rows)[..., 0].mean(axis=0), outcomes(problem, rows)[:, 0]
+    fitted, y = (
+        expectations(problem, draws, rows)[..., 0].mean(axis=0),
+        outcomes(problem, rows)[:, 0],
+    )
     terms = problem.terms
     slopes = [i for i, term in enumerate(terms) if term != INTERCEPT] or list(range(len(terms)))
     coef = draws.get("coef", np.empty((1, 0)))[:, slopes]
@@ -55,13 +61,15 @@ def residuals_figure(
     return effects.residuals_figure(x, quantile_residuals(problem.with_data(rows), draws, rng))
 
 
-def effect_figure(averages: Averages) -> "Figure":
+def effect_figure(models: Sequence[Averages]) -> "Figure":
     from bayesmodels.reports import effects
     from bayesmodels.reports.canvas import some_rows
 
+    averages, total = models[0], sum(count_draws(each.draws) for each in models)
     response, data = averages.response, averages.response.problem.data
     column, labels = inputs_of(data)[averages.name], averages.labels
     limits.require_at_most("The number of groups to plot", len(labels), MOST_LINES, "Use means().")
+    x: Array | list[str]
     if averages.has_levels:
         values = averages.values()
         limits.require_at_most(
@@ -71,13 +79,18 @@ def effect_figure(averages: Averages) -> "Figure":
     else:
         x = np.linspace(column.min(), column.max(), GRID)
         values, places = list(x), column
-    means = replace(averages, draws=thin(averages.draws, DRAWS)).sampled(ROWS).means(values)
+    fewer = (
+        replace(m, draws=thin(m.draws, 1 + DRAWS * count_draws(m.draws) // total)) for m in models
+    )
+    means = np.concatenate([each.sampled(ROWS).means(values) for each in fewer])
     low, high = np.quantile(means, [0.025, 0.975], axis=0)
     ends, keys = np.array([low, means.mean(axis=0), high]), ", ".join(labels.columns)
     groups = [", ".join(map(_text, row)) for row in labels.to_numpy(dtype=object)]
     if data.levels:  # a panel for each group, and a line for each category
         panels = {
-            f"{keys} {group}".strip(): {_text(v): ends[..., g, c] for c, v in enumerate(data.levels)}
+            f"{keys} {group}".strip(): {
+                _text(v): ends[..., g, c] for c, v in enumerate(data.levels)
+            }
             for g, group in enumerate(groups)
         }
         return effects.effect_figure(x, panels, (averages.name, "probability", data.response), None)
@@ -108,4 +121,8 @@ def _outcome_name(problem: Regression) -> str:
     data = problem.data
     if not data.levels:
         return data.response
-    return f"rank of {data.response}" if problem.family == "ordinal" else f"{data.response} = {data.levels[0]}"
+    return (
+        f"rank of {data.response}"
+        if problem.family == "ordinal"
+        else f"{data.response} = {data.levels[0]}"
+    )
