@@ -135,7 +135,7 @@ def _zero_or_one(column: pd.Series) -> Array:
         raise DataError(
             f"Column {column.name!r} must hold 0 and 1, booleans or two labels, but has "
             f"{values[wrong][0]:g} in row {column.index[wrong][0]}. For another coding, give "
-            "success=. Counts of successes suit beta_bernoulli, with trials=."
+            "success=. Counts of successes need trials=, with family='binomial' or in beta_bernoulli."
         )
     return values
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, split_chains
 from bayesmodels.core.records import record
-from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Posterior, Sampling
+from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget, Posterior, Sampling
 from bayesmodels.engines.diagnostics import check_chains
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.importance import psis
@@ -24,6 +24,9 @@ GOOD_SHARE, LEAST_SHARE = 0.6, 0.04
 """Of effective draws among all: enough to stop adapting, and too few to go on."""
 WANTED_SHARE = 0.8
 """Effective draws for each one that is returned."""
+CHEAP, PATIENCE = Budget(0.03), Budget(2.0)
+NUTS_STEPS = 15
+"""It gives up once it has spent its `PATIENCE`, and so many points for each effective draw."""
 MOST_K = 0.7
 # The most that one draw may weigh; and so little that a tail fitted to the weights means nothing.
 MOST_WEIGHT, HARMLESS_WEIGHT = 1 / 200, 1 / 1000
@@ -51,6 +54,8 @@ class Importance:
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         rng = sampling.rng(self.name)
         wanted = WANTED_SHARE * max(sampling.total, DEFAULT_CHAINS * DEFAULT_DRAWS)
+        if CHEAP.allows(2 * wanted, target.batched.cost):  # fewer repeats, at no cost to speak of
+            wanted *= 2
         found = weighted_draws(target, wanted, rng)
         chosen = found.resampled(sampling.total, rng)
         points = found.points[chosen]
@@ -141,6 +146,7 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         raise _refusal("no mode was found")
     proposal, seen, best = Proposal.at(peaks, heights), list[Weighted](), 0.0
     pilot = max(PILOT_DRAWS, 20 * len(peaks[0].mean))
+    spent = 0.0
     for step in range(ROUNDS):
         found = _draw(batched, proposal, pilot, rng)
         stalled = step >= 3 and found.efficiency < 1.15 * best
@@ -152,6 +158,11 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
                 if found.worth >= wanted or found.efficiency < LEAST_SHARE:
                     break
                 more = 1.05 * wanted / found.efficiency - len(found.points)
+                if spent + more > NUTS_STEPS * wanted and not PATIENCE.allows(
+                    spent + more, batched.cost + 5e3
+                ):
+                    raise _refusal("it would take more draws than NUTS takes steps")
+                spent += more
                 found = found.followed_by(_draw(batched, proposal, int(more), rng))
             if found.sound and found.worth >= wanted / 2:
                 return found
