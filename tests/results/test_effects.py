@@ -201,6 +201,7 @@ def test_averages_hold_no_matrix_of_draws_by_rows():
     [
         ("y ~ x + arm", "arm", "y ~ x"),
         ("y ~ x + C(arm, Sum)", "arm", "y ~ x"),
+        ("y ~ 0 + arm + x", "arm", "y ~ x"),
         ("y ~ x * arm", "arm : x", "y ~ x + arm"),
         ("y ~ x * arm", "arm + x:arm", "y ~ x"),
         ("y ~ x + I(x**2)", "I(x ** 2)", "y ~ x"),

@@ -182,6 +182,11 @@ class RegressionData:
             known = term_labels(design)
             smaller = replace(design, formula=f"{design.formula} - ({term})")
             if len(term_labels(smaller)) < len(known):
+                if _spans_constant(design) and not _spans_constant(smaller):
+                    # In `y ~ 0 + arm` the levels hold the overall mean, which is not in question.
+                    smaller = replace(smaller, formula=f"{smaller.formula} + 1")
+                if not smaller.terms:
+                    raise DataError(f"Without {term!r} no term is left. Add an intercept.")
                 return self._under(smaller)
         elif isinstance(design, ArrayDesign) and term in (known := design.layout.columns):
             rest = tuple(name for name in known if name != term)
@@ -200,3 +205,10 @@ def term_labels(design: FormulaDesign) -> tuple[str, ...]:
     parsed = design.parsed
     factors = ([f.expr for f in term.factors if f.expr in parsed.factors] for term in parsed.terms)
     return tuple(":".join(parsed.factors[key].label for key in keys) for keys in factors if keys)
+
+
+def _spans_constant(design: FormulaDesign) -> bool:
+    return any(
+        all(factor.spans_intercept and not factor.reduced for factor in block.factors)
+        for block in design.blocks
+    )
