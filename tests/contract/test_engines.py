@@ -49,7 +49,10 @@ def suits(case, method):
     if method == "exact":
         return reference.method == "exact"
     if method == "gibbs":
-        conjugate_regression = case.entry in ("linear", "curve") and reference.method == "exact"
+        conjugate_regression = case.entry in ("linear", "curve") and reference.method in (
+            "exact",
+            "gibbs",
+        )
         return conjugate_regression or case.entry in ("normal", "gmm")
     if method == "importance":
         return reference.method == "importance"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
 from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.linear.selection.entry import select
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -13,7 +14,7 @@ from bayesmodels.results.entry import build_model, entry
 if TYPE_CHECKING:
     import pymc as pm
 
-__all__ = ["build", "fit"]
+__all__ = ["build", "fit", "select"]
 
 
 @entry
@@ -51,7 +52,8 @@ def fit(
         The formula and its frame, if you prefer to name them.
     prior
         None for the default, which follows the data's units and not their coding; "shrinkage",
-        which learns one scale for all columns; `priors.NormalGamma`; `priors.Ridge`;
+        which learns one scale for all columns; `priors.NormalGamma`, `Ridge`, `GPrior`,
+        `ZellnerSiow` or `Horseshoe`;
         a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}` or
         `{"coef": {"dose": Normal(0, 1)}}`; or "flat", "jeffreys" or "reference".
     hyper

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bayesmodels.catalogue.linear.horseshoe.problem import HorseshoeProblem, is_horseshoe
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.regression.offsets import with_offset_checked
@@ -32,6 +33,8 @@ def regression_problem(
 ) -> Regression:
     data = read_rows(first, second, intercept, family, **options)
     if has_closed_form(data, family):
+        if is_horseshoe(prior):
+            return HorseshoeProblem.of(data, prior, hyper)
         return LinearProblem.checked(data, family, prior, hyper)
     if hyper != "integrate":
         raise DataError(

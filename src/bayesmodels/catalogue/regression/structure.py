@@ -8,7 +8,13 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.defaults import SHRINKAGE, Defaults
-from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage, shrinkage
+from bayesmodels.catalogue.regression.priors import (
+    Conjugate,
+    Scale,
+    Shrinkage,
+    shrinkage,
+    stated_g_prior,
+)
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
@@ -86,6 +92,8 @@ def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> A
     For `glm` it is a mapping by variable, in which a joint prior stands under "coef".
     """
     normal = has_closed_form(defaults.data, family)
+    if g_prior := stated_g_prior(by_name(prior), normal, model):
+        return g_prior
     if isinstance(prior, Mapping) and isinstance(prior.get("coef"), Mapping):
         prior = {**prior, "coef": defaults.resolve_coef(prior["coef"])}
     prior = defaults.resolve(prior)
@@ -95,7 +103,8 @@ def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> A
         prior = {"coef": priors.Flat() if isinstance(prior, str) else prior}
     if not isinstance(prior, Mapping):
         names = (SHRINKAGE, *(OBJECTIVE if normal else ["flat"]))
-        takes = f"{'NormalGamma, ' * normal}Ridge, a mapping such as {{'coef': Normal(0, 10)}}"
+        takes = "NormalGamma, GPrior, ZellnerSiow, " * normal
+        takes += "Ridge, a mapping such as {'coef': Normal(0, 10)}"
         raise unusable_prior(prior, model, f"{takes}, or one of {listing(names)}", names)
     coef = defaults.resolve(prior.get("coef"))
     joint = isinstance(coef, priors.Standardized) or (isinstance(coef, _JOINT) and not normal)
