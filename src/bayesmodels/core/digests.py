@@ -42,9 +42,8 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
     # Text directly in a model is an option, such as a family. Deeper down, it is a label.
     parts: list[object] = [value for value in _members(model) if isinstance(value, str)]
     if isinstance(observed, Unheld):  # the last bits of its statistics depend on the partitions
-        leaves = (leaf for leaf, _ in _leaves([model.prior], "", MOST_DEPTH))
-        stated = (leaf if isinstance(leaf, str) else rounded(leaf) for leaf in leaves)
-        return digest(type(model).__name__, observed.fingerprint.sums[0][2], *parts, *stated)
+        sizes = (np.size(leaf) for leaf, _ in _leaves([model.prior], "", MOST_DEPTH))
+        return digest(type(model).__name__, observed.fingerprint.sums[0][2], *parts, *sizes)
     rows = _row_hashes(observed)
     for leaf, computed in _leaves(model, "", MOST_DEPTH):
         if isinstance(leaf, str) or computed:

@@ -37,6 +37,10 @@ class Unheld(NDArrayOperatorsMixin):
     """(5, ...): for each column its cells present, mean, variance, lowest and highest."""
     fingerprint: Any = None
 
+    @classmethod
+    def zeros(cls, rows: int) -> Any:
+        return cls((rows,), np.array([rows, 0.0, 0.0, 0.0, 0.0]))
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -72,8 +76,13 @@ class Unheld(NDArrayOperatorsMixin):
     def ptp(self, axis: int | None = None) -> Any:
         return self.max(axis) - self.min(axis)
 
-    def __getitem__(self, key: Any) -> "Unheld":
-        """Only columns can be chosen, as in `y[:, None]`."""
+    def average(self, axis: int | None = None, weights: None = None) -> Any:
+        return self.mean(axis)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Only columns can be chosen, as in `y[:, None]`; or no rows at all."""
+        if isinstance(key, slice) and key == slice(0):
+            return np.empty((0, *self.shape[1:]))
         if self.margins is None or not (isinstance(key, tuple) and _is_whole(key[0])):
             raise RowsNotHeld
         margins = self.margins[key]
@@ -83,7 +92,7 @@ class Unheld(NDArrayOperatorsMixin):
         self, function: Callable[..., Any], _: Any, args: Any, named: Any
     ) -> Any:
         name = function.__name__.removeprefix("nan")
-        if args[0] is not self or name not in _REDUCTIONS or named.keys() - {"axis"}:
+        if args[0] is not self or name not in _REDUCTIONS or named.keys() - {"axis", "weights"}:
             raise RowsNotHeld
         return getattr(self, name)(*args[1:], **named)
 
@@ -108,7 +117,7 @@ class Unheld(NDArrayOperatorsMixin):
         return self.margins[which].copy() if axis == 0 else self.margins[which].reshape(())[()]
 
 
-_REDUCTIONS = ("sum", "mean", "var", "std", "min", "max", "ptp")
+_REDUCTIONS = ("sum", "mean", "var", "std", "min", "max", "ptp", "average")
 
 
 def is_held(rows: Any) -> bool:

@@ -24,13 +24,15 @@ class Census:
 
     name: Any
     counts: Counter[Any]
-    declared: frozenset[tuple[Any, ...]]
-    """The categories of each partition that is a categorical."""
+    declared: frozenset[tuple[tuple[Any, ...], bool]]
+    """For each partition that is a categorical, its categories and whether they are ordered."""
 
     @classmethod
     def of(cls, column: pd.Series) -> "Census":
         is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-        declared = frozenset([tuple(column.cat.categories)] if is_declared else [])
+        declared = frozenset(
+            [(tuple(column.cat.categories), column.cat.ordered)] if is_declared else []
+        )
         counts = column.value_counts(sort=False)
         counts = counts[counts > 0].iloc[: MOST_LABELS + 1]
         return cls(column.name, Counter(counts.to_dict()), declared)._checked()
@@ -48,10 +50,11 @@ class Census:
         if not self.declared:
             return column.infer_objects()
         # Partitions that found their own categories declare no order.
-        order, *others = self.declared
+        (order, ordered), *others = self.declared
         if others or not self.counts.keys() <= set(order):
-            order = tuple(in_label_order(set(order).union(*others, self.counts)))
-        return column.astype(pd.CategoricalDtype(pd.Index(order, tupleize_cols=False)))
+            labels = set(self.counts).union(*(own for own, _ in self.declared))
+            order, ordered = tuple(in_label_order(labels)), False
+        return column.astype(pd.CategoricalDtype(pd.Index(order, tupleize_cols=False), ordered))
 
     def _checked(self) -> "Census":
         if len(self.counts) <= MOST_LABELS:

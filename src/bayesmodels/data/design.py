@@ -1,6 +1,6 @@
 """The predictors and response of a regression, from a formula or from arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -123,7 +123,7 @@ class FormulaDesign:
 
     def matrix(self, inputs: pd.DataFrame) -> Array:
         matrix = fill(self.blocks, replace(self._fitted_rows, frame=inputs))
-        _require_defined(matrix, self.terms, inputs.index)
+        require_defined(matrix, self.terms, inputs.index)
         return matrix
 
     def factored(
@@ -166,23 +166,30 @@ class FormulaDesign:
         """The column in which the response is one-to-one over the fitted rows, if there is one."""
         frame = self.training
         self._modelled(frame)  # which learns any centres
+        if (own := self.own_column) is None:
+            return None
+        slope = self._slope(frame, own)
+        # A slope may vanish at a point, as that of a cube does, but not along a stretch.
+        flat = frame[own][slope == 0].nunique() > 1
+        regular = np.isfinite(slope) & (slope != 0)
+        return None if flat or not regular.any() or self._folds(frame, own, slope) else own
+
+    @property
+    def own_column(self) -> str | None:
+        """The one column of numbers of which the response is a function, if there is one."""
         # In I(y / x) ~ x the predictor is given, so the response is still a function of y alone.
         sources = self.parsed.response.columns
         own = sources if len(sources) == 1 else [s for s in sources if s not in self.input_names]
-        if len(own) != 1 or is_text(frame[own[0]]):
-            return None
-        slope = self._slope(frame, own[0])
-        # A slope may vanish at a point, as that of a cube does, but not along a stretch.
-        flat = frame[own[0]][slope == 0].nunique() > 1
-        regular = np.isfinite(slope) & (slope != 0)
-        return None if flat or not regular.any() or self._folds(frame, own[0], slope) else own[0]
+        return None if len(own) != 1 or is_text(self.training[own[0]]) else own[0]
+
+    def _probes(self, own: str) -> Sequence[float]:
+        return np.quantile(self.training[own], np.linspace(0, 1, 5), method="nearest").tolist()
 
     def _folds(self, frame: pd.DataFrame, own: str, slope: Array) -> bool:
         """Whether a row's slope would change its sign with another of the fitted values."""
-        fitted = self.training[own].to_numpy()
         return any(
             np.any(np.sign(slope) * np.sign(self._slope(frame.assign(**{own: value}), own)) < 0)
-            for value in np.quantile(fitted, np.linspace(0, 1, 5), method="nearest")
+            for value in self._probes(own)
         )
 
     def _slope(self, frame: pd.DataFrame, own: str) -> Array:
@@ -197,7 +204,7 @@ class FormulaDesign:
             values = None if response.coding else rows.numbers(response.tree)
         if values is None or values.ndim != 1:
             raise DataError(f"The response {response.label!r} must be one column of numbers.")
-        _require_defined(values[:, None], (response.label,), frame.index)
+        require_defined(values[:, None], (response.label,), frame.index)
         return values
 
 
@@ -263,7 +270,7 @@ def _as_factor(column: pd.Series) -> pd.Series:
     return labels
 
 
-def _require_defined(matrix: Array, terms: tuple[str, ...], index: pd.Index) -> None:
+def require_defined(matrix: Array, terms: tuple[str, ...], index: pd.Index) -> None:
     if not matrix.size or -1e100 <= matrix.min() <= matrix.max() <= 1e100:
         return
     for term, column in zip(terms, matrix.T, strict=True):

@@ -59,7 +59,7 @@ class Factor:
         with evaluating(expression.label):
             if self.contrasts is None:
                 return rows.numbers(expression.tree).reshape(len(rows.frame), -1)[:, self.reduced :]
-            labels = with_levels(_labels(expression, rows), self.fields or ())
+            labels = with_levels(coded_values(expression, rows), self.fields or ())
             codes = labels.cat.codes.to_numpy()
             return self._coding[codes]
 
@@ -81,6 +81,13 @@ class Block:
     def width(self) -> int:
         return prod(factor.width for factor in self.factors)
 
+    @cached_property
+    def column(self) -> str | None:
+        """The column of numbers that it is, if it is only that."""
+        if len(self.factors) != 1 or self.scale != 1 or self.factors[0].fields is not None:
+            return None
+        return column_of(self.factors[0].expression.core)
+
     def names(self, quoted: bool = False) -> list[str]:
         """With `quoted`, columns that could pass for other terms are named in backticks."""
 
@@ -93,6 +100,8 @@ class Block:
         return [":".join(reversed(names)) or INTERCEPT * (not names) for names in product(*parts)]
 
     def values(self, rows: Evaluator) -> Array:
+        if self.column is not None:
+            return self.factors[0].values(rows)
         count = len(rows.frame)
         columns = np.full((count, 1), self.scale)
         for factor in self.factors:
@@ -113,12 +122,12 @@ def learn_blocks(terms: Any, expressions: Mapping[str, Expression], rows: Evalua
     return found
 
 
-def fill(found: Sequence[Block], rows: Evaluator) -> Array:
+def fill(found: Sequence[Block], rows: Evaluator, order: Any = "C") -> Array:
     """The design matrix, made a few rows at a time so that it is the only large array."""
     ends = np.cumsum([0, *(block.width for block in found)])
     count = len(rows.frame)
     require_room(count, ends[-1], copies=1)
-    matrix = np.empty((count, ends[-1]))
+    matrix = np.empty((count, ends[-1]), order=order)
     for block, start, stop in zip(found, ends, ends[1:], strict=False):
         for part in blocks(count, block.width):
             whole = part.stop - part.start == count
@@ -167,13 +176,20 @@ def _coded(
         contrasts = make(*args, **keywords)
     else:
         contrasts = TreatmentContrasts() if contrasts is None else CustomContrasts(contrasts)
-    if levels is None:
-        labels = _labels(expression, rows).astype("category")
+    if levels is None and not len(rows.frame):  # they were learned in passes
+        learned = rows.learned.get(levels_key(expression))
+        levels = learned["levels"] if learned else coded_values(expression, rows).cat.categories
+    elif levels is None:
+        labels = coded_values(expression, rows).astype("category")
         levels = (labels if expression.coded_column is None else as_labels(labels)).cat.categories
     return Factor(expression, tuple(levels), contrasts, bool(spans_intercept))
 
 
-def _labels(expression: Expression, rows: Evaluator) -> pd.Series:
+def levels_key(expression: Expression) -> str:
+    return f"levels of {expression.label}"
+
+
+def coded_values(expression: Expression, rows: Evaluator) -> pd.Series:
     node = expression.coding.args[0] if expression.coding else expression.core
     return pd.Series(rows.value(node), name=column_of(node) or ast.unparse(node))
 

@@ -23,11 +23,17 @@ class Column:
     fingerprint: Fingerprint | None
 
     @classmethod
-    def of(cls, values: Array, index: pd.Index | None = None) -> "Column":
-        """With an index, it has a fingerprint."""
-        finite = values[np.isfinite(values)]
+    def of(
+        cls, values: Array, index: pd.Index | None = None, weights: Array | None = None
+    ) -> "Column":
+        """With an index, it has a fingerprint. A row with a weight counts as that many."""
+        finite = np.isfinite(values)
         fingerprint = None if index is None else Fingerprint.of(values, index)
-        return cls(len(values), Scatter.of([finite]) if len(finite) else None, fingerprint)
+        if weights is None:
+            rows, own = len(values), None
+        else:
+            rows, own = int(weights.sum()), weights[finite]
+        return cls(rows, Scatter.of([values[finite]], own) if finite.any() else None, fingerprint)
 
     @classmethod
     def behind(cls, cells: Any) -> "Column":

@@ -27,19 +27,25 @@ class Scatter:
 
     @classmethod
     def of(cls, columns: Sequence[Array] | Array, weights: Array | None = None) -> "Scatter":
-        """From (columns, rows), with at least one row. Weights are frequencies above zero."""
-        width, rows = len(columns), len(columns[0])
-        low, high = (np.array([end(column) for column in columns]) for end in (np.min, np.max))
+        """From columns, or (columns, rows) groups of them, with at least one row.
+
+        Weights are frequencies above zero.
+        """
+        groups = [columns] if isinstance(columns, np.ndarray) else list(map(np.atleast_2d, columns))
+        width, rows = sum(map(len, groups)), groups[0].shape[1]
+        some = np.vstack([group[:, :: 1 + rows // 256] for group in groups])
+        low, high = some.min(axis=1), some.max(axis=1)
         # Near the mean, so that an offset costs no digits; and exact for a constant column.
-        origin = np.array([column[:: 1 + rows // 256].mean() for column in columns]).clip(low, high)
+        origin = some.mean(axis=1).clip(low, high)
         step = max(CACHED_CELLS // width, 4 * width)
-        space = np.empty((width + 1, min(step, rows)))
+        space = np.ones((width + 1, min(step, rows)))
 
         def block(start: int) -> Array:
             cells, part = space[:, : rows - start], slice(start, start + step)
-            cells[0] = 1.0
-            for j, column in enumerate(columns):
-                np.subtract(column[part], origin[j], out=cells[j + 1])
+            np.concatenate([group[:, part] for group in groups], out=cells[1:])
+            np.minimum(low, cells[1:].min(axis=1), out=low)
+            np.maximum(high, cells[1:].max(axis=1), out=high)
+            cells[1:] -= origin[:, None]
             return cells.T if weights is None else cells.T * np.sqrt(weights[part, None])
 
         starts, factor = range(0, rows, step), None

@@ -91,8 +91,7 @@ class Observed:
         Where the transform has no finite slope it is nothing, and `compare` takes care.
         """
         if not self.held:  # which can only be summed
-            nothing: Any = Unheld((len(self),), np.array([len(self), 0.0, 0.0, 0.0, 0.0]))
-            return nothing if self.log_jacobian is None else self.log_jacobian
+            return Unheld.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian
         terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
         return np.where(np.isfinite(terms), terms, 0.0)
 

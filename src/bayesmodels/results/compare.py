@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.errors import ComparisonError, listing, suggest, warn_of
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import entry
@@ -58,6 +59,8 @@ def compare(
     fitted = {name: fit for name, fit in named.items() if name not in failures}
     if not fitted:
         raise ComparisonError("There are no fits to compare.")
+    if by in ("loo", "waic") and not all(fit.problem.observed.held for fit in fitted.values()):
+        raise RowsNotHeld(what=f"Comparing by {by!r}")
     comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
     ranking = comparison.scores(by)  # it refuses different data before any costly work
     _ = ranking.ranked

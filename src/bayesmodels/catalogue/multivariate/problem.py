@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
+from bayesmodels.core.unheld import RowsNotHeld, is_held
 from bayesmodels.data.table import Table
 from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.numerics.partly_known import PartlyKnown
@@ -49,6 +50,8 @@ class MultivariateProblem(Problem):
         self, gap_marginals: Callable[[Array], Marginals], draws: Draws, new: Any
     ) -> Predictive:
         rows = new if isinstance(new, Table) else self.all_rows.to_predict(new)
+        if not is_held(rows.values):
+            raise RowsNotHeld
 
         def marginals(block: slice) -> Marginals:
             values = rows.values[block]

@@ -14,6 +14,7 @@ from bayesmodels.catalogue.regression.compressed import (
     RANK_TOLERANCE,
     compress,
     compress_rows,
+    equivalent_rows,
     null_space,
 )
 from bayesmodels.catalogue.regression.crossing import crossed_root
@@ -59,9 +60,8 @@ class ColumnSpace:
             )
             crossed = None if crossed is None else crossed[1:, columns]
             if not data.has_intercept:
-                rows = compress_rows(
-                    np.c_[np.ones(len(data.y)), data.matrix[:, columns]], data.y, True, data.weights
-                )
+                matrix, y, weights = equivalent_rows(data)
+                rows = compress_rows(np.c_[np.ones(len(y)), matrix[:, columns]], y, True, weights)
         sizes = rows.yardsticks[start:] / np.sqrt(rows.rows)
         root = np.eye(len(sizes))
         if crossed is not None:
@@ -89,7 +89,7 @@ def is_crowded(data: RegressionData) -> bool:
     """Whether the columns are as many as the rows, and can fit nearly any distinct rows."""
     if len(data.terms) < data.n_cases:
         return False
-    return compress(data).rank >= 0.9 * len(np.unique(data.matrix, axis=0))
+    return compress(data).rank >= 0.9 * len(np.unique(equivalent_rows(data)[0], axis=0))
 
 
 def column_moments(data: RegressionData) -> tuple[Array, Array]:
@@ -112,11 +112,13 @@ def _constant(data: RegressionData, crossed: Array | None) -> Array | None:
     terms, rows = len(data.terms), compress(data)
     if data.has_intercept:
         return np.eye(1, terms)[0]
-    if (flat := (np.ptp(data.matrix, axis=0) == 0) & (data.matrix[0] != 0)).any():
-        return np.eye(1, terms, flat.argmax())[0] / data.matrix[0, flat.argmax()]
+    low, high = data.matrix.min(axis=0), data.matrix.max(axis=0)
+    if (flat := (low == high) & (low != 0)).any():
+        return np.eye(1, terms, flat.argmax())[0] / low[flat.argmax()]
     designs = [] if crossed is None else [(crossed, np.eye(1, len(crossed))[0])]
     if rows.rank < rows.rows:  # otherwise the columns fit a constant as they would anything
-        designs.append((data.matrix, np.ones(len(data.y))))
+        matrix = equivalent_rows(data)[0]
+        designs.append((matrix, np.ones(len(matrix))))
     for matrix, ones in designs:
         fit = compress_rows(matrix, ones, False)
         if fit.squares(fit.least_squares) <= (100 * RANK_TOLERANCE) ** 2 * (ones @ ones):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import listing
 from bayesmodels.numerics.factors import r_factor, row_blocks
 
@@ -87,7 +88,7 @@ def null_space(unit: Array) -> Array:
 
 def rounding_error(y: Array) -> float:
     """The noise that floating point alone puts into a residual."""
-    return 4 * float(np.finfo(float).eps * np.abs(y).max())
+    return 4 * float(np.finfo(float).eps * max(y.max(), -y.min()))
 
 
 def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
@@ -102,7 +103,12 @@ def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
 
 def compress(data: RegressionData) -> Compressed:
     """The default prior and the posterior both start from this, so it is done once."""
-    if data not in _DONE:
+    if data not in _DONE and isinstance(data, StreamedRows):
+        origin = data.scatter.mean * data.has_intercept
+        origin[0] = 0.0
+        factor = r_factor([data.scatter.about(origin)])
+        _DONE[data] = _from_factor(factor, origin[:-1], float(origin[-1]), data.n_cases, data.y)
+    elif data not in _DONE:
         _DONE[data] = compress_rows(data.matrix, data.y, data.has_intercept, data.weights)
     return _DONE[data]
 
@@ -114,7 +120,7 @@ def compress_rows(
     matrix: Array, y: Array, has_intercept: bool, weights: Array | None = None
 ) -> Compressed:
     counts = np.ones(len(y)) if weights is None else weights
-    rows, terms = int(counts.sum()), matrix.shape[1]
+    rows, terms = round(counts.sum()), matrix.shape[1]
     center = counts @ matrix / rows * has_intercept
     center[0], level = 0.0, float(np.average(y, weights=weights)) * has_intercept
 
@@ -123,6 +129,19 @@ def compress_rows(
         return centred if weights is None else centred * np.sqrt(weights[part, None])
 
     factor = r_factor(map(block, row_blocks(len(y), terms)))
+    return _from_factor(factor, center, level, rows, y)
+
+
+def equivalent_rows(data: RegressionData) -> tuple[Array, Array, Array | None]:
+    """A matrix, a response and weights that have the sums of products of the data."""
+    if not isinstance(data, StreamedRows):
+        return data.matrix, data.y, data.weights
+    rows = data.scatter.stand_ins(size := len(data.scatter.root) + 1)
+    return rows[:, :-1], rows[:, -1], np.full(size, data.n_cases / size)
+
+
+def _from_factor(factor: Array, center: Array, level: float, rows: int, y: Array) -> Compressed:
+    terms = len(center)
     factor = np.pad(factor, ((0, min(rows, terms + 1) - len(factor)), (0, 0)))  # as if repeated
     if rows > terms:
         # An exact fit would send sigma to zero and the evidence to infinity.

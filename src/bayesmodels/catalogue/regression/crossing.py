@@ -6,6 +6,7 @@ It has no empty cell and no shortage of rows, so it measures what the real rows 
 from collections import defaultdict
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from bayesmodels.catalogue.regression.compressed import RANK_TOLERANCE
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
+from bayesmodels.numerics.scatter import Scatter
 
 
 def crossed_root(data: RegressionData) -> Array | None:
@@ -22,35 +25,46 @@ def crossed_root(data: RegressionData) -> Array | None:
     """
     if not isinstance(design := data.design, FormulaDesign):
         return None
-    pieces, reads, columns = design.factored(design.training)
-    # A column is the product of one function of each of its sources.
-    functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
-    for j, column in enumerate(columns):
-        for i in column:
-            of_source = functions[frozenset(reads[i])]
-            of_source[j] = of_source.get(j, 1.0) * pieces[i]
-    owners = [j for of_source in functions.values() for j in of_source]
+    if isinstance(data, StreamedRows):
+        functions = data.over(lambda rows: _functions(design, rows.frame, rows.weights))
+    else:
+        functions = _functions(design, design.training)
+    owners, width = [j for _, own in functions for j in own], len(design.terms)
     if len(owners) == len(set(owners)) == len(functions):
         return None
     # Products of orthonormal functions of independent sources are orthonormal too.
-    factors: list[list[list[tuple[tuple[int, int], float]]]] = [[] for _ in columns]
-    for source, of_source in enumerate(functions.values()):
-        found = _coordinates(np.column_stack(list(of_source.values())))
-        for j, along in zip(of_source, found.T, strict=True):
+    factors: list[list[list[tuple[tuple[int, int], float]]]] = [[] for _ in range(width)]
+    for source, ((_, columns), scatter) in enumerate(functions.items()):
+        for j, along in zip(columns, _coordinates(scatter).T, strict=True):
             factors[j].append([((source, k), value) for k, value in enumerate(along)])
-    rows: dict[tuple[tuple[int, int], ...], Array] = defaultdict(lambda: np.zeros(len(columns)))
-    rows[()] = np.zeros(len(columns))
+    rows: dict[tuple[tuple[int, int], ...], Array] = defaultdict(lambda: np.zeros(width))
+    rows[()] = np.zeros(width)
     for j, each in enumerate(factors):
         for choice in product(*each):
             rows[tuple(axis for axis, _ in choice if axis[1])][j] = prod(v for _, v in choice)
     return np.array(list(rows.values()))
 
 
-def _coordinates(functions: Array) -> Array:
+def _functions(
+    design: FormulaDesign, frame: Any, weights: Array | None = None
+) -> dict[tuple[Any, tuple[int, ...]], Scatter]:
+    """For each set of inputs and the columns that read it, the scatter of their functions of it."""
+    pieces, reads, columns = design.factored(frame)
+    # A column is the product of one function of each of its sources.
+    functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
+    for j, column in enumerate(columns):
+        for i in column:
+            of_source = functions[frozenset(reads[i])]
+            of_source[j] = of_source.get(j, 1.0) * pieces[i]
+    return {
+        (key, tuple(own)): Scatter.of(list(own.values()), weights) for key, own in functions.items()
+    }
+
+
+def _coordinates(functions: Scatter) -> Array:
     """In an orthonormal basis of the columns, which starts with the constant."""
-    means = functions.mean(axis=0)
-    centred = (functions - means) / np.sqrt(len(functions))
+    means, centred = functions.mean, functions.root / np.sqrt(functions.count)
     norms = np.linalg.norm(centred, axis=0)
     _, sizes, axes = np.linalg.svd(centred / np.where(norms > 0, norms, 1), full_matrices=False)
-    seen = sizes > RANK_TOLERANCE * sizes.max()
+    seen = sizes > RANK_TOLERANCE * sizes.max(initial=0)
     return np.vstack([means, sizes[seen, None] * axes[seen] * norms])

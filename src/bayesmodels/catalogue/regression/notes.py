@@ -9,6 +9,7 @@ from bayesmodels.catalogue.regression.column_space import is_crowded
 from bayesmodels.catalogue.regression.compressed import compress
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import counted, listing
 
 
@@ -55,6 +56,8 @@ def extrapolation(data: RegressionData, new: Any) -> str:
 
 
 def _fitted_inputs(data: RegressionData) -> pd.DataFrame:
+    if isinstance(data, StreamedRows):
+        return data.ranges
     design, names = data.design, list(data.design.input_names)
     inputs = (
         design.training

@@ -1,0 +1,216 @@
+"""The posterior of a regression whose rows are read in passes.
+
+A sample of the rows gives a first mode. Each pass then gives the exact value, gradient and curvature
+there, and a sample of the rows that are furthest from quadratic. Together they are a `StandIn`, whose
+mode is the next. The engine draws from the last of them, and checks it in one more pass.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmodels.catalogue.regression.coordinates import Coordinates
+from bayesmodels.catalogue.regression.likelihood import Likelihood
+from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.stand_in import StandIn, remainders
+from bayesmodels.catalogue.regression.surface import Surface, starting_points
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.unheld import RowsNotHeld
+from bayesmodels.data.rows import RegressionData
+from bayesmodels.data.streamed_rows import Sample, StreamedRows
+from bayesmodels.errors import DataError
+from bayesmodels.numerics.newton import Expansion, Peak
+from bayesmodels.problem import Batched, Observed
+
+MOST_PASSES, PROBES = 25, 2
+SETTLED_SDS = 1.0
+"""A stand-in serves if its mode is this near to where it is exact."""
+SETTLED_ETA = 0.05
+LARGER = 10
+
+
+def sample_size(terms: int) -> int:
+    return max(20_000, 50 * terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """As a `Likelihood`, each of whose answers takes a pass."""
+
+    coordinates: Coordinates
+    data: StreamedRows
+
+    def values(self, points: Array) -> Array:
+        coordinates = self.coordinates
+        return self._over(lambda rows: coordinates.likelihood(rows).values(points))
+
+    def expansion(self, point: Array) -> Expansion:
+        coordinates = self.coordinates
+        return self._over(lambda rows: coordinates.likelihood(rows).expansion(point))
+
+    def local(self, peak: Peak, before: "Local") -> "Local":
+        """Exact at the peak, with a sample as large as that `before`."""
+        coordinates, point, size = self.coordinates, peak.point, before.sample.size
+        moves = np.random.default_rng(0).standard_normal((PROBES, len(point))) @ peak.root.T
+        # Some chance for every row, in case the probes miss what moves it.
+        typical = np.median(remainders(before.rows, point, moves) / before.sample.factors)
+
+        def summarise(rows: RegressionData) -> tuple[Expansion, Sample]:
+            own = coordinates.likelihood(rows)
+            left = np.concatenate([remainders(block, point, moves) for block in own.blocks])
+            return own.expansion(point), Sample.of(rows, size, left + typical + 1e-300)
+
+        whole, sample = self._over(summarise)
+        return Local(coordinates, sample, point, whole)
+
+    def _over(self, summarise: Any) -> Any:
+        found, cases = self.data.over(lambda rows: (summarise(rows), rows.n_cases))
+        if cases != self.data.n_cases:
+            raise DataError(
+                f"The data had {self.data.n_cases:,} complete rows, and now have {cases:,}. A lazy "
+                "table must give the same rows each time: write it to Parquet, and read that."
+            )
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """As a `Likelihood`, near a `centre`."""
+
+    coordinates: Coordinates
+    sample: Sample
+    centre: Any = None
+    whole: Any = None
+    """The expansion of all the rows there."""
+
+    @cached_property
+    def rows(self) -> Likelihood:
+        return self.coordinates.likelihood(self.sample.rows).take(slice(None), self.sample.factors)
+
+    @property
+    def cost(self) -> float:
+        return self.rows.cost
+
+    @cached_property
+    def stand_in(self) -> StandIn:
+        return StandIn.of(self.rows, self.centre, self.whole)
+
+    def values(self, points: Array) -> Array:
+        return self.stand_in.values(points)
+
+    def expansion(self, point: Array) -> Expansion:
+        (value, gradient, curvature), move = self.stand_in.rest, point - self.centre
+        own, slope = self.rows.expansion(point), gradient - curvature @ move
+        return own[0] + value + move @ (gradient + slope) / 2, own[1] + slope, own[2] + curvature
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedSurface(Surface):
+    likelihood: Any
+    pilot: Local
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        return [peak for peak, _ in self._settled]
+
+    def batched(self) -> Batched | str:
+        peak, local = self._settled[0]
+        near = self._near(local)
+        vars(near)["peaks"] = self.peaks
+        if isinstance(rough := near.batched(), str):
+            return rough
+        rough = replace(rough, shortcuts=None)
+
+        def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
+            yield rough
+            larger = replace(local, sample=replace(local.sample, size=LARGER * local.sample.size))
+            yield replace(rough, log_density=self._near(self.likelihood.local(peak, larger)).values)
+
+        cost = rough.cost * self.likelihood.data.n_cases / len(local.rows)
+        whole = replace(rough, log_density=self.values, cost=cost)
+        return replace(whole, shortcuts=shortcuts) if len(self.peaks) == 1 else whole
+
+    @cached_property
+    def separating(self) -> list[str]:
+        """Newton's step towards the maximum likelihood shows which rows could be separated."""
+        local = self._settled[0][1]
+        _, gradient, curvature = local.whole
+        step = np.linalg.lstsq(curvature + self.coordinates.unseen, gradient)[0]
+        moves = [
+            local.rows.matrices[p] @ step[at] for p, at in local.rows.layout.channels if p == "mean"
+        ]
+        if not (moved := np.any(np.abs(moves) > SETTLED_ETA, axis=0)).any():
+            return []
+        if np.all(local.sample.factors[moved] == 1):  # the sample has every one of them
+            return self._near(local).separating
+        return super().separating
+
+    @cached_property
+    def _settled(self) -> list[tuple[Peak, Local]]:
+        """Each mode that the first sample has, the highest first."""
+        firsts = Surface(self.coordinates, self.pilot.rows, self.starts).peaks
+        return sorted(map(self._settle, firsts), key=lambda found: -found[0].value)
+
+    def _settle(self, peak: Peak) -> tuple[Peak, Local]:
+        local, height = self.pilot, -np.inf
+        for _ in range(MOST_PASSES):
+            trial = self.likelihood.local(peak, local)
+            if (found := trial.whole[0] + self.coordinates.log_prior(peak.point[None])[0]) > height:
+                local, height = trial, found
+                peak = self._near(local).climb(local.centre, "posterior")
+                if not peak.converged:  # the stand-in has no mode, so all the rows must lead
+                    peak = self.climb(local.centre, "posterior")
+                elif (
+                    np.linalg.norm(np.linalg.lstsq(peak.root, peak.point - local.centre, 0)[0])
+                    < SETTLED_SDS
+                ):
+                    return peak, local
+            elif local is self.pilot:
+                raise DataError(
+                    "The likelihood is not finite where a sample of the rows has its mode."
+                )
+            else:
+                peak = self.climb(local.centre, "posterior")
+        return replace(peak, converged=False), local
+
+    def _near(self, local: Any) -> Surface:
+        return Surface(self.coordinates, local, [local.centre])
+
+
+def observed(data: StreamedRows, family: Response) -> Observed:
+    columns = {name: own.unheld for name, own in data.statistics.columns.items()}
+    return Observed(
+        columns["values"][:, None],
+        data.index,
+        (data.response,),
+        family.discrete,
+        log_jacobian=columns.get("log_jacobian"),
+        modelled=columns["y"][:, None] if data.levels or "log_jacobian" in columns else None,
+        trials=columns.get("trials"),
+        discrete_cells=data.zero_cases * (family.has_zeros and not family.discrete),
+    )
+
+
+def all_rows(data: StreamedRows) -> RegressionData:
+    """For PyMC, which can have them only if the sample does."""
+    if data.whole is None:
+        raise RowsNotHeld(
+            "A PyMC model of a glm, and NUTS on it, needs the rows, and these were streamed. "
+            "Importance sampling does not: it takes the default prior, 'shrinkage', and any normal "
+            "or Student's t prior. Otherwise fit in memory, after .compute() or .collect()."
+        )
+    return data.whole
+
+
+def surface(coordinates: Coordinates, data: StreamedRows) -> Surface:
+    if (sample := data.statistics.sample) is None:
+        raise RowsNotHeld
+    pilot = Local(coordinates, sample)
+    weighted = replace(sample.rows, weights=pilot.rows.outcomes.weights)
+    starts = starting_points(coordinates, pilot.rows, weighted)
+    if not sample.threshold:
+        return Surface(coordinates, pilot.rows, starts)
+    return StreamedSurface(coordinates, Passes(coordinates, data), starts, pilot)
