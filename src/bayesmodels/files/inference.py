@@ -24,7 +24,7 @@ _SCORES: dict[str, tuple[tuple[str, ...], tuple[Any, Any]]] = {
     "loo": (("refits",), _ELPD),
     "waic": ((), _ELPD),
     "kfold": (("k", "refits"), _ELPD),
-    "lfo": (("start", "refits"), _ELPD),
+    "lfo": (("start", "refits", "horizon"), _ELPD),
     "map": ((), (document.Optimum, Optimum)),
     "mle": ((), (document.Optimum, Optimum)),
     "maximum_likelihood": ((), (document.BestFit, BestFit)),

@@ -81,6 +81,10 @@ class HalfNormal(ScalarPrior):
     def scipy_arguments(self) -> tuple[Any, ...]:
         return 0.0, self.sigma
 
+    def log_density(self, x: Array) -> Array:
+        inside = np.log(2) + normal_log_density(x, 0.0, np.asarray(self.sigma))
+        return np.where(x >= 0, inside, -np.inf)
+
 
 @record("HalfCauchy", eq=True)
 class HalfCauchy(ScalarPrior):
@@ -210,6 +214,13 @@ class Beta(ScalarPrior):
 
     def scipy_arguments(self) -> tuple[Any, ...]:
         return self.alpha, self.beta
+
+    def log_density(self, x: Array) -> Array:
+        from scipy.special import betaln, xlog1py, xlogy
+
+        alpha, beta = np.asarray(self.alpha), np.asarray(self.beta)
+        inside = xlogy(alpha - 1, x) + xlog1py(beta - 1, -x) - betaln(alpha, beta)
+        return np.where((x >= 0) & (x <= 1), inside, -np.inf)
 
 
 @record("Flat", eq=True)
