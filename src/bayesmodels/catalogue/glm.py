@@ -141,7 +141,7 @@ def build(
     """
     rows = X if formula is None else formula, y if data is None else data
     options = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
-    options |= {"success": success, "noise": noise, "zeros": zeros}
+    options |= {"success": success, "noise": noise, "zeros": zeros, "stream": False}
     return build_model(
         regression_problem(*rows, intercept, _family(family, link, trials), prior, hyper, **options)
     )

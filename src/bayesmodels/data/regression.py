@@ -20,7 +20,7 @@ from bayesmodels.data.evaluation import require_room
 from bayesmodels.data.expressions import BASES, SCALINGS
 from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
 from bayesmodels.data.labels import BinaryCoding, binary_coding
-from bayesmodels.data.missing import complete_rows, refuse_totals_row
+from bayesmodels.data.missing import SomeRows, complete_rows, refuse_totals_row
 from bayesmodels.data.numbers import as_matrix, as_numbers, is_text
 from bayesmodels.data.outcomes import outcome_levels, positions
 from bayesmodels.data.per_row import as_fields, for_new_rows, read_per_row
@@ -53,45 +53,32 @@ def read_regression(
     if second is None:
         raise DataError("Give a formula and a data frame, or the predictors X and the response y.")
     stated = {name: value for name, value in (per_row or {}).items() if value is not None}
-    sides = {
-        name: _right_side(name, text) for name, text in (parts or {}).items() if text is not None
-    }
+    sides = right_sides(parts)
     sources = {name: value if isinstance(value, str) else None for name, value in stated.items()}
     spare = [column for column in sources.values() if column]
     if isinstance(first, str):
         whole = as_frame(second, "the data")
         formula = first if intercept else f"{first} - 1"
-        design, frame = _read_formulas(formula, sides, second, spare)
+        design, frame = read_formulas(formula, sides, second, spare)
         name = design.response_column
         column = None if name is None else whole.labelled[name]
         framed = Framed(frame, True, whole.indexed)
-        if column is None and outcome != "binary" and outcome != "number":
-            raise DataError(
-                f"The response {design.response_name!r} must be a column of categories."
-            )
-        coding = _coding(column, outcome, success)
+        coding = outcome_coding(column, design.response_name, outcome, success)
         data = _from_formula(
             design, framed, second, read_per_row(stated, second, framed), coding, True
         )
     else:
         framed = as_frame(first, "x")
         extras = read_per_row(stated, first, framed)
+        layout = array_design(framed, intercept, spare)
         frame = framed.frame.drop(columns=spare) if spare else framed.frame
-        require_room(*frame.shape)
-        if INTERCEPT in frame.columns[0 if intercept else 1 :]:
-            raise DataError(f"X has a column named {INTERCEPT!r}. Drop it: one is added for you.")
-        coding = _coding(as_column(second, "y").frame.iloc[:, 0], outcome, success)
-        columns, empty = tuple(frame.columns), np.empty((0, frame.shape[1]))
-        layout = Table(empty, columns, pd.RangeIndex(0), framed.named, framed.numbered)
+        coding = outcome_coding(as_column(second, "y").frame.iloc[:, 0], "y", outcome, success)
         numbers = pd.DataFrame(as_matrix(frame), frame.index, frame.columns, copy=False)
         inputs = Framed(numbers, True, framed.indexed)
-        data = from_inputs(ArrayDesign(layout, bool(intercept)), inputs, second, extras, coding)
-    if not data.terms:
-        raise DataError("The model has no terms: give it a predictor or an intercept.")
-    if data.has_intercept and np.any(data.matrix[:, 0] != 1):
-        raise DataError(f"The column {INTERCEPT!r} is not all ones. Rename it.")
-    designs = {name: _part(data, text) for name, text in sides.items()}
-    return _without_unused_levels(replace(data, sources=sources, parts=designs))
+        data = from_inputs(layout, inputs, second, extras, coding)
+    require_terms(data := _without_unused_levels(data))
+    designs = {name: part_design(data, text) for name, text in sides.items()}
+    return replace(data, sources=sources, parts=designs)
 
 
 def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> RegressionData:
@@ -165,7 +152,7 @@ def from_inputs(
 ) -> RegressionData:
     """Pair checked numeric inputs with a response."""
     frame, target = aligned(X=inputs, y=as_column(y, "y"))
-    response = _encode(target.iloc[:, 0], coding)
+    response = encoded(target.iloc[:, 0], coding)
     absent = pd.concat([frame.isna(), target.isna() | np.isnan(response)[:, None]], axis=1)
     keep, fields = _keep(absent, extras or {}, coding)
     if not keep.all():
@@ -194,13 +181,9 @@ def _from_formula(
         refuse_totals_row(np.column_stack([frame.select_dtypes("number"), *counts]), frame.index)
         design, frame = _trained(design, frame, fields.get("weights"))
     modelled, raw, log_jacobian = design.response(frame)
-    y, name = _encode(modelled, coding), design.response_name
+    y, name = encoded(modelled, coding), design.response_name
     if train and log_jacobian is not None and (steep := ~np.isfinite(log_jacobian)).any():
-        fields["notes"] += (
-            f"The slope of {name} is zero or infinite in {counted(int(steep.sum()), 'row')} "
-            f"({listing(frame.index[steep])}). Scores take those on the scale of {name} and the "
-            "others in the data's units, so they compare only between models of that response.",
-        )
+        fields["notes"] += (steep_note(name, str(SomeRows.of(frame.index, steep))),)
     matrix, inputs = design.matrix(frame), design.input_names
     sole = len(inputs) == 1 and not is_text(frame[inputs[0]])
     x = frame[inputs[0]].to_numpy(copy=True) if sole else None
@@ -222,7 +205,7 @@ def _trained(
     return design, design.training.iloc[np.cumsum(counts) - 1]
 
 
-def _read_formulas(
+def read_formulas(
     formula: str, sides: Mapping[str, str], data: Any, spare: list[str]
 ) -> tuple[FormulaDesign, pd.DataFrame]:
     """The mean's design, and the columns that any formula reads, so that all keep the same rows."""
@@ -230,6 +213,39 @@ def _read_formulas(
         formula + "".join(f" + ({s})" for s in sides.values()), data, spare
     )
     return replace(design, formula=formula), frame
+
+
+def array_design(framed: Framed, intercept: bool, spare: list[str]) -> ArrayDesign:
+    columns = tuple(name for name in framed.frame.columns if name not in spare)
+    require_room(len(framed.frame), len(columns))
+    if INTERCEPT in columns[0 if intercept else 1 :]:
+        raise DataError(f"X has a column named {INTERCEPT!r}. Drop it: one is added for you.")
+    empty = np.empty((0, len(columns)))
+    layout = Table(empty, columns, pd.RangeIndex(0), framed.named, framed.numbered)
+    return ArrayDesign(layout, bool(intercept))
+
+
+def require_terms(data: RegressionData) -> None:
+    if not data.terms:
+        raise DataError("The model has no terms: give it a predictor or an intercept.")
+    if data.has_intercept and not (ones := data.matrix[:, 0]).min() == ones.max() == 1:
+        raise DataError(f"The column {INTERCEPT!r} is not all ones. Rename it.")
+    if data.levels is not None and len(data.levels) < 2:
+        raise DataError(f"The response {data.response!r} only has the value {data.levels[0]!r}.")
+
+
+def steep_note(name: str, rows: str) -> str:
+    return (
+        f"The slope of {name} is zero or infinite in {rows}. Scores take those on the scale of "
+        f"{name} and the others in the data's units, so they compare only between models of that "
+        "response."
+    )
+
+
+def right_sides(parts: Mapping[str, Any] | None) -> dict[str, str]:
+    return {
+        name: _right_side(name, text) for name, text in (parts or {}).items() if text is not None
+    }
 
 
 def _right_side(name: str, text: Any) -> str:
@@ -241,7 +257,7 @@ def _right_side(name: str, text: Any) -> str:
     return right.strip()
 
 
-def _part(data: RegressionData, right: str) -> FormulaDesign:
+def part_design(data: RegressionData, right: str) -> FormulaDesign:
     """The design of a further formula. It has an intercept, whatever its text says."""
     if isinstance(data.design, FormulaDesign):
         training, columns = data.design.training, data.design.columns
@@ -250,19 +266,23 @@ def _part(data: RegressionData, right: str) -> FormulaDesign:
         columns, response = data.design.input_names, f"{data.response} (response)"
         training = pd.DataFrame(data.inputs).assign(**{response: data.y})
     formula = f"`{response}` ~ {right} + 1"
-    read_formula(formula, training)  # which names a column that is missing
+    read_formula(
+        formula, training if len(training) else training.reindex([0])
+    )  # which names a column that is missing
     return FormulaDesign(formula, columns, training)
 
 
-def _coding(column: pd.Series | None, outcome: Outcome, success: Any) -> Coding:
+def outcome_coding(column: pd.Series | None, name: str, outcome: Outcome, success: Any) -> Coding:
     if outcome == "number":
         return None
     if outcome == "binary":
         return BinaryCoding() if column is None else binary_coding(column, success)
+    if column is None:
+        raise DataError(f"The response {name!r} must be a column of categories.")
     return outcome_levels(column, outcome == "ordered")
 
 
-def _encode(column: pd.Series, coding: Coding) -> Array:
+def encoded(column: pd.Series, coding: Coding) -> Array:
     if isinstance(coding, tuple):
         return positions(column, coding)
     return as_numbers(column) if coding is None else coding.encode(column)
@@ -273,8 +293,6 @@ def _without_unused_levels(data: RegressionData) -> RegressionData:
         return data
     used, y = np.unique(data.y, return_inverse=True)
     levels = tuple(data.levels[int(place)] for place in used)
-    if len(levels) < 2:
-        raise DataError(f"The response {data.response!r} only has the value {levels[0]!r}.")
     return replace(data, y=y.astype(float), levels=levels)
 
 

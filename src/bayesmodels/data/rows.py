@@ -1,6 +1,6 @@
 """The checked rows of a regression."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
@@ -121,6 +121,29 @@ class RegressionData:
         frame = inputs if isinstance(design, FormulaDesign) else None
         changes = {"frame": frame, "x": self.x if is_sole else None} | changes
         return replace(self, design=design, matrix=design.matrix(inputs), **changes)
+
+    # Rows that are streamed do each of these three in a pass. The function must not hold the data.
+
+    def over[T](self, summarise: Callable[["RegressionData"], T]) -> T:
+        """A summary of the rows, of a kind that adds up over parts of them."""
+        return summarise(self)
+
+    def mapped(self, values: Callable[["RegressionData"], Array]) -> Array:
+        """A number for each row, to be averaged."""
+        return values(self)
+
+    def reweighted(self, factors: Callable[["RegressionData"], Array]) -> "RegressionData":
+        return replace(self, weights=self.frequencies * factors(self))
+
+    @property
+    def zero_cases(self) -> int:
+        return int(self.frequencies[self.y == 0].sum())
+
+    @cached_property
+    def level_counts(self) -> Array:
+        """The cases of each category of the response."""
+        size = len(self.levels or ())
+        return self.over(lambda rows: np.bincount(rows.y.astype(int), rows.weights, size))
 
     def take(self, rows: Array | slice) -> "RegressionData":
         """These rows, each with all its cases."""

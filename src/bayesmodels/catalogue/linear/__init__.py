@@ -116,5 +116,7 @@ def build(
     """
     rows = X if formula is None else formula, y if data is None else data
     return build_model(
-        regression_problem(*rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise)
+        regression_problem(
+            *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise, stream=False
+        )
     )

@@ -15,7 +15,7 @@ from bayesmodels.catalogue.regression.compressed import rounding_error
 from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.structure import Structure
-from bayesmodels.core.arrays import Point
+from bayesmodels.core.arrays import LOG_2PI, Array, Draws, Point
 from bayesmodels.errors import DataError, counted
 from bayesmodels.numerics.factors import r_factor
 from bayesmodels.priors import GPrior, PowerLaw, ZellnerSiow
@@ -90,7 +90,20 @@ class LinearProblem(Regression):
             from bayesmodels.catalogue.linear import zellner_model
 
             return zellner_model.build(self.data, tuned, frame)
-        return model.build(self, {"coef": frame}, structure=tuned)
+        built = model.build(self, {"coef": frame}, structure=tuned)
+        if not self.observed.held:  # its y has no rows
+            from bayesmodels.catalogue.conjugate.total import observe_total
+
+            with built:
+                observe_total(model.normal_log_likelihood(built, data))
+        return built
+
+    def joint_log_likelihood(self, draws: Draws) -> Array:
+        if self.observed.held:
+            return super().joint_log_likelihood(draws)
+        data, sigma = self.compressed, draws["sigma"]
+        squares = data.squares(data.centred(draws["coef"]))
+        return -(squares / sigma**2 + data.rows * (LOG_2PI + 2 * np.log(sigma))) / 2
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         guess, data = self._guess, self.compressed

@@ -11,6 +11,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.regression.by_term import by_term, standardising
 from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments, is_crowded
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.unheld import is_held
 from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import Outcome, RegressionData
 from bayesmodels.errors import DataError
@@ -92,6 +93,8 @@ class ContinuousDefaults(Defaults):
     def _measured(self) -> RegressionData:
         if self.eta is None:
             return self.data
+        if not is_held(self.eta):  # whose statistics are of the rows in which it is known
+            return replace(self.data, y=self.eta)
         rows, known = replace(self.data, y=self.eta), ~np.isnan(self.eta)
         return rows if known.all() else rows.take(known)
 
@@ -196,7 +199,7 @@ class CategoryDefaults(Defaults):
         return LinkDefaults(self.data, priors.Normal(0, 10), 2.5, self.balance)
 
     def _for_each(self, pair: priors.Standardized, capped: bool) -> priors.Whitened:
-        counts = np.log(np.bincount(self.data.y.astype(int), self.data.weights) + 0.5)
+        counts = np.log(self.data.level_counts + 0.5)
         copies, first = len(counts) - 1, int(pair.intercept is not None)
         # Differences from the first category share its noise, which this takes out.
         apart = np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
@@ -220,9 +223,12 @@ def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]
 def response_unit(data: RegressionData, has_level: bool | None = None) -> float:
     """The size of what there is to explain."""
     about_mean = data.has_intercept if has_level is None else has_level
-    gaps = data.y - about_mean * np.average(data.y, weights=data.weights)
-    unit = float(np.sqrt(np.average(gaps**2, weights=data.weights)))
-    if unit <= 1e-15 * np.abs(data.y).max():
+    y, mean = data.y, np.average(data.y, weights=data.weights)
+    variance = (
+        y.var() if data.weights is None else np.average((y - mean) ** 2, weights=data.weights)
+    )
+    unit = float(np.sqrt(variance + (not about_mean) * mean**2))
+    if unit <= 1e-15 * max(y.max(), -y.min()):
         what = "has only one row" if len(data.y) == 1 else "is constant"
         raise DataError(
             f"The response {data.response!r} {what}, so there is no spread from which to set the "

@@ -23,6 +23,7 @@ from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.problem import Description
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
@@ -77,6 +78,7 @@ def build(
         regression.response,
         structure or regression.structure,
     )
+    data = data.no_rows if isinstance(data, StreamedRows) else data
     data = data if data.weights is None else data.take(data.cases)
     with pm.Model(coords=regression.description.coords, model=None) as model:
         model.add_coord("row", length=len(data.y))

@@ -8,6 +8,7 @@ from bayesmodels import priors
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import DataWarning, warn
 
 SAMPLE_ROWS = 3000
@@ -21,7 +22,9 @@ def with_offset_checked(data: RegressionData, family: Response) -> RegressionDat
         return data
     if offset.min() <= 0 or np.ptp(offset) < 1 or len(offset) < 2 * len(data.terms) + 2:
         return data
-    some = data.take(np.unique(np.linspace(0, len(offset) - 1, SAMPLE_ROWS).astype(int)))
+    sample = data.statistics.sample if isinstance(data, StreamedRows) else None
+    rows = sample.rows if sample else data
+    some = rows.take(np.unique(np.linspace(0, len(rows.y) - 1, SAMPLE_ROWS).astype(int)))
     raw, logged = (
         _deviance(replace(some, offset=each, parts={}))
         for each in (some.offsets, np.log(some.offsets))

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression import completion, notes, searches
+from bayesmodels.catalogue.regression import streamed_surface as streamed
 from bayesmodels.catalogue.regression.compressed import Compressed, compress
 from bayesmodels.catalogue.regression.coordinates import Coordinates, Frame
 from bayesmodels.catalogue.regression.defaults import Defaults, coefficient_names
@@ -26,8 +27,10 @@ from bayesmodels.catalogue.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
 from bayesmodels.catalogue.regression.surface import Surface, starting_points
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.data.outcomes import recorded
 from bayesmodels.data.regression import RegressionData, new_observations, rows_to_predict
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import DataError, listing
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.named import Hyper, require_hyper
@@ -74,7 +77,8 @@ class Regression(Problem):
     ) -> Self:
         """The problem, with its rows checked and its prior completed."""
         require_hyper(hyper)
-        _check_rows(data, family)
+        if not isinstance(data, StreamedRows):  # those were checked as they were read
+            check_rows(data, family)
         defaults = defaults or family.default_priors(data)
         prior, further = completion.split_prior(prior, data, family)
         prior, anchor = completed(prior, family, defaults, cls.entry), None
@@ -134,6 +138,8 @@ class Regression(Problem):
     @cached_property
     def merged(self) -> RegressionData:
         """The data with repeated rows as one, with a weight."""
+        if isinstance(self.data, StreamedRows):
+            return streamed.all_rows(self.data)
         first, kind = self._distinct_rows
         if len(first) == len(kind):
             return self.data
@@ -141,6 +147,8 @@ class Regression(Problem):
 
     @cached_property
     def surface(self) -> Surface:
+        if isinstance(self.data, StreamedRows):
+            return streamed.surface(self.coordinates, self.data)
         likelihood = self.coordinates.likelihood(self.merged)
         starts = starting_points(self.coordinates, likelihood, self.merged)
         return Surface(self.coordinates, likelihood, starts)
@@ -209,6 +217,8 @@ class Regression(Problem):
     @cached_property
     def observed(self) -> Observed:
         data, family = self.data, self.response
+        if isinstance(data, StreamedRows):
+            return streamed.observed(data, family)
         cases = slice(None) if data.weights is None else data.cases
         y, trials = data.y[cases, None], None if data.trials is None else data.trials[cases]
         masses = (y[:, 0] == 0) & (family.has_zeros and not family.discrete)
@@ -238,6 +248,8 @@ class Regression(Problem):
         from bayesmodels.catalogue.regression import model
         from bayesmodels.symbolic.transforms import Whitened
 
+        if isinstance(self.data, StreamedRows):
+            return self.with_data(self.merged).build()
         self.refuse_improper_posterior()
         frames, start = searches.transforms(self.surface), searches.starts(self.surface)[0]
         return model.build(
@@ -249,6 +261,9 @@ class Regression(Problem):
         return self.response.log_density(some.y, *self._arguments(draws, some))
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
+        if isinstance(self.data, StreamedRows):
+            bare = replace(self, data=self.data.no_rows)
+            return self.data.over(lambda rows: bare.with_data(rows).joint_log_likelihood(draws))
         total, rows = np.zeros(count_draws(draws)), self.merged
         for part in blocks(len(rows.y), count_draws(draws)):
             some = rows.take(part)
@@ -310,7 +325,7 @@ class Regression(Problem):
 
     def read(self, new: Any, y: Any = None, **per_row: Any) -> RegressionData:
         rows = new_observations(self.data, new, y, **per_row)
-        _check_rows(rows, self.response)
+        check_rows(rows, self.response)
         return rows
 
     def widened(self, factor: float) -> Self:
@@ -329,6 +344,8 @@ class Regression(Problem):
 
     def rows_at(self, new: Any = None, **per_row: Any) -> RegressionData:
         """The user's new inputs or, given none, the fitted rows."""
+        if new is None and isinstance(self.data, StreamedRows):
+            raise RowsNotHeld
         return rows_to_predict(self.data, new, **per_row)
 
     def mean_response(self, draws: Draws, rows: RegressionData | None = None) -> Array:
@@ -379,6 +396,8 @@ class Regression(Problem):
     @cached_property
     def separation(self) -> str:
         """Why the likelihood has no maximum in the coefficients of the mean, if it has none."""
+        if isinstance(self.data, StreamedRows) and self.data.separation is not None:
+            return self.data.separation
         if not (self.response.discrete or self.response.has_zeros) or not (
             terms := self.surface.separating
         ):
@@ -396,7 +415,7 @@ class Regression(Problem):
         return arguments_at(self.response, self.predictors, {**draws, **own}, rows, NUMPY)
 
 
-def _check_rows(data: RegressionData, family: Response) -> None:
+def check_rows(data: RegressionData, family: Response) -> None:
     """Refuse a response or an offset that does not suit the family."""
     family.check(data)
     if family.link_name != "identity" and data.offset is not None:

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
+from bayesmodels.catalogue.regression.streamed import streamed_rows
 from bayesmodels.data.regression import RegressionData, read_regression
+from bayesmodels.data.streamed_source import read_source
 from bayesmodels.errors import DataError, listing
 
 
@@ -17,23 +19,27 @@ def read_rows(
     success: Any = None,
     noise: Any = None,
     zeros: Any = None,
+    stream: bool = True,
     **per_row: Any,
 ) -> RegressionData:
-    """As `read_regression`, once each option is known to suit the family."""
+    """As `read_regression`, once each option is known to suit the family.
+
+    Lazy data are read a partition at a time or, without `stream`, loaded if they are small.
+    """
     _refuse_unsuited(family, {"success": success, "noise": noise, "zeros": zeros, **per_row})
     if family.outcome == "ordered":  # the cutpoints take the intercept's place, whatever is asked
         lacks = isinstance(first, str) and NO_INTERCEPT.search(first)
         first, intercept = f"{first} + 1" if lacks else first, True
     parts = {"noise": noise, "zeros": zeros}
-    return read_regression(
-        first,
-        second,
-        intercept,
-        outcome=family.outcome,
-        success=success,
-        per_row=per_row,
-        parts=parts,
-    )
+    options: Any = {
+        "outcome": family.outcome,
+        "success": success,
+        "per_row": per_row,
+        "parts": parts,
+    }
+    if stream and (source := read_source(first, second, intercept, **options)):
+        return streamed_rows(source, family)
+    return read_regression(first, second, intercept, **options)
 
 
 NO_INTERCEPT = re.compile(r"-\s*1\b|[~+]\s*0\b")

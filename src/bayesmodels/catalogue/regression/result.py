@@ -299,6 +299,8 @@ class RegressionFit(Fit):
             return views.effect_figure(self._averages(name, by, scale, distinct=True))
         if by is not None or scale != "model":
             raise DataError("by= and scale= need the name of an input to plot, as in plot('x').")
+        if not self.problem.observed.held:
+            return self.plot_posterior()
         if data.x is not None:
             with suppress(
                 DataError

@@ -10,8 +10,10 @@ from bayesmodels.catalogue.regression.completion import centers_of
 from bayesmodels.catalogue.regression.defaults import Defaults
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response, read_family
+from bayesmodels.catalogue.regression.streamed import restore_streamed, store_streamed
 from bayesmodels.catalogue.regression.structure import has_closed_form
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.files import data as stored
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
@@ -59,17 +61,23 @@ def register_regression(kind: type[Regression], fit: type) -> None:
     """Let the fits of `linear` or `glm` be saved."""
     linear = kind.entry == "linear"
 
-    def store(problem: Regression) -> tuple[Part, stored.Regression, Any]:
+    def store(problem: Regression) -> tuple[Part, Part, Any]:
         anchor = named(problem.anchor)
         options: Part = GlmOptions(
             problem.family, None, anchor, problem.response.link_name, dict(problem.centers)
         )
         options = LinearOptions(problem.hyper, anchor) if linear else options
+        if isinstance(problem.data, StreamedRows):
+            return options, store_streamed(problem.data, problem.separation), problem.prior
         return options, stored.store_regression(problem.data), problem.prior
 
     def restore(options: Any, data: Any, prior: Any) -> Regression:
         options = read(options, LinearOptions if linear else GlmOptions)
-        rows = stored.restore_regression(read(data, stored.Regression))
+        family = NORMAL if linear else read_family(options.family, options.link)
+        if "scatters" in data:
+            rows: RegressionData = restore_streamed(data, family)
+        else:
+            rows = stored.restore_regression(read(data, stored.Regression))
         defaults = SavedDefaults(rows, options.ridge_defaults)
         if linear:
             require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
@@ -77,7 +85,6 @@ def register_regression(kind: type[Regression], fit: type) -> None:
             return kind.checked(rows, NORMAL, prior, options.hyper, defaults=defaults)
         if rows.offset is not None and not rows.sources:
             rows = replace(rows, sources={"offset": options.offset})
-        family = read_family(options.family, options.link)
         require_options(rows, family)
         shapes = {part: center.shape for part, center in centers_of(rows, family).items()}
         require(shapes.keys() == options.centers.keys(), "each part has its centre")

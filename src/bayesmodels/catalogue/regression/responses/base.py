@@ -79,7 +79,9 @@ class Response:
         return np.log(data.y) if self.link_name == "log" else data.y
 
     def default_priors(self, data: RegressionData) -> Defaults:
-        return ContinuousDefaults(data, self.rough_eta(data) - data.offsets, self.has_sigma)
+        is_y = self.link_name == "identity" and data.offset is None
+        eta = None if is_y else data.mapped(lambda rows: self.rough_eta(rows) - rows.offsets)
+        return ContinuousDefaults(data, eta, self.has_sigma)
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
         raise NotImplementedError

@@ -90,7 +90,5 @@ def _log_add(a: Any, b: Any, xp: Arithmetic) -> Any:
 
 def _balance(data: RegressionData) -> float:
     """As 4 p (1 - p) for two outcomes, with p the share of all but the commonest."""
-    rare = (data.n_cases - np.bincount(data.y.astype(int), data.weights).max() + 0.5) / (
-        data.n_cases + 1
-    )
+    rare = (data.n_cases - data.level_counts.max() + 0.5) / (data.n_cases + 1)
     return float(4 * min(rare, 0.5) * (1 - min(rare, 0.5)))

@@ -1,6 +1,5 @@
 """Responses that are counted: events, or successes out of trials."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,9 +38,11 @@ class Bernoulli(Response):
     def default_priors(self, data: RegressionData) -> Defaults:
         # Each trial counts, so that totals and their single outcomes get one prior.
         cases = (
-            data if data.trials is None else replace(data, weights=data.frequencies * data.trials)
+            data if data.trials is None else data.reweighted(lambda rows: np.asarray(rows.trials))
         )
-        share = (data.frequencies @ data.y + 0.5) / (cases.n_cases + 1)
+        share = (np.average(data.y, weights=data.weights) * data.n_cases + 0.5) / (
+            cases.n_cases + 1
+        )
         return share_defaults(cases, share, self.link.of(share), self.link.unit)
 
     def rough_eta(self, data: RegressionData) -> Array:
@@ -101,9 +102,12 @@ class Poisson(Response):
         self.refuse(data, (data.y < 0) | (data.y % 1 != 0), "counts (0, 1, 2, ...)")
 
     def default_priors(self, data: RegressionData) -> Defaults:
-        weights = data.frequencies
+        weights, exposure = data.weights, 1.0
         middle = np.average(data.offsets, weights=weights)
-        rate = (weights @ data.y + 0.5) / (weights @ np.exp(data.offsets - middle))
+        if data.offset is not None:
+            exposures = data.mapped(lambda rows: np.exp(rows.offsets - middle))
+            exposure = np.average(exposures, weights=weights)
+        rate = (np.average(data.y, weights=weights) + 0.5 / data.n_cases) / exposure
         return LinkDefaults(data, priors.Normal(np.log(rate) - middle, 5.0), 1.0)
 
     def rough_eta(self, data: RegressionData) -> Array:

@@ -37,7 +37,7 @@ class WithZeros(Response):
         return LOGIT.p(-own["zeros"]) * self.rest.mean(eta, own)
 
     def _share(self, data: RegressionData) -> float:
-        return float((data.frequencies @ (data.y == 0) + 0.5) / (data.n_cases + 1))
+        return float((data.zero_cases + 0.5) / (data.n_cases + 1))
 
     def _psi(self, own: Point, xp: Arithmetic) -> Any:
         """PyMC's parameter: the probability of `rest`."""
@@ -88,7 +88,7 @@ class Hurdle(WithZeros):
         return np.log(np.where(data.y > 0, data.y, np.nan))
 
     def default_priors(self, data: RegressionData) -> Defaults:
-        if not data.y.any():
+        if not data.y.max():
             raise DataError(f"Every value of {data.response!r} is zero, so there are no amounts.")
         return super().default_priors(data)
 
