@@ -24,4 +24,7 @@ CASES = [
         "student", "y ~ x", prior={"coef": priors.StudentT(4, 0, 50), "sigma": priors.Normal(3, 5)}
     ),
     case("reference", "y ~ x + kind", prior="reference"),
+    case("g", "y ~ x + kind", prior=priors.GPrior()),
+    case("zellner_siow", "y ~ x + kind", prior=priors.ZellnerSiow()),
+    case("horseshoe", "y ~ x + kind", prior=priors.Horseshoe()),
 ]

@@ -143,3 +143,11 @@ def test_loo_and_updates_are_ratios_of_evidences(side, b):
     if b is None:
         assert rest.log_predictive(A[:1]).iloc[0] == pytest.approx(whole.loo().pointwise.iloc[0])
         assert rest.update(A[:1]).log == pytest.approx(whole.log)
+
+
+def test_two_samples_are_a_regression_on_the_group():
+    """With equal groups, an effect of one sd is a standardised slope of a half."""
+    rows = pd.DataFrame({"y": np.r_[A, B], "group": np.repeat(["a", "b"], 14)})
+    prior = bm.priors.ZellnerSiow(2**-0.5 / 2)
+    fits = {"test": ttest(A, B), "line": bm.linear.fit("y ~ group", rows, prior=prior)}
+    assert bm.compare(fits).bayes_factor("test", "line").log == pytest.approx(0, abs=1e-5)

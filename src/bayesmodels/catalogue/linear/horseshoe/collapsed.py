@@ -9,7 +9,9 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
-from bayesmodels.core.arrays import LOG_2PI, Array, blocks
+from bayesmodels.core.arrays import LOG_2PI, Array, Draws, blocks
+
+SCALES = ("sigma", "global_scale", "local_scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,15 @@ class Collapsed:
 
     def given(self, sds: Array, sigma: float) -> "Given":
         return Given(self, sds, sigma)
+
+    def with_coef(self, scales: Draws, rng: np.random.Generator | None) -> Draws:
+        """Draws of the scales, each with one of `coef` or, without a generator, its mean."""
+        common = scales["sigma"] * scales["global_scale"]
+        pairs = zip(self.sds(common[:, None] * scales["local_scale"]), scales["sigma"], strict=True)
+        weights = np.array([self.given(*pair).draw(rng) for pair in pairs])
+        return {"coef": self.origin + weights @ self.to_coef.T} | {
+            name: scales[name] for name in SCALES
+        }
 
     @cached_property
     def gram(self) -> Array:

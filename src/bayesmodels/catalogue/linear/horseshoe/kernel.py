@@ -1,9 +1,9 @@
-"""Compiled updates of the horseshoe's scales."""
+"""Compiled updates of the horseshoe's scales, and their likelihood."""
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array
-from bayesmodels.numerics.compiled import add_multiple, dot, inlined, inner, kernel
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.compiled import add_multiple, dot, inlined, inner, kernel, whiten
 
 
 @inlined
@@ -69,3 +69,32 @@ def update_scales(
             sds[j], weights[j] = sd, weight
         common = _next_common(sds, common, scale, rng)
     return common
+
+
+@kernel
+def log_marginal(parameters: Array, data: Array, sizes: Array) -> tuple[float, Array]:
+    """log p(y | each weight's sd, sigma), and its gradient. `data` is X'[X y] above [X y]."""
+    count, sigma = len(parameters) - 1, parameters[-1]
+    ratios, gradient, best = np.empty(count), np.empty(count + 1), np.empty(count)
+    root, scores = np.empty((count, count)), np.empty(count)
+    for i in range(count):
+        ratios[i] = parameters[i] / sigma
+        for j in range(i + 1):
+            root[i, j] = data[i, j] * ratios[i] * ratios[j] + (i == j)
+    value = whiten(root, count) - sizes[0] * (np.log(sigma) + LOG_2PI / 2)
+    for i in range(count):
+        scores[i] = 0.0
+        for j in range(i + 1):
+            scores[i] += root[i, j] * ratios[j] * data[j, count] / sigma
+    by_noise = -1.0 * sizes[0]
+    for j in range(count):
+        mean = variance = 0.0
+        for i in range(j, count):
+            mean, variance = mean + root[i, j] * scores[i], variance + root[i, j] ** 2
+        best[j], gradient[j] = mean * ratios[j], (mean * mean + variance - 1) / parameters[j]
+        value, by_noise = value - mean * mean / 2, by_noise + 1 - variance
+    for i in range(count, len(data)):
+        misfit = (data[i, count] / sigma - dot(best, data[i])) ** 2
+        value, by_noise = value - misfit / 2, by_noise + misfit
+    gradient[count] = by_noise / sigma
+    return (value if np.isfinite(value) else -np.inf), gradient

@@ -8,12 +8,14 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
+from bayesmodels.catalogue.linear.horseshoe import kernel
 from bayesmodels.catalogue.linear.horseshoe.collapsed import Collapsed
 from bayesmodels.catalogue.linear.normal_model import normal_model, observe
 from bayesmodels.catalogue.regression.model import scale_variable
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.symbolic.inputs import as_input
+from bayesmodels.symbolic.kernel import apply_kernel
 
 
 class GivenScales(Transform):
@@ -52,10 +54,7 @@ class GivenScales(Transform):
 
 def build(data: RegressionData, model: Collapsed) -> pm.Model:
     with normal_model(data, slope=data.terms[len(model.lead_sd) :]) as built:
-        sigma = scale_variable(model.noise)
-        common = sigma * pm.HalfCauchy("global_scale", as_input(model.scale))
-        sds = common * pm.HalfCauchy("local_scale", 1.0, dims="slope")
-        sds = pt.concatenate([as_input(model.lead_sd), sds]) if len(model.lead_sd) else sds
+        sds, sigma = _scales(model)
         arrays = model.to_coef, np.linalg.inv(model.to_coef), np.linalg.slogdet(model.to_coef)[1]
         coef = pm.CustomDist(
             "coef",
@@ -73,6 +72,38 @@ def build(data: RegressionData, model: Collapsed) -> pm.Model:
         )
         observe(built, coef, sigma)
     return built
+
+
+def of_scales(model: Collapsed) -> pm.Model:
+    """The same with `coef` integrated out, which compiles in a fraction of the time."""
+    rows = np.c_[model.design, model.response]
+    with pm.Model(model=None) as built:
+        built.add_coord("slope", length=model.slopes)
+        pm.CustomDist(
+            "y",
+            *_scales(model),
+            as_input(np.vstack([model.design.T @ rows, rows])),
+            logp=_log_marginal,
+            signature="(p),(),(m,q)->()",
+            class_name="Compressed",
+            observed=pm.Data("rows", float(model.rows)),
+        )
+    return built
+
+
+def _scales(model: Collapsed) -> tuple[TensorVariable, TensorVariable]:
+    """Each weight's prior sd, and sigma."""
+    sigma = scale_variable(model.noise)
+    common = sigma * pm.HalfCauchy("global_scale", as_input(model.scale))
+    sds = common * pm.HalfCauchy("local_scale", 1.0, dims="slope")
+    sds = pt.concatenate([as_input(model.lead_sd), sds]) if len(model.lead_sd) else sds
+    return sds, sigma
+
+
+def _log_marginal(
+    rows: TensorVariable, sds: TensorVariable, sigma: TensorVariable, data: TensorVariable
+) -> TensorVariable:
+    return apply_kernel(kernel.log_marginal, [sds, sigma], data, rows[None])
 
 
 def _draw(

@@ -23,7 +23,7 @@ from bayesmodels.errors import DataError
 from bayesmodels.files import data as stored
 from bayesmodels.files.document import read, require
 from bayesmodels.files.entries import Entry, register
-from bayesmodels.problem import Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -103,6 +103,20 @@ class HorseshoeProblem(LinearProblem):
 
         return model.build(self.data, self.collapsed)
 
+    @property
+    def density(self) -> Density:
+        def of_scales() -> "pm.Model":
+            from bayesmodels.catalogue.linear.horseshoe import model
+
+            return model.of_scales(self.collapsed)
+
+        return Density(
+            model=of_scales,
+            starts=self.starts,
+            finish=self.collapsed.with_coef,
+            cost=lambda: 0.3 * len(self.data.terms) ** 3,
+        )
+
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         return [self._typical(rng)]
 
@@ -130,11 +144,9 @@ class HorseshoeProblem(LinearProblem):
         return LinearProblem.checked(smaller.data, NORMAL, smaller.prior)
 
     def _typical(self, rng: np.random.Generator) -> Point:
-        draws, model = self.gibbs.chains(1, rng)[0].advance(200, 1), self.collapsed
-        point = {name: np.median(values, axis=0) for name, values in draws.items()}
-        sds = model.sds(point["sigma"] * point["global_scale"] * point["local_scale"])
-        weights = model.given(sds, float(point["sigma"])).draw(None)
-        return point | {"coef": model.origin + model.to_coef @ weights}
+        draws = self.gibbs.chains(1, rng)[0].advance(200, 1)
+        medians = {name: np.median(values, axis=0, keepdims=True) for name, values in draws.items()}
+        return {name: values[0] for name, values in self.collapsed.with_coef(medians, None).items()}
 
 
 def store(problem: HorseshoeProblem) -> tuple[None, stored.Regression, Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmodels.catalogue.linear.horseshoe.collapsed import Collapsed
+from bayesmodels.catalogue.linear.horseshoe.collapsed import SCALES, Collapsed
 from bayesmodels.catalogue.linear.horseshoe.kernel import update_scales
 from bayesmodels.core.arrays import Draws
 from bayesmodels.engines.base import Budget
@@ -15,7 +15,6 @@ from bayesmodels.scores.bridge import Bridged, bridge_to_target, warp_bridge
 
 WARMUP, PASSES = 200, 6
 BUDGET = Budget(30.0)
-SCALES = ("sigma", "global_scale", "local_scale")
 
 
 class HorseshoeChain(Chain):
