@@ -8,11 +8,21 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks.calibration import family_designs, other_designs, regression_designs
+from benchmarks.calibration import (
+    family_designs,
+    other_designs,
+    regression_designs,
+    selection_designs,
+)
 from benchmarks.calibration.trial import Coverage, Design, coverage
 from benchmarks.tables import markdown, rewrite_section
 
-DESIGNS = [*regression_designs.DESIGNS, *family_designs.DESIGNS, *other_designs.DESIGNS]
+DESIGNS = [
+    *regression_designs.DESIGNS,
+    *selection_designs.DESIGNS,
+    *family_designs.DESIGNS,
+    *other_designs.DESIGNS,
+]
 SLOW = ("glm", "curve", "pca", "kalman")
 
 

@@ -244,6 +244,18 @@ def test_it_is_a_fit(method, tmp_path):
         pd.testing.assert_frame_equal(copy.predict(ROWS).to_frame(), fit.predict(ROWS).to_frame())
 
 
+def test_effects_and_tests_average_over_the_models():
+    fit = linear.select("y ~ a + b + c", ROWS, model_prior="uniform", random_seed=1)
+    assert_mean(fit.draws["coef"][:, 2], fit.effects("b")["mean"].item())
+    assert fit.expected(ROWS).sd.max() < fit.predict(ROWS).sd.min()
+    assert fit.test("b").log == pytest.approx(np.log(fit.inclusion.b / (1 - fit.inclusion.b)))
+    alone, plain = (
+        linear.select("y ~ b", ROWS),
+        linear.fit("y ~ b", ROWS, prior=priors.ZellnerSiow()),
+    )
+    assert alone.test("b").log == pytest.approx(plain.test("b").log, abs=1e-5)
+
+
 def test_it_plots_reports_and_compares(tmp_path):
     fit = select("kept")
     assert png(fit.plot()).startswith(b"\x89PNG")

@@ -41,6 +41,14 @@ def test_a_wider_g_prior_favours_the_null():
     assert bm.compare(fits).sensitivity().probability.xs("b", level="model").is_monotonic_decreasing
 
 
+@pytest.mark.parametrize(("formula", "smaller"), [("y ~ a + b", HORSESHOE), ("y ~ a", "shrinkage")])
+def test_a_term_is_tested_under_the_horseshoe(formula, smaller):
+    whole = linear.fit(formula, ROWS, prior=HORSESHOE, random_seed=1)
+    rest = linear.fit(f"{formula} - a", ROWS, prior=smaller, random_seed=1).evidence()
+    found = whole.test("a")
+    assert found.log == pytest.approx(whole.evidence().log - rest.log, abs=6 * rest.se + 1e-6)
+
+
 def test_a_g_prior_chooses_a_curves_degree():
     assert bm.curve.fit(ROWS.a, ROWS.y + 3 * ROWS.a**2, prior=SIOW).size == 2
 

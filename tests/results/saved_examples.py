@@ -197,6 +197,20 @@ EXAMPLES = {
     "linear-updated": updated(formula("scale(y) ~ center(x) + poly(z, 2) + kind")),
     "linear-missing": formula("y ~ x + z", GAPPY[:N]),
     "linear-normal_gamma": formula("y ~ x", prior=p.NormalGamma([0, 1], [[1, 0], [0, 2]], 3, 6)),
+    "linear-zellner_siow": formula("y ~ x + kind", prior=p.ZellnerSiow(0.5)),
+    "linear-horseshoe": formula("y ~ x + z", prior=p.Horseshoe(), later=("waic",)),
+    "linear-select": Example(
+        lambda: bm.linear.select("y ~ x * kind + z", OLD, p.GPrior(), keep="z", **FEW),
+        (NEW,),
+        (NEW,),
+        later=BOTH,
+    ),
+    "hypotheses-ttest": Example(
+        lambda: bm.hypotheses.ttest(OLD.x, NEW.y, alternative="less", **FEW), later=BOTH
+    ),
+    "hypotheses-contingency": Example(
+        lambda: bm.hypotheses.contingency(ALL[["kind", "passed"]], **FEW), later=BOTH
+    ),
     "linear-ridge": formula("y ~ x + z", prior=RIDGE),
     "linear-ridge_fixed": formula("y ~ x + z", prior=p.Ridge(0.5)),
     "linear-ml2": formula("y ~ x + z", prior=RIDGE, hyper="ml2"),

@@ -11,13 +11,15 @@ from bayesmodels.catalogue.linear.selection.problem import SelectProblem
 from bayesmodels.catalogue.linear.selection.solution import exact_fit
 from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
 from bayesmodels.catalogue.regression.result import RegressionFit
+from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics, effective_size
-from bayesmodels.errors import counted
+from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.reports.cards import MOST_ROWS, Card
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
+from bayesmodels.scores.ranking import BayesFactor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,12 +89,24 @@ class SelectFit(RegressionFit):
             *exact_fit(self.problem.submodels, last.ranks[0], last.left[0])
         )
 
-    def plot(self, *term: Any, **options: Any) -> "Figure":
+    def test(self, term: str) -> BayesFactor:
+        """The Bayes factor for the models that have a term against the same models without it."""
+        problem, names = self.problem, self.problem.space.names
+        rest = problem.without(testable(problem.data, term)).space.names
+        tested = [name for name in names if name not in rest]
+        if absent := [name for name in tested if name in problem.omit]:
+            raise DataError(f"This model does not have {listing(absent)}.")
+        within = SelectProblem.among(
+            problem.data, problem.prior, problem.model_prior, [*problem.keep, *tested], problem.omit
+        )
+        return RegressionFit.test(fit_problem(SelectFit, within, "auto", self.sampling), term)
+
+    def plot(self, name: str | None = None, *more: Any, **options: Any) -> "Figure":
         """Inclusion probabilities beside the most probable models or, given a name, its effect."""
         from bayesmodels.reports.inclusion import inclusion_figure
 
-        if term or options or not len(self.problem.space.free):
-            return super().plot(*term, **options)
+        if name is not None or more or options or not len(self.problem.space.free):
+            return super().plot(name, *more, **options)
         models, table = self._ranked
         return inclusion_figure(self.inclusion, models, table.probability.to_numpy())
 

@@ -18,7 +18,7 @@ EXACT_FIT = (
     "Some terms give the response exactly but for rounding, so there is no noise against which to "
     "weigh the others. If one of them was computed from the response, leave it out."
 )
-FOR_MOMENTS, FOR_SCORES, FOR_QUANTILES = 50_000, 2_000, 8_000
+FOR_MOMENTS, FOR_SCORES, FOR_QUANTILES = 50_000, 8_000, 8_000
 """The most models that stand for all, and the number of draws."""
 MOST_UNEVEN = 10.0
 """A row is refitted if leaving it out makes the weights' mean square so many times larger."""
@@ -163,7 +163,7 @@ class Enumerated:
         """For each model, (values of g, rows): weights, residuals, leverages and the noise's squares."""
         fitted = self.submodels.data
         x, y = (data.matrix - fitted.center)[:, 1:].T.copy(), data.y - fitted.level
-        most = int(np.clip(2e7 / fitted.rows, 100, FOR_SCORES))
+        most = int(np.clip(1e7 / fitted.rows, 100, FOR_SCORES))
         bins = int(np.clip(2 * most / len(self.probabilities), 4, 32 if fitted.rows < 1e4 else 4))
         for solved, weights, pulls in self._components(most, bins):
             for i, (columns, root) in enumerate(zip(solved.columns, solved.roots, strict=True)):
