@@ -70,6 +70,13 @@ def test_every_form_gives_one_answer(form):
     assert contingency(FORMS[form]).log == pytest.approx(15.0686312589)
 
 
+def test_a_column_named_n_may_be_an_outcome_or_the_counts():
+    wide = pd.DataFrame({"arm": ["a", "b"], "y": [3, 9], "n": [8, 2]})
+    long = pd.DataFrame({"arm": ["a", "a", "b", "b"], "won": [1, 0, 1, 0], "n": [3, 8, 9, 2]})
+    for table in (wide, long):
+        assert contingency(table).log == pytest.approx(contingency([[3, 8], [9, 2]]).log)
+
+
 def test_incomplete_cases_are_left_out():
     with pytest.warns(bm.DataWarning, match="1 row"):
         found = contingency(pd.concat([CASES, pd.DataFrame({"site": ["site 9"]})]))

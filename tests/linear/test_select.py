@@ -3,6 +3,7 @@
 import pickle
 from itertools import product
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -175,6 +176,20 @@ def test_arrays_weights_and_updates():
     repeated = linear.select("y ~ a + b + c", ROWS.loc[ROWS.index.repeat(counts)])
     pd.testing.assert_series_equal(weighted.inclusion, repeated.inclusion)
     np.testing.assert_allclose(weighted.loo().pointwise, repeated.loo().pointwise)
+
+
+def test_a_lazy_table_needs_only_its_statistics(tmp_path):
+    lazy = dd.from_pandas(ROWS, npartitions=3)
+    fit = bm.load(linear.select("y ~ a + b + c", lazy).save(tmp_path / "fit.nc"))
+    pd.testing.assert_series_equal(fit.inclusion, select("numbers").inclusion)
+    assert "inclusion" in repr(fit)
+    for prior in (priors.ZellnerSiow(), priors.Horseshoe()):
+        fit = bm.load(
+            linear.fit("y ~ a", lazy, prior=prior, random_seed=1).save(tmp_path / "fit.nc")
+        )
+        held = linear.fit("y ~ a", ROWS, prior=prior, random_seed=1).evidence()
+        assert_evidence(fit.evidence(), held.log, held.se)
+        assert "total" in fit.model.named_vars
 
 
 def test_an_interaction_without_its_parts_in_the_formula_is_one_term():

@@ -74,7 +74,8 @@ def _two_way(table: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
         if text[1] or columns[0].dropna().duplicated().any():
             return _tabulated(frame, None)
     if len(columns) == 3 and not text[2]:
-        if text[1] or (numbered and _COUNT.fullmatch(str(columns[2].name))):
+        crossed = all(column.dropna().duplicated().any() for column in columns[:2])
+        if text[1] or (crossed and numbered and _COUNT.fullmatch(str(columns[2].name))):
             return _tabulated(frame.iloc[:, :2], as_counts(columns[2]))
     if text[0] or frame.columns[0] == "Unnamed: 0":  # a saved table, read without index_col=
         labels = columns[0].dropna()

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 import pymc as pm
-from pytensor.tensor import TensorVariable
 
+from bayesmodels.catalogue.conjugate.total import observe_total
+from bayesmodels.catalogue.regression.compressed import compress
+from bayesmodels.catalogue.regression.model import normal_log_likelihood
 from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
 
 
 def normal_model(data: RegressionData, **coords: Sequence[str]) -> pm.Model:
     """With only the data in it. A row with a weight is repeated."""
+    data = data.no_rows if isinstance(data, StreamedRows) else data
     with pm.Model(coords={"term": data.terms, **coords}, model=None) as model:
         model.add_coord("row", length=data.n_cases)
         pm.Data("X", data.matrix[data.cases], dims=("row", "term"))
@@ -17,6 +21,10 @@ def normal_model(data: RegressionData, **coords: Sequence[str]) -> pm.Model:
     return model
 
 
-def observe(model: pm.Model, coef: TensorVariable, sigma: TensorVariable) -> None:
+def observe(model: pm.Model, data: RegressionData) -> None:
+    """Add the likelihood, given the model's `coef` and `sigma`."""
+    coef, sigma = model["coef"], model["sigma"]
     design, response = model["X"], model["y_data"]
     pm.Normal("y", design @ coef, sigma, observed=response, shape=design.shape[0], dims="row")
+    if isinstance(data, StreamedRows):  # its y has no rows
+        observe_total(normal_log_likelihood(model, compress(data)))

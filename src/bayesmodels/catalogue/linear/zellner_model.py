@@ -16,8 +16,8 @@ from bayesmodels.symbolic.transforms import Whitened
 
 def build(data: RegressionData, structure: ZellnerStructure, whitened: Whitened) -> pm.Model:
     with normal_model(data) as model:
-        sigma = scale_variable(structure.noise)
-        observe(model, _coefficients(structure, sigma, whitened), sigma)
+        _coefficients(structure, scale_variable(structure.noise), whitened)
+        observe(model, data)
     return model
 
 

@@ -56,7 +56,7 @@ def build(data: RegressionData, model: Collapsed) -> pm.Model:
     with normal_model(data, slope=data.terms[len(model.lead_sd) :]) as built:
         sds, sigma = _scales(model)
         arrays = model.to_coef, np.linalg.inv(model.to_coef), np.linalg.slogdet(model.to_coef)[1]
-        coef = pm.CustomDist(
+        pm.CustomDist(
             "coef",
             as_input(model.origin),
             sds,
@@ -70,7 +70,7 @@ def build(data: RegressionData, model: Collapsed) -> pm.Model:
             default_transform=GivenScales(model),
             dims="term",
         )
-        observe(built, coef, sigma)
+        observe(built, data)
     return built
 
 

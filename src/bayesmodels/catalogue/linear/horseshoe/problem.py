@@ -11,17 +11,17 @@ from bayesmodels import priors
 from bayesmodels.catalogue.linear.horseshoe.collapsed import Collapsed
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.linear.saved_rows import restore_rows, store_rows
 from bayesmodels.catalogue.regression.defaults import SHRINKAGE
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL
-from bayesmodels.catalogue.regression.saving import SavedDefaults, require_options
-from bayesmodels.catalogue.regression.structure import by_name, has_closed_form
+from bayesmodels.catalogue.regression.saving import SavedDefaults
+from bayesmodels.catalogue.regression.structure import by_name
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Draws, Point
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
-from bayesmodels.files import data as stored
-from bayesmodels.files.document import read, require
+from bayesmodels.files.document import Part, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 
@@ -149,18 +149,16 @@ class HorseshoeProblem(LinearProblem):
         return {name: values[0] for name, values in self.collapsed.with_coef(medians, None).items()}
 
 
-def store(problem: HorseshoeProblem) -> tuple[None, stored.Regression, Any]:
+def store(problem: HorseshoeProblem) -> tuple[None, Part, Any]:
     return (
         None,
-        stored.store_regression(problem.data),
+        store_rows(problem.data),
         {"coef": problem.horseshoe, "rest": problem.prior},
     )
 
 
 def restore(options: Any, data: Any, prior: Any) -> HorseshoeProblem:
-    rows = stored.restore_regression(read(data, stored.Regression))
-    require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
-    require_options(rows, NORMAL)
+    rows = restore_rows(data)
     require(
         is_horseshoe(prior) and type(prior["rest"]) is priors.Standardized,
         "the prior is a horseshoe",

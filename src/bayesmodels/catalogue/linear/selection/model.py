@@ -34,6 +34,6 @@ def build(data: RegressionData, submodels: Submodels) -> pm.Model:
         root = axes * pt.where(values > 1e-13, pt.maximum(values, 1e-13) ** -0.5, 0.0) @ axes.T
         slopes = sd * used * (root @ pm.Normal("whitened", dims="slope")) / rows.yardsticks[1:]
         intercept = rows.level + pm.Flat("shift") - slopes @ rows.center[1:]
-        coef = pm.Deterministic("coef", pt.concatenate([intercept[None], slopes]), dims="term")
-        observe(model, coef, sigma)
+        pm.Deterministic("coef", pt.concatenate([intercept[None], slopes]), dims="term")
+        observe(model, data)
     return model

@@ -22,7 +22,7 @@ from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError, MethodError, counted, listing, suggest
+from bayesmodels.errors import DataError, EvidenceError, MethodError, counted, listing, suggest
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.shrinkage import FLAT_LEVEL
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
@@ -182,9 +182,9 @@ class SelectProblem(Regression):
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
-    ) -> Evidence | None:
+    ) -> Evidence:
         if method not in ("auto", "bridge") or not len(self.space.free):
-            return None
+            raise EvidenceError(f"A selection has no evidence by {method!r}. Use evidence().")
         models = None if chains is None else chains["included"].astype(bool)
         return self.sampler.evidence(models, target_se, rng)
 

@@ -1,0 +1,28 @@
+"""The rows of a plain linear regression in a file, for the problems that save their own options."""
+
+from typing import Any
+
+from bayesmodels.catalogue.regression.responses import NORMAL
+from bayesmodels.catalogue.regression.saving import require_options
+from bayesmodels.catalogue.regression.streamed import restore_streamed, store_streamed
+from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.streamed_rows import StreamedRows
+from bayesmodels.files import data as stored
+from bayesmodels.files.document import Part, read, require
+
+
+def store_rows(data: RegressionData) -> Part:
+    if isinstance(data, StreamedRows):
+        return store_streamed(data, "")
+    return stored.store_regression(data)
+
+
+def restore_rows(saved: Any) -> RegressionData:
+    if "scatters" in saved:
+        rows: RegressionData = restore_streamed(saved, NORMAL)
+    else:
+        rows = stored.restore_regression(read(saved, stored.Regression))
+    require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
+    require_options(rows, NORMAL)
+    return rows
