@@ -39,7 +39,12 @@ class Gaussian:
         unit = (x - self.mean) / self.sd
         if self.root.ndim == 1:
             return unit
-        return np.linalg.solve(self.root / self.sd[:, None], unit.T).T
+        return unit @ self._unit_inverse.T
+
+    @cached_property
+    def _unit_inverse(self) -> Array:
+        """For many rows, a product with it is several times as fast as LAPACK's solver."""
+        return np.linalg.inv(self.root / self.sd[:, None])
 
     def log_density(self, x: Array) -> Array:
         return standard_log_density(self.standardise(x)) - self.log_det
