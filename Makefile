@@ -46,6 +46,7 @@ calibrate: .venv/dev
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.streaming
 
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)

@@ -110,6 +110,11 @@ def test_declared_categories_keep_their_order_and_unknown_ones_are_sorted():
     assert_same(fit("labels", unknown), fit("labels", ROWS))
 
 
+def test_a_lazy_table_of_counts_is_not_taken_for_labels():
+    counted = bm.dirichlet_categorical.fit(dd.from_pandas(ROWS, 3).shop.value_counts())
+    assert counted.evidence().log == pytest.approx(fit("labels", ROWS).evidence().log)
+
+
 def test_huge_counts_keep_their_digits():
     counts = RNG.poisson(1e12, 500)
     assert_same(*(bm.gamma_poisson.fit(y) for y in (da.from_array(counts, 60), counts)), 1e-9)

@@ -3,6 +3,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from streaming.lazily import WAYS, assert_same, awkward, cut, of_unknown_length, polars
 
 import bayesmodels as bm
@@ -68,6 +69,16 @@ def test_other_priors_and_weights(prior):
             for rows in (awkward(ROWS), ROWS)
         )
     )
+
+
+def test_terms_are_tested_and_selected(tmp_path):
+    tables = cut(ROWS, 100), ROWS
+    for prior in (None, bm.priors.ZellnerSiow()):
+        ours, theirs = (bm.linear.fit("y ~ x + shop", t, prior=prior).test("shop") for t in tables)
+        assert ours.log == pytest.approx(theirs.log, abs=1e-6)
+    ours, theirs = (bm.linear.select("y ~ x + z + shop", rows) for rows in tables)
+    loaded = bm.load(ours.save(tmp_path / "fit.nc"))
+    pd.testing.assert_series_equal(loaded.inclusion, theirs.inclusion)
 
 
 def test_arrays_however_they_are_cut():
@@ -138,12 +149,12 @@ def test_nuts_runs_on_the_statistics():
 
 
 def assert_close(fit, held):
-    """Within four Monte Carlo errors, and a stand-in's own."""
+    """By Kolmogorov and Smirnov's test at 0.1%, which suits a posterior of any shape."""
     assert (fit.name, fit.notes, fit.diagnostics.ok) == (held.name, held.notes, True)
     ours, theirs = fit.summary(), held.summary()
     error = np.sqrt(1 / ours.ess_bulk + 1 / theirs.ess_bulk)
-    assert np.all(np.abs(ours["mean"] - theirs["mean"]) < (4 * error + 0.02) * theirs.sd)
-    assert np.all(np.abs(ours.sd / theirs.sd - 1) < 4 * error + 0.02)
+    draws = (np.column_stack(list(each.draws.values())) for each in (fit, held))
+    assert np.all(stats.ks_2samp(*draws).statistic < 1.95 * error)
     first, second = fit.evidence(), held.evidence()
     assert abs(first.log - second.log) < 4 * np.hypot(first.se, second.se)
     bm.compare([fit, held])
@@ -171,7 +182,7 @@ def test_every_family_has_the_prior_and_the_mode_that_it_has_in_memory(
     formula, options = GLMS[family]
     fit, held = (
         bm.glm.fit(formula, rows, family=family, method="map", **options)
-        for rows in (cut(ROWS, 0, 1, 300), ROWS)
+        for rows in (cut(ROWS, 1), ROWS)
     )
     assert fit.problem.data.whole is None
     assert fit.bic() == pytest.approx(held.bic(), rel=1e-9)

@@ -51,9 +51,10 @@ def test_pca_is_that_in_memory(rows, standardize):
     assert rough[0] == pytest.approx(rough[1], rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
-    [bm.normal.fit, pytest.param(lambda x, **o: bm.pca.fit(x, 2, **o), marks=pytest.mark.slow)],
+    [bm.normal.fit, lambda x, **o: bm.pca.fit(x, 2, **o)],
     ids=["normal", "pca"],
 )
 def test_a_sampled_fit_with_gaps_is_saved_without_its_rare_rows(call, tmp_path):

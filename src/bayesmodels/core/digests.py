@@ -69,12 +69,17 @@ class Fingerprint:
     @classmethod
     def of(cls, values: Array, index: pd.Index, columns: Sequence[str] = ()) -> "Fingerprint":
         order = np.argsort(columns)
-        hashes = [_row_hashes(values)]
-        hashes.append(hashes[0] if np.all(np.diff(order) > 0) else _row_hashes(values[:, order]))
         powers = np.cumprod(np.full(len(values), _ODD))
         labels = pd.util.hash_pandas_object(index).to_numpy()
-        sums = ((own @ powers, _mixed(own + labels).sum(), own.sum()) for own in hashes)
-        return cls(len(values), tuple(tuple(map(int, each)) for each in sums))
+
+        def sums(cells: Array) -> tuple[int, ...]:
+            own = _row_hashes(cells)
+            return int(own @ powers), int(_mixed(own + labels).sum()), int(own.sum())
+
+        placed = sums(values)
+        return cls(
+            len(values), (placed, placed if np.all(np.diff(order) > 0) else sums(values[:, order]))
+        )
 
     def __add__(self, later: "Fingerprint") -> "Fingerprint":
         shifts = pow(int(_ODD), self.rows, 2**64), 1, 1

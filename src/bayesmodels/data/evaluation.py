@@ -88,7 +88,9 @@ class Evaluator:
         """Numbers, booleans or labels, with a row for each of the frame's; or a constant."""
         if (name := column_of(node)) is not None:
             column = self.frame[name]
-            return column.array if column.dtype == "category" else column.to_numpy()
+            return (
+                column.array if isinstance(column.dtype, pd.CategoricalDtype) else column.to_numpy()
+            )
         match node:
             case ast.Constant(value=value):
                 return value

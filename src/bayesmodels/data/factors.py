@@ -101,7 +101,7 @@ class Block:
 
     def values(self, rows: Evaluator) -> Array:
         if self.column is not None:
-            return self.factors[0].values(rows)
+            return rows.frame[self.column].to_numpy()[:, None]
         count = len(rows.frame)
         columns = np.full((count, 1), self.scale)
         for factor in self.factors:

@@ -36,8 +36,8 @@ def is_text(column: pd.Series) -> bool:
     return any(isinstance(value, str | bytes) for value in _distinct(column))
 
 
-def as_numbers(column: pd.Series, copy: bool = True) -> Array:
-    """A column as float64, with NaN for what is missing."""
+def as_numbers(column: pd.Series) -> Array:
+    """A fresh float64 copy of a column, with NaN for what is missing."""
     name = column.name
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
@@ -59,8 +59,7 @@ def as_numbers(column: pd.Series, copy: bool = True) -> Array:
                     "it out, or convert it: for dates, (column - column.min()).dt.days."
                 )
         column = column.astype(object).where(column.notna(), np.nan)
-    as_it_is = not copy and column.dtype == np.float64
-    values = column.to_numpy() if as_it_is else column.to_numpy(np.float64, True, np.nan)
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     refuse_infinite(values, str(name), column.index)
     return values
 

@@ -14,7 +14,7 @@ from bayesmodels.data.frames import Framed, as_frame, convert, named_columns
 from bayesmodels.data.lazy import is_dask, is_dask_array, is_lazy, is_polars
 from bayesmodels.errors import DataError
 
-BATCH_CELLS = 2**21
+BATCH_CELLS = 2**22
 """In each partition of a Polars table."""
 FAN_IN = 8
 
@@ -133,7 +133,7 @@ class Partitions:
             chunk_size=max(BATCH_CELLS // width, 4 * width), engine="streaming"
         ):
             stop = start + len(batch)
-            own = {name: [batch[name].struct.unnest()] for name in tables}
+            own = {name: [_unpacked(batch[name])] for name in tables}
             yield f"rows {start:,} to {stop - 1:,}", start, own | self._held_rows(start, stop)
             start = stop
 
@@ -224,6 +224,14 @@ def _joined(blocks: list[Any], name: str, start: int) -> Framed:
     if not first.indexed:
         frame = frame.set_axis(pd.RangeIndex(start, start + len(frame)))
     return named_columns(replace(first, frame=frame), name)
+
+
+def _unpacked(packed: Any) -> Any:
+    """A table from Polars' column of structs. Floats take a quicker way than through Arrow."""
+    table = packed.struct.unnest()
+    if not all(dtype.is_float() for dtype in table.dtypes):
+        return table
+    return Framed(pd.DataFrame(table.to_numpy(), columns=table.columns, copy=False), True, False)
 
 
 def _cells(block: Any) -> Any:

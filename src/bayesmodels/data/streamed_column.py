@@ -33,7 +33,11 @@ class Column:
             rows, own = len(values), None
         else:
             rows, own = int(weights.sum()), weights[finite]
-        return cls(rows, Scatter.of([values[finite]], own) if finite.any() else None, fingerprint)
+        return cls(
+            rows,
+            Scatter.of([values if finite.all() else values[finite]], own) if finite.any() else None,
+            fingerprint,
+        )
 
     @classmethod
     def behind(cls, cells: Any) -> "Column":

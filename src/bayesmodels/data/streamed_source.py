@@ -13,7 +13,7 @@ from bayesmodels.data import regression as held
 from bayesmodels.data.census import Census, may_be_text
 from bayesmodels.data.design import ArrayDesign, FormulaDesign
 from bayesmodels.data.evaluation import require_room
-from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
+from bayesmodels.data.frames import Framed, aligned, as_column
 from bayesmodels.data.labels import as_labels, with_levels
 from bayesmodels.data.lazy import is_lazy
 from bayesmodels.data.missing import Ending, Omissions, omissions
@@ -25,7 +25,7 @@ from bayesmodels.data.streamed_design import learned_design, with_response
 from bayesmodels.errors import DataError
 
 TABLE = "the data"
-SLICE_CELLS = 2**22
+SLICE_CELLS = 2**21
 """Of a design matrix. A larger partition is taken in slices, so that it is never copied whole."""
 
 
@@ -49,7 +49,7 @@ class Coder:
     """The levels of each column of labels, or None until they are known. The key None is `y`."""
 
     def raw(self, piece: Piece) -> tuple[Framed, dict[str | None, pd.Series]]:
-        whole = as_frame(piece[self.table], self.table)
+        whole = piece[self.table]
         frame = whole.labelled if self.table == TABLE else whole.frame
         columns: dict[str | None, pd.Series] = {name: frame[name] for name in self.columns}
         if "y" in piece:
@@ -59,14 +59,21 @@ class Coder:
     def checked(self, piece: Piece) -> tuple[Checked, Array, Omissions]:
         whole, raw = self.raw(piece)
         index = whole.frame.index
-        values = {name: self._coded(name, column) for name, column in raw.items()}
+        clean = {
+            name for name, column in raw.items() if name not in self.labels and _is_clean(column)
+        }
+        values = {
+            n: own.to_numpy() if n in clean else self._coded(n, own) for n, own in raw.items()
+        }
         stated = {name: _as_given(piece[name], name) for name in self.per_row}
         extras = read_per_row(stated, whole, whole)
-        gaps: dict[Any, Any] = {**values, **{f"the {name}": each for name, each in extras.items()}}
-        names = [raw[None].name if name is None else name for name in gaps]
-        absent = pd.DataFrame(
-            np.array(list(map(pd.isna, gaps.values()))).T, index, names, copy=False
-        )
+        cells: dict[Any, Any] = {**values, **{f"the {name}": each for name, each in extras.items()}}
+        gaps = np.zeros((len(cells), len(index)), bool)
+        for own, (name, each) in zip(gaps, cells.items(), strict=True):
+            if name not in clean:
+                own[:] = pd.isna(each)
+        names = [raw[None].name if name is None else name for name in cells]
+        absent = pd.DataFrame(gaps.T, index, names, copy=False)
         keep, left_out = omissions(absent, whole.frame if self.table == TABLE else None)
         if "weights" in extras:
             keep = keep & (extras["weights"] > 0)
@@ -86,7 +93,7 @@ class Coder:
 
     def _coded(self, name: str | None, column: pd.Series) -> Any:
         if name not in self.labels:
-            return as_numbers(column, copy=False)
+            return as_numbers(column)
         if (levels := self.labels[name]) is None:
             return as_labels(column.astype("category"), quiet=True).array
         return with_levels(column, levels).array
@@ -284,3 +291,9 @@ def _as_given(value: Any, name: str) -> Any:
         return value
     column = as_column(value, name).frame.iloc[:, 0]
     return column if value.indexed else column.array
+
+
+def _is_clean(column: pd.Series) -> bool:
+    """Whether it is floats, with none missing or huge. One quick product tells, with no copy."""
+    with np.errstate(all="ignore"):
+        return column.dtype == np.float64 and bool((cells := column.to_numpy()) @ cells < 1e200)

@@ -32,11 +32,7 @@ MOST_CATEGORIES = 2_000
 def read_cases(y: Any, categories: Any, counts: Any) -> tuple[Outcomes, tuple[Any, ...]]:
     """One row for each case, holding the number of its category; and the categories."""
     listed = () if categories is None else _listed(categories)
-    # A table of counts is as small as its categories are few, so it is read whole.
-    parts = partitions_of(y=y) if counts is None else None
-    column, repeats = (
-        (parts.reduce(_census).likeness(), None) if parts else read_labels(y, counts, listed)
-    )
+    parts, column, repeats = _read(y, counts, listed)
     if categories is None and isinstance(column.dtype, pd.CategoricalDtype):
         column = as_labels(declared := column)
         levels = _with_unused(declared, column)
@@ -92,7 +88,7 @@ def _is_table(y: pd.Series, named: bool, known: Sequence[Any]) -> bool:
     is_numbered = isinstance(index, pd.RangeIndex) and index.start == 0 and index.name is None
     if y.dtype.kind not in "iuf" or is_numbered or not index.is_unique:
         return False
-    if y.hasnans or (y < 0).any() or (y % 1 != 0).any():
+    if y.hasnans or (y < 0).any() or (y.to_numpy(float) % 1).any():
         return False
     if known and (by_index := _all_among(index, known)) != _all_among(y, known):
         return by_index
@@ -158,6 +154,22 @@ def _entries(labels: pd.Series) -> Entries:
     return Entries(labels, np.where(codes < 0, np.nan, codes.astype(float)), summable=False)
 
 
+def _read(
+    y: Any, counts: Any, listed: Sequence[Any]
+) -> tuple[Partitions | None, pd.Series, Array | None]:
+    """As `read_labels`, but lazy labels give their partitions, and a likeness of their column.
+
+    A table of counts is as short as its categories are few, so it is loaded.
+    """
+    if counts is not None or (parts := partitions_of(y=y)) is None:
+        return None, *read_labels(y, counts, listed)
+    column = parts.reduce(_census).likeness()
+    if len(column) <= MOST_CATEGORIES and column.dtype.kind in "iuf" and parts.layout["y"].indexed:
+        if (table := read_labels(y, None, listed))[1] is not None:
+            return None, *table
+    return parts, column, None
+
+
 def _census(piece: Piece) -> Census:
     return Census.of(read_columns(**piece)["y"])
 
@@ -192,7 +204,7 @@ def _with_unused(declared: pd.Series, tidy: pd.Series) -> tuple[Any, ...]:
 
 def _refuse_measurements(column: pd.Series) -> None:
     if column.dtype.kind == "f" and not is_text(column):
-        if len(odd := column[column.notna() & (column % 1 != 0)]):
+        if len(odd := column[column.notna() & (column.astype(float) % 1 != 0)]):
             raise DataError(
                 f"Column {column.name!r} has values such as {odd.iloc[0]:g}, which look like "
                 "measurements or shares. If they are labels, list them with categories=."
