@@ -147,6 +147,7 @@ SOUND = {
     ),
     "normal": other("normal", lambda rng: rng.normal(size=(100, 5))),
     "pca": other("pca", factors(0.5), 2, method="mle"),
+    "pca, 200 columns": other("pca", lambda rng: rng.normal(size=(100, 200)), 0, method="mle"),
     "pca, k too large": other("pca", factors(0.5), 5, method="mle"),
     "gmm": other("gmm", clusters, 2, method="mle"),
 }

@@ -46,7 +46,7 @@ def test_sound_fits_seldom_fail():
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_misfit_fails_its_check(name):
-    """Each has a power of 80% or more, and so misses four times in five once in 150."""
+    """At the least power here, about 75%, four misses in five come once in 60."""
     fit, check = BROKEN[name]
     assert sum(check in each for each in failed(fit, 5)) >= 2
 

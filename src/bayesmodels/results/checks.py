@@ -48,10 +48,19 @@ def table(statistics: Iterable[Statistic]) -> pd.DataFrame:
 def failures(checks: pd.DataFrame) -> tuple[str, ...]:
     """A sentence or two for each failed check."""
     return tuple(
-        f"Failed check of {name} ({row.observed:.3g}, where the model expects "
-        f"{limits_text(row.lower, row.upper)}). {row.advice}"
+        "Failed check of {} ({}, where the model expects {}). {}".format(name, *texts(row), row.advice)
         for name, row in checks[~checks.ok].iterrows()
     )
+
+
+def texts(row: pd.Series) -> tuple[str, str]:
+    """A check's observed value and its limits, with enough digits to tell them apart."""
+    values = row.observed + 0.0, row.lower + 0.0, row.upper + 0.0  # with no negative zero
+    written = ([f"{value:.{digits}g}" for value in values] for digits in range(3, 18))
+    observed, lower, upper = next(each for each in written if len(set(each)) == len(set(values)))
+    if np.isinf(row.lower) or np.isinf(row.upper):
+        return observed, f"at most {upper}" if np.isinf(row.lower) else f"at least {lower}"
+    return observed, f"{lower} to {upper}"
 
 
 def replicate_draws(draws: Draws, count: int = REPLICATES) -> Draws:
@@ -177,9 +186,3 @@ def _judged(statistic: Statistic, chance: float) -> tuple[float, float, float, b
     if not advice:  # a tie with an end is inside it, whatever the rounding
         lower, upper = min(lower, observed), max(upper, observed)
     return observed, lower, upper, not advice, advice
-
-
-def limits_text(lower: float, upper: float) -> str:
-    if np.isinf(lower) or np.isinf(upper):
-        return f"at most {upper:.3g}" if np.isinf(lower) else f"at least {lower:.3g}"
-    return f"{lower:.3g} to {upper:.3g}"

@@ -140,8 +140,8 @@ def _section(name: str, fit: BaseFit, scores: bool = False) -> ModelSection:
 
 def _check_grid(tested: pd.DataFrame) -> Grid:
     def cells(row: pd.Series) -> list[Cell]:
-        texts = f"{row.observed:.3g}", checks.limits_text(row.lower, row.upper)
-        return [*map(Cell, texts), Cell("passed" if row.ok else "failed", strong=not row.ok)]
+        outcome = Cell("passed" if row.ok else "failed", strong=not row.ok)
+        return [*map(Cell, checks.texts(row)), outcome]
 
     rows = [(str(name), cells(row)) for name, row in tested.iterrows()]
     return Grid("Check", ["In the data", "The model expects", "Outcome"], rows)
