@@ -48,7 +48,9 @@ def table(statistics: Iterable[Statistic]) -> pd.DataFrame:
 def failures(checks: pd.DataFrame) -> tuple[str, ...]:
     """A sentence or two for each failed check."""
     return tuple(
-        "Failed check of {} ({}, where the model expects {}). {}".format(name, *texts(row), row.advice)
+        "Failed check of {} ({}, where the model expects {}). {}".format(
+            name, *texts(row), row.advice
+        )
         for name, row in checks[~checks.ok].iterrows()
     )
 
