@@ -267,6 +267,17 @@ def test_any_transform_is_undone(response):
     np.testing.assert_allclose(shares, 0.2, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_fit_that_holds_no_rows_undoes_a_log_but_does_not_guess_a_sign():
+    import dask.dataframe as dd
+
+    parts = dd.from_pandas(D[["amount", "x", "y"]], 2)
+    fits = (linear("log(amount) ~ x", each, method="mle") for each in (parts, D))
+    np.testing.assert_allclose(*(fit.expected(D[:3], scale="data").mean for fit in fits))
+    with pytest.raises(bm.BayesModelsError):
+        linear("I(y**2) ~ x", parts).predict(D[:3], scale="data")
+
+
 def test_a_mean_that_does_not_exist_is_not_invented():
     fit = best("log(amount) ~ x", "student_t", D.assign(amount=np.exp(rng.standard_t(4, 300))))
     found = fit.predict(D[:2], scale="data")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, Rows
+from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.evaluation import Evaluator
 from bayesmodels.data.expressions import SCALINGS, column_of, columns_of, function_of
@@ -93,6 +94,8 @@ def transform_of(design: FormulaDesign) -> Callable[[pd.DataFrame], Transform]:
     )
     if len(own) != 1:
         raise refusal
+    if training.empty and any(map(_rests_on_rows, ast.walk(response.tree))):
+        raise RowsNotHeld(what=f"Undoing {response.label!r}")
     fitted = Evaluator(training, {})
     modelled = fitted.numbers(response.tree)
 
@@ -104,9 +107,16 @@ def transform_of(design: FormulaDesign) -> Callable[[pd.DataFrame], Transform]:
         y, found = training[own[0]].to_numpy(dtype=float), at(training).inverse(modelled)
     except (LookupError, ValueError):
         raise refusal from None
-    if not np.allclose(found, y, rtol=1e-6, atol=1e-6 * y.std()):
+    if len(y) and not np.allclose(found, y, rtol=1e-6, atol=1e-6 * y.std()):
         raise refusal
     return at
+
+
+def _rests_on_rows(node: ast.AST) -> bool:
+    """Whether its inverse may depend on the sign, centre or spread of the fitted values."""
+    if isinstance(node, ast.Call):
+        return function_of(node) in ("square", *SCALINGS)
+    return isinstance(node, ast.Pow | ast.Div)
 
 
 def _steps(node: ast.expr, name: str, rows: Evaluator, fitted: Evaluator) -> Iterator[Step]:
@@ -141,6 +151,8 @@ def _steps(node: ast.expr, name: str, rows: Evaluator, fitted: Evaluator) -> Ite
         }:
             (a, b), (c, d) = line(left), line(right)  # odds: (a y + b) / (c y + d)
             return iter([("line", 1, a / c), *over(b - a * d / c, right)])
+        case ast.BinOp(left, _, right) if name in {*columns_of(left)} & {*columns_of(right)}:
+            raise LookupError(name)
         case ast.BinOp(left, op, right) if name in columns_of(left):
             other = rows.numbers(right)
             if isinstance(op, ast.Pow):

@@ -43,9 +43,9 @@ class MeanResponse:
     @property
     def name(self) -> str:
         data = self.problem.data
-        return (
-            data.response if self.transform_at is None else self.transform_at(inputs_of(data)).name
-        )
+        if self.transform_at is None or not isinstance(data.design, FormulaDesign):
+            return data.response
+        return self.transform_at(data.design.training[:1]).name
 
     @property
     def caption(self) -> str:
