@@ -103,7 +103,7 @@ def test_a_users_model_is_checked_when_asked_and_prints_when_it_cannot_be(tmp_pa
     import pymc as pm
 
     with pm.Model() as model:
-        pm.Poisson("y", pm.Gamma("rate", 2, 0.5), observed=[0, 0, 0, 1, 0, 25, 0, 2, 31, 0])
+        pm.Poisson("y", pm.Gamma("rate", 2, 0.5), observed=[0, 0, 1, 0, 25, 2, 31] * 301)
     fit = bm.fit(model, method="laplace", random_seed=0)
     assert "Failed check" not in repr(fit)  # which would have to compile
     assert not fit.check().ok[["dispersion", "zeros"]].any()
@@ -112,6 +112,11 @@ def test_a_users_model_is_checked_when_asked_and_prints_when_it_cannot_be(tmp_pa
     assert "rate" in repr(loaded)
     with pytest.raises(bm.BayesModelsError):
         loaded.check()
+
+
+def test_a_model_with_no_unknowns_is_checked():
+    y = np.random.default_rng(0).normal(0, 3, 50)
+    assert not bm.normal.fit(y, mean=0, cov=1, random_seed=0).check().ok["dispersion"]
 
 
 def test_printing_imports_no_pymc():

@@ -334,7 +334,9 @@ class BaseFit(Carded):
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
         """What `check` tests, with the advice for each. It is asked only if there are rows."""
-        return checks.column_statistics(self.problem, self.posterior.draws, rng)
+        return checks.column_statistics(
+            checks.some_of(self.problem, rng), self.posterior.draws, rng
+        )
 
     @property
     def _checks_quickly(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
+from bayesmodels.core.arrays import BLOCK_CELLS, Array, Draws, blocks, count_draws, take
 from bayesmodels.problem import Problem
 
 FALSE_ALARMS = 0.05
@@ -92,8 +92,10 @@ def measured(
     values, draws = problem.observed.as_modelled.astype(float), replicate_draws(draws)
     gaps, parts = np.isnan(values), []
     with np.errstate(all="ignore"):
-        for some in blocks(REPLICATES, values.size):
-            copies = problem.replicate(take(draws, some), rng).reshape(-1, *values.shape)
+        # A model with no unknowns has no draws to count, and gives one replicate at a time.
+        for some in blocks(REPLICATES, values.size if draws else BLOCK_CELLS):
+            own = take(draws, some)
+            copies = problem.replicate(own, rng).reshape(count_draws(own), *values.shape)
             parts.append(measure(np.where(gaps, np.nan, copies)))
         return {
             name: (own[0], np.concatenate([part[name] for part in parts]))
@@ -146,7 +148,6 @@ def column_statistics(
     advice: Mapping[str, tuple[str, str]] = GENERAL_ADVICE,
 ) -> list[Statistic]:
     """The shape of each column, which suits any model that can simulate its data."""
-    problem = some_of(problem, rng)
 
     def measure(tables: Array) -> dict[str, Array]:
         zeros = {"zeros": np.mean(tables == 0, axis=1)} if problem.observed.discrete else {}

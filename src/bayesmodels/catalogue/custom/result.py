@@ -1,10 +1,13 @@
 """A fit of a user's own model, whose observed variables keep their own names and shapes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.results.checks import Statistic, column_statistics
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.layout import Layout
 
@@ -18,6 +21,10 @@ class CustomFit(Fit):
     @property
     def _layout(self) -> Layout:
         return Layout(self.problem.parts, {})
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        """On all the rows, since the model can only simulate them all."""
+        return column_statistics(self.problem, self.posterior.draws, rng)
 
     def _draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         from bayesmodels.catalogue.custom.prior_draws import prior_draws

@@ -72,7 +72,8 @@ class MultivariateFit(Fit):
                 f"{{}} has outliers or heavy tails. Look for errors in it, or try {cure}.",
             ),
         }
-        return checks.column_statistics(self.problem, self.posterior.draws, rng, advice)
+        some = checks.some_of(self.problem, rng)
+        return checks.column_statistics(some, self.posterior.draws, rng, advice)
 
     @property
     def _checks_quickly(self) -> bool:
