@@ -73,7 +73,10 @@ def unshared_constant(problems: Mapping[str, Problem]) -> str:
         return ""
 
     def modelled(name: str) -> Array:
-        return np.sort(problems[name].observed.as_modelled, axis=None)
+        values = problems[name].observed.as_modelled
+        if all(problem.observed.held for problem in problems.values()):
+            return np.sort(values, axis=None)
+        return np.array([values.min(), values.mean(), values.max()])  # all that streams keep
 
     own = modelled(first)
     for name in parts:
