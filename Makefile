@@ -42,6 +42,7 @@ calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
 	$(BIN)/python -m benchmarks.calibration.ranks
 	$(BIN)/python -m benchmarks.calibration.evidence
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.checks
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
