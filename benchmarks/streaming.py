@@ -54,7 +54,7 @@ def opened(folder: str, source: str, columns: list[str]) -> Any:
 
 
 def products(block: Any) -> np.ndarray:
-    cells = np.asarray(block.to_numpy() if hasattr(block, "to_numpy") else block, dtype=float)
+    cells = block.to_numpy(float) if isinstance(block, pd.DataFrame) else np.asarray(block)
     return np.vstack([cells.sum(axis=0), cells.T @ cells])
 
 

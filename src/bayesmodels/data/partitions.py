@@ -14,7 +14,7 @@ from bayesmodels.data.frames import Framed, as_frame, convert, named_columns
 from bayesmodels.data.lazy import is_dask, is_dask_array, is_lazy, is_polars
 from bayesmodels.errors import DataError
 
-BATCH_CELLS = 2**22
+BATCH_CELLS = 2**21
 """In each partition of a Polars table."""
 FAN_IN = 8
 
@@ -127,13 +127,17 @@ class Partitions:
             self._require_lengths(
                 {n: t.select(pl.len()).collect().item() for n, t in tables.items()}
             )
-        packed = [table.select(pl.struct(pl.all()).alias(name)) for name, table in tables.items()]
+        # Side by side, under names that cannot clash. Alone it is left as it is: each step buffers.
+        names = {name: table.collect_schema().names() for name, table in tables.items()}
+        apart = [table.select(pl.all().name.prefix(f"{name}:")) for name, table in tables.items()]
+        joined = (
+            pl.concat(apart, how="horizontal") if len(apart) > 1 else next(iter(tables.values()))
+        )
         width, start = sum(table.frame.shape[1] for table in self.layout.values()), 0
-        for batch in pl.concat(packed, how="horizontal").collect_batches(
-            chunk_size=max(BATCH_CELLS // width, 4 * width), engine="streaming"
-        ):
+        size = max(BATCH_CELLS // width, 4 * width)
+        for batch in joined.collect_batches(chunk_size=size, engine="streaming"):
             stop = start + len(batch)
-            own = {name: [_unpacked(batch[name])] for name in tables}
+            own = {name: [_unpacked(batch, name, columns)] for name, columns in names.items()}
             yield f"rows {start:,} to {stop - 1:,}", start, own | self._held_rows(start, stop)
             start = stop
 
@@ -226,9 +230,12 @@ def _joined(blocks: list[Any], name: str, start: int) -> Framed:
     return named_columns(replace(first, frame=frame), name)
 
 
-def _unpacked(packed: Any) -> Any:
-    """A table from Polars' column of structs. Floats take a quicker way than through Arrow."""
-    table = packed.struct.unnest()
+def _unpacked(batch: Any, name: str, columns: list[str]) -> Any:
+    """One of Polars' tables. Floats take a quicker way than through Arrow."""
+    table = batch
+    if batch.columns != columns:
+        table = batch[[f"{name}:{column}" for column in columns]]
+        table.columns = columns
     if not all(dtype.is_float() for dtype in table.dtypes):
         return table
     return Framed(pd.DataFrame(table.to_numpy(), columns=table.columns, copy=False), True, False)
