@@ -19,6 +19,8 @@ for t in range(1, 66):
 pair = state[:, None] * [1, 2] + rng.normal(0, 0.7, (66, 2))
 pair[[4, 20, 21], [0, 1, 0]] = np.nan
 
+growing = np.exp(sales / 100 + 0.2 * np.sin(np.arange(66) * 2 * np.pi / 10.5))
+
 CASES = [
     Case("kalman", "default", (noisy[:-6],), held_out=(noisy[-6:],), inputs=(4,)),
     Case(
@@ -28,6 +30,14 @@ CASES = [
         {"trend": True, "seasonal": 4, "regressors": price[:60]},
         held_out=(sales[60:], price[60:]),
         inputs=(price[60:],),
+    ),
+    Case(
+        "kalman",
+        "harmonics",
+        (growing[:60],),
+        {"trend": "damped", "seasonal": [4, kalman.Season(10.5, 1, changing=False)], "log": True},
+        held_out=(growing[60:],),
+        inputs=(5,),
     ),
     Case(
         "kalman",

@@ -49,9 +49,9 @@ def log_density(y, mean, cov):
     return stats.multivariate_normal(mean[seen], cov[np.ix_(seen, seen)]).logpdf(y.ravel()[seen])
 
 
-def problem(y, trend=False, seasonal=None, ar=0, regressors=None, prior=None, system=None):
+def problem(y, trend=False, seasonal=None, ar=0, regressors=None, prior=None, system=None, **more):
     """The checked model, unfitted."""
-    return kalman._problem(y, trend, seasonal, ar, regressors, prior, system)
+    return kalman._problem(y, trend, seasonal, ar, regressors, prior, system, **more)
 
 
 def structural(rng, times, obs, level, trend=None, seasonal=0):

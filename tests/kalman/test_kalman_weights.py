@@ -29,6 +29,8 @@ MODELS = {
     "two seasons": (Y, {"seasonal": 2, "prior": {"sigma_obs": priors.StudentT(4, 1, 2)}}),
     "positive coefficients": (Y, {"regressors": X, "prior": {"coef": priors.HalfNormal(1)}}),
     "clocks that change": (pd.Series(Y, HOURS), {"seasonal": 24}),
+    "harmonics": (Y, {"trend": "damped", "seasonal": [4, 7, kalman.Season(20.5, 3, False)]}),
+    "harmonics on a clock": (pd.Series(Y, HOURS), {"trend": "drift", "seasonal": [6, 24]}),
     "learned noise": (
         with_gaps(rng, 30, 3),
         {"system": kalman.System(**PARTS | {"observation_cov": None, "initial_mean": None})},
@@ -54,7 +56,7 @@ def test_the_lanes_agree_with_the_filter_of_one_system(name):
     np.testing.assert_allclose(passes.log_likelihood(draws), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "clocks that change"])
+@pytest.mark.parametrize("name", [name for name in MODELS if "clock" not in name])
 def test_the_prior_in_the_charts_coordinates_has_unit_mass(name):
     y, options = MODELS[name]
     for unknown in problem(y, **options).layout.unknowns:

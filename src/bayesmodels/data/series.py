@@ -1,7 +1,7 @@
 """A checked time series: one row for each evenly spaced time, with NaN in the gaps."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -164,10 +164,10 @@ class Series:
         )
 
 
-def read_series(y: Any, regressors: Any = None, cycle: int = 0) -> Series:
+def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) -> Series:
     """Check and copy the data. Dates are sorted, and those that are absent become gaps.
 
-    `cycle` is the model's season in steps, which may show that nights and weekends are steps too.
+    `cycles` are the model's seasons in steps, which may show that nights and weekends are steps too.
     """
     given = {"y": as_frame(_dated(y, "y"), "y")}
     if regressors is not None:
@@ -183,14 +183,21 @@ def read_series(y: Any, regressors: Any = None, cycle: int = 0) -> Series:
     if (blank := np.isnan(table.values).all(axis=0)).any():
         raise DataError(f"Every value is missing in {listing(np.array(table.columns)[blank])}.")
     refuse_totals_row(table.values, table.index)
-    grid, positions, step, notes = _grid(table.index, cycle)
+    grid, positions, step, notes = _grid(table.index, cycles)
     table, inputs, more = _spread(table, inputs, grid, positions)
     if not table.has_data.any():
         raise DataError("No time has both a value of y and all its regressors.")
     return Series(table, step, inputs, (*notes, *more))
 
 
-def _grid(index: pd.Index, cycle: int) -> tuple[pd.Index, Array, Step, list[str]]:
+def separate_series(y: Any) -> dict[Any, pd.Series]:
+    """The columns of a wide table by their labels, on its times. They are not yet checked."""
+    framed = as_frame(data := _dated(y, "y"), "y")
+    labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
+    return dict(zip(labels, (column for _, column in framed.frame.items()), strict=True))
+
+
+def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, Step, list[str]]:
     """Evenly spaced times, the position of each row among them, their step, and notes."""
     if (times := as_times(index)) is None:
         return index.copy(), np.arange(len(index)), None, []
@@ -198,7 +205,7 @@ def _grid(index: pd.Index, cycle: int) -> tuple[pd.Index, Array, Step, list[str]
     if len(given) < 2 and given.dtype.kind in "Mm" and given.freq is None:
         raise DataError("One date does not show how far apart the times are. Give more rows.")
     ordered = on_step(given)
-    step = step_for_cycle(own_step := find_step(ordered), cycle)
+    step = step_for_cycle(own_step := find_step(ordered), cycles)
     grid, positions = place(ordered, ordered[0], step)
     notes = []
     if (moved := ordered != given).any():
@@ -224,7 +231,7 @@ def _grid(index: pd.Index, cycle: int) -> tuple[pd.Index, Array, Step, list[str]
         notes.append(f"A step is one business {'day' if step == 'B' else 'hour'}.")
     elif step != own_step:
         unit = "hour" if step == "h" else "day"
-        notes.append(f"For a cycle of {cycle}, a step is one {unit}, whether working or not.")
+        notes.append(f"For a cycle of {cycles[0]:g}, a step is one {unit}, whether working or not.")
     grid = grid if absent or times.dtype.kind in "Mm" else ordered
     return grid, positions[times.argsort().argsort()], step, notes
 

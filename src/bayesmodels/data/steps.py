@@ -6,7 +6,7 @@ times kept their hours when the clocks changed.
 
 import calendar
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ type Step = str | int | float | None
 "1 months on day 30", "6h local", "Easter", "days Sun Mon Tue Wed Thu" or "hours 09:00 17:00"."""
 
 DAY = pd.Timedelta(days=1)
+YEAR = 365.25
+"""In days."""
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 
@@ -54,11 +56,32 @@ def find_step(times: Any) -> Step:
     return to_offset(length).freqstr
 
 
-def step_for_cycle(step: Step, cycle: int) -> Step:
+def step_for_cycle(step: Step, cycles: Collection[float]) -> Step:
     """Plain hours or days in place of working ones, if the cycle counts a whole day or week."""
-    if cycle in (24, 168) and str(step).startswith("hours"):
+    if {24, 168} & set(cycles) and str(step).startswith("hours"):
         return "h"
-    return "1D" if cycle == 7 and re.fullmatch("B|days .*", str(step)) else step
+    return "1D" if {7, 365.25} & set(cycles) and re.fullmatch("B|days .*", str(step)) else step
+
+
+def calendar_periods(times: pd.Index, step: Step) -> list[float]:
+    """How many steps make a day, a week and a year, for those of them that take two or more."""
+    if step is None or not isinstance(times, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        return []
+    if re.match(r"B$|days |hours ", str(step)):  # whole weeks, whatever their number of steps
+        days = ticks(times[0], step, 170)
+        days = days.to_timestamp() if isinstance(days, pd.PeriodIndex) else wall(days)
+        week = days[days < days[0] + 7 * DAY]
+        found = [len(week) / week.day_of_week.nunique(), len(week), len(week) * YEAR / 7]
+        return [float(period) for period in found if period >= 2]
+    grid = ticks(times[0], step, int(np.clip(len(times), 2, 49)))
+    grid = grid.to_timestamp() if isinstance(grid, pd.PeriodIndex) else grid
+    length = fixed_length(step) or (wall(grid)[-1] - wall(grid)[0]) / (len(grid) - 1)
+    daily = DAY / length
+    if daily < 1 / 14.5:  # months and their like, which are only about equally long
+        whole = round(daily * YEAR)
+        return [float(whole)] * (whole >= 2 and abs(daily * YEAR / whole - 1) < 0.04)
+    found = [daily / 24] * (daily > 1440) + [daily, 7 * daily, YEAR * daily]
+    return [round(period, 4) for period in found if period >= 2]
 
 
 def ticks(first: Any, step: Any, count: int) -> pd.Index:

@@ -17,19 +17,24 @@ from bayesmodels.reports.canvas import (
     some_rows,
 )
 
-type Band = tuple[pd.DataFrame, pd.DataFrame]
-"""Means and sds, time x column."""
+type Band = tuple[pd.DataFrame, ...]
+"""The middle, and the lower and upper ends: each time x column."""
 
 MOST_SERIES = 3
-MOST_STATES = 5
+MOST_STATES = 8
 
 
 def series_figure(
-    data: pd.DataFrame, fitted: Band, forecast: Band | None, mean: pd.DataFrame, sd: pd.DataFrame
+    data: pd.DataFrame,
+    fitted: Band,
+    forecast: Band | None,
+    components: Band,
+    log: bool = False,
+    breaks: pd.DataFrame | None = None,
 ) -> Figure:
-    """Each series with its bands, above a panel for each state. Bands reach two sds."""
-    columns, states = data.columns[:MOST_SERIES], mean.columns[:MOST_STATES]
-    heights = [2.4] * len(columns) + [1.1] * len(states)
+    """Each series with its 95% bands, above a panel for each component, and one for any breaks."""
+    columns, states = data.columns[:MOST_SERIES], components[0].columns[:MOST_STATES]
+    heights = [2.4] * len(columns) + [1.1] * (len(states) + (breaks is not None))
     figure, panels = new_figure(
         len(heights), height=0.6 + sum(heights), sharex=True, height_ratios=heights
     )
@@ -40,17 +45,20 @@ def series_figure(
     known = past if len(fitted[0]) == len(data) else past[data.index.isin(fitted[0].index)]
     rows = some_rows(len(data))
     for axes, name in zip(panels, columns, strict=False):
-        _draw_band(axes, known, fitted[0][name], fitted[1][name], BLUE, "smoothed ± 2 sd")
+        _draw_band(axes, known, fitted, name, BLUE, "smoothed, with 95%")
         if forecast is not None:
-            _draw_band(
-                axes, future, forecast[0][name], forecast[1][name], ORANGE, "forecast ± 2 sd"
-            )
+            _draw_band(axes, future, forecast, name, ORANGE, "forecast, with 95%")
         size = 3 if len(rows) < 300 else 1.5
         axes.plot(past[rows], data[name].iloc[rows], "o", color=INK, ms=size, mew=0, label="data")
         axes.set_ylabel(plain(name, 24))
-    for axes, name in zip(panels[len(columns) :], states, strict=True):
-        _draw_band(axes, past, mean[name], sd[name], GREEN, None)
-        axes.set_ylabel(plain(name, 14))
+    for axes, name in zip(panels[len(columns) :], states, strict=False):
+        _draw_band(axes, past, components, name, GREEN, None)
+        axes.set_ylabel(plain(name, 16) + "\n(of the log)" * log)
+    if breaks is not None:
+        for (name, chances), colour in zip(breaks.items(), (GREEN, INK), strict=True):
+            panels[-1].vlines(past, 0, chances, colour, label=str(name).replace("_", " "))
+        panels[-1].set(ylim=(0, 1), ylabel="chance of\na break")
+        panels[-1].legend(frameon=False, fontsize="small", loc="upper right")
     panels[-1].set_xlabel(plain(data.index.name or "time"))
     if times.dtype.kind == "M":
         from matplotlib.dates import ConciseDateFormatter
@@ -70,8 +78,11 @@ def _times(index: Any) -> Any:
     return index.to_numpy() if index.dtype.kind in "iuf" else np.arange(len(index))
 
 
-def _draw_band(axes: Any, times: Any, mean: Any, sd: Any, colour: str, label: str | None) -> None:
-    axes.fill_between(times, mean - 2 * sd, mean + 2 * sd, color=colour, alpha=0.25, lw=0)
-    axes.plot(times, mean, color=colour, linewidth=1.3, label=label)
+def _draw_band(
+    axes: Any, times: Any, band: Band, name: str, colour: str, label: str | None
+) -> None:
+    middle, lower, upper = (each[name].to_numpy() for each in band)
+    axes.fill_between(times, lower, upper, color=colour, alpha=0.25, lw=0)
+    axes.plot(times, middle, color=colour, linewidth=1.3, label=label)
     if len(times) == 1:  # a band needs two times
-        axes.errorbar(times, mean, 2 * sd, fmt="o", color=colour, ms=3)
+        axes.errorbar(times, middle, [middle - lower, upper - middle], fmt="o", color=colour, ms=3)

@@ -1,14 +1,28 @@
 """Linear-Gaussian state-space models: hidden states that move in time, seen through noise."""
 
+import numbers
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.kalman import saving  # noqa: F401  (lets its fits be saved)
+from bayesmodels.catalogue.kalman.choosing import choose
 from bayesmodels.catalogue.kalman.general import General, general
+from bayesmodels.catalogue.kalman.many import SeriesFits, fit_each
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.result import KalmanFit
-from bayesmodels.catalogue.kalman.structural import Components, cycle_length, structural
+from bayesmodels.catalogue.kalman.seasons import Season, periods_of, read_cycles, read_seasons
+from bayesmodels.catalogue.kalman.structural import (
+    Components,
+    TrendKind,
+    refuse_constant,
+    structural,
+)
+from bayesmodels.catalogue.kalman.structures import Structures
 from bayesmodels.catalogue.kalman.system import System
-from bayesmodels.data.series import read_series
+from bayesmodels.core.executors import Workers, as_executor
+from bayesmodels.data.series import read_series, separate_series
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -17,18 +31,22 @@ from bayesmodels.results.entry import build_model, entry, fit_problem
 if TYPE_CHECKING:
     import pymc as pm
 
-__all__ = ["System", "build", "fit"]
+__all__ = ["Season", "System", "auto", "build", "fit"]
+
+type Seasonal = float | Season | Sequence[float | Season] | None
 
 
 @entry
 def fit(
     y: Any,
-    trend: bool = False,
-    seasonal: int | None = None,
+    trend: TrendKind = False,
+    seasonal: Seasonal = None,
     ar: int = 0,
     regressors: Any = None,
     prior: Any = None,
     *,
+    log: bool = False,
+    breaks: bool = False,
     system: System | None = None,
     method: Method = "auto",
     draws: int | None = None,
@@ -47,11 +65,13 @@ def fit(
         The series, or with `system` a column for each series. Missing values and missing dates
         are gaps. A date index is kept, and forecasts continue it.
     trend
-        Whether the level has a slope, which itself drifts.
+        The level's slope: True for one that wanders, "damped" for one that also dies away, or
+        "drift" for a fixed one.
     seasonal
-        The number of steps in a cycle, such as 12 for monthly data. Cycles of whole days follow
-        the local clock of a zoned index. With 24 or 168 on working hours, or 7 on working days,
-        the nights and weekends count as steps.
+        The number of steps in a cycle, such as 12 for monthly data. A fraction, a list or a
+        `Season` gives smooth cycles, as harmonics. Cycles of whole days follow the local clock of a
+        zoned index. With 24 or 168 on working hours, or 7 or 365.25 on working days, the nights and
+        weekends count as steps.
     ar
         The order of a stationary autoregressive component.
     regressors
@@ -59,6 +79,11 @@ def fit(
     prior
         A mapping such as `{"sigma_obs": HalfNormal(5)}`. The defaults follow the data's units, and
         `fit.prior` shows them under the names that they take here.
+    log
+        Whether the components add up to log y. Priors and states are then on that scale, but
+        forecasts and scores stay in the data's units.
+    breaks
+        Whether to allow rare outliers and shifts of level. `fit.breaks()` dates them.
     system
         Any linear-Gaussian system, in place of the components.
     method
@@ -79,26 +104,84 @@ def fit(
     [2.0]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    problem = _problem(y, trend, seasonal, ar, regressors, prior, system)
+    problem = _problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
     return fit_problem(KalmanFit, problem, method, sampling)
+
+
+@entry
+def auto(
+    y: Any,
+    seasonal: float | Sequence[float] | None = None,
+    regressors: Any = None,
+    *,
+    executor: Workers = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> KalmanFit | SeriesFits:
+    """Weigh trends, seasons, the log scale and an AR term, and forecast with their average.
+
+    Parameters
+    ----------
+    y
+        The series, as in `fit`, or a table with a column for each of many separate series.
+    seasonal
+        The periods to weigh, in steps. By default they are the day, week and year of the dates.
+        False is none.
+    regressors
+        As in `fit`. Every structure has them all.
+    executor
+        A `concurrent.futures.Executor` or a Dask `Client`, over which to spread many series.
+    draws, chains, random_seed, progressbar
+        As in `fit`.
+
+    Returns
+    -------
+    KalmanFit
+        That of the most probable structure, with the others in `.comparison`. For many series, a
+        mapping from column to fit, with `.forecast(steps)` and `.failures`.
+
+    Examples
+    --------
+    >>> y = np.resize([10.0, 30, 20, 40], 24) + np.random.default_rng(0).normal(0, 1, 24)
+    >>> fit = bm.kalman.auto(y, seasonal=4, random_seed=0)
+    >>> fit.forecast(4).quantile(0.5).round(-1).tolist()
+    [10.0, 30.0, 20.0, 40.0]
+    """
+    sampling, pool = (
+        Sampling.checked(draws, chains, random_seed, progressbar),
+        as_executor(executor),
+    )
+    periods: tuple[float, ...] = () if seasonal is None else (1.0,)
+    if not (seasonal is None or (isinstance(seasonal, numbers.Real) and seasonal in (0, 1))):
+        if any(each != Season(each.period) for each in read_seasons(seasonal)):
+            raise DataError("auto chooses the harmonics itself. Give seasonal= only the periods.")
+        periods = tuple(periods_of(read_seasons(seasonal))) or periods
+    if len(columns := separate_series(y)) == 1:
+        return _auto(periods, regressors, sampling, y)
+    each = partial(_auto, periods, regressors, replace(sampling, progressbar=False))
+    return fit_each(each, columns, pool, sampling.progressbar)
 
 
 @entry
 def build(
     y: Any,
-    trend: bool = False,
-    seasonal: int | None = None,
+    trend: TrendKind = False,
+    seasonal: Seasonal = None,
     ar: int = 0,
     regressors: Any = None,
     prior: Any = None,
     *,
+    log: bool = False,
+    breaks: bool = False,
     system: System | None = None,
 ) -> "pm.Model":
     """The PyMC model that `fit` fits, given the same arguments.
 
     Parameters
     ----------
-    y, trend, seasonal, ar, regressors, prior, system
+    y, trend, seasonal, ar, regressors, prior, log, breaks, system
         As in `fit`.
 
     Returns
@@ -110,20 +193,35 @@ def build(
     >>> bm.kalman.build([1.0, 3.0, 2.0, 5.0, 4.0], trend=True).free_RVs
     [sigma_obs, sigma_level, sigma_trend]
     """
-    return build_model(_problem(y, trend, seasonal, ar, regressors, prior, system))
+    return build_model(_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks))
+
+
+def _auto(periods: tuple[float, ...], regressors: Any, sampling: Sampling, y: Any) -> KalmanFit:
+    return choose(KalmanFit, Structures(read_series(y, regressors, periods), periods), sampling)
 
 
 def _problem(
-    y: Any, trend: Any, seasonal: Any, ar: Any, regressors: Any, prior: Any, system: Any
+    y: Any,
+    trend: Any,
+    seasonal: Any,
+    ar: Any,
+    regressors: Any,
+    prior: Any,
+    system: Any,
+    log: Any = False,
+    breaks: Any = False,
 ) -> KalmanProblem:
-    if system is not None and (trend or seasonal or ar or regressors is not None):
+    cycles = read_cycles(seasonal)
+    if system is not None and (trend or cycles or ar or log or breaks or regressors is not None):
         raise DataError(
-            "A system is the whole model, so it cannot be combined with trend, seasonal, ar or "
-            "regressors. Write them into its matrices, or leave it out."
+            "A system is the whole model, so it cannot be combined with trend, seasonal, ar, "
+            "regressors, log or breaks. Write them into its matrices, or leave it out."
         )
-    cycle = cycle_length(seasonal) if system is None else 0
-    series = read_series(y, regressors, cycle)
-    form: Components | General = (
-        structural(series, trend, cycle, ar) if system is None else general(system, series)
-    )
+    series = read_series(y, regressors, periods_of(cycles))
+    form: Components | General
+    if system is None:
+        form = structural(series, trend, cycles, ar, log, breaks)
+        refuse_constant(series)
+    else:
+        form = general(system, series)
     return KalmanProblem(series, form, form.completed(prior, series))

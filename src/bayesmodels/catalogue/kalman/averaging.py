@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import repeat
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,14 @@ import pandas as pd
 from bayesmodels.catalogue.kalman import states
 from bayesmodels.catalogue.kalman.batches import Batch
 from bayesmodels.catalogue.kalman.layout import Layout, Matrices
+from bayesmodels.catalogue.kalman.log_scale import LogNormals
 from bayesmodels.catalogue.kalman.matrices import assemble
 from bayesmodels.core.arrays import Array, Draws, count_draws, normal_log_density, take, thin
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Predictive
+
+if TYPE_CHECKING:
+    from bayesmodels.catalogue.kalman.breaks import Particles
 
 BUDGET_NANOSECONDS = 4e9
 MOST_CELLS = 2e7
@@ -48,38 +54,62 @@ class Passes:
         unsettled = times if np.isnan(self.data).any() else min(times, 300 * m)
         return float(unsettled * moving + times * 12 * m * self.series)
 
-    def systems(self, draws: Draws) -> Iterator[Matrices]:
+    @cached_property
+    def log_jacobian(self) -> Array:
+        """For each time, what takes a density from the model's scale to the data's units."""
+        return -np.nansum(self.data[:, : self.series], axis=1) * self.layout.log
+
+    @cached_property
+    def particles(self) -> "Particles":
+        from bayesmodels.catalogue.kalman.breaks import Particles
+
+        return Particles(self.batch, self.data)
+
+    def given(self, draws: Draws) -> Iterator[tuple[Matrices, Array]]:
+        """Each draw's system, and the data. With breaks, they carry a draw of where those are."""
         layout = self.layout
-        return (assemble(layout.parameters(row), layout.sizes) for row in layout.learned(draws))
+        systems = (assemble(layout.parameters(row), layout.sizes) for row in layout.learned(draws))
+        data = self.particles.with_breaks(draws) if layout.breaks else repeat(self.data)
+        return zip(systems, data, strict=False)
 
     def leave_one_out(self, draws: Draws, times: Array) -> Array:
         """log p(row | all other rows): (draws, times)."""
         terms = np.empty((count_draws(draws), len(times)))
-        for draw, system in enumerate(self.systems(draws)):
-            terms[draw] = states.leave_one_out(system, self.data)[times]
-        return terms
+        for draw, (system, data) in enumerate(self.given(draws)):
+            if self.layout.breaks:
+                terms[draw] = self.particles.leave_one_out(
+                    system, data, take(draws, np.array(draw))
+                )[times]
+            else:
+                terms[draw] = states.leave_one_out(system, data)[times]
+        return terms + self.log_jacobian[times]
 
-    def innovations(self, draws: Draws, times: Array) -> tuple[Array, Array]:
-        """Each cell's error of forecast from those before it, and its sd: (draws, times, series)."""
-        first, end = (times.min(), times.max() + 1) if len(times) else (0, 0)
-        passed = self.batch.run(draws, self.data[:end], end - first)
-        errors = self.data[times, : self.series] - passed.mean[:, times - first]
-        return errors, np.sqrt(np.maximum(passed.variance[:, times - first], 0))
-
-    def one_step(self, draws: Draws, times: Array) -> Array:
-        """log p(row | earlier rows): (draws, times)."""
-        errors, sds = self.innovations(draws, times)
-        with np.errstate(all="ignore"):
-            terms = np.nan_to_num(normal_log_density(errors, 0.0, sds), nan=-np.inf, neginf=-np.inf)
-        return np.where(np.isnan(self.data[times, : self.series]), 0.0, terms).sum(axis=2)
+    def ahead(self, draws: Draws, times: Array, steps: int) -> Array:
+        """log p(row | the rows at least `steps` times before it): (draws, times)."""
+        if steps > 1:
+            terms = np.array([states.ahead(*each, times, steps) for each in self.given(draws)])
+        elif self.layout.breaks:
+            terms = self.particles.one_step(draws, times)
+        else:
+            first, end = (times.min(), times.max() + 1) if len(times) else (0, 0)
+            passed, cells = self.batch.run(draws, self.data[:end], end - first), self.data[times]
+            mean, variance = passed.mean[:, times - first], passed.variance[:, times - first]
+            with np.errstate(all="ignore"):
+                terms = normal_log_density(cells[:, : self.series], mean, np.sqrt(variance))
+            terms = np.where(np.isnan(cells[:, : self.series]), 0.0, terms).sum(axis=2)
+        return np.where(np.isnan(terms), -np.inf, terms) + self.log_jacobian[times]
 
     def log_likelihood(self, draws: Draws) -> Array:
-        found = self.batch.run(draws, self.data).log_likelihood
-        return np.where(np.isnan(found), -np.inf, found)
+        if self.layout.breaks:
+            found = self.particles.log_likelihood(draws)
+        else:
+            found = self.batch.run(draws, self.data).log_likelihood
+        return np.where(np.isnan(found), -np.inf, found) + self.log_jacobian.sum()
 
     def affordable(self, draws: Draws, gradients: float, cells: int = 1) -> Draws:
         """All the draws or, for a long series, as many as a few seconds and the memory allow."""
-        most = min(BUDGET_NANOSECONDS / (gradients * self.cost), MOST_CELLS / cells)
+        cost = gradients * self.cost + (self.particles.cost if self.layout.breaks else 0)
+        most = min(BUDGET_NANOSECONDS / cost, MOST_CELLS / cells)
         return thin(draws, max(FEWEST_DRAWS, int(most)))
 
     def components(self, draws: Draws, smoothed: bool) -> tuple[Array, Array]:
@@ -91,9 +121,9 @@ class Passes:
         estimate = states.smoothed if smoothed else states.filtered
         inputs = self.data[:, self.series :] + self.layout.centre
         mean = squares = np.zeros(())
-        systems = self.systems(self.affordable(draws, SMOOTHING_COST if smoothed else 2))
-        for count, system in enumerate(systems, 1):
-            own, variance = estimate(system, self.data, views)
+        given = self.given(self.affordable(draws, SMOOTHING_COST if smoothed else 2))
+        for count, (system, data) in enumerate(given, 1):
+            own, variance = estimate(system, data, views)
             if "level" in self.layout.components:
                 own[:, 0] += system.offset[0] - self.layout.centre @ system.coef
             if inputs.shape[1]:
@@ -108,21 +138,36 @@ class Passes:
         self, draws: Draws, inputs: Array, index: pd.Index, columns: tuple[str, ...]
     ) -> Predictive:
         """The next observations, at times with these regressors."""
-        inputs = inputs - self.layout.centre
+        inputs, breaks = inputs - self.layout.centre, self.layout.breaks
         unseen = np.hstack([np.full((len(inputs), self.series), np.nan), inputs])
         fewer = self.affordable(draws, 0.5, max(unseen.size, len(self.layout.constants)))
 
         @cache
         def starts() -> list[Matrices]:
-            return [states.following(system, self.data) for system in self.systems(fewer)]
+            return [states.following(*each) for each in self.given(fewer)]
+
+        def later(rng: np.random.Generator, which: Array) -> Iterator[tuple[Matrices, Array]]:
+            for i in which:
+                extra = self.particles.future(take(fewer, i), len(unseen), rng) if breaks else ()
+                yield starts()[i], np.column_stack([unseen, *extra])
 
         def moments() -> Array:
-            passed = self.batch.run(fewer, np.vstack([self.data, unseen]), len(unseen))
-            return np.array([passed.mean, np.sqrt(np.maximum(passed.variance, 0))])
+            if not breaks:
+                passed = self.batch.run(fewer, np.vstack([self.data, unseen]), len(unseen))
+                return np.array([passed.mean, np.sqrt(np.maximum(passed.variance, 0))])
+            found = np.empty((2, len(starts()), len(inputs), self.series))
+            futures = later(np.random.default_rng(0), np.arange(len(starts())))
+            for draw, (system, data) in enumerate(futures):
+                mean, variance = states.filtered(system, data, system.observation)
+                found[0, draw] = mean + states.known_effects(system, inputs)
+                found[1, draw] = np.sqrt(variance + system.noise_sd**2 + data[:, -2:-1])
+            return found
 
         def simulate(rng: np.random.Generator) -> Array:
-            which = np.arange(_simulations(draws)) % len(starts())
-            return np.array([states.simulate(starts()[i], inputs, rng)[1] for i in which])
+            futures = later(rng, np.arange(_simulations(draws)) % len(starts()))
+            return np.array(
+                [states.simulate(z, data[:, self.series :], rng)[1] for z, data in futures]
+            )
 
         return self._predictive(index, columns, moments, simulate)
 
@@ -135,9 +180,9 @@ class Passes:
         def moments() -> Array:
             fewer = self.affordable(draws, SMOOTHING_COST, len(times) * self.series)
             found = np.empty((2, count_draws(fewer), len(times), self.series))
-            for draw, system in enumerate(self.systems(fewer)):
+            for draw, (system, data) in enumerate(self.given(fewer)):
                 views, noise = self._signal_and_noise(system)
-                mean, variance = states.smoothed(system, self.data, views)
+                mean, variance = states.smoothed(system, data, views)
                 found[0, draw] = mean[times] + states.known_effects(system, inputs)
                 found[1, draw] = np.sqrt(variance[times] + np.sum(noise**2, axis=1))
             return found
@@ -151,10 +196,10 @@ class Passes:
     def replicate(self, draws: Draws, times: Array, rng: np.random.Generator, count: int) -> Array:
         """A draw of the states given the data, seen with fresh noise: (count, times, series)."""
         found, inputs = np.empty((count, len(times), self.series)), self.data[times, self.series :]
-        systems = self.systems(draws) if draws else [*self.systems(draws)] * count
-        for draw, system in enumerate(systems):
+        given = self.given(draws) if draws else [*self.given(draws)] * count
+        for draw, (system, data) in enumerate(given):
             views, noise = self._signal_and_noise(system)
-            found[draw] = states.smoothed_draw(system, self.data, views, rng)[times]
+            found[draw] = states.smoothed_draw(system, data, views, rng)[times]
             found[draw] += rng.standard_normal((len(times), self.series)) @ noise.T
             found[draw] += states.known_effects(system, inputs)
         return found
@@ -166,6 +211,10 @@ class Passes:
         views, carried = system.observation.copy(), slice(-self.series, None)
         views[:, carried] = 0.0
         return views, system.process_root[carried, carried]
+
+    def in_units(self, values: Array) -> Array:
+        """From the model's scale to the data's."""
+        return np.exp(values) if self.layout.log else values
 
     def as_observed(self, values: Array, index: pd.Index) -> Array:
         """From (..., times, series) at these labels, to the user's columns."""
@@ -181,11 +230,12 @@ class Passes:
         """`moments` gives the normal means and sds: (2, draws, times, series)."""
         found, vector = cache(lambda: self.as_observed(moments(), index)), len(columns) > 1
 
-        def marginals(rows: slice) -> Mixture:
-            return Mixture("norm", tuple(found()[:, :, rows].reshape(2, found().shape[1], -1)))
+        def marginals(rows: slice) -> Mixture | LogNormals:
+            mean, sd = found()[:, :, rows].reshape(2, found().shape[1], -1)
+            return LogNormals.of(mean, sd) if self.layout.log else Mixture("norm", (mean, sd))
 
         def joint(rng: np.random.Generator) -> Array:
-            values = self.as_observed(simulate(rng), index)
+            values = self.in_units(self.as_observed(simulate(rng), index))
             return values if vector else values[..., 0]
 
         return Predictive(index, columns, marginals, joint, vector)

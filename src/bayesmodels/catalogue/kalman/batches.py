@@ -37,7 +37,7 @@ class Batch:
 
     def run(self, draws: Draws, data: Array, last: int = 0, regress: bool = False) -> Passed:
         """Keep the forecasts of the `last` times. To `regress` is to filter the regressors too."""
-        learned, series = self.learned(draws), len(self.layout.known.offset)
+        learned, series = self.completed(self.layout.learned(draws)), len(self.layout.known.offset)
         count, columns = len(learned), 1 + regress * len(self.layout.known.coef)
         # More lanes spread the cost of each loop, for as long as they fit in the cache.
         lanes = min(128 if len(self.pattern.source) <= 20 else 64, 32 * -(-count // 32))
@@ -54,16 +54,16 @@ class Batch:
         parts = in_threads(work, range(0, count, size))
         return Passed._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def learned(self, draws: Draws) -> Array:
-        """The rows of the table that differ between systems: (draws, entries)."""
-        found, lags = self.layout.learned(draws), self.layout.lags
+    def completed(self, learned: Array) -> Array:
+        """The rows of the table that differ between systems, from the layout's: (draws, entries)."""
+        found, lags = learned.copy(), self.layout.lags
         if not lags:
             return found
         places = self.pattern.places
         cells = places.transition[-lags, -lags:] - 1
         found[:, cells], root = _autoregression(found[:, cells])
         root *= found[:, places.process_root[-lags, -lags] - 1, None, None]
-        return np.ascontiguousarray(np.hstack([found, root[:, *np.tril_indices(lags)]]))
+        return np.ascontiguousarray(np.hstack([found, root[:, np.tri(lags, dtype=bool)]]))
 
     def work(self, columns: int, lanes: int) -> Work:
         """With the constants at the end of its table."""

@@ -18,23 +18,16 @@ from bayesmodels.problem import Predictive
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """The times of a series, and the place of the seasonal effects among its states."""
+    """The times of a series."""
 
     times: pd.Index
     step: pd.Timedelta
-    seasons: range
 
     def lags(self, times: pd.Index) -> Array:
         """By how many steps the local clock is behind that of the first row."""
         both = pd.DatetimeIndex(self.times[:1].append(times))
         offsets = both.tz_localize(None) - both.tz_convert(None)
-        return np.asarray((offsets[0] - offsets[1:]) / self.step) % (len(self.seasons) + 1)
-
-    def view(self, lag: float, states: int) -> Array:
-        """The effect `lag` steps back, between two if need be. The one ahead completes the cycle."""
-        effects = np.eye(states)[self.seasons]
-        effects, whole, share = np.vstack([effects, -effects.sum(axis=0)]), int(lag), lag % 1
-        return (1 - share) * effects[whole] + share * effects[(whole + 1) % len(effects)]
+        return np.asarray((offsets[0] - offsets[1:]) / self.step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +45,7 @@ class LocalPasses(Passes):
         shifts, y = np.unique(lags), single.data[:, :1]
         columns = np.where(lags[: len(y), None] == shifts, y, np.nan)
         data = np.ascontiguousarray(np.hstack([columns, single.data[:, 1:]]))
-        return cls(_spread(single.layout, clock, shifts), data, single, clock, shifts)
+        return cls(_spread(single.layout, shifts), data, single, clock, shifts)
 
     def as_observed(self, values: Array, index: pd.Index) -> Array:
         """Each time's own series."""
@@ -60,13 +53,15 @@ class LocalPasses(Passes):
         return values[..., np.arange(len(index)), in_force, None]
 
     def components(self, draws: Draws, smoothed: bool) -> tuple[Array, Array]:
-        names, states = list(self.layout.components), int(self.layout.sizes[0])
-        seasons = {str(lag): self.clock.view(lag, states) for lag in self.shifts}
-        layout = replace(self.layout, components={**self.layout.components, **seasons})
-        extra = slice(len(names), len(names) + len(seasons))
+        names, seasons = list(self.layout.components), self.layout.local_seasons
+        views = {f"{name} {lag}": seasons[name](lag) for name in seasons for lag in self.shifts}
+        layout = replace(self.layout, components={**self.layout.components, **views})
+        extra = slice(len(names), len(names) + len(views))
         mean, sd = Passes(layout, self.data).components(draws, smoothed)
         for each in (mean, sd):
-            each[:, [names.index("seasonal")]] = self.as_observed(each[:, extra], self.clock.times)
+            by_shift = each[:, extra].reshape(len(each), len(seasons), -1).swapaxes(0, 1)
+            own = self.as_observed(by_shift, self.clock.times)[..., 0].T
+            each[:, [names.index(name) for name in seasons]] = own
         return np.delete(mean, extra, axis=1), np.delete(sd, extra, axis=1)
 
     def forecast(
@@ -76,11 +71,10 @@ class LocalPasses(Passes):
         return Passes.forecast(wider, draws, inputs, index, columns)
 
 
-def _spread(layout: Layout, clock: Clock, shifts: Array) -> Layout:
-    row, count = layout.known.observation[0], len(shifts)
-    others = row - clock.view(0, len(row))
+def _spread(layout: Layout, shifts: Array) -> Layout:
+    row, views, count = layout.known.observation[0], layout.local_seasons.values(), len(shifts)
     known = layout.known._replace(
-        observation=np.array([others + clock.view(lag, len(row)) for lag in shifts]),
+        observation=np.array([row + sum(view(lag) - view(0) for view in views) for lag in shifts]),
         offset=np.repeat(layout.known.offset, count),
         noise_sd=np.zeros(count),
     )

@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmodels.catalogue.kalman.layout import Derived, Entries, Learned, Matrices, Unknown
+from bayesmodels.catalogue.kalman.layout import BREAKS, Derived, Entries, Learned, Matrices, Unknown
 from bayesmodels.catalogue.kalman.scales import units
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.series import Series
-from bayesmodels.errors import DataError
-from bayesmodels.priors import Normal, ScalarPrior
+from bayesmodels.errors import DataError, counted
+from bayesmodels.priors import Beta, LogNormal, Normal, ScalarPrior
 
 type Priors = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """Some states. Users are shown the first, which has the noise `sigma_<name>`."""
+    """Some states, with the noise `sigma_<name>`. By default the first has it, and is shown."""
 
+    name: str
     states: int = 1
-    name: ClassVar[str]
+    noisy: bool = True
     seen: ClassVar[bool] = True
     """Whether it adds to y."""
     noise_scale: ClassVar[float] = 1.0
@@ -34,6 +36,14 @@ class Component:
     def label(self) -> str:
         """As the model's name shows it."""
         return self.name
+
+    def view(self, lag: float = 0.0) -> Array:
+        """The combination of its states that users are shown; of a season, that `lag` steps back."""
+        return np.eye(self.states)[0]
+
+    def shocks(self, at: slice) -> Entries:
+        """Where its noise goes."""
+        return Entries("process_root", (at.start, at.start), f"sigma_{self.name}")
 
     def defaults(self, series: Series, spread: float, step: float) -> Priors:
         """Its priors, other than on its noise."""
@@ -52,8 +62,6 @@ class Component:
 
 
 class Level(Component):
-    name = "level"
-
     def defaults(self, series: Series, spread: float, step: float) -> Priors:
         return {"initial_level": Normal(np.nanmean(series.table.values), 10 * spread)}
 
@@ -64,7 +72,13 @@ class Level(Component):
 
 
 class Trend(Component):
-    name, seen, noise_scale, noise_guess = "trend", False, 0.1, 0.01
+    """The level's slope. Without noise, it is a drift."""
+
+    seen, noise_scale, noise_guess = False, 0.1, 0.01
+
+    @property
+    def label(self) -> str:
+        return "trend" if self.noisy else "drift"
 
     def defaults(self, series: Series, spread: float, step: float) -> Priors:
         return {"initial_trend": Normal(0, step)}
@@ -75,22 +89,103 @@ class Trend(Component):
         known.start[at], known.start_root[at, at] = first.mu, first.sigma
 
 
-class Seasonal(Component):
-    """The last effects, but for the one that completes their cycle."""
+class DampedTrend(Trend):
+    """A slope that keeps only the share `damping` of itself from step to step."""
 
-    name, noise_guess = "seasonal", 0.05
+    label = "damped trend"
+
+    def defaults(self, series: Series, spread: float, step: float) -> Priors:
+        return {"damping": Beta(6, 2), **super().defaults(series, spread, step)}
+
+    def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
+        return _share(name, prior) if name == "damping" else _normal(name, prior, ())
+
+    def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
+        yield Unknown("damping", "positive", prior["damping"], np.array(0.8))
+        yield Entries("transition", (at.start, at.start), "damping")
+
+
+class Cycle(Component):
+    """A season, in either of its forms."""
+
+    noise_guess = 0.05
+
+    def defaults(self, series: Series, spread: float, step: float) -> Priors:
+        return {f"initial_{self.name}": Normal(0, spread)}
+
+    def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
+        if np.any(_normal(name, prior, ()).mu):
+            raise DataError(f"Seasonal effects sum to zero, so {name!r} needs mu=0.")
+        return prior
+
+    def columns(self, times: Array) -> Array:
+        """Regressors that span the patterns which it has without noise."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Harmonics(Cycle):
+    """Waves of these `orders`, each a pair of states that rotates. One of two steps needs only one.
+
+    Shapes are mostly smooth, so the wave of order k has an sd in proportion to 1 / k.
+    """
+
+    period: float
+    orders: tuple[int, ...]
+
+    @property
+    def label(self) -> str:
+        kind = "seasonal" if self.noisy else "fixed seasonal"
+        return f"{kind}({self.period:g}, {counted(self.orders[-1], 'harmonic')})"
+
+    @property
+    def pairs(self) -> range:
+        return range(0, self.states - 1, 2)
+
+    def view(self, lag: float = 0.0) -> Array:
+        return self.columns(np.array([-lag]))[0]
+
+    def columns(self, times: Array) -> Array:
+        angles = 2 * np.pi * np.outer(times % self.period, self.orders) / self.period
+        return np.dstack([np.cos(angles), np.sin(angles)]).reshape(len(times), -1)[:, : self.states]
+
+    def shocks(self, at: slice) -> Entries:
+        return Entries("process_root", (np.arange(at.start, at.stop),) * 2, self._noise_sds)
+
+    def fill(self, known: Matrices, at: slice, prior: Priors) -> None:
+        block, turn = known.transition[at, at], self.view(-1)
+        block[-1, -1] = -1.0
+        for i in self.pairs:
+            block[i : i + 2, i : i + 2] = turn[i : i + 2], (-turn[i + 1], turn[i])
+        known.start_root[at, at] = np.diag(prior[f"initial_{self.name}"].sigma * self._shares)
+
+    def _noise_sds(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
+        return values[f"sigma_{self.name}"][..., None] * self._shares
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Each state's sd, for an effect whose own is one."""
+        sds = np.repeat(1 / np.array(self.orders), 2)[: self.states]
+        sds[-1] /= np.sqrt(1 + self.states % 2)  # a lone state is always in full view
+        return sds / np.linalg.norm(sds[::2])
+
+
+class Seasonal(Cycle):
+    """The last effects, but for the one that completes their cycle."""
 
     @property
     def label(self) -> str:
         return f"seasonal({self.states + 1})"
 
-    def defaults(self, series: Series, spread: float, step: float) -> Priors:
-        return {"initial_seasonal": Normal(0, spread)}
+    def view(self, lag: float = 0.0) -> Array:
+        """Between two effects, if need be."""
+        effects = np.vstack([np.eye(self.states), -np.ones(self.states)])
+        whole, share = int(lag // 1), lag % 1
+        before, after = effects[np.array([whole, whole + 1]) % len(effects)]
+        return (1 - share) * before + share * after
 
-    def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
-        if np.any(_normal(name, prior, ()).mu):
-            raise DataError("Seasonal effects sum to zero, so 'initial_seasonal' needs mu=0.")
-        return prior
+    def columns(self, times: Array) -> Array:
+        return np.eye(self.states + 1)[times % (self.states + 1), 1:]
 
     def fill(self, known: Matrices, at: slice, prior: Priors) -> None:
         known.transition[at, at] = np.eye(self.states, k=-1)
@@ -102,8 +197,6 @@ class Seasonal(Component):
 
 class Autoregression(Component):
     """Its states come last. The kernel starts them from their stationary law."""
-
-    name = "ar"
 
     @property
     def label(self) -> str:
@@ -137,9 +230,7 @@ class Autoregression(Component):
 class Regression(Component):
     """Fixed coefficients, which need no states."""
 
-    states: int = 0
     terms: tuple[str, ...]
-    name = "X coef"
 
     @property
     def label(self) -> str:
@@ -159,6 +250,33 @@ class Regression(Component):
         guess, scale = _rough_coefficients(series)
         yield Unknown("coef", "real", prior["coef"], guess, scale, {"term": self.terms})
         yield Entries("coef", slice(None), "coef")
+
+
+class Breaks(Component):
+    """At any observed time, perhaps an outlier or a shift of the level. They need no states."""
+
+    seen = False
+
+    def defaults(self, series: Series, spread: float, step: float) -> Priors:
+        # Sizes are kept well above the usual noise, or every row could pass for a small break.
+        size, rate = LogNormal(np.log(2.5 * step), 0.6), Beta(1, 100)
+        return dict(zip(BREAKS, (rate, size, rate, size), strict=True))
+
+    def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
+        prior.require_shape((), name)
+        return _share(name, prior) if name.endswith("_rate") else prior
+
+    def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
+        rate, size = min(0.05, 1 / series.table.has_data.sum()), 2.5 * units(series)[1][0]
+        for name, guess in zip(BREAKS, (rate, size, rate, size), strict=True):
+            yield Unknown(name, "positive", prior[name], np.array(guess))
+
+
+def _share(name: str, prior: ScalarPrior) -> Beta:
+    prior.require_shape((), name)
+    if not isinstance(prior, Beta):
+        raise DataError(f"The prior for {name!r} must be a priors.Beta, not {prior!r}.")
+    return prior
 
 
 def _normal(name: str, prior: ScalarPrior, shape: tuple[int, ...]) -> Normal:

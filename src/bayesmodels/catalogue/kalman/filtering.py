@@ -5,7 +5,8 @@ For a cell with loadings h, and a state N(a, P):
     v = y - h'a      F = h'Ph + noise      K = Ph / F      a += K v      P -= K K' F
 
 Covariances do not depend on the values seen, so they have a pass of their own, which stops
-working once they are steady. `data` is (times, series + regressors), with NaN for a gap.
+working once they are steady. `data` is (times, series + regressors), with NaN for a gap. It may
+have two more columns, for breaks: a variance to add to the noise, and one to add to the first state.
 """
 
 from typing import NamedTuple
@@ -78,8 +79,10 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
     noise = sparse(_outer(system.process_root))
     cov, half, before, reach = np.zeros((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty(m)
     wide, rank, noise_sd = system.start_root.T.copy(), m, system.noise_sd
-    now, steady = -1, False
+    now, steady, has_breaks = -1, False, data.shape[1] > p + len(system.coef)
     for t in range(times):
+        outlier, shift = (data[t, -2], data[t, -1]) if has_breaks else (0.0, 0.0)
+        steady &= outlier + shift == 0
         if steady:
             for i in range(p):
                 steady &= np.isnan(data[t, i]) == np.isnan(data[t - 1, i])
@@ -87,9 +90,10 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
         epoch[t] = now
         if steady:
             continue
-        checking = rank == 0 and t % CHECK_EVERY == 0
+        checking = rank == 0 and t % CHECK_EVERY == 0 and outlier + shift == 0
         if checking:
             copy_into(cov, before)
+        cov[0, 0] += shift
         log_scale[now] = 0.0
         for i in range(p):
             precision[now, i] = 0.0
@@ -97,7 +101,7 @@ def covariance_pass(system: Matrices, data: Array, views: Array) -> Gains:
                 continue
             for j in range(m):
                 reach[j] = row_dot(loadings, i, cov[j])
-            variance = row_dot(loadings, i, reach) + noise_sd[i] ** 2
+            variance = row_dot(loadings, i, reach) + noise_sd[i] ** 2 + outlier
             seen = 0.0
             if rank:
                 rank, seen = _turn_towards(wide, rank, system.observation[i])

@@ -69,7 +69,8 @@ def new_work(pattern: Pattern, numbers: int, columns: int, lanes: int) -> Work:
     def rows(*shape: int) -> Array:
         """Starting on a cache line, so that no vector straddles two."""
         room = np.zeros((size := prod(shape) * lanes) + 8)
-        return room[-room.ctypes.data // 8 % 8 :][:size].reshape(*shape, lanes)
+        start = -room.__array_interface__["data"][0] // 8 % 8
+        return room[start : start + size].reshape(*shape, lanes)
 
     return Work(
         rows(numbers),

@@ -11,6 +11,9 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws, count_draws
 
+BREAKS = ("outlier_rate", "sigma_outlier", "shift_rate", "sigma_shift")
+"""The unknowns of a model with breaks, as its filter takes them."""
+
 
 class Matrices(NamedTuple):
     """A system, as the kernels hold it:
@@ -64,6 +67,11 @@ class Unknown:
             object.__setattr__(self, "guess", np.full_like(self.guess, 0.5))
 
     @property
+    def is_noise(self) -> bool:
+        """Whether it is an sd that may be anywhere from zero to about its `scale`."""
+        return self.kind == "positive" and self.scale is not None and not self.bounded
+
+    @property
     def bounded(self) -> bool:
         """Whether it lies between zero and one."""
         return self.kind == "positive" and isinstance(self.prior, priors.Beta)
@@ -104,13 +112,16 @@ class Layout:
     """How many of the last states are an autoregression."""
     centre: Array = field(default_factory=lambda: np.empty(0))
     """What is taken from the regressors before the kernels see them."""
-    local_seasons: range | None = None
-    """The states of a cycle that follows the local clock."""
+    local_seasons: Mapping[str, Callable[[float], Array]] = field(default_factory=dict)
+    """The components that follow the local clock, each as its view of so many steps back."""
     carries_noise: bool = False
     """Whether the last states, one for each series, are the observation noise."""
     notes: tuple[str, ...] = ()
     turning: Sequence[int] = ()
     """The first of each pair of states that only rotates, with equal noise in every direction."""
+    log: bool = False
+    """Whether the system describes the log of the series."""
+    breaks: bool = False
 
     @cached_property
     def unknowns(self) -> list[Unknown]:

@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 
 from bayesmodels import priors
+from bayesmodels.catalogue.kalman.averaging import Passes
+from bayesmodels.catalogue.kalman.batches import Batch
 from bayesmodels.catalogue.kalman.coordinates import Softened, Spherical
 from bayesmodels.catalogue.kalman.kernel import log_likelihood
-from bayesmodels.catalogue.kalman.layout import Layout, Unknown
+from bayesmodels.catalogue.kalman.layout import BREAKS, Layout, Unknown
 from bayesmodels.catalogue.kalman.matrices import assemble
 from bayesmodels.catalogue.kalman.states import simulate
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.core.records import field_values
+from bayesmodels.errors import Refusal
 from bayesmodels.problem import Observed
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
@@ -23,12 +28,13 @@ from bayesmodels.symbolic.transforms import Rescaled
 
 
 def build(
-    layout: Layout, data: Array, observed: Observed, mode: Point, rivals: tuple[str, ...] = ()
+    passes: Passes, observed: Observed, mode: Point, rivals: tuple[str, ...] = ()
 ) -> pm.Model:
     """`mode`, a rough value of each unknown, sets only the coordinates in which it is sampled.
 
     The three sds in `rivals` become one variable, so that they can share their coordinates.
     """
+    layout = passes.layout
     coords = {dim: list(labels) for dim, labels in layout.coords.items()}
     series = len(observed.columns)
     with pm.Model(coords=coords, model=None) as model:
@@ -49,8 +55,8 @@ def build(
             "y",
             pt.concatenate([part.ravel() for part in _parameters(layout, values)]),
             pt.zeros_like(y),  # gives the draws their shape
-            logp=partial(_logp, data, layout.sizes),
-            random=partial(_random, data, layout.sizes, series),
+            logp=partial(_logp, passes),
+            random=partial(_random, passes, series),
             signature=f"(k),{core}->{core}",
             observed=y,
             dims=axes,
@@ -58,46 +64,77 @@ def build(
     return model
 
 
-def summed_log_likelihood(model: pm.Model, layout: Layout, data: Array) -> pt.TensorVariable:
+def summed_log_likelihood(model: pm.Model, passes: Passes) -> pt.TensorVariable:
     """The same kernel, on data that are already laid out for it."""
+    if (layout := passes.layout).breaks:
+        raise Refusal(
+            "With breaks the likelihood comes from a particle filter, and has no gradient. Use "
+            "method='importance' or method='metropolis'."
+        )
     values = {each.name: model[each.name] for each in layout.unknowns}
-    sizes = as_input(layout.sizes, "int64")
-    return apply_kernel(log_likelihood, _parameters(layout, values), as_input(data), sizes)
+    inputs = as_input(passes.data), as_input(layout.sizes, "int64")
+    total = apply_kernel(log_likelihood, _parameters(layout, values), *inputs)
+    return total + as_input(passes.log_jacobian.sum())
+
+
+class BreaksLikelihood(Op):
+    """The particle filter's estimate. Its noise changes with the point, so samplers average it out."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.batch = Batch(layout)
+
+    def make_node(self, parameters: Any, data: Any) -> Any:
+        return Apply(self, [pt.as_tensor(parameters), pt.as_tensor(data)], [pt.dscalar()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        from bayesmodels.catalogue.kalman.breaks import Particles
+
+        parameters, data = inputs
+        learned = parameters[None, : len(self.batch.layout.sizes[4:])]
+        terms = Particles(self.batch, data).run(learned, parameters[None, -len(BREAKS) :]).terms
+        outputs[0][0] = np.asarray(np.nan_to_num(terms.sum(), nan=-np.inf, neginf=-np.inf))
 
 
 def _parameters(layout: Layout, values: Any) -> list[Any]:
-    return [*(each.values(values, pt) for each in layout.entries), as_input(layout.constants)]
+    entries = (each.values(values, pt) for each in layout.entries)
+    return [*entries, as_input(layout.constants), *(values[n] for n in BREAKS * layout.breaks)]
 
 
-def _seen_times(data: Array, sizes: Array) -> Array:
-    return np.flatnonzero(~np.isnan(data[:, : sizes[1]]).all(axis=1))
+def _seen_times(passes: Passes) -> Array:
+    return np.flatnonzero(~np.isnan(passes.data[:, : passes.series]).all(axis=1))
 
 
-def _logp(data: Array, sizes: Array, value: Any, parameters: Any, _: Any) -> Any:
-    cells = _seen_times(data, sizes), slice(int(sizes[1]))
-    gaps = as_input(0 * data[cells])
+def _logp(passes: Passes, value: Any, parameters: Any, _: Any) -> Any:
+    layout, cells = passes.layout, (_seen_times(passes), slice(passes.series))
+    gaps, value = as_input(0 * passes.data[cells]), pt.log(value) if layout.log else value
     rows = value[:, None] if value.ndim == 1 else value.reshape(gaps.shape)
-    filled = as_input(data)[cells].set(rows + gaps)
-    return apply_kernel(log_likelihood, [parameters], filled, as_input(sizes, "int64"))
+    filled, sizes = as_input(passes.data)[cells].set(rows + gaps), as_input(layout.sizes, "int64")
+    if layout.breaks:
+        total = BreaksLikelihood(layout)(parameters, filled)
+    else:
+        total = apply_kernel(log_likelihood, [parameters], filled, sizes)
+    return total - value.sum() if layout.log else total
 
 
 def _random(
-    data: Array,
-    sizes: Array,
-    series: int,
-    parameters: Array,
-    like: Array,
-    rng: Any = None,
-    size: Any = None,
+    passes: Passes, series: int, parameters: Array, like: Array, rng: Any = None, size: Any = None
 ) -> Array:
     batch = parameters.shape[:-1] if size is None else tuple(size)
     rows = np.broadcast_to(parameters, (*batch, parameters.shape[-1])).reshape(
         -1, parameters.shape[-1]
     )
-    times, inputs = _seen_times(data, sizes), data[:, sizes[1] :]
-    found = np.array([simulate(assemble(row.copy(), sizes), inputs, rng)[1][times] for row in rows])
-    if series < sizes[1]:  # one series, spread over the shifts of its clock
-        found = found[:, ~np.isnan(data[times, : sizes[1]])]
+    layout, times, made = passes.layout, _seen_times(passes), []
+    for row in rows:
+        inputs = passes.data[:, passes.series :]
+        if layout.breaks:
+            row, own = row[: -len(BREAKS)], dict(zip(BREAKS, row[-len(BREAKS) :], strict=True))
+            inputs = np.column_stack([inputs, np.zeros((len(inputs), 2))])
+            inputs[times, -2:] = passes.particles.future(own, len(times), rng).T
+        made.append(simulate(assemble(row.copy(), layout.sizes), inputs, rng)[1][times])
+    with np.errstate(over="ignore"):  # a vague prior on the log scale reaches that far
+        found = passes.in_units(np.array(made))
+    if series < passes.series:  # one series, spread over the shifts of its clock
+        found = found[:, ~np.isnan(passes.data[times, : passes.series])]
     return found.reshape(*batch, *like.shape[-1 - int(series > 1) :])
 
 

@@ -26,9 +26,9 @@ def screened(chart: Chart, log_density: Callable[[Array], Array]) -> Array:
     rng = np.random.default_rng(0)
     values = chart.place(rng.normal(0, 1.8, (SCREENED, chart.size)))[0]
     for each in chart.unknowns:
-        if each.kind == "positive" and each.scale is not None and not each.bounded:
+        if each.is_noise:
             values[each.name] = (
-                each.scale * 1.5 * rng.uniform(0.08, 1, values[each.name].shape) ** 3
+                1.5 * rng.uniform(0.08, 1, values[each.name].shape) ** 3 * np.asarray(each.scale)
             )
     points = chart.locate(values)
     heights, ranks = log_density(points), np.argsort(points, axis=0).T
@@ -38,12 +38,18 @@ def screened(chart: Chart, log_density: Callable[[Array], Array]) -> Array:
 
 
 def climb(
-    log_density: Callable[[Array], Array], points: Array, roots: Array, width: float
+    log_density: Callable[[Array], Array],
+    points: Array,
+    roots: Array,
+    width: float,
+    steps: int = MOST_STEPS,
+    gain: float = 0.02,
 ) -> tuple[Array, Array]:
     """The peaks that matter, the highest first, and a root of the covariance around each.
 
     It is Newton's method from all the points at once, with derivatives from differences that are
-    `width` sds apart. That needs no gradient, and only two calls of the density for a step.
+    `width` sds apart. That needs no gradient, and only two calls of the density for a step. A climb
+    ends once its curvature is settled and a step adds less than `gain`.
     """
     size, unit = points.shape[1], np.eye(points.shape[1])
     i, j = np.array(list(combinations(range(size), 2)), int).reshape(-1, 2).T
@@ -54,7 +60,7 @@ def climb(
     def around(centres: Array, offsets: Array) -> Array:
         return log_density((centres[:, None] + offsets).reshape(-1, size)).reshape(len(centres), -1)
 
-    for _ in range(MOST_STEPS):
+    for _ in range(steps):
         if not (own := np.flatnonzero(climbing & kept)).size:
             break
         near = around(points[own], np.vstack([arms, -arms]) @ roots[own].mT) - heights[own, None]
@@ -71,14 +77,12 @@ def climb(
         tried = around(points[own], moves)
         points[own] += moves[np.arange(len(own)), tried.argmax(axis=1)]
         settled = (np.abs(curvatures).min(axis=1) > 0.3) & (curvatures.max(axis=1) < 3)
-        climbing[own] = ~settled | (tried.max(axis=1) > heights[own] + 0.02)
+        climbing[own] = ~settled | (tried.max(axis=1) > heights[own] + gain)
         heights[own] = tried.max(axis=1)
-        for k in own:  # one that has come close to a higher one, by the measure of both, is done
-            for other in np.flatnonzero(
-                kept & (heights >= heights[k]) & (heights < heights[k] + 3)
-            ):
-                gaps = np.linalg.solve(roots[[k, other]], points[k] - points[other])
-                kept[k] &= other == k or np.sum(gaps**2, axis=1).max() > 1
+        # One that has come close to a higher one, by the measure of both, is done.
+        gaps = np.sum(np.linalg.solve(roots, (points - points[:, None]).mT) ** 2, axis=1)
+        rank = np.argsort(np.argsort(heights))
+        kept &= ~((np.maximum(gaps, gaps.T) < 1) & (rank > rank[:, None]) & kept).any(axis=1)
     masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
     order = [k for k in np.argsort(-heights) if kept[k] and masses[k] > masses.max() - MINOR_NATS]
     return points[order], roots[order]

@@ -17,37 +17,47 @@ from bayesmodels.problem import Batched
 MOST_SEARCHED = 16
 """The most unknowns, coefficients aside. Beyond it NUTS is as quick, and surer of the modes."""
 MOST_COEFFICIENTS = 60
+FEW_STARTS = 3
+NOISY_WIDTH, NOISY_STEPS = 2.0, 5
+"""The width of differences, and the most steps, where the likelihood is an estimate."""
 SHELF, SHELF_SD = -1.3, 0.6
 """Where a chart has the sds between zero and half their mode."""
 
 
-def batched(passes: Passes) -> Batched | str:
-    """Or the reason that importance sampling does not suit."""
+def batched(passes: Passes, hasty: bool = False) -> Batched | str:
+    """Or the reason that importance sampling does not suit. A `hasty` search may miss a mode."""
     unknowns = passes.layout.unknowns
     coef = next((each for each in unknowns if (each.name, each.kind) == ("coef", "real")), None)
+    if noisy := passes.layout.breaks:  # and the coefficients are not normal, given the rest
+        coef = None
     chart, terms = Chart([each for each in unknowns if each is not coef]), len(passes.layout.centre)
     if not 0 < chart.size <= MOST_SEARCHED or terms > MOST_COEFFICIENTS:
         return f"the model has {sum(np.size(each.guess) for each in unknowns):,} unknowns"
     if any(isinstance(each.prior, priors.PowerLaw) for each in unknowns):
         return "a PowerLaw prior may leave the posterior improper, which weights would not show"
     found, size = _Posterior(passes, chart, coef), chart.size
+    width, steps = (NOISY_WIDTH, NOISY_STEPS) if noisy else (0.3, pilot.MOST_STEPS)
     with np.errstate(all="ignore"):
-        points = pilot.screened(chart, found.profile)
+        points = pilot.screened(chart, found.profile)[: FEW_STARTS if noisy or hasty else None]
         roots = np.broadcast_to(np.eye(size) / 4, (len(points), size, size))
-        points, roots = pilot.climb(found.profile, points, roots, 0.3)
+        points, roots = pilot.climb(
+            found.profile, points, roots, width, steps, 0.3 if hasty else 0.02
+        )
         if not len(points):
             return "no mode was found"
         # Again, with each sd measured in units of its own mode.
         chart, points, roots = _recentred(chart, points, roots)
-        found = replace(found, chart=chart)
-        points, roots = pilot.climb(found.profile, points, roots, 1.0)
-        points, roots = _with_shelves(found, points, roots)
+        found, steps = replace(found, chart=chart), 1 if hasty else steps
+        points, roots = pilot.climb(found.profile, points, roots, max(width, 1.0), steps)
+        ridges = bool(passes.layout.lags) and not (noisy or hasty)
+        points, roots = _with_shelves(found, points, roots, ridges)
     extra = terms if coef else 0
     peaks = [
         (np.pad(point, (0, extra)), block_diag(root, np.eye(extra)))
         for point, root in zip(points, roots, strict=True)
     ]
     cost = passes.batch.step_cost * len(passes.data) * (1 + extra / 4)
+    cost = passes.particles.cost if noisy else cost
     return Batched(found.log_density, peaks, found.draws, cost)
 
 
@@ -61,11 +71,12 @@ def _recentred(chart: Chart, points: Array, roots: Array) -> tuple[Chart, Array,
     return chart, moved[:, 0], (moved[:, 1:] - moved[:, :1]).mT / step @ roots
 
 
-def _with_shelves(posterior: "_Posterior", points: Array, roots: Array) -> tuple[Array, Array]:
+def _with_shelves(
+    posterior: "_Posterior", points: Array, roots: Array, ridges: bool
+) -> tuple[Array, Array]:
     """The peaks, and one more for each sd whose density levels off towards zero beside its mode."""
-    sds = np.concatenate(
-        [np.full(np.size(each.guess), each.kind == "positive") for each in posterior.chart.unknowns]
-    )
+    unknowns = posterior.chart.unknowns
+    sds = np.concatenate([np.full(np.size(each.guess), each.is_noise) for each in unknowns])
     cov, found = roots[0] @ roots[0].T, list(zip(points, roots, strict=True))
     for k in np.flatnonzero(sds & (np.diag(cov) < SHELF_SD**2)):
         # The others make up for the variance that is lost, as its slope at the mode says.
@@ -74,7 +85,7 @@ def _with_shelves(posterior: "_Posterior", points: Array, roots: Array) -> tuple
         centre[k], rest[k, k] = SHELF, SHELF_SD**2
         sizes, axes = np.linalg.eigh(rest)
         found.append((centre, axes * np.sqrt(np.abs(sizes))))
-        for far in (SHELF / 2, SHELF) if posterior.passes.layout.lags else ():
+        for far in (SHELF / 2, SHELF) if ridges else ():
             found += zip(*_along_ridge(posterior, centre, int(k), far), strict=True)
     centres, roots = map(np.array, zip(*found, strict=True))
     masses = posterior.profile(centres) + np.linalg.slogdet(roots)[1]
@@ -93,7 +104,7 @@ def _along_ridge(posterior: "_Posterior", near: Array, k: int, far: float) -> tu
 
     starts = np.array([near, near + 1])
     starts[:, k] = far
-    return pilot.climb(tethered, starts, np.array([np.eye(len(near)) / 4] * 2), 0.3)
+    return pilot.climb(tethered, starts, np.array([np.eye(len(near)) / 4] * 2), 0.3, gain=0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +135,10 @@ class _Posterior:
     def _evaluate(self, points: Array) -> tuple[Draws, Array]:
         """The variables, and the log density."""
         (values, log_prior), coef = self.chart.place(points), self.coef
-        if coef:
-            values["coef"] = np.broadcast_to(coef.guess, (len(points), len(coef.guess)))
-        passed = self.passes.batch.run(values, self.passes.data, regress=bool(coef))
         if not coef:
-            return values, log_prior + passed.log_likelihood
+            return values, log_prior + self.passes.log_likelihood(values)
+        values["coef"] = np.broadcast_to(coef.guess, (len(points), len(coef.guess)))
+        passed = self.passes.batch.run(values, self.passes.data, regress=True)
         squares, (mean, sd) = np.nan_to_num(passed.squares, posinf=0, neginf=0), self._normal_prior
         precision, pull = squares[:, 1:, 1:] + np.diag(sd**-2.0), squares[:, 1:, 0] + mean / sd**2
         scale = np.abs(np.einsum("cii->ci", precision)) ** -0.5
@@ -143,7 +153,7 @@ class _Posterior:
         log_prior += (coef.prior.log_density(values["coef"]) + np.log(scale * sizes)).sum(axis=1)
         weights = np.column_stack([np.ones(len(shift)), -shift])
         left = np.einsum("ci,cij,cj->c", weights, passed.squares, weights)
-        return values, log_prior + passed.log_scale - left / 2
+        return values, log_prior + passed.log_scale - left / 2 + self.passes.log_jacobian.sum()
 
     @cached_property
     def _normal_prior(self) -> tuple[Array, Array]:

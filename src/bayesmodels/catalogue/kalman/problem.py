@@ -11,7 +11,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.kalman.general import General
 from bayesmodels.catalogue.kalman.layout import Layout
-from bayesmodels.catalogue.kalman.structural import Components
+from bayesmodels.catalogue.kalman.structural import Components, modelled
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.data.series import Series
@@ -57,10 +57,12 @@ class KalmanProblem(Sequential):
         from bayesmodels.catalogue.kalman.clocks import Clock, LocalPasses
 
         layout, table = self.layout, self.data.table
-        data = np.hstack([table.values, self.data.inputs - layout.centre])
+        data = np.hstack(
+            [modelled(self.data, layout.log).table.values, self.data.inputs - layout.centre]
+        )
         passes = Passes(layout, np.ascontiguousarray(data))
         if layout.local_seasons and (step := fixed_length(self.data.step)):
-            return LocalPasses.spread(passes, Clock(table.index, step, layout.local_seasons))
+            return LocalPasses.spread(passes, Clock(table.index, step))
         return passes
 
     @cached_property
@@ -97,9 +99,7 @@ class KalmanProblem(Sequential):
     def build(self, rivals: tuple[str, ...] = ()) -> "pm.Model":
         from bayesmodels.catalogue.kalman import model
 
-        return model.build(
-            self.passes.layout, self.passes.data, self.observed, self._modes[0], rivals
-        )
+        return model.build(self.passes, self.observed, self._modes[0], rivals)
 
     @property
     def density(self) -> Density:
@@ -109,7 +109,7 @@ class KalmanProblem(Sequential):
         def log_likelihood(built: "pm.Model") -> Any:
             from bayesmodels.catalogue.kalman.model import summed_log_likelihood
 
-            return summed_log_likelihood(built, self.passes.layout, self.passes.data)
+            return summed_log_likelihood(built, self.passes)
 
         def batched() -> Batched | str:
             from bayesmodels.catalogue.kalman.posterior import batched
@@ -135,9 +135,11 @@ class KalmanProblem(Sequential):
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         return self.passes.leave_one_out(draws, self.times[rows])
 
-    def one_step(self, draws: Draws, rows: Rows) -> Array:
-        """log p(row | earlier rows, parameters): (draws, rows)."""
-        return self.passes.one_step(draws, self.times[rows])
+    def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
+        return self.passes.ahead(draws, self.times[rows], horizon)
+
+    def origins(self, horizon: int) -> Array:
+        return np.searchsorted(self.times, self.times - horizon, side="right")
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
         return self.passes.log_likelihood(draws)
@@ -163,7 +165,7 @@ class KalmanProblem(Sequential):
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         values = self.passes.replicate(draws, self.times, rng, count_draws(draws))
-        return self.passes.as_observed(values, self.observed.index)
+        return self.passes.in_units(self.passes.as_observed(values, self.observed.index))
 
     def read(self, y: Any, regressors: Any = None) -> Series:
         return self.data.later(y, regressors)
@@ -172,7 +174,9 @@ class KalmanProblem(Sequential):
     def _modes(self) -> list[Point]:
         from bayesmodels.catalogue.kalman.pilot import rough_modes
 
-        return rough_modes(self.passes.layout, self.passes.data) if self.layout.unknowns else [{}]
+        if self.layout.breaks or not self.layout.unknowns:  # there is no gradient
+            return [{each.name: each.guess for each in self.layout.unknowns}]
+        return rough_modes(self.passes.layout, self.passes.data)
 
     @cached_property
     def _rivals(self) -> tuple[str, ...]:
@@ -195,7 +199,7 @@ class KnownSystem:
     problems = ()
 
     def __post_init__(self) -> None:
-        terms = self.problem.one_step({}, slice(None))[0]
+        terms = self.problem.ahead({}, slice(None))[0]
         if not np.isfinite(terms).all():
             raise DataError(
                 f"The system gives row {self.problem.observed.index[np.argmin(np.isfinite(terms))]} "

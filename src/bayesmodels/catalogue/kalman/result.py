@@ -1,27 +1,41 @@
 """What a state-space fit offers beyond every other."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.kalman import innovations
+from bayesmodels.catalogue.kalman.choosing import choose
+from bayesmodels.catalogue.kalman.log_scale import pooled
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
+from bayesmodels.catalogue.kalman.structural import Components
+from bayesmodels.catalogue.kalman.structures import Structures
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Draws, thin
+from bayesmodels.core.arrays import Array, Draws, log_sum_exp, thin
 from bayesmodels.core.records import record
-from bayesmodels.errors import DataError, counted
+from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
+from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit, flagged
-from bayesmodels.results.prediction import SHOWN_ROWS, Prediction
-from bayesmodels.scores.future import leave_future_out, one_step_ahead
+from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
+from bayesmodels.scores.future import forecast_terms, leave_future_out
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PLOTTED_DRAWS = 200
+POOLED_DRAWS, FEWEST_POOLED = 2000, 50
+"""The draws that an average over structures shares out among them, and the fewest for one."""
+NEGLIGIBLE = 1e-4
+"""The probability of a structure that an average leaves out."""
+MINOR = 0.05
+"""That of one whose doubts do not count."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +66,7 @@ class States(Carded):
 
 @record()
 class KalmanFit(Fit):
-    """A fitted state-space model."""
+    """A fitted state-space model. From `auto` it is the most probable, but it predicts with all."""
 
     problem: KalmanProblem
 
@@ -88,6 +102,37 @@ class KalmanFit(Fit):
         """
         return self._states(self.posterior.draws, smoothed=True)
 
+    def breaks(self) -> pd.DataFrame:
+        """Where the series has outliers, and where its level shifts. It needs `breaks=True`.
+
+        Returns
+        -------
+        DataFrame
+            The probabilities `level_shift` and `outlier`, by time. A shift is dated by the first
+            observation at the new level.
+
+        Examples
+        --------
+        >>> y = [1.0, 1.2, 0.9, 1.1, 1.0, 0.8, 9.0, 9.1, 8.8, 9.2, 9.0, 9.1]
+        >>> int(bm.kalman.fit(y, breaks=True, random_seed=0).breaks().level_shift.idxmax())
+        6
+        """
+        passes = self.problem.passes
+        if not passes.layout.breaks:
+            raise MethodError("This model has no breaks. Fit it with kalman.fit(y, breaks=True).")
+        chances = np.minimum(
+            passes.particles.chances(passes.affordable(self.posterior.draws, 0)), 1
+        )
+        columns = {"level_shift": chances[:, 2], "outlier": chances[:, 1]}
+        return pd.DataFrame(columns, self.problem.data.table.index.copy())
+
+    def predict(self, new: Any = None, **options: Any) -> Prediction:
+        """A `forecast` of `new` steps or, by default, fresh observations at the fitted times."""
+        if not self.candidates:
+            return super().predict(new, **options)
+        require_known_options(partial(self.problem.predictive, {}), options)
+        return self._prediction(self._averaged(POOLED_DRAWS, new, **options))
+
     def forecast(self, steps: int | None = None, regressors: Any = None) -> Prediction:
         """The next observations.
 
@@ -117,15 +162,40 @@ class KalmanFit(Fit):
         self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
     ) -> pd.Series:
         """The log density of each later row given all before it. Their sum is their joint one."""
-        problem, seen = self.problem, len(self.problem.observed)
-        whole = problem.with_data(problem.data.followed_by(problem.read(y, regressors)))
-        rows, terms, doubts = range(seen, len(whole.observed)), np.empty(0), list[str]()
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        if rows:
-            terms, _, doubts = one_step_ahead(self.scores, whole, rows, refits)
-        return self._log_densities(terms, whole.observed.index[seen:], doubts)
+        data = self.problem.data.followed_by(self.problem.read(y, regressors))
+        index = data.table.without_empty_rows().index[len(self.problem.observed) :]
+        rows, (fits, weights) = (
+            range(seen := len(self.problem.observed), seen + len(index)),
+            self._members,
+        )
+        terms, doubts = np.full((len(fits), len(rows)), -np.inf), list[str]()
+        for own, fit, weight in zip(terms, fits, weights, strict=True):
+            # A model of the log gives no density to a value that is not above zero.
+            possible = (data.table.without_empty_rows().values[seen:, 0] > 0) | (
+                not fit.problem.layout.log
+            )
+            count = int(np.logical_and.accumulate(possible).sum()) if self.candidates else len(rows)
+            if count:
+                whole = fit.problem.with_data(data.subset(np.arange(seen + count)))
+                own[:count], _, more = forecast_terms(fit.scores, whole, rows[:count], refits)
+                doubts += more * bool(weight > MINOR or fit is fits[0])
+        before = np.cumsum(np.column_stack([np.log(weights), terms[:, :-1]]), axis=1)
+        return self._log_densities(_blended(before, terms), index, list(dict.fromkeys(doubts)))
 
-    def lfo(self, start: int | None = None, *, refits: int = MOST_REFITS) -> PredictiveScore:
+    def update(self, y: Any, regressors: Any = None) -> Self:
+        """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
+        form = self.problem.form
+        if not (self.candidates and isinstance(form, Components) and form.weighed is not None):
+            return super().update(y, regressors)
+        series = self.problem.data.followed_by(self.problem.read(y, regressors))
+        fit = choose(type(self), Structures(series, form.weighed), self.sampling)
+        warn_of(fit.diagnostics.problems)
+        return fit
+
+    def lfo(
+        self, start: int | None = None, *, horizon: int = 1, refits: int = MOST_REFITS
+    ) -> PredictiveScore:
         """Leave-future-out: each row scored by its forecast from the earlier rows alone.
 
         Importance sampling stands in for a fit at each row.
@@ -134,6 +204,8 @@ class KalmanFit(Fit):
         ----------
         start
             How many of the first rows are not scored. The default is half.
+        horizon
+            How many steps ahead each forecast is made.
         refits
             The most refits to make where importance sampling fails.
 
@@ -147,17 +219,48 @@ class KalmanFit(Fit):
         >>> round(fit.lfo().elpd, 2)  # log Normal(6; 1, variance 1.5)
         -9.46
         """
-        fitted, count = self.scores, len(self.problem.observed)
-        require_draws(fitted, "Leave-future-out")
-        if count < 2:
+        require_draws(self.scores, "Leave-future-out")
+        if (count := len(self.problem.observed)) < 2:
             raise DataError("Leave-future-out needs at least two rows.")
-        start = limits.whole_number("start", count // 2 if start is None else start, 1, count - 1)
+        horizon = limits.whole_number("horizon", horizon, 1, int(np.ptp(self.problem.times)))
+        if horizon > 1 and self.problem.layout.breaks:
+            raise MethodError("With breaks, only forecasts of one step are scored. Use horizon=1.")
+        origins = self.problem.origins(horizon)
+        least = int(np.argmax(origins > 0))
+        start = max(least, count // 2) if start is None else start
+        start = limits.whole_number("start", start, least, count - 1)
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        compute = partial(leave_future_out, fitted, self.problem, start, refits)
-        return flagged(self.scores.cached("lfo", compute, start=start, refits=refits))
+        fits, weights = self._members
+        scores = [fit._lfo(start, refits, horizon) for fit in fits]
+        if len(fits) == 1:
+            return flagged(scores[0])
+        # At each origin, the structures have the probabilities that the rows before it gave them.
+        steps = np.array([fit._lfo(int(origins[start]), refits, 1).pointwise for fit in fits])
+        unseen = np.cumsum(steps[:, ::-1], axis=1)[:, ::-1][:, origins[start:] - origins[start]]
+        terms = _blended(
+            np.log(weights)[:, None] - unseen, np.array([each.pointwise for each in scores])
+        )
+        shown = next(
+            (
+                each
+                for each, w in zip(scores, weights, strict=True)
+                if w > MINOR and not each.reliable
+            ),
+            scores[0],
+        )
+        note = f"An average over {len(fits)} structures. {shown.note}"
+        pointwise = pd.Series(terms, shown.pointwise.index, name="lfo")
+        return flagged(
+            replace(
+                shown,
+                pointwise=pointwise,
+                p=float(weights @ [each.p for each in scores]),
+                note=note,
+            )
+        )
 
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
-        """The data with their smoothed values and a forecast, above the smoothed states.
+        """The data with their smoothed values and a forecast, above each smoothed component.
 
         The forecast is a fifth as long as the data, unless you give `steps`. With regressors it
         is drawn only if you give their future values.
@@ -169,11 +272,60 @@ class KalmanFit(Fit):
         if steps is None and series.regressors is None:
             steps = max(1, len(series) // 5)
         if steps or regressors is not None:
-            ahead = problem.predictive(draws, steps=steps, regressors=regressors)
+            ahead = self._averaged(PLOTTED_DRAWS, steps=steps, regressors=regressors)
             forecast = _band(self._prediction(ahead))
-        states = self._states(draws, smoothed=True)
+        states, layout = self._states(draws, smoothed=True), problem.layout
         inside = _band(self._prediction(problem.predictive(draws)))
-        return series_figure(series.table.to_frame(), inside, forecast, states.mean, states.sd)
+        mean, sd = states.mean, states.sd * 1.96
+        breaks = self.breaks() if layout.breaks else None
+        components = mean, mean - sd, mean + sd
+        return series_figure(
+            series.table.to_frame(), inside, forecast, components, layout.log, breaks
+        )
+
+    @property
+    def _members(self) -> tuple[list["KalmanFit"], Array]:
+        """The fits that predictions average over, the most probable first, and their weights."""
+        if not self.candidates:
+            return [self], np.ones(1)
+        chances = self.candidates.probabilities.sort_values(ascending=False)
+        chances = chances[chances > NEGLIGIBLE]
+        fits = [self.candidates.fits[name] for name in chances.index]
+        return fits, (chances / chances.sum()).to_numpy()
+
+    def _averaged(self, draws: int, *new: Any, **options: Any) -> Predictive:
+        fits, weights = self._members
+        parts = [
+            fit.problem.predictive(
+                thin(fit.posterior.draws, max(FEWEST_POOLED, int(weight * draws))), *new, **options
+            )
+            for fit, weight in zip(fits, weights, strict=True)
+        ]
+        if not self.candidates:
+            return parts[0]
+        whole = replace(
+            averaged(parts, weights),
+            marginals=lambda rows: pooled([part.marginals(rows) for part in parts], weights),
+        )
+        return noted(whole, f"An average over {len(parts)} structures." * (len(parts) > 1))
+
+    def _lfo(self, start: int, refits: int, horizon: int) -> PredictiveScore:
+        compute = partial(leave_future_out, self.scores, self.problem, start, refits, horizon)
+        options = {"horizon": horizon} if horizon > 1 else {}
+        return self.scores.cached("lfo", compute, start=start, refits=refits, **options)
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        return innovations.statistics(self.problem, self.posterior.draws, rng)
+
+    def _card(self) -> Card:
+        card = super()._card()
+        if not self.candidates:
+            return card
+        averages = "Forecasts average over them all." * (len(self.candidates.fits) > 1)
+        first = f"{card.lines[0]} {averages}" if averages else ""
+        return replace(
+            card, lines=tuple(filter(None, (first, self.candidates.note, *card.lines[1:])))
+        )
 
     def _states(self, draws: Draws, smoothed: bool) -> States:
         problem = self.problem
@@ -183,9 +335,14 @@ class KalmanFit(Fit):
         return States("Smoothed" if smoothed else "Filtered", mean, sd, self.diagnostics.problems)
 
 
-def _band(prediction: Prediction) -> tuple[pd.DataFrame, pd.DataFrame]:
-    mean, sd = (
-        pd.DataFrame(each, prediction.index, prediction.columns)
-        for each in (prediction.mean, prediction.sd)
-    )
-    return mean, sd
+def _blended(log_weights: Array, terms: Array) -> Array:
+    """The log densities of a mixture, from (models, rows) arrays. The weights need not sum to one."""
+    if len(terms) == 1:
+        return terms[0]
+    log_weights = np.maximum(log_weights, -1e300)
+    return log_sum_exp(log_weights - log_sum_exp(log_weights, axis=0) + terms, axis=0)
+
+
+def _band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:
+    parts = prediction.quantile(0.5), *prediction.interval()
+    return tuple(pd.DataFrame(each, prediction.index, prediction.columns) for each in parts)

@@ -1,12 +1,13 @@
 """A state-space model in a file. Its times keep the step that they were fitted with."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bayesmodels.catalogue.kalman.general import General
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.result import KalmanFit
+from bayesmodels.catalogue.kalman.seasons import Season, read_seasons
 from bayesmodels.catalogue.kalman.structural import MOST_LAGS, Components
 from bayesmodels.catalogue.kalman.system import COVARIANCES, System
 from bayesmodels.core import limits
@@ -19,13 +20,18 @@ from bayesmodels.priors.base import matched
 
 
 class ComponentOptions(Part, tag_field="kind", tag="components"):
-    trend: bool
+    trend: bool | Literal["drift", "damped"]
     seasonal: Count
     ar: Count
     regressor_means: np.ndarray
     """Where the first level has its prior."""
     local_clock: bool
     """Whether seasons follow the clock of the times' zone."""
+    seasons: tuple[tuple[float, Count, bool], ...] = ()
+    """Those that are harmonics: the period, how many, and whether they change."""
+    log: bool = False
+    breaks: bool = False
+    weighed: tuple[float, ...] | None = None
 
 
 class SystemOptions(Part, tag_field="kind", tag="system"):
@@ -52,7 +58,18 @@ def store(problem: KalmanProblem) -> tuple[Part, Data, Any]:
     data = Data(store_table(series.table), regressors, series.step, series.notes)
     if isinstance(form, General):
         return SystemOptions(named(form.system), form.diagonal, form.anchors), data, problem.prior
-    options = ComponentOptions(form.trend, form.seasonal, form.ar, form.centre, form.local_clock)
+    seasons = tuple((each.period, each.count, each.changing) for each in form.seasons)
+    options = ComponentOptions(
+        form.trend,
+        form.seasonal,
+        form.ar,
+        form.centre,
+        form.local_clock,
+        seasons,
+        form.log,
+        form.breaks,
+        form.weighed,
+    )
     return options, data, problem.prior
 
 
@@ -75,9 +92,20 @@ def restore(options: Any, data: Any, prior: Any) -> KalmanProblem:
 def _components(options: ComponentOptions, series: Series) -> Components:
     terms = series.regressors.columns if series.regressors else ()
     centre = numbers(options.regressor_means, (len(terms),), "the regressors' means")
+    seasons = read_seasons([Season(*each) for each in options.seasons])
     form = Components(
-        options.trend, options.seasonal, options.ar, terms, centre, options.local_clock
+        options.trend,
+        options.seasonal,
+        options.ar,
+        terms,
+        centre,
+        options.local_clock,
+        seasons,
+        options.log,
+        options.breaks,
+        options.weighed,
     )
+    require(not (form.seasonal and seasons), "seasons are of one kind")
     require(len(series.table.columns) == 1 != form.seasonal, "components describe one series")
     require(form.ar <= MOST_LAGS and form.states <= limits.STATES, "the states are within limits")
     return form

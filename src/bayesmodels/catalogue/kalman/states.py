@@ -10,7 +10,7 @@ from bayesmodels.catalogue.kalman.filtering import Filtered, Gains, covariance_p
 from bayesmodels.catalogue.kalman.layout import Matrices
 from bayesmodels.catalogue.kalman.matrices import compiled, row_dot, sparse
 from bayesmodels.catalogue.kalman.system import covariance_root
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import LOG_2PI, Array, normal_log_density
 
 WIDEST_START = 1e4
 """P - PNP loses twice the digits by which the first variances exceed the later ones."""
@@ -58,6 +58,44 @@ def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]
     return mean, np.maximum(variance, 0)
 
 
+def ahead(system: Matrices, data: Array, times: Array, steps: int) -> Array:
+    """log p(row | the rows at least `steps` before it), at these times."""
+    p, views = len(system.offset), system.observation
+    drift, cov = np.zeros(p), np.diag(system.noise_sd**2)
+    for _ in range(steps):
+        shocks = views @ system.process_root
+        drift, cov, views = (
+            drift + views @ system.drift,
+            cov + shocks @ shocks.T,
+            views @ system.transition,
+        )
+    gains, means = _filter(system, data, views)
+    errors = data[times, :p] - means.viewed[times - steps] - drift
+    errors -= known_effects(system, data[times, p:])
+    seen, covs = ~np.isnan(errors), gains.viewed[gains.epoch[times - steps]] @ views.T + cov
+    errors, covs = np.nan_to_num(errors), np.where(seen[:, None] & seen[..., None], covs, np.eye(p))
+    if p == 1:
+        return normal_log_density(errors[:, 0], 0.0, np.sqrt(covs[:, 0, 0]))
+    squares = np.sum(errors * np.linalg.solve(covs, errors[..., None])[..., 0], axis=1)
+    return -(squares + np.linalg.slogdet(covs)[1] + seen.sum(axis=1) * LOG_2PI) / 2
+
+
+def innovations(system: Matrices, data: Array) -> Array:
+    """Each cell's error of forecast from those before it, in sds: (times, series)."""
+    gains, means = _filter(system, data)
+    precision = gains.precision[gains.epoch]
+    return means.scaled / np.sqrt(np.where(precision > 0, precision, np.nan))
+
+
+def deletion_residuals(system: Matrices, data: Array) -> tuple[Array, Array]:
+    """Each row's one cell less its mean given all the other rows, and the precision of that."""
+    gains, means = _filter(system, data)
+    information = backward.information_pass(system, gains, np.arange(0))
+    precision = information.variance[information.span].sum(axis=1)
+    precision = np.where(precision > 0, precision, np.nan)
+    return backward.score_pass(system, gains, means).u.sum(axis=1) / precision, precision
+
+
 def following(system: Matrices, data: Array) -> Matrices:
     """The system that starts at the time after the last row, given all of them."""
     gains, means = _filter(system, data)
@@ -66,16 +104,23 @@ def following(system: Matrices, data: Array) -> Matrices:
 
 def known_effects(system: Matrices, inputs: Array) -> Array:
     """The offset and the regression: (times, series)."""
-    return system.offset + (inputs @ system.coef)[:, None]
+    return system.offset + (inputs[:, : len(system.coef)] @ system.coef)[:, None]
 
 
 def simulate(system: Matrices, inputs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """States and observations from the model, at as many times as `inputs` has rows."""
+    """States and observations from the model, at as many times as `inputs` has rows.
+
+    They are the columns of `data` after the series.
+    """
     shocks = rng.standard_normal((len(inputs), len(system.start)))
     steps = system.drift + shocks @ system.process_root.T
     steps[0] = system.start + system.start_root @ shocks[0]
-    states = _accumulate(system.transition, steps)
     noise = system.noise_sd * rng.standard_normal((len(inputs), len(system.offset)))
+    if inputs.shape[1] > len(system.coef):
+        outliers, shifts = rng.normal(0, np.sqrt(inputs[:, -2:])).T
+        steps[:, 0] += shifts
+        noise += outliers[:, None]
+    states = _accumulate(system.transition, steps)
     return states, states @ system.observation.T + known_effects(system, inputs) + noise
 
 

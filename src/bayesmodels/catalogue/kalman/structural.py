@@ -1,15 +1,20 @@
 """A local level with the components that add to it, and the data that they cannot fit."""
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.kalman.components import (
     Autoregression,
+    Breaks,
     Component,
+    Cycle,
+    DampedTrend,
+    Harmonics,
     Level,
     Regression,
     Seasonal,
@@ -17,49 +22,74 @@ from bayesmodels.catalogue.kalman.components import (
 )
 from bayesmodels.catalogue.kalman.layout import Entries, Layout, Learned, Matrices, Unknown
 from bayesmodels.catalogue.kalman.scales import units
+from bayesmodels.catalogue.kalman.seasons import Season, distinct_orders, periods_of
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
 from bayesmodels.data.steps import DAY, fixed_length
-from bayesmodels.errors import DataError, listing
+from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.priors.base import by_variable, unusable_prior
 
+type TrendKind = bool | Literal["drift", "damped"]
+
+MOST_ROWS_WITH_BREAKS = 5000
 MOST_LAGS = 50
 
 
 @record()
 class Components:
-    trend: bool
+    trend: TrendKind
     seasonal: int
+    """The length of a cycle that has an effect for each step, or zero."""
     ar: int
     terms: tuple[str, ...]
     centre: Array
     """The regressors' means, at which the first level has its prior."""
     local_clock: bool = False
-    """Whether the cycle is whole days, in steps of hours or less, on a clock that may change."""
+    """Whether a cycle is whole days, in steps of hours or less, on a clock that may change."""
+    seasons: tuple[Season, ...] = ()
+    """The cycles that are harmonics, the shortest first."""
+    log: bool = False
+    breaks: bool = False
+    weighed: tuple[float, ...] | None = None
+    """If `auto` made it: the periods that the user named, or none for those of the dates."""
 
     @cached_property
     def parts(self) -> list[Component]:
         """In the order of their states."""
+        trend = DampedTrend if self.trend == "damped" else Trend
+        waves = [
+            Harmonics(
+                "seasonal" + f"_{season.period:g}" * (len(self.seasons) > 1),
+                2 * len(orders) - (2 * orders[-1] == season.period),
+                season.changing,
+                period=season.period,
+                orders=orders,
+            )
+            for season, orders in zip(self.seasons, distinct_orders(self.seasons), strict=True)
+        ]
         options = (
-            (True, Level()),
-            (self.trend, Trend()),
-            (self.seasonal, Seasonal(self.seasonal - 1)),
-            (self.ar, Autoregression(self.ar)),
-            (self.terms, Regression(terms=self.terms)),
+            (True, Level("level")),
+            (self.trend, trend("trend", noisy=self.trend != "drift")),
+            (self.seasonal, Seasonal("seasonal", self.seasonal - 1)),
+            *((True, each) for each in waves),
+            (self.ar, Autoregression("ar", self.ar)),
+            (self.terms, Regression("X coef", 0, False, terms=self.terms)),
+            (self.breaks, Breaks("breaks", 0, False)),
         )
         return [part for used, part in options if used]
 
     @property
     def name(self) -> str:
-        return " + ".join(part.label for part in self.parts)
+        return " + ".join(part.label for part in self.parts) + ", of the log" * self.log
 
     @property
     def equation(self) -> str:
         mean = " + ".join(part.name for part in self.parts if part.seen)
-        walk = "level_t ~ Normal(level_(t-1)" + " + trend_(t-1)" * self.trend + ", sigma_level)"
-        return f"y ~ Normal({mean}, sigma_obs); {walk}"
+        before = "level_(t-1)" + " + trend_(t-1)" * bool(self.trend) + " + shift_t" * self.breaks
+        y, outlier = "log y" if self.log else "y", " + outlier_t" * self.breaks
+        return f"{y} ~ Normal({mean}{outlier}, sigma_obs); level_t ~ Normal({before}, sigma_level)"
 
     @property
     def states(self) -> int:
@@ -69,10 +99,11 @@ class Components:
         """The user's priors, with the default wherever they are silent."""
         if not isinstance(prior, Mapping | None):
             raise unusable_prior(prior, "kalman", "a mapping such as {'sigma_obs': HalfNormal(5)}")
+        series = modelled(series, self.log)
         spread, step = (float(unit[0]) for unit in units(series))
         noises, others, owners = {"sigma_obs": priors.HalfCauchy(step)}, {}, {}
         for part in self.parts:
-            if part.states:
+            if part.noisy:
                 noises[f"sigma_{part.name}"] = priors.HalfCauchy(step * part.noise_scale)
             for name, default in part.defaults(series, spread, step).items():
                 others[name], owners[name] = default, part
@@ -83,74 +114,116 @@ class Components:
                 stated[name] = owners[name].checked(name, value, series)
             else:
                 value.require_shape((), name)
-        if not noises.keys() <= stated.keys():
-            _refuse_noiseless(self, series)
+        if not noises.keys() <= stated.keys() and fits_exactly(self, series):
+            raise DataError(
+                f"The series {series.table.columns[0]!r} follows {self.name} exactly, with no noise "
+                "to learn. Give known variances with system=kalman.System(...), or every sigma a "
+                "prior that keeps it from zero, such as priors.LogNormal."
+            )
         return defaults | stated
 
     def layout(self, prior: Mapping[str, Any], series: Series) -> Layout:
+        series = modelled(series, self.log)
         known, step = Matrices.zeros(self.states, 1, len(self.terms)), units(series)[1][0]
 
-        def noise(name: str, guess: float, part: str, cell: Any) -> list[Learned]:
-            sd = Unknown(name, "positive", prior[name], step * guess, step)
-            return [sd, Entries(part, cell, name)]
+        def noise(name: str, guess: float) -> Unknown:
+            return Unknown(name, "positive", prior[name], step * guess, step)
 
-        noises, others = noise("sigma_obs", 0.5, "noise_sd", 0), list[Learned]()
-        shown, seasons, at = {}, None, slice(0, 0)
+        noises: list[Learned] = [noise("sigma_obs", 0.5), Entries("noise_sd", 0, "sigma_obs")]
+        others, turning, shown, local, at = list[Learned](), list[int](), {}, {}, slice(0, 0)
         for part in self.parts:
-            at = slice(first := at.stop, first + part.states)
+            at = slice(at.stop, at.stop + part.states)
             part.fill(known, at, prior)
             others += part.learned(at, prior, series)
+            view = partial(_whole_view, part, at, self.states)
             if part.states:
-                known.observation[0, first] = part.seen
-                shown[part.name] = np.eye(self.states)[first]
-                cell = first, first
-                noises += noise(f"sigma_{part.name}", part.noise_guess, "process_root", cell)
-            if self.local_clock and isinstance(part, Seasonal):
-                seasons = range(first, at.stop)
-        return Layout(known, noises + others, shown, self.ar, self.centre, seasons)
+                shown[part.name] = view(0)
+                known.observation[0] += part.seen * view(0)
+            if part.noisy:
+                noises += noise(f"sigma_{part.name}", part.noise_guess), part.shocks(at)
+            if self.local_clock and isinstance(part, Cycle):
+                local[part.name] = view
+            if isinstance(part, Harmonics):
+                turning += [at.start + i for i in part.pairs]
+        options: dict[str, Any] = {"turning": turning, "log": self.log, "breaks": self.breaks}
+        return Layout(known, noises + others, shown, self.ar, self.centre, local, **options)
+
+    def fixed_effects(self, series: Series) -> Array:
+        """At the observed times, columns that span what its seasons and regressors add."""
+        times = np.flatnonzero(series.table.has_data)
+        cycles = [part.columns(times) for part in self.parts if isinstance(part, Cycle)]
+        return np.hstack([series.inputs[times], *cycles])
 
 
-def cycle_length(seasonal: Any) -> int:
-    """From a user's option, checked. It is zero if there is no cycle."""
-    if seasonal is None or seasonal is False:
-        return 0
-    return limits.whole_number("seasonal, the length of a cycle,", seasonal, 2, limits.DRAWS)
+def _whole_view(part: Component, at: slice, states: int, lag: float) -> Array:
+    return np.pad(part.view(lag), (at.start, states - at.stop))
 
 
-def structural(series: Series, trend: Any, cycle: int, ar: Any) -> Components:
+def modelled(series: Series, log: bool) -> Series:
+    """The series on the model's scale."""
+    table = series.table
+    if not log:
+        return series
+    if (bad := (table.values <= 0).any(axis=1)).any():
+        raise DataError(
+            f"On the log scale every value must be above zero, but {table.columns[0]!r} is not at "
+            f"{counted(int(bad.sum()), 'time')} ({listing(table.index[bad], 3)}). Use log=False."
+        )
+    return replace(series, table=replace(table, values=np.log(table.values)))
+
+
+def structural(
+    series: Series, trend: Any, cycles: int | tuple[Season, ...], ar: Any, log: Any, breaks: Any
+) -> Components:
     """From a user's options, checked."""
     if len(columns := series.table.columns) > 1:
         raise DataError(
             f"y has {len(columns)} columns ({listing(columns)}). Pass the one to model, with any "
             "times as its index and any others as regressors=, or describe them all with "
-            "system=kalman.System(...)."
+            "system=kalman.System(...). kalman.auto fits each column on its own."
         )
-    if not isinstance(trend, bool | np.bool_):
-        raise DataError(f"trend must be True or False, not {trend!r}.")
+    if not (isinstance(trend, str) and trend in ("drift", "damped")):
+        trend = _flag("trend", trend, "True, False, 'drift' or 'damped'")
     order = limits.whole_number("ar", 0 if ar is None else ar, 0, MOST_LAGS)
     terms = series.regressors.columns if series.regressors else ()
     centre = series.inputs[series.table.has_data].mean(axis=0)
-    found = Components(bool(trend), cycle, order, terms, centre, _keeps_local_time(series, cycle))
-    cure = "For a long cycle, give a few sines and cosines as regressors."
+    cycle, seasons = (cycles, ()) if isinstance(cycles, int) else (0, cycles)
+    periods = periods_of(cycles)
+    local = any(_keeps_local_time(series, period) for period in periods)
+    options = _flag("log", log), _flag("breaks", breaks)
+    found = Components(trend, cycle, order, terms, centre, local, seasons, *options)
+    cure = "Give a long cycle in a list, as in seasonal=[365.25], to make it a few harmonics."
     limits.require_at_most("The number of states", found.states, limits.STATES, cure)
-    if cycle > len(series):
+    if max(periods, default=0) > len(series):
         raise DataError(
-            f"A cycle of {cycle} steps is longer than the {len(series)} times in the data."
+            f"A cycle of {max(periods):g} steps is longer than the {len(series)} times in the data."
         )
-    values = series.table.values
-    if np.nanmin(values) == np.nanmax(values):
-        what = "has only one value" if series.table.has_data.sum() == 1 else "is constant"
-        raise DataError(
-            f"The series {columns[0]!r} {what}, so it shows no noise to learn. Give more data, or "
-            "known variances with system=kalman.System(...)."
-        )
+    if breaks:
+        rows, cure = int(series.table.has_data.sum()), "Fit a part of the series at a time."
+        limits.require_at_most("With breaks, the number of rows", rows, MOST_ROWS_WITH_BREAKS, cure)
     _refuse_confounded(series, found)
     return found
 
 
-def _keeps_local_time(series: Series, cycle: int) -> bool:
+def refuse_constant(series: Series) -> None:
+    values = series.table.values
+    if np.nanmin(values) == np.nanmax(values):
+        what = "has only one value" if series.table.has_data.sum() == 1 else "is constant"
+        raise DataError(
+            f"The series {series.table.columns[0]!r} {what}, so it shows no noise to learn. Give "
+            "more data, or known variances with system=kalman.System(...)."
+        )
+
+
+def _flag(name: str, value: Any, choices: str = "True or False") -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise DataError(f"{name} must be {choices}, not {value!r}.")
+    return bool(value)
+
+
+def _keeps_local_time(series: Series, period: float) -> bool:
     step, zone = fixed_length(series.step), getattr(series.table.index, "tz", None)
-    return bool(cycle and zone and step and step < DAY and not (cycle * step) % DAY)
+    return bool(zone and step and step < DAY and not (period * step) % DAY)
 
 
 def _refuse_confounded(series: Series, model: Components) -> None:
@@ -169,21 +242,13 @@ def _refuse_confounded(series: Series, model: Components) -> None:
             )
 
 
-def _refuse_noiseless(model: Components, series: Series) -> None:
-    """Refuse data that the model fits with no noise at all: their posterior is improper."""
+def fits_exactly(model: Components, series: Series) -> bool:
+    """Whether the model fits these data, on its scale, with no noise: the posterior is improper."""
     times = np.flatnonzero(series.table.has_data)
     y = series.table.values[times, 0]
-    table = np.column_stack([y, series.inputs[times], *[times] * model.trend])
+    table = np.column_stack([y, model.fixed_effects(series), *[times] * bool(model.trend)])
     table -= table.mean(axis=0)
-    seasons = np.unique(times % max(model.seasonal, 1), return_inverse=True)[1]
-    for column in table.T:
-        column -= (np.bincount(seasons, column) / np.bincount(seasons))[seasons]
     design = table[:, 1:] / np.maximum(np.linalg.norm(table[:, 1:], axis=0), 1e-300)
     coef, _, rank, _ = np.linalg.lstsq(design, table[:, 0])
     left = np.abs(table[:, 0] - design @ coef).max()
-    if len(y) > rank + seasons.max() + 1 and left <= 1e-12 * np.ptp(y) + 1e-15 * np.abs(y).max():
-        raise DataError(
-            f"The series {series.table.columns[0]!r} follows {model.name} exactly, with no noise "
-            "to learn. Give known variances with system=kalman.System(...), or every sigma a "
-            "prior that keeps it from zero, such as priors.LogNormal."
-        )
+    return bool(len(y) > rank + 2 and left <= 1e-12 * np.ptp(y) + 1e-15 * np.abs(y).max())

@@ -1,0 +1,89 @@
+"""Predictions from the log scale, in the data's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.marginals import Marginals, Mixture, invert_cdf, pooled_moments
+
+CAP = 0.999
+
+
+@dataclass(frozen=True, eq=False)
+class LogNormals:
+    """Mixtures whose components are log-normal, or some of them normal: (components, m).
+
+    With an uncertain variance, the exponential has no mean: the draws' would be set by the wildest
+    of them. So for `mean` and `sd`, log-normal values count as no more than the `CAP` quantile.
+    """
+
+    centres: Array
+    sds: Array
+    logged: Array
+    """For each component, whether those are of the log."""
+    weights: Array
+    discrete = False
+
+    @classmethod
+    def of(cls, centres: Array, sds: Array) -> "LogNormals":
+        count = len(centres)
+        return cls(centres, sds, np.ones(count, bool), np.full(count, 1 / count))
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1]
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        from scipy.special import ndtr
+
+        with np.errstate(divide="ignore"):
+            own = np.where(self.logged[:, None], np.log(np.maximum(x, 0)), x)
+        return self.weights @ ndtr((own - self.centres[:, which]) / self.sds[:, which])
+
+    def quantile(self, q: float) -> Array:
+        if self.logged.all():
+            return np.exp(Mixture("norm", (self.centres, self.sds), self.weights).quantile(q))
+        heaviest = np.argmax(self.weights)
+        centre, sd = self.centres[heaviest], self.sds[heaviest]
+        if self.logged[heaviest]:
+            centre, sd = np.exp(centre), np.exp(centre) * sd
+        return invert_cdf(self, q, centre, sd)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        from scipy.special import log_ndtr, ndtr
+
+        means, variances = self.centres.copy(), self.sds**2
+        centre, sd = self.centres[self.logged], self.sds[self.logged]
+        cap = np.maximum(self.quantile(CAP), 1e-300)
+        z = (np.log(cap) - centre) / sd
+        # Those of min(value / cap, 1).
+        first, second = (
+            np.exp(-k * sd * z + (k * sd) ** 2 / 2 + log_ndtr(z - k * sd)) + ndtr(-z)
+            for k in (1, 2)
+        )
+        means[self.logged] = cap * first
+        variances[self.logged] = cap**2 * np.where(sd < 1e-5, sd**2, np.abs(second - first**2))
+        return pooled_moments(self.weights, means, variances)
+
+
+def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
+    """The predictions of several models, of either scale, as one mixture with one cap."""
+    fields = []
+    for part, weight in zip(parts, weights, strict=True):
+        logged = isinstance(part, LogNormals)
+        assert isinstance(part, LogNormals | Mixture)
+        centres, sds = (part.centres, part.sds) if isinstance(part, LogNormals) else part.arguments
+        count = len(centres)
+        fields.append((centres, sds, np.full(count, logged), np.full(count, weight / count)))
+    whole = LogNormals(*map(np.concatenate, zip(*fields, strict=True)))
+    return (
+        whole if whole.logged.any() else Mixture("norm", (whole.centres, whole.sds), whole.weights)
+    )
