@@ -133,8 +133,8 @@ def quoting_hint(formula: str, columns: Sequence[str]) -> str:
 
 def _one_response(formula: str, columns: Sequence[str]) -> DataError:
     return DataError(
-        f"The formula {formula!r:.200} must be `response ~ predictors`, with one response and "
-        f"no `|`, such as 'y ~ x1 + x2' or 'I(a - b) ~ x'.{quoting_hint(formula, columns)}"
+        f"The formula {formula!r:.200} must be `response ~ predictors`, with one response, "
+        f"such as 'y ~ x1 + x2' or 'I(a - b) ~ x'.{quoting_hint(formula, columns)}"
     )
 
 

@@ -45,14 +45,18 @@ def as_labels(column: pd.Series, quiet: bool = False) -> pd.Series:
     return pd.Series(labels, index=column.index, name=column.name)
 
 
-def with_levels(column: pd.Series, levels: Sequence[Any]) -> pd.Series:
-    """A new column under the coding of a fitted one. An unseen level is an error."""
+def with_levels(column: pd.Series, levels: Sequence[Any], extend: bool = False) -> pd.Series:
+    """A new column under the coding of a fitted one. An unseen level is an error, or `extend`s it."""
     codes, values = pd.factorize(column)
+    levels = list(levels)
     exact = {label: code for code, label in enumerate(levels)}
     folded = {_fold(label): code for label, code in exact.items() if not _case_matters(label)}
     recode = []
     for label in map(_tidy, values):
         code = -1 if label is None else exact.get(label, folded.get(_fold(label)))
+        if code is None and extend:
+            code = exact[label] = len(levels)
+            levels.append(label)
         if code is None:
             raise DataError(
                 f"Column {column.name!r} has the level {label!r}, which the fit has not seen. "

@@ -1,6 +1,6 @@
 """Reading the rows of a regression: those to fit, new observations, and inputs to predict at."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -44,11 +44,13 @@ def read_regression(
     success: Any = None,
     per_row: Mapping[str, Any] | None = None,
     parts: Mapping[str, Any] | None = None,
+    also: tuple[Sequence[str], Mapping[str, pd.Series]] = ((), {}),
 ) -> RegressionData:
     """Read `(formula, frame)` or `(X, y)`.
 
     `per_row` has the offset, exposure, trials and weights. A column that one of them names is no
     predictor, unless a formula names it too. `parts` has the formulas for the noise and the zeros.
+    The rows keep the columns of the terms in `also`, and its checked grouping columns.
     """
     if second is None:
         raise DataError("Give a formula and a data frame, or the predictors X and the response y.")
@@ -59,7 +61,13 @@ def read_regression(
     if isinstance(first, str):
         whole = as_frame(second, "the data")
         formula = first if intercept else f"{first} - 1"
-        design, frame = read_formulas(formula, sides, second, spare)
+        further, groups = also
+        design, frame = read_formulas(
+            formula, [*sides.values(), *further], second, [*spare, *groups]
+        )
+        frame = frame.assign(
+            **{name: each.array for name, each in groups.items() if name not in frame}
+        )
         name = design.response_column
         column = None if name is None else whole.labelled[name]
         framed = Framed(frame, True, whole.indexed)
@@ -90,7 +98,7 @@ def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> R
     if isinstance(design, FormulaDesign):
         if y is not None:
             raise DataError("This fit has a formula: pass one frame, with the response in it.")
-        frame = design.like_training(new, tuple(design.training.columns))
+        frame = data.read_columns(new, tuple(design.training.columns))
         framed = Framed(frame, True, as_frame(new, "the new data").indexed)
         rows = _from_formula(design, framed, new, read_per_row(stated, new, framed), coding, False)
         rows = replace(rows, raw=None, log_jacobian=None) if data.raw is None else rows
@@ -99,7 +107,7 @@ def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> R
     else:
         inputs = Framed(design.inputs(new), True, as_frame(new, "X").indexed)
         rows = from_inputs(design, inputs, y, read_per_row(stated, new, inputs), coding)
-    return replace(rows, response=data.response, sources=data.sources, parts=data.parts)
+    return data.coding_of(rows)
 
 
 def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> RegressionData:
@@ -127,9 +135,9 @@ def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> Reg
             x=data.x,
             trials=None if data.trials is None else np.ones(len(inputs)),
             levels=data.levels,
-            sources=data.sources,
             parts=data.parts,
-        ).with_inputs(inputs)
+        )
+        rows = data.coding_of(rows.with_inputs(inputs))
         sources = {name: column for name, column in data.sources.items() if name != "weights"}
         indexed = bool(sources) and as_frame(new, "the new data").indexed
     framed = Framed(pd.DataFrame(index=rows.index), True, indexed)
@@ -206,12 +214,10 @@ def _trained(
 
 
 def read_formulas(
-    formula: str, sides: Mapping[str, str], data: Any, spare: list[str]
+    formula: str, sides: Iterable[str], data: Any, spare: list[str]
 ) -> tuple[FormulaDesign, pd.DataFrame]:
     """The mean's design, and the columns that any formula reads, so that all keep the same rows."""
-    design, frame = read_formula(
-        formula + "".join(f" + ({s})" for s in sides.values()), data, spare
-    )
+    design, frame = read_formula(formula + "".join(f" + ({s})" for s in sides), data, spare)
     return replace(design, formula=formula), frame
 
 

@@ -89,8 +89,15 @@ class RegressionData:
     @property
     def input_names(self) -> tuple[str, ...]:
         """The columns that any of the formulas reads."""
-        designs = (self.design, *self.parts.values())
-        return tuple(dict.fromkeys(name for each in designs for name in each.input_names))
+        return tuple(dict.fromkeys(name for each in self.designs for name in each.input_names))
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        return self.design, *self.parts.values()
+
+    def part_formula(self, name: str) -> str:
+        """The right side of the formula for "noise" or "zeros"."""
+        return self.parts[name].formula.partition("` ~ ")[2].removesuffix(" + 1")
 
     @property
     def inputs(self) -> pd.DataFrame | None:
@@ -177,12 +184,19 @@ class RegressionData:
         frame = inputs if isinstance(self.design, FormulaDesign) else None
         return replace(self, matrix=self.design.matrix(own), frame=frame, x=x)
 
+    def coding_of(self, rows: "RegressionData") -> "RegressionData":
+        """Rows that were read under this design, with all else that this model says of them."""
+        return replace(rows, response=self.response, sources=self.sources, parts=self.parts)
+
+    def read_columns(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
+        """Some columns of the user's new data, coded as the fitted ones. Gaps are kept."""
+        if isinstance(self.design, FormulaDesign):
+            return self.design.like_training(new, names)
+        return self.design.inputs(new)
+
     def read_inputs(self, new: Any) -> pd.DataFrame:
         """The user's new inputs, checked and complete."""
-        if isinstance(self.design, FormulaDesign):
-            inputs = self.design.like_training(new, self.input_names)
-        else:
-            inputs = self.design.inputs(new)
+        inputs = self.read_columns(new, self.input_names)
         absent = inputs.isna()
         if (rows := absent.any(axis="columns").to_numpy()).any():
             raise DataError(

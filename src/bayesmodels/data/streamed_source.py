@@ -162,7 +162,7 @@ def read_source(
     design: Any
     if table == TABLE:
         formula = first if intercept else f"{first} - 1"
-        design, checked = held.read_formulas(formula, sides, _likeness(kinds, {}), spare)
+        design, checked = held.read_formulas(formula, sides.values(), _likeness(kinds, {}), spare)
         columns, response = tuple(checked.columns), design.response_column
         coded = {
             name for name in columns if is_text(checked[name]) and not may_be_text(kinds[name])
@@ -180,7 +180,9 @@ def read_source(
     every, complete = _censuses(stream, coder, coded)
 
     if table == TABLE:
-        design, checked = held.read_formulas(formula, sides, _likeness(kinds, every), spare)
+        design, checked = held.read_formulas(
+            formula, sides.values(), _likeness(kinds, every), spare
+        )
         labels = {name: own.cat.categories for name, own in checked.items() if is_text(own)}
     else:
         checked = pd.DataFrame(columns=columns, dtype=float)

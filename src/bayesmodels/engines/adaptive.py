@@ -59,8 +59,12 @@ class Importance:
         found = weighted_draws(target, wanted, rng)
         chosen = found.resampled(sampling.total, rng)
         points = found.points[chosen]
-        chains = split_chains(target.finish(target.batched.draws(points), rng), sampling.chains)
-        checked = replace(check_chains(chains), pareto_k=found.pareto_k)
+        chains = split_chains(
+            target.finish(target.batched.sample(points, rng), rng), sampling.chains
+        )
+        latent = target.problem.description.latent  # each is drawn anew, given the rest
+        checked = check_chains({name: each for name, each in chains.items() if name not in latent})
+        checked = replace(checked, pareto_k=found.pareto_k)
         points = points.reshape(sampling.chains, sampling.draws, -1)
         return Posterior(
             self.name,

@@ -23,7 +23,7 @@ _SCORES: dict[str, tuple[tuple[str, ...], tuple[Any, Any]]] = {
     "evidence": (("method", "target_se"), (document.Evidence, Evidence)),
     "loo": (("refits",), _ELPD),
     "waic": ((), _ELPD),
-    "kfold": (("k", "refits"), _ELPD),
+    "kfold": (("k", "refits", "groups"), _ELPD),
     "lfo": (("start", "refits", "horizon"), _ELPD),
     "map": ((), (document.Optimum, Optimum)),
     "mle": ((), (document.Optimum, Optimum)),

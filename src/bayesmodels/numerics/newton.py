@@ -1,6 +1,6 @@
 """Newton's method, and the finite differences that give it derivatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,6 +11,7 @@ from bayesmodels.core.arrays import Array
 STEP = 2.0**-12
 """A power of two, so that adding it rounds nothing."""
 MOST_STEPS = 150
+NEGLIGIBLE_NATS = 30.0
 NEAR = 1e-6
 """A step that promises less than this many nats is taken on trust: rounding would hide its gain."""
 
@@ -52,6 +53,7 @@ def climb(
     value_at: Callable[[Array], float],
     start: Array,
     tolerance: float,
+    reach: float = np.inf,
 ) -> Peak:
     """Up to a maximum, or along a ridge until a step promises less than `tolerance`."""
     point = start
@@ -63,6 +65,7 @@ def climb(
         step = root @ (unit := gradient @ root)
         if (promise := unit @ unit) < tolerance:
             return Peak(point, value, root, concave)
+        step = step / max(np.abs(step).max() / reach, 1.0)
         if promise > NEAR:
             lengths = (t for t in 0.5 ** np.arange(50) if value_at(point + t * step) > value)
             if not (length := next(lengths, 0.0)):
@@ -70,6 +73,36 @@ def climb(
             step = length * step
         point = point + step
     return Peak(point, value_at(point), root, False)
+
+
+def climb_by_values(values: Callable[[Array], Array], start: Array, tolerance: float) -> Peak:
+    """For a function of rows of points, whose coordinates have natural units, as logs do."""
+    steps, size = np.full(len(start), 0.01), len(start)
+
+    def expansion(point: Array) -> Expansion:
+        nonlocal steps
+        for _ in range(4):  # until each step is near a hundredth of a standard deviation
+            found, used = values(point + stencil(size) * steps), steps
+            with np.errstate(all="ignore"):
+                slopes, bends = differences(found, size)
+                sds = used / np.sqrt(np.abs(np.diag(bends)))
+            steps = np.clip(np.nan_to_num(sds / 100, nan=0.0), used / 1000, 0.02)
+            if np.all(steps > used / 10):
+                break
+        return found[0], slopes / used, bends / used / used[:, None]
+
+    return climb(expansion, lambda point: values(point[None])[0], start, tolerance, reach=3.0)
+
+
+def distinct(ends: Sequence[Peak]) -> list[Peak]:
+    """The different peaks that may matter, the highest first."""
+    first, *others = sorted(ends, key=lambda peak: -peak.value)
+    found = [first]
+    for end in others:
+        gaps = (np.linalg.lstsq(peak.root, end.point - peak.point, 0)[0] for peak in found)
+        if end.value > first.value - NEGLIGIBLE_NATS and all(gap @ gap > 0.25 for gap in gaps):
+            found.append(end)
+    return found
 
 
 def _inverse_root(curvature: Array) -> tuple[Array, bool]:

@@ -1,6 +1,7 @@
 """Priors: small frozen values, in the user's own units."""
 
 from bayesmodels.priors.base import Prior, ScalarPrior
+from bayesmodels.priors.covariance import LKJ, Wishart
 from bayesmodels.priors.joint import (
     Dirichlet,
     LearnedNormalInverseWishart,
@@ -27,6 +28,7 @@ from bayesmodels.priors.scalar import (
 from bayesmodels.priors.shrinkage import GPrior, Horseshoe, ZellnerSiow
 
 __all__ = [
+    "LKJ",
     "Beta",
     "Dirichlet",
     "Exponential",
@@ -49,6 +51,7 @@ __all__ = [
     "Standardized",
     "StudentT",
     "Whitened",
+    "Wishart",
     "ZellnerSiow",
     "jeffreys",
     "reference",

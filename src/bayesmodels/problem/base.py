@@ -117,6 +117,14 @@ class Problem:
         """If rows may have the same likelihood: the first of each kind, and each row's kind."""
         return None
 
+    def left_out_log_likelihood(self, draws: Draws, rows: Rows) -> Array:
+        """For LOO and WAIC: `log_likelihood`, with variables that few rows inform integrated out."""
+        return self.log_likelihood(draws, rows)
+
+    def hiding(self, rows: Array) -> Self:
+        """The same problem, to be scored by the draws of a fit that saw only these rows."""
+        return self
+
     def joint_log_likelihood(self, draws: Draws) -> Array:
         """log p(all rows | parameters): (draws,)."""
         parts = blocks(len(self.observed), count_draws(draws) * BLOCK_CELLS // self.block_cells)

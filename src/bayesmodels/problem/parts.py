@@ -82,6 +82,11 @@ class Batched:
     """Roughly the nanoseconds that a point takes."""
     shortcuts: "Callable[[np.random.Generator], Iterable[Batched]] | None" = None
     """Cheap stand-ins, each closer than the last. They are checked against `log_density`."""
+    latent: Callable[[Array, np.random.Generator], Draws] | None = None
+    """If `log_density` integrates variables out: all the variables, with those drawn."""
+
+    def sample(self, points: Array, rng: np.random.Generator) -> Draws:
+        return self.latent(points, rng) if self.latent else self.draws(points)
 
     def values(self, points: Array) -> Array:
         """`log_density`, with -inf where it is undefined, as it may be far out in the tails."""

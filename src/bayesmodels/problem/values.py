@@ -39,6 +39,10 @@ class Description:
     """The hyperparameters that were tuned to these data, rather than integrated out."""
     evidence_note: str = ""
     """Anything that a reader of the evidence should know about the prior."""
+    latent: tuple[str, ...] = ()
+    """The variables that summaries leave out, such as the effect of each group."""
+    predicted: str = ""
+    """What leaving out a row predicts, if that needs saying."""
     improper: str = ""
     """The improper parts of the prior, if the model has an evidence in spite of them. It then has
     an arbitrary constant, which cancels only against models that name the same parts."""

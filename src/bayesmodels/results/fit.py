@@ -12,6 +12,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
+from bayesmodels.data.folds import group_numbers
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
@@ -177,7 +178,12 @@ class Fit(BaseFit):
         return flagged(self.scores.waic())
 
     def kfold(
-        self, k: int | None = None, *, refits: int | None = None, executor: Workers = None
+        self,
+        k: int | None = None,
+        *,
+        groups: Any = None,
+        refits: int | None = None,
+        executor: Workers = None,
     ) -> PredictiveScore:
         """K-fold cross-validation.
 
@@ -185,6 +191,9 @@ class Fit(BaseFit):
         ----------
         k
             The number of folds, 10 by default.
+        groups
+            A label for each row or, in a regression, the name of an input. Folds then hold whole
+            groups, so the score is for rows of new ones.
         refits, executor
             As for `loo`. The refits mend rows in the tails, and are counted for each fold.
 
@@ -198,7 +207,12 @@ class Fit(BaseFit):
         >>> round(bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(1, 1)).kfold(2).elpd, 3)
         -0.811
         """
-        return flagged(self.scores.kfold(k, refits, executor))
+        numbers = (
+            None
+            if groups is None
+            else group_numbers(self._group_labels(groups), self.problem.observed.index)
+        )
+        return flagged(self.scores.kfold(k, refits, executor, numbers))
 
     def bic(self) -> float:
         """-2 log L + parameters x log(rows), at the maximum likelihood.
@@ -336,6 +350,10 @@ class Fit(BaseFit):
         series = pd.Series(terms, index.copy(), name="log_density")
         series.attrs["reliable"] = self.diagnostics.ok and not doubts
         return series
+
+    def _group_labels(self, groups: Any) -> Any:
+        """A label for each scored row."""
+        return groups
 
     def _read(self, *new: Any, **options: Any) -> Data:
         require_known_options(self.problem.read, options)

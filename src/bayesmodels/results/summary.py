@@ -36,12 +36,17 @@ def labels(fitted: Fitted, name: str) -> list[str]:
     return [f"{name}[{', '.join(map(str, cell))}]" for cell in product(*axes)]
 
 
+def shown(fitted: Fitted) -> list[str]:
+    """The variables that a summary has."""
+    return [name for name in fitted.draws if name not in fitted.problem.description.latent]
+
+
 def labelled_draws(fitted: Fitted, most: int = 12) -> dict[str, Array]:
     """The draws of a few elements, taken from every variable."""
-    each = max(1, most - len(fitted.draws) + 1)
+    each = max(1, most - len(shown(fitted)) + 1)
     found = {
-        label: values.reshape(len(values), -1)[:, column]
-        for name, values in fitted.draws.items()
+        label: fitted.draws[name].reshape(len(fitted.draws[name]), -1)[:, column]
+        for name in shown(fitted)
         for column, label in enumerate(labels(fitted, name)[:each])
     }
     return dict(list(found.items())[:most])
@@ -62,7 +67,7 @@ def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
     """One row for each element. The caption and any flag head the columns."""
     tail = (1 - limits.probability("prob", prob)) / 2
     posterior, parts = fitted.posterior, []
-    for name in fitted.draws:
+    for name in shown(fitted):
         each = marginals(fitted, name)
         columns = {"estimate": each.mean}
         if posterior.kind != "point":

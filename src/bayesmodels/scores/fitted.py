@@ -68,7 +68,7 @@ class Fitted:
             return Space(target.density.values, target.draws_at, target.step_cost)
         batched = target.batched
         return Space(
-            batched.values, lambda x, rng: target.finish(batched.draws(x), rng), batched.cost
+            batched.values, lambda x, rng: target.finish(batched.sample(x, rng), rng), batched.cost
         )
 
     def replicates(self, count: int, purpose: str) -> Array:

@@ -53,12 +53,14 @@ class Terms:
 def rows_of(whole: Problem, seen: Array, new: Array) -> NewRows:
     """The `new` rows of a problem, for a fit to its `seen` rows."""
 
+    hidden = whole.hiding(seen)
+
     def joined(row: int) -> Problem:
         return whole.subset(np.union1d(seen, new[row]))
 
     def log_likelihood(draws: Draws, rows: Array) -> Array:
         if whole.independent:
-            return whole.log_likelihood(draws, new[rows])
+            return hidden.log_likelihood(draws, new[rows])
         # Its terms are given all other rows, so the other new ones must be taken away.
         places = np.searchsorted(seen, new)[:, None]
         return np.hstack([joined(row).log_likelihood(draws, places[row]) for row in rows])

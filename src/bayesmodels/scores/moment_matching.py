@@ -36,10 +36,14 @@ def match_moments(fitted: Fitted, row: int, limit: float) -> tuple[float, float,
     rng = fitted.sampling.rng("moment matching", row)
     proposal = posterior.gaussian.log_density if posterior.gaussian else space.values
 
+    # The term must be given just the variables that the coordinates hold.
+    problem = fitted.problem
+    terms = problem.left_out_log_likelihood if fitted.by_importance else problem.log_likelihood
+
     def without_row(points: Array) -> tuple[Array, Array]:
         """The unnormalised log posterior without the row, and the row's log likelihood."""
         with np.errstate(all="ignore"):
-            own = fitted.problem.log_likelihood(space.draws_at(points, rng), np.array([row]))[:, 0]
+            own = terms(space.draws_at(points, rng), np.array([row]))[:, 0]
             rest = space.values(points) - own
         return np.where(np.isfinite(rest), rest, -np.inf), np.where(np.isnan(own), -np.inf, own)
 

@@ -78,6 +78,7 @@ def scored(
     observed, description = fitted.problem.observed, fitted.problem.description
     if not np.isfinite(terms).all():
         doubts = [*doubts, "Some rows have no finite predictive density."]
+    note = f"{note} {more.pop('predicted', description.predicted)}".strip()
     if description.tuned:
         note += f" It is a little optimistic, as {description.tuned} were tuned to all rows."
     pointwise = pd.Series(terms + observed.jacobian(), observed.index, name=method)
@@ -147,7 +148,7 @@ def by_row(fitted: Fitted, label: str, measure: Callable[[Array, Array], Array])
         def walk(rows: Array, which: Array) -> Iterator[Array]:
             draws = fitted.draws if len(which) == count else take(fitted.draws, which)
             for outer in rows_at_once(problem, len(rows), len(which)):
-                values = problem.log_likelihood(draws, rows[outer] if repeats else outer)
+                values = problem.left_out_log_likelihood(draws, rows[outer] if repeats else outer)
                 for inner in blocks(values.shape[1], 8 * len(which)):  # to stay in the cache
                     yield np.ascontiguousarray(values[:, inner])
                 advance(values.shape[1])

@@ -34,17 +34,24 @@ def refit_rows(fitted: Fitted, rows: Array, executor: Workers) -> list[tuple[flo
     return spread(work, rows.tolist(), executor, "Refitting", fitted.sampling.progressbar)
 
 
-def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Workers) -> PredictiveScore:
-    """log p(row | the rows outside its fold). Folds depend on the number of rows alone."""
+def kfold(
+    fitted: Fitted,
+    k: int | None,
+    refits: int | None,
+    executor: Workers,
+    groups: Array | None = None,
+) -> PredictiveScore:
+    """log p(row | the rows outside its fold). Folds hold whole `groups`, numbered from zero, or else rows."""
     require_draws(fitted, "K-fold cross-validation")
     problem, count = fitted.problem, len(fitted.problem.observed)
     if problem.data is None:
         raise MethodError(f"{problem.description.name} cannot be refitted on part of its rows.")
-    k = limits.whole_number("k", min(10, count) if k is None else k, 2, count)
+    units = np.arange(count) if groups is None else groups
+    most = int(units.max()) + 1
+    k = limits.whole_number("k", min(10, most) if k is None else k, 2, most)
     # Not the fit's seed: models are compared row by row, so they must share their folds.
-    folds = [
-        np.sort(fold) for fold in np.array_split(np.random.default_rng(0).permutation(count), k)
-    ]
+    chosen = np.array_split(np.random.default_rng(0).permutation(most), k)
+    folds = [np.flatnonzero(np.isin(units, each)) for each in chosen]
     results = spread(
         partial(_hold_out, fitted, refits), folds, executor, "K-fold", fitted.sampling.progressbar
     )
@@ -55,7 +62,12 @@ def kfold(fitted: Fitted, k: int | None, refits: int | None, executor: Workers) 
     p = np.sum(by_row(fitted, "K-fold", lambda values, _: log_mean_exp(values)[None]) - terms)
     mended = repairs(sum(f.matched for f, _ in results), sum(f.refitted for f, _ in results))
     doubts += tail_doubts(problem.observed.index[unsure])
-    return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.{mended}", doubts)
+    whole = (
+        {}
+        if groups is None
+        else {"predicted": "Folds hold whole groups, so it scores a row of a new group."}
+    )
+    return scored(fitted, "kfold", terms, p, f"{k}-fold cross-validation.{mended}", doubts, **whole)
 
 
 def _without(fitted: Fitted, rows: Array, brief: bool = False) -> Fitted:

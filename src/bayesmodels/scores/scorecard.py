@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.digests import digest
 from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import RowsNotHeld
@@ -89,11 +91,16 @@ class Scorecard(Fitted):
         return self.cached("waic", lambda: waic(self))
 
     def kfold(
-        self, k: int | None = None, refits: int | None = None, executor: Workers = None
+        self,
+        k: int | None = None,
+        refits: int | None = None,
+        executor: Workers = None,
+        groups: Array | None = None,
     ) -> PredictiveScore:
         self._require_rows("K-fold cross-validation")
         options = {"k": k} if refits is None else {"k": k, "refits": refits}
-        return self.cached("kfold", lambda: kfold(self, k, refits, executor), **options)
+        options |= {} if groups is None else {"groups": digest(groups)}
+        return self.cached("kfold", lambda: kfold(self, k, refits, executor, groups), **options)
 
     def optimum(self, objective: Objective) -> Optimum:
         if self.posterior.method == objective:

@@ -1,12 +1,12 @@
 """The functions that bend a curve away from a straight line. Each takes a standardised x."""
 
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.numerics.splines import natural_splines
 
 LADDER = (3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200)
 
@@ -95,10 +95,7 @@ class Bumps:
 
 @record()
 class Splines:
-    """Natural cubic splines g_j, straight beyond the end knots, with  ∫ g_i'' g_j'' = δ_ij.
-
-    So the squared length of the weights is the curve's integrated squared second derivative.
-    """
+    """Those of `numerics.splines`, with knots at quantiles."""
 
     knots: Array
 
@@ -122,22 +119,7 @@ class Splines:
         return [f"bend {number + 1}" for number in range(self.size - 2)]
 
     def columns(self, z: Array) -> Array:
-        inside = np.clip(z, self.knots[0], self.knots[-1])
-        return self._curves(inside) + (z - inside)[:, None] * self._curves(inside, nu=1)
-
-    @cached_property
-    def _curves(self) -> Any:
-        """Second derivatives are broken lines that are zero at the ends: integrate them twice."""
-        from scipy.interpolate import PPoly
-        from scipy.linalg import solve_triangular
-
-        gaps = np.diff(self.knots)
-        beside = np.diag(gaps[1:-1] / 6, 1)
-        overlaps = np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
-        inner = solve_triangular(np.linalg.cholesky(overlaps).T, np.eye(len(overlaps)))
-        heights = np.pad(inner, ((1, 1), (0, 0)))
-        pieces = np.array([np.diff(heights, axis=0) / gaps[:, None], heights[:-1]])
-        return PPoly(pieces, self.knots).antiderivative(2)
+        return natural_splines(self.knots)(z)
 
 
 type Basis = Polynomials | Bumps | Splines

@@ -1,10 +1,16 @@
 """What `linear` and `glm` share: a plain normal response has a closed form, whichever was called."""
 
+from dataclasses import replace
 from typing import Any
 
 from bayesmodels.catalogue.linear.horseshoe.problem import HorseshoeProblem, is_horseshoe
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.regression.groups.problem import (
+    GroupedRegression,
+    require_informative_groups,
+)
+from bayesmodels.catalogue.regression.groups.result import GroupedFit
 from bayesmodels.catalogue.regression.offsets import with_offset_checked
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.reading import read_rows
@@ -12,14 +18,18 @@ from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import fit_problem
 
-register_regression(LinearProblem, LinearFit)
-register_regression(Regression, RegressionFit)
+register_regression(LinearProblem, LinearFit, "linear")
+register_regression(Regression, RegressionFit, "glm")
+register_regression(GroupedRegression, GroupedFit, "glm.groups")
+
+MOST_EFFECT_DRAWS, FEWEST_DRAWS = 50_000_000, 250
 
 
 def regression_problem(
@@ -41,11 +51,20 @@ def regression_problem(
             f"This model cannot use hyper={hyper!r}: tuning needs the closed-form evidence of a plain "
             "linear regression. Use hyper='integrate', or fix the precision with priors.Ridge(1.0)."
         )
+    if isinstance(data, GroupedRows):
+        require_informative_groups(data, family)
+        return GroupedRegression.checked(with_offset_checked(data, family), family, prior)
     problem = Regression.checked(data, family, prior)
     noted = with_offset_checked(data, family)
     return problem if noted is data else problem.with_data(noted)
 
 
 def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> Any:
+    if isinstance(problem, GroupedRegression):
+        # Very many effects get fewer draws, unless the user has asked for a number.
+        room = MOST_EFFECT_DRAWS // (sampling.chains * sum(term.size for term in problem.random))
+        if sampling.fixed_draws is None and room < sampling.draws:
+            sampling = replace(sampling, fixed_draws=max(room, FEWEST_DRAWS))
+        return fit_problem(GroupedFit, problem, method, sampling)
     kind = LinearFit if isinstance(problem, LinearProblem) else RegressionFit
     return fit_problem(kind, problem, method, sampling)

@@ -162,7 +162,7 @@ class Coordinates:
 
     def log_prior(self, points: Array, jacobian: bool = True) -> Array:
         """Without the `jacobian` it is, but for a constant, that of the model's variables."""
-        own = self._own_log_prior(points[:, self.layout.own_start :], jacobian)
+        own = self.own_log_prior(points[:, self.layout.own_start :], jacobian)
         return sum((frame.log_prior(points[:, place]) for frame, place in self.places), own)
 
     def prior_expansion(self, point: Array, jacobian: bool = True) -> Expansion:
@@ -171,7 +171,7 @@ class Coordinates:
             gradient[place], curvature[place, place] = frame.prior_slopes(point[place])
         own = slice(self.layout.own_start, None)
         if count := len(point[own]):
-            values = self._own_log_prior(point[own] + STEP * stencil(count), jacobian)
+            values = self.own_log_prior(point[own] + STEP * stencil(count), jacobian)
             slopes, bends = differences(values, count)
             gradient[own], curvature[own, own] = slopes / STEP, bends / STEP**2
         return float(self.log_prior(point[None], jacobian)[0]), gradient, curvature
@@ -186,7 +186,7 @@ class Coordinates:
             )
         return curvature
 
-    def _own_log_prior(self, coordinates: Array, jacobian: bool) -> Array:
+    def own_log_prior(self, coordinates: Array, jacobian: bool) -> Array:
         total = np.zeros(len(coordinates))
         for logs, scale in zip(coordinates.T, self.structure.free.values(), strict=False):
             total += scale.log_prior(logs) if jacobian else scale.named_log_prior(logs)

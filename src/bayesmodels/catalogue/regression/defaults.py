@@ -45,6 +45,11 @@ class Defaults:
         """The names of the coefficients."""
         return self.data.terms
 
+    @property
+    def eta_unit(self) -> float:
+        """The size of a large change in the linear predictor."""
+        return 1.0
+
     def resolve(self, prior: Any) -> Any:
         """What None or "shrinkage" stands for, or else the prior in the order of the terms."""
         if prior is None:
@@ -88,6 +93,10 @@ class ContinuousDefaults(Defaults):
         # The share of the response that is explained should not grow with the number of columns.
         effect = unit / 2 / np.sqrt(max(slopes, 1))
         return _standardized(data, self._level(unit), effect, self._sigma(unit), 1.0)
+
+    @property
+    def eta_unit(self) -> float:
+        return response_unit(self._measured)
 
     @cached_property
     def _measured(self) -> RegressionData:

@@ -292,7 +292,7 @@ def _numbered(keys: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
 
 def _designs(data: RegressionData) -> list[Any]:
     """Those that may move the mean. The noise does so in some families, and in the data's units."""
-    return [data.design, *data.parts.values()]
+    return list(data.designs)
 
 
 def _expressions(data: RegressionData) -> list[Any]:

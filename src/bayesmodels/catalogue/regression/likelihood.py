@@ -145,7 +145,7 @@ class Likelihood:
             with np.errstate(all="ignore"):
                 for block in self.blocks:
                     for at in range(0, len(some), step):
-                        found = block._arguments(block._channels(some[at : at + step]))
+                        found = block.arguments(some[at : at + step])
                         total[at : at + step] += block.outcomes.total(*found, NUMPY)
             return total
 
@@ -161,7 +161,7 @@ class Likelihood:
     def terms(self, points: Array) -> Array:
         """(points, rows), with each row's weight in it."""
         with np.errstate(all="ignore"):
-            found = self._arguments(self._channels(points))
+            found = self.arguments(points)
             return self.outcomes.terms(*found, NUMPY) * self.outcomes.weights
 
     def expansion(self, point: Array) -> Expansion:
@@ -171,7 +171,18 @@ class Likelihood:
             )
         return float(value), np.asarray(gradient), np.asarray(curvature)
 
-    def _expansion(self, point: Array) -> Expansion:
+    def arguments(self, points: Array) -> tuple[Any, dict[str, Any]]:
+        """The family's `eta` and `own` at each point."""
+        return self._arguments(self._channels(points))
+
+    @property
+    def columns(self) -> list[Array]:
+        """What each channel's coordinates multiply."""
+        ones = np.ones((len(self), 1))
+        return [self.matrices[part] if part else ones for part, _ in self.layout.channels]
+
+    def derivatives(self, point: Array) -> tuple[float, Array, Array]:
+        """The total; and for each row, its slopes and minus its second derivatives in the channels."""
         channels, weights = self._channels(point[None]), self.outcomes.weights
         count, places = len(channels), self.layout.channels
         steps = np.full((count, len(self)), STEP)
@@ -183,20 +194,28 @@ class Likelihood:
                 channels, stencil(count).T, steps, places, strict=True
             )
         ]
-        values = self.outcomes.terms(*self._arguments(shifted), NUMPY)
-        slopes, bends = differences(values, count)
-        columns = [self.matrices[part] if part else np.ones((len(self), 1)) for part, _ in places]
-        gradient = np.concatenate(
-            [s @ c for s, c in zip(slopes * weights / steps, columns, strict=True)]
+        with np.errstate(all="ignore"):
+            values = self.outcomes.terms(*self._arguments(shifted), NUMPY)
+            slopes, bends = differences(values, count)
+        return (
+            float(values[0] @ weights),
+            slopes * (weights / steps),
+            bends * (weights / steps) / steps[:, None],
         )
-        curvature = np.empty((len(point), len(point)))
-        for a, b in combinations_with_replacement(range(count), 2):
-            block = (columns[a].T * (bends[a, b] * weights / (steps[a] * steps[b]))) @ columns[b]
-            curvature[places[a][1], places[b][1]], curvature[places[b][1], places[a][1]] = (
-                block,
-                block.T,
-            )
-        return float(values[0] @ weights), gradient, curvature
+
+    def assembled(self, slopes: Array, bends: Array) -> tuple[Array, Array]:
+        """Those, as the gradient and minus the Hessian in a point's coordinates."""
+        columns, places = self.columns, [place for _, place in self.layout.channels]
+        gradient = np.concatenate([own @ each for own, each in zip(slopes, columns, strict=True)])
+        curvature = np.empty((len(gradient), len(gradient)))
+        for a, b in combinations_with_replacement(range(len(places)), 2):
+            block = (columns[a].T * bends[a, b]) @ columns[b]
+            curvature[places[a], places[b]], curvature[places[b], places[a]] = block, block.T
+        return gradient, curvature
+
+    def _expansion(self, point: Array) -> Expansion:
+        value, slopes, bends = self.derivatives(point)
+        return value, *self.assembled(slopes, bends)
 
     def _channels(self, points: Array) -> list[Array]:
         return [

@@ -1,6 +1,6 @@
 """A regression as a PyMC model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -68,10 +68,11 @@ def build(
     frames: Mapping[str, Whitened],
     start: Point | None = None,
     structure: Structure | None = None,
+    shifts: Callable[[Any], Mapping[str, TensorVariable]] | None = None,
 ) -> pm.Model:
     """`frames` and `start` set only where variables start, and the coordinates of their sampling.
 
-    A row with a weight is repeated.
+    A row with a weight is repeated. `shifts` adds any further terms, given the rows.
     """
     data, family, structure = (
         regression.data,
@@ -104,7 +105,7 @@ def build(
             own |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
             own |= constants(data, PYTENSOR)
         rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
-        eta, own = arguments(family, etas, own, offset, PYTENSOR)
+        eta, own = arguments(family, etas, own, offset, PYTENSOR, shifts(data) if shifts else None)
         family.observe(pm, PYTENSOR, eta, own, observed=response, shape=rows, dims="row")
     return model
 

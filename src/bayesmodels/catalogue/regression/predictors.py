@@ -57,9 +57,12 @@ def arguments(
     own: Mapping[str, Any],
     offset: Any,
     xp: Arithmetic,
+    shifts: Mapping[str, Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
-    """A family's `eta` and `own`, from the linear predictors of each part."""
-    own = dict(own)
+    """A family's `eta` and `own`, from the linear predictors of each part, and any effects in them."""
+    own, etas = dict(own), dict(etas)
+    for part, shift in (shifts or {}).items():
+        etas[part] = [etas[part][0] + shift if part in etas else shift]
     if "zeros" in etas:
         (own["zeros"],) = etas["zeros"]
     if "noise" in etas:
@@ -77,6 +80,7 @@ def arguments_at(
     values: Mapping[str, Any],
     rows: RegressionData,
     xp: Arithmetic,
+    shifts: Mapping[str, Any] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """The same from the model's variables, whose positive ones broadcast against the rows."""
     etas = {p.part: p.etas(values[p.variable], xp.data(p.matrix(rows))) for p in predictors}
@@ -84,7 +88,7 @@ def arguments_at(
     if family.outcome == "ordered":
         own["cutpoints"] = values["cutpoints"]
     offset = None if rows.offset is None and "mean" in etas else xp.data(rows.offsets)
-    return arguments(family, etas, own, offset, xp)
+    return arguments(family, etas, own, offset, xp, shifts)
 
 
 def constants(rows: RegressionData, xp: Arithmetic) -> dict[str, Any]:

@@ -207,10 +207,7 @@ class Regression(Problem):
         if family.discrete and len(data.terms) < data.n_cases and self.separation:
             remarks += (f"Only a prior keeps the coefficients finite, as {self.separation}.",)
         link = [family.link_name] * (family.link_name != family.links[0])
-        sides = [
-            f"{part} ~ {each.formula.partition('` ~ ')[2].removesuffix(' + 1')}"
-            for part, each in data.parts.items()
-        ]
+        sides = [f"{part} ~ {data.part_formula(part)}" for part in data.parts]
         kind = f" ({', '.join([self.family, *link, *shifts, *sides])})" * (self.entry == "glm")
         return data.formula + kind, equation, remarks
 
@@ -272,8 +269,18 @@ class Regression(Problem):
             )
         return total
 
-    def predictive(self, draws: Draws, new: Any = None, **per_row: Any) -> Predictive:
-        rows, note = self.rows_at(new, **per_row), notes.extrapolation(self.data, new)
+    def predictive(
+        self,
+        draws: Draws,
+        new: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+    ) -> Predictive:
+        rows, note = (
+            self.rows_at(new, offset=offset, exposure=exposure, trials=trials),
+            notes.extrapolation(self.data, new),
+        )
         if not rows.levels:
             return independent_rows(
                 rows.index,
@@ -323,8 +330,18 @@ class Regression(Problem):
         designs = [self.data.part(each.part) for each in self.predictors]
         return searches.maximum_likelihood(self.surface, designs, self.separation)
 
-    def read(self, new: Any, y: Any = None, **per_row: Any) -> RegressionData:
-        rows = new_observations(self.data, new, y, **per_row)
+    def read(
+        self,
+        new: Any,
+        y: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        weights: Any = None,
+    ) -> RegressionData:
+        rows = new_observations(
+            self.data, new, y, offset=offset, exposure=exposure, trials=trials, weights=weights
+        )
         check_rows(rows, self.response)
         return rows
 
@@ -348,6 +365,10 @@ class Regression(Problem):
             raise RowsNotHeld
         return rows_to_predict(self.data, new, **per_row)
 
+    def draws_for(self, draws: Draws, rows: RegressionData) -> Draws:
+        """The draws by which to predict these rows."""
+        return draws
+
     def mean_response(self, draws: Draws, rows: RegressionData | None = None) -> Array:
         """(draws, rows) or, for categories, the probability of each along a last axis."""
         return self.response.mean(*self._arguments(draws, rows or self.data))
@@ -358,6 +379,11 @@ class Regression(Problem):
 
     def without(self, term: str) -> Self:
         """The model that the same call would fit to these rows without a term."""
+        data, prior = self.smaller(term)
+        return self.checked(data, self.response, prior, self.hyper)
+
+    def smaller(self, term: str) -> tuple[RegressionData, Any]:
+        """Its data, and its prior as a user would state it."""
         data, stated = self.data.without(term), dict(by_name(self.prior))
         coef, names = stated["coef"], coefficient_names(data, self.response.outcome)
         stated["coef"] = completion.restricted(coef, self.terms, names)
@@ -371,7 +397,7 @@ class Regression(Problem):
         prior = (
             stated["coef"] if is_joint else {name: each for name, each in stated.items() if each}
         )
-        return self.checked(data, self.response, prior, self.hyper)
+        return data, prior
 
     # Posteriors that do not exist
 
@@ -410,9 +436,11 @@ class Regression(Problem):
     def _distinct_rows(self) -> tuple[Array, Array]:
         return distinct_rows(self.data)
 
-    def _arguments(self, draws: Draws, rows: RegressionData) -> tuple[Any, dict[str, Any]]:
+    def _arguments(
+        self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         own = {name: draws[name][:, None] for name in self.response.own_names}
-        return arguments_at(self.response, self.predictors, {**draws, **own}, rows, NUMPY)
+        return arguments_at(self.response, self.predictors, {**draws, **own}, rows, NUMPY, shifts)
 
 
 def check_rows(data: RegressionData, family: Response) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.catalogue.regression.streamed import streamed_rows
+from bayesmodels.data.grouped_rows import is_grouped, read_grouped
 from bayesmodels.data.regression import RegressionData, read_regression
 from bayesmodels.data.streamed_source import read_source
 from bayesmodels.errors import DataError, listing
@@ -37,12 +38,14 @@ def read_rows(
         "per_row": per_row,
         "parts": parts,
     }
+    if is_grouped(first, parts):
+        return read_grouped(first, second, intercept, **options)
     if stream and (source := read_source(first, second, intercept, **options)):
         return streamed_rows(source, family)
     return read_regression(first, second, intercept, **options)
 
 
-NO_INTERCEPT = re.compile(r"-\s*1\b|[~+]\s*0\b")
+NO_INTERCEPT = re.compile(r"-\s*1\b|[~+]\s*0\b(?![^(]*\|)")
 _SUITS = {
     "success": lambda family: family.outcome == "binary",
     "noise": lambda family: bool(family.own_names),

@@ -66,7 +66,8 @@ class RegressionFit(Fit):
         undo, modelled = undoing(self.problem, scale), super().predict(new, **options)
         if undo is None:
             return modelled
-        rows, draws = self.problem.rows_at(new, **options), self.posterior.draws
+        rows = self.problem.rows_at(new, **options)
+        draws = self.problem.draws_for(self.posterior.draws, rows)
         undone = in_data_units(
             modelled.predictive, self.problem, draws, rows, undo(inputs_of(rows))
         )
@@ -93,7 +94,7 @@ class RegressionFit(Fit):
         """
         note = super().predict(new, **options).note  # which also checks the options
         rows, response = self.problem.rows_at(new, **options), MeanResponse.on(self.problem, scale)
-        means = response.predictive(self.posterior.draws, rows)
+        means = response.predictive(self.problem.draws_for(self.posterior.draws, rows), rows)
         return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
 
     def means(
@@ -138,7 +139,7 @@ class RegressionFit(Fit):
         table = estimates(
             draws.reshape(len(draws), -1), averages.index(averages.name, values), prob
         )
-        return captioned(table, averages.response.caption, self.diagnostics.ok)
+        return captioned(table, self._caption(averages.response.caption), self.diagnostics.ok)
 
     def effects(
         self,
@@ -182,7 +183,7 @@ class RegressionFit(Fit):
         table = estimates(draws.reshape(len(draws), -1), averages.index(first, labels), prob, kind)
         stepped = at is None and not averages.has_levels and averages.jumps
         caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
-        return captioned(table, caption, self.diagnostics.ok)
+        return captioned(table, self._caption(caption), self.diagnostics.ok)
 
     def test(self, term: str) -> BayesFactor:
         """The Bayes factor for this model against the same fitted without a term.
@@ -344,6 +345,17 @@ class RegressionFit(Fit):
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
+
+    def _caption(self, caption: str) -> str:
+        """Of a table of averages."""
+        return caption
+
+    def _group_labels(self, groups: Any) -> Any:
+        data = self.problem.data
+        if isinstance(groups, str) and groups in data.input_names:
+            return inputs_of(data)[groups].array[data.cases]
+        is_by_row = not isinstance(groups, str | pd.Series) and np.shape(groups) == data.y.shape
+        return np.asarray(groups)[data.cases] if is_by_row else groups
 
     def _averages(self, name: str, by: By, scale: Scale, distinct: bool = False) -> list[Averages]:
         """For each of the `_plausible` models."""

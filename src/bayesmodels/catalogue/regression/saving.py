@@ -8,10 +8,13 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.completion import centers_of
 from bayesmodels.catalogue.regression.defaults import Defaults
+from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
+from bayesmodels.catalogue.regression.groups.saving import RandomTerms, restore_random, store_random
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response, read_family
 from bayesmodels.catalogue.regression.streamed import restore_streamed, store_streamed
 from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.files import data as stored
@@ -55,16 +58,22 @@ class GlmOptions(Part):
     ridge_defaults: Any
     link: str | None = None
     centers: dict[str, np.ndarray] = {}
+    random: RandomTerms | None = None
 
 
-def register_regression(kind: type[Regression], fit: type) -> None:
+def register_regression(kind: type[Regression], fit: type, name: str) -> None:
     """Let the fits of `linear` or `glm` be saved."""
     linear = kind.entry == "linear"
 
     def store(problem: Regression) -> tuple[Part, Part, Any]:
         anchor = named(problem.anchor)
         options: Part = GlmOptions(
-            problem.family, None, anchor, problem.response.link_name, dict(problem.centers)
+            problem.family,
+            None,
+            anchor,
+            problem.response.link_name,
+            dict(problem.centers),
+            store_random(problem.data) if isinstance(problem.data, GroupedRows) else None,
         )
         options = LinearOptions(problem.hyper, anchor) if linear else options
         if isinstance(problem.data, StreamedRows):
@@ -78,6 +87,11 @@ def register_regression(kind: type[Regression], fit: type) -> None:
             rows: RegressionData = restore_streamed(data, family)
         else:
             rows = stored.restore_regression(read(data, stored.Regression))
+        random = None if linear else options.random
+        require(
+            (random is not None) == (kind is GroupedRegression), "only a grouped model has groups"
+        )
+        rows = restore_random(random, rows) if random else rows
         defaults = SavedDefaults(rows, options.ridge_defaults)
         if linear:
             require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
@@ -93,7 +107,7 @@ def register_regression(kind: type[Regression], fit: type) -> None:
         }
         return kind.checked(rows, family, prior, defaults=defaults, centers=centers)
 
-    register(Entry(kind.entry, (kind,), fit, store, restore))
+    register(Entry(name, (kind,), fit, store, restore))
 
 
 def require_options(rows: RegressionData, family: Response) -> None:

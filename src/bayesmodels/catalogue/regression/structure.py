@@ -17,6 +17,7 @@ from bayesmodels.catalogue.regression.priors import (
 )
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
 from bayesmodels.priors.base import by_variable, unusable_prior
@@ -83,7 +84,12 @@ class Structure:
 
 def has_closed_form(data: RegressionData, family: Response) -> bool:
     """Whether it is a plain linear regression."""
-    return family is NORMAL and data.offset is None and not data.parts
+    return (
+        family is NORMAL
+        and data.offset is None
+        and not data.parts
+        and not isinstance(data, GroupedRows)
+    )
 
 
 def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> Any:

@@ -15,13 +15,12 @@ from bayesmodels.catalogue.regression.responses.links import LOGIT
 from bayesmodels.catalogue.regression.stand_in import StandIn, stand_ins
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.numerics.newton import Expansion, Peak, climb
+from bayesmodels.numerics.newton import Expansion, Peak, climb, distinct
 from bayesmodels.problem import Batched
 
 type Goal = Literal["posterior", "map", "mle"]
 
 TOLERANCES = {"posterior": 1e-3, "map": 1e-11, "mle": 1e-11}
-NEGLIGIBLE_NATS = 30.0
 PROBE_SDS = 0.1
 SHAPES = np.log(np.geomspace(1e-2, 1e6, 13))
 
@@ -71,19 +70,11 @@ class Surface:
     @cached_property
     def peaks(self) -> list[Peak]:
         """The distinct modes of the posterior that may matter, the highest first."""
-        ends = sorted(
-            (self.climb(self._shaped(x), "posterior") for x in self.starts), key=lambda p: -p.value
-        )
-        found = ends[:1]
-        for end in ends[1:]:
-            gaps = (np.linalg.lstsq(peak.root, end.point - peak.point, 0)[0] for peak in found)
-            if end.value > ends[0].value - NEGLIGIBLE_NATS and all(
-                gap @ gap > 0.25 for gap in gaps
-            ):
-                found.append(end)
-        return found
+        return distinct([self.climb(self._shaped(start), "posterior") for start in self.starts])
 
-    def batched(self) -> Batched | str:
+    @property
+    def unsuited(self) -> str:
+        """Why importance sampling does not suit the prior, if it does not."""
         for frame in self.coordinates.frames:
             prior = frame.predictor.prior
             if isinstance(prior, Shrinkage) and prior.spread.shown:
@@ -93,6 +84,11 @@ class Surface:
                 or (isinstance(prior, priors.ScalarPrior) and prior.signed)
             ):
                 return f"the prior of {frame.predictor.variable!r} has a boundary"
+        return ""
+
+    def batched(self) -> Batched | str:
+        if self.unsuited:
+            return self.unsuited
         if not all(peak.converged for peak in self.peaks):
             return "the search for the posterior's mode did not settle"
         peaks = [(peak.point, peak.root) for peak in self.peaks]

@@ -2,6 +2,8 @@
 
 from bayesmodels.data.design import ArrayDesign, FormulaDesign
 from bayesmodels.data.formula import parse
+from bayesmodels.data.grouped_rows import GroupedRows
+from bayesmodels.data.random_terms import has_random_terms
 from bayesmodels.data.rows import RegressionData, term_labels
 from bayesmodels.errors import DataError, MethodError, listing, suggest
 
@@ -15,6 +17,14 @@ def testable(data: RegressionData, term: str) -> str:
         raise MethodError(
             "A curve has sizes, not terms. Fit it with size=range(5), where 0 is a constant and 1 "
             "a line, and read fit.comparison."
+        )
+    if isinstance(data, GroupedRows) and has_random_terms(term):
+        return term
+    if isinstance(data, GroupedRows) and any(
+        each.is_smooth and term in each.design.input_names for each in data.random
+    ):
+        raise DataError(
+            f"{term!r} is inside a smooth. Test 's({term})', which takes out its line too."
         )
     labels, own = term_labels(design), _terms(design.formula, design.columns)
     typed = f"`{term}`" if term in design.input_names else term

@@ -1,0 +1,118 @@
+"""Group effects and smooths in a PyMC model."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from bayesmodels import priors
+from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
+from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.grouped_rows import GroupedRows
+from bayesmodels.symbolic.inputs import as_input
+from bayesmodels.symbolic.priors import variable
+from bayesmodels.symbolic.transforms import FittedTransform
+
+
+class PartlyCentred(FittedTransform):
+    """Effects in units of about their posterior sd, given their prior's.
+
+    A level with much data is then sampled centred, and one with little non-centred, so neither
+    makes a funnel. `information` is the likelihood's curvature: (levels, terms, terms).
+    """
+
+    name = "scaled"
+
+    def __init__(self, information: Array, correlated: bool) -> None:
+        self.information, self.ndim_supp = information, int(correlated)
+
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        root, sds = self._parts(inputs[-1])
+        return (value @ pt.linalg.inv(root).T if self.ndim_supp else value / root) / sds
+
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        root, sds = self._parts(inputs[-1])
+        return (value * sds) @ root.T if self.ndim_supp else value * sds * root
+
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        root, sds = self._parts(inputs[-1])
+        terms = pt.log(sds * (pt.diag(root) if self.ndim_supp else root)) + pt.zeros_like(value)
+        return terms.sum(axis=-1) if self.ndim_supp else terms
+
+    def _parts(self, spread: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """The prior's root, from its covariance or sds; and each standard normal's posterior sd."""
+        if not self.ndim_supp:
+            return spread, (
+                1 + spread**2 * self.tensor(np.einsum("maa->ma", self.information))
+            ) ** -0.5
+        root = pt.linalg.cholesky(spread[(0,) * (spread.ndim - 2)])
+        known = ((self.tensor(self.information)[..., None] * root).sum(axis=2) * root).sum(axis=1)
+        return root, (1 + known) ** -0.5
+
+
+def shifts(
+    terms: Sequence[Term], information: Sequence[Array], data: GroupedRows
+) -> Mapping[str, TensorVariable]:
+    """Add the terms to the enclosing model, and give what they add to each part."""
+    found: dict[str, TensorVariable] = {}
+    for term, known in zip(terms, information, strict=True):
+        rows, name, dims = (
+            data.random_rows[term.place],
+            term.design.name,
+            term.variables[term.effect],
+        )
+        transform = {
+            "default_transform": PartlyCentred(known, term.covariance.correlated),
+            "dims": dims,
+        }
+        spread = _spread(term.covariance, term)
+        if term.covariance.correlated:
+            effects = pm.MvNormal(term.effect, pt.zeros(term.width), chol=spread, **transform)
+        else:
+            effects = pm.Normal(term.effect, 0.0, spread, **transform)
+        columns = pm.Data(f"Z_{name}", rows.columns, dims=("row", dims[rows.codes is not None]))
+        if rows.codes is None:
+            shift = columns @ effects[:, 0]
+        else:
+            shift = (effects[pm.Data(f"index_{name}", rows.codes, dims="row")] * columns).sum(
+                axis=1
+            )
+        found[term.design.part] = found.get(term.design.part, 0.0) + shift
+    return found
+
+
+def _spread(covariance: Covariance, term: Term) -> TensorVariable:
+    """The sds or, if the effects are correlated, the lower root of their covariance."""
+    sd, by_term, by_pair = f"sd_{covariance.name}", term.dim("term"), term.dim("pair")
+    if isinstance(covariance, Joint):
+        pivot, tilt = covariance.hidden
+        values = {
+            pivot: pm.ChiSquared(pivot, covariance.freedoms, dims=by_term),
+            tilt: pm.Normal(tilt, dims=by_pair),
+        }
+    else:
+        assert isinstance(covariance, Separate)
+        if not isinstance(covariance.sd, priors.ScalarPrior):
+            return pm.Deterministic(sd, as_input(covariance.sd), dims=by_term)
+        values = {sd: variable(sd, covariance.sd, (term.width,), positive=True, dims=by_term)}
+        if not covariance.correlated:
+            return values[sd]
+        shapes = as_input(covariance.shapes)
+        values |= {name: pm.Beta(name, shapes, shapes, dims=by_pair) for name in covariance.hidden}
+    entries, places = covariance.entries(values), range(term.width)
+    triangle = pt.stack(
+        [pt.stack([entries.get((row, column), 0.0) for column in places]) for row in places]
+    )
+    root = as_input(covariance.left) @ triangle
+    sds = (
+        values[sd]
+        if sd in values
+        else pm.Deterministic(sd, pt.sqrt((root**2).sum(axis=1)), dims=by_term)
+    )
+    first, second = np.transpose(covariance.pairs)
+    products = (root[first] * root[second]).sum(axis=1)
+    pm.Deterministic(f"corr_{covariance.name}", products / (sds[first] * sds[second]), dims=by_pair)
+    return root

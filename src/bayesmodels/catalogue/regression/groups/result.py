@@ -1,0 +1,106 @@
+"""What a fit with group effects adds."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
+from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.result import RegressionFit
+from bayesmodels.core.arrays import blocks
+from bayesmodels.core.records import record
+from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.results.estimates import captioned, estimates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record()
+class GroupedFit(RegressionFit):
+    """A fitted regression with group effects or smooths."""
+
+    problem: GroupedRegression
+
+    def group_effects(self, name: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How far each group is from the population's coefficients.
+
+        Parameters
+        ----------
+        name
+            The grouping, if there are several.
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower`, `upper` and the group's `rows`, by level and term.
+
+        Examples
+        --------
+        >>> rows = {"g": list("aabbcc"), "y": [1.0, 1.1, 5.0, 5.1, 9.0, 9.1]}
+        >>> bm.linear.fit("y ~ (1 | g)", rows, random_seed=1).group_effects()["mean"].idxmax()
+        ('c', 'Intercept')
+        """
+        term, data = self._grouping(name), self.problem.data
+        draws = self.posterior.draws[term.effect].reshape(-1, term.size)
+        levels = [term.design.levels, term.design.terms]
+        index = pd.MultiIndex.from_product(levels, names=[term.design.name, "term"])
+        table = pd.concat(
+            [estimates(draws[:, p], index[p], prob) for p in blocks(term.size, len(draws))]
+        )
+        rows = np.bincount(np.asarray(data.random_rows[term.place].codes), data.weights, term.count)
+        table["rows"] = rows.astype(int).repeat(term.width)
+        return captioned(table, "", self.diagnostics.ok)
+
+    def plot_groups(self, name: str | None = None) -> "Figure":
+        """Each group's effects, beside what its own rows alone would give: the shrinkage.
+
+        Parameters
+        ----------
+        name
+            The grouping, if there are several.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> rows = {"g": list("aabbcc"), "y": [1.0, 1.1, 5.0, 5.1, 9.0, 9.1]}
+        >>> len(bm.linear.fit("y ~ (1 | g)", rows, random_seed=1).plot_groups().axes)
+        1
+        """
+        from bayesmodels.reports.groups import shrinkage_figure
+
+        term = self._grouping(name)
+        table = self.group_effects(term.design.name)
+        ends = table[["lower", "mean", "upper"]].to_numpy().reshape(term.count, term.width, 3)
+        alone = self.problem.unpooled(
+            term, {n: np.asarray(each) for n, each in self.point().items()}
+        )
+        return shrinkage_figure(
+            term.design.name, term.design.levels, term.design.terms, ends, alone
+        )
+
+    def _caption(self, caption: str) -> str:
+        names = [term.design.name for term in self._groupings]
+        return caption + f", averaged over the fitted groups of {listing(names)}" * bool(names)
+
+    @property
+    def _groupings(self) -> list[Term]:
+        return [term for term in self.problem.random if not term.design.is_smooth]
+
+    def _grouping(self, name: str | None) -> Term:
+        terms = {term.design.name: term for term in self._groupings}
+        if name is None and len(terms) == 1:
+            return next(iter(terms.values()))
+        if not terms:
+            raise DataError("This fit has smooths, and no groups. Use plot(name) to see one.")
+        if name not in terms:
+            raise DataError(
+                f"Name one of the groupings {listing(terms)}. {suggest(name, terms) * bool(name)}".strip()
+            )
+        return terms[name]

@@ -1,0 +1,50 @@
+"""Group terms and smooths in a file."""
+
+from typing import Any
+
+from bayesmodels.core import limits
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.grouped_rows import GroupedRows, random_design
+from bayesmodels.data.random_terms import MOST_KNOTS, MOST_TERMS, Written
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.files.data import labels
+from bayesmodels.files.document import Part, Texts, require
+
+
+class RandomTerm(Part):
+    name: str
+    part: str
+    left: str
+    keys: Texts
+    correlated: bool
+    knots: int
+    levels: list[Any]
+
+
+class RandomTerms(Part):
+    terms: list[RandomTerm]
+    texts: dict[str, str]
+
+
+def store_random(data: GroupedRows) -> RandomTerms:
+    terms = [
+        RandomTerm(each.name, **vars(each.written), levels=list(each.levels))
+        for each in data.random
+    ]
+    return RandomTerms(terms, dict(data.texts))
+
+
+def restore_random(saved: RandomTerms, fixed: RegressionData) -> GroupedRows:
+    require(
+        isinstance(fixed.design, FormulaDesign) and fixed.frame is not None, "groups have a formula"
+    )
+    require(0 < len(saved.terms) <= MOST_TERMS, "there are a few group terms")
+    require(saved.texts.keys() == {"mean", *fixed.parts}, "each part has its formula")
+    designs = []
+    for each in saved.terms:
+        require(each.part in saved.texts, "a term belongs to a formula")
+        knots = limits.whole_number("k", each.knots, 0 if each.keys else 3, MOST_KNOTS)
+        written = Written(each.part, each.left, each.keys, each.correlated, knots)
+        designs.append(random_design(written, each.name, fixed, labels(each.levels)))
+        require(len(designs[-1].levels) == len(each.levels), "the levels are those of the rows")
+    return GroupedRows.of(fixed, designs, saved.texts)

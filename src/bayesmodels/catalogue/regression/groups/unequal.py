@@ -1,0 +1,142 @@
+"""A normal response whose noise has a formula: given that, all of the mean is integrated out exactly.
+
+How well the mean is known depends on the noise, too strongly for one quadratic to follow.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesmodels.catalogue.regression.groups.elimination import (
+    Blocks,
+    Completed,
+    Eliminated,
+    log_det,
+    placed,
+    quadratic,
+)
+from bayesmodels.catalogue.regression.groups.general import GeneralMarginal
+from bayesmodels.catalogue.regression.groups.marginal import Marginal
+from bayesmodels.catalogue.regression.surface import Goal
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.newton import Peak, climb_by_values
+
+
+@dataclass(frozen=True, eq=False)
+class UnequalNoiseMarginal(Marginal):
+    """A point is one of `general`, without the coordinates of the mean."""
+
+    general: GeneralMarginal
+
+    @cached_property
+    def _of_noise(self) -> tuple[Array, Array]:
+        """Which of the fixed effects, and which of the other terms' effects."""
+        fixed = np.arange(len(self.fixed)) >= len(self.coordinates.frames[0].to_coef)
+        parts = [term.design.part == "noise" for term in self.others]
+        return fixed, np.repeat(parts, [term.size for term in self.others])
+
+    @cached_property
+    def _kept(self) -> Array:
+        return np.concatenate([np.ones(self.ends[-1], bool), *self._of_noise])
+
+    @cached_property
+    def _columns(self) -> Array:
+        """The mean's other terms, its fixed columns, and what `plain` leaves of the response."""
+        data, fixed = self.data, self.coordinates.frames[0].columns(self.data)
+        others = [term.matrix(data).toarray() for term in self.others if term.design.part == "mean"]
+        return np.column_stack([*others, fixed, data.y - data.offsets - fixed @ self._origin])
+
+    @cached_property
+    def _origin(self) -> Array:
+        return self.plain[self.fixed][~self._of_noise[0]]
+
+    @cached_property
+    def _prior(self) -> Array:
+        frame, at = self.coordinates.frames[0], self._origin
+        return quadratic(float(frame.log_prior(at[None])[0]), *frame.prior_slopes(at), 0 * at)
+
+    @property
+    def cells(self) -> int:
+        return self._columns.size // 2 + self.general.cells
+
+    @property
+    def cost(self) -> float:
+        return self._columns.size * (2 + self._columns.shape[1] / 15) + self.general.cost
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        return [climb_by_values(self.values, self.general.peaks[0].point[self._kept], 1e-2)]
+
+    def best(self, goal: Goal) -> Peak:
+        return climb_by_values(partial(self.values, goal=goal), self.peaks[0].point, 1e-8)
+
+    def log_density(self, points: Array, goal: Goal) -> Array:
+        noise, mean, fixed = self._given_noise(points)
+        total = noise.log_density + fixed.top - mean.log_det
+        if goal == "map":
+            return total + noise.fixed_log_det
+        return total - log_det(fixed.factor) + len(self._origin) * LOG_2PI / 2
+
+    def variables(
+        self, points: Array, rng: np.random.Generator | None, goal: Goal
+    ) -> dict[str, Array]:
+        (noise, mean, completed), draw = (
+            self._given_noise(points),
+            rng.standard_normal if rng else np.zeros,
+        )
+        moves = completed.place(draw(completed.centre.shape))
+        rest = mean.others(moves, draw(mean.factor.shape[:2]))
+        largest = mean.largest(moves, rest, draw(mean.factors.shape[1:]))
+        fixed, others = noise.fixed, noise.others
+        fixed[:, ~self._of_noise[0]] = self._origin + moves
+        others[:, ~self._of_noise[1]] = (mean.root @ rest[..., None])[..., 0]
+        return self.named(
+            points, fixed, others, placed(self.roots(self.scales(points))[0], largest)
+        )
+
+    def _given_noise(self, points: Array) -> tuple["_Noise", Eliminated, Completed]:
+        general, whole = self.general, np.zeros((len(points), len(self._kept)))
+        whole[:, self._kept] = points
+        found, completed, state = general.placed(whole)
+        sigma = general.arguments(whole, found.root, state)[1]["sigma"]
+        by_fixed, by_others = (
+            np.log(np.diagonal(each.factor, axis1=1, axis2=2))[:, own].sum(axis=1)
+            for each, own in zip((completed, found), self._of_noise, strict=True)
+        )
+        prior = self.coordinates.log_prior(
+            self.joined(points, state.fixed)
+        ) + self.log_prior_of_terms(points)
+        prior -= self.coordinates.frames[0].log_prior(state.fixed[:, : len(self._origin)])
+        prior -= np.sum(state.others[:, self._of_noise[1]] ** 2 + LOG_2PI, axis=1) / 2
+        total = prior - by_fixed - by_others - (np.log(sigma) + LOG_2PI / 2) @ self.data.frequencies
+        noise = _Noise(total, by_fixed, state.fixed, (found.root @ state.others[..., None])[..., 0])
+        mean = self._eliminated(points, self.data.frequencies / sigma**2)
+        return noise, mean, Completed.of(mean.fixed + self._prior)
+
+    def _eliminated(self, points: Array, weights: Array) -> Eliminated:
+        largest, others = self.roots(self.scales(points))
+        own = [
+            (term.count, root)
+            for term, root in zip(self.others, others, strict=True)
+            if term.design.part == "mean"
+        ]
+        weighted = self._columns.T * weights[:, None]
+        levels, crossed = np.empty((1, 1, 0)), np.empty((1, weighted.shape[1], 0))
+        if self.largest:
+            groups = self.general.groups
+            levels, crossed = (
+                groups.gram(weights),
+                np.array([groups.sums(z * weighted) for z in groups.columns]),
+            )
+        blocks = Blocks(levels, crossed, weighted @ self._columns, [count for count, _ in own])
+        return blocks.eliminated(largest, [root for _, root in own], np.ones(len(points)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Noise:
+    log_density: Array
+    """All that does not depend on the mean."""
+    fixed_log_det: Array
+    fixed: Array
+    others: Array

@@ -1,0 +1,224 @@
+"""The rows of a regression that has group terms or smooths."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import field_values, record
+from bayesmodels.data.design import INTERCEPT, FormulaDesign
+from bayesmodels.data.frames import as_frame, as_row, select
+from bayesmodels.data.labels import with_levels
+from bayesmodels.data.random_designs import RandomDesign, TermRows, as_groups
+from bayesmodels.data.random_terms import Written, has_random_terms, merged, split_terms
+from bayesmodels.data.regression import read_regression, right_sides
+from bayesmodels.data.rows import RegressionData, term_labels
+from bayesmodels.errors import DataError, suggest
+
+
+@record()
+class GroupedRows(RegressionData):
+    random: tuple[RandomDesign, ...] = ()
+    random_rows: tuple[TermRows, ...] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """The whole formula of the mean, and the right side of each other part."""
+
+    @classmethod
+    def of(
+        cls, fixed: RegressionData, random: Sequence[RandomDesign], texts: Mapping[str, str]
+    ) -> "GroupedRows":
+        shared = {name: getattr(fixed, name) for name in RegressionData.__dataclass_fields__}
+        rows = tuple(each.rows(fixed.frame) for each in random)
+        return cls(**shared, random=tuple(random), random_rows=rows, texts=texts)
+
+    @property
+    def fixed(self) -> RegressionData:
+        """The same rows without these terms."""
+        own = field_values(self)
+        return RegressionData(**{name: own[name] for name in RegressionData.__dataclass_fields__})
+
+    @property
+    def formula(self) -> str:
+        return " ".join(self.texts["mean"].split())
+
+    def part_formula(self, name: str) -> str:
+        return self.texts[name]
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The grouping columns."""
+        return tuple(dict.fromkeys(key for each in self.random for key in each.written.keys))
+
+    @property
+    def designs(self) -> tuple[Any, ...]:
+        return (*super().designs, *(each.design for each in self.random))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(super().input_names + self.keys))
+
+    def take(self, rows: Array | slice) -> "GroupedRows":
+        taken = tuple(each.take(rows) for each in self.random_rows)
+        return replace(super().take(rows), random_rows=taken)  # type: ignore[return-value, call-arg]
+
+    def followed_by(self, other: RegressionData) -> "GroupedRows":
+        """New groups get effects of their own."""
+        joined, frames = self.fixed.followed_by(other), (self.inputs, other.inputs)
+        frame = pd.concat(frames).set_axis(joined.index)
+        for key in self._only_keys:
+            frame[key] = union_categoricals([each[key] for each in frames])  # type: ignore[index]
+        random = [each.learned(frame) for each in self.random]
+        return self.of(replace(joined, frame=frame), random, self.texts)
+
+    def with_inputs(self, inputs: pd.DataFrame) -> "GroupedRows":
+        return self.of(super().with_inputs(inputs), self.random, self.texts)
+
+    def coding_of(self, rows: RegressionData) -> "GroupedRows":
+        return self.of(super().coding_of(rows), self.random, self.texts)
+
+    def read_columns(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
+        """A label that is new is a new group. With no column of labels, each row is one."""
+        keys = [name for name in names if name in self._only_keys]
+        table = as_frame(as_row(new, names), "the new data")
+        frame = super().read_columns(new, tuple(name for name in names if name not in keys))
+        for key in keys:
+            if key in table.labelled:
+                known = list(self.frame[key].cat.categories)  # type: ignore[index]
+                frame[key] = with_levels(table.labelled[key], known, extend=True).array
+            else:
+                labels = pd.Index([f"(new {row + 1})" for row in range(len(frame))], dtype=object)
+                frame[key] = pd.Categorical(labels, labels)
+        return frame
+
+    def without(self, term: str) -> RegressionData:
+        """A group term loses the columns that are named, and a smooth goes with its line."""
+        fixed, random = self.fixed, [each.written for each in self.random]
+        rest, asked = split_terms(term, "mean")
+        for each in asked:
+            random = self._less(random, each)
+        if rest != "1":
+            fixed = replace(fixed.without(rest), frame=self.frame)
+        designs = {each.written: each for each in self.random}
+        smaller = [
+            designs.get(each) or random_design(each, self._name_of(each), fixed) for each in random
+        ]
+        texts = {**self.texts, "mean": f"{self.texts['mean']} - {term}"}
+        return self.of(fixed, smaller, texts) if smaller else fixed
+
+    def _less(self, terms: list[Written], asked: Written) -> list[Written]:
+        for term in terms:
+            if (term.part, set(term.keys)) != (asked.part, set(asked.keys)):
+                continue
+            own, gone = (_term_names(_left_design(each, self)) for each in (term, asked))
+            if set(gone) <= set(own):
+                left = [name for name in own if name not in gone]
+                text = " + ".join(
+                    ["1" if INTERCEPT in left else "0", *(n for n in left if n != INTERCEPT)]
+                )
+                smaller = replace(
+                    term,
+                    left=text,
+                    correlated=term.correlated
+                    and len(_left_design(replace(term, left=text), self).terms) > 1,
+                )
+                return [smaller if each == term else each for each in terms if left or each != term]
+        known = [each.text for each in terms]
+        raise DataError(f"The model has no term {asked.text!r}. {suggest(asked.text, known)}")
+
+    def _name_of(self, term: Written) -> str:
+        return next(
+            each.name
+            for each in self.random
+            if (each.part, each.written.keys) == (term.part, term.keys)
+        )
+
+    @property
+    def _only_keys(self) -> tuple[str, ...]:
+        """Those that no formula reads as a term too."""
+        read = {name for each in self.designs for name in each.input_names}
+        return tuple(key for key in self.keys if key not in read)
+
+
+def is_grouped(first: Any, parts: Mapping[str, Any]) -> bool:
+    right = first.partition("~")[2] if isinstance(first, str) else None
+    return any(map(has_random_terms, (right, *parts.values())))
+
+
+def read_grouped(
+    formula: Any, table: Any, intercept: bool, *, parts: Mapping[str, Any], **options: Any
+) -> RegressionData:
+    """As `read_regression`."""
+    if not isinstance(formula, str):
+        raise DataError("Group terms and smooths need a formula for the mean too, such as 'y ~ x'.")
+    left, _, right = formula.partition("~")
+    sides = right_sides(parts)
+    split = {part: split_terms(text, part) for part, text in ({"mean": right} | sides).items()}
+    terms = [term for _, found in split.values() for term in found]
+    keys = list(dict.fromkeys(key for term in terms for key in term.keys))
+    whole = as_frame(table, "the data").labelled if table is not None else None
+    groups = (
+        {}
+        if whole is None
+        else {k: as_groups(c) for k, c in select(whole, keys, "The data").items()}
+    )
+    fixed = read_regression(
+        f"{left}~ {split['mean'][0]}",
+        table,
+        intercept,
+        parts={part: split[part][0] for part in sides},
+        also=([term.left for term in terms], groups),
+        **options,
+    )
+    if not terms:  # its bar was inside an expression
+        return fixed
+    terms = merged(terms, [len(_left_design(term, fixed).terms) for term in terms])
+    random = [
+        random_design(term, name, fixed) for term, name in zip(terms, _names(terms), strict=True)
+    ]
+    return GroupedRows.of(fixed, random, {"mean": formula, **sides})
+
+
+def _names(terms: Sequence[Written]) -> list[str]:
+    """As lme4 has it, a second term of one factor gets a number."""
+    found: list[str] = []
+    for term in terms:
+        name = ":".join(term.keys) or f"s({term.left.strip('`')})"
+        name = (
+            (name if term.part == "mean" else f"{term.part}_{name}")
+            .replace("/", "_")
+            .replace("::", ":")
+        )
+        found.append(
+            next(
+                each for each in (name, *(f"{name}.{n}" for n in range(1, 99))) if each not in found
+            )
+        )
+    return found
+
+
+def _left_design(term: Written, fixed: RegressionData) -> FormulaDesign:
+    design = fixed.design
+    assert isinstance(design, FormulaDesign)
+    right = term.left if term.keys else f"0 + {term.left}"
+    return FormulaDesign(
+        f"`{design.parsed.response.columns[0]}` ~ {right}", design.columns, design.training
+    )
+
+
+def _term_names(design: FormulaDesign) -> list[str]:
+    labels = (
+        f"`{label}`" if label in design.input_names else label for label in term_labels(design)
+    )
+    return [INTERCEPT] * (INTERCEPT in design.terms) + list(labels)
+
+
+def random_design(
+    term: Written, name: str, fixed: RegressionData, levels: Sequence[Any] = ()
+) -> RandomDesign:
+    design = _left_design(term, fixed)
+    if not design.terms:
+        raise DataError(f"The group term {term.text!r} has nothing left of its bar.")
+    return RandomDesign(name, term, design, tuple(levels)).learned(fixed.frame)

@@ -1,0 +1,129 @@
+"""The columns that a group term or a smooth makes of some rows."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.core.records import record
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.labels import as_labels
+from bayesmodels.data.numbers import is_text
+from bayesmodels.data.random_terms import Written
+from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.splines import natural_splines
+
+FEW_FRACTIONS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class TermRows:
+    columns: Array
+    """(rows, terms) for a group term, and (rows, bends) for a smooth."""
+    codes: Array | None = None
+    """Each row's level. A level that the fit has not seen has a code of its own, beyond theirs."""
+
+    def take(self, rows: Array | slice) -> "TermRows":
+        return TermRows(self.columns[rows], None if self.codes is None else self.codes[rows])
+
+
+@record()
+class RandomDesign:
+    """A smooth has one effect for each bend, and is like a group term with a level for each."""
+
+    name: str
+    written: Written
+    design: FormulaDesign
+    """Of what stands left of the bar, or inside the smooth."""
+    levels: tuple[Any, ...] = ()
+
+    @property
+    def part(self) -> str:
+        return self.written.part
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.written.keys
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return ("bend",) if self.is_smooth else self.design.terms
+
+    def learned(self, frame: pd.DataFrame) -> Self:
+        """With the levels of these rows after its own."""
+        if self.is_smooth:
+            return replace(self, levels=tuple(range(1, self._basis[1] + 1)))
+        labels = _labelled(frame, self.written.keys)[1]
+        return replace(
+            self, levels=(*self.levels, *(x for x in labels if str(x) not in self._places))
+        )
+
+    def rows(self, frame: pd.DataFrame) -> TermRows:
+        columns = self.design.matrix(frame)
+        if self.is_smooth:
+            return TermRows(self._basis[0](columns[:, 0]))
+        kinds, labels = _labelled(frame, self.written.keys)
+        places, count = self._places, len(self.levels)
+        codes = [places.get(text, count + zlib.crc32(text.encode())) for text in map(str, labels)]
+        return TermRows(columns, np.array(codes, dtype=np.int64)[kinds])
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {str(label): place for place, label in enumerate(self.levels)}
+
+    @cached_property
+    def _basis(self) -> tuple[Callable[[Array], Array], int]:
+        """Splines less their straight line, with a mean square of one in all; and how many."""
+        x = self.design.matrix(self.design.training)
+        if x.shape[1] != 1 or len(distinct := np.unique(x)) < 3:
+            raise DataError(
+                f"{self.written.text} needs one column of numbers, with three values or more."
+            )
+        center, scale = x.mean(), x.std()
+        knots = np.quantile(distinct, np.linspace(0, 1, min(self.written.knots, len(distinct))))
+        splines, z = natural_splines((knots - center) / scale), (x[:, 0] - center) / scale
+        line, bends = np.column_stack([np.ones_like(z), z]), splines(z)
+        straight = line.T @ bends / len(z)
+        gain = np.sqrt(len(z) / np.sum((bends - line @ straight) ** 2))
+
+        def columns(x: Array) -> Array:
+            z = (x - center) / scale
+            return gain * (splines(z) - straight[0] - np.outer(z, straight[1]))
+
+        return columns, len(knots) - 2
+
+
+def as_groups(column: pd.Series) -> pd.Series:
+    """A grouping column as labels. Numbers with fractions are more likely a measurement."""
+    if column.dtype.kind == "f" and not is_text(column):
+        values = column.dropna().unique()
+        if len(values) > FEW_FRACTIONS and (fractions := values[values % 1 != 0]).size:
+            raise DataError(
+                f"Column {column.name!r} has {len(values):,} values such as {listing(fractions, 2)}, so it "
+                f"looks like a measurement and not a group. Use it as a term, or as s({column.name}). "
+                "If they are labels, use column.astype('category')."
+            )
+    is_words = is_text(column) and not isinstance(column.dtype, pd.CategoricalDtype)
+    if is_words and not column.dropna().astype(str).str.contains(r"\d").any():
+        return as_labels(column)  # which looks for placeholders, and merges spellings
+    return as_labels(column.astype("category"))
+
+
+def _labelled(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
+    """The number of each row's group among those that occur, and their labels."""
+    columns = [
+        c if is_text(c) else as_labels(c.astype("category")) for _, c in frame[list(keys)].items()
+    ]
+    kinds = np.zeros(len(frame), dtype=np.int64)
+    for column in columns:
+        cells = kinds * len(column.cat.categories) + column.cat.codes.to_numpy()
+        _, first, kinds = np.unique(cells, return_index=True, return_inverse=True)
+    parts = [column.iloc[first].tolist() for column in columns]
+    return kinds, parts[0] if len(parts) == 1 else [
+        ":".join(map(str, each)) for each in zip(*parts, strict=True)
+    ]

@@ -1,0 +1,44 @@
+"""Priors for how the effects of a group vary together."""
+
+from bayesmodels.core.records import record
+from bayesmodels.priors.base import Numbers, Prior
+
+
+@record("LKJ", eq=True)
+class LKJ(Prior):
+    """For correlations: a density in proportion to det(R)^(eta - 1).
+
+    Parameters
+    ----------
+    eta
+        At 1 every correlation matrix is as likely. Larger values favour weak correlations.
+
+    Examples
+    --------
+    >>> bm.priors.LKJ(2)
+    LKJ(eta=2)
+    """
+
+    eta: float = 1.0
+    positive = ("eta",)
+
+
+@record("Wishart", eq=True)
+class Wishart(Prior):
+    """The default for correlated group effects: their covariance is (root A)(root A)'.
+
+    A is square, with standard normal entries. So the prior is the same however the terms are coded.
+
+    Parameters
+    ----------
+    root
+        A lower triangular matrix.
+
+    Examples
+    --------
+    >>> bm.priors.Wishart([[1, 0], [0, 2]]).widened(2)
+    Wishart(root=[[2, 0], [0, 4]])
+    """
+
+    root: Numbers
+    widening = {"root": 1}
