@@ -27,6 +27,8 @@ frame["fish"], frame["pests"], frame["spent"] = (
 )
 frame["hours"] = np.exp(frame.log_hours)
 frame["yield"] = 40 + 9 * signal + np.where(frame.arm == "a", 1, 4) * rng.normal(size=130)
+frame["site"] = np.arange(130) % 9
+frame["seen"] = rng.poisson(np.exp(1 + signal + rng.normal(0, 0.6, 9)[frame.site]))
 old, new = frame[:120], frame[120:]
 
 
@@ -49,4 +51,5 @@ CASES = [
     case("zero_inflated_negative_binomial", "pests ~ x", zeros="~ 1"),
     case("hurdle_gamma", "spent ~ x", zeros="~ arm"),
     case("hurdle_lognormal", "spent ~ x"),
+    Case("glm", "groups", ("seen ~ x + (1 | site)", old), {"family": "poisson"}, (new,), (new,)),
 ]

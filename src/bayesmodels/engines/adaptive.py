@@ -63,7 +63,7 @@ class Importance:
             target.finish(target.batched.sample(points, rng), rng), sampling.chains
         )
         latent = target.problem.description.latent  # each is drawn anew, given the rest
-        checked = check_chains({name: each for name, each in chains.items() if name not in latent})
+        checked = check_chains({name: each for name, each in chains.items() if name not in latent}, independent=True)
         checked = replace(checked, pareto_k=found.pareto_k)
         points = points.reshape(sampling.chains, sampling.draws, -1)
         return Posterior(

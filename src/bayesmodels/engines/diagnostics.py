@@ -66,8 +66,11 @@ class Diagnostics(OneLiner):
         return " ".join([verdict, *self.problems, *figures, *self.notes])
 
 
-def check_chains(chains: Draws, divergences: int = 0) -> Diagnostics:
-    """Rank-normalised split R-hat and ESS (Vehtari et al. 2021) of (chain, draw, ...) draws."""
+def check_chains(chains: Draws, divergences: int = 0, independent: bool = False) -> Diagnostics:
+    """Rank-normalised split R-hat and ESS (Vehtari et al. 2021) of (chain, draw, ...) draws.
+
+    `independent` draws have no chains to disagree, so a large R-hat among them is only chance.
+    """
     if not chains:
         return Diagnostics()
     count, length = next(iter(chains.values())).shape[:2]
@@ -77,7 +80,8 @@ def check_chains(chains: Draws, divergences: int = 0) -> Diagnostics:
     found = Diagnostics(by_variable=tables, divergences=divergences)
     least = LEAST_ESS_PER_CHAIN * min(count, 4)
     problems = []
-    if unmixed := [name for name, table in tables.items() if np.any(table[0] > MOST_RHAT)]:
+    unmixed = [name for name, table in tables.items() if np.any(table[0] > MOST_RHAT)]
+    if unmixed and not independent:
         problems.append(
             f"The chains disagree about {listing(unmixed)}: R-hat reaches {found.rhat:.3f}, and "
             f"should be at most {MOST_RHAT}. Try more draws; if that fails, the posterior may "

@@ -101,8 +101,8 @@ class UnequalNoiseMarginal(Marginal):
         found, completed, state = general.placed(whole)
         sigma = general.arguments(whole, found.root, state)[1]["sigma"]
         by_fixed, by_others = (
-            np.log(np.diagonal(each.factor, axis1=1, axis2=2))[:, own].sum(axis=1)
-            for each, own in zip((completed, found), self._of_noise, strict=True)
+            np.log(np.diagonal(each, axis1=1, axis2=2))[:, own].sum(axis=1)
+            for each, own in zip((completed.factor, found.factor), self._of_noise, strict=True)
         )
         prior = self.coordinates.log_prior(
             self.joined(points, state.fixed)
