@@ -7,6 +7,10 @@ from cases import Case
 rng = np.random.default_rng(0)
 frame = pd.DataFrame({"x": rng.normal(500, 30, 70), "kind": rng.choice(["a", "b"], 70)})
 frame["y"] = 40 + 0.3 * frame.x + 8 * (frame.kind == "b") + rng.normal(0, 4, 70)
+frame["site"] = np.arange(70) % 7
+frame["z"] = frame.y + (
+    rng.normal(0, [5, 0.2], (7, 2))[frame.site] * np.c_[np.ones(70), frame.x - 500]
+).sum(1)
 old, new = frame[:60], frame[60:]
 
 
@@ -26,5 +30,6 @@ CASES = [
     case("reference", "y ~ x + kind", prior="reference"),
     case("g", "y ~ x + kind", prior=priors.GPrior()),
     case("zellner_siow", "y ~ x + kind", prior=priors.ZellnerSiow()),
+    case("groups", "z ~ x + (x | site)"),
     case("horseshoe", "y ~ x + kind", prior=priors.Horseshoe()),
 ]

@@ -37,6 +37,8 @@ def test_the_pointwise_likelihood_equals_the_built_models(case):
     logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.observedlogp])
     expected = [logp(*(draws[rv.name][i] for rv in model.free_RVs))[0] for i in range(3)]
     found = fit.problem.joint_log_likelihood(draws)
+    if fit.problem.description.latent and fit.problem.independent:  # which that integrates out
+        found = fit.problem.log_likelihood(draws, slice(None)).sum(axis=1)
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 

@@ -16,9 +16,15 @@ pytestmark = pytest.mark.xdist_group("groups")
 
 rng = np.random.default_rng(1)
 school = np.repeat(np.arange(12), 10)
-rows = pd.DataFrame({"school": [f"s{n}" for n in school], "room": np.tile([1, 2], 60), "x": rng.normal(size=120)})
+rows = pd.DataFrame(
+    {"school": [f"s{n}" for n in school], "room": np.tile([1, 2], 60), "x": rng.normal(size=120)}
+)
 rows["arm"], rows["times"] = rng.choice(["p", "q", "r"], 120), rng.integers(1, 3, 120)
-rows["y"] = 3 * rng.normal(size=12)[school] + rows.x * (2 + rng.normal(size=12)[school]) + rng.normal(size=120)
+rows["y"] = (
+    3 * rng.normal(size=12)[school]
+    + rows.x * (2 + rng.normal(size=12)[school])
+    + rng.normal(size=120)
+)
 rows["count"] = rng.poisson(np.exp(rng.normal(size=12)[school]))
 
 
@@ -49,21 +55,34 @@ def test_two_ways_to_write_one_model(first, second):
 
 
 def test_what_is_arbitrary_changes_nothing(slopes):
-    moved = rows.assign(x=2015 + rows.x / 100, y=1e6 + 1e-3 * rows.y, school=school[::-1] * 7).sample(frac=1, random_state=0)
-    assert_same_evidence(fit("y ~ x + (x | school)", pl.from_pandas(moved)), slopes, 120 * np.log(1e3))
+    moved = rows.assign(
+        x=2015 + rows.x / 100, y=1e6 + 1e-3 * rows.y, school=school[::-1] * 7
+    ).sample(frac=1, random_state=0)
+    assert_same_evidence(
+        fit("y ~ x + (x | school)", pl.from_pandas(moved)), slopes, 120 * np.log(1e3)
+    )
     assert_same_evidence(fit("y ~ s(x)", moved), fit("y ~ s(x)"), 120 * np.log(1e3))
 
 
-@pytest.mark.parametrize(("formula", "family"), [("y ~ s(x) + (x | school)", "normal"), ("count ~ (1 | school)", "poisson")])
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ s(x) + (x | school)", "normal"), ("count ~ (1 | school)", "poisson")],
+)
 def test_weights_equal_repeated_rows(formula, family):
     weighted = glm.fit(formula, rows, family=family, weights="times", random_seed=1)
-    repeated = glm.fit(formula, rows.loc[rows.index.repeat(rows.times)], family=family, random_seed=2)
+    repeated = glm.fit(
+        formula, rows.loc[rows.index.repeat(rows.times)], family=family, random_seed=2
+    )
     assert_same_evidence(weighted, repeated)
     assert weighted.loo().elpd == pytest.approx(repeated.loo().elpd, abs=0.3)
 
 
 def test_the_summary_has_the_population_and_the_table_the_groups(slopes):
-    assert list(slopes.summary().index)[3:] == ["sd_school[Intercept]", "sd_school[x]", "corr_school[Intercept, x]"]
+    assert list(slopes.summary().index)[3:] == [
+        "sd_school[Intercept]",
+        "sd_school[x]",
+        "corr_school[Intercept, x]",
+    ]
     table = slopes.group_effects()
     np.testing.assert_allclose(table["mean"], slopes.draws["effect_school"].mean(axis=0).ravel())
     assert table.loc[("s3", "x"), "rows"] == 10
@@ -76,7 +95,9 @@ def test_a_known_group_has_its_effect_and_a_new_one_is_drawn(slopes):
     new, draws = {"x": [2.0] * 4, "school": ["s3", " S3", "far", "far"]}, slopes.draws
     place = slopes.problem.random[0].design.levels.index("s3")
     expected, line = slopes.expected(new), draws["coef"] @ [1, 2]
-    np.testing.assert_allclose(expected.draws()[:, 0], line + draws["effect_school"][:, place] @ [1, 2])
+    np.testing.assert_allclose(
+        expected.draws()[:, 0], line + draws["effect_school"][:, place] @ [1, 2]
+    )
     (first, second), corr = draws["sd_school"].T, draws["corr_school"][:, 0]
     variance = first**2 + 4 * second**2 + 4 * corr * first * second
     assert_mean((expected.draws()[:, 2] - line) ** 2, variance.mean())
@@ -91,11 +112,17 @@ def test_a_known_group_has_its_effect_and_a_new_one_is_drawn(slopes):
 def test_a_point_estimate_spreads_over_new_groups_too():
     best = fit("y ~ (1 | school)", method="mle")
     point = best.point()
-    assert best.predict({"school": ["far"]}).sd[0] == pytest.approx(np.hypot(point["sigma"], *point["sd_school"]), rel=0.01)
+    assert best.predict({"school": ["far"]}).sd[0] == pytest.approx(
+        np.hypot(point["sigma"], *point["sd_school"]), rel=0.01
+    )
 
 
 def test_an_update_learns_new_groups(tmp_path):
-    prior = {"coef": priors.Normal(0, 9), "sigma": priors.HalfNormal(3), "sd_school": priors.HalfNormal(3)}
+    prior = {
+        "coef": priors.Normal(0, 9),
+        "sigma": priors.HalfNormal(3),
+        "sd_school": priors.HalfNormal(3),
+    }
     updated = fit("y ~ x + (1 | school)", rows[:75], prior=prior).update(rows[75:])
     assert_same_evidence(updated, fit("y ~ x + (1 | school)", prior=prior))
     loaded = bm.load(updated.save(tmp_path / "fit.nc"))
@@ -105,7 +132,11 @@ def test_an_update_learns_new_groups(tmp_path):
 
 
 def test_folds_of_whole_groups_score_new_groups():
-    prior = {"coef": priors.Normal(0, 9), "sigma": priors.HalfNormal(3), "sd_school": priors.HalfNormal(3)}
+    prior = {
+        "coef": priors.Normal(0, 9),
+        "sigma": priors.HalfNormal(3),
+        "sd_school": priors.HalfNormal(3),
+    }
     few = rows[:40]
     whole = fit("y ~ x + (1 | school)", few, prior=prior)
     found = whole.kfold(4, groups="school")
@@ -130,11 +161,15 @@ def test_folds_of_whole_groups_score_new_groups():
 def test_a_term_is_weighed_against_the_model_without_it(formula, term, smaller):
     whole, other = fit(formula), fit(smaller).evidence()
     found = whole.test(term)
-    assert found.log == pytest.approx(whole.evidence().log - other.log, abs=4 * np.hypot(found.se, other.se))
+    assert found.log == pytest.approx(
+        whole.evidence().log - other.log, abs=4 * np.hypot(found.se, other.se)
+    )
 
 
 def test_groups_compare_with_no_groups_and_with_dummies(slopes):
-    table = bm.compare({"slopes": slopes, "none": fit("y ~ x"), "dummies": fit("y ~ x + school")}).table
+    table = bm.compare(
+        {"slopes": slopes, "none": fit("y ~ x"), "dummies": fit("y ~ x + school")}
+    ).table
     assert list(table.index) == ["slopes", "dummies", "none"]
 
 
@@ -145,7 +180,9 @@ def test_gaps_in_the_groups_are_left_out():
 
 
 def test_a_level_for_each_row_is_overdispersion_for_counts():
-    fitted = glm.fit("count ~ (1 | row)", rows.assign(row=range(120)), family="poisson", random_seed=1)
+    fitted = glm.fit(
+        "count ~ (1 | row)", rows.assign(row=range(120)), family="poisson", random_seed=1
+    )
     assert fitted.interval("sd_row").lower.iloc[0] > 0.3
 
 

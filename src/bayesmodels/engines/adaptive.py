@@ -1,6 +1,7 @@
 """Adaptive importance sampling: the engine for few unknowns. It needs no PyMC, and compiles nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -19,9 +20,10 @@ from bayesmodels.errors import Refusal
 from bayesmodels.problem import Batched, Evidence
 
 MOST_UNKNOWNS = 300
-PILOT_DRAWS, ROUNDS = 1000, 10
+PILOT_DRAWS, ROUNDS = 1000, 12
 GOOD_SHARE, LEAST_SHARE = 0.6, 0.04
 """Of effective draws among all: enough to stop adapting, and too few to go on."""
+PATIENCE_FALL = 0.78
 WANTED_SHARE = 0.8
 """Effective draws for each one that is returned."""
 CHEAP, PATIENCE = Budget(0.03), Budget(2.0)
@@ -63,7 +65,9 @@ class Importance:
             target.finish(target.batched.sample(points, rng), rng), sampling.chains
         )
         latent = target.problem.description.latent  # each is drawn anew, given the rest
-        checked = check_chains({name: each for name, each in chains.items() if name not in latent}, independent=True)
+        checked = check_chains(
+            {name: each for name, each in chains.items() if name not in latent}, independent=True
+        )
         checked = replace(checked, pareto_k=found.pareto_k)
         points = points.reshape(sampling.chains, sampling.draws, -1)
         return Posterior(
@@ -138,8 +142,9 @@ def weighted_draws(target: Target, wanted: float, rng: np.random.Generator) -> W
     if (size := len(batched.peaks[0][0]) if batched.peaks else 0) > MOST_UNKNOWNS or not size:
         raise _refusal(f"the model has {size:,} unknowns" if size else "no mode was found")
     for shortcut in batched.shortcuts(rng) if batched.shortcuts else ():
-        if found := _checked(_adapt(shortcut, wanted, rng), shortcut, batched, rng):
-            return found
+        with suppress(Refusal):  # which may be the stand-in's own fault
+            if found := _checked(_adapt(shortcut, wanted, rng), shortcut, batched, rng):
+                return found
     return _adapt(batched, wanted, rng)
 
 
@@ -148,28 +153,29 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
     heights = batched.values(np.array([peak.mean for peak in peaks]))
     if not np.isfinite(heights).any():
         raise _refusal("no mode was found")
-    proposal, seen, best = Proposal.at(peaks, heights), list[Weighted](), 0.0
-    pilot = max(PILOT_DRAWS, 20 * len(peaks[0].mean))
-    spent = 0.0
+    proposal, seen, best, spent = Proposal.at(peaks, heights), list[Weighted](), 0.0, 0
+    pilot = max(PILOT_DRAWS, 30 * len(peaks[0].mean))
     for step in range(ROUNDS):
         found = _draw(batched, proposal, pilot, rng)
-        stalled = step >= 3 and found.efficiency < 1.15 * best
-        best = max(best, found.efficiency)
+        gaining, best = found.efficiency > 1.15 * best, max(best, found.efficiency)
         if step >= 4 and best < LEAST_SHARE / 2:
             break
-        if found.efficiency >= (LEAST_SHARE if stalled or step == ROUNDS - 1 else GOOD_SHARE):
-            for _ in range(3):
-                if found.worth >= wanted or found.efficiency < LEAST_SHARE:
-                    break
-                more = 1.05 * wanted / found.efficiency - len(found.points)
-                if spent + more > NUTS_STEPS * wanted and not PATIENCE.allows(
-                    spent + more, batched.cost + 5e3
-                ):
-                    raise _refusal("it would take more draws than NUTS takes steps")
-                spent += more
-                found = found.followed_by(_draw(batched, proposal, int(more), rng))
-            if found.sound and found.worth >= wanted / 2:
+        # The longer it has adapted, the less it asks. Further draws may show a flaw, and end a round.
+        enough = max(GOOD_SHARE * PATIENCE_FALL ** max(step - gaining, 0), LEAST_SHARE)
+        while found.efficiency >= enough * (1 if len(found.points) == pilot else 0.7):
+            if found.worth >= wanted and found.sound:
                 return found
+            needed = max(1.05 * wanted / found.efficiency - len(found.points), 0)
+            work = spent + len(found.points) + needed
+            if found.worth >= wanted or (
+                work > NUTS_STEPS * wanted and not PATIENCE.allows(work, batched.cost + 5e3)
+            ):
+                break
+            more = min(int(needed) + 1, 4 * len(found.points))
+            found = found.followed_by(_draw(batched, proposal, more, rng))
+        spent += len(found.points)
+        if spent > NUTS_STEPS * wanted and not PATIENCE.allows(spent, batched.cost + 5e3):
+            break
         seen = [*seen[-3:], found]
         proposal = proposal.adapted(*_pooled(seen), grow=step > 0)
     raise _refusal("its weights stay uneven, as the posterior is far from normal")

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.problem import Batched
 
 COSTLY = 3e5
 MOST_UNKNOWNS, ROUNDS = 16, 8
 ALONG = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 20.0, 30.0)
-DEEP_NATS, REACH = 12.0, 4.0
+DEEP_NATS, REACHES = 12.0, (0.7, 1.5, 3.0)
 
 
 def emulated(batched: Batched) -> Batched:
@@ -40,12 +40,17 @@ def emulated(batched: Batched) -> Batched:
         def additive(z: Array) -> Array:
             return top + np.sum([curve(x) for curve, x in zip(curves, z.T, strict=True)], axis=0)
 
-        recorded(frame.place(1.2 * rng.standard_normal((size * (size + 3), size))))
+        fresh = 1.2 * rng.standard_normal((size * (size + 3), size))
         for _ in range(ROUNDS):
+            recorded(frame.place(fresh))
             points, values = (np.concatenate(each) for each in zip(*seen, strict=True))
-            near = values > top - 2 * DEEP_NATS - size
-            z = frame.standardise(points[near])
-            rest = _smoothed(z, values[near] - additive(z))
+            z, values = frame.standardise(points), np.maximum(values, top - 2 * DEEP_NATS - size)
+            falls = top - np.maximum(values, guesses := additive(z)) - size / 2
+            near = falls < DEEP_NATS
+            rest = _smoothed(z[near], (values - guesses)[near], falls[near])
+            likely = z[top - values < size + 4]
+            fresh = rng.choice(likely, len(z) // 4)
+            fresh = fresh + 0.5 * likely.std(axis=0) * rng.standard_normal(fresh.shape)
 
             def log_density(points: Array, rest: Callable[[Array], Array] = rest) -> Array:
                 return additive(z := frame.standardise(points)) + rest(z)
@@ -84,11 +89,22 @@ def _along(
     return curve
 
 
-def _smoothed(z: Array, gaps: Array) -> Callable[[Array], Array]:
-    """Far values count for less: they are the roughest, and matter least."""
-    from scipy.interpolate import RBFInterpolator
+def _smoothed(z: Array, gaps: Array, falls: Array) -> Callable[[Array], Array]:
+    """Deep values count for less. The reach is the one that best predicts each from the others."""
+    from scipy.spatial.distance import cdist
 
-    slack = 1e-7 * np.exp(np.minimum(np.sum(z**2, axis=1) / z.shape[1], 12))
-    return RBFInterpolator(
-        z, gaps, smoothing=slack, kernel="gaussian", epsilon=1 / REACH / np.sqrt(2), degree=-1
+    widths, weights = np.maximum(z[falls < 2].std(axis=0), 1.0), np.exp(-np.maximum(falls, 0) / 2)
+
+    def kernel(x: Array, reach: float) -> Array:  # Matern's, of order 7/2
+        r = cdist(x / widths, z / widths) / reach
+        return (1 + r + 0.4 * r**2 + r**3 / 15) * np.exp(-r)
+
+    def fitted(reach: float) -> tuple[float, float, Array]:
+        inverse = np.linalg.inv(kernel(z, reach) + np.diag(1e-8 / weights**2))
+        amounts = inverse @ gaps
+        return float(weights @ np.abs(amounts / np.diag(inverse))), reach, amounts
+
+    _, reach, amounts = min(map(fitted, REACHES), key=lambda each: each[0])
+    return lambda x: np.concatenate(
+        [kernel(x[part], reach) @ amounts for part in blocks(len(x), 16 * len(z))]
     )

@@ -169,8 +169,15 @@ def _log_terms(
         piece = x[offset : offset + size].reshape(shape) if shape else x[offset]
         offset = offset + size
         if fitted:
-            jacobians.append(transform.lifted().log_jac_det(piece).sum())
-            values[rv], transforms[rv], piece = rv.type(), None, transform.lifted().backward(piece)
+            lifted, inputs = transform.lifted(), rv.owner.inputs[2:] * transform.reads_inputs
+            inputs = (
+                replace_rvs_by_values(inputs, rvs_to_values=values, rvs_to_transforms=transforms)
+                if inputs
+                else []
+            )
+            inputs = clone_replace(inputs, pieces) if inputs else []
+            jacobians.append(lifted.log_jac_det(piece, *inputs).sum())
+            values[rv], transforms[rv], piece = rv.type(), None, lifted.backward(piece, *inputs)
         elif transform:
             jacobians.append(transform.log_jac_det(values[rv], *rv.owner.inputs).sum())
         pieces[values[rv]] = values[rv].type.filter_variable(piece.astype(values[rv].dtype))

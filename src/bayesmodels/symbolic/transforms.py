@@ -14,13 +14,16 @@ from bayesmodels.symbolic.inputs import as_input
 
 
 class FittedTransform(Transform):
-    """A transform with numbers that come from the data, and none from the variable's inputs.
+    """A transform with numbers that come from the data.
 
     PyMC takes only constants in a transform. The compiled density uses `lifted()` instead, so
     that other data compile nothing. Subclasses pass each of their numbers through `self.tensor`.
     """
 
     tensor: Callable[..., Any] = staticmethod(lambda value: pt.constant(np.asarray(value, float)))
+
+    reads_inputs = False
+    """Whether, beside those numbers, it reads the variable's inputs."""
 
     def lifted(self) -> Self:
         twin = copy(self)

@@ -24,7 +24,7 @@ class PartlyCentred(FittedTransform):
     makes a funnel. `information` is the likelihood's curvature: (levels, terms, terms).
     """
 
-    name = "scaled"
+    name, reads_inputs = "scaled", True
 
     def __init__(self, information: Array, correlated: bool) -> None:
         self.information, self.ndim_supp = information, int(correlated)

@@ -106,7 +106,10 @@ class GroupedRegression(Regression):
         found = GeneralMarginal(*shared, self._integrated, plain)
         if sum(term.size for term in found.others) > MOST_OTHERS:
             return f"it has over {MOST_OTHERS} effects outside its largest factor"
-        found = found.fitted()
+        try:
+            found = found.fitted()
+        except np.linalg.LinAlgError:
+            return "the search for the posterior's mode broke down"
         if (
             self.response is NORMAL
             and is_normal
