@@ -17,6 +17,8 @@ from bayesmodels.engines.adaptive import weighted_draws
 from bayesmodels.errors import Refusal
 from bayesmodels.numerics.pareto import smoothed
 from bayesmodels.problem import Batched
+from bayesmodels.engines.emulator import emulated
+from bayesmodels.engines.squeeze import squeezed
 
 
 @dataclass
@@ -90,6 +92,21 @@ def test_a_wrong_stand_in_is_not_used():
         found = weighted_draws(target, 3200, np.random.default_rng(0))
         assert ("stand-in" in found.note) == used
         assert_evidence(found.evidence, 0.0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_costly_density_is_emulated_from_few_values(seed):
+    shapes, calls = np.array([4.0, 30, 500]), []
+
+    def log_density(x):  # the logs of gamma variables, of which the last is shifted by the second
+        calls.append(len(x))
+        return stats.loggamma.logpdf(x - np.outer(x[:, 1], [0, 0, 0.1]), shapes).sum(axis=1)
+
+    mode = np.log(shapes) + [0, 0, 0.1 * np.log(30)]
+    root = np.array([[1, 0, 0], [0, 1, 0], [0, 0.1, 1]]) * shapes**-0.5
+    target = Stated(squeezed(emulated(Batched(log_density, [(mode, root)], dict, 1e7)), np.arange(1)))
+    assert_evidence(weighted_draws(target, 3200, np.random.default_rng(seed)).evidence, 0.0)
+    assert sum(calls) < 500
 
 
 def test_a_rare_level_among_many_rows_keeps_its_skewed_posterior():

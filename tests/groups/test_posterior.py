@@ -75,14 +75,27 @@ def test_a_smooth_noise_suits_the_motorcycle(reference):
     assert uneven.evidence().log > even.evidence().log + 20
 
 
-@pytest.mark.parametrize("way", ["blocks", "sparse and emulated"])
-def test_crossed_factors_meet_dense_quadrature(way, monkeypatch):
-    if way != "blocks":
-        monkeypatch.setattr(normal, "MOST_DENSE", 0)
-        monkeypatch.setattr(emulator, "COSTLY", 0)
+def test_the_sparse_solver_equals_the_blocks(monkeypatch):
+    def marginal():
+        return linear.fit("y ~ s(x, k=4) + (x | g) + (1 | h)", rows, method="map").problem.marginal
+
+    blocks = marginal()
+    monkeypatch.setattr(normal, "MOST_DENSE", 0)
+    sparse = marginal()
+    assert sparse.blocks is None is not blocks.blocks
+    peak = blocks.peaks[0]
+    points = peak.point + np.random.default_rng(0).normal(size=(5, len(peak.point))) @ peak.root.T
+    np.testing.assert_allclose(sparse.values(points), blocks.values(points))
+    repeated, means = points[:1].repeat(4000, axis=0), blocks.draws(points[:1], None)
+    ours, theirs = (each.draws(repeated, np.random.default_rng(seed)) for seed, each in enumerate((sparse, blocks)))
+    for name in ("coef", "effect_g", "effect_h"):
+        assert_mean(ours[name], means[name][0])
+        assert_mean((ours[name] - means[name]) ** 2 - (theirs[name] - means[name]) ** 2, 0.0)
+
+
+def test_crossed_factors_meet_dense_quadrature():
     prior = STATED | {"sd_h": priors.HalfNormal(1)}
     fit = linear.fit("y ~ x + (1 | g) + (1 | h)", rows, prior=prior, random_seed=1)
-    assert ("stand-in" in fit.evidence().note) == (way != "blocks")
     nodes, weights = np.polynomial.legendre.leggauss(24)
     axes = [
         (low + (high - low) * (nodes + 1) / 2, weights * (high - low) / 2)

@@ -157,7 +157,7 @@ def _log_terms(
 ) -> list[Any]:
     """The log prior, the log likelihood and the log Jacobian, as graphs of the flat vector."""
     values, transforms = dict(model.rvs_to_values), dict(model.rvs_to_transforms)
-    pieces, jacobians, offset = {}, [], 0
+    pieces, jacobians, offset = dict[Any, Any](), [], 0
     for rv in model.free_RVs:
         transform, fitted = transforms[rv], isinstance(transforms[rv], FittedTransform)
         # Lengths are inputs too, so one function serves a model at every size.

@@ -15,10 +15,10 @@ from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.emulator import emulated
 from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched
+from bayesmodels.engines.squeeze import squeezed
 
 BLOCK_CELLS = 2**17
 HOPELESS_NATS = 500.0
-SQUEEZE = 0.5
 ROUGH = 30.0
 """A search also starts with a smooth's sd this many times larger, as a wavy curve needs."""
 
@@ -38,30 +38,6 @@ def groups_of(term: Term, data: GroupedRows) -> Groups:
     return Groups(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
 
 
-@dataclass(frozen=True, eq=False)
-class Squeeze:
-    """The log of an sd that may be zero has an exponential tail. Below the mode, this makes it normal."""
-
-    places: Array
-    modes: Array
-
-    def applied(self, points: Array) -> Array:
-        found = points.copy()
-        found[:, self.places] -= SQUEEZE * self._below(points) ** 2
-        return found
-
-    def log_jacobian(self, points: Array) -> Array:
-        return np.log1p(2 * SQUEEZE * self._below(points)).sum(axis=1)
-
-    def undone(self, point: Array, root: Array) -> tuple[Array, Array]:
-        below = (np.sqrt(1 + 4 * SQUEEZE * self._below(point[None])[0]) - 1) / (2 * SQUEEZE)
-        point, root = point.copy(), root.copy()
-        point[self.places] += SQUEEZE * below**2
-        root[self.places] /= 1 + 2 * SQUEEZE * below[:, None]
-        return point, root
-
-    def _below(self, points: Array) -> Array:
-        return np.maximum(self.modes - points[:, self.places], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,21 +162,10 @@ class Marginal:
     def batched(self) -> Batched | str:
         if not self.peaks[0].converged:
             return "the search for the posterior's mode did not settle"
-        first = self.peaks[0].point
-        logs = [
-            start + np.arange(t.width * bool(t.covariance.size))
-            for start, t in zip(self.ends, self.terms, strict=False)
-        ]
-        squeeze = Squeeze(places := np.concatenate(logs), first[places])
-        peaks = [squeeze.undone(peak.point, peak.root) for peak in self.peaks if peak.converged]
-
-        def log_density(points: Array) -> Array:
-            return self.values(squeeze.applied(points)) + squeeze.log_jacobian(points)
-
-        def latent(points: Array, rng: np.random.Generator) -> Draws:
-            return self.draws(squeeze.applied(points), rng)
-
-        return emulated(Batched(log_density, peaks, self.scales, self.cost, latent=latent))
+        peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
+        logs = [start + np.arange(t.width * bool(t.covariance.size)) for start, t in zip(self.ends, self.terms, strict=False)]
+        whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
+        return squeezed(emulated(whole), np.concatenate(logs))
 
     # In blocks
 
