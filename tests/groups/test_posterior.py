@@ -11,7 +11,6 @@ import bayesmodels as bm
 from bayesmodels import glm, linear, priors
 from bayesmodels.catalogue.regression.groups import normal
 from bayesmodels.core.arrays import thin
-from bayesmodels.engines import emulator
 
 pytestmark = pytest.mark.xdist_group("groups")
 
@@ -87,7 +86,10 @@ def test_the_sparse_solver_equals_the_blocks(monkeypatch):
     points = peak.point + np.random.default_rng(0).normal(size=(5, len(peak.point))) @ peak.root.T
     np.testing.assert_allclose(sparse.values(points), blocks.values(points))
     repeated, means = points[:1].repeat(4000, axis=0), blocks.draws(points[:1], None)
-    ours, theirs = (each.draws(repeated, np.random.default_rng(seed)) for seed, each in enumerate((sparse, blocks)))
+    ours, theirs = (
+        each.draws(repeated, np.random.default_rng(seed))
+        for seed, each in enumerate((sparse, blocks))
+    )
     for name in ("coef", "effect_g", "effect_h"):
         assert_mean(ours[name], means[name][0])
         assert_mean((ours[name] - means[name]) ** 2 - (theirs[name] - means[name]) ** 2, 0.0)

@@ -13,9 +13,9 @@ from bayesmodels.catalogue.regression.surface import Goal
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.emulator import emulated
+from bayesmodels.engines.squeeze import squeezed
 from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched
-from bayesmodels.engines.squeeze import squeezed
 
 BLOCK_CELLS = 2**17
 HOPELESS_NATS = 500.0
@@ -36,8 +36,6 @@ def largest_factor(terms: Sequence[Term], most_width: int = 20) -> Term | None:
 def groups_of(term: Term, data: GroupedRows) -> Groups:
     rows = data.random_rows[term.place]
     return Groups(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
-
-
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +161,10 @@ class Marginal:
         if not self.peaks[0].converged:
             return "the search for the posterior's mode did not settle"
         peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
-        logs = [start + np.arange(t.width * bool(t.covariance.size)) for start, t in zip(self.ends, self.terms, strict=False)]
+        logs = [
+            start + np.arange(t.width * bool(t.covariance.size))
+            for start, t in zip(self.ends, self.terms, strict=False)
+        ]
         whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
         return squeezed(emulated(whole), np.concatenate(logs))
 
