@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 import bayesmodels as bm
-from benchmarks.peers import linear
+from benchmarks import point_estimates_kalman
+from benchmarks.peers import glm, linear
 from benchmarks.recovery.gmm import separated
 from benchmarks.tables import markdown, rewrite_section
 
@@ -55,12 +56,14 @@ def _wave(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return x, np.sin(x) + rng.normal(0, 0.3, rows)
 
 
+def _in_groups(rows: int, rng: np.random.Generator) -> tuple[str, dict[str, np.ndarray]]:
+    g, x = rng.integers(rows // 20, size=rows), rng.normal(size=rows)
+    effects = rng.normal(0, [1, 0.3], (rows // 20, 2))[g]
+    return "y ~ x + (x | g)", {"g": g, "x": x, "y": rng.normal(effects[:, 0] + x * effects[:, 1])}
+
+
 def _evidence(entry: str, *more: Any, **options: Any) -> Callable[..., Any]:
     return lambda *data: getattr(bm, entry).fit(*data, *more, **options, **OPTIONS).evidence()
-
-
-def _sampled_loo(x: np.ndarray, y: np.ndarray) -> Any:
-    return bm.linear.fit(x, y, prior={"coef": bm.priors.StudentT(4, 0, 10)}, **OPTIONS).loo()
 
 
 JOBS = {
@@ -101,11 +104,23 @@ JOBS = {
         lambda n, rng: (rng.random(n) < 0.3,),
         _evidence("beta_bernoulli"),
     ),
+    "groups": Job(
+        "`linear`, correlated slopes, 20 rows a group, with evidence",
+        1_000_000,
+        _in_groups,
+        _evidence("linear"),
+    ),
+    "seasons": Job(
+        "`kalman`, trend and 12 seasons, with evidence",
+        20_000,
+        lambda n, _: (point_estimates_kalman.series(n, 0),),
+        _evidence("kalman", trend=True, seasonal=12),
+    ),
     "loo": Job(
-        "LOO by importance sampling, 4,000 draws",
+        "`glm`, logistic, 10 columns, with LOO",
         200_000,
-        lambda n, _: linear.simulate(n, 3),
-        _sampled_loo,
+        lambda n, _: glm.simulate(n),
+        lambda *data: bm.glm.fit(*data, **OPTIONS).loo(),
     ),
 }
 

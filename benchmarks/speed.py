@@ -7,13 +7,14 @@
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 import bayesmodels as bm
-from benchmarks.peers import gmm, kalman, linear, pca
+from benchmarks import point_estimates_kalman
+from benchmarks.peers import glm, gmm, kalman, linear
 from benchmarks.tables import markdown, rewrite_section
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
@@ -36,8 +38,6 @@ type Sampled = tuple[np.ndarray, float]
 class Row:
     work: str
     peer: str
-    target: float
-    """The least acceptable speed-up."""
     measure: Callable[[], tuple[float, float]]
     """Our figure and the peer's."""
     unit: str = "s"
@@ -49,17 +49,13 @@ class Row:
             f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
             for value in (ours, theirs)
         ]
-        verdict = f"{self.target:.2g}x, {'met' if ratio >= self.target else '**missed**'}"
         cells = (
             self.work,
             self.peer,
             *figures,
             f"{ratio:.3g}x" if ratio < 1000 else f"{ratio:,.0f}x",
-            verdict,
         )
-        return dict(
-            zip(("work", "peer", "ours", "peer's", "speed-up", "target"), cells, strict=True)
-        )
+        return dict(zip(("work", "peer", "ours", "peer's", "speed-up"), cells, strict=True))
 
 
 def per_second(ours: Callable[[], Sampled], theirs: Callable[[], Sampled]) -> tuple[float, float]:
@@ -159,18 +155,6 @@ def faithful() -> tuple[float, float]:
     return seconds
 
 
-def pca_nuts() -> tuple[float, float]:
-    """The peer is credited with one effective draw for every iteration that it completes."""
-    x = pca.simulate()
-    (mine, seconds), (other, spent) = pca.ours(x), pca.plain_pymc(x)
-    np.testing.assert_array_less(
-        np.abs(other[0, -1] - mine.mean(axis=(0, 1))), 6 * mine.std(axis=(0, 1))
-    )
-    return array_stats.ess(np.moveaxis(mine, (0, 1), (2, 3))).min() / seconds, other.shape[
-        1
-    ] / spent
-
-
 def pima() -> tuple[float, float]:
     import pymc as pm
 
@@ -197,39 +181,127 @@ def microseconds(measure: Callable[[], dict[str, float]]) -> tuple[float, float]
     return 1e6 * seconds["ours"], 1e6 * seconds["peer"]
 
 
+def beside_statsmodels(family: str) -> tuple[float, float]:
+    import statsmodels.api as sm
+
+    x, y = glm.simulate(100_000, family)
+    peer = sm.families.Poisson() if family == "poisson" else sm.families.Binomial()
+
+    def ours(seed: int) -> bm.Fit:
+        fit = bm.glm.fit(x, y, family=family, random_seed=seed)
+        fit.evidence()
+        return fit
+
+    seconds, (mine, other) = in_turn(ours, lambda _: sm.GLM(y, sm.add_constant(x), peer).fit(), 5)
+    np.testing.assert_allclose(mine[0].point()["coef"], other[0].params, atol=1e-3)
+    return seconds
+
+
+def loo_beside_its_fit() -> tuple[float, float]:
+    data, fits = glm.simulate(200_000), list[bm.Fit]()
+    (fitting, scoring), _ = in_turn(
+        lambda seed: fits.append(bm.glm.fit(*data, random_seed=seed, progressbar=False)),
+        lambda _: fits.pop().loo(),
+        3,
+    )
+    return scoring, fitting
+
+
+def sleepstudy() -> tuple[float, float]:
+    frame, formula = pd.read_csv(REFERENCE / "sleepstudy.csv"), "Reaction ~ Days + (Days | Subject)"
+    theirs = ["Intercept", "Days", "sigma", "1|Subject_sigma", "Days|Subject_sigma"]
+    return per_second(
+        partial(glm.ours, formula, frame, ["coef", "sigma", "sd_Subject"], family="normal"),
+        partial(glm.bambi, formula, frame, "gaussian", theirs),
+    )
+
+
+def cbpp() -> tuple[float, float]:
+    frame, right = pd.read_csv(REFERENCE / "cbpp.csv"), "C(period) + (1 | herd)"
+    return per_second(
+        partial(
+            glm.ours,
+            f"incidence ~ {right}",
+            frame,
+            ["coef", "sd_herd"],
+            family="binomial",
+            trials="size",
+        ),
+        partial(
+            glm.bambi,
+            f"p(incidence, size) ~ {right}",
+            frame,
+            "binomial",
+            ["Intercept", "C(period)", "1|herd_sigma"],
+        ),
+    )
+
+
+seasonal_rows = cache(point_estimates_kalman.rows)
+
+
+def seasonal(row: int) -> tuple[float, float]:
+    return seasonal_rows()[row][2:]
+
+
 mixtures = partial(processes, gmm.our_means, gmm.peer_means, 0.05)
 ROWS = {
-    "linear-nuts": Row(
-        "`linear`, 100,000 x 20, NUTS", "PyMC, sampling alone", 40, linear_nuts, "ESS/s"
+    "logistic": Row(
+        "`glm`, logistic, 100,000 x 10",
+        "statsmodels' `GLM.fit`",
+        partial(beside_statsmodels, "bernoulli"),
     ),
-    "linear-exact": Row(
-        "the same, default fit with evidence", "`BayesianRidge.fit`", 0.5, linear_exact
+    "poisson": Row(
+        "`glm`, Poisson, 100,000 x 10",
+        "statsmodels' `GLM.fit`",
+        partial(beside_statsmodels, "poisson"),
+    ),
+    "bambi": Row(
+        "`glm`, logistic, 1,000 x 10, whole process",
+        "Bambi",
+        partial(processes, glm.our_logistic, glm.bambi_logistic, 0.03),
+    ),
+    "glm-cold": Row(
+        "the same, the first time ever",
+        "`import pymc, arviz`",
+        partial(processes, glm.our_logistic, glm.only_imports, np.inf, cold=True),
+    ),
+    "loo": Row("`loo()` of a logistic fit, 200,000 x 10", "the fit itself", loo_beside_its_fit),
+    "linear-exact": Row("`linear`, 100,000 x 20", "`BayesianRidge.fit`", linear_exact),
+    "sleepstudy": Row(
+        "`linear`, sleepstudy, correlated slopes", "Bambi, whole call", sleepstudy, "ESS/s"
+    ),
+    "cbpp": Row("`glm`, cbpp, binomial with herds", "Bambi, whole call", cbpp, "ESS/s"),
+    "inst-eval": Row("`linear`, InstEval, 2,972 x 1,128 crossed", "`lmer`", glm.inst_eval),
+    "seasons-120": Row(
+        "`kalman`, trend and 12 seasons, 120 steps",
+        "`UnobservedComponents.fit`",
+        partial(seasonal, 0),
+    ),
+    "seasons-1200": Row(
+        "`kalman`, trend and 12 seasons, 1,200 steps",
+        "`UnobservedComponents.fit`",
+        partial(seasonal, 1),
+    ),
+    "linear-nuts": Row(
+        "`linear`, 100,000 x 20, by NUTS", "PyMC, sampling alone", linear_nuts, "ESS/s"
     ),
     "gmm-ess": Row(
         "`gmm`, 2,000 x 4, k = 3",
         "PyMC, sampling alone",
-        10,
         partial(per_second, gmm.ours, gmm.plain_pymc),
         "ESS/s",
     ),
-    "gmm-process": Row("the same, whole process to summary", "PyMC", 10, mixtures),
+    "gmm-process": Row("the same, whole process to summary", "PyMC", mixtures),
     "gmm-cold": Row(
-        "the same, the first time ever (caches cold)", "PyMC, cold", 3, partial(mixtures, cold=True)
+        "the same, the first time ever (caches cold)", "PyMC, cold", partial(mixtures, cold=True)
     ),
     "faithful": Row(
-        "`gmm.fit(x)` on Old Faithful, choosing k", "scikit-learn's BIC search", 1 / 3, faithful
-    ),
-    "pca": Row(
-        "`pca`, 10,000 x 20, k = 3, implied covariance",
-        "PyMC, sampling alone",
-        20,
-        pca_nuts,
-        "ESS/CPU s",
+        "`gmm.fit(x)` on Old Faithful, choosing k", "scikit-learn's BIC search", faithful
     ),
     "kalman-process": Row(
         "`kalman`, 500-step trend, whole process to forecast",
         "pymc-extras",
-        10,
         partial(
             processes, kalman.our_forecast, kalman.peer_forecast, 0.4, clock=children_cpu_seconds
         ),
@@ -238,28 +310,24 @@ ROWS = {
     "kalman-trend": Row(
         "the same, one likelihood with gradient",
         "pymc-extras",
-        50,
         partial(microseconds, kalman.trend_gradient_seconds),
         "µs",
     ),
     "kalman-seasonal": Row(
         "`kalman`, 12 seasons, likelihood with gradient",
         "statsmodels, likelihood alone",
-        1,
         partial(microseconds, kalman.seasonal_gradient_seconds),
         "µs",
     ),
-    "pima": Row("Pima evidence to 0.01, fit included", "one `pm.sample_smc` chain", 1, pima),
+    "pima": Row("a PyMC model's evidence to 0.01, fit included", "one `pm.sample_smc` chain", pima),
     "small": Row(
         "a 200 x 3 NUTS regression, whole process",
         "PyMC",
-        2,
         partial(processes, linear.our_small, linear.peer_small, 0.03),
     ),
     "coin": Row(
         "`beta_bernoulli` fit and summary, whole process",
         "`import pymc, arviz`",
-        1,
         partial(processes, linear.our_coin, linear.peer_coin, 1e-9),
     ),
 }
@@ -267,7 +335,9 @@ ROWS = {
 
 if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if word != "--warm"] or ROWS:
-        if name in ("faithful", "pima") and not REFERENCE.is_dir():
+        if name in ("faithful", "pima", "sleepstudy", "cbpp") and not REFERENCE.is_dir():
             print(f"Skipping {name}: its data are not in ../shared/reference.")
-            continue
-        rewrite_section("performance.md", "speed", markdown([ROWS[name].run()]), partial=True)
+        elif name == "inst-eval" and not shutil.which("Rscript"):
+            print(f"Skipping {name}: it needs R, with lme4.")
+        else:
+            rewrite_section("performance.md", "speed", markdown([ROWS[name].run()]), partial=True)

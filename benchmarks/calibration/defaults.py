@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.calibration import (
     family_designs,
+    group_designs,
     other_designs,
     regression_designs,
     selection_designs,
@@ -21,6 +22,7 @@ DESIGNS = [
     *regression_designs.DESIGNS,
     *selection_designs.DESIGNS,
     *family_designs.DESIGNS,
+    *group_designs.DESIGNS,
     *other_designs.DESIGNS,
 ]
 SLOW = ("glm", "curve", "pca", "kalman")

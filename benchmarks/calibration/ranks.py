@@ -99,7 +99,7 @@ def _run(job: tuple[Callable[..., simulators.Trial], str, bool]) -> Result:
 
 
 def main() -> int:
-    sampled_by_nuts = (simulators.glm, simulators.pca, simulators.kalman)
+    sampled_by_nuts = (simulators.pca,)
     jobs = [
         (s, method, False)
         for s in simulators.SIMULATORS

@@ -54,6 +54,15 @@ MODELS = {
     "student_t": Model("glm", lambda f: (("c ~ a + b", f), {"family": "student_t"}), ("c",), True),
     "bernoulli": Model("glm", lambda f: (("won ~ a * g", f), {}), (), True),
     "poisson": Model("glm", lambda f: (("count ~ a * g", f), {"family": "poisson"}), (), True),
+    "categorical": Model("glm", lambda f: (("g ~ a + b", f), {"family": "categorical"}), (), True),
+    "ordinal": Model("glm", lambda f: (("count ~ a * g", f), {"family": "ordinal"}), (), True),
+    "gamma": Model(
+        "glm", lambda f: (("wait ~ a", f), {"family": "gamma", "noise": "~ g"}), ("wait",), True
+    ),
+    "inflated": Model(
+        "glm", lambda f: (("count ~ a", f), {"family": "zero_inflated_poisson"}), (), True
+    ),
+    "groups": Model("linear", lambda f: (("c ~ s(b) + (a | g)", f), {}), ("c",), True),
     "normal": Model("normal", lambda f: ((numbers(f),), {}), tuple(NUMBERS)),
     "gmm": Model("gmm", lambda f: ((numbers(f), 2), {}), tuple(NUMBERS), True),
     "pca": Model("pca", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True, one_unit=True),

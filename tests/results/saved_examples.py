@@ -285,6 +285,32 @@ EXAMPLES = {
         (NEW[["x"]], NEW.calls),
         {"offset": NEW.hours},
     ),
+    "glm-ordinal": Example(
+        call(
+            "glm",
+            "calls ~ x",
+            OLD.assign(calls=OLD.calls.clip(1, 4)),
+            family="ordinal",
+            link="probit",
+        ),
+        (NEW,),
+        (),
+        {},
+        (),
+        ("evidence",),
+    ),
+    "glm-categorical": glm("kind ~ x", family="categorical", prior={"coef": p.Normal(0, 3)}),
+    "glm-zeros": glm(
+        "calls ~ x",
+        family="zero_inflated_negative_binomial",
+        zeros="~ kind",
+        exposure="x",
+        noise="~ z",
+    ),
+    "glm-weights": glm(
+        "y ~ x + z", family="gamma", weights="calls", prior={"coef": {"x": p.Normal(0, 1)}}
+    ),
+    "glm-groups": updated(glm("y ~ s(z, k=5) + (x | kind)", family="normal")),
     "glm-negative_binomial": glm(
         "calls ~ x", family="negative_binomial", prior={"alpha": p.Exponential(0.2)}
     ),

@@ -17,6 +17,8 @@ QUICK = {
     "glm categorical: a strong effect": 15,
     "glm hurdle_lognormal: 95% zeros in 400 rows": 15,
     "linear noise 5 times as large in 6 rows of 24": 30,
+    "linear 3 groups that differ by 3 times the noise: the mean": 30,
+    "linear a smooth of 5 turns, 200 rows": 10,
     "curve a sine, 15 rows: the polynomial": 15,
     "beta_bernoulli an A/B test": 15,
     "dirichlet_categorical 30 categories, 100 rows: the commonest": 150,

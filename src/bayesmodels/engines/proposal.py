@@ -10,8 +10,8 @@ from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.mode_mixture import ModeMixture
 
-# A tenth of the draws come from very heavy tails, which bound the weights and show what lies out there.
-TAIL_SHARE, TAIL_FREEDOM, TAIL_WIDTH = 0.1, 3.0, 1.2
+# Some of the draws come from very heavy tails, which bound the weights and show what lies out there.
+TAIL_SHARE, TAIL_FREEDOM, TAIL_WIDTH = 0.12, 2.0, 1.4
 MOST_COMPONENTS = 8
 EM_STEPS = 6
 LEAST_SHARE = 0.005

@@ -1,0 +1,79 @@
+"""Generalised and multilevel regressions, by us and by the peers. Imports are inside, as in `linear`."""
+
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+LMER = """library(lme4); write.csv(InstEval, commandArgs(TRUE)[1], row.names = FALSE)
+seconds <- system.time(fit <- lmer(y ~ service + (1 | s) + (1 | d), InstEval, REML = FALSE))
+cat(seconds[["elapsed"]], sigma(fit))"""
+
+
+def simulate(rows: int, family: str = "bernoulli") -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, 10))
+    eta = x @ rng.normal(0, 0.3, 10)
+    return x, rng.poisson(np.exp(eta)) if family == "poisson" else 1 * (
+        rng.logistic(size=rows) < eta
+    )
+
+
+def our_logistic() -> np.ndarray:
+    from bayesmodels import glm
+
+    fit = glm.fit(*simulate(1000), random_seed=1, progressbar=False)
+    fit.evidence()
+    return fit.summary()["mean"].to_numpy()
+
+
+def bambi_logistic() -> np.ndarray:
+    import pandas as pd
+
+    x, y = simulate(1000)
+    frame = pd.DataFrame(x).add_prefix("x")
+    names = ["Intercept", *frame]
+    return bambi(f"y ~ {' + '.join(frame)}", frame.assign(y=y), "bernoulli", names)[0].mean((0, 1))
+
+
+def only_imports() -> np.ndarray:
+    import arviz  # noqa: F401
+    import pymc  # noqa: F401
+
+    return np.zeros(11)
+
+
+def bambi(formula: str, frame: Any, family: str, names: list[str]) -> tuple[np.ndarray, float]:
+    """(chain, draw, parameter) draws of the named variables, and the seconds of the whole call."""
+    import bambi as bmb
+
+    start = time.perf_counter()
+    model = bmb.Model(formula, frame, family=family)
+    posterior = model.fit(chains=4, random_seed=1, progressbar=False).posterior
+    return np.dstack([posterior[name] for name in names]), time.perf_counter() - start
+
+
+def ours(formula: str, frame: Any, names: list[str], **options: Any) -> tuple[np.ndarray, float]:
+    """The same, with the evidence."""
+    from bayesmodels import glm
+
+    start = time.perf_counter()
+    fit = glm.fit(formula, frame, random_seed=1, progressbar=False, **options)
+    fit.evidence()
+    return np.dstack([fit.posterior.chains[name] for name in names]), time.perf_counter() - start
+
+
+def inst_eval() -> tuple[float, float]:
+    """Our seconds and lmer's. The data come from R, whose lme4 ships them."""
+    import pandas as pd
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "ratings.csv")
+        theirs, sigma = map(float, subprocess.check_output(["Rscript", "-e", LMER, path]).split())
+        frame = pd.read_csv(path)
+    draws, seconds = ours("y ~ service + (1 | s) + (1 | d)", frame, ["sigma"], family="normal")
+    np.testing.assert_allclose(draws.mean(), sigma, atol=0.001)
+    return seconds, theirs
