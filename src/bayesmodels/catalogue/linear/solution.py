@@ -14,7 +14,7 @@ from bayesmodels.catalogue.regression.notes import extrapolation
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
-from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.regression import RegressionData, rows_to_predict
 from bayesmodels.numerics.marginals import LogGridded, Marginals, Mixture
 from bayesmodels.numerics.quadrature import Quadrature, integrate
 from bayesmodels.problem import Evidence, Predictive
@@ -207,13 +207,14 @@ class LinearSolution:
         return np.concatenate([self._log_densities(data, row, logs[part])[:, 0] for part in parts])
 
     def predictive(self, draws: Draws, new: Any = None) -> Predictive:
-        matrix, index = self.data.new_inputs(new)
+        rows = rows_to_predict(self.data, new)
+        matrix, index = rows.matrix, rows.index
         return Predictive(
             index,
             (self.data.response,),
-            lambda rows: self._at(matrix[rows]),
+            lambda part: self._at(matrix[part]),
             lambda rng: rng.normal(draws["coef"] @ matrix.T, draws["sigma"][:, None]),
-            note=extrapolation(self.data, new),
+            note=extrapolation(self.data, rows),
         )
 
     def hyperparameters(self) -> dict[str, float]:

@@ -15,7 +15,6 @@ from bayesmodels.catalogue.regression.compressed import (
     compress,
     compress_rows,
     equivalent_rows,
-    null_space,
 )
 from bayesmodels.catalogue.regression.crossing import crossed_root
 from bayesmodels.core.arrays import Array
@@ -132,6 +131,6 @@ def _completed(root: Array, fallback: Array, rank: int | None = None) -> Array:
     if rank == count:
         return root[:count]
     _, sizes, axes = np.linalg.svd(root)
-    rank = count - len(null_space(root)) if rank is None else rank
+    rank = int(np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0))) if rank is None else rank
     unseen = np.linalg.qr(fallback @ axes[rank:].T)[0].T @ fallback
     return np.vstack([sizes[:rank, None] * axes[:rank], unseen])

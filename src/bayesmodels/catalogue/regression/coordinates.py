@@ -15,7 +15,7 @@ from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
 from bayesmodels.catalogue.regression.structure import Structure
-from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.factors import r_factor
 from bayesmodels.numerics.newton import STEP, Expansion, differences, stencil
@@ -58,9 +58,10 @@ class Frame:
         """Where a prior is one-sided it is left out: such a search only finds a start."""
         prior, coef = self.predictor.prior, points @ self.to_coef.T
         if isinstance(prior, Shrinkage):
-            return _shrinkage_log_density(prior, coef) + self.log_det
-        is_signed = isinstance(prior, priors.ScalarPrior) and prior.signed
-        return (prior.log_density(coef).sum(axis=1) if is_signed else 0 * coef[:, 0]) + self.log_det  # type: ignore[call-arg, union-attr]
+            return prior.log_density(coef) + self.log_det
+        if isinstance(prior, priors.ScalarPrior) and prior.signed:
+            return prior.log_density(coef).sum(axis=1) + self.log_det
+        return np.full(len(points), self.log_det)
 
     def prior_slopes(self, point: Array) -> tuple[Array, Array]:
         """The gradient of the log prior, and about minus its Hessian."""
@@ -90,32 +91,6 @@ class Frame:
     def _standardising(self) -> Array:
         assert isinstance(self.predictor.prior, Shrinkage)
         return self.predictor.prior.standardised(self.to_coef.T.copy()).T
-
-
-def _shrinkage_log_density(prior: Shrinkage, coef: Array) -> Array:
-    sd, gamma = prior.spread.fixed_sd, prior.spread.gamma
-    if not (sd or gamma):
-        return np.array([prior.log_density(each) for each in coef])
-    values = prior.standardised(coef)
-    lead = (values[:, : prior.leading] - prior.lead_mean) / prior.lead_sd
-    squares = np.sum(values[:, prior.leading :] ** 2, axis=1)
-    total = (
-        prior.log_det
-        - np.log(prior.lead_sd).sum()
-        - coef.shape[1] * LOG_2PI / 2
-        - np.sum(lead**2, axis=1) / 2
-    )
-    if sd:
-        return total - prior.shrunk * np.log(sd) - squares / sd**2 / 2
-    assert gamma
-    shape = gamma[0] + prior.shrunk / 2
-    return (
-        total
-        + lgamma(shape)
-        - lgamma(gamma[0])
-        + gamma[0] * np.log(gamma[1])
-        - shape * np.log(gamma[1] + squares / 2)
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """What a reader should know of where a regression's data do not reach."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -33,16 +31,16 @@ def undetermined(data: RegressionData, shrunk: bool) -> tuple[str, ...]:
     return ()
 
 
-def extrapolation(data: RegressionData, new: Any) -> str:
+def extrapolation(data: RegressionData, new: RegressionData) -> str:
     """Which new rows lie beyond the fitted ones, in an input and in the columns made from it."""
-    if new is None:
+    if new.matrix is data.matrix:
         return ""
-    inputs, fitted = data.read_inputs(new), _fitted_inputs(data)
+    inputs, fitted = pd.DataFrame(new.inputs), _fitted_inputs(data)
     low, high = fitted.min(), fitted.max()
     beyond = inputs[fitted.columns].lt(low) | inputs[fitted.columns].gt(high)
     rows = np.flatnonzero(beyond.any(axis="columns"))
     if len(rows):  # a later time is nothing new to a model that sees only its sine
-        matrix = data.design.matrix(inputs.iloc[rows])
+        matrix = new.matrix[rows]
         rows = rows[((matrix < data.matrix.min(0)) | (matrix > data.matrix.max(0))).any(axis=1)]
     if not len(rows):
         return ""

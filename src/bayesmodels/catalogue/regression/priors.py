@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import lgamma
 from typing import Any
 
 import numpy as np
@@ -124,12 +125,12 @@ class Shrinkage:
         values[..., 0] += coef @ self.center
         return values
 
-    def log_density(self, coef: Array) -> float:
-        """The log prior of one vector of coefficients, with the spread integrated out."""
+    def log_density(self, coef: Array) -> Array:
+        """The log prior along the last axis, with the spread integrated out."""
         values = self.standardised(coef)
-        lead = (values[: self.leading] - self.lead_mean) / self.lead_sd
-        constant = self.log_det - np.log(self.lead_sd).sum() - len(coef) * LOG_2PI / 2
-        return float(constant - lead @ lead / 2 + self._log_average(values, self.shrunk))
+        lead = (values[..., : self.leading] - self.lead_mean) / self.lead_sd
+        constant = self.log_det - np.log(self.lead_sd).sum() - coef.shape[-1] * LOG_2PI / 2
+        return constant - np.sum(lead**2, axis=-1) / 2 + self._log_average(values, self.shrunk)
 
     def conditional_normal(self, coef: Array) -> tuple[Array, Array]:
         """Means and sds of the standardised coefficients, at the precision expected given `coef`.
@@ -142,28 +143,30 @@ class Shrinkage:
             self.lead_sd, pad, constant_values=np.exp(fall / 2)
         )
 
-    def _log_average(self, values: Array, power: int) -> float:
+    def _log_average(self, values: Array, power: int) -> Array:
         """log E[spread^-power exp(-|shrunk values|^2 / (2 spread^2))], under the spread's prior."""
-        from scipy.special import gammaln
-
-        squares = np.sum(values[self.leading :] ** 2)
+        squares = np.sum(values[..., self.leading :] ** 2, axis=-1)
         if not self.shrunk:
-            return 0.0
+            return squares
         if sd := self.spread.fixed_sd:
-            return float(-power * np.log(sd) - squares / sd**2 / 2)
+            return -power * np.log(sd) - squares / sd**2 / 2
         if gamma := self.spread.gamma:
-            shape, rate = gamma[0] + power / 2, gamma[1] + squares / 2
-            before = gammaln(gamma[0]) - gamma[0] * np.log(gamma[1])
-            return float(gammaln(shape) - shape * np.log(rate) - before)
+            shape, before = gamma[0] + power / 2, lgamma(gamma[0]) - gamma[0] * np.log(gamma[1])
+            return lgamma(shape) - shape * np.log(gamma[1] + squares / 2) - before
 
-        def integrand(log_sd: Array) -> Array:
-            log_sd = log_sd[:, 0]
-            return (
-                self.spread.log_prior(log_sd) - power * log_sd - squares * np.exp(-2 * log_sd) / 2
-            )
+        def by_quadrature(squares: float) -> float:
+            def integrand(log_sd: Array) -> Array:
+                log_sd = log_sd[:, 0]
+                return (
+                    self.spread.log_prior(log_sd)
+                    - power * log_sd
+                    - squares * np.exp(-2 * log_sd) / 2
+                )
 
-        middle = np.log(max(squares, 1e-100) / self.shrunk) / 2
-        return integrate(integrand, [(middle - 60, max(middle, 0) + 60)]).log_integral
+            middle = np.log(max(squares, 1e-100) / self.shrunk) / 2
+            return integrate(integrand, [(middle - 60, max(middle, 0) + 60)]).log_integral
+
+        return np.vectorize(by_quadrature, [float])(squares)
 
 
 def shrinkage(

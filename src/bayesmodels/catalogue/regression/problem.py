@@ -277,10 +277,8 @@ class Regression(Problem):
         exposure: Any = None,
         trials: Any = None,
     ) -> Predictive:
-        rows, note = (
-            self.rows_at(new, offset=offset, exposure=exposure, trials=trials),
-            notes.extrapolation(self.data, new),
-        )
+        rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
+        note = notes.extrapolation(self.data, rows)
         if not rows.levels:
             return independent_rows(
                 rows.index,

@@ -141,6 +141,8 @@ class SelectProblem(Regression):
             prior=self.prior,
             notes=data.notes + remarks,
             improper=FLAT_LEVEL,
+            predicted="Of very many models, it takes the probable ones and a sample of the rest."
+            * (len(space.free) > 6),
         )
 
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
