@@ -105,7 +105,7 @@ def curve(rng: np.random.Generator) -> Trial:
     spread = rng.gamma(prior.nu / 2, 2 / (prior.nu * prior.effect**2)) ** -0.5
     coef = np.r_[rng.normal(prior.intercept.mu, prior.intercept.sigma), rng.normal(0, spread, 3)]
     sigma = abs(rng.normal(0, 0.3))
-    y = rng.normal(pilot.problem.data.new_inputs(x)[0] @ coef, sigma)
+    y = rng.normal(pilot.problem.rows_at(x).matrix @ coef, sigma)
     fit = partial(bm.curve.fit, x[1:], y[1:], "rbf", 3, prior=prior)
     return Trial(fit, {"coef": coef, "sigma": sigma}, lambda f: f.predict(x[:1]), y[0])
 

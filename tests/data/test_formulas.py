@@ -14,7 +14,7 @@ import bayesmodels as bm
 from bayesmodels import linear
 from bayesmodels.core import limits
 from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.regression import read_regression
+from bayesmodels.data.regression import read_regression, rows_to_predict
 
 rng = np.random.default_rng(0)
 N = 48
@@ -152,7 +152,9 @@ def test_the_matrix_is_the_one_built_by_hand_whatever_rows_come_together(express
     dummies = np.c_[G == "b", G == "c"]
     expected = np.c_[np.ones(N), values, dummies, values[:, None] * dummies]
     np.testing.assert_allclose(data.matrix, expected, atol=1e-12)
-    np.testing.assert_allclose(data.new_inputs(FRAME.iloc[rows])[0], expected[rows], atol=1e-12)
+    np.testing.assert_allclose(
+        rows_to_predict(data, FRAME.iloc[rows]).matrix, expected[rows], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(

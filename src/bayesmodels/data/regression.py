@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.unheld import RowsNotHeld, is_held
 from bayesmodels.data.design import (
     INTERCEPT,
     ArrayDesign,
@@ -113,6 +114,8 @@ def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> R
 def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> RegressionData:
     """New inputs, with no response. Given none, the fitted rows, with whatever else is `stated`."""
     stated = {name: value for name, value in stated.items() if value is not None}
+    if new is None and not is_held(data.y):
+        raise RowsNotHeld
     if new is None and not stated:
         return data
     if new is None:

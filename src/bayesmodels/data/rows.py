@@ -205,13 +205,6 @@ class RegressionData:
             )
         return inputs
 
-    def new_inputs(self, new: Any = None) -> tuple[Array, pd.Index]:
-        """The design matrix and index of new inputs or, given none, of the fitted rows."""
-        if new is None:
-            return self.matrix, self.index
-        inputs = self.read_inputs(new)
-        return self.design.matrix(inputs), inputs.index
-
     def without(self, term: str) -> "RegressionData":
         """The same rows, with a term taken out of the formula, or a column out of X."""
         design = self.design

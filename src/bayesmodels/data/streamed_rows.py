@@ -167,11 +167,6 @@ class StreamedRows(RegressionData):
     def take(self, rows: Array | slice) -> RegressionData:
         raise RowsNotHeld
 
-    def new_inputs(self, new: Any = None) -> tuple[Array, pd.Index]:
-        if new is None:
-            raise RowsNotHeld
-        return RegressionData.new_inputs(self, new)
-
     def followed_by(self, other: RegressionData) -> RegressionData:
         assert self.summarise is not None
         passes, later = self.passes, self.summarise(other)

@@ -36,7 +36,7 @@ class Zellner:
             return 0.0
         none = np.empty(0)
         whitened = Shrinkage(np.zeros(self.slopes), self.root / sigma, none, none, self.spread)
-        return whitened.log_density(coef[1:])
+        return float(whitened.log_density(coef[1:]))
 
 
 @dataclass(frozen=True, eq=False)

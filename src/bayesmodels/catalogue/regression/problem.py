@@ -27,7 +27,6 @@ from bayesmodels.catalogue.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
 from bayesmodels.catalogue.regression.surface import Surface, starting_points
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
-from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.data.outcomes import recorded
 from bayesmodels.data.regression import RegressionData, new_observations, rows_to_predict
 from bayesmodels.data.streamed_rows import StreamedRows
@@ -359,8 +358,6 @@ class Regression(Problem):
 
     def rows_at(self, new: Any = None, **per_row: Any) -> RegressionData:
         """The user's new inputs or, given none, the fitted rows."""
-        if new is None and isinstance(self.data, StreamedRows):
-            raise RowsNotHeld
         return rows_to_predict(self.data, new, **per_row)
 
     def draws_for(self, draws: Draws, rows: RegressionData) -> Draws:
