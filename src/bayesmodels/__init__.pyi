@@ -2,6 +2,7 @@ from . import priors as priors
 from .catalogue import beta_bernoulli as beta_bernoulli
 from .catalogue import curve as curve
 from .catalogue import dirichlet_categorical as dirichlet_categorical
+from .catalogue import factor as factor
 from .catalogue import gamma_exponential as gamma_exponential
 from .catalogue import gamma_poisson as gamma_poisson
 from .catalogue import glm as glm

@@ -54,7 +54,7 @@ def test_a_misfit_fails_its_check(name):
 def test_the_default_pca_notices_unequal_noise():
     x = factors(np.geomspace(0.2, 2, 8))(np.random.default_rng(0))
     fit = bm.pca.fit(x, random_seed=0)
-    assert "factor analysis" in " ".join(repr(fit).split())
+    assert "factor.fit" in " ".join(repr(fit).split())
 
 
 def test_a_prior_that_the_data_contradict_fails():

@@ -13,6 +13,7 @@ from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, pla
 
 MOST_PANELS = 4
 MOST_FEATURES = 25
+MOST_ROWS, MOST_FACTORS = 50, 10
 TAILS = (0.025, 0.975)
 
 
@@ -43,6 +44,43 @@ def components_figure(
         label += f" (the {len(shown)} largest of {len(features):,} columns)"
     figure.supxlabel(label, fontsize=10)
     return figure
+
+
+def factors_figure(
+    loadings: Array, uniqueness: Array, features: Sequence[str], title: str
+) -> Figure:
+    """Standardised `loadings` are (draws, features, k), and `uniqueness` is (draws, features)."""
+    kept = np.argsort(uniqueness.mean(axis=0), kind="stable")[:MOST_ROWS]
+    k, sampled = min(loadings.shape[2], MOST_FACTORS), len(loadings) > 1
+    if k:  # the columns of one factor go together
+        sizes = np.abs(loadings[:, kept].mean(axis=0))
+        kept = kept[np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))]
+    figure, grid = new_figure(
+        1, 1 + bool(k), 1.5 + 0.3 * len(kept), sharey=True, width_ratios=[5, 1][: 1 + bool(k)]
+    )
+    _draw_loadings(grid[-1], uniqueness[:, kept], INK)
+    grid[-1].set(xlim=(0, 1.05), xticks=[0, 0.5, 1], xlabel="Uniqueness")
+    grid[0].set_yticks(np.arange(len(kept)), [plain(features[i], 24) for i in kept])
+    if k:
+        _draw_heat_map(grid[0], loadings[:, kept, :k])
+    title = title if k else "No factors: the columns are independent"
+    title += ", with 95% intervals" * sampled
+    if len(kept) < len(features) or k < loadings.shape[2]:
+        title += f"\n({len(kept)} of {len(features):,} columns, {k} of {loadings.shape[2]} factors)"
+    figure.suptitle(title, fontsize=11)
+    return figure
+
+
+def _draw_heat_map(axes: Any, draws: Array) -> None:
+    means, (lower, upper) = draws.mean(axis=0), np.quantile(draws, TAILS, axis=0)
+    axes.imshow(means, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+    axes.set_xticks(range(means.shape[1]), [f"F{j + 1}" for j in range(means.shape[1])])
+    axes.tick_params(labeltop=True)
+    for (i, j), mean in np.ndenumerate(means):
+        style = {"ha": "center", "va": "center", "color": "white" if abs(mean) > 0.6 else INK}
+        axes.text(j, i - 0.17 * (len(draws) > 1), f"{mean:z.2f}", size=8, **style)
+        if len(draws) > 1:
+            axes.text(j, i + 0.25, f"{lower[i, j]:z.2f}, {upper[i, j]:z.2f}", size=6, **style)
 
 
 def _draw_shares(axes: Any, shares: Array, sample_shares: Array) -> None:

@@ -1,1 +1,1 @@
-"""What `normal`, `gmm` and `pca` share: models of whole rows, any cell of which may be missing."""
+"""What `normal`, `gmm`, `pca` and `factor` share: models of whole rows, whose cells may be missing."""

@@ -1,6 +1,7 @@
 """Probabilistic PCA: x = loadings z + mean + noise, with z ~ N(0, I) and isotropic noise."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.pca import saving  # noqa: F401  (lets its fits be saved)
@@ -82,14 +83,18 @@ def fit(
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
     data = read_measurements(x, standardize)
     prior = _prior(prior, data)
+    problem = partial(PCAProblem, data, prior=prior)
     if sizes is None:
-        return choose_components(data, prior, method, sampling, executor)
+        if data.noise_free:
+            raise data.no_noise(data.rank)
+        most, costly = data.most_components, not data.complete  # each k then takes a run of EM
+        return choose_components(PCAFit, problem, most, costly, method, sampling, executor)
     if isinstance(sizes, int):
         return fit_problem(PCAFit, _problem(data, sizes, prior), method, sampling)
     _require_room(data, max(sizes))
     if data.noise_free and max(sizes) >= data.rank:
         raise data.no_noise(data.rank)
-    return sweep(PCAFit, candidates(data, prior, sizes), method, sampling, executor)
+    return sweep(PCAFit, candidates(map(problem, sizes)), method, sampling, executor)
 
 
 @entry

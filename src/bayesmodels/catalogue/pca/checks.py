@@ -19,8 +19,8 @@ def noise_statistics(
     (rows, width), k = data.shape, problem.k
     root = np.sqrt(spectrum.sums[: len(spectrum.axes), None] / rows) * spectrum.axes
     rows = min(rows, MOST_ROWS)  # so that a difference too small to matter passes
-    cure = "Try standardize=True, a " if not data.standardized else "Try a "
-    cure += "factor analysis, which gives each column its own noise, or normal.fit."
+    cure = "Try factor.fit, which gives each column its own noise"
+    cure += "." if data.standardized else ", or standardize=True."
 
     found, ratios = problem.parameters(thin(draws, DRAWS)), []
     for loadings, sigma in zip(found.loadings, found.sigma, strict=True):

@@ -52,7 +52,7 @@ def estimate(
     (count, width), last = values.shape, -np.inf
     work = width**2 * (count * (k + 1) + 10 * width) + 2000 * count
     for _ in range(int(np.clip(MOST_WORK / work, LEAST_STEPS, MOST_STEPS))):
-        spectrum, log_likelihood = _expected_spectrum(found.parameters, values, weights)
+        spectrum, log_likelihood = expected_spectrum(found.parameters, values, weights)
         found, change, last = (
             Estimate(*maximise(spectrum)),
             abs(log_likelihood - last),
@@ -87,7 +87,7 @@ def central_row(data: Measurements) -> Array:
     return data.origin
 
 
-def _expected_spectrum(
+def expected_spectrum(
     parameters: Parameters, values: Array, weights: Array
 ) -> tuple[Spectrum, float]:
     """EM's expectation over the missing cells alone, and the log likelihood of the others."""
@@ -101,7 +101,7 @@ def _expected_spectrum(
         spread = (row.root[0, gaps].mT @ parameters.loadings[0].T) * absent[gaps, None]
         spread = (spread * np.sqrt(own[gaps, None, None])).reshape(-1, width)
         scatter += filled.T * own @ filled + spread.T @ spread
-        scatter[np.diag_indices(width)] += parameters.sigma[0] ** 2 * (own @ absent)
+        scatter[np.diag_indices(width)] += parameters.noise[0, 0] * (own @ absent)
         total += own @ filled
         log_likelihood += float(row.log_density()[0] @ own)
     scatter -= np.outer(total, total) / count

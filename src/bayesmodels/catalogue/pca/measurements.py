@@ -1,4 +1,4 @@
-"""A table as `pca` sees it: centred, perhaps standardised, and summarised once for every k."""
+"""A table as `pca` and `factor` see it: centred, perhaps standardised, and summarised once for every k."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -192,7 +192,7 @@ class Measurements:
         return " ".join(causes)
 
 
-def read_measurements(x: Any, standardize: Any) -> Measurements:
+def read_measurements(x: Any, standardize: Any, entry: str = "pca") -> Measurements:
     """Check a user's table."""
     if not isinstance(standardize, bool | np.bool_):
         raise DataError(f"standardize must be True or False, not {standardize!r}.")
@@ -200,12 +200,13 @@ def read_measurements(x: Any, standardize: Any) -> Measurements:
     width = len(table.columns)
     if width < 2:
         raise DataError(
-            f"pca needs at least two columns, and x has only {listing(table.columns)}. Give a "
+            f"{entry} needs at least two columns, and x has only {listing(table.columns)}. Give a "
             "table with a row for each observation."
         )
     low, high = table.ends
     if standardize or np.array_equal(low, high):
-        refuse_constant_columns(table, "pca with standardize=True" if standardize else "pca")
+        option = " with standardize=True" if standardize and entry == "pca" else ""
+        refuse_constant_columns(table, entry + option)
     origin = low + table.column_means(low)
     scale = np.sqrt(table.column_means(origin, power=2)) if standardize else np.ones(width)
     data = Measurements(table, origin, scale, bool(standardize))

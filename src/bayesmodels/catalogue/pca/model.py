@@ -27,17 +27,9 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
         sigma = pm.HalfCauchy("sigma", as_input(prior.noise_scale))
         cov = sigma**2 * pt.eye(width)
         if k:
-            loadings = pm.CustomDist(
-                "loadings",
-                as_input(prior.loading_scale),
-                as_input(log_cauchy_constant(width, k, prior.loading_scale)),
-                as_input(guess),
-                logp=_cauchy_logp,
-                random=_cauchy_random,
-                support_point=start_at_last,
-                signature="(),(),(d,k)->(d,k)",
-                dims=("feature", "component"),
-                default_transform=Rescaled(guess, spread[:, None] / np.sqrt(count), axes=2),
+            step = spread / np.sqrt(count)
+            loadings = cauchy_loadings(
+                np.full(width, prior.loading_scale), guess, step, "component"
             )
             cov += loadings @ loadings.T
         if data.standardized:
@@ -51,6 +43,23 @@ def build(data: Measurements, prior: LowRank, guess: Array, coords: dict[str, An
         )
         observe_rows(table.values, mean, cov)
     return model
+
+
+def cauchy_loadings(scales: Array, guess: Array, step: Array, dim: str) -> TensorVariable:
+    """Add `loadings` to the open model: matrix Cauchy, with a scale and a `step` for each row."""
+    width, k = guess.shape
+    return pm.CustomDist(
+        "loadings",
+        as_input(scales),
+        as_input(log_cauchy_constant(width, k, np.exp(np.log(scales).mean()))),
+        as_input(guess),
+        logp=_cauchy_logp,
+        random=_cauchy_random,
+        support_point=start_at_last,
+        signature="(d),(),(d,k)->(d,k)",
+        dims=("feature", dim),
+        default_transform=Rescaled(guess, step[:, None], axes=2),
+    )
 
 
 def sampler_model(posterior: IdentifiedPosterior) -> pm.Model:
@@ -67,7 +76,8 @@ def _cauchy_logp(
     value: TensorVariable, scale: TensorVariable, constant: TensorVariable, guess: TensorVariable
 ) -> TensorVariable:
     width, k = value.shape[-2], value.shape[-1]
-    root = pt.linalg.cholesky(pt.eye(k) + value.mT @ value / scale**2)
+    unit = value / scale[..., None]
+    root = pt.linalg.cholesky(pt.eye(k) + unit.mT @ unit)
     return constant - (width + k) * half_log_det(root)
 
 
@@ -77,4 +87,4 @@ def _cauchy_random(
     """A matrix of standard normals over a square one, as a Cauchy number is a ratio of two."""
     batch, (width, k) = [] if size is None else list(size), guess.shape[-2:]
     tall, square = (rng.standard_normal((*batch, rows, k)) for rows in (width, k))
-    return np.asarray(scale)[..., None, None] * tall @ np.linalg.inv(square)
+    return np.asarray(scale)[..., None] * tall @ np.linalg.inv(square)

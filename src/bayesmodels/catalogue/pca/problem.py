@@ -2,28 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.catalogue.pca.approximation import Approximation, approximate
 from bayesmodels.catalogue.pca.coordinates import coordinates, oriented, principal_axes
 from bayesmodels.catalogue.pca.estimates import Estimate, estimate, typical
+from bayesmodels.catalogue.pca.latent import LatentProblem
 from bayesmodels.catalogue.pca.measurements import Measurements
 from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
 from bayesmodels.catalogue.pca.prior import LowRank
-from bayesmodels.catalogue.pca.rows import Conditional, Parameters, log_density, tiles
+from bayesmodels.catalogue.pca.rows import Parameters
 from bayesmodels.catalogue.pca.spectrum import (
     Spectrum,
     Variances,
     maximum_likelihood,
     posterior_mode,
 )
-from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.data.table import Table
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import listing
-from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.problem import Density, Description, Objective, Optimum
 
 if TYPE_CHECKING:
@@ -31,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class PCAProblem(MultivariateProblem):
+class PCAProblem(LatentProblem):
     data: Measurements
     k: int
     prior: LowRank
@@ -59,48 +57,11 @@ class PCAProblem(MultivariateProblem):
     def components(self) -> tuple[str, ...]:
         return tuple(f"PC{j + 1}" for j in range(self.k))
 
-    @property
-    def all_rows(self) -> Table:
-        return self.data.table
-
-    @property
-    def table(self) -> Table:
-        return self.data.present
-
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.pca import model
 
         guess = self._reference.T * np.sqrt(self._approximation.variances.signal)
         return model.build(self.data, self.prior, guess, dict(self.description.coords))
-
-    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        values = self.data.rows(rows)
-        units = ~np.isnan(values) @ np.log(self.data.scale)
-        return log_density(self.parameters(draws), values) - units
-
-    def joint_log_likelihood(self, draws: Draws) -> Array:
-        if self.observed.held:
-            return super().joint_log_likelihood(draws)
-        values, weights = self.data.weighted()
-        return log_density(self.parameters(draws), values) @ weights + self.data.log_jacobian
-
-    def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
-        parameters, data = self.parameters(draws), self.data
-        mean, sd = np.empty((2, len(parameters), *values.shape))
-        for some, rows in tiles(parameters, np.arange(len(values))):
-            cells = Conditional(parameters[some], data.scaled(values[rows]))
-            mean[some, rows], sd[some, rows] = data.unscaled(cells.mean), data.scale * cells.sd
-        return Mixture("norm", (mean[:, np.isnan(values)], sd[:, np.isnan(values)]))
-
-    def draw_gaps(self, draws: Draws, values: Array, rng: np.random.Generator) -> Array:
-        parameters, scaled = self.parameters(draws), self.data.scaled(values)
-        found = np.empty((len(parameters), *values.shape))
-        for some, rows in tiles(parameters, np.arange(len(values))):
-            found[some, rows] = Conditional(parameters[some], scaled[rows]).simulate(rng)
-        return np.where(np.isnan(values), self.data.unscaled(found), values)
-
-    def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        return self.data.unscaled(self.parameters(draws).simulate(self.data.shape[0], rng))
 
     def parameters(self, draws: Draws) -> Parameters:
         """Draws in scaled units."""
@@ -166,12 +127,11 @@ class PCAProblem(MultivariateProblem):
         worth = best.spectrum.worth(self._share)
         return log + best.log_likelihood - best.variances.log_likelihood(worth.sums, worth.rows)
 
-    def read(self, x: Any) -> Measurements:
-        return self.data.seeing(self.data.table.matching(x))
-
-    @property
-    def _share(self) -> float:
-        return self.data.cells / self.data.present.values.size
+    def screened(self) -> tuple[Draws, float, float]:
+        (count, width), k = self.data.shape, self.k
+        # About how far it is from bridge sampling, in nats, on simulated tables.
+        error = 0.5 + 0.1 * k + k * k / count + (1 - self._share) * (k + 1) * width / 4
+        return self.named(self.typical.parameters), self.rough_log_evidence(), error
 
     def _with_prior_mean(self, spectrum: Spectrum) -> Spectrum:
         mean = self.data.scaled(self.prior.array("mean", self.data.origin.shape))

@@ -1,18 +1,21 @@
 """What a PCA fit offers beyond every other."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.catalogue.pca.checks import noise_statistics
+from bayesmodels.catalogue.pca.latent import LatentProblem
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
+from bayesmodels.reports.cards import Card
 from bayesmodels.results.checks import Statistic
 
 if TYPE_CHECKING:
@@ -22,16 +25,11 @@ AVERAGED_DRAWS = 1000
 
 
 @record()
-class PCAFit(MultivariateFit):
-    """A fitted probabilistic PCA, as `pca.fit` returns it.
+class LatentFit(MultivariateFit):
+    """What fits of `pca` and `factor` share."""
 
-    Examples
-    --------
-    >>> bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle").k
-    1
-    """
-
-    problem: PCAProblem
+    problem: LatentProblem
+    _dimension: ClassVar[str] = "component"
 
     @property
     def k(self) -> int:
@@ -39,9 +37,10 @@ class PCAFit(MultivariateFit):
         return self.problem.k
 
     def explained_variance_ratio(self) -> pd.Series:
-        """The posterior mean of each principal axis's share of the total variance.
+        """The posterior mean of each component's share of the total variance.
 
-        As in scikit-learn, an axis's variance includes the noise along it.
+        In `pca`, as in scikit-learn, that includes the noise along its axis. In `factor` it does
+        not, and the columns are standardised.
 
         Returns
         -------
@@ -75,10 +74,7 @@ class PCAFit(MultivariateFit):
         >>> fit.explained_variance().loc["PC1", "mean"].round(4)
         0.9997
         """
-        tail, shares = (1 - limits.probability("prob", prob)) / 2, self._shares()
-        lower, upper = np.quantile(shares, [tail, 1 - tail], axis=0).reshape(2, self.k)
-        columns = {"mean": shares.mean(0), "sd": shares.std(0), "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, self._components)
+        return estimates(self._shares(), self._components, prob)
 
     def transform(self, x: Any = None) -> pd.DataFrame:
         """The posterior mean of the scores z of these rows, or of the fitted ones.
@@ -102,7 +98,7 @@ class PCAFit(MultivariateFit):
         [-1.3, -0.5, 0.5, 1.3]
         """
         table = self._rows(x)
-        scores = expected_scores(self._thinned(), self.problem.data.scaled(table.values))
+        scores = self._scores(self.problem.data.scaled(table.values))
         return pd.DataFrame(scores, table.index.copy(), self._components)
 
     def reconstruct(self, x: Any = None) -> pd.DataFrame:
@@ -128,6 +124,46 @@ class PCAFit(MultivariateFit):
         values = expected_rows(self._thinned(), data.scaled(table.values))
         return table.to_frame(data.unscaled(values))
 
+    @property
+    def _components(self) -> pd.Index:
+        return pd.Index(self.problem.components, name=self._dimension)
+
+    def _thinned(self) -> Parameters:
+        return self.problem.parameters(thin(self.posterior.draws, AVERAGED_DRAWS))
+
+    def _scores(self, values: Array) -> Array:
+        return expected_scores(self._thinned(), values)
+
+    def _shares(self) -> Array:
+        """(draws, k)."""
+        raise NotImplementedError
+
+    def _loadings_in_order(self) -> Array:
+        """The places of the flattened loadings, in the order in which they are printed."""
+        return np.arange(self.problem.data.shape[1] * self.k).reshape(-1, self.k).T.ravel()
+
+    def _card(self) -> Card:
+        """The loadings first, and the means, which the summary starts with, last."""
+        card, width = super()._card(), self.problem.data.shape[1]
+        assert card.table is not None
+        order = np.roll(np.arange(len(card.table)), -width)
+        if self.k:
+            order[: width * self.k] = width + self._loadings_in_order()
+        return replace(card, table=card.table.iloc[order])
+
+
+@record()
+class PCAFit(LatentFit):
+    """A fitted probabilistic PCA, as `pca.fit` returns it.
+
+    Examples
+    --------
+    >>> bm.pca.fit([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9]], 1, method="mle").k
+    1
+    """
+
+    problem: PCAProblem
+
     def plot(self) -> "Figure":
         """The variance that each component explains, and the loadings of the first few."""
         from bayesmodels.reports.components import components_figure
@@ -146,15 +182,16 @@ class PCAFit(MultivariateFit):
         shapes = (each for each in super()._statistics(rng) if each.name != "dispersion")
         return [*noise_statistics(self.problem, self.posterior.draws, rng), *shapes]
 
-    @property
-    def _components(self) -> pd.Index:
-        return pd.Index(self.problem.components, name="component")
-
-    def _thinned(self) -> Parameters:
-        return self.problem.parameters(thin(self.posterior.draws, AVERAGED_DRAWS))
-
     def _shares(self) -> Array:
         """(draws, k)."""
         found = self.problem.parameters(self.posterior.draws)
         signal, noise = np.sum(found.loadings**2, axis=1), found.sigma[:, None] ** 2
         return (signal + noise) / (signal.sum(axis=1, keepdims=True) + found.mean.shape[1] * noise)
+
+
+def estimates(draws: Array, index: pd.Index, prob: float) -> pd.DataFrame:
+    """A row for each column of these draws."""
+    tail = (1 - limits.probability("prob", prob)) / 2
+    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0).reshape(2, len(index))
+    columns = {"mean": draws.mean(0), "sd": draws.std(0), "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, index)

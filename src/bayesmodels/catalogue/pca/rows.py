@@ -1,8 +1,8 @@
 """What one row says, given the parameters: its density, its scores and its missing cells.
 
-For the cells o that are present, with M = W_o' W_o + sigma^2 I,
+For the cells o that are present, with noise variances Psi and M = W_o' Psi_o^-1 W_o + I,
 
-    z | y_o ~ N(M^-1 W_o' (y_o - mean_o), sigma^2 M^-1),
+    z | y_o ~ N(M^-1 W_o' Psi_o^-1 (y_o - mean_o), M^-1),
 
 so nothing larger than k x k is ever inverted. Everything here is in scaled units.
 """
@@ -22,7 +22,7 @@ class Parameters:
     loadings: Array
     """(draws, columns, k)."""
     sigma: Array
-    """(draws,)."""
+    """(draws,), or (draws, columns) if each column has its own."""
 
     def __len__(self) -> int:
         return len(self.sigma)
@@ -35,19 +35,29 @@ class Parameters:
         return self.loadings.shape[2]
 
     @cached_property
+    def noise(self) -> Array:
+        """Each column's noise variance: (draws, 1, columns)."""
+        return np.broadcast_to(self.sigma.reshape(len(self), -1) ** 2, self.mean.shape)[:, None]
+
+    @cached_property
+    def weighted(self) -> Array:
+        """Psi^-1 W."""
+        return self.loadings / self.noise.mT
+
+    @cached_property
     def gain(self) -> Array:
-        """W M^-1, which takes a complete, centred row to its scores: (draws, columns, k)."""
-        return self.loadings @ np.linalg.inv(self.precision)
+        """Psi^-1 W M^-1, which takes a complete, centred row to its scores: (draws, columns, k)."""
+        return self.weighted @ np.linalg.inv(self.precision)
 
     @cached_property
     def precision(self) -> Array:
         """M for a complete row: (draws, k, k)."""
-        return self.loadings.mT @ self.loadings + self.sigma[:, None, None] ** 2 * np.eye(self.k)
+        return self.loadings.mT @ self.weighted + np.eye(self.k)
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array:
         """New rows: (draws, count, columns)."""
         values = rng.standard_normal((len(self), count, self.mean.shape[1]))
-        values *= self.sigma[:, None, None]
+        values *= np.sqrt(self.noise)
         values += rng.standard_normal((len(self), count, self.k)) @ self.loadings.mT
         values += self.mean[:, None]
         return values
@@ -59,12 +69,12 @@ class Conditional:
     def __init__(self, parameters: Parameters, values: Array) -> None:
         self.parameters, self.present = parameters, ~np.isnan(values)
         loadings, (draws, width, k) = parameters.loadings, parameters.loadings.shape
-        self.variance = parameters.sigma[:, None, None] ** 2
         self.centred = np.where(self.present, values - parameters.mean[:, None], 0.0)
         self.products = (loadings[..., None] * loadings[..., None, :]).reshape(draws, width, k * k)
-        self.precision = (self.present @ self.products).reshape(draws, len(values), k, k)
-        self.precision += self.variance[..., None] * np.eye(k)
-        self.scores = np.linalg.solve(self.precision, (self.centred @ loadings)[..., None])[..., 0]
+        self.precision = self.present @ (self.products / parameters.noise.mT)
+        self.precision = self.precision.reshape(draws, len(values), k, k) + np.eye(k)
+        pull = self.centred @ parameters.weighted
+        self.scores = np.linalg.solve(self.precision, pull[..., None])[..., 0]
 
     @cached_property
     def signal(self) -> Array:
@@ -80,12 +90,12 @@ class Conditional:
     def sd(self) -> Array:
         """Of each cell, were it missing."""
         inverse = np.linalg.inv(self.precision).reshape(*self.scores.shape[:2], -1)
-        return np.sqrt(self.variance * (1 + inverse @ self.products.mT))
+        return np.sqrt(self.parameters.noise + inverse @ self.products.mT)
 
     @cached_property
     def root(self) -> Array:
         """A square root of the covariance of the scores: (draws, rows, k, k)."""
-        return np.sqrt(self.variance[..., None]) * np.linalg.inv(self._cholesky).mT
+        return np.linalg.inv(self._cholesky).mT
 
     @cached_property
     def _cholesky(self) -> Array:
@@ -94,12 +104,12 @@ class Conditional:
     def log_density(self) -> Array:
         log_det = 2 * np.log(np.einsum("drii->dri", self._cholesky)).sum(axis=2)
         residual = (self.centred - self.signal) * self.present
-        return _log_density(residual, self.scores, log_det, self.parameters, self.present.sum(1))
+        return _log_density(residual, self.scores, log_det, self.parameters, self.present)
 
     def simulate(self, rng: np.random.Generator) -> Array:
         """A joint draw of every cell, were it missing."""
         spread = (self.root @ rng.standard_normal((*self.scores.shape, 1)))[..., 0]
-        noise = np.sqrt(self.variance) * rng.standard_normal(self.centred.shape)
+        noise = np.sqrt(self.parameters.noise) * rng.standard_normal(self.centred.shape)
         return self.mean + spread @ self.parameters.loadings.mT + noise
 
 
@@ -130,19 +140,24 @@ def log_density(parameters: Parameters, values: Array) -> Array:
         scores = residual @ some.gain
         residual -= scores @ some.loadings.mT
         log_det = np.linalg.slogdet(some.precision)[1][:, None]
-        found[draws, rows] = _log_density(residual, scores, log_det, some, values.shape[1])
+        found[draws, rows] = _log_density(
+            residual, scores, log_det, some, np.ones((1, values.shape[1]))
+        )
     for draws, rows in tiles(parameters, partial):
         found[draws, rows] = Conditional(parameters[draws], values[rows]).log_density()
     return found
 
 
-def expected_scores(parameters: Parameters, values: Array) -> Array:
-    """E[z | row], averaged over the draws: (rows, k)."""
-    offset = (parameters.mean[:, None] @ parameters.gain).mean(axis=0)
-    found, partial = values @ parameters.gain.mean(axis=0) - offset, split_rows(values)[1]
+def expected_scores(parameters: Parameters, values: Array, turn: Array | None = None) -> Array:
+    """E[turn z | row], averaged over the draws: (rows, k). `turn` is (draws, k, k)."""
+    turn = np.tile(np.eye(parameters.k), (len(parameters), 1, 1)) if turn is None else turn
+    gain = parameters.gain @ turn.mT
+    offset = (parameters.mean[:, None] @ gain).mean(axis=0)
+    found, partial = values @ gain.mean(axis=0) - offset, split_rows(values)[1]
     found[partial] = 0
     for draws, rows in tiles(parameters, partial):
-        found[rows] += Conditional(parameters[draws], values[rows]).scores.sum(0) / len(parameters)
+        scores = Conditional(parameters[draws], values[rows]).scores @ turn[draws].mT
+        found[rows] += scores.sum(0) / len(parameters)
     return found
 
 
@@ -159,9 +174,8 @@ def expected_rows(parameters: Parameters, values: Array) -> Array:
 
 
 def _log_density(
-    residual: Array, scores: Array, log_det: Array, parameters: Parameters, cells: Array | int
+    residual: Array, scores: Array, log_det: Array, parameters: Parameters, present: Array
 ) -> Array:
-    """y' C^-1 y = |y - W z|^2 / sigma^2 + |z|^2, which loses no digits when the noise is small."""
-    variance = parameters.sigma[:, None] ** 2
-    squares = np.vecdot(residual, residual) / variance + np.vecdot(scores, scores)
-    return -(squares + log_det + (cells - parameters.k) * np.log(variance) + cells * LOG_2PI) / 2
+    """y' C^-1 y = |(y - W z) / sigma|^2 + |z|^2, which loses no digits when the noise is small."""
+    squares = (residual**2 @ (1 / parameters.noise.mT))[..., 0] + np.vecdot(scores, scores)
+    return -(squares + log_det + (np.log(parameters.noise[:, 0]) + LOG_2PI) @ present.T) / 2

@@ -28,22 +28,32 @@ class Data(Part):
     scale: np.ndarray
 
 
-def store(problem: PCAProblem) -> tuple[Options, Data, Any]:
-    data = problem.data
-    saved = Data(store_any_table(data.table), data.origin, data.scale)
-    return Options(problem.k, data.standardized), saved, problem.prior
+def store_measurements(data: Measurements) -> Data:
+    return Data(store_any_table(data.table), data.origin, data.scale)
 
 
-def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
-    options, data = read(options, Options), read(data, Data)
+def restore_measurements(saved: Any, standardized: bool) -> Measurements:
+    data = read(saved, Data)
     table = restore_any_table(data.table)
     width = len(table.columns)
     origin, scale = (numbers(each, (width,), "the units") for each in (data.origin, data.scale))
     require(scale.min() > 0, "the scales are above zero")
+    return Measurements(table, origin, scale, standardized)
+
+
+def store(problem: PCAProblem) -> tuple[Options, Data, Any]:
+    data = problem.data
+    return Options(problem.k, data.standardized), store_measurements(data), problem.prior
+
+
+def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
+    options = read(options, Options)
+    data = restore_measurements(data, options.standardize)
+    width = len(data.origin)
     k = limits.whole_number("k", options.k, 0, min(width - 1, limits.COMPONENTS))
     require(isinstance(prior, LowRank), "the prior is a LowRank")
     prior.require_shapes(width)
-    return PCAProblem(Measurements(table, origin, scale, options.standardize), k, prior)
+    return PCAProblem(data, k, prior)
 
 
 register(Entry("pca", (PCAProblem,), PCAFit, store, restore))

@@ -1,20 +1,21 @@
 """Choosing the number of components: screen every k, then sample those that could win."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bayesmodels.catalogue.pca.measurements import Measurements
-from bayesmodels.catalogue.pca.prior import LowRank
-from bayesmodels.catalogue.pca.problem import PCAProblem
-from bayesmodels.catalogue.pca.result import PCAFit
+from bayesmodels.catalogue.pca.latent import LatentProblem
+from bayesmodels.catalogue.pca.result import LatentFit
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import split_chains
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import choose
+from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.errors import DataError
 from bayesmodels.problem import Evidence
+from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import (
     Candidate,
     Ladder,
@@ -28,6 +29,7 @@ from bayesmodels.scores.ranking import OUT_OF_REACH_NATS
 SHOWN_BEYOND = 2
 """How many larger candidates the table keeps after the last one that was sampled."""
 PATIENCE = 3
+RANKING_SE = 0.25
 SCREENED = "screened (Laplace)"
 NOTE = (
     "Every k from zero up was screened by an approximation to its evidence, and those that could "
@@ -36,48 +38,61 @@ NOTE = (
 CAP_DOUBT = "The most probable k is the limit, {}: more may fit better."
 
 
-def candidates(data: Measurements, prior: LowRank, sizes: Sequence[int]) -> list[Candidate]:
-    return [Candidate(f"k={k}", PCAProblem(data, k, prior)) for k in sizes]
+def candidates(problems: Iterable[LatentProblem]) -> list[Candidate]:
+    return [Candidate(f"k={problem.k}", problem) for problem in problems]
 
 
-def choose_components(
-    data: Measurements, prior: LowRank, method: Any, sampling: Sampling, executor: Workers
-) -> PCAFit:
-    """The most probable fit over every k that leaves some noise."""
-    in_full = partial(full_fit, PCAFit, choose(method) or "auto", sampling)
-    if data.noise_free:
-        raise data.no_noise(data.rank)
-    # With missing cells each candidate costs a run of EM, so it pays to stop, and to share them.
+def choose_components[F: LatentFit](
+    kind: type[F],
+    problem: Callable[[int], LatentProblem],
+    most: int,
+    costly: bool,
+    method: Any,
+    sampling: Sampling,
+    executor: Workers,
+) -> F:
+    """The most probable fit up to k = `most`. If screening is `costly`, it stops past the peak."""
+    engine = choose(method)
+    in_full = partial(full_fit, kind, engine or "auto", sampling)
+    refinements = [Refinement(lambda ranking: ranking.contenders, in_full)]
+    if engine is None and not isinstance(problem(0).gibbs, str):
+        refinements = [
+            Refinement(lambda ranking: ranking.contenders, partial(_sampled_once, sampling)),
+            Refinement(lambda ranking: ranking.ranked[:1], partial(_mixed, in_full)),
+        ]
     ladder = Ladder(
-        candidates(data, prior, range(min(data.most_components, limits.COMPONENTS) + 1)),
-        enough=None if data.complete else _past_the_peak,
-        cap=CAP_DOUBT.format(limits.COMPONENTS) if data.most_components > limits.COMPONENTS else "",
+        candidates(map(problem, range(min(most, limits.COMPONENTS) + 1))),
+        enough=_past_the_peak if costly else None,
+        cap=CAP_DOUBT.format(limits.COMPONENTS) if most > limits.COMPONENTS else "",
     )
     selection = Selection(
-        partial(_screen, sampling),
-        [Refinement(lambda ranking: ranking.contenders, in_full)],
+        partial(_screen, kind, sampling),
+        refinements,
         NOTE,
-        spread_first=not data.complete,
+        spread_first=costly,
         fatal=(DataError,),  # missing cells hide noise-free data until EM runs
         shown_beyond=SHOWN_BEYOND,
     )
     return selection.run([ladder], sampling, executor)
 
 
-def screening_error(problem: PCAProblem) -> float:
-    """About how far the approximation is from bridge sampling, in nats, on simulated tables."""
-    (count, width), k = problem.data.shape, problem.k
-    missing = 1 - problem.data.cells / (count * width)
-    return float(0.5 + 0.1 * k + k * k / count + missing * (k + 1) * width / 4)
-
-
-def _screen(sampling: Sampling, candidate: Candidate) -> PCAFit:
+def _screen[F: LatentFit](kind: type[F], sampling: Sampling, candidate: Candidate) -> F:
     problem = candidate.problem
-    assert isinstance(problem, PCAProblem)
-    point = split_chains(problem.named(problem.typical.parameters), 1)
+    assert isinstance(problem, LatentProblem)
+    point, log, error = problem.screened()
     note = f"An approximation, not checked by sampling. For a full fit, ask for k={problem.k}."
-    found = Evidence(problem.rough_log_evidence(), screening_error(problem), SCREENED, False, note)
-    return with_evidence(PCAFit(problem, Posterior("screening", "point", point), sampling), found)
+    fit = kind(problem, Posterior("screening", "point", split_chains(point, 1)), sampling)
+    return with_evidence(fit, Evidence(log, error, SCREENED, False, note))
+
+
+def _sampled_once[F: LatentFit](sampling: Sampling, rough: F) -> F:
+    """A spare factor's labelled loadings are slow to mix, and the evidence does not need them to."""
+    fit = replace(fit_problem(type(rough), rough.problem, Gibbs(budget=0), sampling), engine=None)
+    return with_evidence(fit, fit.scores.evidence(target_se=RANKING_SE))
+
+
+def _mixed[F: LatentFit](in_full: Callable[[F], F], fit: F) -> F:
+    return fit if fit.diagnostics.ok else in_full(fit)
 
 
 def _past_the_peak(logs: Sequence[float]) -> bool:
