@@ -96,13 +96,23 @@ def missing_cell(entry: str, correlation: float, gaps: float, rng: np.random.Gen
 
 
 def _table_fit(entry: str, x: np.ndarray, rng: np.random.Generator) -> bm.Fit:
-    options = {"normal": {}, "pca": {"k": 1}, "gmm": {"k": 1}}[entry]
+    options = {"normal": {}, "pca": {"k": 1}, "factor": {"k": 1}, "gmm": {"k": 1}}[entry]
     return getattr(bm, entry).fit(x, **options, random_seed=rng, **SHORT)
 
 
 def noise_sd(rng: np.random.Generator) -> Outcome:
     x = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 8)) + rng.normal(0, 0.01, (30, 8))
     return Outcome(0.01, _interval(bm.pca.fit(x, 2, random_seed=rng, **SHORT), "sigma"))
+
+
+def factors(name: str, rows: int, each: int, rng: np.random.Generator) -> Outcome:
+    loadings = np.kron(np.eye(3), np.linspace(0.9, 0.6, each)[:, None])
+    noise = np.sqrt(1 - np.sum(loadings**2, axis=1))
+    x = rng.normal(size=(rows, 3)) @ loadings.T + rng.normal(0, noise, (rows, 3 * each))
+    fit = bm.factor.fit(x, 3, random_seed=rng, **SHORT)
+    match = loadings.T @ fit.point()["loadings"]  # the truth takes the fit's order and signs
+    turn = np.sign(match) * (np.abs(match) == np.abs(match).max(axis=1, keepdims=True))
+    return Outcome({"loadings": loadings @ turn, "noise_sd": noise}[name], _interval(fit, name))
 
 
 def cluster_means(
@@ -156,6 +166,10 @@ DESIGNS = [
     Design("pca", "15 x 6: the means", partial(means, "pca", 15, 6)),
     Design("pca", "40 x 20: a missing cell", partial(missing_cell, "pca", 0.5, 0)),
     Design("pca", "tiny noise: its sd", noise_sd),
+    Design("factor", "100 x 9, three factors: the loadings", partial(factors, "loadings", 100, 3)),
+    Design("factor", "40 x 30, three factors: the loadings", partial(factors, "loadings", 40, 10)),
+    Design("factor", "100 x 9, three factors: the noise", partial(factors, "noise_sd", 100, 3)),
+    Design("factor", "40 x 20: a missing cell", partial(missing_cell, "factor", 0.5, 0)),
     Design(
         "gmm", "clusters of 100 and 8 rows: the means", partial(cluster_means, (100, 8), (1, 1))
     ),

@@ -53,13 +53,13 @@ def suits(case, method):
             "exact",
             "gibbs",
         )
-        return conjugate_regression or case.entry in ("normal", "gmm")
+        return conjugate_regression or case.entry in ("normal", "gmm", "factor")
     if method == "importance":
         return reference.method == "importance"
     if method == "grid":
         return Target(reference.problem, 0).density.size <= 3
-    # SMC starts from the prior, which these two cannot draw in their samplers' coordinates.
-    return method != "smc" or case.entry not in ("gmm", "pca")
+    # SMC starts from the prior, which these cannot draw in their samplers' coordinates.
+    return method != "smc" or case.entry not in ("gmm", "pca", "factor")
 
 
 def check_engine(case, method):

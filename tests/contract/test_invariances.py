@@ -66,6 +66,7 @@ MODELS = {
     "normal": Model("normal", lambda f: ((numbers(f),), {}), tuple(NUMBERS)),
     "gmm": Model("gmm", lambda f: ((numbers(f), 2), {}), tuple(NUMBERS), True),
     "pca": Model("pca", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True, one_unit=True),
+    "factor": Model("factor", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True),
     "kalman": Model(
         "kalman", lambda f: ((in_time(f, "c"),), {"regressors": in_time(f, "a")}), ("c",), True
     ),

@@ -377,6 +377,7 @@ EXAMPLES = {
         lambda: bm.pca.fit(OLD[XZY], 0, prior=bm.pca.LowRank(2, 0.1, 3, 1), method="map", **FEW),
         held_out=(NEW[XZY],),
     ),
+    "factor-promax": column("factor", GAPPY, k=1, rotation="promax", later=("waic",), draws=150),
     "kalman-components": Example(
         call("kalman", SALES[:N].drop(SALES.index[7]), True, 4, 1, PRICE[:N].drop(SALES.index[7])),
         (PRICE[N:],),

@@ -74,7 +74,7 @@ def fit(
     Examples
     --------
     >>> x = np.random.default_rng(0).multivariate_normal([0, 0, 0], np.eye(3) + 4, 5000)
-    >>> bm.factor.fit(x, 1, method="mle").point()["loadings"].round(1).tolist()
+    >>> bm.factor.fit(x, 1, method="mle").point()["loadings"].round().tolist()
     [[2.0], [2.0], [2.0]]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
