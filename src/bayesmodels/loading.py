@@ -75,7 +75,9 @@ def _result(content: document.Document) -> Fit | Comparison:
             results.append(_comparison(saved, {n: earlier(i, Fit) for n, i in saved.fits.items()}))
         else:
             candidates = earlier(saved.candidates, Comparison)
-            require(candidates.probabilities.notna().any(), "a choice has a most probable model")
+            require(
+                candidates.scores(candidates.by).merit.notna().any(), "a choice has a best model"
+            )
             results.append(replace(earlier(saved.fit, Fit), candidates=candidates))
     result = results[-1]
     # Closed forms are worked out anew, and a user's record has no checks of ours. So the faults

@@ -33,6 +33,8 @@ class Gibbs:
         problem = target.problem
         if isinstance(sweeps := problem.gibbs, str):
             raise Refusal(f"Gibbs sampling cannot be used: {sweeps}. Use method='auto' or 'nuts'.")
+        if sweeps.run:
+            return sweeps.run(sampling)
         rng = sampling.rng("gibbs")
         _, chains, diagnostics = run_until_mixed(
             sweeps.chains(sampling.chains, rng),

@@ -62,6 +62,8 @@ class Sweeps:
     cost: float
     """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
     finish: Finish | None = None
+    run: Callable[[Any], Any] | None = None
+    """From `Sampling` to a `Posterior`, for a family that keeps and judges its draws itself."""
 
 
 @dataclass(frozen=True, eq=False)
