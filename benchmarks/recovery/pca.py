@@ -12,6 +12,7 @@ from bayesmodels import pca
 RANKS = range(6)
 # Rows, columns, the sd of the noise, and the share of cells missing. Loadings are standard normal.
 SETTINGS = [(200, 10, 0.5, 0.0), (200, 10, 0.001, 0.0), (30, 50, 0.5, 0.0), (100, 10, 0.5, 0.1)]
+SETTINGS += [(50, 10, 1.0, 0.0), (100, 20, 2.5, 0.0)]
 
 
 def trial(

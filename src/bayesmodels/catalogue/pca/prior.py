@@ -11,8 +11,8 @@ from bayesmodels.priors.base import Numbers, Prior
 
 KAPPA = 0.05
 # The variance that the prior expects of a component, in noise variances. With less, spare
-# components could hide in the noise at no cost; with more, weak real ones would be inflated.
-LEAST_EXPECTED, MOST_EXPECTED = 50.0, 300.0
+# components could hide in the noise at no cost; with more, weak real ones would be missed.
+LEAST_EXPECTED, MOST_EXPECTED = 20.0, 300.0
 
 
 @record("LowRank", eq=True)
@@ -66,7 +66,7 @@ def default_prior(mean: Array, variances: Array, rows: int) -> LowRank:
     # The median eigenvalue is about the noise, once its share of any empty directions is removed.
     noise = np.median(variances) * len(variances) / width
     average = variances.sum() / width
-    expected = average * min(2 * width, LEAST_EXPECTED)
+    expected = average * min(width, LEAST_EXPECTED)
     expected = np.clip(expected, LEAST_EXPECTED * noise, MOST_EXPECTED * noise)
     expected *= np.sqrt(max(1.0, width / rows))  # as the least variance that can be detected grows
     return LowRank(mean, KAPPA, np.sqrt(expected / width), np.sqrt(average))
