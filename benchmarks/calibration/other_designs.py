@@ -115,6 +115,15 @@ def factors(name: str, rows: int, each: int, rng: np.random.Generator) -> Outcom
     return Outcome({"loadings": loadings @ turn, "noise_sd": noise}[name], _interval(fit, name))
 
 
+def topics(name: str, rng: np.random.Generator) -> Outcome:
+    words = np.kron(np.eye(3), 1 / np.arange(1, 8)) + 0.01
+    words /= words.sum(axis=1, keepdims=True)
+    shares = rng.dirichlet([0.8, 0.5, 0.3], 60)
+    fit = bm.lda.fit(rng.multinomial(30, shares @ words), 3, random_seed=rng, **SHORT)
+    order = np.argmax(fit.point()["topics"] @ words.T, axis=1)
+    return Outcome({"topics": words[order], "shares": shares[:, order]}[name], _interval(fit, name))
+
+
 def cluster_means(
     sizes: tuple[int, int], sds: tuple[float, float], rng: np.random.Generator
 ) -> Outcome:
@@ -170,6 +179,8 @@ DESIGNS = [
     Design("factor", "40 x 30, three factors: the loadings", partial(factors, "loadings", 40, 10)),
     Design("factor", "100 x 9, three factors: the noise", partial(factors, "noise_sd", 100, 3)),
     Design("factor", "40 x 20: a missing cell", partial(missing_cell, "factor", 0.5, 0)),
+    Design("lda", "60 documents, three topics: the topics", partial(topics, "topics")),
+    Design("lda", "60 documents, three topics: the shares", partial(topics, "shares")),
     Design(
         "gmm", "clusters of 100 and 8 rows: the means", partial(cluster_means, (100, 8), (1, 1))
     ),

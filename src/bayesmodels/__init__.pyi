@@ -9,6 +9,7 @@ from .catalogue import glm as glm
 from .catalogue import gmm as gmm
 from .catalogue import hypotheses as hypotheses
 from .catalogue import kalman as kalman
+from .catalogue import lda as lda
 from .catalogue import linear as linear
 from .catalogue import normal as normal
 from .catalogue import pca as pca

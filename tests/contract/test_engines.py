@@ -53,7 +53,7 @@ def suits(case, method):
             "exact",
             "gibbs",
         )
-        return conjugate_regression or case.entry in ("normal", "gmm", "factor")
+        return conjugate_regression or case.entry in ("normal", "gmm", "factor", "lda")
     if method == "importance":
         return reference.method == "importance"
     if method == "grid":

@@ -67,6 +67,9 @@ MODELS = {
     "gmm": Model("gmm", lambda f: ((numbers(f), 2), {}), tuple(NUMBERS), True),
     "pca": Model("pca", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True, one_unit=True),
     "factor": Model("factor", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True),
+    "lda": Model(
+        "lda", lambda f: ((f[[n for n in f.columns if n in ("count", "won")]], 2), {}), (), True
+    ),
     "kalman": Model(
         "kalman", lambda f: ((in_time(f, "c"),), {"regressors": in_time(f, "a")}), ("c",), True
     ),

@@ -378,6 +378,12 @@ EXAMPLES = {
         held_out=(NEW[XZY],),
     ),
     "factor-promax": column("factor", GAPPY, k=1, rotation="promax", later=("waic",), draws=150),
+    "lda-counts": Example(
+        call("lda", ALL[["calls", "dose"]][:N], 2),
+        (5,),
+        (NEW[["dose", "calls"]],),
+        scored=("waic",),
+    ),
     "kalman-components": Example(
         call("kalman", SALES[:N].drop(SALES.index[7]), True, 4, 1, PRICE[:N].drop(SALES.index[7])),
         (PRICE[N:],),

@@ -28,6 +28,7 @@ QUICK = {
     "normal 40 x 20, correlated: the variances": 20,
     "pca 15 x 6: the means": 8,
     "factor 100 x 9, three factors: the loadings": 8,
+    "lda 60 documents, three topics: the shares": 4,
     "gmm clusters of 100 and 8 rows: the means": 8,
     "kalman 12 steps: a forecast": 8,
 }

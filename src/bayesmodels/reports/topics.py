@@ -1,0 +1,33 @@
+"""Topics, by their most probable words."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.reports.canvas import BLUE, GREY, INK, new_panels, plain
+
+MOST_TOPICS, COLUMNS = 20, 4
+
+
+def topics_figure(words: pd.DataFrame, means: Array, draws: Array, table: pd.DataFrame) -> Figure:
+    """`words` and `means` are (topics, ranks). `table` has each topic's `share` and `stable`."""
+    count, places = min(len(words), MOST_TOPICS), np.arange(words.shape[1])
+    figure, panels = new_panels(count, min(count, COLUMNS), lambda rows: 0.5 + 1.8 * rows)
+    for j, axes in enumerate(panels):
+        stable = table.stable.fillna(True).iloc[j]
+        axes.barh(places, means[j], color=BLUE if stable else GREY, alpha=0.75)
+        if len(draws) > 1:
+            axes.hlines(places, *np.quantile(draws[:, j], (0.025, 0.975), axis=0), INK, lw=0.8)
+        axes.set_yticks(places, [plain(word, 14) for word in words.iloc[j]], fontsize=8)
+        axes.invert_yaxis()
+        title = f"{table.index[j]}: {table.share.iloc[j]:.0%}{'' if stable else ', unstable'}"
+        axes.set_title(title, fontsize=9)
+        axes.xaxis.set_major_locator(MaxNLocator(2))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    label = f"A word's probability in its topic{', with 95% intervals' * (len(draws) > 1)}"
+    if count < len(words):
+        label += f" (the {count} largest of {len(words)} topics)"
+    figure.supxlabel(label, fontsize=10)
+    return figure
