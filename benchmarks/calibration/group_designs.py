@@ -19,14 +19,30 @@ def _grouped(
     effects, x = rng.normal(0, sds, (len(sizes), 2))[g], rng.normal(size=len(g))
     eta = 0.5 + effects[:, 0] + x * (1 + effects[:, 1])
     frame = pd.DataFrame({"g": g, "x": x, "y": RESPONSES[family](rng, eta)})
-    formula = f"y ~ x + ({'x' if what == 'slope' else 1} | g)"
+    formula = f"y ~ x + ({'x' if 'slope' in what else 1} | g)"
     fit = bm.glm.fit(formula, frame, family=family, random_seed=rng, progressbar=False)
     name, place, truth = {
         "mean": ("coef", 0, 0.5),
         "slope": ("coef", 1, 1.0),
         "sd": ("sd_g", 0, sds[0]),
+        "slope's sd": ("sd_g", 1, sds[1]),
     }[what]
     return Outcome(truth, tuple(fit.interval(name).iloc[place]))
+
+
+def _three_terms(rng: np.random.Generator) -> Outcome:
+    g, arm = np.repeat(np.arange(6), 12), np.tile(np.repeat([0, 1, 2], 4), 6)
+    effects = rng.normal(0, 3, (6, 3))[g]
+    y = rng.normal(
+        np.array([50, 58, 64])[arm] + effects[:, 0] + (arm > 0) * effects[range(72), arm]
+    )
+    fit = bm.linear.fit(
+        "y ~ C(arm) + (C(arm) | g)",
+        {"g": g, "arm": arm, "y": y},
+        random_seed=rng,
+        progressbar=False,
+    )
+    return Outcome(np.full(3, 3.0), tuple(fit.interval("sd_g").to_numpy().T))
 
 
 def _smooth(turns: float, rows: int, rng: np.random.Generator) -> Outcome:
@@ -57,6 +73,8 @@ DESIGNS = [
     _design("8 unbalanced groups", UNBALANCED, (0.7, 0), "sd", "poisson"),
     _design("8 groups that do not differ", [20] * 8, (0, 0), "mean", "bernoulli"),
     _design("100 groups, 70 of one row", SINGLES, (1.5, 0), "sd", "bernoulli"),
+    Design("linear", "6 groups with three correlated terms: the sds", _three_terms),
+    _design("8 groups with slopes of their own", [10] * 8, (3, 0.3), "slope's sd"),
     Design("linear", "a smooth of half a turn, 30 rows", partial(_smooth, 0.5, 30)),
     Design("linear", "a smooth of 5 turns, 200 rows", partial(_smooth, 5, 200)),
 ]

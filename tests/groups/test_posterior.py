@@ -135,28 +135,22 @@ def test_correlated_slopes_meet_an_average_over_their_prior(stated):
         STATED | {"corr_g": priors.LKJ(2)} if stated else {n: STATED[n] for n in ("coef", "sigma")}
     )
     fit, count = linear.fit("y ~ x + (x | g)", rows, prior=prior, random_seed=1), 2**14
-    uniform = stats.qmc.Sobol(5, rng=0).random(count)
+    uniform = stats.qmc.Sobol(6, rng=0).random(count)
     sigma = 0.3 + 1.2 * uniform[:, 0]
     if stated:
         sds, corr = stats.halfnorm.ppf(uniform[:, 1:3]), 2 * stats.beta.ppf(uniform[:, 3], 2, 2) - 1
         spreads = (
             sds[:, :, None] * sds[:, None] * (np.eye(2) + corr[:, None, None] * (1 - np.eye(2)))
         )
-        correction = 0.0
-    else:  # from a narrower normal, since most of the default's mass lies far out
-        square = 0.3 * stats.norm.ppf(uniform[:, 1:]).reshape(-1, 2, 2)
-        correction = (stats.norm.logpdf(square) - stats.norm.logpdf(square, 0, 0.3)).sum(
-            axis=(1, 2)
-        )
+    else:
+        square = stats.norm.ppf(uniform[:, 1:5]).reshape(-1, 2, 2)
+        square *= (stats.halfnorm.ppf(uniform[:, 5]) / np.linalg.norm(square, axis=(1, 2)))[
+            :, None, None
+        ]
         roots = np.array(fit.prior["sd_g"].root) @ square
         spreads = roots @ roots.mT
     covariances = 9 * X @ X.T + sigma[:, None, None] ** 2 * np.eye(40) + X @ spreads @ X.T * SAME_G
-    logs = (
-        log_normal(rows.y.to_numpy(), covariances)
-        + stats.halfnorm.logpdf(sigma)
-        + np.log(1.2)
-        + correction
-    )
+    logs = log_normal(rows.y.to_numpy(), covariances) + stats.halfnorm.logpdf(sigma) + np.log(1.2)
     shares = np.exp(logs - logsumexp(logs))
     assert_evidence(fit.evidence(), logsumexp(logs) - np.log(count), np.sqrt(shares @ shares))
     corr = spreads[:, 0, 1] / np.sqrt(spreads[:, 0, 0] * spreads[:, 1, 1])

@@ -87,8 +87,30 @@ def test_the_summary_has_the_population_and_the_table_the_groups(slopes):
     np.testing.assert_allclose(table["mean"], slopes.draws["effect_school"].mean(axis=0).ravel())
     assert table.loc[("s3", "x"), "rows"] == 10
     assert png(slopes.plot_groups()).startswith(b"\x89PNG")
-    assert "fitted groups of 'school'" in slopes.effects("x").columns.name
     assert slopes.check().ok.all()
+
+
+def test_effects_are_the_populations_unless_the_groups_are_named(slopes):
+    draws, found = slopes.draws, slopes.effects("x")
+    np.testing.assert_allclose(
+        found.iloc[0, :2], [draws["coef"][:, 1].mean(), draws["coef"][:, 1].std(ddof=1)]
+    )
+    assert "population of 'school'" in found.columns.name
+    own = draws["coef"][:, 1:] + draws["effect_school"][..., 1]
+    np.testing.assert_allclose(slopes.effects("x", by="school")["mean"], own.mean(axis=0))
+
+
+def test_a_populations_mean_count_allows_for_the_spread_of_its_groups():
+    fitted = glm.fit("count ~ arm + (1 | school)", rows, family="poisson", random_seed=1)
+    draws = fitted.draws
+    expected = np.exp(draws["coef"][:, 0] + draws["sd_school"][:, 0] ** 2 / 2)
+    assert fitted.means("arm")["mean"]["p"] == pytest.approx(expected.mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | school)", "y ~ s(x)"])
+def test_selection_refuses_what_it_would_leave_out(formula):
+    with pytest.raises(bm.DataError, match="no group terms or smooths"):
+        linear.select(formula, rows)
 
 
 def test_a_known_group_has_its_effect_and_a_new_one_is_drawn(slopes):
@@ -197,6 +219,7 @@ def test_a_variance_of_zero_is_flagged_in_a_maximum():
     [
         ("y ~ (1 | one)", {}, "only one level"),
         ("y ~ (1 | row)", {}, "a level for each of the 120 rows"),
+        ("room ~ (1 | school:room)", {}, "constant within each level"),
         ("y ~ (1 | x)", {}, "looks like a measurement"),
         ("y ~ (1 | shcool)", {}, "Did you mean 'school'"),
         ("y ~ x | school", {}, "added on its own"),

@@ -18,6 +18,7 @@ QUICK = {
     "glm hurdle_lognormal: 95% zeros in 400 rows": 15,
     "linear noise 5 times as large in 6 rows of 24": 30,
     "linear 3 groups that differ by 3 times the noise: the mean": 30,
+    "linear 6 groups with three correlated terms: the sds": 10,
     "linear a smooth of 5 turns, 200 rows": 10,
     "curve a sine, 15 rows: the polynomial": 15,
     "beta_bernoulli an A/B test": 15,

@@ -1,7 +1,7 @@
 """Priors: small frozen values, in the user's own units."""
 
 from bayesmodels.priors.base import Prior, ScalarPrior
-from bayesmodels.priors.covariance import LKJ, Wishart
+from bayesmodels.priors.covariance import LKJ, Isotropic
 from bayesmodels.priors.joint import (
     Dirichlet,
     LearnedNormalInverseWishart,
@@ -38,6 +38,7 @@ __all__ = [
     "HalfCauchy",
     "HalfNormal",
     "Horseshoe",
+    "Isotropic",
     "LearnedNormalInverseWishart",
     "LogNormal",
     "Normal",
@@ -51,7 +52,6 @@ __all__ = [
     "Standardized",
     "StudentT",
     "Whitened",
-    "Wishart",
     "ZellnerSiow",
     "jeffreys",
     "reference",

@@ -23,11 +23,12 @@ class LKJ(Prior):
     positive = ("eta",)
 
 
-@record("Wishart", eq=True)
-class Wishart(Prior):
+@record("Isotropic", eq=True)
+class Isotropic(Prior):
     """The default for correlated group effects: their covariance is (root A)(root A)'.
 
-    A is square, with standard normal entries. So the prior is the same however the terms are coded.
+    A is square. It points in any direction alike, so the prior is the same however the terms are
+    coded, and its length is standard half-normal, so more terms do not mean more spread.
 
     Parameters
     ----------
@@ -36,8 +37,8 @@ class Wishart(Prior):
 
     Examples
     --------
-    >>> bm.priors.Wishart([[1, 0], [0, 2]]).widened(2)
-    Wishart(root=[[2, 0], [0, 4]])
+    >>> bm.priors.Isotropic([[1, 0], [0, 2]]).widened(2)
+    Isotropic(root=[[2, 0], [0, 4]])
     """
 
     root: Numbers

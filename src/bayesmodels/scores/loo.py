@@ -49,8 +49,9 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
     # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
     worthwhile = problem.data is not None and (refits is not None or not doubts)
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
+    # Importance sampling refits in fewer points than moment matching takes.
     if (
-        0 < len(bad := worst()) <= MOST_MATCHED
+        allowed * fitted.by_importance < len(bad := worst()) <= MOST_MATCHED
         and fitted.with_coordinates.posterior.unconstrained is not None
     ):
         evaluations = 0

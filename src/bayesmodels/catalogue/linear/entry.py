@@ -6,10 +6,8 @@ from typing import Any
 from bayesmodels.catalogue.linear.horseshoe.problem import HorseshoeProblem, is_horseshoe
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
-from bayesmodels.catalogue.regression.groups.problem import (
-    GroupedRegression,
-    require_informative_groups,
-)
+from bayesmodels.catalogue.regression.groups.levels import require_informative_groups
+from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.result import GroupedFit
 from bayesmodels.catalogue.regression.offsets import with_offset_checked
 from bayesmodels.catalogue.regression.problem import Regression

@@ -10,7 +10,7 @@ type Cures = Mapping[str, tuple[str, str]]
 
 SERIAL = (
     "Neighbouring rows have similar residuals, so the intervals are too narrow. If the rows are in "
-    "order of time, try kalman.fit with regressors=; if they come in groups, add the group."
+    "order of time, try kalman.fit with regressors=; if they come in groups, add (1 | group)."
 )
 _PRIOR = "The prior holds the fit away from the data, or a term is missing. Try the default prior."
 _NARROW = "The response varies more than the model allows, so the intervals are too narrow."
@@ -57,7 +57,8 @@ def bend(problem: Regression, name: str | None) -> str:
             "The residuals bend with the fitted value. Try an interaction, a transform of the "
             "response, or another link."
         )
-    cure = f"Try bs({_typed(name)}, df=5) or a transform of it"
+    smooth = "bs({}, df=5)" if problem.family == "categorical" else "s({})"
+    cure = f"Try {smooth.format(_typed(name))} or a transform of it"
     if problem.entry == "curve":
         cure = "Try a larger size, or basis='spline'"
     elif not isinstance(problem.data.design, FormulaDesign):

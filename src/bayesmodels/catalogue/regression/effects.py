@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -35,6 +36,8 @@ class MeanResponse:
 
     problem: Regression
     transform_at: Callable[[pd.DataFrame], Transform] | None
+    population: Sequence[tuple[float, Regression]] = ()
+    """If given, it is the average of these models' mean responses."""
 
     @classmethod
     def on(cls, problem: Regression, scale: str) -> "MeanResponse":
@@ -56,6 +59,12 @@ class MeanResponse:
 
     def at(self, draws: Draws, rows: RegressionData) -> Array:
         """(draws, rows, categories), with one category if the response is a number."""
+        if self.population:
+            parts = (
+                w * MeanResponse(each, self.transform_at).at(draws, rows)
+                for w, each in self.population
+            )
+            return reduce(np.add, parts)
         if self.transform_at is None:
             means = self.problem.mean_response(draws, rows)
             return means.reshape(*means.shape[:2], -1)
@@ -106,11 +115,13 @@ class Averages:
         if data.trials is not None:  # a chance for each trial, as if each had a row
             data, weights = replace(data, trials=np.ones(len(weights))), weights * data.trials
         groups, labels = _numbered(keys)
+        linear = response.problem.response.link_name == "identity" and response.transform_at is None
+        response = replace(response, population=response.problem.population({name, *keys}, linear))
         columns = inputs.reset_index(drop=True).set_axis(range(inputs.shape[1]), axis="columns")
         alike = _numbered(columns.assign(offset=data.offsets))[0]
         firsts, weights = np.unique(alike, return_index=True)[1], np.bincount(alike, weights)
         shares = weights / np.bincount(groups[firsts], weights)[groups[firsts]]
-        draws = affordable(draws, len(firsts))
+        draws = affordable(draws, len(firsts) * len(response.population))
         return cls(response, name, data.take(firsts), shares, groups[firsts], labels, groups, draws)
 
     def sampled(self, most: int) -> "Averages":

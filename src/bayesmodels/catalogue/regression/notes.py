@@ -62,4 +62,4 @@ def _fitted_inputs(data: RegressionData) -> pd.DataFrame:
         if isinstance(design, FormulaDesign) and data.inputs is None
         else data.inputs
     )
-    return pd.DataFrame(inputs)[names].select_dtypes("number")
+    return pd.DataFrame(inputs)[names].select_dtypes(exclude="category")

@@ -203,7 +203,8 @@ def stated_g_prior(
     if not is_linear:
         raise DataError(
             f"{name} is scaled by the one sigma of a plain linear regression, so it needs a normal "
-            "response without offset= or noise=. To pull many slopes to zero, use prior='shrinkage'."
+            "response without an offset, noise=, groups or smooths. To pull many slopes to zero, use "
+            "prior='shrinkage'."
         )
     if isinstance(coef, priors.Horseshoe):
         raise DataError(

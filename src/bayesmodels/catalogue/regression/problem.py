@@ -1,6 +1,6 @@
 """A regression: a design, a prior and a response family, bound to rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -363,6 +363,10 @@ class Regression(Problem):
     def draws_for(self, draws: Draws, rows: RegressionData) -> Draws:
         """The draws by which to predict these rows."""
         return draws
+
+    def population(self, held: Collection[str], linear: bool) -> list[tuple[float, "Regression"]]:
+        """Weighted models whose mean responses average to the population's, given the `held` inputs."""
+        return [(1.0, self)]
 
     def mean_response(self, draws: Draws, rows: RegressionData | None = None) -> Array:
         """(draws, rows) or, for categories, the probability of each along a last axis."""

@@ -139,7 +139,9 @@ class RegressionFit(Fit):
         table = estimates(
             draws.reshape(len(draws), -1), averages.index(averages.name, values), prob
         )
-        return captioned(table, self._caption(averages.response.caption), self.diagnostics.ok)
+        return captioned(
+            table, self._caption(averages.response.caption, averages), self.diagnostics.ok
+        )
 
     def effects(
         self,
@@ -183,7 +185,7 @@ class RegressionFit(Fit):
         table = estimates(draws.reshape(len(draws), -1), averages.index(first, labels), prob, kind)
         stepped = at is None and not averages.has_levels and averages.jumps
         caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
-        return captioned(table, self._caption(caption), self.diagnostics.ok)
+        return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
 
     def test(self, term: str) -> BayesFactor:
         """The Bayes factor for this model against the same fitted without a term.
@@ -346,7 +348,7 @@ class RegressionFit(Fit):
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
-    def _caption(self, caption: str) -> str:
+    def _caption(self, caption: str, averages: Averages) -> str:
         """Of a table of averages."""
         return caption
 

@@ -8,9 +8,10 @@ from bayesmodels.catalogue.linear.selection.result import SelectFit
 from bayesmodels.catalogue.linear.selection.space import ModelPrior
 from bayesmodels.catalogue.regression.reading import read_rows
 from bayesmodels.catalogue.regression.responses import NORMAL
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method, choose
-from bayesmodels.errors import Refusal
+from bayesmodels.errors import DataError, Refusal
 from bayesmodels.results.entry import entry, fit_problem
 
 
@@ -71,5 +72,10 @@ def select(
             "continuous model of sparsity, linear.fit(..., prior=priors.Horseshoe())."
         )
     data = read_rows(formula, frame, True, NORMAL, weights=weights)
+    if isinstance(data, GroupedRows):
+        raise DataError(
+            "select takes no group terms or smooths. Fit them with linear.fit, and weigh a term with "
+            "its test(); or offer select a curve as bs(x, df=5), and a group as C(group)."
+        )
     problem = SelectProblem.among(data, prior, model_prior, keep)
     return fit_problem(SelectFit, problem, method, sampling)

@@ -30,8 +30,8 @@ class Covariance:
         return self.width + len(self.pairs)
 
     @property
-    def hidden(self) -> dict[str, str]:
-        """The variables from which sds and correlations follow, each with "term" or "pair"."""
+    def hidden(self) -> dict[str, tuple[str, ...]]:
+        """The variables from which sds and correlations follow, each with the kinds of its dims."""
         raise NotImplementedError
 
     def start(self, sds: Array) -> Array:
@@ -84,8 +84,8 @@ class Separate(Covariance):
         return super().size if isinstance(self.sd, priors.ScalarPrior) else 0
 
     @property
-    def hidden(self) -> dict[str, str]:
-        return {f"partial_{self.name}": "pair"} if self.pairs else {}
+    def hidden(self) -> dict[str, tuple[str, ...]]:
+        return {f"partial_{self.name}": ("pair",)} if self.pairs else {}
 
     @property
     def shapes(self) -> Array:
@@ -103,11 +103,8 @@ class Separate(Covariance):
         if not isinstance(self.sd, priors.ScalarPrior):
             return np.zeros(len(coordinates))
         logs, odds = np.hsplit(coordinates, [self.width])
-        constant = sum(lgamma(2 * shape) - 2 * lgamma(shape) for shape in self.shapes)
-        partial = -(np.logaddexp(0, odds) + np.logaddexp(0, -odds)) @ self.shapes
-        return (
-            np.sum(self.sd.positive_log_density(np.exp(logs)) + logs, axis=1) + partial + constant
-        )
+        sds = np.sum(self.sd.positive_log_density(np.exp(logs)) + logs, axis=1)
+        return sds + _log_beta(odds, self.shapes, self.shapes)
 
     def free(self, coordinates: Array) -> dict[str, Array]:
         if not isinstance(self.sd, priors.ScalarPrior):
@@ -121,45 +118,67 @@ class Separate(Covariance):
         found = {(row, row): values[f"sd_{self.name}"][..., row] for row in range(self.width)}
         for place, (column, row) in enumerate(self.pairs):
             share = values[f"partial_{self.name}"][..., place]
-            found[row, column] = found[row, row] * (2 * share - 1)
-            found[row, row] = found[row, row] * (4 * share * (1 - share)) ** 0.5
+            found[row, column], found[row, row] = _signed_part(found[row, row], share)
         return found
 
 
 @dataclass(frozen=True, eq=False)
 class Joint(Covariance):
-    """`priors.Wishart`, by Bartlett's triangle: chi-squared pivots, and normal tilts below them."""
+    """`priors.Isotropic`: a half-normal size, which Beta shares break into the entries of a triangle.
+
+    In Bartlett's triangle an entry below the diagonal has one degree of freedom, and those on it k,
+    k - 1, ... Each entry takes its share of what is left, and the first pivot the rest.
+    """
 
     scale: Array
 
     @property
-    def hidden(self) -> dict[str, str]:
-        return {f"pivot_{self.name}": "term", f"tilt_{self.name}": "pair"}
-
-    @property
-    def freedoms(self) -> Array:
-        return self.width - np.arange(self.width)
+    def hidden(self) -> dict[str, tuple[str, ...]]:
+        return {f"size_{self.name}": (), f"share_{self.name}": ("entry",)}
 
     @property
     def left(self) -> Array:
         return self.scale
 
+    @property
+    def shapes(self) -> Array:
+        """Of the Beta of each pivot but the first, and then of each entry below the diagonal."""
+        freedoms = self.width - np.arange(self.width)
+        pivots = np.c_[freedoms[1:], np.cumsum(freedoms)[:-1]]
+        others = self.width**2 - 1 - np.arange(len(self.pairs))
+        return np.vstack([pivots, np.c_[others, others]]).T / 2
+
     def start(self, sds: Array) -> Array:
-        return np.append(np.full(self.width, np.log(0.25)), np.zeros(len(self.pairs)))
+        return np.append(np.log(0.3), np.zeros(self.size - 1))
 
     def log_prior(self, coordinates: Array) -> Array:
-        logs, tilts = np.hsplit(coordinates, [self.width])
-        constant = sum((1 - nu / 2) * np.log(2) - lgamma(nu / 2) for nu in self.freedoms)
-        pivots = logs @ self.freedoms - np.exp(2 * logs).sum(axis=1) / 2
-        return constant + pivots - np.sum(tilts**2 + LOG_2PI, axis=1) / 2
+        """A share's coordinate is half its log odds, which is near the log of its entry."""
+        log = coordinates[:, 0]
+        size = np.log(2) - (np.exp(2 * log) + LOG_2PI) / 2 + log
+        return size + _log_beta(2 * coordinates[:, 1:], *self.shapes) + (self.size - 1) * np.log(2)
 
     def free(self, coordinates: Array) -> dict[str, Array]:
-        logs, tilts = np.hsplit(coordinates, [self.width])
-        return {f"pivot_{self.name}": np.exp(2 * logs), f"tilt_{self.name}": tilts}
+        values = np.exp(coordinates[:, 0]), 1 / (1 + np.exp(-2 * coordinates[:, 1:]))
+        return dict(zip(self.hidden, values, strict=True))
 
     def entries(self, values: Mapping[str, Any]) -> dict[tuple[int, int], Any]:
-        pivots, tilts = (values[name] for name in self.hidden)
-        found = {(row, row): pivots[..., row] ** 0.5 for row in range(self.width)}
-        return found | {
-            (row, column): tilts[..., at] for at, (column, row) in enumerate(self.pairs)
-        }
+        (left, shares), found = (values[name] for name in self.hidden), {}
+        for place, (column, row) in enumerate(self.pairs, self.width - 1):
+            found[row, column], left = _signed_part(left, shares[..., place])
+        for row in range(self.width - 1, 0, -1):
+            share = shares[..., row - 1]
+            found[row, row], left = left * share**0.5, left * (1 - share) ** 0.5
+        return found | {(0, 0): left}
+
+
+def _signed_part(length: Any, share: Any) -> tuple[Any, Any]:
+    """One entry of a vector of this length, and the length of the rest."""
+    return length * (2 * share - 1), length * (4 * share * (1 - share)) ** 0.5
+
+
+def _log_beta(odds: Array, first: Array, second: Array) -> Array:
+    """The density of the log odds of Beta variables, summed along the last axis."""
+    constant = sum(
+        lgamma(a + b) - lgamma(a) - lgamma(b) for a, b in zip(first, second, strict=True)
+    )
+    return constant - np.logaddexp(0, -odds) @ first - np.logaddexp(0, odds) @ second

@@ -29,7 +29,7 @@ from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.newton import Peak, climb_by_values
 from bayesmodels.problem import Batched
 
-MOST_OTHERS = 200
+MOST_OTHERS = 100
 MOST_CLIMBED = 20
 ROUNDS, MODE_STEPS = 12, 30
 QUADRATURE_ERROR = 0.01

@@ -88,10 +88,10 @@ def _spread(covariance: Covariance, term: Term) -> TensorVariable:
     """The sds or, if the effects are correlated, the lower root of their covariance."""
     sd, by_term, by_pair = f"sd_{covariance.name}", term.dim("term"), term.dim("pair")
     if isinstance(covariance, Joint):
-        pivot, tilt = covariance.hidden
+        size, share = covariance.hidden
         values = {
-            pivot: pm.ChiSquared(pivot, covariance.freedoms, dims=by_term),
-            tilt: pm.Normal(tilt, dims=by_pair),
+            size: pm.HalfNormal(size),
+            share: pm.Beta(share, *covariance.shapes, dims=term.dim("entry")),
         }
     else:
         assert isinstance(covariance, Separate)

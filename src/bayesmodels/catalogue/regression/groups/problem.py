@@ -1,6 +1,6 @@
 """A regression with group effects or smooths."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -24,6 +24,7 @@ from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, as_draws, blocks, count_draws, take
+from bayesmodels.core.records import field_values
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import RandomDesign
 from bayesmodels.data.regression import RegressionData
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 NEW_GROUPS = 1000
 """How many a point estimate draws for each group that it has not seen."""
 VANISHED = 1e-3
+NODES = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +98,8 @@ class GroupedRegression(Regression):
         if reason := self.surface.unsuited:
             return reason
         shared = self.coordinates, self.data, self.random
-        prior, plain = self.structure.coef, self.surface.peaks[0].point
-        is_normal = isinstance(prior, priors.Normal | priors.Flat) or (
-            isinstance(prior, Shrinkage) and prior.spread.fixed_sd
-        )
-        parts = {each.part for each in self.predictors} | {term.design.part for term in self.random}
-        if self.response is NORMAL and is_normal and parts == {"mean"} and self.structure.free:
+        plain = self.surface.peaks[0].point
+        if self._is_normal and self._parts == {"mean"}:
             return NormalMarginal(*shared, largest_factor(self.random), plain)
         found = GeneralMarginal(*shared, self._integrated, plain)
         if sum(term.size for term in found.others) > MOST_OTHERS:
@@ -110,14 +108,24 @@ class GroupedRegression(Regression):
             found = found.fitted()
         except np.linalg.LinAlgError:
             return "the search for the posterior's mode broke down"
-        if (
-            self.response is NORMAL
-            and is_normal
-            and "noise" in parts
-            and any(t.design.part == "mean" for t in found.others)
-        ):
+        if self._is_normal and any(t.design.part == "mean" for t in found.others):
             return UnequalNoiseMarginal(*shared, found.largest, plain, found)
         return found
+
+    @property
+    def _is_normal(self) -> bool:
+        """Whether the response is, with a sigma to learn, and the prior of `coef` too."""
+        prior = self.structure.coef
+        fixed = isinstance(prior, Shrinkage) and prior.spread.fixed_sd
+        return bool(
+            self.response is NORMAL
+            and self.structure.free
+            and (fixed or isinstance(prior, priors.Normal | priors.Flat))
+        )
+
+    @property
+    def _parts(self) -> set[str]:
+        return {each.part for each in self.predictors} | {term.design.part for term in self.random}
 
     @cached_property
     def _integrated(self) -> Term | None:
@@ -159,7 +167,12 @@ class GroupedRegression(Regression):
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         """Given the effects of known groups. Those of new ones are integrated out."""
-        some = self.data.take(rows if self.data.weights is None else self.data.cases[rows])
+        if self.data.weights is not None:
+            distinct, kinds = np.unique(self.data.cases[rows], return_inverse=True)
+            return self._log_densities(draws, self.data.take(distinct))[:, kinds]
+        return self._log_densities(draws, self.data.take(rows))
+
+    def _log_densities(self, draws: Draws, some: GroupedRows) -> Array:
         eta, own = self._known_arguments(draws, some)
         variance = np.zeros((count_draws(draws), len(some.y)))
         for term in (each for each in self.random if each.design.part == "mean"):
@@ -280,6 +293,20 @@ class GroupedRegression(Regression):
             for name, each in draws.items()
         }
 
+    def population(self, held: Collection[str], linear: bool) -> list[tuple[float, Regression]]:
+        """Groups are averaged over their distribution, by quadrature, unless their columns are `held`."""
+        averaged = tuple(
+            term.place
+            for term in self.random
+            if term.design.part == "mean" and not set(term.design.written.keys) <= set(held)
+        )
+        nodes, weights = np.polynomial.hermite_e.hermegauss(1 if linear or not averaged else NODES)
+        shared = field_values(self)
+        return [
+            (w / weights.sum(), _AtQuantile(**shared, averaged=averaged, z=z))
+            for z, w in zip(nodes, weights, strict=True)
+        ]
+
     def about_groups(self, rows: RegressionData) -> str:
         assert isinstance(rows, GroupedRows)
         notes = []
@@ -355,10 +382,8 @@ class GroupedRegression(Regression):
         return Factor(term, self.response, partial(self._known_arguments, but=term), nodes)
 
     def _require_likelihood(self) -> None:
-        marginal = self.marginal
-        if isinstance(marginal, str) or (
-            marginal.others and not isinstance(marginal, NormalMarginal)
-        ):
+        exact = self._is_normal and self._parts == {"mean"}
+        if not (exact or self.random == [self._integrated]) or isinstance(self.marginal, str):
             raise MethodError(
                 "The maximum likelihood integrates every effect out, which needs a plain normal response "
                 "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
@@ -386,6 +411,8 @@ class GroupedRegression(Regression):
         known = np.linalg.eigvalsh(information / sizes[:, None] / sizes[..., None])[:, 0] > 1e-9
         steps = np.full(slopes.shape, np.nan)
         steps[known] = np.linalg.solve(information[known], slopes[known, :, None])[..., 0]
+        if self.response.link_name != "identity":  # a long step is no guide: it may have no end
+            steps[np.linalg.norm(steps @ np.linalg.inv(term.whitening).T, axis=1) > 0.95] = np.nan
         return point[term.effect] + steps
 
     def _derivatives(self, term: Term, point: Point) -> tuple[Array, Array]:
@@ -408,33 +435,36 @@ class GroupedRegression(Regression):
         return groups.sums(groups.columns * slopes).T, groups.gram(bends).transpose(2, 0, 1)
 
 
+@dataclass(frozen=True, eq=False)
+class _AtQuantile(GroupedRegression):
+    """With what some terms add to each row fixed at `z` of its standard deviations."""
+
+    averaged: tuple[int, ...] = ()
+    z: float = 0.0
+
+    def _arguments(
+        self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        assert isinstance(rows, GroupedRows)
+        own = [term for term in self.random if term.place not in self.averaged]
+        found, every = (
+            self._shifts(draws, rows, own, ("mean", "noise", "zeros")),
+            np.arange(len(rows.y)),
+        )
+        if self.z:
+            squares = (
+                np.sum(self.random[at].loadings(draws, rows, every) ** 2, axis=2)
+                for at in self.averaged
+            )
+            found["mean"] = found.get("mean", 0.0) + self.z * np.sqrt(sum(squares))
+        return Regression._arguments(self, draws, rows, found)
+
+
 def _restricted(own: Mapping[str, Any], term: Term, smaller: RandomDesign) -> dict[str, Any]:
     """A term's stated priors, for fewer of its columns. The joint default is made anew."""
-    found = {name: each for name, each in own.items() if not isinstance(each, priors.Wishart)}
+    found = {name: each for name, each in own.items() if not isinstance(each, priors.Isotropic)}
     return {
         name: restricted(each, term.design.terms, smaller.terms)
         for name, each in found.items()
         if smaller.written.correlated or not name.startswith("corr_")
     }
-
-
-def require_informative_groups(data: GroupedRows, family: Response) -> None:
-    """Refuse a factor whose effects could not be told from the intercept, or from the noise."""
-    single = data.trials is None or data.trials.max() <= 1
-    has_noise = (
-        not family.discrete
-        or family.outcome in ("binary", "ordered")
-        or (family.has_trials and single)
-    )
-    for design in (each for each in data.random if not each.is_smooth):
-        name, count = ":".join(design.written.keys), len(design.levels)
-        if count < 2:
-            raise DataError(
-                f"The grouping {name!r} has only one level ({listing(design.levels)}), so its effect "
-                f"cannot be told from the intercept. Leave {design.written.text} out."
-            )
-        if count == data.n_cases and has_noise:
-            raise DataError(
-                f"The grouping {name!r} has a level for each of the {count:,} rows, so its effects "
-                f"cannot be told from the noise. Leave {design.written.text} out, or name a coarser group."
-            )

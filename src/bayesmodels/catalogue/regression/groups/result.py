@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression.effects import Averages
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.terms import Term
 from bayesmodels.catalogue.regression.result import RegressionFit
@@ -85,9 +86,14 @@ class GroupedFit(RegressionFit):
             term.design.name, term.design.levels, term.design.terms, ends, alone
         )
 
-    def _caption(self, caption: str) -> str:
-        names = [term.design.name for term in self._groupings]
-        return caption + f", averaged over the fitted groups of {listing(names)}" * bool(names)
+    def _caption(self, caption: str, averages: Averages) -> str:
+        held = {averages.name, *averages.labels}
+        names = [
+            t.design.name
+            for t in self._groupings
+            if t.design.part == "mean" and not set(t.design.written.keys) <= held
+        ]
+        return caption + f", averaged over the population of {listing(names)}" * bool(names)
 
     @property
     def _groupings(self) -> list[Term]:

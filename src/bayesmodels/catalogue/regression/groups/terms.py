@@ -52,21 +52,19 @@ class Term:
 
     @property
     def variables(self) -> dict[str, tuple[str, ...]]:
-        name = self.design.name
-        kinds = (
-            {f"sd_{name}": "term"} | {f"corr_{name}": "pair"}
-            if self.covariance.pairs
-            else {f"sd_{name}": "term"}
-        )
-        found = {each: (self.dim(kind),) for each, kind in (kinds | self.covariance.hidden).items()}
-        return {**found, self.effect: (self.dim("level"), self.dim("term"))}
+        name, covariance = self.design.name, self.covariance
+        kinds: dict[str, tuple[str, ...]] = {f"sd_{name}": ("term",)}
+        kinds |= {f"corr_{name}": ("pair",)} if covariance.pairs else {}
+        kinds |= covariance.hidden | {self.effect: ("level", "term")}
+        return {each: tuple(map(self.dim, own)) for each, own in kinds.items()}
 
     @property
     def coords(self) -> dict[str, tuple[Any, ...]]:
         terms, levels = self.design.terms, self.design.levels
         levels = levels if len(set(map(type, levels))) == 1 else tuple(map(str, levels))
         pairs = tuple(f"{terms[a]}, {terms[b]}" for a, b in self.covariance.pairs)
-        found = {"term": terms, "pair": pairs, "level": levels}
+        entries = range(self.covariance.size - 1) if isinstance(self.covariance, Joint) else ()
+        found = {"term": terms, "pair": pairs, "level": levels, "entry": tuple(entries)}
         return {self.dim(kind): labels for kind, labels in found.items() if labels}
 
     def root(self, draws: Draws) -> Array:
@@ -137,7 +135,7 @@ def terms_of(data: GroupedRows, prior: Mapping[str, Any]) -> list[Term]:
             covariance = Separate(
                 name, width, False, known.array("sigma", (width,), f"effect_{name}")
             )
-        elif isinstance(sd := prior[f"sd_{name}"], priors.Wishart):
+        elif isinstance(sd := prior[f"sd_{name}"], priors.Isotropic):
             covariance = Joint(
                 name, width, True, np.tril(sd.array("root", (width, width), f"sd_{name}"))
             )
@@ -162,12 +160,12 @@ def completed(
         }
         _require_usable(own, sd, corr, effect, correlated)
         own = {
-            n: p if isinstance(p, priors.Wishart) else p.matched(design.terms)
+            n: p if isinstance(p, priors.Isotropic) else p.matched(design.terms)
             for n, p in own.items()
         }
         if not own and correlated:
             root = r_factor([_whitening(design, rows, data).T]).T
-            own[sd] = priors.Wishart(WIDTH * unit(design.part) * root * np.sign(np.diag(root)))
+            own[sd] = priors.Isotropic(WIDTH * unit(design.part) * root * np.sign(np.diag(root)))
         elif effect not in own and sd not in own and design.is_smooth:
             # A curve that turns often needs an sd of many units, so the tail is heavy.
             own[sd] = priors.HalfCauchy(unit(design.part))
@@ -208,7 +206,7 @@ def _whitening(
 def _require_usable(
     own: Mapping[str, Any], sd: str, corr: str, effect: str, correlated: bool
 ) -> None:
-    is_joint = isinstance(own.get(sd), priors.Wishart) and correlated and corr not in own
+    is_joint = isinstance(own.get(sd), priors.Isotropic) and correlated and corr not in own
     if (
         sd in own
         and not is_joint
