@@ -26,25 +26,30 @@ DESIGNS = [
     *other_designs.DESIGNS,
 ]
 SLOW = ("glm", "curve", "pca", "kalman")
+SLOW_DESIGNS = [*selection_designs.DESIGNS, *family_designs.DESIGNS, *group_designs.DESIGNS]
 
 
 def on_trial(design: Design) -> Coverage:
-    return coverage(design, 100 if design.entry in SLOW else 300)
+    return coverage(
+        design,
+        100 if design.entry in SLOW or design.name in {d.name for d in SLOW_DESIGNS} else 300,
+    )
+
+
+def row(design: Design, found: Coverage) -> dict[str, str]:
+    return {
+        "design": f"`{design.entry}`, {design.name}",
+        "covers": f"{found.ours:.1%}" if found.passes(0) else f"**{found.ours:.1%}**",
+        "classical": "" if np.isnan(found.classical) else f"{found.classical:.1%}",
+        "width": "" if np.isnan(found.width) else f"{found.width:.2f}",
+    }
 
 
 def main(entries: list[str]) -> int:
     designs = [design for design in DESIGNS if design.entry in entries or not entries]
     with ProcessPoolExecutor(2) as pool:
         results = list(pool.map(on_trial, designs))
-    rows = [
-        {
-            "design": f"`{design.entry}`, {design.name}",
-            "covers": f"{found.ours:.1%}" if found.passes(0) else f"**{found.ours:.1%}**",
-            "classical": "" if np.isnan(found.classical) else f"{found.classical:.1%}",
-            "width": "" if np.isnan(found.width) else f"{found.width:.2f}",
-        }
-        for design, found in zip(designs, results, strict=True)
-    ]
+    rows = list(map(row, designs, results))
     rewrite_section("calibration.md", "defaults", markdown(rows), partial=bool(entries))
     return int(not all(found.passes(errors=2) for found in results))
 

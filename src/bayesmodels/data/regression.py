@@ -189,7 +189,9 @@ def _from_formula(
     frame = framed.frame[keep]
     if train:
         counts = [fields[name] for name in ("trials", "weights") if name in fields]
-        refuse_totals_row(np.column_stack([frame.select_dtypes(exclude="category"), *counts]), frame.index)
+        refuse_totals_row(
+            np.column_stack([frame.select_dtypes(exclude="category"), *counts]), frame.index
+        )
         design, frame = _trained(design, frame, fields.get("weights"))
     modelled, raw, log_jacobian = design.response(frame)
     y, name = encoded(modelled, coding), design.response_name
