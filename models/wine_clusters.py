@@ -10,9 +10,7 @@ from sklearn.datasets import load_wine
 from bayesmodels import gmm
 
 wine = load_wine(as_frame=True)
-x = wine.data[["alcohol", "flavanoids", "color_intensity", "proline"]]
-
-fit = gmm.fit(x, random_seed=1)
+fit = gmm.fit(wine.data, random_seed=1)
 print(fit.comparison.verdict, end="\n\n")
 print(pd.crosstab(wine.target.rename("cultivar"), fit.labels()), end="\n\n")
 print("Wrote", fit.comparison.to_html("report.html"))

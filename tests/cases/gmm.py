@@ -23,4 +23,13 @@ CASES = [
         held_out=(line[120:],),
         inputs=(3,),
     ),
+    Case(
+        "gmm",
+        "tied-t",
+        (gappy[:120], 2),
+        {"covariance": "tied", "components": "student_t"},
+        held_out=(gappy[120:],),
+        inputs=(gappy[:20],),
+    ),
+    Case("gmm", "diag", (frame[:120], 2), {"covariance": "diag"}, held_out=(frame[120:],)),
 ]

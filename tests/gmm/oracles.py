@@ -1,5 +1,6 @@
 """Slow, independent answers for small mixtures."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -35,3 +36,46 @@ def by_labelling(x, k, alpha, *prior):
 
 def enumerated_evidence(x, k, alpha, *prior):
     return logsumexp(by_labelling(x, k, alpha, *prior)[1], axis=0)
+
+
+def from_the_prior(x, prior, covariance, heavy, size, rng):
+    """Mixtures of two from a `PooledNormalInverseWishart` in two columns, with their likelihoods."""
+
+    def gamma(shape, rate, floor, *axes):
+        values = rng.gamma(shape, 1 / rate, 3 * size * math.prod(axes))
+        return values[values > floor][: size * math.prod(axes)].reshape(size, *axes)
+
+    kappa = gamma(prior.kappa_shape, prior.kappa_rate, 0)
+    nu, df = gamma(prior.nu_shape, prior.nu_rate, prior.nu), gamma(2, 0.1, 1)
+    scale = gamma(prior.scale_shape, prior.scale_rate, prior.scale_floor, 1, 2)
+    n = nu[:, None]
+    if covariance in ("full", "tied"):  # Bartlett's factor of the precision
+        roots = np.zeros((size, 2, 2, 2))
+        roots[..., 0, 0], roots[..., 1, 1] = (
+            rng.chisquare(n - i, (size, 2)) ** 0.5 for i in (0, 1)
+        )
+        roots[..., 0, 1] = rng.normal(size=(size, 2))
+        roots /= np.sqrt(scale * n[..., None] / prior.nu)[..., None, :]
+        roots = roots[:, [0, 0]] if covariance == "tied" else roots
+    else:
+        precisions = rng.chisquare(n[..., None] - 1, (size, 2, 2))
+        precisions /= scale * (n[..., None] - 1) / (prior.nu - 1)
+        precisions = precisions[..., [0, 0]] if covariance == "spherical" else precisions
+        roots = np.sqrt(precisions)[..., None] * np.eye(2)
+    covs = np.linalg.inv(roots.mT @ roots)
+    noise = rng.normal(size=(size, 2, 2, 1)) / np.sqrt(kappa)[:, None, None, None]
+    means = prior.mean + np.linalg.solve(roots, noise)[..., 0]
+    weights, likelihoods, v = rng.dirichlet([1, 1], size), np.ones(size), df[:, None]
+    for row in x:
+        if np.isnan(row[1]):
+            cells, det = 1, covs[..., 0, 0]
+            squares = (row[0] - means[..., 0]) ** 2 / det
+        else:
+            cells, det = 2, (roots[..., 0, 0] * roots[..., 1, 1]) ** -2
+            squares = np.sum(np.einsum("skij,skj->ski", roots, row - means) ** 2, axis=2)
+        each = np.exp(-squares / 2) / (2 * np.pi) ** (cells / 2)
+        if heavy:
+            each = np.exp(gammaln((v + cells) / 2) - gammaln(v / 2)) / (v * np.pi) ** (cells / 2)
+            each = each * (1 + squares / v) ** (-(v + cells) / 2)
+        likelihoods *= np.sum(weights * each / np.sqrt(det), axis=1)
+    return {"kappa": kappa, "nu": nu} | ({"df": df} if heavy else {}), likelihoods

@@ -3,8 +3,7 @@ import re
 import numpy as np
 from numba import types
 
-from bayesmodels.catalogue.gmm.gaussian.density import block_densities
-from bayesmodels.catalogue.gmm.likelihood import normalise_block
+from bayesmodels.catalogue.gmm.likelihood import block_densities, normalise_block
 from bayesmodels.numerics.compiled import fast_exp, inner
 
 
@@ -17,8 +16,8 @@ def machine_code(kernel, *signature):
 def test_the_inner_loops_vectorise():
     """The distances and the exponential both run on several rows at once, with no call to libm."""
     vector, matrix, cube = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    parts, whole = types.Tuple([vector, matrix, cube]), types.int64
-    code = machine_code(block_densities, types.none, matrix, whole, whole, parts, matrix, matrix)
+    parts, whole = types.Tuple([vector, matrix, cube, types.float64]), types.int64
+    code = machine_code(block_densities, matrix, whole, whole, parts, matrix, matrix, matrix)
     code += machine_code(normalise_block, matrix, whole, matrix)
     assert re.search(r"fmul [\w ]*<\d+ x double>.*-?5\.0+e-01", code), "the squared distance"
     assert re.search(r"<\d+ x double>.*-4\.0+e\+01", code), "the exponential's cut-off"

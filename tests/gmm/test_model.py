@@ -32,15 +32,22 @@ def test_the_built_prior_is_the_documented_density(prior):
         "covariances": np.array([[[1.0, 10], [10, 2500]]]) * [[[0.5]], [[1]], [[2.5]]],
         "kappa": np.array(0.4),
         "scale": np.array([4.0, 9000]),
+        "nu": np.array(7.5),
     }
     expected = stats.dirichlet.logpdf(point["weights"], [CONCENTRATION] * 3)
     if prior is None:
-        centre, kappa, scale, nu = X.mean(axis=0), point["kappa"], np.diag(point["scale"]), 4
+        centre, kappa, scale, nu = (
+            X.mean(axis=0),
+            point["kappa"],
+            np.diag(point["scale"]) * 7.5 / 4,
+            7.5,
+        )
         ties = [np.unique(column, return_counts=True)[1].max() - 1 for column in X.T]
         floors = ties * np.array([1, 50]) ** 2 / 4
-        scales = stats.gamma(0.25, scale=nu * X.var(axis=0) + floors)
+        scales = stats.gamma(0.25, scale=4 * X.var(axis=0) + floors)
         expected += np.sum(scales.logpdf(point["scale"]) - scales.logsf(floors))
-        expected += stats.gamma.logpdf(kappa, 0.25)
+        expected += stats.gamma.logpdf(kappa, 0.25, scale=1 / 100)
+        expected += stats.gamma.logpdf(nu, 0.25, scale=40) - stats.gamma.logsf(4, 0.25, scale=40)
     else:
         centre, kappa, scale, nu = [3, 100], 0.2, [[2, 20], [20, 4000]], 3.6
     for mean, cov in zip(point["means"], point["covariances"], strict=True):
@@ -50,11 +57,21 @@ def test_the_built_prior_is_the_documented_density(prior):
     assert log_density(model, point, lambda own: own.varlogp) == pytest.approx(expected, abs=1e-6)
 
 
-@either_prior
-def test_the_samplers_density_is_the_built_models_with_its_jacobian(prior):
+@pytest.mark.parametrize(
+    ("prior", "covariance", "components"),
+    [
+        (STATED, "full", "normal"),
+        (STATED, "diag", "normal"),
+        (None, "full", "student_t"),
+        (None, "tied", "normal"),
+        (None, "spherical", "normal"),
+    ],
+)
+def test_the_samplers_density_is_the_built_models_with_its_jacobian(prior, covariance, components):
     x, rng = X.copy(), np.random.default_rng(1)
     x[:3, 0] = np.nan
-    problem = gmm.fit(x, 2, prior, CONCENTRATION, method="map", random_seed=0).problem
+    kind = {"covariance": covariance, "components": components}
+    problem = gmm.fit(x, 2, prior, CONCENTRATION, **kind, method="map", random_seed=0).problem
     density = problem.density
     theta, fast = density.starts(1, rng)[0]["theta"], density.model()
 
@@ -63,8 +80,11 @@ def test_the_samplers_density_is_the_built_models_with_its_jacobian(prior):
 
     def distinct(theta):
         at = named(theta)
-        parts = at["weights"][1:], at["means"], at["covariances"][:, *np.tril_indices(2)]
-        return np.hstack([*map(np.ravel, parts), at.get("kappa", []), at.get("scale", [])])
+        covs = at.get("covariance", at["covariances"])[..., *np.tril_indices(2)]
+        parts = at["weights"][1:], at["means"], at.get("variances", covs)
+        return np.hstack(
+            [*map(np.ravel, parts), *(at.get(n, []) for n in ("kappa", "nu", "df", "scale"))]
+        )
 
     slopes = [(distinct(theta + h) - distinct(theta - h)) / 2e-5 for h in 1e-5 * np.eye(len(theta))]
     built = log_density(problem.build(), named(theta), lambda own: own.logp())

@@ -11,6 +11,7 @@ from bayesmodels.priors.joint import (
     Standardized,
     Whitened,
 )
+from bayesmodels.priors.mixture import PooledNormalInverseWishart
 from bayesmodels.priors.objective import jeffreys, reference
 from bayesmodels.priors.scalar import (
     Beta,
@@ -44,6 +45,7 @@ __all__ = [
     "Normal",
     "NormalGamma",
     "NormalInverseWishart",
+    "PooledNormalInverseWishart",
     "PowerLaw",
     "Prior",
     "Ridge",

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesmodels.core.arrays import Array, normal_log_density
+from bayesmodels.core.arrays import Array
 from bayesmodels.reports.canvas import (
     COLOURS,
     INK,
@@ -19,19 +19,25 @@ from bayesmodels.reports.canvas import (
 
 __all__ = ["density_figure", "scatter_figure", "some_rows"]
 
-RADIUS_95 = float(np.sqrt(-2 * np.log(0.05)))
 MOST_IN_LEGEND = 12
 
 
-def density_figure(values: Array, weights: Array, means: Array, sds: Array, name: str) -> Figure:
-    """A histogram under the mixture and its components, from (draws, k) parameters."""
+def density_figure(
+    values: Array, weights: Array, means: Array, sds: Array, df: Array, name: str
+) -> Figure:
+    """A histogram under the mixture and its components, from (draws, k) parameters.
+
+    Each draw has one `df`, which is infinite for normal components.
+    """
+    from scipy.stats import t
+
     figure, (axes,) = new_figure()
     margin = 0.08 * np.ptp(values) or 1.0
     grid = np.linspace(values.min() - margin, values.max() + margin, 300)
     # Narrow clusters far apart would fall between the points of an even grid.
     near = np.median(means, axis=0) + np.median(sds, axis=0) * np.linspace(-4, 4, 41)[:, None]
     grid = np.union1d(grid, np.clip(near, grid[0], grid[-1]))
-    parts = weights[..., None] * np.exp(normal_log_density(grid, means[..., None], sds[..., None]))
+    parts = weights[..., None] * t.pdf(grid, df[:, None, None], means[..., None], sds[..., None])
     bins = int(np.clip(2.5 * np.sqrt(len(values)), 10, 80))
     axes.hist(values, bins, density=True, color="#D9D9D9", label="data")
     axes.fill_between(
@@ -52,6 +58,7 @@ def scatter_figure(
     weights: Array,
     means: Array,
     covariances: Array,
+    df: float,
     columns: Sequence[str],
 ) -> Figure:
     """Rows by cluster, with 95% ellipses, on the columns that separate the clusters best."""
@@ -60,7 +67,9 @@ def scatter_figure(
     pairs = list(combinations(np.sort(np.argsort(-separation, kind="stable")[:3]), 2))
     figure, panels = new_figure(1, len(pairs), height=4.2 if len(pairs) == 1 else 3.0)
     angles = np.linspace(0, 2 * np.pi, 80)
-    circle = RADIUS_95 * np.array([np.cos(angles), np.sin(angles)])
+    tail = -2 * np.log(0.05)
+    radius = np.sqrt(tail if np.isinf(df) else df * np.expm1(tail / df))
+    circle = radius * np.array([np.cos(angles), np.sin(angles)])
     size = 4 if len(values) <= 500 and len(pairs) == 1 else 2.8
     colours = [COLOURS[c % len(COLOURS)] for c in range(len(weights))]
     dots = {"ls": "", "ms": size, "mew": 0, "alpha": 0.7}

@@ -333,7 +333,7 @@ class Fit(BaseFit):
         if evidence := self.cache.get(DEFAULT_EVIDENCE):
             flag = "" if evidence.reliable else " (not reliable)"
             facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
-        lines = [line for line in (description.caption, *description.notes) if line]
+        lines = [line for line in (description.caption, *self.notes) if line]
         if self.candidates:
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")

@@ -127,7 +127,7 @@ def _section(name: str, fit: BaseFit, scores: bool = False) -> ModelSection:
         name,
         description.equation,
         _priors(fit.prior),
-        [fact for fact in (description.caption, *description.notes) if fact],
+        [fact for fact in (description.caption, *fit.notes) if fact],
         found.problems,
         f"Method: {fit.method}{size}. {health}",
         fit.summary().drop(columns="ess_tail", errors="ignore"),

@@ -24,7 +24,7 @@ from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.comparison_table import by_evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.fit import Fit
-from bayesmodels.scores.ranking import Ranking
+from bayesmodels.scores.ranking import OUT_OF_REACH_NATS, Ranking
 from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
 BATCH = 4
@@ -81,6 +81,8 @@ class Selection[F: Fit]:
     """The errors of a first fit that end the choice. Others only rule that candidate out."""
     shown_beyond: int | None = None
     """How many candidates the comparison holds after the last refined one, if not all."""
+    reach: float = OUT_OF_REACH_NATS
+    """As for `in_doubt`."""
 
     def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Workers) -> F:
         """The most probable fit, which carries the comparison. An executor changes no result."""
@@ -101,7 +103,7 @@ class Selection[F: Fit]:
             if ladder.cap and best in names and len(names) == len(ladder.sizes)
             if ladder.rising([pool.log_weight(name) for name in names])
         ]
-        if shaky := ranking.shaky:
+        if shaky := in_doubt(ranking, self.reach):
             why = ranking.remarks[shaky[0]]
             doubts.append(
                 f"The choice may be wrong: the evidence of {listing(shaky)} is in doubt. {why}"
@@ -130,6 +132,12 @@ class Selection[F: Fit]:
                         if ladder.enough([pool.log_weight(name) for name in names]):
                             return names
         return names
+
+
+def in_doubt(ranking: Ranking, reach: float) -> list[str]:
+    """The unreliable candidates that trail by less than so many nats and three of their errors."""
+    gaps = ranking.merit.max() - ranking.merit - 3 * ranking.columns.log_evidence_se
+    return [name for name in ranking.shaky if gaps[name] < reach]
 
 
 def read_sizes(name: str, value: Any, least: int, most: int) -> int | list[int] | None:

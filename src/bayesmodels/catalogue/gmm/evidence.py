@@ -1,37 +1,54 @@
 """The evidence of a mixture, from its Gibbs chains, in standard units.
 
-Three estimators suit three situations, and the first to meet the target is used:
+Two kinds of estimator suit two situations, and the first to meet the target is used:
 
-- clusters that the data determine: a bridge from complete-data posteriors (`proposal.py`);
+- clusters that the data determine: a bridge (`bridges.py`);
 - more components than the data need: the chance that some are empty links the evidence to that of
-  a smaller mixture (Nobile 2004);
-- many rows in overlapping clusters: a bridge from a Gaussian, on aligned draws.
+  a smaller mixture (Nobile 2004).
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import betaln, comb, gammaln
+from scipy.special import betaln, comb
 
-from bayesmodels.catalogue.gmm.alignment import find_template
-from bayesmodels.catalogue.gmm.proposal import MOST_COMPONENTS, Proposal
+from bayesmodels.catalogue.gmm.bridges import by_labels, by_parameters
+from bayesmodels.catalogue.gmm.prior import DF
 from bayesmodels.catalogue.gmm.sampler import MixtureChain, Sampler
 from bayesmodels.catalogue.gmm.values import Mixtures
-from bayesmodels.core.arrays import Array, Draws, merge_chains
+from bayesmodels.core.arrays import Array, Draws, stream
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.chains import advance_all
 from bayesmodels.engines.diagnostics import effective_size
-from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.problem import Evidence
-from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_ratios, bridge_to_target, warp_bridge
+from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target
 
 DRAWS = 1000
 LEAST_DRAWS = 200
-LEAST_VISITS = 25
+SCORING_COST = 4e4
+"""Roughly the nanoseconds that a bridge spends in Python for each draw."""
+LEAST_VISITS = 6
 """The effective number of visits to empty components that their estimator needs."""
-MOST_GAUSSIAN_SIZE = 600
+ROWS_TO_A_PARAMETER = 8
+"""With more than this, the labels are harder to match than the parameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Smaller:
+    """The evidence for any k, found once, and the same in whatever order they are asked for."""
+
+    sampler: Sampler
+    target_se: float
+    budget: Budget
+    seed: int
+    known: dict[int, Evidence] = field(default_factory=dict)
+
+    def __call__(self, k: int) -> Evidence:
+        if k not in self.known:
+            sampler, rng = replace(self.sampler, k=k), stream(self.seed, k)
+            self.known[k] = estimate(sampler, None, self.target_se, self.budget, rng, self)
+        return self.known[k]
 
 
 def estimate(
@@ -40,12 +57,16 @@ def estimate(
     target_se: float,
     budget: Budget,
     rng: np.random.Generator,
+    smaller: Callable[[int], Evidence] | None = None,
 ) -> Evidence:
-    """`draws` holds `Mixtures` fields as (chain, draw, ...). It runs those chains on as needed."""
+    """`draws` holds `Mixtures` fields as (chain, draw, ...). It runs those chains on as needed.
+
+    `smaller` gives the evidence for a smaller k, if the caller has a use for that too.
+    """
     count, length = (0, 0) if draws is None else draws["occupied"].shape
     if draws is None or count < 2 or length < LEAST_DRAWS:
         chains = sampler.chains(4, rng)
-        draws = advance_all(chains, DRAWS // 2, 1, sampler.sweep_cost, "Evidence", False)
+        draws = advance_all(chains, DRAWS // 2, 1, sampler.step_cost, "Evidence", False)
     else:
         ends = Mixtures.of({name: values[:, -1] for name, values in draws.items()})
         chains = [
@@ -53,24 +74,22 @@ def estimate(
         ]
         draws = {**draws, "tally": np.eye(sampler.k + 1)[draws["occupied"].astype(int)]}
 
-    @cache
-    def smaller(k: int) -> Evidence:
-        return estimate(
-            replace(sampler, k=k), None, 0.7 * target_se, Budget(budget.seconds / 4), rng
-        )
+    smaller = smaller or Smaller(
+        sampler, 0.7 * target_se, Budget(budget.seconds / 4), int(rng.integers(2**62))
+    )
 
     def rounds(draws: Draws) -> Iterator[Bridged]:
         effort, thin, spent = 1, 1, 0.0
         while True:
             yield _best(_attempts(sampler, draws, smaller, effort, target_se, rng), target_se)
-            thin, effort = 4 * thin, min(2 * effort, 8)
-            length = DRAWS * effort // 2
-            spent += len(chains) * length * (thin + 2)
-            if not budget.allows(spent, sampler.sweep_cost):
+            thin, effort = 2 * thin, min(2 * effort, 8)
+            length = DRAWS * min(effort, 4) // 2
+            spent += len(chains) * length * (thin + SCORING_COST / sampler.step_cost + 1)
+            if not budget.allows(spent, sampler.step_cost):
                 return
-            draws = advance_all(chains, length, thin, sampler.sweep_cost, "Evidence", False)
+            draws = advance_all(chains, length, thin, sampler.step_cost, "Evidence", False)
 
-    return bridge_to_target(rounds(draws), target_se, 2 * MOST_SE)
+    return bridge_to_target(rounds(draws), target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)))
 
 
 def _best(attempts: Iterator[Bridged], target_se: float) -> Bridged:
@@ -97,60 +116,23 @@ def _attempts(
     target_se: float,
     rng: np.random.Generator,
 ) -> Iterator[Bridged]:
-    if sampler.k <= MOST_COMPONENTS:
-        yield _by_labels(sampler, chains, effort, rng)
-    if empties := _by_empty_components(sampler, chains["tally"], target_se):
+    data, coordinates = sampler.data, sampler.coordinates
+    size = int(effort * max(min(3e8 / data.pass_cost(sampler.k), 5 / target_se**2), 300))
+    conjugate = data.incomplete is None and not sampler.prior.learned[DF]
+    labelled = conjugate and data.rows < ROWS_TO_A_PARAMETER * coordinates.size
+    size = size if labelled else max(size, 2 * effort * min(coordinates.size, DRAWS))
+    empties = _by_empty_components(sampler, chains["tally"], target_se)
+    # A component that is ever empty wanders among modes, of which a bridge may see only some.
+    if empties and not empties[1].doubts and empties[1].se < 1.5 * target_se:
+        yield (found := _anchored(*empties, smaller))
+        if not found.doubts:
+            return
+        empties = None
+    yield (by_labels if labelled else by_parameters)(sampler, chains, size, rng)
+    if empties:
         yield _anchored(*empties, smaller)
-    elif sampler.k + sampler.component.n_parameters(sampler.k) <= MOST_GAUSSIAN_SIZE:
-        yield _by_gaussian(sampler, chains, rng)
-    elif sampler.k > MOST_COMPONENTS:
-        yield Bridged(np.nan, np.inf, ("Use loo().",), "No estimator suits so large a mixture.")
-
-
-def _by_labels(sampler: Sampler, chains: Draws, effort: int, rng: np.random.Generator) -> Bridged:
-    count, length = chains["occupied"].shape
-    k, posteriors = sampler.k, 64 * min(effort, 2)
-    each = 0.2 * (k * (sampler.d + 2)) ** 2 + 0.1 * k * 2**k
-    cost = sampler.data.pass_cost(k) + posteriors * each
-    scored = int(np.clip(2e8 * effort / cost, 400, 1500 * effort)) // count
-
-    def spread(start: int, stop: int, size: int) -> Mixtures:
-        which = np.unique(np.linspace(start, stop - 1, size).astype(int))
-        return Mixtures.of(
-            merge_chains({name: values[:, which] for name, values in chains.items()})
-        )
-
-    proposal = Proposal.around(sampler, spread(0, length // 4, max(1, posteriors // count)), rng)
-    own = spread(length // 4 + 5, length, max(scored, 20))
-    at_own, at_fresh = (
-        sampler.log_density(mixtures) - proposal.log_density(mixtures)
-        for mixtures in (own, proposal.sample(own.size, rng))
-    )
-    how = "Bridge sampling from complete-data posteriors, over all labellings."
-    return replace(bridge_ratios(at_own.reshape(count, -1), at_fresh), how=how)
-
-
-def _by_gaussian(sampler: Sampler, chains: Draws, rng: np.random.Generator) -> Bridged:
-    """k! times the integral over the mixtures that are already in the template's order."""
-    count, k = len(chains["occupied"]), sampler.k
-    mixtures = Mixtures.of(merge_chains(chains))
-    template = find_template(mixtures)
-    points = sampler.unconstrain(mixtures.relabelled(template.match(mixtures)[0]))
-
-    def log_density(points: Array) -> Array:
-        with np.errstate(all="ignore"):
-            found, log_jacobian = sampler.constrain(np.clip(points, -1e12, 1e12))
-            usable = np.abs(log_diagonal(found.roots)).max(axis=1) < 100 * sampler.d
-            values, found = np.full(len(points), -np.inf), found.take(usable)
-            in_order = np.all(template.match(found)[0] == np.arange(k), axis=1)
-        values[usable] = np.where(
-            in_order, sampler.log_density(found) + log_jacobian[usable], -np.inf
-        )
-        return values
-
-    found = warp_bridge(log_density, points.reshape(count, -1, points.shape[1]), rng)
-    how = "Bridge sampling from a Gaussian, on aligned draws."
-    return replace(found, log=found.log + gammaln(k + 1), how=how)
+    if labelled and coordinates.size < size / 10:
+        yield by_parameters(sampler, chains, size, rng)
 
 
 def _by_empty_components(

@@ -3,44 +3,152 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from bayesmodels.catalogue.gmm.component import Component
+from bayesmodels.catalogue.gmm.coordinates import Algebra
+from bayesmodels.catalogue.gmm.likelihood import value_and_gradient
+from bayesmodels.catalogue.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
 from bayesmodels.catalogue.gmm.sampler import Sampler
-from bayesmodels.catalogue.gmm.values import log_dirichlet_constant
-from bayesmodels.core.arrays import Point
+from bayesmodels.catalogue.gmm.values import Units
+from bayesmodels.catalogue.multivariate.model import CELLS, SQUARE, observe_rows
+from bayesmodels.core.arrays import Array, Point
 from bayesmodels.data.table import Table
+from bayesmodels.numerics.factors import diagonal, outer
+from bayesmodels.symbolic.covariance import (
+    inverse_wishart,
+    masked_normal_log_density,
+    start_at_last,
+)
 from bayesmodels.symbolic.inputs import as_input
+from bayesmodels.symbolic.kernel import apply_kernel
+from bayesmodels.symbolic.transforms import Rescaled
 
 
-def build(table: Table, component: Component, concentration: float, guess: Point) -> pm.Model:
+def build(
+    table: Table, prior: Hyperprior, units: Units, concentration: float, guess: Point
+) -> pm.Model:
     """`guess`, one plausible mixture, sets only where sampling starts and in what units."""
-    k = len(guess["means"])
+    (k, d), dims = guess["means"].shape, ("component", *SQUARE)
+
+    def shared(name: str, at: int | slice, unit: Array | float = 1.0) -> TensorVariable:
+        floor, own_dims = prior.floors[at] * unit, "feature" if isinstance(at, slice) else None
+        if not np.all(prior.learned[at]):
+            return pt.as_tensor(floor)
+        gamma = prior.shapes[at], prior.rates[at] / unit
+        if not np.any(floor):
+            return pm.Gamma(name, *gamma)
+        return pm.Truncated(name, pm.Gamma.dist(*gamma), lower=floor, dims=own_dims)
+
     coords = {"component": range(k), "feature": table.columns, "other_feature": table.columns}
     with pm.Model(coords=coords, model=None) as model:
         if k > 1:
             weights = pm.Dirichlet("weights", np.full(k, concentration), dims="component")
         else:
             weights = pm.Deterministic("weights", pt.ones(1), dims="component")
-        component.observe(table.values, weights, guess)
+        kappa, nu = shared("kappa", KAPPA), shared("nu", NU) - (d - prior.block)
+        if not prior.learned[SCALE]:
+            scale = pt.as_tensor(prior.scale * outer(units.unit))
+        elif prior.spherical:
+            scale = pt.eye(d) * shared("scale", SCALE, units.unit[0] ** 2)
+        else:
+            scale = pt.diag(shared("scale", slice(SCALE, None), units.unit**2))
+        scale = scale * nu / (prior.floors[NU] - d + prior.block)
+
+        if "covariance" in guess:
+            one = inverse_wishart("covariance", nu, scale, SQUARE, guess["covariance"])
+            covariances = pm.Deterministic(
+                "covariances", pt.broadcast_to(one, (k, d, d)), dims=dims
+            )
+        elif "variances" in guess:
+            rates, axes = (scale[0, 0], 1) if prior.spherical else (pt.diag(scale), 2)
+            own = pm.InverseGamma("variances", nu / 2, rates / 2, dims=dims[:axes])
+            own = own[:, None, None] if prior.spherical else own[:, :, None]
+            covariances = pm.Deterministic("covariances", own * pt.eye(d), dims=dims)
+        else:
+            covariances = inverse_wishart("covariances", nu, scale, dims, guess["covariances"])
+        means = pm.CustomDist(
+            "means",
+            units.origin + units.unit * prior.centre,
+            covariances / kappa,
+            guess["means"],
+            dist=_normal,
+            logp=_normal_log_density,
+            support_point=start_at_last,  # components that all start alike would sit on a saddle
+            signature="(d),(d,d),(d)->(d)",
+            class_name="MvNormalFromGuess",
+            default_transform=Rescaled(
+                guess["means"], diagonal(guess["covariances"]) ** 0.5, axes=1
+            ),
+            dims=dims[:2],
+        )
+        if prior.learned[DF]:
+            _observe_t_rows(table.values, weights, means, covariances, shared("df", DF))
+        else:
+            observe_rows(table.values, means, covariances, weights)
     return model
 
 
 def sampler_model(sampler: Sampler, log_units: float) -> pm.Model:
-    """The same model on one vector: that of `Sampler.unconstrain`, then log(shared - floors).
+    """The same model on the vector of `Coordinates`.
 
     It has no matrix factorisation to differentiate, and one graph serves every k and d.
     """
-    component, k, concentration = sampler.component, sampler.k, sampler.concentration
-    size, ratios = (
-        k - 1 + component.n_parameters(k) + len(component.floors),
-        as_input(k - 1, "int64"),
-    )
+
+    def take(free: TensorVariable, places: Array) -> TensorVariable:
+        shape = [as_input(size, "int64") for size in places.shape]
+        return free[as_input(places.ravel(), "int64")].reshape(shape)
+
+    coordinates, data = sampler.coordinates, sampler.data
+    graphs = Algebra(pt.exp, pt.log, pt.gammaln, as_input, take)
+    cells = np.append(data.complete, [] if data.incomplete is None else data.incomplete)
+    inputs = as_input(cells[None]), as_input([sampler.k, *data.complete.shape], "int64")
     with pm.Model(model=None) as model:
-        theta = pm.Flat("theta", shape=(as_input(size, "int64"),))
-        logs = pt.concatenate([pt.zeros(1), theta[:ratios]])
-        log_weights = logs - pt.logsumexp(logs)
-        prior, likelihood = component.log_terms(theta[ratios:], log_weights, sampler.data, k)
-        prior += as_input(concentration) * log_weights.sum()  # with the Jacobian
-        pm.Potential("prior", prior + as_input(log_dirichlet_constant(concentration, k)))
+        theta = pm.Flat("theta", shape=(as_input(coordinates.size, "int64"),))
+        mixture = coordinates.constrain(theta, graphs)
+        pm.Potential("prior", coordinates.log_prior(mixture, graphs))
+        likelihood = apply_kernel(value_and_gradient, [*mixture[:3], mixture.shared[DF]], *inputs)
         pm.Potential("likelihood", likelihood - as_input(log_units))
     return model
+
+
+def _observe_t_rows(values: Array, *parameters: TensorVariable) -> None:
+    pm.modelcontext(None).add_coord("row", length=len(values))
+    pm.CustomDist(
+        "x",
+        *parameters,
+        pm.Data("present", 1.0 - np.isnan(values), dims=CELLS),
+        dist=_t_mixture,
+        logp=_t_mixture_log_density,
+        signature="(k),(k,d),(k,d,d),(),(d)->(d)",
+        class_name="MaskedStudentTMixture",
+        observed=pm.Data("x_data", np.nan_to_num(values), dims=CELLS),
+        dims=CELLS,
+    )
+
+
+def _t_mixture(*parameters: TensorVariable) -> TensorVariable:
+    weights, means, covs, df, _, size = parameters
+    return pm.Mixture.dist(weights, pm.MvStudentT.dist(df, mu=means, scale=covs), size=size)
+
+
+def _t_mixture_log_density(value: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+    weights, means, covs, df, present = parameters
+    present, half = present[..., None, :], df[..., None] / 2
+    peak, normal = (
+        masked_normal_log_density(at, means, covs, present) for at in (means, value[..., None, :])
+    )
+    power = half + present.sum(axis=-1) / 2
+    each = peak + pt.gammaln(power) - pt.gammaln(half) - (power - half) * pt.log(half)
+    return pt.logsumexp(pt.log(weights) + each - power * pt.log1p((peak - normal) / half), axis=-1)
+
+
+def _normal(
+    mean: TensorVariable, cov: TensorVariable, guess: TensorVariable, size: TensorVariable
+) -> TensorVariable:
+    return pm.MvNormal.dist(mean, cov, size=size)
+
+
+def _normal_log_density(
+    value: TensorVariable, mean: TensorVariable, cov: TensorVariable, guess: TensorVariable
+) -> TensorVariable:
+    return pm.logp(pm.MvNormal.dist(mean, cov), value)

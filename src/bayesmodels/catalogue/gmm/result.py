@@ -1,14 +1,18 @@
 """What a fitted mixture offers beyond every other fit."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.gmm.humps import humps, typical
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
+from bayesmodels.catalogue.gmm.rows import responsibilities
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
+from bayesmodels.errors import counted, listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
 
 @record()
 class MixtureFit(MultivariateFit):
-    """A fitted Gaussian mixture, as `gmm.fit` returns it.
+    """A fitted mixture, as `gmm.fit` returns it.
 
     Examples
     --------
@@ -25,25 +29,42 @@ class MixtureFit(MultivariateFit):
     """
 
     problem: MixtureProblem
-    _if_not_normal = "a larger k"
+    _if_not_normal = "a larger k, or components='student_t'"
 
     @property
     def k(self) -> int:
         """The number of components."""
         return self.problem.k
 
-    def responsibilities(self, x: Any = None) -> pd.DataFrame:
+    @cached_property
+    def humps(self) -> tuple[tuple[int, ...], ...]:
+        """The merged clusters: for each, the components that no valley in the density parts."""
+        return humps(typical(self.posterior.draws))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and which components overlap into one hump."""
+        joined = "; ".join(listing(hump) for hump in self.humps if len(hump) > 1)
+        note = (
+            f"Components overlap into one hump ({joined}), as when a cluster is skewed, so there "
+            f"may be only {counted(len(self.humps), 'cluster')}. labels(merged=True) merges them."
+        )
+        return self.problem.description.notes + ((note,) if joined else ())
+
+    def responsibilities(self, x: Any = None, *, merged: bool = False) -> pd.DataFrame:
         """The probability that each row is from each component, averaged over the posterior.
 
         Parameters
         ----------
         x
             Rows with the fitted columns, which may have missing cells. None is the fitted table.
+        merged
+            Whether to add up the components of each of `humps`.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each row, and a column for each component.
+            A row for each row, and a column for each component or hump.
 
         Examples
         --------
@@ -52,16 +73,21 @@ class MixtureFit(MultivariateFit):
         [[1.0, 0.0], [0.5, 0.5]]
         """
         table = self._rows(x)
-        chances = self.problem.responsibilities(self.posterior.draws, table.values)
-        return pd.DataFrame(chances, table.index.copy(), pd.RangeIndex(self.k, name="component"))
+        chances = responsibilities(self.posterior.draws, table.values)
+        if merged:
+            chances = np.column_stack([chances[:, hump].sum(axis=1) for hump in self.humps])
+        columns = pd.RangeIndex(chances.shape[1], name="hump" if merged else "component")
+        return pd.DataFrame(chances, table.index.copy(), columns)
 
-    def labels(self, x: Any = None) -> pd.Series:
+    def labels(self, x: Any = None, *, merged: bool = False) -> pd.Series:
         """The most probable component of each row.
 
         Parameters
         ----------
         x
             Rows with the fitted columns, which may have missing cells. None is the fitted table.
+        merged
+            Whether to give the place of the most probable of `humps` instead.
 
         Returns
         -------
@@ -74,7 +100,8 @@ class MixtureFit(MultivariateFit):
         >>> fit.labels([9.0, 3.0]).tolist()
         [1, 0]
         """
-        return self.responsibilities(x).idxmax(axis="columns").rename("component")
+        chances = self.responsibilities(x, merged=merged)
+        return chances.idxmax(axis="columns").rename(chances.columns.name)
 
     def plot(self) -> "Figure":
         """The clusters with their 95% ellipses or, for one column, the density over the data."""
@@ -82,17 +109,11 @@ class MixtureFit(MultivariateFit):
 
         table, draws = self.problem.table, thin(self.posterior.draws, 400)
         if len(table.columns) == 1:
-            sds = np.sqrt(draws["covariances"][..., 0, 0])
-            return clusters.density_figure(
-                table.values[:, 0], draws["weights"], draws["means"][..., 0], sds, table.columns[0]
-            )
-        # Weighted, since a component wanders far off in the draws where it is empty.
-        shares = draws["weights"] / draws["weights"].sum(axis=0)
-        means, covariances = (
-            np.einsum("sk,sk...->k...", shares, draws[name]) for name in ("means", "covariances")
-        )
-        values = table.values[clusters.some_rows(len(table.values))]
-        labels = self.problem.responsibilities(draws, values).argmax(axis=1)
-        return clusters.scatter_figure(
-            values, labels, draws["weights"].mean(axis=0), means, covariances, table.columns
-        )
+            parts = draws["weights"], draws["means"][..., 0], draws["covariances"][..., 0, 0] ** 0.5
+            df = draws.get("df", np.full(len(parts[0]), np.inf))
+            return clusters.density_figure(table.values[:, 0], *parts, df, table.columns[0])
+        values, mixture = table.values[clusters.some_rows(len(table.values))], typical(draws)
+        labels = responsibilities(draws, values).argmax(axis=1)
+        parts = mixture["weights"], mixture["means"], mixture["covariances"]
+        df = float(mixture.get("df", np.inf))
+        return clusters.scatter_figure(values, labels, *parts, df, table.columns)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesmodels import priors
+from bayesmodels.catalogue.gmm.prior import COMPONENTS, COVARIANCES
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.core import limits
@@ -14,10 +15,13 @@ from bayesmodels.files.entries import Entry, register
 class Options(Part):
     k: int
     concentration: float
+    covariance: str = "full"
+    components: str = "normal"
 
 
 def store(problem: MixtureProblem) -> tuple[Options, Cells, Any]:
-    return Options(problem.k, problem.concentration), store_table(problem.data), problem.prior
+    options = Options(problem.k, problem.concentration, problem.covariance, problem.components)
+    return options, store_table(problem.data), problem.prior
 
 
 def restore(options: Any, data: Any, prior: Any) -> MixtureProblem:
@@ -27,8 +31,10 @@ def restore(options: Any, data: Any, prior: Any) -> MixtureProblem:
     require(0 < options.concentration < 1e12, "the concentration is above zero")
     known = isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart)
     require(known and prior.array("nu", ()) > len(table.columns) - 1, "the prior is proper")
-    problem = MixtureProblem(table, k, prior, options.concentration)
-    _ = problem.component  # which checks the prior's shapes
+    kind = options.covariance, options.components
+    require(kind[0] in COVARIANCES and kind[1] in COMPONENTS, "the kind of component is known")
+    problem = MixtureProblem(table, k, prior, options.concentration, *kind)
+    _ = problem.hyperprior  # which checks the prior's shapes
     return problem
 
 

@@ -1,47 +1,56 @@
 """The Gibbs sweep of a mixture, in Numba: labels, then components, then what those share."""
 
-from typing import Any
-
 import numpy as np
+from numpy.random import Generator
 
-from bayesmodels.catalogue.gmm import component_kernels as component
-from bayesmodels.catalogue.gmm.component_kernels import BLOCK
-from bayesmodels.catalogue.gmm.likelihood import log_peaks, normalise_block, normalise_row, row_room
-from bayesmodels.catalogue.gmm.reallocation import reallocate
+from bayesmodels.catalogue.gmm import conjugate, likelihood
+from bayesmodels.catalogue.gmm.conjugate import Posteriors, Summary
+from bayesmodels.catalogue.gmm.likelihood import BLOCK
+from bayesmodels.catalogue.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
+from bayesmodels.catalogue.gmm.reallocation import reallocate, reassign
 from bayesmodels.catalogue.gmm.values import Mixtures
 from bayesmodels.core.arrays import Array
-from bayesmodels.numerics.compiled import draw_gamma, inner, kernel
+from bayesmodels.numerics.compiled import add_multiple, dot, draw_gamma, inner, kernel
+
+STEPS = 2.5, 0.5
+"""Of Metropolis moves in the log: one for a parameter that the data leave loose, one for a tight."""
 
 
 @kernel
 def run(
-    prior: Any,
+    prior: Hyperprior,
     concentration: float,
     filled: Array,
     incomplete: Array | None,
     state: Mixtures,
     draws: Mixtures,
     thin: int,
-    move_rate: float,
-    rng: np.random.Generator,
-) -> tuple[Array, Array]:
+    rates: tuple[float, float],
+    rng: Generator,
+) -> Array:
     """Advance `state`, one mixture, in place, and copy every `thin`-th into `draws`.
 
-    For each draw it gives the log likelihood at the last sweep's start, and how many of the `thin`
-    sweeps had 0, 1, ..., k components occupied. `move_rate` is the chance that a sweep tries a
-    reallocation.
+    For each draw it gives a tally of how many of the `thin` sweeps had 0, 1, ..., k components
+    occupied. `rates` are the chances that a sweep calls `reallocate` and `reassign`.
     """
-    size, k, d = draws.means.shape
-    log_likelihoods, tally = np.empty(size), np.zeros((size, k + 1))
-    labels, shared = np.empty(filled.shape[1], np.int64), state.shared[0]
-    room = np.empty((k + d + 2, BLOCK))
+    (size, k, d), rows, shared = draws.means.shape, filled.shape[1], state.shared[0]
+    tally = np.zeros((size, k + 1))
+    labels, squares, precisions = np.empty(rows, np.int64), np.empty(rows), np.zeros(rows)
+    for n in range(rows):
+        precisions[n] = 1.0
+    room = np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k)
     for s in range(size):
         for _ in range(thin):
-            log_likelihoods[s] = draw_labels(prior, filled, incomplete, state, labels, room, rng)
-            if k > 1 and rng.random() < move_rate:
-                reallocate(prior, concentration, shared, filled, labels, k, rng)
-            counts, statistics = summarise(prior, filled, labels, k)
-            _draw_parameters(prior, concentration, counts, statistics, state, rng)
+            draw_labels(filled, incomplete, state, labels, squares, rng)
+            if prior.learned[DF]:
+                _draw_tails(prior, shared, squares, precisions, rng)
+            if rng.random() < rates[0]:
+                reallocate(prior, concentration, shared, filled, precisions, labels, k, rng)
+            summary = summarise(filled, precisions, prior.learned[DF], labels, k)
+            if rng.random() < rates[1]:
+                reassign(prior, concentration, shared, filled, precisions, labels, summary, rng)
+                summary = summarise(filled, precisions, prior.learned[DF], labels, k)
+            _draw_parameters(prior, concentration, summary, state, room, rng)
             tally[s, int(state.occupied[0])] += 1
         draws.occupied[s] = state.occupied[0]
         for i in range(len(shared)):
@@ -52,31 +61,32 @@ def run(
                 draws.means[s, c, i] = state.means[0, c, i]
                 for j in range(d):
                     draws.roots[s, c, i, j] = state.roots[0, c, i, j]
-    return log_likelihoods, tally
+    return tally
 
 
 @kernel
 def draw_labels(
-    prior: Any,
     filled: Array,
     incomplete: Array | None,
     state: Mixtures,
     labels: Array,
-    room: Array,
-    rng: np.random.Generator,
-) -> float:
-    """Draw `labels`, and the missing cells of `filled`. It gives the log likelihood.
+    squares: Array,
+    rng: Generator,
+) -> None:
+    """Draw `labels`, and the missing cells of `filled`.
 
-    `room` is (k + d + 2, BLOCK).
+    For Student-t components, it sets `squares` to each row's squared distance from its own.
     """
     means, roots, (k, d) = state.means[0], state.roots[0], state.means.shape[1:]
     complete = filled.shape[1] if incomplete is None else filled.shape[1] - len(incomplete)
-    parts, total = (log_peaks(state.log_weights[0], roots), means, roots), 0.0
-    shares, work, left = room[:k], room[k:], room[-1]
+    df = state.shared[0, DF]
+    parts = likelihood.log_peaks(state.log_weights[0], roots), means, roots, df
+    shares, each, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
+    left = work[-1]
     for start in range(0, complete, BLOCK):
         count = min(BLOCK, complete - start)
-        component.block_densities(prior, filled, start, count, parts, shares, work)
-        total += normalise_block(shares, count, work)
+        likelihood.block_densities(filled, start, count, parts, shares, each, work)
+        likelihood.normalise_block(shares, count, work)
         own = labels[start : start + count]
         for n in range(count):
             left[n], own[n] = left[n] * rng.random(), 0
@@ -85,64 +95,143 @@ def draw_labels(
             for n in range(count):
                 left[n] -= share[n]
                 own[n] += left[n] >= 0
+        for n in range(count if df < np.inf else 0):
+            squares[start + n] = each[own[n], n]
     if incomplete is not None:
-        found, scratch = row_room(k, d)
-        chance, residuals, spreads = found
+        room = likelihood.row_room(k, d)
+        chance, distances, residuals, spreads, _, _ = room
         for n in range(len(incomplete)):
-            component.row_densities(prior, incomplete[n], parts, found, scratch)
-            total += normalise_row(chance)
+            _, cells = likelihood.row_densities(incomplete[n], parts, room)
             c, rest = 0, rng.random() - chance[0]
             while rest >= 0 and c < k - 1:
                 c += 1
                 rest -= chance[c]
-            labels[complete + n] = c
-            component.add_gap_noise(prior, residuals[c], spreads[c], rng)
+            square = distances[c]
+            width = 1.0 if df == np.inf else _draw_precision(df, cells, square, rng) ** -0.5
+            for m in range(d - cells):
+                noise = width * rng.standard_normal()
+                add_multiple(residuals[c], noise, spreads[c, m])
+                square += noise * noise
+            labels[complete + n], squares[complete + n] = c, square
             for i in range(d):
                 if np.isnan(incomplete[n, i]):
                     filled[i, complete + n] = means[c, i] + residuals[c, i]
-    return total
 
 
 @kernel
-def summarise(prior: Any, x: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Each component's count and statistics. Rows are sorted by label, so that sums vectorise."""
-    counts, places = np.zeros(k, np.int64), np.zeros(k, np.uint64)
-    order = np.empty(len(labels), np.uint64)
-    for label in labels:
-        counts[label] += 1
-    for c in range(1, k):
-        places[c] = places[c - 1] + np.uint64(counts[c - 1])
-    for n in range(len(labels)):
-        order[places[labels[n]]] = n
-        places[labels[n]] += np.uint64(1)
-    return counts, component.sufficient_statistics(prior, x, order, counts)
+def summarise(x: Array, precisions: Array, weighted: bool, labels: Array, k: int) -> Summary:
+    """Rows are gathered by label, a stretch at a time, so that sums vectorise within the cache."""
+    d, rows = x.shape
+    counts, totals, means = np.zeros(k), np.zeros(k), np.zeros((k, d))
+    scatters, work = np.zeros((k, d, d)), np.empty((d + 2, min(rows, 8 * BLOCK)))
+    members, sizes = np.empty((k, work.shape[1]), np.uint64), np.empty(k, np.int64)
+    gaps = np.empty(d)
+    for start in range(0, rows, work.shape[1]):
+        for c in range(k):
+            sizes[c] = 0
+        for n in range(start, min(start + work.shape[1], rows)):
+            members[labels[n], sizes[labels[n]]] = n
+            sizes[labels[n]] += 1
+        for c in range(k):
+            count, own, weights, scaled, total = sizes[c], members[c], work[d], work[d + 1], 0.0
+            for n in range(count):
+                weights[n] = precisions[own[n]] if weighted else 1.0
+                total += weights[n]
+            share = total / max(totals[c] + total, 1e-300)
+            for i in range(d if count else 0):
+                column, residual, mean = x[i], work[i], 0.0
+                for n in range(count):
+                    residual[n] = column[own[n]]
+                    mean += weights[n] * residual[n]
+                mean /= total
+                for n in range(count):
+                    residual[n] -= mean
+                    scaled[n] = weights[n] * residual[n]
+                gaps[i] = mean - means[c, i]
+                means[c, i] += share * gaps[i]
+                for j in range(i + 1):
+                    between = totals[c] * share * gaps[i] * gaps[j]
+                    scatters[c, i, j] += dot(scaled[:count], work[j]) + between
+            counts[c], totals[c] = counts[c] + count, totals[c] + total
+    return counts, totals, means, scatters
 
 
 @inner
 def _draw_parameters(
-    prior: Any,
+    prior: Hyperprior,
     concentration: float,
-    counts: Array,
-    statistics: Array,
+    summary: Summary,
     state: Mixtures,
-    rng: np.random.Generator,
+    room: Posteriors,
+    rng: Generator,
 ) -> None:
     weights, means, roots = state.log_weights[0], state.means[0], state.roots[0]
-    shared, occupied, total = state.shared[0], 0, 0.0
-    for c in range(len(counts)):
+    shared, counts, (k, d), total = state.shared[0], summary[0], means.shape, 0.0
+    if prior.learned[NU]:  # with the components integrated out, since they would pin it down
+        height = conjugate.log_marginal(prior, shared, summary, room)
+        for step in STEPS:
+            old, hurdle = shared[NU], _propose(prior, shared, NU, step, rng)
+            new = conjugate.log_marginal(prior, shared, summary, room)
+            shared[NU], height = (shared[NU], new) if new - height > hurdle else (old, height)
+    state.occupied[0] = 0
+    for c in range(k):
         weights[c] = draw_gamma(concentration + counts[c], rng)
         total += weights[c]
-        if counts[c] > 0:
-            occupied += 1
-            component.draw_component(
-                prior, shared, counts[c], statistics[c], means[c], roots[c], rng
-            )
-    state.occupied[0] = occupied
-    # Empty components are integrated out, and drawn afterwards: they would only hold this back.
-    component.draw_shared(prior, counts, means, roots, shared, rng)
-    for c in range(len(counts)):
+        state.occupied[0] += counts[c] > 0
+    for c in range(k):
         weights[c] = np.log(weights[c] / total)
-        if counts[c] == 0:
-            component.draw_component(
-                prior, shared, counts[c], statistics[c], means[c], roots[c], rng
-            )
+    # Empty components are integrated out, and drawn last: they would only hold the scale back.
+    for empty in range(2 if state.occupied[0] < k else 1):
+        conjugate.condition(prior, shared, summary, room)
+        for c in range(k):
+            if prior.tied and c > 0:
+                for i in range(d):
+                    for j in range(d):
+                        roots[c, i, j] = roots[0, i, j]
+            elif empty == (counts[c] == 0 and not prior.tied):
+                conjugate.draw_root(prior, room[1][c], room[2][c], roots[c], rng)
+            if empty == (counts[c] == 0):
+                kappa = shared[KAPPA] + summary[1][c]
+                conjugate.draw_mean(room[0][c], kappa, roots[c], means[c], rng)
+        if prior.learned[SCALE] and not empty:
+            conjugate.draw_kappa_and_scale(prior, counts, means, roots, shared, rng)
+
+
+@inner
+def _draw_tails(
+    prior: Hyperprior, shared: Array, squares: Array, precisions: Array, rng: Generator
+) -> None:
+    """Draw df with the rows' precisions integrated out, and then those."""
+    d, rows = len(prior.centre), len(squares)
+    height = _log_t(shared[DF], d, squares)
+    for step in STEPS:
+        old = shared[DF]
+        hurdle = _propose(prior, shared, DF, step * min(0.6, 15 / np.sqrt(rows)), rng)
+        new = _log_t(shared[DF], d, squares)
+        shared[DF], height = (shared[DF], new) if new - height > hurdle else (old, height)
+    for n in range(rows):
+        precisions[n] = _draw_precision(shared[DF], d, squares[n], rng)
+
+
+@inner
+def _log_t(df: float, d: int, squares: Array) -> float:
+    total, product = 0.0, 1.0
+    for n in range(len(squares)):
+        product *= 1 + squares[n] / df
+        if product > 1e150:  # one log serves many rows
+            total, product = total + np.log(product), 1.0
+    return len(squares) * likelihood.log_constant(df, d) - (df + d) / 2 * (total + np.log(product))
+
+
+@inner
+def _draw_precision(df: float, cells: int, square: float, rng: Generator) -> float:
+    return 2 * draw_gamma((df + cells) / 2, rng) / (df + square)
+
+
+@inner
+def _propose(prior: Hyperprior, shared: Array, at: int, step: float, rng: Generator) -> float:
+    """Move one element of `shared`, and give what the log likelihood must gain for that to stand."""
+    old, floor, move = shared[at], prior.floors[at], step * rng.standard_normal()
+    shared[at] = new = floor + (old - floor) * np.exp(move)
+    gain = (prior.shapes[at] - 1) * np.log(new / old) - prior.rates[at] * (new - old) + move
+    return np.log(rng.random()) - gain

@@ -1,7 +1,6 @@
 """A mixture's data and parameters in standard units, as its kernels take them."""
 
 from dataclasses import dataclass
-from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +13,14 @@ from bayesmodels.numerics.gaussians import column_means
 class Mixtures(NamedTuple):
     """Many mixtures, along the first axis. A component's `root` is lower triangular.
 
-    Its covariance is the inverse of root' root.
+    Its covariance, or a Student t's scale matrix, is the inverse of root' root.
     """
 
     log_weights: Array
     means: Array
     roots: Array
     shared: Array
-    """The learned parameters that belong to no one component. There may be none."""
+    """The parameters that belong to no one component, as `prior.py` lays them out."""
     occupied: Array
 
     @classmethod
@@ -62,9 +61,11 @@ class Units:
     unit: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Units":
+    def of(cls, values: Array, common: bool) -> "Units":
+        """With a `common` unit, what is round in the user's units stays so."""
         origin = column_means(values)
         sd = np.sqrt(column_means(values, origin, power=2))
+        sd = np.full_like(sd, np.sqrt(np.mean(sd**2))) if common else sd
         return cls(origin, np.where(sd > 0, sd, 1.0))
 
     def standard(self, values: Array) -> Array:
@@ -116,5 +117,6 @@ class Packed:
         return k * (self.complete.shape[1] * (1.5 + 0.12 * d * (d + 4)) + gappy * (100 + 6 * d * d))
 
 
-def log_dirichlet_constant(concentration: float, k: int) -> float:
-    return lgamma(k * concentration) - k * lgamma(concentration)
+def symmetric(lower: Array) -> Array:
+    """Whole matrices, from their lower triangles."""
+    return np.tril(lower) + np.tril(lower, -1).mT

@@ -1,11 +1,11 @@
-"""A user's prior for Gaussian components, checked, and the default one."""
+"""A user's prior for a mixture's components, checked, and the default one."""
 
 from typing import Any
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.gmm.gaussian.prior import MixturePrior
+from bayesmodels.catalogue.gmm.prior import MixturePrior
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.errors import DataError, counted
@@ -13,6 +13,9 @@ from bayesmodels.priors.base import unusable_prior
 
 # A Gamma of this shape is nearly flat in the log: each factor of 1,000 costs under two nats.
 VAGUE_SHAPE = 0.25
+# Each column and component adds a half to kappa's shape, so this keeps kappa below k / 100. Left
+# free it grows until, in many columns, a few odd rows can afford a component of their own.
+SEPARATION = 50.0
 
 
 def completed(prior: Any, table: Table) -> MixturePrior:
@@ -31,19 +34,21 @@ def completed(prior: Any, table: Table) -> MixturePrior:
     return prior
 
 
-def default_prior(values: Array) -> priors.LearnedNormalInverseWishart:
-    """Centred on the data, with how wide clusters are, and how far apart, left to be learned."""
+def default_prior(values: Array) -> priors.PooledNormalInverseWishart:
+    """Centred on the data, with how wide, alike and far apart the clusters are left to learn."""
     nu, variances = values.shape[1] + 2.0, np.nanvar(values, axis=0)
     floors = np.array([_tie_floor(column[~np.isnan(column)]) for column in values.T])
     floors = np.maximum(floors, 1e-18 * variances)
-    return priors.LearnedNormalInverseWishart(
+    return priors.PooledNormalInverseWishart(
         mean=np.nanmean(values, axis=0),
         nu=nu,
         kappa_shape=VAGUE_SHAPE,
-        kappa_rate=1.0,
+        kappa_rate=SEPARATION * values.shape[1],
         scale_shape=VAGUE_SHAPE,
         scale_rate=1 / (nu * variances + floors),
         scale_floor=floors,
+        nu_shape=VAGUE_SHAPE,
+        nu_rate=0.1 / nu,
     )
 
 

@@ -1,0 +1,112 @@
+"""A mixture as a free vector, and the prior's density there, for arrays and for graphs alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesmodels.catalogue.gmm.prior import KAPPA, NU, SCALE, Hyperprior
+from bayesmodels.catalogue.gmm.values import Mixtures
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.factors import diagonal
+from bayesmodels.numerics.special import log_gamma_integral
+
+
+class Algebra(NamedTuple):
+    """The functions of NumPy or of PyTensor."""
+
+    exp: Callable[..., Any] = np.exp
+    log: Callable[..., Any] = np.log
+    gammaln: Callable[..., Any] = gammaln
+    constant: Callable[..., Any] = np.asarray
+    take: Callable[..., Any] = lambda free, places: free[..., places]
+
+
+ARRAYS = Algebra()
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The vector holds the logs of the weights over the first, the means, the free entries of the
+    roots with the diagonal in logs, and log(shared - floors) where that is learned.
+    """
+
+    prior: Hyperprior
+    k: int
+    concentration: float
+
+    @cached_property
+    def places(self) -> tuple[Array, Array, Array, Array]:
+        """Where in the vector each element of the first four `Mixtures` fields is, or else -1."""
+        prior, k, d = self.prior, self.k, len(self.prior.centre)
+        free = np.tri(d, dtype=bool) if prior.block > 1 else np.eye(d, dtype=bool)
+        within = np.cumsum(free).reshape(d, d) - 1 if not prior.spherical else np.zeros((d, d), int)
+        starts = k - 1 + k * d + np.arange(k) * (0 if prior.tied else within.max() + 1)
+        roots = np.where(free, starts[:, None, None] + within, -1)
+        shared = np.where(prior.learned, roots.max() + np.cumsum(prior.learned), -1)
+        return np.arange(k) - 1, k - 1 + np.arange(k * d).reshape(k, d), roots, shared
+
+    @property
+    def size(self) -> int:
+        return int(max(places.max() for places in self.places)) + 1
+
+    def unconstrain(self, mixtures: Mixtures) -> Array:
+        roots, floors = mixtures.roots.copy(), np.where(self.prior.learned, self.prior.floors, 0)
+        diagonal(roots)[:] = np.log(diagonal(roots))
+        excess = np.log(np.maximum(mixtures.shared - floors, 1e-12 * floors))
+        ratios = mixtures.log_weights - mixtures.log_weights[:, :1]
+        free = np.empty((mixtures.size, self.size + 1))
+        for places, part in zip(self.places, (ratios, mixtures.means, roots, excess), strict=True):
+            free[:, places] = part
+        return free[:, :-1]
+
+    def constrain(self, free: Any, xp: Algebra = ARRAYS) -> Mixtures:
+        """The inverse, with `occupied` left at k."""
+        logs, means, raw, excess = (
+            xp.take(free, places) * xp.constant(places >= 0) for places in self.places
+        )
+        logs = logs - logs.max(axis=-1, keepdims=True)
+        logs = logs - xp.log(xp.exp(logs).sum(axis=-1, keepdims=True))
+        eye = xp.constant(np.eye(len(self.prior.centre)))
+        roots = raw * (1 - eye) + eye * xp.exp(raw * eye)
+        shared = xp.constant(self.prior.floors) + xp.constant(self.prior.learned) * xp.exp(excess)
+        return Mixtures(logs, means, roots, shared, 0 * logs[..., 0] + xp.constant(self.k))
+
+    def log_prior(self, mixtures: Mixtures, xp: Algebra = ARRAYS) -> Any:
+        """The density of these mixtures' free vectors."""
+        prior, k, d, c = self.prior, self.k, len(self.prior.centre), xp.constant
+        alpha, copies, block = self.concentration, prior.copies(k), prior.block
+        log_weights, means, roots, shared, _ = mixtures
+        logs = xp.log((roots * c(np.eye(d))).sum(axis=-1))
+        total = c(lgamma(k * alpha) - k * lgamma(alpha)) + c(alpha) * log_weights.sum(axis=-1)
+
+        z = (roots * (means - c(prior.centre))[..., None, :]).sum(axis=-1)
+        kappa = shared[..., KAPPA]
+        total += c(k * d / 2) * (xp.log(kappa) - LOG_2PI) + logs.sum(axis=(-2, -1))
+        total -= kappa * (z**2).sum(axis=(-2, -1)) / 2
+
+        # By Bartlett's decomposition, the inverse Wishart has a term for each row of a root.
+        nu = shared[..., NU, None] - c(d - block)
+        freedoms, factor = nu - c(np.arange(d)[::-1] % block), np.linalg.cholesky(prior.scale)
+        multiples = xp.take(shared, SCALE + np.arange(d) * (not prior.spherical))
+        multiples = multiples * nu / c(prior.floors[NU] - d + block)
+        squares = ((roots.reshape((*roots.shape[:-3], -1, roots.shape[-1])) @ c(factor)) ** 2).sum(
+            axis=-2
+        )
+        constants = nu / 2 * xp.log(multiples * c(np.diag(factor) ** 2 / 2))
+        constants += c(np.log(2) - (block - 1) / 4 * np.log(np.pi)) - xp.gammaln(freedoms / 2)
+        rows = c(k) * constants + freedoms * logs.sum(axis=-2) - multiples * squares / 2
+        total += rows.sum(axis=-1) / c(copies)
+        return total + self.log_prior_of_shared(shared, xp)
+
+    def log_prior_of_shared(self, shared: Any, xp: Algebra = ARRAYS) -> Any:
+        if not len(which := np.flatnonzero(self.prior.learned)):
+            return 0.0
+        gammas = self.prior.shapes[which], self.prior.rates[which], self.prior.floors[which]
+        (shapes, rates, floors), own = map(xp.constant, gammas), xp.take(shared, which)
+        terms = (shapes - 1) * xp.log(own) - rates * own + xp.log(own - floors + 1e-300)
+        return terms.sum(axis=-1) - xp.constant(log_gamma_integral(*gammas).sum())

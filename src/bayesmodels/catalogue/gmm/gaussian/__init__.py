@@ -1,1 +1,0 @@
-"""Normal components with full covariances, under a Normal-inverse-Wishart prior."""

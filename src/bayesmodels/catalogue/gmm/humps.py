@@ -1,0 +1,51 @@
+"""Which components overlap into one hump, so that they are better read as one cluster."""
+
+from itertools import permutations
+
+import numpy as np
+
+from bayesmodels.catalogue.gmm.rows import log_terms
+from bayesmodels.core.arrays import Array, Draws, Point, log_sum_exp
+
+LEAST_DIP = 0.75
+"""A valley parts two humps if the density falls below this share of the lower one's height."""
+
+
+def typical(draws: Draws) -> Point:
+    """The mean mixture. It is weighted, since a component wanders far off when it is empty."""
+    shares = draws["weights"] + 1e-300
+    shares = shares / shares.sum(axis=0)
+    own = {n: np.einsum("sk,sk...->k...", shares, draws[n]) for n in ("means", "covariances")}
+    return own | {n: draws[n].mean(axis=0) for n in ("weights", "df") if n in draws}
+
+
+def humps(mixture: Point) -> tuple[tuple[int, ...], ...]:
+    """Each component joins the higher one to which its path dips least, unless that is a valley.
+
+    It joins only one, so a wide, low component cannot tie two clusters together.
+    """
+    draws, means = {name: np.asarray(v)[None] for name, v in mixture.items()}, mixture["means"]
+
+    def heights(points: Array) -> Array:
+        return log_sum_exp(log_terms(draws, points)[0], axis=0)
+
+    rank, k = np.argsort(np.argsort(heights(means))), len(means)
+    dips = np.full((k, k), -np.inf)
+    for a, b in permutations(range(k), 2):
+        if rank[a] < rank[b]:
+            path = heights(_ridgeline(means[[a, b]], mixture["covariances"][[a, b]]))
+            peaks = np.maximum.accumulate(path), np.maximum.accumulate(path[::-1])[::-1]
+            dips[a, b] = np.min(path - np.minimum(*peaks))
+    tops = np.arange(k)
+    for a in np.argsort(-rank):
+        if dips[a].max() > np.log(LEAST_DIP):
+            tops[a] = tops[np.argmax(dips[a])]
+    return tuple(tuple(np.flatnonzero(tops == top).tolist()) for top in dict.fromkeys(tops))
+
+
+def _ridgeline(means: Array, covariances: Array) -> Array:
+    """The curve on which two normals' modes and saddles lie (Ray and Lindsay 2005)."""
+    share = 1 / (1 + np.exp(-np.sinh(np.linspace(-3, 3, 101))))[:, None, None]
+    blends = share * covariances[0] + (1 - share) * covariances[1]
+    pulls = np.linalg.solve(blends, share * (means[1] - means[0])[:, None])[..., 0]
+    return means[0] + pulls @ covariances[0]

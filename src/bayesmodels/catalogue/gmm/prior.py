@@ -1,0 +1,86 @@
+"""The prior of a mixture's components, in standard units, for every structure of covariance.
+
+Each structure is an inverse Wishart on blocks: one for each component ("full"), one for them all
+("tied"), or blocks of one cell with a diagonal entry's marginal ("diag" and "spherical").
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.gmm.values import Units
+from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.factors import outer
+
+type MixturePrior = priors.NormalInverseWishart | priors.LearnedNormalInverseWishart
+
+COVARIANCES = ("full", "tied", "diag", "spherical")
+COMPONENTS = ("normal", "student_t")
+KAPPA, NU, DF, SCALE = range(4)
+"""Places in `shared`. The rest of it multiplies the scale's diagonal."""
+DF_PRIOR = 2.0, 0.1, 1.0
+"""The shape, rate and floor of the t's degrees of freedom (Juárez and Steel 2010)."""
+
+
+class Hyperprior(NamedTuple):
+    """Any of the priors, in the one form that kernels take.
+
+    An element of `shared` that is `learned` is Gamma(shape, rate) above its floor. Any other is
+    fixed at its floor, as a normal component's df is at infinity.
+    """
+
+    centre: Array
+    scale: Array
+    """The identity, if the scale is learned."""
+    learned: Array
+    shapes: Array
+    rates: Array
+    floors: Array
+    block: int
+    """The side of a block: d or 1."""
+    tied: bool
+    spherical: bool
+
+    @classmethod
+    def of(
+        cls, prior: MixturePrior, units: Units, covariance: str, components: str
+    ) -> "Hyperprior":
+        d, variances, spherical = len(units.unit), units.unit**2, covariance == "spherical"
+        block = d if covariance in ("full", "tied") else 1
+        scale, gammas = np.eye(d), np.zeros((SCALE + d, 3))
+        gammas[:, 2] = 1.0, prior.nu, np.inf, *np.ones(d)
+        if isinstance(prior, priors.NormalInverseWishart):
+            gammas[KAPPA, 2] = prior.kappa
+            scale = prior.matrix("scale", d, "x") / outer(units.unit)
+            scale = scale if block > 1 else np.diag(np.diag(scale))
+            scale = np.eye(d) * np.trace(scale) / d if spherical else scale
+        else:
+            gammas[KAPPA] = prior.kappa_shape, prior.kappa_rate, 0.0
+            gammas[SCALE:, 0] = prior.scale_shape
+            gammas[SCALE:, 1] = prior.array("scale_rate", (d,), "x") * variances
+            gammas[SCALE:, 2] = prior.array("scale_floor", (d,), "x") / variances
+            if spherical:
+                gammas[SCALE, 1:] = 1 / np.mean(1 / gammas[SCALE:, 1]), gammas[SCALE:, 2].mean()
+        if isinstance(prior, priors.PooledNormalInverseWishart):
+            gammas[NU, :2] = prior.nu_shape, prior.nu_rate
+        if components == "student_t":
+            gammas[DF] = DF_PRIOR
+        shapes, rates, floors = gammas[: SCALE + (1 if spherical else d)].T.copy()
+        centre, tied = units.standard(prior.array("mean", (d,), "x")), covariance == "tied"
+        return cls(centre, scale, shapes > 0, shapes, rates, floors, block, tied, spherical)
+
+    def copies(self, k: int) -> int:
+        """How many times each free entry of the covariances stands in those of k components."""
+        return k if self.tied else len(self.centre) if self.spherical else 1
+
+    def n_parameters(self, k: int) -> int:
+        """Of k components, without their weights."""
+        d = len(self.centre)
+        return k * d + k * d * (self.block + 1) // 2 // self.copies(k) + int(self.learned[DF])
+
+    def first_guess(self, variance: float) -> Array:
+        """Values of `shared` that suit round clusters with this variance."""
+        excess = np.full(len(self.floors), variance)
+        excess[:SCALE] = min(variance, 0.1), self.floors[NU] / 2, 8.0
+        return self.floors + self.learned * excess
