@@ -40,7 +40,7 @@ class Batch:
         learned, series = self.completed(self.layout.learned(draws)), len(self.layout.known.offset)
         count, columns = len(learned), 1 + regress * len(self.layout.known.coef)
         # More lanes spread the cost of each loop, for as long as they fit in the cache.
-        lanes = min(128 if len(self.pattern.source) <= 20 else 64, 32 * -(-count // 32))
+        lanes = min(128 if len(self.pattern.source) <= 45 else 64, 32 * -(-count // 32))
         lanes = count if count < 8 else lanes
         size = lanes * int(1 + THREAD_NANOSECONDS / (lanes * self.step_cost * len(data)))
 

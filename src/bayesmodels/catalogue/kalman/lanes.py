@@ -197,7 +197,11 @@ def foresee(pattern: Pattern, work: Work, row: Array, series: int) -> None:
         if pattern.seen[series, k]:
             loading = work.loadings[series, k]
             for j in range(m):
-                _add(reach[j], loading, work.cov[packed(slot[j], slot[k])])
+                cell = work.cov[packed(slot[j], slot[k])]
+                if j == k or not pattern.seen[series, j]:
+                    _add(reach[j], loading, cell)
+                elif j < k:  # one reading of the cell serves both halves
+                    _add_twice(reach[j], loading, reach[k], work.loadings[series, j], cell)
             for vector in range(vectors):
                 _subtract(surprise[vector], loading, work.mean[vector, slot[k]])
     sd = table[places.noise_sd[series]]
@@ -330,6 +334,14 @@ def copy(out: Array, source: Array) -> None:
 def _add(out: Array, a: Array, b: Array) -> None:
     for lane in range(len(out)):
         out[lane] += a[lane] * b[lane]
+
+
+@inlined
+def _add_twice(out: Array, a: Array, other: Array, b: Array, shared: Array) -> None:
+    for lane in range(len(out)):
+        value = shared[lane]
+        out[lane] += a[lane] * value
+        other[lane] += b[lane] * value
 
 
 @inlined
