@@ -1,6 +1,6 @@
 """The structures that `auto` weighs, each with its prior probability and its priors.
 
-The numbers here were set on a quarter of the M3 series: see docs/forecasting.md.
+The numbers here were set on half of the M3 series: see docs/forecasting.md.
 """
 
 from collections.abc import Iterator
@@ -24,16 +24,18 @@ from bayesmodels.catalogue.kalman.structural import (
 from bayesmodels.data.series import Series
 from bayesmodels.data.steps import calendar_periods
 from bayesmodels.errors import DataError, counted
-from bayesmodels.priors import HalfNormal, LogNormal, Normal
+from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal
 from bayesmodels.results.selection import Candidate
 
 TRENDS: tuple[TrendKind, ...] = (False, "drift", "damped")
-DRIFT_ODDS = {False: 4.0, True: 0.25}
-"""Against the other trends, on the raw and the log scale. Steady exponential growth seldom lasts."""
 AR_ODDS = 0.3
-NOISE_SCALES = {"obs": 0.5, "level": 0.7, "trend": 0.15, "seasonal": 0.1, "ar": 0.7}
+NOISE_SCALES = {"obs": 0.5, "level": 1.2, "seasonal": 0.1, "ar": 0.7}
 """Those of the half-normal priors, in typical steps."""
-FIRST_TREND, FIRST_SEASON = 0.5, 0.7
+FIRST_TREND, FIRST_SEASON = 0.7, 0.7
+# On the raw scale, and on the log. There a trend is exponential growth, which seldom lasts.
+DRIFT_ODDS = {False: 3.0, True: 0.01}
+TREND_NOISE = {False: 0.3, True: 0.15}
+DAMPING = {False: Beta(6, 2), True: Beta(5, 3)}
 HARMONICS = (4, 10, 24)
 """The numbers to weigh, for a long period."""
 FEWEST_ROWS, FEWEST_CYCLES, SPARE_ROWS = 3, 1.5, 4
@@ -117,9 +119,10 @@ class Structures:
         form = self._form(structure)
         series, prior = modelled(self.series, form.log), dict[str, Any]()
         step, raw_step = _unexplained_step(form, series), float(units(series)[1][0])
-        prior["sigma_obs"] = HalfNormal(NOISE_SCALES["obs"] * step)
+        scales = NOISE_SCALES | {"trend": TREND_NOISE[form.log]}
+        prior["sigma_obs"] = HalfNormal(scales["obs"] * step)
         for part in form.parts:
-            scale = NOISE_SCALES.get(part.name.partition("_")[0], 0.0) * step
+            scale = scales.get(part.name.partition("_")[0], 0.0) * step
             if isinstance(part, Harmonics):
                 size = max(FIRST_SEASON * raw_step, _swing(series, part.period))
                 prior[f"initial_{part.name}"] = Normal(0, size)
@@ -128,6 +131,8 @@ class Structures:
                 prior[f"sigma_{part.name}"] = HalfNormal(scale)
         if form.trend:
             prior["initial_trend"] = Normal(0, FIRST_TREND * step)
+        if form.trend == "damped":
+            prior["damping"] = DAMPING[form.log]
         odds = (DRIFT_ODDS[form.log] if form.trend == "drift" else 1.0) * AR_ODDS**form.ar
         for period, count in zip(self.periods, structure.harmonics, strict=True):
             odds /= len(_choices(period)) - 1 if count else 1  # a season is as likely as none
