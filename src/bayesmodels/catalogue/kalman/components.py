@@ -259,17 +259,24 @@ class Breaks(Component):
 
     def defaults(self, series: Series, spread: float, step: float) -> Priors:
         # Sizes are kept well above the usual noise, or every row could pass for a small break.
-        size, rate = LogNormal(np.log(2.5 * step), 0.6), Beta(1, 100)
-        return dict(zip(BREAKS, (rate, size, rate, size), strict=True))
+        outlier, shift = (LogNormal(np.log(size), 0.6) for size in _break_sizes(series))
+        return dict(zip(BREAKS, (Beta(1, 100), outlier, Beta(1, 100), shift), strict=True))
 
     def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
         prior.require_shape((), name)
         return _share(name, prior) if name.endswith("_rate") else prior
 
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
-        rate, size = min(0.05, 1 / series.table.has_data.sum()), 2.5 * units(series)[1][0]
-        for name, guess in zip(BREAKS, (rate, size, rate, size), strict=True):
+        rate, (outlier, shift) = min(0.05, 1 / series.table.has_data.sum()), _break_sizes(series)
+        for name, guess in zip(BREAKS, (rate, outlier, rate, shift), strict=True):
             yield Unknown(name, "positive", prior[name], np.array(guess))
+
+
+def _break_sizes(series: Series) -> tuple[float, float]:
+    """Of an outlier and of a shift. One huge outlier must not make forecasts fear huge shifts."""
+    step, y = float(units(series)[1][0]), series.table.values[series.table.has_data, 0]
+    changes = np.abs(np.diff(y))
+    return 2.5 * step, 2.5 * min(step, 4 * float(np.median(changes[changes > 0])))
 
 
 def _share(name: str, prior: ScalarPrior) -> Beta:
