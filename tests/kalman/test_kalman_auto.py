@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from kalman.oracle import structural
+from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmodels as bm
@@ -126,10 +127,11 @@ def test_a_series_without_noise_is_continued(y, seasonal, expected):
         [-4, 1, -2, -6, 0, -3],
     ],
 )
-def test_short_series_get_intervals_of_the_size_of_their_range(y):
+def test_short_series_get_intervals_like_those_of_a_random_walk(y):
     fit = kalman.auto(y, seasonal=12, random_seed=0)
     lower, upper = fit.forecast(1).interval()
-    assert lower < np.mean(y[-3:]) < upper and 0.5 < (upper - lower) / np.ptp(y) < 5
+    classical = 2 * stats.t.ppf(0.975, len(y) - 1) * np.sqrt(np.mean(np.diff(y) ** 2))
+    assert lower < np.mean(y[-3:]) < upper and 0.5 < (upper - lower) / classical < 2
     assert "too short" in fit.comparison.note
 
 
