@@ -40,7 +40,7 @@ HOPELESS_NATS = 12.0
 LARGE_CELLS = 40_000
 """In a larger table, screening alone rules out spare components, whose chains are slow to mix."""
 RESERVE_ODDS = 1 / 4
-FIRST_BUDGET, DOUBT_BUDGET = Budget(1.0), Budget(6.0)
+FIRST_BUDGET, ANCHOR_BUDGET, DOUBT_BUDGET = Budget(1.0), Budget(3.0), Budget(6.0)
 TARGET_SE, ROUGH_SE = 0.08, 0.3
 REACH_NATS = 2.0
 """How far, besides three of its errors, a doubtful evidence must trail to leave the choice sound."""
@@ -109,7 +109,7 @@ def choose_mixture(
         behind = [best - c.merit > HOPELESS_NATS + 3 * c.error for c in own]
         # The bound is hard on spare components, so it rules out only smaller k, or a whole kind.
         hopeless = [far and (i < leader or behind[leader]) for i, far in enumerate(behind)]
-        anchors = Smaller(own[leader].problem.sampler, 0.7 * target_se, FIRST_BUDGET, seed)
+        anchors = Smaller(own[leader].problem.sampler, 0.7 * target_se, ANCHOR_BUDGET, seed)
         own = [
             replace(c, hopeless=out and (large or not sizes), smaller=anchors)
             for c, out in zip(own, hopeless, strict=True)
