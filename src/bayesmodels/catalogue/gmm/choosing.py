@@ -25,7 +25,6 @@ from bayesmodels.results.selection import (
     Ladder,
     Refinement,
     Selection,
-    in_doubt,
     with_evidence,
 )
 
@@ -130,7 +129,7 @@ def choose_mixture(
             ladders.append(Ladder([*own, *later], enough=enough, cap=cap))
 
     steps = [
-        Refinement(partial(in_doubt, reach=REACH_NATS), _refine),
+        Refinement(lambda ranking: ranking.shaky, _refine),
         Refinement(lambda ranking: ranking.ranked[:1], _settle),  # until one keeps its lead
     ]
     first_fit = partial(_sample, engine, sampling, target_se)

@@ -97,7 +97,8 @@ def _maximise(sampler: Sampler, shared: Array, summary: Summary, objective: str)
     if not (np.all(factors.diagonal(covs) > 1e-22) and factors.is_definite(covs, 1e-11)):
         return None
     parts = np.log(weights / weights.sum()), centres, factors.whitener(covs), shared
-    return Mixtures(*(part[None] for part in parts), np.array([max(1.0, np.sum(counts > 0.5))]))
+    occupied = np.array(max(1.0, np.sum(counts > 0.5)), dtype=float)
+    return Mixtures(*(part[None] for part in (*parts, occupied)))
 
 
 def _best_shared(sampler: Sampler, mixture: Mixtures, summary: Summary, objective: str) -> Array:
@@ -131,7 +132,7 @@ def _best_shared(sampler: Sampler, mixture: Mixtures, summary: Summary, objectiv
     stretch = (shared[NU] - unused) / (prior.floors[NU] - unused)
     rates[SCALE:] += stretch * traces[: len(rates) - SCALE] / 2
     which = np.r_[KAPPA, SCALE : len(rates)]
-    shapes = _shapes(sampler, shared, full.sum())[which]
+    shapes = _shapes(sampler, shared, int(full.sum()))[which]
     logs = [log_gamma_integral(shapes + up, rates[which], prior.floors[which]) for up in (1, 0)]
     shared[which] = np.exp(logs[0] - logs[1])
     return shared

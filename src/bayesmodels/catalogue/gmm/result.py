@@ -115,5 +115,5 @@ class MixtureFit(MultivariateFit):
         values, mixture = table.values[clusters.some_rows(len(table.values))], typical(draws)
         labels = responsibilities(draws, values).argmax(axis=1)
         parts = mixture["weights"], mixture["means"], mixture["covariances"]
-        df = float(mixture.get("df", np.inf))
-        return clusters.scatter_figure(values, labels, *parts, df, table.columns)
+        mean_df = float(mixture.get("df", np.inf))
+        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns)
