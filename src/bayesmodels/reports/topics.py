@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.reports.canvas import BLUE, GREY, INK, new_panels, plain
@@ -22,12 +22,13 @@ def topics_figure(words: pd.DataFrame, means: Array, draws: Array, table: pd.Dat
             axes.hlines(places, *np.quantile(draws[:, j], (0.025, 0.975), axis=0), INK, lw=0.8)
         axes.set_yticks(places, [plain(word, 14) for word in words.iloc[j]], fontsize=8)
         axes.invert_yaxis()
-        title = f"{table.index[j]}: {table.share.iloc[j]:.0%}{'' if stable else ', unstable'}"
-        axes.set_title(title, fontsize=9)
+        axes.set_title(f"{table.index[j]}: {table.share.iloc[j]:.0%}", fontsize=9)
         axes.xaxis.set_major_locator(MaxNLocator(2))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     label = f"A word's probability in its topic{', with 95% intervals' * (len(draws) > 1)}"
     if count < len(words):
         label += f" (the {count} largest of {len(words)} topics)"
+    if not table.stable.fillna(True).iloc[:count].all():
+        label += "\nThe chains disagree about the grey topics."
     figure.supxlabel(label, fontsize=10)
     return figure

@@ -66,7 +66,7 @@ def default_prior(mean: Array, variances: Array, rows: int) -> LowRank:
     # The median eigenvalue is about the noise, once its share of any empty directions is removed.
     noise = np.median(variances) * len(variances) / width
     average = variances.sum() / width
-    expected = average * min(width, LEAST_EXPECTED)
+    expected = (average - noise) * min(2 * width, 50)
     expected = np.clip(expected, LEAST_EXPECTED * noise, MOST_EXPECTED * noise)
     expected *= np.sqrt(max(1.0, width / rows))  # as the least variance that can be detected grows
     return LowRank(mean, KAPPA, np.sqrt(expected / width), np.sqrt(average))
