@@ -58,8 +58,8 @@ def suits(case, method):
         return reference.method == "importance"
     if method == "grid":
         return Target(reference.problem, 0).density.size <= 3
-    # SMC starts from the prior, which these cannot draw in their samplers' coordinates.
-    return method != "smc" or case.entry not in ("gmm", "pca", "factor")
+    # SMC starts from the prior, which these cannot draw in their coordinates, or with one labelling.
+    return method != "smc" or case.entry not in ("gmm", "pca", "factor", "lda")
 
 
 def check_engine(case, method):

@@ -94,5 +94,9 @@ def test_a_column_in_far_larger_units_is_pointed_out():
 
 def test_printing_shows_the_loadings_before_the_means():
     rows = list(pca.fit(frame, 2, method="mle")._card().table.index)
-    assert [row.partition("[")[0] for row in rows[:: frame.shape[1]]][:3] == ["loadings", "loadings", "sigma"]
+    assert [row.partition("[")[0] for row in rows[:: frame.shape[1]]][:3] == [
+        "loadings",
+        "loadings",
+        "sigma",
+    ]
     assert rows[-1].startswith("mean")

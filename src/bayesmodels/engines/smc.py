@@ -50,6 +50,10 @@ class SMC:
                 f"SMC's proposals fail beyond about {MOST_PARAMETERS} parameters, and this model "
                 f"has {size:,}. Use method='nuts'."
             )
+        if target.symmetric:
+            raise Refusal(
+                "SMC's proposals cannot cover every labelling of this model. Use method='auto'."
+            )
         runs = []
         with progress("SMC", sampling.chains, sampling.progressbar) as advance:
             for chain in range(sampling.chains):

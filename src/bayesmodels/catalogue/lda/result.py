@@ -195,7 +195,11 @@ class TopicFit(Fit):
     def _card(self) -> Card:
         """The topics, in place of the summary's many rows."""
         (documents, width), (chains, draws) = self.problem.data.shape, self.posterior.shape
-        facts = [counted(documents, "document"), f"{width:,} distinct words", f"method {self.method}"]
+        facts = [
+            counted(documents, "document"),
+            f"{width:,} distinct words",
+            f"method {self.method}",
+        ]
         facts += [f"{chains} x {draws:,} draws"] * (self.posterior.kind == "sample")
         lines = (self.candidates.note,) if self.candidates else ()
         cautions = self.diagnostics.problems
