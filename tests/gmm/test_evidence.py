@@ -109,7 +109,9 @@ def test_a_missing_cell_is_integrated_out():
 GALAXIES = priors.NormalInverseWishart(mean=20, kappa=0.05, scale=6, nu=4)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))]
+)
 def test_the_galaxies(reference, seed):
     x = reference("galaxies").velocity_mass / 1000
     for k, known in enumerate([-248.96, -235.50, -225.89, -223.92, -222.36], 1):

@@ -8,9 +8,8 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import chain
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -144,8 +143,6 @@ def _reached(function: Any, seen: set[Any]) -> Iterator[Any]:
     values = [function.__globals__.get(name) for name in names]
     modules = [value for value in values if isinstance(value, ModuleType) and value is not np]
     values += [vars(module).get(name) for module in modules for name in names]
-    for generic in [value for value in values if isinstance(value, FunctionType)]:
-        values += chain(*vars(generic).get("registry", {}).items())  # see `kernels.implements`
     for value in values:
         if is_jitted(value) and value.py_func not in seen:
             yield from _reached(value.py_func, seen)
