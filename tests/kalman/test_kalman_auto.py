@@ -71,6 +71,29 @@ def test_the_last_term_of_leave_future_out_is_the_forecast_from_the_rows_before(
     assert fit.lfo(35, horizon=2).pointwise.iloc[-1] == pytest.approx(expected, abs=0.15)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")
+def test_leave_future_out_does_not_see_a_later_jump():
+    calm = np.random.default_rng(3).normal(size=20)
+    jolted = kalman.auto(calm + 30 * (np.arange(20) >= 18), random_seed=0)
+    expected = kalman.auto(calm[:16], random_seed=0).log_predictive(calm[16:17]).iloc[0]
+    # Priors scaled to the jump would cost about 0.3 nats. The draws cost a few hundredths.
+    assert jolted.lfo(16, refits=0).pointwise.iloc[0] == pytest.approx(expected, abs=0.1)
+
+
+def test_a_cycle_of_no_fixed_period_is_forecast():
+    rng, y = np.random.default_rng(4), [0.0, 0.0]
+    for _ in range(100):
+        y.append(1.5 * y[-1] - 0.85 * y[-2] + rng.normal())
+    ahead = (fit := kalman.auto(y, random_seed=0)).forecast(1)
+    assert "ar(2)" in fit.name and 0.8 < ahead.sd[0] < 1.35  # three errors of an sd on 100 rows
+    assert abs(ahead.mean[0] - (1.5 * y[-1] - 0.85 * y[-2])) < ahead.sd[0]
+
+
+def test_the_mean_of_a_short_series_forecast_lies_within_its_interval():
+    ahead = kalman.auto([3, 9, 2, 14, 6, 1, 8, 5], random_seed=0).forecast(12)
+    assert np.all(ahead.mean < ahead.interval()[1]) and ahead.mean.max() < 30
+
+
 def test_a_loaded_fit_still_averages_and_updates(fit, tmp_path):
     loaded = bm.load(fit.save(tmp_path / "fit.nc"))
     pd.testing.assert_frame_equal(loaded.forecast(3).to_frame(), fit.forecast(3).to_frame())
@@ -104,10 +127,10 @@ def test_regressors_are_in_every_structure():
 @pytest.mark.parametrize(
     ("y", "seasonal", "expected"),
     [
-        ([5.0] * 12, 4, [5, 5]),
-        ([0.0] * 3, None, [0, 0]),
-        (np.arange(9) * -2.0, None, [-18, -20]),
-        (2.0 ** np.arange(8), None, [256, 512]),
+        ([5.0] * 24, 4, [5, 5]),
+        ([0.0] * 24, None, [0, 0]),
+        (np.arange(24) * -2.0, None, [-48, -50]),
+        (2.0 ** np.arange(24), None, [2**24, 2**25]),
         (np.resize([1.0, 7, 3], 30) + np.arange(30), 3, [31, 38]),
     ],
 )
@@ -116,6 +139,13 @@ def test_a_series_without_noise_is_continued(y, seasonal, expected):
     np.testing.assert_allclose(
         [ahead.mean, *ahead.interval()], [expected] * 3, rtol=1e-4, atol=1e-4
     )
+
+
+@pytest.mark.parametrize(("y", "expected"), [([2, 2, 2], 2), ([3, 4, 5, 6], 7), ([0] * 3, 0)])
+def test_a_few_values_that_agree_do_not_make_a_forecast_certain(y, expected):
+    ahead = kalman.auto(y, random_seed=0).forecast(1)
+    lower, upper = ahead.interval()
+    assert abs(ahead.mean[0] - expected) < ahead.sd[0] / 4 and upper[0] - lower[0] > 1
 
 
 @pytest.mark.parametrize(

@@ -51,10 +51,13 @@ def leave_future_out(
     terms, used, doubts = forecast_terms(fitted, whole, rows, refits, horizon)
     inside = whole.ahead(thin(fitted.draws, 1000), slice(start, None), horizon)
     p = float(np.sum(log_mean_exp(inside) - terms))
-    reach = "One step" if horizon == 1 else f"{horizon:,} steps"
-    note = f"{reach} ahead, after {counted(start, 'row')}, with {counted(used, 'refit')}."
+    note = f"{reach(horizon)} ahead, after {counted(start, 'row')}, with {counted(used, 'refit')}."
     pointwise = pd.Series(terms, whole.observed.index[start:], name="lfo")
     return PredictiveScore("lfo", pointwise, p, not doubts, " ".join([note, *doubts]))
+
+
+def reach(horizon: int) -> str:
+    return "One step" if horizon == 1 else f"{horizon:,} steps"
 
 
 def forecast_terms(

@@ -43,7 +43,7 @@ def choose[F: Fit](kind: type[F], structures: Structures, sampling: Sampling) ->
     """The most probable structure, with the comparison of all that were weighed."""
     if exact := structures.noiseless():
         found = {exact: full_fit(kind, "auto", sampling, exact)}
-        note = "The series follows this structure exactly, so its intervals show only rounding."
+        note = "The series follows this structure exactly, so its intervals rest on its length."
     else:
         found, note = _search(kind, structures, sampling), structures.note
     refinement = Refinement(_weighty, partial(full_fit, kind, "auto", sampling))

@@ -9,7 +9,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.marginals import Marginals, Mixture, invert_cdf, pooled_moments
 
-CAP = 0.999
+CAP = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,8 @@ class LogNormals:
     """Mixtures whose components are log-normal, or some of them normal: (components, m).
 
     With an uncertain variance, the exponential has no mean: the draws' would be set by the wildest
-    of them. So for `mean` and `sd`, log-normal values count as no more than the `CAP` quantile.
+    of them. So for `mean` and `sd`, log-normal values count as no more than `CAP` times the 90%
+    quantile. A quantile in the far tail would not do: on a short series it too is wild.
     """
 
     centres: Array
@@ -62,7 +63,7 @@ class LogNormals:
 
         means, variances = self.centres.copy(), self.sds**2
         centre, sd = self.centres[self.logged], self.sds[self.logged]
-        cap = np.maximum(self.quantile(CAP), 1e-300)
+        cap = np.maximum(CAP * np.abs(self.quantile(0.9)), 1e-300)
         z = (np.log(cap) - centre) / sd
         # Those of min(value / cap, 1).
         first, second = (

@@ -10,20 +10,22 @@ import pandas as pd
 
 from bayesmodels.catalogue.kalman import innovations
 from bayesmodels.catalogue.kalman.choosing import choose
+from bayesmodels.catalogue.kalman.later import Average, later_terms, leave_future_out_anew
 from bayesmodels.catalogue.kalman.log_scale import pooled
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.structural import Components
-from bayesmodels.catalogue.kalman.structures import Structures
+from bayesmodels.catalogue.kalman.structures import FEWEST_ROWS, Structures
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, Draws, log_sum_exp, thin
+from bayesmodels.core.arrays import Array, Draws, thin
 from bayesmodels.core.records import record
+from bayesmodels.data.series import Series
 from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
-from bayesmodels.scores.future import forecast_terms, leave_future_out
+from bayesmodels.scores.future import leave_future_out
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
 
 if TYPE_CHECKING:
@@ -34,8 +36,6 @@ POOLED_DRAWS, FEWEST_POOLED = 2000, 50
 """The draws that an average over structures shares out among them, and the fewest for one."""
 NEGLIGIBLE = 1e-4
 """The probability of a structure that an average leaves out."""
-MINOR = 0.05
-"""That of one whose doubts do not count."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,32 +164,16 @@ class KalmanFit(Fit):
         """The log density of each later row given all before it. Their sum is their joint one."""
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
         data = self.problem.data.followed_by(self.problem.read(y, regressors))
-        index = data.table.without_empty_rows().index[len(self.problem.observed) :]
-        rows, (fits, weights) = (
-            range(seen := len(self.problem.observed), seen + len(index)),
-            self._members,
-        )
-        terms, doubts = np.full((len(fits), len(rows)), -np.inf), list[str]()
-        for own, fit, weight in zip(terms, fits, weights, strict=True):
-            # A model of the log gives no density to a value that is not above zero.
-            possible = (data.table.without_empty_rows().values[seen:, 0] > 0) | (
-                not fit.problem.layout.log
-            )
-            count = int(np.logical_and.accumulate(possible).sum()) if self.candidates else len(rows)
-            if count:
-                whole = fit.problem.with_data(data.subset(np.arange(seen + count)))
-                own[:count], _, more = forecast_terms(fit.scores, whole, rows[:count], refits)
-                doubts += more * bool(weight > MINOR or fit is fits[0])
-        before = np.cumsum(np.column_stack([np.log(weights), terms[:, :-1]]), axis=1)
-        return self._log_densities(_blended(before, terms), index, list(dict.fromkeys(doubts)))
+        seen = len(self.problem.observed)
+        index = data.table.without_empty_rows().index[seen:]
+        terms, doubts = later_terms(self._members, data, seen, refits)
+        return self._log_densities(terms, index, doubts)
 
     def update(self, y: Any, regressors: Any = None) -> Self:
         """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
-        form = self.problem.form
-        if not (self.candidates and isinstance(form, Components) and form.weighed is not None):
+        if self._periods is None:
             return super().update(y, regressors)
-        series = self.problem.data.followed_by(self.problem.read(y, regressors))
-        fit = choose(type(self), Structures(series, form.weighed), self.sampling)
+        fit = self._chosen_for(self.problem.data.followed_by(self.problem.read(y, regressors)))
         warn_of(fit.diagnostics.problems)
         return fit
 
@@ -198,7 +182,8 @@ class KalmanFit(Fit):
     ) -> PredictiveScore:
         """Leave-future-out: each row scored by its forecast from the earlier rows alone.
 
-        Importance sampling stands in for a fit at each row.
+        Importance sampling stands in for a fit at each row. After `auto`, the structures and their
+        priors are also chosen anew from earlier rows, at four evenly spaced origins.
 
         Parameters
         ----------
@@ -226,38 +211,22 @@ class KalmanFit(Fit):
         if horizon > 1 and self.problem.layout.breaks:
             raise MethodError("With breaks, only forecasts of one step are scored. Use horizon=1.")
         origins = self.problem.origins(horizon)
-        least = int(np.argmax(origins > 0))
+        fewest = 1 if self._periods is None else FEWEST_ROWS
+        if origins[-1] < fewest:
+            raise DataError(f"The series is too short: a forecast needs {counted(fewest, 'row')}.")
+        least = int(np.argmax(origins >= fewest))
         start = max(least, count // 2) if start is None else start
         start = limits.whole_number("start", start, least, count - 1)
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        fits, weights = self._members
-        scores = [fit._lfo(start, refits, horizon) for fit in fits]
-        if len(fits) == 1:
-            return flagged(scores[0])
-        # At each origin, the structures have the probabilities that the rows before it gave them.
-        steps = np.array([fit._lfo(int(origins[start]), refits, 1).pointwise for fit in fits])
-        unseen = np.cumsum(steps[:, ::-1], axis=1)[:, ::-1][:, origins[start:] - origins[start]]
-        terms = _blended(
-            np.log(weights)[:, None] - unseen, np.array([each.pointwise for each in scores])
-        )
-        shown = next(
-            (
-                each
-                for each, w in zip(scores, weights, strict=True)
-                if w > MINOR and not each.reliable
-            ),
-            scores[0],
-        )
-        note = f"An average over {len(fits)} structures. {shown.note}"
-        pointwise = pd.Series(terms, shown.pointwise.index, name="lfo")
-        return flagged(
-            replace(
-                shown,
-                pointwise=pointwise,
-                p=float(weights @ [each.p for each in scores]),
-                note=note,
-            )
-        )
+        compute = partial(leave_future_out, self.scores, self.problem, start, refits, horizon)
+        if self._periods is not None:
+
+            def average(early: Series) -> Average:
+                return self._chosen_for(early)._members
+
+            compute = partial(leave_future_out_anew, self, average, start, refits, horizon)
+        options = {"horizon": horizon} if horizon > 1 else {}
+        return flagged(self.scores.cached("lfo", compute, start=start, refits=refits, **options))
 
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The data with their smoothed values and a forecast, above each smoothed component.
@@ -309,10 +278,14 @@ class KalmanFit(Fit):
         )
         return noted(whole, f"An average over {len(parts)} structures." * (len(parts) > 1))
 
-    def _lfo(self, start: int, refits: int, horizon: int) -> PredictiveScore:
-        compute = partial(leave_future_out, self.scores, self.problem, start, refits, horizon)
-        options = {"horizon": horizon} if horizon > 1 else {}
-        return self.scores.cached("lfo", compute, start=start, refits=refits, **options)
+    @property
+    def _periods(self) -> tuple[float, ...] | None:
+        """Those that the user named to `auto`, or None if this fit is not its choice."""
+        form = self.problem.form
+        return form.weighed if self.candidates and isinstance(form, Components) else None
+
+    def _chosen_for(self, series: Series) -> Self:
+        return choose(type(self), Structures(series, self._periods or ()), self.sampling)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)
@@ -333,14 +306,6 @@ class KalmanFit(Fit):
         names = [*problem.layout.components, *["regression"] * bool(problem.data.regressors)]
         mean, sd = (pd.DataFrame(each, problem.data.table.index.copy(), names) for each in found)
         return States("Smoothed" if smoothed else "Filtered", mean, sd, self.diagnostics.problems)
-
-
-def _blended(log_weights: Array, terms: Array) -> Array:
-    """The log densities of a mixture, from (models, rows) arrays. The weights need not sum to one."""
-    if len(terms) == 1:
-        return terms[0]
-    log_weights = np.maximum(log_weights, -1e300)
-    return log_sum_exp(log_weights - log_sum_exp(log_weights, axis=0) + terms, axis=0)
 
 
 def _band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:

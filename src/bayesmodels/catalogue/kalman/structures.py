@@ -29,6 +29,8 @@ from bayesmodels.results.selection import Candidate
 
 TRENDS: tuple[TrendKind, ...] = (False, "drift", "damped")
 AR_ODDS = 0.3
+"""For each order. The second allows cycles of no fixed period, as of sunspots."""
+ROWS_FOR_A_CYCLE = 20
 NOISE_SCALES = {"obs": 0.5, "level": 1.2, "seasonal": 0.1, "ar": 0.7}
 """Those of the half-normal priors, in typical steps."""
 FIRST_TREND, FIRST_SEASON = 0.7, 0.7
@@ -36,11 +38,13 @@ FIRST_TREND, FIRST_SEASON = 0.7, 0.7
 DRIFT_ODDS = {False: 3.0, True: 0.01}
 TREND_NOISE = {False: 0.3, True: 0.15}
 DAMPING = {False: Beta(6, 2), True: Beta(5, 3)}
+LASTING_LOG_STEP = 0.25
+"""A series may jump about by any factor, but its level seldom moves by more in one step."""
 HARMONICS = (4, 10, 24)
 """The numbers to weigh, for a long period."""
 FEWEST_ROWS, FEWEST_CYCLES, SPARE_ROWS = 3, 1.5, 4
 ROUNDING = 1e-6
-"""The noise of a series that has none, as a share of its steps."""
+"""The least noise of a series that shows none, as a share of its steps."""
 
 
 class Structure(NamedTuple):
@@ -114,15 +118,19 @@ class Structures:
                 yield of._replace(harmonics=(*of.harmonics[:i], count, *of.harmonics[i + 1 :]))
         if leading:
             yield of._replace(ar=1)
+        if leading and self._rows >= ROWS_FOR_A_CYCLE:
+            yield of._replace(ar=2)
 
     def candidate(self, structure: Structure) -> Candidate:
         form = self._form(structure)
         series, prior = modelled(self.series, form.log), dict[str, Any]()
         step, raw_step = _unexplained_step(form, series), float(units(series)[1][0])
         scales = NOISE_SCALES | {"trend": TREND_NOISE[form.log]}
-        prior["sigma_obs"] = HalfNormal(scales["obs"] * step)
+        lasting = min(step, LASTING_LOG_STEP + _pace(series)) if form.log else step
+        prior["sigma_obs"] = HalfNormal(scales["obs"] * (2 * step - lasting))
         for part in form.parts:
-            scale = scales.get(part.name.partition("_")[0], 0.0) * step
+            kind = part.name.partition("_")[0]
+            scale = scales.get(kind, 0.0) * (lasting if kind in ("level", "trend") else step)
             if isinstance(part, Harmonics):
                 size = max(FIRST_SEASON * raw_step, _swing(series, part.period))
                 prior[f"initial_{part.name}"] = Normal(0, size)
@@ -130,7 +138,7 @@ class Structures:
             if part.noisy:
                 prior[f"sigma_{part.name}"] = HalfNormal(scale)
         if form.trend:
-            prior["initial_trend"] = Normal(0, FIRST_TREND * step)
+            prior["initial_trend"] = Normal(0, FIRST_TREND * lasting)
         if form.trend == "damped":
             prior["damping"] = DAMPING[form.log]
         odds = (DRIFT_ODDS[form.log] if form.trend == "drift" else 1.0) * AR_ODDS**form.ar
@@ -148,12 +156,16 @@ class Structures:
                 for trend in TRENDS[:2]:
                     form = self._form(Structure(harmonics, log, trend))
                     if constant or fits_exactly(form, series):
-                        trace = LogNormal(
-                            np.log(ROUNDING * units(series)[1][0]), 0.3 / self._rows**0.5
-                        )
+                        trace = self._hidden_noise(form, series)
                         names = ["obs", *(part.name for part in form.parts if part.noisy)]
                         return self._candidate(form, {f"sigma_{name}": trace for name in names}, 1)
         return None
+
+    def _hidden_noise(self, form: Components, series: Series) -> LogNormal:
+        """A few rounded values can agree by chance. Each that the structure did not need halves it."""
+        spare = self._rows - 1 - bool(form.trend) - form.fixed_effects(series).shape[1]
+        share = max(ROUNDING, 0.5 ** max(spare, 1))
+        return LogNormal(np.log(share * units(series)[1][0]), 0.3 / self._rows**0.5)
 
     def _candidate(self, form: Components, prior: dict[str, Any], odds: float) -> Candidate:
         problem = KalmanProblem(self.series, form, form.completed(prior, self.series))
@@ -196,6 +208,12 @@ def _unexplained_step(form: Components, series: Series) -> float:
     # A part of a row's worth of the whole changes keeps it from zero.
     variance = (left @ left + 0.05 * np.mean(changes**2)) / (len(changes) - rank + 0.05)
     return float(np.sqrt(variance + min(drift**2, np.mean(changes**2))))
+
+
+def _pace(series: Series) -> float:
+    """The size of the average change in a step."""
+    times = np.flatnonzero(series.table.has_data)
+    return float(abs(np.polyfit(times, series.table.values[times, 0], 1)[0]))
 
 
 def _swing(series: Series, period: float) -> float:
