@@ -5,6 +5,9 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+
+LONGEST_WARNING = 300
 
 
 class BayesModelsError(Exception):
@@ -53,9 +56,14 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def warn_of(problems: Sequence[str]) -> None:
-    """One `ConvergenceWarning` for these doubts about a method's answer, if there are any."""
+    """One short `ConvergenceWarning` for these doubts about a method's answer, if there are any."""
     if problems:
-        warn(" ".join(problems), ConvergenceWarning)
+        lengths = accumulate(len(problem) + 1 for problem in problems)
+        count = max(1, sum(length <= LONGEST_WARNING for length in lengths))
+        rest = f" See {len(problems) - count} more in `diagnostics` or `note`." * (
+            count < len(problems)
+        )
+        warn(" ".join(problems[:count]) + rest, ConvergenceWarning)
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

@@ -139,10 +139,10 @@ def test_scores_from_some_draws_match_those_from_all(monkeypatch):
     y = rng.logistic(size=5000) < x[:, 0] / 10
     x[0], y[0] = 25, False
     fit = bm.glm.fit(x, y, random_seed=1)
-    every = fit.loo(), fit.waic()
+    every = fit.loo(), fit.scores.waic()  # which rightly doubts the outlier
     fit.scores.cache.clear()
     monkeypatch.setattr("bayesmodels.scores.pointwise.MANY_CELLS", 1)
-    for some, whole in zip((fit.loo(), fit.waic()), every, strict=True):
+    for some, whole in zip((fit.loo(), fit.scores.waic()), every, strict=True):
         assert some.elpd == pytest.approx(whole.elpd, abs=4 * np.sqrt(4 / 500))
         assert some.pointwise[0] == pytest.approx(whole.pointwise[0], abs=1e-12)
         assert some.pointwise[1] != whole.pointwise[1]

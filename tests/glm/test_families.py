@@ -188,7 +188,7 @@ def test_weights_equal_repeated_rows(formula, options):
     assert ours.bic() == pytest.approx(theirs.bic())
     # The error of a sum of terms is about sqrt(p / draws), which is under 0.1 here.
     for score in ("loo", "waic"):
-        first, second = (getattr(fit, score)() for fit in fits)
+        first, second = (getattr(fit.scores, score)() for fit in fits)
         assert (first.elpd, first.se) == pytest.approx((second.elpd, second.se), abs=0.5)
     assert len(bm.compare({"weighted": ours, "repeated": theirs}).table) == 2
 

@@ -85,7 +85,7 @@ def test_jeffreys_scale_and_huge_factors():
         for odds in (2.9, 3.1, 11, 101)
     ]
     assert strengths == ["weak", "moderate", "strong", "decisive"] * 2
-    assert "10^2171" in repr(BayesFactor("a", "b", 5000, 0))
+    assert "over a million to 1" in repr(BayesFactor("a", "b", 5000, 0))
 
 
 def test_the_verdict_says_what_cannot_be_separated_and_what_disagrees(fits):

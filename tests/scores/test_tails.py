@@ -57,7 +57,7 @@ def test_a_gibbs_fit_is_mended_by_refits_or_flagged():
     np.testing.assert_allclose(fit.log_predictive(far), exact, atol=TOLERANCE)
     with pytest.warns(bm.ConvergenceWarning, match=r"tails for 1 row \(1\)"):
         assert not fit.log_predictive(far, refits=0).attrs["reliable"]
-    with pytest.warns(bm.ConvergenceWarning, match=r"tails for 1 row \(31\)"):
+    with pytest.warns(bm.ConvergenceWarning, match=r"tails for \d rows? \(.*31\)"):
         assert not gmm.fit(np.vstack([x, far]), 1, WIDE, random_seed=1).kfold(2, refits=0).reliable
 
 

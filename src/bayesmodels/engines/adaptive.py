@@ -29,7 +29,9 @@ WANTED_SHARE = 0.8
 CHEAP, PATIENCE = Budget(0.03), Budget(2.0)
 NUTS_STEPS = 15
 """It gives up once it has spent its `PATIENCE`, and so many points for each effective draw."""
-MOST_K = 0.7
+MOST_K, FINITE_VARIANCE_K = 0.7, 0.5
+DENSEST_WEIGHT = 1.5
+"""Against the weight of a typical posterior draw. In sound fits it is about 0.8."""
 # The most that one draw may weigh; and so little that a tail fitted to the weights means nothing.
 MOST_WEIGHT, HARMLESS_WEIGHT = 1 / 200, 1 / 1000
 CHECKED_DRAWS, CHECKED_EXTREMES = 40, 8
@@ -112,7 +114,10 @@ class Weighted:
 
     @property
     def sound(self) -> bool:
-        return self.shares.max() <= MOST_WEIGHT and (self.pareto_k or 0.0) <= MOST_K
+        # In a funnel, the draws that weigh most are the densest: the edge of an unexplored neck.
+        densest = np.median(self.shares[np.argsort(self.heights)[-10:]]) * self.worth
+        most_k = MOST_K if densest < DENSEST_WEIGHT else FINITE_VARIANCE_K
+        return self.shares.max() <= MOST_WEIGHT and (self.pareto_k or 0.0) <= most_k
 
     @property
     def evidence(self) -> Evidence:

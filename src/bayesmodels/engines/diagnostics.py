@@ -83,23 +83,20 @@ def check_chains(chains: Draws, divergences: int = 0, independent: bool = False)
     unmixed = [name for name, table in tables.items() if np.any(table[0] > MOST_RHAT)]
     if unmixed and not independent:
         problems.append(
-            f"The chains disagree about {listing(unmixed)}: R-hat reaches {found.rhat:.3f}, and "
-            f"should be at most {MOST_RHAT}. Try more draws; if that fails, the posterior may "
-            "have several modes, or the model more parts than the data can identify."
+            f"The chains disagree about {listing(unmixed, 3)}: R-hat reaches {found.rhat:.3f}, over "
+            f"{MOST_RHAT}. Try more draws, or a simpler model."
         )
     if scant := [name for name, table in tables.items() if np.any(table[1:] < least)]:
         problems.append(
-            f"The effective sample size of {listing(scant)} is as low as "
-            f"{np.fmin(found.ess_bulk, found.ess_tail):.0f}, and should be at least {least}. "
-            "Ask for more draws."
+            f"The effective sample size of {listing(scant, 3)} is as low as "
+            f"{np.fmin(found.ess_bulk, found.ess_tail):.0f}, under {least}. Ask for more draws."
         )
     if all(np.all(values == values[:1, :1]) for values in chains.values()):
         problems.append("The chains never moved. Check the model at its starting point.")
     if divergences:
         problems.append(
             f"{divergences:,} of {count * length:,} transitions diverged, so part of the posterior "
-            "may have been missed. Reparameterise (non-centred, for a hierarchy) or use firmer "
-            "priors."
+            "may be missed. Reparameterise (non-centred, for a hierarchy) or use firmer priors."
         )
     return found.adding(*problems)
 

@@ -60,8 +60,17 @@ def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tupl
 def add_legend(figure: Figure, ncols: int, side: str = "upper", **options: Any) -> None:
     """The entries of the first axes, outside them all."""
     entries = figure.axes[0].get_legend_handles_labels()
+    longest = max(map(len, entries[1]), default=1)
+    ncols = max(1, min(ncols, int(72 * WIDTH / (4.9 * longest + 46))))  # in points, to stay inside
     place: Any = f"outside {side} center"
     figure.legend(*entries, loc=place, ncols=ncols, frameon=False, fontsize=9, **options)
+
+
+def say_omitted(figure: Figure, **counts: tuple[int, int]) -> None:
+    """A footnote for each kind of thing of which only (some, of all) are drawn."""
+    cut = [f"{some} of {every:,} {noun}" for noun, (some, every) in counts.items() if some < every]
+    if cut:
+        figure.supxlabel(f"This shows {' and '.join(cut)}.", fontsize=9, color=INK)
 
 
 def draw_interval(axes: Any, low: float, middle: float, high: float, label: str = "") -> None:

@@ -14,12 +14,13 @@ from bayesmodels.reports.canvas import (
     add_legend,
     new_figure,
     plain,
+    say_omitted,
     some_rows,
 )
 
 __all__ = ["density_figure", "scatter_figure", "some_rows"]
 
-MOST_IN_LEGEND = 12
+MOST_IN_LEGEND = 24
 
 
 def density_figure(
@@ -60,12 +61,13 @@ def scatter_figure(
     covariances: Array,
     df: float,
     columns: Sequence[str],
+    separation: Array,
 ) -> Figure:
     """Rows by cluster, with 95% ellipses, on the columns that separate the clusters best."""
-    between = weights @ (means - weights @ means) ** 2
-    separation = between / (weights @ np.einsum("kii->ki", covariances))
     pairs = list(combinations(np.sort(np.argsort(-separation, kind="stable")[:3]), 2))
-    figure, panels = new_figure(1, len(pairs), height=4.2 if len(pairs) == 1 else 3.0)
+    figure, panels = new_figure(
+        1, len(pairs), height=(4.0 if len(pairs) == 1 else 3.0) + len(weights) / 20
+    )
     angles = np.linspace(0, 2 * np.pi, 80)
     tail = -2 * np.log(0.05)
     radius = np.sqrt(tail if np.isinf(df) else df * np.expm1(tail / df))
@@ -85,6 +87,7 @@ def scatter_figure(
             outline = means[c, pair, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
             axes.plot(*outline, color=colour, linewidth=1.3, ls="-" if np.any(labels == c) else ":")
     add_legend(figure, 5, markerscale=1.8, handletextpad=0.1)
+    say_omitted(figure, columns=(min(3, len(columns)), len(columns)))
     return figure
 
 

@@ -11,7 +11,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import counted
 from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain
 
-MOST_PANELS = 4
+MOST_PANELS, PANELS_ACROSS = 15, 5
 MOST_FEATURES = 25
 MOST_ROWS, MOST_FACTORS = 50, 10
 TAILS = (0.025, 0.975)
@@ -28,20 +28,23 @@ def components_figure(
         return figure
     sizes = np.sum(loadings[:, :, :panels].mean(axis=0) ** 2, axis=1)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_FEATURES])
-    heights = [2.0, 0.6 + 0.19 * len(shown)]
-    figure, grid = new_figure(2, panels, sum(heights) + 1.4, height_ratios=heights)
+    across, lines = min(panels, PANELS_ACROSS), -(-panels // PANELS_ACROSS)
+    heights = [2.0] + [0.6 + 0.19 * len(shown)] * lines
+    figure, grid = new_figure(1 + lines, across, sum(heights) + 1.4, height_ratios=heights)
     grid[0].set_subplotspec(grid[0].get_gridspec()[0, :])
-    for spare in grid[1:panels]:
+    for spare in (*grid[1:across], *grid[across + panels :]):
         spare.remove()
     _draw_shares(grid[0], shares, sample_shares)
-    for j, axes in enumerate(grid[panels:]):
-        _draw_loadings(axes, loadings[:, shown, j], COLOURS[j])
+    for j, axes in enumerate(grid[across : across + panels]):
+        _draw_loadings(axes, loadings[:, shown, j], COLOURS[j % len(COLOURS)])
         axes.set_title(f"PC{j + 1}", fontsize=10)
-        names = [plain(features[i], 24) if j == 0 else "" for i in shown]
+        names = [plain(features[i], 24) * (j % across == 0) for i in shown]
         axes.set_yticks(np.arange(len(shown)), names)
     label = f"Loadings, in {units}{', with 95% intervals' * (len(shares) > 1)}"
     if len(shown) < len(features):
         label += f" (the {len(shown)} largest of {len(features):,} columns)"
+    if panels < shares.shape[1]:
+        label += f"\nThis shows {panels} of {shares.shape[1]} components."
     figure.supxlabel(label, fontsize=10)
     return figure
 
@@ -108,5 +111,5 @@ def _draw_loadings(axes: Any, draws: Array, colour: str) -> None:
     axes.hlines(places, *np.quantile(draws, TAILS, axis=0), colour, linewidth=1.6)
     axes.plot(draws.mean(axis=0), places, "o", color=colour, ms=4)
     axes.set_ylim(len(places) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.grid(axis="y", color=GREY, alpha=0.15)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.errors import counted
+from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Observed
 from bayesmodels.reports.numbers import percent
 from bayesmodels.reports.report import Cell, Grid
@@ -14,6 +14,10 @@ from bayesmodels.scores.criteria import Occam
 from bayesmodels.scores.ranking import Ranking
 
 MOST_ROWS = 6
+WIDTHS = ("narrower", "as given", "wider")
+AS_GIVEN = "Its prior cannot be rescaled, so it is as given."
+NEGLIGIBLE = 0.1
+"""A difference in logs."""
 
 
 def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
@@ -33,40 +37,49 @@ def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
         doubts = [splits[name].note] * 2 + [evidence.remarks.get(name, "")]
         return [
             Cell(
-                f"{gap:+,.1f}" if name != names[0] else "0",
+                f"{gap:+z,.1f}" if name != names[0] else "0",
                 f"({value:,.1f})",
                 doubt,
                 (min(end, 0.5), max(end, 0.5)),
                 zero=0.5,
+                harmless=True,
             )
             for gap, value, end, doubt in zip(gaps[name], parts[name], ends, doubts, strict=True)
         ]
 
-    (first, second), (fit, price, total) = names[:2], gaps[names[1]]
-    better = f"{first!r} fits these data better than {second!r}, by {-fit:.1f}"
-    if total > 0:
-        story = f"The evidence by itself prefers {second!r} to {first!r}, by {total:.1f}."
-    elif fit > 0:
-        story = (
-            f"{second!r} fits these data better than {first!r}, by {fit:.1f}, but pays "
-            f"{-price:.1f} more for its flexibility."
-        )
-    elif price > 0:
-        story = f"{better}, which outweighs the {price:.1f} that it pays for its extra flexibility."
-    else:
-        story = f"{better}, and is no more flexible."
-    if not (splits[first].reliable and splits[second].reliable):
-        story += " These figures are not reliable: see the note below."
+    doubtful = [n for n in names[:2] if not (splits[n].reliable and evidence.reliable[n])]
+    story = _occam_story(names[0], names[1], *-gaps[names[1]][:2])
+    if doubtful:
+        story = f"The figures for {listing(doubtful)} are rough, so they explain nothing for sure."
     columns = ["Best fit", "Occam factor", "Evidence"]
     return Grid("Model", columns, [(name, cells(name)) for name in names], story=story)
+
+
+def _occam_story(first: str, second: str, fit: float, factor: float) -> str:
+    """From the first model's lead in each part. A factor is a price, not a count of parameters."""
+    how = "better" if fit > 0 else "worse"
+    better = f"{first!r} fits these data {how} than {second!r}, by {abs(fit):,.1f}"
+    if abs(fit) < NEGLIGIBLE:
+        better = f"{first!r} and {second!r} fit these data about equally well"
+    subject = "it" if abs(fit) >= NEGLIGIBLE else "the first"
+    pays = (
+        f"{subject} pays {abs(factor):,.1f} {'less' if factor > 0 else 'more'} for its parameters"
+    )
+    if abs(factor) < NEGLIGIBLE:
+        pays = "both pay about the same for their parameters"
+    total, joint = fit + factor, "but" if fit * factor < -(NEGLIGIBLE**2) else "and"
+    lead = f"{first if total > 0 else second!r} by {abs(total):,.1f}"
+    outcome = f"favours {lead}" if abs(total) >= NEGLIGIBLE else "favours neither"
+    return f"At best, {better}, {joint} {pays}. In all, the evidence {outcome}."
 
 
 def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None:
     """The rows on which the two leaders' leave-one-out predictions differ most."""
     names = [name for name in ranked if name in loo.pointwise][:2]
-    if len(names) < 2 or not np.any(gaps := loo.pointwise[names[0]] - loo.pointwise[names[1]]):
+    if len(names) < 2 or not loo.reliable[names].all():
         return None
-    doubt = next((loo.remarks[name] for name in names if name in loo.remarks), "")
+    if np.abs(gaps := loo.pointwise[names[0]] - loo.pointwise[names[1]]).max() < NEGLIGIBLE:
+        return None
     largest = np.argsort(-np.abs(gaps), kind="stable")[:MOST_ROWS]
 
     def cells(row: int) -> list[Cell]:
@@ -77,13 +90,15 @@ def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None
         return [
             Cell(values + ", …" * (len(observed.columns) > 4)),
             Cell(names[int(gaps[row] < 0)]),
-            Cell(f"{abs(gaps[row]):.2f}", doubt=doubt, bar=(0, share)),
+            Cell(f"{abs(gaps[row]):.2f}", bar=(0, share)),
         ]
 
+    total = f"{names[int(gaps.sum() < 0)]!r} is ahead by {abs(gaps.sum()):,.1f}"
     story = (
         f"Predicting each row from all the others, {names[0]!r} does better than {names[1]!r} on "
-        f"{np.mean(gaps > 0):.0%} of the rows, and by {gaps.sum():+,.1f} in all. "
-        f"These {counted(len(largest), 'row')} give {gaps[largest].sum():+,.1f} of that."
+        f"{np.mean(gaps > 0):.0%} of the rows. Over them all, "
+        f"{total if abs(gaps.sum()) >= NEGLIGIBLE else 'the two are level'}. "
+        f"They differ most on these {counted(len(largest), 'row')}."
     )
     columns = [", ".join(observed.columns[:4]), "Better predicted by", "Log score gained"]
     lines = [(str(observed.index[row]), cells(row)) for row in largest]
@@ -92,32 +107,53 @@ def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None
 
 def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
     """The leading models' standing under narrower and wider priors."""
-    factors = table.index.unique("factor")
 
     def cell(row: Any) -> Cell:
         doubt, aside = ("", row.note) if row.reliable else (row.note, "")
         score, first = row.iloc[1], row["rank"] == 1
         if np.isnan(score):
-            return Cell(doubt=doubt)
+            return Cell(doubt=doubt, harmless=True)
         if "probability" not in table:
-            return Cell(f"{score:,.1f}", aside, doubt, strong=first)
-        detail = aside or f"log evidence {score:,.1f}"
-        return Cell(percent(row.probability), detail, doubt, (0, row.probability), strong=first)
+            return Cell(f"{score:,.1f}", aside, doubt, strong=first, harmless=True)
+        detail, bar = aside or f"log evidence {score:,.1f}", (0, row.probability)
+        return Cell(percent(row.probability), detail, doubt, bar, strong=first, harmless=True)
 
-    words = ["narrower", "as given", "wider"]
-    winners = {
-        word: table.loc[factor, "rank"].fillna(np.inf).idxmin()
-        for word, factor in zip(words, factors, strict=True)
-    }
-    changes = [
-        f"with {word} priors, {name!r} leads" for word, name in winners.items() if name != names[0]
-    ]
-    story = f"{names[0]!r} stays first whether the priors are made narrower or wider."
-    if changes:
-        story = f"The winner depends on the priors: {'; '.join(changes)}."
-    if all(table.drop(1.0).note.str.contains("cannot be rescaled")):
-        story = (
-            "These models' priors cannot be rescaled for you. To check, refit with other priors."
-        )
+    factors = table.index.unique("factor")
     cells = [(name, [cell(table.loc[factor, name]) for factor in factors]) for name in names]
-    return Grid("Model", [f"Priors {word}" for word in words], cells, story=story)
+    columns = [f"Priors {word}" for word in WIDTHS]
+    return Grid("Model", columns, cells, story=_sensitivity_story(table, names))
+
+
+def overturned(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """A caveat, if other priors put another model clearly first."""
+    leads = _new_leaders(table, names, np.log(3) if "probability" in table else 4.0)
+    return [f"The choice of model depends on the priors: {leads}."] * bool(leads)
+
+
+def _sensitivity_story(table: pd.DataFrame, names: Sequence[str]) -> str:
+    others = table.drop(1.0)
+    fixed = [name for name in names if (others.xs(name, level="model").note == AS_GIVEN).all()]
+    if len(fixed) == len(names):
+        return "These models' priors cannot be rescaled for you. To check, refit with other priors."
+    whose = listing(name for name in names if name not in fixed)
+    kept = f" The prior of {listing(fixed)} cannot be rescaled, so its part is not tested." * bool(
+        fixed
+    )
+    if leads := _new_leaders(table, names, 0.0):
+        return f"The order depends on the priors: {leads}.{kept}"
+    if not others.reliable.all():
+        return f"No other model was seen to lead, but some figures are rough or missing.{kept}"
+    priors = f"the prior of {whose} is" if fixed else "the priors are"
+    return f"{names[0]!r} stays first whether {priors} made narrower or wider.{kept}"
+
+
+def _new_leaders(table: pd.DataFrame, names: Sequence[str], margin: float) -> str:
+    """Those that pass the first model by more than this, in logs."""
+    found = []
+    for word, factor in zip(WIDTHS, table.index.unique("factor"), strict=True):
+        own = table.loc[factor]
+        with np.errstate(divide="ignore"):
+            merit = np.log(own.probability) if "probability" in own else own.iloc[:, 1]
+        if merit.max() - merit[names[0]] > margin:
+            found.append(f"with {word} ones, {merit.idxmax()!r} leads")
+    return "; ".join(found)

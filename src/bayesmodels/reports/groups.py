@@ -7,7 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.reports.canvas import BLUE, GREY, ORANGE, add_legend, new_figure, plain
+from bayesmodels.reports.canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    add_legend,
+    new_figure,
+    plain,
+    say_omitted,
+)
 
 MOST_LEVELS, MOST_TERMS = 40, 4
 
@@ -43,4 +51,5 @@ def shrinkage_figure(
     some = f" ({len(shown)} of {len(levels):,}, evenly by rank)" * (len(shown) < len(levels))
     axes[0].set_ylabel(plain(name) + some)
     add_legend(figure, 2)
+    say_omitted(figure, terms=(count, len(terms)))
     return figure

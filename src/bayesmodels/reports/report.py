@@ -1,7 +1,7 @@
 """The HTML report, from plain values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -24,6 +24,11 @@ class Cell:
     dot: float | None = None
     zero: float | None = None
     strong: bool = False
+    harmless: bool = False
+    """Whether the doubt could not change the reader's conclusion."""
+
+    def unstressed(self) -> "Cell":
+        return replace(self, harmless=True)
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,10 @@ class Grid:
     story: str = ""
     """What the table shows, in words."""
 
-    @property
-    def doubts(self) -> list[str]:
-        """The distinct reasons, which the page lists as footnotes."""
-        return list(
-            dict.fromkeys(cell.doubt for _, cells in self.rows for cell in cells if cell.doubt)
-        )
+    def doubts(self, harmless: bool) -> list[str]:
+        """The distinct reasons of one kind, which the page lists as footnotes."""
+        cells = (cell for _, row in self.rows for cell in row if cell.harmless == harmless)
+        return list(dict.fromkeys(cell.doubt for cell in cells if cell.doubt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +61,8 @@ class ModelSection:
     scores: Grid | None = None
     pictures: Mapping[str, str] = field(default_factory=dict)
     """Data URIs, by caption."""
-    checks: Grid | None = None
-    misfits: Sequence[str] = ()
-    """The failed checks, each with its advice."""
+    outsider: bool = False
+    """Whether it is a candidate that lost, and was fitted only as far as that took."""
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -68,17 +70,41 @@ class ModelSection:
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class Passage:
+    """One question's part of the page. Its sentence stands in the summary at the top."""
+
     title: str
-    subtitle: str
+    sentence: str
+    table: Grid | None
+    pictures: Mapping[str, str]
+    """Data URIs, by caption."""
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The comparison of the models."""
+
     verdict: str
-    caveats: Sequence[str]
-    models: Sequence[ModelSection]
-    record: Mapping[str, str]
-    ranking: Grid | None = None
+    ranking: Grid
+    whole: Grid | None
+    """Every model and score, if `ranking` leaves some out."""
     occam: Grid | None = None
     rows: Grid | None = None
     sensitivity: Grid | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    title: str
+    subtitle: str
+    answer: Passage
+    suitability: Passage
+    caveats: Sequence[str]
+    """Only those that could change the reader's conclusion."""
+    choice: Choice | None
+    models: Sequence[ModelSection]
+    record: Mapping[str, str]
     omitted: int = 0
     """How many models have no section of their own."""
 

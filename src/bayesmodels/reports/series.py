@@ -14,6 +14,7 @@ from bayesmodels.reports.canvas import (
     add_legend,
     new_figure,
     plain,
+    say_omitted,
     some_rows,
 )
 
@@ -66,6 +67,8 @@ def series_figure(
         axis = panels[-1].xaxis
         axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
     add_legend(figure, 3)
+    totals = len(data.columns), len(components[0].columns)
+    say_omitted(figure, series=(len(columns), totals[0]), states=(len(states), totals[1]))
     figure.align_ylabels()
     return figure
 

@@ -1,5 +1,6 @@
 """The report's ranking table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,33 +11,33 @@ from bayesmodels.reports.report import Cell, Grid
 from bayesmodels.reports.verdict import Outcome
 from bayesmodels.scores.ranking import NAMES, BayesFactor, Ranking, odds
 
-COLUMNS = ["Probability", "Bayes factor against it", "LOO difference", "Stacking weight"]
+BY_EVIDENCE = ["Probability", "Bayes factor against it"]
+BY_LOO = ["LOO difference", "Stacking weight"]
 
 
-def standings(table: pd.DataFrame, outcome: Outcome) -> Grid:
-    ranking, evidence, loo = map(outcome.scores, (outcome.by, "evidence", "loo"))
-    known = table.index[table.log_evidence.notna()]
+def standings(names: Sequence[str], outcome: Outcome) -> Grid:
+    """These models' rows. A doubt is stressed only where it could change the outcome."""
+    evidence = outcome.scores("evidence")
+    loo = outcome.scores("loo") if outcome.with_loo else None
     own = outcome.by not in ("evidence", "loo")
-    # One hopeless model must not squash the error bars of those that matter.
-    low = -table.elpd_diff + 2 * table.elpd_diff_se
-    reach = min(low.max(), 4 * low[low > 0].median(), 6 * low[low > 0].min() + 10)
-    reach = float(np.nan_to_num(reach, nan=1.0)) or 1.0
+    columns = [NAMES[outcome.by]] * own + BY_EVIDENCE + BY_LOO * outcome.with_loo
 
-    def cells(name: str, row: Any) -> list[Cell]:
+    def cells(name: str) -> list[Cell]:
         if name in outcome.failures:
-            return [Cell(doubt=f"It could not be fitted. {row.note}")] * (len(COLUMNS) + own)
-        doubt = evidence.remarks.get(name, "")
-        found = [Cell(doubt=doubt)] * 2
-        if name in known:
-            factor = evidence.bayes_factor(known[0], name)
-            either = doubt or evidence.remarks.get(known[0], "")
-            found = [_probability(row, doubt), _factor(factor, either)]
-        found += _predictive(row, loo.remarks.get(name, ""), reach)
-        return [_own_score(ranking, name), *found] if own else found
+            return [Cell(doubt=f"It could not be fitted. {outcome.failures[name]}")] * len(columns)
+        parts = {outcome.by: [_own_score(outcome.scores(outcome.by), name)]} if own else {}
+        parts["evidence"] = _by_evidence(evidence, name)
+        if loo:
+            parts["loo"] = _by_loo(loo, name, _reach(loo.columns.reindex(names)))
+        return [
+            cell if outcome.stresses(kind, name) else cell.unstressed()
+            for kind, part in parts.items()
+            for cell in part
+        ]
 
-    rows = [(str(name), cells(str(name), row)) for name, row in table.iterrows()]
     story = _about_priors(evidence.columns.prior_probability, outcome.note)
-    return Grid("Model", [NAMES[outcome.by]] * own + COLUMNS, rows, 2 + own, story)
+    rows = [(name, cells(name)) for name in names]
+    return Grid("Model", columns, rows, 2 + own if loo else None, story)
 
 
 def _about_priors(chances: pd.Series, note: str) -> str:
@@ -44,6 +45,15 @@ def _about_priors(chances: pd.Series, note: str) -> str:
         return f"All models were equally probable beforehand. {note}".strip()
     listed = ", ".join(f"{percent(chance)} for {name}" for name, chance in chances.items())
     return note or f"Their probabilities beforehand were {listed}."
+
+
+def _by_evidence(evidence: Ranking, name: str) -> list[Cell]:
+    doubt, row = evidence.remarks.get(name, ""), evidence.columns.loc[name]
+    if np.isnan(row.log_evidence):
+        return [Cell(doubt=doubt)] * 2
+    first = evidence.ranked[0]
+    factor = _factor(evidence.bayes_factor(first, name), doubt or evidence.remarks.get(first, ""))
+    return [_probability(row, doubt), factor]
 
 
 def _probability(row: Any, doubt: str) -> Cell:
@@ -58,16 +68,20 @@ def _probability(row: Any, doubt: str) -> Cell:
 def _factor(factor: BayesFactor, doubt: str) -> Cell:
     if factor.a == factor.b:
         return Cell("–")
-    ratio = f"{odds(factor.log)} to 1" if factor.log >= 0 else f"1 to {odds(-factor.log)}"
     error = f" ± {factor.se:.2f}" if factor.se >= 0.005 else ""
-    return Cell(
-        ratio,
-        f"{factor.strength}{', in its favour' * (factor.log < 0)}; log {factor.log:.2f}{error}",
-        doubt,
-    )
+    detail = f"{factor.strength}{', in its favour' * (factor.log < 0)}; log {factor.log:z,.2f}"
+    return Cell(f"{odds(abs(factor.log))} to 1", detail + error, doubt)
 
 
-def _predictive(row: Any, doubt: str, reach: float) -> list[Cell]:
+def _reach(loo: pd.DataFrame) -> float:
+    """The width of the scale. One hopeless model must not squash the bars of those that matter."""
+    low = -loo.elpd_diff + 2 * loo.elpd_diff_se
+    reach = min(low.max(), 4 * low[low > 0].median(), 6 * low[low > 0].min() + 10)
+    return float(np.nan_to_num(reach, nan=1.0)) or 1.0
+
+
+def _by_loo(loo: Ranking, name: str, reach: float) -> list[Cell]:
+    doubt, row = loo.remarks.get(name, ""), loo.columns.loc[name]
     gap, error = row.elpd_diff, row.elpd_diff_se
     if np.isnan(gap):
         return [Cell(doubt=doubt)] * 2
@@ -76,7 +90,9 @@ def _predictive(row: Any, doubt: str, reach: float) -> list[Cell]:
         return float(np.clip(0.75 + 0.72 * value / reach, 0, 1))
 
     whisker = place(gap - 2 * error), place(gap + 2 * error)
-    text, detail = ("best", "") if gap == 0 else (f"{gap:,.1f}", f"± {error:,.1f}")
+    text, detail = f"{gap:,.1f}", f"± {error:,.1f}" * bool(error >= 0.05)
+    if gap > -0.05:
+        text = "best" if gap == 0 else "as good"
     return [
         Cell(text, detail, doubt, None, whisker, place(gap), place(0)),
         Cell(f"{row.stacking_weight:.2f}", doubt=doubt),

@@ -14,6 +14,7 @@ from bayesmodels.scores.ranking import NAMES, Ranking, odds
 
 # A smaller elpd gap has an unreliable standard error (Sivula et al. 2020).
 SMALL_ELPD = 4.0
+IMPROBABLE = 0.01
 ON_A_CARD = ("log_evidence", "log_evidence_se", "probability", "elpd_diff", "elpd_diff_se")
 
 
@@ -28,6 +29,35 @@ class Outcome:
     doubts: tuple[str, ...]
     note: str
     is_series: bool
+    swept: bool
+    """Whether a family chose the candidates, and has itself judged which doubts count."""
+    unsound: tuple[str, ...]
+    """The models whose own computation has problems."""
+    with_loo: bool = True
+
+    @property
+    def order(self) -> list[str]:
+        """Every model, best first."""
+        merit = self.scores(self.by).merit
+        return [*merit.sort_values(ascending=False, kind="stable").index, *self.failures]
+
+    @property
+    def probable(self) -> list[str]:
+        """The first two, and any others that have a chance."""
+        chances = self.scores("evidence").columns.probability
+        return [n for i, n in enumerate(self.order) if i < 2 or chances.get(n, 0) >= IMPROBABLE]
+
+    @property
+    def has_winner(self) -> bool:
+        return not self.headline.startswith(("The data cannot", "Monte Carlo"))
+
+    def stresses(self, kind: str, name: str) -> bool:
+        """Whether a doubt about this score of this model could change the outcome."""
+        ranking = self.scores(self.by)
+        if self.swept:
+            return kind == self.by and bool(self.doubts) and name in ranking.shaky
+        blank = np.isnan(ranking.merit[name])
+        return name in self.unsound or (kind == self.by and (blank or name in ranking.shaky))
 
     @property
     def headline(self) -> str:
@@ -44,9 +74,9 @@ class Outcome:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        """Whatever should temper the headline."""
+        """Whatever could change the headline."""
         ranking, name, found = self.scores(self.by), NAMES[self.by], list(self.doubts)
-        if (shaky := ranking.shaky) and not any(listing(shaky) in doubt for doubt in found):
+        if (shaky := ranking.shaky) and not self.swept:
             found.append(
                 f"The {name} of {listing(shaky)} is not reliable, so this ranking may be wrong."
             )
@@ -65,7 +95,7 @@ class Outcome:
                 f"In a time series, {name} measures how well a model fills a gap. For how well it "
                 "forecasts, use lfo() or the evidence."
             )
-        if self.by in ("evidence", "loo", "waic") and len(ranking.ranked) > 1:
+        elif self.with_loo and not self.is_series and self.by in ("evidence", "loo", "waic"):
             found += _disagreement(self.scores("evidence"), self.scores("loo"))
         return tuple(found)
 
@@ -73,7 +103,7 @@ class Outcome:
         shown = [c for c in (self.by, *ON_A_CARD, "stacking_weight", "reliable") if c in table]
         lines = [self.headline]
         if len(doubtful := table.index[table.elpd_loo.notna() & ~table.loo_reliable]):
-            lines.append(f"LOO is not reliable for {listing(doubtful)}.")
+            lines.append(f"The LOO of {listing(doubtful)} is rough: see the table's note.")
         title = f"{counted(len(table), 'model')}, ranked by {NAMES[self.by]}"
         return Card(title, (), tuple(lines), self.caveats, table[shown])
 
@@ -115,9 +145,15 @@ def _by_elpd(ranking: Ranking, first: str, second: str) -> str:
     prefix = "elpd" if ranking.by == "loo" else "waic"
     columns = ranking.columns
     gap, se = -columns[f"{prefix}_diff"][second], columns[f"{prefix}_diff_se"][second]
-    figure = f"{abs(gap):.1f} ± {se:.1f} in {NAMES[ranking.by]} log score"
+    figure = f"{abs(gap):,.1f}{f' ± {se:,.1f}' * bool(se >= 0.05)} in {NAMES[ranking.by]} log score"
     if gap < max(2 * se, SMALL_ELPD):
-        return f"The data cannot separate {first!r} and {second!r}: they differ by only {figure}."
+        why = (
+            f"they differ by {figure}, which could be chance"
+            if gap > 0.05
+            else "they predict alike"
+        )
+        why = f"they differ by only {figure}" if 0.05 < gap < SMALL_ELPD else why
+        return f"The data cannot separate {first!r} and {second!r}: {why}."
     return f"{first!r} predicts best: it beats {second!r} by {figure}."
 
 
@@ -125,23 +161,26 @@ def _by_criterion(ranking: Ranking, first: str, second: str) -> str:
     merit, name = ranking.merit, NAMES[ranking.by]
     gap, unit = merit[first] - merit[second], " bits" if ranking.by == "mdl" else ""
     if gap < 2:
-        return f"The data cannot separate {first!r} and {second!r}: {name} differs by only {gap:.1f}{unit}."
+        size = f"differs by only {gap:.1f}{unit}" if gap >= 0.05 else "is the same for both"
+        return f"The data cannot separate {first!r} and {second!r}: {name} {size}."
     return f"{first!r} has the lowest {name}, {gap:.1f}{unit} below {second!r}."
 
 
 def _disagreement(evidence: Ranking, loo: Ranking) -> list[str]:
-    both = evidence.merit.notna() & loo.columns.elpd_diff.notna()
+    """Only if each score clearly prefers its own model, by figures that can be trusted."""
+    both = evidence.merit.notna() & loo.columns.elpd_diff.notna() & evidence.reliable & loo.reliable
     if both.sum() < 2:
         return []
     probable, predictive = str(evidence.merit[both].idxmax()), str(loo.merit[both].idxmax())
-    # A lead that comes from the prior odds alone is no disagreement.
-    if evidence.columns.log_evidence[probable] <= evidence.columns.log_evidence[predictive]:
+    if probable != evidence.ranked[0] and predictive != loo.ranked[0]:
         return []
     difference = loo.pointwise[predictive] - loo.pointwise[probable]
     gap, se = difference.sum(), sum_error(difference)
-    noise = ", which is within its noise" if gap < max(2 * se, SMALL_ELPD) else ""
+    # A lead that comes from the prior odds alone is no disagreement.
+    if evidence.bayes_factor(probable, predictive).log <= 0 or gap < max(2 * se, SMALL_ELPD):
+        return []
     return [
         f"Evidence and LOO disagree: evidence prefers {probable!r}, and LOO prefers {predictive!r}, "
-        f"by {gap:.1f} ± {se:.1f}{noise}. They can, since evidence asks how well a model predicted "
-        "the data from its prior alone, and LOO how well it predicts once it has learned from the rest."
+        f"by {gap:.1f} ± {se:.1f}. Evidence judges a model with its prior, and LOO once it has "
+        f"learned. To predict new rows, use {predictive!r}."
     ]

@@ -1,9 +1,9 @@
 """A fit on its own: what was fitted, its posterior and its predictions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import MethodError, require_known_options, suggest, warn_of
 from bayesmodels.problem import Predictive, Problem
 from bayesmodels.reports.cards import Carded
+from bayesmodels.reports.findings import Finding, joined, span_grid
 from bayesmodels.results import checks, decisions, intervals, summary
 from bayesmodels.results.layout import Layout
 from bayesmodels.results.prediction import Prediction, noted
@@ -94,12 +95,13 @@ class BaseFit(Carded):
         return basic_tree(self.scores, self._layout)
 
     def to_arviz(self) -> "xr.DataTree":
-        """`idata`, plus the pointwise log likelihood, the prior and the posterior predictive.
+        """`idata`, plus the log likelihood, the log prior, and draws from the prior and the predictives.
 
         Returns
         -------
         xarray.DataTree
-            The added groups hold draws x rows numbers each. An improper prior is left out.
+            The added groups hold draws x rows numbers each. An improper prior is not drawn from.
+            Each column of an observed table is a variable, such as `x[age]`, and `["x"]` is the whole.
 
         Examples
         --------
@@ -108,7 +110,7 @@ class BaseFit(Carded):
         """
         from bayesmodels.results.inference_data import full_tree
 
-        return full_tree(self.scores, self._layout, self.prior_predictive)
+        return full_tree(self.scores, self._layout, self._new_model, self.prior_predictive)
 
     # The posterior
 
@@ -242,8 +244,13 @@ class BaseFit(Carded):
         """
         return self.plot_posterior()
 
-    def plot_posterior(self) -> "Figure":
-        """The distribution of each of the first dozen parameters.
+    def plot_posterior(self, names: str | Sequence[str] | None = None) -> "Figure":
+        """The distribution of each parameter. Beyond 48 of them, its title says how many it shows.
+
+        Parameters
+        ----------
+        names
+            The variables to show. By default, those of `summary`.
 
         Returns
         -------
@@ -256,7 +263,7 @@ class BaseFit(Carded):
         """
         from bayesmodels.reports.distributions import posterior_figure
 
-        return posterior_figure(summary.labelled_draws(self.scores))
+        return posterior_figure(*summary.labelled_draws(self.scores, names))
 
     # Does it fit?
 
@@ -331,6 +338,25 @@ class BaseFit(Carded):
         return self._draw_prior(count, self.sampling.reseeded(random_seed).rng("prior"))
 
     # For the families
+
+    def _finding(self) -> Finding:
+        """What a report leads with. Unless the family can say more, its parameters."""
+        spans, columns = summary.spans(self.scores), self.problem.observed.columns
+        first = "; ".join(f"{label} is {span}" for label, span in list(spans.items())[:3])
+        sentence = f"In this model, {first}." if spans else "This model has no unknowns."
+        sentence += f" The table has more of its {len(spans):,} parameters." * (len(spans) > 3)
+        table = span_grid("Parameter", "Estimate", spans, drawn=False) if spans else None
+        pictures = {"What the model has learned from the data.": self.plot}
+        return Finding(f"A model of {joined(columns, 3)}", sentence, table, pictures)
+
+    @property
+    def _as_modelled(self) -> tuple[Sequence[str], Sequence[Any] | None]:
+        """The names of the columns that the model simulates and, if those are codes, their labels."""
+        return self.problem.observed.columns, None
+
+    def _chosen_from(self, candidates: Any) -> Self:
+        """As the winner among these, whose predictions some families average."""
+        return self
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
         """What `check` tests, with the advice for each. It is asked only if there are rows."""

@@ -14,7 +14,7 @@ from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, DataError, suggest
 from bayesmodels.reports.cards import Card, Carded
-from bayesmodels.reports.verdict import Outcome
+from bayesmodels.reports.verdict import IMPROBABLE, Outcome
 from bayesmodels.results import comparison_table as tables
 from bayesmodels.results.averaging import WEIGHTS, average
 from bayesmodels.results.base import BaseFit
@@ -25,8 +25,6 @@ from bayesmodels.scores.ranking import BayesFactor, Ranking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-IMPROBABLE = 0.01
 
 
 @record()
@@ -224,7 +222,7 @@ class Comparison[F: BaseFit](Carded):
         return ranking_figure(self.table)
 
     def to_html(self, path: str | PathLike[str], *, sensitivity: bool = True) -> Path:
-        """Write a self-contained report.
+        """Write a self-contained report: the best model's answer, whether it fits, and the ranking.
 
         Parameters
         ----------
@@ -245,10 +243,11 @@ class Comparison[F: BaseFit](Carded):
         from bayesmodels.results import report
 
         if len(self.fits) + len(self.failures) == 1:
-            return report.write(path, lambda: report.about_fit(*self.fits.values()))
+            return report.write(path, lambda: report.about_fit(self.fits[next(iter(self.fits))]))
         rescore = self.sensitivity if sensitivity else None
+        best = self.fits[self.best]._chosen_from(self) if self.swept else self.fits[self.best]
         return report.write(
-            path, lambda: report.about_comparison(self.fits, self.table, self._outcome, rescore)
+            path, lambda: report.about_comparison(self.fits, best, self._outcome, rescore)
         )
 
     def save(self, path: str | PathLike[str]) -> Path:
@@ -296,7 +295,9 @@ class Comparison[F: BaseFit](Carded):
     @property
     def _outcome(self) -> Outcome:
         series = any(not fit.problem.independent for fit in self.fits.values())
-        return Outcome(self.by, self.scores, self.failures, self.doubts, self.note, series)
+        unsound = tuple(name for name, fit in self.fits.items() if not fit.posterior.diagnostics.ok)
+        about = self.failures, self.doubts, self.note, series, self.swept, unsound
+        return Outcome(self.by, self.scores, *about)
 
     def _name(self, name: Any) -> str:
         if str(name) not in self.fits:

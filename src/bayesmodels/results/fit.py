@@ -283,7 +283,7 @@ class Fit(BaseFit):
     # Output
 
     def to_html(self, path: str | PathLike[str]) -> Path:
-        """Write a self-contained page about this fit alone.
+        """Write a self-contained report: the answer, whether the model fits, and any choice made.
 
         Parameters
         ----------
@@ -301,7 +301,9 @@ class Fit(BaseFit):
         """
         from bayesmodels.results import report
 
-        return report.write(path, lambda: report.about_fit(self))
+        chosen = self.candidates and len(self.candidates.fits) > 1
+        outcome = replace(self.comparison._outcome, with_loo=False) if chosen else None
+        return report.write(path, lambda: report.about_fit(self, outcome))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit, its data and the scores computed so far, for `load` to read.
@@ -323,6 +325,9 @@ class Fit(BaseFit):
         from bayesmodels.files.writing import save
 
         return save(self, self, path)
+
+    def _chosen_from(self, candidates: Any) -> Self:
+        return replace(self, candidates=candidates)
 
     def _card(self) -> Card:
         """It starts no costly work."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,11 @@ from bayesmodels.errors import MethodError
 from bayesmodels.results.layout import Layout
 from bayesmodels.scores.fitted import Fitted
 
+if TYPE_CHECKING:
+    import pymc as pm
+
 PRIOR_DRAWS = 500
+MOST_COLUMNS = 200
 
 type Dims = Mapping[str, tuple[str, ...]]
 
@@ -31,12 +35,21 @@ def basic_tree(fitted: Fitted, layout: Layout) -> xr.DataTree:
     if layout.parts:
         values = layout.variables(fitted.problem.observed.as_modelled[None].copy())
         data = {part.name: (part.dims, values[part.name][0]) for part in layout.parts}
-        tree["observed_data"] = xr.Dataset(data, layout.coords)
+        tree["observed_data"] = xr.Dataset(
+            data, {dim: _labels(own) for dim, own in layout.coords.items()}
+        )
     return tree
 
 
-def full_tree(fitted: Fitted, layout: Layout, draw_prior: Callable[[int], Draws]) -> xr.DataTree:
+def full_tree(
+    fitted: Fitted,
+    layout: Layout,
+    model: Callable[[], "pm.Model"],
+    draw_prior: Callable[[int], Draws],
+) -> xr.DataTree:
     """`basic_tree`, and the groups of size draws x rows."""
+    from bayesmodels.symbolic.log_prior import log_priors
+
     problem, count = fitted.problem, count_draws(fitted.draws)
     observed, description = problem.observed, problem.description
     if not observed.held:
@@ -67,7 +80,31 @@ def full_tree(fitted: Fitted, layout: Layout, draw_prior: Callable[[int], Draws]
             if part.name in prior and prior[part.name][0].size == part.rows * part.width
         }
         add("prior_predictive", data, 1, dims)
+    with suppress(MethodError):
+        if count > 1:  # a point has no spread for the prior to act on
+            add("log_prior", log_priors(model(), fitted.draws), chains, {})
+    for part in layout.parts:
+        if len(part.dims) == part.batch + 1 and 1 < part.width <= MOST_COLUMNS:
+            _split_columns(tree, part.name, part.dims[-1])
     return tree
+
+
+def _split_columns(tree: xr.DataTree, name: str, dim: str) -> None:
+    """ArviZ wants a likelihood term for each observed number, but a table has one for each row.
+
+    So each column becomes a variable, such as `x[age]`, with the row's terms under its name too.
+    Those and the whole table are coordinates: they can be asked for, but are not counted again.
+    """
+    # A slash would name a subgroup.
+    labels = [
+        f"{name}[{label}]".replace("/", "∕") for label in tree["posterior_predictive"].to_dataset()[dim].values
+    ]
+    for group in {"observed_data", "posterior_predictive", "prior_predictive"} & set(tree.children):
+        if name in (data := tree[group].to_dataset()):
+            columns = {label: data[name].variable.isel({dim: j}) for j, label in enumerate(labels)}
+            tree[group] = data.assign(columns).set_coords(name)
+    terms = tree["log_likelihood"].to_dataset()
+    tree["log_likelihood"] = terms.assign_coords(dict.fromkeys(labels, terms[name].variable))
 
 
 def _group(chains: Draws, dims: Dims, coords: Mapping[Any, Any]) -> xr.Dataset:

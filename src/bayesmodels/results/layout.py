@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Layout:
     """The observed variables, whose rows follow each other, and the labels of their own dims."""
 
     parts: Sequence[Part]
-    coords: Mapping[str, Array]
+    coords: Mapping[str, Any]
 
     @classmethod
     def of(cls, observed: Observed) -> "Layout":

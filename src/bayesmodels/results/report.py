@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,20 +14,19 @@ from bayesmodels.core.progress import progress
 from bayesmodels.errors import BayesModelsError, counted, listing
 from bayesmodels.files.container import FilePath, replacing
 from bayesmodels.reports import explanations
-from bayesmodels.reports.canvas import data_uri
-from bayesmodels.reports.distributions import check_figure
-from bayesmodels.reports.report import Cell, Grid, ModelSection, Report
+from bayesmodels.reports.report import Choice, Report
 from bayesmodels.reports.standings import standings
 from bayesmodels.reports.verdict import Outcome
-from bayesmodels.results import checks
+from bayesmodels.results import report_parts as parts
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.same_data import fingerprint
-from bayesmodels.scores.ranking import NAMES, Ranking
+from bayesmodels.scores.ranking import Ranking
 
-MOST_SECTIONS, MOST_EXPLAINED, MOST_REFITTED, MOST_PRIORS = 20, 6, 4, 30
+MOST_SECTIONS, MOST_LEADERS = 20, 4
 CONTENDER_NATS = 4.6
-REPLICATED_CELLS = 4e6
 LIBRARIES = ("bayesmodels", "pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")
+
+type Sensitivity = Callable[..., pd.DataFrame]
 
 
 def write(path: FilePath, gather: Callable[[], Report]) -> Path:
@@ -38,133 +36,81 @@ def write(path: FilePath, gather: Callable[[], Report]) -> Path:
     return Path(path)
 
 
-def about_fit(fit: BaseFit) -> Report:
-    ok = fit.diagnostics.ok
-    section = _section(fit.name, fit, scores=True)
-    outcome = "passed its own checks" if ok else "has problems, so treat it with care"
-    suits = "The pictures below show whether the model suits the data."
-    if not fit.problem.observed.held:
-        suits = "The rows were streamed and not kept, so the model was not checked against them."
-    elif section.misfits:
-        suits = "The model does not suit the data in every way, so its intervals may mislead."
-    elif section.checks:
-        suits = f"The model passed {counted(len(section.checks.rows), 'check')} against the data."
+def about_fit(fit: BaseFit, outcome: Outcome | None = None) -> Report:
+    """`outcome` is that of the choice that led to it, if there was one."""
+    answer = parts.answer(fit)
     return Report(
-        title=fit.name,
-        subtitle=f"A model of {_data(fit)}.",
-        verdict=f"The computation {outcome}. {suits}",
-        caveats=(*fit.diagnostics.problems, *section.misfits),
-        models=[section],
+        title=answer.title,
+        subtitle=f"From the model {fit.name!r}, fitted to {_data(fit)}.",
+        answer=answer,
+        suitability=parts.suitability(fit),
+        caveats=(*fit.posterior.diagnostics.problems, *(outcome.caveats if outcome else ())),
+        choice=_choice(outcome) if outcome else None,
+        models=[parts.details(fit.name, fit, scores=True)],
         record=_record({fit.name: fit}),
     )
 
 
 def about_comparison(
-    fits: Mapping[str, BaseFit],
-    table: pd.DataFrame,
-    outcome: Outcome,
-    sensitivity: Callable[..., pd.DataFrame] | None,
+    fits: Mapping[str, BaseFit], best: BaseFit, outcome: Outcome, sensitivity: Sensitivity | None
 ) -> Report:
-    ranking, evidence, loo = map(outcome.scores, (outcome.by, "evidence", "loo"))
-    paired = next(iter(fits.values())).problem.observed  # its order is that of the pointwise terms
-    fits, ranked = {name: fits[name] for name in table.index if name in fits}, ranking.ranked
-    show = all(fit.sampling.progressbar for fit in fits.values())
+    """`best` gives the answer. It is the first in the ranking, or the choice made among these."""
+    ranking, show = outcome.scores(outcome.by), all(f.sampling.progressbar for f in fits.values())
+    leaders, names = _leaders(ranking), [name for name in outcome.order if name in fits]
     with progress("Writing the report", 2, show) as advance:
-        splits, under_other_priors = {}, None
-        for name in [name for name in ranked if np.isfinite(evidence.merit[name])][:MOST_EXPLAINED]:
-            with suppress(BayesModelsError):
-                splits[name] = fits[name].scores.occam()
-        if sensitivity and outcome.by in ("evidence", "loo", "waic") and len(ranked) > 1:
-            leaders = _leaders(ranking)
-            under_other_priors = explanations.sensitivity(sensitivity(models=leaders), leaders)
+        choice, doubts = _explained(_choice(outcome), fits, leaders, outcome), list[str]()
+        if sensitivity and outcome.by in ("evidence", "loo", "waic") and len(leaders) > 1:
+            table = sensitivity(models=leaders)
+            choice = replace(choice, sensitivity=explanations.sensitivity(table, leaders))
+            doubts = explanations.overturned(table, leaders) * outcome.has_winner
         advance(1)
-        sections = [_section(name, fit) for name, fit in list(fits.items())[:MOST_SECTIONS]]
-        misfits = [f"The best model may not suit the data. {each}" for each in sections[0].misfits]
+        answer, rivals = parts.answer(best), () if outcome.swept else leaders[1:]
+        models = [
+            replace(
+                parts.details(name, fits[name], pictured=name in rivals),
+                outsider=outcome.swept and name != names[0],
+            )
+            for name in names[:MOST_SECTIONS]
+        ]
+        count = counted(len(outcome.order), "model")
         return Report(
-            title="Which model do the data support?",
-            subtitle=(
-                f"{counted(len(table), 'model')} of {_data(fits[ranked[0]])}, "
-                f"ranked by {NAMES[outcome.by]}."
-            ),
-            verdict=outcome.headline,
-            caveats=(*outcome.caveats, *misfits[:1]),
-            ranking=standings(table, outcome),
-            occam=explanations.occam(splits, evidence),
-            rows=explanations.rows(ranked, loo, paired),
-            sensitivity=under_other_priors,
-            models=sections,
-            omitted=max(0, len(fits) - MOST_SECTIONS),
+            title=answer.title,
+            subtitle=f"From {names[0]!r}, which leads among {count} of {_data(best)}.",
+            answer=answer,
+            suitability=parts.suitability(best),
+            caveats=(*best.posterior.diagnostics.problems, *outcome.caveats, *doubts),
+            choice=choice,
+            models=models,
+            omitted=len(names) - len(models),
             record=_record(fits),
         )
 
 
+def _choice(outcome: Outcome) -> Choice:
+    """A family chooses by evidence, so its LOO and its improbable candidates are details."""
+    whole = standings(outcome.order, outcome)
+    if not outcome.swept:
+        return Choice(outcome.headline, whole, None)
+    brief = standings(outcome.probable, replace(outcome, with_loo=False))
+    return Choice(outcome.headline, brief, None if brief == whole else whole)
+
+
+def _explained(
+    choice: Choice, fits: Mapping[str, BaseFit], leaders: list[str], outcome: Outcome
+) -> Choice:
+    evidence, splits = outcome.scores("evidence"), {}
+    for name in leaders:
+        if np.isfinite(evidence.merit[name]):
+            with suppress(BayesModelsError):
+                splits[name] = fits[name].scores.occam()
+    paired = next(iter(fits.values())).problem.observed  # its order is that of the pointwise terms
+    rows = explanations.rows(leaders, outcome.scores("loo"), paired)
+    return replace(choice, occam=explanations.occam(splits, evidence), rows=rows)
+
+
 def _leaders(ranking: Ranking) -> list[str]:
-    merit = ranking.merit[ranking.ranked[:MOST_REFITTED]]
+    merit = ranking.merit[ranking.ranked[:MOST_LEADERS]]
     return list(merit.index[(merit > merit.max() - CONTENDER_NATS) | (np.arange(len(merit)) < 2)])
-
-
-def _section(name: str, fit: BaseFit, scores: bool = False) -> ModelSection:
-    description, observed, found = fit.problem.description, fit.problem.observed, fit.diagnostics
-    pictures = {}
-    # A loaded fit of a user's own model cannot simulate, nor can every model be simulated.
-    with suppress(BayesModelsError):
-        pictures["What the model has learned from the data."] = data_uri(fit.plot())
-    with suppress(BayesModelsError):
-        if len(observed):
-            count = int(np.clip(REPLICATED_CELLS / observed.values.size, 20, 200))
-            copies = fit.scores.replicates(count, "check")
-            caption = "A check: where the data (line) leave the band, the model misses something."
-            pictures[caption] = data_uri(
-                check_figure(observed.as_modelled, copies, observed.columns)
-            )
-    tested = checks.table(())
-    with suppress(BayesModelsError):
-        tested = fit.check()
-    chains, draws = fit.posterior.shape
-    size = f", {chains} × {draws:,} draws" if fit.posterior.kind == "sample" else ""
-    health = repr(replace(found, problems=())).removeprefix("No problems found." * (not found.ok))
-    return ModelSection(
-        name,
-        description.equation,
-        _priors(fit.prior),
-        [fact for fact in (description.caption, *fit.notes) if fact],
-        found.problems,
-        f"Method: {fit.method}{size}. {health}",
-        fit.summary().drop(columns="ess_tail", errors="ignore"),
-        _scores(fit) if scores and len(observed) else None,
-        pictures,
-        _check_grid(tested) if len(tested) else None,
-        checks.failures(tested),
-    )
-
-
-def _check_grid(tested: pd.DataFrame) -> Grid:
-    def cells(row: pd.Series) -> list[Cell]:
-        outcome = Cell("passed" if row.ok else "failed", strong=not row.ok)
-        return [*map(Cell, checks.texts(row)), outcome]
-
-    rows = [(str(name), cells(row)) for name, row in tested.iterrows()]
-    return Grid("Check", ["In the data", "The model expects", "Outcome"], rows)
-
-
-def _priors(prior: Any) -> list[str]:
-    if not isinstance(prior, Mapping):
-        return [] if prior is None else str(prior).splitlines()
-    return [f"{name} ~ {value}" for name, value in list(prior.items())[:MOST_PRIORS]]
-
-
-def _scores(fit: BaseFit) -> Grid:
-    def cell(score: Callable[[], Any], member: str) -> Cell:
-        try:
-            found = score()
-        except BayesModelsError as error:
-            return Cell(doubt=str(error))
-        doubt = "" if found.reliable else found.note
-        return Cell(f"{getattr(found, member):,.2f}", f"± {found.se:.2f}", doubt)
-
-    card = fit.scores
-    cells = [cell(card.evidence, "log"), cell(card.loo, "elpd"), cell(card.waic, "elpd")]
-    return Grid("", ["Log evidence", "LOO log score", "WAIC log score"], [("Scores", cells)])
 
 
 def _data(fit: BaseFit) -> str:

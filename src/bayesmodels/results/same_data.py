@@ -170,15 +170,47 @@ def _why(first: Observed, other: Observed, names: tuple[str, str]) -> str:
         return f"One models {listing(first.columns)}, and the other {listing(other.columns)}."
     if _equal(np.sort(first.values, axis=0), np.sort(other.values, axis=0)):
         return REORDERED
-    if lacking := _lacking(first, other, names):
+    if len(first) != len(other) and first.discrete and (counts := _tallied(first, other, names)):
+        return counts
+    if _agree_where_shared(first, other) and (lacking := _lacking(first, other, names)):
         return lacking
     if len(first) != len(other):
-        return f"One has {counted(len(first), 'row')}, and the other {len(other):,}."
+        return (
+            f"One has {counted(len(first), 'row')}, and the other {len(other):,}, and rows with the "
+            "same label differ. Fit every model to the same rows."
+        )
     return (
         f"They have equally many rows, but other values ({listing(first.columns)} against "
         f"{listing(other.columns)}). To compare transformed responses, put the transform in the "
         "formula, as in 'log(y) ~ x', so that its Jacobian is counted."
     )
+
+
+def _tallied(first: Observed, other: Observed, names: tuple[str, str]) -> str:
+    """If one has single outcomes, and the other fewer rows that count them."""
+    (totals, few), (singles, many) = sorted(
+        zip(names, (first, other), strict=True), key=lambda pair: len(pair[1])
+    )
+    if np.nanmax(many.values) > 1 or (
+        np.nanmax(few.values, initial=0) <= 1 and not _has_trials(few)
+    ):
+        return ""
+    return (
+        f"{totals!r} has counts of successes, and {singles!r} the single outcomes. A count is more "
+        "probable than any one sequence that gives it, so give every model the data in one form."
+    )
+
+
+def _has_trials(observed: Observed) -> bool:
+    return observed.trials is not None and bool(np.any(observed.trials > 1))
+
+
+def _agree_where_shared(first: Observed, other: Observed) -> bool:
+    """Whether they could be different selections from one table."""
+    if not (first.index.is_unique and other.index.is_unique):
+        return True
+    places = other.index.get_indexer(first.index)
+    return _equal(first.values[places >= 0], other.values[places[places >= 0]])
 
 
 def _lacking(first: Observed, other: Observed, names: tuple[str, str]) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmodels.core.executors import Workers, spread
 from bayesmodels.errors import BayesModelsError
+from bayesmodels.reports.explanations import AS_GIVEN
 from bayesmodels.scores.ranking import model_probabilities
 from bayesmodels.scores.scorecard import Scorecard
 
@@ -46,8 +47,10 @@ def sensitivity(
 def _rescore(by: str, job: tuple[Scorecard, float]) -> tuple[float, float, bool, str]:
     (card, factor), note = job, ""
     try:
-        if factor == 1 or (wider := card.problem.widened(factor)) is None:
-            note = "" if factor == 1 else "Its prior cannot be rescaled, so it is as given."
+        wider = None if factor == 1 else card.problem.widened(factor)
+        # Some priors, such as a flat one, have no width.
+        if wider is None or repr(wider.description.prior) == repr(card.problem.description.prior):
+            note = "" if factor == 1 else AS_GIVEN
             found = getattr(card, by)()
         elif by == "evidence":
             found = card.unfitted(wider, "widened", factor).evidence(target_se=TARGET_SE)

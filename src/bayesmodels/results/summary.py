@@ -1,5 +1,6 @@
 """A posterior as a table, and a fit as a short display."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -10,7 +11,10 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals
+from bayesmodels.reports.findings import Span
 from bayesmodels.scores.fitted import Fitted
+
+MOST_PLOTTED = 48
 
 
 def marginals(fitted: Fitted, name: str) -> Marginals:
@@ -41,15 +45,35 @@ def shown(fitted: Fitted) -> list[str]:
     return [name for name in fitted.draws if name not in fitted.problem.description.latent]
 
 
-def labelled_draws(fitted: Fitted, most: int = 12) -> dict[str, Array]:
-    """The draws of a few elements, taken from every variable."""
-    each = max(1, most - len(shown(fitted)) + 1)
+def labelled_draws(
+    fitted: Fitted, names: str | Sequence[str] | None
+) -> tuple[dict[str, Array], int]:
+    """The draws of each element, and how many there are. Of too many, some of every variable."""
+    names = shown(fitted) if names is None else [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in fitted.draws]:
+        raise DataError(f"There is no variable {unknown[0]!r}. {suggest(unknown[0], fitted.draws)}")
+    sizes = np.array([fitted.draws[name][0].size for name in names], int)
+    each = max(
+        n
+        for n in range(1, MOST_PLOTTED + 1)
+        if np.minimum(sizes, n).sum() <= max(MOST_PLOTTED, len(names))
+    )
     found = {
         label: fitted.draws[name].reshape(len(fitted.draws[name]), -1)[:, column]
-        for name in shown(fitted)
+        for name in names
         for column, label in enumerate(labels(fitted, name)[:each])
     }
-    return dict(list(found.items())[:most])
+    return dict(list(found.items())[:MOST_PLOTTED]), int(sizes.sum())
+
+
+def spans(fitted: Fitted, names: Sequence[str] | None = None) -> dict[str, Span]:
+    """The mean and the 95% interval of each element, by its label."""
+    found: dict[str, Span] = {}
+    for name in shown(fitted) if names is None else names:
+        each = marginals(fitted, name)
+        ends = zip(each.mean, each.quantile(0.025), each.quantile(0.975), strict=True)
+        found |= {label: Span(*own) for label, own in zip(labels(fitted, name), ends, strict=True)}
+    return found
 
 
 def centre(fitted: Fitted, kind: str) -> dict[str, Any]:

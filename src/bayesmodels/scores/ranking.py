@@ -83,6 +83,9 @@ class Ranking:
         if self.by == "evidence":
             reach = OUT_OF_REACH_NATS + 3 * self.columns.log_evidence_se
             near &= self.merit + reach > self.merit.max()
+        elif self.by in ("loo", "waic"):  # where these fail, they flatter
+            errors = self.columns[f"{'elpd' if self.by == 'loo' else 'waic'}_diff_se"].fillna(0)
+            near &= self.merit + OUT_OF_REACH_NATS + 2 * errors > self.merit.max()
         return list(near.index[near])
 
     @property
@@ -109,7 +112,7 @@ def odds(log: float) -> str:
     if log < np.log(1e6):
         value = float(np.exp(log))
         return f"{value:.1f}" if value < 10 else f"{float(f'{value:.2g}'):,.0f}"
-    return f"10^{log / np.log(10):.0f}"
+    return "over a million"
 
 
 def model_probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:

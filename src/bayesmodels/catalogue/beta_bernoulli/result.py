@@ -14,6 +14,8 @@ from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import with_levels
 from bayesmodels.errors import DataError, MethodError
+from bayesmodels.reports.findings import Finding, span_grid
+from bayesmodels.reports.numbers import percent
 from bayesmodels.results import estimates
 
 if TYPE_CHECKING:
@@ -150,6 +152,19 @@ class BernoulliFit(ConjugateFit):
             seen = population.successes / population.trials
         best = None if self.posterior.kind == "point" else self.probability_best().to_numpy()
         return groups_figure(self.problem.levels, self._spans("p"), seen, self._title, best)
+
+    def _finding(self) -> Finding:
+        if not isinstance(self.problem, GroupedProblem):
+            return ConjugateFit._finding(self)
+        spans = self._chances(self.problem.levels)
+        first, span = next(iter(spans.items()))
+        sentence = f"Group {first} has the highest estimated chance of success: {span}."
+        if self.posterior.kind != "point":
+            best = self.probability_best().rename(index=str)[first]
+            sentence += f" The probability that it truly is the highest is {percent(best)}."
+        title = f"The chance of success in {self.problem.observed.columns[0]}, by group"
+        table = span_grid("Group", "Chance of success", spans)
+        return Finding(title, sentence, table, {"Each group's chance.": self.plot})
 
     @property
     def _grouped(self) -> GroupedProblem:

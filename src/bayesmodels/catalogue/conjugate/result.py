@@ -1,6 +1,6 @@
 """What a conjugate fit offers beyond every other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayesmodels.catalogue.conjugate.checks import statistics
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
+from bayesmodels.reports.findings import Finding, Span
 from bayesmodels.results import summary
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit
@@ -38,6 +39,24 @@ class ConjugateFit(Fit):
         log_prior = prior.positive_log_density if prior.proper else None
         exact = self.distribution.logpdf if self._exact else None
         return updating_figure([Panel(name, draws, log_prior, exact)], self._title)
+
+    def _finding(self) -> Finding:
+        ((name, span),), column = (
+            summary.spans(self.scores).items(),
+            self.problem.observed.columns[0],
+        )
+        title = f"The {'chance of success in' if name == 'p' else 'rate of'} {column}"
+        sentence = f"{title} is {span.percent if name == 'p' else span}."
+        return Finding(
+            title, sentence, None, {"What was believed before the data, and after.": self.plot}
+        )
+
+    def _chances(self, labels: Sequence[Any]) -> dict[str, Span]:
+        """Of each element of `p`, the highest first."""
+        spans = zip(map(str, labels), summary.spans(self.scores, ["p"]).values(), strict=True)
+        return {
+            label: span.percent for label, span in sorted(spans, key=lambda pair: -pair[1].middle)
+        }
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return statistics(self.problem, self.posterior.draws, rng)

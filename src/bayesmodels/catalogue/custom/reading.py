@@ -8,13 +8,13 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.printing import str_for_dist
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
 from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps
 from bayesmodels.catalogue.custom.normalisation import examine
+from bayesmodels.catalogue.custom.printing import distribution
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import Description, Observed
@@ -71,19 +71,22 @@ def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
     shapes = {name: value.shape for name, value in (point | values).items() if name not in large}
     variables = {name: _dims(model, name, shape) for name, shape in shapes.items()}
 
+    whole = (rv.name.removesuffix("_observed") for rv in model.observed_RVs)
+    observed_dims = [model.named_vars_to_dims.get(name, ()) for name in whole]
+
     found, names = examine(model, point), list(point)
     description = Description(
         name=model.name or f"model({', '.join(names[:4])}{', ...' * (len(names) > 4)})",
-        equation="; ".join(str_for_dist(rv) for rv in model.observed_RVs),
+        equation="; ".join(f"{rv.name} ~ {distribution(rv, model)}" for rv in model.observed_RVs),
         variables=variables,
         n_parameters=sum(unconstrained[name].size for name in likelihood_parameters(model)),
         coords={
             dim: tuple(model.coords[dim])
-            for dims in variables.values()
+            for dims in (*variables.values(), *observed_dims)
             for dim in dims
             if model.coords.get(dim)
         },
-        prior={rv.name: str_for_dist(rv).partition("~")[2].strip() for rv in model.free_RVs},
+        prior={rv.name: distribution(rv, model) for rv in model.free_RVs},
         notes=(f"The deterministics {listing(large)} are too large to keep.",) if large else (),
         no_evidence=found.improper,
         unchecked_prior="" if vouched else found.unchecked,

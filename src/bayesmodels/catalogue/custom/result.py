@@ -20,7 +20,14 @@ class CustomFit(Fit):
 
     @property
     def _layout(self) -> Layout:
-        return Layout(self.problem.parts, {})
+        parts, coords = self.problem.parts, self.problem.description.coords
+        sizes = {
+            dim: size for part in parts for dim, size in zip(part.dims, part.shape, strict=False)
+        }
+        labels = {
+            dim: coords[dim] for dim, size in sizes.items() if len(coords.get(dim, ())) == size
+        }
+        return Layout(parts, labels)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         """On all the rows, since the model can only simulate them all."""

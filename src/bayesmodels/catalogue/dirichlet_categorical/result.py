@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.core.records import record
+from bayesmodels.reports.findings import Finding, span_grid
 from bayesmodels.results.checks import Statistic, replicate_draws
 
 if TYPE_CHECKING:
@@ -26,6 +27,15 @@ class CategoricalFit(ConjugateFit):
         return groups_figure(
             problem.categories, self._spans("p"), seen, self._title, prior=problem.belief.mean
         )
+
+    def _finding(self) -> Finding:
+        spans, column = self._chances(self.problem.categories), self.problem.observed.columns[0]
+        first, span = next(iter(spans.items()))
+        sentence = (
+            f"Of the {len(spans):,} categories, {first} has the largest estimated share: {span}."
+        )
+        table = span_grid("Category", "Share", spans)
+        return Finding(f"The shares of {column}", sentence, table, {"Each share.": self.plot})
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         """Shares can fit any counts, so only the prior can be wrong."""

@@ -119,6 +119,9 @@ class FactorFit(LatentFit):
         loadings = draws.get("loadings", found.loadings) / units / self.problem.data.scale[:, None]
         return loadings, (found.sigma / units[..., 0]) ** 2
 
+    def _mean_loadings(self) -> Array:
+        return self.loadings().to_numpy()
+
     def _shares(self) -> Array:
         loadings = self._standardised()[0]
         correlations = self.posterior.draws.get("factor_corr", np.eye(self.k))

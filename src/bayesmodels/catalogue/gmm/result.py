@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.gmm import finding
 from bayesmodels.catalogue.gmm.humps import humps, typical
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.rows import responsibilities
@@ -13,6 +14,7 @@ from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
 from bayesmodels.errors import counted, listing
+from bayesmodels.reports.findings import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -112,8 +114,18 @@ class MixtureFit(MultivariateFit):
             parts = draws["weights"], draws["means"][..., 0], draws["covariances"][..., 0, 0] ** 0.5
             df = draws.get("df", np.full(len(parts[0]), np.inf))
             return clusters.density_figure(table.values[:, 0], *parts, df, table.columns[0])
-        values, mixture = table.values[clusters.some_rows(len(table.values))], typical(draws)
+        values, mixture = table.values[clusters.some_rows(len(table.values))], typical(self.posterior.draws)
         labels = responsibilities(draws, values).argmax(axis=1)
         parts = mixture["weights"], mixture["means"], mixture["covariances"]
         mean_df = float(mixture.get("df", np.inf))
-        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns)
+        apart = finding.separation(mixture)
+        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns, apart)
+
+    def _finding(self) -> Finding:
+        from bayesmodels.reports.canvas import some_rows
+
+        table, draws = self.problem.table, self.posterior.draws
+        chances = responsibilities(thin(draws, 400), table.values[some_rows(len(table.values))])
+        chosen = self.candidates and len({fit.k for fit in self.candidates.fits.values()}) > 1
+        about = table.columns, len(self.humps), bool(chosen)
+        return finding.finding(typical(draws), chances, *about, self.plot)

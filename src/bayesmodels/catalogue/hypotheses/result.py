@@ -1,10 +1,14 @@
 """The result of a test: a fit of the alternative, with its Bayes factor against the null."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesmodels.catalogue.hypotheses.hypothesis import Hypothesis
 from bayesmodels.core.records import record
+from bayesmodels.reports.findings import Finding
 from bayesmodels.results.fit import Fit
+from bayesmodels.scores.ranking import odds
 
 
 @record()
@@ -38,3 +42,17 @@ class HypothesisFit(Fit):
     def strength(self) -> str:
         """Of the evidence for that: weak below 3, moderate to 10, strong to 100, decisive above."""
         return self.problem.against_null.strength
+
+    def _finding(self) -> Finding:
+        found, factor = super()._finding(), self.problem.against_null
+        other = factor.b if factor.log >= 0 else factor.a
+        sentence = (
+            f"The data favour “{factor.favours}” over “{other}” by {odds(abs(factor.log))} to 1, "
+            f"which is {factor.strength} evidence."
+        )
+        table = found.table and replace(
+            found.table, story=f"These suppose “{factor.a}”. {found.table.story}"
+        )
+        return replace(
+            found, title=f"“{factor.a}” or “{factor.b}”?", sentence=sentence, table=table
+        )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.kalman import innovations
+from bayesmodels.catalogue.kalman import finding, innovations
 from bayesmodels.catalogue.kalman.choosing import choose
 from bayesmodels.catalogue.kalman.later import Average, later_terms, leave_future_out_anew
 from bayesmodels.catalogue.kalman.log_scale import pooled
@@ -22,6 +22,8 @@ from bayesmodels.data.series import Series
 from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.reports.findings import Finding
+from bayesmodels.results import summary
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
@@ -286,6 +288,20 @@ class KalmanFit(Fit):
 
     def _chosen_for(self, series: Series) -> Self:
         return choose(type(self), Structures(series, self._periods or ()), self.sampling)
+
+    def _finding(self) -> Finding:
+        series, layout = self.problem.data, self.problem.layout
+        breaks = finding.likely_breaks(self.breaks()) if layout.breaks else ""
+        if series.regressors is None:
+            steps = finding.horizon(len(series))
+            plot = partial(self.plot, steps)
+            return finding.forecast_finding(
+                series.table.to_frame(), self.forecast(steps), breaks, plot
+            )
+        spans = summary.spans(self.scores, ["coef"]).values()
+        slopes = dict(zip(series.regressors.columns, spans, strict=True))
+        name = series.table.columns[0]
+        return finding.regressors_finding(name, slopes, layout.log, breaks, self.plot)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)

@@ -61,7 +61,7 @@ class Season:
 
 def read_cycles(seasonal: Any) -> int | tuple[Season, ...]:
     """A user's option: a whole number for an effect at each step, zero for none, or harmonics."""
-    if seasonal is None or seasonal is False:
+    if seasonal is None or (isinstance(seasonal, numbers.Real) and not seasonal):
         return 0
     seasons = read_seasons(seasonal)
     is_whole = isinstance(seasonal, numbers.Real) and seasons[0].period.is_integer()

@@ -196,7 +196,8 @@ def structural(
     limits.require_at_most("The number of states", found.states, limits.STATES, cure)
     if max(periods, default=0) > len(series):
         raise DataError(
-            f"A cycle of {max(periods):g} steps is longer than the {len(series)} times in the data."
+            f"A cycle of {max(periods):g} steps is longer than the {len(series)} times in the data, "
+            "which is the limit."
         )
     if breaks:
         rows, cure = int(series.table.has_data.sum()), "Fit a part of the series at a time."

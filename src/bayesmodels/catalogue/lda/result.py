@@ -17,6 +17,8 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, counted
 from bayesmodels.reports.cards import Card
+from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out
+from bayesmodels.reports.report import Cell, Grid
 from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 
@@ -159,6 +161,28 @@ class TopicFit(Fit):
         draws = self.posterior.draws["topics"][:, each, top]
         return topics_figure(
             self.top_words(8), self._means["topics"][each, top], draws, self.stability()
+        )
+
+    def _finding(self) -> Finding:
+        table, words = self.stability(), self.top_words(8).astype(str)
+        shaky, first = table.index[~table.stable.fillna(True)], table.share.idxmax()
+        sentence = (
+            f"The documents are described by {counted(self.k, 'topic')}. The largest, with "
+            f"{table.share[first]:.0%} of the words, is led by {joined(words.loc[first][:4])}."
+        )
+        if len(shaky):
+            sentence += (
+                f" Separate runs disagreed about {counted(len(shaky), 'topic')}, marked below."
+            )
+
+        def cells(topic: str) -> list[Cell]:
+            share, mark = table.share[topic], "not stable" * (topic in shaky)
+            return [Cell(f"{share:.0%}", mark, bar=(0, share)), Cell(", ".join(words.loc[topic]))]
+
+        rows = [(topic, cells(topic)) for topic in table.index[:MOST_ROWS]]
+        grid = Grid("", ["Share of the words", "Its commonest words"], rows, story=left_out(self.k))
+        return Finding(
+            "Topics in the documents", sentence, grid, {"Each topic's words.": self.plot}
         )
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:

@@ -11,6 +11,11 @@ from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.marginals import Mixture
+from dataclasses import replace
+import numpy as np
+from bayesmodels.numerics.factors import diagonal, outer
+from bayesmodels.reports.findings import Finding, Span, span_grid
+from bayesmodels.results import summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +42,23 @@ class NormalFit(MultivariateFit):
         if isinstance(solution := self.problem.exact, str):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.posterior.frozen()
+
+    def _finding(self) -> Finding:
+        found, draws, columns = super()._finding(), self.posterior.draws, self.problem.data.columns
+        if "mean" not in draws:
+            return found
+        means = dict(zip(columns, summary.spans(self.scores, ["mean"]).values(), strict=True))
+        sentence = f"The average {columns[0]} is {means[columns[0]]}."
+        if "cov" in draws and len(columns) > 1:
+            sds = np.sqrt(diagonal(draws["cov"]))
+            correlations = np.triu(draws["cov"] / outer(sds), 1)
+            a, b = np.unravel_index(np.abs(correlations.mean(axis=0)).argmax(), correlations.shape[1:])
+            sentence += (
+                f" The columns that go together most closely are {columns[a]} and {columns[b]}, "
+                f"whose correlation is {Span.of(correlations[:, a, b])}."
+            )
+        table = span_grid("Column", "Average", means, drawn=False)
+        return replace(found, sentence=sentence, table=table)
 
     def plot(self) -> "Figure":
         """The prior against the posterior, for the mean and variance of the first few columns."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.catalogue.pca.checks import noise_statistics
+from bayesmodels.catalogue.pca.finding import finding
 from bayesmodels.catalogue.pca.latent import LatentProblem
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
@@ -16,6 +17,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.reports.cards import Card
+from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
 
 if TYPE_CHECKING:
@@ -127,6 +129,14 @@ class LatentFit(MultivariateFit):
     @property
     def _components(self) -> pd.Index:
         return pd.Index(self.problem.components, name=self._dimension)
+
+    def _finding(self) -> Finding:
+        loadings = pd.DataFrame(self._mean_loadings(), self.problem.table.columns, self._components)
+        return finding(self._dimension, self.explained_variance_ratio(), loadings, self.plot)
+
+    def _mean_loadings(self) -> Array:
+        """(columns, k), in units that are the same for every column."""
+        return self._thinned().loadings.mean(axis=0)
 
     def _thinned(self) -> Parameters:
         return self.problem.parameters(thin(self.posterior.draws, AVERAGED_DRAWS))

@@ -1,14 +1,15 @@
 """What a regression shows of its data and its fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression import views
+from bayesmodels.catalogue.regression import finding, views
 from bayesmodels.catalogue.regression.checks import statistics
 from bayesmodels.catalogue.regression.effects import Averages, By, MeanResponse, inputs_of
 from bayesmodels.catalogue.regression.problem import Regression
@@ -19,6 +20,7 @@ from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import DataError, warn_of
+from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
@@ -347,6 +349,35 @@ class RegressionFit(Fit):
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
+
+    def _finding(self) -> Finding:
+        data = self.problem.data
+        if self.problem.observed.held and 0 < len(self._inputs) <= finding.MOST_INPUTS:
+            # The data's units, if the mean has a finite value there.
+            for scale in get_args(Scale.__value__)[::-1]:
+                with suppress(DataError):
+                    averages = partial(self._averages, by=None, scale=scale)
+                    return finding.finding(
+                        data, self._inputs, averages, partial(self.plot, scale=scale)
+                    )
+        return super()._finding()
+
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        """Those whose effect a report gives."""
+        return self.problem.data.input_names
+
+    @property
+    def _as_modelled(self) -> tuple[Sequence[str], Sequence[Any] | None]:
+        data = self.problem.data
+        if data.coding is not None:
+            named = data.coding.success is not None
+            return [data.response], (
+                data.coding.failure or "other",
+                data.coding.success,
+            ) if named else (0, 1)
+        is_text = data.levels and not all(isinstance(each, int | float) for each in data.levels)
+        return [data.response], sorted(map(str, data.levels or ())) if is_text else None
 
     def _caption(self, caption: str, averages: Averages) -> str:
         """Of a table of averages."""

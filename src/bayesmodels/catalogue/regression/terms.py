@@ -50,6 +50,14 @@ def testable(data: RegressionData, term: str) -> str:
     return " + ".join(":".join(sorted(factors)) for factors in asked)
 
 
+def partners(data: RegressionData, name: str) -> list[str]:
+    """The other columns that share a term with this one."""
+    if not isinstance(design := data.design, FormulaDesign):
+        return []
+    shared = [reads for reads in _terms(design.formula, design.columns).values() if name in reads]
+    return sorted(set().union(*shared) - {name})
+
+
 def _terms(formula: str, columns: tuple[str, ...]) -> dict[frozenset[str], set[str]]:
     """The factors of each term, as a formula would have them, with the columns that they read."""
     parsed, found = parse(formula, columns), {}

@@ -17,6 +17,8 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics, effective_size
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.reports.cards import MOST_ROWS, Card
+from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.reports.numbers import percent
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.scores.ranking import BayesFactor
@@ -131,6 +133,20 @@ class SelectFit(RegressionFit):
         columns |= {"terms": models.sum(axis=1), "r2": 1 - left}
         table = pd.DataFrame(columns, pd.Index(list(map(space.label, models)), name="model"))
         return models[order], table.iloc[order]
+
+    def _finding(self) -> Finding:
+        found, chances = super()._finding(), self.inclusion.sort_values(ascending=False)
+        if not len(self.problem.space.free):
+            return found
+        likely = [f"{term} ({percent(p)})" for term, p in chances[chances > 0.5].items()]
+        sentence = f"Of {counted(len(chances), 'term')}, " + (
+            f"those that more likely than not matter are {joined(likely, 8)}."
+            if likely
+            else "none is more likely than not to matter."
+        )
+        caption = "The probability that each term matters, beside the most probable sets of terms."
+        pictures = {caption: self.plot, **found.pictures}
+        return replace(found, sentence=sentence, pictures=pictures)
 
     def _by_term(self, values: Array, name: str) -> pd.Series:
         return pd.Series(

@@ -1,5 +1,7 @@
 """What a fit with group effects adds."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +14,8 @@ from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.results import summary
 from bayesmodels.results.estimates import captioned, estimates
 
 if TYPE_CHECKING:
@@ -85,6 +89,25 @@ class GroupedFit(RegressionFit):
         return shrinkage_figure(
             term.design.name, term.design.levels, term.design.terms, ends, alone
         )
+
+    def _finding(self) -> Finding:
+        found, names = super()._finding(), [term.design.name for term in self._groupings]
+        if not names:
+            return found
+        caption, pictures = f"How far each {names[0]} is from the average.", dict(found.pictures)
+        if (variable := f"sd_{names[0]}") in self.posterior.draws:
+            spans = summary.spans(self.scores, [variable]).values()
+            each = zip(spans, self._groupings[0].design.terms, strict=True)
+            link = ", on the scale of the link" * (self.problem.response.link_name != "identity")
+            caption += f" Their sd is {joined(f'{span} in {term}' for span, term in each)}{link}."
+        pictures[caption] = partial(self.plot_groups, names[0])
+        sentence = f"{found.sentence} This allows for differences by {joined(names)}."
+        return replace(found, sentence=sentence, pictures=pictures)
+
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        designs = self.problem.data.designs
+        return tuple(dict.fromkeys(name for each in designs for name in each.input_names))
 
     def _caption(self, caption: str, averages: Averages) -> str:
         held = {averages.name, *averages.labels}

@@ -1,0 +1,79 @@
+"""A series' answer: its forecast, or what its regressors do."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.reports.findings import MOST_ROWS, Finding, Span, figure, joined, span_grid
+from bayesmodels.results.prediction import Prediction
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LIKELY_BREAK = 0.5
+
+
+def forecast_finding(
+    data: pd.DataFrame, ahead: Prediction, breaks: str, plot: Callable[[], "Figure"]
+) -> Finding:
+    shape = len(ahead.index), -1
+    ends = [np.reshape(each, shape) for each in (ahead.quantile(0.5), *ahead.interval())]
+    times, name, seen = _times(ahead.index), data.columns[0], data.iloc[:, 0].dropna()
+    spans = {
+        time + f", {column}" * (data.shape[1] > 1): Span(*(each[t, j] for each in ends))
+        for t, time in enumerate(times)
+        for j, column in enumerate(data.columns)
+    }
+    first, last = (Span(*(each[t, 0] for each in ends)) for t in (0, -1))
+    later = f", and {last} for {times[-1]}" * (len(times) > 1)
+    sentence = (
+        f"The forecast of {name} is {first} for {times[0]}{later}. "
+        f"Its last value was {figure(seen.iloc[-1], (first.upper - first.lower) / 2)}. {breaks}"
+    )
+    story = f"The forecast is the middle of the range: as likely too high as too low. {ahead.note}"
+    return Finding(
+        f"A forecast of {joined(data.columns, 3)}",
+        sentence.strip(),
+        span_grid("Time", "Forecast", spans, story, drawn=data.shape[1] == 1),
+        {"The data and the forecast, above the parts that make up the series.": plot},
+    )
+
+
+def regressors_finding(
+    name: str, slopes: dict[str, Span], log: bool, breaks: str, plot: Callable[[], "Figure"]
+) -> Finding:
+    """There is no forecast without the regressors' future values."""
+    slopes = dict(sorted(slopes.items(), key=lambda pair: not pair[1].clear))
+    (regressor, span), what = next(iter(slopes.items())), f"the log of {name}" if log else name
+    sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
+    if span.clear or not span.ends():
+        direction = "higher" if span.middle > 0 else "lower"
+        sentence = f"Where {regressor} is higher by 1, {what} is {direction} by {span.size}."
+    story = "A forecast would need future values of the regressors."
+    return Finding(
+        f"What goes with {name}?",
+        f"{sentence} {breaks}".strip(),
+        span_grid("Where this is higher by 1", f"Change in {what}", slopes, story, "+", False),
+        {"The data, above the parts that make up the series.": plot},
+    )
+
+
+def horizon(rows: int) -> int:
+    return int(np.clip(rows // 5, 1, min(12, MOST_ROWS)))
+
+
+def likely_breaks(chances: pd.DataFrame) -> str:
+    times = np.array(_times(chances.index))
+    shifts, outliers = (times[chances[kind] > LIKELY_BREAK] for kind in ("level_shift", "outlier"))
+    found = [f"The level probably shifted at {joined(shifts)}."] * bool(len(shifts))
+    found += [f"There are probably outliers at {joined(outliers)}."] * bool(len(outliers))
+    return " ".join(found) or "No single time is more likely than not to have a break."
+
+
+def _times(index: pd.Index) -> list[str]:
+    """With no midnights, nor days if all are the first of a month."""
+    texts = list(index.to_flat_index().astype(str))
+    monthly = len(texts) > 1 and all(len(text) == 10 and text.endswith("-01") for text in texts)
+    return [text[:7] for text in texts] if monthly and isinstance(index, pd.DatetimeIndex) else texts

@@ -1,0 +1,120 @@
+"""A fit's answer in the subject's own terms, and the phrases that every family's answer shares."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.reports.report import Cell, Grid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_ROWS = 20
+RANGE = "95% interval"
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    title: str
+    sentence: str
+    table: Grid | None = None
+    pictures: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
+    """By caption."""
+
+
+class Span(NamedTuple):
+    """An estimate and its 95% interval, whose ends are the estimate itself in a point fit."""
+
+    middle: float
+    lower: float
+    upper: float
+    unit: str = ""
+
+    @classmethod
+    def of(cls, draws: Array, unit: str = "") -> "Span":
+        lower, upper = np.quantile(draws, [0.025, 0.975])
+        return cls(float(np.mean(draws)), float(lower), float(upper), unit)
+
+    @property
+    def clear(self) -> bool:
+        """Whether the interval is wholly on one side of zero."""
+        return bool(self.lower < self.upper and (self.lower > 0 or self.upper < 0))
+
+    @property
+    def size(self) -> "Span":
+        """The same, turned so that the estimate is above zero."""
+        return self if self.middle >= 0 else Span(-self.middle, -self.upper, -self.lower, self.unit)
+
+    @property
+    def percent(self) -> "Span":
+        return Span(100 * self.middle, 100 * self.lower, 100 * self.upper, "%")
+
+    def text(self, value: float, sign: str = "") -> str:
+        return figure(value, (self.upper - self.lower) / 2, sign) + self.unit
+
+    def ends(self, sign: str = "") -> str:
+        both = f"{self.text(self.lower, sign)} to {self.text(self.upper, sign)}"
+        return both if self.lower < self.upper else ""
+
+    def __str__(self) -> str:
+        return self.text(self.middle) + f" ({RANGE} {self.ends()})" * bool(self.ends())
+
+
+def figure(value: float, error: float = 0.0, sign: str = "") -> str:
+    """To two digits of its error or, with none, to three of its own."""
+    unit = error if 0 < error < np.inf else abs(value) / 10
+    if not 0 < unit < np.inf:
+        return f"{value:zg}"
+    decimals = 1 - int(np.floor(np.log10(unit)))
+    if decimals > 7 or abs(value) >= 1e13:
+        return f"{value:{sign}z.{int(np.clip(np.log10(abs(value) / unit + 1) + 2, 2, 15))}g}"
+    return f"{round(value, decimals):{sign}z,.{max(decimals, 0)}f}"
+
+
+def joined(items: Iterable[object], most: int = 6) -> str:
+    """`a, b and c`, for prose."""
+    texts = list(map(str, items))
+    if len(texts) > most:
+        texts = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def span_cells(spans: Sequence[Span], sign: str = "", drawn: bool = True) -> list[list[Cell]]:
+    """An estimate and an interval for each. `drawn` on one scale, which has zero if they are signed."""
+    ends = [end for span in spans for end in span[:3]] + [0.0] * bool(sign)
+    low, width = min(ends, default=0.0), np.ptp(ends or [0.0]) or 1.0
+
+    def place(value: float) -> float:
+        return float(0.04 + 0.92 * (value - low) / width)
+
+    def cells(span: Span) -> list[Cell]:
+        estimate = Cell(span.text(span.middle, sign), strong=span.clear or not sign)
+        if not (drawn and len(spans) + bool(sign) > 1):
+            return [estimate, Cell(span.ends(sign))]
+        whisker, zero = (place(span.lower), place(span.upper)), place(0) if sign else None
+        return [estimate, Cell(span.ends(sign), whisker=whisker, dot=place(span.middle), zero=zero)]
+
+    return list(map(cells, spans))
+
+
+def span_grid(
+    corner: str,
+    column: str,
+    spans: Mapping[str, Span],
+    story: str = "",
+    sign: str = "",
+    drawn: bool = True,
+) -> Grid:
+    """The first few, each with its interval."""
+    labels = list(spans)[:MOST_ROWS]
+    cells = span_cells([spans[label] for label in labels], sign, drawn)
+    columns = [column, RANGE] if any(span.ends() for span in spans.values()) else [column]
+    rows = [(label, own[: len(columns)]) for label, own in zip(labels, cells, strict=True)]
+    return Grid(corner, columns, rows, story=f"{story} {left_out(len(spans))}".strip())
+
+
+def left_out(count: int) -> str:
+    return f"These are the first {MOST_ROWS} of {count:,}." * (count > MOST_ROWS)
