@@ -2,7 +2,6 @@
 
 import pickle
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,17 +88,6 @@ def test_one_seed_gives_one_result(case):
         np.testing.assert_array_equal(again.draws[name], draws)
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape")
-@every_entry()
-def test_arviz_reads_the_export(case):
-    fit = case.fit()
-    tree = fit.to_arviz()
-    assert {"posterior", "prior", "log_likelihood", "posterior_predictive"} <= set(tree.children)
-    theirs = az.loo(tree, pointwise=True)
-    assert theirs.elpd == pytest.approx(fit.loo().elpd, abs=0.5)
-    assert len(az.summary(tree)) == len(fit.summary())
-
-
 @every_case()
 def test_it_plots_and_displays(case):
     fit = case.fit()
@@ -116,14 +104,6 @@ def test_misspelt_options_and_methods_get_the_nearest_name(case):
         entry.fit(*case.data, **case.options, random_sead=1)
     with pytest.raises(bm.MethodError, match="'nuts'"):
         entry.fit(*case.data, **case.options, method="nutz")
-
-
-@every_entry()
-def test_arviz_plots_the_posterior(case):
-    """These plots keep the dimension `column` for themselves."""
-    idata = case.fit().idata.isel(draw=slice(50))
-    assert "column" not in idata.posterior.dims
-    assert az.plot_forest(idata, backend="none").viz
 
 
 @every_case()

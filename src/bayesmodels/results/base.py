@@ -102,6 +102,7 @@ class BaseFit(Carded):
         xarray.DataTree
             The added groups hold draws x rows numbers each. An improper prior is not drawn from.
             Each column of an observed table is a variable, such as `x[age]`, and `["x"]` is the whole.
+            A dimension `component` is called `components` here, since ArviZ reserves that name.
 
         Examples
         --------

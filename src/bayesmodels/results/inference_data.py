@@ -82,27 +82,35 @@ def full_tree(
         add("prior_predictive", data, 1, dims)
     with suppress(MethodError):
         if count > 1:  # a point has no spread for the prior to act on
-            add("log_prior", log_priors(model(), fitted.draws), chains, {})
+            # ArviZ fails on the ties of a flat prior, where it should find no sensitivity.
+            untied = np.linspace(0, 1e-10, count)
+            densities = {n: own + untied for n, own in log_priors(model(), fitted.draws).items()}
+            add("log_prior", densities, chains, {})
     for part in layout.parts:
         if len(part.dims) == part.batch + 1 and 1 < part.width <= MOST_COLUMNS:
             _split_columns(tree, part.name, part.dims[-1])
-    return tree
+    # ArviZ's sensitivity table keeps this name for itself.
+    return tree.map_over_datasets(
+        lambda group: group.rename({"component": "components"} if "component" in group.dims else {})
+    )
 
 
 def _split_columns(tree: xr.DataTree, name: str, dim: str) -> None:
     """ArviZ wants a likelihood term for each observed number, but a table has one for each row.
 
     So each column becomes a variable, such as `x[age]`, with the row's terms under its name too.
-    Those and the whole table are coordinates: they can be asked for, but are not counted again.
+    Those and the observed table are coordinates: they can be asked for, but are not counted again.
     """
     # A slash would name a subgroup.
     labels = [
-        f"{name}[{label}]".replace("/", "∕") for label in tree["posterior_predictive"].to_dataset()[dim].values
+        f"{name}[{label}]".replace("/", "∕")
+        for label in tree["posterior_predictive"].to_dataset()[dim].values
     ]
     for group in {"observed_data", "posterior_predictive", "prior_predictive"} & set(tree.children):
         if name in (data := tree[group].to_dataset()):
             columns = {label: data[name].variable.isel({dim: j}) for j, label in enumerate(labels)}
-            tree[group] = data.assign(columns).set_coords(name)
+            whole = [] if group == "posterior_predictive" else [name]  # which LOO's means look up
+            tree[group] = data.assign(columns).set_coords(whole)
     terms = tree["log_likelihood"].to_dataset()
     tree["log_likelihood"] = terms.assign_coords(dict.fromkeys(labels, terms[name].variable))
 

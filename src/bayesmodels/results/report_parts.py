@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from bayesmodels.errors import BayesModelsError, counted
 from bayesmodels.reports.canvas import data_uri
 from bayesmodels.reports.distributions import check_figure
-from bayesmodels.reports.findings import joined
 from bayesmodels.reports.report import Cell, Grid, ModelSection, Passage
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit

@@ -82,7 +82,7 @@ class Selection[F: Fit]:
     shown_beyond: int | None = None
     """How many candidates the comparison holds after the last refined one, if not all."""
     reach: float = OUT_OF_REACH_NATS
-    """As for `_in_doubt`."""
+    """As for `in_doubt`."""
 
     def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Workers) -> F:
         """The most probable fit, which carries the comparison. An executor changes no result."""
@@ -103,7 +103,7 @@ class Selection[F: Fit]:
             if ladder.cap and best in names and len(names) == len(ladder.sizes)
             if ladder.rising([pool.log_weight(name) for name in names])
         ]
-        if shaky := _in_doubt(ranking, self.reach):
+        if shaky := in_doubt(ranking, self.reach):
             why = ranking.remarks[shaky[0]]
             doubts.append(
                 f"The choice may be wrong: the evidence of {listing(shaky)} is in doubt. {why}"
@@ -134,7 +134,7 @@ class Selection[F: Fit]:
         return names
 
 
-def _in_doubt(ranking: Ranking, reach: float) -> list[str]:
+def in_doubt(ranking: Ranking, reach: float) -> list[str]:
     """The unreliable candidates that trail by less than so many nats and three of their errors."""
     gaps = ranking.merit.max() - ranking.merit - 3 * ranking.columns.log_evidence_se
     return [name for name in ranking.shaky if gaps[name] < reach]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmodels.catalogue.gmm import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.gmm.choosing import choose_mixture, require_room
+from bayesmodels.catalogue.gmm.choosing import choose_mixture
+from bayesmodels.catalogue.gmm.contenders import require_room
 from bayesmodels.catalogue.gmm.default_prior import completed
 from bayesmodels.catalogue.gmm.prior import COMPONENTS, COVARIANCES, MixturePrior
 from bayesmodels.catalogue.gmm.problem import MixtureProblem

@@ -22,7 +22,7 @@ from bayesmodels.engines.base import Budget
 from bayesmodels.engines.chains import advance_all
 from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.problem import Evidence
-from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target
+from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target, stopping_note
 
 DRAWS = 1000
 LEAST_DRAWS = 200
@@ -58,10 +58,12 @@ def estimate(
     budget: Budget,
     rng: np.random.Generator,
     smaller: Callable[[int], Evidence] | None = None,
+    floor: float = -np.inf,
 ) -> Evidence:
     """`draws` holds `Mixtures` fields as (chain, draw, ...). It runs those chains on as needed.
 
-    `smaller` gives the evidence for a smaller k, if the caller has a use for that too.
+    `smaller` gives the evidence for a smaller k, if the caller has a use for that too. An
+    evidence that is surely below `floor` is sharp enough.
     """
     count, length = (0, 0) if draws is None else draws["occupied"].shape
     if draws is None or count < 2 or length < LEAST_DRAWS:
@@ -81,7 +83,10 @@ def estimate(
     def rounds(draws: Draws) -> Iterator[Bridged]:
         effort, thin, spent = 1, 1, 0.0
         while True:
-            yield _best(_attempts(sampler, draws, smaller, effort, target_se, rng), target_se)
+            found = _best(_attempts(sampler, draws, smaller, effort, target_se, rng), target_se)
+            yield found
+            if found.log + 3 * found.se < floor:
+                return
             thin, effort = 2 * thin, min(2 * effort, 8)
             length = DRAWS * min(effort, 4) // 2
             spent += len(chains) * length * (thin + SCORING_COST / sampler.step_cost + 1)
@@ -89,7 +94,11 @@ def estimate(
                 return
             draws = advance_all(chains, length, thin, sampler.step_cost, "Evidence", False)
 
-    return bridge_to_target(rounds(draws), target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)))
+    found = bridge_to_target(rounds(draws), target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)))
+    if found.log + 3 * found.se < floor:
+        why = "It is too far behind to need a sharper figure."
+        return replace(found, note=found.note.replace(stopping_note(np.inf, target_se), why))
+    return found
 
 
 def _best(attempts: Iterator[Bridged], target_se: float) -> Bridged:

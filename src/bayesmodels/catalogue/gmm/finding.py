@@ -38,6 +38,11 @@ def finding(
     if k == 1:
         sentence = "The rows are best described as one group, with no separate clusters."
         sentence = sentence if chosen else "As asked, the rows are described as one group."
+    elif humps == 1 and chosen:
+        sentence = (
+            "The rows form one hump, with no gap between groups. It is not bell-shaped, as when a "
+            f"cluster is skewed or groups overlap, so it takes {k} components to describe."
+        )
     else:
         opening = "The rows fall into" if chosen else "As asked, the rows are divided into"
         shares = joined((f"{weight:.0%}" for weight in weights), 12)

@@ -162,6 +162,7 @@ class MixtureProblem(MultivariateProblem):
         rng: np.random.Generator,
         budget: Budget = EVIDENCE_BUDGET,
         smaller: Callable[[int], Evidence] | None = None,
+        floor: float = -np.inf,
     ) -> Evidence | None:
         from bayesmodels.catalogue.gmm.evidence import estimate
 
@@ -170,14 +171,18 @@ class MixtureProblem(MultivariateProblem):
         if chains is not None:
             mixtures = self._mixtures(arrays.merge_chains(chains))
             chains = arrays.split_chains(mixtures._asdict(), len(chains["weights"]))
-        found = estimate(self.sampler, chains, target_se, budget, rng, smaller)
-        return replace(found, log=found.log - float(self.log_units.sum()))
+        units = float(self.log_units.sum())
+        found = estimate(self.sampler, chains, target_se, budget, rng, smaller, floor + units)
+        return replace(found, log=found.log - units)
 
     def starting_near(self, mixture: Mixtures | None) -> Self:
-        """The same model, whose searches also start from this fit or neighbour."""
+        """The same model, whose searches also start from this fit or neighbour. A copy forgets it."""
         problem = replace(self)
         vars(problem)["sampler"] = replace(self.sampler, near=mixture)
         return problem
+
+    def continuing(self, draws: Draws) -> Self:
+        return self.starting_near(self._mixtures(arrays.take(draws, slice(-1, None))))
 
     def screened(self, tries: int, rng: np.random.Generator) -> tuple[Mixtures, float]:
         """A variational fit, and roughly a lower bound on the log evidence."""

@@ -114,7 +114,10 @@ class MixtureFit(MultivariateFit):
             parts = draws["weights"], draws["means"][..., 0], draws["covariances"][..., 0, 0] ** 0.5
             df = draws.get("df", np.full(len(parts[0]), np.inf))
             return clusters.density_figure(table.values[:, 0], *parts, df, table.columns[0])
-        values, mixture = table.values[clusters.some_rows(len(table.values))], typical(self.posterior.draws)
+        values, mixture = (
+            table.values[clusters.some_rows(len(table.values))],
+            typical(self.posterior.draws),
+        )
         labels = responsibilities(draws, values).argmax(axis=1)
         parts = mixture["weights"], mixture["means"], mixture["covariances"]
         mean_df = float(mixture.get("df", np.inf))

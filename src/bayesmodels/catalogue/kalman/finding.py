@@ -76,4 +76,6 @@ def _times(index: pd.Index) -> list[str]:
     """With no midnights, nor days if all are the first of a month."""
     texts = list(index.to_flat_index().astype(str))
     monthly = len(texts) > 1 and all(len(text) == 10 and text.endswith("-01") for text in texts)
-    return [text[:7] for text in texts] if monthly and isinstance(index, pd.DatetimeIndex) else texts
+    return (
+        [text[:7] for text in texts] if monthly and isinstance(index, pd.DatetimeIndex) else texts
+    )

@@ -1,5 +1,6 @@
 """What a fitted normal offers beyond every other."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +11,8 @@ from bayesmodels.catalogue.normal.problem import NormalProblem
 from bayesmodels.catalogue.normal.structure import Structure
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
-from bayesmodels.numerics.marginals import Mixture
-from dataclasses import replace
-import numpy as np
 from bayesmodels.numerics.factors import diagonal, outer
+from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.reports.findings import Finding, Span, span_grid
 from bayesmodels.results import summary
 
@@ -52,7 +51,9 @@ class NormalFit(MultivariateFit):
         if "cov" in draws and len(columns) > 1:
             sds = np.sqrt(diagonal(draws["cov"]))
             correlations = np.triu(draws["cov"] / outer(sds), 1)
-            a, b = np.unravel_index(np.abs(correlations.mean(axis=0)).argmax(), correlations.shape[1:])
+            a, b = np.unravel_index(
+                np.abs(correlations.mean(axis=0)).argmax(), correlations.shape[1:]
+            )
             sentence += (
                 f" The columns that go together most closely are {columns[a]} and {columns[b]}, "
                 f"whose correlation is {Span.of(correlations[:, a, b])}."

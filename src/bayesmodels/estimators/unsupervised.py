@@ -1,0 +1,165 @@
+"""Clusters and factors. Both take missing cells."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from bayesmodels.catalogue import factor, gmm
+from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
+from bayesmodels.estimators.base import Estimator
+
+
+class OfWholeRows(Estimator):
+    fit_: Any
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log density, averaged over the posterior's draws.
+
+        Far from the fitted rows it is too low. `fit_.log_predictive` mends that, at some cost.
+        """
+        rows = self._new_rows(X)
+        draws, problem = self.fit_.posterior.draws, self.fit_.problem
+        new = problem.with_data(problem.read(rows))
+        parts = blocks(len(new.observed), count_draws(draws))
+        found = np.zeros(len(rows))  # a row with no cells has probability one
+        found[new.observed.index] = np.hstack(
+            [log_mean_exp(new.log_likelihood(draws, p)) for p in parts]
+        )
+        return found
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`. Higher is better."""
+        return float(self.score_samples(X).mean())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Mixture(OfWholeRows):
+    """Clusters and their density, by `gmm.fit`. The whole `Fit` is `fit_`.
+
+    Parameters
+    ----------
+    k
+        The number of components, several to weigh, or None to find it.
+    covariance, components, prior, method, draws
+        As in `gmm.fit`.
+    random_state
+        A seed.
+
+    Attributes
+    ----------
+    k_, labels_
+        The number of components, and that of each fitted row.
+    weights_, means_, covariances_
+        Posterior means.
+
+    Examples
+    --------
+    >>> from bayesmodels.estimators import Mixture
+    >>> Mixture(2, method="mle", random_state=0).fit_predict([[0], [1], [2], [10], [11], [12]])
+    array([0, 0, 0, 1, 1, 1])
+    """
+
+    def __init__(
+        self,
+        k: Any = None,
+        *,
+        covariance: Any = "full",
+        components: Any = None,
+        prior: Any = None,
+        method: Any = "auto",
+        draws: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.k, self.covariance, self.components, self.prior = k, covariance, components, prior
+        self.method, self.draws, self.random_state = method, draws, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from rows of numbers. `y` is ignored."""
+        rows = self._named(self._checked(X, ensure_min_samples=2))
+        options = {"covariance": self.covariance, "components": self.components} | self._sampling
+        self.fit_ = gmm.fit(rows, self.k, self.prior, **options)
+        self.k_, self.labels_, point = self.fit_.k, self.fit_.labels().to_numpy(), self.fit_.point()
+        self.weights_, self.means_ = point["weights"], point["means"]
+        self.covariances_ = point["covariances"]
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Learn from these rows, and give the most probable component of each."""
+        return self.fit(X).labels_
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each component, averaged over the posterior."""
+        rows = self._new_rows(X)
+        return self.fit_.responsibilities(rows).to_numpy(copy=True)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable component."""
+        return self.predict_proba(X).argmax(axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
+
+class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OfWholeRows):
+    """Factor scores, by `factor.fit`. The whole `Fit` is `fit_`.
+
+    Parameters
+    ----------
+    k
+        The number of factors, several to weigh, or None to find it.
+    rotation, prior, method, draws
+        As in `factor.fit`.
+    random_state
+        A seed.
+
+    Attributes
+    ----------
+    k_
+        The number of factors.
+    components_, mean_, noise_variance_
+        Posterior means, in the data's units. `components_` is factors by features.
+
+    Examples
+    --------
+    >>> from bayesmodels.estimators import Factors
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(100, 1)) + 0.5 * rng.normal(size=(100, 4))
+    >>> Factors(1, method="mle").fit_transform(x).shape
+    (100, 1)
+    """
+
+    def __init__(
+        self,
+        k: Any = None,
+        *,
+        rotation: Any = "varimax",
+        prior: Any = None,
+        method: Any = "auto",
+        draws: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.k, self.rotation, self.prior = k, rotation, prior
+        self.method, self.draws, self.random_state = method, draws, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from rows of numbers. `y` is ignored."""
+        rows = self._named(self._checked(X, ensure_min_samples=2, ensure_min_features=2))
+        self.fit_ = factor.fit(rows, self.k, self.rotation, prior=self.prior, **self._sampling)
+        point, self.k_ = self.fit_.point(), self.fit_.k
+        self.components_ = point.get("loadings", np.empty((rows.shape[1], 0))).T
+        self.mean_, self._n_features_out = point["mean"], self.k_
+        self.noise_variance_ = np.mean(self.fit_.posterior.draws["noise_sd"] ** 2, axis=0)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The posterior mean of each row's scores."""
+        rows = self._new_rows(X)
+        return self.fit_.transform(rows).to_numpy(copy=True)
