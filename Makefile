@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test test-slow lint installs oldest calibrate bench pins
+.PHONY: setup demo test test-slow lint installs oldest docs notebooks calibrate bench pins
 
 setup: .venv/dev
 
@@ -37,6 +37,15 @@ oldest: | $(UV)
 	$(UV) pip install --quiet --python "$$away" --resolution lowest-direct --editable . "pytest>=8.3" "pytest-xdist>=3.6"; \
 	OMP_NUM_THREADS=1 "$$away/bin/pytest" tests/system/test_libraries.py
 
+# The manual as a site, in site/. A warning is an error.
+docs: .venv/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site . site
+	@echo "Open site/index.html"
+
+# Rewrites their outputs, and the gallery's pictures.
+notebooks: .venv/dev
+	$(BIN)/python docs/site/notebooks.py
+
 # These rewrite their tables in docs/.
 calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
@@ -52,7 +61,7 @@ bench: .venv/bench
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)
 	$(UV) pip compile --quiet --upgrade --universal --no-header --no-annotate pyproject.toml \
-		--group dev --group bench --output-file constraints.txt
+		--group dev --group bench --group docs --output-file constraints.txt
 
 # pyenv's python3 refuses to start here unless it has the version in .python-version.
 .tools/bin/uv:
@@ -70,3 +79,6 @@ $(BIN)/python: | $(UV)
 
 .venv/bench: .venv/dev
 	$(INSTALL) --group bench && touch $@
+
+.venv/docs: .venv/base
+	$(INSTALL) --group docs && touch $@

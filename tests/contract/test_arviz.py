@@ -58,7 +58,10 @@ def test_its_plots(case):
     if len(tree.observed_data.data_vars) == 1:
         assert np.isfinite(az.loo_metrics(tree).mean)
     # ArviZ cannot draw these two for a posterior of a single variable, whatever made it.
-    kinds = [*POSTERIOR_PLOTS, *["psense_dist", "psense_quantities"] * (len(tree.posterior.data_vars) > 1)]
+    kinds = [
+        *POSTERIOR_PLOTS,
+        *["psense_dist", "psense_quantities"] * (len(tree.posterior.data_vars) > 1),
+    ]
     drawn = [getattr(az, f"plot_{kind}")(tree, var_names=[name], backend="none") for kind in kinds]
     drawn += [
         getattr(az, f"plot_{kind}")(tree, var_names=[first], backend="none")

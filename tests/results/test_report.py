@@ -59,19 +59,20 @@ def opened(browser, path, **options):
 def test_its_parts_come_in_order_and_names_stay_text(browser, report, comparison):
     page = opened(browser, report)
     sections = page.eval_on_selector_all("section, footer", "parts => parts.map(part => part.id)")
-    assert sections == ["verdict", "ranking", "why", "sensitivity", "models", "record"]
-    assert page.locator("#ranking tbody th").all_inner_texts() == list(comparison.table.index)
+    assert sections == ["summary", "answer", "fit", "ranking", "models", "record"]
+    assert page.locator("#ranking > div tbody th").all_inner_texts() == list(comparison.table.index)
     assert page.locator("script, b, main img:not([src^='data:'])").count() == 0
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert comparison.verdict.startswith(page.locator(".verdict").inner_text())
-    assert "improper" in page.locator("#ranking .notes").inner_text()
-    assert "<i>No.</i>" in page.locator("#ranking .notes").inner_text()
+    assert "improper" in page.locator("#ranking > .notes").inner_text()
+    assert "<i>No.</i>" in page.locator("#ranking > .notes").inner_text()
     assert png(comparison.plot()).startswith(b"\x89PNG")
     assert "<script>" not in comparison._repr_html_() + comparison.fits["flat"]._repr_html_()
 
 
 def test_it_fits_a_phone_and_suits_dark_mode_and_print(browser, report):
     page = opened(browser, report, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     background = "getComputedStyle(document.body).backgroundColor"
     assert page.evaluate(background) == "rgb(20, 20, 20)"
@@ -87,10 +88,10 @@ def test_unreliable_figures_are_marked_where_they_stand(browser, tmp_path):
         tmp_path / "r.html", sensitivity=False
     )
     page = opened(browser, path)
-    assert "not reliable" in page.locator("#ranking tr", has_text="short").inner_text()
+    assert "not reliable" in page.locator("#ranking > div tr", has_text="short").inner_text()
     assert (
         "not reliable"
-        in page.locator("article", has_text="short")
+        in page.locator("article[aria-label=short]")
         .locator("h4", has_text="Parameters")
         .inner_text()
     )

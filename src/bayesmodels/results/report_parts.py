@@ -41,8 +41,8 @@ def suitability(fit: BaseFit) -> Passage:
         suits = "The rows were streamed and not kept, so the model was not checked against them."
     elif failed:
         suits = (
-            f"The model failed {len(failed)} of {counted(len(tested), 'check')} against the data "
-            f"({', '.join(failed)}), so its intervals may mislead. What to try next is below."
+            f"The model does not suit the data in every way, so its intervals may mislead: it failed "
+            f"{len(failed)} of {counted(len(tested), 'check')} ({', '.join(failed)})."
         )
     elif len(tested):
         count = "its one check" if len(tested) == 1 else f"all {counted(len(tested), 'check')}"
