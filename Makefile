@@ -54,6 +54,7 @@ calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.checks
 
 bench: .venv/bench
+	$(BIN)/python -m compileall -q src  # as an installed package has it
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.streaming

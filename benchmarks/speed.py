@@ -233,6 +233,7 @@ def cbpp() -> tuple[float, float]:
             frame,
             "binomial",
             ["Intercept", "C(period)", "1|herd_sigma"],
+            ("Intercept", "C(period)"),
         ),
     )
 
@@ -264,7 +265,7 @@ ROWS = {
     "glm-cold": Row(
         "the same, the first time ever",
         "`import pymc, arviz`",
-        partial(processes, glm.our_logistic, glm.only_imports, np.inf, cold=True),
+        partial(processes, glm.our_logistic, glm.only_imports, 1e9, cold=True),
     ),
     "loo": Row("`loo()` of a logistic fit, 200,000 x 10", "the fit itself", loo_beside_its_fit),
     "linear-exact": Row("`linear`, 100,000 x 20", "`BayesianRidge.fit`", linear_exact),

@@ -46,12 +46,18 @@ def only_imports() -> np.ndarray:
     return np.zeros(11)
 
 
-def bambi(formula: str, frame: Any, family: str, names: list[str]) -> tuple[np.ndarray, float]:
-    """(chain, draw, parameter) draws of the named variables, and the seconds of the whole call."""
+def bambi(
+    formula: str, frame: Any, family: str, names: list[str], wide: tuple[str, ...] = ()
+) -> tuple[np.ndarray, float]:
+    """(chain, draw, parameter) draws of the named variables, and the seconds of the whole call.
+
+    The `wide` terms get a prior as weak as ours, where Bambi's own would move the answer.
+    """
     import bambi as bmb
 
     start = time.perf_counter()
-    model = bmb.Model(formula, frame, family=family)
+    priors = {name: bmb.Prior("Normal", mu=0, sigma=3) for name in wide}
+    model = bmb.Model(formula, frame, family=family, priors=priors)
     posterior = model.fit(chains=4, random_seed=1, progressbar=False).posterior
     return np.dstack([posterior[name] for name in names]), time.perf_counter() - start
 

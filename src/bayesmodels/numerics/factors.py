@@ -7,11 +7,13 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 
 BLOCK_ROWS = 1024
+NARROW_CELLS = 7168
+"""With its factor, this stays below the size at which OpenBLAS wakes threads that only cost time."""
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
     """Slices of a tall matrix, each small enough for its QR decomposition to stay in the cache."""
-    step = max(BLOCK_ROWS, 4 * columns)
+    step = NARROW_CELLS // (columns + 1) if 7 < columns < 32 else max(BLOCK_ROWS, 4 * columns)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 

@@ -1,7 +1,9 @@
 """For a normal response and prior, every coefficient and effect is integrated out exactly."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +19,12 @@ from bayesmodels.catalogue.regression.groups.marginal import BLOCK_CELLS, Margin
 from bayesmodels.catalogue.regression.groups.sparse import Solve, SparseSystem
 from bayesmodels.catalogue.regression.surface import TOLERANCES, Goal
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
+from bayesmodels.core.threads import in_threads, one_blas_thread
 from bayesmodels.numerics.newton import Peak, climb_by_values, distinct
 
 MOST_DENSE, MOST_CROSSED_CELLS = 120, 3e7
-SPARSE_DRAWS = 64
+SPARSE_DRAWS, THREAD_DRAWS = 128, 32
+THREAD_COST = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +112,7 @@ class NormalMarginal(Marginal):
         noise, origin = rng.standard_normal if rng else np.zeros, self.plain[self.fixed]
         if self.blocks is None:
             assert self.largest
-            x = self.system.draws([largest, *others], scale, self._prior(goal), self._near, rng).T
+            x = self._sparse_draws([largest, *others], scale, self._prior(goal), rng)
             first, rest, fixed = np.hsplit(x, [self.largest.size, -len(origin)])
             effects = first.reshape(len(x), self.largest.count, -1).transpose(2, 0, 1)
             return self.named(points, origin + fixed, rest, effects)
@@ -119,6 +123,28 @@ class NormalMarginal(Marginal):
         rest = found.others(fixed, noise(found.factor.shape[:2]))
         effects = placed(largest, found.largest(fixed, rest, noise(found.factors.shape[1:])))
         return self.named(points, origin + fixed, (found.root @ rest[..., None])[..., 0], effects)
+
+    def _sparse_draws(
+        self, roots: list[Array], scale: Array, prior: Array, rng: np.random.Generator | None
+    ) -> Array:
+        """(points, effects). Each part has its own stream, so the number of threads changes nothing."""
+        parts = [slice(at, at + THREAD_DRAWS) for at in range(0, len(scale), THREAD_DRAWS)]
+        streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
+        tasks = [
+            ([each[part] for each in roots], scale[part], prior, self._near, own)
+            for part, own in zip(parts, streams, strict=True)
+        ]
+        return np.hstack(self._side_by_side(self.system.draws, tasks)).T
+
+    def _side_by_side[T](self, work: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
+        def quietly(task: tuple[Any, ...]) -> T:
+            with np.errstate(all="ignore"):  # which a thread does not inherit
+                return work(*task)
+
+        if self.cost < THREAD_COST:
+            return list(map(quietly, tasks))
+        with one_blas_thread:
+            return in_threads(quietly, tasks)
 
     def _sigma(self, points: Array) -> Array:
         return self.coordinates.layout.own(points[:, : len(self.own)], self.coordinates.family)[
@@ -132,10 +158,8 @@ class NormalMarginal(Marginal):
         if self.blocks:
             found = self.blocks.eliminated(largest, others, sigma**-2)
             return found.fixed, constant - found.log_det
-        each = (
-            self.system.eliminated(roots, sd**-2)
-            for sd, *roots in zip(sigma, largest, *others, strict=True)
-        )
+        points = [(roots, sd**-2) for sd, *roots in zip(sigma, largest, *others, strict=True)]
+        each = self._side_by_side(self.system.eliminated, points)
         matrices, log_dets = map(np.array, zip(*each, strict=True))
         return matrices, constant - log_dets
 

@@ -102,11 +102,13 @@ class SparseSystem:
             second = scales * (self.crossed[:, :-1].T @ own + self.rest[:-1, :-1] @ fixed)
             return np.vstack([first, second + prior[:-1, :-1] @ fixed])
 
-        y = scales * self.fixed[:, -1:] + np.sqrt(scales) * noise((len(self.fixed), count))
+        errors, sds = noise((len(self.fixed), count)), np.sqrt(scales)
         sizes, axes = np.linalg.eigh(prior[:-1, :-1])
         shaken = prior[:-1, -1:] + axes * np.sqrt(np.maximum(sizes, 0)) @ noise((len(sizes), count))
-        own = self.effects.T @ y + by_term(noise((size, count)), [m.mT for m in inverses])
-        target = np.vstack([own, self.fixed[:, :-1].T @ y + shaken])
+        own = scales * self.crossed[:, -1:] + sds * (self.effects.T @ errors)
+        own += by_term(noise((size, count)), [m.mT for m in inverses])
+        fixed = scales * self.rest[:-1, -1:] + sds * (self.fixed[:, :-1].T @ errors)
+        target = np.vstack([own, fixed + shaken])
         x, left = _conjugate_gradients(times, near, target)
         for point in np.flatnonzero(~(left < TOLERANCE)):
             x[:, [point]] = self.solver([each[point] for each in roots], scales[point], prior)(
