@@ -28,7 +28,8 @@ def sections() -> Iterator[tuple[str, str, dict[str, Any]]]:
     public = {name: getattr(bm, name) for name in bm.__all__}
     modules = {n: each for n, each in public.items() if inspect.ismodule(each)}
     for name, module in (modules | {"estimators": estimators, "extend": extend}).items():
-        yield name, "bayesmodels", {f"{name}.{n}": getattr(module, n) for n in module.__all__}
+        names = sorted(module.__all__, key=lambda each: (each != "fit", each == "build"))
+        yield name, "bayesmodels", {f"{name}.{n}": getattr(module, n) for n in names}
     rest = {name: each for name, each in public.items() if name not in modules}
     errors = {n: c for n, c in rest.items() if inspect.isclass(c) and issubclass(c, Exception)}
     engines = {n: c for n, c in rest.items() if c.__module__.startswith("bayesmodels.engines")}

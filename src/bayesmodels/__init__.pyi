@@ -1,3 +1,4 @@
+from . import estimators as estimators
 from . import priors as priors
 from .catalogue import beta_bernoulli as beta_bernoulli
 from .catalogue import curve as curve

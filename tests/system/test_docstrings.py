@@ -16,7 +16,7 @@ def subclasses(cls):
 
 def public_calls():
     calls = {}
-    for name in bm.__all__:
+    for name in (*bm.__all__, "estimators"):
         value = getattr(bm, name)
         members = {f"{name}.{n}": getattr(value, n) for n in getattr(value, "__all__", ())}
         calls |= members if inspect.ismodule(value) else {name: value}

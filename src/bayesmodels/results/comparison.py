@@ -57,7 +57,7 @@ class Comparison[F: BaseFit](Carded):
         score that ranks the models; `evidence_reliable` and its like are about the others.
         """
         rankings = {kind: self.scores(kind) for kind in (self.by, *tables.ALWAYS_SHOWN)}
-        return tables.whole_table(rankings, self._cards, self.failures)
+        return tables.whole_table(rankings, self._cards, self.failures, self.swept)
 
     @property
     def ranked(self) -> list[str]:

@@ -81,7 +81,7 @@ def by_criterion(kind: str, cards: Cards) -> Ranking:
 
 
 def whole_table(
-    rankings: Mapping[str, Ranking], cards: Cards, failures: Mapping[str, str]
+    rankings: Mapping[str, Ranking], cards: Cards, failures: Mapping[str, str], swept: bool
 ) -> pd.DataFrame:
     """The rankings side by side, in the order of the first, with their flags and notes."""
 
@@ -96,6 +96,8 @@ def whole_table(
     table = pd.concat([each.columns for each in rankings.values()], axis="columns")
     table = table.reindex(order).fillna({"evidence_method": ""})
     sound = pd.Series({name: card.posterior.diagnostics.ok for name, card in cards.items()})
+    if swept:  # a family runs its losers only as long as their evidence needs
+        sound[sound.index != order[0]] = True
     flags = {"reliable": first.reliable & sound}
     flags |= {f"{kind}_reliable": rankings[kind].reliable for kind in ALWAYS_SHOWN}
     for column, values in flags.items():

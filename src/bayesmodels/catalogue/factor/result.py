@@ -8,11 +8,12 @@ import pandas as pd
 
 from bayesmodels.catalogue.factor.estimates import root_of
 from bayesmodels.catalogue.factor.problem import FactorProblem, sds
-from bayesmodels.catalogue.pca.result import AVERAGED_DRAWS, LatentFit, estimates
+from bayesmodels.catalogue.pca.result import AVERAGED_DRAWS, LatentFit
 from bayesmodels.catalogue.pca.rows import expected_scores
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.results.checks import MOST_ROWS, REPLICATES, Statistic
+from bayesmodels.results.estimates import estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,12 +13,12 @@ from bayesmodels.catalogue.pca.finding import finding
 from bayesmodels.catalogue.pca.latent import LatentProblem
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.rows import Parameters, expected_rows, expected_scores
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.reports.cards import Card
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
+from bayesmodels.results.estimates import estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -197,11 +197,3 @@ class PCAFit(LatentFit):
         found = self.problem.parameters(self.posterior.draws)
         signal, noise = np.sum(found.loadings**2, axis=1), found.sigma[:, None] ** 2
         return (signal + noise) / (signal.sum(axis=1, keepdims=True) + found.mean.shape[1] * noise)
-
-
-def estimates(draws: Array, index: pd.Index, prob: float) -> pd.DataFrame:
-    """A row for each column of these draws."""
-    tail = (1 - limits.probability("prob", prob)) / 2
-    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0).reshape(2, len(index))
-    columns = {"mean": draws.mean(0), "sd": draws.std(0), "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, index)

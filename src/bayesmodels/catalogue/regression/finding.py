@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_INPUTS = 40
-ROWS, SHAPE_ROWS, SHAPE_DRAWS, PARTS = 1000, 200, 200, 10
+ROWS, SHAPE_ROWS, PARTS = 1000, 200, 10
 MOST_LINES = 6
 STORY = (
     "Each change is the average over the fitted rows{held}. {bold}These are associations: they "

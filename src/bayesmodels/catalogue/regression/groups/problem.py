@@ -9,12 +9,11 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression import searches
-from bayesmodels.catalogue.regression.completion import restricted
 from bayesmodels.catalogue.regression.defaults import Defaults
 from bayesmodels.catalogue.regression.groups import terms as random_terms
-from bayesmodels.catalogue.regression.groups.elimination import Groups
 from bayesmodels.catalogue.regression.groups.general import MOST_OTHERS, GeneralMarginal
 from bayesmodels.catalogue.regression.groups.held_out import Factor, in_new_groups
+from bayesmodels.catalogue.regression.groups.information import by_level
 from bayesmodels.catalogue.regression.groups.marginal import Marginal, largest_factor
 from bayesmodels.catalogue.regression.groups.normal import NormalMarginal
 from bayesmodels.catalogue.regression.groups.quadrature import LADDERS
@@ -26,9 +25,8 @@ from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, as_draws, blocks, count_draws, take
 from bayesmodels.core.records import field_values
 from bayesmodels.data.grouped_rows import GroupedRows
-from bayesmodels.data.random_designs import RandomDesign
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError, MethodError, counted, listing
+from bayesmodels.errors import DataError, MethodError, listing
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Density, Description, Objective, Optimum, Predictive
 
@@ -162,7 +160,7 @@ class GroupedRegression(Regression):
             name: Whitened(start[name], *each)
             for name, each in searches.transforms(self.surface).items()
         }
-        information = [self._derivatives(term, start)[1] for term in self.random]
+        information = [self.derivatives(term, start)[1] for term in self.random]
         return model.build(self, frames, start, shifts=partial(shifts, self.random, information))
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
@@ -226,7 +224,10 @@ class GroupedRegression(Regression):
     ) -> Predictive:
         rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
         found = super().predictive(self.draws_for(draws, rows), new, offset, exposure, trials)
-        return replace(found, note=f"{found.note} {self.about_groups(rows)}".strip())
+        assert isinstance(rows, GroupedRows)
+        return replace(
+            found, note=f"{found.note} {random_terms.about_groups(self.random, rows)}".strip()
+        )
 
     @property
     def density(self) -> Density:
@@ -307,20 +308,6 @@ class GroupedRegression(Regression):
             for z, w in zip(nodes, weights, strict=True)
         ]
 
-    def about_groups(self, rows: RegressionData) -> str:
-        assert isinstance(rows, GroupedRows)
-        notes = []
-        for term in (each for each in self.random if not each.design.is_smooth):
-            name, new = term.design.name, term.unseen(rows)
-            if len(new) == 0:
-                notes.append(f"Each row has the effects of its own {name!r}.")
-            else:
-                notes.append(
-                    f"In {counted(len(new), 'row')} ({listing(rows.index[new])}) the {name!r} is new or not "
-                    "given, so one is drawn: the mean averages over groups."
-                )
-        return " ".join(notes)
-
     def smaller(self, term: str) -> tuple[RegressionData, Any]:
         data, stated = super().smaller(term)
         kept = {
@@ -334,7 +321,7 @@ class GroupedRegression(Regression):
                 smaller = next(
                     (d for d in getattr(data, "random", ()) if d.name == each.design.name), None
                 )
-                stated |= _restricted(own, each, smaller) if smaller else {}
+                stated |= random_terms.narrowed(own, each, smaller) if smaller else {}
         return data, stated
 
     def without(self, term: str) -> Regression:  # type: ignore[override]
@@ -389,6 +376,18 @@ class GroupedRegression(Regression):
                 "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
             )
 
+    def derivatives(self, term: Term, point: Point) -> tuple[Array, Array]:
+        """The likelihood's slope and curvature in each level's effects."""
+        data, draws, part = self.data, as_draws(point), term.design.part
+        shifts = self._shifts(draws, data, self.random, ())
+
+        def moved(step: float) -> Array:
+            own = Regression._arguments(self, draws, data, shifts | {part: shifts[part] + step})
+            return self.response.log_density(data.y, *own)[0] * data.frequencies
+
+        in_units = part == "mean" and self.response.link_name == "identity"
+        return by_level(term, data, moved, 0.01 * (float(point["sigma"]) if in_units else 1))
+
     @cached_property
     def _start(self) -> dict[str, Array]:
         """A central value of every variable."""
@@ -403,36 +402,6 @@ class GroupedRegression(Regression):
         scales = {name: each[0] for name, each in rough.scales(rough.starts[0][None]).items()}
         effects = {term.effect: np.zeros((term.count, term.width)) for term in self.random}
         return searches.starts(self.surface)[0] | scales | effects
-
-    def unpooled(self, term: Term, point: Point) -> Array:
-        """Each level's effects if they had no prior, to first order; NaN where its rows cannot say."""
-        slopes, information = self._derivatives(term, point)
-        sizes = np.sqrt(np.einsum("maa->ma", information)) + 1e-150
-        known = np.linalg.eigvalsh(information / sizes[:, None] / sizes[..., None])[:, 0] > 1e-9
-        steps = np.full(slopes.shape, np.nan)
-        steps[known] = np.linalg.solve(information[known], slopes[known, :, None])[..., 0]
-        if self.response.link_name != "identity":  # a long step is no guide: it may have no end
-            steps[np.linalg.norm(steps @ np.linalg.inv(term.whitening).T, axis=1) > 0.95] = np.nan
-        return point[term.effect] + steps
-
-    def _derivatives(self, term: Term, point: Point) -> tuple[Array, Array]:
-        """The likelihood's slope and curvature in each level's effects."""
-        data, draws, part = self.data, as_draws(point), term.design.part
-        shifts, rows = self._shifts(draws, data, self.random, ()), data.random_rows[term.place]
-        step = 0.01 * (
-            point["sigma"] if part == "mean" and self.response.link_name == "identity" else 1
-        )
-        moved = (shifts | {part: shifts[part] + move} for move in (-step, 0, step))
-        low, middle, high = (
-            self.response.log_density(data.y, *Regression._arguments(self, draws, data, each))[0]
-            * data.frequencies
-            for each in moved
-        )
-        slopes, bends = (high - low) / step / 2, np.maximum(2 * middle - low - high, 0) / step**2
-        if rows.codes is None:
-            return (slopes @ rows.columns)[:, None], (bends @ rows.columns**2)[:, None, None]
-        groups = Groups(rows.codes, rows.columns.T, term.count)
-        return groups.sums(groups.columns * slopes).T, groups.gram(bends).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -458,13 +427,3 @@ class _AtQuantile(GroupedRegression):
             )
             found["mean"] = found.get("mean", 0.0) + self.z * np.sqrt(sum(squares))
         return Regression._arguments(self, draws, rows, found)
-
-
-def _restricted(own: Mapping[str, Any], term: Term, smaller: RandomDesign) -> dict[str, Any]:
-    """A term's stated priors, for fewer of its columns. The joint default is made anew."""
-    found = {name: each for name, each in own.items() if not isinstance(each, priors.Isotropic)}
-    return {
-        name: restricted(each, term.design.terms, smaller.terms)
-        for name, each in found.items()
-        if smaller.written.correlated or not name.startswith("corr_")
-    }

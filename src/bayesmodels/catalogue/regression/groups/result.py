@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.regression.effects import Averages
+from bayesmodels.catalogue.regression.groups.information import unpooling
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.terms import Term
 from bayesmodels.catalogue.regression.result import RegressionFit
@@ -83,9 +84,9 @@ class GroupedFit(RegressionFit):
         term = self._grouping(name)
         table = self.group_effects(term.design.name)
         ends = table[["lower", "mean", "upper"]].to_numpy().reshape(term.count, term.width, 3)
-        alone = self.problem.unpooled(
-            term, {n: np.asarray(each) for n, each in self.point().items()}
-        )
+        point = {n: np.asarray(each) for n, each in self.point().items()}
+        linear = self.problem.response.link_name == "identity"
+        alone = point[term.effect] + unpooling(term, *self.problem.derivatives(term, point), linear)
         return shrinkage_figure(
             term.design.name, term.design.levels, term.design.terms, ends, alone
         )

@@ -1,6 +1,6 @@
 """A group term or a smooth, with its prior."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmodels import priors
+from bayesmodels.catalogue.regression.completion import restricted
 from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import RandomDesign, TermRows
-from bayesmodels.errors import DataError
+from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.numerics.factors import r_factor
 
 if TYPE_CHECKING:
@@ -224,3 +225,28 @@ def _require_usable(
             f"The prior for {effect!r} must be priors.Normal(0, sd), which fixes their sd and leaves them "
             f"uncorrelated. To learn it, give a prior for {sd!r} instead."
         )
+
+
+def about_groups(terms: Sequence[Term], rows: GroupedRows) -> str:
+    """What a prediction at these rows does with each grouping."""
+    notes = []
+    for term in (each for each in terms if not each.design.is_smooth):
+        name, new = term.design.name, term.unseen(rows)
+        if len(new) == 0:
+            notes.append(f"Each row has the effects of its own {name!r}.")
+        else:
+            notes.append(
+                f"In {counted(len(new), 'row')} ({listing(rows.index[new])}) the {name!r} is new or not "
+                "given, so one is drawn: the mean averages over groups."
+            )
+    return " ".join(notes)
+
+
+def narrowed(own: Mapping[str, Any], term: Term, smaller: RandomDesign) -> dict[str, Any]:
+    """A term's stated priors, for fewer of its columns. The joint default is made anew."""
+    found = {name: each for name, each in own.items() if not isinstance(each, priors.Isotropic)}
+    return {
+        name: restricted(each, term.design.terms, smaller.terms)
+        for name, each in found.items()
+        if smaller.written.correlated or not name.startswith("corr_")
+    }
