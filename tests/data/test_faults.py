@@ -227,3 +227,9 @@ def test_a_misread_file_is_refused_with_its_cause(fit, above, options, cause):
 def test_remarks_beside_a_table_are_not_a_title():
     noted = FRAME.assign(**{"Unnamed: 3": np.nan, "Unnamed: 4": ["checked"] + [None] * 29})
     assert bm.linear.fit("y ~ .", noted).summary().equals(bm.linear.fit("y ~ .", FRAME).summary())
+
+
+@pytest.mark.parametrize("call", [bm.normal.fit, bm.lda.fit, lambda d: bm.linear.fit("b ~ a", d)])
+def test_a_repeated_column_name_is_refused_by_name(call):
+    with pytest.raises(bm.DataError, match="'a'"):
+        call(pd.DataFrame(np.arange(15.0).reshape(5, 3), columns=list("aab")))

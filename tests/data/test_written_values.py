@@ -37,3 +37,15 @@ def test_a_single_value_in_a_mapping_holds_for_every_row():
     expected = line.predict({"x": [1, 2], "g": ["b", "b"]}).mean
     np.testing.assert_allclose(line.predict({"x": [1, 2], "g": "b"}).mean, expected)
     np.testing.assert_allclose(line.predict({"x": 1, "g": "b"}).mean, expected[:1])
+
+
+def test_bands_are_labels_but_a_range_among_numbers_is_not():
+    y = [1.0, 2, 3, 4, 1.1, 2.1, 3.1, 4.1]
+    fit = bm.linear.fit(
+        "y ~ age", {"y": y, "age": ["<25", "25-29", "30-35", ">35"] * 2}, method="mle"
+    )
+    assert fit.means("age")["mean"]["<25"] == pytest.approx(1.05)
+    with pytest.raises(bm.DataError, match="numbers as text"):
+        bm.linear.fit(
+            "y ~ age", {"y": y, "age": ["<25", "25-29", "31", "40", "33", "52"] + ["61"] * 2}
+        )

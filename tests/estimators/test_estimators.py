@@ -82,6 +82,12 @@ def test_a_pipeline_with_dummies_for_every_level_is_cross_validated():
     assert ours.mean() > theirs.mean() - ours.std() / np.sqrt(5)
 
 
+def test_a_constant_column_changes_nothing():
+    X, y = IRIS.data.iloc[:, 1:], IRIS.data.iloc[:, 0]
+    plain, padded = (Regressor(random_state=0).fit(each, y) for each in (X, X.assign(one=1.0)))
+    np.testing.assert_allclose(padded.predict(X.assign(one=1.0)), plain.predict(X), rtol=1e-6)
+
+
 @pytest.mark.xdist_group("gmm")
 def test_a_mixtures_maximum_likelihood_is_scikit_learns():
     x = IRIS.data.iloc[:, 2:] + np.random.default_rng(0).uniform(-0.05, 0.05, (150, 2))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.mixture import GaussianMixture
 
 import bayesmodels as bm
 from bayesmodels import gmm
-from bayesmodels.catalogue.gmm import choosing
+from bayesmodels.catalogue.gmm import choosing, screening
 from benchmarks.recovery.gmm import separated
 
 pytestmark = pytest.mark.xdist_group("gmm")
@@ -150,6 +151,30 @@ def test_the_mode_is_that_of_the_named_parameters():
         assert height(*(moved := np.split(best + step, [1, 3]))[0], *moved[1:]) < height(
             best[0], best[1:3], best[3:]
         )
+
+
+def test_a_given_k_finds_the_component_on_a_heap_of_ties():
+    rng = np.random.default_rng(0)
+    x = np.round(rng.normal(size=(300, 2)) + 6 * (np.arange(300) < 120)[:, None], 2)
+    x[-45:, 0] = 0.5
+    fit = gmm.fit(x, 3, random_seed=0)
+    assert "Heavy ties in 'x0'" in fit.notes[0]
+    assert (
+        np.bincount(fit.labels()[-45:]).max()
+        == 45
+        == pytest.approx(np.bincount(fit.labels()).min(), abs=6)
+    )
+
+
+def test_a_spare_component_does_not_rule_out_the_k_below(monkeypatch):
+    searched = screening.searched
+
+    def unlucky(candidate, *rest):
+        found = searched(candidate, *rest)
+        return replace(found, bound=found.bound - 200) if candidate.problem.k == 2 else found
+
+    monkeypatch.setattr(screening, "searched", unlucky)
+    assert gmm.fit(separated(2, 2, 200, seed=0)[0], components="normal", random_seed=0).k == 2
 
 
 def test_a_winner_at_the_cap_is_flagged(monkeypatch):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import every_case
+from scipy import stats
 
 import bayesmodels as bm
 from bayesmodels.errors import LONGEST_WARNING
@@ -73,6 +74,56 @@ def test_an_input_that_does_nothing_is_not_called_clear():
         "arm has no clear link with won"
         in bm.glm.fit("won ~ arm", rows, random_seed=0)._finding().sentence
     )
+
+
+def test_a_step_beyond_the_quartiles_is_found():
+    rows = ROWS.assign(y=5.0 * (ROWS.x > 45) + rng.normal(0, 0.01, 400))
+    (text,) = table_of(bm.linear.fit("y ~ I(x > 45)", rows, random_seed=0)).values()
+    assert number(text) == pytest.approx(5, abs=0.007)
+
+
+@pytest.mark.parametrize("names", ["abc", "bac"])
+def test_the_order_of_levels_does_not_decide_whether_a_factor_matters(names):
+    noise = np.tile([-1.0, 1.0], 15)  # each mean has an error of 0.33, so only the extremes differ
+    rows = pd.DataFrame(
+        {"arm": np.repeat(list(names), 10), "y": np.repeat([0, -0.75, 0.75], 10) + noise}
+    )
+    assert re.search(
+        r"is c rather than ., the average y is 1\.[45]\d* higher",
+        bm.linear.fit("y ~ arm", rows, random_seed=0)._finding().sentence,
+    )
+
+
+def test_many_levels_that_do_not_differ_are_not_called_clear():
+    levels = stats.norm.ppf((np.arange(40) + 0.5) / 40) / np.sqrt(10)  # just what chance would give
+    rows = pd.DataFrame(
+        {"site": np.arange(400) // 10, "y": levels.repeat(10) + np.tile([-1, 1], 200)}
+    )
+    assert "no clear link" in bm.linear.fit("y ~ C(site)", rows, random_seed=0)._finding().sentence
+
+
+def test_effects_that_cancel_or_coincide_are_not_called_absent():
+    crossed = ROWS.assign(y=10 * ((ROWS.arm == "b") != ROWS.null) + np.resize([1, 1, -1, -1], 400))
+    crossed = crossed.groupby(["arm", "null"]).head(40)
+    assert "(for " in bm.linear.fit("y ~ arm * null", crossed, random_seed=0)._finding().sentence
+    twins = bm.linear.fit("y ~ x + kg", ROWS.assign(kg=2 * ROWS.x), random_seed=0)
+    assert "Taken together" in twins._finding().sentence
+
+
+def test_a_sample_of_rows_keeps_the_few_large_exposures():
+    rows = pd.DataFrame(
+        {"arm": rng.choice(["a", "b"], 20_000), "hours": rng.lognormal(0, 2, 20_000)}
+    )
+    rows["y"] = rng.poisson(rows.hours * np.where(rows.arm == "b", 0.3, 0.1))
+    fit = bm.glm.fit("y ~ arm", rows, family="poisson", exposure="hours", draws=200, random_seed=0)
+    (text,), every = table_of(fit).values(), fit.effects("arm").iloc[0]
+    assert number(text) == pytest.approx(every["mean"], abs=every["sd"] / 2)
+    assert "y for the same hours" in fit._finding().sentence
+
+
+def test_a_model_with_no_inputs_gives_a_chance_and_not_log_odds():
+    fit = bm.glm.fit("won ~ 1", {"won": ["yes"] + ["no"] * 3}, method="mle")
+    assert fit._finding().sentence == "The chance that won is yes is 25.0%."
 
 
 def test_a_chance_is_in_points_of_the_named_outcome():

@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 
 from bayesmodels.errors import DataError
 
@@ -33,6 +34,8 @@ def collected(data: Any, what: str) -> Any:
     """A lazy table in memory, if it is small. Anything else is returned as it is."""
     if is_dask(data):
         return _computed(data, what)
+    if isinstance(data, pd.DataFrame):  # whose repeated names get a better message elsewhere
+        return data
     if not isinstance(native := nw.from_native(data, pass_through=True), nw.LazyFrame):
         return data
     most = MOST_COLLECTED // max(len(native.collect_schema()), 1)

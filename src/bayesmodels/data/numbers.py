@@ -21,6 +21,8 @@ _NUMBER_WITH_UNIT = re.compile(
 _WRITTEN_DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
 )
+_BAND = re.compile(r"[$€£¥]?(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*[$€£¥]?(\d+(?:\.\d+)?)\s*\S{0,6}")
+_OPEN_BAND = re.compile(r"[<>≤≥]=?\s*[$€£¥]?\d[\d.,]*\s*\S{0,6}|\d[\d.,]*\s*\+")
 _READ_CURE = (
     "Convert it to numbers: pandas.read_csv takes thousands=, decimal= and na_values=, and "
     "pandas.to_numeric(column, errors='coerce') turns what is left into missing values."
@@ -107,6 +109,8 @@ def refuse_disguised(column: pd.Series) -> None:
             f"Column {column.name!r} holds dates or times as text, such as {dates[0]!r}. Leave it "
             "out, or convert it with pandas.to_datetime and then to a number, such as days."
         )
+    if _are_bands(values):
+        return
     numeric = {value for value in values if _WRITTEN_NUMBER.fullmatch(value)}
     if len(values) > 12:  # a few values such as "5mg" are plausibly labels; dozens are not
         numeric |= {value for value in values if _NUMBER_WITH_UNIT.fullmatch(value)}
@@ -119,6 +123,14 @@ def refuse_disguised(column: pd.Series) -> None:
             f"Column {column.name!r} holds numbers as text, with values such as {example!r}. "
             f"{_READ_CURE} If they are labels, use column.astype('category')."
         )
+
+
+def _are_bands(values: list[str]) -> bool:
+    """Such as "<25", "25-29" and "30+". The ranges show that the open ends are no detection limits."""
+    found = [band for value in values if (band := _BAND.fullmatch(value))]
+    ranges = sum(float(band[1]) < float(band[2]) for band in found)
+    ends = sum(bool(_OPEN_BAND.fullmatch(value)) for value in values)
+    return 0 < ranges == len(found) and 2 * (ranges + ends) > len(values)
 
 
 def _within_range(values: Array) -> bool:

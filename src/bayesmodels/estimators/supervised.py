@@ -14,7 +14,20 @@ from bayesmodels.errors import DataError
 from bayesmodels.estimators.base import Estimator
 
 
-class Regressor(RegressorMixin, Estimator):
+class WithIntercept(Estimator):
+    """A pipeline often makes a constant column. Beside the intercept, it is measured from its value."""
+
+    fit_intercept: bool
+
+    def _fitted_rows(self, X: Array) -> pd.DataFrame:
+        self._origin = X[0] * (np.ptp(X, axis=0) == 0) * self.fit_intercept
+        return self._named(X - self._origin)
+
+    def _new_rows(self, X: Any) -> pd.DataFrame:
+        return super()._new_rows(X) - self._origin
+
+
+class Regressor(RegressorMixin, WithIntercept):
     """A regression of numbers, by `glm.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -61,10 +74,12 @@ class Regressor(RegressorMixin, Estimator):
         name = _name_of(y)
         X, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
         options = {"family": self.family, "prior": self.prior} | self._sampling
-        self.fit_ = glm.fit(self._named(X), pd.Series(y, name=name), self.fit_intercept, **options)
+        self.fit_ = glm.fit(
+            self._fitted_rows(X), pd.Series(y, name=name), self.fit_intercept, **options
+        )
         coef = self.fit_.point()["coef"]
         self.coef_ = coef[int(self.fit_intercept) :]
-        self.intercept_ = float(coef[0]) if self.fit_intercept else 0.0
+        self.intercept_ = float(coef[0] - self.coef_ @ self._origin) if self.fit_intercept else 0.0
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -74,7 +89,7 @@ class Regressor(RegressorMixin, Estimator):
         return (found.mean, found.sd) if return_std else found.mean
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, WithIntercept):
     """Logistic regression of two classes or more, by `glm.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -128,10 +143,10 @@ class Classifier(ClassifierMixin, Estimator):
         labels = pd.Series(pd.Categorical.from_codes(codes, classes), name=name)
         options = {"success": classes[1]} if len(classes) == 2 else {"family": "categorical"}
         options |= {"prior": self.prior} | self._sampling
-        self.fit_ = glm.fit(self._named(X), labels, self.fit_intercept, **options)
+        self.fit_ = glm.fit(self._fitted_rows(X), labels, self.fit_intercept, **options)
         coef = np.reshape(self.fit_.point()["coef"], (len(classes) - 1, -1))
         coef = np.pad(coef, ((int(len(classes) > 2), 0), (int(not self.fit_intercept), 0)))
-        self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
+        self.intercept_, self.coef_ = coef[:, 0] - coef[:, 1:] @ self._origin, coef[:, 1:]
         return self
 
     def predict_proba(self, X: Any) -> Array:

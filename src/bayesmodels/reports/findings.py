@@ -74,6 +74,11 @@ def figure(value: float, error: float = 0.0, sign: str = "") -> str:
     return f"{round(value, decimals):{sign}z,.{max(decimals, 0)}f}"
 
 
+def round_step(spread: float) -> float:
+    """The power of ten by which to speak of an input that varies by so much."""
+    return float(10.0 ** np.floor(np.log10(spread)))
+
+
 def joined(items: Iterable[object], most: int = 6) -> str:
     """`a, b and c`, for prose."""
     texts = list(map(str, items))

@@ -26,9 +26,8 @@ CHECK_CAPTION = (
 
 
 def answer(fit: BaseFit) -> Passage:
-    found, caption = fit._finding(), fit.problem.description.caption
-    notes = [note for note in (caption and f"In this model, {caption}.", *fit.notes) if note]
-    return Passage(found.title, found.sentence, found.table, _drawn(found.pictures), notes)
+    found = fit._finding()
+    return Passage(found.title, found.sentence, found.table, _drawn(found.pictures), fit.notes)
 
 
 def suitability(fit: BaseFit) -> Passage:
@@ -45,7 +44,7 @@ def suitability(fit: BaseFit) -> Passage:
             f"{len(failed)} of {counted(len(tested), 'check')} ({', '.join(failed)})."
         )
     elif len(tested):
-        count = "its one check" if len(tested) == 1 else f"all {counted(len(tested), 'check')}"
+        count = {1: "its one check", 2: "both checks"}.get(len(tested), f"all {len(tested)} checks")
         suits = f"The model passed {count} against the data."
     else:
         suits = "No check of this model against the data was possible."
@@ -69,7 +68,11 @@ def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = Fals
         name,
         description.equation,
         _priors(fit.prior),
-        [fact for fact in (description.caption, *description.notes, *misfits) if fact],
+        [
+            *[f"In the table: {description.caption}."] * bool(description.caption),
+            *description.notes,
+            *misfits,
+        ],
         found.problems,
         f"Method: {fit.method}{size}. {health}",
         fit.summary().drop(columns="ess_tail", errors="ignore"),

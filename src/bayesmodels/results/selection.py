@@ -135,8 +135,11 @@ class Selection[F: Fit]:
 
 
 def in_doubt(ranking: Ranking, reach: float) -> list[str]:
-    """The unreliable candidates that trail by less than so many nats and three of their errors."""
-    gaps = ranking.merit.max() - ranking.merit - 3 * ranking.columns.log_evidence_se
+    """The unreliable candidates that are within so many nats, and three errors, of changing the lead."""
+    merit, errors = ranking.merit, ranking.columns.log_evidence_se
+    first, *others = ranking.ranked
+    gaps = merit[first] - merit - 3 * errors
+    gaps[first] = (gaps[others] - 3 * errors[first]).min() if others else -np.inf
     return [name for name in ranking.shaky if gaps[name] < reach]
 
 

@@ -47,6 +47,8 @@ class ConjugateFit(Fit):
         )
         title = f"The {'chance of success in' if name == 'p' else 'rate of'} {column}"
         sentence = f"{title} is {span.percent if name == 'p' else span}."
+        if caption := self.problem.description.caption:
+            sentence += f" Here, {caption}."
         return Finding(
             title, sentence, None, {"What was believed before the data, and after.": self.plot}
         )

@@ -16,7 +16,13 @@ from bayesmodels.catalogue.gmm.contenders import (
 )
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
-from bayesmodels.catalogue.gmm.screening import Screened, leader_of, screen, searched, unscreened
+from bayesmodels.catalogue.gmm.screening import (
+    Screened,
+    leader_of,
+    screen,
+    unscreened,
+    with_heavy_tails,
+)
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose
@@ -63,12 +69,7 @@ def choose_mixture(
     screened = [screen(kind, every, bool(sizes), sampling) for kind in kinds]
     best = max(c.merit for own in screened for c in own)
     for kind, twins in zip(reserves, screened[:], strict=False):
-        # Heavier tails never need more components, and can start from the normal ones.
-        own = [unscreened(kind, np.log(RESERVE_ODDS), c.problem.k) for c in twins]
-        own = [
-            searched(c, 0, twin, sampling)
-            for c, twin in zip(own, twins[: leader_of(twins) + 1], strict=False)
-        ]
+        own = with_heavy_tails(kind, np.log(RESERVE_ODDS), twins, sampling)
         screened += [own] if own[leader_of(own)].merit > best else []
     best = max(c.merit for own in screened for c in own)
 
@@ -77,7 +78,13 @@ def choose_mixture(
         leader, cap = leader_of(own), CAP_DOUBT.format(CAP, 2 * CAP) * (len(table) > CAP)
         behind = [best - c.merit > HOPELESS_NATS + 3 * c.error for c in own]
         # The bound is hard on spare components, so it rules out only smaller k, or a whole kind.
-        hopeless = [far and (i < leader or behind[leader]) for i, far in enumerate(behind)]
+        # A search can miss, so the k just below is sampled too, unless that is slow or needless.
+        size = own[leader].problem.k
+        least = own[leader].filled if large else size - (size > 2)
+        hopeless = [
+            far and (c.problem.k < least or behind[leader])
+            for c, far in zip(own, behind, strict=True)
+        ]
         own = [
             replace(c, hopeless=out and (large or not sizes))
             for c, out in zip(own, hopeless, strict=True)

@@ -9,18 +9,27 @@ from bayesmodels.errors import listing
 
 HEAVY_SHARE, FEWEST_TIED = 0.2, 5
 """Rounding to a fraction of the sd stays below this share of the rows at any one value."""
+TOWERING = 8
+"""Times the count of the values beside it."""
 
 
 def notes(table: Table) -> tuple[str, ...]:
     """Missing cells, and columns in which one value is so common that it may make a cluster."""
-    tied = [name for name, cells in zip(table.columns, table.values.T, strict=True) if _tied(cells)]
+    pairs = zip(table.columns, table.values.T, strict=True)
+    tied = [name for name, cells in pairs if heap(cells) is not None]
     ties = (
-        f"Heavy ties in {listing(tied)}: over {HEAVY_SHARE:.0%} of the rows share one value, "
+        f"Heavy ties in {listing(tied)}: many of the rows share one value, "
         "so a cluster may be that value rather than a group."
     )
     return missing_note(table) + ((ties,) if tied else ())
 
 
-def _tied(cells: Array) -> bool:
-    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-    return bool(counts.max(initial=0) > max(HEAVY_SHARE * counts.sum(), FEWEST_TIED - 1))
+def heap(cells: Array) -> float | None:
+    """The commonest value, if it is commoner than rounding alone would make it."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if counts.max(initial=0) < FEWEST_TIED:
+        return None
+    top = int(counts.argmax())
+    share, near = counts[top] / counts.sum(), np.median(counts[max(0, top - 2) : top + 3])
+    stands_out = share > HEAVY_SHARE / 4 and counts[top] > TOWERING * near
+    return float(values[top]) if share > HEAVY_SHARE or stands_out else None

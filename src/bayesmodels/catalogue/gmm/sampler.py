@@ -10,6 +10,7 @@ from bayesmodels.catalogue.gmm import sweeps
 from bayesmodels.catalogue.gmm.conjugate import Summary, posteriors
 from bayesmodels.catalogue.gmm.coordinates import Coordinates
 from bayesmodels.catalogue.gmm.likelihood import expected_summary, log_likelihoods
+from bayesmodels.catalogue.gmm.notes import heap
 from bayesmodels.catalogue.gmm.prior import DF, KAPPA, Hyperprior
 from bayesmodels.catalogue.gmm.values import Mixtures, Packed, symmetric
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
@@ -22,7 +23,7 @@ SEARCH_ROWS = 3000
 SEARCH_SWEEPS, SEARCH_COST = (15, 60), 1.2e7
 """The sweeps of each short run, and the nanoseconds that it may take within that range."""
 TRIES = 2
-NEIGHBOURS = 4
+NEIGHBOURS, MOST_HEAPS = 4, 2
 WARMUP = 100
 DRAW_COST = 6e4
 MOVE_RATE, EAGER_MOVE_RATE = 0.1, 0.3
@@ -159,6 +160,7 @@ class Sampler:
         tries = tries if self.k > 1 else 1
         starts = [small._scattered(turn % 2 == 1, rng) for turn in range(tries)]
         starts += self._resized(self.near) if self.near else []
+        starts += small._on_heaps(rng) if tries and self.k > 1 else []
         chains = [MixtureChain(small, start, rng) for start in starts]
         length = int(np.clip(SEARCH_COST / small.sweep_cost, *SEARCH_SWEEPS))
         best = max(chains, key=lambda chain: chain.bounds(1, length))
@@ -192,6 +194,16 @@ class Sampler:
         if len(order) < self.k:
             found.append(mixture.relabelled(np.resize(order, (1, self.k)))._replace(shared=shared))
             found[-1].log_weights[0, len(order) :] = -50.0
+        return found
+
+    def _on_heaps(self, rng: np.random.Generator) -> list[Mixtures]:
+        """With one narrow component on a value that many rows share, which no wide one would find."""
+        rows, found = self.data.complete, []
+        heaps = [(j, value) for j, cells in enumerate(rows) if (value := heap(cells)) is not None]
+        for j, value in heaps[:MOST_HEAPS]:
+            state, own = self._scattered(False, rng), rows[:, rows[j] == value]
+            state.means[0, -1], state.roots[0, -1] = own.mean(1), np.diag(1 / (own.std(1) + 0.01))
+            found.append(state)
         return found
 
     def _scattered(self, sphered: bool, rng: np.random.Generator) -> Mixtures:

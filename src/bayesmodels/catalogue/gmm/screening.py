@@ -28,6 +28,12 @@ class Screened(Candidate):
         return self.bound + self.log_prior
 
     @property
+    def filled(self) -> int:
+        """How many components of its fit have more than a stray row or two."""
+        assert self.mixture is not None
+        return int(np.sum(np.exp(self.mixture.log_weights) * len(self.problem.observed) > 3))
+
+    @property
     def error(self) -> float:
         """Roughly how far below the evidence the bound may lie."""
         return 2 + self.problem.description.n_parameters / 100
@@ -54,7 +60,23 @@ def screen(
         )
         if not whole and len(found) > leader_of(found) + 3:
             break
-    # On the way back, since a spare component helps a search to find the others.
+    return _backwards(found, sampling)
+
+
+def with_heavy_tails(
+    kind: MixtureProblem, log_odds: float, twins: Sequence[Screened], sampling: Sampling
+) -> list[Screened]:
+    """Heavier tails never need more components, and can start from the normal `twins`."""
+    found = [
+        searched(unscreened(kind, log_odds, twin.problem.k), 0, twin, sampling)
+        for twin in twins[: leader_of(twins) + 1]
+    ]
+    return _backwards(found, sampling)
+
+
+def _backwards(screened: Sequence[Screened], sampling: Sampling) -> list[Screened]:
+    """Each again from the next larger, since a spare component helps a search to find the others."""
+    found = list(screened)
     for i in reversed(range(min(leader_of(found) + 1, len(found) - 1))):
         found[i] = searched(found[i], 0, found[i + 1], sampling)
     return found

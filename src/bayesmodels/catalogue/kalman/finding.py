@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesmodels.reports.findings import MOST_ROWS, Finding, Span, figure, joined, span_grid
+from bayesmodels.core.arrays import Array
+from bayesmodels.reports.findings import (
+    Finding,
+    Span,
+    joined,
+    round_step,
+    span_grid,
+)
 from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LIKELY_BREAK = 0.5
+LIKELY_BREAK, MOST_STEPS = 0.5, 12
 
 
 def forecast_finding(
@@ -30,7 +37,7 @@ def forecast_finding(
     later = f", and {last} for {times[-1]}" * (len(times) > 1)
     sentence = (
         f"The forecast of {name} is {first} for {times[0]}{later}. "
-        f"Its last value was {figure(seen.iloc[-1], (first.upper - first.lower) / 2)}. {breaks}"
+        f"Its last value was {seen.iloc[-1]:,.7g}. {breaks}"
     )
     story = f"The forecast is the middle of the range: as likely too high as too low. {ahead.note}"
     return Finding(
@@ -42,26 +49,42 @@ def forecast_finding(
 
 
 def regressors_finding(
-    name: str, slopes: dict[str, Span], log: bool, breaks: str, plot: Callable[[], "Figure"]
+    name: str,
+    slopes: pd.DataFrame,
+    spreads: Array,
+    log: bool,
+    breaks: str,
+    plot: Callable[[], "Figure"],
 ) -> Finding:
-    """There is no forecast without the regressors' future values."""
-    slopes = dict(sorted(slopes.items(), key=lambda pair: not pair[1].clear))
-    (regressor, span), what = next(iter(slopes.items())), f"the log of {name}" if log else name
+    """There is no forecast without the regressors' future values. `slopes` has a column of draws each."""
+    spans = {}
+    for (regressor, draws), spread in zip(slopes.items(), spreads, strict=True):
+        change = draws.to_numpy() * (step := round_step(spread or 1.0))
+        span = Span.of(100 * np.expm1(change), "%") if log else Span.of(change)
+        spans[f"{regressor} is higher by {step:g}"] = regressor, span
+    spans = dict(sorted(spans.items(), key=lambda pair: not pair[1][1].clear))
+    (where, (_, span)), clear = (
+        next(iter(spans.items())),
+        [n for n, each in spans.values() if each.clear],
+    )
     sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
     if span.clear or not span.ends():
-        direction = "higher" if span.middle > 0 else "lower"
-        sentence = f"Where {regressor} is higher by 1, {what} is {direction} by {span.size}."
+        sentence = (
+            f"Where {where}, {name} is {'higher' if span.middle > 0 else 'lower'} by {span.size}."
+        )
+        sentence += f" The link with {joined(clear[1:])} is clear too." * (len(clear) > 1)
     story = "A forecast would need future values of the regressors."
+    table = {where: span for where, (_, span) in spans.items()}
     return Finding(
         f"What goes with {name}?",
         f"{sentence} {breaks}".strip(),
-        span_grid("Where this is higher by 1", f"Change in {what}", slopes, story, "+", False),
+        span_grid("Where", f"Change in {name}", table, story, "+"),
         {"The data, above the parts that make up the series.": plot},
     )
 
 
 def horizon(rows: int) -> int:
-    return int(np.clip(rows // 5, 1, min(12, MOST_ROWS)))
+    return int(np.clip(rows // 5, 1, MOST_STEPS))
 
 
 def likely_breaks(chances: pd.DataFrame) -> str:

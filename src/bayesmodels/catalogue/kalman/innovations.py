@@ -22,7 +22,7 @@ ADVICE = {
     "season": ("", "The errors of {} repeat with the calendar. Try seasonal=, or more harmonics."),
     "changing noise": (
         "The errors of {} shrink with time. Try another scale, or only the later rows.",
-        "The errors of {} grow with time. Try log=True, or only the later rows.",
+        "The errors of {} grow with time. Try log=True, if you have not, or only the later rows.",
     ),
     "tails": ("", "A few errors of {} are far too large. Try breaks=True."),
 }  # fmt: skip

@@ -23,7 +23,6 @@ from bayesmodels.errors import DataError, MethodError, counted, require_known_op
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.findings import Finding
-from bayesmodels.results import summary
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
@@ -298,10 +297,13 @@ class KalmanFit(Fit):
             return finding.forecast_finding(
                 series.table.to_frame(), self.forecast(steps), breaks, plot
             )
-        spans = summary.spans(self.scores, ["coef"]).values()
-        slopes = dict(zip(series.regressors.columns, spans, strict=True))
-        name = series.table.columns[0]
-        return finding.regressors_finding(name, slopes, layout.log, breaks, self.plot)
+        slopes = pd.DataFrame(self.posterior.draws["coef"], columns=series.regressors.columns)
+        about = (
+            series.table.columns[0],
+            slopes,
+            np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0),
+        )
+        return finding.regressors_finding(*about, layout.log, breaks, self.plot)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)

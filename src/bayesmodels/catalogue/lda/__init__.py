@@ -8,7 +8,7 @@ from bayesmodels.catalogue.lda import saving  # noqa: F401  (lets its fits be sa
 from bayesmodels.catalogue.lda.corpus import read_corpus
 from bayesmodels.catalogue.lda.problem import TopicProblem
 from bayesmodels.catalogue.lda.result import TopicFit
-from bayesmodels.catalogue.lda.selection import by_documents, by_evidence
+from bayesmodels.catalogue.lda.selection import by_documents, by_evidence, suits_evidence
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling, Seed
@@ -74,7 +74,7 @@ def fit(
     problem = partial(TopicProblem.checked, read_corpus(counts, vocabulary), prior=prior)
     if isinstance(sizes, int):
         return fit_problem(TopicFit, problem(sizes), method, sampling)
-    select = by_evidence if problem(1).sampler.small else by_documents
+    select = by_evidence if suits_evidence(problem(1)) else by_documents
     return select(problem, sizes, method, sampling, executor)
 
 

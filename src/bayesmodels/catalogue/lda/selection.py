@@ -10,6 +10,7 @@ from bayesmodels.catalogue.lda import topics
 from bayesmodels.catalogue.lda.held_out import FOLDS, cross_validate, fold_score
 from bayesmodels.catalogue.lda.problem import TopicProblem
 from bayesmodels.catalogue.lda.result import TopicFit
+from bayesmodels.catalogue.lda.sampler import MOST_SE
 from bayesmodels.core.arrays import split_chains, thin
 from bayesmodels.core.executors import Workers, spread
 from bayesmodels.engines.base import Posterior, Sampling
@@ -17,15 +18,18 @@ from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
-from bayesmodels.results.selection import Candidate, Ladder, Selection, with_evidence
+from bayesmodels.results.selection import Candidate, Ladder, Refinement, Selection, with_evidence
 from bayesmodels.scores.pointwise import sum_error
+from bayesmodels.scores.ranking import Ranking
 from bayesmodels.scores.scorecard import DEFAULT_LOO
 
 RUNGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 76, 100)
-PATIENCE, MOST_BY_EVIDENCE, RANKING_SE = 2, 12, 0.25
+PATIENCE, MOST_BY_EVIDENCE = 2, 12
+FIRST_SE, RANKING_SE, REACH_NATS = 1.0, 0.4, 2.0
+QUICK_TOKENS, FEWEST_HELD_OUT = 300, 20
 CAP = "The best k is the largest that was tried, {}: more may fit better."
 HELD_OUT = (
-    "The evidence is out of reach, so k was chosen by held-out documents. It is the smallest that "
+    "The evidence would take too long, so k was chosen by held-out documents. It is the smallest that "
     "predicts them within two standard errors of the best."
 )
 
@@ -43,14 +47,31 @@ def by_evidence(
         enough=None if sizes else lambda logs: int(np.argmax(logs)) < len(logs) - PATIENCE,
         cap="" if sizes else CAP.format(MOST_BY_EVIDENCE),
     )
-    selection = Selection(
-        partial(_with_evidence, method, sampling), note="k was chosen by evidence."
-    )
+    first_fit, steps = partial(_first_fit, method, sampling), [Refinement(_contenders, _sharpened)]
+    selection = Selection(first_fit, steps, "k was chosen by evidence.", reach=REACH_NATS)
     return selection.run([ladder], sampling, executor)
 
 
-def _with_evidence(method: Method, sampling: Sampling, candidate: Candidate) -> TopicFit:
+def suits_evidence(problem: TopicProblem) -> bool:
+    """Annealing costs the square of the words, so it serves only where documents cannot."""
+    corpus = problem.data
+    few = corpus.counts.sum() <= QUICK_TOKENS or corpus.shape[0] < FEWEST_HELD_OUT
+    return bool(problem.sampler.small and few)
+
+
+def _first_fit(method: Method, sampling: Sampling, candidate: Candidate) -> TopicFit:
     fit = fit_problem(TopicFit, candidate.problem, method, sampling)
+    found = fit.scores.evidence(target_se=FIRST_SE)
+    return with_evidence(fit, replace(found, reliable=found.reliable and found.se <= MOST_SE))
+
+
+def _contenders(ranking: Ranking) -> list[str]:
+    errors = ranking.columns.log_evidence_se
+    near = ranking.merit + REACH_NATS + 3 * errors > ranking.merit.max()
+    return list(near.index[near & (errors > RANKING_SE)])
+
+
+def _sharpened(fit: TopicFit) -> TopicFit:
     return with_evidence(fit, fit.scores.evidence(target_se=RANKING_SE))
 
 

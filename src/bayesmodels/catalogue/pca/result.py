@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AVERAGED_DRAWS = 1000
+UNEQUAL_VARIANCES = 10
 
 
 @record()
@@ -186,6 +187,20 @@ class PCAFit(LatentFit):
             data.table.columns,
             "standard deviations" if data.standardized else "the data's units",
         )
+
+    def _finding(self) -> Finding:
+        found, data = super()._finding(), self.problem.data
+        if data.standardized or not self.problem.observed.held:
+            return found
+        variances = np.nanvar(data.table.values, axis=0)
+        if variances.max() < UNEQUAL_VARIANCES * np.median(variances):
+            return found
+        name, share = data.table.columns[variances.argmax()], variances.max() / variances.sum()
+        sentence = (
+            f"{found.sentence} But {name} alone has {share:.0%} of the variance. Unless the columns "
+            "share a unit, that shows only their units, and they should be standardised."
+        )
+        return replace(found, sentence=sentence)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         # The model does not try to match each column's variance, except through the noise.

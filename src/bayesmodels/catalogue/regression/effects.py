@@ -125,15 +125,21 @@ class Averages:
         return cls(response, name, data.take(firsts), shares, groups[firsts], labels, groups, draws)
 
     def sampled(self, most: int) -> "Averages":
-        """With about so many rows, spread evenly over each group's fitted values."""
+        """With about so many rows, spread over each group's fitted values.
+
+        Large values are taken more often and weigh less, since a few of them may make the average.
+        """
         if len(self.shares) <= most:
             return self
         fitted = self.response.at(thin(self.draws, 1), self.rows)[0, :, 0]
+        sizes = np.abs(fitted) + 1e-300
+        boosts = (1 + sizes / np.bincount(self.groups, self.shares * sizes)[self.groups]) / 2
         order, each = np.lexsort([fitted, self.groups]), most // len(self.labels)
         middles = (np.arange(each * len(self.labels)) + 0.5) / each
-        kept = order[np.searchsorted(np.cumsum(self.shares[order]), middles)]
-        rows, groups = self.rows.take(kept), self.groups[kept]
-        return replace(self, rows=rows, shares=np.full(len(kept), 1 / each), groups=groups)
+        kept = order[np.searchsorted(np.cumsum((self.shares * boosts)[order]), middles)]
+        groups, shares = self.groups[kept], 1 / boosts[kept]
+        shares /= np.bincount(groups, shares)[groups]
+        return replace(self, rows=self.rows.take(kept), shares=shares, groups=groups)
 
     @property
     def column(self) -> pd.Series:

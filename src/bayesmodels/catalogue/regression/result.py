@@ -351,15 +351,17 @@ class RegressionFit(Fit):
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
     def _finding(self) -> Finding:
-        data = self.problem.data
-        if self.problem.observed.held and 0 < len(self._inputs) <= finding.MOST_INPUTS:
-            # The data's units, if the mean has a finite value there.
-            for scale in get_args(Scale.__value__)[::-1]:
+        data, inputs = self.problem.data, self._inputs
+        if self.problem.observed.held and len(inputs) <= finding.MOST_INPUTS:
+            for scale in get_args(Scale.__value__)[::-1]:  # the data's, if the mean is finite there
                 with suppress(DataError):
-                    averages = partial(self._averages, by=None, scale=scale)
-                    return finding.finding(
-                        data, self._inputs, averages, partial(self.plot, scale=scale)
-                    )
+                    if not (data.input_names or data.sources.keys() - {"weights"}):
+                        return finding.overall(
+                            MeanResponse.on(self.problem, scale), self.posterior.draws
+                        )
+                    averages = partial(self._averages, scale=scale)
+                    plot = partial(self.plot, scale=scale)
+                    return finding.finding(data, inputs, averages, plot) or super()._finding()
         return super()._finding()
 
     @property

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression.changes import value_text
 from bayesmodels.catalogue.regression.effects import Averages, input_named, inputs_of
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
@@ -75,7 +76,7 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
         limits.require_at_most(
             "The number of levels to plot", len(values), MOST_LEVELS, "Use means()."
         )
-        x, places = list(map(_text, values)), column.map({v: i for i, v in enumerate(values)})
+        x, places = list(map(value_text, values)), column.map({v: i for i, v in enumerate(values)})
     else:
         x = np.linspace(column.min(), column.max(), GRID)
         values, places = list(x), column
@@ -85,11 +86,11 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
     means = np.concatenate([each.sampled(ROWS).means(values) for each in fewer])
     low, high = np.quantile(means, [0.025, 0.975], axis=0)
     ends, keys = np.array([low, means.mean(axis=0), high]), ", ".join(labels.columns)
-    groups = [", ".join(map(_text, row)) for row in labels.to_numpy(dtype=object)]
+    groups = [", ".join(map(value_text, row)) for row in labels.to_numpy(dtype=object)]
     if data.levels:  # a panel for each group, and a line for each category
         panels = {
             f"{keys} {group}".strip(): {
-                _text(v): ends[..., g, c] for c, v in enumerate(data.levels)
+                value_text(v): ends[..., g, c] for c, v in enumerate(data.levels)
             }
             for g, group in enumerate(groups)
         }
@@ -98,14 +99,10 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
     y = data.y if response.transform_at is None or data.raw is None else data.raw
     y, rows = y if data.trials is None else y / np.maximum(data.trials, 1), some_rows(len(y), 1000)
     points = places.to_numpy(dtype=float)[rows], y[rows], averages.group_of_row[rows]
-    # Zeros and ones, or rows of unequal weight, would only mislead the eye.
-    shown = data.coding is None and data.weights is None
+    # Zeros and ones, or rows of unequal weight or exposure, would only mislead the eye.
+    shown = data.coding is None and data.weights is None and data.offset is None
     names = averages.name, response.caption, keys
     return effects.effect_figure(x, {"": lines}, names, points if shown else None)
-
-
-def _text(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _some_cases(data: RegressionData) -> RegressionData:
