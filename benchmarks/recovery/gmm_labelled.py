@@ -59,7 +59,6 @@ SETS: dict[str, Callable[[], Labelled]] = {
     "thyroid": partial(from_r, "mclust", "thyroid", "Diagnosis"),
     "diabetes": partial(from_r, "mclust", "diabetes", "class"),
     "glass": partial(from_r, "MASS", "fgl", "type"),
-    "wdbc": partial(datasets.load_breast_cancer, return_X_y=True),
     "digits": digits,
 }
 

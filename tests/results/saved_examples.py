@@ -163,6 +163,19 @@ def comparison(by, **options):
     return result
 
 
+def lazily(frame):
+    import dask.dataframe as dd
+
+    return dd.from_pandas(frame, npartitions=2)
+
+
+def streamed(entry, text, **options):
+    def make():
+        return getattr(bm, entry).fit(text, lazily(OLD), **FEW | options)
+
+    return Example(make, (NEW,), (NEW,), scored=("evidence",))
+
+
 def given_draws():
     return bm.from_pymc(own_model(), bm.fit(own_model(), **FEW).idata, random_seed=1)
 
@@ -402,6 +415,23 @@ EXAMPLES = {
         ),
         (3,),
     ),
+    "kalman-auto": Example(lambda: bm.kalman.auto(SALES[:12], **FEW), (3,)),
+    "kalman-breaks": Example(call("kalman", LEVEL[:N], breaks=True), (3,)),
+    "kalman-harmonics": Example(
+        lambda: bm.kalman.fit(
+            SALES[:N], "damped", [4, bm.kalman.Season(9.5, 1, changing=False)], log=True, **FEW
+        ),
+        (3,),
+        scored=("evidence",),
+    ),
+    "gmm-tied_t": Example(
+        call("gmm", BLOBS[:40], 2, covariance="tied", components="student_t"), (), (BLOBS[40:],)
+    ),
+    "linear-streamed": streamed("linear", "log(y) ~ scale(x) + kind"),
+    "glm-streamed": streamed("glm", "calls ~ x + kind", family="poisson"),
+    "normal-streamed": Example(
+        lambda: bm.normal.fit(lazily(GAPPY[:N]), **FEW), (2,), scored=("evidence",)
+    ),
     "kalman-updated": updated(series(MONTHS)),
     "kalman-lfo": Example(series(DAYS).make, (3,), scored=("lfo", *BOTH)),
     **{
@@ -454,7 +484,7 @@ def answers(result, example):
         "scored": {name: numbers(SCORES[name](result)) for name in example.scored},
     }
     for name, inputs in {"fitted": (), "new": example.inputs}.items():
-        if inputs or name == "fitted":
+        if inputs or (name == "fitted" and result.problem.observed.held):
             prediction = result.predict(*inputs, **example.options if inputs else {})
             found[name] = numbers([prediction.mean.ravel()[-4:], prediction.sd.ravel()[-4:]])
             found[f"{name} labels"] = [str(label) for label in prediction.to_frame().index[-2:]]
