@@ -115,16 +115,17 @@ def _leaders(ranking: Ranking) -> list[str]:
 
 def _data(fit: BaseFit) -> str:
     observed = fit.problem.observed
-    return f"{counted(len(observed), 'row')} of {listing(observed.columns, most=4)}"
+    few = len(observed.columns) <= 4
+    return counted(len(observed), "row") + f" of {listing(observed.columns)}" * few
 
 
 def _record(fits: Mapping[str, BaseFit]) -> dict[str, str]:
-    observed = next(iter(fits.values())).problem.observed
+    observed = (first_fit := next(iter(fits.values()))).problem.observed
     seeds = {name: str(fit.sampling.seed) for name, fit in fits.items()}
     first, *others = set(seeds.values())
     versions = (f"{name} {version(name)}" for name in LIBRARIES)
     return {
-        "Data": f"{counted(len(observed), 'row')}, {counted(len(observed.columns), 'column')}",
+        "Data": _data(first_fit),
         "Fingerprint": f"{fingerprint(observed)} (a digest of the observed values)",
         "Seeds": "; ".join(f"{n}: {seed}" for n, seed in seeds.items()) if others else first,
         "Versions": ", ".join([f"Python {platform.python_version()}", *versions]),

@@ -103,7 +103,10 @@ def _check_grid(tested: pd.DataFrame) -> Grid:
         return [*map(Cell, checks.texts(row)), outcome]
 
     rows = [(str(name), cells(row)) for name, row in tested.iterrows()]
-    story = "Each check measures one feature of the data, and asks whether the model could give it."
+    story = (
+        "Each check measures one feature of the data, and asks whether the model could give it. "
+        "Of several columns or inputs, it shows the one that is furthest out."
+    )
     return Grid("Check", ["In the data", "The model expects", "Outcome"], rows, story=story)
 
 
