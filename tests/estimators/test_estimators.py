@@ -59,7 +59,7 @@ def test_a_classifiers_maximum_likelihood_is_logistic_regression(classes):
     )
     y = np.array(classes)[codes]
     ours = Classifier(method="mle").fit(X, y)
-    theirs = LogisticRegression(C=1e12, tol=1e-10, max_iter=1000).fit(X, y)
+    theirs = LogisticRegression(alpha=0.0, tol=1e-10, max_iter=1000).fit(X, y)
     assert list(ours.classes_) == list(theirs.classes_)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
     coef = theirs.coef_ - theirs.coef_[0] * (len(classes) > 2)
