@@ -17,7 +17,10 @@ PAGES = [
 ]
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::UserWarning", "error::RuntimeWarning", "error::FutureWarning"
+    "error::UserWarning",
+    "error::RuntimeWarning",
+    "error::FutureWarning",
+    "ignore:DataTree.ds is deprecated",  # ArviZ's own use of xarray
 )
 
 

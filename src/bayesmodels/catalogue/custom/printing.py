@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type import TensorType
 
 from bayesmodels.symbolic.compiling import interpreted
 
@@ -18,10 +21,20 @@ def distribution(rv: Any, model: pm.Model) -> str:
     """Such as `Normal([0, 1], 2.5)`. What depends on other variables is `f(their names)`."""
     op = rv.owner.op
     name = getattr(op, "_print_name", (type(op).__name__,))[0]
-    arguments = list(op.dist_params(rv.owner) if hasattr(op, "dist_params") else rv.owner.inputs)
+    arguments = _parameters(rv.owner)
+    if isinstance(op, TruncatedRV):
+        base = op.base_rv_op.make_node(*rv.owner.inputs[:-2]).default_output()
+        name, arguments = "Truncated", [base, *rv.owner.inputs[-2:]]
     if name in RATES:
         arguments[RATES[name]] = 1 / arguments[RATES[name]]
     return f"{name}({', '.join(_argument(each, model) for each in arguments)})"
+
+
+def _parameters(node: Any) -> list[Any]:
+    if isinstance(node.op, RandomVariable) or getattr(node.op, "extended_signature", None):
+        return list(node.op.dist_params(node))
+    # Without a signature, nothing tells a size from a parameter.
+    return [each for each in node.inputs if isinstance(each.type, TensorType)]
 
 
 def _argument(variable: Any, model: pm.Model) -> str:
@@ -35,7 +48,7 @@ def _argument(variable: Any, model: pm.Model) -> str:
     sources = list(ancestors([variable], blockers=named))
     if names := [each.name for each in sources if each in named]:
         return f"f({', '.join(names)})"
-    if any(map(_is_random, sources)) or not hasattr(variable, "dtype"):
+    if any(map(_is_random, sources)) or type(variable.type) is not TensorType:
         return "..."
     return _numbers(np.asarray(interpreted([], [variable])()[0], float))
 
