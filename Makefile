@@ -34,7 +34,7 @@ installs: | $(UV)
 # The lowest versions that pyproject.toml admits, on a few quick tests that reach every library.
 oldest: | $(UV)
 	set -e; away="$$(mktemp -d)"; trap 'rm -rf "$$away"' EXIT; $(UV) venv --quiet --python 3.12 "$$away"; \
-	$(UV) pip install --quiet --python "$$away" --resolution lowest-direct --editable . "pytest>=8.3" "pytest-xdist>=3.6"; \
+	$(UV) pip install --quiet --python "$$away" --resolution lowest-direct --editable ".[dask,polars,sklearn]" "pytest>=8.3" "pytest-xdist>=3.6"; \
 	OMP_NUM_THREADS=1 "$$away/bin/pytest" tests/system/test_libraries.py
 
 # The manual as a site, in site/. A warning is an error.

@@ -8,13 +8,16 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import arviz as az
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from checks import assert_evidence, assert_mean
 
 import bayesmodels as bm
+from bayesmodels.estimators import Regressor
 
 ROOT = Path(__file__).resolve().parents[2]
 rng = np.random.default_rng(0)
@@ -74,3 +77,19 @@ def test_monthly_dates_go_on_by_months():
     forecast = fit.forecast(1)
     assert str(forecast.index[0])[:7] == "2023-05"
     assert forecast.mean[0] == pytest.approx(y.iloc[-1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "lazily",
+    [lambda rows: dd.from_pandas(rows, npartitions=3), lambda rows: pl.from_pandas(rows).lazy()],
+    ids=["dask", "polars"],
+)
+def test_a_lazy_table_has_the_evidence_of_its_rows(lazily):
+    streamed, held = (bm.linear.fit("log(y) ~ x + kind", rows) for rows in (lazily(frame), frame))
+    assert streamed.evidence().log == pytest.approx(held.evidence().log)
+
+
+def test_an_estimator_is_least_squares_under_the_reference_prior():
+    fitted = Regressor(prior="reference").fit(frame[["x"]], frame.y)
+    line = np.polyfit(frame.x, frame.y, 1)
+    np.testing.assert_allclose(fitted.predict(frame[["x"]]), np.polyval(line, frame.x))
