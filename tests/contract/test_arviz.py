@@ -26,6 +26,7 @@ def exported(case):
     return case.fit().to_arviz()
 
 
+@pytest.mark.slow
 @every_entry()
 def test_its_statistics(case):
     fit, tree = case.fit(), exported(case)

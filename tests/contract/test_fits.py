@@ -88,6 +88,7 @@ def test_one_seed_gives_one_result(case):
         np.testing.assert_array_equal(again.draws[name], draws)
 
 
+@pytest.mark.slow
 @every_case()
 def test_it_plots_and_displays(case):
     fit = case.fit()

@@ -29,6 +29,7 @@ def test_the_compiled_density_and_its_gradient_equal_pymcs(case):
         assert gradient @ step == pytest.approx(slope, rel=1e-4, abs=1e-9)
 
 
+@pytest.mark.slow
 @every_case()
 def test_the_pointwise_likelihood_equals_the_built_models(case):
     fit, model = case.fit(), case.build()

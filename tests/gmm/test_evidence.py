@@ -110,7 +110,7 @@ GALAXIES = priors.NormalInverseWishart(mean=20, kappa=0.05, scale=6, nu=4)
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 4))]
 )
 def test_the_galaxies(reference, seed):
     x = reference("galaxies").velocity_mass / 1000

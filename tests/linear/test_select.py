@@ -82,6 +82,7 @@ def select(name, **more):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DESIGNS)
 def test_listing_and_sampling_equal_brute_force(name):
     log, inclusion, fitted = by_brute_force(DESIGNS[name][0], **DESIGNS[name][1])

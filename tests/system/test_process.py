@@ -76,6 +76,7 @@ def test_new_data_of_another_size_compile_nothing():
     assert all(len(entry.function.signatures) == 1 for entry in known)
 
 
+@pytest.mark.slow
 def test_two_threads_fit_at_once():
     def fit(seed):
         return bm.linear.fit(X, Y + seed, method="nuts", random_seed=seed).draws[
