@@ -39,7 +39,7 @@ def changes(models: Sequence[Averages]) -> list[Change]:
     """In each group of rows. The `models` are those that are plausible."""
     first = models[0]
     values = first.values() if first.has_levels else _telling_values(models)
-    means, scale = _means(models, values, ROWS), 1.0
+    means, scale = np.concatenate([_anchored_means(each, values) for each in models]), 1.0
     texts = [value_text(value) for value in values]
     if straight := not first.has_levels and _has_line(first):
         scale = (unit := round_step(values[1] - values[0])) / (values[1] - values[0])
@@ -112,7 +112,7 @@ def _telling_values(models: Sequence[Averages]) -> list[Any]:
         replace(m, draws=thin(m.draws, 1 + SHAPE_DRAWS * count_draws(m.draws) // total))
         for m in models
     ]
-    means = _means(fewer, [*grid, *middle], SHAPE_ROWS)
+    means = np.concatenate([each.sampled(SHAPE_ROWS).means([*grid, *middle]) for each in fewer])
     curve, inner = means[:, :-2, 0, 0], means[:, -1] - means[:, -2]
     turns = [
         i
@@ -143,6 +143,13 @@ def _has_line(averages: Averages) -> bool:
     return bool(np.abs(np.diff(curve, 2, axis=1)).max() <= 1e-7 * np.ptp(curve, axis=1).max())
 
 
-def _means(models: Sequence[Averages], values: Sequence[Any], rows: int) -> Array:
-    """(draws, values, groups, categories)."""
-    return np.concatenate([each.sampled(rows).means(values) for each in models])
+def _anchored_means(averages: Averages, values: Sequence[Any]) -> Array:
+    """(draws, values, groups, categories), from a sample of the rows.
+
+    With many rows, the sample's error would exceed the posterior's sd. It is nearly the same at
+    every draw, so one draw on all the rows measures it.
+    """
+    means = (sample := averages.sampled(ROWS)).means(values)
+    if sample is averages:
+        return means
+    return means + (replace(averages, draws=thin(averages.draws, 1)).means(values) - means[:1])
