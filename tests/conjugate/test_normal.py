@@ -122,6 +122,7 @@ def test_gibbs_agrees_with_the_closed_form(known):
 
 def test_missing_cells_are_integrated_out():
     """The complete rows' exact posterior, weighted by the other rows' likelihood, is the answer."""
+    rng = np.random.default_rng(1)
     gappy = np.vstack([X, rng.multivariate_normal([1, -2, 0], COV, 10)])
     gappy[14:21, 1:], gappy[21:23, 0], gappy[23] = np.nan, np.nan, np.nan
     fit = normal.fit(gappy, prior=PRIOR, random_seed=0)
@@ -156,6 +157,7 @@ def test_the_default_interval_is_close_to_students():
 
 
 def test_compressed_rows_keep_the_likelihood_and_the_expected_statistics():
+    rng = np.random.default_rng(1)
     x = rng.multivariate_normal([1, -2, 0], COV, 60)
     x[:20, :2], x[20:22, 1], x[22:40, 2] = np.nan, np.nan, np.nan
     data, mean, precision = compress(read_table(x)), np.array([1.5, -2, 0.3]), np.linalg.inv(COV)
@@ -222,6 +224,7 @@ def test_units_and_offsets_change_nothing(gaps):
 
 
 def test_scant_data_give_finite_answers():
+    rng = np.random.default_rng(1)
     wide = normal.fit(rng.normal(size=(4, 7)))
     assert np.isfinite([wide.evidence().log, wide.loo().elpd, *wide.summary()["mean"]]).all()
     assert normal.fit([3.0], cov=4).summary().iloc[0, :2].tolist() == pytest.approx(
@@ -272,6 +275,7 @@ def test_bad_input_names_its_cause(x, options, message):
     ],
 )
 def test_the_samplers_density_is_the_built_models(options):
+    rng = np.random.default_rng(1)
     x = X.copy()
     x[:2, 0], x[2, 1:] = np.nan, np.nan
     fit = normal.fit(x, method="map", **options)

@@ -298,6 +298,7 @@ def test_a_model_with_named_dims_is_the_same_model():
 
 
 def test_named_dims_in_another_order_keep_their_density():
+    rng = np.random.default_rng(1)
     with pm.Model(coords={"a": range(2), "b": range(3), "c": range(4)}) as model:
         centre = pmd.ZeroSumNormal("centre", core_dims="a", dims="a")
         share = pmd.Dirichlet(

@@ -62,6 +62,7 @@ def test_data_that_do_not_suit_the_model_are_refused(new, cause):
     ],
 )
 def test_unknowns_of_the_fitted_rows_are_not_lent_to_equally_many_new_ones(mean, coords):
+    rng = np.random.default_rng(1)
     problem = problem_with(mean, coords)
     with pytest.raises(bm.MethodError, match="belong to the fitted rows"):
         problem.simulate({}, rng, {"x": X + 100})
@@ -70,6 +71,7 @@ def test_unknowns_of_the_fitted_rows_are_not_lent_to_equally_many_new_ones(mean,
 
 
 def test_a_prior_may_take_its_size_and_scale_from_the_data():
+    rng = np.random.default_rng(1)
     with pm.Model() as model:
         x = pm.Data("x", np.c_[X, Y], dims=("row", "term"))
         pm.Normal("y", x @ pm.Normal("b", 0, 1 / x.std(axis=0), dims="term"), 1e-9, observed=Y)

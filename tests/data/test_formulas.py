@@ -275,6 +275,7 @@ def test_a_zero_under_a_root_leaves_the_other_rows_their_jacobians(fitted_zero):
 
 
 def test_a_design_that_cannot_fit_in_memory_is_refused_with_its_size(monkeypatch):
+    rng = np.random.default_rng(1)
     monkeypatch.setattr(limits, "memory", lambda: 16 * 10**9)
     frame = pd.DataFrame({"y": rng.normal(size=300_000), "site": np.arange(300_000) % 4000})
     size = r"300,000 rows by 4,000 columns would take 9\.6 GB"

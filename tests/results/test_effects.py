@@ -187,6 +187,7 @@ def test_slips_are_named():
 
 
 def test_averages_hold_no_matrix_of_draws_by_rows():
+    rng = np.random.default_rng(1)
     frame, eta = designs.rows(rng, 40_000)
     fit = linear("y ~ x * arm", frame.assign(y=eta + rng.normal(size=len(eta))))
     tracemalloc.start()
@@ -279,6 +280,7 @@ def test_a_fit_that_holds_no_rows_undoes_a_log_but_does_not_guess_a_sign():
 
 
 def test_a_mean_that_does_not_exist_is_not_invented():
+    rng = np.random.default_rng(1)
     fit = best("log(amount) ~ x", "student_t", D.assign(amount=np.exp(rng.standard_t(4, 300))))
     found = fit.predict(D[:2], scale="data")
     assert np.isinf(found.mean).all()

@@ -56,12 +56,14 @@ def test_a_regression_gives_its_true_slope_and_contrast():
 
 
 def test_a_transformed_response_is_answered_in_the_datas_units():
+    rng = np.random.default_rng(1)
     rows = ROWS.assign(y=np.exp(1 + (ROWS.arm == "b") + rng.normal(0, 0.001, 400)))
     (text,) = table_of(bm.linear.fit("log(y) ~ arm", rows, random_seed=0)).values()
     assert number(text) == pytest.approx(np.e**2 - np.e, abs=0.003)
 
 
 def test_a_hump_is_not_passed_off_as_no_effect():
+    rng = np.random.default_rng(1)
     rows = ROWS.assign(y=-((ROWS.x - 25) ** 2) + rng.normal(size=400))
     fit = bm.linear.fit("y ~ x + I(x**2)", rows, random_seed=0)
     assert "both rises and falls" in fit._finding().sentence
@@ -77,6 +79,7 @@ def test_an_input_that_does_nothing_is_not_called_clear():
 
 
 def test_a_step_beyond_the_quartiles_is_found():
+    rng = np.random.default_rng(1)
     rows = ROWS.assign(y=5.0 * (ROWS.x > 45) + rng.normal(0, 0.01, 400))
     (text,) = table_of(bm.linear.fit("y ~ I(x > 45)", rows, random_seed=0)).values()
     assert number(text) == pytest.approx(5, abs=0.007)
@@ -111,6 +114,7 @@ def test_effects_that_cancel_or_coincide_are_not_called_absent():
 
 
 def test_a_sample_of_rows_keeps_the_few_large_exposures():
+    rng = np.random.default_rng(1)
     rows = pd.DataFrame(
         {"arm": rng.choice(["a", "b"], 20_000), "hours": rng.lognormal(0, 2, 20_000)}
     )
@@ -136,6 +140,7 @@ def test_a_chance_is_in_points_of_the_named_outcome():
 
 @pytest.mark.xdist_group("gmm")
 def test_clusters_are_given_with_their_shares_and_a_skewed_one_as_one_hump():
+    rng = np.random.default_rng(1)
     x = pd.DataFrame(
         {"wide": rng.normal(0, 9, 200), "split": np.r_[np.zeros(150), np.full(50, 20)]}
     )
@@ -148,6 +153,7 @@ def test_clusters_are_given_with_their_shares_and_a_skewed_one_as_one_hump():
 
 @pytest.mark.xdist_group("kalman")
 def test_a_forecast_is_dated_and_is_that_of_the_average(tmp_path):
+    rng = np.random.default_rng(1)
     y = pd.Series(
         50 + np.arange(30.0) + rng.normal(size=30), pd.date_range("2020", periods=30, freq="MS")
     )
@@ -221,6 +227,7 @@ def test_a_warning_is_short_and_says_where_the_rest_is():
 
 
 def test_pictures_show_everything_or_say_what_they_leave_out():
+    rng = np.random.default_rng(1)
     x = rng.normal(size=(200, 60))
     for columns, shown in ((15, 17), (60, 48)):
         drawn = bm.linear.fit(x[:, :columns], ROWS.y[:200], draws=50).plot_posterior()
@@ -233,6 +240,7 @@ def test_pictures_show_everything_or_say_what_they_leave_out():
 @pytest.mark.xdist_group("gmm")
 @pytest.mark.parametrize("k", [6, 13])
 def test_a_legend_stays_inside_its_picture(k):
+    rng = np.random.default_rng(1)
     x = rng.normal(size=(40 * k, 2)) + 20 * np.arange(k).repeat(40)[:, None]
     drawn = bm.gmm.fit(x, k, method="map", random_seed=0).plot()
     png(drawn)
@@ -243,6 +251,7 @@ def test_a_legend_stays_inside_its_picture(k):
 
 @pytest.mark.parametrize("whole", [True, False])
 def test_zeros_have_a_bin_of_their_own(whole):
+    rng = np.random.default_rng(1)
     y = np.r_[np.zeros(30), rng.integers(1, 300, 70) + 0.5 * (not whole)][:, None]
     axes = distributions.check_figure(y, np.stack([y + 1] * 20), ["y"]).axes[0]
     counts = axes.patches[1].get_data().values
