@@ -82,6 +82,14 @@ class RegressionData:
         return len(self.y) if self.weights is None else int(self.weights.sum())
 
     @cached_property
+    def input_patterns(self) -> Array:
+        """A number for each row, which those with the same inputs and offset share."""
+        inputs = self.held_inputs
+        keys = inputs.reset_index(drop=True).set_axis(range(inputs.shape[1]), axis="columns")
+        keys = keys.assign(offset=self.offsets)
+        return keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy()
+
+    @cached_property
     def cases(self) -> Array:
         """The row of each case."""
         return np.repeat(np.arange(len(self.y)), self.frequencies.astype(int))
@@ -110,6 +118,12 @@ class RegressionData:
             return pd.DataFrame(values, self.index, names, copy=False)
         return None if self.x is None else pd.DataFrame({names[0]: self.x}, self.index)
 
+    @property
+    def held_inputs(self) -> pd.DataFrame:
+        if (inputs := self.inputs) is None:
+            raise DataError("This fit's file does not hold the inputs of its rows. Fit it again.")
+        return inputs
+
     def part(self, name: str) -> "RegressionData":
         """These rows under the formula for "noise" or "zeros", which by default is the mean's."""
         return self._parts.get(name, self)
@@ -119,9 +133,7 @@ class RegressionData:
         return {name: self._under(design, parts={}) for name, design in self.parts.items()}
 
     def _under(self, design: Design, **changes: Any) -> "RegressionData":
-        inputs = self.inputs
-        if inputs is None:
-            raise DataError("This fit's file does not hold the inputs of its rows. Fit it again.")
+        inputs = self.held_inputs
         if isinstance(design, ArrayDesign):
             inputs = inputs[list(design.input_names)]
         is_sole = self.x is not None and design.input_names == self.design.input_names

@@ -147,12 +147,12 @@ def _by_elpd(ranking: Ranking, first: str, second: str) -> str:
     gap, se = -columns[f"{prefix}_diff"][second], columns[f"{prefix}_diff_se"][second]
     figure = f"{abs(gap):,.1f}{f' ± {se:,.1f}' * bool(se >= 0.05)} in {NAMES[ranking.by]} log score"
     if gap < max(2 * se, SMALL_ELPD):
-        why = (
-            f"they differ by {figure}, which could be chance"
-            if gap > 0.05
-            else "they predict alike"
-        )
-        why = f"they differ by only {figure}" if 0.05 < gap < SMALL_ELPD else why
+        if gap >= SMALL_ELPD:
+            why = f"they differ by {figure}, which could be chance"
+        elif gap > 0.05:
+            why = f"they differ by only {figure}"
+        else:
+            why = "they predict alike"
         return f"The data cannot separate {first!r} and {second!r}: {why}."
     return f"{first!r} predicts best: it beats {second!r} by {figure}."
 

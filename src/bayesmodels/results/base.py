@@ -246,7 +246,7 @@ class BaseFit(Carded):
         return self.plot_posterior()
 
     def plot_posterior(self, names: str | Sequence[str] | None = None) -> "Figure":
-        """The distribution of each parameter. Beyond 48 of them, its title says how many it shows.
+        """The distribution of each parameter. Beyond 48 of them, a footnote says how many it shows.
 
         Parameters
         ----------

@@ -19,8 +19,7 @@ MOST_PLOTTED = 48
 
 def marginals(fitted: Fitted, name: str) -> Marginals:
     """The distribution of each element of a variable: exact if the fit is, else from draws."""
-    if name not in fitted.draws:
-        raise DataError(f"There is no variable {name!r}. {suggest(name, fitted.draws)}")
+    _require_variable(fitted, name)
     solution, values = fitted.closed_form, fitted.draws[name]
     exact = (
         solution.marginals(name) if solution and name not in fitted.posterior.from_draws else None
@@ -50,8 +49,8 @@ def labelled_draws(
 ) -> tuple[dict[str, Array], int]:
     """The draws of each element, and how many there are. Of too many, some of every variable."""
     names = shown(fitted) if names is None else [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in names if name not in fitted.draws]:
-        raise DataError(f"There is no variable {unknown[0]!r}. {suggest(unknown[0], fitted.draws)}")
+    for name in names:
+        _require_variable(fitted, name)
     sizes = np.array([fitted.draws[name][0].size for name in names], int)
     each = max(
         n
@@ -106,3 +105,8 @@ def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
         table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})
     captions = [fitted.problem.description.caption, "" if ok else "NOT RELIABLE"]
     return table.rename_axis(columns="; ".join(filter(None, captions)) or None)
+
+
+def _require_variable(fitted: Fitted, name: str) -> None:
+    if name not in fitted.draws:
+        raise DataError(f"There is no variable {name!r}. {suggest(name, fitted.draws)}")

@@ -162,8 +162,7 @@ class BernoulliFit(ConjugateFit):
         if self.posterior.kind != "point":
             best = self.probability_best().rename(index=str)[first]
             sentence += f" The probability that it truly is the highest is {percent(best)}."
-        if caption := self.problem.description.caption:
-            sentence += f" Here, {caption}."
+        sentence += self._coding_note
         title = f"The chance of success in {self.problem.observed.columns[0]}, by group"
         table = span_grid("Group", "Chance of success", spans)
         return Finding(title, sentence, table, {"Each group's chance.": self.plot})

@@ -46,12 +46,15 @@ class ConjugateFit(Fit):
             self.problem.observed.columns[0],
         )
         title = f"The {'chance of success in' if name == 'p' else 'rate of'} {column}"
-        sentence = f"{title} is {span.percent if name == 'p' else span}."
-        if caption := self.problem.description.caption:
-            sentence += f" Here, {caption}."
+        sentence = f"{title} is {span.percent if name == 'p' else span}.{self._coding_note}"
         return Finding(
             title, sentence, None, {"What was believed before the data, and after.": self.plot}
         )
+
+    @property
+    def _coding_note(self) -> str:
+        """A sentence to follow the answer, such as which outcome is the success."""
+        return f" Here, {caption}." if (caption := self.problem.description.caption) else ""
 
     def _chances(self, labels: Sequence[Any]) -> dict[str, Span]:
         """Of each element of `p`, the highest first."""

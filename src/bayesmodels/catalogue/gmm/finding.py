@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.errors import counted
+from bayesmodels.numerics.factors import diagonal
 from bayesmodels.reports.findings import MOST_ROWS, Finding, figure, joined, left_out
 from bayesmodels.reports.report import Cell, Grid
 
@@ -20,7 +21,7 @@ SURE = 0.9
 def separation(mixture: Point) -> Array:
     """For each column, the variance between the clusters over that within them."""
     weights, means = mixture["weights"], mixture["means"]
-    within = weights @ np.einsum("kii->ki", mixture["covariances"])
+    within = weights @ diagonal(mixture["covariances"])
     return weights @ (means - weights @ means) ** 2 / within
 
 
@@ -54,7 +55,7 @@ def finding(
         )
         if humps < k:
             sentence += f" Some overlap, so there may be only {counted(humps, 'distinct group')}."
-    sds = np.sqrt(np.einsum("kii->ki", mixture["covariances"]))
+    sds = np.sqrt(diagonal(mixture["covariances"]))
 
     def cells(c: int) -> list[Cell]:
         centres = [

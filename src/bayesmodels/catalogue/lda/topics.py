@@ -89,9 +89,9 @@ def filtered(
     return logs + new.log_orderings, shares
 
 
-def affordable(draws: Draws, *corpora: Corpus) -> Draws:
-    """As many evenly spread draws as it is worth going through these corpora with."""
-    cost = LEAST_PARTICLES * sum(_cost(each, draws["topics"].shape[1]) for each in corpora)
+def affordable(draws: Draws, corpus: Corpus) -> Draws:
+    """As many evenly spread draws as it is worth going through this corpus with."""
+    cost = LEAST_PARTICLES * _cost(corpus, draws["topics"].shape[1])
     return thin(draws, max(LEAST_DRAWS, int(2 * WORK / cost)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.effects import Averages, inputs_of, quantiles
+from bayesmodels.catalogue.regression.effects import Averages, quantiles
 from bayesmodels.core.arrays import Array, count_draws, thin
 from bayesmodels.reports.findings import Span, figure, round_step
 
@@ -102,7 +102,7 @@ def _levels_differ(means: Array) -> bool:
 def _telling_values(models: Sequence[Averages]) -> list[Any]:
     """The quartiles; or the ends, if only they show a change, with any turns between them."""
     first, data = models[0], models[0].response.problem.data
-    column = inputs_of(data)[first.name]
+    column = data.held_inputs[first.name]
     grid = quantiles(column, data.frequencies, PARTS)
     middle = np.quantile(column, [0.25, 0.75], weights=data.frequencies, method="inverted_cdf")
     if len(grid) < 3:

@@ -69,7 +69,7 @@ class MeanResponse:
             means = self.problem.mean_response(draws, rows)
             return means.reshape(*means.shape[:2], -1)
         given = self.problem.distribution(draws, rows)
-        means = data_moments(given, self.transform_at(inputs_of(rows)))[0]
+        means = data_moments(given, self.transform_at(rows.held_inputs))[0]
         if not np.isfinite(means).all():
             raise DataError(
                 f"Under this model of {rows.response}, {self.name!r} has no finite mean. Use "
@@ -110,15 +110,14 @@ class Averages:
     @classmethod
     def of(cls, response: MeanResponse, draws: Draws, name: Any, by: By) -> "Averages":
         data = response.problem.data
-        inputs, name = inputs_of(data), input_named(data, name)
+        name = input_named(data, name)
         keys, weights = grouping(data, by), data.frequencies
         if data.trials is not None:  # a chance for each trial, as if each had a row
             data, weights = replace(data, trials=np.ones(len(weights))), weights * data.trials
         groups, labels = _numbered(keys)
         linear = response.problem.response.link_name == "identity" and response.transform_at is None
         response = replace(response, population=response.problem.population({name, *keys}, linear))
-        columns = inputs.reset_index(drop=True).set_axis(range(inputs.shape[1]), axis="columns")
-        alike = _numbered(columns.assign(offset=data.offsets))[0]
+        alike = response.problem.data.input_patterns
         firsts, weights = np.unique(alike, return_index=True)[1], np.bincount(alike, weights)
         shares = weights / np.bincount(groups[firsts], weights)[groups[firsts]]
         draws = affordable(draws, len(firsts) * len(response.population))
@@ -143,7 +142,7 @@ class Averages:
 
     @property
     def column(self) -> pd.Series:
-        return inputs_of(self.rows)[self.name]
+        return self.rows.held_inputs[self.name]
 
     @property
     def has_levels(self) -> bool:
@@ -160,17 +159,17 @@ class Averages:
             wanted = pd.Series(at if pd.api.types.is_list_like(at) else [at], dtype=object)
             if wanted.empty:
                 raise DataError("at= needs at least one value.")
-            example = inputs_of(self.rows).iloc[np.zeros(len(wanted), dtype=int)]
+            example = self.rows.held_inputs.iloc[np.zeros(len(wanted), dtype=int)]
             new = example.assign(**{self.name: wanted.infer_objects().array})
             return list(dict.fromkeys(self.rows.read_inputs(new.reset_index(drop=True))[self.name]))
         if self.has_levels or column.nunique() <= FEW_VALUES:
             return column.drop_duplicates().sort_values().tolist()
         data = self.response.problem.data
-        return quantiles(inputs_of(data)[self.name], data.frequencies, 10).tolist()
+        return quantiles(data.held_inputs[self.name], data.frequencies, 10).tolist()
 
     def means(self, values: Sequence[Any]) -> Array:
         """(draws, values, groups, categories)."""
-        inputs, alike = inputs_of(self.rows), self.column.dtype
+        inputs, alike = self.rows.held_inputs, self.column.dtype
 
         def mean(value: Any) -> Array:
             column = pd.Series([value], dtype=alike).array.repeat(len(inputs))
@@ -188,7 +187,7 @@ class Averages:
         slopes = self._total(high, weights, low)
         if kind == "difference":
             return slopes[:, None], ["slope"]
-        rates = ratio(slopes, self._total(inputs_of(self.rows), self.shares))
+        rates = ratio(slopes, self._total(self.rows.held_inputs, self.shares))
         return np.exp(rates)[:, None], ["ratio for each unit"]
 
     @property
@@ -236,7 +235,7 @@ class Averages:
 
     def _either_side(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The inputs a small step down and up, within the fitted range, where all is defined."""
-        inputs, x = inputs_of(self.rows), self.column.to_numpy(dtype=float)
+        inputs, x = self.rows.held_inputs, self.column.to_numpy(dtype=float)
         refusal = DataError(
             f"The fit has no slope in {self.name!r}, as that is constant, or the formula steps or "
             "is vertical at some of its values. Compare chosen values instead, with at=[low, high]."
@@ -263,12 +262,6 @@ class Averages:
         return ends(step)
 
 
-def inputs_of(data: RegressionData) -> pd.DataFrame:
-    if (inputs := data.inputs) is None:
-        raise DataError("This fit's file does not hold the inputs of its rows. Fit it again.")
-    return inputs
-
-
 def input_named(data: RegressionData, name: Any) -> str:
     """The column, which a formula may have in backticks."""
     if (found := str(name).strip("`")) not in (names := data.input_names):
@@ -282,7 +275,7 @@ def grouping(data: RegressionData, by: By) -> pd.DataFrame:
     wanted = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
     keys = {}
     for name in dict.fromkeys(input_named(data, each) for each in wanted):
-        column = inputs_of(data)[name].reset_index(drop=True)
+        column = data.held_inputs[name].reset_index(drop=True)
         if column.dtype != "category" and column.nunique() > FEW_GROUPS:
             edges = quantiles(column, data.frequencies, BINS)
             written = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18))

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesmodels.catalogue.regression.changes import Change, chance_of_zero, changes
-from bayesmodels.catalogue.regression.effects import Averages, MeanResponse, inputs_of
+from bayesmodels.catalogue.regression.effects import Averages, MeanResponse
 from bayesmodels.catalogue.regression.terms import partners
 from bayesmodels.core.arrays import Draws
 from bayesmodels.data.rows import RegressionData
@@ -47,7 +47,7 @@ def finding(
         for c in found
     }
     column = "Change" if data.levels else f"Change in the {outcome(response)}"
-    few = [by for by in splits[first] if inputs_of(data)[by].nunique() <= MOST_LINES]
+    few = [by for by in splits[first] if data.held_inputs[by].nunique() <= MOST_LINES]
     band = ", with its 95% interval" * bool(found[0].span.ends())
     caption = f"The expected {response.name}{_held(data)} along {first}{band}."
     return Finding(
@@ -86,7 +86,7 @@ def _held(data: RegressionData) -> str:
 
 def _splits(data: RegressionData, name: str) -> list[str]:
     """The inputs that it interacts with, and that part the rows into a few groups."""
-    inputs = inputs_of(data)
+    inputs = data.held_inputs
     return [
         other
         for other in partners(data, name)
@@ -129,7 +129,7 @@ def _nothing_clear(names: Sequence[str], response: MeanResponse, draws: Draws) -
 
 
 def _story(data: RegressionData, found: Sequence[Change]) -> str:
-    names, inputs = list(dict.fromkeys(change.name for change in found)), inputs_of(data)
+    names, inputs = list(dict.fromkeys(change.name for change in found)), data.held_inputs
     pairs = dict.fromkeys(" with ".join(sorted([a, b])) for a in names for b in partners(data, a))
     held = ", with the other inputs as they were" * (len(names) > 1)
     sentences = (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesmodels.catalogue.regression import finding, views
 from bayesmodels.catalogue.regression.checks import statistics
-from bayesmodels.catalogue.regression.effects import Averages, By, MeanResponse, inputs_of
+from bayesmodels.catalogue.regression.effects import Averages, By, MeanResponse
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import quantile_residuals, r_squared
 from bayesmodels.catalogue.regression.scales import Scale, in_data_units, undoing
@@ -71,7 +71,7 @@ class RegressionFit(Fit):
         rows = self.problem.rows_at(new, **options)
         draws = self.problem.draws_for(self.posterior.draws, rows)
         undone = in_data_units(
-            modelled.predictive, self.problem, draws, rows, undo(inputs_of(rows))
+            modelled.predictive, self.problem, draws, rows, undo(rows.held_inputs)
         )
         return replace(modelled, predictive=undone)
 
@@ -388,7 +388,7 @@ class RegressionFit(Fit):
     def _group_labels(self, groups: Any) -> Any:
         data = self.problem.data
         if isinstance(groups, str) and groups in data.input_names:
-            return inputs_of(data)[groups].array[data.cases]
+            return data.held_inputs[groups].array[data.cases]
         is_by_row = not isinstance(groups, str | pd.Series) and np.shape(groups) == data.y.shape
         return np.asarray(groups)[data.cases] if is_by_row else groups
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.regression.changes import value_text
-from bayesmodels.catalogue.regression.effects import Averages, input_named, inputs_of
+from bayesmodels.catalogue.regression.effects import Averages, input_named
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
 from bayesmodels.core import limits
@@ -27,7 +27,7 @@ def bands_figure(data: RegressionData, band: pd.DataFrame) -> "Figure":
 
     (name,), rows = data.input_names, _some_cases(data)
     return regression.bands_figure(
-        inputs_of(rows)[name].to_numpy(), rows.y, band, name, data.response
+        rows.held_inputs[name].to_numpy(), rows.y, band, name, data.response
     )
 
 
@@ -58,7 +58,7 @@ def residuals_figure(
         fitted = expectations(problem, draws, rows)[..., 0].mean(axis=0)
         x = pd.Series(fitted, name=f"fitted {_outcome_name(problem)}")
     else:
-        x = inputs_of(rows)[input_named(rows, name)]
+        x = rows.held_inputs[input_named(rows, name)]
     return effects.residuals_figure(x, quantile_residuals(problem.with_data(rows), draws, rng))
 
 
@@ -68,7 +68,7 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
 
     averages, total = models[0], sum(count_draws(each.draws) for each in models)
     response, data = averages.response, averages.response.problem.data
-    column, labels = inputs_of(data)[averages.name], averages.labels
+    column, labels = data.held_inputs[averages.name], averages.labels
     limits.require_at_most("The number of groups to plot", len(labels), MOST_LINES, "Use means().")
     x: Array | list[str]
     if averages.has_levels:

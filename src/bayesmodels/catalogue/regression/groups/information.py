@@ -8,6 +8,7 @@ from bayesmodels.catalogue.regression.groups.elimination import Groups
 from bayesmodels.catalogue.regression.groups.terms import Term
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.grouped_rows import GroupedRows
+from bayesmodels.numerics.factors import diagonal
 
 
 def by_level(
@@ -24,7 +25,7 @@ def by_level(
 
 def unpooling(term: Term, slopes: Array, information: Array, linear: bool) -> Array:
     """How far each level's effects would move without their prior; NaN where its rows cannot say."""
-    sizes = np.sqrt(np.einsum("maa->ma", information)) + 1e-150
+    sizes = np.sqrt(diagonal(information)) + 1e-150
     known = np.linalg.eigvalsh(information / sizes[:, None] / sizes[..., None])[:, 0] > 1e-9
     steps = np.full(slopes.shape, np.nan)
     steps[known] = np.linalg.solve(information[known], slopes[known, :, None])[..., 0]

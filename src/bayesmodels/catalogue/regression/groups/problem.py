@@ -296,11 +296,7 @@ class GroupedRegression(Regression):
 
     def population(self, held: Collection[str], linear: bool) -> list[tuple[float, Regression]]:
         """Groups are averaged over their distribution, by quadrature, unless their columns are `held`."""
-        averaged = tuple(
-            term.place
-            for term in self.random
-            if term.design.part == "mean" and not set(term.design.written.keys) <= set(held)
-        )
+        averaged = tuple(term.place for term in self.random if term.is_averaged(held))
         nodes, weights = np.polynomial.hermite_e.hermegauss(1 if linear or not averaged else NODES)
         shared = field_values(self)
         return [

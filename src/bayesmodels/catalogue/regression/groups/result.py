@@ -112,11 +112,7 @@ class GroupedFit(RegressionFit):
 
     def _caption(self, caption: str, averages: Averages) -> str:
         held = {averages.name, *averages.labels}
-        names = [
-            t.design.name
-            for t in self._groupings
-            if t.design.part == "mean" and not set(t.design.written.keys) <= held
-        ]
+        names = [t.design.name for t in self._groupings if t.is_averaged(held)]
         return caption + f", averaged over the population of {listing(names)}" * bool(names)
 
     @property

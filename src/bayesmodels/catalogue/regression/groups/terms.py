@@ -1,6 +1,6 @@
 """A group term or a smooth, with its prior."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -50,6 +50,10 @@ class Term:
 
     def dim(self, kind: str) -> str:
         return f"{self.design.name}_{kind}"
+
+    def is_averaged(self, held: Collection[str]) -> bool:
+        """Whether a mean response is averaged over its groups, given the columns that are `held`."""
+        return self.design.part == "mean" and not set(self.design.written.keys) <= set(held)
 
     @property
     def variables(self) -> dict[str, tuple[str, ...]]:
