@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels import priors
-from bayesmodels.catalogue.curve.bases import Basis, Polynomials
-from bayesmodels.catalogue.regression.defaults import INTERCEPT_WIDTH, Defaults, response_unit
+from bayesmodels.catalogue.curve.bases import Basis, Polynomials, Splines
+from bayesmodels.catalogue.regression.defaults import INTERCEPT_WIDTH, Defaults
+from bayesmodels.catalogue.regression.gross_outliers import response_unit, typical_response
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.design import INTERCEPT, ArrayDesign
@@ -19,6 +20,8 @@ from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError
 
 EVEN_NODES = 256
+PEAK_KNOTS = 30
+"""A far value that a spline with this many knots follows is a peak of the curve, and no outlier."""
 LEAST_BEND = 1e-6
 """As a share of the response's sd: it keeps the prior proper for points on an exact line."""
 
@@ -111,9 +114,12 @@ class Points(Defaults):
     @cached_property
     def shrinkage(self) -> priors.Standardized:
         """One prior for every basis and size. Bends are scaled to what a line leaves over."""
-        unit, level = response_unit(self.data), float(self.data.y.mean())
-        x, y = self.x - self.x.mean(), self.data.y - level
-        bend = max(float(np.std(y - x * (x @ y) / (x @ x))), LEAST_BEND * unit)
+        knots = max(min(PEAK_KNOTS, len(self.distinct) // 3), 3)
+        typical = typical_response(self.expanded(Splines, knots) if knots > 3 else self.data)
+        unit, level = response_unit(typical, self.data.response), float(typical.mean[0])
+        kept = (typical.low <= self.data.y) & (self.data.y <= typical.high)
+        x, y = self.x[kept] - self.x[kept].mean(), self.data.y[kept] - level
+        bend = max(float(np.std(y - x * (x @ y) / (x @ x or 1.0))), LEAST_BEND * unit)
         line = priors.Normal([level, 0.0], INTERCEPT_WIDTH * unit)
         return priors.Standardized(line, bend, priors.HalfCauchy(unit), 0.0, 1.0)
 

@@ -10,11 +10,14 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.by_term import by_term, standardising
 from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments, is_crowded
-from bayesmodels.core.arrays import Array
-from bayesmodels.core.unheld import is_held
+from bayesmodels.catalogue.regression.gross_outliers import (
+    RowValues,
+    response_unit,
+    typical_response,
+)
 from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import Outcome, RegressionData
-from bayesmodels.errors import DataError
+from bayesmodels.numerics.scatter import Scatter
 from bayesmodels.priors.base import matched
 
 SHRINKAGE = "shrinkage"
@@ -71,15 +74,16 @@ class Defaults:
 class ContinuousDefaults(Defaults):
     """For a linear predictor whose unit is the spread of the response, on the link's scale."""
 
-    eta: Array | None = None
-    """The response on that scale, less any offset; NaN in rows that say nothing of it."""
+    eta: RowValues | None = None
+    """Gives the response on that scale, less any offset. None stands for y itself."""
     has_sigma: bool = True
 
     @cached_property
     def default(self) -> priors.Standardized:
-        response_unit(self._measured)
+        unit = self.eta_unit  # a response without spread is refused before any column is
         space = ColumnSpace.of(self.data)
-        unit = response_unit(self._measured, space.has_level)
+        if space.has_level:
+            unit = response_unit(self.typical, self.data.response)
         if space.crowded:
             effect = unit / 2 / np.sqrt(max(space.slopes, 1))
             return space.prior(self._level(unit), effect, self._sigma(unit), 1.0)
@@ -89,29 +93,22 @@ class ContinuousDefaults(Defaults):
     @cached_property
     def shrinkage(self) -> priors.Standardized:
         data = self.data
-        unit, slopes = response_unit(self._measured), len(data.terms) - data.has_intercept
+        unit, slopes = self.eta_unit, len(data.terms) - data.has_intercept
         # The share of the response that is explained should not grow with the number of columns.
         effect = unit / 2 / np.sqrt(max(slopes, 1))
         return _standardized(data, self._level(unit), effect, self._sigma(unit), 1.0)
 
     @property
     def eta_unit(self) -> float:
-        return response_unit(self._measured)
+        return response_unit(self.typical, self.data.response, self.data.has_intercept)
 
     @cached_property
-    def _measured(self) -> RegressionData:
-        if self.eta is None:
-            return self.data
-        if not is_held(self.eta):  # whose statistics are of the rows in which it is known
-            return replace(self.data, y=self.eta)
-        rows, known = replace(self.data, y=self.eta), ~np.isnan(self.eta)
-        return rows if known.all() else rows.take(known)
+    def typical(self) -> Scatter:
+        """The mean and spread of the response on the link's scale, without gross outliers."""
+        return typical_response(self.data, self.eta)
 
     def _level(self, unit: float) -> priors.Normal:
-        rows = self._measured
-        return priors.Normal(
-            float(np.average(rows.y, weights=rows.weights)), INTERCEPT_WIDTH * unit
-        )
+        return priors.Normal(float(self.typical.mean[0]), INTERCEPT_WIDTH * unit)
 
     def _sigma(self, unit: float) -> priors.ScalarPrior | None:
         return priors.HalfCauchy(unit) if self.has_sigma else None
@@ -227,23 +224,6 @@ def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]
     if outcome == "unordered":
         return tuple(f"{level}: {term}" for level in (data.levels or ())[1:] for term in data.terms)
     return data.terms[outcome == "ordered" :]
-
-
-def response_unit(data: RegressionData, has_level: bool | None = None) -> float:
-    """The size of what there is to explain."""
-    about_mean = data.has_intercept if has_level is None else has_level
-    y, mean = data.y, np.average(data.y, weights=data.weights)
-    variance = (
-        y.var() if data.weights is None else np.average((y - mean) ** 2, weights=data.weights)
-    )
-    unit = float(np.sqrt(variance + (not about_mean) * mean**2))
-    if unit <= 1e-15 * max(y.max(), -y.min()):
-        what = "has only one row" if len(data.y) == 1 else "is constant"
-        raise DataError(
-            f"The response {data.response!r} {what}, so there is no spread from which to set the "
-            "default prior. Give more data, or your own priors for both 'coef' and 'sigma'."
-        )
-    return unit
 
 
 def _standardized(

@@ -80,7 +80,7 @@ class Response:
 
     def default_priors(self, data: RegressionData) -> Defaults:
         is_y = self.link_name == "identity" and data.offset is None
-        eta = None if is_y else data.mapped(lambda rows: self.rough_eta(rows) - rows.offsets)
+        eta = None if is_y else lambda rows: self.rough_eta(rows) - rows.offsets
         return ContinuousDefaults(data, eta, self.has_sigma)
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
