@@ -105,6 +105,16 @@ class Problem:
             return None
         return replace(self, prior=prior)  # type: ignore[type-var]
 
+    @property
+    def for_evidence(self) -> "Problem":
+        """The model whose evidence stands for this one's: itself, unless that has another prior."""
+        return self
+
+    @property
+    def evidence_remark(self) -> str:
+        """The line that says so wherever an evidence is shown, if it has."""
+        return ""
+
     # Defaults that suit most families
 
     independent: ClassVar[bool] = True

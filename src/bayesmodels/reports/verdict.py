@@ -34,6 +34,13 @@ class Outcome:
     unsound: tuple[str, ...]
     """The models whose own computation has problems."""
     with_loo: bool = True
+    evidence_remark: str = ""
+    """Which prior the evidences are under, if it is not that of the fits."""
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What belongs with the headline, and is no doubt about it."""
+        return (self.evidence_remark,) if self.evidence_remark and self.by == "evidence" else ()
 
     @property
     def order(self) -> list[str]:
@@ -101,7 +108,7 @@ class Outcome:
 
     def card(self, table: pd.DataFrame) -> Card:
         shown = [c for c in (self.by, *ON_A_CARD, "stacking_weight", "reliable") if c in table]
-        lines = [self.headline]
+        lines = [self.headline, *self.remarks]
         if len(doubtful := table.index[table.elpd_loo.notna() & ~table.loo_reliable]):
             lines.append(f"The LOO of {listing(doubtful)} is rough: see the table's note.")
         title = f"{counted(len(table), 'model')}, ranked by {NAMES[self.by]}"

@@ -1,7 +1,7 @@
 """Which of several models the data support."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
-from bayesmodels.errors import ComparisonError, DataError, suggest
+from bayesmodels.errors import ComparisonError, DataError, listing, suggest
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.verdict import IMPROBABLE, Outcome
 from bayesmodels.results import comparison_table as tables
@@ -78,7 +78,7 @@ class Comparison[F: BaseFit](Carded):
     def verdict(self) -> str:
         """The outcome in plain words, with its caveats."""
         outcome = self._outcome
-        return " ".join([outcome.headline, *outcome.caveats])
+        return " ".join([outcome.headline, *outcome.remarks, *outcome.caveats])
 
     def scores(self, kind: str) -> Ranking:
         """One kind of score for every model, without the cost of the others.
@@ -133,7 +133,9 @@ class Comparison[F: BaseFit](Carded):
         >>> round(bm.compare(fits).bayes_factor("1", "2").log, 3)  # log 3
         1.099
         """
-        return self.scores("evidence").bayes_factor(self._name(a), self._name(b))
+        names = self._name(a), self._name(b)
+        factor = self.scores("evidence").bayes_factor(*names)
+        return replace(factor, note=self._evidence_remark(names))
 
     def predict(
         self,
@@ -297,7 +299,17 @@ class Comparison[F: BaseFit](Carded):
         series = any(not fit.problem.independent for fit in self.fits.values())
         unsound = tuple(name for name, fit in self.fits.items() if not fit.posterior.diagnostics.ok)
         about = self.failures, self.doubts, self.note, series, self.swept, unsound
-        return Outcome(self.by, self.scores, *about)
+        remark = self._evidence_remark(self.fits)
+        return Outcome(self.by, self.scores, *about, evidence_remark=remark)
+
+    def _evidence_remark(self, names: Iterable[str]) -> str:
+        """Which prior these models' evidences are under, for those in which it is not the fit's."""
+        remarks = {name: self.fits[name].problem.evidence_remark for name in names}
+        having = [name for name, remark in remarks.items() if remark]
+        if not having:
+            return ""
+        remark = remarks[having[0]]
+        return remark if len(having) == len(remarks) else f"For {listing(having)}: {remark}"
 
     def _name(self, name: Any) -> str:
         if str(name) not in self.fits:

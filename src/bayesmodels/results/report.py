@@ -90,7 +90,7 @@ def _choice(outcome: Outcome) -> Choice:
     """A family chooses by evidence, so its LOO and its improbable candidates are details."""
     whole = standings(outcome.order, outcome)
     if not outcome.swept:
-        return Choice(outcome.headline, whole, None)
+        return Choice(" ".join([outcome.headline, *outcome.remarks]), whole, None)
     brief = standings(outcome.probable, replace(outcome, with_loo=False))
     return Choice(outcome.headline, brief, None if brief == whole else whole)
 

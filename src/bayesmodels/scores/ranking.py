@@ -33,6 +33,8 @@ class BayesFactor(OneLiner):
     log: float
     se: float
     reliable: bool = True
+    note: str = ""
+    """Which prior it is under, if that is not the one of the estimates."""
 
     @property
     def favours(self) -> str:
@@ -49,7 +51,7 @@ class BayesFactor(OneLiner):
         return (
             f"log Bayes factor {self.log:.3f} ± {self.se:.3f} for {self.a!r} against {self.b!r}: "
             f"{odds(abs(self.log))} to 1, {self.strength} evidence for {self.favours!r}"
-            f"{'' if self.reliable else '. NOT RELIABLE'}"
+            f"{'' if self.reliable else '. NOT RELIABLE'}{f'. {self.note}' if self.note else ''}"
         )
 
 

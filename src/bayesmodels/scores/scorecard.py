@@ -64,9 +64,14 @@ class Scorecard(Fitted):
         if target_se and score_key("evidence", **options) == DEFAULT_EVIDENCE:
             if DEFAULT_EVIDENCE in self.cache and self.cache[DEFAULT_EVIDENCE].se > target:
                 options["target_stated"] = True
-        return self.cached(
-            "evidence", lambda: evidence(self, method, target, assume_normalized), **options
-        )
+
+        def estimated() -> Evidence:
+            if (problem := self.problem.for_evidence) is self.problem:
+                return evidence(self, method, target, assume_normalized)
+            other = evidence(self.unfitted(problem, "evidence"), method, target)
+            return replace(other, note=f"{other.note} {self.problem.evidence_remark}")
+
+        return self.cached("evidence", estimated, **options)
 
     @property
     def evidences(self) -> list[Evidence]:
@@ -125,7 +130,8 @@ class Scorecard(Fitted):
         found, best = self.evidence(), self.best_fit()
         doubts = [*best.problems, *([] if found.reliable else [found.note])]
         factor = found.log - best.log_likelihood
-        return criteria.Occam(best.log_likelihood, factor, not doubts, " ".join(doubts))
+        note = " ".join([*doubts, self.problem.evidence_remark]).strip()
+        return criteria.Occam(best.log_likelihood, factor, not doubts, note)
 
     @property
     def _is_one_series(self) -> bool:
