@@ -231,7 +231,7 @@ def read_formula(
     checked = {}
     for name, column in frame[list(parsed.columns)].items():
         if name in coded and (name not in plain or is_text(column)):
-            checked[name] = as_labels(column.astype("category"))
+            checked[name] = as_labels(column, stated=True, keep_unused=True)
         else:
             checked[name] = _as_factor(column) if is_text(column) else as_numbers(column)
 
@@ -244,11 +244,14 @@ def read_formula(
 
 
 def trained(design: FormulaDesign, complete: pd.DataFrame) -> FormulaDesign:
-    """The design, with its levels, centres and knots taken from these rows."""
+    """The design, with its levels, centres and knots taken from these rows.
+
+    The response keeps the levels that no row has, since new observations may have them.
+    """
     present = {
         name: column.cat.remove_unused_categories()
         for name, column in complete.items()
-        if is_text(column)
+        if is_text(column) and name != design.response_column
     }
     return replace(design, training=complete.assign(**present))
 
@@ -259,7 +262,7 @@ def _assemble(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
 
 
 def _as_factor(column: pd.Series) -> pd.Series:
-    labels = as_labels(column)
+    labels = as_labels(column, keep_unused=True)
     levels, rows = len(labels.cat.categories), labels.count()
     if levels > max(5, 0.8 * rows) and not isinstance(column.dtype, pd.CategoricalDtype):
         raise DataError(

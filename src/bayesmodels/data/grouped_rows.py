@@ -1,22 +1,27 @@
 """The rows of a regression that has group terms or smooths."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
+from difflib import get_close_matches
+from itertools import count, islice
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import field_values, record
 from bayesmodels.data.design import INTERCEPT, FormulaDesign
 from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.labels import with_levels
+from bayesmodels.data.numbers import is_text
 from bayesmodels.data.random_designs import RandomDesign, TermRows, as_groups
 from bayesmodels.data.random_terms import Written, has_random_terms, merged, split_terms
 from bayesmodels.data.regression import read_regression, right_sides
 from bayesmodels.data.rows import RegressionData, term_labels
 from bayesmodels.errors import DataError, suggest
+
+NEAR_NAME = 0.75  # The likeness of two names of four letters that differ in one.
 
 
 @record()
@@ -66,10 +71,11 @@ class GroupedRows(RegressionData):
 
     def followed_by(self, other: RegressionData) -> "GroupedRows":
         """New groups get effects of their own."""
-        joined, frames = self.fixed.followed_by(other), (self.inputs, other.inputs)
+        joined, frames = self.fixed.followed_by(other), (self.held_inputs, other.held_inputs)
         frame = pd.concat(frames).set_axis(joined.index)
         for key in self._only_keys:
-            frame[key] = union_categoricals([each[key] for each in frames])  # type: ignore[index]
+            groups = dict.fromkeys(label for rows in frames for label in rows[key].cat.categories)
+            frame[key] = pd.Categorical(frame[key], pd.Index(list(groups), dtype=object))
         random = [each.learned(frame) for each in self.random]
         return self.of(replace(joined, frame=frame), random, self.texts)
 
@@ -85,11 +91,13 @@ class GroupedRows(RegressionData):
         table = as_frame(as_row(new, names), "the new data")
         frame = super().read_columns(new, tuple(name for name in names if name not in keys))
         for key in keys:
+            known = self.frame[key].cat.categories  # type: ignore[index]
             if key in table.labelled:
-                known = list(self.frame[key].cat.categories)  # type: ignore[index]
                 frame[key] = with_levels(table.labelled[key], known, extend=True).array
             else:
-                labels = pd.Index([f"(new {row + 1})" for row in range(len(frame))], dtype=object)
+                _refuse_misnamed(key, known, table.labelled, self._fitted_columns)
+                unused = (label for n in count(1) if (label := f"(new {n})") not in known)
+                labels = pd.Index(list(islice(unused, len(frame))), dtype=object)
                 frame[key] = pd.Categorical(labels, labels)
         return frame
 
@@ -136,10 +144,31 @@ class GroupedRows(RegressionData):
         )
 
     @property
+    def _fitted_columns(self) -> set[str]:
+        """The names that the fitted table had."""
+        assert isinstance(self.design, FormulaDesign)
+        return {*self.design.columns, *self.keys, *filter(None, self.sources.values())}
+
+    @property
     def _only_keys(self) -> tuple[str, ...]:
         """Those that no formula reads as a term too."""
         read = {name for each in self.designs for name in each.input_names}
         return tuple(key for key in self.keys if key not in read)
+
+
+def _refuse_misnamed(key: str, groups: pd.Index, new: pd.DataFrame, fitted: set[str]) -> None:
+    """Refuse new rows that lack the grouping column only because it is under another name."""
+    if key in new.index.names:
+        raise DataError(f"The groups {key!r} are in the index of the new data. Use reset_index().")
+    for name in (name for name in new.columns if name not in fitted):
+        is_near = key.casefold() in re.split(r"[\W_]+", name.casefold()) or get_close_matches(
+            name.casefold(), [key.casefold()], cutoff=NEAR_NAME
+        )
+        if is_near or (is_text(new[name]) and new[name].astype(object).isin(groups).all()):
+            raise DataError(
+                f"The new data have no column {key!r}, but have {name!r}. If that holds the groups, "
+                "rename it; if the rows are of new groups, leave it out."
+            )
 
 
 def is_grouped(first: Any, parts: Mapping[str, Any]) -> bool:

@@ -22,7 +22,12 @@ _WRITTEN_DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
 )
 _BAND = re.compile(r"[$€£¥]?(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*[$€£¥]?(\d+(?:\.\d+)?)\s*\S{0,6}")
-_OPEN_BAND = re.compile(r"[<>≤≥]=?\s*[$€£¥]?\d[\d.,]*\s*\S{0,6}|\d[\d.,]*\s*\+")
+_OPEN_BAND = re.compile(r"[<>≤≥]=?\s*[$€£¥]?\d[\d.,]*\s*\S{0,6}|\d[\d.,]*\s*(\+|or \w+)")
+MOST_CAPPED_COUNTS = 12  # More values than this, such as ages up to "90+", are a measurement.
+_BOUND_CURE = (
+    "That is a bound and not a value: put a number in its place with column.replace, and then "
+    "convert the column with pandas.to_numeric."
+)
 _READ_CURE = (
     "Convert it to numbers: pandas.read_csv takes thousands=, decimal= and na_values=, and "
     "pandas.to_numeric(column, errors='coerce') turns what is left into missing values."
@@ -109,7 +114,7 @@ def refuse_disguised(column: pd.Series) -> None:
             f"Column {column.name!r} holds dates or times as text, such as {dates[0]!r}. Leave it "
             "out, or convert it with pandas.to_datetime and then to a number, such as days."
         )
-    if _are_bands(values):
+    if _are_bands(values) or _are_capped_counts(values):
         return
     numeric = {value for value in values if _WRITTEN_NUMBER.fullmatch(value)}
     if len(values) > 12:  # a few values such as "5mg" are plausibly labels; dozens are not
@@ -119,9 +124,10 @@ def refuse_disguised(column: pd.Series) -> None:
     ):
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna()
         example = values[int(np.argmax(unreadable))]
+        cure = _BOUND_CURE if _OPEN_BAND.fullmatch(example) else _READ_CURE
         raise DataError(
             f"Column {column.name!r} holds numbers as text, with values such as {example!r}. "
-            f"{_READ_CURE} If they are labels, use column.astype('category')."
+            f"{cure} If they are labels, use column.astype('category')."
         )
 
 
@@ -131,6 +137,15 @@ def _are_bands(values: list[str]) -> bool:
     ranges = sum(float(band[1]) < float(band[2]) for band in found)
     ends = sum(bool(_OPEN_BAND.fullmatch(value)) for value in values)
     return 0 < ranges == len(found) and 2 * (ranges + ends) > len(values)
+
+
+def _are_capped_counts(values: list[str]) -> bool:
+    """Such as "0", "1", "2" and "3+": a few whole numbers, with one class for all that are higher."""
+    counts = [int(value) for value in values if value.isdecimal()]
+    match [value for value in values if not value.isdecimal()]:
+        case [top] if counts and (cap := re.fullmatch(r"(?:[>≥]=?\s*)?(\d+)\s*(\+|or \w+)?", top)):
+            return max(counts) <= int(cap[1]) < min(counts) + MOST_CAPPED_COUNTS
+    return False
 
 
 def _within_range(values: Array) -> bool:

@@ -14,8 +14,8 @@ MOST_LEVELS = 50
 
 
 def outcome_levels(column: pd.Series, ordered: bool) -> tuple[Any, ...]:
-    """The levels that occur, in the order that an ordered categorical or numbers give them."""
-    labels = as_labels(column, quiet=True)
+    """The declared levels or else those that occur, in the order of a categorical or of numbers."""
+    labels = as_labels(column, keep_unused=True)
     levels = tuple(labels.cat.categories)
     if ordered and not (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered):
         if is_text(column) and any(isinstance(level, str) for level in levels):

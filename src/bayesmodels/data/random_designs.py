@@ -108,17 +108,12 @@ def as_groups(column: pd.Series) -> pd.Series:
                 f"looks like a measurement and not a group. Use it as a term, or as s({column.name}). "
                 "If they are labels, use column.astype('category')."
             )
-    is_words = is_text(column) and not isinstance(column.dtype, pd.CategoricalDtype)
-    if is_words and not column.dropna().astype(str).str.contains(r"\d").any():
-        return as_labels(column)  # which looks for placeholders, and merges spellings
-    return as_labels(column.astype("category"))
+    return as_labels(column, stated=True)
 
 
 def _labelled(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
     """The number of each row's group among those that occur, and their labels."""
-    columns = [
-        c if is_text(c) else as_labels(c.astype("category")) for _, c in frame[list(keys)].items()
-    ]
+    columns = [c if is_text(c) else as_labels(c) for _, c in frame[list(keys)].items()]
     kinds = np.zeros(len(frame), dtype=np.int64)
     for column in columns:
         cells = kinds * len(column.cat.categories) + column.cat.codes.to_numpy()

@@ -20,7 +20,13 @@ from bayesmodels.data.design import (
 from bayesmodels.data.evaluation import require_room
 from bayesmodels.data.expressions import BASES, SCALINGS
 from bayesmodels.data.frames import Framed, aligned, as_column, as_frame
-from bayesmodels.data.labels import BinaryCoding, binary_coding
+from bayesmodels.data.labels import (
+    BinaryCoding,
+    binary_coding,
+    is_declared,
+    noted_merges,
+    noted_spellings,
+)
 from bayesmodels.data.missing import SomeRows, complete_rows, refuse_totals_row
 from bayesmodels.data.numbers import as_matrix, as_numbers, is_text
 from bayesmodels.data.outcomes import outcome_levels, positions
@@ -81,11 +87,14 @@ def read_regression(
         extras = read_per_row(stated, first, framed)
         layout = array_design(framed, intercept, spare)
         frame = framed.frame.drop(columns=spare) if spare else framed.frame
-        coding = outcome_coding(as_column(second, "y").frame.iloc[:, 0], "y", outcome, success)
+        column = as_column(second, "y").frame.iloc[:, 0]
+        coding = outcome_coding(column, "y", outcome, success)
         numbers = pd.DataFrame(as_matrix(frame), frame.index, frame.columns, copy=False)
         inputs = Framed(numbers, True, framed.indexed)
         data = from_inputs(layout, inputs, second, extras, coding)
-    require_terms(data := _without_unused_levels(data))
+    if column is not None and not is_declared(column):
+        data = _without_unused_levels(data)
+    require_terms(data)
     designs = {name: part_design(data, text) for name, text in sides.items()}
     return replace(data, sources=sources, parts=designs)
 
@@ -166,6 +175,7 @@ def from_inputs(
     response = encoded(target.iloc[:, 0], coding)
     absent = pd.concat([frame.isna(), target.isna() | np.isnan(response)[:, None]], axis=1)
     keep, fields = _keep(absent, extras or {}, coding)
+    fields["notes"] += noted_spellings(target.iloc[:, 0])
     if not keep.all():
         frame, response = frame[keep], response[keep]
     if np.isclose(response[-1], response[:-1].sum(), rtol=1e-6, atol=0):
@@ -186,6 +196,7 @@ def _from_formula(
     train: bool,
 ) -> RegressionData:
     keep, fields = _keep(framed.frame.isna(), extras, coding, source)
+    fields["notes"] += merge_notes(as_frame(source, "the data").labelled, framed.frame)
     frame = framed.frame[keep]
     if train:
         counts = [fields[name] for name in ("trials", "weights") if name in fields]
@@ -203,6 +214,12 @@ def _from_formula(
     return RegressionData(
         design, matrix, y, frame.index, name, raw, log_jacobian, x=x, frame=frame, **fields
     )
+
+
+def merge_notes(written: Mapping[Any, pd.Series], checked: pd.DataFrame) -> tuple[str, ...]:
+    """A note for each checked column of labels in which spellings were merged."""
+    names = [name for name, column in checked.items() if is_declared(column) and name in written]
+    return tuple(note for name in names for note in noted_merges(written[name], checked[name]))
 
 
 def _trained(
@@ -241,8 +258,9 @@ def require_terms(data: RegressionData) -> None:
         raise DataError("The model has no terms: give it a predictor or an intercept.")
     if data.has_intercept and not (ones := data.matrix[:, 0]).min() == ones.max() == 1:
         raise DataError(f"The column {INTERCEPT!r} is not all ones. Rename it.")
-    if data.levels is not None and len(data.levels) < 2:
-        raise DataError(f"The response {data.response!r} only has the value {data.levels[0]!r}.")
+    if data.levels is not None and data.y.min() == data.y.max():
+        only = data.levels[int(data.y.min())]
+        raise DataError(f"The response {data.response!r} only has the value {only!r}.")
 
 
 def steep_note(name: str, rows: str) -> str:

@@ -14,7 +14,7 @@ from bayesmodels.data.census import Census, may_be_text
 from bayesmodels.data.design import ArrayDesign, FormulaDesign
 from bayesmodels.data.evaluation import require_room
 from bayesmodels.data.frames import Framed, aligned, as_column
-from bayesmodels.data.labels import as_labels, with_levels
+from bayesmodels.data.labels import as_labels, is_blank, noted_spellings, with_levels
 from bayesmodels.data.lazy import is_lazy
 from bayesmodels.data.missing import Ending, Omissions, omissions
 from bayesmodels.data.numbers import as_numbers, is_text
@@ -95,7 +95,7 @@ class Coder:
         if name not in self.labels:
             return as_numbers(column)
         if (levels := self.labels[name]) is None:
-            return as_labels(column.astype("category"), quiet=True).array
+            return np.where(is_blank(column), np.nan, 0.0)  # the census asks only what is missing
         return with_levels(column, levels).array
 
 
@@ -118,7 +118,7 @@ class Source:
         coder = self.coder
         if left_out.blank and self.whole is not self.parts:  # are they blank in other columns too?
             left_out = self.whole.reduce(lambda piece: coder.checked(piece)[2])
-        notes = tuple(filter(None, [left_out.note()]))
+        notes = (*filter(None, [left_out.note()]), *self.template.notes)
         if found is None:
             raise DataError("Every weight is zero.")
         if ending and ending.adds_up:
@@ -187,13 +187,14 @@ def read_source(
     else:
         checked = pd.DataFrame(columns=columns, dtype=float)
         labels = (
-            {None: as_labels(every[None], True).cat.categories}
+            {None: as_labels(every[None], keep_unused=True).cat.categories}
             if outcome != "number" and every
             else {}
         )
     coder = replace(coder, labels={name: tuple(levels) for name, levels in labels.items()})
+    inputs = [name for name in labels if name not in (None, response)]
     layout = checked.iloc[:0].assign(
-        **{name: _used(complete[name], coder.labels[name]) for name in labels if name is not None}
+        **{name: _used(complete[name], coder.labels[name]) for name in inputs}
     )
 
     def over(summarise: Callable[[pd.DataFrame, Array | None], Any]) -> Any:
@@ -206,6 +207,7 @@ def read_source(
         design = with_response(learned_design(design, layout, over), over)
     none = np.empty(0)
     fields: dict[str, Any] = {"levels" if isinstance(coding, tuple) else "coding": coding}
+    fields["notes"] = tuple(note for column in every.values() for note in noted_spellings(column))
     frame = layout if table == TABLE else None
     matrix = np.empty((0, len(design.terms)))
     template = RegressionData(

@@ -138,8 +138,8 @@ class Classifier(ClassifierMixin, WithIntercept):
         if len(self.classes_) < 2:
             raise DataError("y has only one class, and a classifier needs at least two.")
         classes = self.classes_.tolist()
-        if as_labels(pd.Series(classes, dtype="category"), quiet=True).nunique() < len(classes):
-            classes = list(range(len(classes)))  # the catalogue would take "No" for "no"
+        if as_labels(pd.Series(classes, dtype="category")).hasnans:
+            classes = list(range(len(classes)))  # the catalogue would take a blank for missing
         labels = pd.Series(pd.Categorical.from_codes(codes, classes), name=name)
         options = {"success": classes[1]} if len(classes) == 2 else {"family": "categorical"}
         options |= {"prior": self.prior} | self._sampling

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, as_draws
 from bayesmodels.core.display import OneLiner
+from bayesmodels.core.labelled import in_order
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError
 from bayesmodels.problem import Observed, Optimum, Problem
@@ -102,6 +103,7 @@ def code_length(best: BestFit, observed: Observed, precision: Array | float | No
     """The two-part code. The default precision depends on the data alone, so models share it."""
     log_probability, widths = best.log_likelihood, np.empty(0)
     if not observed.discrete:
+        precision = in_order(precision, [observed.columns], "precision")
         widths = _resolution(observed.values) if precision is None else np.array(precision, float)
         if widths.size not in (1, len(observed.columns)) or not np.all(widths > 0):
             raise DataError(

@@ -13,7 +13,12 @@ from bayesmodels.catalogue.beta_bernoulli.single import (
     beta_prior,
     read_successes,
 )
-from bayesmodels.catalogue.conjugate.outcomes import Entries, Outcomes, read_columns
+from bayesmodels.catalogue.conjugate.outcomes import (
+    Entries,
+    Outcomes,
+    read_columns,
+    with_spellings_noted,
+)
 from bayesmodels.catalogue.conjugate.streamed import stream_outcomes
 from bayesmodels.data.census import likenesses, may_be_text
 from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding, with_levels
@@ -139,8 +144,9 @@ def _problem(
     else:
         columns = read_columns(y=y, trials=trials, groups=groups)
         coding = binary_coding(columns["y"], success) if trials is None else BinaryCoding()
-        labels = None if groups is None else as_labels(columns["groups"])
+        labels = None if groups is None else as_labels(columns["groups"], stated=True)
         data = read_successes(columns, coding, labels).complete()
+        data = with_spellings_noted(data, columns.values())
     if groups is None:
         stated.require_shape((), "p")
         return BernoulliProblem(data, stated, coding)
@@ -154,12 +160,12 @@ def _streamed(parts: Partitions, success: Any) -> tuple[Outcomes, BinaryCoding]:
     coded = parts.arguments["trials"] is None and (is_text or success is not None)
     seen = likenesses(parts, ["y"] * coded + ["groups"] * (parts.arguments["groups"] is not None))
     coding = binary_coding(seen["y"], success) if coded else BinaryCoding()
-    levels = tuple(as_labels(seen["groups"]).cat.categories) if "groups" in seen else None
+    levels = (
+        tuple(as_labels(seen["groups"], stated=True).cat.categories) if "groups" in seen else None
+    )
 
     def entries(columns: dict[str, pd.Series]) -> Entries:
         labels = None if levels is None else with_levels(columns["groups"], levels)
-        if coded and may_be_text(columns["y"]):  # whose spellings were judged as a whole
-            columns = columns | {"y": columns["y"].astype("category")}
         return read_successes(columns, coding, labels)
 
-    return stream_outcomes(UNIFORM, entries, parts), coding
+    return with_spellings_noted(stream_outcomes(UNIFORM, entries, parts), seen.values()), coding

@@ -30,6 +30,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     read_columns,
     refuse_rows,
     require_sizes_again,
+    with_spellings_noted,
 )
 from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.problem import ConjugateSolution, Posterior
@@ -38,7 +39,7 @@ from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.labelled import positions, split_labels
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
-from bayesmodels.data.labels import as_labels, with_levels
+from bayesmodels.data.labels import with_levels
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Density, Description, Predictive
@@ -164,18 +165,11 @@ class GroupedProblem(BernoulliProblem):
             raise DataError("The fit was given groups, so the new observations need groups= too.")
         if isinstance(groups, str):
             groups = [groups] * len(as_column(y, "y").frame)
-        columns, unseen = read_columns(y=y, trials=trials, groups=groups), tuple[Any, ...]()
-        for label in as_labels(columns["groups"]).cat.categories:
-            try:
-                with_levels(pd.Series([label]), self.levels)
-            except DataError:
-                unseen += (label,)
-        labels = with_levels(columns["groups"], self.levels + unseen)
-        return replace(
-            read_successes(columns, self.coding, labels).complete(),
-            levels=self.levels,
-            unseen=unseen,
-        )
+        columns = read_columns(y=y, trials=trials, groups=groups)
+        labels = with_levels(columns["groups"], self.levels, extend=True)
+        rows = read_successes(columns, self.coding, labels).complete()
+        rows = replace(rows, levels=self.levels, unseen=rows.levels[len(self.levels) :])
+        return with_spellings_noted(rows, columns.values())
 
     def with_data(self, data: Outcomes) -> Self:
         """New groups may join the old ones, but have no chance of their own to be scored by."""

@@ -16,6 +16,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     read_columns,
     refuse_rows,
     require_sizes_again,
+    with_spellings_noted,
 )
 from bayesmodels.catalogue.conjugate.pair import Pair, boundary
 from bayesmodels.catalogue.conjugate.problem import PairProblem, Posterior, only_prior
@@ -114,7 +115,9 @@ class BernoulliProblem(PairProblem):
 
     def read(self, y: Any, trials: Any = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
-        return read_successes(read_columns(y=y, trials=trials), self.coding).complete()
+        columns = read_columns(y=y, trials=trials)
+        rows = read_successes(columns, self.coding).complete()
+        return with_spellings_noted(rows, columns.values())
 
 
 def read_successes(

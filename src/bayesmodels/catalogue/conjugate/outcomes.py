@@ -1,6 +1,6 @@
 """One column of observations, each with its size: a number of trials, or an exposure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import aligned, as_column
+from bayesmodels.data.labels import noted_spellings
 from bayesmodels.data.missing import Omissions, omissions, refuse_totals_row
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.table import joined_index
@@ -136,6 +137,12 @@ class Entries(NamedTuple):
             refuse_totals_row(self.amounts, self.y.index)
         rows, left_out = self.split()
         return replace(rows, notes=tuple(filter(None, [left_out.note()])))
+
+
+def with_spellings_noted(rows: Outcomes, columns: Iterable[pd.Series]) -> Outcomes:
+    """The rows, with a note for each of the user's columns in which spellings were merged."""
+    notes = tuple(note for column in columns for note in noted_spellings(column))
+    return replace(rows, notes=rows.notes + notes)
 
 
 def refuse_rows(wrong: Array, index: pd.Index, what: str, cure: str) -> None:

@@ -11,6 +11,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
+from bayesmodels.catalogue.custom.labelled_data import in_model_order
 from bayesmodels.catalogue.custom.row_statistics import (
     hold_statistics,
     read_by_value,
@@ -35,7 +36,8 @@ def read(model: pm.Model, new: Any) -> dict[str, Array]:
         )
     for name in set(new.keys()) - set(names):
         raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
-    return {name: _cast(model, name, values) for name, values in new.items()}
+    arranged = in_model_order(model, dict(new.items()))
+    return {name: _cast(model, name, values) for name, values in arranged.items()}
 
 
 def require_observations(model: pm.Model, values: Mapping[str, Array]) -> None:

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.labelled import positions, split_labels
 from bayesmodels.data.census import Census
 from bayesmodels.data.frames import as_column
-from bayesmodels.data.labels import as_labels, with_levels
+from bayesmodels.data.labels import as_labels, noted_merges, with_levels
 from bayesmodels.data.numbers import as_counts, is_text
 from bayesmodels.data.partitions import Partitions, Piece, partitions_of
 from bayesmodels.errors import DataError, listing
@@ -33,12 +34,9 @@ def read_cases(y: Any, categories: Any, counts: Any) -> tuple[Outcomes, tuple[An
     """One row for each case, holding the number of its category; and the categories."""
     listed = () if categories is None else _listed(categories)
     parts, column, repeats = _read(y, counts, listed)
-    if categories is None and isinstance(column.dtype, pd.CategoricalDtype):
-        column = as_labels(declared := column)
-        levels = _with_unused(declared, column)
-    elif categories is None:
+    if categories is None:
         _refuse_measurements(column)
-        levels = tuple((column := as_labels(column)).cat.categories)
+        levels = tuple(as_labels(column, keep_unused=True).cat.categories)
     else:
         levels = listed
     limits.require_at_most("The number of categories", len(levels), MOST_CATEGORIES)
@@ -50,7 +48,8 @@ def read_cases(y: Any, categories: Any, counts: Any) -> tuple[Outcomes, tuple[An
             f"Column {column.name!r} only has the label {listing(levels)}. List every label that "
             "could occur with categories=."
         )
-    return data, levels
+    notes = noted_merges(column, with_levels(column, levels))
+    return replace(data, notes=data.notes + notes), levels
 
 
 def read_labels(y: Any, counts: Any, known: Sequence[Any] = ()) -> tuple[pd.Series, Array | None]:
@@ -145,7 +144,7 @@ def comparable(categories: Sequence[Any], seen: Array) -> Array:
     """
     if all(isinstance(label, numbers.Real) for label in categories):
         return np.array(categories, dtype=float)
-    names = np.array([str(label).casefold() for label in categories])
+    names = np.array([f"{str(label).casefold()}\t{label}" for label in categories])
     return np.searchsorted(np.sort(names[np.unique(seen)]), names).astype(float)
 
 
@@ -193,13 +192,6 @@ def _listed(categories: Any) -> tuple[Any, ...]:
     if labels.isna().any() or not labels.is_unique:
         raise DataError(f"categories must name each label once, not {listing(column)}.")
     return tuple(labels)
-
-
-def _with_unused(declared: pd.Series, tidy: pd.Series) -> tuple[Any, ...]:
-    """The labels of a categorical, with those that no row has."""
-    if declared.nunique() == len(declared.cat.categories):
-        return tuple(tidy.cat.categories)
-    return _listed(declared.cat.categories)
 
 
 def _refuse_measurements(column: pd.Series) -> None:

@@ -11,7 +11,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_frame
-from bayesmodels.data.labels import as_labels
+from bayesmodels.data.labels import as_labels, noted_spellings
 from bayesmodels.data.missing import complete_rows
 from bayesmodels.data.numbers import as_counts, is_text
 from bayesmodels.errors import DataError, listing
@@ -105,7 +105,8 @@ def _tabulated(labels: pd.DataFrame, counts: Array | None) -> tuple[pd.DataFrame
     limits.require_at_most("The number of cells", shape[0] * shape[1], MOST_CELLS)
     cells = np.zeros(shape)
     np.add.at(cells, (a.codes, b.codes), counts[keep])
-    return pd.DataFrame(cells, a.categories, b.categories), (note,) if note else ()
+    merges = [merge for _, column in labels.items() for merge in noted_spellings(column)]
+    return pd.DataFrame(cells, a.categories, b.categories), (*filter(None, [note]), *merges)
 
 
 def _without_margin(frame: pd.DataFrame, line: str) -> pd.DataFrame:

@@ -169,6 +169,9 @@ def _read(counts: Any) -> Corpus:
 def _named(corpus: Corpus, vocabulary: Any) -> Corpus:
     if isinstance(vocabulary, str | set | frozenset) or not np.iterable(vocabulary):
         raise DataError("vocabulary must list the words in the order of the columns.")
+    if isinstance(vocabulary, pd.Series):
+        is_numbered = vocabulary.index.dtype.kind in "iu"
+        vocabulary = vocabulary.sort_index() if is_numbered else vocabulary.to_dict()
     if isinstance(vocabulary, Mapping):  # from word to column, or from column to word
         places = set(range(len(vocabulary)))
         if set(vocabulary) != places:
