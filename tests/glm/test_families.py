@@ -238,8 +238,9 @@ def test_a_raw_exposure_as_an_offset_is_caught_and_a_log_is_not():
     rng = np.random.default_rng(1)
     days = rng.integers(2, 30, 100)
     counts = {"x": rows.x[:100], "days": days, "y": rng.poisson(0.3 * days)}
-    with pytest.warns(bm.DataWarning, match="exposure="):
-        glm.fit("y ~ x", counts, family="poisson", offset="days", method="mle")
+    for formula in ("y ~ x", "y ~ x + (1 | ward)"):
+        with pytest.raises(bm.DataError, match="pass it as exposure="):
+            glm.fit(formula, counts | {"ward": np.arange(100) % 5}, family="poisson", offset="days")
     assert not glm.fit("y ~ x", counts, family="poisson", offset=np.log(days), method="mle").notes
 
 

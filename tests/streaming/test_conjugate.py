@@ -98,7 +98,7 @@ def test_arguments_of_different_lengths_are_refused():
 def test_spellings_are_judged_over_all_partitions():
     words = pd.DataFrame({"y": ["YES", "no"] + ["Yes", "no ", "Yes"] * 10})
     for entry in (bm.beta_bernoulli, bm.dirichlet_categorical):
-        with pytest.warns(DataWarning, match="all read as 'Yes'"):
+        with pytest.warns(DataWarning, match="reads 'YES' as 'Yes'"):
             assert_same(entry.fit(awkward(words).y), entry.fit(words.y))
 
 

@@ -224,6 +224,8 @@ def read_formula(
     written = list(dict.fromkeys(name for each in parsed.written.values() for name in each.columns))
     if not set(written) <= set(frame.columns) and (hint := quoting_hint(formula, columns)):
         raise DataError(f"Cannot read the formula {formula!r:.200}.{hint}")
+    if "pi" in written and "pi" not in frame:
+        raise DataError("The data have no column 'pi'. For the constant, write np.pi.")
     select(frame, written, "The data")  # a misspelt name would take nothing out of `. - name`
     used = (parsed.response, *parsed.factors.values())
     coded = {each.coded_column for each in used}

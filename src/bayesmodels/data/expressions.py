@@ -23,6 +23,18 @@ SCALINGS = ("center", "scale", "standardize")
 BASES = ("poly", "bs", "cr", "cc")
 CODINGS = ("Treatment", "Sum", "Helmert", "contr.treatment", "contr.sum", "contr.helmert")
 FUNCTIONS = (*ELEMENTWISE, *SCALINGS, *BASES, "I", "C", "Q")
+_SYNONYMS = {"factor": "C", "as.factor": "C"}
+_R_SPELLINGS = {
+    "offset": "Leave it out, and give offset= or, for the log of a column, exposure='column'.",
+    "cbind": "For successes and failures, write 'successes ~ x' with family='binomial' and "
+    "trials= their sum. Fit several responses one at a time.",
+    "c": "Write a list in square brackets, as in levels=['a', 'b'].",
+    "ns": "For a natural spline, write cr(x, df=4), or s(x) to learn its smoothness.",
+    "relevel": "To choose the baseline, write C(x, Treatment('level')).",
+    "ifelse": "A comparison counts as 1 or 0, as in I((x > 0) * x).",
+    "pmin": "Write minimum(a, b).",
+    "pmax": "Write maximum(a, b).",
+}
 
 WORD = r"[^\s!-\-/:-@\[-^`{-~]"
 """A character of a name that needs no backticks: any but spaces and ASCII signs, save . and _."""
@@ -46,6 +58,14 @@ class Expression:
     def columns(self) -> tuple[str, ...]:
         """Those that it reads."""
         return tuple(dict.fromkeys(columns_of(self.tree)))
+
+    @property
+    def text(self) -> str:
+        """What a formula would write for it, to be read as this again."""
+        if isinstance(self.tree, ast.Name) and self.label.isidentifier():
+            return self.label
+        text = ast.unparse(self.tree)
+        return text if isinstance(self.tree, ast.Name | ast.Call) else f"{{{text}}}"
 
     @cached_property
     def core(self) -> ast.expr:
@@ -119,6 +139,7 @@ def column_of(node: ast.expr) -> str | None:
 def function_of(call: ast.Call) -> str:
     """The name that is called, without the `np.` of an elementwise function."""
     name = ast.unparse(call.func)
+    name = _SYNONYMS.get(name, name)
     return name[3:] if name.startswith("np.") and name[3:] in ELEMENTWISE else name
 
 
@@ -143,6 +164,8 @@ def options_of(call: ast.Call, skip: int = 1) -> tuple[list[Any], dict[str, Any]
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError):
+            if isinstance(node, ast.Call) and function_of(node) in _R_SPELLINGS:
+                raise _unknown_function(function_of(node)) from None
             raise _not_allowed(ast.unparse(node)) from None
 
     if any(not keyword.arg or keyword.arg.startswith("_") for keyword in call.keywords):
@@ -178,10 +201,7 @@ def _operands(node: ast.expr) -> list[ast.expr]:
         case ast.Call(args=args, keywords=keywords):
             name = function_of(node)
             if name not in FUNCTIONS:
-                raise DataError(
-                    f"Formulas cannot call {name!r:.100}. {suggest(name, FUNCTIONS)} "
-                    "For anything else, add a column to the data."
-                )
+                raise _unknown_function(name)
             if name in (*ELEMENTWISE, "I"):
                 if len(args) == 1 + (name in ("minimum", "maximum")) and not keywords:
                     return args
@@ -199,6 +219,11 @@ def _binds_too_soon(side: ast.expr) -> bool:
     if not (isinstance(side, ast.BinOp) and isinstance(side.op, _LOGIC)):
         return False
     return not (isinstance(side.left, ast.Compare) and isinstance(side.right, ast.Compare))
+
+
+def _unknown_function(name: str) -> DataError:
+    otherwise = f"{suggest(name, FUNCTIONS)} For anything else, add a column to the data."
+    return DataError(f"Formulas cannot call {name!r:.100}. {_R_SPELLINGS.get(name, otherwise)}")
 
 
 def _not_allowed(text: str) -> DataError:

@@ -11,14 +11,14 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import field_values, record
-from bayesmodels.data.design import INTERCEPT, FormulaDesign
+from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.labels import with_levels
 from bayesmodels.data.numbers import is_text
 from bayesmodels.data.random_designs import RandomDesign, TermRows, as_groups
-from bayesmodels.data.random_terms import Written, has_random_terms, merged, split_terms
+from bayesmodels.data.random_terms import Written, has_random_terms, split_terms
 from bayesmodels.data.regression import read_regression, right_sides
-from bayesmodels.data.rows import RegressionData, term_labels
+from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, suggest
 
 NEAR_NAME = 0.75  # The likeness of two names of four letters that differ in one.
@@ -123,9 +123,7 @@ class GroupedRows(RegressionData):
             own, gone = (_term_names(_left_design(each, self)) for each in (term, asked))
             if set(gone) <= set(own):
                 left = [name for name in own if name not in gone]
-                text = " + ".join(
-                    ["1" if INTERCEPT in left else "0", *(n for n in left if n != INTERCEPT)]
-                )
+                text = _left_side(left)
                 smaller = replace(
                     term,
                     left=text,
@@ -203,11 +201,38 @@ def read_grouped(
     )
     if not terms:  # its bar was inside an expression
         return fixed
-    terms = merged(terms, [len(_left_design(term, fixed).terms) for term in terms])
+    terms = _merged(terms, fixed)
     random = [
         random_design(term, name, fixed) for term, name in zip(terms, _names(terms), strict=True)
     ]
     return GroupedRows.of(fixed, random, {"mean": formula, **sides})
+
+
+def _merged(terms: Sequence[Written], fixed: RegressionData) -> list[Written]:
+    """Uncorrelated terms of one factor, as in `(1 | g) + (0 + x | g)`, become one."""
+    kept: list[Written] = []
+    for written in terms:
+        width = len(_left_design(written, fixed).terms)
+        term = replace(written, correlated=written.correlated and width > 1)
+        for place, earlier in enumerate(kept):
+            if union := _union(earlier, term, fixed):
+                kept[place] = union
+                break
+        else:
+            kept.append(term)
+    return kept
+
+
+def _union(first: Written, second: Written, fixed: RegressionData) -> Written | None:
+    """One term with just the columns of both, if they are of one factor and uncorrelated."""
+    is_one_factor = first.keys and (first.part, first.keys) == (second.part, second.keys)
+    if not is_one_factor or first.correlated or second.correlated:
+        return None
+    designs = [_left_design(term, fixed) for term in (first, second)]
+    union = replace(first, left=_left_side([n for design in designs for n in _term_names(design)]))
+    # Beside an intercept a column of labels gives up a level, which would be another model.
+    columns = {column for design in designs for column in design.terms}
+    return union if set(_left_design(union, fixed).terms) == columns else None
 
 
 def _names(terms: Sequence[Written]) -> list[str]:
@@ -238,10 +263,17 @@ def _left_design(term: Written, fixed: RegressionData) -> FormulaDesign:
 
 
 def _term_names(design: FormulaDesign) -> list[str]:
-    labels = (
-        f"`{label}`" if label in design.input_names else label for label in term_labels(design)
-    )
-    return [INTERCEPT] * (INTERCEPT in design.terms) + list(labels)
+    """Each parsed term as a formula would write it. The intercept is "1"."""
+    factors = design.parsed.factors
+    return [
+        ":".join(factors[f.expr].text if f.expr in factors else f.expr for f in term.factors)
+        for term in design.parsed.terms
+    ]
+
+
+def _left_side(names: Sequence[str]) -> str:
+    """The inverse of `_term_names`."""
+    return " + ".join(dict.fromkeys(["1" if "1" in names else "0", *names]))
 
 
 def random_design(
@@ -250,4 +282,5 @@ def random_design(
     design = _left_design(term, fixed)
     if not design.terms:
         raise DataError(f"The group term {term.text!r} has nothing left of its bar.")
+    term = replace(term, width=len(design.terms))
     return RandomDesign(name, term, design, tuple(levels)).learned(fixed.frame)

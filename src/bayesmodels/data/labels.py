@@ -116,7 +116,7 @@ def _plain_labels(column: pd.Series) -> tuple[Array, list[Any]]:
     """The code of each row's value, and the label of each code."""
     codes, values = pd.factorize(column)
     spellings, counts = list(map(tidy, values)), Counter[Any]()
-    for spelling, count in zip(spellings, np.bincount(codes[codes >= 0]), strict=True):
+    for spelling, count in zip(spellings, np.bincount(codes[codes >= 0]).tolist(), strict=True):
         counts[spelling] += count
     del counts[None]
     _refuse_placeholders(counts, str(column.name))

@@ -1,12 +1,13 @@
 """The group terms and smooths of a formula, as lme4 and mgcv write them."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import field
 
 from bayesmodels.core import limits
 from bayesmodels.core.records import record
 from bayesmodels.data.expressions import QUOTED, WORD
+from bayesmodels.data.formula import parse
 from bayesmodels.errors import DataError
 
 MOST_TERMS, MOST_KNOTS = 20, 100
@@ -23,12 +24,15 @@ class Written:
     keys: tuple[str, ...] = ()
     correlated: bool = False
     knots: int = 0
+    width: int | None = field(default=None, compare=False)
+    """How many columns the left side makes, once that is known. One has no correlation to lose."""
 
     @property
     def text(self) -> str:
         if not self.keys:
             return f"s({self.left})"
-        return f"({self.left} {'|' if self.correlated else '||'} {':'.join(self.keys)})"
+        bar = "|" if self.correlated or self.width == 1 else "||"
+        return f"({self.left} {bar} {':'.join(self.keys)})"
 
 
 def has_random_terms(text: object) -> bool:
@@ -67,36 +71,24 @@ def split_terms(right: str, part: str) -> tuple[str, list[Written]]:
     return fixed.strip() or "1", list(dict.fromkeys(found))
 
 
-def merged(terms: Sequence[Written], widths: Sequence[int]) -> list[Written]:
-    """Uncorrelated terms of one factor, as in `(1 | g) + (0 + x | g)`, become one."""
-    found: list[Written] = []
-    for term, width in zip(terms, widths, strict=True):
-        term = replace(term, correlated=term.correlated and width > 1)
-        same = (each for each in found if (each.part, each.keys) == (term.part, term.keys))
-        other = next((each for each in same if not each.correlated), None)
-        if other and term.keys and not term.correlated:
-            sides = sorted((other.left, term.left), key=lambda left: not lacks_intercept(left))
-            slopes = [re.sub(_NO_INTERCEPT, "", side).strip(" +") for side in sides]
-            lead = "0" if all(map(lacks_intercept, sides)) else "1"
-            left = " + ".join([lead, *(each for each in slopes if each not in ("", "1"))])
-            found[found.index(other)] = replace(other, left=left)
-        else:
-            found.append(term)
-    return found
-
-
-_NO_INTERCEPT = r"-\s*1\b|(?:^|\+)\s*0\b"
-
-
-def lacks_intercept(left: str) -> bool:
-    return bool(re.search(_NO_INTERCEPT, _masked(left)))
+def lacks_intercept(formula: str) -> bool:
+    """Whether the formula's own terms leave it out. One that cannot be read is left to its reader."""
+    left, _, right = formula.partition("~")
+    try:
+        terms = parse(f"{left}~ {split_terms(right, 'mean')[0]}", ["any column"]).terms
+    except DataError:
+        return False
+    return not any(str(term) == "1" for term in terms)
 
 
 def _groups(text: str, part: str) -> list[Written]:
     left, bars, right = re.split(r"(\|+)", _masked(text), maxsplit=1)
     left, right = text[: len(left)].strip(), text[len(left) + len(bars) :].strip()
     nested = [[name for _, name in _pieces(each, ":")] for _, each in _pieces(right, "/")]
-    names = [[re.sub(r"^C\((.*)\)$", r"\1", name) for name in each] for each in nested]
+    names = [
+        [re.sub(r"^(?:C|factor|as\.factor)\((.*)\)$", r"\1", name) for name in each]
+        for each in nested
+    ]
     if (
         not left
         or len(bars) > 2

@@ -1,7 +1,6 @@
 """A checked time series: one row for each evenly spaced time, with NaN in the gaps."""
 
-import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +13,12 @@ from bayesmodels.core.records import record
 from bayesmodels.data.frames import Framed, aligned, as_frame
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_matrix
-from bayesmodels.data.periods import names_a_date
+from bayesmodels.data.periods import BY_POSITION
 from bayesmodels.data.steps import Step, find_step, step_for_cycle, ticks
 from bayesmodels.data.strays import MAJORITY, on_step
 from bayesmodels.data.table import Table
-from bayesmodels.data.times import as_times, like, place
+from bayesmodels.data.time_columns import dated_observations, dated_regressors
+from bayesmodels.data.times import are_row_numbers, as_times, like, place
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
@@ -74,7 +74,7 @@ class Series:
                 f"The model needs the values of {listing(self.regressors.columns)} at the new "
                 "times. Pass them as regressors=..."
             )
-        table = self.regressors.matching(_dated(regressors, "regressors"), "the new regressors")
+        table = self.regressors.matching(dated_regressors(regressors), "the new regressors")
         count = count or len(table.values)
         times = self._own_times(table.index)
         if times is None:
@@ -104,12 +104,12 @@ class Series:
 
     def later(self, y: Any, regressors: Any = None) -> "Series":
         """Later rows, after gaps at these times. Rows with no times of their own come straight after."""
-        y = _dated(y, "y")
+        y = dated_observations(y)
         new, inputs = self.table.matching(y, "the new data"), None
         if self.regressors is None or regressors is None:
             self.future_inputs(regressors, len(new.values))
         else:
-            regressors = _dated(regressors, "regressors")
+            regressors = dated_regressors(regressors)
             inputs = self.regressors.matching(regressors, "the new regressors")
             frames = [Framed(t.to_frame(), True, _has_labels(t.index)) for t in (new, inputs)]
             paired = _paired(y=frames[0], regressors=frames[1])
@@ -154,6 +154,8 @@ class Series:
         if times.min() <= last[0] or not times.is_unique:
             raise self._not_later(times)
         grid, positions = place(times.sort_values(), first[0], self.step)
+        if first.name is None:
+            _refuse_row_numbers(times, int(np.ptp(positions)) + 1 - len(times))
         return grid.rename(first.name), positions[times.argsort().argsort()]
 
     def _not_later(self, times: Any) -> DataError:
@@ -169,9 +171,9 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
 
     `cycles` are the model's seasons in steps, which may show that nights and weekends are steps too.
     """
-    given = {"y": as_frame(_dated(y, "y"), "y")}
+    given = {"y": as_frame(dated_observations(y), "y")}
     if regressors is not None:
-        given["regressors"] = as_frame(_dated(regressors, "regressors"), "x")
+        given["regressors"] = as_frame(dated_regressors(regressors), "x")
     tables = []
     for framed, frame in zip(given.values(), _paired(**given), strict=True):
         limits.require_at_most(
@@ -192,7 +194,7 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
 
 def separate_series(y: Any) -> dict[Any, pd.Series]:
     """The columns of a wide table by their labels, on its times. They are not yet checked."""
-    framed = as_frame(data := _dated(y, "y"), "y")
+    framed = as_frame(data := dated_observations(y), "y")
     labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
     return dict(zip(labels, (column for _, column in framed.frame.items()), strict=True))
 
@@ -218,7 +220,8 @@ def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, St
             warn(f"The dates keep no one day of the month. {notes[0]} {cure}", DataWarning)
     if absent := len(grid) - len(times):
         notes.append(f"The index skips {counted(absent, 'time')}, taken as gaps.")
-        if times.dtype.kind in "iuf":  # row numbers left over from a filter
+        _refuse_row_numbers(times, absent)
+        if times.dtype.kind in "iuf":
             cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
             warn(f"{notes[-1]} {cure} use y.reset_index(drop=True).", DataWarning)
         elif absent > len(times) and step == own_step:
@@ -234,6 +237,16 @@ def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, St
         notes.append(f"For a cycle of {cycles[0]:g}, a step is one {unit}, whether working or not.")
     grid = grid if absent or times.dtype.kind in "Mm" else ordered
     return grid, positions[times.argsort().argsort()], step, notes
+
+
+def _refuse_row_numbers(times: pd.Index, skipped: int) -> None:
+    """A filter and a dropna leave the same index, and only the second leaves gaps in time."""
+    if skipped and are_row_numbers(times):
+        raise DataError(
+            f"The index skips {counted(skipped, 'number')}. It may be row numbers left over from "
+            f"filtering a table, or times with gaps. {BY_POSITION} If they are times, name them: "
+            "y.rename_axis('time')."
+        )
 
 
 def _has_labels(index: pd.Index) -> bool:
@@ -254,35 +267,6 @@ def _paired(**tables: Framed) -> list[pd.DataFrame]:
                 frame = inputs.frame.iloc[rows].set_axis(y.frame.index)
                 tables["regressors"] = replace(inputs, frame=frame)
     return aligned(**tables)
-
-
-def _dated(data: Any, what: str) -> Any:
-    """The data with their one column of times, if they have one, as the index.
-
-    A row with neither a time nor a value is a blank line, and is left out.
-    """
-    data = list(data) if isinstance(data, Iterator) else data
-    frame = as_frame(data, what).frame
-    dated = [name for name, column in frame.items() if _holds_times(column)]
-    if len(dated) == 1 and frame.shape[1] > 1:
-        frame = frame.set_index(dated[0])
-        blank = frame.isna().all().to_numpy() & frame.columns.str.startswith("Unnamed: ")
-        data = frame = frame if blank.all() else frame.loc[:, ~blank]
-    if (
-        isinstance(data, pd.Series | pd.DataFrame)
-        and data.index.nlevels == 1
-        and data.index.hasnans
-    ):
-        return data[~(data.index.isna() & frame.isna().all(axis="columns").to_numpy())]
-    return data
-
-
-def _holds_times(column: pd.Series) -> bool:
-    if column.dtype.kind in "fiub":
-        return False
-    first = next(iter(column.dropna()), None)
-    kinds = datetime.date, datetime.time, datetime.timedelta, pd.Period
-    return isinstance(first, kinds) or names_a_date(first)
 
 
 def _spread(

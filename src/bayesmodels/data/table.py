@@ -191,14 +191,39 @@ def refuse_collinear_columns(table: Table, model: str) -> None:
     complete, width = values[whole], len(table.columns)
     if round(weights[whole].sum()) <= width + 1 or np.any((sd := complete.std(axis=0)) == 0):
         return
-    unit = (complete - complete.mean(axis=0)) / sd
-    variances, axes = np.linalg.eigh(unit.T @ unit / len(unit))
-    involved = (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
-    if involved.any() and (not is_held(table.values) or len(np.unique(complete, axis=0)) > width):
+    involved = _dependent_columns((complete - complete.mean(axis=0)) / sd)
+    held = is_held(table.values)
+    if not involved.any() or (held and len(np.unique(complete, axis=0)) <= width):
+        return
+    if held:
+        _refuse_dominant_row(complete, table.index[whole], model)
+    raise DataError(
+        f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
+        f"collinear: one follows exactly from the others, so {model} has no density for "
+        f"them. Leave one out{'' if held else ', or correct any row that dwarfs all the others'}."
+    )
+
+
+def _dependent_columns(standardised: Array) -> Array:
+    """Which columns have a part in a combination that is zero in every row, to rounding."""
+    variances, axes = np.linalg.eigh(standardised.T @ standardised / len(standardised))
+    return (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
+
+
+def _refuse_dominant_row(values: Array, index: pd.Index, model: str) -> None:
+    """Refuse columns that look collinear only because a few rows dwarf the rest.
+
+    Scaling each row, with its constant, to one length keeps a true dependence, and ends theirs.
+    """
+    deviations = values - np.median(values, axis=0)
+    typical = np.nanmedian(np.where(deviations == 0, np.nan, np.abs(deviations)), axis=0)
+    rows = np.column_stack([np.ones(len(values)), deviations / typical])
+    lengths = np.linalg.norm(rows, axis=1)
+    if not _dependent_columns(rows / lengths[:, None]).any():
         raise DataError(
-            f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
-            f"collinear: one follows exactly from the others, so {model} has no density for "
-            "them. Leave one out."
+            f"Row {index[np.argmax(lengths)]} lies about {lengths.max() / np.median(lengths):.0e} "
+            f"times as far out as most rows do, so {model} cannot see any spread among those. "
+            "Correct its units, or leave out such rows."
         )
 
 

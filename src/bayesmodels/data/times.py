@@ -1,6 +1,7 @@
 """Row labels as times, and their places among evenly spaced ones."""
 
 import datetime
+import re
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.data.periods import BY_POSITION, read_text, require_forwards, without_offsets
 from bayesmodels.data.steps import Step, in_zone, ticks, wall
+from bayesmodels.data.time_columns import from_serial_numbers, one_series, pivot_call
 from bayesmodels.errors import DataError, listing
 
 MOST_TIMES = 10_000_000
 SPARSEST = 20
+RECENT_YEARS = range(1600, 2101)  # Numbers with no name are years only if they all lie in here.
 
 
 def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
@@ -20,16 +23,20 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
 
     With `ordered`, labels that cannot safely be sorted must already run forwards.
     """
-    if isinstance(index, pd.MultiIndex) and index.nlevels > 1:
-        times = _from_levels(index)
-    else:
-        times = _from_values(index.get_level_values(0))
+    index = one_series(index)
+    times = _from_levels(index) if index.nlevels > 1 else _from_values(index.get_level_values(0))
     if times is None:
         if ordered:
             require_forwards(index)
         return None
     if not times.is_unique:
         twice = times[times.duplicated()].unique()
+        if 2 * times.duplicated(keep=False).sum() > len(times):
+            raise DataError(
+                f"The times {listing(twice, 3)} are repeated, as in a table of several series. If it "
+                f"is one, give each a column: {pivot_call('time', 'series', 'value')}. If the rows "
+                "are parts of one series, combine those of each time, as y.groupby(level=0).sum() does."
+            )
         is_clock = isinstance(twice, pd.DatetimeIndex) and np.all(twice != twice.normalize())
         cure = " If the clocks went back, use y.tz_localize(zone, ambiguous='infer')." * bool(
             is_clock
@@ -45,6 +52,13 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
                 f"The index is not in order. If it holds times, use y.sort_index(). {BY_POSITION}"
             )
     return times.astype(int) if times.dtype.kind == "f" and np.all(times % 1 == 0) else times
+
+
+def are_row_numbers(times: pd.Index) -> bool:
+    """Whether these may be pandas' numbering of rows: whole numbers with no name, and not years."""
+    if times.dtype.kind not in "iu" or not re.fullmatch(r"None|index|Unnamed: 0", str(times.name)):
+        return False
+    return times.min() >= 0 and not (times.min() in RECENT_YEARS and times.max() in RECENT_YEARS)
 
 
 def like(times: Any, fitted: Any) -> Any:
@@ -97,6 +111,8 @@ def _from_values(index: pd.Index) -> pd.Index | None:
         index = index.left
     if index.hasnans:
         raise DataError("Some rows have no date or time. Give them one, or leave them out.")
+    if (dates := from_serial_numbers(index)) is not None:
+        return dates
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex | pd.RangeIndex):
         return index
     values, name = index.tolist(), index.name
@@ -124,7 +140,7 @@ def _from_digits(index: pd.Index) -> pd.Index:
     return index
 
 
-def _from_levels(index: pd.MultiIndex) -> pd.Index | None:
+def _from_levels(index: pd.Index) -> pd.Index | None:
     """Years with their months, and perhaps days, or with their quarters."""
     mark = {"month": "", "quarter": "Q", "week": "W"}.get(str(index.names[1]).strip().lower())
     if mark is None or not _are_years(index.get_level_values(0)):

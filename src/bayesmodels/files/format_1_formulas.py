@@ -16,7 +16,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.expressions import CODINGS, FUNCTIONS, QUOTED, Expression, function_of
+from bayesmodels.data.expressions import CODINGS, FUNCTIONS, QUOTED, function_of
 from bayesmodels.data.formula import Parsed, parse
 from bayesmodels.errors import DataError
 from bayesmodels.files.document import require
@@ -62,7 +62,7 @@ def _readings(
         parsed = parse(source := f"{response}~{predictors}", dot)
         yield _explicit(source, parsed, training)
         every = " + ".join(f"`{name}`" for name in dot if name in training)
-        words = {key: _text(each) for key, each in parsed.written.items()} | {".": f"({every})"}
+        words = {key: each.text for key, each in parsed.written.items()} | {".": f"({every})"}
         source = " ".join(words.get(word, word) for word in parsed.algebra.split())
         yield _explicit(source, parse(source, dot), training)
 
@@ -72,19 +72,14 @@ def _explicit(source: str, parsed: Parsed, training: pd.DataFrame) -> tuple[str,
     factors, names = {}, {}
     for key, each in parsed.factors.items():
         logical = ast.unparse(_Logical().visit(copy.deepcopy(each.tree)))
-        factors[key] = _text(each) if set(each.columns) <= set(training) else ""
+        factors[key] = each.text if set(each.columns) <= set(training) else ""
         if factors[key] and logical != ast.unparse(each.tree):
             factors[key], names[logical] = f"{{{logical}}}", each.label
     if all(factors.values()) and not names:
         return source, {}
     written = ([factors.get(f.expr, f.expr) for f in term.factors] for term in parsed.terms)
     terms = filter(None, (":".join(filter(None, term)) for term in written))
-    return f"{_text(parsed.response)} ~ {' + '.join(['0', *terms])}", names
-
-
-def _text(expression: Expression) -> str:
-    text = ast.unparse(expression.tree)
-    return text if isinstance(expression.tree, ast.Name | ast.Call) else f"{{{text}}}"
+    return f"{parsed.response.text} ~ {' + '.join(['0', *terms])}", names
 
 
 def _same(ours: Array, theirs: Array) -> bool:

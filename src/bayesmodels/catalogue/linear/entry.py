@@ -9,7 +9,7 @@ from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.regression.groups.levels import require_informative_groups
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.result import GroupedFit
-from bayesmodels.catalogue.regression.offsets import with_offset_checked
+from bayesmodels.catalogue.regression.offsets import refuse_raw_exposure
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.reading import read_rows
 from bayesmodels.catalogue.regression.responses import Response
@@ -51,10 +51,10 @@ def regression_problem(
         )
     if isinstance(data, GroupedRows):
         require_informative_groups(data, family)
-        return GroupedRegression.checked(with_offset_checked(data, family), family, prior)
-    problem = Regression.checked(data, family, prior)
-    noted = with_offset_checked(data, family)
-    return problem if noted is data else problem.with_data(noted)
+    kind = GroupedRegression if isinstance(data, GroupedRows) else Regression
+    problem = kind.checked(data, family, prior)
+    refuse_raw_exposure(data, family)
+    return problem
 
 
 def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> Any:

@@ -9,19 +9,19 @@ from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
-from bayesmodels.errors import DataWarning, warn
+from bayesmodels.errors import DataError
 
 SAMPLE_ROWS = 3000
 PLAIN_RATIO, PLAIN_CHI_SQUARE = 1.5, 25.0
 
 
-def with_offset_checked(data: RegressionData, family: Response) -> RegressionData:
-    """With a warning, and a note, if the log of the offset fits plainly better than the offset."""
+def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
+    """Refuse an offset whose log fits plainly better than it does."""
     offset = data.offset
     if family.link_name != "log" or offset is None or "exposure" in data.sources:
-        return data
+        return
     if offset.min() <= 0 or np.ptp(offset) < 1 or len(offset) < 2 * len(data.terms) + 2:
-        return data
+        return
     sample = data.statistics.sample if isinstance(data, StreamedRows) else None
     rows = sample.rows if sample else data
     some = rows.take(np.unique(np.linspace(0, len(rows.y) - 1, SAMPLE_ROWS).astype(int)))
@@ -30,15 +30,12 @@ def with_offset_checked(data: RegressionData, family: Response) -> RegressionDat
         for each in (some.offsets, np.log(some.offsets))
     )
     dispersion = max(logged / (some.n_cases - len(data.terms)), 1.0 * family.discrete)
-    if not raw > max(PLAIN_RATIO * logged, logged + PLAIN_CHI_SQUARE * dispersion):
-        return data
-    note = (
-        f"The offset ({offset.min():g} to {offset.max():g}) is added on the log scale, and its log "
-        "fits far better than it does. If it is an exposure, pass it as exposure=. If it is a log "
-        "already, pass exposure=np.exp(offset)."
-    )
-    warn(note, DataWarning)
-    return replace(data, notes=(*data.notes, note))
+    if raw > max(PLAIN_RATIO * logged, logged + PLAIN_CHI_SQUARE * dispersion):
+        raise DataError(
+            f"The offset ({offset.min():g} to {offset.max():g}) is added on the log scale, and its log "
+            "fits far better than it does. If it is an exposure, pass it as exposure=. If it is a log "
+            "already, pass exposure=np.exp(offset)."
+        )
 
 
 def _deviance(data: RegressionData) -> float:

@@ -1,12 +1,12 @@
 """From the arguments of `linear` and `glm` to checked rows."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.catalogue.regression.streamed import streamed_rows
 from bayesmodels.data.grouped_rows import is_grouped, read_grouped
+from bayesmodels.data.random_terms import lacks_intercept
 from bayesmodels.data.regression import RegressionData, read_regression
 from bayesmodels.data.streamed_source import read_source
 from bayesmodels.errors import DataError, listing
@@ -29,7 +29,7 @@ def read_rows(
     """
     _refuse_unsuited(family, {"success": success, "noise": noise, "zeros": zeros, **per_row})
     if family.outcome == "ordered":  # the cutpoints take the intercept's place, whatever is asked
-        lacks = isinstance(first, str) and NO_INTERCEPT.search(first)
+        lacks = isinstance(first, str) and lacks_intercept(first)
         first, intercept = f"{first} + 1" if lacks else first, True
     parts = {"noise": noise, "zeros": zeros}
     options: Any = {
@@ -45,7 +45,6 @@ def read_rows(
     return read_regression(first, second, intercept, **options)
 
 
-NO_INTERCEPT = re.compile(r"-\s*1\b|[~+]\s*0\b(?![^(]*\|)")
 _SUITS = {
     "success": lambda family: family.outcome == "binary",
     "noise": lambda family: bool(family.own_names),

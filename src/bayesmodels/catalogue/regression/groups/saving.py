@@ -5,6 +5,7 @@ from typing import Any
 from bayesmodels.core import limits
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.grouped_rows import GroupedRows, random_design
+from bayesmodels.data.random_designs import RandomDesign
 from bayesmodels.data.random_terms import MOST_KNOTS, MOST_TERMS, Written
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.files.data import labels
@@ -27,11 +28,14 @@ class RandomTerms(Part):
 
 
 def store_random(data: GroupedRows) -> RandomTerms:
-    terms = [
-        RandomTerm(each.name, **vars(each.written), levels=list(each.levels))
-        for each in data.random
-    ]
-    return RandomTerms(terms, dict(data.texts))
+    return RandomTerms(list(map(_stored, data.random)), dict(data.texts))
+
+
+def _stored(design: RandomDesign) -> RandomTerm:
+    term = design.written
+    return RandomTerm(
+        design.name, term.part, term.left, term.keys, term.correlated, term.knots, [*design.levels]
+    )
 
 
 def restore_random(saved: RandomTerms, fixed: RegressionData) -> GroupedRows:

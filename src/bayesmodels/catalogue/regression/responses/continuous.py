@@ -112,12 +112,19 @@ class Beta(Response):
         return SlowMixture("beta", self._counts(eta, own, NUMPY))
 
     def check(self, data: RegressionData) -> None:
-        percent = "If they are percentages, divide by 100." * bool(
-            0 < data.y.min() < data.y.max() < 100
-        )
-        self.refuse(
-            data, (data.y <= 0) | (data.y >= 1), "values between 0 and 1, not those", percent
-        )
+        low, high, cure = data.y.min(), data.y.max(), ""
+        if low >= 0 and high <= 1 and (data.y % 1).any():
+            cure = (
+                "A beta has no room for shares of exactly 0 or 1. If they are counts out of a "
+                "total, use family='binomial' with trials=; if not, move all n rows inwards with "
+                "(y * (n - 1) + 0.5) / n."
+            )
+        elif low >= 0 and high <= 100 and np.median(data.y) > 1:
+            cure = "If they are percentages, divide by 100."
+        elif low >= 0 and np.median(data.y % 1) > 0 and np.median(data.y) < 1:
+            cure = "Most values are shares, so check that row."
+        wrong = (data.y <= 0) | (data.y >= 1)
+        self.refuse(data, wrong, "values between 0 and 1, not those", cure)
 
     def rough_eta(self, data: RegressionData) -> Array:
         return self.link.of(data.y)

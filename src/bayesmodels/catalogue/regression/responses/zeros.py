@@ -15,7 +15,7 @@ from bayesmodels.catalogue.regression.responses.links import LOGIT
 from bayesmodels.catalogue.regression.responses.mixtures import with_zeros
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.errors import DataError
+from bayesmodels.errors import DataError, counted
 from bayesmodels.numerics.marginals import Mixture
 
 
@@ -90,11 +90,22 @@ class Hurdle(WithZeros):
     def default_priors(self, data: RegressionData) -> Defaults:
         if not data.y.max():
             raise DataError(f"Every value of {data.response!r} is zero, so there are no amounts.")
+        amounts, total = data.n_cases - data.zero_cases, data.over(_total)
+        if data.offset is None and np.isclose(total, amounts * data.y.max(), rtol=1e-13, atol=0):
+            raise DataError(
+                f"The only amount above zero in {data.response!r} is {data.y.max():g}, in "
+                f"{counted(amounts, 'row')}, so the spread of the amounts cannot be learned. To "
+                "model whether there is an amount, use family='bernoulli' on that."
+            )
         return super().default_priors(data)
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
         share = self._share(data)
         return share_defaults(replace(data, offset=None), share, LOGIT.of(share), 1.0)
+
+
+def _total(rows: RegressionData) -> float:
+    return float(rows.y @ rows.frequencies)
 
 
 class ZeroInflatedPoisson(Inflated):

@@ -1,0 +1,179 @@
+"""Which column or index level of a table holds its times, and whether the rows are one series."""
+
+import calendar
+import datetime
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.data.frames import as_frame
+from bayesmodels.data.numbers import is_text
+from bayesmodels.data.periods import names_a_date
+from bayesmodels.errors import DataError
+
+SERIAL_ORIGIN = pd.Timestamp("1899-12-30")  # Day 0 of Excel, LibreOffice and Google Sheets.
+FIRST_SERIAL = 10_000  # A day in 1927. Smaller numbers are more likely years or counts.
+LAST_SERIAL = 73_050  # The last day of 2099.
+FEWEST_REGULAR_DATES = 6  # Measurements do not fall on one day of the month so often by chance.
+
+_DATE_WORDS = {"date", "dates", "datetime", "timestamp", "ds", "day", "week", "month", "quarter"}
+_TIME_WORDS = _DATE_WORDS | {"year", "yr", "period", "time", "t", "step", "hour", "minute"}
+_CALENDAR_NAMES = {name[:3].lower() for name in (*calendar.month_name, *calendar.day_name) if name}
+
+
+def dated_observations(y: Any) -> Any:
+    """The observed series, with their column of times, if they have one, as the index."""
+    y = _dated(y, "y")
+    frame = as_frame(y, "y").frame
+    if frame.shape[1] == 1:
+        return y
+    if not _holds_times(frame.index.to_series()) and (names := _numbered_times(frame)):
+        y = frame = _indexed_by(frame, names)
+    _refuse_long_table(frame)
+    return y
+
+
+def dated_regressors(regressors: Any) -> Any:
+    """The same for regressors, among which a column of plain numbers is a regressor by any name."""
+    return _dated(regressors, "regressors")
+
+
+def one_series(index: pd.Index) -> pd.Index:
+    """An index without a level that names its series. It is refused if that names several."""
+    if index.nlevels == 1:
+        return index
+    levels = range(index.nlevels)
+    keys = [level for level in levels if not _is_time_level(index, level)]
+    if len(keys) == index.nlevels:
+        keys.pop()
+    if varying := [level for level in keys if index.get_level_values(level).nunique() > 1]:
+        names = [level if index.names[level] is None else index.names[level] for level in varying]
+        level = repr(names[0] if len(names) == 1 else names)
+        raise DataError(
+            f"The index has a series for each value of its level {level}, and these cannot be "
+            f"joined end to end. Give each a column: kalman.auto(y.unstack({level}))."
+        )
+    return index.droplevel(keys)
+
+
+def pivot_call(time: Any, series: Any, value: Any) -> str:
+    """The call that forecasts every series of a long table."""
+    return f"kalman.auto(table.pivot(index={time!r}, columns={series!r}, values={value!r}))"
+
+
+def from_serial_numbers(numbers: pd.Index) -> pd.DatetimeIndex | None:
+    """The dates that a spreadsheet's numbers stand for, if their name or their steps show it."""
+    if numbers.dtype.kind not in "iuf" or numbers.hasnans or numbers.empty:
+        return None
+    if not FIRST_SERIAL <= numbers.min() <= numbers.max() <= LAST_SERIAL:
+        return None
+    dates = SERIAL_ORIGIN + pd.to_timedelta(numbers.to_numpy(float), unit="D").round("s")
+    is_monthly = dates.nunique() >= FEWEST_REGULAR_DATES and (
+        dates.day.nunique() == 1 or dates.is_month_end.all()
+    )
+    is_named = bool(_words(numbers.name) & _DATE_WORDS) and _names_time(numbers.name)
+    return dates.rename(numbers.name) if is_monthly or is_named else None
+
+
+def _dated(data: Any, what: str) -> Any:
+    """A row with neither a time nor a value is a blank line, and is left out."""
+    data = list(data) if isinstance(data, Iterator) else data
+    frame = as_frame(data, what).frame
+    dated = [name for name, column in frame.items() if _holds_times(column)]
+    dated = [name for name in dated if frame[name].dtype.kind not in "iuf"] or dated
+    if len(dated) == 1 and frame.shape[1] > 1:
+        return _indexed_by(frame, dated)
+    return _without_blank_lines(data, frame) if isinstance(data, pd.Series | pd.DataFrame) else data
+
+
+def _indexed_by(frame: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    frame = frame.dropna(how="all")
+    whole = [name for name in names if frame[name].dtype.kind == "f" and _is_whole(frame[name])]
+    frame = frame.astype(dict.fromkeys(whole, int)).set_index(names)
+    blank = frame.isna().all().to_numpy() & frame.columns.str.startswith("Unnamed: ")
+    return frame if blank.all() else frame.loc[:, ~blank]
+
+
+def _without_blank_lines(data: Any, frame: pd.DataFrame) -> Any:
+    if data.index.nlevels > 1 or not data.index.hasnans:
+        return data
+    return data[~(data.index.isna() & frame.isna().all(axis="columns").to_numpy())]
+
+
+def _holds_times(column: pd.Series) -> bool:
+    present = column.dropna()
+    if column.dtype.kind in "fiub":
+        return from_serial_numbers(pd.Index(present)) is not None
+    first = next(iter(present), None)
+    kinds = datetime.date, datetime.time, datetime.timedelta, pd.Period
+    return isinstance(first, kinds) or names_a_date(first)
+
+
+def _numbered_times(frame: pd.DataFrame) -> list[Hashable]:
+    """The columns that count time, such as `year` and then `month`, if any other is left."""
+    named = {str(name).casefold(): name for name in frame if _names_time(name)}
+    for parts in (["month", "day"], ["month"], ["quarter"], ["week"]):
+        if {"year", *parts} <= named.keys() and frame.shape[1] > 1 + len(parts):
+            return [named[part] for part in ("year", *parts)]
+    return [name for name in named.values() if _counts_time(frame[name].dropna())][:1]
+
+
+def _counts_time(column: pd.Series) -> bool:
+    """A `time` may be what was measured. One that only rises or falls, or repeats in full, is not."""
+    if column.dtype.kind not in "iuf" or column.nunique() < 2:
+        return False
+    is_monotonic = column.is_monotonic_increasing or column.is_monotonic_decreasing
+    is_even = np.allclose(steps := np.diff(np.unique(column)), steps[0])
+    return is_monotonic or is_even or bool(_words(column.name) & {"date", "year"})
+
+
+def _refuse_long_table(frame: pd.DataFrame) -> None:
+    """Refuse rows that repeat their times, once for each label of some column."""
+    if frame.index.is_unique:
+        return
+    times = frame.index.to_frame(index=False).set_axis(range(frame.index.nlevels), axis="columns")
+    keys = [name for name, column in frame.items() if is_text(column) or _is_whole(column)]
+    keys = [name for name in keys if 1 < frame[name].nunique() <= len(frame) / 2]
+    keys.sort(key=lambda name: (not is_text(frame[name]), frame[name].nunique()))
+    for count in range(1, min(len(keys), frame.shape[1] - 1) + 1):
+        labels = frame[keys[:count]].reset_index(drop=True)
+        if not pd.concat([times, labels], axis="columns").duplicated().any():
+            series = keys[0] if count == 1 else keys[:count]
+            time = frame.index.name if frame.index.nlevels == 1 else list(frame.index.names)
+            value = next(name for name in frame.columns[::-1] if name not in keys[:count])
+            raise DataError(
+                f"The times are repeated for each {series!r}, so this is a long table of several "
+                f"series. Give each a column, with the times in one too: "
+                f"{pivot_call(time or 'time', series, value)}."
+            )
+
+
+def _is_time_level(index: pd.Index, level: int) -> bool:
+    """Numbers with no name count time if they are years, or divide an earlier level's times."""
+    values = index.get_level_values(level).unique().to_series()
+    if _names_time(values.name) or _holds_times(values):
+        return True
+    if is_text(values):
+        return all(str(value)[:3].lower() in _CALENDAR_NAMES for value in values) or all(
+            re.fullmatch(r"[QHW]\d\d?", str(value)) for value in values
+        )
+    if values.name is not None or values.dtype.kind not in "iuf":
+        return False
+    return level > 0 or bool(values.between(1000, 2999).all())
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf" and bool((column % 1 == 0).all())
+
+
+def _words(name: Any) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+
+
+def _names_time(name: Any) -> bool:
+    """Such as `year`, `OrderDate` and `week_start`, but not `sales_per_day` or `sales_to_date`."""
+    words = _words(name) - {"start", "end", "ending", "of", "number", "no", "id", "index", "serial"}
+    return ("date" in words and "to" not in words) or (bool(words) and words <= _TIME_WORDS)
