@@ -69,7 +69,8 @@ def test_loo_agrees_with_a_refit(case):
 @every_case()
 def test_a_saved_or_pickled_fit_gives_the_same_answers(case, tmp_path):
     fit = case.fit()
-    loo = fit.loo()
+    loo, prediction = fit.loo(), fit.predict(*case.inputs)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(prediction)).mean, prediction.mean)
     for copy in (bm.load(fit.save(tmp_path / "fit.nc")), pickle.loads(pickle.dumps(fit))):
         assert type(copy) is type(fit)
         assert repr(copy.prior) == repr(fit.prior)

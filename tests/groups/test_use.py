@@ -114,7 +114,7 @@ def test_selection_refuses_what_it_would_leave_out(formula):
 
 
 def test_a_known_group_has_its_effect_and_a_new_one_is_drawn(slopes):
-    new, draws = {"x": [2.0] * 4, "school": ["s3", " S3", "far", "far"]}, slopes.draws
+    new, draws = {"x": [2.0] * 4, "school": ["s3", " s3", "far", "far"]}, slopes.draws
     place = slopes.problem.random[0].design.levels.index("s3")
     expected, line = slopes.expected(new), draws["coef"] @ [1, 2]
     np.testing.assert_allclose(

@@ -87,12 +87,12 @@ def test_a_comparison_is_saved_and_reported(tmp_path):
     [
         (ROWS.won[:-1], "One has 200 rows, and the other 199"),
         (ROWS.won.where(ROWS.index != 77, 1 - ROWS.won), "other values"),
-        (pd.Series(RNG.permutation(ROWS.won)), "another order"),
+        (pd.Series(RNG.permutation(ROWS.won), name="lost"), "another order"),
     ],
 )
 @pytest.mark.parametrize("streamed", [False, True])
 def test_different_data_are_not_compared(other, why, streamed):
-    other = cut(other.to_frame("won"), 30).won if streamed else other
+    other = cut(other.to_frame(), 30)[other.name] if streamed else other
     with pytest.raises(ComparisonError, match=why):
         bm.compare([bm.beta_bernoulli.fit(y) for y in (awkward(ROWS).won, other)])
 

@@ -22,7 +22,7 @@ from bayesmodels.catalogue.conjugate.stirling import log_poisson
 from bayesmodels.catalogue.conjugate.streamed import read_outcomes
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
-from bayesmodels.data.lazy import collected
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.numbers import as_counts, as_numbers
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -96,7 +96,8 @@ def build(y: Any, prior: Any = None, exposure: Any = None) -> "pm.Model":
     >>> bm.gamma_poisson.build([3, 0, 5]).free_RVs
     [rate]
     """
-    return build_model(_problem(collected(y, "y"), prior, collected(exposure, "exposure")))
+    y, exposure = collected_together(y=y, exposure=exposure).values()
+    return build_model(_problem(y, prior, exposure))
 
 
 class GammaPoisson(GammaPair):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
-from bayesmodels.data.lazy import collected
+from bayesmodels.data.lazy import collected, collected_together
 from bayesmodels.errors import DataError, listing, suggest
 
 TITLE_ROWS = 20
@@ -211,6 +211,7 @@ def _folded(label: Any) -> Any:
 
 def _from_mapping(data: Mapping[Any, Any]) -> Framed:
     """As in pandas, a single value beside columns holds for every row."""
+    data = collected_together(**{str(name): column for name, column in data.items()})
     lists = {k: as_column(v, str(k)) for k, v in data.items() if not np.isscalar(v)}
     rows = max((len(column.frame) for column in lists.values()), default=1)
     columns = {str(k): lists.get(k) or as_column([v] * rows, str(k)) for k, v in data.items()}

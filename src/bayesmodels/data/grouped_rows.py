@@ -14,6 +14,7 @@ from bayesmodels.core.records import field_values, record
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.labels import with_levels
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.numbers import is_text
 from bayesmodels.data.random_designs import RandomDesign, TermRows, as_groups
 from bayesmodels.data.random_terms import Written, has_random_terms, split_terms
@@ -180,6 +181,8 @@ def read_grouped(
     """As `read_regression`."""
     if not isinstance(formula, str):
         raise DataError("Group terms and smooths need a formula for the mean too, such as 'y ~ x'.")
+    per_row = collected_together(data=table, **options.pop("per_row", {}))
+    table = per_row.pop("data")
     left, _, right = formula.partition("~")
     sides = right_sides(parts)
     split = {part: split_terms(text, part) for part, text in ({"mean": right} | sides).items()}
@@ -196,6 +199,7 @@ def read_grouped(
         table,
         intercept,
         parts={part: split[part][0] for part in sides},
+        per_row=per_row,
         also=([term.left for term in terms], groups),
         **options,
     )

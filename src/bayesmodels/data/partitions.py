@@ -11,7 +11,15 @@ import pandas as pd
 
 from bayesmodels.core.threads import one_blas_thread
 from bayesmodels.data.frames import Framed, as_frame, convert, named_columns
-from bayesmodels.data.lazy import is_dask, is_dask_array, is_lazy, is_polars
+from bayesmodels.data.lazy import (
+    is_dask,
+    is_dask_array,
+    is_lazy,
+    is_polars,
+    row_blocks,
+    row_count,
+    share_shuffles,
+)
 from bayesmodels.errors import DataError
 
 BATCH_CELLS = 2**21
@@ -124,6 +132,7 @@ class Partitions:
 
         tables = self._lazy
         if len(tables) + len(self._held) > 1:
+            share_shuffles(self.arguments)  # Polars computes once what its plans have in common
             self._require_lengths(
                 {n: t.select(pl.len()).collect().item() for n, t in tables.items()}
             )
@@ -178,11 +187,11 @@ class Partitions:
 
     @cached_property
     def _blocks(self) -> dict[str, list[Any]]:
-        # Simplifying reads only the columns in use. Full optimising would renumber the partitions.
+        # Simplifying reads only the columns in use, but would give each table a shuffle of its own.
+        # Full optimising would renumber the partitions.
+        as_written = share_shuffles(self.arguments)
         return {
-            name: list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(False).flat)
-            if is_dask_array(data)
-            else data.simplify().to_delayed(optimize_graph=False)
+            name: row_blocks(data if as_written or is_dask_array(data) else data.simplify())
             for name, data in self._lazy.items()
         }
 
@@ -195,7 +204,7 @@ class Partitions:
             {
                 name: data.chunks[0]
                 if is_dask_array(data) and not np.isnan(data.shape[0])
-                else [dask.delayed(len)(block) for block in self._blocks[name]]
+                else [dask.delayed(row_count)(block) for block in self._blocks[name]]
                 for name, data in self._lazy.items()
             }
         )
@@ -210,7 +219,7 @@ class _Uneven(Exception):
 def _summarised(
     summarise: Callable[[Piece], Any], place: str, start: int, parts: dict[str, list[Any]]
 ) -> Any:
-    lengths = {sum(len(_cells(block)) for block in blocks) for blocks in parts.values()}
+    lengths = {sum(row_count(_cells(block)) for block in blocks) for blocks in parts.values()}
     if len(lengths) > 1:
         raise _Uneven
     if lengths == {0}:
@@ -248,6 +257,7 @@ def _cells(block: Any) -> Any:
 def _rows(block: Any, start: int, stop: int) -> Any:
     if isinstance(block, Framed):
         return replace(block, frame=block.frame.iloc[start:stop])
+    block = block.tocsr() if hasattr(block, "tocsr") else block  # not every sparse form has slices
     return getattr(block, "iloc", block)[start:stop]
 
 

@@ -27,6 +27,7 @@ from bayesmodels.data.labels import (
     noted_merges,
     noted_spellings,
 )
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.missing import SomeRows, complete_rows, refuse_totals_row
 from bayesmodels.data.numbers import as_matrix, as_numbers, is_text
 from bayesmodels.data.outcomes import outcome_levels, positions
@@ -61,7 +62,9 @@ def read_regression(
     """
     if second is None:
         raise DataError("Give a formula and a data frame, or the predictors X and the response y.")
-    stated = {name: value for name, value in (per_row or {}).items() if value is not None}
+    stated = collected_together(X=first, y=second, **(per_row or {}))
+    first, second = stated.pop("X"), stated.pop("y")
+    stated = {name: value for name, value in stated.items() if value is not None}
     sides = right_sides(parts)
     sources = {name: value if isinstance(value, str) else None for name, value in stated.items()}
     spare = [column for column in sources.values() if column]
@@ -102,6 +105,8 @@ def read_regression(
 def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> RegressionData:
     """Under the fitted coding: a frame for a formula, else X and y."""
     design, coding = data.design, data.coding or data.levels
+    stated = collected_together(X=new, y=y, **stated)
+    new, y = stated.pop("X"), stated.pop("y")
     stated = for_new_rows(data.sources, stated, new)
     if data.trials is not None and "trials" not in stated:
         raise DataError("The new observations need their trials=.")
@@ -122,6 +127,8 @@ def new_observations(data: RegressionData, new: Any, y: Any, **stated: Any) -> R
 
 def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> RegressionData:
     """New inputs, with no response. Given none, the fitted rows, with whatever else is `stated`."""
+    stated = collected_together(X=new, **stated)
+    new = stated.pop("X")
     stated = {name: value for name, value in stated.items() if value is not None}
     if new is None and not is_held(data.y):
         raise RowsNotHeld

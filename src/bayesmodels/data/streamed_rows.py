@@ -175,7 +175,7 @@ class StreamedRows(RegressionData):
         return self.of(
             self,
             merged(self.statistics, later),
-            passes=passes and (lambda each: merged(passes(each), each(other))),
+            passes=passes and partial(_over_both, passes, other),
             summarise=self.summarise,
             notes=self.notes + other.notes,
         )
@@ -194,10 +194,7 @@ class StreamedRows(RegressionData):
     def _under(self, design: Design, **changes: Any) -> RegressionData:
         if (summarise := self.summarise) is None:
             raise RowsNotHeld
-
-        def passes(each: Callable[[RegressionData], Any]) -> Any:
-            return self.over(lambda rows: each(rows._under(design, **changes)))
-
+        passes = partial(_over_design, self, design, changes)
         like = replace(self, design=design, **changes)
         return self.of(like, passes(summarise), passes=passes, summarise=summarise)
 
@@ -234,6 +231,21 @@ def plain_inputs(design: Design) -> dict[str, int]:
     assert isinstance(design, FormulaDesign)
     starts = np.cumsum([0, *(block.width for block in design.blocks)]).tolist()
     return {b.column: at for b, at in zip(design.blocks, starts, strict=False) if b.column}
+
+
+def _over_both(
+    passes: Pass, later: RegressionData, summarise: Callable[[RegressionData], Any]
+) -> Any:
+    return merged(passes(summarise), summarise(later))
+
+
+def _over_design(
+    data: StreamedRows,
+    design: Design,
+    changes: dict[str, Any],
+    summarise: Callable[[RegressionData], Any],
+) -> Any:
+    return data.over(lambda rows: summarise(rows._under(design, **changes)))
 
 
 def _over_part(data: StreamedRows, name: str, summarise: Callable[[RegressionData], Any]) -> Any:

@@ -162,7 +162,7 @@ def read_source(
     design: Any
     if table == TABLE:
         formula = first if intercept else f"{first} - 1"
-        design, checked = held.read_formulas(formula, sides.values(), _likeness(kinds, {}), spare)
+        design, checked = held.read_formulas(formula, sides.values(), _likeness(kinds, None), spare)
         columns, response = tuple(checked.columns), design.response_column
         coded = {
             name for name in columns if is_text(checked[name]) and not may_be_text(kinds[name])
@@ -228,13 +228,15 @@ def _censuses(parts: Partitions, coder: Coder, coded: set[Any]) -> list[dict[Any
     ]
 
 
-def _likeness(kinds: Mapping[Any, pd.Series], labels: Mapping[Any, pd.Series]) -> pd.DataFrame:
+def _likeness(
+    kinds: Mapping[Any, pd.Series], labels: Mapping[Any, pd.Series] | None
+) -> pd.DataFrame:
     """A table that the readers of formulas treat as they would the whole. Without `labels`, a guess."""
     guess = {
-        name: pd.Series(["a" if may_be_text(own) and not labels else 0.0])
+        name: pd.Series(["a" if may_be_text(own) and labels is None else 0.0])
         for name, own in kinds.items()
     }
-    return pd.DataFrame(guess | dict(labels))
+    return pd.DataFrame(guess | dict(labels or {}))
 
 
 def _used(seen: pd.Series, levels: Any) -> pd.Series:

@@ -1,5 +1,6 @@
 """The plain values that a problem gives: its description, its rows, predictives and estimates."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -114,6 +115,16 @@ class Predictive:
     """Whether results keep an axis for `columns`."""
     note: str = ""
     """What a reader should know about these rows, such as that they lie beyond the data."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its functions are closures, which `pickle` alone cannot take."""
+        import cloudpickle
+
+        return _unpickled_predictive, (cloudpickle.dumps(vars(self)),)
+
+
+def _unpickled_predictive(fields: bytes) -> Predictive:
+    return Predictive(**pickle.loads(fields))
 
 
 def independent_rows(

@@ -60,7 +60,7 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
 def fingerprint(observed: Observed) -> str:
     """A short digest of the observed values."""
     if not observed.held:
-        return f"{digest(_fingerprint(observed, observed.values).sums[0][0]):014x}"
+        return f"{digest(_fingerprint(observed, observed.values).sums[0][2]):014x}"
     cells = np.where(np.isnan(observed.values), np.inf, observed.values + 0.0)
     content = repr(cells.shape).encode() + cells.astype("<f8").tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
@@ -73,11 +73,16 @@ def _fingerprint(observed: Observed, values: Array) -> Fingerprint:
 
 
 def _require_same_fingerprints(first: Observed, other: Observed, both: str) -> None:
-    """For rows that were streamed, which are known only to be equal or not."""
+    """For rows that were streamed, which are known only to be equal or not.
+
+    Their scores are totals, and a join gives its rows in a new order each time. So columns of the
+    same names need only hold the same values, in any order.
+    """
     by_name = set(first.columns) == set(other.columns)
 
     def matches(mine: Array, theirs: Array) -> tuple[bool, bool]:
-        return _fingerprint(first, mine).matches(_fingerprint(other, theirs), by_name)
+        paired, same_heap = _fingerprint(first, mine).matches(_fingerprint(other, theirs), by_name)
+        return paired or (same_heap and by_name), same_heap
 
     paired, same_heap = matches(first.values, other.values)
     if not paired:

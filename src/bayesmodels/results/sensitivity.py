@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.executors import Workers, spread
+from bayesmodels.core.executors import Workers, as_executor, spread
 from bayesmodels.errors import BayesModelsError
 from bayesmodels.reports.explanations import AS_GIVEN
 from bayesmodels.scores.ranking import model_probabilities
@@ -29,7 +29,10 @@ def sensitivity(
     )
     jobs = [(cards[name], factor) for factor, name in index]
     show = all(card.sampling.progressbar for card in cards.values())
-    rows = spread(partial(_rescore, by), jobs, executor, "Prior sensitivity", show)
+    # A pass over a lazy table runs on Dask's or Polars' own threads, which a forked worker lacks.
+    pool = as_executor(executor)
+    pool = pool if all(card.problem.observed.held for card in cards.values()) else None
+    rows = spread(partial(_rescore, by), jobs, pool, "Prior sensitivity", show)
     score = "log_evidence" if by == "evidence" else f"elpd_{by}"
     table = pd.DataFrame(rows, index, [score, f"{score}_se", "reliable", "note"])
     merit = table[score]

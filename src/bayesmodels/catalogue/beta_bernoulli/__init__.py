@@ -22,7 +22,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
 from bayesmodels.catalogue.conjugate.streamed import stream_outcomes
 from bayesmodels.data.census import likenesses, may_be_text
 from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding, with_levels
-from bayesmodels.data.lazy import collected
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.partitions import Partitions, partitions_of
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -123,7 +123,7 @@ def build(
     >>> bm.beta_bernoulli.build([3, 5], trials=10, groups=["A", "B"]).free_RVs
     [population_mean, concentration, p]
     """
-    y, trials, groups = map(collected, (y, trials, groups), ("y", "trials", "groups"))
+    y, trials, groups = collected_together(y=y, trials=trials, groups=groups).values()
     return build_model(_problem(y, trials, groups, prior, success, hyper))
 
 

@@ -13,6 +13,7 @@ from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import aligned, as_column
 from bayesmodels.data.labels import noted_spellings
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.missing import Omissions, omissions, refuse_totals_row
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.table import joined_index
@@ -93,6 +94,7 @@ class Outcomes:
 
 def read_columns(**columns: Any) -> dict[str, pd.Series]:
     """Arguments as columns on one index. After the first, a single value serves every row."""
+    columns = collected_together(**columns)
     first, *rest = columns
     framed = {first: as_column(columns[first], first)}
     for name in rest:

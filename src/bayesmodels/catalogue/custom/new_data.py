@@ -19,6 +19,7 @@ from bayesmodels.catalogue.custom.row_statistics import (
     value_of,
 )
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.errors import DataError, MethodError, listing, suggest
 from bayesmodels.symbolic.forward import initial_point
 from bayesmodels.symbolic.quiet import quiet
@@ -36,7 +37,7 @@ def read(model: pm.Model, new: Any) -> dict[str, Array]:
         )
     for name in set(new.keys()) - set(names):
         raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
-    arranged = in_model_order(model, dict(new.items()))
+    arranged = in_model_order(model, collected_together(**dict(new.items())))
     return {name: _cast(model, name, values) for name, values in arranged.items()}
 
 

@@ -8,7 +8,7 @@ from bayesmodels.catalogue.dirichlet_categorical import saving  # noqa: F401  (l
 from bayesmodels.catalogue.dirichlet_categorical.problem import CategoricalProblem
 from bayesmodels.catalogue.dirichlet_categorical.reading import read_cases
 from bayesmodels.catalogue.dirichlet_categorical.result import CategoricalFit
-from bayesmodels.data.lazy import collected
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.priors.base import unusable_prior
@@ -87,7 +87,8 @@ def build(y: Any, categories: Any = None, prior: Any = None, *, counts: Any = No
     >>> bm.dirichlet_categorical.build(["red", "blue", "red"]).coords["category"]
     ('blue', 'red')
     """
-    return build_model(_problem(collected(y, "y"), categories, prior, counts))
+    y, counts = collected_together(y=y, counts=counts).values()
+    return build_model(_problem(y, categories, prior, counts))
 
 
 def _problem(y: Any, categories: Any, prior: Any, counts: Any) -> CategoricalProblem:

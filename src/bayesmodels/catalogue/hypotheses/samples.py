@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import Framed, aligned, as_column
+from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.missing import complete_rows, refuse_totals_row
 from bayesmodels.data.numbers import as_numbers
 from bayesmodels.data.table import joined_index
@@ -57,6 +58,8 @@ def read_samples(a: Any, b: Any, paired: Any) -> Samples:
         raise DataError("A paired test needs both a and b. For differences, leave out paired=.")
     if isinstance(b, int | float | np.number):
         raise DataError(f"b must be a second sample. To test against a value, use mu={b}.")
+    if paired:
+        a, b = collected_together(a=a, b=b).values()
     columns = {name: _numbers(x, name) for name, x in (("a", a), ("b", b))[: 1 + (b is not None)]}
     if paired:
         return _differences(**columns)
