@@ -4,7 +4,7 @@ A *root* is a matrix R for which |R coef|^2 is the mean square of the surface X 
 of a model have roots that agree on every surface, so a prior that is round in R coef is one prior.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,9 +17,11 @@ from bayesmodels.catalogue.regression.compressed import (
     equivalent_rows,
 )
 from bayesmodels.catalogue.regression.crossing import crossed_root
+from bayesmodels.catalogue.regression.reference_rows import ReferenceRows
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.factors import r_factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,8 @@ class ColumnSpace:
     """Whether there are so many columns that they could fit any response, and so must be shrunk."""
 
     @classmethod
-    def of(cls, data: RegressionData) -> Self:
+    def of(cls, data: RegressionData, reference: ReferenceRows | None = None) -> Self:
+        """Whiten the columns over the rows, which count alike unless a `reference` weighs them."""
         rows, terms, crowded = compress(data), len(data.terms), is_crowded(data)
         center, scale = column_moments(data)
         rank = terms if crowded else rows.rank
@@ -47,16 +50,16 @@ class ColumnSpace:
         if crowded and crossed is None and start == data.has_intercept:
             return cls(data.terms, center, scale, bool(start), terms - start, crowded)
         # One column makes way for the constant. The others, less their means, are whitened.
-        others, level = np.eye(terms), np.empty((0, terms))
+        others, level, columns = np.eye(terms), np.empty((0, terms)), np.arange(terms)
+        weighted = None if crowded or reference is None else reference.weighted
         if constant is not None:
             pivot = int(np.argmax(np.abs(constant) * np.linalg.norm(rows.design, axis=0)))
             columns = np.delete(np.arange(terms), pivot)
             others = (others - np.outer(constant / constant[pivot], others[pivot]))[columns]
-            level = (
-                constant[None]
-                if data.has_intercept
-                else np.average(data.matrix, 0, data.weights)[None]
-            )
+            mean = weighted.mean if weighted else np.average(data.matrix, 0, data.weights)
+            level = constant[None] if data.has_intercept else mean[None]
+            if weighted and data.has_intercept:
+                center = np.append(0.0, mean[1:])
             crossed = None if crossed is None else crossed[1:, columns]
             if not data.has_intercept:
                 matrix, y, weights = equivalent_rows(data)
@@ -67,9 +70,26 @@ class ColumnSpace:
             root = _completed(crossed / sizes, root)
         if not crowded:
             fitted = rows.design[start:, start:] / rows.yardsticks[start:]
+            if weighted:
+                spread = weighted.about(weighted.mean * start)[:, columns]
+                fitted = r_factor([spread / np.sqrt(weighted.count) / sizes])
             root = _completed(fitted, root, rank - start)
         scale = np.vstack([level, (root * sizes) @ others])
         return cls(data.terms, center, scale, bool(start), rank - start, crowded)
+
+    def bounding(self, effects: Array) -> Self:
+        """Narrow the prior in just the directions in which `effects @ coef` is wider than white.
+
+        The precision R'R becomes the larger of itself and effects'effects, along their common axes.
+        """
+        start = int(self.has_level)
+        if self.crowded or not len(effects):
+            return self
+        whitened = np.linalg.solve(self.scale.T, effects.T).T[:, start:]
+        _, widths, axes = np.linalg.svd(whitened, full_matrices=False)
+        scale = self.scale.copy()
+        scale[start:] += (axes.T * np.maximum(widths - 1, 0)) @ (axes @ scale[start:])
+        return replace(self, scale=scale)
 
     def prior(
         self,

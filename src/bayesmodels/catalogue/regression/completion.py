@@ -9,6 +9,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.defaults import Defaults, SlopeDefaults
 from bayesmodels.catalogue.regression.predictors import VARIABLES
+from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
@@ -46,15 +47,24 @@ def split_prior(prior: Any, data: RegressionData, family: Response) -> tuple[Any
     return rest if isinstance(prior, Mapping) else prior, further
 
 
+def centered_parts(data: RegressionData, family: Response) -> list[str]:
+    """The parts without an intercept, in which cutpoints or a noise give the level."""
+    has_noise = "noise" in further_parts(data, family)
+    return ["mean"] * (family.outcome == "ordered") + ["noise"] * has_noise
+
+
 def centers_of(data: RegressionData, family: Response) -> dict[str, Array]:
-    """For each part without an intercept, the mean of its offset and then of its other columns."""
-    parts = ["mean"] * (family.outcome == "ordered") + ["noise"] * (
-        "noise" in further_parts(data, family)
-    )
-    found = {part: np.average(data.part(part).matrix, 0, data.weights) for part in parts}
-    for part, center in found.items():
-        center[0] = np.average(data.offsets, weights=data.weights) * (part == "mean")
-    return found
+    """For each part without an intercept, the mean of its offset and then of its other columns.
+
+    The prior of cutpoints holds among the bulk of the rows, where no level need be improbable.
+    """
+    centers = {}
+    for part in centered_parts(data, family):
+        weighted = reference_rows(data).weighted if part == "mean" else None
+        means = weighted.mean if weighted else np.average(data.part(part).matrix, 0, data.weights)
+        offset = np.average(data.offsets, weights=data.weights) * (part == "mean")
+        centers[part] = np.append(offset, means[1:])
+    return centers
 
 
 def restricted(prior: Any, terms: tuple[str, ...], kept: tuple[str, ...]) -> Any:

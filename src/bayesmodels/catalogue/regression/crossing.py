@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.regression.compressed import RANK_TOLERANCE
+from bayesmodels.catalogue.regression.sources import Source, formula_functions
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
@@ -47,18 +48,10 @@ def crossed_root(data: RegressionData) -> Array | None:
 
 def _functions(
     design: FormulaDesign, frame: Any, weights: Array | None = None
-) -> dict[tuple[Any, tuple[int, ...]], Scatter]:
-    """For each set of inputs and the columns that read it, the scatter of their functions of it."""
-    pieces, reads, columns = design.factored(frame)
-    # A column is the product of one function of each of its sources.
-    functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
-    for j, column in enumerate(columns):
-        for i in column:
-            of_source = functions[frozenset(reads[i])]
-            of_source[j] = of_source.get(j, 1.0) * pieces[i]
-    return {
-        (key, tuple(own)): Scatter.of(list(own.values()), weights) for key, own in functions.items()
-    }
+) -> dict[Source, Scatter]:
+    """For each source, the scatter of the functions of it that the columns have."""
+    functions = formula_functions(design, frame)
+    return {source: Scatter.of(values, weights) for source, values in functions.items()}
 
 
 def _coordinates(functions: Scatter) -> Array:

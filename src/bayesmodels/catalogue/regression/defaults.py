@@ -15,6 +15,7 @@ from bayesmodels.catalogue.regression.gross_outliers import (
     response_unit,
     typical_response,
 )
+from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import Outcome, RegressionData
 from bayesmodels.numerics.scatter import Scatter
@@ -26,6 +27,11 @@ INTERCEPT_WIDTH = 2.5
 LINK_TAILS = 7.0
 # p(1 - p), averaged over log odds of variance V about zero, is near (1 + V / 2.4)^(-1/2) / 4.
 LOGISTIC_FALL = 2.4
+LEVEL_WIDTH = 2.0
+"""The most that the prior sd of a level's effect may be, in log odds or log rates.
+
+Two levels then differ with an sd of 2.8, which is a factor of 250 at two sds.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +83,20 @@ class ContinuousDefaults(Defaults):
     eta: RowValues | None = None
     """Gives the response on that scale, less any offset. None stands for y itself."""
     has_sigma: bool = True
+    follows_far_rows: bool = True
+    """Whether the fit must pass near every row, so that their plain spread bounds the slopes."""
+    has_link: bool = False
+    """Whether the linear predictor is a log or log odds, in which no level's effect is huge."""
 
     @cached_property
     def default(self) -> priors.Standardized:
         unit = self.eta_unit  # a response without spread is refused before any column is
-        space = ColumnSpace.of(self.data)
+        reference = None if self.follows_far_rows else reference_rows(self.data)
+        space = ColumnSpace.of(self.data, reference)
         if space.has_level:
             unit = response_unit(self.typical, self.data.response)
+        if reference and self.has_link:
+            space = space.bounding(reference.level_effects * min(unit, 1.0) / LEVEL_WIDTH)
         if space.crowded:
             effect = unit / 2 / np.sqrt(max(space.slopes, 1))
             return space.prior(self._level(unit), effect, self._sigma(unit), 1.0)
@@ -127,7 +140,8 @@ class LinkDefaults(Defaults):
 
     @cached_property
     def default(self) -> priors.Standardized:
-        space = ColumnSpace.of(self.data)
+        reference = reference_rows(self.data)
+        space = ColumnSpace.of(self.data, reference)
         slopes = max(space.slopes, 1)
         if space.crowded:
             return space.prior(
@@ -138,6 +152,7 @@ class LinkDefaults(Defaults):
         precision = self.balance * slopes / LOGISTIC_FALL + 1 - self.balance
         # So `precision` is the most that null terms can teach the shared scale.
         effect = self.unit * np.sqrt((LINK_TAILS + slopes) / LINK_TAILS / precision)
+        space = space.bounding(reference.level_effects / np.sqrt(precision) / LEVEL_WIDTH)
         return space.prior(self.level, effect, None, LINK_TAILS)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.completion import centers_of
+from bayesmodels.catalogue.regression.completion import centered_parts
 from bayesmodels.catalogue.regression.defaults import Defaults
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.saving import RandomTerms, restore_random, store_random
@@ -100,7 +100,7 @@ def register_regression(kind: type[Regression], fit: type, name: str) -> None:
         if rows.offset is not None and not rows.sources:
             rows = replace(rows, sources={"offset": options.offset})
         require_options(rows, family)
-        shapes = {part: center.shape for part, center in centers_of(rows, family).items()}
+        shapes = {part: (len(rows.part(part).terms),) for part in centered_parts(rows, family)}
         require(shapes.keys() == options.centers.keys(), "each part has its centre")
         centers = {
             part: stored.numbers(options.centers[part], shapes[part], "a centre") for part in shapes

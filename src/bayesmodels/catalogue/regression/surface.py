@@ -11,11 +11,13 @@ from bayesmodels import priors
 from bayesmodels.catalogue.regression.coordinates import Coordinates
 from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.priors import Shrinkage
+from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.responses.links import LOGIT
 from bayesmodels.catalogue.regression.stand_in import StandIn, stand_ins
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.newton import Expansion, Peak, climb, distinct
+from bayesmodels.numerics.trimmed_squares import trimmed_fits
 from bayesmodels.problem import Batched
 
 type Goal = Literal["posterior", "map", "mle"]
@@ -155,7 +157,11 @@ class Surface:
 def starting_points(
     coordinates: Coordinates, likelihood: Likelihood, rows: RegressionData
 ) -> list[Array]:
-    """By least squares; and, where there may be other modes, from a constant and the prior's centre."""
+    """Points from which Newton's method reaches every mode that matters.
+
+    One is by least squares. Where there may be other modes, there are also a constant, fits to the
+    best half of the rows, and the prior's centre.
+    """
     family, layout, weights = coordinates.family, coordinates.layout, rows.frequencies
     target = family.rough_eta(rows) - (0.0 if layout.cutpoints else rows.offsets)
     known = np.isfinite(target)
@@ -184,8 +190,28 @@ def starting_points(
     starts = [start(target, 0.25)] if 2 * layout.own_start < rows.n_cases else []
     if family.several_modes or not starts:
         starts.append(start(level + 0 * target, 0.9))
+    if family.several_modes and family.link_name == "identity" and len(starts) > 1:
+        halves = trimmed_fits(likelihood.matrices["mean"], target, weights)
+        starts += [start(target, 0.25, coef) for coef in halves]
+    if not family.follows_far_rows:
+        starts = _with_bulk_modes(Surface(coordinates, likelihood, starts), rows)
     for frame in coordinates.frames[:1]:
         if isinstance(prior := frame.predictor.prior, priors.StudentT):
             centre = np.linalg.solve(frame.to_coef, prior.array("mu", (len(frame.to_coef),)))
             starts.append(start(target, 0.25, centre))
     return starts
+
+
+def _with_bulk_modes(surface: Surface, rows: RegressionData) -> list[Array]:
+    """The starts, improved by the modes that the surface has when far rows count for less.
+
+    Until its link saturates, a row with a far x has nearly all the curvature, and stalls the search.
+    """
+    reference, starts = reference_rows(rows), list(surface.starts)
+    if reference.weighted is None:
+        return starts
+    bulk = surface.likelihood.take(slice(None), reference.weights(rows))
+    starts += [peak.point for peak in replace(surface, likelihood=bulk).peaks]
+    if surface.coordinates.family.several_modes:
+        return starts
+    return [starts[int(np.argmax(surface.values(np.array(starts))))]]

@@ -81,7 +81,9 @@ class Response:
     def default_priors(self, data: RegressionData) -> Defaults:
         is_y = self.link_name == "identity" and data.offset is None
         eta = None if is_y else lambda rows: self.rough_eta(rows) - rows.offsets
-        return ContinuousDefaults(data, eta, self.has_sigma)
+        return ContinuousDefaults(
+            data, eta, self.has_sigma, self.follows_far_rows, self.link_name != "identity"
+        )
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
         raise NotImplementedError
@@ -89,6 +91,11 @@ class Response:
     @property
     def link(self) -> Link:
         return LINKS[self.link_name]
+
+    @property
+    def follows_far_rows(self) -> bool:
+        """Whether a fit must pass near every row, however far its x. Only a normal's must."""
+        return self.name == "normal"
 
     @property
     def own_names(self) -> tuple[str, ...]:

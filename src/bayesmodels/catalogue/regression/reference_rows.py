@@ -1,0 +1,209 @@
+"""The rows as a default prior measures them, when they do not all carry the same information.
+
+Plain whitening gives a column's coefficient a prior sd of 1 / sd(column). That is far too narrow for a
+skewed x, whose sd is that of a few rows where the link has long saturated, and far too wide for a rare
+level. So far rows count for less, and the effects of levels are bounded.
+
+Both are worked out from the design's sources, so neither depends on its coding, and neither changes
+the prior of a design whose inputs are short-tailed and whose levels are few and common.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import combinations
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayesmodels.catalogue.regression.sources import Levels, Source, source_functions
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.numerics.bulk import Bulk, Histogram, find_bulks, has_normal_range
+from bayesmodels.numerics.scatter import Scatter
+
+FENCE = 2.0
+"""In spreads from the median, which is 2.3 sds of a normal. A row beyond it counts as if it lay there."""
+DEPENDENT = 1e-9
+"""Functions of unit length count as dependent if a combination of them is this short."""
+
+
+class Measure(NamedTuple):
+    """The one number by which a source's rows are near or far: its sole function, or its input."""
+
+    function: int | None
+    input: str | None = None
+
+    def values(self, functions: list[Array], rows: RegressionData) -> Array:
+        if self.function is not None:
+            return functions[self.function]
+        return rows.held_inputs[self.input].to_numpy(float)
+
+
+type Bulks = Mapping[Source, tuple[Measure, Bulk]]
+
+
+class SourceSummary(NamedTuple):
+    """What one pass keeps of a source. Summaries of separate rows merge by member."""
+
+    functions: Scatter
+    input: Scatter | None
+    """Of the input itself, if it is one column of numbers and has several functions."""
+    levels: Levels
+    tied_or_not: Levels | None
+    """If most rows have one value, as a rare dose does: those rows and the others, as two levels."""
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceRows:
+    bulks: Bulks
+    """Of the sources that have a long tail, or are mostly tied."""
+    weighted: Scatter | None
+    """Of the design's columns under `weights`, if any source has a long tail."""
+    level_effects: Array
+    """Shape (effects, columns). Times `coef`, it is how far each level lies from the others' mean."""
+
+    def weights(self, rows: RegressionData) -> Array:
+        """The weight of each of some rows: min(1, fence / distance)^2, by its farthest source."""
+        if self.weighted is None:
+            return np.ones(len(rows.y))
+        return _weights(self.bulks, source_functions(rows), rows)
+
+
+def reference_rows(data: RegressionData) -> ReferenceRows:
+    """Take one pass and, if an input may have a long tail, a few more. It is done once."""
+    if data not in _DONE:
+        summaries, weighted = data.over(partial(_summarise, {}))
+        factors = {source for source, summary in summaries.items() if _is_factor(summary.levels)}
+        numbers = {source: summaries[source] for source in summaries if source not in factors}
+        if bulks := _unusual_bulks(data, numbers):
+            summaries, weighted = data.over(partial(_summarise, bulks))
+        effects = _level_effects(summaries, factors, len(data.terms))
+        _DONE[data] = ReferenceRows(bulks, weighted, effects)
+    return _DONE[data]
+
+
+_DONE: WeakKeyDictionary[RegressionData, ReferenceRows] = WeakKeyDictionary()
+
+
+def _summarise(
+    bulks: Bulks, rows: RegressionData
+) -> tuple[dict[Source, SourceSummary], Scatter | None]:
+    functions = source_functions(rows)
+    weights = rows.frequencies * _weights(bulks, functions, rows)
+
+    def summary(source: Source) -> SourceSummary:
+        values, raw, tied_or_not = functions[source], None, None
+        if len(values) > 1 and (name := _sole_number(source, rows)):
+            raw = Scatter.of([rows.held_inputs[name].to_numpy(float)], weights)
+        if source in bulks and bulks[source][1].is_mostly_tied:
+            measure, bulk = bulks[source]
+            is_tied = measure.values(values, rows) == bulk.median
+            tied_or_not = Levels.of([1.0 * is_tied], rows.matrix, weights)
+        levels = Levels.of(values, rows.matrix, weights)
+        return SourceSummary(Scatter.of(values, weights), raw, levels, tied_or_not)
+
+    has_tails = any(bulk.has_long_tail for _, bulk in bulks.values())
+    weighted = Scatter.of([rows.matrix.T], weights) if has_tails else None
+    return {source: summary(source) for source in functions}, weighted
+
+
+def _sole_number(source: Source, rows: RegressionData) -> str | None:
+    """The name of a source's input, if it has only one and that holds numbers."""
+    name, *others = source.inputs
+    return name if not others and rows.held_inputs[name].dtype.kind in "fiu" else None
+
+
+def _weights(bulks: Bulks, functions: Mapping[Source, list[Array]], rows: RegressionData) -> Array:
+    fences = np.ones(len(rows.y))  # how many out each row lies
+    for source, (measure, bulk) in bulks.items():
+        if bulk.has_long_tail:
+            distances = np.abs(measure.values(functions[source], rows) - bulk.median)
+            fences = np.maximum(fences, distances / (FENCE * bulk.spread))
+    return fences**-2.0
+
+
+def _unusual_bulks(data: RegressionData, numbers: Mapping[Source, SourceSummary]) -> Bulks:
+    """The bulk of each source that has a long tail or is mostly tied."""
+    measures, columns = {}, {}
+    for source, (functions, raw, *_) in numbers.items():
+        if _rank(functions.root) == 1:
+            place = int(np.argmax(functions.high > functions.low))
+            measures[source], columns[source] = Measure(place), functions[[place]]
+        elif raw is not None:
+            measures[source], columns[source] = Measure(None, *source.inputs), raw
+    doubtful = {source: each for source, each in columns.items() if not has_normal_range(each)}
+    bulks = find_bulks(doubtful, lambda edges: data.over(partial(_count, measures, edges)))
+    return {
+        source: (measures[source], bulk)
+        for source, bulk in bulks.items()
+        if bulk.has_long_tail or bulk.is_mostly_tied
+    }
+
+
+def _count(
+    measures: Mapping[Source, Measure], edges: Mapping[Source, Array], rows: RegressionData
+) -> dict[Source, Histogram]:
+    functions = source_functions(rows)
+    return {
+        source: Histogram.of(measures[source].values(functions[source], rows), rows.weights, cuts)
+        for source, cuts in edges.items()
+    }
+
+
+def _is_factor(levels: Levels) -> bool:
+    """Whether the source's functions can give each of its values a height of its own."""
+    return len(levels.values) > 1 and _rank(levels.values - levels.values[0]) + 1 == len(
+        levels.values
+    )
+
+
+def _rank(columns: Array) -> int:
+    lengths = np.linalg.norm(columns, axis=0)
+    unit = columns[:, lengths > 0] / lengths[lengths > 0]
+    return int(np.linalg.matrix_rank(unit, DEPENDENT)) if unit.size else 0
+
+
+def _level_effects(
+    summaries: Mapping[Source, SourceSummary], factors: set[Source], width: int
+) -> Array:
+    """A level's effect is that on the mean of its own rows, so it is not adjusted for other inputs.
+
+    A bound on adjusted effects would leave part of them to whatever the levels confound.
+    """
+    groupings = (
+        summary.levels if source in factors else summary.tied_or_not
+        for source, summary in summaries.items()
+    )
+    means = [levels.mean_rows for levels in groupings if levels is not None]
+    main = [rows - rows.mean(axis=0) for rows in means]
+    return np.vstack([np.empty((0, width)), *main, *_interactions(summaries, factors, width)])
+
+
+def _interactions(
+    summaries: Mapping[Source, SourceSummary], factors: set[Source], width: int
+) -> list[Array]:
+    """For each set of crossed factors, the interaction in every cell, be it empty: (cells, width).
+
+    As in a balanced analysis of variance it sums to zero over each factor. Numbers are at their means.
+    """
+    means: dict[int, dict[Source, float]] = defaultdict(dict)
+    deviations: dict[int, dict[Source, Array]] = defaultdict(dict)
+    for source, summary in summaries.items():
+        values = summary.levels.values if source in factors else summary.functions.mean[None]
+        for column, function in zip(source.columns, values.T, strict=True):
+            means[column][source] = function.mean()
+            if source in factors:
+                deviations[column][source] = function - function.mean()
+    blocks: dict[tuple[Source, ...], Array] = {}
+    for column, by_factor in deviations.items():
+        for order in range(2, len(by_factor) + 1):
+            for crossed in combinations(by_factor, order):
+                cells = reduce(np.kron, (by_factor[source] for source in crossed))
+                others = [mean for source, mean in means[column].items() if source not in crossed]
+                if crossed not in blocks:
+                    blocks[crossed] = np.zeros((len(cells), width))
+                blocks[crossed][:, column] = cells * np.prod(others)
+    return list(blocks.values())

@@ -1,0 +1,91 @@
+"""What a design's columns are made of, whichever way they are coded.
+
+A *source* is an input, or the few inputs that one expression reads together. Each column is a product
+of one function of each of its sources. In `x * g` the sources are x and g, and each column of an
+array is its own.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.regression import RegressionData
+
+FIRST_ROWS = 64
+"""A look at so many rows shows that most columns of numbers have too many values to be a factor."""
+
+
+class Source(NamedTuple):
+    inputs: frozenset[str]
+    columns: tuple[int, ...]
+    """The places of the design's columns that read it."""
+
+
+def source_functions(rows: RegressionData) -> dict[Source, list[Array]]:
+    """For each source, the function of it that each of its columns has: arrays of shape (rows,)."""
+    if isinstance(rows.design, FormulaDesign) and rows.frame is not None:
+        return formula_functions(rows.design, rows.frame)
+    places = range(rows.has_intercept, len(rows.terms))
+    return {Source(frozenset(), (place,)): [rows.matrix[:, place]] for place in places}
+
+
+def formula_functions(design: FormulaDesign, frame: Any) -> dict[Source, list[Array]]:
+    """As `source_functions`, for a formula and a frame of its inputs."""
+    pieces, reads, columns = design.factored(frame)
+    functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
+    for place, column in enumerate(columns):
+        for piece in column:
+            of_source = functions[frozenset(reads[piece])]
+            of_source[place] = of_source.get(place, 1.0) * pieces[piece]
+    return {
+        Source(inputs, tuple(by_column)): list(by_column.values())
+        for inputs, by_column in functions.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The distinct values of a source's k functions, if there are at most k + 1; or else no rows."""
+
+    values: Array
+    """Shape (levels, k)."""
+    totals: Array
+    """The weight of each level's rows, and then their weighted sum: (levels, 1 + columns)."""
+
+    @classmethod
+    def of(cls, functions: list[Array], matrix: Array, weights: Array) -> "Levels":
+        """Find the levels of some rows, given the design `matrix` of shape (rows, columns)."""
+        from scipy.sparse import csr_array
+
+        most, rows = len(functions) + 1, np.arange(len(weights))
+        for looked_at in (slice(FIRST_ROWS), slice(None)):
+            # Equal rows have equal sums, and with these factors unequal ones do not.
+            keys = sum(np.log(2 + k) * values[looked_at] for k, values in enumerate(functions))
+            codes, distinct = pd.factorize(np.asarray(keys))
+            if len(distinct) > most:
+                return cls(np.empty((0, most - 1)), np.empty((0, 1 + matrix.shape[1])))
+        examples = np.empty(len(distinct), int)
+        examples[codes] = rows
+        members = csr_array((weights, (codes, rows)))
+        totals = np.column_stack([members.sum(axis=1), members @ matrix])
+        return cls(np.column_stack([values[examples] for values in functions]), totals)
+
+    def __add__(self, other: "Levels") -> "Levels":
+        values, codes = np.unique(
+            np.vstack([self.values, other.values]), axis=0, return_inverse=True
+        )
+        if not (len(self.values) and len(other.values)) or len(values) > values.shape[1] + 1:
+            return Levels(self.values[:0], self.totals[:0])
+        totals = np.zeros((len(values), self.totals.shape[1]))
+        np.add.at(totals, codes.ravel(), np.vstack([self.totals, other.totals]))
+        return Levels(values, totals)
+
+    @property
+    def mean_rows(self) -> Array:
+        """The mean of the design's rows in each level: (levels, columns)."""
+        return self.totals[:, 1:] / self.totals[:, :1]
