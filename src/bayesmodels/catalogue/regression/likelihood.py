@@ -187,7 +187,9 @@ class Likelihood:
         count, places = len(channels), self.layout.channels
         steps = np.full((count, len(self)), STEP)
         if self.outcomes.family.link_name == "identity":  # eta is then in the units of y
-            steps[0] *= 2.0 ** np.round(np.log2(self._arguments(channels)[1]["sigma"][0]))
+            eta, own = self._arguments(channels)
+            # A far row's term is nearly flat, and rounding would swamp its bend over a short step.
+            steps[0] *= 2.0 ** np.round(np.log2(np.hypot(own["sigma"], self.outcomes.y - eta)[0]))
         shifted = [
             channel + shifts[:, None] * (step if part else STEP)
             for channel, shifts, step, (part, _) in zip(

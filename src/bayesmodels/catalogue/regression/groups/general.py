@@ -22,6 +22,7 @@ from bayesmodels.catalogue.regression.groups.elimination import (
 )
 from bayesmodels.catalogue.regression.groups.marginal import Marginal, groups_of
 from bayesmodels.catalogue.regression.groups.quadrature import LADDERS, Levels
+from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
 from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
 from bayesmodels.catalogue.regression.surface import Goal
@@ -63,10 +64,12 @@ class GeneralMarginal(Marginal):
     nodes: int = 1
     peak: Peak | None = None
     doubt: str = ""
+    rivals: tuple["GeneralMarginal", ...] = ()
+    """The lower modes, each with a quadratic of its own that serves the scales nearest to it."""
 
     @property
     def peaks(self) -> list[Peak]:
-        return [self.peak] if self.peak else []
+        return [mode.peak for mode in (self, *self.rivals) if mode.peak]
 
     @cached_property
     def groups(self) -> Groups:
@@ -108,6 +111,29 @@ class GeneralMarginal(Marginal):
         return passes * self._wide[0].cost + self.stand_in.blocks.cost
 
     def log_density(self, points: Array, goal: Goal) -> Array:
+        values = np.empty(len(points))
+        for mode, served in self._by_mode(points):
+            values[served] = mode._log_density(points[served], goal)
+        return values
+
+    def variables(
+        self, points: Array, rng: np.random.Generator | None, goal: Goal
+    ) -> dict[str, Array]:
+        modes = self._by_mode(points)
+        parts = [mode._variables(points[served], rng) for mode, served in modes]
+        order = np.argsort(np.concatenate([served for _, served in modes]))
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def _by_mode(self, points: Array) -> list[tuple["GeneralMarginal", Array]]:
+        """Each mode that is the nearest to some points in the scales, and the places of those."""
+        if not self.rivals:
+            return [(self, np.arange(len(points)))]
+        tops = np.array([peak.point for peak in self.peaks])
+        gaps = (points[:, None] - tops)[..., : self.ends[-1]]
+        nearest, modes = np.argmin(np.sum(gaps**2, axis=2), axis=1), (self, *self.rivals)
+        return [(modes[k], np.flatnonzero(nearest == k)) for k in np.unique(nearest)]
+
+    def _log_density(self, points: Array, goal: Goal) -> Array:
         found, fixed, state = self.placed(points)
         if self.largest:
             total = self._levels(points, found.root, state).log_integrals(self.nodes).sum(axis=1)
@@ -121,9 +147,7 @@ class GeneralMarginal(Marginal):
         ) + self.log_prior_of_terms(points)
         return total if goal == "map" else total - log_det(fixed.factor)
 
-    def variables(
-        self, points: Array, rng: np.random.Generator | None, goal: Goal
-    ) -> dict[str, Array]:
+    def _variables(self, points: Array, rng: np.random.Generator | None) -> dict[str, Array]:
         found, _, state = self.placed(points)
         effects = None
         if self.largest:
@@ -140,7 +164,7 @@ class GeneralMarginal(Marginal):
         return next((count for count in ladder if count > self.nodes), self.nodes)
 
     def batched(self) -> Batched | str:
-        return self.doubt or super().batched()
+        return max(mode.doubt for mode in (self, *self.rivals)) or super().batched()
 
     def best(self, goal: Goal) -> Peak:
         return self._with(nodes=self.finer)._climbed(
@@ -148,13 +172,22 @@ class GeneralMarginal(Marginal):
         )
 
     def fitted(self) -> "GeneralMarginal":
-        """With the quadratic made at the mode, which is found by turns with the scales."""
-        count, is_normal = self.ends[-1], self.coordinates.family.name == "normal"
-        ladder = LADDERS[self.largest.width] if self.largest and not is_normal else (1,)
-        point = np.append(
-            self.starts[-1], np.zeros(len(self.fixed) + sum(t.size for t in self.others))
-        )
-        found = replace(self, nodes=ladder[min(1, len(ladder) - 1)])
+        """With a quadratic made at each mode."""
+        others = np.zeros(len(self.fixed) + sum(term.size for term in self.others))
+        modes = every_mode(self._settled, np.append(self.starts[-1], others))
+        highest, *rivals = (mode._with_enough_nodes(self._ladder) for mode, _ in modes)
+        return highest._with(rivals=tuple(rivals))
+
+    @property
+    def _ladder(self) -> tuple[int, ...]:
+        is_normal = self.coordinates.family.name == "normal"
+        return LADDERS[self.largest.width] if self.largest and not is_normal else (1,)
+
+    def _settled(self, start: Array) -> tuple["GeneralMarginal", Peak]:
+        """With the quadratic made at the nearest mode, which is found by turns with the scales."""
+        count, ladder = self.ends[-1], self._ladder
+        point = np.append(start[:count], np.zeros(len(start) - count))
+        found = self._with(nodes=ladder[min(1, len(ladder) - 1)])
         for _ in range(ROUNDS):
             found = found._with(stand_in=found._at_the_mode(point[None]))
             before, peak = point, found._climbed(point, count, 1e-2)
@@ -163,7 +196,7 @@ class GeneralMarginal(Marginal):
                 break
         if self.largest or len(point) <= MOST_CLIMBED:  # the joint mode's coefficients are biased
             peak = found._climbed(point, max(count, min(len(point), MOST_CLIMBED)), 1e-2)
-        return found._with(peak=peak)._with_enough_nodes(ladder)
+        return found._with(peak=peak), peak
 
     def _with(self, **changes: object) -> "GeneralMarginal":
         changed = replace(self, **changes)  # type: ignore[arg-type]

@@ -16,11 +16,12 @@ from bayesmodels.catalogue.regression.groups.elimination import (
     quadratic,
 )
 from bayesmodels.catalogue.regression.groups.marginal import BLOCK_CELLS, Marginal, groups_of
+from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
 from bayesmodels.catalogue.regression.groups.sparse import Solve, SparseSystem
 from bayesmodels.catalogue.regression.surface import TOLERANCES, Goal
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.core.threads import in_threads, one_blas_thread
-from bayesmodels.numerics.newton import Peak, climb_by_values, distinct
+from bayesmodels.numerics.newton import Peak, climb_by_values
 
 MOST_DENSE, MOST_CROSSED_CELLS = 120, 3e7
 SPARSE_DRAWS, THREAD_DRAWS = 128, 32
@@ -75,9 +76,10 @@ class NormalMarginal(Marginal):
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        return distinct(
-            [climb_by_values(self.values, x, TOLERANCES["posterior"]) for x in self.starts]
-        )
+        def settle(start: Array) -> tuple[Marginal, Peak]:
+            return self, climb_by_values(self.values, start, TOLERANCES["posterior"])
+
+        return [peak for _, peak in every_mode(settle, self.starts[0])]
 
     def best(self, goal: Goal) -> Peak:
         ends = (

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
+from math import lgamma
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,23 @@ import numpy as np
 from bayesmodels.catalogue.regression.groups.elimination import Groups, placed, precisions
 from bayesmodels.catalogue.regression.likelihood import Outcomes
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
-from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.core.arrays import LOG_2PI, Array, log_sum_exp
+from bayesmodels.errors import Refusal
 from bayesmodels.numerics import stacks
 
 LADDERS = {1: (5, 9, 15, 25, 41, 61), 2: (3, 5, 9, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5, 7)}
 """By the number of terms: the nodes to try along each."""
 MOST_STEPS, SETTLED, REACH = 40, 0.03, 2.0
-JUMPS, FREEDOM = 5, 10.0
+FREEDOM = 10.0
+"""Of the Student's t at a level's mode, from which most of its proposals come."""
+PROPOSAL_SHARES = (0.75, 0.15, 0.1)
+"""Of that t, of the prior moved to the mode, and of the prior. The last two bound the weights."""
+FEWEST_JUMPS = 5
+"""After these, a level whose effects are near to normal is within 0.001 of its distribution."""
+MOST_JUMPS = 200
+"""Beyond these, sampling the effects with all else is the better way."""
+MOST_DISTANCE = 0.003
+"""In total variation, between the draws and their distribution: below what 4,000 draws can show."""
 
 
 @cache
@@ -117,22 +128,47 @@ class Levels:
         return np.asarray(whole)[:, codes] - without + self.constants
 
     def sample(self, rng: np.random.Generator) -> Array:
-        """By a few independence jumps from a Student's t at each mode. Nearly all are accepted."""
+        """Draw each level's effects by independence jumps, until they have forgotten their start.
+
+        From a point whose weight is w times the mean, a chain stays put with probability about
+        1 - 1 / w. So after n jumps it is E[w (1 - 1 / w)^n] from its target in total variation, over
+        proposals with w > 1 (Smith and Tierney 1996). The proposals so far estimate that.
+        """
         mode, factors, _ = self.peak
         if self.outcomes.family.name == "normal":
             return mode + stacks.backward(factors, rng.standard_normal(mode.shape))
-        found, weight = mode, np.full(mode.shape[1:], -np.inf)
-        for _ in range(1 + JUMPS):
-            z = rng.standard_normal(mode.shape) / np.sqrt(
-                rng.gamma(FREEDOM / 2, 2 / FREEDOM, weight.shape)
-            )
-            trial = mode + stacks.backward(factors, z)
-            own = self.log_joint(trial) + (FREEDOM + len(z)) / 2 * np.log1p(
-                np.sum(z**2, axis=0) / FREEDOM
-            )
-            taken = own + rng.exponential(size=own.shape) > weight
-            found, weight = np.where(taken, trial, found), np.where(taken, own, weight)
-        return found
+        laplace = self.log_joint(mode) - stacks.log_det(factors) + len(mode) * LOG_2PI / 2
+        effects, log_weight, seen = mode, np.full(mode.shape[1:], -np.inf), []
+        for jumps in range(MOST_JUMPS):
+            trial, log_proposal = self._proposed(rng)
+            seen.append(self.log_joint(trial) - log_proposal - laplace)
+            taken = seen[-1] + rng.exponential(size=log_weight.shape) > log_weight
+            effects = np.where(taken, trial, effects)
+            log_weight = np.where(taken, seen[-1], log_weight)
+            if jumps >= FEWEST_JUMPS and _distance(np.array(seen)) < MOST_DISTANCE:
+                return effects
+        raise Refusal(
+            "The groups' effects are too far from normal to be drawn one group at a time. "
+            "Use method='nuts'."
+        )
+
+    def _proposed(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Effects from the mixture of `PROPOSAL_SHARES`, and their log density: (points, levels)."""
+        mode, factors, _ = self.peak
+        width, shape, normals = len(mode), mode.shape[1:], rng.standard_normal(mode.shape)
+        stretch = np.sqrt(FREEDOM / rng.chisquare(FREEDOM, shape))
+        choices = mode + stacks.backward(factors, normals * stretch), mode + normals, normals
+        effects = np.choose(rng.choice(len(choices), shape, p=PROPOSAL_SHARES), choices)
+        standardised = [
+            sum(factors[row, column] * (effects - mode)[row] for row in range(column, width))
+            for column in range(width)
+        ]
+        student = lgamma((FREEDOM + width) / 2) - lgamma(FREEDOM / 2) + stacks.log_det(factors)
+        student -= width * np.log(FREEDOM / 2) / 2
+        student -= (FREEDOM + width) / 2 * np.log1p(np.sum(np.square(standardised), 0) / FREEDOM)
+        kernels = [student, -np.sum((effects - mode) ** 2, 0) / 2, -np.sum(effects**2, 0) / 2]
+        terms = np.log(PROPOSAL_SHARES)[:, None, None] + kernels
+        return effects, log_sum_exp(terms, axis=0) - width * LOG_2PI / 2
 
     def _node(self, x: Array) -> Array:
         mode, factors, _ = self.peak
@@ -140,3 +176,15 @@ class Levels:
 
     def _at(self, eta: Array) -> Array:
         return self.outcomes.family.log_kernel(self.outcomes.y, eta, self.own, NUMPY)
+
+
+def _distance(log_weights: Array) -> float:
+    """The root mean square over levels of the distance in `Levels.sample`.
+
+    `log_weights` has shape (proposals, points, levels), and is relative to Laplace's integral. Where
+    the mean weight shows that to be under half the truth, as at a lesser mode, it is corrected.
+    """
+    shortfall = np.maximum(log_sum_exp(log_weights, axis=0) - np.log(2 * len(log_weights)), 0)
+    weights = np.maximum(np.exp(log_weights - shortfall), 1.0)
+    by_level = np.mean(weights * (1 - 1 / weights) ** (len(weights) - 1), axis=(0, 1))
+    return float(np.sqrt(np.mean(by_level**2)))

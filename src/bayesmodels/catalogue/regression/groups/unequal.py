@@ -18,6 +18,7 @@ from bayesmodels.catalogue.regression.groups.elimination import (
 )
 from bayesmodels.catalogue.regression.groups.general import GeneralMarginal
 from bayesmodels.catalogue.regression.groups.marginal import Marginal
+from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
 from bayesmodels.catalogue.regression.surface import Goal
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.newton import Peak, climb_by_values
@@ -66,7 +67,10 @@ class UnequalNoiseMarginal(Marginal):
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        return [climb_by_values(self.values, self.general.peaks[0].point[self._kept], 1e-2)]
+        def settle(start: Array) -> tuple[Marginal, Peak]:
+            return self, climb_by_values(self.values, start, 1e-2)
+
+        return [peak for _, peak in every_mode(settle, self.general.peaks[0].point[self._kept])]
 
     def best(self, goal: Goal) -> Peak:
         return climb_by_values(partial(self.values, goal=goal), self.peaks[0].point, 1e-8)
