@@ -21,6 +21,7 @@ from bayesmodels.data.random_terms import Written, has_random_terms, split_terms
 from bayesmodels.data.regression import read_regression, right_sides
 from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, suggest
+from bayesmodels.numerics.smooth_basis import Fences, fences_of
 
 NEAR_NAME = 0.75  # The likeness of two names of four letters that differ in one.
 
@@ -281,10 +282,17 @@ def _left_side(names: Sequence[str]) -> str:
 
 
 def random_design(
-    term: Written, name: str, fixed: RegressionData, levels: Sequence[Any] = ()
+    term: Written,
+    name: str,
+    fixed: RegressionData,
+    levels: Sequence[Any] = (),
+    fences: Fences | None = None,
 ) -> RandomDesign:
+    """Make a term's design. A saved one brings its `levels` and `fences`; a new one learns them."""
     design = _left_design(term, fixed)
     if not design.terms:
         raise DataError(f"The group term {term.text!r} has nothing left of its bar.")
     term = replace(term, width=len(design.terms))
-    return RandomDesign(name, term, design, tuple(levels)).learned(fixed.frame)
+    if not (term.keys or levels):
+        fences = fences_of(design.matrix(design.training)[:, 0])
+    return RandomDesign(name, term, design, tuple(levels), fences).learned(fixed.frame)

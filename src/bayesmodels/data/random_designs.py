@@ -1,7 +1,7 @@
 """The columns that a group term or a smooth makes of some rows."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +16,7 @@ from bayesmodels.data.labels import as_labels
 from bayesmodels.data.numbers import is_text
 from bayesmodels.data.random_terms import Written
 from bayesmodels.errors import DataError, listing
-from bayesmodels.numerics.splines import natural_splines
+from bayesmodels.numerics.smooth_basis import Curves, Fences, smooth_basis
 
 FEW_FRACTIONS = 12
 
@@ -41,6 +41,8 @@ class RandomDesign:
     design: FormulaDesign
     """Of what stands left of the bar, or inside the smooth."""
     levels: tuple[Any, ...] = ()
+    fences: Fences | None = None
+    """If a smooth's input has far values: where its axis turns logarithmic."""
 
     @property
     def part(self) -> str:
@@ -77,25 +79,15 @@ class RandomDesign:
         return {str(label): place for place, label in enumerate(self.levels)}
 
     @cached_property
-    def _basis(self) -> tuple[Callable[[Array], Array], int]:
-        """Splines less their straight line, with a mean square of one in all; and how many."""
+    def _basis(self) -> tuple[Curves, int]:
+        """A smooth's bends, and how many there are."""
         x = self.design.matrix(self.design.training)
-        if x.shape[1] != 1 or len(distinct := np.unique(x)) < 3:
+        if x.shape[1] != 1 or len(np.unique(x)) < 3:
             raise DataError(
                 f"{self.written.text} needs one column of numbers, with three values or more."
             )
-        center, scale = x.mean(), x.std()
-        knots = np.quantile(distinct, np.linspace(0, 1, min(self.written.knots, len(distinct))))
-        splines, z = natural_splines((knots - center) / scale), (x[:, 0] - center) / scale
-        line, bends = np.column_stack([np.ones_like(z), z]), splines(z)
-        straight = line.T @ bends / len(z)
-        gain = np.sqrt(len(z) / np.sum((bends - line @ straight) ** 2))
-
-        def columns(x: Array) -> Array:
-            z = (x - center) / scale
-            return gain * (splines(z) - straight[0] - np.outer(z, straight[1]))
-
-        return columns, len(knots) - 2
+        bends = smooth_basis(x[:, 0], self.written.knots, self.fences)
+        return bends, bends(x[:1, 0]).shape[1]
 
 
 def as_groups(column: pd.Series) -> pd.Series:

@@ -22,6 +22,10 @@ MOST_SHORTFALL = 0.03
 EXTRA_ROWS = np.linspace(0, 0.3, 5)
 """What the prior may be worth, as a share of the rows. It is the least that meets both limits."""
 STEPS = 50
+PAIR_WORTH = 0.1
+"""The degrees of freedom that the prior of a variance adds to the single one of two rows."""
+PAIR_WIDTH = 100.0
+"""Of the prior of a mean of two rows, in sds. Their sd is a hundredth of the truth once in 125 times."""
 
 
 def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWishart:
@@ -48,6 +52,21 @@ def default_prior(table: Table, mean: Array | None) -> priors.NormalInverseWisha
         if abs(np.linalg.slogdet(cov)[1] - np.linalg.slogdet(before)[1]) < 1e-3 * d:
             break
     return priors.NormalInverseWishart(centre, KAPPA, scale * sds**2, nu)
+
+
+def pair_prior(table: Table) -> dict[str, priors.Prior]:
+    """The default for two rows, in which the mean is independent of cov.
+
+    A conjugate prior that is centred on the rows counts their mean as a further degree of freedom.
+    That doubles the one that two rows have, and their interval would cover three times in four.
+    """
+    centre = np.asarray(default_prior(table, None).mean)
+    variances = 2 * table.column_means(centre, power=2)
+    scale, nu = PAIR_WORTH * variances, len(centre) - 1 + PAIR_WORTH
+    return {
+        "mean": priors.Normal(centre, PAIR_WIDTH * np.sqrt(variances)),
+        "cov": priors.NormalInverseWishart(centre, KAPPA, scale, nu),
+    }
 
 
 def _scale(scatter: Array, rows: float) -> tuple[Array, float]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.normal.default_prior import default_prior
+from bayesmodels.catalogue.normal.default_prior import default_prior, pair_prior
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table
 from bayesmodels.errors import DataError, suggest
@@ -27,7 +27,8 @@ def completed(prior: Any, table: Table, mean: Array | None, cov: Array | None) -
         return None
     if prior is None:
         if cov is None:
-            return default_prior(table, mean)
+            is_pair = mean is None and len(table.values) == 2
+            return pair_prior(table) if is_pair else default_prior(table, mean)
         prior = priors.Normal(np.nanmean(table.values, axis=0), WIDTH * np.sqrt(np.diag(cov)))
     if isinstance(prior, priors.NormalGamma) and len(table.columns) == 1:
         centre, kappa = (prior.array(name, (1, 1), "x").item() for name in ("mean", "precision"))

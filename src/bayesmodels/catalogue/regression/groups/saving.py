@@ -20,6 +20,7 @@ class RandomTerm(Part):
     correlated: bool
     knots: int
     levels: list[Any]
+    fences: tuple[float, float] | None = None
 
 
 class RandomTerms(Part):
@@ -33,9 +34,8 @@ def store_random(data: GroupedRows) -> RandomTerms:
 
 def _stored(design: RandomDesign) -> RandomTerm:
     term = design.written
-    return RandomTerm(
-        design.name, term.part, term.left, term.keys, term.correlated, term.knots, [*design.levels]
-    )
+    written = term.part, term.left, term.keys, term.correlated, term.knots
+    return RandomTerm(design.name, *written, [*design.levels], design.fences)
 
 
 def restore_random(saved: RandomTerms, fixed: RegressionData) -> GroupedRows:
@@ -49,6 +49,8 @@ def restore_random(saved: RandomTerms, fixed: RegressionData) -> GroupedRows:
         require(each.part in saved.texts, "a term belongs to a formula")
         knots = limits.whole_number("k", each.knots, 0 if each.keys else 3, MOST_KNOTS)
         written = Written(each.part, each.left, each.keys, each.correlated, knots)
-        designs.append(random_design(written, each.name, fixed, labels(each.levels)))
+        low, high = each.fences or (0.0, 1.0)
+        require(-1e101 < low < high < 1e101, "a smooth's fences are finite and in order")
+        designs.append(random_design(written, each.name, fixed, labels(each.levels), each.fences))
         require(len(designs[-1].levels) == len(each.levels), "the levels are those of the rows")
     return GroupedRows.of(fixed, designs, saved.texts)
