@@ -1,7 +1,4 @@
-"""`linear.select` and the priors for sparse regressions, against fixed truths.
-
-`python -m benchmarks.calibration.selection_designs` runs the design that selection is known to fail.
-"""
+"""`linear.select` and the priors for sparse regressions, against fixed truths."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +7,7 @@ import numpy as np
 import statsmodels.api as sm
 
 import bayesmodels as bm
-from benchmarks.calibration.trial import SHORT, Design, Outcome, coverage
+from benchmarks.calibration.trial import SHORT, Design, Outcome
 
 FITS: dict[str, Callable[..., bm.Fit]] = {
     "select": bm.linear.select,
@@ -33,7 +30,12 @@ def _run(
         size=(rows, 1)
     )
     y = effect * X[:, :real].sum(axis=1) + rng.normal(size=rows)
-    ours = FITS[fit](X, y, random_seed=rng, **SHORT).interval("coef").to_numpy()[1 : 1 + real]
+    fitted = FITS[fit](X, y, random_seed=rng, **SHORT)
+    if fit == "select":  # the interval that it prints
+        names = list(fitted.inclusion.index[:real])
+        ours = fitted.given_inclusion().loc[names, ["lower", "upper"]].to_numpy()
+    else:
+        ours = fitted.interval("coef").to_numpy()[1 : 1 + real]
     theirs = (
         sm.OLS(y, sm.add_constant(X)).fit().conf_int()[1 : 1 + real] if rows > columns else None
     )
@@ -47,6 +49,8 @@ DESIGNS = [
     for fit, name, sizes in [
         ("select", "3 clear effects of 12, 100 rows", (100, 12, 3, 0.5, 0.0)),
         ("select", "the same, correlated at 0.7", (100, 12, 3, 0.8, 0.7)),
+        # Each is two standard errors from zero, so it is more often out than in.
+        ("select", "3 faint effects of 12, 100 rows", (100, 12, 3, 0.2, 0.0)),
         ("select", "8 effects of 8, 40 rows", (40, 8, 8, 0.4, 0.0)),
         ("select", "an effect 1e6 times the noise", (20, 5, 1, 1e6, 0.0)),
         ("select", "3 effects of 60, 50 rows", (50, 60, 3, 1.0, 0.0)),
@@ -54,12 +58,3 @@ DESIGNS = [
         ("Horseshoe", "3 clear effects of 12, 100 rows", (100, 12, 3, 0.5, 0.0)),
     ]
 ]
-FAINT = Design(
-    "linear",
-    "select: 3 faint effects of 12, 100 rows",
-    partial(_run, "select", 100, 12, 3, 0.2, 0.0),
-)
-"""Each is two standard errors from zero, so it is more often out than in."""
-
-if __name__ == "__main__":
-    print(FAINT.name, coverage(FAINT, 100))

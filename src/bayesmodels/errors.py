@@ -23,7 +23,15 @@ class MethodError(BayesModelsError, ValueError):
 
 
 class Refusal(MethodError):
-    """An engine does not suit the problem. `"auto"` then tries the next one."""
+    """An engine does not suit the problem. `"auto"` then tries the next one.
+
+    `instead` names the methods that do suit it. They are kept out of the message, which may also
+    reach someone who has used one of them, and who then asks for what it cannot give.
+    """
+
+    def __init__(self, reason: str, instead: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.instead = tuple(instead)
 
 
 class OptionError(MethodError, TypeError):

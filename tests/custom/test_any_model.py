@@ -156,10 +156,29 @@ def test_discrete_unknowns_are_sampled_and_their_evidence_is_refused():
     )
     assert fit.method == "metropolis"
     assert_mean(fit.draws["on"], odds / (1 + odds), min(4000, fit.diagnostics.ess_bulk))
-    with pytest.raises(bm.EvidenceError, match="'on' are discrete"):
+    with pytest.raises(bm.EvidenceError, match="'on' are discrete") as refusal:
         fit.evidence()
+    assert "metropolis" not in str(refusal.value)  # which is how it was fitted
     with pytest.raises(bm.MethodError, match="method='metropolis'"):
         bm.fit(model, "nuts")
+
+
+def test_a_marginal_gaussian_process_is_not_predicted_from_its_prior():
+    x = np.linspace(0, 6, 12)
+    with pm.Model() as model:
+        process = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, ls=1.0))
+        rows, y = pm.Data("x", x[:, None]), pm.Data("y_data", np.sin(x))
+        process.marginal_likelihood("y", X=rows, y=y, sigma=pm.HalfNormal("noise", 1))
+    fit = bm.fit(model, "laplace", random_seed=0)
+    assert "call check()" in repr(fit)
+    new = {"x": x[:, None] + 0.1}
+    for call in (
+        fit.predict,
+        lambda: fit.predict(new),
+        lambda: fit.log_predictive(new | {"y_data": x}),
+    ):
+        with pytest.raises(bm.MethodError, match=r"gp\.conditional"):
+            call()
 
 
 def test_both_pima_evidences(reference):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris
@@ -112,3 +113,14 @@ def test_factors_give_labelled_frames_in_a_pipeline():
     assert abs(np.corrcoef(scores.factors0, z)[0, 1]) > np.sqrt(20 / 21) - 0.012
     pipeline = make_pipeline(clone(factors).set_params(k=1), Classifier(random_state=0))
     assert cross_val_score(pipeline, x, z > 0, cv=2).mean() > 0.88
+
+
+@pytest.mark.xdist_group("gmm")
+def test_a_row_far_from_the_data_gets_the_density_of_the_closed_form():
+    """With one component under a conjugate prior, the predictive is Student's t."""
+    x, far = np.random.default_rng(0).normal(size=(30, 1)), np.array([[0.0], [25.0]])
+    prior = bm.priors.NormalInverseWishart(mean=0, kappa=1, scale=1, nu=3)
+    squares = 1 + np.sum((x - x.mean()) ** 2) + 30 / 31 * x.mean() ** 2
+    exact = stats.t(33, x.sum() / 31, np.sqrt(squares * 32 / (31 * 33))).logpdf(far[:, 0])
+    scores = Mixture(1, prior=prior, random_state=0).fit(x).score_samples(far)
+    np.testing.assert_allclose(scores, exact, atol=0.3)  # the error that a mended term may have

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
+from bayesmodels.numerics.fences import fenced
 from bayesmodels.reports.canvas import png
 
 pytestmark = pytest.mark.xdist_group("groups")
@@ -90,8 +91,8 @@ def test_the_summary_has_the_population_and_the_table_the_groups(slopes):
     assert slopes.check().ok.all()
 
 
-def test_effects_are_the_populations_unless_the_groups_are_named(slopes):
-    draws, found = slopes.draws, slopes.effects("x")
+def test_effects_over_the_population_leave_out_the_groups_unless_they_are_named(slopes):
+    draws, found = slopes.draws, slopes.effects("x", over="population")
     np.testing.assert_allclose(
         found.iloc[0, :2], [draws["coef"][:, 1].mean(), draws["coef"][:, 1].std(ddof=1)]
     )
@@ -104,7 +105,9 @@ def test_a_populations_mean_count_allows_for_the_spread_of_its_groups():
     fitted = glm.fit("count ~ arm + (1 | school)", rows, family="poisson", random_seed=1)
     draws = fitted.draws
     expected = np.exp(draws["coef"][:, 0] + draws["sd_school"][:, 0] ** 2 / 2)
-    assert fitted.means("arm")["mean"]["p"] == pytest.approx(expected.mean(), rel=1e-3)
+    found = fitted.means("arm", over="population").loc["p", ["mean", "lower", "upper"]]
+    wanted = [fenced(expected).mean(), *np.quantile(expected, [0.025, 0.975])]
+    np.testing.assert_allclose(found, wanted, rtol=1e-3)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + (1 | school)", "y ~ s(x)"])

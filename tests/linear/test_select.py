@@ -308,3 +308,37 @@ def test_the_pymc_model_is_the_same_model():
             5 * comb(4, sum(included)) * sigma
         )
         assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["exact", "gibbs"])
+def test_the_estimate_given_inclusion_is_that_of_the_draws_that_have_the_term(method):
+    formula = "y ~ a * g + b + c"
+    many = linear.select(formula, ROWS, draws=25_000, random_seed=0)
+    table = linear.select(formula, ROWS, method=method, random_seed=1).given_inclusion()
+    assert table.inclusion.is_monotonic_decreasing
+    for name, draws in zip(many.problem.data.terms[1:], many.draws["coef"].T[1:], strict=True):
+        draws, row = draws[draws != 0], table.loc[name]
+        error = SIGMAS * draws.std() * np.sqrt(1 / 500 + 1 / len(draws))
+        assert row["mean"] == pytest.approx(draws.mean(), abs=error)
+        ends = np.quantile(draws, [0.025, 0.975])
+        assert [row.lower, row.upper] == pytest.approx(ends, abs=2.7 * error)  # a tail's is larger
+
+
+def test_a_selection_leads_with_inclusion_and_the_estimate_given_it():
+    fit = linear.select("y ~ a + b + c", ROWS, random_seed=0)
+    first = fit.given_inclusion().iloc[0]
+    assert f"{first.name} {first.inclusion:.3f}" in " ".join(repr(fit).split())
+    assert "inclusion mean sd 2.5% 97.5%" in " ".join(repr(fit).split())
+    label, (_, estimate, _) = fit._finding().table.rows[0]
+    assert (label, float(estimate.text)) == (first.name, pytest.approx(first["mean"], abs=0.01))
+
+
+@pytest.mark.parametrize(("idle", "keep"), [("zero", ()), ("twice", "a"), ("a:zero", ())])
+def test_a_term_that_adds_nothing_does_not_matter(idle, keep):
+    rows = ROWS.assign(zero=0.0, twice=2 * ROWS.a, y=ROWS.y + 3 * (ROWS.a + ROWS.b + ROWS.c))
+    fit, plain = (
+        linear.select(f"y ~ a + b + c{more}", rows, keep=keep) for more in (f" + {idle}", "")
+    )
+    assert fit.inclusion[idle] == 0 and repr(idle) in fit.notes[-1]
+    assert fit.evidence().log == pytest.approx(plain.evidence().log)
+    assert idle not in fit._finding().sentence

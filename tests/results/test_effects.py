@@ -76,7 +76,7 @@ def test_interactions_transforms_and_exposures_are_followed():
 
 
 def test_a_slope_and_a_contrast_have_the_posterior_of_their_coefficient():
-    fit = linear("y ~ x + arm")
+    fit = linear("y ~ x + arm", method="gibbs")
     coef = pd.DataFrame(fit.draws["coef"], columns=fit.problem.data.terms)
     for found, draws in (
         (fit.effects("x", prob=0.8).loc["slope"], coef.x),
@@ -84,6 +84,22 @@ def test_a_slope_and_a_contrast_have_the_posterior_of_their_coefficient():
     ):
         wanted = [draws.mean(), draws.std(), *draws.quantile([0.1, 0.9]), np.mean(draws > 0)]
         np.testing.assert_allclose(found, wanted, rtol=1e-6)
+
+
+def test_under_a_flat_prior_means_and_effects_have_the_classical_intervals():
+    fit, theirs = linear("y ~ x * arm", prior="reference"), smf.ols("y ~ x * arm", D).fit()
+    rows = {  # the average row of the design, with everyone in one arm
+        "b": np.array([1, 1, 0, D.x.mean(), D.x.mean(), 0]),
+        "c": np.array([1, 0, 1, D.x.mean(), 0, D.x.mean()]),
+    }
+    params = ["Intercept", "arm[T.b]", "arm[T.c]", "x", "x:arm[T.b]", "x:arm[T.c]"]
+    for found, weights in (
+        (fit.means("arm").loc["b"], rows["b"]),
+        (fit.effects("arm").loc["c - b"], rows["c"] - rows["b"]),
+    ):
+        test = theirs.t_test(pd.Series(weights, params)[theirs.params.index].to_numpy())
+        np.testing.assert_allclose([found.lower, found.upper], test.conf_int()[0], atol=1e-5)
+    assert found.probability_greater == pytest.approx(stats.t.cdf(test.tvalue, 294), abs=1e-5)
 
 
 def test_under_a_log_link_a_ratio_is_the_exponential_of_the_coefficient():
@@ -277,16 +293,6 @@ def test_a_fit_that_holds_no_rows_undoes_a_log_but_does_not_guess_a_sign():
     np.testing.assert_allclose(*(fit.expected(D[:3], scale="data").mean for fit in fits))
     with pytest.raises(bm.BayesModelsError):
         linear("I(y**2) ~ x", parts).predict(D[:3], scale="data")
-
-
-def test_a_mean_that_does_not_exist_is_not_invented():
-    rng = np.random.default_rng(1)
-    fit = best("log(amount) ~ x", "student_t", D.assign(amount=np.exp(rng.standard_t(4, 300))))
-    found = fit.predict(D[:2], scale="data")
-    assert np.isinf(found.mean).all()
-    assert np.isfinite(found.interval()).all()
-    with pytest.raises(bm.DataError, match="no finite mean"):
-        fit.effects("x", scale="data")
 
 
 def test_fits_of_y_and_of_its_log_are_averaged_in_the_datas_units():

@@ -12,6 +12,8 @@ from checks import SIGMAS
 from results.saved_examples import DAYS, EXAMPLES, NEW, OLD, SCORES, ZONES, answers, own_model
 
 import bayesmodels as bm
+from bayesmodels.catalogue.kalman.log_scale import LogNormals
+from bayesmodels.numerics import fences
 
 HERE = Path(__file__).parent
 OLDER = HERE / "version_1" / "more"
@@ -65,6 +67,14 @@ def assert_answers(result, path):
     assert_same(found, expected)
 
 
+@pytest.fixture
+def released_means(monkeypatch):
+    """The recorded means of predictions have no fences, but a cap for a series on the log scale."""
+    monkeypatch.setattr(fences, "REACH", np.inf)
+    monkeypatch.setattr(LogNormals, "fence", property(lambda self: 5 * np.abs(self.quantile(0.9))))
+
+
+@pytest.mark.usefixtures("released_means")
 @pytest.mark.parametrize("path", FILES, ids=label)
 def test_a_saved_file_gives_the_answers_that_it_gave_and_saves_again(path, tmp_path):
     assert_answers(result := load(path), path)

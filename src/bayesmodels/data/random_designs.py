@@ -32,6 +32,31 @@ class TermRows:
         return TermRows(self.columns[rows], None if self.codes is None else self.codes[rows])
 
 
+@dataclass(frozen=True, eq=False)
+class Nesting:
+    """Groups that their inner keys name alone, as rooms do in school:room if no two share a name.
+
+    Such a room stays itself when a row's school is changed for another of the fitted schools. In a
+    school that the fit has not seen, the same name is taken for another room.
+    """
+
+    inner_keys: tuple[str, ...]
+    places: dict[str, int]
+    """The place among the term's levels of the group that has each inner name."""
+    outer_labels: dict[str, frozenset[str]]
+    """The fitted labels of each of the other keys."""
+
+    def codes(self, frame: pd.DataFrame, otherwise: Array) -> Array:
+        """Each row's group by its inner name, or its code in `otherwise` if that names none."""
+        kinds, names = _labelled(frame, self.inner_keys)
+        codes = np.array([self.places.get(str(name), -1) for name in names], dtype=np.int64)[kinds]
+        is_known = codes >= 0
+        for key, fitted in self.outer_labels.items():
+            kinds, labels = _labelled(frame, [key])
+            is_known &= np.array([str(label) in fitted for label in labels], dtype=bool)[kinds]
+        return np.where(is_known, codes, otherwise)
+
+
 @record()
 class RandomDesign:
     """A smooth has one effect for each bend, and is like a group term with a level for each."""
@@ -43,6 +68,8 @@ class RandomDesign:
     levels: tuple[Any, ...] = ()
     fences: Fences | None = None
     """If a smooth's input has far values: where its axis turns logarithmic."""
+    nesting: Nesting | None = None
+    """Given if some of a group term's keys suffice to name its groups."""
 
     @property
     def part(self) -> str:
@@ -61,18 +88,25 @@ class RandomDesign:
         if self.is_smooth:
             return replace(self, levels=tuple(range(1, self._basis[1] + 1)))
         labels = _labelled(frame, self.written.keys)[1]
-        return replace(
-            self, levels=(*self.levels, *(x for x in labels if str(x) not in self._places))
-        )
+        levels = (*self.levels, *(label for label in labels if str(label) not in self._places))
+        longer = replace(self, levels=levels)
+        return replace(longer, nesting=_nesting(frame, self.written.keys, longer._codes(frame)))
 
     def rows(self, frame: pd.DataFrame) -> TermRows:
         columns = self.design.matrix(frame)
         if self.is_smooth:
             return TermRows(self._basis[0](columns[:, 0]))
+        codes = self._codes(frame)
+        if self.nesting is not None and np.any(codes >= len(self.levels)):
+            codes = self.nesting.codes(frame, otherwise=codes)
+        return TermRows(columns, codes)
+
+    def _codes(self, frame: pd.DataFrame) -> Array:
+        """Each row's level by all its keys."""
         kinds, labels = _labelled(frame, self.written.keys)
         places, count = self._places, len(self.levels)
         codes = [places.get(text, count + zlib.crc32(text.encode())) for text in map(str, labels)]
-        return TermRows(columns, np.array(codes, dtype=np.int64)[kinds])
+        return np.array(codes, dtype=np.int64)[kinds]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -101,6 +135,18 @@ def as_groups(column: pd.Series) -> pd.Series:
                 "If they are labels, use column.astype('category')."
             )
     return as_labels(column, stated=True)
+
+
+def _nesting(frame: pd.DataFrame, keys: Sequence[str], codes: Array) -> Nesting | None:
+    """The fewest of the last keys that tell apart the groups `codes`, if that is not all of them."""
+    for start in range(len(keys) - 1, 0, -1):
+        kinds, names = _labelled(frame, keys[start:])
+        if len(names) == len(np.unique(codes)):
+            firsts = np.unique(kinds, return_index=True)[1]
+            places = dict(zip(map(str, names), codes[firsts].tolist(), strict=True))
+            outer = {key: frozenset(map(str, _labelled(frame, [key])[1])) for key in keys[:start]}
+            return Nesting(tuple(keys[start:]), places, outer)
+    return None
 
 
 def _labelled(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:

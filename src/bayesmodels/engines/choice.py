@@ -50,7 +50,12 @@ def choose(method: Any) -> Engine | None:
 def run(engine: Engine | None, target: Target, sampling: Sampling) -> Posterior:
     """Run an engine or, given None, the fastest one that gives the true posterior."""
     if engine is not None:
-        return engine.run(target, sampling)
+        try:
+            return engine.run(target, sampling)
+        except Refusal as refusal:
+            if not (others := [f"method={n!r}" for n in refusal.instead if n != engine.name]):
+                raise
+            raise Refusal(f"{refusal} Use {' or '.join(others)}.") from None
     for candidate in AUTOMATIC[:-1]:
         try:
             return candidate.run(target, sampling)

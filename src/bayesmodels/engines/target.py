@@ -51,8 +51,9 @@ class Target:
             raise Refusal("The model has no unknowns, so there is nothing to sample or optimise.")
         if discrete := [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]:
             raise Refusal(
-                f"This needs continuous unknowns, and {listing(discrete)} are discrete. Fit with "
-                "method='metropolis', or sum them out of the model, as pm.Mixture does for labels."
+                f"This needs continuous unknowns, and {listing(discrete)} are discrete. They "
+                "can be summed out of the model, as pm.Mixture does for labels.",
+                instead=["metropolis"],
             )
         with quiet():
             return Density(model, summed(model) if summed else None)

@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from bayesmodels.catalogue import factor, gmm
-from bayesmodels.core.arrays import Array, blocks, count_draws, log_mean_exp
+from bayesmodels.core.arrays import Array
 from bayesmodels.estimators.base import Estimator
 
 
@@ -15,19 +15,10 @@ class OfWholeRows(Estimator):
     fit_: Any
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density, averaged over the posterior's draws.
-
-        Far from the fitted rows it is too low. `fit_.log_predictive` mends that, at some cost.
-        """
+        """Each row's log density under the posterior predictive, as `fit_.log_predictive` gives it."""
         rows = self._new_rows(X)
-        draws, problem = self.fit_.posterior.draws, self.fit_.problem
-        new = problem.with_data(problem.read(rows))
-        parts = blocks(len(new.observed), count_draws(draws))
-        found = np.zeros(len(rows))  # a row with no cells has probability one
-        found[new.observed.index] = np.hstack(
-            [log_mean_exp(new.log_likelihood(draws, p)) for p in parts]
-        )
-        return found
+        # A row with no cells has probability one.
+        return self.fit_.log_predictive(rows).reindex(range(len(rows)), fill_value=0.0).to_numpy()
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. Higher is better."""

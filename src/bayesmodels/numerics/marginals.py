@@ -1,6 +1,6 @@
 """One-dimensional distributions, many side by side: of parameters or of predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_sum_exp, normal_log_density
+from bayesmodels.numerics.fences import fenced
 
 
 class Marginals(Protocol):
@@ -59,13 +60,21 @@ class Mixture:
         return np.broadcast_to(weights.reshape(shape[0], -1), shape)
 
     @cached_property
+    def component_moments(self) -> tuple[Array, Array]:
+        """The mean and the variance of every component: (components, m) each."""
+        match self.family, self._arguments:  # SciPy's general route is slow
+            case "norm", (mean, sd):
+                return mean, sd**2
+            case "poisson", (rate,):
+                return rate, rate
+            case "nbinom", (alpha, share):
+                return alpha * (1 - share) / share, alpha * (1 - share) / share**2
+        with np.errstate(all="ignore"):
+            return self._distribution.stats(*self._arguments, moments="mv")
+
+    @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        if self.family == "norm":  # the commonest case, and SciPy's general route is slow
-            means, variances = self._arguments[0], self._arguments[1] ** 2
-        else:
-            with np.errstate(all="ignore"):
-                means, variances = self._distribution.stats(*self._arguments, moments="mv")
-        return pooled_moments(self._weights, means, variances)
+        return pooled_moments(self._weights, *self.component_moments)
 
     @property
     def mean(self) -> Array:
@@ -158,6 +167,52 @@ class Empirical:
         return np.quantile(self.draws, q, axis=0)
 
 
+class Fenced(Empirical):
+    """Draws of quantities that may have no mean, summarised as `numerics.fences` describes."""
+
+    @cached_property
+    def _within_fences(self) -> Empirical:
+        return Empirical(fenced(self.draws))
+
+    @property
+    def mean(self) -> Array:
+        return self._within_fences.mean
+
+    @property
+    def sd(self) -> Array:
+        return self._within_fences.sd
+
+
+@dataclass(frozen=True, eq=False)
+class WithMoments:
+    """Distributions whose means and sds are worked out in another way, when they are first asked for."""
+
+    distributions: Marginals
+    moments: Callable[[], tuple[Array, Array]]
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return self.moments()
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[1]
+
+    @property
+    def discrete(self) -> bool:
+        return self.distributions.discrete
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        return self.distributions.cdf(x, which)
+
+    def quantile(self, q: float) -> Array:
+        return self.distributions.quantile(q)
+
+
 @dataclass(frozen=True, eq=False)
 class LogGridded:
     """One positive quantity, from the weights of an evenly spaced grid on its log."""
@@ -233,6 +288,15 @@ class Blend:
             return invert_cdf(self, q, self.mean, self.sd)
         spread = heaviest.quantile(0.75) - heaviest.quantile(0.25)
         return invert_cdf(self, q, heaviest.quantile(0.5), spread)
+
+
+def probability_greater(quantities: Marginals, value: float) -> Array:
+    """The probability that each quantity is above the value. A mass at that value counts half."""
+    which = np.arange(len(quantities.mean))
+    up_to, below = (
+        quantities.cdf(np.full(len(which), x), which) for x in (value, np.nextafter(value, -np.inf))
+    )
+    return np.clip(1 - (up_to + below) / 2, 0, 1)
 
 
 def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:

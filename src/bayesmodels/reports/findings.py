@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
 from bayesmodels.reports.report import Cell, Grid
 
 if TYPE_CHECKING:
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 20
 RANGE = "95% interval"
+NEGLIGIBLE = 1e-4
+"""An end of an interval that is below this share of its width is zero to any reader."""
+BORDERLINE = (0.03, 0.08)
+"""An effect whose doubt is between these has an interval that ends within 0.2 sds of zero. That is five
+Monte Carlo errors of 4,000 draws, so no seed turns a clear effect into an unclear one."""
+IS_BORDERLINE = "That is borderline: the data lean this way, but leave room for no link."
+
+type Clarity = Literal["clear", "borderline", "unclear"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +41,17 @@ class Span(NamedTuple):
     lower: float
     upper: float
     unit: str = ""
+    doubt: float = 1.0
+    """For an effect, twice the probability that its sign is the other one. It is 0.05 where the
+    interval ends at zero."""
 
     @classmethod
-    def of(cls, draws: Array, unit: str = "") -> "Span":
-        lower, upper = np.quantile(draws, [0.025, 0.975])
-        return cls(float(np.mean(draws)), float(lower), float(upper), unit)
+    def of(cls, quantity: Array | Marginals, unit: str = "") -> "Span":
+        """From the draws of one quantity, or from its distribution."""
+        each = Empirical(quantity[:, None]) if isinstance(quantity, np.ndarray) else quantity
+        middle, lower, upper = (x.item() for x in (each.mean, *map(each.quantile, (0.025, 0.975))))
+        positive = probability_greater(each, 0.0).item() if lower < upper else 0.5
+        return cls(middle, lower, upper, unit, 2 * min(positive, 1 - positive))
 
     @property
     def clear(self) -> bool:
@@ -46,14 +61,25 @@ class Span(NamedTuple):
     @property
     def size(self) -> "Span":
         """The same, turned so that the estimate is above zero."""
-        return self if self.middle >= 0 else Span(-self.middle, -self.upper, -self.lower, self.unit)
+        if self.middle >= 0:
+            return self
+        return self._replace(middle=-self.middle, lower=-self.upper, upper=-self.lower)
 
     @property
     def percent(self) -> "Span":
         return Span(100 * self.middle, 100 * self.lower, 100 * self.upper, "%")
 
     def text(self, value: float, sign: str = "") -> str:
-        return figure(value, (self.upper - self.lower) / 2, sign) + self.unit
+        """One of its numbers, to two digits of the interval's shorter side.
+
+        An end that would round to zero keeps two digits of its own, since its sign is the answer.
+        """
+        sides = [side for side in (self.middle - self.lower, self.upper - self.middle) if side > 0]
+        error = min(sides, default=0.0)
+        if value in (self.lower, self.upper) and NEGLIGIBLE * error < abs(value):
+            rounds_to_zero = not figure(abs(value), error).strip("0.")
+            error = abs(value) if rounds_to_zero else error
+        return figure(value, error, sign) + self.unit
 
     def ends(self, sign: str = "") -> str:
         both = f"{self.text(self.lower, sign)} to {self.text(self.upper, sign)}"
@@ -61,6 +87,30 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return self.text(self.middle) + f" ({RANGE} {self.ends()})" * bool(self.ends())
+
+
+def clarity(doubt: float) -> Clarity:
+    """What to call an effect, from a `Span.doubt` or the like."""
+    low, high = BORDERLINE
+    return "clear" if doubt < low else "borderline" if doubt < high else "unclear"
+
+
+def other_links(verdicts: Mapping[str, Clarity]) -> str:
+    """Sentences on the inputs other than the one that an answer leads with."""
+    clear, borderline, unclear = (
+        [name for name, verdict in verdicts.items() if verdict == wanted]
+        for wanted in get_args(Clarity.__value__)
+    )
+    sentences = []
+    if clear:
+        links = "is a clear link" if len(clear) == 1 else "are clear links"
+        sentences.append(f"There {links} with {joined(clear)} too.")
+    if borderline:
+        links = "link with {} is" if len(borderline) == 1 else "links with {} are"
+        sentences.append(f"The {links.format(joined(borderline))} borderline.")
+    if unclear:
+        sentences.append(f"With the rest allowed for, no link is clear for {joined(unclear)}.")
+    return " ".join(sentences)
 
 
 def figure(value: float, error: float = 0.0, sign: str = "") -> str:
@@ -71,7 +121,8 @@ def figure(value: float, error: float = 0.0, sign: str = "") -> str:
     decimals = 1 - int(np.floor(np.log10(unit)))
     if decimals > 7 or abs(value) >= 1e13:
         return f"{value:{sign}z.{int(np.clip(np.log10(abs(value) / unit + 1) + 2, 2, 15))}g}"
-    return f"{round(value, decimals):{sign}z,.{max(decimals, 0)}f}"
+    rounded = round(value, decimals)
+    return f"{rounded:{sign if rounded else ''}z,.{max(decimals, 0)}f}"
 
 
 def round_step(spread: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 _FIXED = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "r_hat": ".3f"}
-_FIXED |= dict.fromkeys(("probability", "stacking_weight"), ".3f")
+_FIXED |= dict.fromkeys(("probability", "stacking_weight", "inclusion"), ".3f")
 _FIXED |= dict.fromkeys(("log_evidence", "log_evidence_se", "elpd_diff", "elpd_diff_se"), ".2f")
 _FIXED |= dict.fromkeys(("bic", "aic", "mdl"), ".1f")
 

@@ -16,6 +16,9 @@ REPLICATES = 400
 MOST_ROWS, LEAST_ROWS, MOST_CELLS = 2000, 30, 8000
 COLUMNS = {"observed": float, "lower": float, "upper": float, "ok": bool, "advice": str}
 
+type Advice = str | Sequence[str]
+"""One text, or one for each of the things that a statistic is measured on."""
+
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
@@ -30,8 +33,8 @@ class Statistic:
     """A number, or (things,). What is NaN is not checked."""
     simulated: Array
     """The same on data from the model: (REPLICATES,), or (REPLICATES, things)."""
-    too_low: str = ""
-    too_high: str = ""
+    too_low: Advice = ""
+    too_high: Advice = ""
     """What it means to be beyond that limit, and the model to try. Without it, there is no limit."""
     things: Sequence[str] = ()
     """What `{}` in the advice stands for, for each thing."""
@@ -127,16 +130,16 @@ GENERAL_ADVICE = {
         "{} varies more than the model allows. Give it more spread, or a wider prior for that.",
     ),
     "skew": (
-        "{} leans further to the left than the model does. Try a transform, or a skewed distribution.",
-        "{} leans further to the right than the model does. Try its log, or a skewed distribution.",
+        "{} leans further to the left than the model does. Try a distribution with a longer left tail.",
+        "{} leans further to the right than the model does. Try a distribution with a longer right tail.",
     ),
     "tails": (
-        "{} has lighter tails than the model, as when it is bounded or has clusters. Try a mixture.",
-        "{} has heavier tails than the model. Look for errors in it, or try Student's t.",
+        "{} has lighter tails than the model, as when it is bounded or has clusters. Look for a factor.",
+        "{} has heavier tails than the model. Look for errors in it, or give the noise heavier ones.",
     ),
     "zeros": (
-        "{} has too few zeros for the model. Try one that is truncated, or has a hurdle.",
-        "{} has too many zeros for the model. Try a negative binomial, or one with extra zeros.",
+        "{} has too few zeros for the model. If such rows were left out, truncate the model too.",
+        "{} has too many zeros for the model. Give it more spread, or more chance of a zero, than it has.",
     ),
 }  # fmt: skip
 
@@ -145,7 +148,7 @@ def column_statistics(
     problem: Problem,
     draws: Draws,
     rng: np.random.Generator,
-    advice: Mapping[str, tuple[str, str]] = GENERAL_ADVICE,
+    advice: Mapping[str, tuple[Advice, Advice]] = GENERAL_ADVICE,
 ) -> list[Statistic]:
     """The shape of each column, which suits any model that can simulate its data."""
 
@@ -183,6 +186,7 @@ def _judged(statistic: Statistic, chance: float) -> tuple[float, float, float, b
     ends = np.quantile(furthest[1:], [tail, 1 - tail], method="weibull")
     ends = np.where([bool(low), bool(high)], ends, [-np.inf, np.inf])
     advice = low if furthest[0] < ends[0] - 1e-6 else high if furthest[0] > ends[1] + 1e-6 else ""
+    advice = advice if isinstance(advice, str) else advice[things[own]]
     if statistic.things:
         advice = advice.replace("{}", statistic.things[things[own]])
     observed, (lower, upper) = values[0, own], centre[own] + spread[own] * ends

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError, suggest
-from bayesmodels.numerics.marginals import Empirical
+from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
 
 type Kind = Literal["difference", "ratio"]
 
@@ -19,17 +19,22 @@ MOST_LEVELS = 100
 STRAY_DRAWS = 0.001
 
 
-def estimates(draws: Array, index: pd.Index, prob: float, kind: Kind | None = None) -> pd.DataFrame:
-    """A row for each column of the draws. A single draw is a point fit, which has no spread.
+def estimates(
+    quantities: Array | Marginals, index: pd.Index, prob: float, kind: Kind | None = None
+) -> pd.DataFrame:
+    """A row for each quantity, from their distributions or their (draws, quantities) array.
 
-    Effects of a `kind` also get the probability that they are above no effect.
+    A single draw is a point fit, which has no spread. Effects of a `kind` also get the probability
+    that they are above no effect.
     """
-    tail, each = (1 - limits.probability("prob", prob)) / 2, Empirical(draws)
+    tail = (1 - limits.probability("prob", prob)) / 2
+    each = Empirical(quantities) if isinstance(quantities, np.ndarray) else quantities
     spread = {"sd": each.sd, "lower": each.quantile(tail), "upper": each.quantile(1 - tail)}
     if kind:
-        spread["probability_greater"] = (np.sign(draws - NO_EFFECT[kind]).mean(axis=0) + 1) / 2
-    unknown = dict.fromkeys(spread, np.nan)
-    return pd.DataFrame({"mean": each.mean, **(spread if len(draws) > 1 else unknown)}, index)
+        spread["probability_greater"] = probability_greater(each, NO_EFFECT[kind])
+    if isinstance(each, Empirical) and len(each.draws) == 1:
+        spread = {name: np.full(len(index), np.nan) for name in spread}
+    return pd.DataFrame({"mean": each.mean, **spread}, index)
 
 
 def captioned(table: pd.DataFrame, caption: str, reliable: bool) -> pd.DataFrame:
@@ -52,15 +57,19 @@ def require_pairs(name: str, levels: Sequence[Any]) -> None:
         )
 
 
-def contrasts(means: Array, levels: Sequence[Any], kind: Kind) -> tuple[Array, list[str]]:
-    """Each later level against each earlier one, along the second axis; and their labels."""
-    earlier, later = np.transpose(list(combinations(range(len(levels)), 2)))
+def contrast_labels(levels: Sequence[Any], kind: Kind) -> list[str]:
+    """The name of each of the `contrasts` between these levels, such as "b - a"."""
     sign = "-" if kind == "difference" else "/"
     texts = [f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels]
-    labels = [f"{texts[b]} {sign} {texts[a]}" for a, b in zip(earlier, later, strict=True)]
+    return [f"{later} {sign} {earlier}" for earlier, later in combinations(texts, 2)]
+
+
+def contrasts(means: Array, kind: Kind) -> Array:
+    """Each later level against each earlier one, along the second axis."""
+    earlier, later = np.transpose(list(combinations(range(means.shape[1]), 2)))
     if kind == "difference":
-        return means[:, later] - means[:, earlier], labels
-    return ratio(means[:, later], means[:, earlier]), labels
+        return means[:, later] - means[:, earlier]
+    return ratio(means[:, later], means[:, earlier])
 
 
 def ratio(top: Array, base: Array) -> Array:
@@ -70,4 +79,4 @@ def ratio(top: Array, base: Array) -> Array:
             "A ratio needs means that are surely above zero, and here one may be below. Use "
             "kind='difference', or a family for positive values."
         )
-    return top / np.where(base == 0, 1e-150, base)
+    return top / np.where(np.abs(base) < 1e-150, 1e-150, base)  # which a draw may underflow

@@ -347,6 +347,8 @@ class Fit(BaseFit):
         if self._checks_quickly or "_checks" in vars(self):
             with suppress(BayesModelsError):
                 cautions += checks.failures(self._checks)
+        elif self.problem.observed.held:
+            lines.append("Whether the model suits the data is not yet known: call check().")
         return Card(self.name, tuple(facts), tuple(lines), cautions, table)
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:

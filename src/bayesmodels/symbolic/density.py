@@ -148,7 +148,7 @@ class Density:
                 )
             except (NullTypeGradError, NotImplementedError) as error:
                 raise Refusal(
-                    f"The model has no gradient ({error}). Use method='metropolis'."
+                    f"The model has no gradient ({error}).", instead=["metropolis"]
                 ) from None
 
 

@@ -14,6 +14,7 @@ from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import with_levels
 from bayesmodels.errors import DataError, MethodError
+from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.findings import Finding, span_grid
 from bayesmodels.reports.numbers import percent
 from bayesmodels.results import estimates
@@ -113,8 +114,9 @@ class BernoulliFit(ConjugateFit):
                 if count > len(p)
                 else p
             )
-        draws, labels = estimates.contrasts(p[:, codes], chosen, kind)
-        table = estimates.estimates(draws, pd.Index(labels, name=name or "group"), prob, kind)
+        draws = estimates.contrasts(p[:, codes], kind)
+        index = pd.Index(estimates.contrast_labels(chosen, kind), name=name or "group")
+        table = estimates.estimates(Fenced(draws) if kind == "ratio" else draws, index, prob, kind)
         return estimates.captioned(table, f"{kind} in chance", self.diagnostics.ok)
 
     @property

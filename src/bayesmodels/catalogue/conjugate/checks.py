@@ -6,9 +6,9 @@ from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.results.checks import Statistic, measured, some_of
 
-_PRIOR = ("The prior holds the estimate away from the data. Try the default prior.",) * 2
+_PRIOR = ("The prior holds the estimate away from the data. Try a wider one.",) * 2
 _COUNTS = "glm.fit with family='negative_binomial'"
-_CHANCES = "a chance for each row (groups=), or glm.fit with family='binomial' and predictors"
+_CHANCES = "a group for each row (groups=), or glm.fit with family='binomial' and predictors"
 _WAITS = "Try glm.fit with family='gamma'."
 ADVICE = {
     "Poisson": {

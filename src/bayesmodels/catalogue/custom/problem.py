@@ -1,5 +1,6 @@
 """A user's own PyMC model, as a problem."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, Rows, count_draws, thin
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import DataError, MethodError, StorageError, suggest
+from bayesmodels.errors import DataError, MethodError, StorageError, listing, suggest
 from bayesmodels.numerics.marginals import Empirical
 from bayesmodels.problem import (
     Density,
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     import pymc as pm
 
 MOST_SIMULATED_CELLS = 2**25
+JOINT_NOTE = (
+    "The values of {} are one joint observation. This is a whole new one under the fitted parameters, "
+    "which neither follows the data nor continues them."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +173,8 @@ class CustomProblem(Problem):
                 f"There is no observed variable {variable!r}. {suggest(variable, names)}"
             )
         parts = [part for part in self.parts if variable in (None, part.name)]
+        joint = [part.name for part in parts if part.rows == 1 < part.width]
+        self._refuse_to_ignore_data(joint)
 
         def simulate(rng: np.random.Generator, most: int) -> Array:
             return as_rows(parts, self.simulate(thin(draws, most), rng, new, variable))
@@ -185,6 +192,7 @@ class CustomProblem(Problem):
             lambda block: Empirical(fixed[:, block].reshape(len(fixed), -1)),
             lambda rng: simulate(rng, count_draws(draws))[..., slice(None) if width > 1 else 0],
             vector=width > 1,
+            note=JOINT_NOTE.format(listing(joint)) if joint else "",
         )
 
     def read(self, new: Any) -> Change:
@@ -199,6 +207,7 @@ class CustomProblem(Problem):
         values = new_data.read(model, data.new)
         new_data.require_observations(model, values)
         if not data.append:
+            self._refuse_to_ignore_data([p.name for p in self.parts if p.rows == 1 < p.width])
             new_data.substitute(model, values, model.observed_RVs, scored=True)
         with new_data.explained():
             if data.append:
@@ -206,6 +215,21 @@ class CustomProblem(Problem):
             found = CustomProblem.of(model, vouched=not self.description.unchecked_prior)
         index = found.whole.index if data.append else _index(data.new, found.whole.index)
         return replace(found, whole=replace(found.whole, index=index))
+
+    def _refuse_to_ignore_data(self, joint: Sequence[str]) -> None:
+        """Refuse to predict one of these joint observations if it is a Gaussian process.
+
+        Its function is integrated out, so the model's own draws of it are from the prior. The noise
+        is inside the same covariance, so the function cannot be conditioned on the data here.
+        """
+        from bayesmodels.catalogue.custom.reading import gaussian_vectors
+
+        if joint and (processes := sorted(gaussian_vectors(self.build()).intersection(joint))):
+            raise MethodError(
+                f"The values of {listing(processes)} are one draw of a multivariate distribution, as "
+                "in gp.Marginal, so a prediction from the parameters alone would ignore the data. "
+                "Add gp.conditional to the model, and use pm.sample_posterior_predictive(fit.idata)."
+            )
 
     @cached_property
     def _terms(self) -> Any:

@@ -12,7 +12,7 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
-from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps
+from bayesmodels.catalogue.custom.gaps import gaps_of, has_gaps, whole
 from bayesmodels.catalogue.custom.normalisation import examine
 from bayesmodels.catalogue.custom.printing import distribution
 from bayesmodels.core.arrays import Array
@@ -29,6 +29,16 @@ MOST_DETERMINISTIC = 500
 def observed_variables(model: pm.Model) -> list[Any]:
     """By name, so that models that declare the same data in another order pair up."""
     return sorted(model.observed_RVs, key=lambda rv: rv.name)
+
+
+def gaussian_vectors(model: pm.Model) -> set[str]:
+    """The names of the observed variables that are multivariate normal, or Student's t."""
+    kinds = ("MvNormal", "MvStudentT", "KroneckerNormal", "MatrixNormal")
+    return {
+        rv.name.removesuffix("_observed")
+        for rv in model.observed_RVs
+        if any(kind in type(whole(rv).owner.op).__name__ for kind in kinds)
+    }
 
 
 def likelihood_terms(model: pm.Model) -> tuple[list[Any], list[Any]]:
@@ -71,8 +81,8 @@ def describe(model: pm.Model, vouched: bool) -> tuple[Description, float]:
     shapes = {name: value.shape for name, value in (point | values).items() if name not in large}
     variables = {name: _dims(model, name, shape) for name, shape in shapes.items()}
 
-    whole = (rv.name.removesuffix("_observed") for rv in model.observed_RVs)
-    observed_dims = [model.named_vars_to_dims.get(name, ()) for name in whole]
+    observed = (rv.name.removesuffix("_observed") for rv in model.observed_RVs)
+    observed_dims = [model.named_vars_to_dims.get(name, ()) for name in observed]
 
     found, names = examine(model, point), list(point)
     description = Description(

@@ -43,5 +43,5 @@ class CategoricalFit(ConjugateFit):
         shares = replicate_draws(self.posterior.draws)["p"]
         simulated = rng.multinomial(rows, shares / shares.sum(axis=1, keepdims=True))
         found = problem.flat.totals(problem.data) / rows, simulated / rows
-        advice = "The prior holds the share of {} away from the data. Try the default prior."
+        advice = "The prior holds the share of {} away from the data. Try a weaker one."
         return [Statistic("share", *found, advice, advice, list(map(repr, problem.categories)))]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.factor.estimates import root_of
-from bayesmodels.catalogue.factor.problem import FactorProblem, sds
+from bayesmodels.catalogue.factor.problem import FactorProblem, most_factors, sds
 from bayesmodels.catalogue.pca.result import AVERAGED_DRAWS, LatentFit
 from bayesmodels.catalogue.pca.rows import expected_scores
 from bayesmodels.core.arrays import Array, thin
@@ -105,7 +105,8 @@ class FactorFit(LatentFit):
             shown = np.argsort(-np.abs(gaps))[: len(model) // group]
             simulated = _furthest_normals(group, (REPLICATES, len(shown)), rng) / np.sqrt(rows - 3)
             things = [f"{names[pairs[0][i]]!r} and {names[pairs[1][i]]!r}" for i in shown]
-            advice = "The factors miss how {} go together. Try a larger k, or normal.fit."
+            larger = "" if self.k >= most_factors(self.problem.data) else f"k={self.k + 1}, or "
+            advice = f"The factors miss how {{}} go together. Try {larger}normal.fit."
             yield Statistic("leftover correlation", gaps[shown], simulated, advice, advice, things)
 
     @property

@@ -10,6 +10,7 @@ from bayesmodels.catalogue.gmm import finding
 from bayesmodels.catalogue.gmm.humps import humps, typical
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.rows import responsibilities
+from bayesmodels.catalogue.multivariate.advice import OtherShapes
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
 from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
@@ -31,7 +32,6 @@ class MixtureFit(MultivariateFit):
     """
 
     problem: MixtureProblem
-    _if_not_normal = "a larger k, or components='student_t'"
 
     @property
     def k(self) -> int:
@@ -123,6 +123,15 @@ class MixtureFit(MultivariateFit):
         mean_df = float(mixture.get("df", np.inf))
         apart = finding.separation(mixture)
         return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns, apart)
+
+    @property
+    def _other_shapes(self) -> OtherShapes:
+        weighed = [fit.problem for fit in self.comparison.fits.values()]
+        has_larger = any(problem.k > self.k for problem in weighed)
+        has_t = any(problem.components == "student_t" for problem in weighed)
+        return OtherShapes(
+            "" if has_larger else f"k={self.k + 1}", "" if has_t else "components='student_t'"
+        )
 
     def _finding(self) -> Finding:
         from bayesmodels.reports.canvas import some_rows

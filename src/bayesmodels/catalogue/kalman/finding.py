@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.findings import (
+    IS_BORDERLINE,
     Finding,
     Span,
+    clarity,
     joined,
+    other_links,
     round_step,
     span_grid,
 )
@@ -60,19 +64,18 @@ def regressors_finding(
     spans = {}
     for (regressor, draws), spread in zip(slopes.items(), spreads, strict=True):
         change = draws.to_numpy() * (step := round_step(spread or 1.0))
-        span = Span.of(100 * np.expm1(change), "%") if log else Span.of(change)
+        span = Span.of(Fenced(100 * np.expm1(change[:, None])), "%") if log else Span.of(change)
         spans[f"{regressor} is higher by {step:g}"] = regressor, span
-    spans = dict(sorted(spans.items(), key=lambda pair: not pair[1][1].clear))
-    (where, (_, span)), clear = (
-        next(iter(spans.items())),
-        [n for n, each in spans.values() if each.clear],
-    )
-    sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
-    if span.clear or not span.ends():
-        sentence = (
-            f"Where {where}, {name} is {'higher' if span.middle > 0 else 'lower'} by {span.size}."
-        )
-        sentence += f" The link with {joined(clear[1:])} is clear too." * (len(clear) > 1)
+    spans = dict(sorted(spans.items(), key=lambda pair: pair[1][1].doubt))
+    where, (first, span) = next(iter(spans.items()))
+    verdicts = {regressor: clarity(each.doubt) for regressor, each in spans.values()}
+    verdict, direction = verdicts.pop(first), "higher" if span.middle > 0 else "lower"
+    sentence = f"Where {where}, {name} is {direction} by {span.size}."
+    if span.ends() and verdict == "unclear":
+        sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
+    elif span.ends():
+        hedge = IS_BORDERLINE if verdict == "borderline" else ""
+        sentence = " ".join(filter(None, (sentence, hedge, other_links(verdicts))))
     story = "A forecast would need future values of the regressors."
     table = {where: span for where, (_, span) in spans.items()}
     return Finding(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayesmodels.catalogue.kalman.advice import advice
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.structural import Components
 from bayesmodels.core.arrays import Array, Draws, blocks, thin
@@ -11,21 +12,6 @@ from bayesmodels.data.steps import calendar_periods
 from bayesmodels.results.checks import REPLICATES, Statistic, shape_of
 
 FEWEST_ROWS, MOST_LAGS, CHECKED_DRAWS = 8, 10, 25
-
-ADVICE = {
-    "bias": ("Forecasts of {} run too high. Try a trend.", "Forecasts of {} run too low. Try a trend."),
-    "dispersion": (
-        "The errors of {} are smaller than the model says. Check the noises and their priors.",
-        "The errors of {} are larger than the model says. Check the noises and their priors.",
-    ),
-    "autocorrelation": ("", "The errors of {} follow from earlier ones. Try ar=, a trend or a season."),
-    "season": ("", "The errors of {} repeat with the calendar. Try seasonal=, or more harmonics."),
-    "changing noise": (
-        "The errors of {} shrink with time. Try another scale, or only the later rows.",
-        "The errors of {} grow with time. Try log=True, if you have not, or only the later rows.",
-    ),
-    "tails": ("", "A few errors of {} are far too large. Try breaks=True."),
-}  # fmt: skip
 
 
 def statistics(
@@ -55,12 +41,13 @@ def statistics(
             )
             for some in blocks(REPLICATES, gaps.size)
         ]
+    cures = advice(problem)
     for name, values in observed.items():
         copies, things = (
             np.vstack([each[name] for each in simulated]),
             list(map(repr, table.columns)),
         )
-        yield Statistic(name, np.median(values, axis=0), copies, *ADVICE[name], things)
+        yield Statistic(name, np.median(values, axis=0), copies, *cures[name], things)
 
 
 def _measure(errors: Array, seasons: list[int]) -> dict[str, Array]:

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.fences import fences
 from bayesmodels.numerics.marginals import Marginals, Mixture, invert_cdf, pooled_moments
-
-CAP = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +16,8 @@ class LogNormals:
     """Mixtures whose components are log-normal, or some of them normal: (components, m).
 
     With an uncertain variance, the exponential has no mean: the draws' would be set by the wildest
-    of them. So for `mean` and `sd`, log-normal values count as no more than `CAP` times the 90%
-    quantile. A quantile in the far tail would not do: on a short series it too is wild.
+    of them. So `mean` and `sd` are fenced, as `numerics.fences` describes. The future level is an
+    unknown as much as the variances are, so the fence is that of the whole forecast.
     """
 
     centres: Array
@@ -57,13 +56,19 @@ class LogNormals:
             centre, sd = np.exp(centre), np.exp(centre) * sd
         return invert_cdf(self, q, centre, sd)
 
+    @property
+    def fence(self) -> Array:
+        """The most that a value counts for in `mean` and `sd`: (m,)."""
+        quartiles = np.array([self.quantile(q) for q in (0.25, 0.5, 0.75)])
+        return np.clip(fences(quartiles)[1], 1e-300, 1e150)
+
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         from scipy.special import log_ndtr, ndtr
 
         means, variances = self.centres.copy(), self.sds**2
         centre, sd = self.centres[self.logged], self.sds[self.logged]
-        cap = np.maximum(CAP * np.abs(self.quantile(0.9)), 1e-300)
+        cap = self.fence
         z = (np.log(cap) - centre) / sd
         # Those of min(value / cap, 1).
         first, second = (
@@ -76,7 +81,7 @@ class LogNormals:
 
 
 def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
-    """The predictions of several models, of either scale, as one mixture with one cap."""
+    """The predictions of several models, of either scale, as one mixture with one fence."""
     fields = []
     for part, weight in zip(parts, weights, strict=True):
         logged = isinstance(part, LogNormals)

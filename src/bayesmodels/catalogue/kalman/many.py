@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from bayesmodels.catalogue.kalman.result import KalmanFit
 from bayesmodels.core.executors import Workers, spread
 from bayesmodels.errors import BayesModelsError, DataError, DataWarning, listing, warn, warn_of
-from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.reports.cards import MOST_ROWS, Card, Carded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +71,9 @@ class SeriesFits(Carded, Mapping[Any, KalmanFit]):
         chances = [fit.comparison.probabilities.max() for fit in self.values()]
         structures = [fit.comparison.best for fit in self.values()]
         table = pd.DataFrame({"structure": structures, "probability": chances}, list(self))
+        failed = {name: _failed_checks(self[name]) for name in islice(self, MOST_ROWS)}
+        if any(failed.values()):  # of those that are shown
+            table["failed checks"] = [failed.get(name, "") for name in self]
         problems = [f"{name!r} could not be fitted. {why}" for name, why in self.failures.items()]
         return Card(
             "kalman", (f"{len(self):,} series",), (), (*problems[:5], *_doubts(self)), table
@@ -107,6 +111,11 @@ def _attempt(fit: Callable[[pd.Series], KalmanFit], y: pd.Series) -> KalmanFit |
 def _forecast(steps: int | None, regressors: Any, prob: float, fit: KalmanFit) -> pd.DataFrame:
     ahead = fit.forecast(steps, regressors)
     return ahead.to_frame(prob).assign(median=ahead.quantile(0.5), reliable=ahead.reliable)
+
+
+def _failed_checks(fit: KalmanFit) -> str:
+    checks = fit.check()
+    return ", ".join(checks.index[~checks.ok])
 
 
 def _doubts(fits: SeriesFits) -> tuple[str, ...]:

@@ -68,8 +68,8 @@ def summed_log_likelihood(model: pm.Model, passes: Passes) -> pt.TensorVariable:
     """The same kernel, on data that are already laid out for it."""
     if (layout := passes.layout).breaks:
         raise Refusal(
-            "With breaks the likelihood comes from a particle filter, and has no gradient. Use "
-            "method='importance' or method='metropolis'."
+            "With breaks the likelihood comes from a particle filter, and has no gradient.",
+            instead=["importance", "metropolis"],
         )
     values = {each.name: model[each.name] for each in layout.unknowns}
     inputs = as_input(passes.data), as_input(layout.sizes, "int64")

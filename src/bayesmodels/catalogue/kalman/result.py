@@ -308,6 +308,10 @@ class KalmanFit(Fit):
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)
 
+    @property
+    def _checks_quickly(self) -> bool:
+        return True
+
     def _card(self) -> Card:
         card = super()._card()
         if not self.candidates:

@@ -3,6 +3,8 @@
 import pandas as pd
 
 from bayesmodels.catalogue.linear.problem import LinearProblem
+from bayesmodels.catalogue.linear.solution import LinearSolution
+from bayesmodels.catalogue.regression.effects import ClosedForm
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.core.records import record
@@ -33,3 +35,7 @@ class LinearFit(RegressionFit):
     def effective_parameters(self) -> float:
         """How many parameters the data, rather than the prior, determine."""
         return float(self.hyperparameters["effective_parameters"])
+
+    @property
+    def _closed_form(self) -> ClosedForm | None:
+        return self._exact.combinations if isinstance(self._exact, LinearSolution) else None

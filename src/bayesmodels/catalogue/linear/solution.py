@@ -106,15 +106,20 @@ class LinearSolution:
         coef = self.compressed.uncentred(self.conditional.draw(tau, sigma, rng))
         return {"coef": coef} | self.structure.named({"sigma": sigma}, tau)
 
+    def combinations(self, weights: Array) -> Mixture:
+        """The posterior of `weights @ coef`, for (quantities, terms) weights."""
+        on_intercept = weights[:, 0]
+        centred = weights - np.outer(on_intercept, self.compressed.center)
+        mean, variance = self.conditional.moments(*self.nodes[:2], centred)
+        bounded_by_prior = isinstance(self.structure.coef, Shrinkage | priors.Normal)
+        arguments = mean + self.compressed.level * on_intercept, np.sqrt(variance)
+        return Mixture(
+            "norm", arguments, self.nodes[2], bounded_by_prior or self._noise_has_variance
+        )
+
     def marginals(self, name: str) -> Marginals | None:
         if name == "coef":
-            rows = np.eye(len(self.compressed.center))
-            rows[0] -= self.compressed.center
-            mean, variance = self.conditional.moments(*self.nodes[:2], rows)
-            bounded_by_prior = isinstance(self.structure.coef, Shrinkage | priors.Normal)
-            finite = bounded_by_prior or self._noise_has_variance
-            shift = self.compressed.level * np.eye(1, len(rows))
-            return Mixture("norm", (mean + shift, np.sqrt(variance)), self.nodes[2], finite)
+            return self.combinations(np.eye(len(self.compressed.center)))
         for axis, scale in enumerate(self.structure.learned):
             if name == scale.name or (name == "sigma" and scale is self.structure.noise):
                 assert self.grid is not None

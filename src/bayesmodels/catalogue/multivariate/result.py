@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from bayesmodels.catalogue.multivariate.advice import OtherShapes, shape_advice
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.core.records import record
 from bayesmodels.data.streamed_table import StreamedTable
@@ -25,8 +26,6 @@ class MultivariateFit(Fit):
     """A fitted model of whole rows."""
 
     problem: MultivariateProblem
-    _if_not_normal: ClassVar[str] = "gmm.fit"
-    """What to try for a column of another shape."""
 
     def impute(self, x: Any = None) -> Prediction:
         """The table, with each missing cell predicted from its row.
@@ -60,19 +59,13 @@ class MultivariateFit(Fit):
         table = self.problem.all_rows
         return table if x is None else table.matching(x)
 
+    @property
+    def _other_shapes(self) -> OtherShapes:
+        return OtherShapes("gmm.fit", "gmm.fit with components='student_t'")
+
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        cure = self._if_not_normal
-        advice = checks.GENERAL_ADVICE | {
-            "skew": (
-                f"{{}} leans further to the left than the model does. Try a transform, or {cure}.",
-                f"{{}} leans further to the right than the model does. Try its log, or {cure}.",
-            ),
-            "tails": (
-                f"{{}} has light tails, as when it is bounded or has clusters. Try {cure}.",
-                f"{{}} has outliers or heavy tails. Look for errors in it, or try {cure}.",
-            ),
-        }
         some = checks.some_of(self.problem, rng)
+        advice = checks.GENERAL_ADVICE | shape_advice(some.observed.values, self._other_shapes)
         return checks.column_statistics(some, self.posterior.draws, rng, advice)
 
     @property

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesmodels.catalogue.regression.effects import Averages, quantiles
 from bayesmodels.core.arrays import Array, count_draws, thin
-from bayesmodels.reports.findings import Span, figure, round_step
+from bayesmodels.numerics.fences import fenced
+from bayesmodels.reports.findings import Clarity, Span, clarity, figure, round_step
 
 ROWS, SHAPE_ROWS, SHAPE_DRAWS, PARTS = 2000, 200, 400, 10
 FEW_LEVELS = 4
@@ -25,41 +26,60 @@ class Change:
     category: int
     """Of the response: the one that moves most."""
     span: Span
-    clear: bool
-    """Whether its interval leaves out zero and, among several levels, that is more than chance."""
+    doubt: float
+    """That of the span or, if it is larger, that any of several levels differ."""
     turns: bool = False
     """Whether the response both rises and falls along this input."""
 
     @property
-    def clarity(self) -> tuple[bool, float]:
-        return self.clear, abs(self.span.middle) / (self.span.upper - self.span.lower or 1.0)
+    def verdict(self) -> Clarity:
+        return clarity(self.doubt)
+
+    @property
+    def prominence(self) -> tuple[bool, bool, float]:
+        """The key by which changes are sorted, the clearest last."""
+        size = abs(self.span.middle) / (self.span.upper - self.span.lower or 1.0)
+        return self.verdict == "clear", self.verdict == "borderline", size
 
 
 def changes(models: Sequence[Averages]) -> list[Change]:
     """In each group of rows. The `models` are those that are plausible."""
-    first = models[0]
-    values = first.values() if first.has_levels else _telling_values(models)
-    means, scale = np.concatenate([_anchored_means(each, values) for each in models]), 1.0
-    texts = [value_text(value) for value in values]
-    if straight := not first.has_levels and _has_line(first):
-        scale = (unit := round_step(values[1] - values[0])) / (values[1] - values[0])
-    data, found = first.response.problem.data, []
-    is_chance = bool(data.levels) or data.coding is not None or data.trials is not None
+    first, response = models[0], models[0].response
+    scale, unit = (100.0, " points") if response.is_probability else (1.0, "")
+    if first.has_levels:
+        values, line_step = first.values(), None
+    elif _has_line(first):
+        values = _quartiles_or_ends(first)
+        line_step = round_step(values[1] - values[0])
+        scale *= line_step / (values[1] - values[0])
+    else:
+        values, line_step = _telling_values(models), None
+
+    if first.closed_form:
+        weights = scale * first.by_coefficient.means(values)
+        means = np.tensordot(first.draws["coef"], weights, 1)
+    else:
+        means = scale * np.concatenate([_anchored_means(model, values) for model in models])
+
+    result, turns = [], len(values) > 2 and not first.has_levels
     for group, keys in enumerate(first.labels.to_dict("records") or [{}]):
-        own = means[:, :, group] * scale * (100 if is_chance else 1)
+        in_group = means[:, :, group]
         among = "".join(f" (for {key} {value_text(value)})" for key, value in keys.items())
-        differ = len(values) == 2 or not first.has_levels or _levels_differ(own)
-        for a, b in _pairs(own, first.has_levels):
-            if np.any(gaps := own[:, b] - own[:, a]):  # an input may bear on the noise alone
-                step = f"is {texts[b]} rather than {texts[a]}"
-                step = f"is higher by {value_text(unit)}" if straight else step
-                moved = int(np.argmax(np.abs(gaps.mean(axis=0))))
-                span = Span.of(gaps[:, moved], " points" * is_chance)
-                turns = len(values) > 2 and not first.has_levels
-                found.append(
-                    Change(first.name, step + among, moved, span, span.clear and differ, turns)
-                )
-    return found
+        overall_doubt = _doubt_of_levels(in_group) if len(values) > 2 and first.has_levels else 0.0
+        for a, b in _pairs(in_group, first.has_levels):
+            if not np.any(gaps := in_group[:, b] - in_group[:, a]):
+                continue  # the input bears on the noise alone
+            moved = int(np.argmax(np.abs(gaps.mean(axis=0))))
+            if first.closed_form:
+                gap = first.closed_form((weights[:, b, group] - weights[:, a, group]).T)
+            else:
+                gap = response.summarised(gaps[:, moved])
+            step = f"is {value_text(values[b])} rather than {value_text(values[a])}"
+            step = f"is higher by {value_text(line_step)}" if line_step else step
+            span = Span.of(gap, unit)
+            doubt = max(span.doubt, overall_doubt)
+            result.append(Change(first.name, step + among, moved, span, doubt, turns))
+    return result
 
 
 def chance_of_zero(draws: Array) -> float:
@@ -93,18 +113,27 @@ def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:
     return [(int(widest.argmin()), int(widest.argmax()))]
 
 
-def _levels_differ(means: Array) -> bool:
-    """All at once, so that neither their order nor their number decides it."""
+def _doubt_of_levels(means: Array) -> float:
+    """That any levels differ, so that neither their order nor their number decides it."""
     gaps, categories = means[:, 1:] - means[:, :1], means.shape[2]
-    return min(chance_of_zero(gaps[..., c]) for c in range(categories)) < 0.05 / categories
+    return categories * min(chance_of_zero(fenced(gaps[..., c])) for c in range(categories))
+
+
+def _quartiles_or_ends(averages: Averages) -> list[Any]:
+    """Two different values of the input: its quartiles or, if those are equal, its extremes."""
+    data = averages.response.problem.data
+    column = data.held_inputs[averages.name]
+    lower, upper = np.quantile(
+        column, [0.25, 0.75], weights=data.frequencies, method="inverted_cdf"
+    )
+    return [lower, upper] if lower < upper else [column.min(), column.max()]
 
 
 def _telling_values(models: Sequence[Averages]) -> list[Any]:
     """The quartiles; or the ends, if only they show a change, with any turns between them."""
     first, data = models[0], models[0].response.problem.data
-    column = data.held_inputs[first.name]
-    grid = quantiles(column, data.frequencies, PARTS)
-    middle = np.quantile(column, [0.25, 0.75], weights=data.frequencies, method="inverted_cdf")
+    grid = quantiles(data.held_inputs[first.name], data.frequencies, PARTS)
+    middle = _quartiles_or_ends(first)
     if len(grid) < 3:
         return list(grid)
     total = sum(count_draws(each.draws) for each in models)
@@ -113,7 +142,7 @@ def _telling_values(models: Sequence[Averages]) -> list[Any]:
         for m in models
     ]
     means = np.concatenate([each.sampled(SHAPE_ROWS).means([*grid, *middle]) for each in fewer])
-    curve, inner = means[:, :-2, 0, 0], means[:, -1] - means[:, -2]
+    curve, inner = fenced(means[:, :-2, 0, 0]), means[:, -1] - means[:, -2]
     turns = [
         i
         for i in sorted({int(curve.mean(0).argmin()), int(curve.mean(0).argmax())})
@@ -122,9 +151,9 @@ def _telling_values(models: Sequence[Averages]) -> list[Any]:
     if turns and not data.levels and len(first.labels) == 1:
         return list(grid[[0, *turns, -1]])
     outer = means[:, -3] - means[:, 0]
-    if middle[0] == middle[1] or not inner.any() or (_is_real(outer) and not _is_real(inner)):
+    if not inner.any() or (_is_real(outer) and not _is_real(inner)):
         return list(grid[[0, -1]])
-    return list(middle)
+    return middle
 
 
 def _is_real(gaps: Array) -> bool:
@@ -152,4 +181,5 @@ def _anchored_means(averages: Averages, values: Sequence[Any]) -> Array:
     means = (sample := averages.sampled(ROWS)).means(values)
     if sample is averages:
         return means
-    return means + (replace(averages, draws=thin(averages.draws, 1)).means(values) - means[:1])
+    whole, part = (replace(each, draws=thin(each.draws, 1)) for each in (averages, sample))
+    return means + (whole.means(values) - part.means(values))

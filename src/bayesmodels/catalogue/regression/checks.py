@@ -6,6 +6,7 @@ plain normal noise, and Pearson's for a discrete one, which need no jitter.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,10 +14,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.regression import advice
-from bayesmodels.catalogue.regression.order import sequence
+from bayesmodels.catalogue.regression.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.order import Neighbours, neighbours
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import expectations, normal_scores, outcomes
 from bayesmodels.core.arrays import Array, Draws, count_draws, take
+from bayesmodels.errors import DataError
 from bayesmodels.results.checks import MOST_ROWS, REPLICATES, Statistic, replicate_draws, shape_of
 
 DRAWS = 25
@@ -28,9 +31,11 @@ FIXED_SPREAD = ("bernoulli", "binomial", "poisson", "categorical")
 
 def statistics(problem: Regression, draws: Draws, rng: np.random.Generator) -> Iterator[Statistic]:
     """The checks that suit the family, with what is best mended first at the top."""
-    rows, follows = _chosen_rows(problem, rng)
-    some, cures = problem.with_data(problem.data.take(rows)), advice.for_family(problem)
+    rows, orders = _chosen_rows(problem, rng)
+    some = problem.with_data(problem.data.take(rows))
     found = Residuals.of(some, draws, rng)
+    skew = np.median(np.mean(found.values[:DRAWS] ** 3, axis=(1, 2)))
+    cures = advice.for_family(problem, float(skew))
     if (
         not some.response.discrete
         and np.std(some.data.y - found.fitted) < EXACT * some.data.y.std()
@@ -44,9 +49,8 @@ def statistics(problem: Regression, draws: Draws, rng: np.random.Generator) -> I
     if "zeros" in cures:
         yield Statistic("zeros", np.mean(some.data.y == 0), found.zeros, *cures["zeros"])
     if len(rows) >= LEAST_ROWS and spare > 0.6:
-        yield from _patterns(some, found, follows, cures)
-    scores = found.both(lambda r: _t_values(r, found.sd[:, None]))
-    yield Statistic("level", *scores, *cures["level"])
+        yield from _patterns(some, found, orders, cures)
+    yield _level(some, found, draws, cures, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,15 +98,16 @@ class Residuals:
 
 
 def _patterns(
-    problem: Regression, found: Residuals, follows: Array, cures: advice.Cures
+    problem: Regression, found: Residuals, orders: list[Neighbours], cures: advice.Cures
 ) -> Iterator[Statistic]:
     r, inputs = found.values, Inputs(problem, found.fitted)
     bends, names = inputs.bends(found.sd)
     axes = bends[:, :0]
     if names:
         scores = found.both(lambda r: _t_values(r, bends))
-        things = [advice.bend(problem, name) for name in names] * r.shape[1]
-        yield Statistic("curvature", *scores, "{}", "{}", things)
+        by_name = {name: advice.bend(problem, name) for name in set(names)}
+        texts = [by_name[name] for name in names] * r.shape[1]
+        yield Statistic("curvature", *scores, texts, texts)
         # Nor is a bend taken for anything below, as it would be in rows sorted by its input.
         clearest = np.argsort(-np.abs(scores[0][: len(names)]))[0]
         own = bends[:, [name == names[clearest] for name in names]]
@@ -115,20 +120,57 @@ def _patterns(
         scores = found.both(
             lambda s: _times(s, trends[0]) / np.linalg.norm(s, axis=2)[..., None], sizes
         )
-        things = [advice.unequal(problem, name) for name in trends[1]]
-        yield Statistic("unequal noise", *scores, "{}", "{}", things)
+        by_name = {name: advice.unequal(problem, name) for name in set(trends[1])}
+        texts = [by_name[name] for name in trends[1]]
+        yield Statistic("unequal noise", *scores, texts, texts)
     if "tails" in cures:
         shapes = shape_of(r.mT)
         for name in ("skew", "tails"):
             yield Statistic(name, *found.both(np.asarray, shapes[name]), *cures[name])
-    if follows.sum() >= LEAST_ROWS:
+    if orders:
         r = found.values[:, 0]  # clipped, or two wild rows side by side would be enough
         reach = 3 * np.abs(r).mean(axis=1, keepdims=True)
         r = np.clip(r, -reach, reach)
         r -= r @ axes @ axes.T + r.mean(axis=1, keepdims=True)
-        lagged = (r[:, 1:] * r[:, :-1]) @ follows / follows.sum()
-        scores = found.both(lambda r: lagged / np.mean(r**2, axis=1), r)
-        yield Statistic("serial correlation", *scores, too_high=advice.SERIAL)
+        lagged = np.array([np.mean(r[:, o.earlier] * r[:, o.later], axis=1) for o in orders])
+        scores = found.both(lambda r: (lagged / np.mean(r**2, axis=1)).T, r)
+        texts = [advice.serial(problem, order) for order in orders]
+        yield Statistic("serial correlation", *scores, too_high=texts)
+
+
+def _level(
+    problem: Regression,
+    found: Residuals,
+    draws: Draws,
+    cures: advice.Cures,
+    rng: np.random.Generator,
+) -> Statistic:
+    """The t value of the mean residual and, for amounts, that of their mean in the data's units.
+
+    A model of the log can have the first right and the second far off, if the log is not normal.
+    """
+    observed, simulated = found.both(lambda r: _t_values(r, found.sd[:, None]))
+    low, high = ([text] * len(observed) for text in cures["level"])
+    with suppress(DataError):  # the response's transform cannot be undone
+        response = MeanResponse.on(problem, "data")
+        if response.may_lack_mean and not problem.response.discrete:
+            gaps = _gaps_in_data_units(response, replicate_draws(draws, DRAWS), rng)
+            overall = found.both(lambda r: _t_values(r, np.ones((r.shape[1], 1))), gaps)
+            observed, simulated = np.append(observed, overall[0]), np.c_[simulated, overall[1]]
+            too_high, too_low = advice.overall_mean(problem, response.name)
+            low, high = [*low, too_high], [*high, too_low]
+    return Statistic("level", observed, simulated, low, high)
+
+
+def _gaps_in_data_units(response: MeanResponse, draws: Draws, rng: np.random.Generator) -> Array:
+    """y - E[y] of the data at each draw, and then of the replicates: (DRAWS + REPLICATES, rows)."""
+    problem, data = response.problem, response.problem.data
+    which = np.repeat(np.arange(DRAWS), REPLICATES // DRAWS)
+    y, copies = data.y, problem.distribution(take(draws, which), data).sample(rng)
+    if response.transform_at is not None:
+        y, copies = map(response.transform_at(data.held_inputs).inverse, (y, copies))
+    means = response.at(draws, data)[..., 0]
+    return np.concatenate([y - means, copies - means[which]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,20 +225,22 @@ class Inputs:
         return directions, [name for name, _ in found]
 
 
-def _chosen_rows(problem: Regression, rng: np.random.Generator) -> tuple[Array, Array]:
-    """A few thousand observations at most; and whether each is the next in time after the last."""
-    data, order = problem.data, sequence(problem.data)
-    total = problem.data.n_cases
-    if order is None:
-        places = np.sort(rng.choice(total, min(total, MOST_ROWS), replace=False))
-        if data.weights is not None:
-            places = np.searchsorted(np.cumsum(data.weights), places, side="right")
-        return np.minimum(places, len(data.y) - 1), np.zeros(len(places) - 1)
-    places = np.arange(total)
-    if total > MOST_ROWS:
-        firsts = 2 * np.sort(rng.choice(total // 2, MOST_ROWS // 2, replace=False))
-        places = np.column_stack([firsts, firsts + 1]).ravel()
-    return order[places], 1.0 * (np.diff(places) == 1)
+def _chosen_rows(problem: Regression, rng: np.random.Generator) -> tuple[Array, list[Neighbours]]:
+    """A few thousand observations at most, and the neighbours among them in each plausible order."""
+    data, orders = problem.data, neighbours(problem.data)
+    if data.n_cases > MOST_ROWS and orders:  # rows are drawn in pairs, or few would be neighbours
+        count, picked = MOST_ROWS // (2 * len(orders)), []
+        for order in orders:
+            pairs = rng.choice(len(order.earlier), min(count, len(order.earlier)), replace=False)
+            picked += [order.earlier[pairs], order.later[pairs]]
+        rows = np.unique(np.concatenate(picked))
+        others = rng.permutation(np.delete(np.arange(data.n_cases), rows))
+        rows = np.union1d(rows, others[: MOST_ROWS - len(rows)])
+    else:
+        rows = np.sort(rng.choice(data.n_cases, min(data.n_cases, MOST_ROWS), replace=False))
+    if data.weights is not None:
+        rows = np.searchsorted(np.cumsum(data.weights), rows, side="right")
+    return np.minimum(rows, len(data.y) - 1), [order.among(rows) for order in orders]
 
 
 def _smooth(column: pd.Series, degree: int) -> list[Array]:

@@ -3,91 +3,32 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.mean_response import MeanResponse
 from bayesmodels.catalogue.regression.residuals import affordable, width
-from bayesmodels.catalogue.regression.scales import data_moments, undoing
+from bayesmodels.catalogue.regression.responses.base import MOST_LOG_MEAN
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.expressions import columns_of, function_of
-from bayesmodels.data.inverse import Transform
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.rows import RegressionData
-from bayesmodels.errors import DataError, suggest
-from bayesmodels.numerics.marginals import Empirical
-from bayesmodels.problem import Predictive
-from bayesmodels.results.estimates import Kind, contrasts, ratio, require_pairs
+from bayesmodels.errors import DataError, MethodError, suggest
+from bayesmodels.numerics.marginals import Fenced, Marginals
+from bayesmodels.results.estimates import Kind, contrast_labels, contrasts, ratio, require_pairs
 
 type By = str | Sequence[str] | None
+type Over = Literal["rows", "population"]
+type ClosedForm = Callable[[Array], Marginals]
+"""From (quantities, terms) weights, the exact posterior of those weighted sums of `coef`."""
 
 FEW_VALUES, FEW_GROUPS, BINS = 20, 10, 4
 STEP = 1e-4
 _JUMPS = (ast.Compare, ast.FloorDiv, ast.Mod, "floor", "ceil", "sign")
-
-
-@dataclass(frozen=True, eq=False)
-class MeanResponse:
-    """The mean response on one scale."""
-
-    problem: Regression
-    transform_at: Callable[[pd.DataFrame], Transform] | None
-    population: Sequence[tuple[float, Regression]] = ()
-    """If given, it is the average of these models' mean responses."""
-
-    @classmethod
-    def on(cls, problem: Regression, scale: str) -> "MeanResponse":
-        return cls(problem, undoing(problem, scale))
-
-    @property
-    def name(self) -> str:
-        data = self.problem.data
-        if self.transform_at is None or not isinstance(data.design, FormulaDesign):
-            return data.response
-        return self.transform_at(data.design.training[:1]).name
-
-    @property
-    def caption(self) -> str:
-        """What is averaged."""
-        data = self.problem.data
-        chance = data.coding is not None or data.trials is not None or data.levels
-        return f"{'probability' if chance else 'mean'} of {self.name}"
-
-    def at(self, draws: Draws, rows: RegressionData) -> Array:
-        """(draws, rows, categories), with one category if the response is a number."""
-        if self.population:
-            parts = (
-                w * MeanResponse(each, self.transform_at).at(draws, rows)
-                for w, each in self.population
-            )
-            return reduce(np.add, parts)
-        if self.transform_at is None:
-            means = self.problem.mean_response(draws, rows)
-            return means.reshape(*means.shape[:2], -1)
-        given = self.problem.distribution(draws, rows)
-        means = data_moments(given, self.transform_at(rows.held_inputs))[0]
-        if not np.isfinite(means).all():
-            raise DataError(
-                f"Under this model of {rows.response}, {self.name!r} has no finite mean. Use "
-                "scale='model', or predict(scale='data').quantile(0.5) for its median."
-            )
-        return means[..., None]
-
-    def predictive(self, draws: Draws, rows: RegressionData) -> Predictive:
-        """Its posterior at these rows."""
-
-        def marginals(part: slice) -> Empirical:
-            return Empirical(self.at(draws, rows.take(part)).reshape(count_draws(draws), -1))
-
-        def simulate(rng: np.random.Generator) -> Array:
-            return self.at(draws, rows) if rows.levels else self.at(draws, rows)[..., 0]
-
-        columns, note = tuple(map(str, rows.levels or [self.name])), "The mean, without noise."
-        return Predictive(rows.index, columns, marginals, simulate, bool(rows.levels), note)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,22 +47,42 @@ class Averages:
     group_of_row: Array
     """For all the fitted rows."""
     draws: Draws
+    closed_form: ClosedForm | None = None
+    """Given if the averages are linear in `coef`, and that has an exact posterior."""
 
     @classmethod
-    def of(cls, response: MeanResponse, draws: Draws, name: Any, by: By) -> "Averages":
+    def of(
+        cls,
+        response: MeanResponse,
+        draws: Draws,
+        name: Any,
+        by: By,
+        over: Over = "rows",
+        closed_form: ClosedForm | None = None,
+    ) -> "Averages":
+        if over not in (choices := get_args(Over.__value__)):
+            raise MethodError(f"There is no over={over!r}. {suggest(over, choices)}")
         data = response.problem.data
         name = input_named(data, name)
         keys, weights = grouping(data, by), data.frequencies
         if data.trials is not None:  # a chance for each trial, as if each had a row
             data, weights = replace(data, trials=np.ones(len(weights))), weights * data.trials
         groups, labels = _numbered(keys)
-        linear = response.problem.response.link_name == "identity" and response.transform_at is None
-        response = replace(response, population=response.problem.population({name, *keys}, linear))
+        if over == "population":
+            population = response.problem.population({name, *keys}, response.is_linear)
+            response = replace(response, population=population)
         alike = response.problem.data.input_patterns
         firsts, weights = np.unique(alike, return_index=True)[1], np.bincount(alike, weights)
         shares = weights / np.bincount(groups[firsts], weights)[groups[firsts]]
-        draws = affordable(draws, len(firsts) * len(response.population))
-        return cls(response, name, data.take(firsts), shares, groups[firsts], labels, groups, draws)
+        draws = affordable(draws, len(firsts) * max(len(response.population), 1))
+        rows, closed_form = data.take(firsts), closed_form if response.is_linear else None
+        return cls(response, name, rows, shares, groups[firsts], labels, groups, draws, closed_form)
+
+    @property
+    def by_coefficient(self) -> "Averages":
+        """With a unit vector for each draw, so that a linear average gives its weights on `coef`."""
+        count = len(self.rows.terms)
+        return replace(self, draws={"coef": np.eye(count), "sigma": np.ones(count)})
 
     def sampled(self, most: int) -> "Averages":
         """With about so many rows, spread over each group's fitted values.
@@ -177,18 +138,23 @@ class Averages:
 
         return np.stack([mean(value) for value in values], axis=1)
 
-    def effects(self, kind: Kind, at: Any) -> tuple[Array, list[str]]:
-        """(draws, effects, groups, categories), and the label of each effect."""
+    def effect_labels(self, kind: Kind, at: Any) -> list[str]:
         if at is not None or self.has_levels:
             require_pairs(self.name, values := self.values(at))
-            return contrasts(self.means(values), values, kind)
+            return contrast_labels(values, kind)
+        return ["slope" if kind == "difference" else "ratio for each unit"]
+
+    def effects(self, kind: Kind, at: Any) -> Array:
+        """(draws, effects, groups, categories)."""
+        if at is not None or self.has_levels:
+            return contrasts(self.means(self.values(at)), kind)
         low, high = self._either_side()
         weights = self.shares / (high[self.name] - low[self.name]).to_numpy()
         slopes = self._total(high, weights, low)
         if kind == "difference":
-            return slopes[:, None], ["slope"]
+            return slopes[:, None]
         rates = ratio(slopes, self._total(self.rows.held_inputs, self.shares))
-        return np.exp(rates)[:, None], ["ratio for each unit"]
+        return np.exp(np.minimum(rates, MOST_LOG_MEAN))[:, None]
 
     @property
     def jumps(self) -> bool:
@@ -226,12 +192,33 @@ class Averages:
         total = np.zeros((count, groups, width(self.response.problem)))
         for part in blocks(len(weights), max(count * total.shape[2], groups)):
             rows = self.rows.take(part)
-            found = self.response.at(self.draws, rows.with_inputs(inputs.iloc[part]))
-            if less is not None:
-                found = found - self.response.at(self.draws, rows.with_inputs(less.iloc[part]))
+            if less is None:
+                means = self.response.at(self.draws, self._changed(rows, inputs.iloc[part]))
+            else:
+                high, low = (self._nudged(rows, each.iloc[part]) for each in (inputs, less))
+                means = self.response.at(self.draws, high) - self.response.at(self.draws, low)
             spread = weights[part, None] * (self.groups[part, None] == np.arange(groups))
-            total += np.tensordot(found, spread, (1, 0)).mT
+            total += np.tensordot(means, spread, (1, 0)).mT
         return total
+
+    def _changed(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
+        """The rows with other values of the input, in every role: as an offset or exposure too."""
+        changed = rows.with_inputs(inputs)
+        for role, to_offset in (("offset", np.asarray), ("exposure", np.log)):
+            if rows.sources.get(role) == self.name:
+                new, old = (each[self.name].to_numpy(float) for each in (inputs, rows.held_inputs))
+                if role == "exposure" and new.min() <= 0:
+                    raise DataError(f"{self.name!r} is the exposure, so it must be above zero.")
+                changed = replace(changed, offset=changed.offsets + to_offset(new) - to_offset(old))
+        return changed
+
+    def _nudged(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
+        """The same for a tiny step, which takes no row out of its group, as in year + (1 | year)."""
+        changed = self._changed(rows, inputs)
+        if not (isinstance(rows, GroupedRows) and isinstance(changed, GroupedRows)):
+            return changed
+        pairs = zip(changed.random_rows, rows.random_rows, strict=True)
+        return replace(changed, random_rows=tuple(replace(a, codes=b.codes) for a, b in pairs))
 
     def _either_side(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The inputs a small step down and up, within the fitted range, where all is defined."""
@@ -260,6 +247,23 @@ class Averages:
         if (self.jumps and not near.any()) or np.any(near > 1.5 * far + 1e-9 * far.max()):
             raise refusal
         return ends(step)
+
+
+def posterior_of(
+    models: Sequence[Averages], quantities: Callable[[Averages], Array], kind: Kind = "difference"
+) -> Marginals:
+    """The posterior of some averages, or of their differences or ratios, in row-major order.
+
+    `quantities` gives their (draws, ...) array under one model. The `models` are the plausible ones.
+    """
+    first = models[0]
+    if first.closed_form and kind == "difference":
+        weights = quantities(first.by_coefficient)
+        return first.closed_form(weights.reshape(len(weights), -1).T)
+    draws = np.concatenate([quantities(model) for model in models])
+    if kind == "ratio":
+        return Fenced(draws.reshape(len(draws), -1))
+    return first.response.summarised(draws)
 
 
 def input_named(data: RegressionData, name: Any) -> str:

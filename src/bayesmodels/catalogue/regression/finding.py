@@ -5,11 +5,21 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesmodels.catalogue.regression.changes import Change, chance_of_zero, changes
-from bayesmodels.catalogue.regression.effects import Averages, MeanResponse
+from bayesmodels.catalogue.regression.effects import Averages
+from bayesmodels.catalogue.regression.interactions import clearly_interact
+from bayesmodels.catalogue.regression.mean_response import MeanResponse
 from bayesmodels.catalogue.regression.terms import partners
 from bayesmodels.core.arrays import Draws
 from bayesmodels.data.rows import RegressionData
-from bayesmodels.reports.findings import Finding, Span, joined, span_grid
+from bayesmodels.reports.findings import (
+    IS_BORDERLINE,
+    Clarity,
+    Finding,
+    Span,
+    joined,
+    other_links,
+    span_grid,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,30 +40,32 @@ def finding(
     plot: Callable[[str, str | None], "Figure"],
 ) -> Finding | None:
     """Both take a name and `by`. `averages` are for each plausible model."""
-    found, splits = list[Change](), {name: _splits(data, name) for name in names}
+    found, varying = list[Change](), list[tuple[str, str]]()
     for name in names:
-        own = changes(models := averages(name, None))
-        for by in splits[name]:  # opposite effects in its groups may cancel out
-            if not any(each.clear for each in own):
-                apart = changes(averages(name, by))
-                own = apart if any(each.clear for each in apart) else own
-        found += own
+        average = changes(models := averages(name, None))
+        response, draws = models[0].response, models[0].draws
+        moderators = [by for by in partners(data, name) if clearly_interact(data, draws, name, by)]
+        varying += [(name, by) for by in moderators if (by, name) not in varying]
+        for by in _splitting(data, moderators):  # opposite effects in its groups may cancel out
+            if not _any_clear(average) and _any_clear(apart := changes(averages(name, by))):
+                average = apart
+        found += average
     if not found:
         return None
-    found.sort(key=lambda change: change.clarity, reverse=True)
-    response, first = models[0].response, found[0].name
+    found.sort(key=lambda change: change.prominence, reverse=True)
+    first = found[0].name
     spans = {
         f"{c.name} {c.step}" + f": {outcome(response, c.category)}" * bool(data.levels): c.span
         for c in found
     }
     column = "Change" if data.levels else f"Change in the {outcome(response)}"
-    few = [by for by in splits[first] if data.held_inputs[by].nunique() <= MOST_LINES]
+    few = [by for by in partners(data, first) if data.held_inputs[by].nunique() <= MOST_LINES]
     band = ", with its 95% interval" * bool(found[0].span.ends())
     caption = f"The expected {response.name}{_held(data)} along {first}{band}."
     return Finding(
         f"What goes with {response.name}?",
-        _sentence(found, response, models[0].draws),
-        span_grid("Where", column, spans, _story(data, found), "+"),
+        _sentence(found, response, draws),
+        span_grid("Where", column, spans, _story(data, found, varying), "+"),
         {caption: partial(plot, first, few[0] if few else None)},
     )
 
@@ -63,7 +75,7 @@ def overall(response: MeanResponse, draws: Draws) -> Finding:
     data = response.problem.data
     means = response.at(draws, data.take(slice(1)))[:, 0]
     top = int(means.mean(axis=0).argmax())
-    span = Span.of(means[:, top])
+    span = Span.of(response.summarised(means[:, top]))
     shown = span.percent if data.levels or data.coding is not None else span
     return Finding(f"A model of {response.name}", f"The {outcome(response, top)} is {shown}.")
 
@@ -80,18 +92,20 @@ def outcome(response: MeanResponse, category: int = 0) -> str:
 
 
 def _held(data: RegressionData) -> str:
+    """The exposure and offset, unless they are inputs too, and so change with those."""
     kinds = [kind for kind in ("exposure", "offset") if kind in data.sources]
+    kinds = [kind for kind in kinds if data.sources[kind] not in data.input_names]
     return f" for the same {joined(data.sources[kind] or kind for kind in kinds)}" * bool(kinds)
 
 
-def _splits(data: RegressionData, name: str) -> list[str]:
-    """The inputs that it interacts with, and that part the rows into a few groups."""
+def _splitting(data: RegressionData, names: Sequence[str]) -> list[str]:
+    """Those of these inputs that part the rows into a few groups. A number is cut at its quartiles."""
     inputs = data.held_inputs
-    return [
-        other
-        for other in partners(data, name)
-        if inputs[other].dtype != "category" or inputs[other].nunique() <= MOST_LINES
-    ]
+    return [n for n in names if inputs[n].dtype != "category" or inputs[n].nunique() <= MOST_LINES]
+
+
+def _any_clear(found: Sequence[Change]) -> bool:
+    return any(change.verdict == "clear" for change in found)
 
 
 def _sentence(found: Sequence[Change], response: MeanResponse, draws: Draws) -> str:
@@ -104,13 +118,13 @@ def _sentence(found: Sequence[Change], response: MeanResponse, draws: Draws) -> 
     lead = f"{shape}Where {first.name} {first.step}, the {what} is {change}."
     if not ends:
         return f"{lead} This is a point estimate, with no measure of its uncertainty."
-    if not first.clear:
+    if first.verdict == "unclear":
         return _nothing_clear(names, response, draws)
-    _, *others = clear = list(dict.fromkeys(change.name for change in found if change.clear))
-    links = "is a clear link" if len(others) == 1 else "are clear links"
-    unclear = [name for name in names if name not in clear]
-    rest = f" With the rest allowed for, no link is clear for {joined(unclear)}." * bool(unclear)
-    return lead + f" There {links} with {joined(others)} too." * bool(others) + rest
+    others: dict[str, Clarity] = {}
+    for row in found:  # an input is judged by its clearest change, which comes first
+        others.setdefault(row.name, row.verdict)
+    hedge = IS_BORDERLINE if others.pop(first.name) == "borderline" else ""
+    return " ".join(filter(None, (lead, hedge, other_links(others))))
 
 
 def _nothing_clear(names: Sequence[str], response: MeanResponse, draws: Draws) -> str:
@@ -128,15 +142,28 @@ def _nothing_clear(names: Sequence[str], response: MeanResponse, draws: Draws) -
     )
 
 
-def _story(data: RegressionData, found: Sequence[Change]) -> str:
+def _story(
+    data: RegressionData, found: Sequence[Change], varying: Sequence[tuple[str, str]]
+) -> str:
+    """How to read the table. `varying` has the pairs of inputs that clearly interact."""
     names, inputs = list(dict.fromkeys(change.name for change in found)), data.held_inputs
-    pairs = dict.fromkeys(" with ".join(sorted([a, b])) for a in names for b in partners(data, a))
+    allowed = dict.fromkeys(
+        " and ".join(sorted([a, b]))
+        for a in names
+        for b in partners(data, a)
+        if (a, b) not in varying and (b, a) not in varying
+    )
     held = ", with the other inputs as they were" * (len(names) > 1)
     sentences = (
         (True, f"Each change is the average over the fitted rows{held}."),
         (any(each.span.clear for each in found), BOLD),
         (any(inputs[n].dtype == "category" and inputs[n].nunique() > 2 for n in names), LEVELS),
-        (bool(pairs), f"Some effects vary with another input: {'; '.join(pairs)}."),
+        *((True, f"The effect of {a} varies with {b}.") for a, b in varying[:MOST_LINES]),
+        (
+            bool(allowed),
+            f"The model allows for an interaction of {'; '.join(allowed)}, but the data do not "
+            "clearly show one.",
+        ),
         (True, CAUSE),
     )
     return " ".join(text for applies, text in sentences if applies)

@@ -1,29 +1,156 @@
-"""Whether the order of a regression's rows may be an order in time."""
+"""Which rows of a regression may be neighbours in time, for the check of serial correlation.
+
+Nothing says which column is the time, so every plausible order is offered. If the model is right, its
+residuals are independent in any order that does not depend on the response.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.rows import RegressionData
 
 RARE_REVERSALS = 0.2
-MOST_KEYS = 20
+"""A response that turns back less often than this from row to row has been sorted."""
+RARE_TIES = 0.1
+"""A subject is seldom measured twice at one time."""
+EVEN_SHARE, EVEN_WITHIN = 0.8, 0.15
+"""A clock has most of its steps within this share of the usual one, as months are in days."""
+MOST_INPUTS = 20
+"""So many of the inputs are looked at."""
+MOST_ORDERS = 6
+"""Each further order costs the check some power. The likeliest come first."""
+FEWEST_PAIRS = 8
 
 
-def sequence(data: RegressionData) -> Array | None:
-    """The rows in order of time, as far as is known. None if they were arranged by the response."""
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Pairs of rows, of which the second comes next after the first."""
+
+    earlier: Array
+    later: Array
+    subject: str | None
+    """The grouping or factor within whose levels they follow each other, if any."""
+    time: str | None
+    """The input that orders them. None is the index's dates, or else the rows' own order."""
+
+    def among(self, rows: Array) -> "Neighbours":
+        """The pairs that lie wholly in these sorted rows, as positions in them."""
+        kept = np.isin(self.earlier, rows) & np.isin(self.later, rows)
+        earlier, later = (np.searchsorted(rows, each[kept]) for each in (self.earlier, self.later))
+        return Neighbours(earlier, later, self.subject, self.time)
+
+
+def neighbours(data: RegressionData) -> list[Neighbours]:
+    """The pairs in each plausible order. Rows with weights have none."""
     if data.weights is not None:
-        return None
-    if isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex) and data.index.is_unique:
-        return np.asarray(data.index.argsort())
-    inputs = pd.DataFrame() if data.inputs is None else data.inputs.iloc[:, :MOST_KEYS]
-    steps = [
-        np.diff((each.cat.codes if each.dtype == "category" else each).to_numpy(dtype=float))
-        for _, each in inputs.items()
-    ]
+        return []
+    orders: list[Neighbours] = []
+    for order in _candidates(data):
+        is_repeat = any(
+            np.array_equal(
+                np.sort(order.earlier + 1j * order.later), np.sort(o.earlier + 1j * o.later)
+            )
+            for o in orders
+        )
+        if len(order.earlier) >= FEWEST_PAIRS and not is_repeat:
+            orders.append(order)
+        if len(orders) == MOST_ORDERS:
+            break
+    return orders
+
+
+def _candidates(data: RegressionData) -> Iterator[Neighbours]:
+    inputs = pd.DataFrame() if data.inputs is None else data.inputs.iloc[:, :MOST_INPUTS]
+    codes = {str(name): _as_numbers(column) for name, column in inputs.items()}
+    groups, clocks, everyone = _groupings(data), _clocks(data, inputs), np.zeros(len(data.y))
+
+    for name, group in groups.items():
+        for time, clock in clocks.items():
+            yield from _by_clock(group, clock, name, time)
+        if None not in clocks:
+            yield from _by_position(data.y, codes, group, name)
+    for time, clock in clocks.items():
+        if time is None or _is_even(clock):
+            yield from _by_clock(everyone, clock, None, time)
+    if None not in clocks:
+        for order in _by_position(data.y, codes, everyone, None):
+            apart = np.ones(len(order.earlier), bool)  # pairs within a group are counted above
+            for group in groups.values():
+                apart &= group[order.earlier] != group[order.later]
+            yield Neighbours(order.earlier[apart], order.later[apart], None, None)
+    # A factor's levels are subjects if they are measured at the same times.
+    for time, clock in clocks.items():
+        if len(np.unique(clock)) <= len(clock) / 2:
+            for name in (name for name in codes if name != time and name not in groups):
+                if inputs[name].dtype == "category" or not np.any(codes[name] % 1):
+                    yield from _by_clock(codes[name], clock, name, time)
+
+
+def _groupings(data: RegressionData) -> dict[str, Array]:
+    """Each row's level in each grouping, those with the most levels first."""
+    terms = zip(data.random, data.random_rows, strict=True) if isinstance(data, GroupedRows) else ()
+    finest_first = sorted(terms, key=lambda term: -len(term[0].levels))
+    return {
+        ":".join(design.written.keys): rows.codes
+        for design, rows in finest_first
+        if rows.codes is not None
+    }
+
+
+def _clocks(data: RegressionData, inputs: pd.DataFrame) -> dict[str | None, Array]:
+    """What may be a time: dates in the index, then each ordered input, those that recur most first."""
+    ordered = {
+        str(name): _as_numbers(column)
+        for name, column in inputs.items()
+        if column.nunique() > 2
+        and (
+            column.dtype != "category"
+            or column.cat.ordered
+            or column.cat.categories.inferred_type in ("integer", "floating")
+        )
+    }
+    clocks: dict[str | None, Array] = {}
+    if isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex):
+        clocks[None] = data.index.asi8
+    return clocks | dict(sorted(ordered.items(), key=lambda item: len(pd.unique(item[1]))))
+
+
+def _by_clock(
+    subjects: Array, clock: Array, subject: str | None, time: str | None
+) -> Iterator[Neighbours]:
+    """Successive times of each subject, unless subjects often have two rows at one time."""
+    order = np.lexsort((clock, subjects))
+    same, later = np.diff(subjects[order]) == 0, np.diff(clock[order]) > 0
+    if np.sum(same & ~later) <= RARE_TIES * same.sum():
+        yield Neighbours(order[:-1][same & later], order[1:][same & later], subject, time)
+
+
+def _by_position(
+    y: Array, inputs: Mapping[str, Array], subjects: Array, subject: str | None
+) -> Iterator[Neighbours]:
+    """Successive rows of each subject, unless the rows were arranged by the response."""
+    order = np.argsort(subjects, kind="stable")
+    same = np.diff(subjects[order]) == 0
+    steps = [np.diff(values[order]) for values in inputs.values()]
     # Rows that are sorted by an input may well have a response that only ever grows.
-    by_input = any(np.all(each > 0) or np.all(each < 0) for each in steps)
-    return np.arange(len(data.y)) if by_input or not _is_sorted(data.y, steps) else None
+    by_input = any(np.all(step[same] > 0) or np.all(step[same] < 0) for step in steps)
+    if by_input or not _is_sorted(y[order], [1.0 * ~same, *steps]):
+        yield Neighbours(order[:-1][same], order[1:][same], subject, None)
+
+
+def _is_even(clock: Array) -> bool:
+    steps = np.diff(np.sort(clock))
+    usual = np.median(steps)
+    return bool(usual > 0 and np.mean(np.abs(steps / usual - 1) < EVEN_WITHIN) >= EVEN_SHARE)
+
+
+def _as_numbers(column: pd.Series) -> Array:
+    return (column.cat.codes if column.dtype == "category" else column).to_numpy(dtype=float)
 
 
 def _is_sorted(y: Array, steps: list[Array]) -> bool:

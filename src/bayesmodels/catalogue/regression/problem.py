@@ -368,6 +368,10 @@ class Regression(Problem):
         """Weighted models whose mean responses average to the population's, given the `held` inputs."""
         return [(1.0, self)]
 
+    def over_new_groups(self, rows: RegressionData) -> list[tuple[float, "Regression"]]:
+        """Weighted models that integrate out the effect of any group that is new in these rows."""
+        return [(1.0, self)]
+
     def mean_response(self, draws: Draws, rows: RegressionData | None = None) -> Array:
         """(draws, rows) or, for categories, the probability of each along a last axis."""
         return self.response.mean(*self._arguments(draws, rows or self.data))

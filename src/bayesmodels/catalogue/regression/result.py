@@ -11,10 +11,11 @@ import pandas as pd
 
 from bayesmodels.catalogue.regression import finding, views
 from bayesmodels.catalogue.regression.checks import statistics
-from bayesmodels.catalogue.regression.effects import Averages, By, MeanResponse
+from bayesmodels.catalogue.regression.effects import Averages, By, ClosedForm, Over, posterior_of
+from bayesmodels.catalogue.regression.mean_response import MeanResponse
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import quantile_residuals, r_squared
-from bayesmodels.catalogue.regression.scales import Scale, in_data_units, undoing
+from bayesmodels.catalogue.regression.scales import Scale, scale_of_ratios
 from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
@@ -65,15 +66,12 @@ class RegressionFit(Fit):
         >>> fit.predict(scale="data").quantile(0.5).round(2).tolist()
         [4.0, 4.0, 4.0]
         """
-        undo, modelled = undoing(self.problem, scale), super().predict(new, **options)
-        if undo is None:
+        response, modelled = MeanResponse.on(self.problem, scale), super().predict(new, **options)
+        if not response.may_lack_mean:
             return modelled
         rows = self.problem.rows_at(new, **options)
         draws = self.problem.draws_for(self.posterior.draws, rows)
-        undone = in_data_units(
-            modelled.predictive, self.problem, draws, rows, undo(rows.held_inputs)
-        )
-        return replace(modelled, predictive=undone)
+        return replace(modelled, predictive=response.observations(modelled.predictive, draws, rows))
 
     def expected(self, new: Any = None, *, scale: Scale = "model", **options: Any) -> Prediction:
         """The mean response, with its uncertainty but without the noise of single observations.
@@ -97,6 +95,8 @@ class RegressionFit(Fit):
         note = super().predict(new, **options).note  # which also checks the options
         rows, response = self.problem.rows_at(new, **options), MeanResponse.on(self.problem, scale)
         means = response.predictive(self.problem.draws_for(self.posterior.draws, rows), rows)
+        if response.is_linear and (exact := self._closed_form):
+            means = replace(means, marginals=lambda part: exact(rows.matrix[part]))
         return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
 
     def means(
@@ -105,6 +105,7 @@ class RegressionFit(Fit):
         by: By = None,
         *,
         at: Any = None,
+        over: Over = "rows",
         scale: Scale = "model",
         prob: float = 0.95,
     ) -> pd.DataFrame:
@@ -119,6 +120,9 @@ class RegressionFit(Fit):
             ten values is cut at its quartiles.
         at
             The values. By default, every level; for a number with over twenty, its deciles.
+        over
+            With group effects, "rows" keeps each fitted row in its own group, and "population" puts
+            it in a new one, drawn from the distribution of groups.
         scale
             "data" undoes a transform of the response.
         prob
@@ -135,12 +139,10 @@ class RegressionFit(Fit):
         >>> bm.linear.fit("y ~ arm", trial, random_seed=1).means("arm")["mean"].round(1).to_dict()
         {'a': 1.0, 'b': 3.0}
         """
-        averages, *_ = models = self._averages(name, by, scale, distinct=True)
+        averages, *_ = models = self._averages(name, by, scale, over, distinct=True)
         values = averages.values(at)
-        draws = np.concatenate([each.means(values) for each in models])
-        table = estimates(
-            draws.reshape(len(draws), -1), averages.index(averages.name, values), prob
-        )
+        posterior = posterior_of(models, lambda model: model.means(values))
+        table = estimates(posterior, averages.index(averages.name, values), prob)
         return captioned(
             table, self._caption(averages.response.caption, averages), self.diagnostics.ok
         )
@@ -152,7 +154,8 @@ class RegressionFit(Fit):
         kind: Kind = "difference",
         *,
         at: Any = None,
-        scale: Scale = "model",
+        over: Over = "rows",
+        scale: Scale | None = None,
         prob: float = 0.95,
     ) -> pd.DataFrame:
         """How the expected response changes with an input, on average over the fitted rows.
@@ -161,12 +164,15 @@ class RegressionFit(Fit):
         ----------
         name
             A number gets its slope. A factor or a dummy gets each later level against each earlier.
-        by, scale, prob
+        by, over, prob
             As for `means`.
         kind
             "difference", or "ratio" for the lift. A number's ratio is exp(slope / mean).
         at
             Values to compare with each other, in place of the slope or of all the levels.
+        scale
+            "data" undoes a transform of the response, and "model" does not. By default a difference
+            is on the model's scale, and a ratio is of the data, since one of logs means nothing.
 
         Returns
         -------
@@ -180,11 +186,13 @@ class RegressionFit(Fit):
         {'b - a': 2.0}
         """
         require_kind(kind)
-        averages, *_ = models = self._averages(name, by, scale)
-        found = [each.effects(kind, at) for each in models]
-        draws, labels = np.concatenate([each for each, _ in found]), found[0][1]
+        if scale is None:
+            scale = scale_of_ratios(self.problem) if kind == "ratio" else "model"
+        averages, *_ = models = self._averages(name, by, scale, over)
+        labels = averages.effect_labels(kind, at)
+        posterior = posterior_of(models, lambda model: model.effects(kind, at), kind)
         first = "effect" if averages.name in averages.labels else averages.name
-        table = estimates(draws.reshape(len(draws), -1), averages.index(first, labels), prob, kind)
+        table = estimates(posterior, averages.index(first, labels), prob, kind)
         stepped = at is None and not averages.has_levels and averages.jumps
         caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
         return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
@@ -281,12 +289,14 @@ class RegressionFit(Fit):
         draws, rng = thin(self.posterior.draws, PLOT_DRAWS // 5), self.sampling.rng("residuals")
         return views.residuals_figure(self.problem, draws, name, rng)
 
-    def plot(self, name: str | None = None, by: By = None, *, scale: Scale = "model") -> "Figure":
+    def plot(
+        self, name: str | None = None, by: By = None, *, over: Over = "rows", scale: Scale = "model"
+    ) -> "Figure":
         """The fit: bands over the data for one numeric predictor, or else with its coefficients.
 
         Parameters
         ----------
-        name, by, scale
+        name, by, over, scale
             Given a `name`, it draws `means(name, by)` with their 95% band, over the data.
 
         Returns
@@ -301,9 +311,11 @@ class RegressionFit(Fit):
         """
         data = self.problem.data
         if name is not None:
-            return views.effect_figure(self._averages(name, by, scale, distinct=True))
-        if by is not None or scale != "model":
-            raise DataError("by= and scale= need the name of an input to plot, as in plot('x').")
+            return views.effect_figure(self._averages(name, by, scale, over, distinct=True))
+        if by is not None or over != "rows" or scale != "model":
+            raise DataError(
+                "by=, over= and scale= need the name of an input to plot, as in plot('x')."
+            )
         if not self.problem.observed.held:
             return self.plot_posterior()
         if data.x is not None:
@@ -344,7 +356,8 @@ class RegressionFit(Fit):
         means = self.problem.mean_response(draws, self.problem.rows_at(new))
         plausible = [each.mean_response(own, each.rows_at(new)) for each, own in self._plausible]
         low, high = np.quantile(np.vstack(plausible), [0.025, 0.975], axis=0)
-        columns = {"mean": means.mean(axis=0), "mean_lower": low, "mean_upper": high}
+        centre = MeanResponse(self.problem, None).summarised(means).mean
+        columns = {"mean": centre, "mean_lower": low, "mean_upper": high}
         if data.coding is None:
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
@@ -353,7 +366,7 @@ class RegressionFit(Fit):
     def _finding(self) -> Finding:
         data, inputs = self.problem.data, self._inputs
         if self.problem.observed.held and len(inputs) <= finding.MOST_INPUTS:
-            for scale in get_args(Scale.__value__)[::-1]:  # the data's, if the mean is finite there
+            for scale in get_args(Scale.__value__)[::-1]:  # the data's, if it can be reached
                 with suppress(DataError):
                     if not (data.input_names or data.sources.keys() - {"weights"}):
                         return finding.overall(
@@ -392,11 +405,15 @@ class RegressionFit(Fit):
         is_by_row = not isinstance(groups, str | pd.Series) and np.shape(groups) == data.y.shape
         return np.asarray(groups)[data.cases] if is_by_row else groups
 
-    def _averages(self, name: str, by: By, scale: Scale, distinct: bool = False) -> list[Averages]:
+    def _averages(
+        self, name: str, by: By, scale: Scale, over: Over = "rows", distinct: bool = False
+    ) -> list[Averages]:
         """For each of the `_plausible` models."""
+        plausible = self._plausible
+        exact = self._closed_form if len(plausible) == 1 else None
         found = [
-            Averages.of(MeanResponse.on(problem, scale), draws, name, by)
-            for problem, draws in self._plausible
+            Averages.of(MeanResponse.on(problem, scale), draws, name, by, over, exact)
+            for problem, draws in plausible
         ]
         if distinct and found[0].name in found[0].labels:
             raise DataError(f"by= must name another input than {name!r}.")
@@ -408,6 +425,11 @@ class RegressionFit(Fit):
     @property
     def _checks_quickly(self) -> bool:
         return True
+
+    @property
+    def _closed_form(self) -> ClosedForm | None:
+        """The exact posterior of weighted sums of `coef`, if the fit has one."""
+        return None
 
     @property
     def _plausible(self) -> list[tuple[Regression, Draws]]:

@@ -1,7 +1,8 @@
 """Undoing the transform of a response, such as log(y), to speak in the data's units."""
 
+import ast
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -9,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import FormulaDesign
+from bayesmodels.data.expressions import function_of
 from bayesmodels.data.inverse import Transform, transform_of
-from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, MethodError, suggest
-from bayesmodels.numerics.marginals import Marginals, Mixture, pooled_moments
-from bayesmodels.problem import Predictive
+from bayesmodels.numerics.fences import fences
+from bayesmodels.numerics.marginals import Marginals, Mixture
 
 type Scale = Literal["model", "data"]
 
 NODES = 20
 """Gauss-Hermite nodes. They reach 7.6 sds, as far as a distribution function can be inverted."""
+QUARTILE_SCORES = (-0.6745, 0.0, 0.6745)
+"""The quartiles of a standard normal."""
 
 
 def undoing(problem: Regression, scale: str) -> Callable[[pd.DataFrame], Transform] | None:
@@ -39,27 +42,28 @@ def undoing(problem: Regression, scale: str) -> Callable[[pd.DataFrame], Transfo
     return transform_of(design)
 
 
-def in_data_units(
-    modelled: Predictive,
-    problem: Regression,
-    draws: Draws,
-    rows: RegressionData,
-    transform: Transform,
-) -> Predictive:
-    """The predictive of y at these rows, from that of its transform."""
+def scale_of_ratios(problem: Regression) -> Scale:
+    """The scale on which a ratio means something: the data's, if the response is such as log(y).
 
-    def marginals(part: slice) -> InDataUnits:
-        given = problem.distribution(draws, rows.take(part))
-        return InDataUnits(modelled.marginals(part), given, transform.rows(part))
-
-    def simulate(rng: np.random.Generator) -> Array:
-        return transform.inverse(modelled.simulate(rng))
-
-    return replace(modelled, columns=(transform.name,), marginals=marginals, simulate=simulate)
+    A ratio of mean logs would change with the units. Plain arithmetic, as in I(cost / visits) or
+    I(after - before), makes a quantity in its own right, and so does a magnitude or a count.
+    """
+    design = problem.data.design
+    if not isinstance(design, FormulaDesign) or problem.response.discrete:
+        return "model"
+    is_rescaled = any(
+        isinstance(node, ast.Pow)
+        or (isinstance(node, ast.Call) and function_of(node) not in ("I", "abs"))
+        for node in ast.walk(design.parsed.response.tree)
+    )
+    return "data" if is_rescaled else "model"
 
 
 def data_moments(given: Mixture, transform: Transform) -> tuple[Array, Array]:
-    """The mean and variance of each component in the data's units. They may be infinite."""
+    """The mean and variance of each component in the data's units: (components, m) each.
+
+    Where the noise itself leaves no mean, as Student's t does for a log, they are fenced.
+    """
     with np.errstate(all="ignore"):
         if given.family == "norm" and (rate := transform.log_rate):  # a lognormal
             mean, sd = np.broadcast_arrays(*given.arguments)
@@ -67,20 +71,31 @@ def data_moments(given: Mixture, transform: Transform) -> tuple[Array, Array]:
             first = transform.inverse(centre)
             size = first - transform.inverse(np.full_like(centre, -np.inf))
             return first, size**2 * np.expm1((rate * sd) ** 2)
-        scores, weights = np.polynomial.hermite_e.hermegauss(NODES)
-        origin = transform.inverse(given.at_score(0.0))
-        first, second, edge = np.zeros((3, *origin.shape))
-        for score, weight in zip(scores, weights / weights.sum(), strict=True):
-            gap = transform.inverse(given.at_score(score)) - origin
-            first, second = first + weight * gap, second + weight * gap**2
-            if abs(score) == abs(scores[0]):
-                edge = edge + weight * np.abs(gap)
-        # Terms that have not died away by the last node belong to an integral that diverges.
-        endless = ~(edge <= 1e-3 * np.abs(first) + 1e-4 * np.sqrt(second)) | np.isinf(second)
-        if given.family == "t" and transform.log_rate:
-            endless[:] = True
-        mean = np.where(endless, np.copysign(np.inf, first), origin + first)
-        return mean, np.where(endless, np.inf, np.maximum(second - first**2, 0))
+        mean, variance, diverges = np.array(np.nan), np.array(np.nan), np.array(True)
+        if not (given.family == "t" and transform.log_rate):
+            mean, variance, diverges = _by_quadrature(given, transform, (-np.inf, np.inf))
+        if not diverges.any():
+            return mean, variance
+        quartiles = np.array([transform.inverse(given.at_score(z)) for z in QUARTILE_SCORES])
+        fenced_mean, fenced_variance, _ = _by_quadrature(given, transform, fences(quartiles))
+        return np.where(diverges, fenced_mean, mean), np.where(diverges, fenced_variance, variance)
+
+
+def _by_quadrature(
+    given: Mixture, transform: Transform, ends: tuple[Array | float, Array | float]
+) -> tuple[Array, Array, Array]:
+    """The mean and variance of values that are held within these ends, and whether they diverge."""
+    scores, weights = np.polynomial.hermite_e.hermegauss(NODES)
+    origin = transform.inverse(given.at_score(0.0))
+    first, second, edge = np.zeros((3, *origin.shape))
+    for score, weight in zip(scores, weights / weights.sum(), strict=True):
+        gap = np.clip(transform.inverse(given.at_score(score)), *ends) - origin
+        first, second = first + weight * gap, second + weight * gap**2
+        if abs(score) == abs(scores[0]):
+            edge = edge + weight * np.abs(gap)
+    # Terms that have not died away by the last node belong to an integral that diverges.
+    diverges = ~(edge <= 1e-3 * np.abs(first) + 1e-4 * np.sqrt(second)) | np.isinf(second)
+    return origin + first, np.maximum(second - first**2, 0), diverges
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +103,14 @@ class InDataUnits:
     """The marginals of y, from those of its transform."""
 
     modelled: Marginals
-    given: Mixture
-    """The same with a component for each draw, from which the moments come."""
     transform: Transform
+    moments: Callable[[], tuple[Array, Array]]
+    """It gives the means and sds of y, which do not follow from `modelled`."""
     discrete = False
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        means, variances = data_moments(self.given, self.transform)
-        return pooled_moments(np.full(len(means), 1 / len(means)), means, variances)
+        return self.moments()
 
     @cached_property
     def _median(self) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmodels.catalogue.regression.changes import value_text
 from bayesmodels.catalogue.regression.effects import Averages, input_named
+from bayesmodels.catalogue.regression.mean_response import MeanResponse
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
 from bayesmodels.core import limits
@@ -35,10 +36,7 @@ def overview_figure(problem: Regression, draws: Draws) -> "Figure":
     from bayesmodels.reports import regression
 
     data, rows = problem.data, _some_cases(problem.data)
-    fitted, y = (
-        expectations(problem, draws, rows)[..., 0].mean(axis=0),
-        outcomes(problem, rows)[:, 0],
-    )
+    fitted, y = _fitted(problem, draws, rows), outcomes(problem, rows)[:, 0]
     terms = problem.terms
     slopes = [i for i, term in enumerate(terms) if term != INTERCEPT] or list(range(len(terms)))
     coef = draws.get("coef", np.empty((1, 0)))[:, slopes]
@@ -55,8 +53,7 @@ def residuals_figure(
 
     rows = _some_cases(problem.data)
     if name is None:
-        fitted = expectations(problem, draws, rows)[..., 0].mean(axis=0)
-        x = pd.Series(fitted, name=f"fitted {_outcome_name(problem)}")
+        x = pd.Series(_fitted(problem, draws, rows), name=f"fitted {_outcome_name(problem)}")
     else:
         x = rows.held_inputs[input_named(rows, name)]
     return effects.residuals_figure(x, quantile_residuals(problem.with_data(rows), draws, rng))
@@ -84,8 +81,9 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
         replace(m, draws=thin(m.draws, 1 + DRAWS * count_draws(m.draws) // total)) for m in models
     )
     means = np.concatenate([each.sampled(ROWS).means(values) for each in fewer])
-    low, high = np.quantile(means, [0.025, 0.975], axis=0)
-    ends, keys = np.array([low, means.mean(axis=0), high]), ", ".join(labels.columns)
+    posterior, keys = response.summarised(means), ", ".join(labels.columns)
+    ends = np.array([posterior.quantile(0.025), posterior.mean, posterior.quantile(0.975)])
+    ends = ends.reshape(3, *means.shape[1:])
     groups = [", ".join(map(value_text, row)) for row in labels.to_numpy(dtype=object)]
     if data.levels:  # a panel for each group, and a line for each category
         panels = {
@@ -103,6 +101,11 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
     shown = data.coding is None and data.weights is None and data.offset is None
     names = averages.name, response.caption, keys
     return effects.effect_figure(x, {"": lines}, names, points if shown else None)
+
+
+def _fitted(problem: Regression, draws: Draws, rows: RegressionData) -> Array:
+    """The estimate of each row's first outcome."""
+    return MeanResponse(problem, None).summarised(expectations(problem, draws, rows)[..., 0]).mean
 
 
 def _some_cases(data: RegressionData) -> RegressionData:

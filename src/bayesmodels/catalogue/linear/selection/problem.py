@@ -11,7 +11,7 @@ from bayesmodels.catalogue.linear import zellner
 from bayesmodels.catalogue.linear.selection.enumeration import too_many
 from bayesmodels.catalogue.linear.selection.solution import Enumerated
 from bayesmodels.catalogue.linear.selection.space import ModelPrior, Space
-from bayesmodels.catalogue.linear.selection.submodels import Submodels
+from bayesmodels.catalogue.linear.selection.submodels import ALIASED, Submodels
 from bayesmodels.catalogue.linear.selection.terms import Terms
 from bayesmodels.catalogue.linear.selection.weighing import Weighing
 from bayesmodels.catalogue.regression.column_space import column_moments
@@ -92,8 +92,28 @@ class SelectProblem(Regression):
     def space(self) -> Space:
         terms = Terms.of(self.data)
         kept, omitted = (np.isin(terms.names, list(names)) for names in (self.keep, self.omit))
-        rows = self.compressed.rows
+        omitted, rows = omitted | self._redundant(terms, kept), self.compressed.rows
         return Space(terms.names, terms.owners, terms.needs, kept, omitted, self.model_prior, rows)
+
+    def _redundant(self, terms: Terms, kept: Array) -> Array:
+        """Which terms add nothing to the intercept, the kept terms and their own parts.
+
+        An all-zero column is one. The data say nothing of such a term, so if it were weighed, its
+        probability would be the prior's, which rises with the number of other terms that matter.
+        """
+        columns = self.compressed.design[1:, 1:] / self.compressed.yardsticks[1:]
+
+        def beyond(matrix: Array, basis: Array) -> Array:
+            axes, sizes, _ = np.linalg.svd(basis, full_matrices=False)
+            return matrix - axes[:, sizes > ALIASED] @ (axes[:, sizes > ALIASED].T @ matrix)
+
+        columns = beyond(columns, columns[:, kept[terms.owners]])
+        lengths = np.linalg.norm(columns, axis=0)
+        for term in np.flatnonzero(terms.needs.any(axis=1)):
+            own, parts = terms.owners == term, terms.needs[term][terms.owners]
+            lengths[own] = np.linalg.norm(beyond(columns[:, own], columns[:, parts]), axis=0)
+        useful = kept | (np.bincount(terms.owners, lengths > ALIASED, len(kept)) > 0)
+        return ~useful & ~terms.needs[useful].any(axis=0)
 
     @cached_property
     def submodels(self) -> Submodels:
@@ -156,10 +176,17 @@ class SelectProblem(Regression):
                 f"The terms could use up the {space.rows:,.0f} rows, so a model has at most "
                 f"{space.most} of those that are not kept.",
             )
-        elif (collinear := self.compressed.collinear).any():
+        elif (
+            collinear := self.compressed.collinear & np.r_[True, ~space.omitted[space.owners]]
+        ).sum() > 1:
             remarks += (
-                f"The columns {listing(np.array(data.terms)[collinear].tolist())} are collinear or "
-                "empty, so the data cannot tell them apart. They share their inclusion and effect.",
+                f"The columns {listing(np.array(data.terms)[collinear].tolist())} are collinear, "
+                "so the data cannot tell them apart. They share their inclusion and effect.",
+            )
+        if idle := [name for name in np.array(space.names)[space.omitted] if name not in self.omit]:
+            remarks += (
+                f"The terms {listing(map(str, idle))} are all zero, or repeat those that a model "
+                "with them must have, so they are left out.",
             )
         return f"select {data.formula}", f"{equation}, under a {self.model_prior} prior", remarks
 

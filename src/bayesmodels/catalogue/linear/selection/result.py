@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.linear.selection.given_inclusion import slopes_given_inclusion
 from bayesmodels.catalogue.linear.selection.problem import SelectProblem
 from bayesmodels.catalogue.linear.selection.solution import exact_fit
 from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
@@ -16,11 +17,14 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics, effective_size
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.reports import findings
 from bayesmodels.reports.cards import MOST_ROWS, Card
-from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.reports.findings import RANGE, Finding, Span, joined, left_out, span_cells
 from bayesmodels.reports.numbers import percent
+from bayesmodels.reports.report import Cell, Grid
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
+from bayesmodels.results.estimates import captioned, estimates
 from bayesmodels.scores.ranking import BayesFactor
 
 if TYPE_CHECKING:
@@ -50,6 +54,30 @@ class SelectFit(RegressionFit):
             share = (chains.sum() + 1) / (chains.size + 2)  # one that was never seen may yet be
             errors[term] = np.sqrt(share * (1 - share) / min(effective_size(chains), chains.size))
         return self._by_term(errors, "inclusion_se")
+
+    def given_inclusion(self, prob: float = 0.95) -> pd.DataFrame:
+        """The probability that each term is in the model, and its coefficients if it is.
+
+        `summary()` averages these with zero, so its interval for a faint effect often misses it.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `inclusion`, `mean`, `sd`, `lower` and `upper` for each column, the likeliest terms first.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("aby"))
+        >>> fit = bm.linear.select("y ~ a + b", rows.assign(y=rows.y + 5 * rows.b))
+        >>> fit.given_inclusion().loc["b", ["inclusion", "mean"]].round().tolist()
+        [1.0, 5.0]
+        """
+        return captioned(self._given_inclusion(prob), "", self.diagnostics.ok)
 
     @property
     def models(self) -> pd.DataFrame:
@@ -146,7 +174,43 @@ class SelectFit(RegressionFit):
         )
         caption = "The probability that each term matters, beside the most probable sets of terms."
         pictures = {caption: self.plot, **found.pictures}
-        return replace(found, sentence=sentence, pictures=pictures)
+        return replace(found, sentence=sentence, table=self._grid(), pictures=pictures)
+
+    def _grid(self) -> Grid:
+        table = self._given_inclusion(most=findings.MOST_ROWS)[: findings.MOST_ROWS]
+        spans = [Span(*row) for row in table[["mean", "lower", "upper"]].to_numpy()]
+        rows = [
+            (
+                str(name),
+                [
+                    Cell(percent(chance), strong=chance > 0.5),
+                    *(replace(c, strong=False) for c in cells),
+                ],
+            )
+            for (name, chance), cells in zip(
+                table.inclusion.items(), span_cells(spans, "+", drawn=False), strict=True
+            )
+        ]
+        story = (
+            f"Each coefficient is the change in {self.problem.data.response} for one unit of its "
+            "column, if that term matters. These are associations, and need not be causes. "
+            + left_out(int(np.sum(~self.problem.space.omitted[self.problem.space.owners])))
+        )
+        columns = ["Probability that it matters", "Coefficient, if it does", RANGE]
+        return Grid("Term", columns, rows, story=story.strip())
+
+    def _given_inclusion(self, prob: float = 0.95, most: int | None = None) -> pd.DataFrame:
+        """For the `most` likeliest terms that can be in."""
+        space, chances = self.problem.space, self.inclusion.to_numpy()
+        terms = [t for t in np.argsort(-chances, kind="stable") if not space.omitted[t]][:most]
+        if not terms:
+            return pd.DataFrame(columns=["inclusion", "mean", "sd", "lower", "upper"], dtype=float)
+        columns = np.concatenate([np.flatnonzero(space.owners == term) for term in terms])
+        sampled = None if self._exact else self.posterior.draws["included"]
+        names = pd.Index(self.problem.data.terms[1:], name="term")[columns]
+        table = estimates(slopes_given_inclusion(self.problem, terms, sampled), names, prob)
+        table.insert(0, "inclusion", chances[space.owners[columns]])
+        return table
 
     def _by_term(self, values: Array, name: str) -> pd.Series:
         return pd.Series(
@@ -156,17 +220,20 @@ class SelectFit(RegressionFit):
     def _card(self) -> Card:
         card, space = super()._card(), self.problem.space
         assert card.table is not None
-        columns = len(space.owners)
-        table, shares = card.table.iloc[: columns + 2, :4], self.inclusion.to_numpy()[space.owners]
         if not len(space.free):
-            return replace(card, table=table[np.r_[True, shares > 0, True]])
-        table = table.assign(inclusion=np.r_[1.0, shares, np.nan])
-        if len(table) > MOST_ROWS:
-            table = table.iloc[np.r_[0, columns + 1, 1 + np.argsort(-shares, kind="stable")]]
+            shown = np.r_[True, space.kept[space.owners], True]
+            return replace(card, table=card.table.iloc[: len(shown), :4][shown])
+        table = self._given_inclusion(most=MOST_ROWS)
+        table = table.rename(columns={"lower": "2.5%", "upper": "97.5%"}).rename_axis(None)
         if self._exact:
             line = f"Averaged over all {counted(len(self._exact.probabilities), 'model')}."
         else:
             line = f"Averaged over a sample of models, to ± {self.inclusion_se.max():.3f} in inclusion."
         best = self._ranked[1].iloc[0]
         line += f" The most probable ({best.probability:.1%}) is {best.name!s:.200}."
-        return replace(card, lines=(line, *card.lines), table=table)
+        reading = (
+            "`inclusion` is the probability that a term matters, and the estimates are for the case "
+            "that it does. summary() averages them with zero, and has the intercept and sigma."
+        )
+        lines, total = (line, reading, *card.lines), int(np.sum(~space.omitted[space.owners]))
+        return replace(card, lines=lines, table=table, total_rows=total)

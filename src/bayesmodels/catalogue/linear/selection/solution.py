@@ -64,6 +64,14 @@ class Enumerated:
     def models(self, places: Array) -> Array:
         return decoded(self.submodels.space, self._fits[0][places])
 
+    def models_with(self, term: int, count: int) -> Array:
+        """A systematic sample of the posterior's models, given that they have this term."""
+        chances = self.probabilities
+        for bit in np.flatnonzero(self.submodels.space.free == term):  # a kept term has none
+            chances = (chances + 1e-300) * (self._fits[0] >> bit & 1)
+        totals = np.cumsum(chances)
+        return self.models(np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1]))
+
     @cached_property
     def inclusion(self) -> Array:
         space, codes = self.submodels.space, self._fits[0]

@@ -297,7 +297,17 @@ class GroupedRegression(Regression):
     def population(self, held: Collection[str], linear: bool) -> list[tuple[float, Regression]]:
         """Groups are averaged over their distribution, by quadrature, unless their columns are `held`."""
         averaged = tuple(term.place for term in self.random if term.is_averaged(held))
-        nodes, weights = np.polynomial.hermite_e.hermegauss(1 if linear or not averaged else NODES)
+        return self._quadrature(averaged, 1 if linear or not averaged else NODES)
+
+    def over_new_groups(self, rows: RegressionData) -> list[tuple[float, Regression]]:
+        assert isinstance(rows, GroupedRows)
+        if any(len(term.unseen(rows)) for term in self.random if term.design.part == "mean"):
+            return self._quadrature((), NODES)
+        return [(1.0, self)]
+
+    def _quadrature(self, averaged: tuple[int, ...], count: int) -> list[tuple[float, Regression]]:
+        """A model at each Gauss-Hermite node, with its weight."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
         shared = field_values(self)
         return [
             (w / weights.sum(), _AtQuantile(**shared, averaged=averaged, z=z))
@@ -402,7 +412,10 @@ class GroupedRegression(Regression):
 
 @dataclass(frozen=True, eq=False)
 class _AtQuantile(GroupedRegression):
-    """With what some terms add to each row fixed at `z` of its standard deviations."""
+    """With what unknown groups add to each row's mean fixed at `z` of its standard deviations.
+
+    Those are all the groups of the `averaged` terms, and the new groups of the others.
+    """
 
     averaged: tuple[int, ...] = ()
     z: float = 0.0
@@ -411,15 +424,12 @@ class _AtQuantile(GroupedRegression):
         self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         assert isinstance(rows, GroupedRows)
-        own = [term for term in self.random if term.place not in self.averaged]
-        found, every = (
-            self._shifts(draws, rows, own, ("mean", "noise", "zeros")),
-            np.arange(len(rows.y)),
-        )
-        if self.z:
-            squares = (
-                np.sum(self.random[at].loadings(draws, rows, every) ** 2, axis=2)
-                for at in self.averaged
-            )
-            found["mean"] = found.get("mean", 0.0) + self.z * np.sqrt(sum(squares))
-        return Regression._arguments(self, draws, rows, found)
+        known = [term for term in self.random if term.place not in self.averaged]
+        shifts = self._shifts(draws, rows, known, ("noise", "zeros"))
+        variance = np.zeros((count_draws(draws), len(rows.y)))
+        for term in (term for term in self.random if term.design.part == "mean" and self.z):
+            unknown = term.unseen(rows) if term in known else np.arange(len(rows.y))
+            if len(unknown):
+                variance[:, unknown] += np.sum(term.loadings(draws, rows, unknown) ** 2, axis=2)
+        shifts["mean"] = shifts.get("mean", 0.0) + self.z * np.sqrt(variance)
+        return Regression._arguments(self, draws, rows, shifts)

@@ -111,6 +111,8 @@ class GroupedFit(RegressionFit):
         return tuple(dict.fromkeys(name for each in designs for name in each.input_names))
 
     def _caption(self, caption: str, averages: Averages) -> str:
+        if not averages.response.population:
+            return caption
         held = {averages.name, *averages.labels}
         names = [t.design.name for t in self._groupings if t.is_averaged(held)]
         return caption + f", averaged over the population of {listing(names)}" * bool(names)

@@ -53,7 +53,9 @@ class Term:
 
     def is_averaged(self, held: Collection[str]) -> bool:
         """Whether a mean response is averaged over its groups, given the columns that are `held`."""
-        return self.design.part == "mean" and not set(self.design.written.keys) <= set(held)
+        nesting = self.design.nesting
+        is_named = set(nesting.inner_keys if nesting else self.design.written.keys) <= set(held)
+        return self.design.part == "mean" and not is_named
 
     @property
     def variables(self) -> dict[str, tuple[str, ...]]:

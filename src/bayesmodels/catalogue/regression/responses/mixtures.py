@@ -6,10 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.fences import fenced_moments
 from bayesmodels.numerics.marginals import Mixture, pooled_moments
 
 LEAST_STRATA = 250
 STRATA_IN_TAIL = 6
+BOUNDED = ("binom", "beta")
+"""The families whose predictive has a mean and an sd, whatever the posterior is."""
 
 
 class BernoulliMixture(Mixture):
@@ -40,7 +43,7 @@ class SlowMixture(Mixture):
         if count <= strata:
             return self._quantile(q)
         middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
-        chosen = np.argsort(self._components[0], axis=0)[middles]
+        chosen = np.argsort(self.component_moments[0], axis=0)[middles]
         arguments = tuple(np.take_along_axis(each, chosen, 0) for each in self._arguments)
         return replace(self, arguments=arguments)._quantile(q)
 
@@ -48,26 +51,17 @@ class SlowMixture(Mixture):
         return super().quantile(q)
 
     @cached_property
-    def _components(self) -> tuple[Array, Array]:
-        """The mean and variance of each. SciPy's general route to them is slow."""
-        match self.family, self._arguments:
-            case "poisson", (rate,):
-                return rate, rate
-            case "nbinom", (alpha, share):
-                return alpha * (1 - share) / share, alpha * (1 - share) / share**2
-        with np.errstate(all="ignore"):
-            return self._distribution.stats(*self._arguments, moments="mv")
-
-    @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        return pooled_moments(self._weights, *self._components)
+        if self.family in BOUNDED:
+            return pooled_moments(self._weights, *self.component_moments)
+        return fenced_moments(*self.component_moments)
 
 
 class StudentMixture(SlowMixture):
     """Student's t, whose centre stands for its mean even when nu <= 1."""
 
     @cached_property
-    def _components(self) -> tuple[Array, Array]:
+    def component_moments(self) -> tuple[Array, Array]:
         nu, centre, sigma = self._arguments
         with np.errstate(divide="ignore"):
             return centre, sigma**2 * nu / np.maximum(nu - 2, 0)
@@ -84,8 +78,8 @@ class _ZerosMixture(SlowMixture):
         return SlowMixture(self.family, tuple(self._arguments[1:]))
 
     @cached_property
-    def _components(self) -> tuple[Array, Array]:
-        zeros, (mean, variance) = self._arguments[0], self._rest._components
+    def component_moments(self) -> tuple[Array, Array]:
+        zeros, (mean, variance) = self._arguments[0], self._rest.component_moments
         return (1 - zeros) * mean, (1 - zeros) * (variance + zeros * mean**2)
 
     def cdf(self, x: Array, which: Array) -> Array:
@@ -111,8 +105,11 @@ class _ZerosMixture(SlowMixture):
 
     def _quantile(self, q: float) -> Array:
         """By bisection on the log scale, since the step at zero would mislead a root finder."""
-        which = np.arange(len(self.mean))
-        high = np.log(self.mean / (1 - q) + 1e-300)  # Markov's inequality
+        # Half of the tail is granted to the components with the largest means, which may be wild,
+        # and Markov's inequality bounds the other half.
+        means, half_tail = self.component_moments[0], (1 - q) / 2
+        most = np.quantile(means, 1 - half_tail, axis=0, method="higher")
+        which, high = np.arange(len(most)), np.log(most / half_tail + 1e-300)
         low = np.full_like(high, -1.0) if self.discrete else high - 80
         for _ in range(36):
             middle = (low + high) / 2
