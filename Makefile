@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test test-slow lint installs oldest docs notebooks calibrate bench pins
+.PHONY: setup demo test test-slow lint installs oldest docs notebooks calibrate trial bench pins
 
 setup: .venv/dev
 
@@ -52,6 +52,9 @@ calibrate: .venv/dev
 	$(BIN)/python -m benchmarks.calibration.ranks
 	$(BIN)/python -m benchmarks.calibration.evidence
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.checks
+
+trial: .venv/dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.trial
 
 bench: .venv/bench
 	$(BIN)/python -m compileall -q src  # as an installed package has it
