@@ -16,6 +16,7 @@ from benchmarks.trial.workers import run_all
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run just the jobs whose label has one of these")
+    parser.add_argument("--each", type=int, help="run just the first so many jobs of each kind")
     parser.add_argument("--folder", type=Path, default=Path("build/trial"), help="for the records")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--resume", action="store_true", help="keep the records that are there")
@@ -24,7 +25,11 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     for stale in () if options.resume else options.folder.glob("*).json"):
         stale.unlink()
-    jobs = (j for j in all_jobs() if not options.only or any(t in j.label for t in options.only))
+    jobs = (
+        j
+        for j in all_jobs(options.each)
+        if not options.only or any(t in j.label for t in options.only)
+    )
     records = []
     for record in run_all(jobs, options.folder, options.workers):
         records.append(record)
@@ -33,7 +38,7 @@ def main() -> None:
 
     for rows in filter(None, (summary.refusals(records), summary.slowest(records))):
         print(f"\n{markdown(rows)}\n")
-    if options.only:
+    if options.only or options.each:
         print(markdown(summary.by_kind(records)))
     else:
         rewrite_section("trial.md", "trial", markdown(summary.by_kind(records)))

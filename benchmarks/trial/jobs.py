@@ -87,19 +87,23 @@ class Job:
         return cut_table(self.table, in_sequence=self.kind.entry == "kalman")[names]
 
 
-def all_jobs() -> Iterator[Job]:
-    """At most one job for each table, until every kind has its quota or the tables run out."""
+def all_jobs(each: int | None = None) -> Iterator[Job]:
+    """At most one job for each table, until every kind has its quota or the tables run out.
+
+    Given `each`, only the first so many jobs of each kind are yielded.
+    """
     filled = Counter[str]()
     for name in swept_names():
         open_kinds = [kind for kind in KINDS if filled[kind] < KINDS[kind].quota]
-        if not open_kinds:
+        if all(filled[kind] >= (each or KINDS[kind].quota) for kind in open_kinds):
             return
         table = cut_table(name)
         roles = Roles.of(table)
         for kind in sorted(open_kinds, key=lambda kind: filled[kind] / KINDS[kind].quota):
             if job := _job(name, kind, table, roles):
                 filled[kind] += 1
-                yield job
+                if filled[kind] <= (each or KINDS[kind].quota):
+                    yield job
                 break
 
 

@@ -45,6 +45,7 @@ subtrees:
     entries:
       - file: docs/performance
       - file: docs/calibration
+      - file: docs/trial
       - file: docs/architecture
       - file: CONTRIBUTING
       - file: CHANGELOG
