@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING
 
@@ -142,21 +142,19 @@ class Passes:
         unseen = np.hstack([np.full((len(inputs), self.series), np.nan), inputs])
         fewer = self.affordable(draws, 0.5, max(unseen.size, len(self.layout.constants)))
 
-        @cache
-        def starts() -> list[Matrices]:
-            return [states.following(*each) for each in self.given(fewer)]
+        starts = _Once(lambda: [states.following(*each) for each in self.given(fewer)])
 
         def later(rng: np.random.Generator, which: Array) -> Iterator[tuple[Matrices, Array]]:
             for i in which:
                 extra = self.particles.future(take(fewer, i), len(unseen), rng) if breaks else ()
-                yield starts()[i], np.column_stack([unseen, *extra])
+                yield starts.value[i], np.column_stack([unseen, *extra])
 
         def moments() -> Array:
             if not breaks:
                 passed = self.batch.run(fewer, np.vstack([self.data, unseen]), len(unseen))
                 return np.array([passed.mean, np.sqrt(np.maximum(passed.variance, 0))])
-            found = np.empty((2, len(starts()), len(inputs), self.series))
-            futures = later(np.random.default_rng(0), np.arange(len(starts())))
+            found = np.empty((2, len(starts.value), len(inputs), self.series))
+            futures = later(np.random.default_rng(0), np.arange(len(starts.value)))
             for draw, (system, data) in enumerate(futures):
                 mean, variance = states.filtered(system, data, system.observation)
                 found[0, draw] = mean + states.known_effects(system, inputs)
@@ -164,7 +162,7 @@ class Passes:
             return found
 
         def simulate(rng: np.random.Generator) -> Array:
-            futures = later(rng, np.arange(_simulations(draws)) % len(starts()))
+            futures = later(rng, np.arange(_simulations(draws)) % len(starts.value))
             return np.array(
                 [states.simulate(z, data[:, self.series :], rng)[1] for z, data in futures]
             )
@@ -228,10 +226,10 @@ class Passes:
         simulate: Callable[[np.random.Generator], Array],
     ) -> Predictive:
         """`moments` gives the normal means and sds: (2, draws, times, series)."""
-        found, vector = cache(lambda: self.as_observed(moments(), index)), len(columns) > 1
+        observed, vector = _Once(lambda: self.as_observed(moments(), index)), len(columns) > 1
 
         def marginals(rows: slice) -> Mixture | LogNormals:
-            mean, sd = found()[:, :, rows].reshape(2, found().shape[1], -1)
+            mean, sd = observed.value[:, :, rows].reshape(2, observed.value.shape[1], -1)
             return LogNormals.of(mean, sd) if self.layout.log else Mixture("norm", (mean, sd))
 
         def joint(rng: np.random.Generator) -> Array:
@@ -239,6 +237,17 @@ class Passes:
             return values if vector else values[..., 0]
 
         return Predictive(index, columns, marginals, joint, vector)
+
+
+@dataclass
+class _Once[T]:
+    """A value that is computed when it is first wanted. Unlike `functools.cache`, it pickles."""
+
+    compute: Callable[[], T]
+
+    @cached_property
+    def value(self) -> T:
+        return self.compute()
 
 
 def _simulations(draws: Draws) -> int:
