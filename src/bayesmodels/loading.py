@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import catalogue
+from bayesmodels.core.allowance import spend
 from bayesmodels.engines.choice import Engine
 from bayesmodels.errors import ComparisonError, StorageError
 from bayesmodels.files import container, document, format_1, inference
 from bayesmodels.files.document import require
 from bayesmodels.files.entries import ENTRIES, EXTEND, restored
 from bayesmodels.files.public import built
-from bayesmodels.files.values import decode
+from bayesmodels.files.values import allowance_for, decode
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.fit import Fit
+
+CANDIDATE_COST = 5_000  # Checking one model of a comparison, in cells.
+ROW_COST = 0.1  # The same for each of its rows. It is low, since real sweeps share long tables.
 
 
 def load(path: container.FilePath, model: Any = None) -> Any:
@@ -41,8 +45,9 @@ def load(path: container.FilePath, model: Any = None) -> Any:
     """
     version, arrays = container.read(path)
     try:
-        with np.errstate(all="ignore"):
-            content = format_1.migrate(decode(arrays)) if version == 1 else decode(arrays)
+        with np.errstate(all="ignore"), allowance_for(arrays):
+            content = decode(arrays, format_1=version == 1)
+            content = format_1.migrate(content) if version == 1 else content
             result = _result(document.read(content, document.Document))
     except StorageError:
         raise
@@ -75,6 +80,7 @@ def _result(content: document.Document) -> Fit | Comparison:
             results.append(_comparison(saved, {n: earlier(i, Fit) for n, i in saved.fits.items()}))
         else:
             candidates = earlier(saved.candidates, Comparison)
+            spend(CANDIDATE_COST * (1 + len(candidates.fits)), "its choices")
             require(
                 candidates.scores(candidates.by).merit.notna().any(), "a choice has a best model"
             )
@@ -113,6 +119,8 @@ def _kind_of_fit(entry: str) -> type[Fit]:
 
 def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
     require(fits and not fits.keys() & saved.failures.keys(), "a comparison has fits")
+    rows = sum(len(fit.problem.observed) for fit in fits.values() if fit.problem.observed.held)
+    spend(CANDIDATE_COST * len(fits) + ROW_COST * rows, "its comparisons")
     if saved.prior is not None:
         weights = np.array([saved.prior[name] for name in fits])
         require(np.all(weights >= 0) and weights.sum() < np.inf, "the models have prior weights")

@@ -1,13 +1,16 @@
 """Whatever is done to a file, it gives a fit or a `StorageError`, and runs nothing."""
 
+import cProfile
 import json
 import pickle
+import pstats
 import shutil
 import subprocess
 import sys
 import tracemalloc
 import warnings
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -30,6 +33,13 @@ ODD = [
     *(None, True, 0, -1, 1, 3, 10**9, 10**30, 0.5, -0.0, 1e308, float("nan"), "", "x", "../x"),
     *("<U900000000", "V999999999", "<f4", "|O", [], [10**9], [10**9, 0], {}, {"tuple": []}),
     *({"range": [0, 10**10, 1]}, {"object": 0}, {"record": "linear", "fields": {}}),
+]
+WIDE_TEXT = {"array": ["x" * 20_000, *[""] * 5_000], "dtype": "<U1", "shape": [5_001]}
+COSTLY_TERMS = [
+    *("bs(x, degree=800)", "cr(x, df=4000)", "poly(x, 4000)", "bs(x, df=4000)"),
+    f"cc(x, knots={list(range(3000))})",
+    f"({' + '.join(f'I(x + {i})' for i in range(13))})**6",
+    "*".join(f"C(x > {i})" for i in range(7)),
 ]
 
 
@@ -84,6 +94,49 @@ def mutate(rng, tree, arrays):
         node[key] = ODD[rng.integers(len(ODD))]
 
 
+def inflate(rng, tree):
+    """Put something that is short to write, and long to work out, in a random place."""
+    every = list(places(tree))
+    node, key = every[rng.integers(len(every))]
+    kind = rng.integers(4)
+    if kind == 0:
+        node[key] = doubled(tree, 24)
+    elif kind == 1:
+        node[key] = WIDE_TEXT
+    elif formulas := [(n, k) for n, k in every if k in ("text", "formula", "left", "basis")]:
+        node, key = formulas[rng.integers(len(formulas))]
+        node[key] = "y ~ " * (key != "left") + rng.choice(COSTLY_TERMS)
+    else:
+        numbers = [(n, k) for n, k in every if type(n[k]) is int]
+        node, key = numbers[rng.integers(len(numbers))]
+        node[key] = int(rng.choice([399, 4999, 10**6]))
+
+
+def doubled(tree, depth):
+    """A reference to a list that holds another twice, and so on."""
+    tree["objects"].append([0])
+    for _ in range(depth):
+        tree["objects"].append([{"object": len(tree["objects"]) - 1}] * 2)
+    return {"object": len(tree["objects"]) - 1}
+
+
+def cost_of_loading(path):
+    """The functions called, which unlike the time do not vary, and the most bytes held."""
+    tracemalloc.start()
+    with cProfile.Profile() as profile, warnings.catch_warnings(), suppress(bm.StorageError):
+        warnings.simplefilter("ignore")
+        bm.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return pstats.Stats(profile).total_calls, peak
+
+
+def assert_in_proportion(path):
+    (calls, peak), size = cost_of_loading(path), path.stat().st_size
+    assert calls < 500_000 + 10 * size
+    assert peak < 20e6 + 200 * size
+
+
 def opens(path):
     """Whether the file gives a result, which must then show itself."""
     with warnings.catch_warnings():
@@ -108,6 +161,8 @@ def test_changed_contents_give_a_fit_or_a_storage_error(name, version, tmp_path)
     rng = np.random.default_rng([version, zlib.crc32(name.encode())])
     found = [opens(edited(source, path, lambda *parts: mutate(rng, *parts))) for _ in range(20)]
     assert not all(found)
+    for _ in range(2):
+        assert_in_proportion(edited(source, path, lambda tree, _: inflate(rng, tree)))
 
 
 @pytest.mark.slow
@@ -165,12 +220,68 @@ def test_a_small_file_cannot_ask_for_much_memory(change, version, tmp_path):
     assert peak < 20e6
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tree: nodes(tree, "entry")[0].update(prior=doubled(tree, 24)),
+        lambda tree: nodes(tree, "entry")[0].update(prior=WIDE_TEXT),
+        lambda tree: nodes(tree, "entry")[0].update(prior=[{"range": [0, 10**6, 1]}] * 500),
+        *(lambda tree, t=t: nodes(tree, "text")[0].update(text=f"y ~ {t}") for t in COSTLY_TERMS),
+    ],
+)
+def test_the_cost_of_loading_is_in_proportion_to_the_file(change, tmp_path):
+    source = FOLDERS[2] / "linear-ridge.nc"
+    assert opens(source)
+    path = edited(source, tmp_path / "fit.nc", lambda tree, _: change(tree))
+    assert not opens(path)
+    assert_in_proportion(path)
+
+
+@pytest.mark.parametrize("version", FOLDERS)
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        ("as", "datetime64[ns, dateutil/{}]"),
+        ("as", "interval[datetime64[ns, dateutil/{}], right]"),
+        ("as", "timestamp[us, tz={}][pyarrow]"),
+        ("zone", "dateutil/{}"),
+        ("zone", "tzfile('{}')"),
+        ("zone", "Mars/Olympus"),
+    ],
+)
+def test_a_file_names_no_path_and_no_unknown_zone(key, text, version, tmp_path, monkeypatch):
+    def change(tree, _):
+        node = nodes(tree, "infer" if key == "as" else key)[0]
+        node.update({key: text.format(bait)} | ({"infer": True} if key == "as" else {}))
+
+    (bait := tmp_path / "bait").write_text("not a zone")
+    path = edited(FOLDERS[version] / "index-dateutil.nc", tmp_path / "fit.nc", change)
+    opened, usual = [], open
+    monkeypatch.setattr("builtins.open", lambda f, *a, **k: opened.append(f) or usual(f, *a, **k))
+    if text.startswith("datetime64"):  # no such type is ever written, so it is not looked at
+        opens(path)
+    else:
+        with pytest.raises(bm.StorageError, match="not known here"):
+            bm.load(path)
+    assert str(bait) not in map(str, opened)
+
+
+def test_an_array_of_negative_length_is_refused(tmp_path):
+    with h5py.File(path := shutil.copy(FOLDERS[2] / "linear-ridge.nc", tmp_path), "a") as root:
+        root["bayesmodels/layout"][0, 1] = -1
+    with pytest.raises(bm.StorageError, match="negative length"):
+        bm.load(path)
+
+
 def test_variables_must_be_in_the_file(tmp_path):
     source = FOLDERS[2] / "linear-ridge.nc"
     other = shutil.copy(source, tmp_path / "other.nc")
     for reason, make in {
         "larger than the file": lambda group: group.create_dataset(
             "uint8", 10**11, "u1", chunks=True
+        ),
+        "chunked or compressed": lambda group: group.create_dataset(
+            "uint8", data=np.zeros(9, "u1"), maxshape=[None], chunks=(2**20,), compression="gzip"
         ),
         "has no": lambda group: group.update(uint8=h5py.ExternalLink(other, "bayesmodels/uint8")),
         "not plain": lambda group: group.create_dataset("uint8", 9, "u1", external=str(other)),

@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.core.allowance import spend
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.expressions import (
     BASES,
     SCALINGS,
+    basis_cost,
     basis_size,
     column_of,
     columns_of,
@@ -123,6 +125,7 @@ class Evaluator:
         name, (args, keywords) = function_of(call), options_of(call)
         if name in BASES:
             require_room(len(self.frame), basis_size(call))
+            spend(basis_cost(call, len(self.frame)), "a basis in the formula")
         state = self.learned.setdefault(ast.unparse(call), {})
         return TRANSFORMS[name](self.numbers(call.args[0]), *args, **keywords, _state=state)
 

@@ -23,6 +23,7 @@ SCALINGS = ("center", "scale", "standardize")
 BASES = ("poly", "bs", "cr", "cc")
 CODINGS = ("Treatment", "Sum", "Helmert", "contr.treatment", "contr.sum", "contr.helmert")
 FUNCTIONS = (*ELEMENTWISE, *SCALINGS, *BASES, "I", "C", "Q")
+PASS_COST = 200  # Starting one operation on an array takes as long as this many cells.
 _SYNONYMS = {"factor": "C", "as.factor": "C"}
 _R_SPELLINGS = {
     "offset": "Leave it out, and give offset= or, for the log of a column, exposure='column'.",
@@ -179,7 +180,19 @@ def basis_size(call: ast.Call) -> float:
     sizes = [*args[:3], keywords.get("df"), keywords.get("degree")]
     if function_of(call) in ("cr", "cc"):  # their third option is a bound
         sizes = [*args[:1], keywords.get("df")]
+    knots = keywords.get("knots", args[1] if len(args) > 1 else None)
+    sizes.append(len(knots) if isinstance(knots, list | tuple | set) else None)
     return max([1, *(size for size in sizes if isinstance(size, int | float))])
+
+
+def basis_cost(call: ast.Call, rows: int) -> float:
+    """About how many cells' worth of work formulaic does to make a basis for so many rows."""
+    size, (args, keywords) = basis_size(call), options_of(call)
+    if function_of(call) in ("cr", "cc"):  # a dense system in the knots
+        return size * (rows + size)
+    degree = keywords.get("degree", args[2] if len(args) > 2 else 3)
+    passes = degree if function_of(call) == "bs" and isinstance(degree, int | float) else 1
+    return size * max(passes, 1) * (rows + PASS_COST)
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.allowance import spend
 from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.data.evaluation import Evaluator, evaluating, require_room
 from bayesmodels.data.expressions import (
     BASES,
+    PASS_COST,
     SCALINGS,
     Expression,
     column_of,
     function_of,
     options_of,
 )
+from bayesmodels.data.formula import TERM_COST
 from bayesmodels.data.labels import as_labels, with_levels
 
 INTERCEPT = "Intercept"
@@ -66,6 +69,7 @@ class Factor:
     @cached_property
     def _coding(self) -> Array:
         """A row for each level, and a last one, of NaN, for a label that is undefined."""
+        spend(len(self.fields or ()) ** 2, "the coding of a factor")
         matrix = self.contrasts.get_coding_matrix(list(self.fields or ()), self.reduced).to_numpy()
         return np.vstack([matrix, np.full((1, matrix.shape[1]), np.nan)])
 
@@ -118,7 +122,8 @@ def learn_blocks(terms: Any, expressions: Mapping[str, Expression], rows: Evalua
         Block(tuple(replace(factors[key], reduced=less) for key, less in parts), scale)
         for parts, scale in _full_rank(terms, factors)
     ]
-    require_room(len(rows.frame), sum(block.width for block in found))
+    require_room(len(rows.frame), width := sum(block.width for block in found))
+    spend(PASS_COST * width, "the formula's columns")
     return found
 
 
@@ -127,6 +132,7 @@ def fill(found: Sequence[Block], rows: Evaluator, order: Any = "C") -> Array:
     ends = np.cumsum([0, *(block.width for block in found)])
     count = len(rows.frame)
     require_room(count, ends[-1], copies=1)
+    spend(count * ends[-1], "a design matrix")
     matrix = np.empty((count, ends[-1]), order=order)
     for block, start, stop in zip(found, ends, ends[1:], strict=False):
         for part in blocks(count, block.width):
@@ -202,7 +208,8 @@ def _full_rank(terms: Any, factors: Mapping[str, Factor]) -> list[tuple[list[Any
     spanning = {key for key, factor in factors.items() if factor.spans_intercept}
     if not spanning and all(key in factors for term in keys for key in term):
         return [([(key, False) for key in term], 1.0) for term in keys]
-    require_room(0, sum(2 ** len(spanning.intersection(term)) for term in keys))
+    require_room(0, parts := sum(2 ** len(spanning.intersection(term)) for term in keys))
+    spend(TERM_COST * parts, "the formula's terms")
     # Which factors are reduced does not depend on their levels, so two rows settle it.
     stub = {key: pd.Categorical([0, 1]) if key in spanning else [0.0, 1.0] for key in factors}
     with evaluating("the terms"):

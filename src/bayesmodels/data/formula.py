@@ -12,9 +12,11 @@ from math import comb, prod
 from typing import Any
 
 from bayesmodels.core import limits
+from bayesmodels.core.allowance import spend
 from bayesmodels.data.expressions import QUOTED, WORD, Expression, named, read_expression
 from bayesmodels.errors import DataError
 
+TERM_COST = 500  # formulaic takes as long over one term as NumPy does over this many cells.
 _TOKEN = re.compile(
     rf"\s*(?:(?P<sign>%in%|\*\*|[-+*/:^~|()\[\]]|[0-9.]+(?!{WORD}))|`(?P<quoted>[^`]*)`"
     rf"|(?P<call>{WORD}+\(|\{{)|(?P<name>{WORD}+)|(?P<other>\S))"
@@ -202,11 +204,13 @@ def _refuse_explosion(algebra: str, dot: int) -> None:
     while match := re.search(r"\(([^()]*)\)", text):
         count = _count_terms(match[1])
         limits.require_at_most(what, count, most, "Use fewer interactions.")
+        spend(TERM_COST * count, "the formula's terms")
         if re.search(r"(\^|\*\*)\s*$", text[: match.start()]):  # a power in brackets
             text = f"{text[: match.start()]} {match[1]} {text[match.end() :]}"
         else:
             text = f"{text[: match.start()]} {count:.0f}# {text[match.end() :]}"
-    limits.require_at_most(what, _count_terms(text), most, "Use fewer interactions.")
+    limits.require_at_most(what, count := _count_terms(text), most, "Use fewer interactions.")
+    spend(TERM_COST * count, "the formula's terms")
 
 
 def _count_terms(text: str) -> float:
@@ -218,6 +222,7 @@ def _count_terms(text: str) -> float:
         if size ** min(power, 64) > 10**7:  # formulaic forms every product before it merges them
             return 1e18
         limits.require_at_most("A power in the formula", power, 64)
+        spend(TERM_COST * size**power if power > 1 else 0, "a power in the formula")
         return float(sum(comb(size, order) for order in range(1, min(power, size) + 1)))
 
     def crossed(part: str) -> float:

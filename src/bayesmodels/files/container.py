@@ -94,12 +94,12 @@ def read(path: FilePath) -> tuple[int, list[Array]]:
                     f"{name} was not saved by bayesmodels. For PyMC's draws, use "
                     "bm.from_pymc(model, arviz.from_netcdf(path))."
                 )
-            if (found := int(np.asarray(root.attrs["bayesmodels_format"]).item())) > FORMAT_VERSION:
+            if (found := _number(root, "bayesmodels_format")) > FORMAT_VERSION:
                 raise StorageError(
                     f"{name} has format version {found}, newer than the {FORMAT_VERSION} that this "
                     "release reads. Upgrade bayesmodels."
                 )
-            expected = np.asarray(_inside(root, GROUP).attrs["crc32"]).item()
+            expected = _number(_inside(root, GROUP), "crc32")
             for arrays in _arrays(root, file.stat().st_size):
                 if checksum(arrays) == expected:
                     return found, arrays
@@ -129,13 +129,17 @@ def _arrays(root: Any, file_size: int) -> Iterator[list[Array]]:
     group = _inside(root, GROUP)
     listed = group.attrs.get_id("kinds").dtype.kind == "S"
     kinds = group.attrs["kinds"].decode().split() if listed else sorted(_NUMBERS & set(group))
+    if len(set(kinds)) < len(kinds):
+        raise ValueError("it lists a variable twice")
     names = [kind if "/" in kind else f"{GROUP}/{kind}" for kind in ("layout", *kinds)]
     variables = [_inside(root, name) for name in names]
     if any(each.dtype.kind not in "iuf" or each.is_virtual or each.external for each in variables):
         raise ValueError("a variable is not plain numbers")
     if sum(each.size * each.dtype.itemsize for each in variables) > file_size:
         raise ValueError("its variables are larger than the file")
-    layout, *vectors = (each[...] for each in variables)
+    layout, *vectors = map(_contents, variables)
+    if layout.min() < 0:
+        raise ValueError("an array has a negative length")
     sizes = [layout[layout[:, 0] == code, 1] for code in range(len(vectors))]
     choices = [
         [each for each in ([own] if listed else vectors) if each.size == lengths.sum()]
@@ -147,6 +151,25 @@ def _arrays(root: Any, file_size: int) -> Iterator[list[Array]]:
             for vector, lengths in zip(chosen, sizes, strict=True)
         ]
         yield [next(pieces[code]) for code in layout[:, 0]]
+
+
+def _contents(variable: Any) -> Array:
+    """The numbers of a variable that is stored in one piece, as we write all but the empty ones.
+
+    To read a chunk, HDF5 would look for the plugin that the file names, and inflate it whole.
+    """
+    if not variable.size:
+        return np.empty(variable.shape, variable.dtype)
+    if variable.chunks is not None:
+        raise ValueError("a variable is chunked or compressed, which `save` never does")
+    return variable[...]
+
+
+def _number(group: Any, attribute: str) -> int:
+    """An attribute that is a whole number. One of any other type is not read."""
+    if group.attrs.get_id(attribute).dtype.kind not in "iu":
+        raise ValueError(f"its {attribute} is not a number")
+    return int(np.asarray(group.attrs[attribute]).item())
 
 
 def _inside(group: Any, path: str) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from decimal import Decimal
 from math import prod
@@ -13,13 +14,21 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.allowance import allowing, spend
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.labelled import Labelled, labelled
 from bayesmodels.errors import StorageError
-from bayesmodels.files.zones import named_zone, zone_name
+from bayesmodels.files.dtypes import array_type, as_column_type
+from bayesmodels.files.zones import format_1_zone, named_zone, zone_name
 
 MOST_INLINE = 32
 """Arrays up to this size stay in the JSON."""
+VALUE_COST = 20
+"""Walking over one Python value takes about as long as this many cells of an array."""
+CELLS_FOR_ANY_FILE = 2_000_000
+"""The work that even the smallest file may cause: a fraction of a second, and 16 MB."""
+CELLS_PER_BYTE = 20
+"""The further work for each byte. Even a sweep, whose candidates share their data, needs less."""
 _SHARED = ("stored", "index", "frame")
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": float,
@@ -48,10 +57,15 @@ def encode(value: Any) -> list[Array]:
     return [np.frombuffer(text.encode(), np.uint8), *encoder.arrays]
 
 
-def decode(arrays: Sequence[Array]) -> Any:
+def allowance_for(arrays: Sequence[Array]) -> AbstractContextManager[None]:
+    """Keeps the work of reading a file in proportion to its size."""
+    return allowing(CELLS_FOR_ANY_FILE + CELLS_PER_BYTE * sum(array.nbytes for array in arrays))
+
+
+def decode(arrays: Sequence[Array], format_1: bool = False) -> Any:
     """The inverse of `encode`. It reads the values of every format."""
     content = json.loads(arrays[0].tobytes())
-    return _Decoder(content["objects"], arrays)(content["root"])
+    return _Decoder(content["objects"], arrays, format_1)(content["root"])
 
 
 class _Encoder:
@@ -161,20 +175,30 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, objects: list[Any], arrays: Sequence[Array]) -> None:
+    """It counts a shared object each time that it is used, since readers walk over it each time."""
+
+    def __init__(self, objects: list[Any], arrays: Sequence[Array], format_1: bool) -> None:
         self._arrays = arrays[1:]
-        self._most_cells = 1_000_000 + sum(array.size for array in arrays)
+        self._zone = format_1_zone if format_1 else named_zone
         self._objects: list[Any] = []
+        self._sizes: list[int] = []
         for node in objects:  # each refers only to those before it
-            self._objects.append(self(node))
+            self._own_size = self._shared_size = 0
+            self._objects.append(value := self(node))
+            is_walked = not isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame)
+            self._sizes.append(self._shared_size + (self._own_size if is_walked else VALUE_COST))
+        self._own_size = self._shared_size = 0
 
     def __call__(self, node: Any) -> Any:
+        self._own_size += VALUE_COST + (len(node) if isinstance(node, str) else 0)
         match node:
             case None | bool() | int() | float() | str():
                 return node
             case list(items) | {"list": list(items)}:
                 return list(map(self, items))
             case {"object": int(number)}:
+                spend(self._sizes[number], "its shared objects")
+                self._shared_size += self._sizes[number]
                 return self._objects[number]
             case {"fields": dict(fields)}:
                 found = {name: self(item) for name, item in fields.items()}
@@ -183,14 +207,16 @@ class _Decoder:
             case {"tuple": list(items)}:
                 return tuple(map(self, items))
             case {"numbers": numbers, "labels": labels}:
-                return labelled(self._cells(numbers), self(labels))
+                self._own_size += VALUE_COST * (cells := self._cells(numbers)).size
+                spend(VALUE_COST * cells.size, "its labelled numbers")
+                return labelled(cells, self(labels))
             case {"dict": list(pairs)}:
                 return {self(key): self(item) for key, item in pairs}
             case {"range": ends}:
                 return self._range(ends)
             case {"dtype": str(dtype), "shape": shape}:
-                self._require_modest(prod(max(int(length), 1) for length in shape))
-                return self._array(node, np.dtype(dtype)).reshape(shape)
+                spend(prod(max(int(length), 1) for length in shape), "an array")
+                return self._array(node, array_type(dtype)).reshape(shape)
             case {"index": labels, "names": names}:
                 return self._labels(labels).set_names(self(names))
             case {"series": column, "rows": rows, "name": name}:
@@ -213,7 +239,9 @@ class _Decoder:
         if dtype.kind == "O":
             return np.fromiter(map(self, node["array"]), dtype=object)
         if dtype.kind == "U":  # as wide as its text, whatever the file says
-            return np.array(list(map(str, node["array"])), dtype=str)
+            texts = list(map(str, node["array"]))
+            spend(len(texts) * max(map(len, texts), default=0), "an array of text")
+            return np.array(texts, dtype=str)
         held = np.dtype({"b": np.uint8, "m": np.int64, "M": np.int64}.get(dtype.kind, dtype.name))
         if "stored" in node:
             values = self._arrays[node["stored"]]
@@ -224,13 +252,8 @@ class _Decoder:
         return values.view(dtype) if dtype.kind in "mM" else values.astype(dtype.name, copy=False)
 
     def _range(self, ends: list[int]) -> range:
-        self._require_modest(len(found := range(*ends)))
-        return found
-
-    def _require_modest(self, cells: int) -> None:
-        """A range or an empty array could stand for far more than the file holds."""
-        if cells > self._most_cells:
-            raise ValueError(f"it has too few numbers for a size of {cells:,}")
+        spend(len(numbers := range(*ends)), "a range")
+        return numbers
 
     def _rows(self, node: Any) -> pd.Index:
         if not isinstance(index := self(node), pd.Index):
@@ -240,6 +263,7 @@ class _Decoder:
     def _cells(self, node: Any) -> Array:
         if not isinstance(cells := self(node), np.ndarray):
             raise TypeError("an array is missing")
+        spend(cells.size, "its columns")
         return cells
 
     def _labels(self, node: dict[str, Any]) -> pd.Index:
@@ -263,15 +287,7 @@ class _Decoder:
             return pd.Series(pd.Categorical.from_codes(codes, categories, node["ordered"]))
         if "utc" in node:
             times = pd.Series(self._cells(node["utc"])).dt.tz_localize("UTC")
-            return times.dt.tz_convert(named_zone(node["zone"]))
+            return times.dt.tz_convert(self._zone(node["zone"]))
         values = self._cells(node["values"])
         column = pd.Series(values, dtype=values.dtype)
-        if not node["infer"]:
-            return column
-        try:
-            dtype = pd.api.types.pandas_dtype(node["as"])
-            if not isinstance(dtype, np.dtype):
-                return column.astype(dtype)
-        except (KeyError, TypeError, ValueError, NotImplementedError):
-            pass  # the values are the same under any type that can hold them
-        return column.infer_objects()
+        return as_column_type(column, node.get("as", "")) if node["infer"] else column

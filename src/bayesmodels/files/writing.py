@@ -7,7 +7,7 @@ from bayesmodels.errors import StorageError
 from bayesmodels.files import container, document, inference
 from bayesmodels.files.entries import stored
 from bayesmodels.files.public import named
-from bayesmodels.files.values import decode, encode
+from bayesmodels.files.values import allowance_for, decode, encode
 
 
 def save(result: Any, shown: Any, path: container.FilePath) -> Path:
@@ -16,7 +16,8 @@ def save(result: Any, shown: Any, path: container.FilePath) -> Path:
         listed = _Results()
         listed.add(result)
         arrays = encode(document.Document(listed.results))
-        document.read(decode(arrays), document.Document)  # better to fail now than on loading
+        with allowance_for(arrays):  # better to fail now than on loading
+            document.read(decode(arrays), document.Document)
         container.write(path, arrays, shown.idata, shown.posterior.chains)
     except StorageError:
         raise
