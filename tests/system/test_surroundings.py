@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ import numpy as np
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.core.warning_filters import ignoring
 from bayesmodels.numerics.kernels import compiled_kernel
 
 HEAD = "from bayesmodels.numerics.kernels import compiled_kernel\n"
@@ -136,25 +134,11 @@ def test_ctrl_c_stops_a_long_kalman_fit(seconds):
         signal.signal(signal.SIGVTALRM, usual)
 
 
-def test_silence_in_one_thread_does_not_reach_another():
-    inside, done = threading.Event(), threading.Event()
-
-    def silent():
-        with ignoring(RuntimeWarning):
-            inside.set()
-            warnings.warn("theirs", RuntimeWarning, stacklevel=1)
-            done.wait()
-
-    with warnings.catch_warnings(record=True) as seen, ThreadPoolExecutor(1) as pool:
-        warnings.simplefilter("always")
-        before, job = list(warnings.filters), pool.submit(silent)
-        inside.wait()
-        warnings.warn("ours", RuntimeWarning, stacklevel=1)
-        with warnings.catch_warnings():  # as a library might, across the other's exit
-            done.set()
-            job.result()
-        assert warnings.filters == before
-    assert [str(each.message) for each in seen] == ["ours"]
+def test_draws_and_columns_past_the_limits_are_refused():
+    with pytest.raises(bm.DataError, match="1,000 chains of 10,000,000 draws would take"):
+        bm.linear.fit(np.eye(9)[:, :8], np.arange(9), draws=10_000_000, chains=1000)
+    with pytest.raises(bm.DataError, match="design columns would be 5,001"):
+        bm.linear.fit(np.zeros((3, 5000)), np.arange(3))
 
 
 def test_fits_in_threads_leave_the_filters_alone():
@@ -163,7 +147,8 @@ def test_fits_in_threads_leave_the_filters_alone():
 
     def fit(seed):
         method = "laplace" if seed % 8 == 0 else "auto"
-        return bm.gamma_poisson.fit([30, 40], method=method), bm.linear.fit("y ~ x + g", frame)
+        bm.gamma_poisson.fit([30, 40], method=method)
+        return bm.linear.fit("y ~ x + g", frame).predict(frame)
 
     fit(0)  # libraries add their own filters when imported
     before, interval = list(warnings.filters), sys.getswitchinterval()

@@ -1,9 +1,15 @@
-"""Running kernels that release the GIL side by side."""
+"""Running kernels that release the GIL side by side, and the settings that threads share."""
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack
+from contextvars import ContextVar
+
+_ABANDONED: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+"""In a worker thread, an event for each `in_threads` that it works for, set when that has ended."""
 
 
 def cores() -> int:
@@ -14,35 +20,59 @@ def cores() -> int:
 
 
 def in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` applied to each item, in order. Ctrl-C drops the items not yet begun."""
+    """`work` applied to each item, in order.
+
+    Ctrl-C, or an error in one item, drops those not yet begun and stops the rest at their next
+    `stop_if_abandoned`.
+    """
     if len(items) < 2 or cores() < 2:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(min(len(items), cores()))
+    abandoned = threading.Event()
+    signals = (*_ABANDONED.get(), abandoned)
+    pool = ThreadPoolExecutor(min(len(items), cores()), "", _ABANDONED.set, (signals,))
     try:
         return list(pool.map(work, items))
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _OneBlasThread:
-    """While our own threads fill the cores, BLAS must not start more. Uses may overlap."""
+def stop_if_abandoned() -> None:
+    """End the work of a thread whose result nobody waits for. Every call of a kernel checks this."""
+    for abandoned in _ABANDONED.get():
+        if abandoned.is_set():
+            raise CancelledError
 
-    def __init__(self) -> None:
+
+class Shared(ContextDecorator):
+    """A context for the whole process, which the first of its users enters and the last leaves."""
+
+    def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:
+        self._context, self._entered = context, ExitStack()
         self._lock, self._users = threading.Lock(), 0
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if not self._users:
-                self._limits = threadpool_limits(1, "blas")
+                self._entered.enter_context(self._context())
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limits.restore_original_limits()
+                self._entered.close()
 
 
-one_blas_thread = _OneBlasThread()
+def _limit_blas() -> AbstractContextManager[object]:
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
+one_blas_thread = Shared(_limit_blas)
+"""While our own threads fill the cores, BLAS must not start more."""
+
+restored_filters = Shared(warnings.catch_warnings)
+"""Puts the warning filters back. If each thread saved and restored them for itself, as pandas does
+in most operations, one's changes could stay for good."""

@@ -252,7 +252,7 @@ def read_formulas(
 
 def array_design(framed: Framed, intercept: bool, spare: list[str]) -> ArrayDesign:
     columns = tuple(name for name in framed.frame.columns if name not in spare)
-    require_room(len(framed.frame), len(columns))
+    require_room(len(framed.frame), len(columns) + bool(intercept))
     if INTERCEPT in columns[0 if intercept else 1 :]:
         raise DataError(f"X has a column named {INTERCEPT!r}. Drop it: one is added for you.")
     empty = np.empty((0, len(columns)))

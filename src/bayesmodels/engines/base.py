@@ -19,6 +19,7 @@ from bayesmodels.problem.outside import Outside
 
 DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
+DRAW_COPIES = 4  # The draws, their unconstrained form, and the ranks and sums that diagnose them.
 
 type Seed = int | Sequence[int] | np.random.Generator | np.random.RandomState | None
 
@@ -65,7 +66,11 @@ class Sampling:
         return stream(self.key, *purpose)
 
     def bound(self, problem: Problem) -> "Sampling":
-        """With streams that belong to this model and these data."""
+        """With streams that belong to this model and these data. Draws that cannot fit are refused."""
+        if self.fixed_draws is not None:
+            what = f"{self.chains:,} chains of {self.draws:,} draws"
+            cells = self.total * max(problem.description.n_parameters, 1)
+            limits.require_memory(what, cells, "Ask for fewer draws or chains.", DRAW_COPIES)
         model = problem.model if isinstance(problem, Outside) else problem
         numbers = model_digest(model, problem.observed.values, not problem.independent)
         return replace(self, salt=digest(numbers, sorted(problem.description.variables)))

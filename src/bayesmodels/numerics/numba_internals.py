@@ -4,12 +4,15 @@ They make its cache on disk safe against damaged files, full disks and upgrades,
 and keep a kernel from being compiled again inside every graph.
 """
 
+import _signal  # `signal` wraps this in conversions to enums, which cost more than a short kernel
 import hashlib
+import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -20,6 +23,8 @@ from numba import types
 from numba.core import caching, cgutils
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, is_jitted
+
+from bayesmodels.core.threads import stop_if_abandoned
 
 VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
 
@@ -90,11 +95,40 @@ def cause_of(error: SystemError) -> BaseException:
 
 
 class _Interruptible(CPUDispatcher):
+    """Holds Ctrl-C back until the kernel's result has been handed over.
+
+    Python handles a signal in the next Python code that runs, which is the code with which Numba
+    rebuilds a result's class. Numba does not check that for failure, and for a named tuple goes on
+    to call a null pointer.
+    """
+
     def __call__(self, *arguments: Any, **named: Any) -> Any:
+        stop_if_abandoned()
+        handler = _signal.getsignal(_signal.SIGINT)
+        if not (callable(handler) and threading.current_thread() is threading.main_thread()):
+            return super().__call__(*arguments, **named)
+        held: list[FrameType | None] = []
+
+        def hold(number: int, frame: FrameType | None) -> None:
+            if _is_compiling(frame):  # which takes seconds, and is safe to interrupt
+                handler(number, frame)
+            else:
+                held.append(frame)
+
+        _signal.signal(_signal.SIGINT, hold)
         try:
             return super().__call__(*arguments, **named)
-        except SystemError as error:
+        except SystemError as error:  # another signal's handler raised
             raise cause_of(error) from None
+        finally:
+            _signal.signal(_signal.SIGINT, handler)
+            if held:
+                handler(_signal.SIGINT, held[0])
+
+
+def _is_compiling(frame: FrameType | None) -> bool:
+    compiler = CPUDispatcher._compile_for_args.__code__
+    return any(caller.f_code is compiler for caller, _ in traceback.walk_stack(frame))
 
 
 @cache

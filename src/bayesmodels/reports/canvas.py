@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.warning_filters import ignoring
+from bayesmodels.core.threads import restored_filters
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
@@ -97,7 +98,8 @@ def some_rows(count: int, most: int = MOST_POINTS) -> Array:
 
 def png(figure: Figure, dpi: int = 100) -> bytes:
     buffer = io.BytesIO()
-    with ignoring(message="Glyph .* missing|constrained_layout not applied"):
+    with restored_filters:  # users' labels may be in any script, and of any length
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
 

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
+from bayesmodels.core.threads import restored_filters
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.base import Posterior, Sampling, Seed
 from bayesmodels.engines.choice import Engine
@@ -289,6 +290,7 @@ class BaseFit(Carded):
 
     # Predictions
 
+    @restored_filters
     def predict(self, new: Any = None, **options: Any) -> Prediction:
         """The posterior predictive.
 

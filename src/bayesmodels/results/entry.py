@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.core.warning_filters import steady_filters
+from bayesmodels.core.threads import restored_filters
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import choose, run
 from bayesmodels.engines.target import Target
@@ -23,7 +23,7 @@ def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
         require_known_options(function, options)
-        with steady_filters:
+        with restored_filters:
             result = function(*args, **options)
         if isinstance(result, Fit):
             warn_of(result.diagnostics.problems)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,7 +13,7 @@ import pymc  # noqa: F401
 import pytensor.link.numba.dispatch  # noqa: F401
 from numba.core.errors import NumbaWarning
 
-from bayesmodels.core.warning_filters import ignoring
+from bayesmodels.core.threads import restored_filters
 from bayesmodels.numerics.numba_internals import tolerant_caches
 
 _LOCK = threading.RLock()
@@ -24,13 +25,9 @@ def quiet() -> Iterator[None]:
 
     It admits one thread at a time, since graph building is not thread-safe.
     """
-    with (
-        _LOCK,
-        ignoring(RuntimeWarning, FutureWarning, DeprecationWarning, NumbaWarning),
-        ignoring(module=r"(pymc|pytensor|numba|nutpie|arviz|rich)"),
-        tolerant_caches(),
-        np.errstate(all="ignore"),
-    ):
+    with _LOCK, restored_filters, tolerant_caches(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", category=NumbaWarning)
+        warnings.filterwarnings("ignore", module=r"(pymc|pytensor|numba|nutpie|arviz|rich)\b")
         loggers = [logging.getLogger(name) for name in ("pymc", "pytensor")]
         levels = [logger.level for logger in loggers]
         for logger in loggers:
