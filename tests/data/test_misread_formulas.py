@@ -102,7 +102,7 @@ def test_shares_that_a_beta_cannot_take(shares, cause):
         bm.glm.fit("y ~ time", ROWS.assign(y=shares), family="beta")
 
 
-@pytest.mark.parametrize("entry", ["factor", "normal", "gmm"])
+@pytest.mark.parametrize("entry", ["factor", "normal", "gmm", "pca"])
 def test_a_huge_row_is_told_from_collinear_columns(entry):
     x = np.random.default_rng(1).normal(size=(100, 6))
     x[17] *= 1e9

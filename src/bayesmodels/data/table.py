@@ -195,8 +195,7 @@ def refuse_collinear_columns(table: Table, model: str) -> None:
     held = is_held(table.values)
     if not involved.any() or (held and len(np.unique(complete, axis=0)) <= width):
         return
-    if held:
-        _refuse_dominant_row(complete, table.index[whole], model)
+    refuse_dominant_row(table, model)
     raise DataError(
         f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
         f"collinear: one follows exactly from the others, so {model} has no density for "
@@ -210,11 +209,19 @@ def _dependent_columns(standardised: Array) -> Array:
     return (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
 
 
-def _refuse_dominant_row(values: Array, index: pd.Index, model: str) -> None:
+def refuse_dominant_row(table: Table, model: str) -> None:
     """Refuse columns that look collinear only because a few rows dwarf the rest.
 
     Scaling each row, with its constant, to one length keeps a true dependence, and ends theirs.
     """
+    if not is_held(table.values):
+        return
+    whole = ~np.isnan(table.values).any(axis=1)
+    values, index = table.values[whole], table.index[whole]
+    if len(values) <= len(table.columns) or np.any((sd := values.std(axis=0)) == 0):
+        return
+    if not _dependent_columns((values - values.mean(axis=0)) / sd).any():
+        return
     deviations = values - np.median(values, axis=0)
     typical = np.nanmedian(np.where(deviations == 0, np.nan, np.abs(deviations)), axis=0)
     rows = np.column_stack([np.ones(len(values)), deviations / typical])

@@ -13,7 +13,7 @@ from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import is_held
 from bayesmodels.data.streamed_table import read_any_table
-from bayesmodels.data.table import Table, refuse_constant_columns
+from bayesmodels.data.table import Table, refuse_constant_columns, refuse_dominant_row
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.numerics.factors import r_factor, row_blocks
 
@@ -172,6 +172,7 @@ class Measurements:
                 f"k={k} fits these {count:,} rows exactly and leaves no noise to measure: it needs "
                 f"at least {k + 2} different rows. {fewer}, or give more rows."
             )
+        refuse_dominant_row(self.present, "pca")
         return DataError(
             f"{self._degeneracy()} The rows vary in only {counted(self.rank, 'direction')} of "
             f"{width}, so k={self.rank} fits them without any noise, and its evidence is infinite. "
