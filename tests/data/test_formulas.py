@@ -282,4 +282,4 @@ def test_a_design_that_cannot_fit_in_memory_is_refused_with_its_size(monkeypatch
     with pytest.raises(bm.DataError, match=size):
         linear.fit("y ~ C(site)", frame)
     with pytest.raises(bm.DataError, match=size):
-        linear.fit(np.broadcast_to(0.0, (300_000, 4000)), frame.y)
+        linear.fit(np.broadcast_to(0.0, (300_000, 3999)), frame.y)

@@ -110,3 +110,23 @@ def test_a_huge_row_is_told_from_collinear_columns(entry):
         getattr(bm, entry).fit(x)
     with pytest.raises(bm.DataError, match="collinear"):
         getattr(bm, entry).fit(np.c_[x, x[:, 0] - 2 * x[:, 1] + 3])
+
+
+@pytest.mark.parametrize("longest", [1, 30])
+def test_an_exposure_is_refused_as_an_offset_in_any_unit(longest):
+    rng = np.random.default_rng(2)
+    x, years = rng.normal(size=400), rng.uniform(0.03, 1, 400)
+    claims, exposure = rng.poisson(20 * years * np.exp(0.3 * x)), longest * years
+    with pytest.raises(bm.DataError, match="pass it as exposure="):
+        bm.glm.fit(x, claims, family="poisson", offset=exposure)
+    for stated in ({"exposure": exposure}, {"offset": np.log(exposure)}):
+        coef = bm.glm.fit(x, claims, family="poisson", method="mle", **stated).point()["coef"]
+        np.testing.assert_allclose(coef, [np.log(20 / longest), 0.3], atol=0.06)  # 4 sd
+
+
+def test_a_log_offset_between_zero_and_one_is_taken_as_it_is():
+    rng = np.random.default_rng(3)
+    x, offset = rng.normal(size=400), rng.uniform(0.01, 1, 400)
+    counts = rng.poisson(np.exp(2 + 0.3 * x + offset))
+    fit = bm.glm.fit(x, counts, family="poisson", offset=offset, method="mle")
+    np.testing.assert_allclose(fit.point()["coef"], [2, 0.3], atol=0.06)  # 4 sd

@@ -168,6 +168,14 @@ def test_new_groups_are_not_fitted_ones_in_disguise():
         assert codes(rows, new)[0] >= 3
 
 
+def test_a_row_as_a_series_keeps_the_groups_that_it_names():
+    frame = table(["s1", "s2", "s3"]).assign(x=np.arange(24.0), day=np.resize(list("mtwf"), 24))
+    rows = read_grouped("y ~ x + (1 | g) + (1 | day)", frame, True, parts={})
+    assert rows.read_columns(pd.Series({"x": 1.0, "g": "s2"}), ("x", "g", "day")).g.item() == "s2"
+    with pytest.raises(bm.DataError, match="no column 'g', but have 'G'"):
+        codes(rows, pd.Series({"x": 1.0, "G": "s2", "day": "m"}))
+
+
 def test_each_update_without_labels_brings_its_own_groups():
     fit = bm.linear.fit("y ~ (1 | g)", table(list("abcd")), draws=400, random_seed=0)
     rows = fit.update({"y": [1.0, 2.0]}).update({"y": [-1.0, 0.0]}).problem.data

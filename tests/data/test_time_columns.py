@@ -38,6 +38,8 @@ def test_serial_numbers_of_a_spreadsheet_are_dates(name, step):
     [
         ({"Year": range(2000, 2024)}, 2024),
         ({"t": range(24)}, 24),
+        ({"Datum": range(44927, 44951)}, 44951),
+        ({"Woche": range(44927, 44927 + 24 * 7, 7)}, 44927 + 24 * 7),
         ({"month": MONTHS.strftime("%Y%m").astype(int)}, pd.Timestamp("2025-01-01")),
         ({"year": MONTHS.year, "month": MONTHS.month}, pd.Timestamp("2025-01-01")),
     ],

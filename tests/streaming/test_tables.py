@@ -102,7 +102,9 @@ def test_a_table_is_refused_in_the_same_words(rows):
         bm.normal.fit(rows)
     with pytest.raises(DataError) as streamed:
         bm.normal.fit(awkward(rows))
-    assert str(streamed.value) == str(held.value)
+    # Without the rows, one that is huge cannot be told from collinear columns.
+    doubt = ", or correct any row that dwarfs all the others"
+    assert str(streamed.value).replace(doubt, "") == str(held.value)
 
 
 def test_a_spare_column_is_dropped():

@@ -90,6 +90,8 @@ class GroupedRows(RegressionData):
     def read_columns(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
         """A label that is new is a new group. With no column of labels, each row is one."""
         keys = [name for name in names if name in self._only_keys]
+        if isinstance(new, pd.Series):  # as a row, it too may lack some of the keys
+            new = as_row(new, [name for name in names if name not in keys or name in new.index])
         table = as_frame(as_row(new, names), "the new data")
         frame = super().read_columns(new, tuple(name for name in names if name not in keys))
         for key in keys:

@@ -118,7 +118,16 @@ def _numbered_times(frame: pd.DataFrame) -> list[Hashable]:
     for parts in (["month", "day"], ["month"], ["quarter"], ["week"]):
         if {"year", *parts} <= named.keys() and frame.shape[1] > 1 + len(parts):
             return [named[part] for part in ("year", *parts)]
-    return [name for name in named.values() if _counts_time(frame[name].dropna())][:1]
+    counters = [name for name in named.values() if _counts_time(frame[name].dropna())]
+    return (counters or [name for name in frame if _counts_days(frame[name].dropna())])[:1]
+
+
+def _counts_days(column: pd.Series) -> bool:
+    """Whether, under any name, it runs through serial numbers by exactly a day or a week."""
+    if column.dtype.kind not in "iuf" or len(column) < FEWEST_REGULAR_DATES:
+        return False
+    steps = set(np.diff(column.to_numpy(float)))
+    return column.between(FIRST_SERIAL, LAST_SERIAL).all() and steps in ({1}, {7}, {-1}, {-7})
 
 
 def _counts_time(column: pd.Series) -> bool:

@@ -20,7 +20,10 @@ def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
     offset = data.offset
     if family.link_name != "log" or offset is None or "exposure" in data.sources:
         return
-    if offset.min() <= 0 or np.ptp(offset) < 1 or len(offset) < 2 * len(data.terms) + 2:
+    if offset.min() <= 0 or len(offset) < 2 * len(data.terms) + 2:
+        return
+    # The two readings differ little unless one of them spans a factor of e, as shares of a year do.
+    if max(np.ptp(offset), np.log(offset.max() / offset.min())) < 1:
         return
     sample = data.statistics.sample if isinstance(data, StreamedRows) else None
     rows = sample.rows if sample else data
