@@ -89,13 +89,24 @@ class Bulk:
         return bool(self._farthest.max() > LONG_TAIL * self.spread)
 
     @property
-    def gaps(self) -> Array:
-        """Distances from the median beyond which every value is a gross outlier, smallest first."""
+    def tail_is_only_outliers(self) -> bool:
+        """Whether it has gross outliers, without which it would have no long tail."""
+        gaps = self.gaps()
+        return bool(
+            len(gaps) and self._farthest[self._farthest < gaps[0]].max() <= LONG_TAIL * self.spread
+        )
+
+    def gaps(self, most_cases: float = np.inf) -> Array:
+        """Distances from the median beyond which every value is a gross outlier, smallest first.
+
+        None of them leaves more than `most_cases` beyond it.
+        """
         cells = self._untied_cells
         nearest = np.maximum(self.lows - self.median, self.median - self.highs)[cells]
         inner, outer = self._farthest[cells][:-1], np.minimum.accumulate(nearest[::-1])[::-1][1:]
-        beyond = 1 - np.cumsum(self.counts[cells])[:-1] / self.counts[cells].sum()
-        return ((inner + outer) / 2)[(outer > GROSS_RATIO * inner) & (beyond <= GROSS_SHARE + 1e-9)]
+        totals = np.cumsum(self.counts[cells])
+        are_few = totals[-1] - totals[:-1] <= min(GROSS_SHARE * totals[-1], most_cases)
+        return ((inner + outer) / 2)[(outer > GROSS_RATIO * inner) & are_few]
 
     @property
     def finer_edges(self) -> Array:

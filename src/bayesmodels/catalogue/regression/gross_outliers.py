@@ -26,10 +26,21 @@ type RowValues = Callable[[RegressionData], Array]
 
 EXPLAINED = 1 / 3
 """The adjusted R^2 above which far values are the model's doing. Chance gives a lone one about 0."""
+MOST_IN_A_MEAN = 3
+"""How many outliers a model of the mean may set aside.
+
+However far they lie, k of them move a mean by about sqrt(k) of its standard errors. So more than three
+could tell of a mean, or an effect, that a prior scaled to the other rows would rule out.
+"""
 
 
-def typical_response(data: RegressionData, values: RowValues | None = None) -> Scatter:
-    """Return the count, mean, variance and range of y, or of `values`, without gross outliers."""
+def typical_response(
+    data: RegressionData, values: RowValues | None = None, is_robust: bool = False
+) -> Scatter:
+    """Return the count, mean, variance and range of y, or of `values`, without gross outliers.
+
+    A likelihood that `is_robust` disregards outliers too, so any number of them may be set aside.
+    """
     read = values or _response
     is_summarised = values is None and isinstance(data, StreamedRows)
     whole = Column.behind(data.y).scatter if is_summarised else _moments(data, read)
@@ -37,13 +48,13 @@ def typical_response(data: RegressionData, values: RowValues | None = None) -> S
     if not may_be_dominated(whole):
         return whole
     bulk = find_bulks({"y": whole}, lambda edges: data.over(partial(_count, read, edges)))["y"]
-    if not len(bulk.gaps):
+    if not len(gaps := bulk.gaps(np.inf if is_robust else MOST_IN_A_MEAN)):
         return whole
-    for reach in (np.inf, *bulk.gaps[:0:-1]):  # from the outermost gap inwards
+    for reach in (np.inf, *gaps[:0:-1]):  # from the outermost gap inwards
         within = partial(_within, read, bulk.median, reach)
         if _explained_share(data, within) > EXPLAINED:
             return _moments(data, within)
-    return _moments(data, partial(_within, read, bulk.median, bulk.gaps[0]))
+    return _moments(data, partial(_within, read, bulk.median, gaps[0]))
 
 
 def response_unit(response: Scatter, name: str, about_mean: bool = True) -> float:
