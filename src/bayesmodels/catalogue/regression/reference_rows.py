@@ -20,8 +20,9 @@ import numpy as np
 
 from bayesmodels.catalogue.regression.sources import Levels, Source, source_functions
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.numerics.bulk import Bulk, Histogram, find_bulks, has_normal_range
+from bayesmodels.numerics.bulk import Bulk, Histogram, bulk_of, find_bulks, has_normal_range
 from bayesmodels.numerics.scatter import Scatter
 
 FENCE = 2.0
@@ -88,6 +89,15 @@ def reference_rows(data: RegressionData) -> ReferenceRows:
 _DONE: WeakKeyDictionary[RegressionData, ReferenceRows] = WeakKeyDictionary()
 
 
+def bulk_weights(columns: Array, frequencies: Array) -> Array:
+    """As `ReferenceRows.weights`, for held columns of shape (rows, terms) that are each a source."""
+    weights = np.ones(len(columns))
+    for values in columns.T:
+        if not has_normal_range(Scatter.of([values], frequencies)):
+            weights = np.minimum(weights, _nearness(values, bulk_of(values, frequencies)))
+    return weights
+
+
 def _summarise(
     bulks: Bulks, rows: RegressionData
 ) -> tuple[dict[Source, SourceSummary], Scatter | None]:
@@ -117,12 +127,17 @@ def _sole_number(source: Source, rows: RegressionData) -> str | None:
 
 
 def _weights(bulks: Bulks, functions: Mapping[Source, list[Array]], rows: RegressionData) -> Array:
-    fences = np.ones(len(rows.y))  # how many out each row lies
+    weights = np.ones(len(rows.y))
     for source, (measure, bulk) in bulks.items():
-        if bulk.has_long_tail:
-            distances = np.abs(measure.values(functions[source], rows) - bulk.median)
-            fences = np.maximum(fences, distances / (FENCE * bulk.spread))
-    return fences**-2.0
+        weights = np.minimum(weights, _nearness(measure.values(functions[source], rows), bulk))
+    return weights
+
+
+def _nearness(values: Array, bulk: Bulk) -> Array | float:
+    """min(1, fence / distance)^2 for each value, if the bulk has a long tail; and otherwise one."""
+    if not bulk.has_long_tail:
+        return 1.0
+    return np.maximum(np.abs(values - bulk.median) / (FENCE * bulk.spread), 1.0) ** -2.0
 
 
 def _unusual_bulks(data: RegressionData, numbers: Mapping[Source, SourceSummary]) -> Bulks:
@@ -139,8 +154,19 @@ def _unusual_bulks(data: RegressionData, numbers: Mapping[Source, SourceSummary]
     return {
         source: (measures[source], bulk)
         for source, bulk in bulks.items()
-        if bulk.has_long_tail or bulk.is_mostly_tied
+        if (bulk.has_long_tail or bulk.is_mostly_tied) and not _is_spare_line(source, bulk, data)
     }
+
+
+def _is_spare_line(source: Source, bulk: Bulk, data: RegressionData) -> bool:
+    """Whether the source is only the line of a smooth, whose input has gross outliers.
+
+    Such a smooth has a line of its own for the bulk, and this one serves the outliers alone. Scaled to
+    the bulk, it would put them so far up or down a link that the posterior had a cliff.
+    """
+    smooths = data.random if isinstance(data, GroupedRows) else ()
+    lines = {smooth.design.terms for smooth in smooths if smooth.fences and smooth.part == "mean"}
+    return tuple(data.terms[j] for j in source.columns) in lines and bulk.tail_is_only_outliers
 
 
 def _count(

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayesmodels import priors
+from bayesmodels.catalogue.regression.cliffs import wider_root
 from bayesmodels.catalogue.regression.coordinates import Coordinates
 from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.priors import Shrinkage
@@ -94,6 +95,10 @@ class Surface:
         if not all(peak.converged for peak in self.peaks):
             return "the search for the posterior's mode did not settle"
         peaks = [(peak.point, peak.root) for peak in self.peaks]
+        # Of streamed rows there is a sample, which favours the far ones.
+        rows = getattr(self.likelihood, "rows", self.likelihood)
+        if (root := wider_root(self.peaks[0], rows, self.values)) is not None:
+            peaks.append((self.peaks[0].point, root))
         whole = Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost)
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:

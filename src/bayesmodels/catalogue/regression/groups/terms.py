@@ -10,6 +10,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.completion import restricted
 from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
+from bayesmodels.catalogue.regression.reference_rows import bulk_weights
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import RandomDesign, TermRows
@@ -150,7 +151,8 @@ def terms_of(data: GroupedRows, prior: Mapping[str, Any]) -> list[Term]:
             sd.require_shape((width,), f"sd_{name}")
             eta = prior[f"corr_{name}"].eta if correlated else 1.0
             covariance = Separate(name, width, correlated, sd, eta)
-        found.append(Term(design, covariance, _whitening(design, rows, data, 1e-14), place))
+        whitening = _whitening(design, rows, data.frequencies, 1e-14)
+        found.append(Term(design, covariance, whitening, place))
     return found
 
 
@@ -171,14 +173,14 @@ def completed(
             for n, p in own.items()
         }
         if not own and correlated:
-            root = r_factor([_whitening(design, rows, data).T]).T
+            root = r_factor([_whitening(design, rows, _prior_weights(rows, data)).T]).T
             own[sd] = priors.Isotropic(WIDTH * unit(design.part) * root * np.sign(np.diag(root)))
         elif effect not in own and sd not in own and design.is_smooth:
             # A curve that turns often needs an sd of many units, so the tail is heavy.
             own[sd] = priors.HalfCauchy(unit(design.part))
         elif effect not in own and sd not in own:
             own[sd] = priors.HalfNormal(
-                WIDTH * unit(design.part) / column_sizes(rows, data)
+                WIDTH * unit(design.part) / _sizes(rows.columns, _prior_weights(rows, data))
             ).matched(design.terms)
         if correlated and isinstance(own.get(sd), priors.ScalarPrior):
             own.setdefault(corr, priors.LKJ(1.0))
@@ -188,18 +190,23 @@ def completed(
 
 def column_sizes(rows: TermRows, data: GroupedRows) -> Array:
     """The root mean square of each of a term's columns."""
-    if rows.codes is None:
-        return np.ones(1)
-    sizes = np.sqrt(np.average(rows.columns**2, 0, data.weights))
+    return np.ones(1) if rows.codes is None else _sizes(rows.columns, data.frequencies)
+
+
+def _sizes(columns: Array, weights: Array) -> Array:
+    sizes = np.sqrt(np.average(columns**2, 0, weights))
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def _whitening(
-    design: RandomDesign, rows: TermRows, data: GroupedRows, least: float = 0.0
-) -> Array:
+def _prior_weights(rows: TermRows, data: GroupedRows) -> Array:
+    """Far rows count for less, or the few groups that hold them would bound the slopes of all."""
+    return data.frequencies * bulk_weights(rows.columns, data.frequencies)
+
+
+def _whitening(design: RandomDesign, rows: TermRows, weights: Array, least: float = 0.0) -> Array:
     if design.is_smooth:
         return np.eye(1)
-    sizes, shares = column_sizes(rows, data), np.sqrt(data.frequencies / data.n_cases)
+    sizes, shares = _sizes(rows.columns, weights), np.sqrt(weights / weights.sum())
     factor = r_factor([rows.columns / sizes * shares[:, None], least * np.eye(len(sizes))])
     if not design.written.correlated or (least and np.abs(np.diag(factor)).min() < 1e-12):
         return np.diag(1 / sizes)
