@@ -14,6 +14,7 @@ from benchmarks.calibration import (
     other_designs,
     regression_designs,
     selection_designs,
+    uneven_designs,
 )
 from benchmarks.calibration.trial import Coverage, Design, coverage
 from benchmarks.tables import markdown, rewrite_section
@@ -23,10 +24,16 @@ DESIGNS = [
     *selection_designs.DESIGNS,
     *family_designs.DESIGNS,
     *group_designs.DESIGNS,
+    *uneven_designs.DESIGNS,
     *other_designs.DESIGNS,
 ]
 SLOW = ("glm", "curve", "pca", "kalman")
-SLOW_DESIGNS = [*selection_designs.DESIGNS, *family_designs.DESIGNS, *group_designs.DESIGNS]
+SLOW_DESIGNS = [
+    *selection_designs.DESIGNS,
+    *family_designs.DESIGNS,
+    *group_designs.DESIGNS,
+    *uneven_designs.DESIGNS,
+]
 
 
 def on_trial(design: Design) -> Coverage:

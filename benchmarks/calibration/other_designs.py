@@ -161,6 +161,7 @@ DESIGNS = [
     Design("gamma_poisson", "about 3 events in all", partial(count_rate, 0.3, 10)),
     Design("gamma_poisson", "one count near 10,000", partial(count_rate, 1e4, 1)),
     Design("gamma_exponential", "3 rows", waiting_rate),
+    Design("normal", "2 rows: the mean", partial(means, "normal", 2, 1)),
     Design("normal", "5 rows: the mean", partial(means, "normal", 5, 1)),
     Design("normal", "40 x 20: the means", partial(means, "normal", 40, 20)),
     Design("normal", "40 x 20, correlated: the variances", partial(variances, 0.5)),

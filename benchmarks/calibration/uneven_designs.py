@@ -69,8 +69,8 @@ FAMILIES = {
 
 
 def rare_level(family: Family, rng: np.random.Generator) -> Rows:
-    frame = pd.DataFrame({"g": np.repeat(["a", "b"], [990, 10])})
-    return "y ~ g", frame, np.full(1000, family.rare_eta), "g[T.b]", 0.0
+    frame = pd.DataFrame({"g": np.repeat(["a", "b"], [490, 10])})
+    return "y ~ g", frame, np.full(500, family.rare_eta), "g[T.b]", 0.0
 
 
 def skewed(family: Family, rng: np.random.Generator) -> Rows:
@@ -134,7 +134,7 @@ def _design(family: str, name: str, run: Callable[[np.random.Generator], Outcome
     return Design(entry, name, run)
 
 
-KINDS = {"a level of 10 rows in 1,000": rare_level, "a skewed x": skewed, "one value of 1e7": far_x}
+KINDS = {"a level of 10 rows in 500": rare_level, "a skewed x": skewed, "one value of 1e7": far_x}
 DESIGNS = [
     *(
         _design(family, name, partial(_run, rows, family))

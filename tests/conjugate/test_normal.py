@@ -312,3 +312,12 @@ def test_an_empty_row_changes_no_score_and_keeps_its_place_when_imputed(options)
     for each in (filled.mean, lower, upper):
         np.testing.assert_array_equal(np.delete(each, 3, axis=0), X)
     assert fit.update(holed).impute().mean.shape == (30, 3)
+
+
+def test_two_rows_give_about_students_interval():
+    """The conjugate default would give a third of its width, and cover three times in four."""
+    fit = normal.fit([1.0, 2.0], random_seed=1)
+    errors = np.abs(fit.draws["mean"][:, 0] - 1.5) / 0.5
+    # The intervals scale with the rows, so Student's t with one degree of freedom gives coverage.
+    assert 0.92 < 1 - 2 * stats.t.sf(np.quantile(errors, 0.95), 1) < 0.97
+    assert fit.diagnostics.ok
