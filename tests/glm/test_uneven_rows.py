@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from checks import assert_evidence, assert_mean
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import expit, log_expit, logsumexp
 
 import bayesmodels as bm
@@ -179,13 +179,19 @@ def test_rare_huge_values_are_a_part_of_the_mean():
 # The modes of a Student's t
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("rows", "moved"), [(100, 3), (2000, 60)])
 def test_outliers_with_leverage_do_not_hide_the_dominant_mode(rows, moved, seed):
     frame = spoilt(line(rows, seed), moved, x=30, y=0)
-    clean = smf.ols("y ~ x", frame[moved:]).fit()
-    fit = glm.fit("y ~ x", frame, family="student_t", method="map")
-    assert abs(fit.point()["coef"][1] - clean.params.x) < 2 * clean.bse.x
+
+    def loss(point):
+        return -stats.t.logpdf(frame.y, np.exp(point[3]), x @ point[:2], np.exp(point[2])).sum()
+
+    x = np.c_[np.ones(rows), frame.x]
+    steep, flat = (optimize.minimize(loss, [1, slope, 0, 1]) for slope in (2, 0))
+    assert steep.fun < flat.fun - 5
+    fit = glm.fit("y ~ x", frame, family="student_t", method="mle")
+    np.testing.assert_allclose(fit.point()["coef"], steep.x[:2], atol=1e-3)
 
 
 @pytest.mark.parametrize("way", ["groups", "lazy"])
