@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+import bayesmodels as bm
 from bayesmodels.core import threads
 from bayesmodels.numerics.kernels import compiled_kernel
 
@@ -117,3 +118,16 @@ def test_threads_stop_at_their_next_kernel_once_their_caller_has_gone(monkeypatc
     gone.set()
     ended.wait()
     assert steps == [1]
+
+
+def test_an_interrupted_save_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    path = bm.gamma_poisson.fit([1, 2]).save(tmp_path / "fit.nc")
+    before = path.read_bytes()
+    monkeypatch.setattr("os.fsync", interrupt)  # the new file is whole, and not yet in place
+    with pytest.raises(KeyboardInterrupt):
+        bm.gamma_poisson.fit([30, 40]).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == before
