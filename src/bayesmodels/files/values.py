@@ -222,8 +222,8 @@ class _Decoder:
             case {"series": column, "rows": rows, "name": name}:
                 return self._column(column).set_axis(self._rows(rows)).rename(self(name))
             case {"frame": list(columns), "rows": rows, "columns": names}:
-                index, cells = self._rows(rows), map(self._column, columns)
-                data = {i: column.set_axis(range(len(index))) for i, column in enumerate(cells)}
+                index, series = self._rows(rows), map(self._column, columns)
+                data = {i: column.set_axis(range(len(index))) for i, column in enumerate(series)}
                 frame = pd.DataFrame(data, pd.RangeIndex(len(index)))
                 return frame.set_axis(index).set_axis(self._rows(names), axis="columns")
             case {"missing": text}:
