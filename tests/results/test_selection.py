@@ -3,11 +3,19 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import bayesmodels as bm
 from bayesmodels.engines.base import Sampling
-from bayesmodels.results.selection import Candidate, Ladder, Refinement, Selection, with_evidence
+from bayesmodels.results.selection import (
+    Candidate,
+    Ladder,
+    Refinement,
+    ScreenedCandidate,
+    Selection,
+    with_evidence,
+)
 
 FIT = bm.gamma_poisson.fit([3, 1, 4], random_seed=0)
 SAMPLING = Sampling(0, progressbar=False)
@@ -75,3 +83,19 @@ def test_a_failure_is_listed_unless_it_is_fatal_or_alone():
 def test_an_unreliable_rival_is_a_doubt_only_within_reach(log, ok):
     selection = Selection(lambda c: claiming(float(c.name), reliable=c.name == "0"))
     assert selection.run([ladder(0, log)], SAMPLING, None).diagnostics.ok == ok
+
+
+def test_a_screened_candidate_says_that_it_has_no_posterior(tmp_path):
+    def screen(candidate):
+        if candidate.name == "20":
+            return claiming(20.0)
+        score = bm.Evidence(float(candidate.name), 0.5, "rough", False)
+        point = {"rate": np.array([2.0])}
+        return ScreenedCandidate(FIT.problem, point, score).as_fit(type(FIT), SAMPLING)
+
+    winner = Selection(screen).run([ladder(1, 20)], SAMPLING, None)
+    for fit in (winner, bm.load(winner.save(tmp_path / "fit.nc"))):
+        loser = fit.comparison.fits["1"]
+        assert fit.diagnostics.ok
+        assert (loser.posterior.screened, loser.scores.evidence().log) == (True, 1.0)
+        assert "screened, and not sampled" in loser.diagnostics.problems[0]

@@ -18,7 +18,7 @@ from bayesmodels.data.numbers import as_matrix
 from bayesmodels.data.partitions import Piece, merged, partitions_of
 from bayesmodels.data.table import Table, read_table, refuse_misread, require_width, used_columns
 from bayesmodels.errors import DataError
-from bayesmodels.numerics.gaussians import patterns
+from bayesmodels.numerics.gap_patterns import CompressedRows, GapPattern, gap_patterns
 from bayesmodels.numerics.scatter import Scatter
 
 MOST_PATTERNS = 20_000
@@ -44,15 +44,12 @@ class Patterns:
 
     @classmethod
     def of(cls, values: Array) -> "Patterns":
-        found = (each for each in patterns(values) if each[1].any())
-        return cls(
-            {seen.tobytes(): Scatter.of(values.T[np.ix_(seen, rows)]) for rows, seen in found}
-        )
+        return cls({present.tobytes(): scatter for present, scatter in gap_patterns(values)})
 
     def __add__(self, other: "Patterns") -> "Patterns":
         return Patterns(merged(self.scatters, other.scatters))
 
-    def items(self) -> list[tuple[Array, Scatter]]:
+    def items(self) -> list[GapPattern]:
         return [(np.frombuffer(key, bool), self.scatters[key]) for key in sorted(self.scatters)]
 
 
@@ -89,11 +86,8 @@ class StreamedTable(Table):
         return gap if power == 1 else gap**2 + self._cells.var(axis=0)
 
     def weighted(self, origin: Array | float = 0.0, filled: bool = False) -> tuple[Array, Array]:
-        if self.pooled and not filled:
-            raise RowsNotHeld(
-                "This needs statistics that the file leaves out: so few rows had some sets of "
-                "missing cells that theirs would have given them away. Fit the data again."
-            )
+        if not filled:
+            self._refuse_if_pooled()
         width, blocks, weights = len(self.columns), [], []
         origin = np.broadcast_to(origin, width)
         sizes = [int(min(own.count, width + 1)) for _, own in self.patterns.items()]
@@ -104,11 +98,21 @@ class StreamedTable(Table):
             weights.append(np.full(size, own.count / size))
         return np.vstack(blocks), np.concatenate(weights)
 
+    def compressed(self, origin: Array) -> CompressedRows:
+        self._refuse_if_pooled()
+        groups, width = self.patterns.items(), len(self.columns)
+        rows = sum(int(min(scatter.count, width + 1)) for _, scatter in groups)
+        limits.require_memory("The statistics of the missing cells", rows * width, copies=4)
+        return CompressedRows.of(
+            (present, replace(scatter, mean=scatter.mean - origin[present]))
+            for present, scatter in groups
+        )
+
     def without_empty_rows(self) -> Table:
         return self
 
     def followed_by(self, other: Table) -> Table:
-        self.weighted()  # which a pooled table refuses
+        self._refuse_if_pooled()
         rows = other.without_empty_rows()
         fingerprint = self._cells.fingerprint + Fingerprint.of(
             rows.values, rows.index, rows.columns
@@ -136,6 +140,13 @@ class StreamedTable(Table):
         whole = Scatter(len(cells), means, root, *self.ends)
         everything = np.ones(len(means), bool).tobytes()
         return replace(self, patterns=Patterns({everything: whole}), pooled=True)
+
+    def _refuse_if_pooled(self) -> None:
+        if self.pooled:
+            raise RowsNotHeld(
+                "This needs statistics that the file leaves out: so few rows had some sets of "
+                "missing cells that theirs would have given them away. Fit the data again."
+            )
 
     @property
     def _cells(self) -> Any:

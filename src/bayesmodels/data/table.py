@@ -16,6 +16,7 @@ from bayesmodels.data.frames import as_frame, as_row, select
 from bayesmodels.data.missing import refuse_totals_row
 from bayesmodels.data.numbers import as_matrix
 from bayesmodels.errors import DataError, listing
+from bayesmodels.numerics.gap_patterns import CompressedRows, gap_patterns
 from bayesmodels.numerics.gaussians import column_means
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key)|unnamed: \d+|row_?(names?)?)|.*[a-z]I[dD]")
@@ -66,6 +67,10 @@ class Table:
         Rows with the same gaps have one weight. `filled` says that gaps will be taken for means.
         """
         return self.values - origin, np.ones(len(self.values))
+
+    def compressed(self, origin: Array) -> CompressedRows:
+        """Compress the rows less `origin` by their patterns of gaps, for a normal likelihood."""
+        return CompressedRows.of(gap_patterns(self.values - origin))
 
     def take(self, rows: Array) -> "Table":
         return replace(self, values=self.values[rows], index=self.index[rows])

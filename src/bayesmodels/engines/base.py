@@ -20,6 +20,8 @@ from bayesmodels.problem.outside import Outside
 DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
 DRAW_COPIES = 4  # The draws, their unconstrained form, and the ranks and sums that diagnose them.
+SCREENING = "screening"
+"""The `method` of a candidate that was scored without being fitted. Saved files hold this word."""
 
 type Seed = int | Sequence[int] | np.random.Generator | np.random.RandomState | None
 
@@ -118,6 +120,16 @@ class Posterior:
     """An estimate that the method gives as it runs."""
     from_draws: tuple[str, ...] = ()
     """Variables that are summarised by their draws though the fit is exact, as when it was saved."""
+
+    @property
+    def screened(self) -> bool:
+        """Whether no engine ran, and this is only the point of a `ScreenedCandidate`."""
+        return self.method == SCREENING
+
+    @property
+    def taints_scores(self) -> bool:
+        """Whether its scores rest on unsound draws. A screened candidate's rest on no draws."""
+        return not (self.diagnostics.ok or self.screened)
 
     @property
     def draws(self) -> Draws:

@@ -297,7 +297,7 @@ class Comparison[F: BaseFit](Carded):
     @property
     def _outcome(self) -> Outcome:
         series = any(not fit.problem.independent for fit in self.fits.values())
-        unsound = tuple(name for name, fit in self.fits.items() if not fit.posterior.diagnostics.ok)
+        unsound = tuple(name for name, fit in self.fits.items() if fit.posterior.taints_scores)
         about = self.failures, self.doubts, self.note, series, self.swept, unsound
         remark = self._evidence_remark(self.fits)
         return Outcome(self.by, self.scores, *about, evidence_remark=remark)

@@ -95,7 +95,7 @@ def whole_table(
     order = [*first.merit.sort_values(ascending=False, kind="stable").index, *failures]
     table = pd.concat([each.columns for each in rankings.values()], axis="columns")
     table = table.reindex(order).fillna({"evidence_method": ""})
-    sound = pd.Series({name: card.posterior.diagnostics.ok for name, card in cards.items()})
+    sound = pd.Series({name: not card.posterior.taints_scores for name, card in cards.items()})
     if swept:  # a family runs its losers only as long as their evidence needs
         sound[sound.index != order[0]] = True
     flags = {"reliable": first.reliable & sound}

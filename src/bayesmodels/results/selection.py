@@ -14,18 +14,21 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.core.arrays import Draws, split_chains
 from bayesmodels.core.executors import Workers, as_executor, spread
 from bayesmodels.core.progress import progress
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import SCREENING, Posterior, Sampling
 from bayesmodels.engines.choice import choose
+from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.errors import BayesModelsError, DataError, listing
 from bayesmodels.problem import Evidence, Problem
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.comparison_table import by_evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.fit import Fit
+from bayesmodels.scores.pointwise import PredictiveScore
 from bayesmodels.scores.ranking import OUT_OF_REACH_NATS, Ranking
-from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE, DEFAULT_LOO
 
 BATCH = 4
 """How many candidates an executor gets at a time, when a ladder may end anywhere."""
@@ -39,6 +42,29 @@ class Candidate:
     name: str
     problem: Problem
     log_prior: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class ScreenedCandidate:
+    """A candidate that was scored by a cheap method, and has no posterior."""
+
+    problem: Problem
+    point: Draws
+    """One plausible value of each variable, as a single draw."""
+    score: Evidence | PredictiveScore
+    """The figure by which it is ranked, with its own error and flag."""
+
+    def as_fit[F: Fit](self, kind: type[F], sampling: Sampling) -> F:
+        """Make the point fit that a comparison lists. Its diagnostics say that it is no posterior."""
+        doubt = (
+            f"{self.problem.description.name} was screened, and not sampled, so its estimates are "
+            "one rough point. Ask for it alone to get its posterior."
+        )
+        posterior = Posterior(
+            SCREENING, "point", split_chains(self.point, 1), Diagnostics((doubt,))
+        )
+        key = DEFAULT_EVIDENCE if isinstance(self.score, Evidence) else DEFAULT_LOO
+        return kind(self.problem, posterior, sampling, cache={key: self.score})
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,16 +38,23 @@ class Bridged:
 
 
 def bridge_to_target(
-    rounds: Iterable[Bridged], target_se: float, most_se: float = MOST_SE
+    rounds: Iterable[Bridged], target_se: float, most_se: float = MOST_SE, floor: float = -np.inf
 ) -> Evidence:
     """The first of these estimates that meets the target or is futile; failing that, the last.
 
-    `rounds` is a generator that draws more for each, and ends when its budget does.
+    `rounds` is a generator that draws more for each, and ends when its budget does. A log evidence
+    that is three errors below `floor` is sharp enough, whatever its error.
     """
     for found in rounds:
-        if found.meets(target_se) or found.futile:
+        hopeless = found.log + 3 * found.se < floor
+        if found.meets(target_se) or found.futile or hopeless:
             break
-    why = "More draws would not help." if found.futile else stopping_note(found.se, target_se)
+    if found.futile:
+        why = "More draws would not help."
+    elif hopeless and found.se > target_se:
+        why = "It is too far behind to need a sharper figure."
+    else:
+        why = stopping_note(found.se, target_se)
     note = " ".join([found.how, why, *found.doubts])
     return Evidence(found.log, found.se, "bridge", found.meets(max(most_se, target_se)), note)
 

@@ -11,15 +11,13 @@ from bayesmodels.catalogue.gmm.problem import EVIDENCE_BUDGET, MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.catalogue.gmm.screening import Screened
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import split_chains
-from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.engines.base import Budget, Sampling
 from bayesmodels.engines.choice import Engine
-from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
-from bayesmodels.results.selection import with_evidence
+from bayesmodels.results.selection import ScreenedCandidate, with_evidence
 
 LISTED_BUDGET, FIRST_BUDGET, ANCHOR_BUDGET, DOUBT_BUDGET = map(Budget, (1.0, 2.5, 3.0, 6.0))
 TARGET_SE, ROUGH_SE = 0.08, 0.3
@@ -108,7 +106,7 @@ def refined(fit: MixtureFit, budget: Budget = DOUBT_BUDGET) -> MixtureFit:
 
 def settled(fit: MixtureFit) -> MixtureFit:
     """The fit again without the selection's economies, if they left any doubt."""
-    if fit.method == "screening" or not (fit.diagnostics.ok or fit.engine):
+    if fit.posterior.screened or not (fit.diagnostics.ok or fit.engine):
         started, evidence = fit.problem.continuing(fit.posterior.draws), fit.scores.evidence()
         again = fit_problem(MixtureFit, started, fit.engine or "auto", fit.sampling)
         fit = with_evidence(replace(again, problem=fit.problem), evidence)
@@ -129,11 +127,9 @@ def _estimated(
 
 
 def _unsampled(candidate: Screened, sampling: Sampling) -> MixtureFit:
-    problem, why = candidate.problem, "It was ruled out by screening, and not sampled."
+    problem = candidate.problem
     assert candidate.mixture is not None
-    posterior = Posterior(
-        "screening", "point", split_chains(problem.named(candidate.mixture), 1), Diagnostics((why,))
-    )
-    note = f"A variational bound, so the evidence is likely higher. {why}"
+    note = "A variational bound, so the evidence is likely higher. It was ruled out by screening."
     evidence = Evidence(candidate.bound, candidate.error, "variational", False, note)
-    return with_evidence(MixtureFit(problem, posterior, sampling.bound(problem)), evidence)
+    screened = ScreenedCandidate(problem, problem.named(candidate.mixture), evidence)
+    return screened.as_fit(MixtureFit, sampling.bound(problem))

@@ -7,6 +7,7 @@ Two kinds of estimator suit two situations, and the first to meet the target is 
   a smaller mixture (Nobile 2004).
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -21,8 +22,9 @@ from bayesmodels.core.arrays import Array, Draws, stream
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.chains import advance_all
 from bayesmodels.engines.diagnostics import effective_size
-from bayesmodels.problem import Evidence
-from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target, stopping_note
+from bayesmodels.problem import Evidence, Sweeps
+from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target
+from bayesmodels.scores.longer_runs import RunLength, bridges_on_longer_runs
 
 DRAWS = 1000
 LEAST_DRAWS = 200
@@ -80,25 +82,22 @@ def estimate(
         sampler, 0.7 * target_se, Budget(budget.seconds / 4), int(rng.integers(2**62))
     )
 
-    def rounds(draws: Draws) -> Iterator[Bridged]:
-        effort, thin, spent = 1, 1, 0.0
-        while True:
-            found = _best(_attempts(sampler, draws, smaller, effort, target_se, rng), target_se)
-            yield found
-            if found.log + 3 * found.se < floor:
-                return
-            thin, effort = 2 * thin, min(2 * effort, 8)
-            length = DRAWS * min(effort, 4) // 2
-            spent += len(chains) * length * (thin + SCORING_COST / sampler.step_cost + 1)
-            if not budget.allows(spent, sampler.step_cost):
-                return
-            draws = advance_all(chains, length, thin, sampler.step_cost, "Evidence", False)
+    efforts = (min(2**doublings, 8) for doublings in itertools.count())
 
-    found = bridge_to_target(rounds(draws), target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)))
-    if found.log + 3 * found.se < floor:
-        why = "It is too far behind to need a sharper figure."
-        return replace(found, note=found.note.replace(stopping_note(np.inf, target_se), why))
-    return found
+    def bridge(draws: Draws) -> Bridged:
+        return _best(_attempts(sampler, draws, smaller, next(efforts), target_se, rng), target_se)
+
+    rounds = bridges_on_longer_runs(
+        bridge,
+        draws,
+        Sweeps(lambda count, rng: chains, sampler.step_cost),
+        budget,
+        rng,
+        runs=(RunLength(DRAWS * min(2**n, 4) // 2, thin=2**n) for n in itertools.count(1)),
+        scoring_cost=SCORING_COST + sampler.step_cost,
+        chain_count=len(chains),
+    )
+    return bridge_to_target(rounds, target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)), floor)
 
 
 def _best(attempts: Iterator[Bridged], target_se: float) -> Bridged:

@@ -1,6 +1,5 @@
 """Gibbs sampling under the horseshoe, and the evidence from its draws."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +8,13 @@ from bayesmodels.catalogue.linear.horseshoe.collapsed import SCALES, Collapsed
 from bayesmodels.catalogue.linear.horseshoe.kernel import update_scales
 from bayesmodels.core.arrays import Draws
 from bayesmodels.engines.base import Budget
-from bayesmodels.engines.chains import advance_all
 from bayesmodels.problem import Chain, Evidence, Sweeps
 from bayesmodels.scores.bridge import Bridged, bridge_to_target, warp_bridge
+from bayesmodels.scores.longer_runs import bridges_on_longer_runs
 
 WARMUP, PASSES = 200, 6
-BUDGET = Budget(30.0)
+BUDGET = Budget(40.0)
+"""For all the further runs that the evidence may make."""
 
 
 class HorseshoeChain(Chain):
@@ -98,16 +98,12 @@ def evidence(
 ) -> Evidence:
     """By bridge sampling over the scales alone, on these chains and then on longer ones."""
 
-    def rounds(found: Draws | None) -> Iterator[Bridged]:
-        for draws in (1000, 4000, 16_000):
-            if found is None:
-                if draws > 1000 and not BUDGET.allows(4 * draws, sampler.cost + 2 * model.cost):
-                    return
-                found = advance_all(sampler.chains(4, rng), draws, 1, sampler.cost, "", False)
-            points, found = model.points(*(found[name] for name in SCALES)), None
-            bridged = warp_bridge(model.log_density, points, rng)
-            yield replace(
-                bridged, how=f"Bridge sampling on {points[..., 0].size:,} draws of the scales."
-            )
+    def bridge(draws: Draws) -> Bridged:
+        points = model.points(*(draws[name] for name in SCALES))
+        how = f"Bridge sampling on {points[..., 0].size:,} draws of the scales."
+        return replace(warp_bridge(model.log_density, points, rng), how=how)
 
-    return bridge_to_target(rounds(chains), target_se)
+    rounds = bridges_on_longer_runs(
+        bridge, chains, sampler, BUDGET, rng, scoring_cost=2 * model.cost
+    )
+    return bridge_to_target(rounds, target_se)

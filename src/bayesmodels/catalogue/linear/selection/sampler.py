@@ -1,6 +1,5 @@
 """A Markov chain over models and g, with the coefficients and the noise integrated out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,14 +9,16 @@ from bayesmodels.catalogue.linear.selection import kernel
 from bayesmodels.catalogue.linear.selection.submodels import Submodels, distinct_rows
 from bayesmodels.core.arrays import Array, Draws, log_sum_exp
 from bayesmodels.engines.base import Budget
-from bayesmodels.engines.chains import PIECE_COST, advance_all
+from bayesmodels.engines.chains import PIECE_COST
 from bayesmodels.problem import Chain, Evidence, Sweeps
 from bayesmodels.scores.bridge import Bridged, bridge_ratios, bridge_to_target
+from bayesmodels.scores.longer_runs import bridges_on_longer_runs
 
 WARMUP, PARTNERS = 200, 3
 TILTS = np.array([-1.5, -0.7, 0.0, 0.0, 0.6, 1.2])
 """Shifts of every term's log odds, which let a proposal's size vary as the posterior's does."""
-BUDGET = Budget(20.0)
+BUDGET = Budget(25.0)
+"""For all the further runs that the evidence may make."""
 
 
 class ModelChain(Chain):
@@ -108,21 +109,19 @@ class Sampler:
         """By bridge sampling, from these (chain, draw, term) models and then from longer runs."""
         log_total, error = self.submodels.space.log_total_weight(rng)
 
-        def rounds(models: Array | None) -> Iterator[Bridged]:
-            for draws in (1000, 4000, 16_000):
-                if models is None:
-                    cost = self.sweeps.cost
-                    if draws > 1000 and not BUDGET.allows(4 * draws, cost):
-                        return
-                    models = advance_all(self.chains(4, rng), draws, 1, cost, "", False)["included"]
-                found, count, models = self._bridge(models, rng), models[..., 0].size, None
-                log = found.log - log_total + self.submodels.log_null
-                how = f"Bridge sampling on {count:,} draws of models."
-                yield replace(found, log=log, se=float(np.hypot(found.se, error)), how=how)
+        def bridge(draws: Draws) -> Bridged:
+            models = draws["included"]
+            estimate = self._bridge(models, rng)
+            return replace(
+                estimate,
+                log=estimate.log - log_total + self.submodels.log_null,
+                se=float(np.hypot(estimate.se, error)),
+                how=f"Bridge sampling on {models[..., 0].size:,} draws of models.",
+            )
 
-        return bridge_to_target(
-            rounds(chains if chains is not None and chains.shape[1] >= 100 else None), target_se
-        )
+        in_hand = {"included": chains} if chains is not None and chains.shape[1] >= 100 else None
+        rounds = bridges_on_longer_runs(bridge, in_hand, self.sweeps, BUDGET, rng)
+        return bridge_to_target(rounds, target_se)
 
     def _bridge(self, chains: Array, rng: np.random.Generator) -> Bridged:
         """Half of the proposal repeats earlier draws. The rest picks terms one by one."""
