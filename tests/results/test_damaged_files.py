@@ -354,3 +354,13 @@ def test_a_file_can_name_only_public_values(kind, name, tmp_path):
 
     with pytest.raises(bm.StorageError, match="not defined here"):
         bm.load(edited(FOLDERS[2] / "pymc-scored.nc", tmp_path / "fit.nc", change))
+
+
+def test_crossed_factors_cost_a_file_of_format_1_no_more_than_their_terms(tmp_path):
+    def change(tree, _):
+        node, key = next((n, k) for n, k in places(tree) if k in ("text", "formula"))
+        node[key] = f"y ~ {COSTLY_TERMS[-1]}"
+
+    path = edited(FOLDERS[1] / "index-levels.nc", tmp_path / "fit.nc", change)
+    assert opens(path)
+    assert_in_proportion(path)

@@ -2,10 +2,10 @@
 
 import ast
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,11 @@ class Evaluator:
     frame: pd.DataFrame
     learned: dict[str, dict[str, Any]]
     """The centres and knots of each call. The first rows to reach a call set them for good."""
+
+    @cached_property
+    def codes(self) -> dict[Hashable, Array]:
+        """Each row's level of the factors read so far, which many interactions may share."""
+        return {}
 
     def value(self, node: ast.expr) -> Any:
         """Numbers, booleans or labels, with a row for each of the frame's; or a constant."""

@@ -42,7 +42,7 @@ class Factor:
     reduced: bool = False
     """Whether it gives up a column, as an earlier term spans what that would add."""
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.names(""))
 
@@ -62,9 +62,10 @@ class Factor:
         with evaluating(expression.label):
             if self.contrasts is None:
                 return rows.numbers(expression.tree).reshape(len(rows.frame), -1)[:, self.reduced :]
-            labels = with_levels(coded_values(expression, rows), self.fields or ())
-            codes = labels.cat.codes.to_numpy()
-            return self._coding[codes]
+            if (key := (expression, self.fields)) not in rows.codes:
+                labels = with_levels(coded_values(expression, rows), self.fields or ())
+                rows.codes[key] = labels.cat.codes.to_numpy()
+            return self._coding[rows.codes[key]]
 
     @cached_property
     def _coding(self) -> Array:
@@ -118,8 +119,13 @@ class Block:
 def learn_blocks(terms: Any, expressions: Mapping[str, Expression], rows: Evaluator) -> list[Block]:
     """The blocks of formulaic's terms, with levels, centres and knots taken from these rows."""
     factors = {key: _learn(expression, rows) for key, expression in expressions.items()}
+    coded = {
+        (key, less): replace(factor, reduced=less)
+        for key, factor in factors.items()
+        for less in (False, True)
+    }
     found = [
-        Block(tuple(replace(factors[key], reduced=less) for key, less in parts), scale)
+        Block(tuple(coded[part] for part in parts), scale)
         for parts, scale in _full_rank(terms, factors)
     ]
     require_room(len(rows.frame), width := sum(block.width for block in found))
