@@ -65,7 +65,7 @@ def test_the_report_has_the_heat_map(chosen, tmp_path):
 
 
 def test_too_few_factors_fail_the_check():
-    assert "larger k" in bm.factor.fit(table(), 2, method="map").check().advice.iloc[0]
+    assert "Try k=3" in bm.factor.fit(table(), 2, method="map").check().advice.iloc[0]
 
 
 def test_maximum_likelihood_and_varimax_are_the_peers():
