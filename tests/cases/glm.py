@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 
+from bayesmodels import priors
 from cases import Case
 
 rng = np.random.default_rng(0)
@@ -51,5 +52,13 @@ CASES = [
     case("zero_inflated_negative_binomial", "pests ~ x", zeros="~ 1"),
     case("hurdle_gamma", "spent ~ x", zeros="~ arm"),
     case("hurdle_lognormal", "spent ~ x"),
+    Case(
+        "glm",
+        "term_scales",
+        ("visits ~ x + arm", old),
+        {"family": "negative_binomial", "prior": priors.TermScales()},
+        (new,),
+        (new,),
+    ),
     Case("glm", "groups", ("seen ~ x + (1 | site)", old), {"family": "poisson"}, (new,), (new,)),
 ]

@@ -20,6 +20,9 @@ def case(label, formula, **options):
 
 CASES = [
     case("default", "y ~ x"),
+    case("wide", "y ~ x", prior="wide"),
+    case("term_scales", "y ~ x + kind", prior=priors.TermScales()),
+    case("term_scales_groups", "z ~ x + (x | site)", prior=priors.TermScales()),
     case("shrinkage", "y ~ x + kind", prior="shrinkage"),
     case("log", "log(y) ~ x + kind"),
     case("conjugate", "y ~ x", prior=priors.NormalGamma([30, 0], [0.01, 10], 3, 60)),

@@ -117,7 +117,10 @@ def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
             fit.evidence()
         return
     # The general estimator by name: `evidence("bridge")` may be the family's own once more.
-    own, general = fit.evidence(), bridge(case.fit("nuts").scores, 0.05)
+    sampled = case.fit("nuts").scores
+    if (problem := fit.problem.for_evidence) is not fit.problem:
+        sampled = sampled.unfitted(problem, "test")
+    own, general = fit.evidence(), bridge(sampled, 0.05)
     expected = own.log - fit.problem.observed.jacobian().sum()
     if fit.problem.density.log_copies:  # it cannot see that the chains keep to one copy
         general = replace(general, reliable=True)

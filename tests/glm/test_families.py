@@ -288,7 +288,7 @@ def test_a_prior_by_name_is_that_coefficients_own(entry, name):
 
 def test_the_others_keep_the_default_given_the_named_one():
     """So stating the default's own marginal changes nothing."""
-    plain = bm.linear.fit("yield ~ x + I(x**2) + arm", rows)
+    plain = bm.linear.fit("yield ~ x + I(x**2) + arm", rows, prior="wide")
     whitening = plain.prior.scale[1:, 1:] / plain.prior.effect
     sd = np.sqrt(np.linalg.inv(whitening.T @ whitening)[0, 0])
     named = bm.linear.fit(

@@ -97,7 +97,7 @@ def test_the_mode_integrates_a_learned_precision_out(precision):
 
 def test_separation_gives_the_finite_posterior_of_quadrature():
     x = frame.a.to_numpy()[:40]
-    fit = glm.fit(x, x > 0, random_seed=1)
+    fit = glm.fit(x, x > 0, prior="wide", random_seed=1)
     level, slope = np.meshgrid(np.linspace(-40, 40, 401), np.linspace(-5, 150, 311))
     eta = level[..., None] + slope[..., None] * (x - x.mean()) / x.std()
     heights = log_expit(np.sign(x) * eta).sum(axis=2) + stats.t.logpdf(

@@ -250,7 +250,7 @@ def test_unequal_noise_has_one_evidence_by_either_way():
     from bayesmodels.engines.adaptive import weighted_draws
 
     wave = rows.assign(y=rows.y + np.sin(2 * rows.x))
-    fit = linear.fit("y ~ s(x, k=5) + (1 | g)", wave, noise="~ x", random_seed=1)
+    fit = linear.fit("y ~ s(x, k=5) + (1 | g)", wave, noise="~ x", prior="wide", random_seed=1)
     general = type("Target", (), {"batched": fit.problem.marginal.general.batched()})
     other = weighted_draws(general, 3000, np.random.default_rng(0)).evidence
     assert_evidence(fit.evidence(), other.log, other.se)
@@ -260,6 +260,7 @@ def test_unequal_noise_has_one_evidence_by_either_way():
 @pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")
 def test_a_smooth_noise_has_the_posterior_of_nuts_on_the_pymc_model():
     formula, options = "y ~ s(x, k=6) + (1 | g)", {"noise": "~ s(x, k=4)", "random_seed": 1}
+    options["prior"] = "wide"
     methods = "importance", bm.NUTS(0.95, budget=1)
     ours, theirs = (linear.fit(formula, rows, method=each, **options) for each in methods)
     # Where the noise can shrink onto a few rows, NUTS diverges now and then at any step size.

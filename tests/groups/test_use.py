@@ -195,7 +195,11 @@ def test_groups_compare_with_no_groups_and_with_dummies(slopes):
     table = bm.compare(
         {"slopes": slopes, "none": fit("y ~ x"), "dummies": fit("y ~ x + school")}
     ).table
-    assert list(table.index) == ["slopes", "dummies", "none"]
+    assert table.index[-1] == "none"
+    # Under TermScales, dummies and varying intercepts are nearly one model.
+    assert table.log_evidence["dummies"] == pytest.approx(
+        fit("y ~ x + (1 | school)").evidence().log, abs=0.5
+    )
 
 
 def test_gaps_in_the_groups_are_left_out():

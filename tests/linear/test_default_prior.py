@@ -116,7 +116,7 @@ def test_the_evidence_equals_dense_quadrature(copies):
     expected = logsumexp(
         heights + stats.halfcauchy.logpdf(sds, scale=s) + logs, b=logs[1] - logs[0]
     )
-    assert linear.fit(X, y).evidence().log == pytest.approx(expected, abs=1e-5)
+    assert linear.fit(X, y, prior="wide").evidence().log == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("repeats", [1, 2])
@@ -152,7 +152,7 @@ def test_shared_shrinkage_is_there_by_name(entry):
     np.testing.assert_allclose(prior.scale[1:], rows[["x", "z"]].std(ddof=0))
 
 
-@pytest.mark.parametrize("prior", [None, "shrinkage"])
+@pytest.mark.parametrize("prior", ["wide", "shrinkage"])
 def test_a_fits_prior_follows_the_names_of_the_terms(prior):
     rows = FRAME.assign(z=100 * FRAME.z + 500)
     fit = linear.fit("y ~ x + z", rows, prior=prior)

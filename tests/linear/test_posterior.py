@@ -48,7 +48,7 @@ def test_an_improper_posterior_is_refused(call, rows, response, prior):
         call(rows, response, prior=prior)
 
 
-@pytest.mark.parametrize(("columns", "prior"), [(2, "shrinkage"), (40, None)])
+@pytest.mark.parametrize(("columns", "prior"), [(2, "shrinkage"), (40, "wide")])
 def test_the_evidence_under_shrinkage_equals_dense_quadrature(columns, prior):
     wide = np.c_[X, np.random.default_rng(1).normal(size=(25, columns - 2))]
     fit = linear.fit(wide, y, prior=prior)

@@ -11,6 +11,8 @@ from bayesmodels.engines.base import Budget
 from bayesmodels.scores.bridge import bridge_ratios, warp_bridge
 from benchmarks.calibration.evidence import estimates
 
+WIDE = next(case for case in CASES if case.label == "wide")
+
 
 def test_the_bridges_error_allows_for_autocorrelation_and_skew():
     """Over many runs on a log-gamma density, the errors divided by their se have unit spread."""
@@ -50,12 +52,12 @@ def test_a_quick_subset_of_the_calibration():
 
 @pytest.mark.xdist_group("linear")
 def test_each_estimator_says_what_it_is():
-    exact, fit = CASES[0].fit().evidence().log, CASES[0].fit("nuts")
+    exact, fit = WIDE.fit().evidence().log, WIDE.fit("nuts")
     for method in ("exact", "bridge", "importance"):
         assert fit.evidence(method).method == method
         assert_evidence(fit.evidence(method), exact)
     for method, tolerance in (("laplace", 0.1), ("smc", 0.25)):
-        found = CASES[0].fit(method).scores.evidence(method)
+        found = WIDE.fit(method).scores.evidence(method)
         assert "As a check" in found.note
         assert abs(found.log - exact) <= 2 * found.se
         assert abs(found.log - exact) <= tolerance  # its own se grows to cover any gap
@@ -70,7 +72,7 @@ def test_each_estimator_says_what_it_is():
 
 @pytest.mark.xdist_group("linear")
 def test_the_bridge_draws_more_to_meet_its_target_and_says_when_it_cannot(monkeypatch):
-    fit = CASES[0].fit("nuts")
+    fit = WIDE.fit("nuts")
     usual = fit.evidence("bridge")
     finer = fit.evidence("bridge", target_se=usual.se / 1.5)
     assert finer.se <= usual.se / 1.5

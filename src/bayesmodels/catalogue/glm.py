@@ -68,7 +68,9 @@ def fit(
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
-        None for the default; "shrinkage", as in `linear`; `priors.Ridge`; a mapping such as
+        None for the defaults: a wide prior for estimates, and `priors.TermScales` for evidence. A
+        stated prior serves for both: "wide"; `priors.TermScales`;
+        "shrinkage", as in `linear`; `priors.Ridge`; a mapping such as
         `{"coef": Normal(0, 10), "alpha": Exponential(1)}` or `{"coef": {"dose": Normal(0, 1)}}`; or
         "flat", which applies to `coef` alone.
     hyper

@@ -26,7 +26,7 @@ from bayesmodels.priors.scalar import (
     RootInverseGamma,
     StudentT,
 )
-from bayesmodels.priors.shrinkage import GPrior, Horseshoe, ZellnerSiow
+from bayesmodels.priors.shrinkage import GPrior, Horseshoe, TermScales, ZellnerSiow
 
 __all__ = [
     "LKJ",
@@ -53,6 +53,7 @@ __all__ = [
     "ScalarPrior",
     "Standardized",
     "StudentT",
+    "TermScales",
     "Whitened",
     "ZellnerSiow",
     "jeffreys",

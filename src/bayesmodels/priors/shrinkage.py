@@ -92,3 +92,31 @@ class Horseshoe(Prior):
 
     def widened(self, factor: float) -> Self:
         return self if self.scale is None else replace(self, scale=self.scale * factor)
+
+
+@record("TermScales", eq=True)
+class TermScales(Prior):
+    """Each term has a scale of its own. It is the default prior for a regression's evidence.
+
+    A term with k whitened columns has coefficients ~ N(0, (scale x term_scale x noise)^2 / k), with
+    term_scale ~ HalfCauchy(1). `noise` is `sigma`, or what stands for it in another family. The sd of
+    a group term or a smooth is half-Cauchy in the same unit. The intercept and the family's own
+    parameters keep their defaults, so it is proper.
+
+    Parameters
+    ----------
+    scale
+        The median size of a term's effect on the linear predictor, in units of the noise.
+
+    Examples
+    --------
+    >>> bm.priors.TermScales().widened(2)
+    TermScales(scale=1.4)
+    """
+
+    scale: float = 0.7
+    positive, widening = ("scale",), {"scale": 1}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_shape((), "scale")

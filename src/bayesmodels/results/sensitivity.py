@@ -50,9 +50,10 @@ def sensitivity(
 def _rescore(by: str, job: tuple[Scorecard, float]) -> tuple[float, float, bool, str]:
     (card, factor), note = job, ""
     try:
-        wider = None if factor == 1 else card.problem.widened(factor)
+        problem = card.problem.for_evidence if by == "evidence" else card.problem
+        wider = None if factor == 1 else problem.widened(factor)
         # Some priors, such as a flat one, have no width.
-        if wider is None or repr(wider.description.prior) == repr(card.problem.description.prior):
+        if wider is None or repr(wider.description.prior) == repr(problem.description.prior):
             note = "" if factor == 1 else AS_GIVEN
             found = getattr(card, by)()
         elif by == "evidence":

@@ -100,11 +100,11 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
         return posterior.evidence
     if method in ("auto", "exact") and not isinstance(solution, str):
         return solution.evidence()
-    if method == "exact":
-        raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
     chains = posterior.chains if posterior.method == "gibbs" else None
     if own := problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence")):
         return own
+    if method == "exact":
+        raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
     # If NUTS made the fit, the weights have failed already, or the user asked for it.
     by_weights = method == "importance" or (method == "auto" and posterior.method != "nuts")
     if by_weights and (weighted := estimators.adaptive(fitted, target_se)):

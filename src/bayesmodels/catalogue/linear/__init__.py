@@ -51,7 +51,9 @@ def fit(
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
-        None for the default, which follows the data's units and not their coding; "shrinkage",
+        None for the defaults, which follow the data's units and not their coding: a wide prior for
+        estimates, and `priors.TermScales` for evidence. A stated prior serves for both: "wide";
+        `priors.TermScales`; "shrinkage",
         which learns one scale for all columns; `priors.NormalGamma`, `Ridge`, `GPrior`,
         `ZellnerSiow` or `Horseshoe`;
         a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}` or

@@ -6,6 +6,11 @@ from typing import Any
 from bayesmodels.catalogue.linear.horseshoe.problem import HorseshoeProblem, is_horseshoe
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
+from bayesmodels.catalogue.linear.term_scales import (
+    ScaledLinear,
+    stated_term_scales,
+    under_term_scales,
+)
 from bayesmodels.catalogue.regression.groups.levels import require_informative_groups
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.result import GroupedFit
@@ -16,16 +21,22 @@ from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.catalogue.regression.term_scales.problem import ScaledGroups, ScaledRegression
+from bayesmodels.catalogue.regression.term_scales.saving import register_scaled
 from bayesmodels.data.grouped_rows import GroupedRows
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import fit_problem
 
-register_regression(LinearProblem, LinearFit, "linear")
-register_regression(Regression, RegressionFit, "glm")
-register_regression(GroupedRegression, GroupedFit, "glm.groups")
+register_regression(LinearProblem, LinearFit, "linear", under_term_scales)
+register_regression(Regression, RegressionFit, "glm", under_term_scales)
+register_regression(GroupedRegression, GroupedFit, "glm.groups", under_term_scales)
+register_scaled(ScaledLinear, "linear")
+register_scaled(ScaledRegression, "glm")
+register_scaled(ScaledGroups, "glm.groups")
 
 MOST_EFFECT_DRAWS, FEWEST_DRAWS = 50_000_000, 250
 
@@ -40,6 +51,15 @@ def regression_problem(
     **options: Any,
 ) -> Regression:
     data = read_rows(first, second, intercept, family, **options)
+    if stated := stated_term_scales(prior, hyper):
+        return under_term_scales(_checked(data, family, None, hyper), stated)
+    problem = _checked(data, family, prior, hyper)
+    if prior is None and hyper == "integrate":  # tuning is of the wide prior's own evidence
+        return replace(problem, evidence_model=under_term_scales)
+    return problem
+
+
+def _checked(data: RegressionData, family: Response, prior: Any, hyper: Hyper) -> Regression:
     if has_closed_form(data, family):
         if is_horseshoe(prior):
             return HorseshoeProblem.of(data, prior, hyper)

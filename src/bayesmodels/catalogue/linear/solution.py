@@ -21,6 +21,7 @@ from bayesmodels.problem import Evidence, Predictive
 
 REACH = 45.0
 """How far, in natural logs, a scale may lie from the size of the data."""
+EXACT_FIT = "The fit is exact but for rounding, which alone keeps the evidence finite."
 RARE, MOST_LOST = 1e-8, 3e-4
 """An average is not trusted if nodes of less weight than the first carry more than the second."""
 
@@ -135,9 +136,7 @@ class LinearSolution:
     def evidence(self) -> Evidence:
         doubts = list(self._grid_problems)
         if self.nodes[2] @ self.nodes[1] < 100 * rounding_error(self.data.y):
-            doubts.append(
-                "The fit is exact but for rounding, which alone keeps the evidence finite."
-            )
+            doubts.append(EXACT_FIT)
         if self.grid is None:
             log, error, note = float(self.log_marginal(np.empty((1, 0)))[0]), 0.0, "Closed form."
         else:

@@ -16,12 +16,13 @@ from bayesmodels.catalogue.regression.gross_outliers import (
     typical_response,
 )
 from bayesmodels.catalogue.regression.reference_rows import reference_rows
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import Outcome, RegressionData
 from bayesmodels.numerics.scatter import Scatter
 from bayesmodels.priors.base import matched
 
-SHRINKAGE = "shrinkage"
+SHRINKAGE, WIDE = "shrinkage", "wide"
 INTERCEPT_WIDTH = 2.5
 # Under separation the posterior has the prior's tails, and a Cauchy's would leave it no mean.
 LINK_TAILS = 7.0
@@ -60,8 +61,8 @@ class Defaults:
         return 1.0
 
     def resolve(self, prior: Any) -> Any:
-        """What None or "shrinkage" stands for, or else the prior in the order of the terms."""
-        if prior is None:
+        """What None or a name stands for, or else the prior in the order of the terms."""
+        if prior is None or is_wide(prior):
             prior = self.default
         elif isinstance(prior, str) and prior == SHRINKAGE:
             prior = self.shrinkage
@@ -160,6 +161,11 @@ class LinkDefaults(Defaults):
         return _standardized(self.data, self.level, self.unit * self.large_effect, None, LINK_TAILS)
 
 
+def is_wide(prior: object) -> bool:
+    """Whether this names the default prior for estimates."""
+    return isinstance(prior, str) and prior == WIDE
+
+
 def share_defaults(data: RegressionData, share: float, level: float, unit: float) -> LinkDefaults:
     """For outcomes of which this `share` are successes, which is `level` on the link's scale."""
     middle = level - np.average(data.offsets, weights=data.weights)
@@ -222,8 +228,7 @@ class CategoryDefaults(Defaults):
     def _for_each(self, pair: priors.Standardized, capped: bool) -> priors.Whitened:
         counts = np.log(self.data.level_counts + 0.5)
         copies, first = len(counts) - 1, int(pair.intercept is not None)
-        # Differences from the first category share its noise, which this takes out.
-        apart = np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
+        apart = category_contrasts(copies)
         rows = standardising(pair, len(self.data.terms))
         scale = np.vstack([np.kron(apart, rows[:first]), np.kron(apart, rows[first:])])
         level = priors.Normal(apart @ (counts[1:] - counts[0]), 10.0) if first else None
@@ -232,6 +237,11 @@ class CategoryDefaults(Defaults):
         return priors.Whitened(
             level, pair.effect * np.sqrt(growth), None, 0.0, scale, pair.nu, self.terms
         )
+
+
+def category_contrasts(copies: int) -> Array:
+    """The matrix that frees log odds against the first category of the noise that they share."""
+    return np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
 
 
 def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]:

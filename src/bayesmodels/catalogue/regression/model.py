@@ -20,6 +20,7 @@ from bayesmodels.catalogue.regression.predictors import (
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
+from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
@@ -61,6 +62,7 @@ class Described(Protocol):
     def coordinates(self) -> Coordinates: ...
     @property
     def description(self) -> Description: ...
+    def scaled_variables(self) -> ScaledVariables | None: ...
 
 
 def build(
@@ -68,7 +70,7 @@ def build(
     frames: Mapping[str, Whitened],
     start: Point | None = None,
     structure: Structure | None = None,
-    shifts: Callable[[Any], Mapping[str, TensorVariable]] | None = None,
+    shifts: Callable[[Any, ScaledVariables | None], Mapping[str, TensorVariable]] | None = None,
 ) -> pm.Model:
     """`frames` and `start` set only where variables start, and the coordinates of their sampling.
 
@@ -94,10 +96,13 @@ def build(
         own = {name: scale_variable(scale) for name, scale in structure.own.items()}
         for name in own.keys() - model.named_vars.keys():
             own[name] = pm.Deterministic(name, own[name])
-        etas = {}
+        etas, scaled = {}, regression.scaled_variables()
         for each in regression.predictors:
             prior = structure.coef if each.part == "mean" else each.prior
-            coef = coefficients(prior, own, frames[each.variable], each.variable, each.dim)
+            if scaled:
+                coef = scaled.coefficients(each)
+            else:
+                coef = coefficients(prior, own, frames[each.variable], each.variable, each.dim)
             etas[each.part] = each.etas(coef, matrices[each.part])
         if data.trials is not None:
             own["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
@@ -105,7 +110,8 @@ def build(
             own |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
             own |= constants(data, PYTENSOR)
         rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
-        eta, own = arguments(family, etas, own, offset, PYTENSOR, shifts(data) if shifts else None)
+        effects = shifts(data, scaled) if shifts else None
+        eta, own = arguments(family, etas, own, offset, PYTENSOR, effects)
         family.observe(pm, PYTENSOR, eta, own, observed=response, shape=rows, dims="row")
     return model
 

@@ -1,6 +1,6 @@
 """A regression: a design, a prior and a response family, bound to rows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,6 +24,7 @@ from bayesmodels.catalogue.regression.priors import shrinkage
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
 from bayesmodels.catalogue.regression.responses.mixtures import IndicatorMixture
+from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
 from bayesmodels.catalogue.regression.surface import Surface, starting_points
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 MOST_LOG_OFFSET = 100.0
+EVIDENCE_REMARK = "Evidence is under priors.TermScales(); estimates are under the wide prior."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,8 @@ class Regression(Problem):
     hyper: Hyper = "integrate"
     centers: Mapping[str, Array] = field(default_factory=dict)
     """As `completion.centers_of` gave them for the rows first fitted. They are part of the prior."""
+    evidence_model: "Callable[[Regression], Regression] | None" = None
+    """If the user stated no prior: it puts this model under the default prior for evidence."""
 
     entry = "glm"
 
@@ -186,6 +190,14 @@ class Regression(Problem):
             tuned=" and ".join(tuned),
         )
 
+    @cached_property
+    def for_evidence(self) -> "Regression":
+        return self.evidence_model(self) if self.evidence_model else self
+
+    @property
+    def evidence_remark(self) -> str:
+        return EVIDENCE_REMARK if self.evidence_model else ""
+
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
         """The name, the equation, and what to say of the columns and the prior."""
         data, family = self.data, self.response
@@ -248,9 +260,12 @@ class Regression(Problem):
             return self.with_data(self.merged).build()
         self.refuse_improper_posterior()
         frames, start = searches.transforms(self.surface), searches.starts(self.surface)[0]
-        return model.build(
-            self, {name: Whitened(start[name], *frame) for name, frame in frames.items()}, start
-        )
+        whitened = {name: Whitened(start[name], *frame) for name, frame in frames.items()}
+        return model.build(self, whitened, start)
+
+    def scaled_variables(self) -> ScaledVariables | None:
+        """Under `priors.TermScales`, what adds the coefficients and scales to the PyMC model."""
+        return None
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         some = self.data.take(rows if self.data.weights is None else self.data.cases[rows])
@@ -383,7 +398,8 @@ class Regression(Problem):
     def without(self, term: str) -> Self:
         """The model that the same call would fit to these rows without a term."""
         data, prior = self.smaller(term)
-        return self.checked(data, self.response, prior, self.hyper)
+        smaller = self.checked(data, self.response, prior, self.hyper)
+        return replace(smaller, evidence_model=self.evidence_model)
 
     def smaller(self, term: str) -> tuple[RegressionData, Any]:
         """Its data, and its prior as a user would state it."""

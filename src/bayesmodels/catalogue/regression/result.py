@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression import finding, views
+from bayesmodels.catalogue.regression import finding, term_tests, views
 from bayesmodels.catalogue.regression.checks import statistics
 from bayesmodels.catalogue.regression.effects import Averages, By, ClosedForm, Over, posterior_of
 from bayesmodels.catalogue.regression.mean_response import MeanResponse
@@ -20,11 +22,9 @@ from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
-from bayesmodels.errors import DataError, warn_of
+from bayesmodels.errors import BayesModelsError, DataError, warn_of
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
-from bayesmodels.results.comparison import Comparison
-from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.estimates import Kind, captioned, estimates, require_kind
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import Prediction, noted
@@ -197,8 +197,14 @@ class RegressionFit(Fit):
         caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
         return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
 
-    def test(self, term: str) -> BayesFactor:
-        """The Bayes factor for this model against the same fitted without a term.
+    @overload
+    def test(self, term: None = None) -> pd.DataFrame: ...
+    @overload
+    def test(self, term: str) -> BayesFactor: ...
+    def test(self, term: str | None = None) -> BayesFactor | pd.DataFrame:
+        """The Bayes factor for this model against the same without a term; or a table of them all.
+
+        Unless a prior was stated, both evidences are under `priors.TermScales`.
 
         Parameters
         ----------
@@ -208,21 +214,29 @@ class RegressionFit(Fit):
 
         Returns
         -------
-        BayesFactor
+        BayesFactor or pandas.DataFrame
             With `.log`, which is above zero if the data favour the term, `.se` and `.strength`.
+            Given no term: `log_bayes_factor`, `se`, `favoured`, `strength` and `reliable`, for each
+            term that can be left out on its own.
 
         Examples
         --------
         >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
-        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).test("arm").favours
+        >>> fit = bm.linear.fit("y ~ arm", trial, random_seed=1)
+        >>> fit.test("arm").favours
         'y ~ arm'
+        >>> fit.test()["favoured"].to_dict()
+        {'arm': True}
         """
-        problem = self.problem.without(testable(self.problem.data, term))
-        smaller = fit_problem(Fit, problem, "auto", self.sampling.inner("without"))
-        names = self.name, f"the same without {term}"
-        found = Comparison(dict(zip(names, (self, smaller), strict=True))).bayes_factor(*names)
-        warn_of(() if found.reliable else [f"The Bayes factor for {term!r} is not reliable."])
-        return found
+        if term is None:
+            return term_tests.table_of_terms(self, self.problem.data, self._bayes_factor)
+        factor = self._bayes_factor(term)
+        warn_of(() if factor.reliable else [f"The Bayes factor for {term!r} is not reliable."])
+        return factor
+
+    def _bayes_factor(self, term: str) -> BayesFactor:
+        smaller = self.problem.without(testable(self.problem.data, term))
+        return term_tests.bayes_factor(self, smaller, term)
 
     # Does it fit?
 
@@ -362,6 +376,13 @@ class RegressionFit(Fit):
             predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """As for any fit. If the evidence needs rows that the file will lack, it is found first."""
+        if self.problem.evidence_model and not self.problem.observed.held:
+            with suppress(BayesModelsError):
+                self.scores.evidence()
+        return super().save(path)
 
     def _finding(self) -> Finding:
         data, inputs = self.problem.data, self._inputs

@@ -1,5 +1,6 @@
 """Regressions in a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from bayesmodels.catalogue.regression.groups.saving import RandomTerms, restore_
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response, read_family
 from bayesmodels.catalogue.regression.streamed import restore_streamed, store_streamed
-from bayesmodels.catalogue.regression.structure import has_closed_form
+from bayesmodels.catalogue.regression.structure import by_name, has_closed_form
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
@@ -49,6 +50,7 @@ class LinearOptions(Part):
     hyper: Any
     ridge_defaults: Any
     """The prior of whatever a `Ridge` is silent about."""
+    term_scales_for_evidence: bool = False
 
 
 class GlmOptions(Part):
@@ -59,14 +61,17 @@ class GlmOptions(Part):
     link: str | None = None
     centers: dict[str, np.ndarray] = {}
     random: RandomTerms | None = None
+    term_scales_for_evidence: bool = False
 
 
-def register_regression(kind: type[Regression], fit: type, name: str) -> None:
-    """Let the fits of `linear` or `glm` be saved."""
+def register_regression(
+    kind: type[Regression], fit: type, name: str, evidence_model: Callable[[Regression], Regression]
+) -> None:
+    """Let the fits of `linear` or `glm` be saved. `evidence_model` is for those that had one."""
     linear = kind.entry == "linear"
 
     def store(problem: Regression) -> tuple[Part, Part, Any]:
-        anchor = named(problem.anchor)
+        anchor, has_two_priors = named(problem.anchor), problem.evidence_model is not None
         options: Part = GlmOptions(
             problem.family,
             None,
@@ -74,14 +79,23 @@ def register_regression(kind: type[Regression], fit: type, name: str) -> None:
             problem.response.link_name,
             dict(problem.centers),
             store_random(problem.data) if isinstance(problem.data, GroupedRows) else None,
+            has_two_priors,
         )
-        options = LinearOptions(problem.hyper, anchor) if linear else options
+        options = LinearOptions(problem.hyper, anchor, has_two_priors) if linear else options
         if isinstance(problem.data, StreamedRows):
             return options, store_streamed(problem.data, problem.separation), problem.prior
         return options, stored.store_regression(problem.data), problem.prior
 
     def restore(options: Any, data: Any, prior: Any) -> Regression:
         options = read(options, LinearOptions if linear else GlmOptions)
+        problem = under_saved_prior(options, data, prior)
+        if not options.term_scales_for_evidence:
+            return problem
+        is_default = isinstance(by_name(problem.prior)["coef"], priors.Standardized)
+        require(is_default, "only the default prior has another for its evidence")
+        return replace(problem, evidence_model=evidence_model)
+
+    def under_saved_prior(options: Any, data: Any, prior: Any) -> Regression:
         family = NORMAL if linear else read_family(options.family, options.link)
         if "scatters" in data:
             rows: RegressionData = restore_streamed(data, family)

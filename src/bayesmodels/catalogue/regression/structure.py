@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import SHRINKAGE, Defaults
+from bayesmodels.catalogue.regression.defaults import SHRINKAGE, WIDE, Defaults
 from bayesmodels.catalogue.regression.priors import (
     Conjugate,
     Scale,
@@ -108,9 +108,9 @@ def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> A
     if isinstance(prior, _JOINT) or (isinstance(prior, str) and prior == "flat"):
         prior = {"coef": priors.Flat() if isinstance(prior, str) else prior}
     if not isinstance(prior, Mapping):
-        names = (SHRINKAGE, *(OBJECTIVE if normal else ["flat"]))
+        names = (WIDE, SHRINKAGE, *(OBJECTIVE if normal else ["flat"]))
         takes = "NormalGamma, GPrior, ZellnerSiow, " * normal
-        takes += "Ridge, a mapping such as {'coef': Normal(0, 10)}"
+        takes += "Ridge, TermScales, a mapping such as {'coef': Normal(0, 10)}"
         raise unusable_prior(prior, model, f"{takes}, or one of {listing(names)}", names)
     coef = defaults.resolve(prior.get("coef"))
     joint = isinstance(coef, priors.Standardized) or (isinstance(coef, _JOINT) and not normal)

@@ -119,7 +119,7 @@ class SelectFit(RegressionFit):
             *exact_fit(self.problem.submodels, last.ranks[0], last.left[0])
         )
 
-    def test(self, term: str) -> BayesFactor:
+    def _bayes_factor(self, term: str) -> BayesFactor:
         """The Bayes factor for the models that have a term against the same models without it."""
         problem, names = self.problem, self.problem.space.names
         rest = problem.without(testable(problem.data, term)).space.names
@@ -129,7 +129,8 @@ class SelectFit(RegressionFit):
         within = SelectProblem.among(
             problem.data, problem.prior, problem.model_prior, [*problem.keep, *tested], problem.omit
         )
-        return RegressionFit.test(fit_problem(SelectFit, within, "auto", self.sampling), term)
+        fit = fit_problem(SelectFit, within, "auto", self.sampling)
+        return RegressionFit._bayes_factor(fit, term)
 
     def plot(self, name: str | None = None, *more: Any, **options: Any) -> "Figure":
         """Inclusion probabilities beside the most probable models or, given a name, its effect."""

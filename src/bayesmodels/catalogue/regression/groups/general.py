@@ -112,19 +112,19 @@ class GeneralMarginal(Marginal):
 
     def log_density(self, points: Array, goal: Goal) -> Array:
         values = np.empty(len(points))
-        for mode, served in self._by_mode(points):
+        for mode, served in self.by_mode(points):
             values[served] = mode._log_density(points[served], goal)
         return values
 
     def variables(
         self, points: Array, rng: np.random.Generator | None, goal: Goal
     ) -> dict[str, Array]:
-        modes = self._by_mode(points)
+        modes = self.by_mode(points)
         parts = [mode._variables(points[served], rng) for mode, served in modes]
         order = np.argsort(np.concatenate([served for _, served in modes]))
         return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
-    def _by_mode(self, points: Array) -> list[tuple["GeneralMarginal", Array]]:
+    def by_mode(self, points: Array) -> list[tuple["GeneralMarginal", Array]]:
         """Each mode that is the nearest to some points in the scales, and the places of those."""
         if not self.rivals:
             return [(self, np.arange(len(points)))]

@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
 from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.symbolic.inputs import as_input
@@ -54,7 +55,10 @@ class PartlyCentred(FittedTransform):
 
 
 def shifts(
-    terms: Sequence[Term], information: Sequence[Array], data: GroupedRows
+    terms: Sequence[Term],
+    information: Sequence[Array],
+    data: GroupedRows,
+    scaled: ScaledVariables | None,
 ) -> Mapping[str, TensorVariable]:
     """Add the terms to the enclosing model, and give what they add to each part."""
     found: dict[str, TensorVariable] = {}
@@ -68,7 +72,7 @@ def shifts(
             "default_transform": PartlyCentred(known, term.covariance.correlated),
             "dims": dims,
         }
-        spread = _spread(term.covariance, term)
+        spread = _spread(term.covariance, term, scaled)
         if term.covariance.correlated:
             effects = pm.MvNormal(term.effect, pt.zeros(term.width), chol=spread, **transform)
         else:
@@ -84,19 +88,21 @@ def shifts(
     return found
 
 
-def _spread(covariance: Covariance, term: Term) -> TensorVariable:
+def _spread(covariance: Covariance, term: Term, scaled: ScaledVariables | None) -> TensorVariable:
     """The sds or, if the effects are correlated, the lower root of their covariance."""
     sd, by_term, by_pair = f"sd_{covariance.name}", term.dim("term"), term.dim("pair")
     if isinstance(covariance, Joint):
         size, share = covariance.hidden
         values = {
-            size: pm.HalfNormal(size),
+            size: scaled.group_scale(term.design, size) if scaled else pm.HalfNormal(size),
             share: pm.Beta(share, *covariance.shapes, dims=term.dim("entry")),
         }
     else:
         assert isinstance(covariance, Separate)
         if not isinstance(covariance.sd, priors.ScalarPrior):
             return pm.Deterministic(sd, as_input(covariance.sd), dims=by_term)
+        if scaled:
+            return scaled.group_scale(term.design, sd, dims=by_term)
         values = {sd: variable(sd, covariance.sd, (term.width,), positive=True, dims=by_term)}
         if not covariance.correlated:
             return values[sd]

@@ -10,6 +10,7 @@ import numpy as np
 from bayesmodels.catalogue.regression.groups.elimination import (
     Blocks,
     Completed,
+    Eliminated,
     height,
     log_det,
     placed,
@@ -89,7 +90,7 @@ class NormalMarginal(Marginal):
         return max(ends, key=lambda end: end.value)
 
     def log_density(self, points: Array, goal: Goal) -> Array:
-        matrices, constant = self._left(self.scales(points), self._sigma(points))
+        matrices, constant = self.in_fixed_effects(points)
         fixed = Completed.of(matrices + self._prior(goal))
         if goal == "mle":
             return constant + fixed.top
@@ -122,6 +123,25 @@ class NormalMarginal(Marginal):
         fixed = Completed.of(found.fixed + self._prior(goal)).place(
             noise((len(points), len(origin)))
         )
+        return self._with_effects(points, found, fixed, rng)
+
+    def in_fixed_effects(self, points: Array) -> tuple[Array, Array]:
+        """The log likelihood at these scales: a quadratic in the fixed effects, and a constant."""
+        return self._left(self.scales(points), self._sigma(points))
+
+    def given_fixed(
+        self, points: Array, fixed: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        """As `variables`, at these fixed effects. It needs `blocks`."""
+        assert self.blocks
+        found = self.blocks.eliminated(*self.roots(self.scales(points)), self._sigma(points) ** -2)
+        return self._with_effects(points, found, fixed, rng)
+
+    def _with_effects(
+        self, points: Array, found: Eliminated, fixed: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        noise, origin = rng.standard_normal if rng else np.zeros, self.plain[self.fixed]
+        largest = self.roots(self.scales(points))[0]
         rest = found.others(fixed, noise(found.factor.shape[:2]))
         effects = placed(largest, found.largest(fixed, rest, noise(found.factors.shape[1:])))
         return self.named(points, origin + fixed, (found.root @ rest[..., None])[..., 0], effects)

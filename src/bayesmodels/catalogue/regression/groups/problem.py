@@ -333,7 +333,8 @@ class GroupedRegression(Regression):
     def without(self, term: str) -> Regression:  # type: ignore[override]
         data, prior = self.smaller(term)
         kind = GroupedRegression if isinstance(data, GroupedRows) else Regression
-        return kind.checked(data, self.response, prior)
+        smaller = kind.checked(data, self.response, prior)
+        return replace(smaller, evidence_model=self.evidence_model)
 
     def _arguments(
         self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None

@@ -85,11 +85,24 @@ class UnequalNoiseMarginal(Marginal):
     def variables(
         self, points: Array, rng: np.random.Generator | None, goal: Goal
     ) -> dict[str, Array]:
-        (noise, mean, completed), draw = (
-            self._given_noise(points),
-            rng.standard_normal if rng else np.zeros,
+        return self.given_mean(points, None, rng)
+
+    def in_mean(self, points: Array) -> tuple[Array, Array]:
+        """The log density without the prior of `coef`: a quadratic in that, and a constant."""
+        noise, mean, _ = self._given_noise(points)
+        shift = np.eye(len(self._origin) + 1)
+        shift[:-1, -1] = self._origin
+        return shift.T @ mean.fixed @ shift, noise.log_density - mean.log_det
+
+    def given_mean(
+        self, points: Array, coef: Array | None, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        """Every variable, at these coordinates of `coef` or, given None, with those drawn too."""
+        noise, mean, completed = self._given_noise(points)
+        draw = rng.standard_normal if rng else np.zeros
+        moves = (
+            completed.place(draw(completed.centre.shape)) if coef is None else coef - self._origin
         )
-        moves = completed.place(draw(completed.centre.shape))
         rest = mean.others(moves, draw(mean.factor.shape[:2]))
         largest = mean.largest(moves, rest, draw(mean.factors.shape[1:]))
         fixed, others = noise.fixed, noise.others
@@ -99,9 +112,14 @@ class UnequalNoiseMarginal(Marginal):
             points, fixed, others, placed(self.roots(self.scales(points))[0], largest)
         )
 
-    def _given_noise(self, points: Array) -> tuple["_Noise", Eliminated, Completed]:
-        general, whole = self.general, np.zeros((len(points), len(self._kept)))
+    def whole(self, points: Array) -> Array:
+        """As points of `general`, with the coordinates of the mean at zero."""
+        whole = np.zeros((len(points), len(self._kept)))
         whole[:, self._kept] = points
+        return whole
+
+    def _given_noise(self, points: Array) -> tuple["_Noise", Eliminated, Completed]:
+        general, whole = self.general, self.whole(points)
         found, completed, state = general.placed(whole)
         sigma = general.arguments(whole, found.root, state)[1]["sigma"]
         by_fixed, by_others = (

@@ -20,6 +20,8 @@ from bayesmodels.errors import DataError
 from bayesmodels.numerics.marginals import Mixture
 
 MOST_LOG_MEAN = 230.0
+LOG_ODDS_NOISE = 2.0
+"""One outcome at even odds has an information of 1 / 4 about its log odds."""
 RESPONSES: dict[str, "Response"] = {}
 
 
@@ -84,6 +86,15 @@ class Response:
         return ContinuousDefaults(
             data, eta, self.has_sigma, self.follows_far_rows, self.link_name != "identity"
         )
+
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        """About the sd with which one row measures eta, from arrays or graphs.
+
+        It is the unit of `priors.TermScales`. `mean` is that of the response over the rows.
+        """
+        if self.has_sigma:
+            return own["sigma"]
+        return LOG_ODDS_NOISE * self.link.unit if self.link_name in LINKS else 1.0
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
         raise NotImplementedError

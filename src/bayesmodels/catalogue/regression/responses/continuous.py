@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY, Arithmetic
-from bayesmodels.catalogue.regression.responses.base import Response
+from bayesmodels.catalogue.regression.responses.base import RESPONSES, Response
 from bayesmodels.catalogue.regression.responses.links import LINKS
 from bayesmodels.catalogue.regression.responses.mixtures import SlowMixture, StudentMixture
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
@@ -16,6 +16,10 @@ from bayesmodels.numerics.marginals import Mixture
 
 class Normal(Response):
     name, equation = "normal", "Normal({eta}, sigma)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the one instance, by which closed forms are recognised."""
+        return _normal, ()
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         pm.Normal("y", eta, **own, **arguments)
@@ -28,6 +32,10 @@ class Normal(Response):
 
     def distribution(self, eta: Array, own: Point) -> Mixture:
         return Mixture("norm", (eta, own["sigma"]))
+
+
+def _normal() -> Response:
+    return RESPONSES["normal"]
 
 
 class StudentT(Response):
@@ -68,6 +76,9 @@ class Gamma(Response):
 
     def distribution(self, eta: Array, own: Point) -> Mixture:
         return SlowMixture("gamma", (own["shape"], 0.0, self.mean(eta, own) / own["shape"]))
+
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        return own["shape"] ** -0.5
 
     def check(self, data: RegressionData) -> None:
         self.refuse(data, data.y <= 0, "values above zero")
@@ -128,6 +139,10 @@ class Beta(Response):
 
     def rough_eta(self, data: RegressionData) -> Array:
         return self.link.of(data.y)
+
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        """A share says as much as 1 + phi outcomes."""
+        return super().noise_sd(own, mean) * (1 + own["phi"]) ** -0.5
 
     def _counts(self, eta: Any, own: Point, xp: Arithmetic) -> tuple[Any, Any]:
         link, phi = self.link, own["phi"]

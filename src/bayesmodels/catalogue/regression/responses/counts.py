@@ -7,7 +7,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.defaults import Defaults, LinkDefaults, share_defaults
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
-from bayesmodels.catalogue.regression.responses.base import Response
+from bayesmodels.catalogue.regression.responses.base import LOG_ODDS_NOISE, Response
 from bayesmodels.catalogue.regression.responses.links import LINKS
 from bayesmodels.catalogue.regression.responses.mixtures import BernoulliMixture, SlowMixture
 from bayesmodels.core.arrays import Array, Point
@@ -113,6 +113,10 @@ class Poisson(Response):
     def rough_eta(self, data: RegressionData) -> Array:
         return np.log(data.y + 0.5)
 
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        """A count's information is its mean. Rare events get the unit of a yes-or-no outcome."""
+        return (mean + LOG_ODDS_NOISE**-2) ** -0.5
+
 
 class NegativeBinomial(Poisson):
     """Mean mu = exp(eta), and variance mu + mu^2 / alpha."""
@@ -129,6 +133,9 @@ class NegativeBinomial(Poisson):
 
     def log_constant(self, y: Any, own: Point, xp: Arithmetic) -> Any:
         return xp.log_rising(own["alpha"], y) - xp.gammaln(y + 1)
+
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        return (super().noise_sd(own, mean) ** 2 + 1 / own["alpha"]) ** 0.5
 
     def distribution(self, eta: Array, own: Point) -> Mixture:
         mean = self.mean(eta, own)

@@ -36,6 +36,9 @@ class WithZeros(Response):
     def mean(self, eta: Array, own: Point) -> Array:
         return LOGIT.p(-own["zeros"]) * self.rest.mean(eta, own)
 
+    def noise_sd(self, own: Point, mean: Any) -> Any:
+        return self.rest.noise_sd(own, mean)
+
     def _share(self, data: RegressionData) -> float:
         return float((data.zero_cases + 0.5) / (data.n_cases + 1))
 

@@ -1,0 +1,81 @@
+"""Putting any regression under `priors.TermScales`; and the plain linear one, which needs no sampler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.linear.problem import LinearProblem
+from bayesmodels.catalogue.linear.solution import EXACT_FIT
+from bayesmodels.catalogue.regression.compressed import rounding_error
+from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
+from bayesmodels.catalogue.regression.problem import Regression
+from bayesmodels.catalogue.regression.responses import NORMAL
+from bayesmodels.catalogue.regression.structure import by_name, has_closed_form
+from bayesmodels.catalogue.regression.term_scales.conditionals import (
+    Conditional,
+    LinearConditional,
+    shrinkage_of,
+)
+from bayesmodels.catalogue.regression.term_scales.problem import ScaledGroups, ScaledRegression
+from bayesmodels.catalogue.regression.term_scales.quadrature import linear_evidence
+from bayesmodels.core.arrays import Draws, Point
+from bayesmodels.engines.adaptive import MOST_UNKNOWNS
+from bayesmodels.errors import DataError
+from bayesmodels.priors.named import Hyper
+from bayesmodels.problem import Evidence
+
+
+def stated_term_scales(prior: object, hyper: Hyper) -> priors.TermScales | None:
+    """The prior, if it is this one. It is refused as a part of another, or with tuning."""
+    if isinstance(prior, priors.TermScales):
+        if hyper != "integrate":
+            raise DataError("The scales of TermScales are always integrated out. Leave out hyper=.")
+        return prior
+    if any(isinstance(part, priors.TermScales) for part in by_name(prior).values()):
+        raise DataError("TermScales covers every variable. Give it alone, as prior=TermScales().")
+    return None
+
+
+def under_term_scales(wide: Regression, prior: priors.TermScales | None = None) -> Regression:
+    """A regression that has the wide default prior, with this one in its place."""
+    kind: type[ScaledRegression] = ScaledRegression
+    if isinstance(wide, GroupedRegression):
+        kind = ScaledGroups
+    elif has_closed_form(wide.data, wide.response):
+        kind = ScaledLinear
+    return kind.like(wide, prior or priors.TermScales())
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledLinear(ScaledRegression, LinearProblem):
+    @property
+    def exact(self) -> str:
+        return "under TermScales each term has a scale to integrate out, which prior='wide' has not"
+
+    def estimate_evidence(
+        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
+    ) -> Evidence | None:
+        """By quadrature. If that falls short, an adaptive sampler takes over while it can."""
+        if method not in ("auto", "exact") or isinstance(posterior := self.scaled_posterior, str):
+            return None
+        evidence = linear_evidence(posterior, target_se)
+        if np.exp(posterior.mode.nuisance[0]) < 100 * rounding_error(self.data.y):
+            return replace(evidence, reliable=False, note=f"{evidence.note} {EXACT_FIT}")
+        suffices = method == "exact" or (evidence.reliable and evidence.se <= target_se)
+        return evidence if suffices or len(self.scaling.terms) >= MOST_UNKNOWNS else None
+
+    @property
+    def _reference_starts(self) -> Sequence[Point]:
+        return [self._guess]
+
+    def _wide_without(self, term: str) -> Regression:
+        return LinearProblem.checked(self.data.without(term), NORMAL, None)
+
+    def _conditional(self) -> Conditional:
+        prior, means = self.scaled_prior, self.scaled_prior.reference[0]
+        reference = shrinkage_of(self.structure.coef)
+        return LinearConditional(
+            self.compressed, reference, self.structure.noise, prior.widest, means
+        )

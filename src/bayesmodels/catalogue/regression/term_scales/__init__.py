@@ -1,0 +1,1 @@
+"""`priors.TermScales`, the default prior for a regression's evidence."""

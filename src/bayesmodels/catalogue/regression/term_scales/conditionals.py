@@ -1,0 +1,300 @@
+"""A regression's posterior without the priors of its coefficients, from the solver that suits it.
+
+Points here are *nuisance* coordinates. They start with the logs of the family's own parameters and
+the scales of any group terms. Given those, the log likelihood of the standardised coefficients b is
+a quadratic, exactly or nearly. Ordinal cutpoints that a solver keeps with the coefficients follow b.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from bayesmodels.catalogue.regression.compressed import Compressed
+from bayesmodels.catalogue.regression.coordinates import Coordinates
+from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
+from bayesmodels.catalogue.regression.surface import Surface
+from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.problem import Batched
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratics:
+    """For each point: value + slope' x - weight x' curvature x / 2, where x = b - origin."""
+
+    values: Array
+    slopes: Array
+    curvature: Curvature
+    weights: Array
+
+    def at(self, x: Array) -> Array:
+        matrix = self.curvature.matrix
+        products = x @ matrix if matrix.ndim == 2 else (x[:, None] @ matrix)[:, 0]
+        return self.values + np.sum(
+            (self.slopes - self.weights[:, None] * products / 2) * x, axis=1
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A peak under the reference prior."""
+
+    nuisance: Array
+    root: Array
+    """A square root of the covariance of the nuisance coordinates."""
+    coefficients: Array | None = None
+    """Given for a rival to the main mode, unless they are integrated out exactly."""
+    coefficient_root: Array | None = None
+
+
+class Conditional:
+    is_exact: ClassVar[bool]
+    """Whether the quadratics are the density itself, so that the coefficients integrate out."""
+
+    @property
+    def origin(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def expanded_at(self) -> Array:
+        """The b at which the quadratics are closest to the density."""
+        return self.origin
+
+    @property
+    def modes(self) -> Sequence[Mode]:
+        """The highest first."""
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes."""
+        return 0.0
+
+    @property
+    def cells(self) -> int:
+        """The numbers that a point holds, beyond those of its Gaussian."""
+        return 0
+
+    @property
+    def searched(self) -> int:
+        """How many leading coordinates move when the coefficients are integrated out or shrunk."""
+        return len(self.modes[0].nuisance)
+
+    def quadratics(self, nuisance: Array) -> Quadratics:
+        raise NotImplementedError
+
+    def log_density(self, nuisance: Array, b: Array) -> Array:
+        """The true density, if the quadratics only stand in for it."""
+        raise NotImplementedError
+
+    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+        """The model's variables. Effects are drawn or, without a generator, at their mode."""
+        raise NotImplementedError
+
+    def near(self, b: Array, sds: Array) -> "Conditional | str":
+        """The same with its quadratics made near b, which is the mean under priors of these sds."""
+        return self
+
+    def shortcuts(self, rng: np.random.Generator) -> Iterable["Conditional"]:
+        """Cheap stand-ins, as in `Batched`."""
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class LinearConditional(Conditional):
+    """For a plain linear regression, from its compressed rows."""
+
+    rows: Compressed
+    prior: Shrinkage
+    noise: Scale
+    round_block: slice
+    centre: Array
+
+    is_exact = True
+
+    @property
+    def origin(self) -> Array:
+        return self.centre
+
+    @cached_property
+    def modes(self) -> Sequence[Mode]:
+        rows, spare = self.rows, self.rows.rows - self.rows.rank
+        sigma = np.sqrt(rows.squares(rows.least_squares) / spare) if spare else 0.0
+        return [Mode(np.log([sigma or self.prior.spread.fixed_sd or 1.0]), np.eye(1))]
+
+    def quadratics(self, nuisance: Array) -> Quadratics:
+        logs, (columns, curvature) = nuisance[:, 0], self._columns
+        rows, weights = self.rows, np.exp(-2 * logs)
+        residuals = rows.response + rows.level * rows.design[:, 0] - columns @ self.centre
+        values = -rows.rows * (logs + LOG_2PI / 2) - weights * (residuals @ residuals) / 2
+        slopes = np.outer(weights, residuals @ columns)
+        return Quadratics(values + self.noise.log_prior(logs), slopes, curvature, weights)
+
+    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+        coef = b @ self.prior.inverse.T
+        coef[:, 0] -= coef @ self.prior.center
+        return {"coef": coef, "sigma": np.exp(nuisance[:, 0])}
+
+    def near(self, b: Array, sds: Array) -> Self:
+        """The quadratic is the same anywhere, but keeps its digits only where residuals are small."""
+        moved = replace(self, centre=b)
+        vars(moved)["_columns"] = self._columns
+        return moved
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Curvature]:
+        """What the standardised coefficients multiply, and their curvature at a sigma of one."""
+        design, prior = self.rows.design, self.prior
+        columns = (design + np.outer(design[:, 0], self.rows.center - prior.center)) @ prior.inverse
+        return columns, Curvature(columns.T @ columns, self.round_block)
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceConditional(Conditional):
+    """For any family without group terms: the quadratic at the mode under a reference prior."""
+
+    surface: Surface
+    batched: Batched
+    standardised: "Standardised"
+    round_block: slice
+    noise_sd: Callable[[Array], Array]
+    """At nuisance points. The curvature falls with its square."""
+    rivals: Sequence[Mode]
+    """The other modes, and any wider copy of the first that a cliff calls for."""
+    has_one_mode: bool
+    rows: int
+
+    is_exact = False
+
+    @classmethod
+    def of(
+        cls, surface: Surface, round_block: slice, noise_sd: Callable[[Array], Array], rows: int
+    ) -> Self | str:
+        if isinstance(batched := surface.batched(), str):
+            return batched
+        standardised = Standardised(surface.coordinates)
+        rivals = [_mode(standardised, *peak) for peak in batched.peaks[1:]]
+        return cls(
+            surface,
+            batched,
+            standardised,
+            round_block,
+            noise_sd,
+            rivals,
+            len(surface.peaks) == 1,
+            rows,
+        )
+
+    @property
+    def origin(self) -> Array:
+        return np.asarray(self.modes[0].coefficients)
+
+    @cached_property
+    def modes(self) -> Sequence[Mode]:
+        return [_mode(self.standardised, *self.batched.peaks[0]), *self.rivals]
+
+    @property
+    def cost(self) -> float:
+        return self.batched.cost
+
+    @property
+    def searched(self) -> int:
+        """Fitting p coefficients to n rows moves a log noise by about p / sqrt(2 n) of its sds."""
+        return len(self.surface.coordinates.layout.free) * (10 * len(self.origin) ** 2 > self.rows)
+
+    def quadratics(self, nuisance: Array) -> Quadratics:
+        (slope, curvature, crossed), mode = self._expansion, self.modes[0].nuisance
+        weights = (self.noise_sd(mode[None]) / self.noise_sd(nuisance)) ** 2
+        slopes = slope - (nuisance - mode) @ crossed.T
+        return Quadratics(np.zeros(len(nuisance)), slopes, curvature, weights)
+
+    def log_density(self, nuisance: Array, b: Array) -> Array:
+        x = b @ self.standardised.inverse.T
+        return self.batched.values(np.hstack([x, nuisance])) - self.standardised.log_prior(x)
+
+    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+        return dict(self.batched.draws(np.hstack([b @ self.standardised.inverse.T, nuisance])))
+
+    def near(self, b: Array, sds: Array) -> "SurfaceConditional | str":
+        start = np.append(self.standardised.inverse @ b, self.modes[0].nuisance)
+        coordinates = self.standardised.under(sds)
+        surface = replace(self.surface, coordinates=coordinates, starts=[start])
+        if isinstance(batched := surface.batched(), str):
+            return batched
+        standardised = replace(self.standardised, reference=coordinates)
+        return replace(self, surface=surface, batched=batched, standardised=standardised)
+
+    def shortcuts(self, rng: np.random.Generator) -> Iterable[Conditional]:
+        stand_ins = (
+            self.batched.shortcuts(rng) if self.batched.shortcuts and self.has_one_mode else ()
+        )
+        return (replace(self, batched=stand_in) for stand_in in stand_ins)
+
+    @cached_property
+    def _expansion(self) -> tuple[Array, Curvature, Array]:
+        """The likelihood's slope and curvature in b at the mode, and its curvature across to the rest.
+
+        They are the posterior's less the prior's. Where it is not concave, their sizes serve.
+        """
+        (point, root), inverse = self.batched.peaks[0], self.standardised.inverse
+        _, pull, prior_curvature = self.surface.coordinates.prior_expansion(point)
+        whitening, size = np.linalg.inv(root), len(inverse)
+        curvature = inverse.T @ (whitening.T @ whitening - prior_curvature)[:size]
+        sizes, axes = np.linalg.eigh(curvature[:, :size] @ inverse)
+        concave = Curvature(axes * np.abs(sizes) @ axes.T, self.round_block)
+        return -pull[:size] @ inverse, concave, curvature[:, size:]
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """The map b = `matrix` @ x, from the coordinates x in which solvers hold the coefficients."""
+
+    coordinates: Coordinates
+    extra: int = 0
+    """How many cutpoints follow, which it leaves alone."""
+    reference: Coordinates | None = None
+    """The same coordinates under the prior that the solver now has, if that has changed."""
+
+    @cached_property
+    def matrix(self) -> Array:
+        matrix = np.eye(self.coordinates.layout.own_start + self.extra)
+        for frame, place in self.coordinates.places:
+            matrix[place, place] = (
+                shrinkage_of(frame.predictor.prior).standardised(frame.to_coef.T.copy()).T
+            )
+        return matrix
+
+    @cached_property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    def log_prior(self, x: Array) -> Array:
+        """The solver's own prior of the coefficients."""
+        places = (self.reference or self.coordinates).places
+        return sum((frame.log_prior(x[:, place]) for frame, place in places), np.zeros(len(x)))
+
+    def under(self, sds: Array) -> Coordinates:
+        """The coordinates under a prior in which the shrunk elements of b have these sds."""
+        frames = []
+        for frame, place in self.coordinates.places:
+            prior = shrinkage_of(frame.predictor.prior)
+            scale, shrunk = prior.scale.copy(), slice(prior.leading, None)
+            scale[shrunk] *= prior.spread.fixed_sd / sds[place][shrunk, None]
+            predictor = replace(frame.predictor, prior=replace(prior, scale=scale))
+            frames.append(replace(frame, predictor=predictor))
+        return replace(self.coordinates, frames=frames)
+
+
+def shrinkage_of(prior: object) -> Shrinkage:
+    """A predictor's reference prior, which is always of this kind."""
+    assert isinstance(prior, Shrinkage)
+    return prior
+
+
+def _mode(standardised: Standardised, point: Array, root: Array) -> Mode:
+    matrix, size = standardised.matrix, len(standardised.matrix)
+    roots = (np.linalg.cholesky(rows @ rows.T) for rows in (root[size:], root[:size]))
+    return Mode(point[size:], next(roots), matrix @ point[:size], matrix @ next(roots))

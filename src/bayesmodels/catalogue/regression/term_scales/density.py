@@ -1,0 +1,104 @@
+"""The priors of `priors.TermScales` in NumPy, over the standardised coefficients of all predictors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.catalogue.regression.groups.covariance import Separate
+from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.term_scales.conditionals import shrinkage_of
+from bayesmodels.catalogue.regression.term_scales.scaling import Scaling, log_half_cauchy
+from bayesmodels.core.arrays import Array
+
+UNSCALED = -1
+"""The term of a coefficient that has a fixed prior, as an intercept does."""
+LEAST_REFERENCE = -1e10
+"""A lower log density could not be taken out again without rounding error. It is that of an sd which
+is 100,000 times a large effect, where the posterior has no mass."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledPrior:
+    """Its `nuisance` arguments are the points of a `Conditional`."""
+
+    scaling: Scaling
+    family: Response
+    predictors: Sequence[Predictor]
+    groups: Sequence[Term]
+
+    @cached_property
+    def owners(self) -> Array:
+        """The term of each standardised coefficient."""
+        terms, owners = self.scaling.terms, []
+        for predictor in self.predictors:
+            owners += [UNSCALED] * shrinkage_of(predictor.prior).leading
+            for place, term in enumerate(terms):
+                owners += [place] * term.width * (term.part == predictor.part)
+        return np.array(owners, dtype=int)
+
+    @cached_property
+    def starts(self) -> Array:
+        """The first coefficient of each term."""
+        return np.array([np.argmax(self.owners == t) for t in range(len(self.scaling.terms))], int)
+
+    @cached_property
+    def widest(self) -> slice:
+        """The coefficients of the term that has most."""
+        widths = [term.width for term in self.scaling.terms]
+        start = int(self.starts[np.argmax(widths)]) if widths else 0
+        return slice(start, start + max(widths, default=0))
+
+    @cached_property
+    def reference(self) -> tuple[Array, Array]:
+        """The mean and the sd of each coefficient under the reference prior."""
+        means, sds = [np.empty(0)], [np.empty(0)]
+        for prior in (shrinkage_of(predictor.prior) for predictor in self.predictors):
+            means += [prior.lead_mean, np.zeros(prior.shrunk)]
+            sds += [prior.lead_sd, np.full(prior.shrunk, prior.spread.fixed_sd)]
+        return np.concatenate(means), np.concatenate(sds)
+
+    def sds(self, log_sds: Array) -> Array:
+        """Each coefficient's prior sd, from the logs of each term's. Shape (points, coefficients)."""
+        sds, scaled = np.tile(self.reference[1], (len(log_sds), 1)), self.owners != UNSCALED
+        sds[:, scaled] = np.exp(log_sds)[:, self.owners[scaled]]
+        return sds
+
+    def unit(self, part: str, nuisance: Array) -> Array:
+        """`Scaling.unit` at each point."""
+        own = {name: np.exp(nuisance[:, i]) for i, name in enumerate(self.family.own_names)}
+        return np.broadcast_to(self.scaling.unit(part, self.family, own, float), len(nuisance))
+
+    def log_units(self, nuisance: Array) -> Array:
+        """The log of each term's sd at tau = 1. Shape (points, terms)."""
+        by_part = {p.part: np.log(self.unit(p.part, nuisance)) for p in self.predictors}
+        columns = [by_part[term.part] for term in self.scaling.terms]
+        return np.reshape(columns, (len(columns), len(nuisance))).T
+
+    @cached_property
+    def group_places(self) -> list[Array]:
+        """For each group term or smooth, where the logs of its scales are in a nuisance point."""
+        sizes = [len(self.family.own_names), *(term.covariance.size for term in self.groups)]
+        return [
+            start + np.arange(len(self.scaling.group_units[term.design.name]))
+            for start, term in zip(np.cumsum(sizes), self.groups, strict=False)
+        ]
+
+    def log_ratio_of_groups(self, nuisance: Array) -> Array:
+        """The log of this prior over the reference prior, for the scales of those terms."""
+        total = np.zeros(len(nuisance))
+        for term, places in zip(self.groups, self.group_places, strict=True):
+            logs, covariance = nuisance[:, places], term.covariance
+            usual = covariance.sd if isinstance(covariance, Separate) else priors.HalfNormal(1.0)
+            assert isinstance(usual, priors.ScalarPrior)
+            units = np.outer(
+                self.unit(term.design.part, nuisance), self.scaling.group_units[term.design.name]
+            )
+            reference = usual.log_density(np.exp(logs)) + logs
+            ratios = log_half_cauchy(logs - np.log(units)) - reference
+            total += np.where(reference > LEAST_REFERENCE, ratios, -np.inf).sum(axis=1)
+        return total
