@@ -61,6 +61,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.streaming
+	$(BIN)/python -m benchmarks.hidden_markov
 
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)

@@ -27,7 +27,7 @@ DESIGNS = [
     *uneven_designs.DESIGNS,
     *other_designs.DESIGNS,
 ]
-SLOW = ("glm", "curve", "pca", "kalman")
+SLOW = ("glm", "curve", "pca", "kalman", "hmm")
 SLOW_DESIGNS = [
     *selection_designs.DESIGNS,
     *family_designs.DESIGNS,

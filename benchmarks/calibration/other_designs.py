@@ -149,6 +149,17 @@ def series_effect(rng: np.random.Generator) -> Outcome:
     return Outcome(3.0, _interval(fit, "coef", slice(1)), tuple(peer.conf_int()[2]))
 
 
+def regimes(steps: int, stay: float, gap: float, rng: np.random.Generator) -> Outcome:
+    """The means, the sds and the chances of staying of two states."""
+    states = np.cumsum(rng.random(steps) > stay) % 2
+    draws = bm.hmm.fit(rng.normal(gap * states), 2, random_seed=rng, **SHORT).draws
+    stays = np.diagonal(draws["transitions"], axis1=1, axis2=2)
+    ours = np.quantile(
+        np.hstack([draws["means"][..., 0], draws["sds"][..., 0], stays]), ENDS, axis=0
+    )
+    return Outcome(np.array([0, gap, 1, 1, stay, stay]), tuple(ours))
+
+
 DESIGNS = [
     Design("beta_bernoulli", "8 trials", partial(chance, 0.3, 8)),
     Design("beta_bernoulli", "a chance of 1%, 200 trials", partial(chance, 0.01, 200)),
@@ -189,6 +200,12 @@ DESIGNS = [
         "gmm", "a tight and a wide cluster: the means", partial(cluster_means, (30, 30), (0.02, 2))
     ),
     Design("gmm", "40 x 20: a missing cell", partial(missing_cell, "gmm", 0.5, 0)),
+    Design("hmm", "two states, 100 steps: the parameters", partial(regimes, 100, 0.9, 3.0)),
+    Design(
+        "hmm",
+        "two long stays that overlap, 500 steps: the parameters",
+        partial(regimes, 500, 0.98, 1.5),
+    ),
     Design("kalman", "12 steps: a forecast", partial(forecast, 12, 0.5, 0.0)),
     Design("kalman", "a steep trend, 30 steps: a forecast", partial(forecast, 30, 0.2, 20.0)),
     Design("kalman", "a step among five null regressors", series_effect),

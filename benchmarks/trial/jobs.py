@@ -49,6 +49,7 @@ KINDS = {
     "factor": Kind(15, "factor"),
     "pca": Kind(15, "pca"),
     "gmm": Kind(15, "gmm"),
+    "hmm": Kind(15, "hmm"),
     "linear, smooth": Kind(25, smooth=True),
     "gamma": Kind(20, family="gamma", response_role="positives"),
     "Student's t": Kind(15, family="student_t"),
@@ -84,7 +85,7 @@ class Job:
     def rows(self) -> pd.DataFrame:
         """The columns that the job reads, with their gaps."""
         names = [name for name in (self.response, *self.columns, self.group) if name]
-        return cut_table(self.table, in_sequence=self.kind.entry == "kalman")[names]
+        return cut_table(self.table, in_sequence=self.kind.entry in ("kalman", "hmm"))[names]
 
 
 def all_jobs(each: int | None = None) -> Iterator[Job]:
@@ -117,6 +118,13 @@ def _job(name: str, kind_name: str, table: pd.DataFrame, roles: Roles) -> Job | 
         is_series = list(table.columns) == ["time", "value"] and "value" in roles.numbers
         is_long = len(table) >= SHORTEST_SERIES
         return Job(name, kind_name, ("time", "value")) if is_series and is_long else None
+    if kind.entry == "hmm":
+        columns = some(roles.numbers + roles.counts + roles.classes, 1)
+        return (
+            Job(name, kind_name, tuple(columns))
+            if columns and len(table) >= SHORTEST_SERIES
+            else None
+        )
     if kind.entry in ("gmm", "pca", "factor"):
         columns = some(roles.numbers, MOST_COLUMNS)
         fewest = {"gmm": 2, "pca": 3, "factor": 4}[kind.entry]

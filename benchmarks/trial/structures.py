@@ -35,10 +35,14 @@ def run(job: Job, record: Record) -> None:
         "twin fit", lambda: entry.fit(shuffled, random_seed=job.seed + 1, progressbar=False)
     )
     if twin is not None:
-        first, second = _chances_of_k(fit), _chances_of_k(twin)
-        agree = min(first.get(twin.k, 0), second.get(fit.k, 0)) >= RULED_OUT
-        details = f"k: {first.round(3).to_dict()} and {second.round(3).to_dict()}"
-        record.require(agree, "not invariant", details)
+        judge_choice_of_k(record, fit, twin)
+
+
+def judge_choice_of_k(record: Record, fit: bm.Fit, twin: bm.Fit) -> None:
+    first, second = _chances_of_k(fit), _chances_of_k(twin)
+    agree = min(first.get(twin.k, 0), second.get(fit.k, 0)) >= RULED_OUT
+    details = f"k: {first.round(3).to_dict()} and {second.round(3).to_dict()}"
+    record.require(agree, "not invariant", details)
 
 
 def _chances_of_k(fit: bm.Fit) -> pd.Series:

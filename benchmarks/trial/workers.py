@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import bayesmodels as bm
-from benchmarks.trial import forecasts, regressions, structures
+from benchmarks.trial import forecasts, regressions, states, structures
 from benchmarks.trial.jobs import Job
 from benchmarks.trial.record import Record
 
@@ -27,6 +27,7 @@ RUNNERS = {
     "pca": structures.run,
     "factor": structures.run,
     "kalman": forecasts.run,
+    "hmm": states.run,
 }
 
 
@@ -87,6 +88,7 @@ def _warm_up(entry: str, folder: Path) -> None:
     fits = {
         "regression": lambda: bm.glm.fit(x[:, :2], x[:, 2] > 0, **quiet),
         "select": lambda: bm.linear.select(x[:, :3], x[:, 3], **quiet),
+        "hmm": lambda: bm.hmm.fit(x[:, 0], 2, **quiet),
         "kalman": lambda: bm.kalman.auto(x[:, 0].cumsum(), **quiet),
     }
     with warnings.catch_warnings():

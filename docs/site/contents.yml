@@ -24,6 +24,7 @@ subtrees:
       - file: docs/lda
       - file: docs/forecasting
       - file: docs/kalman
+      - file: docs/hmm
       - file: docs/conjugate
       - file: docs/hypotheses
       - file: docs/your-own-model

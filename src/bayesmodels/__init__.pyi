@@ -8,6 +8,7 @@ from .catalogue import gamma_exponential as gamma_exponential
 from .catalogue import gamma_poisson as gamma_poisson
 from .catalogue import glm as glm
 from .catalogue import gmm as gmm
+from .catalogue import hmm as hmm
 from .catalogue import hypotheses as hypotheses
 from .catalogue import kalman as kalman
 from .catalogue import lda as lda

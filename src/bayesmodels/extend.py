@@ -2,6 +2,15 @@
 
 from bayesmodels.core.records import record
 from bayesmodels.data.table import Table, read_table
+from bayesmodels.engines.declared.parameters import (
+    Correlation,
+    Derived,
+    Positive,
+    Probability,
+    Real,
+    Simplex,
+)
+from bayesmodels.engines.declared.problem import DeclaredProblem
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Chain,
@@ -18,12 +27,19 @@ from bayesmodels.problem.outside import Model as Problem
 __all__ = [
     "BaseProblem",
     "Chain",
+    "Correlation",
+    "DeclaredProblem",
     "Density",
+    "Derived",
     "Description",
     "Mixture",
     "Observed",
+    "Positive",
     "Predictive",
+    "Probability",
     "Problem",
+    "Real",
+    "Simplex",
     "Sweeps",
     "Table",
     "independent_rows",

@@ -59,7 +59,7 @@ def suits(case, method):
     if method == "grid":
         return Target(reference.problem, 0).density.size <= 3
     # SMC starts from the prior, which these cannot draw in their coordinates, or with one labelling.
-    return method != "smc" or case.entry not in ("gmm", "pca", "factor", "lda")
+    return method != "smc" or case.entry not in ("gmm", "pca", "factor", "lda", "hmm")
 
 
 def check_engine(case, method):

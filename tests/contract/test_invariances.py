@@ -73,6 +73,7 @@ MODELS = {
     "kalman": Model(
         "kalman", lambda f: ((in_time(f, "c"),), {"regressors": in_time(f, "a")}), ("c",), True
     ),
+    "hmm": Model("hmm", lambda f: ((in_time(f, "c"), 2), {}), ("c",), True),
     "beta_bernoulli": Model("beta_bernoulli", lambda f: ((f["won"],), {"groups": f["g"]})),
     "dirichlet_categorical": Model("dirichlet_categorical", lambda f: ((f["g"],), {})),
     "gamma_poisson": Model("gamma_poisson", lambda f: ((f["count"],), {"exposure": f["wait"]})),

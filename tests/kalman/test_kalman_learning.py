@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 import pytest
+from bayesmodels.catalogue.kalman.coordinates import Spherical
 from checks import assert_evidence, assert_mean
 from kalman.oracle import dense, log_density, problem, structural
 from scipy import stats
@@ -13,7 +14,6 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.coordinates import Spherical
 from bayesmodels.symbolic.compiling import interpreted
 
 pytestmark = pytest.mark.xdist_group("kalman")
@@ -146,3 +146,10 @@ def test_the_coordinates_of_rival_sds_invert_and_have_the_right_jacobian():
     values, back, log_det = function(points)
     np.testing.assert_allclose(back, points)
     assert log_det[0] == pytest.approx(np.linalg.slogdet((values[1:4] - values[4:]) / 2e-6)[1])
+
+
+def test_the_coefficients_of_a_long_autoregression_are_the_same_in_pymc():
+    y = np.random.default_rng(0).normal(size=40)
+    model, partials = kalman.build(y, ar=3), np.array([0.5, -0.3, 0.2])
+    ar = model["ar"].eval({model["ar_partial"]: partials}, mode="FAST_COMPILE")
+    np.testing.assert_allclose(ar, [0.71, -0.43, 0.2])  # by Durbin and Levinson's recursion

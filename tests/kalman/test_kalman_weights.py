@@ -12,8 +12,9 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from bayesmodels import kalman, priors
-from bayesmodels.catalogue.kalman.chart import Chart
 from bayesmodels.catalogue.kalman.kernel import log_likelihood
+from bayesmodels.engines.declared.coordinates import Coordinates
+from bayesmodels.engines.declared.parameters import Positive
 
 pytestmark = pytest.mark.xdist_group("kalman")
 
@@ -46,10 +47,10 @@ MODELS = {
 def test_the_lanes_agree_with_the_filter_of_one_system(name):
     y, options = MODELS[name]
     passes = problem(y, **options).passes
-    chart = Chart(passes.layout.unknowns)
-    points = np.random.default_rng(1).normal(size=(37, chart.size))
-    draws = chart.place(points)[0]
-    np.testing.assert_allclose(chart.locate(draws), points, atol=1e-8)
+    coordinates = Coordinates(passes.layout.unknowns)
+    points = np.random.default_rng(1).normal(size=(37, coordinates.size))
+    draws = coordinates.constrain(points)[0]
+    np.testing.assert_allclose(coordinates.unconstrain(draws), points, atol=1e-8)
     layout = passes.layout
     rows = map(layout.parameters, layout.learned(draws))
     expected = [log_likelihood(row, passes.data, layout.sizes)[0] for row in rows]
@@ -57,14 +58,14 @@ def test_the_lanes_agree_with_the_filter_of_one_system(name):
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "clock" not in name])
-def test_the_prior_in_the_charts_coordinates_has_unit_mass(name):
+def test_the_prior_in_its_coordinates_has_unit_mass(name):
     y, options = MODELS[name]
     for unknown in problem(y, **options).layout.unknowns:
-        chart = Chart([unknown])
-        if chart.size == 1:
+        coordinates = Coordinates([unknown])
+        if coordinates.size == 1:
             x = np.sinh(grid := np.linspace(-9, 9, 4001))
             with np.errstate(all="ignore"):
-                density = np.nan_to_num(np.exp(chart.place(x[:, None])[1]))
+                density = np.nan_to_num(np.exp(coordinates.constrain(x[:, None])[1]))
             assert np.trapezoid(density * np.cosh(grid), grid) == pytest.approx(1, abs=1e-4)
 
 
@@ -73,9 +74,9 @@ def integrated(model, power):
     unknowns, draws, logs = model.layout.unknowns, {}, 0.0
     cube = qmc.Sobol(len(unknowns), seed=0).random_base2(power)
     for each, u in zip(unknowns, cube.T, strict=True):
-        if each.kind == "positive":
-            draws[each.name] = 2 * each.scale * u**3
-            logs += each.prior.log_density(draws[each.name]) + np.log(6 * each.scale * u**2)
+        if isinstance(each, Positive):
+            draws[each.name] = 2 * each.reach * u**3
+            logs += each.prior.log_density(draws[each.name]) + np.log(6 * each.reach * u**2)
         else:  # Normal(0, 0.5), of which (-1, 1) holds two sds
             draws[each.name] = np.cos(np.pi * u)[:, None]
             logs += each.prior.log_density(np.cos(np.pi * u))

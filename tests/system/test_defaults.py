@@ -35,6 +35,7 @@ QUICK = {
     "factor 100 x 9, three factors: the loadings": 8,
     "lda 60 documents, three topics: the shares": 4,
     "gmm clusters of 100 and 8 rows: the means": 8,
+    "hmm two states, 100 steps: the parameters": 8,
     "kalman 12 steps: a forecast": 8,
 }
 BY_NAME = {f"{design.entry} {design.name}": design for design in DESIGNS}

@@ -26,7 +26,8 @@ class Proposal:
     @classmethod
     def at(cls, peaks: Sequence[Gaussian], heights: Array) -> "Proposal":
         """Shared by Laplace's estimates of mass, which are rough, so each peak gets some draws."""
-        masses = heights + np.array([peak.log_det for peak in peaks])
+        # A peak on the edge of the region that is kept may have no density at its very centre.
+        masses = np.maximum(heights + np.array([peak.log_det for peak in peaks]), -1e10)
         shares = np.exp(masses - log_sum_exp(masses)) + 0.1 / len(peaks)
         return cls(ModeMixture(peaks, shares / shares.sum()))
 
@@ -41,6 +42,9 @@ class Proposal:
         points = np.empty((count, self.body.size))
         points[far] = self.tails.sample(int(far.sum()), rng)
         points[~far] = self.body.sample(int((~far).sum()), rng)
+        return points, self.log_density(points)
+
+    def log_density(self, points: Array) -> Array:
         squares = self.body.squares(points)
         terms = np.hstack(
             [
@@ -48,7 +52,7 @@ class Proposal:
                 self.tails.log_terms(squares / TAIL_WIDTH**2) + np.log(TAIL_SHARE),
             ]
         )
-        return points, log_sum_exp(terms, axis=1)
+        return log_sum_exp(terms, axis=1)
 
     def adapted(self, points: Array, weights: Array, grow: bool) -> "Proposal":
         """Refitted by weighted EM. To `grow` is to add components where the weights are largest."""

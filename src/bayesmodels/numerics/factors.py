@@ -1,6 +1,8 @@
 """Triangular factors in NumPy. `compiled.py` has those that kernels call."""
 
 from collections.abc import Iterable, Iterator
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -76,3 +78,23 @@ def unpack_lower(packed: Array, size: int) -> Array:
     root, (rows, columns) = np.zeros((*packed.shape[:-1], size, size)), np.tril_indices(size)
     root[..., rows, columns] = np.exp(packed, out=packed.copy(), where=rows == columns)
     return root
+
+
+def correlation_root(partials: Any, size: int, xp: ModuleType = np) -> Any:
+    """Return the Cholesky factor of a correlation matrix, from its partial correlations.
+
+    `partials` are (..., pairs), in the order of `np.tril_indices(size, -1)`, and each is given the
+    variables before the earlier of its pair. `xp` is NumPy or `pytensor.tensor`.
+    """
+    below = np.tri(size, k=-1)
+    matrix = partials[..., (np.cumsum(below) - 1).astype(int).reshape(size, size)] * below
+    logs = xp.log1p(-(matrix**2)) / 2
+    return (matrix + np.eye(size)) * xp.exp(xp.cumsum(logs, axis=-1) - logs)
+
+
+def lkj_beta_shapes(size: int, eta: float) -> Array:
+    """Return each pair's a for which (1 + partial) / 2 ~ Beta(a, a) makes the matrix LKJ(eta).
+
+    The rule is from Lewandowski, Kurowicka and Joe (2009), for their C-vine.
+    """
+    return eta + (size - 2 - np.tril_indices(size, -1)[1]) / 2

@@ -86,6 +86,9 @@ class Batched:
     """Cheap stand-ins, each closer than the last. They are checked against `log_density`."""
     latent: Callable[[Array, np.random.Generator], Draws] | None = None
     """If `log_density` integrates variables out: all the variables, with those drawn."""
+    may_anneal: bool = False
+    """Whether to anneal, and not to refuse, if the weights stay uneven. It needs coordinates in
+    which all plausible values lie within a few units of zero."""
 
     def sample(self, points: Array, rng: np.random.Generator) -> Draws:
         return self.latent(points, rng) if self.latent else self.draws(points)

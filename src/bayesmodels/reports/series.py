@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesmodels.core.arrays import Array
 from bayesmodels.reports.canvas import (
     BLUE,
     GREEN,
@@ -40,7 +42,7 @@ def series_figure(
         len(heights), height=0.6 + sum(heights), sharex=True, height_ratios=heights
     )
     labels = data.index if forecast is None else data.index.append(forecast[0].index)
-    times = _times(labels)
+    times = plotted_times(labels)
     past, future = times[: len(data)], times[len(data) :]
     # Some times have no fitted value, since their regressors are not known.
     known = past if len(fitted[0]) == len(data) else past[data.index.isin(fitted[0].index)]
@@ -60,12 +62,7 @@ def series_figure(
             panels[-1].vlines(past, 0, chances, colour, label=str(name).replace("_", " "))
         panels[-1].set(ylim=(0, 1), ylabel="chance of\na break")
         panels[-1].legend(frameon=False, fontsize="small", loc="upper right")
-    panels[-1].set_xlabel(plain(data.index.name or "time"))
-    if times.dtype.kind == "M":
-        from matplotlib.dates import ConciseDateFormatter
-
-        axis = panels[-1].xaxis
-        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    label_time_axis(panels[-1], times, data.index.name or "time")
     add_legend(figure, 3)
     totals = len(data.columns), len(components[0].columns)
     say_omitted(figure, series=(len(columns), totals[0]), states=(len(states), totals[1]))
@@ -73,7 +70,17 @@ def series_figure(
     return figure
 
 
-def _times(index: Any) -> Any:
+def label_time_axis(axes: Axes, times: Array, name: object) -> None:
+    """Name the horizontal axis and, if it has dates, write them without repeating the year."""
+    axes.set_xlabel(plain(name))
+    if times.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
+def plotted_times(index: pd.Index) -> Array:
+    """Return the labels as dates or numbers that Matplotlib can place or, if they are neither, positions."""
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex):

@@ -75,7 +75,7 @@ def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
                 return replace(found, note=f"{found.note} {stopping_note(found.se, target_se)}")
             draws = weighted_draws(fitted.target, wanted, rng)
             found = draws.evidence
-            wanted = draws.worth * np.clip(1.3 * (found.se / target_se) ** 2, 2, 30)
+            wanted = draws.ess * np.clip(1.3 * (found.se / target_se) ** 2, 2, 30)
     except Refusal:
         return found
     return found

@@ -4,6 +4,8 @@ One posterior is reweighted from row to row, and refitted whenever the weights g
 (Buerkner, Gabry and Vehtari 2020). A row that lies beyond the draws is mended as any held-out one.
 """
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -34,13 +36,18 @@ class Sequential(Problem):
 
     independent = False
 
+    @cached_property
+    def times(self) -> Array:
+        """The position of each row among all the times, of which some may be gaps."""
+        return np.flatnonzero(self.data.table.has_data)
+
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
         """log p(row | the rows at least `horizon` steps before it, parameters): (draws, rows)."""
         raise NotImplementedError
 
     def origins(self, horizon: int) -> Array:
         """For each row, how many rows are at least `horizon` steps before it."""
-        raise NotImplementedError
+        return np.searchsorted(self.times, self.times - horizon, side="right")
 
 
 def leave_future_out(

@@ -22,7 +22,7 @@ def variable(
 
     `options`, such as `dims`, go to PyMC.
     """
-    if shape and "dims" not in options:
+    if shape and not options.get("dims"):
         options["shape"] = shape
     if isinstance(prior, priors.Flat):
         return (pm.HalfFlat if positive else pm.Flat)(name, **options)

@@ -9,7 +9,8 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import LOG_2PI, Array
+from bayesmodels.numerics.scale_transform import ORIGIN
 from bayesmodels.symbolic.inputs import as_input
 
 
@@ -71,3 +72,48 @@ class Rescaled(FittedTransform):
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         terms = pt.zeros_like(value) + self.tensor(np.log(self.scale))
         return terms.sum(axis=tuple(range(-self.ndim_supp, 0))) if self.ndim_supp else terms
+
+
+class AboveZero(FittedTransform):
+    """The transform of `numerics.scale_transform`, for a variable whose typical value is `scale`.
+
+    Elements for which `is_positive` is false are centre + scale * free instead.
+    """
+
+    name = "above_zero"
+    ndim_supp = 0
+
+    def __init__(
+        self, scale: Array, is_positive: Array | bool = True, centre: Array | float = 0.0
+    ) -> None:
+        self.scale, self.is_positive, self.centre = np.broadcast_arrays(scale, is_positive, centre)
+
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        ratio = (value - self.tensor(self.centre)) / self.tensor(self.scale)
+        return self._where(coordinate_of(ratio), ratio)
+
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        ratio = self._where(ratio_at(value)[0], value)
+        return self.tensor(self.centre) + self.tensor(self.scale) * ratio
+
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        return self.tensor(np.log(self.scale)) + self._where(ratio_at(value)[1], 0 * value)
+
+    def _where(self, positive: TensorVariable, real: TensorVariable) -> TensorVariable:
+        if self.is_positive.all():
+            return positive
+        return pt.switch(self.tensor(self.is_positive), positive, real)
+
+
+def ratio_at(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    """The graph of `numerics.scale_transform.ratio_at`, with the digits of both tails kept."""
+    z = x - ORIGIN
+    far, near = (pt.erfc(side / np.sqrt(2)) / 2 for side in (pt.maximum(z, 0), pt.maximum(-z, 0)))
+    log_tail = pt.switch(z > 0, pt.log(far), pt.log1p(-near))
+    return -log_tail, -(z**2 + LOG_2PI) / 2 - log_tail
+
+
+def coordinate_of(ratio: TensorVariable) -> TensorVariable:
+    """The graph of its inverse."""
+    above, below = pt.erfcinv(2 * pt.exp(-ratio)), -pt.erfcinv(-2 * pt.expm1(-ratio))
+    return ORIGIN + np.sqrt(2) * pt.switch(ratio > 1, above, below)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmodels.catalogue.gmm.values import Mixtures
 from bayesmodels.core.arrays import Array
+from bayesmodels.families.mixtures.labels import best_orders
 from bayesmodels.numerics.factors import log_diagonal, outer, whitener
 
 TEMPLATE_DRAWS = 300
@@ -27,8 +28,6 @@ class Template:
         The cost is a divergence of weights plus a weighted one of normals, so a component with no
         weight takes whatever label is left.
         """
-        from scipy.optimize import linear_sum_assignment
-
         covariances = mixtures.covariances if covariances is None else covariances
         (size, k, _), weights = mixtures.means.shape, np.exp(mixtures.log_weights)
         roots = whitener(self.covariances)
@@ -40,7 +39,7 @@ class Template:
             share = np.clip(self.weights[label], 1e-12, 1 - 1e-12)
             costs[:, label] = weights * (misfit - np.log(share)) - (1 - weights) * np.log1p(-share)
         costs = np.nan_to_num(costs, nan=1e100, posinf=1e100)
-        orders = np.array([linear_sum_assignment(cost)[1] for cost in costs])
+        orders = best_orders(costs)
         return orders, float(np.take_along_axis(costs, orders[:, :, None], axis=2).sum())
 
 

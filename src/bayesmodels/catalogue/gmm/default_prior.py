@@ -9,6 +9,7 @@ from bayesmodels.catalogue.gmm.prior import MixturePrior
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.table import Table, refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.errors import DataError, counted
+from bayesmodels.families.mixtures.ties import rounding_step
 from bayesmodels.priors.base import unusable_prior
 
 # A Gamma of this shape is nearly flat in the log: each factor of 1,000 costs under two nats.
@@ -37,7 +38,7 @@ def completed(prior: Any, table: Table) -> MixturePrior:
 def default_prior(values: Array) -> priors.PooledNormalInverseWishart:
     """Centred on the data, with how wide, alike and far apart the clusters are left to learn."""
     nu, variances = values.shape[1] + 2.0, np.nanvar(values, axis=0)
-    floors = np.array([_tie_floor(column[~np.isnan(column)]) for column in values.T])
+    floors = np.array([_tie_floor(column) for column in values.T])
     floors = np.maximum(floors, 1e-18 * variances)
     return priors.PooledNormalInverseWishart(
         mean=np.nanmean(values, axis=0),
@@ -57,15 +58,5 @@ def _tie_floor(column: Array) -> float:
 
     Any narrower, and a spike on each rounded value would beat the true clusters.
     """
-    steps = np.round((column - column.min()) / (1e-9 * np.ptp(column)))
-    _, first, counts = np.unique(steps, return_index=True, return_counts=True)
-    distinct = column[first]
-    tied = distinct[counts > 1]
-    step = (
-        np.quantile(np.diff(tied), 0.25, method="lower")
-        if len(tied) >= 5
-        else np.diff(distinct).min()
-    )
-    if len(distinct) < 5:  # too few to show a grid: they may be clusters, and far apart
-        step = min(step, np.ptp(column) / 10) if step > 1 or np.any(distinct % 1) else step
-    return float((counts.max() - 1) * step**2 / 4)
+    step, most_tied = rounding_step(column)
+    return (most_tied - 1) * step**2 / 4

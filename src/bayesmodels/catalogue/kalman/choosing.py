@@ -1,6 +1,5 @@
 """Weighing structures by their evidence: roughly at first, and in full for those that count."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
@@ -8,28 +7,20 @@ import numpy as np
 
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.structures import Structure, Structures
-from bayesmodels.core.arrays import split_chains
 from bayesmodels.core.progress import progress
-from bayesmodels.engines.adaptive import Importance, Weighted
-from bayesmodels.engines.base import Posterior, Sampling
-from bayesmodels.engines.diagnostics import Diagnostics
-from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.proposal import Proposal
-from bayesmodels.engines.target import finished
+from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.declared.peaks import HASTY
 from bayesmodels.results.fit import Fit
+from bayesmodels.results.rough_fits import rough_fit
 from bayesmodels.results.selection import (
     Candidate,
     Ladder,
     Refinement,
     Selection,
     full_fit,
-    with_evidence,
 )
 from bayesmodels.scores.ranking import Ranking
 
-ROUGH_DRAWS, ROUNDS = 512, 4
-GOOD_WORTH, LEAST_WORTH = 50, 10
-"""Effective draws: enough to stop at, and too few to trust."""
 USUAL_COUNT = 20
 EXPLORED_NATS = 3.0
 """The neighbours of a structure are weighed if it is this close to the best."""
@@ -82,31 +73,11 @@ def _next(structures: Structures, merits: dict[Structure, float]) -> Structure |
 
 
 def _rough_fit[F: Fit](kind: type[F], candidate: Candidate, sampling: Sampling) -> F:
-    """A little importance sampling, from peaks that are found in haste."""
+    """Weigh a structure by a little importance sampling, from peaks that are found in haste."""
     from bayesmodels.catalogue.kalman import posterior
 
-    problem, own = candidate.problem, sampling.bound(candidate.problem)
-    assert isinstance(problem, KalmanProblem)
-    batched, rng = posterior.batched(problem.passes, hasty=True), own.rng("rough")
-    if isinstance(batched, str):
-        return full_fit(kind, "auto", sampling, candidate)
-    peaks = [Gaussian(*peak) for peak in batched.peaks]
-    proposal = Proposal.at(peaks, batched.values(np.array([peak.mean for peak in peaks])))
-    for _ in range(ROUNDS):
-        points, log_q = proposal.sample(ROUGH_DRAWS, rng)
-        heights = batched.values(points)
-        if (weighted := Weighted(points, heights, heights - log_q)).worth >= GOOD_WORTH:
-            break
-        levelled = np.minimum(weighted.shares, np.sort(weighted.shares)[-20]) + 1e-300
-        proposal = proposal.adapted(points, levelled / levelled.sum(), grow=False)
-    points = points[weighted.resampled(ROUGH_DRAWS, rng)]
-    draws = finished(problem, None, batched.draws(points), rng)
-    note = f"A rough fit, worth {weighted.worth:.0f} draws, of a structure that counts for little."
-    doubts = (note,) * (weighted.worth < LEAST_WORTH)
-    checked = Diagnostics(doubts, () if doubts else (note,))
-    found = Posterior(Importance.name, "sample", split_chains(draws, 1), checked)
-    evidence = replace(weighted.evidence, reliable=not doubts)
-    return with_evidence(kind(problem, found, own), evidence)
+    assert isinstance(candidate.problem, KalmanProblem)
+    return rough_fit(kind, candidate, posterior.batched(candidate.problem.passes, HASTY), sampling)
 
 
 def _weighty(ranking: Ranking) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmodels.catalogue.kalman.layout import BREAKS, Derived, Entries, Learned, Matrices, Unknown
+from bayesmodels.catalogue.kalman.layout import BREAKS, Entries, Learned, Matrices
 from bayesmodels.catalogue.kalman.scales import units
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.series import Series
+from bayesmodels.engines.declared.parameters import Correlation, Derived, positive, real
 from bayesmodels.errors import DataError, counted
 from bayesmodels.priors import Beta, LogNormal, Normal, ScalarPrior
 
@@ -101,7 +102,7 @@ class DampedTrend(Trend):
         return _share(name, prior) if name == "damping" else _normal(name, prior, ())
 
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
-        yield Unknown("damping", "positive", prior["damping"], np.array(0.8))
+        yield positive("damping", prior["damping"], np.array(0.8))
         yield Entries("transition", (at.start, at.start), "damping")
 
 
@@ -213,7 +214,7 @@ class Autoregression(Component):
 
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
         lags, guess = {"lag": range(1, self.states + 1)}, 0.5 * np.eye(self.states)[0]
-        yield Unknown("ar_partial", "correlation", prior["ar"], guess, coords=lags)
+        yield Correlation("ar_partial", prior["ar"], guess, coords=lags)
         yield Entries("transition", (at.start, at), "ar_partial")
         yield Derived("ar", lags, self._coefficients)
 
@@ -221,7 +222,7 @@ class Autoregression(Component):
         partials = values["ar_partial"]
         found = partials[..., :1]
         for lag in range(1, self.states):
-            last = partials[..., lag : lag + 1]
+            last = partials[..., lag, None]  # an axis that PyTensor knows it may broadcast
             found = xp.concatenate([found - last * found[..., ::-1], last], axis=-1)
         return found
 
@@ -248,7 +249,7 @@ class Regression(Component):
 
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
         guess, scale = _rough_coefficients(series)
-        yield Unknown("coef", "real", prior["coef"], guess, scale, {"term": self.terms})
+        yield real("coef", prior["coef"], guess, scale, {"term": self.terms})
         yield Entries("coef", slice(None), "coef")
 
 
@@ -269,7 +270,7 @@ class Breaks(Component):
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
         rate, (outlier, shift) = min(0.05, 1 / series.table.has_data.sum()), _break_sizes(series)
         for name, guess in zip(BREAKS, (rate, outlier, rate, shift), strict=True):
-            yield Unknown(name, "positive", prior[name], np.array(guess))
+            yield positive(name, prior[name], np.array(guess))
 
 
 def _break_sizes(series: Series) -> tuple[float, float]:

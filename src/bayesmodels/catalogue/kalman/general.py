@@ -9,15 +9,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.kalman.identify import confounded, sign_groups
-from bayesmodels.catalogue.kalman.layout import (
-    Coords,
-    Derived,
-    Entries,
-    Layout,
-    Learned,
-    Matrices,
-    Unknown,
-)
+from bayesmodels.catalogue.kalman.layout import Entries, Layout, Learned, Matrices
 from bayesmodels.catalogue.kalman.scales import generic_parts, typical_parts, units
 from bayesmodels.catalogue.kalman.system import (
     COVARIANCES,
@@ -31,7 +23,17 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
 from bayesmodels.data.table import refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.engines.declared.parameters import (
+    Coords,
+    Correlation,
+    Derived,
+    Parameter,
+    SignFixed,
+    positive,
+    real,
+)
 from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.numerics.factors import correlation_root, lkj_beta_shapes
 from bayesmodels.priors.base import by_variable, unusable_prior
 
 MOST_LEARNED = 1000
@@ -127,8 +129,8 @@ class General:
 
     def _unknown(
         self, name: str, prior: Mapping[str, Any], centre: Array, scale: Array, coords: Coords
-    ) -> Unknown:
-        guess, folded, own = centre, None, prior[name]
+    ) -> Parameter:
+        guess = centre
         if name == "transition":
             guess = np.diag(np.linspace(0.8, 0.5, len(scale)))
         if name == "observation":
@@ -139,9 +141,12 @@ class General:
                 for key, each in prior.items()
                 if key in ("observation", "initial_mean", "transition_offset")
             ):
-                folded = np.zeros(scale.shape, bool)
-                folded[tuple(zip(*self.anchors, strict=True))] = True
-        return Unknown(name, "real", own, guess, scale / 10, coords, folded)
+                anchored = np.zeros(scale.shape, bool)
+                anchored[tuple(zip(*self.anchors, strict=True))] = True
+                return SignFixed(
+                    name, prior[name], guess, coords, scale=scale / 10, is_positive=anchored
+                )
+        return real(name, prior[name], guess, scale / 10, coords)
 
     def _covariance(
         self,
@@ -152,13 +157,13 @@ class General:
         places: list[tuple[str, Any]],
     ) -> Iterator[Learned]:
         sd, dim, size = _sd_name(name), DIMS[name][0], len(scale)
-        yield Unknown(sd, "positive", prior[sd], scale / 2, scale, {dim: coords[dim]})
+        yield positive(sd, prior[sd], scale / 2, {dim: coords[dim]}, reach=scale)
         if name not in self.diagonal and size > 1:
             (rows, columns), labels = np.tril_indices(size, -1), np.array(coords[dim])
             pairs = [f"{labels[j]} & {labels[i]}" for i, j in zip(rows, columns, strict=True)]
-            shape = 2 + (size - 2 - columns) / 2  # so that the correlation matrix is LKJ(2)
+            shape = lkj_beta_shapes(size, eta=2.0)
             law, by_pair = priors.Beta(shape, shape), {f"{dim}_pair": pairs}
-            yield Unknown(_partial_name(name), "correlation", law, 0 * shape, coords=by_pair)
+            yield Correlation(_partial_name(name), law, 0 * shape, coords=by_pair)
         yield Derived(name, coords, partial(_covariance, name, size))
         for part, cells in places:
             yield Entries(part, cells, sd if part == "noise_sd" else partial(_root, name, size))
@@ -238,13 +243,7 @@ def _root(name: str, size: int, values: Mapping[str, Any], xp: ModuleType) -> An
     """The Cholesky factor, from the sds and any partial correlations (Lewandowski et al. 2009)."""
     unit = np.eye(size)
     if _partial_name(name) in values:
-        below = np.tri(size, k=-1)
-        partials = (
-            values[_partial_name(name)][..., (np.cumsum(below) - 1).astype(int).reshape(size, size)]
-            * below
-        )
-        logs = xp.log1p(-(partials**2)) / 2
-        unit = (partials + unit) * xp.exp(xp.cumsum(logs, axis=-1) - logs)
+        unit = correlation_root(values[_partial_name(name)], size, xp)
     return values[_sd_name(name)][..., None] * unit
 
 

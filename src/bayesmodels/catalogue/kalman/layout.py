@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws, count_draws
+from bayesmodels.engines.declared.parameters import Coords, Derived, Formula, Parameter
 
 BREAKS = ("outlier_rate", "sigma_outlier", "shift_rate", "sigma_shift")
 """The unknowns of a model with breaks, as its filter takes them."""
@@ -39,53 +39,6 @@ class Matrices(NamedTuple):
         return cls._make(map(np.zeros, shapes))
 
 
-type Coords = Mapping[str, Sequence[Any]]
-"""A variable's dims, with their labels."""
-type Formula = Callable[[Mapping[str, Any], Any], Any]
-"""(the unknowns, NumPy or `pytensor.tensor`) -> an array. It must allow a leading axis of draws."""
-
-
-@dataclass(frozen=True, eq=False)
-class Unknown:
-    """A free variable. `guess` and `scale` have its shape, and only guide the search for it."""
-
-    name: str
-    kind: Literal["real", "positive", "correlation"]
-    prior: priors.ScalarPrior
-    guess: Array
-    scale: Array | None = None
-    coords: Coords = field(default_factory=dict)
-    folded: Array | None = None
-    """The elements of a real variable that are kept above zero, to settle a sign."""
-
-    def __post_init__(self) -> None:
-        if self.kind == "real" and not self.prior.signed:  # the prior rules out negative values
-            size = np.maximum(np.abs(self.guess), np.asarray(self.scale))
-            object.__setattr__(self, "kind", "positive")
-            object.__setattr__(self, "guess", size)
-        if self.bounded and not np.all(np.asarray(self.guess) < 1):
-            object.__setattr__(self, "guess", np.full_like(self.guess, 0.5))
-
-    @property
-    def is_noise(self) -> bool:
-        """Whether it is an sd that may be anywhere from zero to about its `scale`."""
-        return self.kind == "positive" and self.scale is not None and not self.bounded
-
-    @property
-    def bounded(self) -> bool:
-        """Whether it lies between zero and one."""
-        return self.kind == "positive" and isinstance(self.prior, priors.Beta)
-
-
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """A posterior variable that is a function of the unknowns."""
-
-    name: str
-    coords: Coords
-    formula: Formula
-
-
 @dataclass(frozen=True, eq=False)
 class Entries:
     """Some cells of one of the `Matrices`, and the unknown or the formula that fills them."""
@@ -98,7 +51,7 @@ class Entries:
         return unknowns[self.source] if isinstance(self.source, str) else self.source(unknowns, xp)
 
 
-type Learned = Unknown | Derived | Entries
+type Learned = Parameter | Derived | Entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +77,8 @@ class Layout:
     breaks: bool = False
 
     @cached_property
-    def unknowns(self) -> list[Unknown]:
-        return [each for each in self.declared if isinstance(each, Unknown)]
+    def unknowns(self) -> list[Parameter]:
+        return [each for each in self.declared if isinstance(each, Parameter)]
 
     @cached_property
     def derived(self) -> list[Derived]:
@@ -136,7 +89,7 @@ class Layout:
         return [each for each in self.declared if isinstance(each, Entries)]
 
     @cached_property
-    def variables(self) -> list[Unknown | Derived]:
+    def variables(self) -> list[Parameter | Derived]:
         """In the order of a summary."""
         unknowns, derived = self.unknowns, self.derived
         return [*unknowns, *derived] if self.lags else [*derived, *unknowns]

@@ -9,22 +9,22 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayesmodels import priors
 from bayesmodels.catalogue.kalman.averaging import Passes
 from bayesmodels.catalogue.kalman.batches import Batch
-from bayesmodels.catalogue.kalman.coordinates import Softened, Spherical
 from bayesmodels.catalogue.kalman.kernel import log_likelihood
-from bayesmodels.catalogue.kalman.layout import BREAKS, Layout, Unknown
+from bayesmodels.catalogue.kalman.layout import BREAKS, Layout
 from bayesmodels.catalogue.kalman.matrices import assemble
+from bayesmodels.catalogue.kalman.spherical import Spherical
 from bayesmodels.catalogue.kalman.states import simulate
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.core.records import field_values
+from bayesmodels.engines.declared.parameters import Parameter
+from bayesmodels.engines.declared.pymc_variables import add_derived, pymc_variable
 from bayesmodels.errors import Refusal
 from bayesmodels.problem import Observed
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.priors import variable
-from bayesmodels.symbolic.transforms import Rescaled
 
 
 def build(
@@ -42,10 +42,11 @@ def build(
         if series > 1:
             model.add_coord("feature", observed.columns)
         unknowns = {each.name: each for each in layout.unknowns}
-        values = {n: _variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals}
+        values = {
+            n: pymc_variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals
+        }
         values |= _joined([unknowns[name] for name in rivals], mode) if rivals else {}
-        for each in layout.derived:
-            pm.Deterministic(each.name, each.formula(values, pt), dims=tuple(each.coords))
+        add_derived(layout.derived, values)
         axes = ("row", "feature")[: 1 + (series > 1)]
         # PyMC would impute a NaN. The zeros in their place are never read.
         cells = np.nan_to_num(observed.values if series > 1 else observed.values[:, 0])
@@ -138,62 +139,11 @@ def _random(
     return found.reshape(*batch, *like.shape[-1 - int(series > 1) :])
 
 
-def _variable(unknown: Unknown, mode: Array) -> Any:
-    name, prior, shape = unknown.name, unknown.prior, np.shape(unknown.guess)
-    options: dict[str, Any] = {"dims": tuple(unknown.coords)} if shape else {}
-    if unknown.kind == "correlation":
-        return _correlation(name, prior, shape, options)
-    if unknown.kind == "positive":
-        if not unknown.bounded:
-            options["default_transform"] = Softened(0.0, mode, True)
-        return variable(name, prior, shape, positive=True, **options)
-    scale = np.asarray(unknown.scale)
-    if (folded := unknown.folded) is None:
-        transform = Rescaled(mode, scale)
-        return variable(name, prior, shape, default_transform=transform, **options)
-    # Both signs are equally likely, so keeping one at twice the density leaves the evidence alone.
-    return pm.TruncatedNormal(
-        name,
-        sigma=as_input(prior.array("sigma", shape)),
-        lower=as_input(np.where(folded, 0.0, -40 * prior.array("sigma", shape))),
-        default_transform=Softened(mode * ~folded, np.where(folded, mode, scale), folded),
-        **options,
-    )
-
-
-def _joined(sds: list[Unknown], mode: Point) -> dict[str, Any]:
+def _joined(sds: list[Parameter], mode: Point) -> dict[str, Any]:
     names, family = [each.name for each in sds], type(sds[0].prior)
     prior = family(*zip(*(field_values(each.prior).values() for each in sds), strict=True))
     # The variance of a change in y counts the level's noise once, and the others twice.
     units = [np.sqrt(2) if name == "sigma_level" else 1.0 for name in names]
-    sphere = Spherical(np.array([mode[name] for name in names]), units)
+    sphere = Spherical(np.array([mode[name] for name in names]), np.array(units))
     whole = variable(" or ".join(names), prior, (3,), positive=True, default_transform=sphere)
     return {name: pm.Deterministic(name, whole[i]) for i, name in enumerate(names)}
-
-
-def _correlation(name: str, prior: Any, shape: tuple[int, ...], options: dict[str, Any]) -> Any:
-    """A normal cut to (-1, 1), or a symmetric beta stretched over it."""
-    if isinstance(prior, priors.Normal):
-        mu, sigma = (as_input(prior.array(argument, shape)) for argument in ("mu", "sigma"))
-        return pm.TruncatedNormal(name, mu, sigma, lower=-1.0, upper=1.0, **options)
-    return pm.CustomDist(
-        name,
-        as_input(prior.array("alpha", shape)),
-        dist=_stretched_beta,
-        logp=_stretched_beta_logp,
-        support_point=_zero,
-        default_transform=pm.distributions.transforms.Interval(-1.0, 1.0),
-        **options,
-    )
-
-
-def _stretched_beta(alpha: Any, size: Any) -> Any:
-    return 2 * pm.Beta.dist(alpha, alpha, size=size) - 1
-
-
-def _stretched_beta_logp(value: Any, alpha: Any) -> Any:
-    return pm.logp(pm.Beta.dist(alpha, alpha), (value + 1) / 2) - np.log(2)
-
-
-def _zero(rv: Any, size: Any, alpha: Any) -> Any:
-    return pt.zeros_like(alpha)

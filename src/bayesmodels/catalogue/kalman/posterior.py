@@ -1,4 +1,4 @@
-"""The posterior of a state-space model, as importance sampling takes it."""
+"""The posterior of a state-space model, as importance sampling takes it, and its modes for NUTS."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,153 +7,142 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayesmodels import priors
-from bayesmodels.catalogue.kalman import pilot
 from bayesmodels.catalogue.kalman.averaging import Passes
-from bayesmodels.catalogue.kalman.chart import Chart
-from bayesmodels.catalogue.kalman.layout import Unknown
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.catalogue.kalman.layout import Layout
+from bayesmodels.core.arrays import Array, Draws, Point, count_draws
+from bayesmodels.engines.climbing import MINOR_NATS
+from bayesmodels.engines.declared.coordinates import Coordinates
+from bayesmodels.engines.declared.parameters import Real
+from bayesmodels.engines.declared.peaks import (
+    NOISY,
+    THOROUGH,
+    Effort,
+    Surface,
+    find_peaks,
+    with_shelves,
+)
+from bayesmodels.engines.modes import find_modes
 from bayesmodels.problem import Batched
 
 MOST_SEARCHED = 16
 """The most unknowns, coefficients aside. Beyond it NUTS is as quick, and surer of the modes."""
 MOST_COEFFICIENTS = 60
-FEW_STARTS = 3
-NOISY_WIDTH, NOISY_STEPS = 2.0, 5
-"""The width of differences, and the most steps, where the likelihood is an estimate."""
-SHELF, SHELF_SD = -1.3, 0.6
-"""Where a chart has the sds between zero and half their mode."""
+"""The filter carries each as a further series, and their normal equations are solved at every point."""
+GRADIENT_STARTS = 6
+"""The guess and five random points. Each climb by the gradient takes some hundred passes."""
+DIFFERENCE_STEP = 1e-5
+"""About the cube root of the rounding error, which is best for a central difference."""
 
 
-def batched(passes: Passes, hasty: bool = False) -> Batched | str:
-    """Or the reason that importance sampling does not suit. A `hasty` search may miss a mode."""
-    unknowns = passes.layout.unknowns
-    coef = next((each for each in unknowns if (each.name, each.kind) == ("coef", "real")), None)
-    if noisy := passes.layout.breaks:  # and the coefficients are not normal, given the rest
-        coef = None
-    chart, terms = Chart([each for each in unknowns if each is not coef]), len(passes.layout.centre)
-    if not 0 < chart.size <= MOST_SEARCHED or terms > MOST_COEFFICIENTS:
-        return f"the model has {sum(np.size(each.guess) for each in unknowns):,} unknowns"
-    if any(isinstance(each.prior, priors.PowerLaw) for each in unknowns):
+def batched(passes: Passes, effort: Effort = THOROUGH) -> Batched | str:
+    """Return the posterior for importance sampling, or the reason that it does not suit."""
+    layout = passes.layout
+    coef = next((p for p in layout.unknowns if p.name == "coef" and isinstance(p, Real)), None)
+    if layout.breaks:  # the likelihood is an estimate, and the coefficients are not normal
+        coef, effort = None, NOISY
+    coordinates = Coordinates([parameter for parameter in layout.unknowns if parameter is not coef])
+    if not 0 < coordinates.size <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
+        return f"the model has {Coordinates(layout.unknowns).size:,} unknowns"
+    if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
         return "a PowerLaw prior may leave the posterior improper, which weights would not show"
-    found, size = _Posterior(passes, chart, coef), chart.size
-    width, steps = (NOISY_WIDTH, NOISY_STEPS) if noisy else (0.3, pilot.MOST_STEPS)
-    with np.errstate(all="ignore"):
-        points = pilot.screened(chart, found.profile)[: FEW_STARTS if noisy or hasty else None]
-        roots = np.broadcast_to(np.eye(size) / 4, (len(points), size, size))
-        points, roots = pilot.climb(
-            found.profile, points, roots, width, steps, 0.3 if hasty else 0.02
-        )
-        if not len(points):
-            return "no mode was found"
-        # Again, with each sd measured in units of its own mode.
-        chart, points, roots = _recentred(chart, points, roots)
-        found, steps = replace(found, chart=chart), 1 if hasty else steps
-        points, roots = pilot.climb(found.profile, points, roots, max(width, 1.0), steps)
-        ridges = bool(passes.layout.lags) and not (noisy or hasty)
-        points, roots = _with_shelves(found, points, roots, ridges)
-    extra = terms if coef else 0
-    peaks = [
-        (np.pad(point, (0, extra)), block_diag(root, np.eye(extra)))
-        for point, root in zip(points, roots, strict=True)
+
+    posterior = _Posterior(passes, coordinates, coef)
+    peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
+    if not len(peaks.points):
+        return "no mode was found"
+    peaks = with_shelves(peaks, ridges=bool(layout.lags) and effort is THOROUGH)
+    posterior, terms = replace(posterior, coordinates=peaks.surface.coordinates), posterior.terms
+    frames = [
+        (np.pad(point, (0, terms)), block_diag(root, np.eye(terms)))
+        for point, root in zip(peaks.points, peaks.roots, strict=True)
     ]
-    cost = passes.batch.step_cost * len(passes.data) * (1 + extra / 4)
-    cost = passes.particles.cost if noisy else cost
-    return Batched(found.log_density, peaks, found.draws, cost)
+    cost = passes.batch.step_cost * len(passes.data) * (1 + terms / 4)
+    return Batched(
+        posterior.log_density,
+        frames,
+        posterior.draws,
+        passes.particles.cost if layout.breaks else cost,
+    )
 
 
-def _recentred(chart: Chart, points: Array, roots: Array) -> tuple[Chart, Array, Array]:
-    """The chart whose origin is the first peak, and the peaks in it."""
-    step, size = 1e-4, chart.size
-    nearby = points[:, None] + step * np.eye(size + 1, size, -1)
-    values = chart.place(nearby.reshape(-1, size))[0]
-    chart = chart.centred({name: each[0] for name, each in values.items()})
-    moved = chart.locate(values).reshape(nearby.shape)
-    return chart, moved[:, 0], (moved[:, 1:] - moved[:, :1]).mT / step @ roots
+def modes_by_gradient(layout: Layout, data: Array) -> list[Point]:
+    """Return the modes that matter, the highest first. It suits any number of unknowns."""
+    from bayesmodels.catalogue.kalman.kernel import log_likelihood
 
+    coordinates = Coordinates(layout.unknowns)
+    size = coordinates.size
+    shifts = DIFFERENCE_STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
 
-def _with_shelves(
-    posterior: "_Posterior", points: Array, roots: Array, ridges: bool
-) -> tuple[Array, Array]:
-    """The peaks, and one more for each sd whose density levels off towards zero beside its mode."""
-    unknowns = posterior.chart.unknowns
-    sds = np.concatenate([np.full(np.size(each.guess), each.is_noise) for each in unknowns])
-    cov, found = roots[0] @ roots[0].T, list(zip(points, roots, strict=True))
-    for k in np.flatnonzero(sds & (np.diag(cov) < SHELF_SD**2)):
-        # The others make up for the variance that is lost, as its slope at the mode says.
-        centre = points[0] - 0.45 * cov[k] / cov[k, k]
-        rest = cov - np.outer(cov[k], cov[k]) / cov[k, k]
-        centre[k], rest[k, k] = SHELF, SHELF_SD**2
-        sizes, axes = np.linalg.eigh(rest)
-        found.append((centre, axes * np.sqrt(np.abs(sizes))))
-        for far in (SHELF / 2, SHELF) if ridges else ():
-            found += zip(*_along_ridge(posterior, centre, int(k), far), strict=True)
-    centres, roots = map(np.array, zip(*found, strict=True))
-    masses = posterior.profile(centres) + np.linalg.slogdet(roots)[1]
-    kept = masses > masses.max() - pilot.MINOR_NATS
-    return centres[kept], roots[kept]
+    def log_density(x: Array) -> tuple[float, Array]:
+        # The kernel has its own gradient; differences serve for the cheap steps around it.
+        values, log_prior = coordinates.constrain(x + shifts)
+        learned = layout.learned(values)
+        value, slope = log_likelihood(layout.parameters(learned[0]), data, layout.sizes)
+        nearby = (learned - learned[0]) @ slope[: learned.shape[1]] + log_prior
+        if not np.isfinite(value + nearby.sum()):
+            return -np.inf, np.zeros(size)
+        gradient = (nearby[1 : size + 1] - nearby[size + 1 :]) / (2 * DIFFERENCE_STEP)
+        return value + log_prior[0], gradient
 
-
-def _along_ridge(posterior: "_Posterior", near: Array, k: int, far: float) -> tuple[Array, Array]:
-    """The peaks with coordinate `k` tethered to `far`.
-
-    An autoregression can stand in for the level or the noise, along a curved ridge with no peak.
-    """
-
-    def tethered(points: Array) -> Array:
-        return posterior.profile(points) - 8 * (points[:, k] / far - 1) ** 2
-
-    starts = np.array([near, near + 1])
-    starts[:, k] = far
-    return pilot.climb(tethered, starts, np.array([np.eye(len(near)) / 4] * 2), 0.3, gain=0.3)
+    starts = np.random.default_rng(0).normal(0, 1.5, (GRADIENT_STARTS, size))
+    starts[0] = 0.0
+    with np.errstate(all="ignore"):
+        modes = sorted(find_modes(log_density, list(starts)), key=lambda mode: -mode.value)
+        points = [m.gaussian.mean for m in modes if m.value > modes[0].value - MINOR_NATS]
+        values = coordinates.constrain(np.array(points or starts[:1]))[0]
+    return [{name: value[i] for name, value in values.items()} for i in range(len(points) or 1)]
 
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
-    """The chart's coordinates come first, and then those of any coefficients.
+    """A point has the `coordinates` first, and then one for each regression coefficient.
 
     Given the rest, the coefficients are normal, with a mean and covariance that the filter gives.
-    Their coordinates are measured by those, so that they depend on nothing else.
+    Their coordinates are standardised by those, so that they depend on nothing else.
     """
 
     passes: Passes
-    chart: Chart
-    coef: Unknown | None
+    coordinates: Coordinates
+    coef: Real | None
+
+    @property
+    def terms(self) -> int:
+        return self.coef.size if self.coef else 0
 
     def log_density(self, points: Array) -> Array:
-        found = self._evaluate(points)[1]
-        return np.where(np.isfinite(found), found, -np.inf)
+        values, log_prior = self.coordinates.constrain(points)
+        total = log_prior + self._with_coefficients(values, points[:, self.coordinates.size :])[1]
+        return np.where(np.isfinite(total), total, -np.inf)
 
-    def profile(self, points: Array) -> Array:
-        """At the chart's coordinates alone. Under a normal prior, it is their marginal's shape."""
-        extra = np.size(self.coef.guess) if self.coef else 0
-        return self.log_density(np.hstack([points, np.zeros((len(points), extra))]))
+    def profile_likelihood(self, values: Draws) -> Array:
+        """With the coefficients at their mean. Under a normal prior it has their marginal's shape."""
+        return self._with_coefficients(values, np.zeros((1, self.terms)))[1]
 
     def draws(self, points: Array) -> Draws:
-        values = self._evaluate(points)[0] if self.coef else self.chart.place(points)[0]
+        values: Draws = self.coordinates.constrain(points)[0]
+        if self.coef:
+            values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]
         return self.passes.layout.with_derived(values)
 
-    def _evaluate(self, points: Array) -> tuple[Draws, Array]:
-        """The variables, and the log density."""
-        (values, log_prior), coef = self.chart.place(points), self.coef
-        if not coef:
-            return values, log_prior + self.passes.log_likelihood(values)
-        values["coef"] = np.broadcast_to(coef.guess, (len(points), len(coef.guess)))
+    def _with_coefficients(self, others: Draws, standardised: Array) -> tuple[Draws, Array]:
+        """Return all the variables, and the log likelihood plus the coefficients' log prior."""
+        if not (coef := self.coef):
+            return others, self.passes.log_likelihood(others)
+        values = {**others, "coef": np.broadcast_to(coef.guess, (count_draws(others), self.terms))}
         passed = self.passes.batch.run(values, self.passes.data, regress=True)
         squares, (mean, sd) = np.nan_to_num(passed.squares, posinf=0, neginf=0), self._normal_prior
         precision, pull = squares[:, 1:, 1:] + np.diag(sd**-2.0), squares[:, 1:, 0] + mean / sd**2
         scale = np.abs(np.einsum("cii->ci", precision)) ** -0.5
-        sizes, axes = np.linalg.eigh(precision * scale[..., None] * scale[:, None])
+        eigenvalues, axes = np.linalg.eigh(precision * scale[..., None] * scale[:, None])
         # The symmetric root, which changes smoothly from point to point.
-        sizes = np.maximum(sizes, 1e-14) ** -0.5
-        root = scale[..., None] * (axes * sizes[:, None]) @ axes.mT
-        shift = np.einsum(
-            "cij,cj->ci", root, np.einsum("cji,cj->ci", root, pull) + points[:, self.chart.size :]
-        )
+        widths = np.maximum(eigenvalues, 1e-14) ** -0.5
+        root = scale[..., None] * (axes * widths[:, None]) @ axes.mT
+        shift = np.einsum("cij,cj->ci", root, np.einsum("cji,cj->ci", root, pull) + standardised)
         values["coef"] = coef.guess + shift
-        log_prior += (coef.prior.log_density(values["coef"]) + np.log(scale * sizes)).sum(axis=1)
+        log_prior = (coef.prior.log_density(values["coef"]) + np.log(scale * widths)).sum(axis=1)
         weights = np.column_stack([np.ones(len(shift)), -shift])
-        left = np.einsum("ci,cij,cj->c", weights, passed.squares, weights)
-        return values, log_prior + passed.log_scale - left / 2 + self.passes.log_jacobian.sum()
+        residual = np.einsum("ci,cij,cj->c", weights, passed.squares, weights)
+        return values, log_prior + passed.log_scale - residual / 2 + self.passes.log_jacobian.sum()
 
     @cached_property
     def _normal_prior(self) -> tuple[Array, Array]:

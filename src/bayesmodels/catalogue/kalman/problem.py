@@ -66,11 +66,6 @@ class KalmanProblem(Sequential):
         return passes
 
     @cached_property
-    def times(self) -> Array:
-        """The position of each row among all the times."""
-        return np.flatnonzero(self.data.table.has_data)
-
-    @cached_property
     def description(self) -> Description:
         layout = self.layout
         improper = [name for name, prior in self.prior.items() if not prior.proper]
@@ -138,9 +133,6 @@ class KalmanProblem(Sequential):
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
         return self.passes.ahead(draws, self.times[rows], horizon)
 
-    def origins(self, horizon: int) -> Array:
-        return np.searchsorted(self.times, self.times - horizon, side="right")
-
     def joint_log_likelihood(self, draws: Draws) -> Array:
         return self.passes.log_likelihood(draws)
 
@@ -172,11 +164,11 @@ class KalmanProblem(Sequential):
 
     @cached_property
     def _modes(self) -> list[Point]:
-        from bayesmodels.catalogue.kalman.pilot import rough_modes
+        from bayesmodels.catalogue.kalman.posterior import modes_by_gradient
 
         if self.layout.breaks or not self.layout.unknowns:  # there is no gradient
             return [{each.name: each.guess for each in self.layout.unknowns}]
-        return rough_modes(self.passes.layout, self.passes.data)
+        return modes_by_gradient(self.passes.layout, self.passes.data)
 
     @cached_property
     def _rivals(self) -> tuple[str, ...]:

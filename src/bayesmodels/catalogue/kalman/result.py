@@ -1,6 +1,6 @@
 """What a state-space fit offers beyond every other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -24,10 +24,9 @@ from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
-from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
-from bayesmodels.scores.future import leave_future_out
-from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
+from bayesmodels.results.sequential import SequentialFit
+from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,7 +65,7 @@ class States(Carded):
 
 
 @record()
-class KalmanFit(Fit):
+class KalmanFit(SequentialFit):
     """A fitted state-space model. From `auto` it is the most probable, but it predicts with all."""
 
     problem: KalmanProblem
@@ -178,56 +177,22 @@ class KalmanFit(Fit):
         warn_of(fit.diagnostics.problems)
         return fit
 
-    def lfo(
-        self, start: int | None = None, *, horizon: int = 1, refits: int = MOST_REFITS
-    ) -> PredictiveScore:
-        """Leave-future-out: each row scored by its forecast from the earlier rows alone.
+    @property
+    def _fewest_rows_to_forecast(self) -> int:
+        return 1 if self._periods is None else FEWEST_ROWS
 
-        Importance sampling stands in for a fit at each row. After `auto`, the structures and their
-        priors are also chosen anew from earlier rows, at four evenly spaced origins.
-
-        Parameters
-        ----------
-        start
-            How many of the first rows are not scored. The default is half.
-        horizon
-            How many steps ahead each forecast is made.
-        refits
-            The most refits to make where importance sampling fails.
-
-        Returns
-        -------
-        PredictiveScore
-
-        Examples
-        --------
-        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
-        >>> round(fit.lfo().elpd, 2)  # log Normal(6; 1, variance 1.5)
-        -9.46
-        """
-        require_draws(self.scores, "Leave-future-out")
-        if (count := len(self.problem.observed)) < 2:
-            raise DataError("Leave-future-out needs at least two rows.")
-        horizon = limits.whole_number("horizon", horizon, 1, int(np.ptp(self.problem.times)))
+    def _leaving_future_out(
+        self, start: int, refits: int, horizon: int
+    ) -> Callable[[], PredictiveScore]:
         if horizon > 1 and self.problem.layout.breaks:
             raise MethodError("With breaks, only forecasts of one step are scored. Use horizon=1.")
-        origins = self.problem.origins(horizon)
-        fewest = 1 if self._periods is None else FEWEST_ROWS
-        if origins[-1] < fewest:
-            raise DataError(f"The series is too short: a forecast needs {counted(fewest, 'row')}.")
-        least = int(np.argmax(origins >= fewest))
-        start = max(least, count // 2) if start is None else start
-        start = limits.whole_number("start", start, least, count - 1)
-        refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        compute = partial(leave_future_out, self.scores, self.problem, start, refits, horizon)
-        if self._periods is not None:
+        if self._periods is None:
+            return super()._leaving_future_out(start, refits, horizon)
 
-            def average(early: Series) -> Average:
-                return self._chosen_for(early)._members
+        def average(early: Series) -> Average:
+            return self._chosen_for(early)._members
 
-            compute = partial(leave_future_out_anew, self, average, start, refits, horizon)
-        options = {"horizon": horizon} if horizon > 1 else {}
-        return flagged(self.scores.cached("lfo", compute, start=start, refits=refits, **options))
+        return partial(leave_future_out_anew, self, average, start, refits, horizon)
 
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The data with their smoothed values and a forecast, above each smoothed component.

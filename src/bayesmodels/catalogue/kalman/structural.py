@@ -20,7 +20,7 @@ from bayesmodels.catalogue.kalman.components import (
     Seasonal,
     Trend,
 )
-from bayesmodels.catalogue.kalman.layout import Entries, Layout, Learned, Matrices, Unknown
+from bayesmodels.catalogue.kalman.layout import Entries, Layout, Learned, Matrices
 from bayesmodels.catalogue.kalman.scales import units
 from bayesmodels.catalogue.kalman.seasons import Season, distinct_orders, periods_of
 from bayesmodels.core import limits
@@ -28,6 +28,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.series import Series
 from bayesmodels.data.steps import DAY, fixed_length
+from bayesmodels.engines.declared.parameters import Parameter, positive
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.priors.base import by_variable, unusable_prior
 
@@ -126,8 +127,8 @@ class Components:
         series = modelled(series, self.log)
         known, step = Matrices.zeros(self.states, 1, len(self.terms)), units(series)[1][0]
 
-        def noise(name: str, guess: float) -> Unknown:
-            return Unknown(name, "positive", prior[name], step * guess, step)
+        def noise(name: str, guess: float) -> Parameter:
+            return positive(name, prior[name], step * guess, reach=step)
 
         noises: list[Learned] = [noise("sigma_obs", 0.5), Entries("noise_sd", 0, "sigma_obs")]
         others, turning, shown, local, at = list[Learned](), list[int](), {}, {}, slice(0, 0)

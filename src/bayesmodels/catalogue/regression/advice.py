@@ -120,10 +120,12 @@ def unequal(problem: Regression, name: str | None) -> str:
     if name in in_noise:
         return f"{what} The formula for noise= does not follow that: look for outliers, or a bend."
     column = data.held_inputs[name]
-    has_many_levels = column.dtype == "category" and column.nunique() > FEW_VALUES
+    # Without pooling, a level of one or two rows could be fitted exactly, with no noise at all.
+    sizes = column.value_counts().loc[lambda counts: counts > 0]
+    needs_pooling = column.dtype == "category" and (len(sizes) > FEW_VALUES or sizes.min() < 3)
     is_grouping = isinstance(data, GroupedRows) and name in data.keys
     terms = [data.part_formula("noise")] if "noise" in data.parts else []
-    terms.append(f"(1 | {_typed(name)})" if is_grouping or has_many_levels else _typed(name))
+    terms.append(f"(1 | {_typed(name)})" if is_grouping or needs_pooling else _typed(name))
     return f"{what} Try {entry}noise={'~ ' + ' + '.join(terms)!r}{f', or {log}' if log else ''}."
 
 

@@ -1,0 +1,1 @@
+"""The models behind the catalogue's entries. Each folder is one family, and none imports another."""

@@ -1,0 +1,1 @@
+"""Models in which each row comes from one of k components: clusters, or the states of a series."""

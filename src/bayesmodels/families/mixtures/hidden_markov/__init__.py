@@ -1,0 +1,1 @@
+"""Hidden Markov models: the component of each row follows a Markov chain."""

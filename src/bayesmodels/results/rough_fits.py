@@ -1,0 +1,52 @@
+"""Quick fits by importance sampling, which serve only to rank a family's candidates."""
+
+from dataclasses import replace
+
+from bayesmodels.core.arrays import split_chains
+from bayesmodels.engines.adaptive import ROUGH_DRAWS, Importance, rough_draws
+from bayesmodels.engines.annealing import anneal
+from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.diagnostics import Diagnostics
+from bayesmodels.engines.target import finished
+from bayesmodels.errors import Refusal
+from bayesmodels.problem import Batched
+from bayesmodels.results.fit import Fit
+from bayesmodels.results.selection import Candidate, full_fit, with_evidence
+
+LEAST_ESS = 10
+"""With fewer effective draws, the weights' own spread says little of the evidence's error."""
+ANNEALING_STEPS = 12
+"""Of each chain at each stage, for an evidence to about 0.3 nats."""
+
+
+def rough_fit[F: Fit](
+    kind: type[F], candidate: Candidate, batched: Batched | str, sampling: Sampling
+) -> F:
+    """Fit a candidate by a few hundred weighted draws or, if weights do not suit it, in full."""
+    problem, streams = candidate.problem, sampling.bound(candidate.problem)
+    if isinstance(batched, str):
+        return full_fit(kind, "auto", sampling, candidate)
+    rng = streams.rng("rough")
+    try:
+        weighted = rough_draws(batched, rng)
+    except Refusal:
+        return full_fit(kind, "auto", sampling, candidate)
+    points = weighted.points[weighted.resampled(ROUGH_DRAWS, rng)]
+    chains = split_chains(finished(problem, None, batched.draws(points), rng), 1)
+    note = f"A rough fit, worth {weighted.ess:.0f} draws, of a candidate that counts for little."
+    is_sound = weighted.ess >= LEAST_ESS
+    diagnostics = Diagnostics(notes=(note,)) if is_sound else Diagnostics(problems=(note,))
+    fit = kind(problem, Posterior(Importance.name, "sample", chains, diagnostics), streams)
+    return with_evidence(fit, replace(weighted.evidence, reliable=is_sound))
+
+
+def annealed_fit[F: Fit](fit: F, batched: Batched | str) -> F:
+    """Mend a rough fit whose weights were too uneven, by annealing."""
+    rng = fit.sampling.rng("annealed")
+    if isinstance(batched, str) or not (annealed := anneal(batched, ANNEALING_STEPS, rng)):
+        return fit
+    points = annealed.particles.points[:, :, :: ANNEALING_STEPS // 2]
+    draws = finished(fit.problem, None, batched.draws(points.reshape(-1, points.shape[-1])), rng)
+    diagnostics = Diagnostics(notes=("A short annealed run, of a candidate that was not chosen.",))
+    posterior = Posterior(Importance.name, "sample", split_chains(draws, 1), diagnostics)
+    return with_evidence(replace(fit, posterior=posterior), annealed.evidence)

@@ -1,0 +1,86 @@
+"""What every fitted model of rows in the order of time offers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.records import record
+from bayesmodels.errors import DataError, counted
+from bayesmodels.results.fit import Fit, flagged
+from bayesmodels.scores.future import Sequential, forecast_terms, leave_future_out
+from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
+
+
+@record()
+class SequentialFit(Fit):
+    """A fit whose rows are scored by their forecasts."""
+
+    problem: Sequential
+
+    def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
+        """The log density of each later row given all before it. Their sum is their joint one."""
+        refits = limits.whole_number(
+            "refits", MOST_REFITS if refits is None else refits, 0, limits.DRAWS
+        )
+        whole = self.problem.with_data(self.problem.data.followed_by(self._read(*new, **options)))
+        rows = range(len(self.problem.observed), len(whole.observed))
+        terms, _, doubts = (
+            forecast_terms(self.scores, whole, rows, refits) if rows else (np.empty(0), 0, [])
+        )
+        return self._log_densities(terms, whole.observed.index[rows.start :], doubts)
+
+    def lfo(
+        self, start: int | None = None, *, horizon: int = 1, refits: int = MOST_REFITS
+    ) -> PredictiveScore:
+        """Leave-future-out: each row scored by its forecast from the earlier rows alone.
+
+        Importance sampling takes the place of a fit at each row. After `kalman.auto`, the structures
+        and their priors are also chosen anew from earlier rows, at four evenly spaced origins.
+
+        Parameters
+        ----------
+        start
+            How many of the first rows are not scored. The default is half.
+        horizon
+            How many steps ahead each forecast is made.
+        refits
+            The most refits to make where importance sampling fails.
+
+        Returns
+        -------
+        PredictiveScore
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> round(fit.lfo().elpd, 2)  # log Normal(6; 1, variance 1.5)
+        -9.46
+        """
+        require_draws(self.scores, "Leave-future-out")
+        if (count := len(self.problem.observed)) < 2:
+            raise DataError("Leave-future-out needs at least two rows.")
+        horizon = limits.whole_number("horizon", horizon, 1, int(np.ptp(self.problem.times)))
+        origins, fewest = self.problem.origins(horizon), self._fewest_rows_to_forecast
+        if origins[-1] < fewest:
+            raise DataError(f"The series is too short: a forecast needs {counted(fewest, 'row')}.")
+        least = int(np.argmax(origins >= fewest))
+        start = max(least, count // 2) if start is None else start
+        start = limits.whole_number("start", start, least, count - 1)
+        refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
+        compute, options = self._leaving_future_out(start, refits, horizon), {"horizon": horizon}
+        options = options if horizon > 1 else {}
+        return flagged(self.scores.cached("lfo", compute, start=start, refits=refits, **options))
+
+    @property
+    def _fewest_rows_to_forecast(self) -> int:
+        return 1
+
+    def _leaving_future_out(
+        self, start: int, refits: int, horizon: int
+    ) -> Callable[[], PredictiveScore]:
+        """Return the computation of `lfo`, for checked arguments."""
+        return partial(leave_future_out, self.scores, self.problem, start, refits, horizon)
