@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 import pytest
-from bayesmodels.catalogue.kalman.coordinates import Spherical
 from checks import assert_evidence, assert_mean
 from kalman.oracle import dense, log_density, problem, structural
 from scipy import stats
@@ -14,6 +13,7 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
+from bayesmodels.catalogue.kalman.spherical import Spherical
 from bayesmodels.symbolic.compiling import interpreted
 
 pytestmark = pytest.mark.xdist_group("kalman")
@@ -138,7 +138,7 @@ def test_learned_covariances_have_the_dense_density():
 
 
 def test_the_coordinates_of_rival_sds_invert_and_have_the_right_jacobian():
-    sphere = Spherical(np.array([0.1, 2.0, 3.0]), [1.0, 1.4, 1.0])
+    sphere = Spherical(np.array([0.1, 2.0, 3.0]), np.array([1.0, 1.4, 1.0]))
     free = pt.dmatrix()
     sds = sphere.backward(free)
     function = interpreted([free], [sds, sphere.forward(sds), sphere.log_jac_det(free)])

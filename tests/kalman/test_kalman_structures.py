@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.log_scale import CAP, LogNormals
+from bayesmodels.catalogue.kalman.log_scale import LogNormals
 from bayesmodels.core.arrays import as_draws
 from bayesmodels.data.series import read_series
 from bayesmodels.data.steps import calendar_periods
@@ -80,12 +80,13 @@ def test_the_log_scale_is_the_model_of_the_log_with_its_jacobian():
 def test_one_wild_draw_does_not_set_the_mean_of_a_log_forecast():
     sds, weights = np.array([0.2, 0.5, 30.0]), np.array([0.6, 0.3999, 0.0001])
     mixture = LogNormals(np.zeros((3, 1)), sds[:, None], np.ones(3, bool), weights)
-    cap = CAP * mixture.quantile(0.9)[0]
+    lower, median = (mixture.quantile(q)[0] for q in (0.25, 0.5))
+    cap = median + 30 * (median - lower)
 
     def above(x):
         return weights @ stats.lognorm.sf(x, sds)
 
-    assert above(cap / CAP) == pytest.approx(0.1)
+    assert [above(lower), above(median)] == pytest.approx([0.75, 0.5])
     mean, square = (
         integrate.quad(lambda x, k=k: k * x ** (k - 1) * above(x), 0, cap)[0] for k in (1, 2)
     )

@@ -21,6 +21,8 @@ type Cures = Mapping[str, tuple[str, str]]
 
 FEW_VALUES = 10
 """A response with no more values than this may be a rating, and an input is best taken by level."""
+ROWS_FOR_A_TERM = 3
+"""With fewer rows for each term that it adds, a more flexible model would only follow the noise."""
 SMALL_COUNT = 30
 """Whole numbers whose median is larger are amounts that were rounded, as far as a model cares."""
 
@@ -94,6 +96,8 @@ def bend(problem: Regression, name: str | None) -> str:
         cure = "Try a larger size, or another basis"
     elif smooth:
         cure = "Its smooth does not follow that: look for a step, or for an interaction with it"
+    elif len(data.y) < FEW_VALUES * ROWS_FOR_A_TERM:
+        cure = "With so few rows, try a transform of it, such as its log"
     elif data.held_inputs[name].nunique() <= FEW_VALUES:
         cure = f"Try C({typed}), which gives each of its values a mean"
     elif problem.family == "categorical" or not _takes_smooths(problem):
