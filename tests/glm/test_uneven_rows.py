@@ -162,6 +162,12 @@ def test_one_gross_outlier_sets_no_scale(fit, outlier):
     assert coef_prior(fit(frame)).sigma.beta == pytest.approx(frame.y[1:].std(ddof=0))
 
 
+def test_under_students_t_nor_do_ten():
+    frame = spoilt(line(), 10, y=9999)
+    fit = glm.fit("y ~ x", frame, family="student_t", method="map")
+    assert coef_prior(fit).sigma.beta == pytest.approx(frame.y[10:].std(ddof=0))
+
+
 def test_far_values_that_the_model_explains_do_set_the_scale():
     frame = spoilt(line(), 2, y=9999, g=-1)
     fit = linear.fit("y ~ x + I(g < 0)", frame, draws=1)
@@ -204,6 +210,18 @@ def test_nor_do_they_with_groups_or_in_a_lazy_table(way):
     assert abs(slope - clean.params.x) < 2 * clean.bse.x
 
 
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.parametrize("term", ["(1 | g)", "s(z)"])
+def test_nor_where_it_dominates_only_once_the_effects_are_known(term, seed):
+    rng = np.random.default_rng(seed)
+    frame = line(seed=seed + 10).assign(z=rng.normal(size=100))
+    effects = 5 * np.sin(2 * frame.z) if term == "s(z)" else rng.normal(0, 4, 10)[frame.g]
+    frame["y"] = rng.normal(1 + effects + 2 * frame.x * (frame.index >= 3), 0.5)
+    formula, frame = f"y ~ x + {term}", spoilt(frame, 3, x=30)
+    fit = glm.fit(formula, frame, family="student_t", method="map")
+    assert fit.point()["coef"][1] == pytest.approx(2, abs=0.3)  # the other mode is near zero
+
+
 def test_it_is_the_trimmed_fits_that_find_that_mode(monkeypatch):
     frame = spoilt(line(400), 130, x=6, y=0)
     arguments = {"family": "student_t", "method": "map", "prior": {"nu": priors.Gamma(100, 100)}}
@@ -213,6 +231,7 @@ def test_it_is_the_trimmed_fits_that_find_that_mode(monkeypatch):
     assert glm.fit("y ~ x", frame, **arguments).point()["coef"][1] < 0.5
 
 
+@pytest.mark.slow
 def test_two_modes_are_weighed_as_on_a_grid():
     """Half of the rows lie on y = 2 x and half on y = -2 x, so that neither mode is negligible."""
     rng = np.random.default_rng(0)

@@ -48,7 +48,7 @@ def normal_log_evidence(columns, sds, y, log_sigmas):
 @pytest.mark.parametrize(
     ("family", "seed"),
     [
-        pytest.param(family, seed, marks=[pytest.mark.slow] * (seed > 2))
+        pytest.param(family, seed, marks=[pytest.mark.slow] * (seed > 1))
         for family in ("poisson", "normal")
         for seed in range(10)
     ],

@@ -20,6 +20,8 @@ RIDGE = 1e-13
 """As a share of the mean square, for subsets that lack a level."""
 APART = 3.0
 """Two fits are distinct if the one's typical residual on the other's rows is this much the larger."""
+MASKED = 7.5
+"""In median absolute residuals, which is five sds of a normal."""
 
 
 def trimmed_fits(columns: Array, y: Array, weights: Array) -> list[Array]:
@@ -46,6 +48,15 @@ def trimmed_fits(columns: Array, y: Array, weights: Array) -> list[Array]:
     on_best_rows = np.sum(squares * chosen[order[0]], axis=1)[order]
     rivals = order[on_best_rows > APART**2 * on_best_rows[0]]
     return list(coef[[order[0], *rivals[:1]]])
+
+
+def masked_rows(columns: Array, residuals: Array, weights: Array) -> Array:
+    """Mark the outliers that a fit hides by passing near them, given its `residuals`.
+
+    They are the rows from which the trimmed fit lies much farther than that fit does.
+    """
+    trimmed = np.abs(residuals - columns @ trimmed_fits(columns, residuals, weights)[0])
+    return trimmed - np.abs(residuals) > MASKED * np.median(trimmed)
 
 
 def _smallest(values: Array, count: int) -> Array:

@@ -88,6 +88,8 @@ class ContinuousDefaults(Defaults):
     """Whether the fit must pass near every row, so that their plain spread bounds the slopes."""
     has_link: bool = False
     """Whether the linear predictor is a log or log odds, in which no level's effect is huge."""
+    is_robust: bool = False
+    """Whether the likelihood disregards outliers, so that the prior may set aside any number."""
 
     @cached_property
     def default(self) -> priors.Standardized:
@@ -119,7 +121,7 @@ class ContinuousDefaults(Defaults):
     @cached_property
     def typical(self) -> Scatter:
         """The mean and spread of the response on the link's scale, without gross outliers."""
-        return typical_response(self.data, self.eta)
+        return typical_response(self.data, self.eta, self.is_robust)
 
     def _level(self, unit: float) -> priors.Normal:
         return priors.Normal(float(self.typical.mean[0]), INTERCEPT_WIDTH * unit)

@@ -195,7 +195,7 @@ def starting_points(
     starts = [start(target, 0.25)] if 2 * layout.own_start < rows.n_cases else []
     if family.several_modes or not starts:
         starts.append(start(level + 0 * target, 0.9))
-    if family.several_modes and family.link_name == "identity" and len(starts) > 1:
+    if family.is_robust and len(starts) > 1:
         halves = trimmed_fits(likelihood.matrices["mean"], target, weights)
         starts += [start(target, 0.25, coef) for coef in halves]
     if not family.follows_far_rows:

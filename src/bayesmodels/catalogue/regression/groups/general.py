@@ -22,18 +22,23 @@ from bayesmodels.catalogue.regression.groups.elimination import (
 )
 from bayesmodels.catalogue.regression.groups.marginal import Marginal, groups_of
 from bayesmodels.catalogue.regression.groups.quadrature import LADDERS, Levels
-from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
+from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode, modes_that_matter
 from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
 from bayesmodels.catalogue.regression.surface import Goal
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.newton import Peak, climb_by_values
+from bayesmodels.numerics.trimmed_squares import masked_rows
 from bayesmodels.problem import Batched
 
 MOST_OTHERS = 100
 MOST_CLIMBED = 20
 ROUNDS, MODE_STEPS = 12, 30
 QUADRATURE_ERROR = 0.01
+HEAVY_NU = 2.0
+"""Degrees of freedom at which outliers cannot pull a search back to the mode that follows them."""
+MOST_FALL = 2.0
+"""In nats. Turns that lose more are drifting, as when a Student's t starts to interpolate its rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,8 +180,33 @@ class GeneralMarginal(Marginal):
         """With a quadratic made at each mode."""
         others = np.zeros(len(self.fixed) + sum(term.size for term in self.others))
         modes = every_mode(self._settled, np.append(self.starts[-1], others))
+        modes = modes_that_matter(modes + modes[0][0]._unmasked_modes())
         highest, *rivals = (mode._with_enough_nodes(self._ladder) for mode, _ in modes)
         return highest._with(rivals=tuple(rivals))
+
+    def _unmasked_modes(self) -> list[tuple["GeneralMarginal", Peak]]:
+        """The modes of a Student's t that leave the outliers which this one follows.
+
+        The search without effects can miss them, since it takes the effects for noise. This one
+        settles without those rows, and then lets them back in under heavy tails.
+        """
+        free, (wide, order) = self.coordinates.layout.free, self._wide
+        if not self.coordinates.family.is_robust:
+            return []
+        point = self.peaks[0].point[None]
+        eliminated, _, state = self.placed(point)
+        eta, _ = self._shifted(point, state).arguments(self._spread(point, eliminated.root, state))
+        columns = self.coordinates.likelihood(self.data).matrices["mean"]
+        masked = masked_rows(columns, self.data.y - eta[0], self.data.frequencies)
+        if not masked.any():
+            return []
+        trimmed = self._with()
+        vars(trimmed)["_wide"] = wide.take(slice(None), 1.0 - masked), order
+        trimmed, peak = trimmed._settled(point[0])
+        start = peak.point.copy()
+        if "nu" in free:
+            start[free.index("nu")] = np.log(HEAVY_NU)
+        return every_mode(self._with(stand_in=trimmed.stand_in)._settled, start)
 
     @property
     def _ladder(self) -> tuple[int, ...]:
@@ -188,8 +218,15 @@ class GeneralMarginal(Marginal):
         count, ladder = self.ends[-1], self._ladder
         point = np.append(start[:count], np.zeros(len(start) - count))
         found = self._with(nodes=ladder[min(1, len(ladder) - 1)])
+        highest = -np.inf
         for _ in range(ROUNDS):
-            found = found._with(stand_in=found._at_the_mode(point[None]))
+            renewed = found._with(stand_in=found._at_the_mode(point[None]))
+            if self.coordinates.family.is_robust:
+                height = renewed.values(point[None])[0]
+                if height < highest - MOST_FALL:
+                    break
+                highest = max(highest, height)
+            found = renewed
             before, peak = point, found._climbed(point, count, 1e-2)
             point = peak.point
             if np.all(np.abs(point - before) <= 0.2 * np.linalg.norm(peak.root, axis=1)):

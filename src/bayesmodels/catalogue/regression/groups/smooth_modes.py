@@ -44,8 +44,18 @@ def every_mode[M: Marginal](
                     tried.append(point[places])
         if not pending:
             break
-    modes.sort(key=lambda mode: -mode[1].value)
-    return [mode for mode in modes if not mode[1].value < modes[0][1].value - NEGLIGIBLE_NATS]
+    return modes_that_matter(modes)
+
+
+def modes_that_matter[M: Marginal](modes: list[tuple[M, Peak]]) -> list[tuple[M, Peak]]:
+    """Return those that differ in their scales and are not negligible, the highest first."""
+    highest, *others = sorted(modes, key=lambda mode: -mode[1].value)
+    kept = [highest]
+    for marginal, peak in others:
+        is_negligible = peak.value < highest[1].value - NEGLIGIBLE_NATS
+        if not is_negligible and _is_new(peak, [known for _, known in kept], marginal.ends[-1]):
+            kept.append((marginal, peak))
+    return kept
 
 
 def _places(marginal: Marginal) -> list[int]:

@@ -44,6 +44,8 @@ class Response:
     has_trials: ClassVar[bool] = False
     has_zeros: ClassVar[bool] = False
     several_modes: ClassVar[bool] = False
+    is_robust: ClassVar[bool] = False
+    """Whether eta is in the units of y, and the tails are so heavy that a fit can leave outliers."""
     """Whether the likelihood may have more than one, so that a search needs a second start."""
     row_cost: ClassVar[float] = 25.0
     """Roughly the nanoseconds that a row adds to a gradient."""
@@ -84,7 +86,12 @@ class Response:
         is_y = self.link_name == "identity" and data.offset is None
         eta = None if is_y else lambda rows: self.rough_eta(rows) - rows.offsets
         return ContinuousDefaults(
-            data, eta, self.has_sigma, self.follows_far_rows, self.link_name != "identity"
+            data,
+            eta,
+            self.has_sigma,
+            self.follows_far_rows,
+            self.link_name != "identity",
+            self.is_robust,
         )
 
     def noise_sd(self, own: Point, mean: Any) -> Any:

@@ -41,7 +41,7 @@ def _normal() -> Response:
 class StudentT(Response):
     name, equation = "student_t", "StudentT(nu, {eta}, sigma)"
     shapes = {"nu": priors.Gamma(2.0, 0.1)}
-    several_modes = True  # heavy tails can follow the outliers, or leave them
+    several_modes = is_robust = True  # heavy tails can follow the outliers, or leave them
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         pm.StudentT("y", mu=eta, **own, **arguments)
