@@ -49,6 +49,7 @@ notebooks: .venv/dev
 # These rewrite their tables in docs/.
 calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.choice
 	$(BIN)/python -m benchmarks.calibration.ranks
 	$(BIN)/python -m benchmarks.calibration.evidence
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.checks

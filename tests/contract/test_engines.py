@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import all_cases, every_case, every_entry
+from cases import all_cases, every_case, every_entry, over
 from checks import assert_evidence, assert_same_posterior, series
 
 import bayesmodels as bm
@@ -12,6 +12,7 @@ from bayesmodels.core.arrays import thin
 from bayesmodels.engines.choice import ENGINES
 from bayesmodels.engines.target import Target
 from bayesmodels.scores.estimators import bridge
+from bayesmodels.scores.evidence import evidence
 
 SLOW = ("metropolis", "smc")
 
@@ -117,12 +118,25 @@ def test_evidence_by_nuts_and_bridge_agrees_with_the_default(case):
             fit.evidence()
         return
     # The general estimator by name: `evidence("bridge")` may be the family's own once more.
-    sampled = case.fit("nuts").scores
-    if (problem := fit.problem.for_evidence) is not fit.problem:
-        sampled = sampled.unfitted(problem, "test")
-    own, general = fit.evidence(), bridge(sampled, 0.05)
+    own, general = evidence(fit.scores), bridge(case.fit("nuts").scores, 0.05)
     expected = own.log - fit.problem.observed.jacobian().sum()
     if fit.problem.density.log_copies:  # it cannot see that the chains keep to one copy
         general = replace(general, reliable=True)
     assert own.reliable, own.note
     assert_evidence(general, expected, own.se)
+
+
+@pytest.mark.slow
+@over(
+    [
+        case
+        for case in all_cases()
+        if case.entry in ("linear", "glm") and "prior" not in case.options
+    ]
+)
+def test_the_evidence_under_term_scales_is_that_of_its_pymc_model(case):
+    fit = case.fit()
+    own = fit.evidence()
+    general = bridge(fit.scores.unfitted(fit.problem.for_evidence, "test"), 0.05)
+    assert own.reliable, own.note
+    assert_evidence(general, own.log - fit.problem.observed.jacobian().sum(), own.se)

@@ -34,7 +34,8 @@ def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
 
     def cells(name: str) -> list[Cell]:
         ends = np.clip(0.5 + 0.5 * gaps[name] / reach, 0, 1)
-        doubts = [splits[name].note] * 2 + [evidence.remarks.get(name, "")]
+        doubt = "" if splits[name].reliable else splits[name].note
+        doubts = [doubt, doubt, evidence.remarks.get(name, "")]
         return [
             Cell(
                 f"{gap:+z,.1f}" if name != names[0] else "0",

@@ -114,6 +114,8 @@ class Fit(BaseFit):
     ) -> Evidence:
         """The log marginal likelihood.
 
+        For a regression with no stated prior, it is that under `priors.TermScales`.
+
         Parameters
         ----------
         method
@@ -338,7 +340,8 @@ class Fit(BaseFit):
         if evidence := self.cache.get(DEFAULT_EVIDENCE):
             flag = "" if evidence.reliable else " (not reliable)"
             facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
-        lines = [line for line in (description.caption, *self.notes) if line]
+        remark = self.problem.evidence_remark if evidence else ""
+        lines = [line for line in (description.caption, *self.notes, remark) if line]
         if self.candidates:
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")

@@ -133,4 +133,9 @@ def _scores(fit: BaseFit) -> Grid:
 
     card = fit.scores
     cells = [cell(card.evidence, "log"), cell(card.loo, "elpd"), cell(card.waic, "elpd")]
-    return Grid("", ["Log evidence", "LOO log score", "WAIC log score"], [("Scores", cells)])
+    return Grid(
+        "",
+        ["Log evidence", "LOO log score", "WAIC log score"],
+        [("Scores", cells)],
+        story=fit.problem.evidence_remark,
+    )

@@ -51,7 +51,7 @@ class Occam(OneLiner):
         return self.log_likelihood + self.log_factor
 
     def __repr__(self) -> str:
-        flag = "" if self.reliable else f" NOT RELIABLE. {self.note}"
+        flag = f"{'' if self.reliable else ' NOT RELIABLE.'} {self.note}".rstrip()
         return (
             f"log evidence {self.log_evidence:.2f} = best-fit log likelihood "
             f"{self.log_likelihood:.2f} + log Occam factor {self.log_factor:.2f}.{flag}"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.linear.selection.given_inclusion import slopes_given_inclusion
+from bayesmodels.catalogue.linear.selection.overlooked import overlooked, remark
 from bayesmodels.catalogue.linear.selection.problem import SelectProblem
 from bayesmodels.catalogue.linear.selection.solution import exact_fit
 from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
@@ -119,6 +120,19 @@ class SelectFit(RegressionFit):
             *exact_fit(self.problem.submodels, last.ranks[0], last.left[0])
         )
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and any clear term that the g-prior counts against."""
+        return (*super().notes, *self._overlooked.values())
+
+    @cached_property
+    def _overlooked(self) -> dict[str, str]:
+        """A remark for each such term."""
+        if not len(self.problem.space.free):
+            return {}
+        p_values = overlooked(self.problem.submodels, self._ranked[0][0])
+        return {term: remark(term, p_value) for term, p_value in p_values.items()}
+
     def _bayes_factor(self, term: str) -> BayesFactor:
         """The Bayes factor for the models that have a term against the same models without it."""
         problem, names = self.problem, self.problem.space.names
@@ -130,7 +144,11 @@ class SelectFit(RegressionFit):
             problem.data, problem.prior, problem.model_prior, [*problem.keep, *tested], problem.omit
         )
         fit = fit_problem(SelectFit, within, "auto", self.sampling)
-        return RegressionFit._bayes_factor(fit, term)
+        factor = RegressionFit._bayes_factor(fit, term)
+        remarks = [self._overlooked[name] for name in tested if name in self._overlooked]
+        if remarks and factor.log < 0:
+            return replace(factor, reliable=False, note=" ".join(remarks))
+        return factor
 
     def plot(self, name: str | None = None, *more: Any, **options: Any) -> "Figure":
         """Inclusion probabilities beside the most probable models or, given a name, its effect."""

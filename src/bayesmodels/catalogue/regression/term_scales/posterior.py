@@ -29,6 +29,10 @@ SWEEPS = 3
 """Of updates of every scale given the others, in each round."""
 QUADRATIC_NATS = 0.1
 """A quadratic that is this close at the new mean of the coefficients is not made again."""
+PROBE_SDS = 3.0
+"""Further on by so many sds a quadratic falls 4.5 nats, and a one-sided likelihood not at all."""
+PROBE_NATS = 1.5
+"""A third of that fall is more than the skew of a likelihood with a maximum accounts for."""
 EXPANSION_SDS = 3.5
 """A likelihood that is not quadratic is expanded with each term's log sd this far above its median.
 
@@ -246,16 +250,15 @@ class ScaledPosterior:
 
     @property
     def _quadratic_holds(self) -> bool:
-        """Whether it still fits the likelihood where the new scales have moved the coefficients."""
-        nuisance, quadratics = self.mode.nuisance, self._central
-        before = self.conditional.expanded_at
-        after = self._moments(nuisance, self._expansion_log_sds)[0]
-        guesses = quadratics.at(np.array([before, after]) - self.conditional.origin)
+        """Whether it fits the likelihood where the scales move the coefficients, and beyond that."""
+        nuisance, before = self.mode.nuisance, self.conditional.expanded_at
+        after, root = self._moments(nuisance, self._expansion_log_sds)
+        distance = np.linalg.norm(np.linalg.solve(root, after - before)) or 1.0
+        points = np.array([before, after, after + PROBE_SDS * (after - before) / distance])
+        guesses = self._central.at(points - self.conditional.origin)
         with np.errstate(all="ignore"):
-            truths = self.conditional.log_density(
-                np.tile(nuisance, (2, 1)), np.array([before, after])
-            )
-        return bool(np.ptp(truths - guesses) < QUADRATIC_NATS)
+            gaps = self.conditional.log_density(np.tile(nuisance, (3, 1)), points) - guesses
+        return bool(np.ptp(gaps[:2]) < QUADRATIC_NATS and np.ptp(gaps[1:]) < PROBE_NATS)
 
     def _recentred(self) -> Self:
         """With the quadratic made at the mean. If that fails, the last is still a valid guide."""
