@@ -1,1 +1,1 @@
-"""Numerical tools that know no model."""
+"""Numerical tools that know nothing of any model: factorisations, quadrature and distributions."""

@@ -14,21 +14,27 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.scatter import Scatter
 
 CELLS = 2048
-"""Into which a range is cut in one pass. One pass then resolves all but the longest tails."""
+"""The cells into which a pass cuts a range. One pass then resolves all but the longest tails."""
 RESOLUTION = 0.02
 """The widest that a cell at a quantile may stay, as a share of the spread."""
 MOST_PASSES = 40
-"""Enough to narrow a range of 1e100 spreads, the widest that a table may hold."""
+"""So many passes narrow a range of 1e100 spreads, the widest that a table may hold."""
 SPREAD_QUANTILE = 0.75
-"""Of the distances from the median. A higher one would follow a long tail, and a lower one a clump."""
+"""The spread is this quantile of the distances from the median. A higher one would follow a long
+tail, and a lower one a clump.
+"""
 LONG_TAIL = 5.0
-"""In spreads. It is 5.75 sds of a normal column, which one value in a hundred million exceeds."""
+"""A tail is long if it reaches this many spreads from the median. That is 5.75 sds of a normal
+column, which one value in a hundred million exceeds.
+"""
 GROSS_RATIO = 4.0
 """A gross outlier is this many times as far from the median as any value that is not one."""
 GROSS_SHARE = 1 / 8
-"""More far values than this are a part of the distribution."""
+"""If more than this share of the values are far out, they are part of the distribution."""
 LONE_SHARE = 0.1
-"""Of the sum of squares. A value that holds less raises the sd by 5% at most."""
+"""A value that holds less than this share of the sum of squares raises the sd by 5% at most."""
+EXTREME_MARGIN = 0.5
+"""The extreme of n normal values lies near sqrt(2 log n) sds, and seldom this many sds beyond."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +69,13 @@ class Bulk:
 
     @classmethod
     def of(cls, histogram: Histogram) -> "Bulk":
+        """Keep the cells of a histogram that hold any cases."""
         occupied = histogram.counts > 0
         return cls(histogram.counts[occupied], histogram.lows[occupied], histogram.highs[occupied])
 
     @cached_property
     def median(self) -> float:
+        """The median, exact to within the width of the cells that hold the middle cases."""
         lower, upper = self._middle_cells
         return float(self.highs[lower] + self.lows[upper]) / 2
 
@@ -86,6 +94,7 @@ class Bulk:
 
     @property
     def has_long_tail(self) -> bool:
+        """Whether any value is more than `LONG_TAIL` spreads from the median."""
         return bool(self._farthest.max() > LONG_TAIL * self.spread)
 
     @property
@@ -124,6 +133,7 @@ class Bulk:
 
     @cached_property
     def _farthest(self) -> Array:
+        """The greatest distance from the median of any value in each cell. Shape (cells,)."""
         return np.maximum(self.highs - self.median, self.median - self.lows)
 
     @cached_property
@@ -134,6 +144,7 @@ class Bulk:
 
     @property
     def _spread_cell(self) -> int:
+        """The cell that holds the `SPREAD_QUANTILE` of the distances from the median."""
         totals = np.cumsum(self.counts[self._untied_cells])
         return int(self._untied_cells[np.searchsorted(totals, SPREAD_QUANTILE * totals[-1])])
 
@@ -154,15 +165,18 @@ def may_be_dominated(column: Scatter) -> bool:
     far out, and a lone one holds a large part of the squares. Mild skew does none of these.
     """
     nearer, farther, normal = _ends(column)
-    signs = nearer < 1 or nearer > normal or farther**2 > LONE_SHARE * column.count
-    return signs and not has_normal_range(column)
+    is_suspect = nearer < 1 or nearer > normal or farther**2 > LONE_SHARE * column.count
+    return is_suspect and not has_normal_range(column)
 
 
 def _ends(column: Scatter) -> tuple[float, float, float]:
-    """In sds from the mean: the nearer end, the farther, and a bound that normal samples keep to."""
+    """Return the distances from the mean, in sds, of the column's nearer and farther end.
+
+    The third number is a distance that the ends of a normal sample of this size seldom exceed.
+    """
     count, mean, variance, low, high = column.margins[:, 0].tolist()
     nearer, farther = sorted(gap / (variance**0.5 or np.inf) for gap in (mean - low, high - mean))
-    return nearer, farther, float(np.sqrt(2 * np.log(max(count, 1)))) + 0.5
+    return nearer, farther, float(np.sqrt(2 * np.log(max(count, 1)))) + EXTREME_MARGIN
 
 
 def find_bulks[K: Hashable](

@@ -1,4 +1,8 @@
-"""Triangular factors in NumPy. `compiled.py` has those that kernels call."""
+"""QR and Cholesky factors in NumPy. `compiled.py` has those that Numba kernels call.
+
+A "root" is a triangular factor of a symmetric matrix. Functions of matrices take (..., d, d)
+stacks.
+"""
 
 from collections.abc import Iterable, Iterator
 from types import ModuleType
@@ -9,13 +13,25 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 
 BLOCK_ROWS = 1024
+"""The rows that are factored at once: enough to outweigh the call, and few enough for the cache."""
 NARROW_CELLS = 7168
-"""With its factor, this stays below the size at which OpenBLAS wakes threads that only cost time."""
+"""The cells in a block of a narrow matrix. With its factor, the block stays below the size at which
+OpenBLAS wakes threads that only cost time.
+"""
+NARROW_COLUMNS = range(8, 32)
+"""The widths that get such blocks. With fewer columns, `BLOCK_ROWS` is already small enough; with
+more, the block would have too few rows to outweigh its factor.
+"""
+LAPACK_BLOCK = 64
+"""The workspace for each column, with which LAPACK can use its blocked algorithm."""
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
-    """Slices of a tall matrix, each small enough for its QR decomposition to stay in the cache."""
-    step = NARROW_CELLS // (columns + 1) if 7 < columns < 32 else max(BLOCK_ROWS, 4 * columns)
+    """Cut a tall matrix into slices of rows whose QR decomposition stays in the cache."""
+    # Each block is stacked on a factor of `columns` rows, which should be the lesser part.
+    step = max(BLOCK_ROWS, 4 * columns)
+    if columns in NARROW_COLUMNS:
+        step = NARROW_CELLS // (columns + 1)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
@@ -34,32 +50,35 @@ def r_factor(blocks: Iterable[Array]) -> Array:
         for rows in row_blocks(*block.shape):
             stack = np.empty((len(factor) + len(block[rows]), columns), order="F")
             np.concatenate([factor, block[rows]], out=stack)
-            factor = np.triu(dgeqrf(stack, 64 * columns, overwrite_a=True)[0][:columns])
+            factor = np.triu(dgeqrf(stack, LAPACK_BLOCK * columns, overwrite_a=True)[0][:columns])
     return factor
 
 
 def diagonal(matrices: Array) -> Array:
-    """A writable view of each matrix's diagonal."""
+    """Return a writable view of each matrix's diagonal. Shape (..., d)."""
     return np.einsum("...ii->...i", matrices)
 
 
 def log_diagonal(root: Array) -> Array:
-    """Half the log determinant of each matrix, from its Cholesky factor."""
+    """Return half the log determinant of each matrix, from its Cholesky factor. Shape (...)."""
     return np.log(diagonal(root)).sum(axis=-1)
 
 
 def whitener(cov: Array) -> Array:
-    """The inverse of each Cholesky factor: the lower triangular W with W'W = cov^-1."""
+    """Return the inverse of each Cholesky factor: the lower triangular W with W'W = cov^-1."""
     return np.tril(np.linalg.inv(np.linalg.cholesky(cov)))
 
 
 def outer(vectors: Array) -> Array:
-    """v v' for each vector along the last axis."""
+    """Return v v' for each vector v along the last axis. Shape (..., d, d)."""
     return vectors[..., :, None] * vectors[..., None, :]
 
 
 def is_definite(matrices: Array, least: float = 1e-15) -> bool:
-    """Whether symmetric matrices are all positive definite beyond rounding, in any units."""
+    """Tell whether symmetric matrices are all positive definite beyond rounding, in any units.
+
+    `least` is the bound that every eigenvalue of their correlation matrices must exceed.
+    """
     if not np.all(diagonal(matrices) > 0):
         return False
     correlations = matrices / outer(np.sqrt(diagonal(matrices)))
@@ -67,14 +86,17 @@ def is_definite(matrices: Array, least: float = 1e-15) -> bool:
 
 
 def pack_lower(root: Array) -> Array:
-    """Each lower triangle, row by row and with a log diagonal, as an unconstrained vector."""
+    """Flatten each Cholesky factor to an unconstrained vector. Shape (..., d (d + 1) / 2).
+
+    The lower triangle is read row by row, with the log of each diagonal element.
+    """
     rows, columns = np.tril_indices(root.shape[-1])
     packed = root[..., rows, columns]
     return np.log(packed, out=packed, where=rows == columns)
 
 
 def unpack_lower(packed: Array, size: int) -> Array:
-    """The inverse of `pack_lower`."""
+    """Rebuild the (..., size, size) Cholesky factors that `pack_lower` flattened."""
     root, (rows, columns) = np.zeros((*packed.shape[:-1], size, size)), np.tril_indices(size)
     root[..., rows, columns] = np.exp(packed, out=packed.copy(), where=rows == columns)
     return root

@@ -16,19 +16,24 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 
 REACH = 30.0
-"""About the most that keeps the summary inside the 95% interval, whatever the distribution. The 2.5%
-beyond an end move it out by at most 0.025 REACH d, and the rest hold it back by at least 0.75 d."""
+"""The fences lie this many d from the median.
+
+It is about the most that keeps the summary inside the 95% interval, whatever the distribution. The
+2.5% beyond an end move it out by at most 0.025 REACH d, and the rest hold it back by at least 0.75
+d.
+"""
 FEWEST_DRAWS = 8
-"""Fewer do not place the quartiles."""
+"""Fewer draws than this do not place the quartiles, and are left as they are."""
 SCREENING_DRAWS = 200
-"""They place d within a factor of `SCREENING_MARGIN`, so most quantities are cleared without a sort."""
+"""So many draws place d roughly, which clears most quantities without sorting all their draws."""
 SCREENING_MARGIN = 2.0
+"""The rough fences are this many times nearer, to allow for the error in their d."""
 
 
 def fences(quartiles: Array, reach: float = REACH) -> tuple[Array, Array]:
-    """The lower and upper fence, from the lower quartile, median and upper quartile: (3, ...).
+    """Return the lower and upper fences, from the lower quartile, median and upper quartile.
 
-    Where the quartiles give no scale, the fences are infinite.
+    `quartiles` has shape (3, ...). Where they give no scale, the fences are infinite.
     """
     lower, median, upper = quartiles
     with np.errstate(invalid="ignore"):
@@ -41,12 +46,12 @@ def fences(quartiles: Array, reach: float = REACH) -> tuple[Array, Array]:
 
 
 def fenced(draws: Array) -> Array:
-    """The (draws, ...) array with each quantity's far-out draws moved to its fences."""
+    """Move each quantity's far-out draws to its fences. Shape (draws, ...), as given."""
     if len(draws) < FEWEST_DRAWS:
         return draws
     flat = draws.reshape(len(draws), -1)
-    few = flat[:: max(1, len(flat) // SCREENING_DRAWS)]
-    low, high = fences(_quartiles(few), REACH / SCREENING_MARGIN)
+    subsample = flat[:: max(1, len(flat) // SCREENING_DRAWS)]
+    low, high = fences(_quartiles(subsample), REACH / SCREENING_MARGIN)
     suspect = (flat.min(axis=0) < low) | (flat.max(axis=0) > high)
     if not suspect.any():
         return draws
@@ -63,15 +68,16 @@ def fenced_moments(means: Array, variances: Array) -> tuple[Array, Array]:
     means, sds = np.broadcast_arrays(means, np.sqrt(variances))
     with np.errstate(over="ignore", invalid="ignore"):
         # From the first draw, so that draws that all agree give exactly their value.
-        gaps = (kept := fenced(means)) - kept[0]
-        variance = np.mean(fenced(sds) ** 2, axis=0) + gaps.var(axis=0)
-        return kept[0] + gaps.mean(axis=0), np.sqrt(variance)
+        deviations = (kept := fenced(means)) - kept[0]
+        variance = np.mean(fenced(sds) ** 2, axis=0) + deviations.var(axis=0)
+        return kept[0] + deviations.mean(axis=0), np.sqrt(variance)
 
 
 def _quartiles(draws: Array) -> Array:
-    """Of the distinct values in each column: (3, m).
+    """Return the three quartiles of the distinct values in each column. Shape (3, columns).
 
-    An average over models has many draws of exactly no effect, which say nothing of its scale.
+    Ties count once because an average over models has many draws of exactly no effect, which say
+    nothing of its scale.
     """
     ordered = np.sort(draws, axis=0)
     is_new = np.ones(ordered.shape, bool)

@@ -1,7 +1,7 @@
 """Multivariate normals and Student's t, many at a time, on rows that may have missing cells.
 
 `values` are (rows, d), with NaN for a missing cell. `mean` is (..., d) and `cov` is (..., d, d).
-With a finite `freedom` the distribution is a t, and `cov` is its shape.
+With finite degrees of `freedom` the distribution is a t, and `cov` is its scale matrix.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from bayesmodels.numerics.special import log_rising
 
 
 def patterns(values: Array) -> Iterator[tuple[Array, Array]]:
-    """Each pattern of present cells, as (the rows that have it, a mask of its columns)."""
+    """Group the rows by which cells they have. Yield each group's row numbers and column mask."""
     present = ~np.isnan(values)
     if present.all():
         yield np.arange(len(values)), np.ones(values.shape[1], dtype=bool)
@@ -27,7 +27,10 @@ def patterns(values: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def column_means(values: Array, about: Array | float = 0.0, power: int = 1) -> Array:
-    """Of (values - about) ** power over the cells present, without a copy; zero if there are none."""
+    """Average (values - about) ** power over each column's present cells. Shape (columns,).
+
+    The table is never copied whole. A column with no cells gives zero.
+    """
     total, count = np.zeros((2, values.shape[1]))
     for rows in blocks(*values.shape):
         block = (values[rows] - about) ** power
@@ -38,7 +41,7 @@ def column_means(values: Array, about: Array | float = 0.0, power: int = 1) -> A
 
 
 def log_densities(values: Array, mean: Array, cov: Array, freedom: float = np.inf) -> Array:
-    """The log density of each row's present cells: (..., rows)."""
+    """Return the marginal log density of each row's present cells. Shape (..., rows)."""
     result = np.zeros((*mean.shape[:-1], len(values)))
     for rows, cells, squares, half_log_det in _distances(values, mean, cov):
         if np.isinf(freedom):
@@ -51,12 +54,15 @@ def log_densities(values: Array, mean: Array, cov: Array, freedom: float = np.in
 
 
 def log_t_constant(freedom: float, cells: int) -> float:
-    """That of the density proportional to (1 + |z|^2)^(-(freedom + cells) / 2)."""
+    """Return the log of the constant that normalises (1 + |z|^2)^(-(freedom + cells) / 2).
+
+    `cells` is the length of z.
+    """
     return float(log_rising(np.array(freedom / 2), np.array(cells / 2)) - cells * np.log(np.pi) / 2)
 
 
 def squared_distances(values: Array, mean: Array, cov: Array) -> Array:
-    """Mahalanobis's, over each row's present cells: (..., rows)."""
+    """Return each row's squared Mahalanobis distance over its present cells. Shape (..., rows)."""
     result = np.zeros((*mean.shape[:-1], len(values)))
     for rows, _, squares, _ in _distances(values, mean, cov):
         result[..., rows] = squares
@@ -66,52 +72,69 @@ def squared_distances(values: Array, mean: Array, cov: Array) -> Array:
 def gap_marginals(
     values: Array, mean: Array, cov: Array, weights: Array | None = None, freedom: float = np.inf
 ) -> Mixture:
-    """Each missing cell given its row, mixed over the leading axes by (..., rows) `weights`."""
+    """Return the distribution of each missing cell given the rest of its row, in row-major order.
+
+    The leading axes of `mean` and `cov` index the components of a mixture, whose `weights` have
+    shape (..., rows) and are equal by default.
+    """
     means = np.empty((*mean.shape[:-1], *values.shape))
     sds, absent = np.zeros_like(means), np.isnan(values)
-    for rows, seen, centre, root in _conditionals(values, mean, cov):
+    for rows, present, centre, root in _conditionals(values, mean, cov):
         means[..., rows, :] = centre
-        sds[..., rows[:, None], np.flatnonzero(~seen)] = np.linalg.norm(root, axis=-1)[..., None, :]
-    row = np.nonzero(absent)[0]
-    means, sds = (each[..., absent].reshape(-1, len(row)) for each in (means, sds))
-    weights = None if weights is None else weights[..., row].reshape(means.shape)
+        sds[..., rows[:, None], np.flatnonzero(~present)] = np.linalg.norm(root, axis=-1)[
+            ..., None, :
+        ]
+    row_of_gap = np.nonzero(absent)[0]
+    means, sds = (moment[..., absent].reshape(-1, len(row_of_gap)) for moment in (means, sds))
+    weights = None if weights is None else weights[..., row_of_gap].reshape(means.shape)
     if np.isinf(freedom):
         return Mixture("norm", (means, sds), weights)
     freedoms = freedom + (~absent).sum(axis=1)
     widening = np.sqrt((freedom + squared_distances(values, mean, cov)) / freedoms)
     return Mixture(
-        "t", (freedoms[row], means, sds * widening[..., row].reshape(sds.shape)), weights
+        "t",
+        (freedoms[row_of_gap], means, sds * widening[..., row_of_gap].reshape(sds.shape)),
+        weights,
     )
 
 
 def conditional_draws(values: Array, mean: Array, cov: Array, rng: np.random.Generator) -> Array:
-    """The rows, with their missing cells drawn given the present ones: (..., rows, d)."""
+    """Fill each row's missing cells with a normal draw given its present ones. Shape (..., rows, d)."""
     result = np.empty((*mean.shape[:-1], *values.shape))
-    for rows, seen, centre, root in _conditionals(values, mean, cov):
-        centre[..., ~seen] += rng.standard_normal(centre[..., ~seen].shape) @ root.mT
+    for rows, present, centre, root in _conditionals(values, mean, cov):
+        centre[..., ~present] += rng.standard_normal(centre[..., ~present].shape) @ root.mT
         result[..., rows, :] = centre
     return result
 
 
 def _distances(values: Array, mean: Array, cov: Array) -> Iterator[tuple[Array, int, Array, Array]]:
-    """For blocks of like rows: their numbers, cells, squared distances, and half of log |cov|."""
-    for rows, seen in patterns(values):
-        root = np.linalg.cholesky(cov[..., seen, :][..., seen])
+    """Yield the parts of the log density, for each block of rows with one pattern of gaps.
+
+    They are the row numbers, the number of present cells, the squared Mahalanobis distances (...,
+    rows), and half the log determinant of the present cells' covariance (...).
+    """
+    for rows, present in patterns(values):
+        root = np.linalg.cholesky(cov[..., present, :][..., present])
         inverse, half_log_det = np.linalg.inv(root).mT, log_diagonal(root)
         for part in blocks(len(rows), mean.size):
-            z = (values[rows[part]][:, seen] - mean[..., None, seen]) @ inverse
-            yield rows[part], int(seen.sum()), np.einsum("...j,...j->...", z, z), half_log_det
+            z = (values[rows[part]][:, present] - mean[..., None, present]) @ inverse
+            yield rows[part], int(present.sum()), np.einsum("...j,...j->...", z, z), half_log_det
 
 
 def _conditionals(
     values: Array, mean: Array, cov: Array
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """For each pattern: its rows and mask, their filled-in means, and the gaps' Cholesky factor."""
-    for rows, seen in patterns(values):
-        order, count = np.argsort(~seen, kind="stable"), int(seen.sum())
+    """Yield the normal distribution of the missing cells given the present ones, by pattern.
+
+    Each item has the row numbers, the mask of present columns, the rows with conditional means in
+    their gaps (..., rows, d), and the Cholesky factor of the conditional covariance (..., gaps,
+    gaps).
+    """
+    for rows, present in patterns(values):
+        order, count = np.argsort(~present, kind="stable"), int(present.sum())
         root = np.linalg.cholesky(cov[..., order, :][..., order])
-        gain = root[..., count:, :count] @ np.linalg.inv(root[..., :count, :count])
-        centre = np.broadcast_to(values[rows], (*mean.shape[:-1], len(rows), len(seen))).copy()
-        gaps = centre[..., seen] - mean[..., None, seen]
-        centre[..., ~seen] = mean[..., None, ~seen] + gaps @ gain.mT
-        yield rows, seen, centre, root[..., count:, count:]
+        slopes = root[..., count:, :count] @ np.linalg.inv(root[..., :count, :count])
+        centre = np.broadcast_to(values[rows], (*mean.shape[:-1], len(rows), len(present))).copy()
+        deviations = centre[..., present] - mean[..., None, present]
+        centre[..., ~present] = mean[..., None, ~present] + deviations @ slopes.mT
+        yield rows, present, centre, root[..., count:, count:]

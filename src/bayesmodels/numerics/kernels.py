@@ -1,4 +1,4 @@
-"""The one decorator for compiled kernels."""
+"""The decorator from which every Numba kernel in the package is made."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +9,10 @@ from bayesmodels.numerics.numba_internals import hardened, remember_source
 
 
 def compiled_kernel(*, cache: bool = True, **options: Any) -> Callable[[Any], Any]:
-    """`numba.njit` without the GIL, with NumPy's rules for division, and a cache that stays true.
+    """Compile as `numba.njit` does, releasing the GIL and dividing by zero as NumPy does.
 
-    Use `cache=False` for what only other kernels call.
+    The cache on disk is renewed when any kernel or constant that the function reaches changes. Use
+    `cache=False` for a function that only other kernels call.
     """
     options = {"nogil": True, "error_model": "numpy"} | options
 

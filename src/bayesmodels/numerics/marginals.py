@@ -1,4 +1,8 @@
-"""One-dimensional distributions, many side by side: of parameters or of predictions."""
+"""Univariate distributions of m quantities side by side, such as parameters or predictions.
+
+`Marginals` is what summaries need of them. The other classes provide it from closed forms, draws,
+grids and averages over models.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +13,21 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, log_sum_exp, normal_log_density
 from bayesmodels.numerics.fences import fenced
+
+SUBDIVISIONS = 16
+"""A cdf is tabulated on a grid this many times finer than its density, so that straight lines
+between its points add little error.
+"""
+NEGLIGIBLE_TERM = 1e-4
+"""A moment on a grid has converged if its last term is less than this share of it."""
+LEAST_TAIL = 1e-15
+"""A probability is kept this far from 0 and 1, so that its probit is finite."""
+ROOT_TOLERANCE = 1e-9
+"""Quantiles are found to within this many spreads, far more finely than they are printed."""
+FIRST_BRACKET = 0.1
+"""The search starts this many spreads to either side of the quantile that a normal would have."""
+COUNT_TOLERANCE = 1e-7
+"""A root this little above a whole number is that number, within the error of the search."""
 
 
 class Marginals(Protocol):
@@ -21,12 +40,14 @@ class Marginals(Protocol):
     def sd(self) -> Array: ...
 
     @property
-    def discrete(self) -> bool: ...
+    def discrete(self) -> bool:
+        """Whether the quantities take only whole values."""
 
     def cdf(self, x: Array, which: Array) -> Array:
-        """P(quantity `which[i]` <= `x[i]`)."""
+        """Return P(quantity `which[i]` <= `x[i]`) for each i."""
 
-    def quantile(self, q: float) -> Array: ...
+    def quantile(self, q: float) -> Array:
+        """Return, for each quantity, the least x whose cdf is at least `q`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +115,14 @@ class Mixture:
             from scipy.special import ndtr
 
             with np.errstate(divide="ignore", invalid="ignore"):
-                shares = np.nan_to_num(ndtr((x - arguments[0]) / arguments[1]), nan=1, copy=False)
+                probabilities = ndtr((x - arguments[0]) / arguments[1])
+            np.nan_to_num(probabilities, nan=1, copy=False)  # a point mass at x gives 0 / 0
         else:
-            shares = self._distribution.cdf(x, *arguments)
-        return np.einsum("cm,cm->m", self._weights[:, which], shares)
+            probabilities = self._distribution.cdf(x, *arguments)
+        return np.einsum("cm,cm->m", self._weights[:, which], probabilities)
 
     def log_density(self, x: Array) -> Array:
-        """The log density, or log mass, of each quantity at its own x."""
+        """Return the log density, or log mass, of each quantity at its own x. Shape (m,)."""
         if self.family == "norm":
             log = normal_log_density
         else:
@@ -116,11 +138,12 @@ class Mixture:
             return np.where(self.sd == 0, self.mean, exact)
         if np.all(np.isfinite(self.sd)):
             return invert_cdf(self, q, self.mean, self.sd)
+        # With no finite sd, the search starts from the middle 68% of the heaviest component.
         low, middle, high = (self._distribution.ppf(p, *heaviest) for p in (0.16, 0.5, 0.84))
         return invert_cdf(self, q, middle, (high - low) / 2)
 
     def at_score(self, z: float) -> Array:
-        """The quantile of every component that is `z` sds out in a normal: (components, m)."""
+        """Return every component's quantile at the probability Phi(z). Shape (components, m)."""
         from scipy.special import ndtr
 
         if self.family == "norm":
@@ -128,7 +151,7 @@ class Mixture:
         return self._distribution.ppf(ndtr(z), *self._arguments)
 
     def sample(self, rng: np.random.Generator) -> Array:
-        """One draw from every component: (components, m)."""
+        """Draw once from every component. Shape (components, m)."""
         shape = self._arguments[0].shape
         if self.family == "norm":
             return rng.normal(*self._arguments)
@@ -137,7 +160,7 @@ class Mixture:
 
 @dataclass(frozen=True, eq=False)
 class Empirical:
-    """Distributions known only by their draws: (draws, m)."""
+    """Distributions that are known only by their draws, of shape (draws, m)."""
 
     draws: Array
 
@@ -151,7 +174,7 @@ class Empirical:
 
     @property
     def _origin(self) -> Array:
-        """Measured from one of its own draws, a constant has exactly its value and no spread."""
+        """The first draw. Measured from it, a constant has exactly its value and no spread."""
         return np.nan_to_num(self.draws[0].astype(float), posinf=0, neginf=0)
 
     @property
@@ -215,16 +238,20 @@ class WithMoments:
 
 @dataclass(frozen=True, eq=False)
 class LogGridded:
-    """One positive quantity, from the weights of an evenly spaced grid on its log."""
+    """The distribution of one positive quantity, from an evenly spaced grid on its log.
+
+    `weights` are the probabilities of the points `logs`. Both have shape (points,).
+    """
 
     logs: Array
     weights: Array
     discrete = False
 
     def moment(self, order: int) -> float:
-        """Infinite if the grid ends before the terms have died away."""
+        """Return E[x^order], or infinity if the grid ends before the terms have died away."""
         terms = self.weights * np.exp(order * self.logs)
-        return float(terms.sum()) if terms[np.argmax(self.logs)] < 1e-4 * terms.sum() else np.inf
+        has_converged = terms[np.argmax(self.logs)] < NEGLIGIBLE_TERM * terms.sum()
+        return float(terms.sum()) if has_converged else np.inf
 
     @property
     def mean(self) -> Array:
@@ -238,10 +265,11 @@ class LogGridded:
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
+        """A finer grid of logs, and the cdf at each of its points."""
         from scipy.interpolate import CubicSpline
 
         order = np.argsort(self.logs)
-        logs = np.linspace(self.logs.min(), self.logs.max(), 16 * len(self.logs))
+        logs = np.linspace(self.logs.min(), self.logs.max(), SUBDIVISIONS * len(self.logs))
         density = np.maximum(CubicSpline(self.logs[order], self.weights[order])(logs), 0)
         below = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
         return logs, below / below[-1]
@@ -255,7 +283,7 @@ class LogGridded:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """A weighted mixture of other marginals: an average over models."""
+    """A weighted mixture of other marginals, as in an average over models."""
 
     parts: Sequence[Marginals]
     weights: Array
@@ -291,7 +319,7 @@ class Blend:
 
 
 def probability_greater(quantities: Marginals, value: float) -> Array:
-    """The probability that each quantity is above the value. A mass at that value counts half."""
+    """Return the probability that each quantity is above `value`. A mass at it counts half."""
     which = np.arange(len(quantities.mean))
     up_to, below = (
         quantities.cdf(np.full(len(which), x), which) for x in (value, np.nextafter(value, -np.inf))
@@ -300,9 +328,12 @@ def probability_greater(quantities: Marginals, value: float) -> Array:
 
 
 def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Array, Array]:
-    """The mean and sd of mixtures, from those of their components along the first axis."""
+    """Return the mean and sd of m mixtures, by the law of total variance.
+
+    `means` and `variances` have shape (components, m), and `weights` that or (components,).
+    """
     weights = np.broadcast_to(weights.reshape(len(means), -1), means.shape)
-    # From the first component, so that components that all agree give exactly their value.
+    # Measured from the first component, so that components that all agree give exactly their value.
     origin = np.where(np.isfinite(means[0]), means[0], 0.0)
     with np.errstate(invalid="ignore"):
         mean = origin + np.einsum("cm,cm->m", weights, means - origin)
@@ -311,29 +342,36 @@ def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Arra
 
 
 def invert_cdf(marginals: Marginals, q: float, centre: Array, spread: Array) -> Array:
-    """The least x with cdf(x) >= q for each quantity, searched from a rough centre and spread."""
+    """Find the least x with cdf(x) >= q for each quantity. Shape (m,).
+
+    The search starts from a rough `centre` and `spread`, each (m,). A spread of zero marks a
+    constant.
+    """
     from scipy.optimize.elementwise import bracket_root, find_root
     from scipy.special import ndtri
 
     goal = ndtri(q)
     scale = np.maximum(spread, 1.0) if marginals.discrete else spread
 
-    def gap(z: Array, which: Array) -> Array:
-        flat = np.broadcast_to(which, z.shape).ravel().astype(int)
-        x = centre[flat] + scale[flat] * z.ravel()
+    def probit_error(z: Array, which: Array) -> Array:
+        quantities = np.broadcast_to(which, z.shape).ravel().astype(int)
+        x = centre[quantities] + scale[quantities] * z.ravel()
         if marginals.discrete:  # join the steps by lines, so that there is a root to find
             floor = np.floor(x)
-            below, above = marginals.cdf(floor, flat), marginals.cdf(floor + 1, flat)
-            share = below + (x - floor) * (above - below)
+            below, above = marginals.cdf(floor, quantities), marginals.cdf(floor + 1, quantities)
+            probability = below + (x - floor) * (above - below)
         else:
-            share = marginals.cdf(x, flat)
+            probability = marginals.cdf(x, quantities)
         # On the probit scale a bell-shaped distribution is nearly a line: few steps are needed.
-        return (ndtri(np.clip(share, 1e-15, 1 - 1e-15)) - goal).reshape(z.shape)
+        return (ndtri(np.clip(probability, LEAST_TAIL, 1 - LEAST_TAIL)) - goal).reshape(z.shape)
 
     result = np.array(centre, dtype=float)
     if (which := np.flatnonzero(spread > 0)).size:
-        bracket = bracket_root(gap, goal - 0.1, goal + 0.1, args=(which,)).bracket
-        tolerances = {"xatol": 1e-9, "fatol": 1e-9}
-        root = find_root(gap, bracket, args=(which,), tolerances=tolerances).x
+        bracket = bracket_root(
+            probit_error, goal - FIRST_BRACKET, goal + FIRST_BRACKET, args=(which,)
+        ).bracket
+        tolerances = {"xatol": ROOT_TOLERANCE, "fatol": ROOT_TOLERANCE}
+        root = find_root(probit_error, bracket, args=(which,), tolerances=tolerances).x
         result[which] += scale[which] * root
-    return np.ceil(result - 1e-7) + 0.0 if marginals.discrete else result
+    # Adding zero turns -0.0 into 0.0.
+    return np.ceil(result - COUNT_TOLERANCE) + 0.0 if marginals.discrete else result

@@ -1,4 +1,7 @@
-"""Newton's method, and the finite differences that give it derivatives."""
+"""Newton's method for a maximum, and the finite differences that give it derivatives.
+
+"Curvature" is minus the Hessian, so it is positive definite at a peak.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,42 +12,77 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 
 STEP = 2.0**-12
-"""A power of two, so that adding it rounds nothing."""
+"""A step for finite differences. It is near the fourth root of the machine precision, which is best
+for second differences, and is a power of two, so that adding it rounds nothing.
+"""
 MOST_STEPS = 150
+"""Near a peak Newton's method needs a few steps. The rest allow for a distant start."""
 NEGLIGIBLE_NATS = 30.0
-NEAR = 1e-6
+"""A peak this far below the highest has 1e-13 of its density, and is dropped."""
+TRUSTED_GAIN = 1e-6
 """A step that promises less than this many nats is taken on trust: rounding would hide its gain."""
 
 type Expansion = tuple[float, Array, Array]
 """A function's value, its gradient, and minus its Hessian."""
+MOST_HALVINGS = 50
+"""After so many halvings a step is lost in the rounding of the point."""
+STALLED_GAIN = 1e-2
+"""If no step goes up, the point counts as a peak only if less than this many nats were promised."""
+STEPS_PER_SD = 100
+"""Differences over a hundredth of an sd balance truncation error against rounding error."""
+FIRST_SPACING = 0.01
+"""The spacing of differences before any sd is known: that for an sd of one."""
+WIDEST_SPACING = 0.02
+"""Where a function is nearly flat its sd is huge, but differences must still be local."""
+MOST_RESPACINGS = 4
+"""Each round may narrow the spacing a thousandfold, so four reach the limits of rounding."""
+LONGEST_STEP = 3.0
+"""In a log, this is a factor of 20: about as far as a quadratic expansion is worth following."""
+SAME_PEAK_SDS = 0.5
+"""Two climbs that end within this Mahalanobis distance have found the same peak."""
+LEAST_CURVATURE = 1e-14
+"""A smaller eigenvalue of a matrix with a unit diagonal is rounding error."""
+CONCAVE_TOLERANCE = 1e-9
+"""An eigenvalue that is negative by less than this marks a flat ridge, and not a saddle."""
 
 
 @cache
 def stencil(size: int) -> Array:
-    """Shifts, in steps, at which `differences` needs a function: (points, size)."""
+    """Return the shifts, in steps, at which `differences` needs a function. Shape (points, size).
+
+    They are zero, then each axis and each sum of two axes, then the negatives of those.
+    """
     first, second = np.triu_indices(size, 1)
     moves = np.vstack([axes := np.eye(size), axes[first] + axes[second]])
     return np.vstack([np.zeros(size), moves, -moves])
 
 
 def differences(values: Array, size: int) -> tuple[Array, Array]:
-    """From values on the stencil, along the first axis: the gradient and minus the Hessian, by step."""
+    """Estimate the gradient and the curvature by central differences, in units of one step.
+
+    `values` has shape (points, ...), in the order of `stencil`. The results have shapes (size, ...)
+    and (size, size, ...).
+    """
     up, down = np.split(values[1:], 2)
-    bends = (values[0] - up) + (values[0] - down)
+    second_differences = (values[0] - up) + (values[0] - down)
     first, second = np.triu_indices(size, 1)
     curvature = np.empty((size, size, *values.shape[1:]))
-    curvature[np.diag_indices(size)] = bends[:size]
-    curvature[first, second] = (bends[size:] - bends[first] - bends[second]) / 2
+    curvature[np.diag_indices(size)] = second_differences[:size]
+    curvature[first, second] = (
+        second_differences[size:] - second_differences[first] - second_differences[second]
+    ) / 2
     curvature[second, first] = curvature[first, second]
     return (up[:size] - down[:size]) / 2, curvature
 
 
 @dataclass(frozen=True, eq=False)
 class Peak:
+    """Where a climb ended, with the function's value there and its normal approximation."""
+
     point: Array
     value: float
     root: Array
-    """Times its transpose, the inverse of the curvature."""
+    """A (size, size) square root of the covariance: root @ root.T is the inverse curvature."""
     converged: bool
 
 
@@ -55,60 +93,80 @@ def climb(
     tolerance: float,
     reach: float = np.inf,
 ) -> Peak:
-    """Up to a maximum, or along a ridge until a step promises less than `tolerance`."""
+    """Maximise a function by Newton steps, halving each until it goes up.
+
+    The climb stops when the squared Newton decrement, gradient' curvature^-1 gradient, is below
+    `tolerance`, which may happen on a ridge. No step moves a coordinate by more than `reach`.
+    """
     point = start
     for _ in range(MOST_STEPS):
         value, gradient, curvature = expansion(point)
         if not (np.isfinite(value) and np.isfinite(curvature).all()):
             return Peak(point, -np.inf, np.eye(len(point)), False)
         root, concave = _inverse_root(curvature)
-        step = root @ (unit := gradient @ root)
-        if (promise := unit @ unit) < tolerance:
+        step = root @ (whitened_gradient := gradient @ root)
+        if (decrement := whitened_gradient @ whitened_gradient) < tolerance:
             return Peak(point, value, root, concave)
         step = step / max(np.abs(step).max() / reach, 1.0)
-        if promise > NEAR:
-            lengths = (t for t in 0.5 ** np.arange(50) if value_at(point + t * step) > value)
+        if decrement > TRUSTED_GAIN:
+            lengths = (
+                t for t in 0.5 ** np.arange(MOST_HALVINGS) if value_at(point + t * step) > value
+            )
             if not (length := next(lengths, 0.0)):
-                return Peak(point, value, root, concave and promise < 1e-2)
+                return Peak(point, value, root, concave and decrement < STALLED_GAIN)
             step = length * step
         point = point + step
     return Peak(point, value_at(point), root, False)
 
 
 def climb_by_values(values: Callable[[Array], Array], start: Array, tolerance: float) -> Peak:
-    """For a function of rows of points, whose coordinates have natural units, as logs do."""
-    steps, size = np.full(len(start), 0.01), len(start)
+    """Maximise a function without derivatives, by Newton steps on finite differences.
+
+    `values` maps (points, size) to (points,). The coordinates should have natural units, as logs
+    do.
+    """
+    steps, size = np.full(len(start), FIRST_SPACING), len(start)
 
     def expansion(point: Array) -> Expansion:
         nonlocal steps
-        for _ in range(4):  # until each step is near a hundredth of a standard deviation
-            found, used = values(point + stencil(size) * steps), steps
+        for _ in range(MOST_RESPACINGS):
+            on_stencil, spacing = values(point + stencil(size) * steps), steps
             with np.errstate(all="ignore"):
-                slopes, bends = differences(found, size)
-                sds = used / np.sqrt(np.abs(np.diag(bends)))
-            steps = np.clip(np.nan_to_num(sds / 100, nan=0.0), used / 1000, 0.02)
-            if np.all(steps > used / 10):
+                gradient, curvature = differences(on_stencil, size)
+                sds = spacing / np.sqrt(np.abs(np.diag(curvature)))
+            steps = np.clip(
+                np.nan_to_num(sds / STEPS_PER_SD, nan=0.0), spacing / 1000, WIDEST_SPACING
+            )
+            if np.all(steps > spacing / 10):  # the spacing was within a factor of ten of the best
                 break
-        return found[0], slopes / used, bends / used / used[:, None]
+        return on_stencil[0], gradient / spacing, curvature / spacing / spacing[:, None]
 
-    return climb(expansion, lambda point: values(point[None])[0], start, tolerance, reach=3.0)
+    return climb(expansion, lambda point: values(point[None])[0], start, tolerance, LONGEST_STEP)
 
 
 def distinct(ends: Sequence[Peak]) -> list[Peak]:
-    """The different peaks that may matter, the highest first."""
-    first, *others = sorted(ends, key=lambda peak: -peak.value)
-    found = [first]
+    """Return the different peaks among the ends of several climbs, the highest first.
+
+    Those more than `NEGLIGIBLE_NATS` below the highest are left out.
+    """
+    highest, *others = sorted(ends, key=lambda peak: -peak.value)
+    peaks = [highest]
     for end in others:
-        gaps = (np.linalg.lstsq(peak.root, end.point - peak.point, 0)[0] for peak in found)
-        if end.value > first.value - NEGLIGIBLE_NATS and all(gap @ gap > 0.25 for gap in gaps):
-            found.append(end)
-    return found
+        offsets = (np.linalg.lstsq(peak.root, end.point - peak.point, 0)[0] for peak in peaks)
+        if end.value > highest.value - NEGLIGIBLE_NATS and all(
+            offset @ offset > SAME_PEAK_SDS**2 for offset in offsets
+        ):
+            peaks.append(end)
+    return peaks
 
 
 def _inverse_root(curvature: Array) -> tuple[Array, bool]:
-    """Where the function is not concave, the sizes of the curvatures still give a way up."""
-    sizes = np.sqrt(np.abs(np.diag(curvature)))
-    sizes = np.where(sizes > 0, sizes, 1.0)
-    curvatures, axes = np.linalg.eigh(curvature / sizes / sizes[:, None])
-    root = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-14)) / sizes[:, None]
-    return root, bool(curvatures[0] > -1e-9)
+    """Return a square root of the inverse curvature, and whether the function is concave.
+
+    Negative eigenvalues are replaced by their absolute values, so that a step still goes up.
+    """
+    scales = np.sqrt(np.abs(np.diag(curvature)))
+    scales = np.where(scales > 0, scales, 1.0)
+    eigenvalues, axes = np.linalg.eigh(curvature / scales / scales[:, None])
+    root = axes / np.sqrt(np.maximum(np.abs(eigenvalues), LEAST_CURVATURE)) / scales[:, None]
+    return root, bool(eigenvalues[0] > -CONCAVE_TOLERANCE)

@@ -30,7 +30,7 @@ VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
 
 
 class TolerantFiles(caching.IndexDataCacheFile):
-    """What cannot be read is compiled again, and what cannot be written is not kept."""
+    """A cache's files, where one that cannot be read is a miss and a failed write is ignored."""
 
     def _load_index(self) -> Any:
         with suppress(Exception):  # a damaged pickle can raise almost anything
@@ -48,7 +48,10 @@ class TolerantFiles(caching.IndexDataCacheFile):
 
 @contextmanager
 def tolerant_caches() -> Iterator[None]:
-    """Give `TolerantFiles` to the functions that a library compiles meanwhile. Hold a lock."""
+    """Give `TolerantFiles` to the functions that a library compiles within this block.
+
+    It replaces a global of Numba's, so the caller must hold a lock.
+    """
     usual, caching.IndexDataCacheFile = caching.IndexDataCacheFile, TolerantFiles
     try:
         yield
@@ -57,7 +60,7 @@ def tolerant_caches() -> Iterator[None]:
 
 
 class KernelCache(caching.FunctionCache):
-    """Keyed on all that a kernel's code reaches. Numba's own key covers one file."""
+    """A cache whose key covers all the code that a kernel reaches. Numba's own covers one file."""
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
@@ -74,7 +77,7 @@ class KernelCache(caching.FunctionCache):
 
 
 def hardened(kernel: Any, cached: bool) -> Any:
-    """The kernel, made interruptible and, if `cached`, given a `KernelCache`."""
+    """Make a kernel safe to interrupt and, if `cached`, give it a `KernelCache`."""
     if isinstance(kernel, CPUDispatcher):  # else NUMBA_DISABLE_JIT is set
         kernel.__class__ = _Interruptible
         with suppress(RuntimeError, OSError):  # no folder is writable
@@ -127,15 +130,16 @@ class _Interruptible(CPUDispatcher):
 
 
 def _is_compiling(frame: FrameType | None) -> bool:
+    """Tell whether this frame, or one of its callers, is Numba's compiler."""
     compiler = CPUDispatcher._compile_for_args.__code__
     return any(caller.f_code is compiler for caller, _ in traceback.walk_stack(frame))
 
 
 @cache
 def by_symbol(kernel: Any, symbol: str) -> tuple[Any, Any]:
-    """A stand-in that calls the kernel's machine code by name, and its signature.
+    """Return an intrinsic that calls the kernel's machine code by name, and the kernel's signature.
 
-    Called directly, a kernel is copied into every graph and optimised again at each level.
+    Called directly, a kernel would be copied into every graph and optimised again at each level.
     """
     arguments = types.float64[::1], types.float64[:, ::1], types.int64[::1]
     kernel.compile(arguments)
@@ -160,7 +164,10 @@ def by_symbol(kernel: Any, symbol: str) -> tuple[Any, Any]:
 
 
 def remember_source(function: Any, options: dict[str, Any]) -> None:
-    """Note what a kernel was made from, now: its file may change while the process runs."""
+    """Record a hash of the function's file, and its options, for `KernelCache`'s key.
+
+    This is done at import, since the file may change while the process runs.
+    """
     try:
         source = hashlib.sha256(Path(function.__code__.co_filename).read_bytes()).hexdigest()
     except OSError:
@@ -169,8 +176,8 @@ def remember_source(function: Any, options: dict[str, Any]) -> None:
     function.made_from = source, sorted(settings.items())
 
 
-def _reached(function: Any, seen: set[Any]) -> Iterator[Any]:
-    """The sources of the kernels that it calls, at any depth, and the constants that they read."""
+def _reached(function: Any, seen: set[object]) -> Iterator[object]:
+    """Yield the source hash of every kernel that a function reaches, and the constants they read."""
     seen.add(function)
     yield getattr(function, "made_from", None)
     names = sorted(_names(function.__code__))
@@ -189,5 +196,6 @@ def _reached(function: Any, seen: set[Any]) -> Iterator[Any]:
 
 
 def _names(code: CodeType) -> set[str]:
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    """Return the global and attribute names that some code uses, with its nested functions."""
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)

@@ -1,4 +1,4 @@
-"""The cells of rows that are partly given and partly predicted."""
+"""The marginals of a table in which some cells are given and the others are predicted."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ from bayesmodels.numerics.marginals import Marginals
 
 @dataclass(frozen=True, eq=False)
 class PartlyKnown:
-    """Cells that equal `values`, except where those are NaN: `unknown` has these, in order."""
+    """The `Marginals` of m cells. `values` (m,) has the given ones, and NaN for the others.
+
+    A given cell is a point mass. `unknown` has the distributions of the others, in order.
+    """
 
     values: Array
     unknown: Marginals
@@ -25,16 +28,18 @@ class PartlyKnown:
         return self._merged(np.zeros(len(self.values)), self.unknown.sd)
 
     def quantile(self, q: float) -> Array:
-        gaps = np.isnan(self.values).any()
-        return self._merged(self.values, self.unknown.quantile(q) if gaps else np.empty(0))
+        has_gaps = np.isnan(self.values).any()
+        return self._merged(self.values, self.unknown.quantile(q) if has_gaps else np.empty(0))
 
     def cdf(self, x: Array, which: Array) -> Array:
         absent = np.isnan(self.values)
-        found, asked = (self.values[which] <= x).astype(float), absent[which]
-        found[asked] = self.unknown.cdf(x[asked], (np.cumsum(absent) - 1)[which[asked]])
-        return found
+        probabilities, is_unknown = (self.values[which] <= x).astype(float), absent[which]
+        probabilities[is_unknown] = self.unknown.cdf(
+            x[is_unknown], (np.cumsum(absent) - 1)[which[is_unknown]]
+        )
+        return probabilities
 
     def _merged(self, known: Array, unknown: Array) -> Array:
-        found = known.copy()
-        found[np.isnan(self.values)] = unknown
-        return found
+        merged = known.copy()
+        merged[np.isnan(self.values)] = unknown
+        return merged

@@ -1,4 +1,4 @@
-"""Integration over one to three dimensions, on a grid that finds the mass by itself."""
+"""The trapezoid rule in one to three dimensions, on a grid that finds the mass by itself."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,22 +9,34 @@ import numpy as np
 from bayesmodels.core.arrays import Array, log_sum_exp
 
 NEGLIGIBLE_NATS = 32.0
+"""A density this far below the peak is 1e-14 of it, about the rounding error of the sum."""
+FEWEST_POINTS = 8
+"""An axis this short is thinned no further, since its two halves could agree by chance."""
+NEGLIGIBLE_WEIGHT = 1e-7
+"""Nodes lighter than this share of the tolerance are dropped: ten million would add up to it."""
+LEAST_SLOPE = 1e-6
+"""A cell with a smaller change in log density is flat. The floor avoids 0 / 0 in sampling it."""
+MOST_BOXES = 60
+"""Each new box around a narrow peak is many times smaller, so this is only a guard against cycles."""
+SNUG_RATIO = 0.7
+"""A box is kept once the mass fills this share of each side. A closer fit would gain few points."""
 
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
-    """A log density on an evenly spaced grid."""
+    """An unnormalised log density on an evenly spaced grid, with one array axis for each of `axes`."""
 
     axes: tuple[Array, ...]
     log_density: Array
 
     @property
     def steps(self) -> Array:
+        """The spacing of each axis. Shape (dimensions,)."""
         return np.array([axis[1] - axis[0] for axis in self.axes])
 
     @cached_property
     def nodes(self) -> Array:
-        """Every grid point: (cells, dimensions)."""
+        """Every grid point, in row-major order. Shape (cells, dimensions)."""
         return _mesh(self.axes)
 
     @cached_property
@@ -35,7 +47,7 @@ class Quadrature:
 
     @cached_property
     def weights(self) -> Array:
-        """The share of the mass at each node."""
+        """The share of the mass at each node. Shape (cells,)."""
         density = np.exp(self.log_density - self.log_density.max()).ravel()
         return density / density.sum()
 
@@ -51,15 +63,19 @@ class Quadrature:
         return max(0.0, 1.0 - float(inner.sum()))
 
     def coarser(self) -> "Quadrature":
-        """Every second point."""
+        """Keep every second point along every axis."""
         halved = self.log_density[(slice(None, None, 2),) * len(self.axes)]
         return Quadrature(tuple(axis[::2] for axis in self.axes), halved)
 
     def few_nodes(self, tolerance: float = 1e-5) -> tuple[Array, Array]:
-        """Nodes and weights for costly averages: as few as still give the integral."""
+        """Return as few nodes (nodes, dimensions) and weights (nodes,) as still give the integral.
+
+        They serve for costly averages. An axis is halved for as long as its odd and even points
+        give log integrals within `tolerance` of each other.
+        """
         grid = self
         for axis in range(len(self.axes)):
-            while len(grid.axes[axis]) > 8:
+            while len(grid.axes[axis]) > FEWEST_POINTS:
                 axes = tuple(a[:: 2 if i == axis else 1] for i, a in enumerate(grid.axes))
                 even, odd = (
                     Quadrature(
@@ -70,17 +86,20 @@ class Quadrature:
                 if not abs(even.log_integral - odd.log_integral) < tolerance:
                     break
                 grid = even
-        keep = grid.weights > tolerance * 1e-7
+        keep = grid.weights > tolerance * NEGLIGIBLE_WEIGHT
         return grid.nodes[keep], grid.weights[keep] / grid.weights[keep].sum()
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Independent draws: a cell by its mass, then a point in it by the density's slope."""
+        """Draw independent points. Shape (size, dimensions).
+
+        A cell is chosen by its mass, and a point in it from a density whose log is linear there.
+        """
         cells = rng.choice(len(self.weights), size=size, p=self.weights)
         floored = np.maximum(self.log_density, self.log_density.max() - 2 * NEGLIGIBLE_NATS)
         slopes = np.stack(
             [np.gradient(floored, axis=i).ravel()[cells] for i in range(len(self.axes))], 1
         )
-        slopes = np.where(np.abs(slopes) < 1e-6, 1e-6, slopes)
+        slopes = np.where(np.abs(slopes) < LEAST_SLOPE, LEAST_SLOPE, slopes)
         within = np.log1p(rng.random(slopes.shape) * np.expm1(slopes)) / slopes - 0.5
         return self.nodes[cells] + within * self.steps
 
@@ -92,10 +111,11 @@ def integrate(
     most_points: int = 385,
     tolerance: float = 1e-6,
 ) -> Quadrature:
-    """Grid `log_density`, a function of (cells, dimensions) points, within the outer `bounds`.
+    """Put a grid over the mass of `log_density`, which maps (cells, dimensions) points to (cells,).
 
-    The box closes in on the mass, then the grid is refined until its error is below
-    `tolerance` or it has `most_points` on each axis.
+    A box with so many `points` on each axis closes in on the mass, within the outer `bounds`. Its
+    spacing is then halved until the error in the log integral is below `tolerance`, or it has
+    `most_points` on each axis. The caller should check the result's `error` and `edge_mass`.
     """
 
     def evaluate(box: Array, size: int) -> Quadrature:
@@ -106,12 +126,12 @@ def integrate(
         return Quadrature(axes, values.reshape((size,) * len(axes)))
 
     def close_in(box: Array) -> tuple[Array, Quadrature]:
-        for _ in range(60):
+        for _ in range(MOST_BOXES):
             grid = evaluate(box, points)
             closer = np.clip(_box_around_mass(grid), outer[:, :1], outer[:, 1:])
             ratio = np.ptp(closer, axis=1) / np.ptp(box, axis=1)
             spills = np.any((closer[:, 0] < box[:, 0]) | (closer[:, 1] > box[:, 1]))
-            if not spills and np.all(ratio > 0.7):
+            if not spills and np.all(ratio > SNUG_RATIO):
                 break
             box = closer
         return np.array([(axis[0], axis[-1]) for axis in grid.axes]), grid
@@ -133,18 +153,21 @@ def integrate(
 
 
 def _mesh(axes: Sequence[Array]) -> Array:
+    """Return every combination of the axes' points. Shape (cells, dimensions)."""
     return np.stack([grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")], axis=1)
 
 
 def _box_around_mass(grid: Quadrature) -> Array:
-    """The box that holds the mass, with a cell to spare; wider where the mass meets an edge."""
+    """Return the bounds that hold the mass, with a cell to spare. Shape (dimensions, 2).
+
+    Where the mass meets an edge of the grid, that edge moves out by a quarter of the side.
+    """
     matters = grid.log_density >= grid.log_density.max() - NEGLIGIBLE_NATS
     box = []
     for axis, cells in zip(grid.axes, np.nonzero(matters), strict=True):
-        step, last = axis[1] - axis[0], len(axis) - 1
-        below = last / 4 if cells.min() == 0 else 1
-        above = last / 4 if cells.max() == last else 1
-        low = axis[cells.min() - 1] if below == 1 else axis[0] - below * step
-        high = axis[cells.max() + 1] if above == 1 else axis[-1] + above * step
+        last = len(axis) - 1
+        extension = last / 4 * (axis[1] - axis[0])
+        low = axis[cells.min() - 1] if cells.min() > 0 else axis[0] - extension
+        high = axis[cells.max() + 1] if cells.max() < last else axis[-1] + extension
         box.append((low, high))
     return np.array(box)

@@ -1,7 +1,8 @@
-"""The bends of a penalised smooth: natural cubic splines, less their straight line.
+"""The penalised basis of a smooth term: natural cubic splines, less their straight line.
 
-Curvature is penalised alike all along the axis. One x that lies a million spreads out would leave the
-rest a single point of it, and so flat. Beyond two fences the axis is therefore logarithmic.
+Curvature is penalised alike all along the axis. If one x lay a million spreads out, the rest would
+share a single point of the axis, and the curve over them would be flat. Beyond two fences around
+the bulk of x, the axis is therefore logarithmic.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,10 @@ type Curves = Callable[[Array], Array]
 """From points of shape (points,) to the values of some curves, of shape (points, curves)."""
 
 LINE_GAIN = 5.0
-"""The size of the axis's own line beside the bends', so that a steep bulk need not be a rough one."""
+"""The sd of the warped axis as a column, where the splines have a mean square of one in all.
+
+It is large so that a curve which is steep over the bulk of x need not be a rough one.
+"""
 
 
 def fences_of(x: Array) -> Fences | None:
@@ -28,43 +32,46 @@ def fences_of(x: Array) -> Fences | None:
 
 
 def smooth_basis(x: Array, knots: int, fences: Fences | None) -> Curves:
-    """Return the bends for the fitted `x`, with at most so many knots. They are straight beyond it.
+    """Return the basis functions for the fitted `x`, with at most so many knots.
 
-    With fences there is one more: the difference between the line of the axis and that of x.
+    They are straight beyond the range of `x`. With fences there is one more function: the part of
+    the warped axis that is not linear in x.
     """
     if fences is None:
-        return _bends(x, knots)
+        return _nonlinear_splines(x, knots)
     low, high = fences
     spread, ends = (high - low) / (2 * LONG_TAIL), (x.min(), x.max())
 
-    def axis(points: Array) -> Array:
+    def warped(points: Array) -> Array:
         inside = np.clip(points, *ends)
         near = np.clip(inside, low, high)
         beyond = (inside - near) / spread
-        straight_on = (points - inside) / (1 + np.abs(beyond))
-        return near - low + spread * np.sign(beyond) * np.log1p(np.abs(beyond)) + straight_on
+        extrapolation = (points - inside) / (1 + np.abs(beyond))
+        return near - low + spread * np.sign(beyond) * np.log1p(np.abs(beyond)) + extrapolation
 
-    bends, gain = _bends(axis(x), knots), LINE_GAIN / axis(x).std()
-    line = _less_line(lambda points: gain * axis(points)[:, None], x)
-    return lambda points: np.hstack([bends(axis(points)), line(points)])
+    basis, gain = _nonlinear_splines(warped(x), knots), LINE_GAIN / warped(x).std()
+    line = _less_line(lambda points: gain * warped(points)[:, None], x)
+    return lambda points: np.hstack([basis(warped(points)), line(points)])
 
 
-def _bends(x: Array, knots: int) -> Curves:
-    """Splines with knots at quantiles, less their line, and with a mean square of one in all."""
+def _nonlinear_splines(x: Array, knots: int) -> Curves:
+    """Make splines with knots at quantiles of `x`, less their line, and with a total mean square of
+    one.
+    """
     distinct, center, scale = np.unique(x), x.mean(), x.std()
     places = np.quantile(distinct, np.linspace(0, 1, min(knots, len(distinct))))
     splines = natural_splines((places - center) / scale)
-    bends = _less_line(lambda points: splines((points - center) / scale), x)
-    gain = np.sqrt(len(x) / np.sum(bends(x) ** 2))
-    return lambda points: gain * bends(points)
+    basis = _less_line(lambda points: splines((points - center) / scale), x)
+    gain = np.sqrt(len(x) / np.sum(basis(x) ** 2))
+    return lambda points: gain * basis(points)
 
 
 def _less_line(curves: Curves, x: Array) -> Curves:
-    """The same curves, each less its least-squares line over `x`."""
+    """Subtract from each curve its least-squares line over `x`."""
     center, scale = x.mean(), x.std()
 
     def line(points: Array) -> Array:
         return np.column_stack([np.ones(len(points)), (points - center) / scale])
 
-    straight = line(x).T @ curves(x) / len(x)
-    return lambda points: curves(points) - line(points) @ straight
+    coefficients = line(x).T @ curves(x) / len(x)
+    return lambda points: curves(points) - line(points) @ coefficients

@@ -1,16 +1,23 @@
-"""Logs of gamma functions, in forms that keep their digits."""
+"""Logs of gamma functions, in forms that stay accurate at extreme arguments."""
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
 
+STIRLING_START = 1e5
+"""Above this, a difference of log gammas loses about six digits, so Stirling's series is used."""
+UNDERFLOW_NATS = 600
+"""exp(-600) is near the smallest float, so a tail probability below it cannot be relied on."""
+
 
 def log_rising(start: Array, steps: Array) -> Array:
-    """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
+    """Return the log rising factorial, log Gamma(start + steps) - log Gamma(start), broadcast."""
     from scipy.special import gammaln
 
     result = np.asarray(gammaln(start + steps) - gammaln(start))
-    if np.any(large := start > 1e5):  # Stirling's series, with the cancellation done by hand
+    if np.any(
+        large := start > STIRLING_START
+    ):  # Stirling's series, with the cancellation done by hand
         large, start, steps = np.broadcast_arrays(large, start, steps)
         a, n = start[large], steps[large]
         result[large] = n * np.log(a + n) + (a - 0.5) * np.log1p(n / a) - n - n / (12 * a * (a + n))
@@ -18,14 +25,14 @@ def log_rising(start: Array, steps: Array) -> Array:
 
 
 def log_multigamma(a: float, k: int) -> float:
-    """log Gamma_k(a), which is zero for k = 0."""
+    """Return the log of the multivariate gamma function Gamma_k(a), which is zero for k = 0."""
     from scipy.special import multigammaln
 
     return float(multigammaln(a, k)) if k else 0.0
 
 
 def log_gamma_integral(shape: Array, rate: Array, floor: Array) -> Array:
-    """The log of the integral of x^(shape - 1) exp(-rate x), from `floor` up."""
+    """Return the log of the integral of x^(shape - 1) exp(-rate x) over x > floor, broadcast."""
     from scipy.special import gammaincc, gammaln
 
     edge = rate * floor
@@ -34,4 +41,4 @@ def log_gamma_integral(shape: Array, rate: Array, floor: Array) -> Array:
         # Where that underflows, two terms of the continued fraction are ample.
         fraction = edge + 1 - shape + (shape - 1) / (edge + 3 - shape)
         far = shape * np.log(edge) - edge - np.log(fraction)
-    return np.where(near > gammaln(shape) - 600, near, far) - shape * np.log(rate)
+    return np.where(near > gammaln(shape) - UNDERFLOW_NATS, near, far) - shape * np.log(rate)

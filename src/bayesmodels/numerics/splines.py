@@ -11,17 +11,18 @@ from bayesmodels.core.arrays import Array
 
 
 def natural_splines(knots: Array) -> Callable[[Array], Array]:
-    """From points to (points, knots - 2) values."""
+    """Return a function from (points,) to the splines' values there, of shape (points, knots - 2)."""
     from scipy.interpolate import PPoly
     from scipy.linalg import solve_triangular
 
-    # Second derivatives are broken lines that are zero at the ends: integrate them twice.
-    gaps = np.diff(knots)
-    beside = np.diag(gaps[1:-1] / 6, 1)
-    overlaps = np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
-    inner = solve_triangular(np.linalg.cholesky(overlaps).T, np.eye(len(overlaps)))
-    heights = np.pad(inner, ((1, 1), (0, 0)))
-    pieces = np.array([np.diff(heights, axis=0) / gaps[:, None], heights[:-1]])
+    # A natural spline's second derivative is piecewise linear, and zero at the end knots. Make the
+    # hat functions of the inner knots orthonormal, by their Gram matrix, and integrate them twice.
+    widths = np.diff(knots)
+    off_diagonal = np.diag(widths[1:-1] / 6, 1)
+    gram = np.diag((widths[:-1] + widths[1:]) / 3) + off_diagonal + off_diagonal.T
+    orthonormal = solve_triangular(np.linalg.cholesky(gram).T, np.eye(len(gram)))
+    curvatures = np.pad(orthonormal, ((1, 1), (0, 0)))
+    pieces = np.array([np.diff(curvatures, axis=0) / widths[:, None], curvatures[:-1]])
     curves = PPoly(pieces, knots).antiderivative(2)
 
     def columns(z: Array) -> Array:

@@ -13,11 +13,13 @@ MOST_ROWS = 1000
 MOST_SUBSETS = 150
 """With a third of the rows outlying, one of so many subsets of eight is nearly sure to be clean."""
 MOST_PRODUCTS = 1e7
-"""In one step for all subsets. Wide designs get fewer, as few of theirs would be clean anyway."""
+"""The multiplications allowed in one step for all subsets. Wide designs thus get fewer subsets, as
+few of theirs would be clean anyway.
+"""
 STEPS = 4
 """The fits are only starts, and after a few steps their ranking hardly changes."""
 RIDGE = 1e-13
-"""As a share of the mean square, for subsets that lack a level."""
+"""This share of the mean square is added to the diagonal, so that a subset may lack a level."""
 APART = 3.0
 """Two fits are distinct if the one's typical residual on the other's rows is this much the larger."""
 MASKED = 7.5
@@ -35,13 +37,15 @@ def trimmed_fits(columns: Array, y: Array, weights: Array) -> list[Array]:
     cases = np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1])
     columns, y, half = columns[cases], y[cases], (size + terms + 1) // 2
     # The rows nearest the middle in x, those nearest in y, and random subsets that just fix a fit.
-    middle = np.array([np.sum(columns**2, axis=1), np.abs(y - np.median(y))])
+    distances = np.array([np.sum(columns**2, axis=1), np.abs(y - np.median(y))])
     subsets = min(MOST_SUBSETS, int(MOST_PRODUCTS / (size * terms**2)))
-    chosen = np.vstack([_smallest(middle, half), _smallest(rng.random((subsets, size)), terms + 1)])
+    chosen = np.vstack(
+        [_smallest(distances, half), _smallest(rng.random((subsets, size)), terms + 1)]
+    )
     for _ in range(STEPS):
-        kept = columns.T * chosen[:, None]
-        grams = kept @ columns + RIDGE * size * np.eye(terms)
-        coef = np.linalg.solve(grams, (kept @ y)[..., None])[..., 0]
+        masked_columns = columns.T * chosen[:, None]
+        grams = masked_columns @ columns + RIDGE * size * np.eye(terms)
+        coef = np.linalg.solve(grams, (masked_columns @ y)[..., None])[..., 0]
         squares = (y - coef @ columns.T) ** 2
         chosen = _smallest(squares, half)
     order = np.argsort(np.sum(squares * chosen, axis=1))

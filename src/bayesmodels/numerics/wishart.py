@@ -8,9 +8,12 @@ import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.factors import diagonal, outer
-from bayesmodels.numerics.marginals import invert_cdf
+from bayesmodels.numerics.marginals import LEAST_TAIL, invert_cdf
 
 NODES = 24
+"""The Gauss-Hermite nodes for an element's cdf. Its integrand is smooth, so a few suffice."""
+LEAST_CHI_SQUARE = 1e-100
+"""With a small fraction of a degree of freedom a draw can underflow, and leave a singular factor."""
 
 
 class NormalWishart(NamedTuple):
@@ -26,17 +29,23 @@ class NormalWishart(NamedTuple):
     nu: Any
 
     def conditioned(self, count: Any, mean: Array, scatter: Array) -> Self:
-        """The posterior after `count` rows with this mean, and this scatter about it."""
-        gap, kappa = mean - self.centre, self.kappa + count
-        share = count / np.where(kappa > 0, kappa, 1)
-        scale = self.scale + scatter + (count * (1 - share))[..., None, None] * outer(gap)
-        share = share[..., None]
-        centre = np.where(share < 0.5, self.centre + share * gap, mean - (1 - share) * gap)
+        """Return the posterior after `count` rows with this mean, and this scatter about it.
+
+        `count` has shape (...), `mean` (..., d) and `scatter` (..., d, d).
+        """
+        shift, kappa = mean - self.centre, self.kappa + count
+        data_weight = count / np.where(kappa > 0, kappa, 1)
+        scale = self.scale + scatter + (count * (1 - data_weight))[..., None, None] * outer(shift)
+        data_weight = data_weight[..., None]
+        # Start from the nearer of the two ends, so that the other's size costs no digits.
+        centre = np.where(
+            data_weight < 0.5, self.centre + data_weight * shift, mean - (1 - data_weight) * shift
+        )
         return self._replace(centre=centre, kappa=kappa, scale=scale, nu=self.nu + count)
 
     @property
     def log_normaliser(self) -> Any:
-        """The log of what the density is divided by, if it is proper."""
+        """The log of the integral of the density's kernel, which must be proper. Shape (...)."""
         from scipy.special import multigammaln
 
         d, sd = self.scale.shape[-1], np.sqrt(diagonal(self.scale))
@@ -46,10 +55,13 @@ class NormalWishart(NamedTuple):
 
 
 def draw_roots(root: Array, nu: float, size: int, rng: np.random.Generator) -> Array:
-    """Square roots of inverse-Wishart draws, given the scale's Cholesky factor: (size, d, d)."""
+    """Draw square roots R of inverse-Wishart matrices R R', by Bartlett's decomposition.
+
+    `root` is the Cholesky factor of the scale matrix. The result has shape (size, d, d).
+    """
     d = len(root)
     bartlett = rng.standard_normal((size, d, d)) * np.tri(d, k=-1)
-    squares = np.maximum(rng.chisquare(nu - d + 1 + np.arange(d), (size, d)), 1e-100)
+    squares = np.maximum(rng.chisquare(nu - d + 1 + np.arange(d), (size, d)), LEAST_CHI_SQUARE)
     diagonal(bartlett)[:] = np.sqrt(squares)
     return root @ np.linalg.inv(bartlett)
 
@@ -69,41 +81,45 @@ class Elements:
 
     @property
     def mean(self) -> Array:
-        own = self.scale.ravel()
-        return own / (self._k - 2) if self._k > 2 else np.where(self._spread > 0, np.nan, np.inf)
+        centre = self.scale.ravel()
+        return centre / (self._k - 2) if self._k > 2 else np.where(self._spread > 0, np.nan, np.inf)
 
     @property
     def sd(self) -> Array:
-        k, own = self._k, self.scale.ravel()
+        k, centre = self._k, self.scale.ravel()
         if k <= 4:
-            return np.full(len(own), np.inf)
+            return np.full(len(centre), np.inf)
         noise = self._spread * np.sqrt((k + 1) / (k - 1) * (k - 2))
-        return np.hypot(np.sqrt(2) * own, noise) / (k - 2) / np.sqrt(k - 4)
+        return np.hypot(np.sqrt(2) * centre, noise) / (k - 2) / np.sqrt(k - 4)
 
     def cdf(self, x: Array, which: Array) -> Array:
-        """By quadrature over whichever of C and T matters less, so that the integrand is smooth."""
+        """Integrate over whichever of C and T matters less, so that the integrand is smooth."""
         from scipy.special import chdtr, chdtrc, stdtr
 
         k, (weights, chis, ts) = self._k, self._nodes
-        own, spread, result = self.scale.ravel()[which], self._spread[which], np.empty(len(x))
-        by_c = spread > np.abs(own) * np.sqrt(2 / k)
-        result[by_c] = weights @ stdtr(k + 1, (x[by_c] * chis - own[by_c]) / spread[by_c])
-        top, end = own[~by_c] + spread[~by_c] * ts, x[~by_c]
+        centre, spread, result = self.scale.ravel()[which], self._spread[which], np.empty(len(x))
+        over_chi = spread > np.abs(centre) * np.sqrt(2 / k)
+        result[over_chi] = weights @ stdtr(
+            k + 1, (x[over_chi] * chis - centre[over_chi]) / spread[over_chi]
+        )
+        numerator, bound = centre[~over_chi] + spread[~over_chi] * ts, x[~over_chi]
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = np.maximum(top / (end + 0.0), 0)
-        result[~by_c] = weights @ np.where(end >= 0, chdtrc(k, ratio), chdtr(k, ratio))
+            ratio = np.maximum(numerator / (bound + 0.0), 0)
+        result[~over_chi] = weights @ np.where(bound >= 0, chdtrc(k, ratio), chdtr(k, ratio))
         return result
 
     def quantile(self, q: float) -> Array:
-        own, k = self.scale.ravel(), self._k
-        return invert_cdf(self, q, own / k, np.hypot(own * np.sqrt(2 / k), self._spread) / k)
+        centre, k = self.scale.ravel(), self._k
+        return invert_cdf(self, q, centre / k, np.hypot(centre * np.sqrt(2 / k), self._spread) / k)
 
     @property
     def _k(self) -> float:
+        """The degrees of freedom of C."""
         return self.nu - len(self.scale) + 1
 
     @cached_property
     def _spread(self) -> Array:
+        """The multiplier of T in each element, which is zero on the diagonal. Shape (d * d,)."""
         sd = np.sqrt(np.diag(self.scale))
         unexplained = np.maximum(1 - (self.scale / np.outer(sd, sd)) ** 2, 0)
         np.fill_diagonal(unexplained, 0)
@@ -111,8 +127,9 @@ class Elements:
 
     @cached_property
     def _nodes(self) -> tuple[Array, Array, Array]:
+        """The quadrature's weights (nodes,), and the values of C and of T at them, each (nodes, 1)."""
         from scipy.special import chdtri, ndtr, stdtrit
 
         z, weights = np.polynomial.hermite_e.hermegauss(NODES)
-        levels = np.clip(ndtr(z), 1e-15, 1 - 1e-15)[:, None]
+        levels = np.clip(ndtr(z), LEAST_TAIL, 1 - LEAST_TAIL)[:, None]
         return weights / weights.sum(), chdtri(self._k, levels), stdtrit(self._k + 1, levels)

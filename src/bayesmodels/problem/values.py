@@ -179,4 +179,12 @@ class Optimum:
     problems: tuple[str, ...] = ()
 
 
+def boundary_doubt(name: str, cause: str) -> tuple[str, ...]:
+    """Give the `problems` of an `Optimum` whose variable `name` has no single interior maximum."""
+    return (
+        f"The optimum of {name!r} lies on a boundary, is unbounded or is not unique ({cause}), so "
+        "one point is a poor summary. Use method='auto' for the whole posterior.",
+    )
+
+
 type Objective = Literal["map", "mle"]

@@ -1,4 +1,4 @@
-"""Importing PyTensor where it has no folder to write to, which it takes for a fatal error."""
+"""Importing PyTensor when the home folder is read-only, which it would take for a fatal error."""
 
 import atexit
 import importlib
@@ -15,7 +15,10 @@ _LOCK = threading.Lock()
 
 
 def import_pytensor() -> None:
-    """With a private temporary folder, if the usual one is not writable and none was chosen."""
+    """Import PyTensor with a temporary folder for its cache, if it would otherwise have none.
+
+    Nothing is done if the usual folder is writable, or if the user has chosen another.
+    """
     with _LOCK:
         flags = os.environ.get("PYTENSOR_FLAGS")
         if "pytensor" in sys.modules or _is_chosen(flags or "") or _usual_folder_is_writable():
@@ -39,6 +42,7 @@ def import_pytensor() -> None:
 
 
 def _is_chosen(flags: str) -> bool:
+    """Tell whether PyTensor's flags or its configuration files name a folder for its cache."""
     files = os.environ.get("PYTENSORRC", "~/.pytensorrc").split(os.pathsep)
     paths = [Path(os.path.expanduser(name)) for name in files]
     texts = [
@@ -48,6 +52,7 @@ def _is_chosen(flags: str) -> bool:
 
 
 def _usual_folder_is_writable() -> bool:
+    """Try to write a file in PyTensor's default folder, and in each cache that it holds."""
     local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None
     base = Path(local, "PyTensor") if local else Path(os.path.expanduser("~"), ".pytensor")
     try:

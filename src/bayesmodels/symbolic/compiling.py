@@ -15,7 +15,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Constant, equal_computations
+from pytensor.graph.basic import Constant, Variable, equal_computations
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.type import RandomGeneratorType
@@ -27,22 +27,32 @@ from bayesmodels.symbolic.operations import foreign_states
 from bayesmodels.symbolic.pytensor_internals import bare_function
 from bayesmodels.symbolic.quiet import quiet
 
-type Variables = Sequence[Any]
+type Variables = Sequence[Variable]
 type Derive = Callable[[Variables, Variables], Variables]
-"""Makes the final outputs, such as a gradient, from (inputs, outputs). It runs only on a miss."""
+"""Makes the final outputs, such as a gradient, from (inputs, outputs). It runs only if the graph
+has not been compiled before.
+"""
 
 SMALLEST_LIFTED_CONSTANT = 8
+"""A constant with this many elements is taken for data. Smaller ones, such as a prior's arguments,
+stay in the graph, where rewrites can fold them.
+"""
+MOST_CACHED_GRAPHS = 64
+"""Enough for the models of a long session, and a bound on the memory that their code holds."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
+class _CachedGraph:
+    """A graph that has been compiled, kept so that an equal one can use the same function."""
+
     inputs: Variables
     outputs: Variables
-    signature: Any
+    signature: tuple[object, ...]
+    """What two graphs must share, beyond what `equal_computations` compares."""
     function: Callable[..., Any]
 
 
-_COMPILED: deque[_Entry] = deque(maxlen=64)
+_COMPILED: deque[_CachedGraph] = deque(maxlen=MOST_CACHED_GRAPHS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +80,15 @@ def compile_graph(
                 ".dist(). Make it a named variable, or use the whole data."
             )
         lifted = _data_in(outputs)
-        stand_ins = [_stand_in(variable) for variable in lifted]
+        placeholders = [_placeholder(variable) for variable in lifted]
         outputs = clone_replace(
             list(outputs),
             {
                 old: old.type.filter_variable(new)
-                for old, new in zip(lifted, stand_ins, strict=True)
+                for old, new in zip(lifted, placeholders, strict=True)
             },
         )
-        inputs = [*inputs, *stand_ins]
+        inputs = [*inputs, *placeholders]
         data = tuple(_value(variable) for variable in lifted)
         sizes = len(outputs), len(list(ancestors(outputs)))
         signature = derive, [v.type for v in inputs], sizes, foreign_states(outputs)
@@ -93,14 +103,17 @@ def compile_graph(
         compiled = Compiled(function, data)
         with suppress(np.linalg.LinAlgError):
             compiled(*example)  # Numba compiles on the first call
-        _COMPILED.append(_Entry(inputs, outputs, signature, function))
+        _COMPILED.append(_CachedGraph(inputs, outputs, signature, function))
         return compiled
 
 
 def interpreted(
     inputs: Variables, outputs: Variables, rng: np.random.Generator | None = None
 ) -> Callable[..., list[Array]]:
-    """A function that runs a graph in NumPy, and so costs no compiling."""
+    """Return a function that runs a graph in NumPy, and so costs no compiling.
+
+    `rng` seeds any random variables in the graph.
+    """
     seed = 0 if rng is None else int(rng.integers(2**31))
     with quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"):
         function = pm.compile(
@@ -116,13 +129,18 @@ def interpreted(
 
 
 def batched(
-    inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+    inputs: Mapping[str, Variable], outputs: Mapping[str, Variable]
 ) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
-    """As `interpreted`, for many values of the inputs at once, along a first axis."""
+    """Return a function that runs a graph in NumPy for many values of its inputs at once.
+
+    It takes and returns arrays by name, each with the batch along a new first axis.
+    """
     with quiet():
-        many = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()}
-        results = vectorize_graph(list(outputs.values()), many)
-    function = interpreted(list(many.values()), results)
+        batch_inputs = {
+            v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()
+        }
+        results = vectorize_graph(list(outputs.values()), batch_inputs)
+    function = interpreted(list(batch_inputs.values()), results)
 
     def call(values: Mapping[str, Array]) -> dict[str, Array]:
         arguments = [np.asarray(values[name], dtype=v.dtype) for name, v in inputs.items()]
@@ -135,24 +153,25 @@ def batched(
     return call
 
 
-def _data_in(outputs: Variables) -> list[Any]:
-    return [
-        variable
-        for variable in graph_inputs(outputs)
-        if isinstance(variable.type, pt.TensorType)
-        and (
-            isinstance(variable, SharedVariable)
-            or (isinstance(variable, Constant) and variable.data.size >= SMALLEST_LIFTED_CONSTANT)
-        )
+def _data_in(outputs: Variables) -> list[Variable]:
+    """Return the leaves of a graph that hold data: shared tensors, and large float constants."""
+
+    def is_data(leaf: Variable) -> bool:
+        if not isinstance(leaf, Constant):
+            return isinstance(leaf, SharedVariable)
         # Integer constants are often shapes or indices, which rewrites need to see.
-        and (isinstance(variable, SharedVariable) or variable.dtype.startswith("float"))
-    ]
+        return leaf.dtype.startswith("float") and leaf.data.size >= SMALLEST_LIFTED_CONSTANT
+
+    tensors = (leaf for leaf in graph_inputs(outputs) if isinstance(leaf.type, pt.TensorType))
+    return list(filter(is_data, tensors))
 
 
-def _stand_in(variable: Any) -> Any:
+def _placeholder(variable: Variable) -> Variable:
+    """Make a free input of the same type as a leaf that holds data."""
     return pt.tensor(dtype=variable.dtype, shape=variable.type.shape)
 
 
-def _value(variable: Any) -> Array:
+def _value(variable: Variable) -> Array:
+    """Return a leaf's data, laid out as Numba's compiled signature expects."""
     value = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
     return np.require(value, dtype=variable.dtype, requirements=["C", "W", "A"])

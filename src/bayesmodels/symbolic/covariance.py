@@ -13,7 +13,11 @@ from bayesmodels.symbolic.transforms import FittedTransform
 
 
 class CholeskyInUnits(FittedTransform):
-    """cov = U L L' U', where U U' is the `unit`. The free vector packs L, with a log diagonal."""
+    """An unconstrained vector for a covariance matrix, measured against a typical one, `unit`.
+
+    cov = U L L' U', where U is the Cholesky factor of `unit`. The vector packs the lower triangle
+    of L row by row, with a log diagonal, so zero gives the typical matrix.
+    """
 
     name = "cholesky"
     ndim_supp = 2
@@ -38,6 +42,7 @@ class CholeskyInUnits(FittedTransform):
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         rows, columns = np.tril_indices(self.size)
+        # The Jacobian of L -> L L' is 2^d prod L[i, i]^(d - i). Each exp adds one more power.
         powers = (rows == columns) * (self.size + 1 - rows)
         constant = self.size * np.log(2) + (self.size + 1) * log_diagonal(self.root)
         return (value * self.tensor(powers)).sum(axis=-1) + self.tensor(constant)
@@ -56,19 +61,19 @@ class CholeskyRatios(Transform):
     def __init__(self, size: int) -> None:
         rows, columns = np.tril_indices(size)
         self.on_diagonal = rows == columns
-        self.own_diagonal = np.flatnonzero(self.on_diagonal)[rows]
+        self.diagonal_of_row = np.flatnonzero(self.on_diagonal)[rows]
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        diagonal = value[..., self.own_diagonal]
+        diagonal = value[..., self.diagonal_of_row]
         return pt.where(self.on_diagonal, pt.log(diagonal), pt.arcsinh(value / diagonal))
 
     def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return pt.exp(value[..., self.own_diagonal]) * (
+        return pt.exp(value[..., self.diagonal_of_row]) * (
             self.on_diagonal + pt.sinh(value * ~self.on_diagonal)
         )
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return (value[..., self.own_diagonal] + pt.log(pt.cosh(value * ~self.on_diagonal))).sum(
+        return (value[..., self.diagonal_of_row] + pt.log(pt.cosh(value * ~self.on_diagonal))).sum(
             axis=-1
         )
 
@@ -99,7 +104,10 @@ def inverse_wishart(
 def masked_normal_log_density(
     value: TensorVariable, mean: TensorVariable, cov: TensorVariable, present: TensorVariable
 ) -> TensorVariable:
-    """log N of the cells where `present` is 1, broadcast over all but the last axis."""
+    """Return the normal log density of the cells where `present` is 1. Shape (...).
+
+    `value`, `mean` and `present` have shape (..., d), and `cov` (..., d, d).
+    """
     # A missing cell becomes an independent standard normal at zero, and its density is left out.
     both = present[..., :, None] * present[..., None, :]
     root = pt.linalg.cholesky(cov * both + pt.eye(cov.shape[-1]) * (1 - both))
@@ -108,7 +116,7 @@ def masked_normal_log_density(
 
 
 def half_log_det(root: TensorVariable) -> TensorVariable:
-    """Of a matrix, from its Cholesky factor."""
+    """Return half the log determinant of each matrix, from its Cholesky factor."""
     return pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
@@ -122,7 +130,7 @@ def start_at_last(
 def _draw(
     nu: TensorVariable, scale: TensorVariable, unit: TensorVariable, size: TensorVariable
 ) -> TensorVariable:
-    """By Bartlett's decomposition."""
+    """Draw an inverse-Wishart matrix, by Bartlett's decomposition."""
     d = unit.shape[-1]
     squares = pm.ChiSquared.dist(nu[..., None] - d + 1 + pt.arange(d), size=unit.shape[:-1])
     lower = (
@@ -135,6 +143,10 @@ def _draw(
 def _log_density(
     value: TensorVariable, nu: TensorVariable, scale: TensorVariable, unit: TensorVariable
 ) -> TensorVariable:
+    """Return the inverse-Wishart log density, which with X the value and S the scale is
+
+    (nu log|S / 2| - (nu + d + 1) log|X| - trace(S X^-1)) / 2 - log Gamma_d(nu / 2).
+    """
     d = value.shape[-1]
     root, scale_root = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
     trace = (pt.linalg.solve_triangular(root, scale_root, lower=True, b_ndim=2) ** 2).sum((-2, -1))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
+from math import isfinite
 from operator import mul
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,6 +13,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import clone_replace
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.errors import Refusal
@@ -30,15 +31,18 @@ WEIGHTS = {
     "mle": np.array([0.0, 1.0, 0.0]),
 }
 _BAD_POINT = (np.linalg.LinAlgError, ZeroDivisionError, ValueError, AssertionError)
+"""What compiled operations raise at a point outside the support, such as a singular matrix."""
 
 
 class Density:
     """The log density of a model's continuous unknowns, with every constant kept.
 
-    `likelihood`, a graph in the model's variables, stands in for its observed terms.
+    A "point" is a vector of length `size` that joins the transformed free variables, whose `shapes`
+    are in the model's order. `likelihood`, a graph in the model's variables, replaces its observed
+    terms.
     """
 
-    def __init__(self, model: pm.Model, likelihood: Any = None) -> None:
+    def __init__(self, model: pm.Model, likelihood: TensorVariable | None = None) -> None:
         self.model, self._likelihood = model, likelihood
         self._free = {rv.name: rv for rv in model.free_RVs}
         self._values = {name: model.rvs_to_values[rv] for name, rv in self._free.items()}
@@ -49,7 +53,10 @@ class Density:
         self.size = len(self.initial)
 
     def function(self, objective: str = "posterior") -> Callable[[Array], tuple[float, Array]]:
-        """x -> (log density, gradient). A bad point has density zero and raises nothing."""
+        """Return the function from a point to (log density, gradient), for a key of `WEIGHTS`.
+
+        Outside the support it gives minus infinity and a zero gradient, and raises nothing.
+        """
         function, rest = self._compiled.function, (WEIGHTS[objective], *self._compiled.data)
 
         def evaluate(x: Array) -> tuple[float, Array]:
@@ -60,17 +67,17 @@ class Density:
             except SystemError as error:
                 raise cause_of(error) from None
             value = float(value)
-            return (value, gradient) if value - value == 0 else (-np.inf, np.zeros(len(x)))
+            return (value, gradient) if isfinite(value) else (-np.inf, np.zeros(len(x)))
 
         return evaluate
 
     def values(self, points: Array) -> Array:
-        """The unnormalised log posterior at each row."""
+        """Return the unnormalised log posterior at (count, size) points. Shape (count,)."""
         evaluate = self.function()
         return np.array([evaluate(x)[0] for x in np.array(points, dtype=float, order="C")])
 
     def parts(self, x: Array) -> Array:
-        """The log prior, log likelihood and log Jacobian at one point."""
+        """Return the log prior, log likelihood and log Jacobian at one point. Shape (3,)."""
         try:
             return self._compiled(np.array(x, dtype=float), WEIGHTS["posterior"])[2]
         except _BAD_POINT:
@@ -87,12 +94,12 @@ class Density:
         return np.repeat(list(self.shapes), [int(np.prod(s)) for s in self.shapes.values()])
 
     def join(self, values: Mapping[str, Array]) -> Array:
-        """Draws of the unconstrained variables as rows of a matrix."""
+        """Flatten draws of the transformed variables into points. Shape (draws, size)."""
         count = count_draws(values)
         return np.concatenate([values[n].reshape(count, -1) for n in self._free], 1, dtype=float)
 
     def split(self, points: Array) -> dict[str, Array]:
-        """The inverse of `join`."""
+        """Cut (draws, size) points into draws of the transformed variables."""
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
         pieces = np.split(points, ends[:-1], axis=1)
         return {
@@ -101,15 +108,15 @@ class Density:
         }
 
     def constrain(self, points: Array) -> dict[str, Array]:
-        """Rows of unconstrained coordinates as draws of the free and deterministic variables."""
+        """Turn (draws, size) points into draws of the free and deterministic variables."""
         return self._constrain(self.split(points))
 
     def unconstrain(self, draws: Draws) -> Array:
-        """Draws of the free variables as rows of unconstrained coordinates."""
+        """Turn draws of the free variables into points. Shape (draws, size)."""
         return self.join(self._unconstrain(draws))
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
-        """Draws from the prior, or none if it cannot be drawn from."""
+        """Draw up to `count` finite points from the prior: none, if it cannot be drawn from."""
         try:
             draw = starting_values(self.model, True, "prior", rng)
             draws = [draw() for _ in range(count)]
@@ -139,6 +146,7 @@ class Density:
 
     @cached_property
     def _compiled(self) -> Compiled:
+        """The function from (point, weights) to the weighted total, its gradient and its three parts."""
         x, weights = pt.dvector("x"), pt.dvector("weights")
         with quiet():
             terms = _log_terms(self.model, self._likelihood, self.shapes, x)
@@ -153,11 +161,17 @@ class Density:
 
 
 def _log_terms(
-    model: pm.Model, summed: Any, shapes: Mapping[str, tuple[int, ...]], x: Any
-) -> list[Any]:
-    """The log prior, the log likelihood and the log Jacobian, as graphs of the flat vector."""
+    model: pm.Model,
+    summed: TensorVariable | None,
+    shapes: Mapping[str, tuple[int, ...]],
+    x: TensorVariable,
+) -> list[TensorVariable]:
+    """Return the log prior, the log likelihood and the log Jacobian, as graphs of the point `x`.
+
+    `summed`, if given, is the log likelihood as a graph of the model's variables.
+    """
     values, transforms = dict(model.rvs_to_values), dict(model.rvs_to_transforms)
-    pieces, jacobians, offset = dict[Any, Any](), [], 0
+    pieces, jacobians, offset = dict[TensorVariable, TensorVariable](), [], 0
     for rv in model.free_RVs:
         transform, fitted = transforms[rv], isinstance(transforms[rv], FittedTransform)
         # Lengths are inputs too, so one function serves a model at every size.
@@ -169,13 +183,14 @@ def _log_terms(
         piece = x[offset : offset + size].reshape(shape) if shape else x[offset]
         offset = offset + size
         if fitted:
-            lifted, inputs = transform.lifted(), rv.owner.inputs[2:] * transform.reads_inputs
-            inputs = (
-                replace_rvs_by_values(inputs, rvs_to_values=values, rvs_to_transforms=transforms)
-                if inputs
-                else []
-            )
-            inputs = clone_replace(inputs, pieces) if inputs else []
+            # It is applied here, and hidden from PyMC, so that its numbers can be inputs.
+            lifted = transform.lifted()
+            inputs = rv.owner.inputs[2:] if transform.reads_inputs else []  # after rng and size
+            if inputs:
+                inputs = replace_rvs_by_values(
+                    inputs, rvs_to_values=values, rvs_to_transforms=transforms
+                )
+                inputs = clone_replace(inputs, pieces)
             jacobians.append(lifted.log_jac_det(piece, *inputs).sum())
             values[rv], transforms[rv], piece = rv.type(), None, lifted.backward(piece, *inputs)
         elif transform:
@@ -184,7 +199,7 @@ def _log_terms(
 
     mapping = {"rvs_to_values": values, "rvs_to_transforms": transforms}
 
-    def total(rvs: list[Any], graphs: list[Any]) -> Any:
+    def total(rvs: list[TensorVariable], graphs: list[TensorVariable]) -> TensorVariable:
         terms = transformed_conditional_logp(rvs, jacobian=False, **mapping) if rvs else []
         terms += replace_rvs_by_values(graphs, **mapping) if graphs else []
         return pt.cast(sum((term.sum() for term in terms), pt.zeros(())), "float64")
@@ -195,6 +210,7 @@ def _log_terms(
 
 
 def _with_gradient(inputs: Variables, parts: Variables) -> Variables:
+    """Return the weighted total of the parts, its gradient in the point, and the parts as a vector."""
     x, weights = inputs[:2]
     parts = rewrite_pregrad(list(parts))
     total = sum(weights[i] * part for i, part in enumerate(parts))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import pytensor
+from pytensor.tensor import TensorVariable
 
 
-def as_input(value: Any, dtype: str = "float64") -> Any:
-    """A number or an array as an input of the graph, of any length."""
+def as_input(value: Any, dtype: str = "float64") -> TensorVariable:
+    """Wrap a number or an array as a shared variable, whose value and lengths are not compiled in."""
     return pytensor.shared(np.array(value, dtype=dtype, order="C"))

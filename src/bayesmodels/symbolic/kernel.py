@@ -3,7 +3,6 @@
 import hashlib
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,6 +10,7 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.numba_internals import by_symbol
@@ -23,14 +23,25 @@ integer vector. At a bad parameter point it returns minus infinity, and never ra
 """
 
 
-def apply_kernel(kernel: Kernel, parameters: Sequence[Any], data: Any, sizes: Any) -> Any:
-    """The kernel's value, as a function of `parameters`, which it sees flattened and joined."""
+def apply_kernel(
+    kernel: Kernel,
+    parameters: Sequence[TensorVariable],
+    data: TensorVariable,
+    sizes: TensorVariable,
+) -> TensorVariable:
+    """Return the kernel's value as a differentiable graph of `parameters`.
+
+    The kernel sees them flattened and joined into one vector.
+    """
     flat = pt.concatenate([pt.as_tensor(part).ravel() for part in parameters])
     return KernelOp(kernel.__module__, kernel.__name__)(flat, data, sizes)[0]
 
 
 class KernelOp(Op):
-    """It holds the kernel's name and not the kernel, so that models pickle."""
+    """The operation (parameters, data, sizes) -> (value, gradient) of a `Kernel`.
+
+    It holds the kernel's name and not the kernel, so that models pickle.
+    """
 
     __props__ = ("module", "function")
 
@@ -41,28 +52,42 @@ class KernelOp(Op):
     def kernel(self) -> Kernel:
         return getattr(importlib.import_module(self.module), self.function)
 
-    def make_node(self, parameters: Any, data: Any, sizes: Any) -> Any:
+    def make_node(
+        self, parameters: TensorVariable, data: TensorVariable, sizes: TensorVariable
+    ) -> Apply:
         inputs = [pt.cast(parameters, "float64"), pt.cast(data, "float64"), pt.cast(sizes, "int64")]
         return Apply(self, inputs, [pt.dscalar(), pt.dvector()])
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+    def perform(
+        self, node: Apply, inputs: Sequence[Array], outputs: list[list[Array | None]]
+    ) -> None:
         value, gradient = self.kernel(*(np.require(x, requirements=["C", "W"]) for x in inputs))
         outputs[0][0], outputs[1][0] = np.asarray(value), gradient
 
-    def infer_shape(self, node: Any, shapes: Any) -> Any:
+    def infer_shape(
+        self, node: Apply, shapes: list[tuple[TensorVariable, ...]]
+    ) -> list[tuple[TensorVariable, ...]]:
         return [(), shapes[0]]
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True, True], [False, False], [False, False]]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+    def pullback(
+        self,
+        inputs: Sequence[TensorVariable],
+        outputs: Sequence[TensorVariable],
+        cotangents: Sequence[TensorVariable],
+    ) -> Sequence[TensorVariable]:
         if not isinstance(cotangents[1].type, DisconnectedType):
             raise NotImplementedError("A kernel has no second derivatives.")
         return [cotangents[0] * outputs[1], DisconnectedType()(), DisconnectedType()()]
 
 
 @register_funcify_and_cache_key(KernelOp)
-def _in_numba(op: KernelOp, node: Any = None, **_: Any) -> tuple[Any, str]:
+def _in_numba(
+    op: KernelOp, node: Apply | None = None, **_: object
+) -> tuple[Callable[..., tuple[Array, Array]], str]:
+    """Give PyTensor's Numba backend the operation's code, and a key for its cache on disk."""
     symbol = f"bayesmodels_kernel.{op.module}.{op.function}"
     kernel, signature = by_symbol(op.kernel, symbol)
 

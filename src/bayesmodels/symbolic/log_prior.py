@@ -11,7 +11,10 @@ from bayesmodels.symbolic.quiet import quiet
 
 
 def log_priors(model: pm.Model, draws: Draws) -> dict[str, Array]:
-    """Given its parents, in the user's units: (draws,) by free variable, and by potential."""
+    """Return the log density of each free variable given its parents, and each potential's value.
+
+    The densities are in the user's units, with no Jacobian. Each has shape (draws,).
+    """
     with quiet():
         inputs = {rv: rv.type() for rv in model.free_RVs}
         values = {**model.rvs_to_values, **inputs}
@@ -19,6 +22,6 @@ def log_priors(model: pm.Model, draws: Draws) -> dict[str, Array]:
             list(inputs), rvs_to_values=values, rvs_to_transforms={}
         )
         terms = [*terms, *clone_replace(list(model.potentials), values, rebuild_strict=False)]
-        names = [each.name for each in (*inputs, *model.potentials)]
+        names = [variable.name for variable in (*inputs, *model.potentials)]
         totals = {name: pt.sum(term) for name, term in zip(names, terms, strict=True)}
-    return batched({rv.name: stand_in for rv, stand_in in inputs.items()}, totals)(draws)
+    return batched({rv.name: placeholder for rv, placeholder in inputs.items()}, totals)(draws)

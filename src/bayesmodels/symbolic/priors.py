@@ -1,9 +1,10 @@
-"""Our priors as variables of the enclosing PyMC model."""
+"""The package's priors as variables of the enclosing PyMC model."""
 
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
 from bayesmodels.core.records import field_values
@@ -17,10 +18,10 @@ def variable(
     *,
     positive: bool = False,
     **options: Any,
-) -> Any:
-    """A variable with this prior; if `positive`, truncated at zero and renormalised.
+) -> TensorVariable:
+    """Add a variable with this prior to the model. If `positive`, the prior is truncated at zero.
 
-    `options`, such as `dims`, go to PyMC.
+    The truncated prior is renormalised. `options`, such as `dims`, go to PyMC.
     """
     if shape and not options.get("dims"):
         options["shape"] = shape
@@ -54,13 +55,22 @@ def variable(
     return pm.Truncated(name, family.dist(**arguments), lower=0.0, **options)
 
 
-def _root_inverse_gamma(alpha: Any, beta: Any, size: Any) -> Any:
+def _root_inverse_gamma(
+    alpha: TensorVariable, beta: TensorVariable, size: TensorVariable
+) -> TensorVariable:
+    """Draw an sd whose square is InverseGamma(alpha, beta)."""
     return pm.Gamma.dist(alpha, beta, size=size) ** -0.5
 
 
-def _root_inverse_gamma_logp(value: Any, alpha: Any, beta: Any) -> Any:
+def _root_inverse_gamma_logp(
+    value: TensorVariable, alpha: TensorVariable, beta: TensorVariable
+) -> TensorVariable:
+    """Return the log density of the precision sd^-2, with the Jacobian 2 / sd^3."""
     return pm.logp(pm.Gamma.dist(alpha, beta), value**-2) + np.log(2) - 3 * pm.math.log(value)
 
 
-def _root_inverse_gamma_centre(rv: Any, size: Any, alpha: Any, beta: Any) -> Any:
+def _root_inverse_gamma_centre(
+    rv: TensorVariable, size: TensorVariable, alpha: TensorVariable, beta: TensorVariable
+) -> TensorVariable:
+    """Start sampling at the sd whose precision is the prior's mean precision."""
     return pm.math.sqrt(beta / alpha)

@@ -1,8 +1,8 @@
 """All that we use of PyMC's private parts. tests/system/test_internals.py fails if they change.
 
-Its gradient-free samplers are set up on a stand-in, and then get our density. Given the real model
-they would compile it again, without its fast likelihood, and work in its raw units, in which their
-fixed tolerances fail.
+Its gradient-free samplers are set up on a dummy model, and are then given our log density. With the
+real model they would compile it again, without its fast likelihood, and would work in its raw
+units, in which their fixed tolerances fail.
 """
 
 import inspect
@@ -16,30 +16,44 @@ import pymc as pm
 import pytensor
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import Transform
 from pymc.smc.kernels import IMH
+from pytensor.graph.op import Op
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.symbolic.quiet import quiet
 
+OPTIMAL_SCALING = 2.4
+"""A random walk on a standard normal in d dimensions mixes best with steps of this over sqrt(d)."""
+
 
 class RandomWalk:
-    """One `pm.Metropolis` chain on a log density in about standard units. It tunes until told."""
+    """One `pm.Metropolis` chain on a log density whose coordinates have sds near one.
+
+    It adapts its step size until `stop_tuning` is called.
+    """
 
     def __init__(
         self, log_density: Callable[[Array], float], start: Array, rng: np.random.Generator
     ) -> None:
         size, self._point = len(start), pm.blocking.DictToArrayBijection.map({"z": start})
-        with _stand_in(size) as options:
+        with _dummy_model(size) as options:
             self._sampler = pm.Metropolis(
-                S=np.eye(size), scaling=2.4 / np.sqrt(size), blocked=True, rng=rng, **options
+                S=np.eye(size),
+                scaling=OPTIMAL_SCALING / np.sqrt(size),
+                blocked=True,
+                rng=rng,
+                **options,
             )
-        cached = _remembered(log_density, 4)  # the current point is asked for at every step
+        cached = _memoised(log_density, 4)  # the current point is asked for at every step
         self._sampler.delta_logp = lambda new, old: cached(new) - cached(old)
 
     def stop_tuning(self) -> None:
         self._sampler.stop_tuning()
 
     def advance(self, steps: int) -> Array:
+        """Take so many steps, and return the point that they reach."""
         for _ in range(steps):
             self._point, _ = self._sampler.astep(self._point)
         return self._point.data.copy()
@@ -52,14 +66,15 @@ def tempered(
     correlation_threshold: float,
     most_stages: int,
 ) -> tuple[Array, float] | None:
-    """One run of SMC from draws of the prior: its particles and log evidence, unless it fails.
+    """Run PyMC's tempered SMC once, from (particles, size) draws of the prior.
 
-    `log_terms` gives the log prior and the log likelihood.
+    `log_terms` gives the log prior and the log likelihood at a point. Return the final particles
+    and the log evidence, or None if the run breaks down or needs more than `most_stages`.
     """
-    with _stand_in(particles.shape[1]) as options:
+    with _dummy_model(particles.shape[1]) as options:
         kernel = IMH(len(particles), correlation_threshold=correlation_threshold, **options)
         kernel.initialize({"z": particles}, rng)
-    cached = _remembered(log_terms, 2 * len(particles))  # PyMC asks for the two separately
+    cached = _memoised(log_terms, 2 * len(particles))  # PyMC asks for the two separately
     kernel.prior_logp_func = lambda z: cached(z)[0]
     kernel.likelihood_logp_func = lambda z: cached(z)[1]
     first = np.array([cached(z) for z in kernel.tempered_posterior])
@@ -76,13 +91,16 @@ def tempered(
     return kernel.tempered_posterior, float(kernel.log_marginal_likelihood)
 
 
-def usual_transform(rv: Any) -> Any:
-    """The one that PyMC gives this distribution, whatever the user chose."""
+def usual_transform(rv: TensorVariable) -> Transform | None:
+    """Return the transform that PyMC gives this distribution by default, whatever the user chose."""
     return _default_transform(rv.owner.op, rv)
 
 
-def density_author(op: Any) -> str:
-    """The module of the function that gives an operation's log density, if it has one."""
+def density_author(op: Op) -> str:
+    """Name the module that defines an operation's log density, or return "" if it has none.
+
+    A `pm.CustomDist` is never credited to PyMC, even if the user gave it one of PyMC's functions.
+    """
     function = _logprob.dispatch(type(op))
     if function is _logprob.dispatch(object):
         return ""
@@ -93,13 +111,14 @@ def density_author(op: Any) -> str:
 
 
 @contextmanager
-def _stand_in(size: int) -> Iterator[dict[str, Any]]:
-    """A sampler's options for a model of one vector `z`, with which it compiles nothing."""
+def _dummy_model(size: int) -> Iterator[dict[str, Any]]:
+    """Yield a sampler's options for a model of one vector `z`, with which it compiles nothing."""
     with quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"), pm.Model(model=None) as model:
         pm.Normal("z", shape=size)
         yield {"model": model, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
-def _remembered[T](function: Callable[[Array], T], most: int) -> Callable[[Array], T]:
+def _memoised[T](function: Callable[[Array], T], most: int) -> Callable[[Array], T]:
+    """Wrap a function of a float vector so that it remembers its `most` latest results."""
     by_bytes = lru_cache(most)(lambda key: function(np.frombuffer(key)))
     return lambda z: by_bytes(z.tobytes())

@@ -1,4 +1,4 @@
-"""Keeping our dependencies' chatter away from users."""
+"""Keeping the warnings and log messages of PyMC, PyTensor and Numba away from users."""
 
 import logging
 import threading

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -21,12 +21,15 @@ class FittedTransform(Transform):
     that other data compile nothing. Subclasses pass each of their numbers through `self.tensor`.
     """
 
-    tensor: Callable[..., Any] = staticmethod(lambda value: pt.constant(np.asarray(value, float)))
+    tensor: Callable[..., TensorVariable] = staticmethod(
+        lambda value: pt.constant(np.asarray(value, float))
+    )
 
     reads_inputs = False
-    """Whether, beside those numbers, it reads the variable's inputs."""
+    """Whether it also reads the parameters of the variable's distribution."""
 
     def lifted(self) -> Self:
+        """Return a copy whose numbers are inputs of the graph, and not constants."""
         twin = copy(self)
         twin.tensor = as_input
         return twin
@@ -100,6 +103,7 @@ class AboveZero(FittedTransform):
         return self.tensor(np.log(self.scale)) + self._where(ratio_at(value)[1], 0 * value)
 
     def _where(self, positive: TensorVariable, real: TensorVariable) -> TensorVariable:
+        """Choose `positive` for the elements that are bounded by zero, and `real` for the others."""
         if self.is_positive.all():
             return positive
         return pt.switch(self.tensor(self.is_positive), positive, real)
@@ -114,6 +118,6 @@ def ratio_at(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
 
 
 def coordinate_of(ratio: TensorVariable) -> TensorVariable:
-    """The graph of its inverse."""
+    """The graph of `numerics.scale_transform.coordinate_of`, which inverts `ratio_at`."""
     above, below = pt.erfcinv(2 * pt.exp(-ratio)), -pt.erfcinv(-2 * pt.expm1(-ratio))
     return ORIGIN + np.sqrt(2) * pt.switch(ratio > 1, above, below)

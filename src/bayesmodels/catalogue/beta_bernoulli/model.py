@@ -16,10 +16,10 @@ from bayesmodels.catalogue.beta_bernoulli.population import (
     rough_logit,
 )
 from bayesmodels.catalogue.conjugate.pair import Pair
-from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.special import log_rising
+from bayesmodels.symbolic.summed_likelihood import observe_total
 
 
 def chances(fixed: Pair | None, prior: Mapping[str, Any]) -> TensorVariable:

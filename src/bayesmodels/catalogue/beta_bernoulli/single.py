@@ -18,7 +18,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     require_sizes_again,
     with_spellings_noted,
 )
-from bayesmodels.catalogue.conjugate.pair import Pair, boundary
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.problem import PairProblem, Posterior, only_prior
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
 from bayesmodels.catalogue.conjugate.stirling import log_beta, log_binomial
@@ -30,6 +30,7 @@ from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum, Predictive
+from bayesmodels.problem.values import boundary_doubt
 
 
 class BetaBinomial(Pair):
@@ -77,7 +78,7 @@ class BetaBinomial(Pair):
         where = (
             f"{'a group has' if self.eta.ndim > 1 else 'there are'} no successes, or no failures"
         )
-        return Optimum({"p": shares[..., 0]}, boundary("p", where) * bool(doubtful.any()))
+        return Optimum({"p": shares[..., 0]}, boundary_doubt("p", where) * bool(doubtful.any()))
 
 
 UNIFORM = BetaBinomial(np.ones(2))

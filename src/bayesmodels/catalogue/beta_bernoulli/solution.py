@@ -15,7 +15,6 @@ from bayesmodels.catalogue.beta_bernoulli.marginals import (
 from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN, Population
 from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
-from bayesmodels.catalogue.conjugate.pair import boundary
 from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.catalogue.conjugate.shares import peak
 from bayesmodels.core.arrays import Array, Draws, blocks
@@ -24,6 +23,7 @@ from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.numerics.quadrature import Quadrature
 from bayesmodels.numerics.special import log_rising
 from bayesmodels.problem import Evidence, Optimum, Predictive
+from bayesmodels.problem.values import boundary_doubt
 
 FINE_CELLS = 50_000
 """With up to this many nodes x groups, summaries use the whole grid."""
@@ -121,7 +121,7 @@ class PooledSolution:
                 break
         point = {"p": chance} | self.population.named(*map(np.array, self.central))
         where = "a group has no successes, or no failures"
-        return Optimum(point, self.problems + boundary("p", where) * bool(doubtful.any()))
+        return Optimum(point, self.problems + boundary_doubt("p", where) * bool(doubtful.any()))
 
     @property
     def central(self) -> tuple[Array, Array]:

@@ -166,11 +166,3 @@ class Pair:
         with np.errstate(divide="ignore"):  # finite, so that 0 log 0 is 0 at a boundary
             natural = np.maximum(self.natural(theta, np), IMPOSSIBLE)
         return np.einsum("...k,...k->...", natural, self.statistics(data))
-
-
-def boundary(name: str, where: str) -> tuple[str, ...]:
-    """The doubt about an optimum that is not an interior one."""
-    return (
-        f"The optimum of {name!r} lies on a boundary, is unbounded or is not unique ({where}), so "
-        "one point is a poor summary. Use method='auto' for the whole posterior.",
-    )

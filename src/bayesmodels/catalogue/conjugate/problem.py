@@ -98,7 +98,7 @@ class PairProblem(Problem):
         with pm.Model(coords=self.coords, model=None) as model:
             theta = self.prior_variable()
             if not self.observed.held:
-                from bayesmodels.catalogue.conjugate.total import observe_total
+                from bayesmodels.symbolic.summed_likelihood import observe_total
 
                 observe_total(self._summed(model))
                 return model

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.pair import Pair, boundary
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.problem import PairProblem, only_prior
 from bayesmodels.catalogue.conjugate.stirling import log_gamma
 from bayesmodels.core.arrays import Array, Point
@@ -16,6 +16,7 @@ from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Density, Description, Optimum
+from bayesmodels.problem.values import boundary_doubt
 
 
 class GammaPair(Pair):
@@ -46,7 +47,7 @@ class GammaPair(Pair):
     def mode(self) -> Optimum:
         shape, rate = self.eta
         mode = max(shape - 1, 0) / rate if rate > 0 else 1e100
-        doubts = boundary("rate", "every value is zero") * bool(shape <= 1 or rate <= 0)
+        doubts = boundary_doubt("rate", "every value is zero") * bool(shape <= 1 or rate <= 0)
         return Optimum({"rate": np.array(mode)}, doubts)
 
 

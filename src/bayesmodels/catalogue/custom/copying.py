@@ -11,13 +11,19 @@ from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import equal_computations
 
 from bayesmodels.errors import DataError
-from bayesmodels.symbolic.operations import core, is_foreign, nodes, portable, state
+from bayesmodels.symbolic.operations import (
+    all_nodes,
+    core_op,
+    is_foreign,
+    reduce_with_function,
+    state_digest,
+)
 
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is FromFunctionOp:
-            return portable(value)
+            return reduce_with_function(value)
         return super().reducer_override(value)
 
 
@@ -35,14 +41,14 @@ def pickled(model: pm.Model) -> bytes:
 
 def refuse_confused_operations(model: pm.Model) -> None:
     """PyTensor merges equal operations on equal inputs, whatever else they hold."""
-    graph = nodes([*model.basic_RVs, *model.potentials, *model.deterministics])
-    own = [node for node in graph if is_foreign(core(node.op))]
+    graph = all_nodes([*model.basic_RVs, *model.potentials, *model.deterministics])
+    own = [node for node in graph if is_foreign(core_op(node.op))]
     for a, b in combinations(own, 2):
         if a.op is b.op or a.op != b.op or not equal_computations(a.inputs, b.inputs):
             continue
-        if state(a.op) != state(b.op):
+        if state_digest(a.op) != state_digest(b.op):
             raise DataError(
-                f"Two {type(core(a.op)).__name__} operations hold different data but count as "
+                f"Two {type(core_op(a.op)).__name__} operations hold different data but count as "
                 "equal, so PyTensor would run one in place of both. Remove the class's "
                 "__props__, or pass the data as an input."
             )

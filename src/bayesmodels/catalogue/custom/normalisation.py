@@ -17,7 +17,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.errors import listing
 from bayesmodels.symbolic.compiling import interpreted
-from bayesmodels.symbolic.operations import core, nodes
+from bayesmodels.symbolic.operations import all_nodes, core_op
 from bayesmodels.symbolic.pymc_internals import density_author, usual_transform
 from bayesmodels.symbolic.transforms import FittedTransform
 
@@ -111,9 +111,9 @@ def _is_normalised(node: Any) -> bool:
     op, kind = node.op, type(node.op).__name__
     if getattr(op, "inline_logprob", False) and not density_author(op):  # PyMC derives the density
         return kind != "CensoredRV" and not any(
-            type(core(inner.op)).__name__.startswith(COLLAPSING)
-            and any(map(_is_random, nodes(inner.inputs)))
-            for inner in nodes(op.inner_outputs)
+            type(core_op(inner.op)).__name__.startswith(COLLAPSING)
+            and any(map(_is_random, all_nodes(inner.inputs)))
+            for inner in all_nodes(op.inner_outputs)
         )
     if kind == "_LKJCholeskyCovRV" and usual_transform(node.inputs[-1]) is None:
         return False  # PyMC cuts `sd_dist` off at zero, without renormalising it

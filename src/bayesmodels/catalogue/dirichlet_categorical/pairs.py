@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
-from bayesmodels.catalogue.conjugate.pair import Pair, boundary
+from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.shares import peak
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import Optimum
+from bayesmodels.problem.values import boundary_doubt
 
 UNSEEN = "a category has no cases"
 
@@ -63,7 +64,7 @@ class DirichletCategorical(Pair):
 
     def mode(self) -> Optimum:
         shares, doubtful = peak(self.eta - 1)
-        return Optimum({"p": shares}, boundary("p", UNSEEN) * bool(doubtful.any()))
+        return Optimum({"p": shares}, boundary_doubt("p", UNSEEN) * bool(doubtful.any()))
 
 
 class OrderedReference(DirichletCategorical):
@@ -98,7 +99,9 @@ class OrderedReference(DirichletCategorical):
         own, later = _sticks(self.eta)
         remaining = np.arange(len(own), 0, -1)  # the Jacobian from the sticks to the shares
         shares, doubtful = peak(np.column_stack([own - 1, later - remaining]))
-        return Optimum({"p": broken(shares[:, 0])}, boundary("p", UNSEEN) * bool(doubtful.any()))
+        return Optimum(
+            {"p": broken(shares[:, 0])}, boundary_doubt("p", UNSEEN) * bool(doubtful.any())
+        )
 
 
 def broken(sticks: Array) -> Array:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pymc as pm
 
-from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.catalogue.regression.compressed import compress
 from bayesmodels.catalogue.regression.model import normal_log_likelihood
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
+from bayesmodels.symbolic.summed_likelihood import observe_total
 
 
 def normal_model(data: RegressionData, **coords: Sequence[str]) -> pm.Model:

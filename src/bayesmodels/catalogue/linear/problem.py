@@ -92,7 +92,7 @@ class LinearProblem(Regression):
             return zellner_model.build(self.data, tuned, frame)
         built = model.build(self, {"coef": frame}, structure=tuned)
         if not self.observed.held:  # its y has no rows
-            from bayesmodels.catalogue.conjugate.total import observe_total
+            from bayesmodels.symbolic.summed_likelihood import observe_total
 
             with built:
                 observe_total(model.normal_log_likelihood(built, data))

@@ -7,7 +7,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayesmodels.catalogue.conjugate.total import observe_total
 from bayesmodels.catalogue.multivariate.model import SQUARE, observe_rows
 from bayesmodels.catalogue.normal.coordinates import Coordinates
 from bayesmodels.catalogue.normal.kernel import value_and_gradient
@@ -23,6 +22,7 @@ from bayesmodels.symbolic.covariance import (
 )
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
+from bayesmodels.symbolic.summed_likelihood import observe_total
 from bayesmodels.symbolic.transforms import Whitened
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.pair import boundary
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
 from bayesmodels.catalogue.normal import gibbs
 from bayesmodels.catalogue.normal.compressed import Compressed, complete_moments, compress
@@ -22,6 +21,7 @@ from bayesmodels.numerics import gaussians
 from bayesmodels.numerics.factors import outer, whitener
 from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem.values import boundary_doubt
 from bayesmodels.scores.bridge import bridge_to_target
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class NormalProblem(MultivariateProblem):
             singular = self.cov is None and least < 2 * RIDGE * count**0.5
         doubts: tuple[str, ...] = () if converged else (UNCONVERGED,)
         if singular:
-            doubts = boundary("cov", "too few rows, or constant or collinear columns")
+            doubts = boundary_doubt("cov", "too few rows, or constant or collinear columns")
         return Optimum(self.structure.named(mean, cov), doubts)
 
     def estimate_evidence(
