@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 import bayesmodels as bm
 from bayesmodels import normal
-from bayesmodels.catalogue.normal.compressed import compress
+from bayesmodels.catalogue.normal.gaps import IncompleteSample
 from bayesmodels.core.arrays import log_mean_exp
 from bayesmodels.data.table import read_table
 from bayesmodels.priors import Normal, NormalGamma, NormalInverseWishart
@@ -160,15 +160,19 @@ def test_compressed_rows_keep_the_likelihood_and_the_expected_statistics():
     rng = np.random.default_rng(1)
     x = rng.multivariate_normal([1, -2, 0], COV, 60)
     x[:20, :2], x[20:22, 1], x[22:40, 2] = np.nan, np.nan, np.nan
-    data, mean, precision = compress(read_table(x)), np.array([1.5, -2, 0.3]), np.linalg.inv(COV)
+    data, mean, precision = (
+        IncompleteSample.of(read_table(x)),
+        np.array([1.5, -2, 0.3]),
+        np.linalg.inv(COV),
+    )
     direct = sum(
         stats.multivariate_normal.logpdf(row[seen], mean[seen], COV[seen][:, seen])
         for row, seen in zip(x, ~np.isnan(x), strict=True)
     )
     root = np.linalg.inv(np.linalg.cholesky(COV))
     assert data.log_likelihood(mean[None], root[None]) == pytest.approx(direct)
-    drawn = [data.drawn(mean, precision, rng).about(mean) for _ in range(2000)]
-    assert_mean(np.array(drawn), data.expected(mean, precision).about(mean))
+    drawn = [data.drawn_moments(mean, precision, rng).scatter_about(mean) for _ in range(2000)]
+    assert_mean(np.array(drawn), data.expected_moments(mean, precision).scatter_about(mean))
 
 
 def test_maximum_likelihood_with_a_monotone_gap_is_andersons():
@@ -253,6 +257,11 @@ def test_a_sharp_hypothesis_has_its_likelihood_as_evidence():
         (X[:3], {"prior": "reference", "method": "nuts"}, "only 3 complete rows"),
         (X[:7], {"prior": "flat", "method": "gibbs"}, "only 7 complete rows"),
         (X, {"mean": [1, 2]}, "mean has shape"),
+        (X, {"mean": "middle"}, "must be numbers"),
+        (X, {"mean": np.nan}, "must be finite"),
+        ([2.0, 2.0], {"mean": 2}, "never differ from the given mean"),
+        (X, {"mean": 0, "cov": 1, "prior": "flat"}, "nothing is unknown"),
+        (X, {"prior": {"cov": Normal()}}, "normal's cov cannot use"),
         (X, {"cov": -1}, "positive definite"),
         (X, {"prior": NormalInverseWishart(0, 1, 1, 2)}, "nu must be above 2"),
         (X, {"prior": {"maen": Normal()}}, "Did you mean 'mean'"),
@@ -279,9 +288,9 @@ def test_the_samplers_density_is_the_built_models(options):
     x = X.copy()
     x[:2, 0], x[2, 1:] = np.nan, np.nan
     fit = normal.fit(x, method="map", **options)
-    space, fast = fit.problem._space, fit.problem.density.model()
+    space, fast = fit.problem._coordinates, fit.problem.density.model()
     slow = pm.model.transform.conditioning.remove_value_transforms(fit.model)
-    theta = rng.normal(0, 0.3, (1, len(space.powers)))
+    theta = rng.normal(0, 0.3, (1, space.size))
     named = space.constrain(theta)
     (found,) = interpreted(fast.value_vars, [fast.logp()])(theta[0])
     (built,) = interpreted(slow.value_vars, [slow.logp()])(
@@ -321,3 +330,30 @@ def test_two_rows_give_about_students_interval():
     # The intervals scale with the rows, so Student's t with one degree of freedom gives coverage.
     assert 0.92 < 1 - 2 * stats.t.sf(np.quantile(errors, 0.95), 1) < 0.97
     assert fit.diagnostics.ok
+
+
+def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.normal.mode.MOST_EM_STEPS", 2)
+    with pytest.warns(bm.ConvergenceWarning, match="did not converge"):
+        normal.fit(np.where(X > 2, np.nan, X), method="mle")
+
+
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [
+        ([1.0, 2.0], {"prior": "reference"}),
+        ([1.0, 1.0, 1.0, 5.0], {"prior": "reference"}),
+        ([1.0], {"prior": "flat", "cov": 1}),
+    ],
+)
+def test_loo_is_refused_if_the_other_rows_leave_the_posterior_improper(x, options):
+    with pytest.raises(bm.MethodError, match="given the others is improper"):
+        normal.fit(x, **options).loo()
+
+
+def test_the_kernel_gives_minus_infinity_where_it_overflows():
+    from bayesmodels.catalogue.normal.kernel import value_and_gradient
+
+    data = np.array([[1.0, 0, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0], [1, 1, 1]])
+    value, gradient = value_and_gradient(np.array([0.0, 1e4]), data, np.array([1, 1, 1]))
+    assert (value, gradient.tolist()) == (-np.inf, [0, 0])

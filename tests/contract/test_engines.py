@@ -50,6 +50,8 @@ def suits(case, method):
     if method == "exact":
         return reference.method == "exact"
     if method == "gibbs":
+        if case.entry == "pca":  # it refuses where NUTS is faster
+            return reference.method == "gibbs"
         conjugate_regression = case.entry in ("linear", "curve") and reference.method in (
             "exact",
             "gibbs",

@@ -11,6 +11,7 @@ from sklearn.decomposition import FactorAnalysis
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import bayesmodels as bm
+from bayesmodels.catalogue.factor.problem import FactorProblem, most_factors
 from bayesmodels.core.arrays import log_mean_exp, thin
 
 pytestmark = pytest.mark.xdist_group("factor")
@@ -49,8 +50,8 @@ def test_it_finds_the_factors_and_labels_them(chosen):
 
 
 def test_screening_is_near_the_evidence(chosen):
-    _, log, error = chosen.problem.screened()
-    assert abs(log - chosen.evidence().log) < error
+    rough = chosen.problem.approximate_evidence()
+    assert abs(rough.log - chosen.evidence().log) < rough.se
 
 
 def test_printing_starts_with_each_columns_main_loading(chosen):
@@ -167,7 +168,7 @@ def test_the_graph_with_gaps_is_the_kernels_density():
 
     problem = bm.factor.fit(table(60, 0.1), 2, method="map").problem
     model, own = problem.density.model(), problem._posterior
-    point = np.random.default_rng(0).normal(size=len(own.frame.step))
+    point = np.random.default_rng(0).normal(size=own.size)
     (found,) = interpreted(model.value_vars, [model.logp()])(point)
     assert found == pytest.approx(own.log_density(point[None])[0], rel=1e-10)
 
@@ -204,6 +205,7 @@ def test_a_lazy_frame_gives_the_fit_of_its_rows():
         (table().assign(m=table().a * 2), {}, "'a', 'm' are duplicated"),
         (table(10).assign(m=table(10).a), {"k": 2}, "'a', 'm' exactly"),
         (table(4), {"k": 3}, "at least 5 different rows"),
+        (np.random.default_rng(0).normal(size=(30, 600)), {"k": 17}, "number of loadings"),
         (table(), {"rotation": "oblimin"}, "'varimax', 'promax' or None"),
         (table(), {"prior": "flat"}, "CommonFactors"),
     ],
@@ -211,3 +213,59 @@ def test_a_lazy_frame_gives_the_fit_of_its_rows():
 def test_bad_input_is_named(x, options, message):
     with pytest.raises(bm.DataError, match=message):
         bm.factor.fit(x, **options)
+
+
+def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.factor.estimates.EM_STEP_LIMITS", (2, 2))
+    with pytest.warns(bm.ConvergenceWarning, match="did not converge"):
+        bm.factor.fit(table(missing=0.2), 3, method="mle")
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "promax"])
+def test_a_factor_that_vanishes_is_flagged_and_can_still_be_rotated(rotation):
+    from scipy.linalg import hadamard
+
+    prior = bm.factor.CommonFactors(0, loading_scale=0.1)
+    with pytest.warns(bm.ConvergenceWarning, match="loadings are zero"):
+        fit = bm.factor.fit(hadamard(16)[:, 1:7], 2, rotation, prior=prior, method="map")
+    np.testing.assert_allclose(fit.loadings(), 0, atol=1e-3)
+
+
+def test_the_correlation_check_copes_with_many_pairs_and_with_few_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1)) + rng.normal(size=(300, 70))
+    assert bm.factor.fit(x, 1, method="map").check().ok["leftover correlation"]
+    x[:, :2] += rng.normal(size=(300, 1))
+    assert "'x0' and 'x1'" in bm.factor.fit(x, 1, method="map").check().advice.iloc[0]
+    assert "leftover correlation" not in bm.factor.fit(x[:5, :3], 0, method="map").check().index
+
+
+def test_a_point_whose_noise_rounds_to_zero_has_no_density(chosen):
+    posterior = chosen.problem.sampler.posterior
+    assert posterior.log_density(np.full((1, posterior.size), -1e4)) == -np.inf
+
+
+def test_screening_stops_well_past_the_peak(monkeypatch):
+    screened, approximate = [], FactorProblem.approximate_evidence
+    monkeypatch.setattr(
+        FactorProblem,
+        "approximate_evidence",
+        lambda self: screened.append(self.k) or approximate(self),
+    )
+    rng = np.random.default_rng(0)
+    fit = bm.factor.fit(rng.normal(size=(200, 1)) + rng.normal(size=(200, 20)), random_seed=0)
+    assert fit.k == 1 < max(screened) < most_factors(fit.problem.data)
+
+
+def test_a_winner_at_the_limit_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.core.limits.COMPONENTS", 2)
+    with pytest.warns(bm.ConvergenceWarning, match="is the limit"):
+        assert bm.factor.fit(table(), random_seed=0).k == 2
+
+
+def test_a_winner_whose_short_run_did_not_mix_runs_on():
+    x = (table() / UNITS).iloc[:, :3].mask(np.outer(np.arange(400) >= 12, [True, False, False]))
+    x["d"] = (table() / UNITS).d
+    fit = bm.factor.fit(x, random_seed=0)
+    assert fit.diagnostics.ok
+    assert any("longer to mix" in note for note in fit.diagnostics.notes)

@@ -10,6 +10,7 @@ from scipy import sparse, stats
 from scipy.special import gammaln, logsumexp
 
 import bayesmodels as bm
+from bayesmodels.engines.base import Budget
 
 pytestmark = pytest.mark.xdist_group("lda")
 
@@ -133,6 +134,8 @@ def test_a_corpus_too_large_to_be_dense_keeps_few_draws():
         (0 * TINY, {}, "some counts above zero"),
         (TINY, {"vocabulary": ["a", "b"]}, "2 words, but counts has 3"),
         (TINY, {"vocabulary": list("aab")}, "repeats 'a'"),
+        (TINY, {"vocabulary": set("abc")}, "in the order of the columns"),
+        (TINY, {"vocabulary": {"a": 0, "b": 0, "c": 1}}, "its own column number"),
         (TINY, {"prior": {"concentration": 0.1}}, "priors.Gamma"),
         (pd.DataFrame(np.ones((9, 2))).reset_index(), {}, "identifier"),
     ],
@@ -146,3 +149,64 @@ def test_a_vectorizers_mapping_names_the_columns():
     fit = bm.lda.fit(TINY, 1, {"c": 2, "a": 0, "b": 1}, method="mle")
     assert fit.top_words(1).to_numpy().item() == "a"
     np.testing.assert_allclose(fit.point()["topics"][0], TINY.sum(axis=0) / 7)
+
+
+def test_a_chain_that_is_still_climbing_is_flagged_in_the_fit_and_its_folds(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.lda.sampler.MOST_BLOCKS", 1)
+    with pytest.warns(bm.ConvergenceWarning, match="still climbing"):
+        fit = bm.lda.fit(corpus(40)[0], 1, draws=8, random_seed=0)
+    with pytest.warns(bm.ConvergenceWarning, match="fold's chain was still climbing"):
+        assert not fit.loo().reliable
+
+
+def test_topics_on_which_only_some_chains_agree_are_named():
+    x = np.kron(np.eye(7, dtype=int), np.full((6, 4), 8))
+    x[:6] *= 6  # one large theme, and six small ones to be shared out anyhow
+    fit = bm.lda.fit(x, 3, draws=10, chains=8, random_seed=0)
+    assert list(fit.stability().stable) == [True, False, False]
+    assert "disagree about 'T2', 'T3'" in fit.diagnostics.notes[0]
+    assert "disagreed about 2 topics" in fit._finding().sentence
+
+
+def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.lda.problem.MOST_EM_STEPS", 2)
+    with pytest.warns(bm.ConvergenceWarning, match="EM did not converge"):
+        bm.lda.fit(corpus(20)[0], 3, method="mle", random_seed=0)
+
+
+def test_annealing_that_is_too_short_is_unreliable(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.lda.evidence.BUDGET", Budget(0))
+    monkeypatch.setattr("bayesmodels.catalogue.lda.evidence.SCHEDULE_EXPONENT", 100)
+    fit = bm.lda.fit([[9, 6, 0, 0], [0, 0, 7, 8]] * 3, 2, draws=10, random_seed=0)
+    with pytest.warns(bm.ConvergenceWarning, match="budget was spent"):
+        assert not fit.evidence().reliable
+
+
+def test_a_choice_at_the_largest_size_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.lda.selection.SIZES", (1, 2))
+    monkeypatch.setattr("bayesmodels.catalogue.lda.selection.MOST_BY_EVIDENCE", 2)
+    for counts in (corpus(60)[0], [[6, 4, 0, 0], [0, 0, 5, 5]] * 3):
+        with pytest.warns(bm.ConvergenceWarning, match="largest that was tried, 2"):
+            bm.lda.fit(counts, draws=10, random_seed=0)
+
+
+def test_a_screened_candidate_is_flagged_but_its_held_out_score_stands(chosen):
+    assert not chosen.comparison.fits["k=1"].diagnostics.ok
+    assert chosen.comparison.table.reliable.all()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: fit.waic(), "WAIC fails"),
+        (lambda fit: fit.predict(np.ones(60)), "use transform"),
+        (lambda fit: fit.perplexity(np.zeros((1, 60))), "no words"),
+        (lambda fit: fit.transform(np.ones((2, 59))), "not fit_transform"),
+        (lambda fit: fit.transform(pd.DataFrame({"novel": [1, 2]})), "have no others"),
+        (lambda fit: bm.lda.fit([[900, 200], [3, 4]]), "at least 4 documents"),
+        (lambda fit: bm.lda.fit([[900, 200]], 1, draws=8).kfold(), "at least two documents"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(chosen, call, message):
+    with pytest.raises(bm.BayesModelsError, match=message):
+        call(chosen)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_evidence, assert_mean
+from checks import SIGMAS, assert_evidence, assert_mean, assert_same_posterior
 from scipy import optimize, special, stats
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 
+import bayesmodels as bm
 from bayesmodels import pca
 from bayesmodels.symbolic.compiling import interpreted
 
@@ -91,7 +92,8 @@ def test_an_optimiser_cannot_improve_on_the_optimum(method, missing):
 
 
 @pytest.mark.parametrize(("k", "missing"), [(0, False), (1, False), (2, False), (1, True)])
-def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing):
+def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing, monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.pca.problem.gibbs_drawback", lambda *_: None)
     x = np.array([[0.9, 1.3, -0.4], [-1.1, -0.7, 0.8], [0.2, -0.5, -0.9], [1.6, 0.9, 0.3]])
     if missing:
         x[1, 2] = x[2, 0] = np.nan
@@ -106,11 +108,40 @@ def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing
     weights = np.exp(dense_log_likelihood(x, mean, cov))
     effective = weights.sum() ** 2 / (weights**2).sum()
 
-    found = fit(x, k, prior=pca.LowRank(0.3, 2.0, 0.5, 0.8))
-    assert_evidence(found.evidence("bridge"), np.log(weights.sum() / size), effective**-0.5)
-    both = 1 / (1 / effective + 1 / found.diagnostics.ess_bulk)
-    assert_mean(np.log(found.draws["sigma"]), np.average(np.log(sigma), weights=weights), both)
-    assert_mean(found.draws["mean"], np.average(mean, axis=0, weights=weights), both)
+    for method in ("nuts", "gibbs"):
+        found = fit(x, k, prior=pca.LowRank(0.3, 2.0, 0.5, 0.8), method=method)
+        assert_evidence(found.evidence("bridge"), np.log(weights.sum() / size), effective**-0.5)
+        both = 1 / (1 / effective + 1 / found.diagnostics.ess_bulk)
+        assert_mean(np.log(found.draws["sigma"]), np.average(np.log(sigma), weights=weights), both)
+        assert_mean(found.draws["mean"], np.average(mean, axis=0, weights=weights), both)
+
+
+@pytest.mark.parametrize(("rows", "columns", "missing"), [(200, 6, 0.1), (15, 30, 0.0)])
+def test_gibbs_sampling_agrees_with_nuts(rows, columns, missing):
+    x = simulate(rows, columns, 2, missing=missing)
+    gibbs, nuts = fit(x, 2), fit(x, 2, method="nuts")
+    assert gibbs.method == "gibbs"
+    assert_same_posterior(gibbs, nuts)
+    assert_evidence(gibbs.evidence(), nuts.evidence().log, nuts.evidence().se)
+
+
+@pytest.mark.parametrize(
+    ("x", "k", "why"),
+    [
+        (simulate(2000, 12, 2), 3, "slower than NUTS"),
+        (simulate(600, 300, 2), 2, "slower than NUTS"),
+        (
+            np.where(np.outer(np.arange(900) > 5, [1, 0, 0]), np.nan, simulate(900, 3, 1)),
+            1,
+            "slower",
+        ),
+        (simulate(50, 6, 2, 1e-5), 2, "lost to rounding"),
+    ],
+    ids=["spare component", "large", "a column all but missing", "tiny noise"],
+)
+def test_gibbs_sampling_gives_way_to_nuts(x, k, why):
+    with pytest.raises(bm.MethodError, match=why):
+        fit(x, k, method="gibbs")
 
 
 @pytest.mark.parametrize("missing", [0.0, 0.1])
@@ -123,38 +154,42 @@ def test_the_samplers_density_is_the_built_models_with_its_jacobian(missing):
     x, k = simulate(60, 5, 2, 0.5, missing) * [1, 2, 3, 4, 5], 3
     problem = fit(x, k, standardize=True, method="mle").problem
     own, model = problem._posterior, remove_value_transforms(problem.build())
-    own = replace(own, frame=replace(own.frame, strong=2))
+    own = replace(own, coordinates=replace(own.coordinates, strong=2))
     logp = interpreted(
         [model.rvs_to_values[model[n]] for n in ("mean", "loadings", "sigma")], [model.logp()]
     )
     rng = np.random.default_rng(0)
-    point = rng.normal(size=len(own.frame.step))
+    point = rng.normal(size=own.size)
 
     def natural(z):
         lower, at = (
-            kernel.triangles(z[None], own.packed, own.sizes)[0],
+            kernel.triangles(z[None], own.kernel_data, own.kernel_sizes)[0],
             own.parameters(z[None], rng),
         )
         mean = at.mean[0] * problem.data.scale if missing else []
-        return np.concatenate([at.sigma, lower[np.triu_indices(k, m=5)], mean])
+        return np.concatenate([at.noise_sd, lower[np.triu_indices(k, m=5)], mean])
 
     steps = 1e-4 * np.eye(len(point))
     jacobian = np.array([natural(point + h) - natural(point - h) for h in steps]) / 2e-4
     at = own.parameters(point[None], rng)
     mean = problem.data.origin + problem.data.scale * at.mean[0]
-    expected = logp(mean, at.loadings[0], at.sigma[0])[0] + np.linalg.slogdet(jacobian)[1]
-    pivots = np.diag(kernel.triangles(point[None], own.packed, own.sizes)[0])
+    expected = logp(mean, at.loadings[0], at.noise_sd[0])[0] + np.linalg.slogdet(jacobian)[1]
+    pivots = np.diag(kernel.triangles(point[None], own.kernel_data, own.kernel_sizes)[0])
     expected += np.log(pivots) @ [2, 1, 0] + np.log(16 * np.pi**2)  # the volume of O(3)
     if not missing:  # the mean is integrated out
-        cov = covariance(at.loadings[0], at.sigma[0]) * np.outer(x.std(0), x.std(0))
+        cov = covariance(at.loadings[0], at.noise_sd[0]) * np.outer(x.std(0), x.std(0))
         expected -= stats.multivariate_normal(x.mean(0), cov / (60 + problem.prior.kappa)).logpdf(
             mean
         )
-    function = kernel.incomplete if missing else kernel.complete
-    value, gradient = function(point, own.packed, own.sizes)
+    np.testing.assert_allclose(own.points(at)[0], point, atol=1e-9)
+    function = own.kernel
+    value, gradient = function(point, own.kernel_data, own.kernel_sizes)
     assert value == pytest.approx(expected, abs=1e-6)
     ends = np.array(
-        [[function(point + s * h, own.packed, own.sizes)[0] for s in (1, -1)] for h in steps]
+        [
+            [function(point + s * h, own.kernel_data, own.kernel_sizes)[0] for s in (1, -1)]
+            for h in steps
+        ]
     )
     np.testing.assert_allclose(gradient, ends @ [1, -1] / 2e-4, atol=1e-5)
 
@@ -203,10 +238,11 @@ def test_it_finds_the_rank_and_says_how(rank):
     for candidate in found.comparison.fits.values():
         evidence = candidate.scores.evidence()
         if evidence.method == "bridge":
-            assert abs(candidate.problem.rough_log_evidence() - evidence.log) < 2
+            assert abs(candidate.problem.approximate_evidence().log - evidence.log) < 2
         else:
             assert "screened" in evidence.method
             assert not evidence.reliable
+            assert not candidate.diagnostics.ok
             assert evidence.log < found.evidence().log - 10
 
 

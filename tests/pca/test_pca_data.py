@@ -28,6 +28,9 @@ frame = clean + rng.normal(0, 0.2, clean.shape)
         (clean.mask(rng.random(clean.shape) < 0.05), {}, "noise-free"),
         (frame.mask(np.tile(np.eye(4, dtype=bool), (10, 1))), {"k": 3}, "Too many cells.*k=2"),
         (0 * frame, {}, "no spread"),
+        (1e16 + 2 * (frame > 0), {}, "no more than rounding error"),
+        (frame.iloc[[0, 1, 2] * 9], {"k": 2}, "at least 4 different rows"),
+        (rng.normal(size=(60, 1000)), {"k": [1, 51]}, "number of loadings"),
         (frame[:1], {}, "only one row"),
         (frame[:3], {"k": 2}, "at least 4 different rows"),
         (frame[["a"]], {}, "at least two columns"),
@@ -100,3 +103,37 @@ def test_printing_shows_the_loadings_before_the_means():
         "sigma",
     ]
     assert rows[-1].startswith("mean")
+
+
+def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmodels.catalogue.gaussian.tied_noise.EM_STEP_LIMITS", (2, 2))
+    with pytest.warns(bm.ConvergenceWarning, match="EM did not converge"):
+        pca.fit(frame.mask(frame > 1), 2, method="mle")
+
+
+def test_without_a_complete_row_the_prior_is_centred_in_the_rows_subspace():
+    own = np.random.default_rng(1)
+    direction = np.arange(1.0, 7)
+    x = own.normal(size=(60, 1)) * direction + own.normal(0, 1e-3, (60, 6))
+    x[np.arange(60), own.integers(6, size=60)] = np.nan
+
+    def distance(row):
+        return np.linalg.norm(row - direction * (row @ direction) / (direction @ direction))
+
+    assert distance(np.array(pca.fit(x, 1, method="map").prior.mean)) < 0.01
+    assert distance(np.nanmean(x, axis=0)) > 0.1
+
+
+def test_an_axis_whose_largest_elements_tie_keeps_its_sign_when_columns_swap():
+    x = pd.DataFrame({"a": [3.0, -1, -2, 1, -1], "b": [-3.0, 2, 1, -1, 1]})
+    one, other = (
+        pca.fit(table, 1, method="mle").point()["loadings"] for table in (x, x[["b", "a"]])
+    )
+    np.testing.assert_allclose(one, other[::-1])
+
+
+def test_a_column_that_is_a_component_has_no_noise_to_check():
+    from scipy.linalg import hadamard
+
+    fit = pca.fit(hadamard(64)[:, 1:5] * [9, 1, 1, 1], 1, method="mle")
+    assert fit.check().ok["unequal noise"]

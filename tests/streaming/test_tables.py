@@ -47,7 +47,7 @@ def test_pca_is_that_in_memory(rows, standardize):
     streamed, held = (bm.pca.fit(x, 2, standardize, method="map") for x in (awkward(rows), rows))
     assert_same_point(streamed, held)
     np.testing.assert_allclose(streamed.transform(GAPPY[:5]), held.transform(GAPPY[:5]), 1e-6)
-    rough = [fit.problem.rough_log_evidence() for fit in (streamed, held)]
+    rough = [fit.problem.approximate_evidence().log for fit in (streamed, held)]
     assert rough[0] == pytest.approx(rough[1], rel=1e-9)
 
 

@@ -1,16 +1,17 @@
 """Factor analysis: x = loadings z + mean + noise, with z ~ N(0, I) and a noise for each column."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from bayesmodels.catalogue.factor import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.catalogue.factor.prior import CommonFactors, default_prior
 from bayesmodels.catalogue.factor.problem import FactorProblem, most_factors
 from bayesmodels.catalogue.factor.result import FactorFit
-from bayesmodels.catalogue.factor.rotation import ROTATIONS
-from bayesmodels.catalogue.pca.estimates import central_row
-from bayesmodels.catalogue.pca.measurements import Measurements, read_measurements
-from bayesmodels.catalogue.pca.selection import candidates, choose_components
+from bayesmodels.catalogue.factor.rotation import ROTATIONS, Rotation
+from bayesmodels.catalogue.gaussian.degeneracy import no_noise_error
+from bayesmodels.catalogue.gaussian.measurements import Measurements, read_measurements
+from bayesmodels.catalogue.gaussian.selection import candidates, choose_k
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.data.lazy import collected
@@ -27,7 +28,10 @@ if TYPE_CHECKING:
 
 __all__ = ["CommonFactors", "build", "fit"]
 
-MOST_COLUMNS, MOST_LOADINGS = 1000, 10_000
+MOST_COLUMNS = 1000
+"""Each step of the search for a start costs up to the cube of the columns."""
+MOST_LOADINGS = 10_000
+"""Bridge sampling holds tens of thousands of draws of every loading."""
 
 
 @entry
@@ -79,13 +83,24 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
-    data, problem = _problems(x, prior, rotation)
-    if sizes is None:
-        most = min(most_factors(data), MOST_LOADINGS // data.shape[1])
-        return choose_components(FactorFit, problem, most, True, method, sampling, executor)
+    if not isinstance(rotation, str | None) or rotation not in ROTATIONS:
+        raise DataError(f"rotation must be 'varimax', 'promax' or None, not {rotation!r}.")
+    data = _checked_data(x)
+    problem_for = partial(_checked_problem, data, _checked_prior(prior, data), rotation)
     if isinstance(sizes, int):
-        return fit_problem(FactorFit, problem(sizes), method, sampling)
-    return sweep(FactorFit, candidates(map(problem, sizes)), method, sampling, executor)
+        return fit_problem(FactorFit, problem_for(sizes), method, sampling)
+    if sizes is not None:
+        return sweep(FactorFit, candidates(map(problem_for, sizes)), method, sampling, executor)
+    return choose_k(
+        FactorFit,
+        problem_for,
+        min(most_factors(data), MOST_LOADINGS // data.shape[1]),
+        method,
+        sampling,
+        executor,
+        costly_screening=True,
+        only_winner_mixes=True,
+    )
 
 
 @entry
@@ -110,37 +125,35 @@ def build(x: Any, k: int, *, prior: CommonFactors | None = None) -> "pm.Model":
     """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as factor.fit(x).k.")
-    return build_model(_problems(collected(x, "x"), prior, None)[1](size))
+    data = _checked_data(collected(x, "x"))
+    return build_model(_checked_problem(data, _checked_prior(prior, data), None, size))
 
 
-def _problems(
-    x: Any, prior: Any, rotation: Any
-) -> tuple[Measurements, Callable[[int], FactorProblem]]:
-    """The checked data, and the problem for any k."""
-    if not isinstance(rotation, str | None) or rotation not in ROTATIONS:
-        raise DataError(f"rotation must be 'varimax', 'promax' or None, not {rotation!r}.")
+def _checked_data(x: Any) -> Measurements:
     data = read_measurements(x, True, "factor")
-    require_width(width := data.shape[1], MOST_COLUMNS)
-    refuse_collinear_columns(data.present, "factor")
+    require_width(data.shape[1], MOST_COLUMNS)
+    refuse_collinear_columns(data.nonempty, "factor")
+    return data
+
+
+def _checked_prior(prior: object, data: Measurements) -> CommonFactors:
     if prior is None:
-        prior = default_prior(central_row(data), data.shape[0])
-    elif isinstance(prior, CommonFactors):
-        prior = prior.matched(data.table.labels, data.table.named)
-        prior.require_shapes(width)
-    else:
+        return default_prior(data)
+    if not isinstance(prior, CommonFactors):
         raise unusable_prior(prior, "factor", "None or factor.CommonFactors")
+    return prior.for_columns(data)
 
-    def problem(k: int) -> FactorProblem:
-        if k > (most := most_factors(data)):
-            if most == data.most_components < width - 1:
-                raise data.no_noise(k)
-            raise DataError(
-                f"k={k} is too many for {width} columns: the factors and the noise would have more "
-                f"parameters than there are covariances. Use k={most} or fewer, or pca.fit."
-            )
-        limits.require_at_most(
-            "The number of loadings", width * k, MOST_LOADINGS, "Use a smaller k."
+
+def _checked_problem(
+    data: Measurements, prior: CommonFactors, rotation: Rotation, k: int
+) -> FactorProblem:
+    width, most = data.shape[1], most_factors(data)
+    if k > most:
+        if most == data.most_components < width - 1:  # the rows set the limit, not the columns
+            raise no_noise_error(data, k)
+        raise DataError(
+            f"k={k} is too many for {width} columns: the factors and the noise would have more "
+            f"parameters than there are covariances. Use k={most} or fewer, or pca.fit."
         )
-        return FactorProblem(data, k, prior, rotation)
-
-    return data, problem
+    limits.require_at_most("The number of loadings", width * k, MOST_LOADINGS, "Use a smaller k.")
+    return FactorProblem(data, k, prior, rotation)

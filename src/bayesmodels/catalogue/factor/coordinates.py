@@ -1,92 +1,119 @@
-"""Identified coordinates, in which the posterior is near a standard normal.
+"""Identified coordinates, in which the posterior of a factor analysis is near a standard normal.
 
-As in `pca`, the loadings are lower triangular in a basis of principal axes, here those of the
-columns in units of their typical noise, and the rotation is integrated out. A point holds the noise
-variances, the triangle and the mean. What must be positive is a softplus.
+The basis is that of the principal axes of the columns, each in units of its typical noise. In it
+the loadings are rotated to a lower triangle, as `gaussian/axes.py` explains. A point's values are
+the noise variances; the triangle's cells, row by row; and the mean's offset in the basis.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from types import ModuleType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmodels.catalogue.factor.estimates import Estimate, whitened
+from bayesmodels.catalogue.factor.estimates import FactorEstimate
 from bayesmodels.catalogue.factor.prior import CommonFactors
-from bayesmodels.catalogue.pca.rows import Parameters
+from bayesmodels.catalogue.gaussian.axes import log_orthogonal_volume, lower_triangular
+from bayesmodels.catalogue.gaussian.parameters import FactorParameters
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.numerics.special import log_multigamma
+
+LEAST_INFORMATION_SHARE = 0.2
+"""A factor tilts more freely towards an axis of like variance, but its sd grows only so far."""
+MOST_RELATIVE_NOISE_SD = 0.5
+"""Where the data say little of a noise variance, its prior holds its sd to about this share of it."""
+
+
+class Unpacked[T](NamedTuple):
+    """The parameters at some points, as arrays or as PyTensor graphs. Leading axes are the points'."""
+
+    mean: T
+    loadings: T
+    noise_variances: T
+    log_jacobian: T
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """Its values are step * (centre + point), or step * softplus(centre + point)."""
+class FactorCoordinates:
+    """A value is scale * (centre + coordinate) or, if it must be `positive`, scale * softplus(that)."""
 
     origin: Array
+    """The typical mean. Shape (columns,)."""
     axes: Array
-    """(columns, columns): from the basis to scaled units."""
+    """The matrix that takes the basis to standardised units. Shape (columns, columns)."""
     centre: Array
-    step: Array
+    scale: Array
     positive: Array
+    """True for the noise variances and the triangle's pivots."""
     powers: Array
-    """Of each value, in the Jacobian of the rotation."""
+    """The power of each value in the factor that the rotation leaves."""
     places: Array
-    """(columns, k): where each cell of the triangle is in a point, or zero above the diagonal."""
+    """Where each cell of the triangle is in a point, or zero above the diagonal. Shape (columns, k)."""
     log_constant: float
+    """The part of the log Jacobian that does not depend on the point."""
     log_volume: float
-    """Of the posterior in these coordinates, by Laplace's method with the expected curvature."""
+    """The log of the posterior's integral over its height at zero, by Laplace's method."""
 
     @classmethod
-    def around(cls, typical: Estimate, prior: CommonFactors, rows: float) -> Self:
+    def around(cls, typical: FactorEstimate, prior: CommonFactors, rows: float) -> Self:
+        """Centre on a `typical` estimate, and scale by the Fisher information of so many `rows`."""
         noise, (width, k) = typical.noise, typical.loadings.shape
-        own = whitened(typical.spectrum, noise)
-        basis = own.basis()
-        signal = np.maximum(own.sums[:k] - 1, np.sqrt(width / rows) / 2)
-        total = np.pad(signal, (0, width - k)) + 1
-        i, j = np.tril_indices(width, 0, k)
-        information = rows * signal[j] / total[i] / total[j]
-        information[i == j] *= 2
-        information[i >= k] *= np.clip((total[j] - own.sums[i]) / signal[j], 0.2, 1)[i >= k]
-        noise_step = noise * np.minimum(np.sqrt(2 / rows) / typical.unexplained, 0.5)
-        step = np.concatenate([noise_step, information**-0.5, np.sqrt(total / rows)])
-        centre = np.concatenate([noise, np.sqrt(signal[j]) * (i == j), np.zeros(width)]) / step
-        places, powers = np.zeros((width, k), int), np.zeros(len(step))
-        places[i, j] = width + np.arange(len(i))
+        whitened = typical.spectrum.whitened(noise)
+        basis, eigenvalues = whitened.basis(), whitened.sums_of_squares
+        # A factor that vanished at the estimate gets a size that the rows could not have detected.
+        signal = np.maximum(eigenvalues[:k] - 1, np.sqrt(width / rows) / 2)
+        totals = np.pad(signal, (0, width - k)) + 1
+
+        axis, factor = np.tril_indices(width, 0, k)
+        is_pivot, is_outside = axis == factor, axis >= k
+        information = rows * signal[factor] / totals[axis] / totals[factor]
+        information[is_pivot] *= 2
+        eigenvalue_gaps = (totals[factor] - eigenvalues[axis]) / signal[factor]
+        information[is_outside] *= np.clip(eigenvalue_gaps, LEAST_INFORMATION_SHARE, 1)[is_outside]
+        relative_sds = np.minimum(np.sqrt(2 / rows) / typical.noise_shares, MOST_RELATIVE_NOISE_SD)
+        scale = np.concatenate([noise * relative_sds, information**-0.5, np.sqrt(totals / rows)])
+        triangle = np.where(is_pivot, np.sqrt(signal[factor]), 0.0)
+        centre = np.concatenate([noise, triangle, np.zeros(width)]) / scale
+
+        places, powers = np.zeros((width, k), int), np.zeros(len(scale))
+        places[axis, factor] = width + np.arange(len(axis))
         powers[np.diag(places)] = np.arange(k)[::-1]
+        # The k columns of the loadings, and the mean, are each stretched by the noise sds.
+        log_constant = log_orthogonal_volume(k) + np.log(scale).sum()
+        log_constant += (k + 1) / 2 * np.log(noise).sum()
 
-        rotations = k * np.log(2) + k * k / 2 * np.log(np.pi) - log_multigamma(k / 2, k)
-        constant = rotations + np.log(step).sum() + (k + 1) / 2 * np.log(noise).sum()
-        across = np.eye(width) - basis[:k].T @ basis[:k]
-        curvature = rows / 2 * across**2 + prior.noise_shape * np.eye(width)  # in the log noise
-        volume = len(step) * LOG_2PI - np.linalg.slogdet(curvature)[1]
-        volume = volume / 2 + np.log(noise / noise_step).sum()
+        # The log noises are correlated, so they get their whole matrix of curvatures.
+        outside = np.eye(width) - basis[:k].T @ basis[:k]
+        curvatures = rows / 2 * outside**2 + prior.noise_shape * np.eye(width)
+        log_volume = (len(scale) * LOG_2PI - np.linalg.slogdet(curvatures)[1]) / 2
+        log_volume -= np.log(relative_sds).sum()
         axes, mean = basis.T * np.sqrt(noise)[:, None], typical.spectrum.mean
-        return cls(mean, axes, centre, step, centre > 0, powers, places, constant, volume)
+        return cls(mean, axes, centre, scale, centre > 0, powers, places, log_constant, log_volume)
 
-    def unpack(
-        self, x: Any, xp: Any = np, given: Callable[..., Any] = np.asarray
-    ) -> tuple[Any, ...]:
-        """The mean, loadings, noise variances and log Jacobian, as arrays or as graphs."""
-        width, positive, free = len(self.origin), given(self.positive) > 0, given(self.centre) + x
-        soft = xp.logaddexp(0, free)
-        values, axes = given(self.step) * xp.where(positive, soft, free), given(self.axes)
-        pivots = given(self.powers) * xp.log(xp.where(positive, values, 1))
-        jacobian = xp.sum(xp.where(positive, free - soft, 0) + pivots, axis=-1)
-        triangle = values[..., given(self.places, "int64")] * given(self.places > 0)
-        mean = given(self.origin) + values[..., -width:] @ axes.T
-        return mean, axes @ triangle, values[..., :width], jacobian + given(self.log_constant)
+    def unpack[T](
+        self, points: T, xp: ModuleType = np, constant: Callable[..., Any] = np.asarray
+    ) -> Unpacked[T]:
+        """Give the parameters and the log Jacobian at (..., size) points.
 
-    def parameters(self, points: Array) -> Parameters:
-        mean, loadings, noise, _ = self.unpack(points)
-        return Parameters(mean, loadings, np.sqrt(noise))
+        For a graph, `xp` is `pytensor.tensor`, and `constant` makes an array an input of it.
+        """
+        width, positive = len(self.origin), constant(self.positive) > 0
+        free = constant(self.centre) + points
+        softplus = xp.logaddexp(0, free)
+        values = constant(self.scale) * xp.where(positive, softplus, free)
+        log_slopes = xp.where(positive, free - softplus, 0)
+        log_pivots = constant(self.powers) * xp.log(xp.where(positive, values, 1))
+        log_jacobian = xp.sum(log_slopes + log_pivots, axis=-1) + constant(self.log_constant)
+        axes = constant(self.axes)
+        triangle = values[..., constant(self.places, "int64")] * constant(self.places > 0)
+        mean = constant(self.origin) + values[..., -width:] @ axes.T
+        return Unpacked(mean, axes @ triangle, values[..., :width], log_jacobian)
 
-    def points(self, parameters: Parameters) -> Array:
-        """The inverse of `parameters`, from loadings in any rotation."""
-        back = np.linalg.inv(self.axes)
-        turned = back @ parameters.loadings
-        turn, upper = np.linalg.qr(turned[:, : parameters.k].mT)
-        triangle = turned @ turn * np.sign(np.einsum("dii->di", upper))[:, None]
-        mean = (parameters.mean - self.origin) @ back.T
-        values = np.hstack([parameters.noise[:, 0], triangle[:, self.places > 0], mean]) / self.step
-        values[:, self.positive] += np.log(-np.expm1(-values[:, self.positive]))
+    def points(self, parameters: FactorParameters) -> Array:
+        """Convert parameters, with their loadings in any rotation, to (draws, size) points."""
+        to_basis = np.linalg.inv(self.axes)
+        cells = lower_triangular(to_basis @ parameters.loadings)[:, self.places > 0]
+        offsets = (parameters.mean - self.origin) @ to_basis.T
+        values = np.hstack([parameters.noise_variances[:, 0], cells, offsets]) / self.scale
+        values[:, self.positive] += np.log(-np.expm1(-values[:, self.positive]))  # inverts softplus
         return values - self.centre

@@ -1,18 +1,28 @@
-"""The prior of a factor analysis."""
+"""The prior of a factor analysis, and its default."""
 
-from dataclasses import replace
 from math import lgamma
 
 import numpy as np
 
-from bayesmodels.catalogue.pca.prior import KAPPA, log_cauchy_constant
+from bayesmodels.catalogue.gaussian.measurements import Measurements
+from bayesmodels.catalogue.gaussian.prior import (
+    DEFAULT_KAPPA,
+    FactorModelPrior,
+    log_cauchy_constant,
+)
+from bayesmodels.catalogue.gaussian.tied_noise import central_row
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.priors.base import Numbers, Prior
+from bayesmodels.priors.base import Numbers
+
+LEAST_LOADING_SCALE = 1.0
+"""The default's narrowest scale. No standardised loading is much above 1, so less would shrink them."""
+MOST_LOADING_SCALE = 4.0
+"""Its widest scale. A wider one would charge so much for a factor that weak real ones are missed."""
 
 
 @record("CommonFactors", eq=True)
-class CommonFactors(Prior):
+class CommonFactors(FactorModelPrior):
     """The prior of `factor`, where C is the covariance of a row.
 
     mean ~ N(mean, C / kappa). With each column measured in its own standard deviations,
@@ -38,39 +48,31 @@ class CommonFactors(Prior):
     """
 
     mean: Numbers
-    kappa: float = KAPPA
+    kappa: float = DEFAULT_KAPPA
     loading_scale: float = 2.0
     noise_shape: float = 2.0
     noise_rate: float = 3.0
     positive = ("kappa", "loading_scale", "noise_shape", "noise_rate")
 
-    def widened(self, factor: float) -> "CommonFactors":
-        """The noise is left alone."""
-        return replace(
-            self, kappa=self.kappa / factor**2, loading_scale=self.loading_scale * factor
-        )
-
-    def require_shapes(self, width: int) -> None:
-        self.array("mean", (width,), "x")
-        for name in self.positive:
-            self.array(name, ())
-
     def log_constant(self, width: int, k: int) -> float:
-        """Of the density of the standardised loadings and noise variances."""
-        gamma = self.noise_shape * np.log(self.noise_rate) - lgamma(self.noise_shape)
-        return float(log_cauchy_constant(width, k, self.loading_scale) + width * gamma)
+        """Give the log normalising constant of the standardised loadings and noise variances."""
+        of_one_noise = self.noise_shape * np.log(self.noise_rate) - lgamma(self.noise_shape)
+        return float(log_cauchy_constant(width, k, self.loading_scale) + width * of_one_noise)
 
     def log_kernel(self, loadings: Array, noise: Array) -> Array:
-        """The rest of that density, at (..., columns, k) and (..., columns)."""
+        """Give the rest of their log density, at (..., columns, k) and (..., columns) values."""
         width, k = loadings.shape[-2:]
-        spread = np.linalg.slogdet(np.eye(k) + loadings.mT @ loadings / self.loading_scale**2)[1]
-        gamma = (self.noise_shape - 1) * np.log(noise) - self.noise_rate * noise
-        return gamma.sum(axis=-1) - (width + k) / 2 * spread
+        log_det = np.linalg.slogdet(np.eye(k) + loadings.mT @ loadings / self.loading_scale**2)[1]
+        of_noises = (self.noise_shape - 1) * np.log(noise) - self.noise_rate * noise
+        return of_noises.sum(axis=-1) - (width + k) / 2 * log_det
 
 
-def default_prior(mean: Array, rows: int) -> CommonFactors:
-    """A wider prior charges more for each factor, and a narrower one inflates loadings less.
+def default_prior(data: Measurements) -> CommonFactors:
+    """Centre the prior on the data, and widen that of the loadings as the table grows.
 
-    Large tables need the first, since they reveal trifling factors, and small ones the second.
+    A wider prior charges more for each factor, which large tables need, since they reveal trifling
+    factors. A narrower one inflates the loadings less, which small tables need.
     """
-    return CommonFactors(mean, loading_scale=np.clip((rows * len(mean)) ** 0.25 / 4, 1, 4))
+    rows, width = data.shape
+    scale = np.clip((rows * width) ** 0.25 / 4, LEAST_LOADING_SCALE, MOST_LOADING_SCALE)
+    return CommonFactors(central_row(data), loading_scale=scale)

@@ -2,101 +2,117 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from bayesmodels.catalogue.factor import estimates, rotation
-from bayesmodels.catalogue.factor.coordinates import Frame
-from bayesmodels.catalogue.factor.estimates import Estimate
+from bayesmodels.catalogue.factor import estimates
+from bayesmodels.catalogue.factor.coordinates import FactorCoordinates
+from bayesmodels.catalogue.factor.estimates import FactorEstimate
+from bayesmodels.catalogue.factor.posterior import FactorPosterior
 from bayesmodels.catalogue.factor.prior import CommonFactors
-from bayesmodels.catalogue.factor.sampler import FactorPosterior
-from bayesmodels.catalogue.pca.coordinates import oriented, principal_axes
-from bayesmodels.catalogue.pca.latent import LatentProblem
-from bayesmodels.catalogue.pca.measurements import Measurements
-from bayesmodels.catalogue.pca.rows import Parameters
-from bayesmodels.catalogue.pca.spectrum import Spectrum
-from bayesmodels.core.arrays import Array, Draws, merge_chains
+from bayesmodels.catalogue.factor.rotation import Rotation, rotate
+from bayesmodels.catalogue.gaussian.em import OPTIMUM_NATS
+from bayesmodels.catalogue.gaussian.gibbs import FactorSampler
+from bayesmodels.catalogue.gaussian.measurements import Measurements
+from bayesmodels.catalogue.gaussian.parameters import FactorParameters
+from bayesmodels.catalogue.gaussian.prior import GibbsPrior
+from bayesmodels.catalogue.gaussian.problem import FactorModel
+from bayesmodels.catalogue.gaussian.spectrum import Spectrum
+from bayesmodels.catalogue.multivariate.problem import missing_note
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import DataError, listing
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
-from bayesmodels.scores.bridge import bridge_to_target
+from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum
 
 if TYPE_CHECKING:
     import pymc as pm
 
+GIBBS_ROUNDS = 3
+"""The rounds in a sweep. More make successive draws less alike, and each costs as much as the first."""
+TYPICAL_NATS = 1e-2
+"""EM may stop at this change for the rough fit, which need only be well inside the posterior."""
 HEYWOOD_SHARE = 1e-3
-MOST_SE = 0.5
+"""A noise share below this is heading for zero, which the search approaches ever more slowly."""
+VANISHED_SIGNAL = 1e-6
+"""A factor whose variance is below this share of the noise's is zero, to the search's precision."""
 
 
 @dataclass(frozen=True, eq=False)
-class FactorProblem(LatentProblem):
+class FactorProblem(FactorModel):
+    """A row is N(mean, loadings loadings' + diag(noise_sd^2)). The `data` are standardised."""
+
     data: Measurements
     k: int
     prior: CommonFactors
-    rotation: str | None
+    rotation: Rotation
+    """It changes how the loadings are reported, and not the model."""
+    most_reliable_se: ClassVar[float] = 0.5
+    """A spare factor makes the bridge noisy, but each k mostly trails the best by several nats."""
 
     @cached_property
     def description(self) -> Description:
-        k, width, oblique = self.k, self.data.shape[1], self.k > 0 and self.rotation == "promax"
-        common = f"loadings {'factor_corr ' * oblique}loadings' + " if k else ""
-        variables = {"mean": ("feature",), "loadings": ("feature", "factor")}
-        variables |= {"factor_corr": ("factor", "other_factor"), "noise_sd": ("feature",)}
-        unused = ["loadings"] * (not k) + ["factor_corr"] * (not oblique)
-        factors = dict.fromkeys(["factor", "other_factor"][: bool(k) + oblique], self.components)
+        k, width = self.k, self.data.shape[1]
+        variables: dict[str, tuple[str, ...]] = {"mean": ("feature",)}
+        coords = {"feature": self.data.table.columns}
+        common, caption = "", ""
+        if k:
+            variables["loadings"], coords["factor"] = ("feature", "factor"), self.component_names
+            common = "loadings loadings' + "
+            caption = f"{self.rotation or 'unrotated'} loadings, in the data's units"
+        if k and self.rotation == "promax":
+            variables["factor_corr"] = ("factor", "other_factor")
+            coords["other_factor"] = self.component_names
+            common = "loadings factor_corr loadings' + "
         return Description(
             name=f"factor k={k}",
             equation=f"x ~ MvNormal(mean, {common}diag(noise_sd^2))",
-            variables={name: dims for name, dims in variables.items() if name not in unused},
+            variables=variables | {"noise_sd": ("feature",)},
             n_parameters=2 * width + width * k - k * (k - 1) // 2,
-            coords={"feature": self.data.table.columns} | factors,
+            coords=coords,
             prior=self.prior,
-            caption=f"{self.rotation or 'unrotated'} loadings, in the data's units" * bool(k),
-            notes=self.data.notes,
+            caption=caption,
+            notes=missing_note(self.table),
         )
 
     @property
-    def components(self) -> tuple[str, ...]:
+    def component_names(self) -> tuple[str, ...]:
         return tuple(f"F{j + 1}" for j in range(self.k))
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.factor import model
 
-        return model.build(self._posterior, dict(self.description.coords))
+        return model.build(self._posterior, self.description.coords)
 
-    def parameters(self, draws: Draws) -> Parameters:
-        """In scaled units, with uncorrelated factors."""
+    def parameters(self, draws: Draws) -> FactorParameters:
         mean, scale = self.data.scaled(draws["mean"]), self.data.scale
         loadings = draws.get("loadings", np.empty((*mean.shape, 0))) / scale[:, None]
         if "factor_corr" in draws:
             loadings = loadings @ np.linalg.cholesky(draws["factor_corr"])
-        return Parameters(mean, loadings, draws["noise_sd"] / scale)
+        return FactorParameters(mean, loadings, draws["noise_sd"] / scale)
 
-    def named(self, found: Parameters, like: Parameters | None = None) -> dict[str, Array]:
-        """The inverse of `parameters`, with factors labelled as at one point: a typical one."""
-        data, like = self.data, like or self.typical.parameters
-        named = {"mean": data.origin + data.scale * found.mean}
-        if self.k and self.rotation is None:
-            axes = np.linalg.svd(like.loadings[0] / like.sigma.T, full_matrices=False)[0]
-            facing = oriented(axes.T * like.sigma, data.reach) / like.sigma
-            units = found.sigma[..., None]
-            loadings = principal_axes(found.loadings / units, facing)
-        elif self.k:
-            reference = rotation.best_varimax((like.loadings / sds(like))[0], data.reach)
-            units = sds(found)
-            loadings = rotation.varimax_like(found.loadings / units, reference)
+    def variables(
+        self, parameters: FactorParameters, reference: FactorParameters | None = None
+    ) -> dict[str, Array]:
+        """Rotate the draws, labelling their factors as in a `reference` draw, or the typical one."""
+        data = self.data
+        variables = {"mean": data.origin + data.scale * parameters.mean}
         if self.k:
-            oblique = {}
-            if self.rotation == "promax":
-                loadings, oblique["factor_corr"] = rotation.promax(loadings)
-            named |= {"loadings": loadings * units * data.scale[:, None], **oblique}
-        return named | {"noise_sd": data.scale * found.sigma}
+            reference = self.typical.parameters if reference is None else reference
+            loadings, correlations = rotate(
+                parameters, reference, self.rotation, data.sign_tie_break
+            )
+            variables["loadings"] = loadings * data.scale[:, None]
+            if correlations is not None:
+                variables["factor_corr"] = correlations
+        return variables | {"noise_sd": data.scale * parameters.noise_sd}
 
     # Sampling
 
-    @property
-    def gibbs(self) -> Sweeps:
-        own = self._posterior
-        return Sweeps(own.chains, own.cost, lambda raw, _: self.named(Parameters(**raw)))
+    @cached_property
+    def sampler(self) -> FactorSampler:
+        shape, rate = self.prior.noise_shape, self.prior.noise_rate
+        prior = GibbsPrior(self.prior.loading_scale, False, noise_shape=shape, noise_rate=rate)
+        return FactorSampler(self._posterior.rows, self.k, prior, GIBBS_ROUNDS, self._posterior)
 
     @property
     def density(self) -> Density:
@@ -105,73 +121,67 @@ class FactorProblem(LatentProblem):
 
             return sampler_model(self._posterior)
 
+        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+            return self.variables(self._posterior.parameters(draws["parameters"], rng))
+
         return Density(
             model,
-            starts=lambda *_: [{"parameters": 0 * self._posterior.frame.step}],
-            finish=lambda raw, _: self.named(self._posterior.frame.parameters(raw["parameters"])),
+            starts=lambda count, rng: [{"parameters": np.zeros(self._posterior.size)}],
+            finish=finish,
         )
 
-    def estimate_evidence(
-        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
-    ) -> Evidence | None:
-        if method not in ("auto", "bridge"):
-            return None
-        first = self.parameters(merge_chains(chains)) if chains else None
-        rounds = self._posterior.bridges(first, len(chains["mean"]) if chains else 0, rng)
-        return bridge_to_target(rounds, target_se, MOST_SE)
-
-    # Point estimates
+    # Without sampling
 
     @cached_property
-    def typical(self) -> Estimate:
-        """A rough fit, from which the rest starts. It raises a `DataError` if there is no noise."""
-        maximise = partial(estimates.profile, k=self.k, prior=self.prior)
-        found = estimates.estimate(self.data, maximise, 1e-2)
-        if (exact := found.noise < 10 * estimates.LEAST_NOISE).any():
+    def typical(self) -> FactorEstimate:
+        maximise = partial(estimates.maximise_profile, k=self.k, prior=self.prior)
+        estimate = estimates.maximise_with_gaps(self.data, maximise, TYPICAL_NATS)
+        if (at_bound := estimate.noise < 10 * estimates.LEAST_NOISE).any():
             raise DataError(
-                f"k={self.k} fits the columns {listing(np.array(self.table.columns)[exact])} "
+                f"k={self.k} fits the columns {listing(np.array(self.table.columns)[at_bound])} "
                 "exactly: they are duplicated, collinear or free of noise. Leave one out."
             )
-        return found
+        return estimate
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
-        def maximise(spectrum: Spectrum, noise: Array | None) -> Estimate:
+        def maximise(spectrum: Spectrum, start: Array | None) -> FactorEstimate:
             if objective == "mle":
-                return estimates.profile(spectrum, noise, self.k, None)
-            mean = self.data.scaled(self.prior.array("mean", spectrum.mean.shape))
-            spectrum = spectrum.with_prior_mean(mean, self.prior.kappa)
-            return estimates.posterior_mode(spectrum, noise, self.k, self.prior)
+                return estimates.maximise_profile(spectrum, start, self.k, None)
+            centre = self.prior.scaled_centre(self.data)
+            spectrum = spectrum.with_prior_mean(centre, self.prior.kappa)
+            return estimates.posterior_mode(spectrum, start, self.k, self.prior)
 
-        found, problems = estimates.estimate(self.data, maximise, 1e-7), []
-        if objective == "mle" and (zero := found.unexplained < HEYWOOD_SHARE).any():
-            names = listing(np.array(self.table.columns)[zero])
+        estimate = estimates.maximise_with_gaps(self.data, maximise, OPTIMUM_NATS)
+        parameters, problems = estimate.parameters, []
+        if objective == "mle" and (is_heywood := estimate.noise_shares < HEYWOOD_SHARE).any():
+            names = listing(np.array(self.table.columns)[is_heywood])
             problems.append(f"The uniqueness of {names} is zero at the optimum (a Heywood case).")
-        if np.any(np.linalg.eigvalsh(found.parameters.precision) < 1 + 1e-6):
+        if np.any(np.linalg.eigvalsh(parameters.score_precision) < 1 + VANISHED_SIGNAL):
             problems.append("At the optimum a factor's loadings are zero.")
-        if not (found.converged or problems):
+        if not (estimate.converged or problems):
             problems.append("The optimiser did not converge.")
         cure = "Use a smaller k, or method='auto' for the whole posterior."
-        point = {n: v[0] for n, v in self.named(found.parameters, found.parameters).items()}
+        point = {name: values[0] for name, values in self.variables(parameters, parameters).items()}
         return Optimum(point, tuple(f"{problem} {cure}" for problem in problems))
 
-    def screened(self) -> tuple[Draws, float, float]:
-        own, (count, width) = self._posterior, self.data.shape
-        log = own.log_density(0 * own.frame.step[None])[0] + own.frame.log_volume
-        error = 1 + 0.2 * self.k + (self.k + 1) * width * (1 / count + (1 - self._share) / 4)
-        return self.named(self.typical.parameters), float(log), error
+    def approximate_evidence(self) -> Evidence:
+        posterior, k, (count, width) = self._posterior, self.k, self.data.shape
+        log_height = posterior.log_density(np.zeros((1, posterior.size)))[0]
+        # Laplace's error grows with the parameters for each row, and with the share of gaps.
+        error = 1 + 0.2 * k + (k + 1) * width * (1 / count + (1 - self.data.share_present) / 4)
+        return self._screening_evidence(log_height + posterior.coordinates.log_volume, error)
 
     @cached_property
     def _posterior(self) -> FactorPosterior:
-        frame = Frame.around(self.typical, self.prior, self._share * self.data.shape[0])
-        return FactorPosterior(self.data, self.prior, frame)
-
-
-def sds(parameters: Parameters) -> Array:
-    """Of each column, by the model: (draws, columns, 1)."""
-    return np.sqrt(np.sum(parameters.loadings**2, axis=2, keepdims=True) + parameters.noise.mT)
+        effective_rows = self.data.share_present * self.data.shape[0]
+        coordinates = FactorCoordinates.around(self.typical, self.prior, effective_rows)
+        return FactorPosterior(self.data, self.prior, coordinates)
 
 
 def most_factors(data: Measurements) -> int:
-    """Ledermann's bound: more would have more parameters than there are covariances."""
+    """Give the largest k that leaves some noise, and no more parameters than there are covariances.
+
+    The second limit is Ledermann's bound, (columns - k)^2 >= columns + k.
+    """
     width = data.shape[1]
     return min(int((2 * width + 1 - np.sqrt(8 * width + 1)) / 2), data.most_components)

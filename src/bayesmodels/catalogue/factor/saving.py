@@ -1,30 +1,37 @@
-"""A factor analysis in a file."""
-
-from typing import Any, Literal
+"""How a factor analysis is written to a saved file, and checked when it is read back."""
 
 from bayesmodels.catalogue.factor.prior import CommonFactors
 from bayesmodels.catalogue.factor.problem import FactorProblem
 from bayesmodels.catalogue.factor.result import FactorFit
-from bayesmodels.catalogue.pca.saving import Data, restore_measurements, store_measurements
-from bayesmodels.core import limits
+from bayesmodels.catalogue.factor.rotation import Rotation
+from bayesmodels.catalogue.gaussian.saving import (
+    SavedMeasurements,
+    restore_k,
+    restore_measurements,
+    store_measurements,
+)
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
 
 
-class Options(Part):
+class FactorOptions(Part):
+    """The arguments of `factor.fit` that define the model and its description."""
+
     k: int
-    rotation: Literal["varimax", "promax"] | None
+    rotation: Rotation
 
 
-def store(problem: FactorProblem) -> tuple[Options, Data, Any]:
-    rotation: Any = problem.rotation
-    return Options(problem.k, rotation), store_measurements(problem.data), problem.prior
+def store(problem: FactorProblem) -> tuple[FactorOptions, SavedMeasurements, CommonFactors]:
+    options = FactorOptions(problem.k, problem.rotation)
+    return options, store_measurements(problem.data), problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> FactorProblem:
-    options, data = read(options, Options), restore_measurements(data, True)
-    k = limits.whole_number("k", options.k, 0, min(len(data.origin) - 1, limits.COMPONENTS))
+def restore(saved_options: object, saved_data: object, prior: object) -> FactorProblem:
+    options = read(saved_options, FactorOptions)
+    data = restore_measurements(saved_data, standardized=True)
+    k = restore_k(options.k, data)
     require(isinstance(prior, CommonFactors), "the prior is a CommonFactors")
+    assert isinstance(prior, CommonFactors)
     prior.require_shapes(len(data.origin))
     return FactorProblem(data, k, prior, options.rotation)
 

@@ -5,10 +5,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.lda import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.lda.corpus import read_corpus
 from bayesmodels.catalogue.lda.problem import TopicProblem
+from bayesmodels.catalogue.lda.reading import read_corpus
 from bayesmodels.catalogue.lda.result import TopicFit
-from bayesmodels.catalogue.lda.selection import by_documents, by_evidence, suits_evidence
+from bayesmodels.catalogue.lda.selection import (
+    choose_by_documents,
+    choose_by_evidence,
+    suits_evidence,
+)
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling, Seed
@@ -71,11 +75,12 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes, method = read_sizes("k", k, 1, limits.COMPONENTS), choose(method) or "auto"
-    problem = partial(TopicProblem.checked, read_corpus(counts, vocabulary), prior=prior)
+    corpus = read_corpus(counts, vocabulary)
+    problem_for = partial(TopicProblem.checked, corpus, prior=prior)
     if isinstance(sizes, int):
-        return fit_problem(TopicFit, problem(sizes), method, sampling)
-    select = by_evidence if suits_evidence(problem(1)) else by_documents
-    return select(problem, sizes, method, sampling, executor)
+        return fit_problem(TopicFit, problem_for(sizes), method, sampling)
+    choose_k = choose_by_evidence if suits_evidence(corpus) else choose_by_documents
+    return choose_k(problem_for, sizes, method, sampling, executor)
 
 
 @entry

@@ -1,10 +1,13 @@
-"""Scoring a large corpus, and choosing its k, by documents that are held out."""
+"""Cross-validation over documents, which scores a corpus that is too large for its evidence."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.catalogue.lda import topics
+from bayesmodels.catalogue.lda.corpus import Corpus
+from bayesmodels.catalogue.lda.documents import filter_corpus
 from bayesmodels.catalogue.lda.problem import TopicProblem
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, log_mean_exp
@@ -14,56 +17,82 @@ from bayesmodels.core.records import record
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import MethodError
-from bayesmodels.scores.pointwise import PredictiveScore, require_draws, scored
+from bayesmodels.scores.pointwise import PredictiveScore, require_draws
 from bayesmodels.scores.scorecard import Scorecard
 
-FOLDS, DRAWS, THIN = 4, 4, 5
+FOLDS = 4
+"""For choosing k and in place of LOO. Each fold costs a chain, so four cost about one usual fit."""
+DEFAULT_KFOLDS = 10
+"""The usual number for `kfold()`, as for other models."""
+FOLD_DRAWS = 4
+"""The draws that score a fold. A large corpus pins its topics down, so a few are enough."""
+SMALL_CORPUS_FOLD_DRAWS = 400
+"""A small corpus leaves its topics uncertain, and its draws are cheap."""
+FOLD_THIN = 5
+"""The steps between those draws, so that they are not much alike."""
+FOLD_WORK = 3e7
+"""Roughly the nanoseconds of filtering for a fold. Its noise averages out over the documents."""
+
+
+class HeldOutDocuments(NamedTuple):
+    """The result of holding out some documents, or all of them in turn."""
+
+    log_probabilities: Array
+    """Of each document, given those outside its fold. Shape (documents,)."""
+    settled: bool
+    """Whether every chain stopped climbing."""
+    draws: Draws
+    """The draws of one fold's chain. Their shares are those of the documents outside that fold."""
+
+    def score(self, corpus: Corpus, folds: int) -> PredictiveScore:
+        """Label the log probabilities by document. They are finite, as every word has some probability."""
+        terms = pd.Series(self.log_probabilities, corpus.index, name="kfold")
+        note = f"Documents held out, in {folds} folds."
+        if not self.settled:
+            note += " A fold's chain was still climbing."
+        return PredictiveScore("kfold", terms, np.nan, self.settled, note)
 
 
 def cross_validate(
     problem: TopicProblem, folds: int, sampling: Sampling, groups: Array | None = None
-) -> tuple[Array, list[str], Draws]:
-    """Each document's term, any doubts, and one fold's draws. Each fold gets one short chain."""
-    count = problem.data.shape[0]
-    groups = np.arange(count) if groups is None else groups
-    # Not the fit's seed: models are compared document by document, so they must share folds.
-    fold = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % folds
-    work = partial(_hold_out, problem, fold, sampling)
-    logs, settled, draws = zip(*in_threads(work, range(folds)), strict=True)
-    terms = np.empty(count)
-    terms[np.argsort(fold, kind="stable")] = np.concatenate(logs)
-    return terms, ["A fold's chain was still climbing."] * (not all(settled)), draws[0]
+) -> HeldOutDocuments:
+    """Score each fold by one short chain on the others. `groups` numbers documents that stay together."""
+    documents = problem.data.shape[0]
+    groups = np.arange(documents) if groups is None else groups
+    # This is not the fit's seed: models are compared document by document, so they must share folds.
+    fold_of = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % folds
+    results = in_threads(partial(_hold_out, problem, fold_of, sampling), range(folds))
+    log_probabilities = np.empty(documents)
+    for fold, result in enumerate(results):
+        log_probabilities[fold_of == fold] = result.log_probabilities
+    settled = all(result.settled for result in results)
+    return HeldOutDocuments(log_probabilities, settled, results[0].draws)
 
 
 def _hold_out(
-    problem: TopicProblem, fold: Array, sampling: Sampling, number: int
-) -> tuple[Array, bool, Draws]:
-    rest, new = problem.subset(fold != number), problem.data.subset(fold == number)
-    (chain,) = rest.sampler.chains(1, sampling.rng("fold", number))
-    draws = chain.advance(100 * DRAWS if rest.sampler.small else DRAWS, THIN)
-    return (
-        log_mean_exp(topics.filtered(new, draws, rest.data, topics.QUICK_WORK)[0]),
-        chain.settled,
-        draws,
+    problem: TopicProblem, fold_of: Array, sampling: Sampling, fold: int
+) -> HeldOutDocuments:
+    training, held_out = problem.subset(fold_of != fold), problem.data.subset(fold_of == fold)
+    (chain,) = training.sampler.chains(1, sampling.rng("fold", fold))
+    draws = chain.advance(
+        SMALL_CORPUS_FOLD_DRAWS if training.data.is_small else FOLD_DRAWS, FOLD_THIN
     )
-
-
-def fold_score(card: Scorecard, folds: int, terms: Array, doubts: list[str]) -> PredictiveScore:
-    return scored(card, "kfold", terms, np.nan, f"Documents held out, in {folds} folds.", doubts)
+    filtered = filter_corpus(held_out, draws, training.data, FOLD_WORK)
+    return HeldOutDocuments(log_mean_exp(filtered.log_probabilities), chain.settled, draws)
 
 
 @record()
 class TopicScorecard(Scorecard):
-    """A long document moves the topics too far for importance sampling, so it is held out."""
+    """The scores of topics. A long document moves them too far for importance sampling to leave it out."""
 
     def loo(self, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
-        if self._problem.sampler.small:
+        if self._topic_problem.data.is_small:
             return Scorecard.loo(self, refits, executor)
         folds = min(FOLDS, len(self.problem.observed))
         return self.cached("loo", lambda: self.kfold(folds), refits=None)
 
     def waic(self) -> PredictiveScore:
-        if not self._problem.sampler.small:
+        if not self._topic_problem.data.is_small:
             raise MethodError("WAIC fails when a row is a whole document. Use loo() or kfold().")
         return Scorecard.waic(self)
 
@@ -76,18 +105,19 @@ class TopicScorecard(Scorecard):
     ) -> PredictiveScore:
         def compute() -> PredictiveScore:
             require_draws(self, "Cross-validation")
-            count = len(self.problem.observed) if groups is None else int(groups.max()) + 1
-            if count < 2:
+            units = len(self.problem.observed) if groups is None else int(groups.max()) + 1
+            if units < 2:
                 raise MethodError("Cross-validation needs at least two documents, or groups.")
-            folds = limits.whole_number("k", min(10, count) if k is None else k, 2, count)
-            terms, doubts, _ = cross_validate(self._problem, folds, self.sampling, groups)
-            return fold_score(self, folds, terms, doubts)
+            folds = limits.whole_number(
+                "k", min(DEFAULT_KFOLDS, units) if k is None else k, 2, units
+            )
+            problem = self._topic_problem
+            return cross_validate(problem, folds, self.sampling, groups).score(problem.data, folds)
 
-        return self.cached(
-            "kfold", compute, k=k, **({} if groups is None else {"groups": digest(groups)})
-        )
+        grouping = {} if groups is None else {"groups": digest(groups)}
+        return self.cached("kfold", compute, k=k, **grouping)
 
     @property
-    def _problem(self) -> TopicProblem:
+    def _topic_problem(self) -> TopicProblem:
         assert isinstance(self.problem, TopicProblem)
         return self.problem

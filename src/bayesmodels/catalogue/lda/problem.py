@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import lgamma
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels import priors
-from bayesmodels.catalogue.lda import topics
-from bayesmodels.catalogue.lda.corpus import Corpus
-from bayesmodels.catalogue.lda.sampler import SMALL_TOKENS, Sampler, dirichlet
+from bayesmodels.catalogue.lda import em
+from bayesmodels.catalogue.lda.alignment import align_topics
+from bayesmodels.catalogue.lda.corpus import SMALL_TOKENS, Corpus
+from bayesmodels.catalogue.lda.documents import filter_corpus
+from bayesmodels.catalogue.lda.evidence import annealed_evidence
+from bayesmodels.catalogue.lda.posterior import sample_posterior
+from bayesmodels.catalogue.lda.reading import read_new_documents
+from bayesmodels.catalogue.lda.sampler import TopicSampler
+from bayesmodels.catalogue.lda.state import draw_dirichlet
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, Draws, Point, Rows, as_draws, merge_chains, split_chains
-from bayesmodels.core.progress import progress
-from bayesmodels.engines.base import DEFAULT_DRAWS, Posterior, Sampling
-from bayesmodels.engines.chains import advance_all
-from bayesmodels.engines.diagnostics import Diagnostics, check_chains
-from bayesmodels.errors import DataError, EvidenceError, MethodError, listing
+from bayesmodels.core.arrays import Array, Draws, Point, Rows
+from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS
+from bayesmodels.errors import DataError, EvidenceError, MethodError
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import by_variable, unusable_prior
 from bayesmodels.problem import (
@@ -39,44 +42,56 @@ if TYPE_CHECKING:
 
 DEFAULT_PRIOR = {"concentration": priors.Gamma(2, 2), "word_concentration": priors.Gamma(1, 1)}
 """The first vanishes at zero, so that a spare topic cannot stay empty for nothing."""
-SHOWN_WORDS, MOST_BUILT_CELLS = 30, 1_000_000
-KEPT_CELLS, LEAST_DRAWS, LEAST_STEPS = 2e6, 8, 120
+SHOWN_WORDS = 30
+"""Checks and reports need the data dense, so they get so many common words, and the rest together."""
+MOST_BUILT_CELLS = 1_000_000
+"""The PyMC model is dense in documents x words, and each of its gradients visits every cell."""
+PREDICTIVE_CELLS = 4e6
+"""A predictive holds at most so many probabilities of words, or 32 MB."""
 MOST_EM_STEPS = 2000
+"""A bound on EM for an optimum. Each step reads the corpus once."""
+STARTING_EM_STEPS = 20
+"""For the general engines' start, a few steps move a draw's tiny probabilities away from zero."""
 
 
 @dataclass(frozen=True, eq=False)
 class TopicProblem(Problem):
+    """A document's counts are Multinomial(length, shares @ topics), with Dirichlet priors on both."""
+
     data: Corpus
     k: int
-    prior: Mapping[str, Any]
+    prior: Mapping[str, priors.Gamma]
 
     @classmethod
-    def checked(cls, corpus: Corpus, k: int, prior: Any) -> "TopicProblem":
-        """Both `fit` and `load` come through here."""
-        if prior is not None and not (
-            isinstance(prior, Mapping) and all(isinstance(p, priors.Gamma) for p in prior.values())
+    def checked(cls, corpus: Corpus, k: int, prior: object) -> "TopicProblem":
+        """Check k and the prior, and fill in its defaults. Both `fit` and `load` come through here."""
+        given = {} if prior is None else prior
+        if not isinstance(given, Mapping) or not all(
+            isinstance(part, priors.Gamma) for part in given.values()
         ):
-            takes = "a priors.Gamma by name, for 'concentration' or 'word_concentration'"
-            raise unusable_prior(prior, "lda", takes)
-        prior = DEFAULT_PRIOR | by_variable(prior or {}, DEFAULT_PRIOR)
-        for name, each in prior.items():
-            each.require_shape((), name)
-        k = limits.whole_number("k", k, 1, limits.COMPONENTS)
-        return cls(corpus, k, prior)
+            accepted = "a priors.Gamma by name, for 'concentration' or 'word_concentration'"
+            raise unusable_prior(prior, "lda", accepted)
+        completed = DEFAULT_PRIOR | by_variable(given, DEFAULT_PRIOR)
+        for name, part in completed.items():
+            part.require_shape((), name)
+        return cls(corpus, limits.whole_number("k", k, 1, limits.COMPONENTS), completed)
 
     @cached_property
     def description(self) -> Description:
-        (documents, width), k = self.data.shape, self.k
-        variables = {"concentration": ("topic",), "word_concentration": ()}
-        variables |= {"topics": ("topic", "word"), "shares": ("document", "topic")}
-        coords = {"topic": self.labels, "word": self.data.vocabulary, "document": range(documents)}
+        corpus, k = self.data, self.k
+        documents, vocabulary = corpus.shape
         return Description(
             name=f"lda k={k}",
             equation="counts ~ Multinomial(length, shares topics), with shares ~ "
             "Dirichlet(concentration) and topics ~ Dirichlet(word_concentration)",
-            variables=variables,
-            n_parameters=k * (width - 1) + int(np.sum(self.data.lengths > 0)) * (k - 1),
-            coords=coords,
+            variables={
+                "concentration": ("topic",),
+                "word_concentration": (),
+                "topics": ("topic", "word"),
+                "shares": ("document", "topic"),
+            },
+            n_parameters=k * (vocabulary - 1) + int(np.sum(corpus.lengths > 0)) * (k - 1),
+            coords={"topic": self.labels, "word": corpus.vocabulary, "document": range(documents)},
             prior=self.prior,
         )
 
@@ -86,20 +101,16 @@ class TopicProblem(Problem):
 
     @cached_property
     def observed(self) -> Observed:
-        """Dense, so of a large vocabulary it shows the commonest words, and the rest together."""
-        corpus, shown = self.data, self._shown
+        """The counts of the commonest words and, if there are others, their total."""
+        corpus, shown = self.data, self._shown_words
         values = corpus.matrix[:, shown].toarray().astype(float)
         columns = tuple(corpus.vocabulary[word] for word in shown)
         if len(shown) < corpus.shape[1]:
             values = np.column_stack([values, corpus.lengths - values.sum(axis=1)])
             columns += ("all other words",)
-        return Observed(values, corpus.index, columns, True, "counts", vector=True)
-
-    @cached_property
-    def _shown(self) -> Array:
-        if self.data.shape[1] <= SHOWN_WORDS:
-            return np.arange(self.data.shape[1])
-        return np.lexsort((self.data.vocabulary, -self.data.matrix.sum(axis=0)))[:SHOWN_WORDS]
+        return Observed(
+            values, corpus.index, columns, discrete=True, variable="counts", vector=True
+        )
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.lda import model
@@ -112,99 +123,73 @@ class TopicProblem(Problem):
         return model.build(self.data, self.prior, self.description.coords)
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """With each document's shares integrated out, by a particle filter."""
-        return topics.filtered(self.data.subset(rows), draws)[0]
+        """Estimate each document's log probability, with its shares integrated out."""
+        return filter_corpus(self.data.subset(rows), draws).log_probabilities
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        """Given the shares, as in the PyMC model."""
-        corpus = self.data
-        logs = [
-            topics.expected(corpus, draw)[2] @ corpus.counts for draw in topics.each_draw(draws)
-        ]
-        return np.array(logs) + corpus.log_orderings.sum()
+        """Give the log probability of all the counts given the shares too, as the PyMC model does."""
+        of_sequences = [step.log_likelihood for step in em.step_from_each(self.data, draws)]
+        return np.array(of_sequences) + self.data.log_orderings.sum()
 
     def predictive(self, draws: Draws, new: Any = None) -> Predictive:
-        """The counts in one new document, whose length is `new` or else the median."""
+        """Predict the counts in one new document, whose length is `new`, or else the median."""
         if new is None:
             new = int(np.median(self.data.lengths[self.data.lengths > 0]))
         elif not np.isscalar(new):
             raise DataError("predict takes a document's length. For new documents, use transform.")
         length = limits.whole_number("The document's length", new, 1, limits.DRAWS)
+        vocabulary = self.data.shape[1]
 
-        def chances(rng: np.random.Generator, each: int) -> Array:
-            shares = dirichlet(np.repeat(draws["concentration"][:, None], each, axis=1), rng)
-            return (shares @ draws["topics"]).reshape(-1, self.data.shape[1])
+        def word_probabilities(documents_per_draw: int, rng: np.random.Generator) -> Array:
+            shares = _draw_shares(draws, documents_per_draw, rng)
+            return (shares @ draws["topics"]).reshape(-1, vocabulary)
 
         def marginals(rows: slice) -> Mixture:
-            wanted = min(4 * DEFAULT_DRAWS, int(2 * KEPT_CELLS / self.data.shape[1]))
-            each = max(1, wanted // len(draws["topics"]))
-            return Mixture("binom", (length, chances(np.random.default_rng(0), each)))
+            # A fit may have few draws, so each serves for several documents. The stream is fixed,
+            # so that every summary of the prediction sees the same mixture.
+            documents = min(DEFAULT_CHAINS * DEFAULT_DRAWS, int(PREDICTIVE_CELLS / vocabulary))
+            per_draw = max(1, documents // len(draws["topics"]))
+            return Mixture(
+                "binom", (length, word_probabilities(per_draw, np.random.default_rng(0)))
+            )
 
         def simulate(rng: np.random.Generator) -> Array:
-            return rng.multinomial(length, chances(rng, 1))[:, None]
+            return rng.multinomial(length, word_probabilities(1, rng))[:, None]
 
         return Predictive(pd.RangeIndex(1), self.data.vocabulary, marginals, simulate, vector=True)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        shares = dirichlet(np.repeat(draws["concentration"][:, None], self.data.shape[0], 1), rng)
-        chances = shares @ draws["topics"][:, :, self._shown]
-        if len(self._shown) < self.data.shape[1]:  # the last cell takes what the others leave
-            chances = np.pad(chances, ((0, 0), (0, 0), (0, 1)))
-        return rng.multinomial(self.data.lengths, chances)
+        shares = _draw_shares(draws, self.data.shape[0], rng)
+        probabilities = shares @ draws["topics"][:, :, self._shown_words]
+        if len(self._shown_words) < self.data.shape[1]:  # NumPy gives the last cell what is left
+            probabilities = np.pad(probabilities, ((0, 0), (0, 0), (0, 1)))
+        return rng.multinomial(self.data.lengths, probabilities)
 
     def read(self, counts: Any) -> Corpus:
-        return self.data.matching(counts)
-
-    # Sampling
+        return read_new_documents(counts, self.data)
 
     @cached_property
-    def sampler(self) -> Sampler:
-        each = [self.prior["concentration"]] * self.k + [self.prior["word_concentration"]]
-        return Sampler(self.data, self.k, np.array([(p.alpha, p.beta) for p in each], float))
+    def sampler(self) -> TopicSampler:
+        gammas = [self.prior["concentration"]] * self.k + [self.prior["word_concentration"]]
+        shapes_and_rates = np.array([(gamma.alpha, gamma.beta) for gamma in gammas], float)
+        return TopicSampler(self.data, self.k, shapes_and_rates)
 
     @property
     def gibbs(self) -> Sweeps:
-        return Sweeps(self.sampler.chains, self.sampler.cost, run=self._sample)
-
-    def _sample(self, sampling: Sampling) -> Posterior:
-        """Few draws of a large model are kept, and its chains are judged topic by topic.
-
-        On real text they settle in different modes, which no length of run would cure.
-        """
-        own, cells = self.sampler, sampling.chains * self.k * sum(self.data.shape)
-        draws = sampling.fixed_draws or int(np.clip(KEPT_CELLS / cells, LEAST_DRAWS, DEFAULT_DRAWS))
-        if not (sampling.fixed_draws or own.small):
-            draws = min(draws, 2 * LEAST_STEPS)
-        limits.require_memory("The draws", cells * draws, "Use fewer, or a smaller k.", copies=4)
-        label, show = f"Gibbs sampling {self.description.name}", sampling.progressbar
-        with progress(f"Warming up {self.description.name}", 1, show):
-            chains = own.chains(sampling.chains, sampling.rng("gibbs"))
-        thin = max(3 if own.small else 1, -(-LEAST_STEPS // draws))
-        raw = merge_chains(advance_all(chains, draws, thin, own.cost, label, show))
-        found = topics.aligned(raw, self.data)
-        kept = split_chains({name: found[name] for name in self.description.variables}, len(chains))
-        agreement, problems, notes = topics.agreement(kept["topics"]), [], []
-        unstable = np.array(self.labels)[agreement < topics.STABLE_COSINE]
-        if not all(chain.settled for chain in chains):
-            problems.append("A chain was still climbing when its warm-up ended. Try a smaller k.")
-        if len(unstable) == self.k:
-            problems.append("The chains agree about no topic. Try a smaller k, or more documents.")
-        elif len(unstable):
-            notes.append(f"The chains disagree about {listing(unstable)}: see stability().")
-        tables = check_chains(kept).by_variable
-        return Posterior(
-            "gibbs", "sample", kept, Diagnostics(tuple(problems), tuple(notes), tables)
-        )
+        run = partial(sample_posterior, self.sampler, self.description)
+        return Sweeps(self.sampler.chains, self.sampler.cost, run=run)
 
     @property
     def density(self) -> Density:
         def starts(count: int, rng: np.random.Generator) -> list[Point]:
-            point = self._typical(rng, 1.0, 20)[0]
-            return [{name: point[name] for name in point if self.k > 1 or name != "shares"}]
+            point, _ = em.point_estimate(self.sampler, True, STARTING_EM_STEPS, rng)
+            if self.k == 1:  # the shares are all one, and so are not free
+                del point["shares"]
+            return [point]
 
         def finish(draws: Draws, rng: np.random.Generator) -> Draws:
-            whole = np.ones((len(draws["topics"]), self.data.shape[0], 1))
-            return topics.aligned({"shares": whole, **draws}, self.data)
+            shares_of_one_topic = np.ones((len(draws["topics"]), self.data.shape[0], 1))
+            return align_topics({"shares": shares_of_one_topic, **draws}, self.data)
 
         return Density(starts=starts, finish=finish, log_copies=lgamma(self.k + 1))
 
@@ -213,33 +198,26 @@ class TopicProblem(Problem):
     ) -> Evidence | None:
         if method != "auto":
             return None
-        if not self.sampler.small:
+        if not self.data.is_small:
             raise EvidenceError(
                 f"The evidence of topics is out of reach beyond {SMALL_TOKENS:,} words in all. "
                 "Compare by='loo', which holds documents out."
             )
-        return self.sampler.evidence(target_se, rng)
-
-    # Point estimates
+        return annealed_evidence(self.sampler, target_se, rng)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
-        point, converged = self._typical(rng, float(objective == "map"), MOST_EM_STEPS)
-        problem = "EM did not converge. Use method='auto' for the whole posterior."
-        return Optimum(point, (problem,) * (not converged))
+        point, converged = em.point_estimate(self.sampler, objective == "map", MOST_EM_STEPS, rng)
+        doubt = "EM did not converge. Use method='auto' for the whole posterior."
+        return Optimum(point, () if converged else (doubt,))
 
-    def _typical(
-        self, rng: np.random.Generator, smoothing: float, steps: int
-    ) -> tuple[dict[str, Array], bool]:
-        """EM for the topics and shares from a chain's state, at its mean concentrations."""
-        chain = self.sampler.chains(1, rng)[0]
-        draws, last = chain.advance(LEAST_DRAWS, 5), -np.inf
-        point = {n: v[-1] if v.ndim == 3 else v.mean(axis=0) for n, v in draws.items()}
-        for step in range(steps):
-            own = smoothing if step else 1.0  # EM cannot leave a draw's zeros
-            point["topics"], point["shares"], logs = topics.expected(self.data, point, own)
-            total = float(logs @ self.data.counts)
-            change, last = abs(total - last), total
-            if change < 1e-7 * self.data.counts.sum():
-                break
-        found = topics.aligned(as_draws(point), self.data)
-        return {name: found[name][0] for name in self.description.variables}, step < steps - 1
+    @cached_property
+    def _shown_words(self) -> Array:
+        """The columns in `observed`. Ties go by the alphabet, so the columns' order changes nothing."""
+        if self.data.shape[1] <= SHOWN_WORDS:
+            return np.arange(self.data.shape[1])
+        return np.lexsort((self.data.vocabulary, -self.data.matrix.sum(axis=0)))[:SHOWN_WORDS]
+
+
+def _draw_shares(draws: Draws, documents: int, rng: np.random.Generator) -> Array:
+    """Draw the shares of so many new documents under each draw. Shape (draws, documents, k)."""
+    return draw_dirichlet(np.repeat(draws["concentration"][:, None], documents, axis=1), rng)

@@ -1,4 +1,4 @@
-"""What a fit of topics offers beyond every other."""
+"""A fit of topics: their words and stability, and the shares and probabilities of new documents."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.lda import topics
+from bayesmodels.catalogue.lda.alignment import STABLE_COSINE, chain_agreement
 from bayesmodels.catalogue.lda.corpus import Corpus
+from bayesmodels.catalogue.lda.documents import affordable_draws, filter_corpus
+from bayesmodels.catalogue.lda.em import step_from_each
+from bayesmodels.catalogue.lda.finding import describe_topics
 from bayesmodels.catalogue.lda.held_out import TopicScorecard
 from bayesmodels.catalogue.lda.problem import TopicProblem
 from bayesmodels.core import limits
@@ -17,8 +20,7 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, counted
 from bayesmodels.reports.cards import Card
-from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.findings import Finding
 from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 
@@ -26,8 +28,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AVERAGED_DRAWS = 400
+"""The posterior means take a step of EM from so many draws. Each step reads the whole corpus."""
+PLOTTED_WORDS = 8
+"""The words of each topic in the plot and the report: enough to recognise a theme."""
+PRINTED_WORDS = 7
+"""The words of each topic that fit on a printed line."""
 BURSTS = "{} comes in bursts that the topics miss. Try a larger k, or leave out stop words."
 ADVICE = {"dispersion": ("", BURSTS), "zeros": ("", BURSTS)}
+"""By check, the advice for too low and too high a result. Too low a one is no fault."""
 
 
 @record()
@@ -55,8 +63,10 @@ class TopicFit(Fit):
 
     def point(self, kind: Literal["mean", "median", "map"] = "mean") -> dict[str, Any]:
         """As for any fit. The means of `topics` and `shares` are finer than those of their draws."""
-        found = Fit.point(self, kind)
-        return found | {n: v.copy() for n, v in self._means.items()} if kind == "mean" else found
+        point = Fit.point(self, kind)
+        if kind == "mean":
+            point |= {name: mean.copy() for name, mean in self._means.items()}
+        return point
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """Each topic's most probable words.
@@ -77,8 +87,10 @@ class TopicFit(Fit):
         >>> bm.lda.fit(counts, 2, words, random_seed=0).top_words(2).to_numpy().tolist()
         [['cat', 'dog'], ['sun', 'rain']]
         """
-        words = np.array(self.problem.data.vocabulary, object)[self._top(n)]
-        return pd.DataFrame(words, self._topics, pd.RangeIndex(1, words.shape[1] + 1, name="rank"))
+        words = np.array(self.problem.data.vocabulary, object)[self._top_columns(n)]
+        return pd.DataFrame(
+            words, self._topic_labels, pd.RangeIndex(1, words.shape[1] + 1, name="rank")
+        )
 
     def stability(self) -> pd.DataFrame:
         """Which topics the chains, each from a start of its own, all found.
@@ -94,13 +106,13 @@ class TopicFit(Fit):
         >>> bm.lda.fit([[9, 5, 0, 0], [0, 0, 3, 7]] * 5, 2, random_seed=0).stability().stable.all()
         True
         """
-        agreement = topics.agreement(self.posterior.chains["topics"])
+        agreement = chain_agreement(self.posterior.chains["topics"])
         if self.posterior.kind != "sample":
             agreement = np.full(self.k, np.nan)
-        stable = pd.Series(agreement >= topics.STABLE_COSINE, dtype="boolean")
+        stable = pd.Series(agreement >= STABLE_COSINE, dtype="boolean")
         share = np.average(self._means["shares"], axis=0, weights=self.problem.data.lengths)
         columns = {"agreement": agreement, "stable": stable.mask(np.isnan(agreement)).array}
-        return pd.DataFrame({"share": share, **columns}, self._topics)
+        return pd.DataFrame({"share": share, **columns}, self._topic_labels)
 
     def transform(self, counts: Any = None) -> pd.DataFrame:
         """The posterior mean of each topic's share in these documents, or in the fitted ones.
@@ -122,13 +134,14 @@ class TopicFit(Fit):
         [[0.75, 0.25]]
         """
         new = self.problem.data if counts is None else self.problem.read(counts)
-        shares = self._means["shares"] if counts is None else self._filtered(new)[1]
-        return pd.DataFrame(shares, new.index.copy(), self._topics, copy=True)
+        shares = self._means["shares"] if counts is None else self._filter(new)[1]
+        return pd.DataFrame(shares, new.index.copy(), self._topic_labels, copy=True)
 
     def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
         """As for any fit: the log probability of each new document's counts, given its length."""
-        corpus: Any = self._read(*new, **options)
-        return self._log_densities(self._filtered(corpus)[0], corpus.index, [])
+        corpus = self._read(*new, **options)
+        assert isinstance(corpus, Corpus)
+        return self._log_densities(self._filter(corpus)[0], corpus.index, [])
 
     def perplexity(self, counts: Any) -> float:
         """exp(-log probability / words) of held-out documents, as sequences of words.
@@ -149,86 +162,69 @@ class TopicFit(Fit):
         3.0
         """
         new = self.problem.read(counts)
-        if not len(new.counts):
+        if not new.token_count:
             raise DataError("These documents have no words, and so no perplexity.")
-        return float(np.exp(np.sum(new.log_orderings - self._filtered(new)[0]) / new.counts.sum()))
+        log_probability = np.sum(self._filter(new)[0] - new.log_orderings)
+        return float(np.exp(-log_probability / new.token_count))
 
     def plot(self) -> "Figure":
         """The most probable words of the largest topics."""
         from bayesmodels.reports.topics import topics_figure
 
-        top, each = self._top(8), np.arange(self.k)[:, None]
-        draws = self.posterior.draws["topics"][:, each, top]
-        return topics_figure(
-            self.top_words(8), self._means["topics"][each, top], draws, self.stability()
-        )
+        topic, word = np.arange(self.k)[:, None], self._top_columns(PLOTTED_WORDS)
+        means, draws = self._means["topics"], self.posterior.draws["topics"]
+        names = self.top_words(PLOTTED_WORDS)
+        return topics_figure(names, means[topic, word], draws[:, topic, word], self.stability())
 
     def _finding(self) -> Finding:
-        table, words = self.stability(), self.top_words(8).astype(str)
-        shaky, first = table.index[~table.stable.fillna(True)], table.share.idxmax()
-        sentence = (
-            f"The documents are described by {counted(self.k, 'topic')}. The largest, with "
-            f"{table.share[first]:.0%} of the words, is led by {joined(words.loc[first][:4])}."
-        )
-        if len(shaky):
-            sentence += (
-                f" Separate runs disagreed about {counted(len(shaky), 'topic')}, marked below."
-            )
-
-        def cells(topic: str) -> list[Cell]:
-            share, mark = table.share[topic], "not stable" * (topic in shaky)
-            return [Cell(f"{share:.0%}", mark, bar=(0, share)), Cell(", ".join(words.loc[topic]))]
-
-        rows = [(topic, cells(topic)) for topic in table.index[:MOST_ROWS]]
-        grid = Grid("", ["Share of the words", "Its commonest words"], rows, story=left_out(self.k))
-        return Finding(
-            "Topics in the documents", sentence, grid, {"Each topic's words.": self.plot}
-        )
+        return describe_topics(self.stability(), self.top_words(PLOTTED_WORDS), self.plot)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        return checks.column_statistics(
-            checks.some_of(self.problem, rng),
-            {n: v for n, v in self.posterior.draws.items() if n != "shares"},
-            rng,
-            ADVICE,
-        )
+        # Replicated documents draw new shares, so the fitted ones, which are bulky, are left out.
+        draws = {name: values for name, values in self.posterior.draws.items() if name != "shares"}
+        return checks.column_statistics(checks.some_of(self.problem, rng), draws, rng, ADVICE)
 
-    def _filtered(self, new: Corpus) -> tuple[Array, Array]:
-        draws = topics.affordable(self.posterior.draws, new)
+    def _filter(self, new: Corpus) -> tuple[Array, Array]:
+        """Give the new documents' log predictive probabilities, and their (documents, k) mean shares."""
+        draws = affordable_draws(self.posterior.draws, new)
         fitted = None if self.posterior.kind == "point" else self.problem.data
-        logs, shares = topics.filtered(new, draws, fitted)
-        return log_mean_exp(logs), shares
+        log_probabilities, shares = filter_corpus(new, draws, fitted)
+        return log_mean_exp(log_probabilities), shares
 
     @cached_property
     def _means(self) -> dict[str, Array]:
+        """The posterior means of the (k, vocabulary) topics and of the (documents, k) shares."""
         if self.posterior.kind == "point":
             return {name: self.posterior.draws[name][0] for name in ("topics", "shares")}
-        draws = topics.each_draw(thin(self.posterior.draws, AVERAGED_DRAWS))
-        steps = [topics.expected(self.problem.data, draw)[:2] for draw in draws]
-        means = (np.mean(each, axis=0) for each in zip(*steps, strict=True))
-        return dict(zip(("topics", "shares"), means, strict=True))
+        steps = list(step_from_each(self.problem.data, thin(self.posterior.draws, AVERAGED_DRAWS)))
+        return {
+            "topics": np.mean([step.topics for step in steps], axis=0),
+            "shares": np.mean([step.shares for step in steps], axis=0),
+        }
 
     @property
-    def _topics(self) -> pd.Index:
+    def _topic_labels(self) -> pd.Index:
         return pd.Index(self.problem.labels, name="topic")
 
-    def _top(self, n: int) -> Array:
+    def _top_columns(self, n: int) -> Array:
+        """Give the columns of each topic's most probable words, in order. Shape (k, at most n)."""
         n = limits.whole_number("n", n, 1, limits.DRAWS)
         return np.argsort(-self._means["topics"], axis=1, kind="stable")[:, :n]
 
     def _card(self) -> Card:
-        """The topics, in place of the summary's many rows."""
-        (documents, width), (chains, draws) = self.problem.data.shape, self.posterior.shape
+        """Print the topics, in place of the summary's row for every word and share."""
+        (documents, words), (chains, draws) = self.problem.data.shape, self.posterior.shape
         facts = [
             counted(documents, "document"),
-            f"{width:,} distinct words",
+            f"{words:,} distinct words",
             f"method {self.method}",
         ]
-        facts += [f"{chains} x {draws:,} draws"] * (self.posterior.kind == "sample")
+        if self.posterior.kind == "sample":
+            facts.append(f"{chains} x {draws:,} draws")
         lines = (self.candidates.note,) if self.candidates else ()
         cautions = self.diagnostics.problems
-        if self.problem.sampler.small or "_checks" in vars(self):
+        if self.problem.data.is_small or "_checks" in vars(self):  # quick, or already made
             cautions += checks.failures(self._checks)
         table = self.stability().round(2).dropna(axis=1)
-        table["top words"] = self.top_words(7).agg(" ".join, axis=1)
+        table["top words"] = self.top_words(PRINTED_WORDS).agg(" ".join, axis=1)
         return Card(self.name, tuple(facts), lines, cautions, table)

@@ -1,6 +1,4 @@
-"""A fit of topics in a file."""
-
-from typing import Any
+"""How a fit of topics is written to a saved file, and checked when it is read back."""
 
 import numpy as np
 import pandas as pd
@@ -8,16 +6,20 @@ import pandas as pd
 from bayesmodels.catalogue.lda.corpus import Corpus
 from bayesmodels.catalogue.lda.problem import TopicProblem
 from bayesmodels.catalogue.lda.result import TopicFit
+from bayesmodels.core.records import field_values
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
+from bayesmodels.priors import Gamma
 
 
-class Options(Part):
+class TopicOptions(Part):
+    """The arguments of `lda.fit` that define the model."""
+
     k: int
 
 
-class Data(Part):
-    """Compressed sparse rows."""
+class SavedCorpus(Part):
+    """The fields of a `Corpus`, which are compressed sparse rows and their labels."""
 
     starts: np.ndarray
     words: np.ndarray
@@ -27,25 +29,24 @@ class Data(Part):
     named: bool
 
 
-def store(problem: TopicProblem) -> tuple[Options, Data, Any]:
-    own = problem.data
-    data = Data(own.starts, own.words, own.counts, own.vocabulary, own.index, own.named)
-    return Options(problem.k), data, dict(problem.prior)
+def store(problem: TopicProblem) -> tuple[TopicOptions, SavedCorpus, dict[str, Gamma]]:
+    return TopicOptions(problem.k), SavedCorpus(**field_values(problem.data)), dict(problem.prior)
 
 
-def restore(options: Any, data: Any, prior: Any) -> TopicProblem:
+def restore(saved_options: object, saved_data: object, prior: object) -> TopicProblem:
     from scipy.sparse import csr_array
 
-    data = read(data, Data)
-    arrays = data.counts, data.words, data.starts
-    require(all(each.dtype.kind == "i" for each in arrays), "the counts are whole numbers")
-    require(len(set(data.vocabulary)) == len(data.vocabulary) > 1, "the words are distinct")
-    # The kernels do not check their indices.
-    require(np.all(np.diff(data.starts) >= 0) and data.starts[-1] > 0, "the documents are in order")
-    matrix = csr_array(arrays, (len(data.index), len(data.vocabulary)))
+    saved = read(saved_data, SavedCorpus)
+    arrays = saved.counts, saved.words, saved.starts
+    require(all(array.dtype.kind == "i" for array in arrays), "the counts are whole numbers")
+    require(len(set(saved.vocabulary)) == len(saved.vocabulary) > 1, "the words are distinct")
+    # The kernels do not check their indices, so that is done here.
+    in_order = np.all(np.diff(saved.starts) >= 0) and saved.starts[-1] > 0
+    require(in_order, "the documents are in order")
+    matrix = csr_array(arrays, (len(saved.index), len(saved.vocabulary)))
     matrix.check_format()
-    corpus = Corpus.of(matrix, data.vocabulary, data.index, data.named)
-    return TopicProblem.checked(corpus, read(options, Options).k, prior)
+    corpus = Corpus.of(matrix, saved.vocabulary, saved.index, saved.named)
+    return TopicProblem.checked(corpus, read(saved_options, TopicOptions).k, prior)
 
 
 register(Entry("lda", (TopicProblem,), TopicFit, store, restore))

@@ -1,1 +1,1 @@
-"""What `normal`, `gmm`, `pca` and `factor` share: models of whole rows, whose cells may be missing."""
+"""Models of whole rows, whose cells may be missing: what `normal`, `gmm`, `pca` and `factor` share."""

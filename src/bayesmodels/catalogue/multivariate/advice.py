@@ -1,4 +1,4 @@
-"""What to try for a column whose shape a model of whole rows misses."""
+"""Advice on a column whose skew or tails fail the checks of a model of whole rows."""
 
 from typing import NamedTuple
 
@@ -12,34 +12,44 @@ FEW_VALUES = 5
 
 
 class OtherShapes(NamedTuple):
-    """The models to try next. One is empty if the fit has it already, or has weighed and lost it."""
+    """The calls to suggest next. One is empty if the fit has it already, or has weighed and lost it."""
 
     more_clusters: str
     heavier_tails: str
 
 
+class _ColumnAdvice(NamedTuple):
+    """A text for each way in which a column's shape can fail. `{}` stands for the column's name."""
+
+    left_skew: str
+    right_skew: str
+    light_tails: str
+    heavy_tails: str
+
+
 def shape_advice(values: Array, models: OtherShapes) -> dict[str, tuple[Advice, Advice]]:
-    """For too little and too much skew and kurtosis, a text for each of the (rows, columns)."""
-    left, right, light, heavy = zip(*(_for_column(each, models) for each in values.T), strict=True)
-    return {"skew": (left, right), "tails": (light, heavy)}
+    """Advise on each column of (rows, columns) `values`: by check, for too low and too high a result."""
+    by_column = [_column_advice(column, models) for column in values.T]
+    left_skew, right_skew, light_tails, heavy_tails = zip(*by_column, strict=True)
+    return {"skew": (left_skew, right_skew), "tails": (light_tails, heavy_tails)}
 
 
-def _for_column(column: Array, models: OtherShapes) -> tuple[str, str, str, str]:
+def _column_advice(column: Array, models: OtherShapes) -> _ColumnAdvice:
     distinct = np.unique(column[~np.isnan(column)])
     if len(distinct) <= FEW_VALUES:
         text = (
             f"{{}} has only {len(distinct)} values, and the model takes it for a measurement. Its "
             "intervals for that column will mislead; consider leaving it out."
         )
-        return text, text, text, text
+        return _ColumnAdvice(text, text, text, text)
     lowest = distinct[0]
     transform = "its log" if lowest > 0 else "its square root" if lowest == 0 else "a transform"
-    clusters = f", or {models.more_clusters}" if models.more_clusters else ""
-    split = f"Try {models.more_clusters}." if models.more_clusters else "Try a transform."
-    tails = f", or try {models.heavier_tails}" if models.heavier_tails else ""
-    return (
-        f"{{}} leans further to the left than the model does. Try a transform{clusters}.",
-        f"{{}} leans further to the right than the model does. Try {transform}{clusters}.",
-        f"{{}} has light tails, as when it is bounded or has clusters. {split}",
-        f"{{}} has outliers or heavy tails. Look for errors in it{tails}.",
+    or_clusters = f", or {models.more_clusters}" if models.more_clusters else ""
+    or_tails = f", or try {models.heavier_tails}" if models.heavier_tails else ""
+    for_light_tails = models.more_clusters or "a transform"
+    return _ColumnAdvice(
+        f"{{}} leans further to the left than the model does. Try a transform{or_clusters}.",
+        f"{{}} leans further to the right than the model does. Try {transform}{or_clusters}.",
+        f"{{}} has light tails, as when it is bounded or has clusters. Try {for_light_tails}.",
+        f"{{}} has outliers or heavy tails. Look for errors in it{or_tails}.",
     )

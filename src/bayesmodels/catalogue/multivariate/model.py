@@ -1,4 +1,8 @@
-"""Normal rows with missing cells, in PyMC."""
+"""The observed rows of a PyMC model: normal, or a mixture of normals, with missing cells.
+
+PyMC would make each missing cell a free variable. Here they are integrated out: a row's density is
+that of the cells which the mask `present` marks, and draws from the model have every cell.
+"""
 
 import numpy as np
 import pymc as pm
@@ -9,13 +13,19 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.symbolic.covariance import masked_normal_log_density
 
 CELLS = ("row", "feature")
+"""The dims of the table."""
 SQUARE = ("feature", "other_feature")
+"""The dims of a covariance matrix."""
 
 
 def observe_rows(
     values: Array, mean: TensorVariable, cov: TensorVariable, weights: TensorVariable | None = None
 ) -> None:
-    """Add `x` to the open model: normal rows or, with `weights`, a mixture of normals."""
+    """Add the (rows, d) `values`, which have NaN in their gaps, to the open model as `x`.
+
+    The rows are N(mean, cov). Given k `weights` they are a mixture, and `mean` and `cov` each have a
+    leading axis of length k.
+    """
     pm.modelcontext(None).add_coord("row", length=len(values))
     absent = np.isnan(values)
     data = pm.Data("x_data", np.nan_to_num(values), dims=CELLS)  # those zeros are never read
@@ -33,19 +43,21 @@ def observe_rows(
         pm.CustomDist("x", weights, mean, cov, present, **_MASKED_MIXTURE, **observed)
 
 
-def _normal(
+def _complete_normal(
     mean: TensorVariable, cov: TensorVariable, present: TensorVariable, size: TensorVariable
 ) -> TensorVariable:
+    """Give the distribution that PyMC draws from. The mask only sets the number of rows."""
     return pm.MvNormal.dist(mean + pt.zeros_like(present), cov)
 
 
-def _mixture(
+def _complete_mixture(
     weights: TensorVariable,
     means: TensorVariable,
     covs: TensorVariable,
     present: TensorVariable,
     size: TensorVariable,
 ) -> TensorVariable:
+    """Give the distribution that PyMC draws from, which does not depend on the mask."""
     return pm.Mixture.dist(weights, pm.MvNormal.dist(means, covs), size=size)
 
 
@@ -56,18 +68,21 @@ def _mixture_log_density(
     covs: TensorVariable,
     present: TensorVariable,
 ) -> TensorVariable:
-    each = masked_normal_log_density(value[..., None, :], means, covs, present[..., None, :])
-    return pt.logsumexp(pt.log(weights) + each, axis=-1)
+    """Give each row's log density over its present cells, with its component summed out."""
+    by_component = masked_normal_log_density(
+        value[..., None, :], means, covs, present[..., None, :]
+    )
+    return pt.logsumexp(pt.log(weights) + by_component, axis=-1)
 
 
 _MASKED_NORMAL = {
-    "dist": _normal,
+    "dist": _complete_normal,
     "logp": masked_normal_log_density,
     "signature": "(d),(d,d),(d)->(d)",
     "class_name": "MaskedMvNormal",
 }
 _MASKED_MIXTURE = {
-    "dist": _mixture,
+    "dist": _complete_mixture,
     "logp": _mixture_log_density,
     "signature": "(k),(k,d),(k,d,d),(d)->(d)",
     "class_name": "MaskedMixture",

@@ -1,4 +1,4 @@
-"""What every fitted model of whole rows offers."""
+"""What every fitted model of whole rows offers: imputation, and checks of each column's shape."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,6 +19,7 @@ from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import Prediction
 
 QUICK_COLUMNS = 500
+"""Printing a fit runs its checks on up to so many columns. On more, they would keep the user waiting."""
 
 
 @record()
@@ -49,24 +50,30 @@ class MultivariateFit(Fit):
         return self.predict(self._rows(x))
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """As for any fit. If the file must leave out what the evidence needs, that is found first."""
+        """Save the fit, as for any other.
+
+        A file leaves out streamed statistics that would give single rows away. The evidence needs
+        them, so in that case it is computed first.
+        """
         if isinstance(table := self.problem.table, StreamedTable) and table.has_rare_gaps:
             with suppress(BayesModelsError):
                 self.scores.evidence()
         return Fit.save(self, path)
 
     def _rows(self, x: Any) -> Table:
+        """Read the user's rows with the fitted columns or, given None, take the fitted table."""
         table = self.problem.all_rows
         return table if x is None else table.matching(x)
 
     @property
     def _other_shapes(self) -> OtherShapes:
+        """The models that the advice of a failed check suggests."""
         return OtherShapes("gmm.fit", "gmm.fit with components='student_t'")
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        some = checks.some_of(self.problem, rng)
-        advice = checks.GENERAL_ADVICE | shape_advice(some.observed.values, self._other_shapes)
-        return checks.column_statistics(some, self.posterior.draws, rng, advice)
+        sample = checks.some_of(self.problem, rng)
+        advice = checks.GENERAL_ADVICE | shape_advice(sample.observed.values, self._other_shapes)
+        return checks.column_statistics(sample, self.posterior.draws, rng, advice)
 
     @property
     def _checks_quickly(self) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.normal import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.normal.prior import completed
+from bayesmodels.catalogue.normal.prior import completed_prior
 from bayesmodels.catalogue.normal.problem import NormalProblem
 from bayesmodels.catalogue.normal.result import NormalFit
 from bayesmodels.core import limits
@@ -72,7 +72,7 @@ def fit(
     [[10.0, 0.25]]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    return fit_problem(NormalFit, _problem(x, mean, cov, prior), method, sampling)
+    return fit_problem(NormalFit, _checked_problem(x, mean, cov, prior), method, sampling)
 
 
 @entry
@@ -95,23 +95,29 @@ def build(x: Any, mean: Any = None, cov: Any = None, prior: Any = None) -> "pm.M
     >>> sorted(variable.name for variable in model.free_RVs)
     ['mean']
     """
-    return build_model(_problem(collected(x, "x"), mean, cov, prior))
+    return build_model(_checked_problem(collected(x, "x"), mean, cov, prior))
 
 
-def _problem(x: Any, mean: Any, cov: Any, prior: Any) -> NormalProblem:
+def _checked_problem(x: Any, mean: object, cov: object, prior: object) -> NormalProblem:
     table = read_any_table(x, "x", limits.MIXTURE_COLUMNS)
-    mean = None if mean is None else _known("mean", mean, table, 1)
-    if cov is not None:
-        cov = _known("cov", cov, table, 2)
-        cov = np.diag(cov) if cov.ndim == 1 else cov
-        require_positive_definite(cov, "cov")
-        cov = (cov + cov.T) / 2
+    known_mean = None if mean is None else _read_known("mean", mean, table, most_axes=1)
+    known_cov = None if cov is None else _read_known_cov(cov, table)
     prior = matched(prior, table.labels, table.named)
-    return NormalProblem(table, completed(prior, table.without_empty_rows(), mean, cov), mean, cov)
+    stated = completed_prior(prior, table, known_mean, known_cov)
+    return NormalProblem(table, stated, known_mean, known_cov)
 
 
-def _known(name: str, value: Any, table: Table, most_axes: int) -> Array:
-    """A vector or a matrix, in the order of the columns. Labels are matched by name."""
+def _read_known_cov(value: object, table: Table) -> Array:
+    """Read one variance, d of them or a matrix, as a symmetric positive definite (d, d) matrix."""
+    cov = _read_known("cov", value, table, most_axes=2)
+    if cov.ndim == 1:
+        cov = np.diag(cov)
+    require_positive_definite(cov, "cov")
+    return (cov + cov.T) / 2
+
+
+def _read_known(name: str, value: Any, table: Table, most_axes: int) -> Array:
+    """Read a user's vector or matrix in the order of the table's columns, matching any labels."""
     d, labels = len(table.columns), table.labels
     if isinstance(value, pd.Series | pd.DataFrame) and set(labels) < set(value.index):
         value = value.loc[(list(labels),) * value.ndim]  # such as the means of a wider frame
@@ -121,7 +127,7 @@ def _known(name: str, value: Any, table: Table, most_axes: int) -> Array:
     except (TypeError, ValueError):
         raise DataError(f"{name} must be numbers, not {value!r:.60}.") from None
     if numbers.ndim > most_axes or numbers.shape != (d,) * numbers.ndim:
-        matrix = f", or a {d} x {d} matrix" * (most_axes == 2)
+        matrix = f", or a {d} x {d} matrix" if most_axes == 2 else ""
         raise DataError(
             f"{name} has shape {numbers.shape}, but x needs one number, or {d} of them{matrix}."
         )

@@ -1,7 +1,8 @@
-"""A Numba kernel for a normal's log density and gradient, in the coordinates of `coordinates.py`.
+"""A normal's log density and its gradient in `NormalCoordinates`, as a Numba kernel.
 
 Differentiating batched Cholesky factors takes PyTensor minutes to compile. This one function
-serves every prior, dimension and pattern of missing cells.
+serves every prior, dimension and pattern of missing cells. A name such as `by_root` is the gradient
+of the log density with respect to that thing.
 """
 
 import numpy as np
@@ -12,61 +13,69 @@ from bayesmodels.numerics.gaussian_kernels import factor_gaps, fill_gaps, find_g
 
 
 @kernel
-def value_and_gradient(theta: Array, data: Array, sizes: Array) -> tuple[float, Array]:
-    """The log density of stand-in rows, without the d log(2 pi) / 2 of each real one.
+def value_and_gradient(point: Array, data: Array, sizes: Array) -> tuple[float, Array]:
+    """Give the log density of compressed rows, less d log(2 pi) / 2 for each real row, and its gradient.
 
-    `data` has the rows of U and of its inverse; an independent prior's centre, then its 1 / sd;
-    then the stand-ins, as [values, ones, count]. `sizes` is d, and whether mean and cov are free.
+    The mean is the coordinates' centre plus shift = U z, and cov^-1 = R'R with R = L U^-1. The
+    `point` holds z, and then L's triangle with a log diagonal. `sizes` holds d, and whether the mean
+    and cov are unknown. `data` has d + 2 columns, and these rows:
+
+    - d of U, and d of its inverse;
+    - the centre, and then the 1 / sd, of an independent normal prior on the shift;
+    - the rows of a `CompressedRows`, each as its values, its mean's weight and its count.
     """
-    d, start = sizes[0], sizes[0] * sizes[1]
-    unit, inverse, centre, tightness = data[:d], data[d : 2 * d], data[2 * d], data[2 * d + 1]
+    d, mean_is_unknown, cov_is_unknown = sizes[0], sizes[1], sizes[2]
+    mean_size = d if mean_is_unknown else 0
+    unit, inverse_unit = data[:d], data[d : 2 * d]
+    prior_centre, prior_inverse_sd = data[2 * d], data[2 * d + 1]
     shift, root, pivots = np.zeros(d), np.zeros((d, d)), np.ones(d)
     for i in range(d):
-        shift[i] = dot(theta[:start], unit[i])
-        if sizes[2]:
-            lower = theta[start + i * (i + 1) // 2 :]
-            pivots[i] = np.exp(lower[i])
+        shift[i] = dot(point[:mean_size], unit[i])
+        if cov_is_unknown:
+            row_of_triangle = point[mean_size + i * (i + 1) // 2 :]
+            pivots[i] = np.exp(row_of_triangle[i])
             for j in range(i):
-                add_multiple(root[i], lower[j], inverse[j])
-        add_multiple(root[i], pivots[i], inverse[i])
+                add_multiple(root[i], row_of_triangle[j], inverse_unit[j])
+        add_multiple(root[i], pivots[i], inverse_unit[i])
 
-    value, by_shift, by_root = _rows(data[2 * d + 2 :], shift, root)
-    gradient = np.zeros(len(theta))
+    value, by_shift, by_root = _log_likelihood(data[2 * d + 2 :], shift, root)
+    gradient = np.zeros(len(point))
     for i in range(d):
-        z = (shift[i] - centre[i]) * tightness[i]
+        z = (shift[i] - prior_centre[i]) * prior_inverse_sd[i]
         value -= z * z / 2
-        add_multiple(gradient[:start], by_shift[i] - z * tightness[i], unit[i])
-        for j in range((i + 1) * sizes[2]):
-            slope = dot(by_root[i], inverse[j]) * (pivots[i] if i == j else 1.0)
-            gradient[start + i * (i + 1) // 2 + j] = slope
-    return (value, gradient) if np.isfinite(value) else (-np.inf, np.zeros(len(theta)))
+        add_multiple(gradient[:mean_size], by_shift[i] - z * prior_inverse_sd[i], unit[i])
+        if cov_is_unknown:
+            for j in range(i + 1):
+                slope = dot(by_root[i], inverse_unit[j]) * (pivots[i] if i == j else 1.0)
+                gradient[mean_size + i * (i + 1) // 2 + j] = slope
+    return (value, gradient) if np.isfinite(value) else (-np.inf, np.zeros(len(point)))
 
 
 @kernel
-def _rows(rows: Array, shift: Array, root: Array) -> tuple[float, Array, Array]:
-    """The value, and its gradients by the mean and by the root."""
-    d, value, count, gaps = len(shift), 0.0, 0.0, 0
-    sums, scatter, residual, places = (
-        np.zeros(d),
-        np.zeros((d, d)),
-        np.empty(d),
-        np.empty(d, np.int64),
-    )
-    spread, work = np.empty((d, d)), np.empty((d, d))
+def _log_likelihood(rows: Array, mean: Array, root: Array) -> tuple[float, Array, Array]:
+    """Give the compressed rows' log density, and its gradients by the mean and by R.
+
+    The gradients are those of complete rows with the expected sum and scatter (Fisher's identity).
+    """
+    d, value, total_count, gap_count = len(mean), 0.0, 0.0, 0
+    residual_sum, scatter = np.zeros(d), np.zeros((d, d))
+    residual, gaps = np.empty(d), np.empty(d, np.int64)
+    gap_root, work = np.empty((d, d)), np.empty((d, d))
     for n in range(len(rows)):
-        ones, own = rows[n, d], rows[n, d + 1]
-        if own:  # the first of a pattern
-            count, gaps = count + own, find_gaps(rows[n, :d], places)
-            value += own * factor_gaps(root, places[:gaps], spread, work)
-            for a in range(gaps):
-                add_outer(scatter, own, spread[a])
+        weight, count = rows[n, d], rows[n, d + 1]
+        if count:  # a new pattern of gaps begins
+            total_count += count
+            gap_count = find_gaps(rows[n, :d], gaps)
+            value += count * factor_gaps(root, gaps[:gap_count], gap_root, work)
+            for a in range(gap_count):
+                add_outer(scatter, count, gap_root[a])
         for i in range(d):
-            residual[i] = rows[n, i] - ones * shift[i]
-        value -= fill_gaps(root, places[:gaps], spread, residual, work[0]) / 2
-        add_multiple(sums, ones, residual)
+            residual[i] = rows[n, i] - weight * mean[i]
+        value -= fill_gaps(root, gaps[:gap_count], gap_root, residual, work[0]) / 2
+        add_multiple(residual_sum, weight, residual)
         add_outer(scatter, 1.0, residual)
     for i in range(d):
-        value += count * np.log(root[i, i])
-    by_shift, by_root = np.zeros(d), np.zeros((d, d))
-    gradients(root, count, sums, scatter, by_shift, by_root)
-    return value, by_shift, by_root
+        value += total_count * np.log(root[i, i])
+    by_mean, by_root = np.zeros(d), np.zeros((d, d))
+    gradients(root, total_count, residual_sum, scatter, by_mean, by_root)
+    return value, by_mean, by_root

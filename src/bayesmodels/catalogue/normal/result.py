@@ -1,14 +1,16 @@
-"""What a fitted normal offers beyond every other."""
+"""A fitted normal: its exact distributions, the sentence that its report leads with, and its plot."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmodels.catalogue.multivariate.result import MultivariateFit
-from bayesmodels.catalogue.normal.beliefs import UnknownCov
+from bayesmodels.catalogue.normal.canonical_prior import CanonicalPrior
+from bayesmodels.catalogue.normal.conjugate import ConjugateNormal, KnownNormal, UnknownCovariance
 from bayesmodels.catalogue.normal.problem import NormalProblem
-from bayesmodels.catalogue.normal.structure import Structure
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.factors import diagonal, outer
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN_COLUMNS = 4
+"""The plot has up to two panels for each column, and more would be too small to read."""
+
+type LogDensity = Callable[[Array], Array]
 
 
 @record()
@@ -40,58 +45,70 @@ class NormalFit(MultivariateFit):
         """The exact posterior of each variable, as a frozen SciPy distribution."""
         if isinstance(solution := self.problem.exact, str):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
-        return solution.posterior.frozen()
+        return solution.posterior.scipy_distributions()
 
     def _finding(self) -> Finding:
-        found, draws, columns = super()._finding(), self.posterior.draws, self.problem.data.columns
+        finding, draws = super()._finding(), self.posterior.draws
         if "mean" not in draws:
-            return found
+            return finding
+        columns = self.problem.data.columns
         means = dict(zip(columns, summary.spans(self.scores, ["mean"]).values(), strict=True))
         sentence = f"The average {columns[0]} is {means[columns[0]]}."
         if "cov" in draws and len(columns) > 1:
-            sds = np.sqrt(diagonal(draws["cov"]))
-            correlations = np.triu(draws["cov"] / outer(sds), 1)
-            a, b = np.unravel_index(
-                np.abs(correlations.mean(axis=0)).argmax(), correlations.shape[1:]
-            )
-            sentence += (
-                f" The columns that go together most closely are {columns[a]} and {columns[b]}, "
-                f"whose correlation is {Span.of(correlations[:, a, b])}."
-            )
+            sentence += f" {_strongest_correlation(draws['cov'], columns)}"
         table = span_grid("Column", "Average", means, drawn=False)
-        return replace(found, sentence=sentence, table=table)
+        return replace(finding, sentence=sentence, table=table)
 
     def plot(self) -> "Figure":
         """The prior against the posterior, for the mean and variance of the first few columns."""
         from bayesmodels.reports.updating import Panel, updating_figure
 
-        structure, draws, panels = self.problem.structure, self.posterior.draws, []
+        prior, draws, panels = self.problem.canonical_prior, self.posterior.draws, []
         if not draws:
             return self.plot_posterior()
-        columns = self.problem.data.columns
+        columns, solution = self.problem.data.columns, self._exact
         for j, column in enumerate(columns[:SHOWN_COLUMNS]):
-            for name in structure.unknown:
-                own = draws[name][:, j] if name == "mean" else draws[name][:, j, j]
-                prior = None if name in structure.improper else _prior_density(structure, name, j)
-                exact = self._exact and _density(self._exact.posterior, name, j)
-                label = f"{'mean' if name == 'mean' else 'variance'} of {column}"
-                panels.append(Panel(label, own, prior, exact))
-        cut = len(columns) > SHOWN_COLUMNS
-        title = f"The first {SHOWN_COLUMNS} of {len(columns)} columns" if cut else ""
+            for name in prior.unknowns:
+                if name == "mean":
+                    label, values = f"mean of {column}", draws["mean"][:, j]
+                else:
+                    label, values = f"variance of {column}", draws["cov"][:, j, j]
+                log_posterior = _marginal(solution.posterior, name, j) if solution else None
+                panels.append(Panel(label, values, _prior_marginal(prior, name, j), log_posterior))
+        is_cut = len(columns) > SHOWN_COLUMNS
+        title = f"The first {SHOWN_COLUMNS} of {len(columns)} columns" if is_cut else ""
         return updating_figure(panels, title, min(2, len(panels)))
 
 
-def _prior_density(prior: Structure, name: str, j: int) -> Any:
-    if name == "mean" and prior.sd is not None:
-        return Mixture("norm", (prior.centre[j], prior.sd[j])).log_density
-    both = UnknownCov(prior.centre, prior.kappa, prior.scale, prior.nu)
-    return _density(both if prior.cov is None else prior.belief, name, j)
+def _strongest_correlation(covs: Array, columns: Sequence[str]) -> str:
+    """Name, in a sentence, the two columns most correlated in these (draws, d, d) covariances."""
+    correlations = np.triu(covs / outer(np.sqrt(diagonal(covs))), 1)
+    a, b = divmod(int(np.abs(correlations.mean(axis=0)).argmax()), len(columns))
+    return (
+        f"The columns that go together most closely are {columns[a]} and {columns[b]}, "
+        f"whose correlation is {Span.of(correlations[:, a, b])}."
+    )
 
 
-def _density(belief: Any, name: str, j: int) -> Any:
-    """The log density of one column's mean or variance."""
+def _prior_marginal(prior: CanonicalPrior, name: str, column: int) -> LogDensity | None:
+    """Give the log prior density of one column's mean or variance, or None if it is improper."""
+    if name in prior.improper:
+        return None
     if name == "cov":
-        return Mixture("invgamma", (belief.freedom / 2, 0.0, belief.scale[j, j] / 2)).log_density
-    means = belief.marginals("mean")
-    own = tuple(each[j] for each in np.broadcast_arrays(*means.arguments))
-    return Mixture(means.family, own).log_density
+        return _marginal(prior.inverse_wishart, name, column)
+    if prior.sd is not None:
+        return Mixture("norm", (prior.centre[column], prior.sd[column])).log_density
+    assert prior.conjugate is not None
+    return _marginal(prior.conjugate, name, column)
+
+
+def _marginal(distribution: ConjugateNormal, name: str, column: int) -> LogDensity:
+    """Give the log density of one column's mean or, if `name` is "cov", of its variance."""
+    if name == "cov":
+        assert isinstance(distribution, UnknownCovariance)
+        shape, scale = distribution.df / 2, distribution.scale[column, column] / 2
+        return Mixture("invgamma", (shape, 0.0, scale)).log_density
+    assert not isinstance(distribution, KnownNormal)
+    means = distribution.mean_marginals
+    arguments = tuple(argument[column] for argument in np.broadcast_arrays(*means.arguments))
+    return Mixture(means.family, arguments).log_density

@@ -1,4 +1,4 @@
-"""The closed form of a normal with a conjugate prior."""
+"""The closed form of a normal with a conjugate prior, as the `Solution` that the exact engine runs."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.multivariate.problem import MultivariateProblem
-from bayesmodels.catalogue.normal.beliefs import Belief, Certain
-from bayesmodels.catalogue.normal.compressed import Moments, complete_moments
+from bayesmodels.catalogue.normal.conjugate import ConjugateNormal, KnownNormal
+from bayesmodels.catalogue.normal.moments import SampleMoments
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import MethodError, counted, listing
 from bayesmodels.numerics import gaussians
@@ -18,17 +18,16 @@ from bayesmodels.problem import Evidence, Predictive
 
 @dataclass(frozen=True, eq=False)
 class NormalSolution:
-    prior: Belief
+    """The posterior, evidence and predictives. The rows are complete, unless nothing is unknown."""
+
+    prior: ConjugateNormal
     problem: MultivariateProblem
     problems = ()
+    """A closed form has no doubts about its own accuracy."""
 
     @cached_property
-    def seen(self) -> Moments:
-        return complete_moments(self.problem.table)
-
-    @cached_property
-    def posterior(self) -> Belief:
-        return self.prior.updated(self.seen)
+    def posterior(self) -> ConjugateNormal:
+        return self.prior.updated(self._moments)
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         return self.posterior.sample(size, rng)
@@ -37,10 +36,10 @@ class NormalSolution:
         return self.posterior.marginals(name)
 
     def evidence(self) -> Evidence:
-        if isinstance(self.prior, Certain):  # whose rows may have gaps
+        if isinstance(self.prior, KnownNormal):  # the evidence is the likelihood
             log = float(self.problem.joint_log_likelihood({})[0])
         else:
-            log = self.prior.log_evidence(self.seen)
+            log = self.prior.log_evidence(self._moments)
         return Evidence(log, 0.0, "exact", note="Closed form.")
 
     def loo(self) -> Array:
@@ -56,6 +55,10 @@ class NormalSolution:
         return gaussians.log_densities(held_out.table.values, *self.posterior.new_row)
 
     def predictive(self, draws: Draws, new: Any = None) -> Predictive:
-        centre, shape, freedom = self.posterior.new_row
-        marginals = partial(gaussians.gap_marginals, mean=centre, cov=shape, freedom=freedom)
+        centre, shape, df = self.posterior.new_row
+        marginals = partial(gaussians.gap_marginals, mean=centre, cov=shape, freedom=df)
         return self.problem.predictive_from(marginals, draws, new)
+
+    @cached_property
+    def _moments(self) -> SampleMoments:
+        return SampleMoments.of_complete_rows(self.problem.table)

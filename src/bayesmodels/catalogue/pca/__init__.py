@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from bayesmodels.catalogue.gaussian.degeneracy import is_noise_free, no_noise_error
+from bayesmodels.catalogue.gaussian.measurements import Measurements, read_measurements
+from bayesmodels.catalogue.gaussian.selection import candidates, choose_k
 from bayesmodels.catalogue.pca import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.pca.estimates import central_row
-from bayesmodels.catalogue.pca.measurements import Measurements, read_measurements
 from bayesmodels.catalogue.pca.prior import LowRank, default_prior
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
-from bayesmodels.catalogue.pca.selection import candidates, choose_components
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.data.lazy import collected
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["LowRank", "build", "fit"]
 
 MOST_LOADINGS = 50_000
+"""The default 4,000 draws of so many loadings take 1.6 GB."""
 
 
 @entry
@@ -61,7 +62,8 @@ def fit(
     prior
         None for the default, which follows the data's units, or a `pca.LowRank`.
     method
-        "auto" is NUTS. "mle" is the closed form of Tipping and Bishop.
+        "auto" is Gibbs sampling or NUTS, whichever should be faster. "mle" is the closed form of
+        Tipping and Bishop.
     draws, chains, random_seed, progressbar
         As in PyMC. The default is 4 chains of 1,000 draws.
     executor
@@ -81,20 +83,21 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
-    data = read_measurements(x, standardize)
-    prior = _prior(prior, data)
-    problem = partial(PCAProblem, data, prior=prior)
-    if sizes is None:
-        if data.noise_free:
-            raise data.no_noise(data.rank)
-        most, costly = data.most_components, not data.complete  # each k then takes a run of EM
-        return choose_components(PCAFit, problem, most, costly, method, sampling, executor)
+    data = read_measurements(x, standardize, "pca")
+    prior = _checked_prior(prior, data)
     if isinstance(sizes, int):
-        return fit_problem(PCAFit, _problem(data, sizes, prior), method, sampling)
-    _require_room(data, max(sizes))
-    if data.noise_free and max(sizes) >= data.rank:
-        raise data.no_noise(data.rank)
-    return sweep(PCAFit, candidates(map(problem, sizes)), method, sampling, executor)
+        return fit_problem(PCAFit, _checked_problem(data, sizes, prior), method, sampling)
+    if sizes is not None:
+        _require_room(data, max(sizes))
+    if (sizes is None or max(sizes) >= data.rank) and is_noise_free(data):
+        raise no_noise_error(data, data.rank)  # that k has an infinite evidence
+    problem_for = partial(PCAProblem, data, prior=prior)
+    if sizes is not None:
+        return sweep(PCAFit, candidates(map(problem_for, sizes)), method, sampling, executor)
+    most, needs_em = data.most_components, not data.complete
+    return choose_k(
+        PCAFit, problem_for, most, method, sampling, executor, costly_screening=needs_em
+    )
 
 
 @entry
@@ -119,13 +122,13 @@ def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = 
     """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as pca.fit(x).k.")
-    data = read_measurements(collected(x, "x"), standardize)
-    return build_model(_problem(data, size, _prior(prior, data)))
+    data = read_measurements(collected(x, "x"), standardize, "pca")
+    return build_model(_checked_problem(data, size, _checked_prior(prior, data)))
 
 
-def _problem(data: Measurements, k: int, prior: LowRank) -> PCAProblem:
+def _checked_problem(data: Measurements, k: int, prior: LowRank) -> PCAProblem:
     if k > data.most_components:
-        raise data.no_noise(k)
+        raise no_noise_error(data, k)
     _require_room(data, k)
     return PCAProblem(data, k, prior)
 
@@ -135,12 +138,9 @@ def _require_room(data: Measurements, k: int) -> None:
     limits.require_at_most("The number of loadings", count, MOST_LOADINGS, "Use a smaller k.")
 
 
-def _prior(prior: Any, data: Measurements) -> LowRank:
-    count, width = data.shape
+def _checked_prior(prior: object, data: Measurements) -> LowRank:
     if prior is None:
-        return default_prior(central_row(data), data.spectrum.sums[: data.rank] / count, count)
+        return default_prior(data)
     if not isinstance(prior, LowRank):
         raise unusable_prior(prior, "pca", "None or pca.LowRank")
-    prior = prior.matched(data.table.labels, data.table.named)
-    prior.require_shapes(width)
-    return prior
+    return prior.for_columns(data)

@@ -1,97 +1,115 @@
-"""The posterior as the sampler sees it: the kernel's inputs, and its points as parameters."""
+"""PCA's posterior in identified coordinates, for NUTS and for bridge sampling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayesmodels.catalogue.pca.coordinates import Coordinates
-from bayesmodels.catalogue.pca.measurements import Measurements
-from bayesmodels.catalogue.pca.prior import LowRank, log_cauchy_constant
-from bayesmodels.catalogue.pca.rows import Parameters
-from bayesmodels.catalogue.pca.spectrum import Spectrum
+from bayesmodels.catalogue.gaussian.axes import lower_triangular
+from bayesmodels.catalogue.gaussian.measurements import Measurements
+from bayesmodels.catalogue.gaussian.parameters import FactorParameters
+from bayesmodels.catalogue.gaussian.prior import log_cauchy_constant
+from bayesmodels.catalogue.gaussian.spectrum import Spectrum
+from bayesmodels.catalogue.pca.coordinates import PCACoordinates
+from bayesmodels.catalogue.pca.prior import LowRank
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.numerics.factors import r_factor
-from bayesmodels.numerics.gaussians import patterns
+from bayesmodels.numerics.gap_patterns import CompressedRows
 
 
 @dataclass(frozen=True, eq=False)
-class IdentifiedPosterior:
+class PCAPosterior:
+    """An `IdentifiedPosterior` that also has a gradient. It packs the inputs of `kernel.py`."""
+
     data: Measurements
     prior: LowRank
     spectrum: Spectrum
-    """With the prior of the mean absorbed."""
-    frame: Coordinates
+    """It has absorbed the prior of the mean, and its axes are the coordinates' basis."""
+    coordinates: PCACoordinates
 
     @property
-    def sizes(self) -> Array:
-        return np.array([self.frame.width, self.frame.k, self.frame.strong])
+    def size(self) -> int:
+        return len(self.coordinates.scale)
 
     @cached_property
-    def basis(self) -> Array:
-        return self.spectrum.basis()
+    def rows(self) -> CompressedRows:
+        """The scaled data, with the prior of the mean as one more row."""
+        centre = self.prior.scaled_centre(self.data)
+        return self.data.compressed.with_prior_mean(centre, self.prior.kappa)
+
+    @property
+    def kernel(self) -> Callable[[Array, Array, Array], tuple[float, Array]]:
+        """The function of (point, `kernel_data`, `kernel_sizes`) for the log density and gradient."""
+        from bayesmodels.catalogue.pca.kernel import complete, incomplete
+
+        return complete if self.data.complete else incomplete
+
+    @property
+    def kernel_sizes(self) -> Array:
+        return np.array([self.coordinates.width, self.coordinates.k, self.coordinates.strong])
 
     @cached_property
-    def packed(self) -> Array:
-        """The kernel's data: its head, the frame, then the eigenvalues or the basis and groups."""
-        data, prior, frame = self.data, self.prior, self.frame
+    def kernel_data(self) -> Array:
+        """The header, the coordinates and the data as one row, in the order that `kernel.py` gives."""
+        data, prior, coordinates = self.data, self.prior, self.coordinates
         count, width = data.shape
-        constant = (
-            frame.log_constant
-            + log_cauchy_constant(width, frame.k, prior.loading_scale)
+        log_constant = (
+            coordinates.log_constant
+            + log_cauchy_constant(width, coordinates.k, prior.loading_scale)
             + float(prior.log_noise_density(0.0))
             + data.log_jacobian
             + (width * np.log(prior.kappa) - data.cells * LOG_2PI) / 2
         )
         if data.complete:
-            constant -= width / 2 * np.log(prior.kappa + count)
-            body = [self.spectrum.sums]
+            log_constant -= width / 2 * np.log(prior.kappa + count)  # the mean, integrated out
+            body = [self.spectrum.sums_of_squares]
         else:
-            constant -= width / 2 * LOG_2PI
-            body = [self.basis.ravel(), *self._groups()]
-        head = np.array([constant, count, prior.loading_scale, prior.noise_scale])
-        return np.concatenate([head, frame.centre, frame.step, *body])[None]
+            log_constant -= width / 2 * LOG_2PI  # the row that is the prior of the mean
+            rows = self.rows.for_likelihood().rescaled(origin=self.spectrum.mean)
+            table = np.column_stack([rows.counts, rows.mean_weights, rows.values])
+            body = [self._basis.ravel(), table.ravel()]
+        header = np.array([log_constant, count, prior.loading_scale, prior.noise_scale])
+        return np.concatenate([header, coordinates.centre, coordinates.scale, *body])[None]
 
     @property
-    def step_cost(self) -> float:
-        """Roughly the nanoseconds that the kernel takes."""
-        width, k = self.frame.width, self.frame.k
+    def gradient_cost(self) -> float:
+        """Roughly the nanoseconds that the kernel takes. The numbers were fitted to timings."""
+        width, k = self.coordinates.width, self.coordinates.k
         if self.data.complete:
             return 2.0 * width * (k + 2) ** 2
-        return self.packed.size * (k + 1) * (1 + (k + 10 * (k + 4) / width) / 4)
+        patterns = np.count_nonzero(self.rows.counts)
+        cells = self.kernel_data.size + patterns * width  # a pattern costs about one more row
+        return float(cells * (k + 1) * (1 + (k + 10 * (k + 4) / width) / 4))
 
-    def parameters(self, points: Array, rng: np.random.Generator) -> Parameters:
-        """Rows of coordinates as parameters, in some rotation."""
+    def log_density(self, points: Array) -> Array:
+        """Give the unnormalised log density at (draws, size) points. Its integral is the evidence."""
+        kernel, data, sizes = self.kernel, self.kernel_data, self.kernel_sizes
+        return np.array([kernel(point, data, sizes)[0] for point in np.array(points, order="C")])
+
+    def parameters(self, points: Array, rng: np.random.Generator) -> FactorParameters:
+        """Convert (draws, size) points to parameters. With complete rows, the mean is drawn."""
         from bayesmodels.catalogue.pca.kernel import triangles
 
-        frame, width = self.frame, self.frame.width
-        lower = triangles(np.array(points, order="C"), self.packed, self.sizes)
-        loadings = (lower.reshape(-1, width) @ self.basis).reshape(lower.shape).mT
-        sigma = np.exp(frame.centre[0] + frame.step[0] * points[:, 0])
-        if self.data.complete:
-            row = Parameters(np.zeros((len(points), width)), loadings, sigma).simulate(1, rng)[:, 0]
-            shift = row / np.sqrt(self.spectrum.rows + self.prior.kappa)
+        coordinates, width = self.coordinates, self.coordinates.width
+        in_basis = triangles(np.array(points, order="C"), self.kernel_data, self.kernel_sizes)
+        loadings = (in_basis.reshape(-1, width) @ self._basis).reshape(in_basis.shape).mT
+        sigma = np.exp(coordinates.centre[0] + coordinates.scale[0] * points[:, 0])
+        if self.data.complete:  # the mean's covariance is a row's, over rows + kappa
+            centred = FactorParameters(np.zeros((len(points), width)), loadings, sigma)
+            offset = centred.simulate(1, rng)[:, 0] / np.sqrt(self.spectrum.rows + self.prior.kappa)
         else:
-            shift = (points[:, -width:] * frame.step[-width:]) @ self.basis
-        return Parameters(self.spectrum.mean + shift, loadings, sigma)
+            offset = (points[:, -width:] * coordinates.scale[-width:]) @ self._basis
+        return FactorParameters(self.spectrum.mean + offset, loadings, sigma)
 
-    def _groups(self) -> list[Array]:
-        """The rows by which cells they have. The prior of the mean is one more, of little weight."""
-        centre, width = self.spectrum.mean, self.frame.width
-        values, weights = self.data.weighted()
-        values -= centre
-        prior_mean = self.data.scaled(self.prior.array("mean", (width,))) - centre
-        groups = [
-            _group(np.where(seen, values[rows], 0), seen, weights[rows[0]])
-            for rows, seen in patterns(values)
-        ]
-        return [_group(prior_mean[None], np.ones(width), 1.0, self.prior.kappa), *groups]
+    def points(self, parameters: FactorParameters) -> Array:
+        """Convert parameters, with their loadings in any rotation, to (draws, size) points."""
+        in_basis = np.tensordot(parameters.loadings, self._basis, axes=(1, 1)).mT
+        if self.data.complete:
+            means = np.empty((len(parameters), 0))
+        else:
+            means = (parameters.mean - self.spectrum.mean) @ self._basis.T
+        return self.coordinates.points(parameters.noise_sd, lower_triangular(in_basis), means)
 
-
-def _group(values: Array, present: Array, repeats: float, weight: float = 1.0) -> Array:
-    """Its count, root weight, cells and extra rows; its mask; its mean; a root of its scatter."""
-    count = round(repeats * len(values))
-    mean, root_weight = values.mean(axis=0), np.sqrt(weight * count)
-    root = np.sqrt(repeats) * r_factor([values - mean]) if len(values) > 1 else values[:0]
-    head = [count, root_weight, present.sum(), len(root)]
-    return np.concatenate([head, present, root_weight * mean, root.ravel()])
+    @cached_property
+    def _basis(self) -> Array:
+        return self.spectrum.basis()

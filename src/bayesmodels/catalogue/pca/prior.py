@@ -1,22 +1,27 @@
-"""The prior of a probabilistic PCA."""
-
-from dataclasses import replace
+"""The prior of a probabilistic PCA, and its default."""
 
 import numpy as np
 
+from bayesmodels.catalogue.gaussian.measurements import Measurements
+from bayesmodels.catalogue.gaussian.prior import DEFAULT_KAPPA, FactorModelPrior
+from bayesmodels.catalogue.gaussian.tied_noise import central_row
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.numerics.special import log_multigamma
-from bayesmodels.priors.base import Numbers, Prior
+from bayesmodels.priors.base import Numbers
 
-KAPPA = 0.05
-# The variance that the prior expects of a component, in noise variances. With less, spare
-# components could hide in the noise at no cost; with more, weak real ones would be missed.
-LEAST_EXPECTED, MOST_EXPECTED = 20.0, 300.0
+LEAST_SIGNAL_TO_NOISE = 20.0
+"""The least variance that the default expects of a component, in noise variances.
+
+With less, spare components could hide in the noise at no cost in evidence.
+"""
+MOST_SIGNAL_TO_NOISE = 300.0
+"""The most that it expects. With more, weak real components would be missed."""
+MOST_SIGNAL_COLUMNS = 50
+"""A component's expected variance grows with the columns, as if it loaded on at most so many."""
 
 
 @record("LowRank", eq=True)
-class LowRank(Prior):
+class LowRank(FactorModelPrior):
     """The prior of `pca`, where C is the covariance of a row.
 
     mean ~ N(mean, C / kappa); loadings ~ MatrixCauchy(loading_scale), so that each loading is
@@ -45,34 +50,21 @@ class LowRank(Prior):
     noise_scale: float
     positive = ("kappa", "loading_scale", "noise_scale")
 
-    def widened(self, factor: float) -> "LowRank":
-        """The noise is left alone."""
-        return replace(
-            self, kappa=self.kappa / factor**2, loading_scale=self.loading_scale * factor
-        )
-
-    def require_shapes(self, width: int) -> None:
-        self.array("mean", (width,), "x")
-        for name in self.positive:
-            self.array(name, ())
-
     def log_noise_density(self, sigma: Array | float) -> Array:
+        """Give the log of the half-Cauchy density of `sigma`."""
         return np.log(2 / np.pi / self.noise_scale) - np.log1p((sigma / self.noise_scale) ** 2)
 
 
-def default_prior(mean: Array, variances: Array, rows: int) -> LowRank:
-    """From the middle of the data and the positive eigenvalues of the sample covariance."""
-    width = len(mean)
+def default_prior(data: Measurements) -> LowRank:
+    """Set the scales from the sample's eigenvalues, so that a component should stand clear of the noise."""
+    rows, width = data.shape
+    variances = data.spectrum.sums_of_squares[: data.rank] / rows
     # The median eigenvalue is about the noise, once its share of any empty directions is removed.
     noise = np.median(variances) * len(variances) / width
-    average = variances.sum() / width
-    expected = (average - noise) * min(2 * width, 50)
-    expected = np.clip(expected, LEAST_EXPECTED * noise, MOST_EXPECTED * noise)
-    expected *= np.sqrt(max(1.0, width / rows))  # as the least variance that can be detected grows
-    return LowRank(mean, KAPPA, np.sqrt(expected / width), np.sqrt(average))
-
-
-def log_cauchy_constant(width: int, k: int, scale: float) -> float:
-    """log c in the matrix Cauchy density, c |I + W'W / scale^2|^(-(width + k) / 2)."""
-    gammas = log_multigamma((width + k) / 2, k) - log_multigamma(k / 2, k)
-    return float(gammas - width * k * np.log(np.sqrt(np.pi) * scale))
+    column_variance = variances.sum() / width
+    signal = (column_variance - noise) * min(2 * width, MOST_SIGNAL_COLUMNS)
+    signal = np.clip(signal, LEAST_SIGNAL_TO_NOISE * noise, MOST_SIGNAL_TO_NOISE * noise)
+    # In a wide table, the least variance that can be detected grows in this way.
+    signal *= np.sqrt(max(1.0, width / rows))
+    loading_scale, noise_scale = np.sqrt(signal / width), np.sqrt(column_variance)
+    return LowRank(central_row(data), DEFAULT_KAPPA, loading_scale, noise_scale)

@@ -1,4 +1,4 @@
-"""Probabilistic PCA with k components, bound to its data."""
+"""Probabilistic PCA with k components, bound to its data: a factor model with tied noise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,30 +6,39 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.catalogue.pca.approximation import Approximation, approximate
-from bayesmodels.catalogue.pca.coordinates import coordinates, oriented, principal_axes
-from bayesmodels.catalogue.pca.estimates import Estimate, estimate, typical
-from bayesmodels.catalogue.pca.latent import LatentProblem
-from bayesmodels.catalogue.pca.measurements import Measurements
-from bayesmodels.catalogue.pca.posterior import IdentifiedPosterior
+from bayesmodels.catalogue.gaussian import tied_noise
+from bayesmodels.catalogue.gaussian.axes import oriented, principal_axes
+from bayesmodels.catalogue.gaussian.gibbs import FactorSampler
+from bayesmodels.catalogue.gaussian.measurements import Measurements
+from bayesmodels.catalogue.gaussian.parameters import FactorParameters
+from bayesmodels.catalogue.gaussian.prior import GibbsPrior
+from bayesmodels.catalogue.gaussian.problem import FactorModel
+from bayesmodels.catalogue.gaussian.spectrum import Spectrum
+from bayesmodels.catalogue.gaussian.tied_noise import TiedEstimate
+from bayesmodels.catalogue.multivariate.problem import missing_note
+from bayesmodels.catalogue.pca.approximation import PCAApproximation, approximate
+from bayesmodels.catalogue.pca.coordinates import PCACoordinates
+from bayesmodels.catalogue.pca.method import gibbs_drawback, gibbs_rounds
+from bayesmodels.catalogue.pca.mode import posterior_mode
+from bayesmodels.catalogue.pca.posterior import PCAPosterior
 from bayesmodels.catalogue.pca.prior import LowRank
-from bayesmodels.catalogue.pca.rows import Parameters
-from bayesmodels.catalogue.pca.spectrum import (
-    Spectrum,
-    Variances,
-    maximum_likelihood,
-    posterior_mode,
-)
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import listing
-from bayesmodels.problem import Density, Description, Objective, Optimum
+from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
 
+VANISHED_SIGNAL = 1e-9
+"""A component whose variance is below this share of the noise's is zero, but for rounding."""
+DOMINANT_SHARE = 0.99
+"""One column with more of the variance than this is almost surely in other units than the rest."""
+
 
 @dataclass(frozen=True, eq=False)
-class PCAProblem(LatentProblem):
+class PCAProblem(FactorModel):
+    """A row is N(mean, loadings loadings' + sigma^2 I), in the units of `data`."""
+
     data: Measurements
     k: int
     prior: LowRank
@@ -38,44 +47,57 @@ class PCAProblem(LatentProblem):
     def description(self) -> Description:
         data, k, width = self.data, self.k, self.data.shape[1]
         cov = "loadings loadings' + sigma^2 I" if k else "sigma^2 I"
-        equation = f"x ~ MvNormal(mean, {cov})"
+        name, equation, caption = f"pca k={k}", f"x ~ MvNormal(mean, {cov})", ""
         if data.standardized:
+            name += " standardized"
             equation = f"x ~ MvNormal(mean, D ({cov}) D), where D holds the columns' sds"
+            caption = "loadings and sigma are in standard deviations"
         loadings = {"loadings": ("feature", "component")} if k else {}
+        components = {"component": self.component_names} if k else {}
         return Description(
-            name=f"pca k={k}{' standardized' * data.standardized}",
+            name=name,
             equation=equation,
             variables={"mean": ("feature",), **loadings, "sigma": ()},
             n_parameters=width + width * k - k * (k - 1) // 2 + 1,
-            coords={"feature": data.table.columns} | ({"component": self.components} if k else {}),
+            coords={"feature": data.table.columns, **components},
             prior=self.prior,
-            caption="loadings and sigma are in standard deviations" * data.standardized,
-            notes=data.notes,
+            caption=caption,
+            notes=(*missing_note(data.nonempty), *_note_on_units(data)),
         )
 
     @property
-    def components(self) -> tuple[str, ...]:
+    def component_names(self) -> tuple[str, ...]:
         return tuple(f"PC{j + 1}" for j in range(self.k))
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.pca import model
 
-        guess = self._reference.T * np.sqrt(self._approximation.variances.signal)
-        return model.build(self.data, self.prior, guess, dict(self.description.coords))
+        start = self._reference_axes.T * np.sqrt(self._approximation.variances.signal)
+        return model.build(self.data, self.prior, start, self.description.coords)
 
-    def parameters(self, draws: Draws) -> Parameters:
-        """Draws in scaled units."""
+    def parameters(self, draws: Draws) -> FactorParameters:
         mean = self.data.scaled(draws["mean"])
-        return Parameters(mean, draws.get("loadings", np.empty((*mean.shape, 0))), draws["sigma"])
+        loadings = draws.get("loadings", np.empty((*mean.shape, 0)))
+        return FactorParameters(mean, loadings, draws["sigma"])
 
-    def named(self, parameters: Parameters) -> dict[str, Array]:
-        """The inverse of `parameters`, with rotation and signs resolved."""
-        named = {"mean": self.data.origin + self.data.scale * parameters.mean}
+    def variables(self, parameters: FactorParameters) -> dict[str, Array]:
+        variables = {"mean": self.data.origin + self.data.scale * parameters.mean}
         if self.k:
-            named["loadings"] = principal_axes(parameters.loadings, self._reference)
-        return named | {"sigma": parameters.sigma}
+            variables["loadings"] = principal_axes(parameters.loadings, self._reference_axes)
+        return variables | {"sigma": parameters.noise_sd}
 
     # Sampling
+
+    @cached_property
+    def sampler(self) -> FactorSampler:
+        posterior = self._posterior
+        prior = GibbsPrior(self.prior.loading_scale, True, noise_scale=self.prior.noise_scale)
+        rounds = gibbs_rounds(posterior, self._approximation)
+        return FactorSampler(posterior.rows, self.k, prior, rounds, posterior)
+
+    @property
+    def gibbs(self) -> Sweeps | str:
+        return gibbs_drawback(self.sampler, self._posterior, self._approximation) or super().gibbs
 
     @property
     def density(self) -> Density:
@@ -84,73 +106,95 @@ class PCAProblem(LatentProblem):
 
             return sampler_model(self._posterior)
 
+        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+            return self.variables(self._posterior.parameters(draws["parameters"], rng))
+
         return Density(
             model,
-            starts=lambda *_: [{"parameters": np.zeros(len(self._posterior.frame.step))}],
-            finish=lambda raw, rng: self.named(self._posterior.parameters(raw["parameters"], rng)),
-            cost=lambda: self._posterior.step_cost,
+            starts=lambda count, rng: [{"parameters": np.zeros(self._posterior.size)}],
+            finish=finish,
+            cost=lambda: self._posterior.gradient_cost,
         )
 
-    # Point estimates
+    def estimate_evidence(
+        self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
+    ) -> Evidence | None:
+        """Bridge from the fit's Gibbs chains. The general estimators serve any other fit."""
+        if chains is None:
+            return None
+        return super().estimate_evidence(method, chains, target_se, rng)
+
+    # Without sampling
 
     @cached_property
-    def typical(self) -> Estimate:
-        """A rough fit, from which the rest starts. It raises a `DataError` if there is no noise."""
-        return typical(self.data, self.k)
+    def typical(self) -> TiedEstimate:
+        return tied_noise.typical_estimate(self.data, self.k)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
-        def maximise(spectrum: Spectrum) -> tuple[Spectrum, Variances]:
+        def maximise(spectrum: Spectrum) -> TiedEstimate:
             if objective == "mle":
-                return spectrum, maximum_likelihood(spectrum, self.k)
-            spectrum = self._with_prior_mean(spectrum)
-            return spectrum, posterior_mode(spectrum, self.k, self.prior)
+                return tied_noise.maximum_likelihood(spectrum, self.k)
+            return posterior_mode(self._with_prior_mean(spectrum), self.k, self.prior)
 
-        found = estimate(self.data, self.k, maximise)
-        signal, problems = found.variances.signal, []
-        if (vanished := signal <= 1e-9 * found.variances.noise).any():
+        estimate = tied_noise.maximise_with_gaps(self.data, self.k, maximise)
+        vanished = estimate.variances.signal <= VANISHED_SIGNAL * estimate.variances.noise
+        problems = []
+        if vanished.any():
+            names = listing(np.array(self.component_names)[vanished])
             problems.append(
-                f"At the optimum the loadings of {listing(np.array(self.components)[vanished])} "
-                "are zero. Use a smaller k, or method='auto' for the whole posterior."
+                f"At the optimum the loadings of {names} are zero. Use a smaller k, or "
+                "method='auto' for the whole posterior."
             )
-        if not found.converged:
+        if not estimate.converged:
             problems.append("EM did not converge. Use method='auto' for the whole posterior.")
-        point = {name: np.asarray(v[0]) for name, v in self.named(found.parameters).items()}
+        draw = self.variables(estimate.parameters)
+        point = {name: np.asarray(values[0]) for name, values in draw.items()}
         return Optimum(point, tuple(problems))
 
-    def rough_log_evidence(self) -> float:
-        """An approximation that needs no sampling."""
-        data, best = self.data, self.typical
+    def approximate_evidence(self) -> Evidence:
+        data, typical, k = self.data, self.typical, self.k
+        count, width = data.shape
         log = self._approximation.log_evidence + data.log_jacobian
-        if data.complete:
-            return log
-        # The Occam factor is that of complete rows with as many cells in all.
-        worth = best.spectrum.worth(self._share)
-        return log + best.log_likelihood - best.variances.log_likelihood(worth.sums, worth.rows)
-
-    def screened(self) -> tuple[Draws, float, float]:
-        (count, width), k = self.data.shape, self.k
-        # About how far it is from bridge sampling, in nats, on simulated tables.
-        error = 0.5 + 0.1 * k + k * k / count + (1 - self._share) * (k + 1) * width / 4
-        return self.named(self.typical.parameters), self.rough_log_evidence(), error
+        if not data.complete:
+            # Keep the Occam factor of complete rows with as many cells in all, but swap their
+            # likelihood for that of the real cells.
+            as_complete = typical.spectrum.discounted(data.share_present)
+            log += typical.log_likelihood
+            log -= typical.variances.log_likelihood(as_complete.sums_of_squares, as_complete.rows)
+        # This is about how far it is from bridge sampling, in nats, on simulated tables.
+        error = 0.5 + 0.1 * k + k * k / count + (1 - data.share_present) * (k + 1) * width / 4
+        return self._screening_evidence(log, error)
 
     def _with_prior_mean(self, spectrum: Spectrum) -> Spectrum:
-        mean = self.data.scaled(self.prior.array("mean", self.data.origin.shape))
-        return spectrum.with_prior_mean(mean, self.prior.kappa)
+        return spectrum.with_prior_mean(self.prior.scaled_centre(self.data), self.prior.kappa)
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        return self._with_prior_mean(self.typical.spectrum.worth(self._share))
+        """That of complete rows with as many cells as the data have, with the prior of the mean."""
+        return self._with_prior_mean(self.typical.spectrum.discounted(self.data.share_present))
 
     @cached_property
-    def _approximation(self) -> Approximation:
+    def _approximation(self) -> PCAApproximation:
         return approximate(self._spectrum, self.k, self.prior)
 
     @cached_property
-    def _posterior(self) -> IdentifiedPosterior:
-        frame = coordinates(self._spectrum, self._approximation, not self.data.complete)
-        return IdentifiedPosterior(self.data, self.prior, self._spectrum, frame)
+    def _posterior(self) -> PCAPosterior:
+        with_mean = not self.data.complete
+        coordinates = PCACoordinates.around(self._spectrum, self._approximation, with_mean)
+        return PCAPosterior(self.data, self.prior, self._spectrum, coordinates)
 
     @cached_property
-    def _reference(self) -> Array:
-        """The sample's leading axes, (k, columns), which fix the signs of the loadings."""
-        return oriented(self._spectrum.axes[: self.k], self.data.reach)
+    def _reference_axes(self) -> Array:
+        """The sample's leading axes, which fix the signs of the loadings. Shape (k, columns)."""
+        return oriented(self._spectrum.axes[: self.k], self.data.sign_tie_break)
+
+
+def _note_on_units(data: Measurements) -> tuple[str, ...]:
+    """Point out a column that has nearly all the variance, if the columns are not standardised."""
+    variances = data.spectrum.column_sums_of_squares(data.rank)
+    if data.standardized or variances.max() <= DOMINANT_SHARE * variances.sum():
+        return ()
+    return (
+        f"Column {data.table.columns[np.argmax(variances)]!r} has over {DOMINANT_SHARE:.0%} of the "
+        "variance. If the units differ, use standardize=True.",
+    )

@@ -1,58 +1,37 @@
-"""A probabilistic PCA in a file."""
+"""How a probabilistic PCA is written to a saved file, and checked when it is read back."""
 
-from typing import Any
-
-import numpy as np
-
-from bayesmodels.catalogue.pca.measurements import Measurements
+from bayesmodels.catalogue.gaussian.saving import (
+    SavedMeasurements,
+    restore_k,
+    restore_measurements,
+    store_measurements,
+)
 from bayesmodels.catalogue.pca.prior import LowRank
 from bayesmodels.catalogue.pca.problem import PCAProblem
 from bayesmodels.catalogue.pca.result import PCAFit
-from bayesmodels.core import limits
-from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
-from bayesmodels.files.streamed import restore_any_table, store_any_table
 
 
-class Options(Part):
+class PCAOptions(Part):
+    """The arguments of `pca.fit` that define the model."""
+
     k: int
     standardize: bool
 
 
-class Data(Part):
-    """The model sees (table - origin) / scale. An update keeps those units."""
-
-    table: Any
-    origin: np.ndarray
-    scale: np.ndarray
-
-
-def store_measurements(data: Measurements) -> Data:
-    return Data(store_any_table(data.table), data.origin, data.scale)
-
-
-def restore_measurements(saved: Any, standardized: bool) -> Measurements:
-    data = read(saved, Data)
-    table = restore_any_table(data.table)
-    width = len(table.columns)
-    origin, scale = (numbers(each, (width,), "the units") for each in (data.origin, data.scale))
-    require(scale.min() > 0, "the scales are above zero")
-    return Measurements(table, origin, scale, standardized)
-
-
-def store(problem: PCAProblem) -> tuple[Options, Data, Any]:
+def store(problem: PCAProblem) -> tuple[PCAOptions, SavedMeasurements, LowRank]:
     data = problem.data
-    return Options(problem.k, data.standardized), store_measurements(data), problem.prior
+    return PCAOptions(problem.k, data.standardized), store_measurements(data), problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> PCAProblem:
-    options = read(options, Options)
-    data = restore_measurements(data, options.standardize)
-    width = len(data.origin)
-    k = limits.whole_number("k", options.k, 0, min(width - 1, limits.COMPONENTS))
+def restore(saved_options: object, saved_data: object, prior: object) -> PCAProblem:
+    options = read(saved_options, PCAOptions)
+    data = restore_measurements(saved_data, options.standardize)
+    k = restore_k(options.k, data)
     require(isinstance(prior, LowRank), "the prior is a LowRank")
-    prior.require_shapes(width)
+    assert isinstance(prior, LowRank)
+    prior.require_shapes(len(data.origin))
     return PCAProblem(data, k, prior)
 
 
