@@ -55,7 +55,7 @@ class FactorSampler:
 
     @cached_property
     def cost(self) -> float:
-        """Roughly the nanoseconds that a sweep takes. The numbers were fitted to timings."""
+        """Roughly the nanoseconds that a sweep takes."""
         values, k = self.rows.values, self.k
         count, width = values.shape
         is_tall = count > 2 * width

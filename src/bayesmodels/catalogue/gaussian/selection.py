@@ -31,7 +31,7 @@ PATIENCE = 3
 FAR_BEHIND_NATS = 4 * OUT_OF_REACH_NATS
 """What counts as far behind there. It is generous, since a screened evidence has an error of nats."""
 RANKING_SE = 0.25
-"""The error of a log evidence that is small enough to rank by: about a quarter of a Bayes factor."""
+"""The error of a log evidence that is small enough to rank by: it moves a Bayes factor by 30%."""
 HOW_CHOSEN = (
     "Every k from zero up was screened by an approximation to its evidence, and those that could "
     "win were then fitted in full. `evidence_method` tells them apart."

@@ -73,7 +73,7 @@ class PCAPosterior:
 
     @property
     def gradient_cost(self) -> float:
-        """Roughly the nanoseconds that the kernel takes. The numbers were fitted to timings."""
+        """Roughly the nanoseconds that the kernel takes."""
         width, k = self.coordinates.width, self.coordinates.k
         if self.data.complete:
             return 2.0 * width * (k + 2) ** 2
