@@ -54,18 +54,30 @@ def all_cases():
     return [case for module in modules for case in module.CASES]
 
 
-def over(cases):
-    """Parametrise by `case`, keeping each entry on one worker so that it compiles once."""
-    marks = {case: pytest.mark.xdist_group(case.entry) for case in cases}
+def first_cases():
+    """The first case of each entry."""
+    return list({case.entry: case for case in reversed(all_cases())}.values())
+
+
+def over(cases, quick=None):
+    """Parametrise by `case`, keeping each entry on one worker so that it compiles once.
+
+    If some cases are named as `quick`, the others are marked slow.
+    """
+
+    def marks(case):
+        slow = [] if quick is None or case in quick else [pytest.mark.slow]
+        return [pytest.mark.xdist_group(case.entry), *slow]
+
     return pytest.mark.parametrize(
-        "case", [pytest.param(c, id=c.name, marks=marks[c]) for c in cases]
+        "case", [pytest.param(case, id=case.name, marks=marks(case)) for case in cases]
     )
 
 
-def every_case():
-    return over(all_cases())
+def every_case(quick=None):
+    return over(all_cases(), quick)
 
 
 def every_entry():
     """The first case of each entry, for the checks that cost too much to run on all."""
-    return over(list({case.entry: case for case in reversed(all_cases())}.values()))
+    return over(first_cases())

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from cases import every_case, every_entry
+from cases import every_case, every_entry, first_cases
 
 from bayesmodels.core.arrays import thin
 from bayesmodels.symbolic.compiling import interpreted
@@ -29,8 +29,7 @@ def test_the_compiled_density_and_its_gradient_equal_pymcs(case):
         assert gradient @ step == pytest.approx(slope, rel=1e-4, abs=1e-9)
 
 
-@pytest.mark.slow
-@every_case()
+@every_case(quick=first_cases())
 def test_the_pointwise_likelihood_equals_the_built_models(case):
     fit, model = case.fit(), case.build()
     draws = thin(fit.draws, 3)

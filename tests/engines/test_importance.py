@@ -79,7 +79,7 @@ def test_a_funnel_is_refused(seed):
         weighed(funnel, ([0] * 10, 1), seed=seed)
 
 
-def test_a_wrong_stand_in_is_not_used():
+def test_a_wrong_surrogate_is_not_used():
     def normal(x, centre=0.0):
         return stats.norm.logpdf(x, centre).sum(axis=1)
 
@@ -90,7 +90,7 @@ def test_a_wrong_stand_in_is_not_used():
     for shortcuts, used in (([wrong], False), ([wrong, lower], True)):
         target = Stated(replace(exact, shortcuts=lambda rng, each=shortcuts: each))
         found = weighted_draws(target, 3200, np.random.default_rng(0))
-        assert ("stand-in" in found.note) == used
+        assert ("surrogate" in found.note) == used
         assert_evidence(found.evidence, 0.0)
 
 
@@ -122,7 +122,7 @@ def test_a_rare_level_among_many_rows_keeps_its_skewed_posterior():
     fit = bm.glm.fit(
         "y ~ 0 + g", rows, family="poisson", exposure="hours", prior="flat", random_seed=1
     )
-    assert "stand-in" in str(fit.diagnostics)
+    assert "surrogate" in str(fit.diagnostics)
     counts, hours = rows.groupby("g")[["y", "hours"]].sum().to_numpy().T
     places = stats.gamma.cdf(np.exp(fit.draws["coef"]) * hours, counts)
     for q in (0.025, 0.5, 0.975):

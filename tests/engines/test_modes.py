@@ -23,7 +23,7 @@ def test_the_high_mode_among_a_hundred_is_found_under_every_seed():
     model, grid, logs = frequency(0.7)
     problem = CustomProblem.of(model)
     for seed in range(4):
-        top = 10 * special.expit(Target(problem, seed).main_mode.gaussian.mean[0])
+        top = 10 * special.expit(Target(problem, seed).modes.main.gaussian.mean[0])
         assert top == pytest.approx(grid[logs.argmax()], abs=1e-3)
 
 

@@ -217,7 +217,7 @@ def test_a_stand_in_keeps_a_rare_level_and_is_checked(monkeypatch, tmp_path):
     options = {"family": "bernoulli", "random_seed": 1}
     fit, held = (bm.glm.fit("won ~ x + kind", t, **options) for t in (cut(rows, 9000), rows))
     assert "separation" in fit.notes[0]
-    assert "A stand-in for the rows was within" in fit.evidence().note
+    assert "A surrogate for the rows was within" in fit.evidence().note
     assert_close(loaded := bm.load(fit.save(tmp_path / "fit.nc")), held)
     np.testing.assert_allclose(*(each.log_predictive(rows[:5]) for each in (loaded, held)), 0.01)
     with pytest.raises(MethodError, match="NUTS on it, needs the rows"):

@@ -21,7 +21,7 @@ def public_calls():
         members = {f"{name}.{n}": getattr(value, n) for n in getattr(value, "__all__", ())}
         calls |= members if inspect.ismodule(value) else {name: value}
     results = [c for c in subclasses(bm.Fit) if c.__module__.startswith("bayesmodels")]
-    for cls in (bm.Fit.__base__, *results, bm.Comparison, bm.Prediction):
+    for cls in (*bm.Fit.__mro__[1:3], *results, bm.Comparison, bm.Prediction):
         calls |= {
             f"{cls.__name__}.{name}": member
             for name, member in vars(cls).items()

@@ -14,7 +14,7 @@ from bayesmodels.engines.annealing import POPULATIONS, WALKERS, Annealed, anneal
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget, Posterior, Sampling
 from bayesmodels.engines.diagnostics import check_chains
 from bayesmodels.engines.gaussian import Gaussian
-from bayesmodels.engines.importance import psis
+from bayesmodels.engines.importance import FINITE_VARIANCE_K, MOST_K, psis
 from bayesmodels.engines.proposal import Proposal
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
@@ -23,9 +23,11 @@ from bayesmodels.problem import Batched, Evidence
 MOST_UNKNOWNS = 300
 """Beyond this, even a slightly skewed posterior leaves all the weight on a few draws."""
 PILOT_DRAWS = 1000
-"""In each round of adapting, or 30 for each unknown if that is more. They place a covariance."""
+"""The draws in each round of adapting, or 30 for each unknown if that is more: enough to estimate a
+covariance."""
 ROUNDS = 12
-"""Most posteriors need under four. By this many, what it asks has fallen to `LEAST_SHARE`."""
+"""The most rounds of adapting. Most posteriors need under four, and by this many the efficiency
+that is asked for has fallen to `LEAST_SHARE`."""
 GOOD_SHARE = 0.6
 """With this share of the draws effective, adapting further would cost more than it saves."""
 LEAST_SHARE = 0.04
@@ -33,33 +35,44 @@ LEAST_SHARE = 0.04
 PATIENCE_FALL = 0.78
 """After each round that gains nothing, the share that it asks for falls by this factor."""
 WANTED_SHARE = 0.8
-"""Effective draws for each one that is returned."""
+"""The effective draws that are wanted for each draw that is returned."""
 CHEAP = Budget(0.03)
 """Work that no user would notice."""
 PATIENCE = Budget(2.0)
-"""Less than NUTS would take to compile."""
+"""The work that is always allowed: less than NUTS would take to compile."""
 NUTS_STEPS = 15
-"""It gives up once it has spent its `PATIENCE`, and so many points for each effective draw."""
-ANNEALED_STEPS, BRIEF_PATIENCE = 4, Budget(0.4)
-"""The same two where it can go on to annealing, which is cheaper than NUTS and compiles nothing."""
+"""Roughly the gradients that NUTS takes for a draw. Once its `PATIENCE` is spent, importance
+sampling gives up at this many points for each effective draw."""
+ANNEALED_STEPS = 4
+"""In place of `NUTS_STEPS` where it can go on to annealing, which is cheaper than NUTS."""
+BRIEF_PATIENCE = Budget(0.4)
+"""In place of `PATIENCE` there, since annealing compiles nothing."""
 OVERHEAD = 5e3
 """Roughly the nanoseconds that drawing and weighing a point add to its density."""
-MOST_K, FINITE_VARIANCE_K = 0.7, 0.5
-"""The usual limit on the weights' Pareto k (Vehtari et al. 2024), and that for a finite variance."""
+
 DENSEST_WEIGHT = 1.5
-"""Against the weight of a typical posterior draw. In sound fits it is about 0.8."""
+"""The most that the densest draws may weigh, against a typical posterior draw, before a funnel is
+suspected. In sound fits they weigh about 0.8."""
 MOST_WEIGHT = 1 / 200
 """A draw that weighs more would by itself move a 95% interval's end by a fifth of its tail."""
 HARMLESS_WEIGHT = 1 / 1000
 """If none weighs more, a tail that is fitted to the weights means nothing."""
-CHECKED_DRAWS, CHECKED_EXTREMES = 40, 8
-"""The typical and the farthest draws at which a surrogate is checked against the costly density."""
-SURROGATE_SD, SURROGATE_REACH = 0.02, 0.15
-"""The error in nats that a surrogate may have: typically, and at the farthest draws."""
-ROUGH_DRAWS, ROUGH_ROUNDS, ROUGH_ESS = 512, 4, 50
+CHECKED_DRAWS = 40
+"""The typical draws at which a surrogate is checked. Each costs an evaluation of the true density."""
+CHECKED_EXTREMES = 8
+"""The farthest draws at which it is checked too, since a surrogate fails first in the tails."""
+SURROGATE_SD = 0.02
+"""The sd, in nats, that a surrogate's error may have. It changes weights by about 2%."""
+SURROGATE_REACH = 0.15
+"""The largest error, in nats, that it may have at any checked draw."""
+ROUGH_DRAWS = 512
+"""In each round of a rough run. A tenth of them must be effective to reach `ROUGH_ESS`."""
+ROUGH_ROUNDS = 4
+"""Most posteriors need fewer, and a rough run is not worth more."""
+ROUGH_ESS = 50
 """A rough run stops at an error of about 0.15 nats in the evidence, which is enough to rank by."""
 ANNEALING_STEPS = 16
-"""Of each chain at each stage. They give an evidence to about 0.1 nats with 20 unknowns."""
+"""The steps of each chain at each stage. They give an evidence to about 0.1 nats with 20 unknowns."""
 ANNEALING_BUDGET = Budget(30.0)
 """For running annealed chains on until they have mixed."""
 
@@ -81,6 +94,7 @@ class Importance:
     name: ClassVar[str] = "importance"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Draw until the weights are worth the draws asked for, and resample; or else anneal."""
         rng = sampling.rng(self.name)
         wanted = WANTED_SHARE * max(sampling.total, DEFAULT_CHAINS * DEFAULT_DRAWS)
         if CHEAP.allows(2 * wanted, target.batched.cost):  # fewer repeats, at no cost to speak of
@@ -157,27 +171,32 @@ def _annealed_posterior(
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
+class WeightedDraws:
     """Independent draws from one proposal, with their log weights."""
 
     points: Array
+    """The draws, in the coordinates of the `Batched` density: (draws, size)."""
     log_densities: Array
-    """The log density at each."""
+    """The unnormalised log posterior at each point."""
     log_weights: Array
+    """The log of the unnormalised posterior over the proposal, at each point."""
     note: str = ""
     surrogate_se: float = 0.0
+    """The error in the log evidence that comes from using a surrogate density, if one was used."""
 
     @cached_property
     def shares(self) -> Array:
+        """The weights, normalised to sum to one."""
         return np.exp(self.log_weights - log_sum_exp(self.log_weights))
 
     @property
     def ess(self) -> float:
-        """The effective number of draws."""
+        """Kish's effective number of draws, 1 / sum(shares^2)."""
         return float(1 / (self.shares @ self.shares))
 
     @property
     def efficiency(self) -> float:
+        """The share of the draws that are effective."""
         return self.ess / len(self.points)
 
     @cached_property
@@ -187,6 +206,7 @@ class Weighted:
 
     @property
     def sound(self) -> bool:
+        """Whether no draw weighs too much, and the weights' tail is light enough to trust."""
         # In a funnel, the draws that weigh most are the densest: the edge of an unexplored neck.
         densest = np.median(self.shares[np.argsort(self.log_densities)[-10:]]) * self.ess
         most_k = MOST_K if densest < DENSEST_WEIGHT else FINITE_VARIANCE_K
@@ -194,6 +214,7 @@ class Weighted:
 
     @property
     def evidence(self) -> Evidence:
+        """The log of the mean weight, whose variance is 1 / ESS - 1 / draws."""
         count = len(self.points)
         se = np.sqrt(max(1 / self.ess - 1 / count, 0.0) + self.surrogate_se**2)
         note = f"Importance sampling on {count:,} draws, worth {self.ess:,.0f}. {self.note}"
@@ -201,32 +222,41 @@ class Weighted:
         return Evidence(log, float(se), Importance.name, True, note.strip())
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
-        """Which draws to take: systematically and in order. Repeats are then neighbours, as in a chain."""
+        """Choose `count` draws by systematic resampling, and return their positions in order.
+
+        Repeats are then neighbours, so that the usual diagnostics of chains allow for them.
+        """
         places = np.searchsorted(np.cumsum(self.shares), (rng.random() + np.arange(count)) / count)
         return np.minimum(places, len(self.points) - 1)
 
-    def followed_by(self, other: "Weighted") -> "Weighted":
+    def followed_by(self, other: "WeightedDraws") -> "WeightedDraws":
+        """Join these draws to more from the same proposal."""
         points = np.vstack([self.points, other.points])
-        return Weighted(
+        return WeightedDraws(
             points,
             np.append(self.log_densities, other.log_densities),
             np.append(self.log_weights, other.log_weights),
         )
 
 
-def weighted_draws(target: Target, wanted: float, rng: np.random.Generator) -> Weighted:
-    """Sound weights that are worth `wanted` draws, or a `Refusal`."""
+def weighted_draws(target: Target, wanted: float, rng: np.random.Generator) -> WeightedDraws:
+    """Return sound weighted draws with an effective size of `wanted`, or raise a `Refusal`.
+
+    Each of the density's cheap surrogates is tried first, and the density itself last.
+    """
     batched = target.batched
     if (size := len(batched.peaks[0][0]) if batched.peaks else 0) > MOST_UNKNOWNS or not size:
         raise _refusal(f"the model has {size:,} unknowns" if size else "no mode was found")
-    for shortcut in batched.shortcuts(rng) if batched.shortcuts else ():
-        with suppress(Refusal):  # which may be the stand-in's own fault
-            if weighted := _checked(_adapt(shortcut, wanted, rng), shortcut, batched, rng):
+    for surrogate in batched.shortcuts(rng) if batched.shortcuts else ():
+        with suppress(Refusal):  # which may be the surrogate's own fault
+            if weighted := _if_surrogate_holds(
+                _adapt(surrogate, wanted, rng), surrogate, batched, rng
+            ):
                 return weighted
     return _adapt(batched, wanted, rng)
 
 
-def rough_draws(batched: Batched, rng: np.random.Generator) -> Weighted:
+def rough_draws(batched: Batched, rng: np.random.Generator) -> WeightedDraws:
     """Draw a few rounds, for an evidence to rank a candidate by. The weights may be far from even."""
     proposal = _first_proposal(batched)
     for _ in range(ROUGH_ROUNDS):
@@ -237,22 +267,35 @@ def rough_draws(batched: Batched, rng: np.random.Generator) -> Weighted:
 
 
 def _first_proposal(batched: Batched) -> Proposal:
+    """Make the proposal that has a component at each of the density's peaks."""
     peaks = [Gaussian(mean, root) for mean, root in batched.peaks]
     return Proposal.at(peaks, batched.values(np.array([peak.mean for peak in peaks])))
 
 
-def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighted:
+def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> WeightedDraws:
     """Refit the proposal round by round, until its weights are even enough to go on drawing from it."""
-    proposal, seen, best, spent = _first_proposal(batched), list[Weighted](), 0.0, 0
+    proposal, recent_rounds, best_efficiency, spent = (
+        _first_proposal(batched),
+        list[WeightedDraws](),
+        0.0,
+        0,
+    )
     pilot = max(PILOT_DRAWS, 30 * proposal.body.size)
-    for step in range(ROUNDS):
+    for rounds_done in range(ROUNDS):
         weighted = _draw(batched, proposal, pilot, rng)
-        gaining, best = weighted.efficiency > 1.15 * best, max(best, weighted.efficiency)
-        if step >= 4 and best < LEAST_SHARE / 2:
+        is_gaining, best_efficiency = (
+            weighted.efficiency > 1.15 * best_efficiency,
+            max(best_efficiency, weighted.efficiency),
+        )
+        if rounds_done >= 4 and best_efficiency < LEAST_SHARE / 2:  # it will not get there
             break
         # The longer it has adapted, the less it asks. Further draws may show a flaw, and end a round.
-        enough = max(GOOD_SHARE * PATIENCE_FALL ** max(step - gaining, 0), LEAST_SHARE)
-        while weighted.efficiency >= enough * (1 if len(weighted.points) == pilot else 0.7):
+        least_efficiency = max(
+            GOOD_SHARE * PATIENCE_FALL ** max(rounds_done - is_gaining, 0), LEAST_SHARE
+        )
+        while weighted.efficiency >= least_efficiency * (
+            1 if len(weighted.points) == pilot else 0.7
+        ):
             if weighted.ess >= wanted and weighted.sound:
                 return weighted
             needed = max(1.05 * wanted / weighted.efficiency - len(weighted.points), 0)
@@ -264,8 +307,8 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         spent += len(weighted.points)
         if _is_too_much(spent, wanted, batched):
             break
-        seen = [*seen[-3:], weighted]
-        proposal = proposal.adapted(*_pooled(seen), grow=step > 0)
+        recent_rounds = [*recent_rounds[-3:], weighted]
+        proposal = proposal.adapted(*_pooled(recent_rounds), grow=rounds_done > 0)
     raise _refusal("its weights stay uneven, as the posterior is far from normal")
 
 
@@ -277,45 +320,59 @@ def _is_too_much(points: float, wanted: float, batched: Batched) -> bool:
     return points > steps * wanted and not patience.allows(points, batched.cost + OVERHEAD)
 
 
-def _draw(batched: Batched, proposal: Proposal, count: int, rng: np.random.Generator) -> Weighted:
+def _draw(
+    batched: Batched, proposal: Proposal, count: int, rng: np.random.Generator
+) -> WeightedDraws:
+    """Draw `count` points from the proposal, and weigh them."""
     points, log_q = proposal.sample(count, rng)
     log_densities = batched.values(points)
     if not np.isfinite(log_densities.max()):
         raise _refusal("the density is not finite around its mode")
-    return Weighted(points, log_densities, log_densities - log_q)
+    return WeightedDraws(points, log_densities, log_densities - log_q)
 
 
-def _pooled(rounds: Sequence[Weighted]) -> tuple[Array, Array]:
-    """Weigh each round by its effective size, with its largest weights levelled to steady the moments."""
+def _pooled(rounds: Sequence[WeightedDraws]) -> tuple[Array, Array]:
+    """Pool several rounds' points, with weights to which a proposal can be fitted.
+
+    Each round counts by its effective size. Its largest weights are truncated, to steady the
+    moments.
+    """
     weights = []
-    for each in rounds:
-        levelled = max(10, 2 * each.points.shape[1])
-        ceiling = np.sort(each.log_weights[np.isfinite(each.log_weights)])[-levelled:][0]
-        own = np.exp(np.minimum(each.log_weights - ceiling, 0.0))
-        weights.append(own / own.sum() * each.ess)
-    return np.vstack([each.points for each in rounds]), np.concatenate(weights)
+    for draws in rounds:
+        truncated_count = max(10, 2 * draws.points.shape[1])
+        ceiling = np.sort(draws.log_weights[np.isfinite(draws.log_weights)])[-truncated_count:][0]
+        truncated = np.exp(np.minimum(draws.log_weights - ceiling, 0.0))
+        weights.append(truncated / truncated.sum() * draws.ess)
+    return np.vstack([draws.points for draws in rounds]), np.concatenate(weights)
 
 
-def _checked(
-    weighted: Weighted, shortcut: Batched, exact: Batched, rng: np.random.Generator
-) -> Weighted | None:
-    """The draws of a stand-in, if it is close to the true density at typical and at far ones."""
+def _if_surrogate_holds(
+    weighted: WeightedDraws, surrogate: Batched, exact: Batched, rng: np.random.Generator
+) -> WeightedDraws | None:
+    """Accept a surrogate's draws only if it is near the true density at typical and at far ones.
+
+    Their weights are then corrected by the mean difference between the two log densities.
+    """
     draws = weighted.points[np.unique(weighted.resampled(len(weighted.points), rng))]
-    unit = Gaussian(*shortcut.peaks[0]).standardise(draws)
-    # The farthest overall, and the farthest along any one axis.
-    reaches = np.linalg.norm(unit, axis=1), np.abs(draws - draws.mean(0)) / draws.std(0)
-    far = [np.argsort(r)[-CHECKED_EXTREMES // 2 :] for r in (reaches[0], reaches[1].max(axis=1))]
+    overall = np.linalg.norm(Gaussian(*surrogate.peaks[0]).standardise(draws), axis=1)
+    along_an_axis = (np.abs(draws - draws.mean(0)) / draws.std(0)).max(axis=1)
+    farthest = [
+        np.argsort(distances)[-CHECKED_EXTREMES // 2 :] for distances in (overall, along_an_axis)
+    ]
     points = np.vstack(
-        [weighted.points[weighted.resampled(CHECKED_DRAWS, rng)], *(draws[each] for each in far)]
+        [
+            weighted.points[weighted.resampled(CHECKED_DRAWS, rng)],
+            *(draws[positions] for positions in farthest),
+        ]
     )
-    gaps = exact.values(points) - shortcut.values(points)
-    if not np.isfinite(gaps).all():
+    errors = exact.values(points) - surrogate.values(points)
+    if not np.isfinite(errors).all():
         return None
-    shift, sd = log_mean_exp(gaps[:CHECKED_DRAWS]), float(gaps[:CHECKED_DRAWS].std(ddof=1))
-    if sd > SURROGATE_SD or (reach := np.abs(gaps - shift).max()) > SURROGATE_REACH:
+    shift, sd = log_mean_exp(errors[:CHECKED_DRAWS]), float(errors[:CHECKED_DRAWS].std(ddof=1))
+    if sd > SURROGATE_SD or (largest_error := np.abs(errors - shift).max()) > SURROGATE_REACH:
         return None
     note = (
-        f"A stand-in for the rows was within {max(reach, 1e-4):.1g} nats of them at "
+        f"A surrogate for the rows was within {max(largest_error, 1e-4):.1g} nats of them at "
         f"{len(points)} draws."
     )
     return replace(

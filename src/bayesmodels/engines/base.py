@@ -1,9 +1,9 @@
-"""What every engine takes and gives."""
+"""What every engine takes and gives: the options for sampling, the posterior, and a budget."""
 
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -18,8 +18,14 @@ from bayesmodels.problem import Evidence, Problem
 from bayesmodels.problem.outside import Outside
 
 DEFAULT_DRAWS = 1000
+"""The draws in each chain, as in PyMC."""
 DEFAULT_CHAINS = 4
-DRAW_COPIES = 4  # The draws, their unconstrained form, and the ranks and sums that diagnose them.
+"""The number that Vehtari et al. (2021) advise for R-hat."""
+DRAW_COPIES = 4
+"""The copies held at once: the draws, their unconstrained form, and the ranks and sums that
+diagnose them."""
+TYPICAL_NUTS_STEPS = 15
+"""The gradients in a tree of depth four, which is usual for a whitened posterior."""
 SCREENING = "screening"
 """The `method` of a candidate that was scored without being fitted. Saved files hold this word."""
 
@@ -39,8 +45,10 @@ class Sampling:
     """A digest of the model and data, so that other fits under this seed draw independently."""
 
     @classmethod
-    def checked(cls, draws: Any, chains: Any, random_seed: Seed, progressbar: Any) -> "Sampling":
-        """From a user's arguments, as PyMC spells them."""
+    def checked(
+        cls, draws: int | None, chains: int | None, random_seed: Seed, progressbar: bool
+    ) -> "Sampling":
+        """Check a user's arguments, which are spelt as in PyMC."""
         return cls(
             as_seed(random_seed),
             None if draws is None else limits.whole_number("draws", draws, 1, limits.DRAWS),
@@ -52,43 +60,48 @@ class Sampling:
 
     @property
     def draws(self) -> int:
-        """Draws in each chain."""
+        """The number of draws in each chain."""
         return self.fixed_draws or DEFAULT_DRAWS
 
     @property
     def total(self) -> int:
+        """The number of draws in all the chains together."""
         return self.draws * self.chains
 
     @property
     def key(self) -> int:
-        """What seeds the streams."""
+        """The integer from which every random stream of this fit derives."""
         return digest(self.seed, self.salt) if self.salt else self.seed
 
     def rng(self, *purpose: object) -> np.random.Generator:
+        """Return the random stream for one purpose. The same purpose always gets the same stream."""
         return stream(self.key, *purpose)
 
     def bound(self, problem: Problem) -> "Sampling":
-        """With streams that belong to this model and these data. Draws that cannot fit are refused."""
+        """Return these options with streams that belong to this model and these data.
+
+        It refuses a number of draws that would not fit in memory.
+        """
         if self.fixed_draws is not None:
             what = f"{self.chains:,} chains of {self.draws:,} draws"
             cells = self.total * max(problem.description.n_parameters, 1)
             limits.require_memory(what, cells, "Ask for fewer draws or chains.", DRAW_COPIES)
         model = problem.model if isinstance(problem, Outside) else problem
-        numbers = model_digest(model, problem.observed.values, not problem.independent)
-        return replace(self, salt=digest(numbers, sorted(problem.description.variables)))
+        model_key = model_digest(model, problem.observed.values, not problem.independent)
+        return replace(self, salt=digest(model_key, sorted(problem.description.variables)))
 
     def reseeded(self, random_seed: Seed) -> "Sampling":
-        """Under a seed that the user gives later, if there is one."""
+        """Return these options under a seed that the user gives later, if there is one."""
         return self if random_seed is None else replace(self, seed=as_seed(random_seed))
 
     def inner(self, *purpose: object, draws: int | None = None) -> "Sampling":
-        """Options for a run that a score makes for itself, independent of this one."""
+        """Return options for a run that a score makes for itself, independent of this one."""
         seed = int(self.rng(*purpose).integers(2**62))
         return Sampling(seed, draws, DEFAULT_CHAINS, self.progressbar)
 
 
 def as_seed(random_seed: Seed) -> int:
-    """One integer, from anything that PyMC takes as a seed."""
+    """Make one integer from anything that PyMC takes as a seed."""
     if isinstance(random_seed, numbers.Integral) and 0 <= int(random_seed) < 2**63:
         return int(random_seed)
     try:
@@ -101,7 +114,7 @@ def as_seed(random_seed: Seed) -> int:
 
 @record()
 class Posterior:
-    """What an engine found."""
+    """The draws that an engine made, with its diagnostics and whatever else scores can use."""
 
     method: str
     kind: Literal["exact", "sample", "approximation", "point"]
@@ -133,22 +146,23 @@ class Posterior:
 
     @property
     def draws(self) -> Draws:
+        """Each variable with its chains joined: (chain * draw, ...)."""
         return merge_chains(self.chains)
 
     @property
     def points(self) -> Array:
-        """`unconstrained`, with the chains joined."""
+        """The `unconstrained` draws with their chains joined: (chain * draw, size)."""
         chains = np.asarray(self.unconstrained)
         return chains.reshape(-1, chains.shape[2])
 
     @property
     def steps_per_draw(self) -> float:
-        """The gradients that NUTS took, or would typically take."""
-        return float(np.mean(self.stats.get("n_steps", 15)))
+        """The mean number of gradients that NUTS took for a draw, or would typically take."""
+        return float(np.mean(self.stats.get("n_steps", TYPICAL_NUTS_STEPS)))
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(chains, draws in each)."""
+        """The number of chains, and of draws in each."""
         return next(iter(self.chains.values())).shape[:2] if self.chains else (1, 1)
 
 
@@ -159,4 +173,5 @@ class Budget:
     seconds: float
 
     def allows(self, steps: float, step_cost: float) -> bool:
+        """Whether so many steps, of `step_cost` nanoseconds each, fit in the budget."""
         return steps * step_cost <= self.seconds * 1e9

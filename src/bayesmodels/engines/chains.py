@@ -5,21 +5,29 @@ from operator import methodcaller
 
 import numpy as np
 
-from bayesmodels.core.arrays import Draws, merge_chains, split_chains
+from bayesmodels.core.arrays import Array, Draws, merge_chains, split_chains
 from bayesmodels.core.progress import progress
 from bayesmodels.core.threads import in_threads
 from bayesmodels.engines.base import Budget, Sampling
 from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics, check_chains
 from bayesmodels.problem import Chain
 
-# Compiled code cannot be interrupted, so it runs in pieces of about this many nanoseconds.
 PIECE_COST = 2e8
+"""Compiled code cannot be interrupted, so it runs in pieces of about this many nanoseconds."""
+ESS_MARGIN = 3
+"""A longer run aims at this many times the least effective size, as that of a poor run is
+overestimated."""
+MOST_GROWTH = 12
+"""The most by which a run is lengthened at once, before its diagnostics are read again."""
 
 
 def advance_all(
     chains: Sequence[Chain], draws: int, thin: int, step_cost: float, label: str, show: bool
-) -> dict[str, np.ndarray]:
-    """More draws from every chain, side by side: (chain, draw, ...)."""
+) -> dict[str, Array]:
+    """Take `draws` more states from every chain, one in each `thin` steps: (chain, draw, ...).
+
+    A step costs `step_cost` nanoseconds. With `show`, a progress bar has this `label`.
+    """
     piece = int(np.clip(PIECE_COST / (step_cost * thin), 1, draws))
     pieces: list[list[Draws]] = []
     threaded = chains[0].releases_gil
@@ -43,26 +51,31 @@ def run_until_mixed(
     label: str,
     thin: int = 1,
 ) -> tuple[Draws, Draws, Diagnostics]:
-    """The raw draws, the finished draws and their diagnostics.
+    """Run the chains, and return their raw draws, their finished draws and the diagnostics of those.
 
-    While the checks fail and the budget lasts, the chains run on and are thinned further, so that
-    the number of draws stays as asked.
+    Both kinds of draws are (chain, draw, ...). While the checks fail and the budget lasts, the
+    chains run on and are thinned further, so that the number of draws stays as asked.
     """
     raw = advance_all(chains, sampling.draws, thin, step_cost, label, sampling.progressbar)
     first_thin = thin
     while True:
         finished = split_chains(finish(merge_chains(raw)), len(chains))
-        found = check_chains(finished)
-        wanted = 3 * LEAST_ESS_PER_CHAIN * len(chains) / np.fmin(found.ess_bulk, found.ess_tail)
-        factor = int(np.clip(np.ceil(np.nan_to_num(wanted)), 2, 12))
+        diagnostics = check_chains(finished)
+        wanted_factor = (
+            ESS_MARGIN
+            * LEAST_ESS_PER_CHAIN
+            * len(chains)
+            / np.fmin(diagnostics.ess_bulk, diagnostics.ess_tail)
+        )
+        factor = int(np.clip(np.ceil(np.nan_to_num(wanted_factor)), 2, MOST_GROWTH))
         while factor > 1 and not budget.allows(sampling.total * thin * factor, step_cost):
             factor -= 1
-        if found.ok or factor < 2 or sampling.draws < 2 * LEAST_ESS_PER_CHAIN:
+        if diagnostics.ok or factor < 2 or sampling.draws < 2 * LEAST_ESS_PER_CHAIN:
             break
         thin *= factor
-        old = {name: values[:, factor - 1 :: factor] for name, values in raw.items()}
+        kept = {name: values[:, factor - 1 :: factor] for name, values in raw.items()}
         missing = sampling.draws - sampling.draws // factor
         new = advance_all(chains, missing, thin, step_cost, label, sampling.progressbar)
-        raw = {name: np.concatenate([old[name], new[name]], axis=1) for name in raw}
+        raw = {name: np.concatenate([kept[name], new[name]], axis=1) for name in raw}
     note = f"Ran {thin // first_thin} times longer to mix." if thin > first_thin else ""
-    return raw, finished, found.adding(note=note)
+    return raw, finished, diagnostics.adding(note=note)

@@ -1,5 +1,6 @@
-"""From a user's `method` to an engine."""
+"""Turning a user's `method` into an engine, and running it."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from bayesmodels.engines.adaptive import Importance
@@ -19,24 +20,26 @@ from bayesmodels.errors import MethodError, Refusal, suggest
 
 @runtime_checkable
 class Engine(Protocol):
+    """A method of inference, with its options."""
+
     name: ClassVar[str]
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         """Fit, or raise a `Refusal` that gives the reason. Trouble goes in the diagnostics."""
 
 
-ENGINES: dict[str, Any] = {
+ENGINES: dict[str, Callable[[], Any]] = {
     engine.name: engine
     for engine in (Exact, Gibbs, Importance, NUTS, ADVI, Laplace, MAP, MLE, Metropolis, SMC, Grid)
 }
-# The methods that give the true posterior, the fastest first.
 AUTOMATIC = (Exact(), Gibbs(), Importance(), NUTS(), Metropolis())
+"""What "auto" tries in turn: the methods that give the true posterior, the fastest first."""
 
 type Method = str | Engine
 
 
-def choose(method: Any) -> Engine | None:
-    """The engine that `method` names, or None for "auto"."""
+def choose(method: object) -> Engine | None:
+    """Return the engine that `method` is or names, or None for "auto"."""
     if isinstance(method, type) and method in ENGINES.values():
         method = method()
     if isinstance(method, Engine):

@@ -1,7 +1,8 @@
-"""Stand-ins for a costly density of few unknowns, learned from a few hundred of its values.
+"""Surrogates for a costly log density of few unknowns, learned from a few hundred of its values.
 
-A spline along each axis gives the shape, tails included, and a Gaussian process the rest. The points
-at which the engine checks a stand-in go into the next, so they fall where the posterior is.
+A spline along each axis gives the shape, tails included, and a Gaussian process the rest. The
+points at which the engine checks one surrogate go into the next, so they fall where the posterior
+is.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,46 +15,64 @@ from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.problem import Batched
 
 COSTLY = 3e5
-MOST_UNKNOWNS, ROUNDS = 16, 8
-ALONG = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 20.0, 30.0)
-DEEP_NATS, REACHES = 12.0, (0.7, 1.5, 3.0)
+"""The nanoseconds a point above which importance sampling takes seconds, and a surrogate pays."""
+MOST_UNKNOWNS = 16
+"""The first round evaluates size (size + 3) points, which beyond this is no longer a few hundred."""
+ROUNDS = 8
+"""The most surrogates that are offered. Each adds a quarter to the points."""
+KNOTS = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 20.0, 30.0)
+"""The splines' knots, in sds from the mode. They spread out, to reach heavy tails with few points."""
+DEEP_NATS = 12.0
+"""This far below typical draws there is too little mass for the surrogate's error to matter."""
+LENGTH_SCALES = (0.7, 1.5, 3.0)
+"""The Gaussian process's candidate length scales, in posterior sds."""
+LARGEST_RECORDED = 1000
+"""A call with this many points is the engine sampling the true density, and is not learned from."""
 
 
 def emulated(batched: Batched) -> Batched:
-    """The same, with shortcuts if they are likely to pay."""
+    """Return the same density with surrogates as its `shortcuts`, if they are likely to pay."""
     if batched.cost < COSTLY or len(batched.peaks) > 1 or len(batched.peaks[0][0]) > MOST_UNKNOWNS:
         return batched
-    seen: list[tuple[Array, Array]] = []
+    evaluated: list[tuple[Array, Array]] = []
 
     def recorded(points: Array) -> Array:
+        """Evaluate the true density, and keep the values to learn from."""
         values = batched.values(points)
-        if len(points) < 1000:
-            seen.append((points, values))
+        if len(points) < LARGEST_RECORDED:
+            evaluated.append((points, values))
         return values
 
     def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
-        seen.clear()  # so that no result depends on what was asked before
+        """Yield ever closer surrogates, each fitted to all the values so far."""
+        evaluated.clear()  # so that no result depends on what was asked before
         frame = _near_the_axes(Gaussian(*batched.peaks[0]))
-        top, size = float(recorded(frame.mean[None])[0]), len(frame.mean)
-        curves = [_along(recorded, frame, axis, top) for axis in np.eye(size)]
+        at_mode, size = float(recorded(frame.mean[None])[0]), len(frame.mean)
+        splines = [_axis_spline(recorded, frame, axis, at_mode) for axis in np.eye(size)]
 
         def additive(z: Array) -> Array:
-            return top + np.sum([curve(x) for curve, x in zip(curves, z.T, strict=True)], axis=0)
+            return at_mode + np.sum(
+                [spline(x) for spline, x in zip(splines, z.T, strict=True)], axis=0
+            )
 
-        fresh = 1.2 * rng.standard_normal((size * (size + 3), size))
+        new_z = 1.2 * rng.standard_normal((size * (size + 3), size))
         for _ in range(ROUNDS):
-            recorded(frame.place(fresh))
-            points, values = (np.concatenate(each) for each in zip(*seen, strict=True))
-            z, values = frame.standardise(points), np.maximum(values, top - 2 * DEEP_NATS - size)
-            falls = top - np.maximum(values, guesses := additive(z)) - size / 2
-            near = falls < DEEP_NATS
-            rest = _smoothed(z[near], (values - guesses)[near], falls[near])
-            likely = z[top - values < size + 4]
-            fresh = rng.choice(likely, len(z) // 4)
-            fresh = fresh + 0.5 * likely.std(axis=0) * rng.standard_normal(fresh.shape)
+            recorded(frame.place(new_z))
+            points, values = (np.concatenate(column) for column in zip(*evaluated, strict=True))
+            z, values = (
+                frame.standardise(points),
+                np.maximum(values, at_mode - 2 * DEEP_NATS - size),
+            )
+            # A typical draw lies size / 2 nats below the mode, so depths are measured from there.
+            depths = at_mode - np.maximum(values, by_splines := additive(z)) - size / 2
+            near = depths < DEEP_NATS
+            residual = _gaussian_process(z[near], (values - by_splines)[near], depths[near])
+            likely = z[at_mode - values < size + 4]
+            new_z = rng.choice(likely, len(z) // 4)
+            new_z = new_z + 0.5 * likely.std(axis=0) * rng.standard_normal(new_z.shape)
 
-            def log_density(points: Array, rest: Callable[[Array], Array] = rest) -> Array:
-                return additive(z := frame.standardise(points)) + rest(z)
+            def log_density(points: Array, residual: Callable[[Array], Array] = residual) -> Array:
+                return additive(z := frame.standardise(points)) + residual(z)
 
             yield replace(batched, log_density=log_density, cost=20.0 * len(z))
 
@@ -61,26 +80,33 @@ def emulated(batched: Batched) -> Batched:
 
 
 def _near_the_axes(frame: Gaussian) -> Gaussian:
-    """The root that mixes the coordinates least, since each is skewed in its own way."""
+    """Return the same Gaussian with the root that mixes its coordinates least.
+
+    That is the symmetric root of the correlations. It suits splines, as each coordinate is skewed
+    in its own way.
+    """
     axes, sizes, _ = np.linalg.svd(frame.root / frame.sd[:, None])
     return Gaussian(frame.mean, frame.sd[:, None] * (axes * sizes) @ axes.T)
 
 
-def _along(
-    values: Callable[[Array], Array], frame: Gaussian, axis: Array, top: float
+def _axis_spline(
+    log_density: Callable[[Array], Array], frame: Gaussian, axis: Array, at_mode: float
 ) -> Callable[[Array], Array]:
-    """The fall along one axis: a spline, and beyond it a falling line."""
+    """Fit the log density along one axis, less its value at the mode.
+
+    It is a cubic spline between the knots, and a falling line beyond them.
+    """
     from scipy.interpolate import CubicSpline
 
-    falls = {0.0: 0.0}
+    changes = {0.0: 0.0}
     for sign in (-1, 1):
-        for step in ALONG:
-            fall = float(values(frame.place(sign * step * axis[None]))[0]) - top
-            falls[sign * step] = max(fall, -4 * DEEP_NATS - step**2)
-            if fall < -DEEP_NATS:
+        for step in KNOTS:
+            change = float(log_density(frame.place(sign * step * axis[None]))[0]) - at_mode
+            changes[sign * step] = max(change, -4 * DEEP_NATS - step**2)
+            if change < -DEEP_NATS:
                 break
-    knots = sorted(falls)
-    spline = CubicSpline(knots, [falls[knot] for knot in knots])
+    knots = sorted(changes)
+    spline = CubicSpline(knots, [changes[knot] for knot in knots])
 
     def curve(z: Array) -> Array:
         inside = np.clip(z, knots[0], knots[-1])
@@ -89,22 +115,26 @@ def _along(
     return curve
 
 
-def _smoothed(z: Array, gaps: Array, falls: Array) -> Callable[[Array], Array]:
-    """Deep values count for less. The reach is the one that best predicts each from the others."""
+def _gaussian_process(z: Array, residuals: Array, depths: Array) -> Callable[[Array], Array]:
+    """Interpolate the `residuals` at the (points, size) inputs `z`, and return the mean function.
+
+    Points at greater `depths` below typical draws count for less. The length scale is the one with
+    the least weighted leave-one-out error.
+    """
     from scipy.spatial.distance import cdist
 
-    widths, weights = np.maximum(z[falls < 2].std(axis=0), 1.0), np.exp(-np.maximum(falls, 0) / 2)
+    widths, weights = np.maximum(z[depths < 2].std(axis=0), 1.0), np.exp(-np.maximum(depths, 0) / 2)
 
-    def kernel(x: Array, reach: float) -> Array:  # Matern's, of order 7/2
-        r = cdist(x / widths, z / widths) / reach
+    def kernel(x: Array, length_scale: float) -> Array:  # Matern's, of order 7/2
+        r = cdist(x / widths, z / widths) / length_scale
         return (1 + r + 0.4 * r**2 + r**3 / 15) * np.exp(-r)
 
-    def fitted(reach: float) -> tuple[float, float, Array]:
-        inverse = np.linalg.inv(kernel(z, reach) + np.diag(1e-8 / weights**2))
-        amounts = inverse @ gaps
-        return float(weights @ np.abs(amounts / np.diag(inverse))), reach, amounts
+    def with_loo_error(length_scale: float) -> tuple[float, float, Array]:
+        inverse = np.linalg.inv(kernel(z, length_scale) + np.diag(1e-8 / weights**2))
+        coefficients = inverse @ residuals
+        return float(weights @ np.abs(coefficients / np.diag(inverse))), length_scale, coefficients
 
-    _, reach, amounts = min(map(fitted, REACHES), key=lambda each: each[0])
+    _, length_scale, coefficients = min(map(with_loo_error, LENGTH_SCALES), key=lambda fit: fit[0])
     return lambda x: np.concatenate(
-        [kernel(x[part], reach) @ amounts for part in blocks(len(x), 16 * len(z))]
+        [kernel(x[part], length_scale) @ coefficients for part in blocks(len(x), 16 * len(z))]
     )

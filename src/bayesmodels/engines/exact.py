@@ -25,6 +25,7 @@ class Exact:
     name: ClassVar[str] = "exact"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Draw from the problem's own solution, or refuse if it has none."""
         solution = target.problem.exact
         if isinstance(solution, str):
             raise Refusal(f"method='exact' cannot be used: {solution}. Use method='auto'.")

@@ -30,6 +30,7 @@ class Gibbs:
     name: ClassVar[str] = "gibbs"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Run the problem's own sweeps until they have mixed, or refuse if it has none."""
         problem = target.problem
         if isinstance(sweeps := problem.gibbs, str):
             raise Refusal(f"Gibbs sampling cannot be used: {sweeps}. Use method='auto' or 'nuts'.")

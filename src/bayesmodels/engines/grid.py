@@ -16,10 +16,20 @@ from bayesmodels.numerics.quadrature import integrate
 from bayesmodels.problem import Evidence
 
 MOST_PARAMETERS = 3
+"""A fourth would take tens of millions of cells at the same resolution."""
 POINTS = {1: (257, 8193), 2: (65, 513), 3: (25, 97)}
-"""The first and the finest number of points on each axis."""
+"""By the number of parameters, the first and the finest number of points on each axis. The finest
+grid has under a million cells."""
 REACH = 14.0
-MOST_ERROR = 0.01
+"""Each axis runs to sinh(14), or 600,000 sds, so that even Cauchy tails are covered."""
+WANTED_ERROR = 1e-3
+"""The grid is refined until the log evidence changes by less than this, far below any sampler's
+error."""
+MOST_ERROR = 0.05
+"""With a larger error than the default target of any estimate of the evidence, the grid is too
+coarse."""
+MOST_EDGE_MASS = 1e-4
+"""A proper posterior leaves far less than this share in the outermost cells."""
 
 
 @record("Grid", eq=True)
@@ -49,6 +59,7 @@ class Grid:
             limits.whole_number("points", self.points, 9, limits.GRID_CELLS)
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Integrate the posterior on ever finer grids, and draw from the cells of the last."""
         size = target.density.size
         if size > MOST_PARAMETERS:
             raise Refusal(
@@ -67,16 +78,18 @@ class Grid:
             jacobian = np.log(np.cosh(u)).sum(axis=1) + frame.log_det
             return target.density.values(frame.place(np.sinh(u))) + jacobian
 
-        grid = integrate(log_density, [(-REACH, REACH)] * size, first, finest, tolerance=1e-3)
+        grid = integrate(
+            log_density, [(-REACH, REACH)] * size, first, finest, tolerance=WANTED_ERROR
+        )
         problems = []
-        if grid.edge_mass > 1e-4:
+        if grid.edge_mass > MOST_EDGE_MASS:
             problems.append("The posterior reaches the edge of the grid: it may be improper.")
-        if not grid.error < MOST_ERROR * 5:
+        if not grid.error < MOST_ERROR:
             problems.append("The grid is too coarse for this posterior. Use method='auto'.")
         rng = sampling.rng("grid")
         points = frame.place(np.sinh(grid.sample(sampling.total, rng)))
         points = points.reshape(sampling.chains, sampling.draws, size)
-        problems += target.missed_modes(points)
+        problems += target.modes.missed_by(points)
         note = f"Summed over {len(grid.weights):,} cells."
         return Posterior(
             self.name,
@@ -91,12 +104,12 @@ class Grid:
 
 
 def _frame(target: Target) -> Gaussian:
-    """Coordinates in which every mode that matters is within a few units of zero."""
-    rivals = [mode.gaussian for mode in target.rival_modes]
+    """Choose coordinates in which every mode that matters is within a few units of zero."""
+    rivals = [mode.gaussian for mode in target.modes.rivals]
     if len(rivals) == 1:
         return rivals[0]
     if not rivals:
-        return Gaussian(target.starts[0], np.ones(target.density.size))
+        return Gaussian(target.modes.starts[0], np.ones(target.density.size))
     means = np.array([gaussian.mean for gaussian in rivals])
     widest = np.max([gaussian.sd for gaussian in rivals], axis=0)
     return Gaussian(means.mean(axis=0), np.hypot(means.std(axis=0), widest))

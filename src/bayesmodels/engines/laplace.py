@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 from bayesmodels.core.records import record
+from bayesmodels.engines.approximation import approximate_posterior
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
-from bayesmodels.engines.importance import approximate_posterior
 from bayesmodels.engines.modes import MOST_DENSE
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import Target
@@ -27,11 +27,12 @@ class Laplace:
     name: ClassVar[str] = "laplace"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Draw from the Gaussian at the main mode, and check it against the true density."""
         if target.density.size > MOST_DENSE:
             raise Refusal(
                 f"Laplace's method takes up to {MOST_DENSE:,} unknowns, and this model has "
                 f"{target.density.size:,}. Use method='nuts' or 'advi'."
             )
-        mode = target.main_mode
-        found = Diagnostics(doubts_about(mode, target.density.owners))
-        return approximate_posterior(self.name, mode.gaussian, found, target, sampling)
+        mode = target.modes.main
+        diagnostics = Diagnostics(doubts_about(mode, target.density.owners))
+        return approximate_posterior(self.name, mode.gaussian, diagnostics, target, sampling)

@@ -16,7 +16,12 @@ from bayesmodels.errors import Refusal
 from bayesmodels.problem import Chain
 
 PYMC_STEP_COST = 60e3
+"""Roughly the nanoseconds that PyMC's Python code adds to each step."""
 MOST_PARAMETERS = 50
+"""A random walk's efficiency falls as 1 / parameters, and beyond this the budget cannot make up for
+it."""
+WARM_UP = 1000
+"""The steps in which the proposal's scale is tuned, as in PyMC."""
 
 
 @record("Metropolis", eq=True)
@@ -42,6 +47,7 @@ class Metropolis:
     name: ClassVar[str] = "metropolis"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Walk on the compiled density or, if the model has none, leave the steps to PyMC."""
         if not target.model.free_RVs:
             raise Refusal("The model has no unknowns, so there is nothing to sample.")
         try:
@@ -54,11 +60,11 @@ class Metropolis:
                 f"A random walk mixes too slowly beyond {MOST_PARAMETERS} parameters, and this "
                 f"model has {size:,}. Use method='nuts'."
             )
-        mode = target.main_mode
-        frame = mode.gaussian if mode.peaked else Gaussian(target.starts[0], np.ones(size))
+        mode = target.modes.main
+        frame = mode.gaussian if mode.peaked else Gaussian(target.modes.starts[0], np.ones(size))
         starts = starting_points(target, sampling.chains, rng)
         raw, chains, diagnostics = run_until_mixed(
-            [_Walk(target, frame, start, rng.spawn(1)[0]) for start in starts],
+            [_RandomWalkChain(target, frame, start, rng.spawn(1)[0]) for start in starts],
             lambda draws: target.draws_at(draws["x"], rng),
             sampling,
             PYMC_STEP_COST + target.step_cost,
@@ -66,10 +72,11 @@ class Metropolis:
             "Metropolis",
             thin=min(size + 1, 10),
         )
-        diagnostics = diagnostics.adding(*target.missed_modes(raw["x"]))
+        diagnostics = diagnostics.adding(*target.modes.missed_by(raw["x"]))
         return Posterior(self.name, "sample", chains, diagnostics, raw["x"])
 
     def _by_variable(self, target: Target, sampling: Sampling) -> Posterior:
+        """Run `pm.sample` with the steps that it assigns, four times as long after each failure."""
         import pymc as pm
 
         from bayesmodels.symbolic.quiet import quiet
@@ -80,7 +87,7 @@ class Metropolis:
             with quiet():
                 trace = pm.sample(
                     sampling.draws * thin,
-                    tune=1000,
+                    tune=WARM_UP,
                     chains=sampling.chains,
                     cores=1,
                     model=target.model,
@@ -91,16 +98,21 @@ class Metropolis:
             sizes = trace.posterior.sizes
             if sizes["chain"] * sizes["draw"] < sampling.total * thin:
                 raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
-            raw = {name: v.to_numpy()[:, ::thin] for name, v in trace.posterior.data_vars.items()}
+            raw = {
+                name: values.to_numpy()[:, ::thin]
+                for name, values in trace.posterior.data_vars.items()
+            }
             chains = split_chains(target.finish(merge_chains(raw), rng), sampling.chains)
             diverging = trace.sample_stats.get("diverging")
-            found = check_chains(chains, 0 if diverging is None else int(diverging.sum()))
-            if found.ok or not Budget(self.budget).allows(4 * thin * sampling.total, step_cost):
+            diagnostics = check_chains(chains, 0 if diverging is None else int(diverging.sum()))
+            if diagnostics.ok or not Budget(self.budget).allows(
+                4 * thin * sampling.total, step_cost
+            ):
                 break
-        return Posterior(self.name, "sample", chains, found)
+        return Posterior(self.name, "sample", chains, diagnostics)
 
 
-class _Walk(Chain):
+class _RandomWalkChain(Chain):
     """One `pm.Metropolis` chain on the compiled density, in whitened coordinates."""
 
     def __init__(
@@ -111,11 +123,10 @@ class _Walk(Chain):
         function, self.frame = target.density.function(), frame
         start = frame.standardise(start[None])[0]
         self.walk = RandomWalk(lambda z: function(frame.place(z))[0], start, rng)
-        self.advance(1, 1000)
+        self.advance(1, WARM_UP)
         self.walk.stop_tuning()
 
     def advance(self, draws: int, thin: int) -> Draws:
         with np.errstate(all="ignore"):
-            return {
-                "x": self.frame.place(np.array([self.walk.advance(thin) for _ in range(draws)]))
-            }
+            z = np.array([self.walk.advance(thin) for _ in range(draws)])
+            return {"x": self.frame.place(z)}

@@ -1,4 +1,8 @@
-"""Finding the modes of a log density, and their curvature, whatever the units."""
+"""Finding the modes of a log density from its gradient, with their curvature, whatever the units.
+
+A "frame" here is a `Gaussian` that serves as coordinates. Climbing and measuring the curvature
+alternate, until the frame is that of Laplace's approximation.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,14 +13,23 @@ from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.engines.gaussian import Gaussian
 
 type LogDensity = Callable[[Array], tuple[float, Array]]
+"""From a (size,) point to the log density there, and its gradient."""
 
 MOST_DENSE = 1200
 """Beyond this many coordinates, the curvature is not worked out."""
 ROUNDS = 8
-# One standard deviation from a normal mode costs half a nat; a flat direction costs nothing.
+"""The most rounds of whitening and climbing. Each mends scales that are wrong a thousandfold."""
 LEAST_DROP = 0.02
+"""One sd from a normal mode costs half a nat. A direction that costs less than this is flat."""
 HOPELESS_NATS = 25.0
+"""Among many peaks, one this far below the highest (and a nat for each coordinate) is not worth a
+Hessian."""
 MOST_KINKED = 20
+"""Measuring a kink takes up to 120 evaluations and 16 Hessian rows for each coordinate."""
+GUIDE_DRAWS = 64
+"""Enough to place the 20% and 80% points of the log weights roughly, at little cost."""
+HESSIAN_STEP = 3e-3
+"""The step of a central difference, in sds. It trades rounding error against the density's skew."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +38,7 @@ class Mode:
 
     gaussian: Gaussian
     value: float
+    """The log density at the mode."""
     converged: bool
     flat: tuple[int, ...] = ()
     """Coordinates along which the density does not fall away: a boundary, a ridge or no bound."""
@@ -38,18 +52,22 @@ class Mode:
 
     @property
     def regular(self) -> bool:
+        """Whether it is an interior maximum whose Hessian is known."""
         return self.converged and not self.flat and self.gaussian.root.ndim == 2
 
     @property
     def log_mass(self) -> float:
-        """Laplace's estimate of the integral around the mode."""
+        """Laplace's estimate of the log integral around the mode."""
         return self.value + self.gaussian.log_det + 0.5 * len(self.gaussian.mean) * LOG_2PI
 
 
 def find_modes(
     function: LogDensity, starts: Sequence[Array], known: Sequence[Mode] = ()
 ) -> list[Mode]:
-    """The distinct modes that are known or that these starts lead to: regular first, by height."""
+    """Climb from each start, and return the distinct modes, with those already `known`.
+
+    Regular modes come first, and within each kind the highest.
+    """
     modes = list(known)
     for start in starts:
         start = np.array(start, dtype=float)
@@ -58,14 +76,14 @@ def find_modes(
         peaks = sorted((mode for mode in modes if mode.peaked), key=lambda mode: -mode.value)
         root = peaks[0].gaussian.root if peaks else np.ones(len(start))
         end = _ascend(function, Gaussian(start, root), tolerance=1e-3)
-        height = function(end)[0]
-        if any(_is_at(mode, end, height) for mode in peaks):
+        log_density = function(end)[0]
+        if any(_is_at(mode, end, log_density) for mode in peaks):
             continue
-        if len(peaks) > 8 and height < peaks[0].value - HOPELESS_NATS - len(start):
+        if len(peaks) > 8 and log_density < peaks[0].value - HOPELESS_NATS - len(start):
             continue
         # Irregular ends all differ, and each costs many Hessians: a few tell all there is.
         if len(modes) - len(peaks) >= 2 + 2 * len(peaks[1:]):
-            if height < max(mode.value for mode in modes) + 1e-3:
+            if log_density < max(mode.value for mode in modes) + 1e-3:
                 continue
         mode = _polish(function, Gaussian(end, root))
         if not any(_is_at(other, mode.gaussian.mean, mode.value) for other in peaks):
@@ -74,38 +92,45 @@ def find_modes(
 
 
 def is_a_guide(function: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> bool:
-    """Whether a Gaussian is near enough to the density to be a guide."""
-    points, log_q = gaussian.sample(64, rng)
-    gaps = np.maximum(np.array([function(x)[0] for x in points]) - log_q, -1e300)
-    low, high = np.quantile(gaps, [0.2, 0.8])
+    """Whether a Gaussian is near enough to the density for its coordinates to help a sampler.
+
+    It is if the middle 60% of its draws' log importance weights lie within a few nats. More is
+    allowed in more dimensions, where small errors add up.
+    """
+    points, log_q = gaussian.sample(GUIDE_DRAWS, rng)
+    log_weights = np.maximum(np.array([function(x)[0] for x in points]) - log_q, -1e300)
+    low, high = np.quantile(log_weights, [0.2, 0.8])
     return bool(high - low < 3 + 0.8 * np.sqrt(len(gaussian.mean)))
 
 
-def _is_at(mode: Mode, x: Array, height: float) -> bool:
-    if abs(height - mode.value) > 3 or np.any(np.abs(x - mode.gaussian.mean) > mode.gaussian.sd):
+def _is_at(mode: Mode, x: Array, log_density: float) -> bool:
+    """Whether a climb that ended at `x`, with this log density, has reached a known mode."""
+    if abs(log_density - mode.value) > 3 or np.any(
+        np.abs(x - mode.gaussian.mean) > mode.gaussian.sd
+    ):
         return False
     return bool(np.linalg.norm(mode.gaussian.standardise(x[None])) < (1 if mode.kinked else 0.3))
 
 
 def _ascend(function: LogDensity, frame: Gaussian, tolerance: float) -> Array:
-    """L-BFGS from the frame's mean, in its coordinates."""
+    """Climb by L-BFGS from the frame's mean, in its coordinates, and return the highest point."""
     from scipy.optimize import minimize
 
-    base = function(frame.mean)[0]
+    at_start = function(frame.mean)[0]
 
     def loss(z: Array) -> tuple[float, Array]:
         value, gradient = function(frame.place(z))
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             # The line search gives up at infinity; from a steep finite wall it steps back.
             return 1e3 * (1 + z @ z), 2e3 * z
-        return base - value, -frame.pull(gradient)
+        return at_start - value, -frame.pull(gradient)
 
     options = {"maxiter": 500 if frame.root.ndim == 2 else 2000, "gtol": tolerance, "ftol": 1e-13}
     with np.errstate(all="ignore"):
-        found = minimize(
+        result = minimize(
             loss, np.zeros(len(frame.mean)), jac=True, method="L-BFGS-B", options=options
         )
-    return frame.place(found.x) if found.fun <= 0 else frame.mean
+    return frame.place(result.x) if result.fun <= 0 else frame.mean
 
 
 def _polish(function: LogDensity, frame: Gaussian) -> Mode:
@@ -118,7 +143,7 @@ def _polish(function: LogDensity, frame: Gaussian) -> Mode:
     frame = Gaussian(frame.mean, np.diag(frame.root) if frame.root.ndim == 1 else frame.root)
     converged = False
     for _ in range(ROUNDS):
-        frame, curvatures = _whitened(function, frame, 3e-3)
+        frame, curvatures = _whitened(function, frame, HESSIAN_STEP)
         value, gradient = function(frame.mean)
         step = frame.pull(gradient)
         if np.all((curvatures > 0.5) & (curvatures < 2)) and np.linalg.norm(step) < 1e-3:
@@ -135,7 +160,10 @@ def _polish(function: LogDensity, frame: Gaussian) -> Mode:
 
 
 def _at_a_kink(function: LogDensity, top: Array, value: float) -> Mode | None:
-    """A peak measured across a standard deviation, as under a Laplace density, if it is one."""
+    """Measure a peak that has no curvature at its top, as a Laplace density has, across a whole sd.
+
+    It returns None if no Gaussian fits the flanks either.
+    """
     widths = []
     for axis in np.eye(len(top)):
         steps = (
@@ -155,14 +183,17 @@ def _at_a_kink(function: LogDensity, top: Array, value: float) -> Mode | None:
 
 
 def _whitened(function: LogDensity, frame: Gaussian, step: float) -> tuple[Gaussian, Array]:
-    """The frame in which the curvature is one, and the curvatures in the old frame."""
+    """Return the frame in which the curvature is one, and the principal curvatures in the old frame."""
     curvatures, axes = np.linalg.eigh(_curvature(function, frame, step))
     usable = np.clip(np.abs(curvatures), max(1e-6, 1e-10 * np.abs(curvatures).max()), None)
     return Gaussian(frame.mean, frame.root @ (axes / np.sqrt(usable))), curvatures
 
 
 def _curvature(function: LogDensity, frame: Gaussian, first_step: float) -> Array:
-    """Minus the Hessian in the frame's coordinates, by central differences of the gradient."""
+    """Return minus the Hessian in the frame's coordinates, by central differences of the gradient.
+
+    A step that leaves the density's support is tried again, shorter.
+    """
     rows = []
     for direction in frame.root.T:
         row = np.zeros(len(direction))
@@ -180,14 +211,16 @@ def _curvature(function: LogDensity, frame: Gaussian, first_step: float) -> Arra
 
 
 def _flat_coordinates(function: LogDensity, frame: Gaussian, value: float) -> tuple[int, ...]:
+    """Find the principal axes along which the density does not fall, and name each by its main
+    coordinate."""
     axes, lengths, _ = np.linalg.svd(frame.root)
     flat = []
     for axis, length in zip(axes.T, lengths, strict=True):
         # A short step too: a long one may overflow, which would look like a fall.
-        steps = {length: LEAST_DROP} | ({5.0: 1e-7} if length > 300 else {})
+        drop_by_step = {length: LEAST_DROP} | ({5.0: 1e-7} if length > 300 else {})
         if any(
             function(frame.mean + sign * step * axis)[0] > value - drop
-            for step, drop in steps.items()
+            for step, drop in drop_by_step.items()
             for sign in (1, -1)
         ):
             flat.append(int(np.argmax(np.abs(axis))))

@@ -1,4 +1,4 @@
-"""Running nutpie on a Python function."""
+"""Running nutpie's No-U-Turn Sampler on a log density that is a Python function."""
 
 from collections import deque
 from contextlib import suppress
@@ -11,8 +11,12 @@ from bayesmodels.core.progress import Advance
 from bayesmodels.engines.modes import LogDensity
 from bayesmodels.errors import MethodError
 
-# nutpie's names, and ArviZ's.
-_STATS = {
+START_JITTER = 1e-6
+"""nutpie rejects a start whose gradient holds a zero, and asks for another. This much noise avoids
+that without moving the start."""
+
+# The sampler's statistics that are kept: nutpie's name for each, and ArviZ's.
+_ARVIZ_NAMES = {
     "diverging": "diverging",
     "energy": "energy",
     "step_size": "step_size",
@@ -31,9 +35,11 @@ def run_chains(
     advance: Advance,
     **options: Any,
 ) -> tuple[Array, dict[str, Array]]:
-    """(chain, draw, size) draws, and (chain, draw) statistics. `options` go to nutpie.
+    """Run one chain from each of the (chain, size) `starts`, with `at_once` of them at a time.
 
-    Each chain is a sampler of its own, since nutpie cannot give a chain a start of its own.
+    It returns the (chain, draw, size) draws after tuning, and their (chain, draw) statistics.
+    `options` go to `nutpie.sample`. Each chain is a separate nutpie sampler, since one sampler
+    cannot be given a start for each chain.
     """
     running: deque[Any] = deque()
     traces = []
@@ -57,20 +63,23 @@ def run_chains(
         [_column(values, "z").reshape(-1, starts.shape[1])[after_tuning] for (values,), _ in traces]
     )
     return z, {
-        ours: np.stack([_column(stats, theirs)[after_tuning] for _, (stats,) in traces])
-        for theirs, ours in _STATS.items()
+        arviz_name: np.stack([_column(stats, nutpie_name)[after_tuning] for _, (stats,) in traces])
+        for nutpie_name, arviz_name in _ARVIZ_NAMES.items()
     }
 
 
-def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, options: Any) -> Any:
+def _launch(
+    function: LogDensity, start: Array, seed: int, advance: Advance, options: dict[str, Any]
+) -> Any:
+    """Start one chain in the background, and return nutpie's handle on it."""
     import nutpie.compiled_pyfunc
 
     def record(z: Array) -> dict[str, Array]:
         advance(1)
         return {"z": np.array(z)}
 
-    def jittered(seed: int) -> Array:  # nutpie asks again if the gradient has a zero in it
-        return start + np.random.default_rng(seed).normal(0, 1e-6, len(start))
+    def jittered(seed: int) -> Array:
+        return start + np.random.default_rng(seed).normal(0, START_JITTER, len(start))
 
     model = nutpie.compiled_pyfunc.from_pyfunc(
         len(start),
@@ -94,7 +103,8 @@ def _launch(function: LogDensity, start: Array, seed: int, advance: Advance, opt
     )
 
 
-def _column(batch: Any, name: str) -> Array:
+def _column(batch: object, name: str) -> Array:
+    """Return one column of an Arrow record batch, flattened if its cells are lists."""
     import pyarrow
 
     column = pyarrow.record_batch(batch).column(name)

@@ -13,8 +13,13 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import listing
 from bayesmodels.problem import Objective, Optimum
 
+TIE_NATS = 1e-6
+"""Optima that differ by less than this are tied, and then a regular one is preferred."""
+
 
 class _PointEstimate:
+    """An engine whose posterior is a single draw, at the optimum that its `name` stands for."""
+
     name: ClassVar[Objective]
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
@@ -50,24 +55,30 @@ class MLE(_PointEstimate):
 
 
 def find_optimum(target: Target, objective: Objective) -> Optimum:
-    """The best point from several starts, by the problem's own means if it has any."""
+    """Find the best point from several starts, by the family's own optimiser if it has one."""
     rng = stream(target.seed, objective)
-    if own := target.problem.optimum(objective, rng):
-        return own
-    mode = max(target.search(objective).modes, key=lambda mode: mode.value + 1e-6 * mode.regular)
+    if optimum := target.problem.optimum(objective, rng):
+        return optimum
+    modes = target.modes.search(objective).modes
+    mode = max(modes, key=lambda mode: mode.value + TIE_NATS * mode.regular)
     return optimum_at(mode.gaussian.mean, mode, target.density.owners, target, rng)
 
 
 def optimum_at(
     point: Array, mode: Mode, owners: Array, target: Target, rng: np.random.Generator
 ) -> Optimum:
-    """An unconstrained point by name. `owners` name the coordinates that `mode` is a maximum in."""
+    """Turn a (size,) unconstrained point into an `Optimum`, with any doubts about its `mode`.
+
+    `owners` names the variable that each of the mode's coordinates belongs to.
+    """
     draws = target.draws_at(point[None], rng)
-    return Optimum({n: np.asarray(v[0]) for n, v in draws.items()}, doubts_about(mode, owners))
+    return Optimum(
+        {name: np.asarray(values[0]) for name, values in draws.items()}, doubts_about(mode, owners)
+    )
 
 
 def doubts_about(mode: Mode, owners: Array) -> tuple[str, ...]:
-    """Why a mode is not a true, interior maximum, if it is not."""
+    """Say why a mode is not a true interior maximum, if it is not. `owners` is as for `optimum_at`."""
     if mode.flat:
         names = dict.fromkeys(owners[list(mode.flat)].tolist())
         return (

@@ -1,4 +1,4 @@
-"""A heavy-tailed proposal that learns a posterior's shape from weighted draws."""
+"""A heavy-tailed importance proposal that learns a posterior's shape from weighted draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,41 +10,58 @@ from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.mode_mixture import ModeMixture
 
-# Some of the draws come from very heavy tails, which bound the weights and show what lies out there.
-TAIL_SHARE, TAIL_FREEDOM, TAIL_WIDTH = 0.12, 2.0, 1.4
+TAIL_SHARE = 0.12
+"""The share of the draws that come from very heavy tails. They bound the weights and show what lies
+far out, and most of them are wasted on a normal posterior."""
+TAIL_FREEDOM = 2.0
+"""The degrees of freedom of those tails, which have no variance and so outlast any usual
+posterior's."""
+TAIL_WIDTH = 1.4
+"""The scale of those tails against the body's: about twice its variance."""
 MOST_COMPONENTS = 8
+"""More would follow a curved posterior better, but each is evaluated at every draw."""
 EM_STEPS = 6
+"""The weights are noisy and the next round refits again, so EM need not converge."""
 LEAST_SHARE = 0.005
+"""A component with less of the weight has too few draws to estimate its shape, and is dropped."""
+EVEN_SHARE = 0.1
+"""Laplace's masses are rough, so this much is shared equally among the peaks."""
+NEW_SHARE = 0.3
+"""The starting share of added components: enough for EM not to drop them at once."""
+PRIOR_DRAWS = 3
+"""The imagined draws from a component's old shape, which keep the new one from collapsing."""
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A mixture of Student's t's, each with a heavier-tailed copy."""
+    """A mixture of Student's t distributions (the `body`), each with a heavier-tailed copy."""
 
     body: ModeMixture
 
     @classmethod
-    def at(cls, peaks: Sequence[Gaussian], heights: Array) -> "Proposal":
-        """Shared by Laplace's estimates of mass, which are rough, so each peak gets some draws."""
+    def at(cls, peaks: Sequence[Gaussian], log_densities: Array) -> "Proposal":
+        """Put a component on each peak, in proportion to Laplace's estimate of its mass."""
         # A peak on the edge of the region that is kept may have no density at its very centre.
-        masses = np.maximum(heights + np.array([peak.log_det for peak in peaks]), -1e10)
-        shares = np.exp(masses - log_sum_exp(masses)) + 0.1 / len(peaks)
+        log_masses = np.maximum(log_densities + np.array([peak.log_det for peak in peaks]), -1e10)
+        shares = np.exp(log_masses - log_sum_exp(log_masses)) + EVEN_SHARE / len(peaks)
         return cls(ModeMixture(peaks, shares / shares.sum()))
 
     @cached_property
     def tails(self) -> ModeMixture:
+        """The body's components, widened and with heavier tails."""
         frames = [Gaussian(frame.mean, TAIL_WIDTH * frame.root) for frame in self.body.frames]
         return replace(self.body, frames=frames, stated_freedom=TAIL_FREEDOM)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Independent draws, and their log densities."""
-        far = rng.random(count) < TAIL_SHARE
+        """Return (count, size) independent draws, and the proposal's log density at each."""
+        is_tail = rng.random(count) < TAIL_SHARE
         points = np.empty((count, self.body.size))
-        points[far] = self.tails.sample(int(far.sum()), rng)
-        points[~far] = self.body.sample(int((~far).sum()), rng)
+        points[is_tail] = self.tails.sample(int(is_tail.sum()), rng)
+        points[~is_tail] = self.body.sample(int((~is_tail).sum()), rng)
         return points, self.log_density(points)
 
     def log_density(self, points: Array) -> Array:
+        """Return the normalised log density at each of the (count, size) points."""
         squares = self.body.squares(points)
         terms = np.hstack(
             [
@@ -55,37 +72,44 @@ class Proposal:
         return log_sum_exp(terms, axis=1)
 
     def adapted(self, points: Array, weights: Array, grow: bool) -> "Proposal":
-        """Refitted by weighted EM. To `grow` is to add components where the weights are largest."""
+        """Refit the body to weighted (count, size) points by EM.
+
+        With `grow`, up to two components are first added where the weights are largest. A component
+        has size (size + 3) / 2 parameters, and there must be two effective draws for each.
+        """
         body, size = self.body, self.body.size
-        worth = weights.sum() ** 2 / (weights @ weights)
-        room = min(MOST_COMPONENTS, int(worth / (size * (size + 3))))
-        if grow and (extra := min(2, room - len(body))) > 0:
-            seeds = points[np.argsort(-weights)[:extra]]
+        ess = weights.sum() ** 2 / (weights @ weights)
+        most_components = min(MOST_COMPONENTS, int(ess / (size * (size + 3))))
+        if grow and (extra := min(2, most_components - len(body))) > 0:
+            centres = points[np.argsort(-weights)[:extra]]
             added = [
-                Gaussian(seed, body.frames[label].root)
-                for seed, label in zip(seeds, body.labels(seeds), strict=True)
+                Gaussian(centre, body.frames[label].root)
+                for centre, label in zip(centres, body.labels(centres), strict=True)
             ]
-            shares = np.append(0.7 * body.shares, np.full(extra, 0.3 / extra))
+            shares = np.append((1 - NEW_SHARE) * body.shares, np.full(extra, NEW_SHARE / extra))
             body = ModeMixture([*body.frames, *added], shares)
         for _ in range(EM_STEPS if len(body) > 1 else 1):
             terms = body.log_terms(body.squares(points))
-            parts = np.exp(terms - log_sum_exp(terms, axis=1)[:, None]).T * weights
-            shares = parts.sum(axis=1) / weights.sum()
+            responsibilities = np.exp(terms - log_sum_exp(terms, axis=1)[:, None]).T * weights
+            shares = responsibilities.sum(axis=1) / weights.sum()
             kept = np.flatnonzero(shares > LEAST_SHARE).tolist()
-            frames = [_refitted(body.frames[k], points, parts[k]) for k in kept]
+            frames = [_refitted(body.frames[k], points, responsibilities[k]) for k in kept]
             body = ModeMixture(frames, shares[kept] / shares[kept].sum())
         return Proposal(body)
 
 
 def _refitted(frame: Gaussian, points: Array, weights: Array) -> Gaussian:
-    """The weighted moments, with as much of the change in shape as is not noise (James and Stein)."""
-    weights, unit = weights / weights.sum(), frame.standardise(points)
-    size, worth, mean = unit.shape[1], 1 / (weights @ weights), weights @ unit
-    scatter = (weights * (unit - mean).T) @ (unit - mean)
-    # A few imagined draws from the old frame keep it from collapsing.
-    scatter = (worth * scatter + 3 * np.eye(size)) / (worth + 3)
+    """Move one component to the weighted mean and covariance of (count, size) points.
+
+    In the old component's coordinates the covariance is shrunk towards a sphere, as by James and
+    Stein: only as much of the change in shape is kept as exceeds its sampling noise.
+    """
+    weights, z = weights / weights.sum(), frame.standardise(points)
+    size, ess, mean = z.shape[1], 1 / (weights @ weights), weights @ z
+    scatter = (weights * (z - mean).T) @ (z - mean)
+    scatter = (ess * scatter + PRIOR_DRAWS * np.eye(size)) / (ess + PRIOR_DRAWS)
     sphere = np.trace(scatter) / size * np.eye(size)
-    noise = sphere[0, 0] ** 2 * (size**2 + size - 2) / worth
-    trust = np.clip(1 - noise / (np.sum((scatter - sphere) ** 2) + 1e-300), 0, 1)
-    root = np.linalg.cholesky(sphere + trust * (scatter - sphere))
+    noise = sphere[0, 0] ** 2 * (size**2 + size - 2) / ess
+    kept_share = np.clip(1 - noise / (np.sum((scatter - sphere) ** 2) + 1e-300), 0, 1)
+    root = np.linalg.cholesky(sphere + kept_share * (scatter - sphere))
     return Gaussian(frame.place(mean), frame.root @ root)

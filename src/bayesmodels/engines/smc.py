@@ -15,8 +15,13 @@ from bayesmodels.errors import Refusal
 from bayesmodels.problem import Evidence
 
 MOST_PARAMETERS = 50
+"""Particles move by independent normal proposals, which are seldom accepted in more dimensions."""
 MOST_STAGES = 200
+"""A run that needs more temperatures than this has a prior too wide to start from."""
 LEAST_PARTICLES = 500
+"""However few draws are asked for, the proposal's covariance needs this many."""
+IMPOSSIBLE = -1e300
+"""The log density of an impossible point. Minus infinity times a temperature of zero would be NaN."""
 
 
 @record("SMC", eq=True)
@@ -42,6 +47,7 @@ class SMC:
     name: ClassVar[str] = "smc"
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
+        """Temper one set of particles for each chain. The runs' mean evidence is left unconfirmed."""
         description, size = target.problem.description, target.density.size
         if reason := description.improper_reason or description.unchecked_prior:
             raise Refusal(f"SMC starts from draws of the prior, and {reason}. Use method='nuts'.")
@@ -61,41 +67,45 @@ class SMC:
                 runs.append(self._temper(target, particles, sampling.rng("smc", chain)))
                 advance(1)
         thinned = np.linspace(0, len(runs[0][0]) - 1, sampling.draws).round().astype(int)
-        points, logs = (
-            np.stack([run[0][thinned] for run in runs]),
-            np.array([run[1] for run in runs]),
-        )
+        points = np.stack([final[thinned] for final, _ in runs])
+        log_evidences = np.array([log_evidence for _, log_evidence in runs])
         chains = target.chains_at(points, sampling.rng("smc"))
-        found = check_chains(chains).adding(*target.missed_modes(points))
-        if min(len(np.unique(run[0][:, 0])) for run in runs) < LEAST_PARTICLES / 5:
-            found = found.adding("The particles collapsed onto a few points. Use method='nuts'.")
-        se = float(logs.std(ddof=1) / np.sqrt(len(logs))) if len(logs) > 1 else np.inf
-        note = f"The mean of {len(logs)} SMC runs."
-        evidence = Evidence(float(log_mean_exp(logs)), se, self.name, False, note)
-        return Posterior(self.name, "sample", chains, found, points, evidence=evidence)
+        diagnostics = check_chains(chains).adding(*target.modes.missed_by(points))
+        if min(len(np.unique(final[:, 0])) for final, _ in runs) < LEAST_PARTICLES / 5:
+            diagnostics = diagnostics.adding(
+                "The particles collapsed onto a few points. Use method='nuts'."
+            )
+        se = (
+            float(log_evidences.std(ddof=1) / np.sqrt(len(log_evidences)))
+            if len(log_evidences) > 1
+            else np.inf
+        )
+        note = f"The mean of {len(log_evidences)} SMC runs."
+        evidence = Evidence(float(log_mean_exp(log_evidences)), se, self.name, False, note)
+        return Posterior(self.name, "sample", chains, diagnostics, points, evidence=evidence)
 
     def _temper(self, target: Target, count: int, rng: np.random.Generator) -> tuple[Array, float]:
-        """One run: its final particles and its log evidence."""
+        """Make one run. Return its final (count, size) particles and its log evidence."""
         from bayesmodels.symbolic.pymc_internals import tempered
 
         density = target.density
         start = density.prior_points(count, rng)
         if len(start) < 0.99 * count:
             raise Refusal("SMC cannot draw from this model's prior. Use method='nuts'.")
-        mode = target.main_mode
+        mode = target.modes.main
         frame = mode.gaussian if mode.regular else Gaussian(start[0], np.ones(density.size))
 
         def log_terms(z: Array) -> tuple[float, float]:
             prior, likelihood, jacobian = density.parts(frame.place(z))
             possible = np.isfinite(prior + likelihood + jacobian)
-            return (prior + jacobian, likelihood) if possible else (-1e300, -1e300)
+            return (prior + jacobian, likelihood) if possible else (IMPOSSIBLE, IMPOSSIBLE)
 
         particles = frame.standardise(start)
-        if not (
-            run := tempered(log_terms, particles, rng, self.correlation_threshold, MOST_STAGES)
-        ):
+        run = tempered(log_terms, particles, rng, self.correlation_threshold, MOST_STAGES)
+        if not run:
             raise Refusal(
                 "SMC could not bridge the prior and the posterior: the prior is too wide for it. "
                 "Use method='nuts'."
             )
-        return frame.place(run[0]), run[1]
+        final, log_evidence = run
+        return frame.place(final), log_evidence

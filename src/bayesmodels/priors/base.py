@@ -16,8 +16,14 @@ type Numbers = Any
 as nested tuples, so that priors are true values."""
 
 
+MOST_LABELS_SHOWN = 30
+"""A printed prior shows this many labelled values, which covers the terms of most regressions."""
+MOST_VALUES_SHOWN = 8
+"""It shows fewer values without labels, which tell a reader less."""
+
+
 class Prior:
-    """The base of every prior."""
+    """The base of every prior. Subclasses are frozen records, whose fields are their arguments."""
 
     positive: ClassVar[tuple[str, ...]] = ()
     """The arguments that must be above zero."""
@@ -26,8 +32,10 @@ class Prior:
     optional: ClassVar[tuple[str, ...]] = ()
     """The arguments that may be None."""
     proper: ClassVar[bool] = True
+    """Whether it integrates to one."""
 
     def __post_init__(self) -> None:
+        """Check the arguments, and store each as a float or as nested tuples of floats."""
         for name, value in field_values(self).items():
             if isinstance(value, Prior) or (value is None and name in self.optional):
                 continue
@@ -41,16 +49,19 @@ class Prior:
                 raise DataError(f"{label} must be finite, not {value!r}.")
             if name in self.positive and np.any(numbers <= 0):
                 raise DataError(f"{label} must be above zero, not {value!r}.")
+            # This is how a frozen dataclass converts its own fields, before anyone has seen it.
             object.__setattr__(self, name, labelled(numbers, labels))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={short(v)}" for name, v in field_values(self).items())
+        arguments = ", ".join(
+            f"{name}={short(value)}" for name, value in field_values(self).items()
+        )
         return f"{type(self).__name__}({arguments})"
 
     def matched(
         self, labels: Sequence[Any], named: bool = True, rows: Sequence[Any] | None = None
     ) -> Self:
-        """The prior for a variable whose axes have these labels, such as terms or groups.
+        """Return the prior for a variable whose axes have these labels, such as terms or groups.
 
         Arrays with labels are put in that order, and refused if their labels differ. Those without
         take these, to be printed with them. `named` is false if the user did not give the labels.
@@ -66,7 +77,7 @@ class Prior:
         return replace(self, **changes)  # type: ignore[type-var]
 
     def array(self, name: str, shape: tuple[int, ...], of: str = "the model") -> Array:
-        """One argument, broadcast to the shape that the model needs."""
+        """Return one argument, broadcast to `shape`. `of` says in an error what needs that shape."""
         value = np.asarray(getattr(self, name), dtype=float)
         try:
             return np.broadcast_to(value, shape).copy()
@@ -82,7 +93,7 @@ class Prior:
             self.array(name, shape, of)
 
     def matrix(self, name: str, size: int, of: str = "the model") -> Array:
-        """One argument as a positive definite matrix, from a number, a diagonal or a matrix."""
+        """Return one argument as a positive definite matrix, from a number, a diagonal or a matrix."""
         if np.ndim(getattr(self, name)) < 2:
             matrix = np.diag(self.array(name, (size,), of))
         else:
@@ -91,7 +102,7 @@ class Prior:
         return matrix
 
     def widened(self, factor: float) -> Self:
-        """The prior with about the same centre and `factor` times the spread."""
+        """Return the prior with about the same centre and `factor` times the spread."""
         changes: dict[str, Any] = {
             name: value.widened(factor)
             for name, value in field_values(self).items()
@@ -111,16 +122,18 @@ class ScalarPrior(Prior):
     signed: ClassVar[bool] = False
     """Whether it gives mass to negative values."""
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
-        """The positional arguments of the SciPy family."""
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
+        """Return the positional arguments of the SciPy family."""
         raise NotImplementedError
 
-    def _scipy(self, function: str, x: Any) -> Array:
+    def _scipy(self, function: str, x: Array | float) -> Array:
+        """Evaluate a function of the SciPy family, such as "logpdf", at `x`."""
         from scipy import stats
 
         return getattr(getattr(stats, self.family), function)(x, *self.scipy_arguments())
 
     def log_density(self, x: Array) -> Array:
+        """Return the log density at each value, with every constant."""
         return self._scipy("logpdf", x)
 
     @property
@@ -129,25 +142,28 @@ class ScalarPrior(Prior):
         return self._scipy("logsf", 0.0) if self.signed else 0.0
 
     def positive_log_density(self, x: Array) -> Array:
-        """The log density once truncated at zero, and renormalised."""
+        """Return the log density of the prior once it is truncated at zero and renormalised."""
         return self.log_density(x) - self.log_positive_mass
 
     def positive_quantile(self, q: Array | float) -> Array:
-        """Quantiles of the prior once truncated at zero."""
+        """Return quantiles of the prior once it is truncated at zero."""
         return self._scipy("isf", (1 - q) * np.exp(self.log_positive_mass))
 
 
 def require_positive_definite(matrix: Array, label: str) -> None:
     """Refuse a matrix that cannot be a covariance, whatever the units of its columns."""
     if np.all(np.diag(matrix) > 0):
-        unit = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-        if np.allclose(unit, unit.T) and np.linalg.eigvalsh(unit)[0] > 1e-14:
+        correlations = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+        if (
+            np.allclose(correlations, correlations.T)
+            and np.linalg.eigvalsh(correlations)[0] > 1e-14
+        ):
             return
     raise DataError(f"{label} must be symmetric and positive definite.")
 
 
 def by_variable(prior: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """A user's mapping from variable to prior, checked against the model's variables."""
+    """Check a user's mapping from variable to prior against the model's variables, and copy it."""
     for name, value in prior.items():
         if name not in names:
             raise DataError(
@@ -160,26 +176,27 @@ def by_variable(prior: Mapping[str, Any], names: Collection[str]) -> dict[str, A
     return dict(prior)
 
 
-def unusable_prior(prior: Any, model: str, takes: str, names: Collection[str] = ()) -> DataError:
-    """The error for a prior that a model does not take."""
+def unusable_prior(prior: object, model: str, takes: str, names: Collection[str] = ()) -> DataError:
+    """Make the error for a prior that `model` does not take. `takes` says in words what it does."""
     hint = f" {suggest(prior, names)}" if isinstance(prior, str) and names else ""
     return DataError(f"{model} cannot use the prior {prior!r}.{hint} It takes {takes}.")
 
 
 def matched(prior: Any, labels: Sequence[Any], named: bool = True) -> Any:
-    """`Prior.matched`, for whatever a user gave: None, a name, a prior or a mapping of them."""
+    """Apply `Prior.matched` to whatever a user gave: None, a name, a prior or a mapping of them."""
     if isinstance(prior, Mapping):
         return {name: matched(part, labels, named) for name, part in prior.items()}
     return prior.matched(labels, named) if isinstance(prior, Prior) else prior
 
 
-def short(value: Any) -> str:
+def short(value: object) -> str:
+    """Write a prior's argument for display, with five digits and only the start of a long array."""
     if isinstance(value, Labelled) and not isinstance(labels := value.labels[0], range):
-        shown = [
-            f"{label!r}: {short(item)}" for label, item in zip(labels[:30], value, strict=False)
-        ]
-        return f"{{{', '.join(shown)}{', ...' * (len(value) > 30)}}}"
+        pairs = zip(labels[:MOST_LABELS_SHOWN], value, strict=False)
+        shown = ", ".join(f"{label!r}: {short(item)}" for label, item in pairs)
+        rest = ", ..." if len(value) > MOST_LABELS_SHOWN else ""
+        return f"{{{shown}{rest}}}"
     if isinstance(value, tuple):
-        rest = ", ..." if len(value) > 8 else ""
-        return f"[{', '.join(map(short, value[:8]))}{rest}]"
+        rest = ", ..." if len(value) > MOST_VALUES_SHOWN else ""
+        return f"[{', '.join(map(short, value[:MOST_VALUES_SHOWN]))}{rest}]"
     return f"{value:.5g}" if isinstance(value, float) else repr(value)

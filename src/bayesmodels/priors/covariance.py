@@ -6,7 +6,7 @@ from bayesmodels.priors.base import Numbers, Prior
 
 @record("LKJ", eq=True)
 class LKJ(Prior):
-    """For correlations: a density in proportion to det(R)^(eta - 1).
+    """The LKJ prior for a correlation matrix R, with a density in proportion to det(R)^(eta - 1).
 
     Parameters
     ----------

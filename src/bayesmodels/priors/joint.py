@@ -33,16 +33,18 @@ class Dirichlet(Prior):
 
 @record("NormalGamma", eq=True)
 class NormalGamma(Prior):
-    """kappa = 1 / sigma^2 ~ Gamma(shape, rate); coef ~ N(mean, (kappa precision)^-1).
+    """The conjugate prior of a normal mean or regression, with its noise.
+
+    kappa = 1 / sigma^2 ~ Gamma(shape, rate), and coef ~ N(mean, (kappa precision)^-1).
 
     Parameters
     ----------
     mean
-        Of the coefficients.
+        The prior mean of the coefficients.
     precision
-        Theirs, in units of the noise's: a number, a diagonal or a matrix.
+        Their precision, in units of the noise's: a number, a diagonal or a matrix.
     shape, rate
-        Of the noise's precision.
+        Those of the Gamma prior of the noise's precision.
 
     Examples
     --------
@@ -59,7 +61,7 @@ class NormalGamma(Prior):
 
 @record("Ridge", eq=True)
 class Ridge(Prior):
-    """weights ~ N(0, I / weight_precision); noise ~ N(0, 1 / noise_precision).
+    """Ridge regression: weights ~ N(0, I / weight_precision), and noise ~ N(0, 1 / noise_precision).
 
     The intercept has its own wide prior.
 
@@ -81,7 +83,8 @@ class Ridge(Prior):
     positive, optional = ("weight_precision", "noise_precision"), ("noise_precision",)
 
     def widened(self, factor: float) -> "Ridge":
-        """Weights that may be `factor` times as large; the noise is left alone."""
+        """Return the prior under which weights may be `factor` times as large. The noise is left
+        alone."""
         precision = self.weight_precision
         if not isinstance(precision, ScalarPrior):
             return replace(self, weight_precision=precision / factor**2)
@@ -108,7 +111,7 @@ class Standardized(Prior):
     sigma
         The prior of the noise, if there is any.
     center, scale
-        By which the columns are centred and divided.
+        What is subtracted from each column, and what it is then divided by.
 
     Examples
     --------
@@ -125,19 +128,19 @@ class Standardized(Prior):
     positive, widening = ("effect", "scale", "nu"), {"effect": 1}
     optional = ("intercept", "sigma", "nu")
     columns: ClassVar[str] = "standardised"
+    """The word for the columns when the prior is printed."""
 
     def __str__(self) -> str:
         effects = f"jointly StudentT(nu={self.nu:g}, " if self.nu else "Normal("
-        lines = [
-            f"the response at the centre of the data ~ {self.intercept}"
-            * (self.intercept is not None),
-            f"the effects of {self.columns} columns ~ {effects}0, {self.effect:.5g})",
-            f"sigma ~ {self.sigma}" * (self.sigma is not None),
-        ]
-        return "\n".join(filter(None, lines))
+        lines = [f"the effects of {self.columns} columns ~ {effects}0, {self.effect:.5g})"]
+        if self.intercept is not None:
+            lines.insert(0, f"the response at the centre of the data ~ {self.intercept}")
+        if self.sigma is not None:
+            lines.append(f"sigma ~ {self.sigma}")
+        return "\n".join(lines)
 
     def widened(self, factor: float) -> Self:
-        """The noise is left alone."""
+        """Widen the priors of the intercept and the effects. The noise is left alone."""
         return replace(Prior.widened(self, factor), sigma=self.sigma)
 
 
@@ -167,14 +170,14 @@ class Whitened(Standardized):
 
     def __post_init__(self) -> None:
         # As nested tuples, a matrix of thousands of terms would take gigabytes.
-        plain = Standardized(self.intercept, self.effect, self.sigma, self.center, 1.0, self.nu)
+        checked = Standardized(self.intercept, self.effect, self.sigma, self.center, 1.0, self.nu)
         matrix, terms = np.array(self.scale, dtype=float), tuple(map(str, self.terms))
         if matrix.shape != (len(terms),) * 2 or not np.isfinite(matrix).all():
             raise DataError(
                 "Whitened's scale must be finite, with a row and a column for each term."
             )
         matrix.flags.writeable = False
-        for name, value in (field_values(plain) | {"scale": matrix, "terms": terms}).items():
+        for name, value in (field_values(checked) | {"scale": matrix, "terms": terms}).items():
             object.__setattr__(self, name, value)
 
     def __eq__(self, other: object) -> bool:
@@ -185,6 +188,7 @@ class Whitened(Standardized):
 
     @property
     def _key(self) -> tuple[object, ...]:
+        """The fields in a form that can be hashed and compared, which the matrix itself cannot."""
         return tuple((field_values(self) | {"scale": self.scale.tobytes()}).values())
 
     def __repr__(self) -> str:
@@ -194,7 +198,7 @@ class Whitened(Standardized):
     def matched(
         self, labels: Sequence[Any], named: bool = True, rows: Sequence[Any] | None = None
     ) -> Self:
-        """The same prior, in the order of another fit's terms."""
+        """Return the same prior in the order of another fit's terms, or refuse other terms."""
         if (terms := tuple(labels)) == self.terms:
             return self
         if sorted(terms) != sorted(self.terms) or (self.intercept and terms[0] != self.terms[0]):
@@ -212,7 +216,9 @@ class Whitened(Standardized):
 
 @record("NormalInverseWishart", eq=True)
 class NormalInverseWishart(Prior):
-    """cov ~ InverseWishart(scale, nu); mean ~ N(mean, cov / kappa).
+    """The conjugate prior of a multivariate normal.
+
+    cov ~ InverseWishart(scale, nu), and mean ~ N(mean, cov / kappa).
 
     Parameters
     ----------
@@ -243,7 +249,7 @@ class LearnedNormalInverseWishart(Prior):
     mean, nu
         As for `NormalInverseWishart`.
     kappa_shape, kappa_rate
-        Of the Gamma prior of kappa.
+        The shape and rate of the Gamma prior of kappa.
     scale_shape, scale_rate, scale_floor
         The scale is diagonal. Each entry is Gamma with this shape and rate, truncated at this floor.
 
@@ -271,6 +277,7 @@ class LearnedNormalInverseWishart(Prior):
         )
 
     def widened(self, factor: float) -> "LearnedNormalInverseWishart":
+        """Let the components' means lie further apart, and their covariances be larger."""
         return replace(
             self,
             kappa_rate=self.kappa_rate * factor**2,

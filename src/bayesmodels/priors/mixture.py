@@ -18,7 +18,7 @@ class PooledNormalInverseWishart(LearnedNormalInverseWishart):
         The least degrees of freedom. Above it the inverse Wishart's scale grows in proportion, so
         that the clusters keep their expected precision.
     nu_shape, nu_rate
-        Of the Gamma prior of the degrees of freedom, which is truncated at `nu`.
+        The shape and rate of the Gamma prior of the degrees of freedom, which is truncated at `nu`.
 
     Examples
     --------

@@ -10,15 +10,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError
 
 MOST_POINTS = 2_000
+"""Each step towards a reference prior solves a system with a row for each point of the grid."""
 MOST_OUTCOMES = 4_000
+"""The bins into which outcomes are cut. With `MOST_POINTS`, their table takes 64 MB."""
 MOST_TERMS = 200_000
+"""A discrete distribution with more likely outcomes than this is integrated as if continuous."""
 TAIL = 1e-15
+"""The probability left out at each end of an expectation, which is about the rounding error of one."""
+CAPACITY_STEPS = 200
+"""An interior-point method usually needs a few tens."""
+CAPACITY_TOLERANCE = 1e-8
+"""The nats of information that may be left to gain: far less than moves a weight visibly."""
+
+type FrozenDistribution = Any
+"""A frozen `scipy.stats` distribution, for which SciPy has no public type."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +48,33 @@ class Tabulated:
         """Each weight, spread over its point's cell."""
         return self.weights / _widths(self.grid)
 
-    def cdf(self, x: Any) -> Array:
-        """The probability of a value at or below x."""
+    def cdf(self, x: Array | float) -> Array:
+        """Return the probability of a value at or below x."""
         return np.append(0.0, self.weights.cumsum())[np.searchsorted(self.grid, x, side="right")]
 
 
 @dataclass(frozen=True, eq=False)
 class Jeffreys:
-    """sqrt(det(Fisher information)), as a function of the parameters. It is not normalised."""
+    """Jeffreys' prior, sqrt(det(Fisher information)), as a function. It is not normalised."""
 
     likelihood: Callable[..., Any]
     outcomes: Array | None = None
 
-    def __call__(self, *parameters: Any) -> Any:
-        """The density at these values: one number or array for each parameter."""
+    def __call__(self, *parameters: ArrayLike) -> Array:
+        """Return the density at these values, given as one number or array for each parameter."""
         return np.sqrt(np.maximum(np.linalg.det(self.information(*parameters)), 0))
 
-    def information(self, *parameters: Any) -> Array:
-        """The Fisher information, E[score score']: (..., parameters, parameters)."""
+    def information(self, *parameters: ArrayLike) -> Array:
+        """Return the Fisher information, E[score score']: (..., parameters, parameters)."""
         if not parameters:
             raise DataError("Give a value, or an array of them, for each parameter.")
         points = np.stack(np.broadcast_arrays(*parameters), axis=-1).astype(float)
         with np.errstate(all="ignore"):
-            found = [self._information(point) for point in points.reshape(-1, len(parameters))]
-        return np.reshape(found, (*points.shape, len(parameters)))
+            matrices = [self._information(point) for point in points.reshape(-1, len(parameters))]
+        return np.reshape(matrices, (*points.shape, len(parameters)))
 
-    def on(self, grid: Any) -> Tabulated:
-        """The prior of a single parameter, normalised over a grid."""
+    def on(self, grid: ArrayLike) -> Tabulated:
+        """Tabulate the prior of a single parameter, normalised over a grid."""
         grid = _checked_grid(grid)
         weights = self(grid) * _widths(grid)
         if not weights.any():
@@ -70,10 +82,14 @@ class Jeffreys:
         return Tabulated(grid, weights / weights.sum())
 
     def _information(self, point: Array) -> Array:
+        """Return the Fisher information at one point, as a weighted sum over the outcomes."""
         if self.outcomes is None:
-            y, weights = _nodes(_frozen(self.likelihood, point))
+            y, weights = _quadrature_nodes(_frozen(self.likelihood, point))
         else:
-            y, weights = self.outcomes, _chances(self.likelihood, self.outcomes, point)
+            y, weights = (
+                self.outcomes,
+                _outcome_probabilities(self.likelihood, self.outcomes, point),
+            )
 
         def log_density(at: Array) -> Array:
             if self.outcomes is not None:
@@ -121,7 +137,9 @@ def jeffreys(likelihood: Callable[..., Any], *, outcomes: Any = None) -> Jeffrey
     return Jeffreys(_checked_function(likelihood), None if outcomes is None else np.array(outcomes))
 
 
-def reference(likelihood: Callable[..., Any], grid: Any, *, outcomes: Any = None) -> Tabulated:
+def reference(
+    likelihood: Callable[..., Any], grid: ArrayLike, *, outcomes: Any = None
+) -> Tabulated:
     """The prior on `grid` under which the data are expected to tell most about one parameter.
 
     It maximises the mutual information between the two. For a finite sample the optimum is
@@ -149,15 +167,18 @@ def reference(likelihood: Callable[..., Any], grid: Any, *, outcomes: Any = None
     limits.require_at_most("The number of grid points", len(grid), MOST_POINTS)
     with np.errstate(all="ignore"):
         if outcomes is None:
-            channel = _binned([_frozen(likelihood, point) for point in grid[:, None]])
+            channel = _bin_probabilities([_frozen(likelihood, point) for point in grid[:, None]])
         else:
             limits.require_at_most("The number of outcomes", len(outcomes), 10 * MOST_OUTCOMES)
-            channel = np.array([_chances(likelihood, np.array(outcomes), p) for p in grid[:, None]])
+            channel = np.array(
+                [_outcome_probabilities(likelihood, np.array(outcomes), p) for p in grid[:, None]]
+            )
     return Tabulated(grid, *_capacity(channel[:, channel.max(axis=0) > 1e-200]))
 
 
 def _capacity(channel: Array) -> tuple[Array, float]:
-    """The weights that maximise the mutual information of a (points, outcomes) table, and that.
+    """Return the weights that maximise the mutual information of a (points, outcomes) table P, and
+    that maximum.
 
     With q = w P, they are proportional to the w >= 0 that maximises the concave function
     sum w (1 + sum P log P) - sum q log q. A primal-dual interior-point method finds it.
@@ -166,10 +187,10 @@ def _capacity(channel: Array) -> tuple[Array, float]:
 
     negentropy = xlogy(channel, channel).sum(axis=1)
     weights, slack = np.full(len(channel), 1 / len(channel)), np.ones(len(channel))
-    for _ in range(200):
+    for _ in range(CAPACITY_STEPS):
         marginal, total = weights @ channel, weights.sum()
         gains = negentropy - channel @ np.log(marginal)
-        if gains.max() - weights @ gains / total < 1e-8:  # a bound on what is still to be had
+        if gains.max() - weights @ gains / total < CAPACITY_TOLERANCE:  # it bounds the gain left
             return weights / total, float(weights @ gains / total + np.log(total))
         barrier = 0.2 * (weights @ slack) / len(weights) / weights
         curvature = channel / marginal @ channel.T + np.diag(slack / weights)
@@ -181,19 +202,25 @@ def _capacity(channel: Array) -> tuple[Array, float]:
 
 
 def _score(log_density: Callable[[Array], Array], point: Array, axis: int, weights: Array) -> Array:
-    """A central difference, with a step that the likelihood itself sets, whatever the units."""
+    """Return the derivative of each outcome's log density in one parameter, by a central difference.
+
+    The step shrinks or grows tenfold until the change is small and nearly linear, but well above
+    rounding error. So the likelihood itself sets it, whatever the units.
+    """
     middle, step, shrunk = log_density(point), 1e-4 * (abs(point[axis]) or 1.0), False
     for _ in range(40):
         above, below = (point + sign * step * np.eye(len(point))[axis] for sign in (1, -1))
         high, low = log_density(above), log_density(below)
-        size, bend = (np.sqrt(weights @ each**2) for each in (high - low, high + low - 2 * middle))
-        if not size < 1e-2 or (bend > 1e-3 * size and size > 1e-11):
+        change, curvature = (
+            np.sqrt(weights @ difference**2) for difference in (high - low, high + low - 2 * middle)
+        )
+        if not change < 1e-2 or (curvature > 1e-3 * change and change > 1e-11):
             step, shrunk = step / 10, True
-        elif size < 1e-6 and not shrunk:
+        elif change < 1e-6 and not shrunk:
             step *= 10
         else:
             break
-    if not (np.isfinite(size) and above[axis] > point[axis] > below[axis]):
+    if not (np.isfinite(change) and above[axis] > point[axis] > below[axis]):
         raise DataError(
             f"The likelihood has no derivative at {point.tolist()}, so there is no Fisher "
             "information. Keep the parameters strictly inside their range."
@@ -201,8 +228,12 @@ def _score(log_density: Callable[[Array], Array], point: Array, axis: int, weigh
     return (high - low) / (above[axis] - below[axis])
 
 
-def _nodes(distribution: Any) -> tuple[Array, Array]:
-    """Outcomes and weights for an expectation: (nodes, observations) each."""
+def _quadrature_nodes(distribution: FrozenDistribution) -> tuple[Array, Array]:
+    """Return outcomes and weights for an expectation, each (nodes, observations).
+
+    A discrete distribution is summed. A continuous one takes the trapezoid rule in its normal
+    scores.
+    """
     from scipy.special import ndtr
 
     low, high = (np.ravel(end) for end in (distribution.ppf(TAIL), distribution.isf(TAIL)))
@@ -216,8 +247,8 @@ def _nodes(distribution: Any) -> tuple[Array, Array]:
     return y, np.broadcast_to(np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(), y.shape)
 
 
-def _binned(distributions: list[Any]) -> Array:
-    """The chance of each of a common set of bins, under each distribution."""
+def _bin_probabilities(distributions: list[FrozenDistribution]) -> Array:
+    """Return the probability of each of a common set of bins: (distributions, bins)."""
     from scipy.special import ndtr
 
     if np.ndim(distributions[0].support()[0]):
@@ -226,31 +257,34 @@ def _binned(distributions: list[Any]) -> Array:
             "distribution of a sufficient statistic, such as their sum."
         )
     levels = ndtr(np.linspace(-5, 5, 201))
-    edges = np.unique([each.ppf(levels) for each in distributions])
+    edges = np.unique([distribution.ppf(levels) for distribution in distributions])
     edges = edges[:: -(-len(edges) // MOST_OUTCOMES)]
     if hasattr(distributions[0], "pmf") and np.ptp(edges) < MOST_OUTCOMES:
         edges = np.arange(edges[0], edges[-1] + 1)
-    return np.maximum(np.diff([each.cdf(edges) for each in distributions], prepend=0, append=1), 0)
+    return np.maximum(
+        np.diff([distribution.cdf(edges) for distribution in distributions], prepend=0, append=1), 0
+    )
 
 
-def _chances(likelihood: Callable[..., Any], outcomes: Array, point: Array) -> Array:
-    """The chance of each outcome, or of its cell."""
+def _outcome_probabilities(likelihood: Callable[..., Any], outcomes: Array, point: Array) -> Array:
+    """Return the probability of each outcome or, if the likelihood is a density, of its cell."""
     densities = np.exp(np.asarray(likelihood(outcomes, *point), dtype=float))
     if densities.shape != outcomes.shape[:1]:
         raise DataError("With outcomes=, the likelihood must give one log density for each.")
-    readings = [densities]
+    candidates = [densities]
     if outcomes.ndim == 1 and outcomes.dtype.kind in "fiu" and len(outcomes) > 1:
-        readings.append(densities * _widths(outcomes))
-    for chances in readings:
-        if abs(chances.sum() - 1) < 1e-4:
-            return chances / chances.sum()
+        candidates.append(densities * _widths(outcomes))
+    for probabilities in candidates:
+        if abs(probabilities.sum() - 1) < 1e-4:
+            return probabilities / probabilities.sum()
     raise DataError(
         f"At {point.tolist()} the likelihood neither sums nor integrates to 1 over the outcomes. "
         "Give its log, with every constant, and outcomes that cover all that can happen."
     )
 
 
-def _frozen(likelihood: Callable[..., Any], point: Array) -> Any:
+def _frozen(likelihood: Callable[..., Any], point: Array) -> FrozenDistribution:
+    """Return the likelihood's SciPy distribution at a point, or say what is wrong with it."""
     distribution = likelihood(*point)
     if not hasattr(distribution, "ppf"):
         raise DataError(
@@ -263,6 +297,7 @@ def _frozen(likelihood: Callable[..., Any], point: Array) -> Any:
 
 
 def _refuse_moving_support(likelihood: Callable[..., Any], point: Array) -> None:
+    """Refuse a likelihood, such as a uniform's, whose support moves with its parameters."""
     here = np.array(likelihood(*point).support())
     for step in np.diag(1e-6 * np.where(point == 0, 1, point)):
         there = np.array(likelihood(*(point - step)).support())
@@ -273,7 +308,7 @@ def _refuse_moving_support(likelihood: Callable[..., Any], point: Array) -> None
             )
 
 
-def _checked_function(likelihood: Any) -> Callable[..., Any]:
+def _checked_function(likelihood: object) -> Callable[..., Any]:
     if not callable(likelihood):
         raise DataError(
             "The likelihood must be a function of the parameters, such as "
@@ -282,7 +317,7 @@ def _checked_function(likelihood: Any) -> Callable[..., Any]:
     return likelihood
 
 
-def _checked_grid(grid: Any) -> Array:
+def _checked_grid(grid: ArrayLike) -> Array:
     try:
         values = np.array(grid, dtype=float)
     except (TypeError, ValueError):
@@ -298,5 +333,5 @@ def _checked_grid(grid: Any) -> Array:
 
 
 def _widths(grid: Array) -> Array:
-    """The trapezoid rule's weights."""
+    """Return the trapezoid rule's weights, which are the widths of the points' cells."""
     return np.convolve(np.diff(grid), [0.5, 0.5])

@@ -1,7 +1,5 @@
 """Priors on single numbers, named and parameterised as in PyMC. Arguments may be arrays."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesmodels.core.arrays import Array, normal_log_density
@@ -29,7 +27,7 @@ class Normal(ScalarPrior):
     sigma: Numbers = 1.0
     family, signed, positive, widening = "norm", True, ("sigma",), {"sigma": 1}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.mu, self.sigma
 
     def log_density(self, x: Array) -> Array:
@@ -56,7 +54,7 @@ class StudentT(ScalarPrior):
     sigma: Numbers = 1.0
     family, signed, positive, widening = "t", True, ("nu", "sigma"), {"sigma": 1}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.nu, self.mu, self.sigma
 
 
@@ -78,7 +76,7 @@ class HalfNormal(ScalarPrior):
     sigma: Numbers = 1.0
     family, positive, widening = "halfnorm", ("sigma",), {"sigma": 1}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return 0.0, self.sigma
 
     def log_density(self, x: Array) -> Array:
@@ -104,13 +102,12 @@ class HalfCauchy(ScalarPrior):
     beta: Numbers = 1.0
     family, positive, widening = "halfcauchy", ("beta",), {"beta": 1}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return 0.0, self.beta
 
     def log_density(self, x: Array) -> Array:
-        inside = np.log(2 / np.pi / np.asarray(self.beta)) - np.log1p(
-            (x / np.asarray(self.beta)) ** 2
-        )
+        beta = np.asarray(self.beta)
+        inside = np.log(2 / np.pi / beta) - np.log1p((x / beta) ** 2)
         return np.where(x >= 0, inside, -np.inf)
 
 
@@ -133,10 +130,11 @@ class LogNormal(ScalarPrior):
     sigma: Numbers = 1.0
     family, positive = "lognorm", ("sigma",)
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.sigma, 0.0, np.exp(self.mu)
 
     def widened(self, factor: float) -> "LogNormal":
+        """Return the prior of a value `factor` times as large."""
         mu, labels = split_labels(self.mu)
         return LogNormal(labelled(np.add(mu, np.log(factor)), labels), self.sigma)
 
@@ -160,7 +158,7 @@ class Gamma(ScalarPrior):
     beta: Numbers
     family, positive, widening = "gamma", ("alpha", "beta"), {"alpha": -2, "beta": -2}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.alpha, 0.0, 1 / np.asarray(self.beta)
 
     def log_density(self, x: Array) -> Array:
@@ -189,7 +187,7 @@ class Exponential(ScalarPrior):
     lam: Numbers = 1.0
     family, positive, widening = "expon", ("lam",), {"lam": -1}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return 0.0, 1 / np.asarray(self.lam)
 
 
@@ -212,7 +210,7 @@ class Beta(ScalarPrior):
     beta: Numbers = 1.0
     family, positive, widening = "beta", ("alpha", "beta"), {"alpha": -2, "beta": -2}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.alpha, self.beta
 
     def log_density(self, x: Array) -> Array:
@@ -245,7 +243,7 @@ class Flat(ScalarPrior):
 
 @record("PowerLaw", eq=True)
 class PowerLaw(ScalarPrior):
-    """x^exponent for x > 0. It is improper.
+    """The improper density x^exponent, for x > 0.
 
     Parameters
     ----------
@@ -284,8 +282,9 @@ class RootInverseGamma(ScalarPrior):
     beta: Numbers
     family, positive, widening = "gengamma", ("alpha", "beta"), {"beta": 2}
 
-    def scipy_arguments(self) -> tuple[Any, ...]:
+    def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.alpha, -2.0, 0.0, np.sqrt(self.beta)
 
     def log_density(self, x: Array) -> Array:
+        # The Jacobian of precision = x^-2 is 2 / x^3.
         return Gamma(self.alpha, self.beta).log_density(x**-2.0) + np.log(2) - 3 * np.log(x)

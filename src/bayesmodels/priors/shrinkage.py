@@ -12,7 +12,9 @@ FLAT_LEVEL = "a flat intercept and 1 / sigma"
 
 @record("GPrior", eq=True)
 class GPrior(Prior):
-    """Zellner's: slopes ~ N(0, g sigma^2 (X'X)^-1) on centred columns, a flat intercept and 1 / sigma.
+    """Zellner's g-prior: slopes ~ N(0, g sigma^2 (X'X)^-1) on centred columns.
+
+    The intercept is flat, and the prior of the noise is 1 / sigma.
 
     Parameters
     ----------
@@ -46,7 +48,7 @@ class ZellnerSiow(Prior):
     Parameters
     ----------
     scale
-        Of the effect of a standardised column, in units of sigma.
+        The scale of a standardised column's effect, in units of sigma.
 
     Examples
     --------
@@ -73,7 +75,7 @@ class Horseshoe(Prior):
     Parameters
     ----------
     scale
-        Of the prior of `global_scale`; smaller means sparser. By default 1 / sqrt(rows), at which
+        That of `global_scale`'s prior; smaller means sparser. By default 1 / sqrt(rows), at which
         about half of the slopes are expected to matter.
 
     Examples

@@ -25,16 +25,21 @@ if TYPE_CHECKING:
 
 
 class Data(Protocol):
-    """What a problem is bound to."""
+    """The rows that a problem is bound to."""
 
     def subset(self, rows: Array) -> Self:
-        """Only these of the rows in `Problem.observed`."""
+        """Keep only these of the rows in `Problem.observed`."""
 
-    def followed_by(self, other: Self) -> Self: ...
+    def followed_by(self, other: Self) -> Self:
+        """Join these rows and further ones, which are coded alike."""
 
 
 class Problem:
-    """A family is a frozen dataclass of this, with the fields `data` and `prior`."""
+    """A model bound to checked data.
+
+    A family is a frozen dataclass that derives from this, with the fields `data` and `prior`. It
+    gives five members, and may override the others. `draws` hold each variable as (draws, ...).
+    """
 
     data: Any
     """A `Data`, or None if the model cannot be bound to other rows."""
@@ -44,22 +49,26 @@ class Problem:
 
     @property
     def description(self) -> Description:
+        """The model's name, variables and prior."""
         raise NotImplementedError
 
     @property
     def observed(self) -> Observed:
+        """The observations that the model scores."""
         raise NotImplementedError
 
     def build(self) -> "pm.Model":
-        """The definition of the model. Everything else must agree with it."""
+        """Return the PyMC model, which is the definition. Everything else must agree with it."""
         raise NotImplementedError
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """log p(row | other rows, parameters), latent variables integrated out: (draws, rows)."""
+        """Return log p(row | other rows, parameters), with latent variables integrated out: (draws,
+        rows)."""
         raise NotImplementedError
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        """At the fitted rows or, given further arguments, at the user's new inputs."""
+        """Return the predictive at the fitted rows or, given further arguments, at the user's new
+        inputs."""
         raise NotImplementedError
 
     # The three optional parts. Text gives the reason that there is none.
@@ -74,28 +83,31 @@ class Problem:
 
     @property
     def density(self) -> Density:
+        """What the general engines run, with any help that the family can give them."""
         return Density()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without cached properties, which may hold compiled code."""
+        """Pickle without cached properties, which may hold compiled code."""
         return field_values(self)
 
     # Other data and other priors
 
     def read(self, *new: Any, **options: Any) -> Any:
-        """The user's new observations as a `Data`, coded as the fitted ones were."""
+        """Read the user's new observations as a `Data`, coded as the fitted ones were."""
         raise MethodError(f"{self.description.name} cannot take new observations.")
 
     def with_data(self, data: Any) -> Self:
-        """The same model and prior, bound to these data."""
+        """Return the same model and prior, bound to these data."""
         return replace(self, data=data)  # type: ignore[type-var]
 
     @final
     def subset(self, rows: Array) -> Self:
+        """Return the same model and prior, bound to only these of its rows."""
         return self.with_data(self.data.subset(rows))
 
     def widened(self, factor: float) -> Self | None:
-        """The same model and data under a prior `factor` times as wide, if there is one."""
+        """Return the same model and data under a prior `factor` times as wide, or None if there is
+        none."""
         prior: Any = self.prior
         if isinstance(prior, Mapping) and all(isinstance(part, Prior) for part in prior.values()):
             prior = {name: part.widened(factor) for name, part in prior.items()}
@@ -107,12 +119,13 @@ class Problem:
 
     @property
     def for_evidence(self) -> "Problem":
-        """The model whose evidence stands for this one's: itself, unless that has another prior."""
+        """The problem whose evidence is reported for this one. It is itself, unless the family
+        takes its evidence under another prior than its estimates."""
         return self
 
     @property
     def evidence_remark(self) -> str:
-        """The line that says so wherever an evidence is shown, if it has."""
+        """The sentence that goes with every evidence shown, if `for_evidence` has another prior."""
         return ""
 
     # Defaults that suit most families
@@ -124,33 +137,38 @@ class Problem:
 
     @property
     def repeats(self) -> tuple[Array, Array] | None:
-        """If rows may have the same likelihood: the first of each kind, and each row's kind."""
+        """If rows may have the same likelihood, the first row of each kind and each row's kind."""
         return None
 
     def left_out_log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """For LOO and WAIC: `log_likelihood`, with variables that few rows inform integrated out."""
+        """Return the terms for LOO and WAIC: `log_likelihood`, with the variables that few rows
+        inform integrated out."""
         return self.log_likelihood(draws, rows)
 
     def hiding(self, rows: Array) -> Self:
-        """The same problem, to be scored by the draws of a fit that saw only these rows."""
+        """Return the same problem, to be scored by the draws of a fit that saw only these rows."""
         return self
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        """log p(all rows | parameters): (draws,)."""
+        """Return log p(all rows | parameters): (draws,)."""
         parts = blocks(len(self.observed), count_draws(draws) * BLOCK_CELLS // self.block_cells)
         total = np.zeros(count_draws(draws))
         return sum((self.log_likelihood(draws, rows).sum(axis=1) for rows in parts), total)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        """A data set like the observed one, for each draw."""
+        """Simulate a data set like the observed one from each draw: (draws, rows, ...)."""
         return self.predictive(draws).simulate(rng)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
-        """The optimum by the family's own means, or None for the general optimiser."""
+        """Find the optimum by the family's own means, or return None to use the general optimiser."""
         return None
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        """The same for the evidence. `chains` are the fit's own, if Gibbs sampling made them."""
+        """Estimate the evidence by the family's own means, or return None to use the general
+        estimators.
+
+        `chains` are the fit's own (chain, draw, ...) draws, if Gibbs sampling made them.
+        """
         return None

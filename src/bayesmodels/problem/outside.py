@@ -1,5 +1,6 @@
-"""A model from outside the package, as a `Problem`."""
+"""Wrapping a user's own five-member model as a `Problem`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-_CHANGE_THE_MEANING = ("joint_log_likelihood", "log_copies", "finish")
+_UNSUPPORTED_MEMBERS = ("joint_log_likelihood", "log_copies", "finish")
+"""Members that would change what a model's scores mean, so that ignoring them would be wrong."""
 
 
 @runtime_checkable
@@ -38,20 +40,21 @@ class Model(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Outside(Problem):
-    """The user's model holds its own data and prior."""
+    """A user's model as a `Problem`. The model holds its own data and prior."""
 
     model: Model
     prior = None
 
     def __post_init__(self) -> None:
-        if found := [name for name in _CHANGE_THE_MEANING if hasattr(self.model, name)]:
+        if unsupported := [name for name in _UNSUPPORTED_MEMBERS if hasattr(self.model, name)]:
             raise DataError(
-                f"The model has {listing(found)}, which five members cannot express. Subclass "
+                f"The model has {listing(unsupported)}, which five members cannot express. Subclass "
                 "bayesmodels.extend.BaseProblem, as docs/architecture.md shows."
             )
 
     @property
-    def data(self) -> Any:
+    def data(self) -> Model | None:
+        """The model itself, if it can be cut into rows for refits."""
         return self.model if callable(getattr(self.model, "subset", None)) else None
 
     def with_data(self, data: Model) -> Self:
@@ -72,10 +75,11 @@ class Outside(Problem):
         return self.model.log_likelihood(draws, rows)
 
     @property
-    def predictive(self) -> Any:
-        """The method itself, whose signature shows which options it takes."""
+    def predictive(self) -> Callable[..., Predictive]:
+        """The model's own method, unwrapped so that its signature shows which options it takes."""
         return self.model.predictive
 
 
 def as_problem(model: Model) -> Problem:
+    """Wrap a user's model, unless it is a `Problem` already."""
     return model if isinstance(model, Problem) else Outside(model)

@@ -19,35 +19,37 @@ type Finish = Callable[[Draws, np.random.Generator], Draws]
 
 
 class Solution(Protocol):
-    """`exact`: a posterior known in closed form, or by quadrature."""
+    """A posterior that is known in closed form or by quadrature, as `Problem.exact` gives it."""
 
     @property
     def problems(self) -> tuple[str, ...]:
         """Any doubts about its own accuracy."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        """Independent draws."""
+        """Return `size` independent draws of each variable."""
 
     def marginals(self, name: str) -> Marginals | None:
-        """The distribution of each element of a variable, in row-major order, if it is known."""
+        """Return the distribution of each element of a variable, in row-major order, if it is known."""
 
-    def evidence(self) -> Evidence: ...
+    def evidence(self) -> Evidence:
+        """Return the log marginal likelihood, in the model's units."""
 
     def loo(self) -> Array:
-        """log p(row | all other rows) for every row."""
+        """Return log p(row | all other rows) for every row."""
 
     def log_predictive(self, held_out: Any) -> Array:
-        """log p(row | fitted data) for each row of the same problem with other data."""
+        """Return log p(row | fitted data) for each row of `held_out`, the same problem with other
+        data."""
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        """As `Problem.predictive`, with exact marginals."""
+        """Return what `Problem.predictive` does, but with exact marginals."""
 
 
 class Chain:
     """One Markov chain, already warmed up."""
 
     releases_gil = False
-    """If it does, chains run in threads."""
+    """Whether `advance` releases the GIL, so that chains can run in threads."""
 
     def advance(self, draws: int, thin: int) -> Draws:
         """Run `draws * thin` sweeps, and return every `thin`-th state."""
@@ -56,9 +58,10 @@ class Chain:
 
 @dataclass(frozen=True)
 class Sweeps:
-    """`gibbs`: a Gibbs sampler."""
+    """A Gibbs sampler, as `Problem.gibbs` gives it."""
 
     chains: Callable[[int, np.random.Generator], Sequence[Chain]]
+    """Starts so many chains, and warms them up."""
     cost: float
     """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
     finish: Finish | None = None
@@ -79,37 +82,40 @@ class Batched:
     peaks: Sequence[tuple[Array, Array]]
     """Each mode that may matter, with a square root of the covariance around it."""
     draws: Callable[[Array], Draws]
-    """Points as the variables of the model that the general engines run. `finish` follows."""
+    """Turns points into the variables of the model that the general engines run. `Density.finish`
+    is applied to them afterwards."""
     cost: float
     """Roughly the nanoseconds that a point takes."""
     shortcuts: "Callable[[np.random.Generator], Iterable[Batched]] | None" = None
-    """Cheap stand-ins, each closer than the last. They are checked against `log_density`."""
+    """Yields cheap surrogates, each closer than the last. They are checked against `log_density`."""
     latent: Callable[[Array, np.random.Generator], Draws] | None = None
-    """If `log_density` integrates variables out: all the variables, with those drawn."""
+    """If `log_density` integrates variables out, this draws them and returns all the variables."""
     may_anneal: bool = False
     """Whether to anneal, and not to refuse, if the weights stay uneven. It needs coordinates in
     which all plausible values lie within a few units of zero."""
 
     def sample(self, points: Array, rng: np.random.Generator) -> Draws:
+        """Turn (draws, size) points into draws of every variable, latent ones included."""
         return self.latent(points, rng) if self.latent else self.draws(points)
 
     def values(self, points: Array) -> Array:
-        """`log_density`, with -inf where it is undefined, as it may be far out in the tails."""
+        """Evaluate `log_density`, with -inf where it is undefined, as it may be far out in the
+        tails."""
         with np.errstate(all="ignore"):
-            found = self.log_density(points)
-        return np.where(np.isnan(found), -np.inf, found)
+            log_densities = self.log_density(points)
+        return np.where(np.isnan(log_densities), -np.inf, log_densities)
 
 
 @dataclass(frozen=True)
 class Density:
-    """`density`: what the general engines run. By default, the model of `build` as it stands."""
+    """What the general engines run, as `Problem.density` gives it. By default, the model of `build`."""
 
     model: "Callable[[], pm.Model] | None" = None
     """The same model, with the same evidence, in variables that are easier to sample."""
     log_likelihood: "Callable[[pm.Model], TensorVariable] | None" = None
     """A faster graph for the total. With data passed through `as_input`, new data compile nothing."""
     starts: Callable[[int, np.random.Generator], Sequence[Point]] | None = None
-    """Up to so many values of the free variables, near every mode that may matter."""
+    """Gives up to so many values of the free variables, near every mode that may matter."""
     finish: Finish | None = None
     cost: Callable[[], float] | None = None
     """Roughly the nanoseconds that a gradient takes."""

@@ -91,11 +91,12 @@ class Observed:
         return self.values if self.modelled is None else self.modelled
 
     def jacobian(self, rows: Rows = slice(None)) -> Array:
-        """What to add to the model's log density of these rows to reach the user's units.
+        """Return what to add to the model's log density of these rows to reach the user's units.
 
-        Where the transform has no finite slope it is nothing, and `compare` takes care.
+        Where the transform has no finite slope it is zero, and `compare` then refuses to rank the
+        model against one with another transform.
         """
-        if not self.held:  # which can only be summed
+        if not self.held:  # the terms of streamed rows can only be summed
             return Unheld.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian
         terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
         return np.where(np.isfinite(terms), terms, 0.0)
@@ -116,8 +117,8 @@ class Predictive:
     note: str = ""
     """What a reader should know about these rows, such as that they lie beyond the data."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Its functions are closures, which `pickle` alone cannot take."""
+    def __reduce__(self) -> tuple[Callable[[bytes], "Predictive"], tuple[bytes]]:
+        """Pickle by cloudpickle, as the functions are closures, which `pickle` alone cannot take."""
         import cloudpickle
 
         return _unpickled_predictive, (cloudpickle.dumps(vars(self)),)
@@ -134,7 +135,7 @@ def independent_rows(
     draws: Draws,
     note: str = "",
 ) -> Predictive:
-    """The predictive of rows that are independent given the parameters.
+    """Make the predictive of rows that are independent given the parameters.
 
     `given(draws, rows)` has one component for each draw, and one quantity for each row.
     """
@@ -188,3 +189,4 @@ def boundary_doubt(name: str, cause: str) -> tuple[str, ...]:
 
 
 type Objective = Literal["map", "mle"]
+"""What a point estimate maximises: the posterior or the likelihood."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
@@ -22,10 +23,16 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
     "#56B4E9",
     "#B8A900",
 )
-INK, GREY = "#222222", "#8A8A8A"
+INK = "#222222"
+GREY = "#8A8A8A"
 MARKERS = "os^DvP*X"
+"""Shapes that tell series apart without colour."""
 MOST_POINTS = 3000
+"""More points than this would hide each other, and make the picture slow to draw."""
 WIDTH = 7.2
+"""The width of every figure in inches, which fits a notebook's cell and the report's column."""
+PALETTE_COLOURS = 96
+"""The colours of an image in a report. Fewer make a lighter page, and coarser edges."""
 
 
 class Canvas(Figure):
@@ -37,20 +44,21 @@ class Canvas(Figure):
 
 def new_figure(
     rows: int = 1, columns: int = 1, height: float = 3.6, **options: Any
-) -> tuple[Figure, Any]:
-    """A figure, and its axes in a flat array. `options` go to `Figure.subplots`."""
+) -> tuple[Figure, Array]:
+    """Make a figure, and return it with its axes in a flat array. `options` go to `Figure.subplots`."""
     figure = Canvas(figsize=(WIDTH, height), layout="constrained", facecolor="white")
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-        each.spines[["left", "bottom"]].set_color(GREY)
-        each.tick_params(color=GREY, labelsize=9)
-        each.set_prop_cycle(color=COLOURS)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.spines[["left", "bottom"]].set_color(GREY)
+        panel.tick_params(color=GREY, labelsize=9)
+        panel.set_prop_cycle(color=COLOURS)
     return figure, axes
 
 
-def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tuple[Figure, Any]:
-    """So many axes, in rows of `columns`. `height` is of the number of rows."""
+def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tuple[Figure, Array]:
+    """Make a figure with `count` axes, in rows of `columns`. `height` gives inches from the number
+    of rows."""
     rows = max(1, -(-count // columns))
     figure, axes = new_figure(rows, columns, height(rows))
     for spare in axes[count:]:
@@ -59,44 +67,52 @@ def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tupl
 
 
 def add_legend(figure: Figure, ncols: int, side: str = "upper", **options: Any) -> None:
-    """The entries of the first axes, outside them all."""
+    """Put the legend of the first axes outside all the axes, in as many of `ncols` columns as fit."""
     entries = figure.axes[0].get_legend_handles_labels()
     longest = max(map(len, entries[1]), default=1)
-    ncols = max(1, min(ncols, int(72 * WIDTH / (4.9 * longest + 46))))  # in points, to stay inside
+    entry_points = 4.9 * longest + 46  # roughly, for its characters and for its handle and gaps
+    ncols = max(1, min(ncols, int(72 * WIDTH / entry_points)))
     place: Any = f"outside {side} center"
     figure.legend(*entries, loc=place, ncols=ncols, frameon=False, fontsize=9, **options)
 
 
 def say_omitted(figure: Figure, **counts: tuple[int, int]) -> None:
-    """A footnote for each kind of thing of which only (some, of all) are drawn."""
-    cut = [f"{some} of {every:,} {noun}" for noun, (some, every) in counts.items() if some < every]
+    """Add a footnote on whatever is only partly drawn. Each keyword is a noun, with (drawn, total)."""
+    cut = [
+        f"{drawn} of {total:,} {noun}" for noun, (drawn, total) in counts.items() if drawn < total
+    ]
     if cut:
         figure.supxlabel(f"This shows {' and '.join(cut)}.", fontsize=9, color=INK)
 
 
-def draw_interval(axes: Any, low: float, middle: float, high: float, label: str = "") -> None:
-    """A bar and a dot on the horizontal axis."""
+def draw_interval(axes: Axes, low: float, middle: float, high: float, label: str = "") -> None:
+    """Draw an interval as a bar on the horizontal axis, with a dot at its middle."""
     bar = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
     axes.plot([low, high], [0, 0], color=BLUE, label=label, **bar)
     axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
 
 
-def plain(text: object, most: int = 40) -> str:
-    """A user's label as it was typed, and not as mathematics. Every such label goes through here."""
+def plain_label(text: object, most: int = 40) -> str:
+    """Shorten a user's label, and keep Matplotlib from reading it as mathematics.
+
+    Every label that a user chose must go through here.
+    """
     text = " ".join(str(text).split())
     text = text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
     # A legend skips a label that starts with an underscore.
-    return (" " * text.startswith("_") + text).replace("$", r"\$")
+    text = f" {text}" if text.startswith("_") else text
+    return text.replace("$", r"\$")
 
 
 def some_rows(count: int, most: int = MOST_POINTS) -> Array:
-    """The rows to draw: all of them, or the same random few each time."""
+    """Choose the rows to draw: all of them, or the same random few each time."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def png(figure: Figure, dpi: int = 100) -> bytes:
+    """Render a figure as the bytes of a PNG file."""
     buffer = io.BytesIO()
     with restored_filters:  # users' labels may be in any script, and of any length
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
@@ -105,10 +121,12 @@ def png(figure: Figure, dpi: int = 100) -> bytes:
 
 
 def data_uri(figure: Figure) -> str:
-    """The figure as an inline image, on a small palette to keep pages light."""
+    """Render a figure as an inline image, on a small palette to keep pages light."""
     from PIL import Image
 
     buffer = io.BytesIO()
     image = Image.open(io.BytesIO(png(figure, dpi=150))).convert("RGB")
-    image.quantize(96, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(buffer, "png")
+    image.quantize(PALETTE_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+        buffer, "png"
+    )
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -9,10 +9,13 @@ from bayesmodels.reports.numbers import as_text
 from bayesmodels.reports.pages import render
 
 MOST_ROWS = 24
+"""The rows of a table that are printed, which about fill a terminal."""
 
 
 @dataclass(frozen=True, eq=False)
 class Card:
+    """What printing a result shows: a title with brief facts, some sentences, cautions and a table."""
+
     title: str
     facts: tuple[str, ...] = ()
     lines: tuple[str, ...] = ()
@@ -22,19 +25,25 @@ class Card:
     """How many rows the whole table has, if `table` is only its start."""
 
     def text(self) -> str:
+        """Lay the card out for a terminal."""
         head = f"{self.title} ({', '.join(self.facts)})" if self.facts else self.title
         paragraphs = [*self.lines, *(f"CAUTION: {warning}" for warning in self.warnings)]
-        cells, more = self._shown()
+        cells, more = self._cells_and_footer()
         body = [] if cells.empty else [cells.to_string()]
         return "\n".join(
-            filter(None, [head, *(textwrap.fill(p, 100) for p in paragraphs), *body, more])
+            filter(
+                None,
+                [head, *(textwrap.fill(paragraph, 100) for paragraph in paragraphs), *body, more],
+            )
         )
 
     def html(self) -> str:
-        cells, more = self._shown()
+        """Lay the card out for a notebook."""
+        cells, more = self._cells_and_footer()
         return render("card.html", card=self, cells=cells, more=more)
 
-    def _shown(self) -> tuple[pd.DataFrame, str]:
+    def _cells_and_footer(self) -> tuple[pd.DataFrame, str]:
+        """Return the first rows of the table as text, and a line that counts the rest."""
         table = pd.DataFrame() if self.table is None else self.table
         cells = as_text(table.head(MOST_ROWS))
         hidden = (self.total_rows or len(table)) - len(cells)
@@ -45,6 +54,7 @@ class Carded:
     """A result that shows itself by its card."""
 
     def _card(self) -> Card:
+        """Gather what printing shows."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

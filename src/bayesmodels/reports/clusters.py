@@ -13,7 +13,7 @@ from bayesmodels.reports.canvas import (
     MARKERS,
     add_legend,
     new_figure,
-    plain,
+    plain_label,
     say_omitted,
     some_rows,
 )
@@ -21,12 +21,13 @@ from bayesmodels.reports.canvas import (
 __all__ = ["density_figure", "scatter_figure", "some_rows"]
 
 MOST_IN_LEGEND = 24
+"""A longer legend would leave too little room for the plot."""
 
 
 def density_figure(
     values: Array, weights: Array, means: Array, sds: Array, df: Array, name: str
 ) -> Figure:
-    """A histogram under the mixture and its components, from (draws, k) parameters.
+    """Draw a histogram under the mixture's density and its components', from (draws, k) parameters.
 
     Each draw has one `df`, which is infinite for normal components.
     """
@@ -38,17 +39,25 @@ def density_figure(
     # Narrow clusters far apart would fall between the points of an even grid.
     near = np.median(means, axis=0) + np.median(sds, axis=0) * np.linspace(-4, 4, 41)[:, None]
     grid = np.union1d(grid, np.clip(near, grid[0], grid[-1]))
-    parts = weights[..., None] * t.pdf(grid, df[:, None, None], means[..., None], sds[..., None])
+    densities = weights[..., None] * t.pdf(
+        grid, df[:, None, None], means[..., None], sds[..., None]
+    )
     bins = int(np.clip(2.5 * np.sqrt(len(values)), 10, 80))
     axes.hist(values, bins, density=True, color="#D9D9D9", label="data")
     axes.fill_between(
-        grid, *np.quantile(parts.sum(axis=1), [0.025, 0.975], axis=0), color=INK, alpha=0.15, lw=0
+        grid,
+        *np.quantile(densities.sum(axis=1), [0.025, 0.975], axis=0),
+        color=INK,
+        alpha=0.15,
+        lw=0,
     )
-    axes.plot(grid, parts.sum(axis=1).mean(axis=0), color=INK, linewidth=2, label="mixture (95%)")
-    for c, curve in enumerate(parts.mean(axis=0) if weights.shape[1] > 1 else []):
-        colour, label = COLOURS[c % len(COLOURS)], _label(c, weights[:, c].mean())
+    axes.plot(
+        grid, densities.sum(axis=1).mean(axis=0), color=INK, linewidth=2, label="mixture (95%)"
+    )
+    for cluster, curve in enumerate(densities.mean(axis=0) if weights.shape[1] > 1 else []):
+        colour, label = COLOURS[cluster % len(COLOURS)], _label(cluster, weights[:, cluster].mean())
         axes.plot(grid, curve, "--", color=colour, linewidth=1.5, label=label)
-    axes.set(xlabel=plain(name), ylabel="density")
+    axes.set(xlabel=plain_label(name), ylabel="density")
     add_legend(figure, 5)
     return figure
 
@@ -63,33 +72,47 @@ def scatter_figure(
     columns: Sequence[str],
     separation: Array,
 ) -> Figure:
-    """Rows by cluster, with 95% ellipses, on the columns that separate the clusters best."""
+    """Draw the rows by cluster, with 95% ellipses, on the three columns of greatest `separation`.
+
+    `values` are (rows, columns) and `labels` their clusters. The mixture is one typical value: (k,)
+    `weights`, (k, columns) `means`, (k, columns, columns) scale matrices, and `df`.
+    """
     pairs = list(combinations(np.sort(np.argsort(-separation, kind="stable")[:3]), 2))
     figure, panels = new_figure(
         1, len(pairs), height=(4.0 if len(pairs) == 1 else 3.0) + len(weights) / 20
     )
     angles = np.linspace(0, 2 * np.pi, 80)
-    tail = -2 * np.log(0.05)
-    radius = np.sqrt(tail if np.isinf(df) else df * np.expm1(tail / df))
+    # The squared radius is the 95% point of chi-squared with 2 degrees of freedom, or of 2 F(2, df).
+    chi_squared = -2 * np.log(0.05)
+    radius = np.sqrt(chi_squared if np.isinf(df) else df * np.expm1(chi_squared / df))
     circle = radius * np.array([np.cos(angles), np.sin(angles)])
     size = 4 if len(values) <= 500 and len(pairs) == 1 else 2.8
-    colours = [COLOURS[c % len(COLOURS)] for c in range(len(weights))]
+    colours = [COLOURS[cluster % len(COLOURS)] for cluster in range(len(weights))]
     dots = {"ls": "", "ms": size, "mew": 0, "alpha": 0.7}
     for axes, pair in zip(panels, map(list, pairs), strict=True):
-        for c, colour in enumerate(colours):
-            style = {"color": colour, "marker": MARKERS[c % len(MARKERS)], **dots}
-            axes.plot(*values[labels == c][:, pair].T, label=_label(c, weights[c]), **style)
+        for cluster, colour in enumerate(colours):
+            style = {"color": colour, "marker": MARKERS[cluster % len(MARKERS)], **dots}
+            axes.plot(
+                *values[labels == cluster][:, pair].T,
+                label=_label(cluster, weights[cluster]),
+                **style,
+            )
         axes.margins(0.1)
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # a wide ellipse must not move them
-        axes.set(xlabel=plain(columns[pair[0]], 26), ylabel=plain(columns[pair[1]], 26))
-        for c, colour in enumerate(colours):
-            variances, directions = np.linalg.eigh(covariances[c][np.ix_(pair, pair)])
-            outline = means[c, pair, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
-            axes.plot(*outline, color=colour, linewidth=1.3, ls="-" if np.any(labels == c) else ":")
+        axes.set(xlabel=plain_label(columns[pair[0]], 26), ylabel=plain_label(columns[pair[1]], 26))
+        for cluster, colour in enumerate(colours):
+            variances, directions = np.linalg.eigh(covariances[cluster][np.ix_(pair, pair)])
+            outline = (
+                means[cluster, pair, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
+            )
+            axes.plot(
+                *outline, color=colour, linewidth=1.3, ls="-" if np.any(labels == cluster) else ":"
+            )
     add_legend(figure, 5, markerscale=1.8, handletextpad=0.1)
     say_omitted(figure, columns=(min(3, len(columns)), len(columns)))
     return figure
 
 
 def _label(component: int, weight: float) -> str | None:
+    """Return a cluster's entry in the legend, or None if there is no room for it."""
     return f"cluster {component} ({weight:.0%})" if component < MOST_IN_LEGEND else None

@@ -1,26 +1,39 @@
-"""Explained variance and loadings."""
+"""Plots of principal components and factors: explained variance, loadings and uniqueness."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import counted
-from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain
+from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain_label
 
-MOST_PANELS, PANELS_ACROSS = 15, 5
+PANELS_ACROSS = 5
+"""Narrower panels would have no room for their tick labels."""
+MOST_PANELS = 3 * PANELS_ACROSS
+"""Three rows of loadings about fill a page."""
 MOST_FEATURES = 25
-MOST_ROWS, MOST_FACTORS = 50, 10
+"""The columns in each panel of loadings, which keeps a row of panels to about five inches."""
+MOST_ROWS = 50
+"""The columns of the data in the heat map, which has the page to itself."""
+MOST_FACTORS = 10
+"""With more factors, an interval would not fit in its cell of the heat map."""
 TAILS = (0.025, 0.975)
+"""The ends of a 95% interval."""
 
 
 def components_figure(
     shares: Array, sample_shares: Array, loadings: Array, features: Sequence[str], units: str
 ) -> Figure:
-    """`shares` of the variance are (draws, k), and `loadings` are (draws, features, k)."""
+    """Draw the components' shares of the variance, above a panel of loadings for each.
+
+    `shares` are (draws, k), and `loadings` are (draws, features, k), in `units`. `sample_shares`
+    are those of the sample covariance's eigenvalues.
+    """
     panels = min(shares.shape[1], MOST_PANELS)
     if not panels:
         figure, (axes,) = new_figure(height=2.8)
@@ -38,9 +51,11 @@ def components_figure(
     for j, axes in enumerate(grid[across : across + panels]):
         _draw_loadings(axes, loadings[:, shown, j], COLOURS[j % len(COLOURS)])
         axes.set_title(f"PC{j + 1}", fontsize=10)
-        names = [plain(features[i], 24) * (j % across == 0) for i in shown]
+        names = [plain_label(features[i], 24) if j % across == 0 else "" for i in shown]
         axes.set_yticks(np.arange(len(shown)), names)
-    label = f"Loadings, in {units}{', with 95% intervals' * (len(shares) > 1)}"
+    label = f"Loadings, in {units}"
+    if len(shares) > 1:
+        label += ", with 95% intervals"
     if len(shown) < len(features):
         label += f" (the {len(shown)} largest of {len(features):,} columns)"
     if panels < shares.shape[1]:
@@ -52,41 +67,53 @@ def components_figure(
 def factors_figure(
     loadings: Array, uniqueness: Array, features: Sequence[str], title: str
 ) -> Figure:
-    """Standardised `loadings` are (draws, features, k), and `uniqueness` is (draws, features)."""
+    """Draw a heat map of the loadings, beside each column's uniqueness.
+
+    The standardised `loadings` are (draws, features, k), and `uniqueness` is (draws, features).
+    """
     kept = np.argsort(uniqueness.mean(axis=0), kind="stable")[:MOST_ROWS]
     k, sampled = min(loadings.shape[2], MOST_FACTORS), len(loadings) > 1
     if k:  # the columns of one factor go together
         sizes = np.abs(loadings[:, kept].mean(axis=0))
         kept = kept[np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))]
+    widths = [5, 1] if k else [1]
     figure, grid = new_figure(
-        1, 1 + bool(k), 1.5 + 0.3 * len(kept), sharey=True, width_ratios=[5, 1][: 1 + bool(k)]
+        1, len(widths), 1.5 + 0.3 * len(kept), sharey=True, width_ratios=widths
     )
     _draw_loadings(grid[-1], uniqueness[:, kept], INK)
     grid[-1].set(xlim=(0, 1.05), xticks=[0, 0.5, 1], xlabel="Uniqueness")
-    grid[0].set_yticks(np.arange(len(kept)), [plain(features[i], 24) for i in kept])
+    grid[0].set_yticks(np.arange(len(kept)), [plain_label(features[i], 24) for i in kept])
     if k:
         _draw_heat_map(grid[0], loadings[:, kept, :k])
     title = title if k else "No factors: the columns are independent"
-    title += ", with 95% intervals" * sampled
+    if sampled:
+        title += ", with 95% intervals"
     if len(kept) < len(features) or k < loadings.shape[2]:
         title += f"\n({len(kept)} of {len(features):,} columns, {k} of {loadings.shape[2]} factors)"
     figure.suptitle(title, fontsize=11)
     return figure
 
 
-def _draw_heat_map(axes: Any, draws: Array) -> None:
+def _draw_heat_map(axes: Axes, draws: Array) -> None:
+    """Colour each of the (draws, features, k) loadings by its mean, and write that and its interval
+    on it."""
     means, (lower, upper) = draws.mean(axis=0), np.quantile(draws, TAILS, axis=0)
     axes.imshow(means, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
     axes.set_xticks(range(means.shape[1]), [f"F{j + 1}" for j in range(means.shape[1])])
     axes.tick_params(labeltop=True)
     for (i, j), mean in np.ndenumerate(means):
-        style = {"ha": "center", "va": "center", "color": "white" if abs(mean) > 0.6 else INK}
+        style: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "color": "white" if abs(mean) > 0.6 else INK,
+        }
         axes.text(j, i - 0.17 * (len(draws) > 1), f"{mean:z.2f}", size=8, **style)
         if len(draws) > 1:
             axes.text(j, i + 0.25, f"{lower[i, j]:z.2f}, {upper[i, j]:z.2f}", size=6, **style)
 
 
-def _draw_shares(axes: Any, shares: Array, sample_shares: Array) -> None:
+def _draw_shares(axes: Axes, shares: Array, sample_shares: Array) -> None:
+    """Draw the components' (draws, k) shares of the variance as bars, under the sample's own."""
     k = shares.shape[1]
     sample_shares = sample_shares[: max(k + 5, 15)]
     places = np.arange(1, len(sample_shares) + 1)
@@ -105,7 +132,8 @@ def _draw_shares(axes: Any, shares: Array, sample_shares: Array) -> None:
     axes.legend(frameon=False, fontsize=9)
 
 
-def _draw_loadings(axes: Any, draws: Array, colour: str) -> None:
+def _draw_loadings(axes: Axes, draws: Array, colour: str) -> None:
+    """Draw the mean and 95% interval of each of the (draws, features) values, from the top down."""
     places = np.arange(draws.shape[1])
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(places, *np.quantile(draws, TAILS, axis=0), colour, linewidth=1.6)

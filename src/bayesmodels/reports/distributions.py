@@ -1,7 +1,6 @@
 """Plots of distributions: posteriors, and data against their replicates."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,35 +12,45 @@ from bayesmodels.reports.canvas import (
     add_legend,
     draw_interval,
     new_panels,
-    plain,
+    plain_label,
     say_omitted,
 )
 
 MOST_CHECKED = 6
+"""The columns that are drawn against their replicates: two rows of three panels."""
 
 
 def posterior_figure(draws: Mapping[str, Array], total: int) -> Figure:
-    """A histogram for each labelled parameter, with its median and 95% interval."""
+    """Draw a histogram of each labelled parameter, with its median and 95% interval.
+
+    `total` is how many parameters there are, of which these may be only some.
+    """
     columns = min(3 if len(draws) <= 12 else 4, max(1, len(draws)))
     figure, axes = new_panels(len(draws), columns, lambda rows: 0.5 + 4.5 * rows / max(3, columns))
-    for each, (label, values) in zip(axes, draws.items(), strict=True):
+    for panel, (label, values) in zip(axes, draws.items(), strict=True):
         values = values.astype(float)
         low, middle, high = np.quantile(values, [0.025, 0.5, 0.975])
         if np.ptp(values) > 1e-12 * abs(middle):
-            each.hist(values, _edges(values, 40), color=SKY, density=True)
-        draw_interval(each, low, middle, high)
-        each.set_title(plain(label, 28 if columns < 4 else 24), fontsize=10 if columns < 4 else 8)
-        each.set_yticks([])
-        each.spines["left"].set_visible(False)
-        each.locator_params(axis="x", nbins=4 if columns < 4 else 3)
+            panel.hist(values, _bin_edges(values, 40), color=SKY, density=True)
+        draw_interval(panel, low, middle, high)
+        panel.set_title(
+            plain_label(label, 28 if columns < 4 else 24), fontsize=10 if columns < 4 else 8
+        )
+        panel.set_yticks([])
+        panel.spines["left"].set_visible(False)
+        panel.locator_params(axis="x", nbins=4 if columns < 4 else 3)
     say_omitted(figure, parameters=(len(draws), total))
     return figure
 
 
 def check_figure(
-    observed: Array, replicated: Array, columns: Sequence[str], labels: Sequence[Any] | None = None
+    observed: Array,
+    replicated: Array,
+    columns: Sequence[str],
+    labels: Sequence[object] | None = None,
 ) -> Figure:
-    """The spread of (rows, columns) data, over that of (draws, rows, columns) replicates.
+    """Draw a histogram of each column of (rows, columns) data, over those of (draws, rows, columns)
+    replicates.
 
     `labels` are what the values 0, 1, ... stand for, if they are codes.
     """
@@ -49,52 +58,62 @@ def check_figure(
     figure, axes = new_panels(
         count, 2 if count == 4 else min(3, count), lambda rows: 0.8 + 1.8 * rows
     )
-    for column, each in enumerate(axes):
+    for column, panel in enumerate(axes):
         present = ~np.isnan(observed[:, column])
-        data, copies = observed[present, column], replicated[:, present, column].astype(float)
-        edges = _edges(data, int(np.clip(np.sqrt(len(data)), 6, 30)), copies)
+        data, replicates = observed[present, column], replicated[:, present, column].astype(float)
+        edges = _bin_edges(data, int(np.clip(np.sqrt(len(data)), 6, 30)), replicates)
         places, ticks = edges, labels
         if labels is not None:
             places = edges = np.arange(len(labels) + 1) - 0.5
-        elif _hides_zeros(data, copies, edges):
-            edges, ticks = _from_zero(data, edges[-1])
+        elif _hides_zeros(data, replicates, edges):
+            edges, ticks = _bins_from_zero(data, edges[-1])
             places = np.arange(len(edges)) - 0.5
-        counts = np.array([np.histogram(copy, edges)[0] for copy in copies])
+        counts = np.array([np.histogram(replicate, edges)[0] for replicate in replicates])
         low, high = np.quantile(counts, [0.05, 0.95], axis=0)
         label = "simulated by the model (90%)"
-        each.stairs(high, places, baseline=low, fill=True, color=SKY, alpha=0.6, label=label)
-        each.stairs(np.histogram(data, edges)[0], places, color=INK, linewidth=1.6, label="data")
-        each.set(xlabel=plain(columns[column], 28), ylabel="rows" * (column % 3 == 0 or count == 4))
+        panel.stairs(high, places, baseline=low, fill=True, color=SKY, alpha=0.6, label=label)
+        panel.stairs(np.histogram(data, edges)[0], places, color=INK, linewidth=1.6, label="data")
+        has_ylabel = column % 3 == 0 or count == 4
+        panel.set(xlabel=plain_label(columns[column], 28), ylabel="rows" if has_ylabel else "")
         if ticks is None:
-            each.locator_params(axis="x", nbins=5, integer=bool(np.all(data % 1 == 0)))
+            panel.locator_params(axis="x", nbins=5, integer=bool(np.all(data % 1 == 0)))
         else:
-            every = 1 + len(ticks) * min(count, 3) // 15
-            each.set_xticks(range(len(ticks))[::every], [plain(t, 14) for t in ticks[::every]])
-            each.tick_params("x", labelrotation=35 * (len("".join(map(str, ticks))) > 36))
+            stride = 1 + len(ticks) * min(count, 3) // 15
+            panel.set_xticks(
+                range(len(ticks))[::stride], [plain_label(tick, 14) for tick in ticks[::stride]]
+            )
+            crowded = len("".join(map(str, ticks))) > 36
+            panel.tick_params("x", labelrotation=35 if crowded else 0)
     add_legend(figure, 2)
     say_omitted(figure, columns=(count, len(columns)))
     return figure
 
 
-def _hides_zeros(data: Array, copies: Array, edges: Array) -> bool:
+def _hides_zeros(data: Array, replicates: Array, edges: Array) -> bool:
     """Whether zeros, in the data or in the model, would share a bin with other values."""
-    common = max(np.mean(data == 0), np.mean(copies == 0)) > 0.02 and data.min() >= 0 < data.max()
+    common = (
+        max(np.mean(data == 0), np.mean(replicates == 0)) > 0.02 and data.min() >= 0 < data.max()
+    )
     return bool(common and (np.any(data % 1) or edges[1] - edges[0] > 1))
 
 
-def _from_zero(data: Array, top: float) -> tuple[Array, list[str]]:
-    """A bin for zero alone, then bins that grow; and their labels."""
+def _bins_from_zero(data: Array, top: float) -> tuple[Array, list[str]]:
+    """Return the edges and labels of a bin for zero alone, and then of bins that end at 1, 2, 5, 10
+    and so on."""
     steps = [step * 10.0**power for power in range(-12, 16) for step in (1, 2, 5)]
-    whole, least = not np.any(data % 1), np.quantile(data[data > 0], 0.05)
-    ends = [end for end in steps if (1 if whole else least) <= end < top][-9:]
+    is_integer, least = not np.any(data % 1), np.quantile(data[data > 0], 0.05)
+    ends = [end for end in steps if (1 if is_integer else least) <= end < top][-9:]
     edges = np.nextafter([-1e-300, 0.0, *ends, np.inf], np.inf)
-    starts = [end + whole for end in (0.0, *ends)]
+    starts = [end + is_integer for end in (0.0, *ends)]
     spans = [f"{b:g}" if a == b else f"{a:g}–{b:g}" for a, b in zip(starts, ends, strict=False)]
     return edges, ["0", *spans, f">{max([0, *ends]):g}"]
 
 
-def _edges(values: Array, bins: int, others: Array | None = None) -> Array:
-    """Bins over nearly all the values; for whole numbers, bins that hold equally many of them."""
+def _bin_edges(values: Array, bins: int, others: Array | None = None) -> Array:
+    """Return about `bins` bins over nearly all the values, stretched a little to cover the `others`.
+
+    For whole numbers, each bin holds equally many possible values.
+    """
     low, high = np.quantile(values, [0.002, 0.998], method="nearest")
     if others is not None and np.isfinite(others).any():
         wider, reach = np.quantile(others[np.isfinite(others)], [0.01, 0.99]), high - low or 1.0

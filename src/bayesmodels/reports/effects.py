@@ -1,10 +1,11 @@
-"""Plots of what a regression says, and of what it leaves over."""
+"""Plots of a regression's effects, and of its residuals."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
@@ -17,7 +18,7 @@ from bayesmodels.reports.canvas import (
     add_legend,
     new_figure,
     new_panels,
-    plain,
+    plain_label,
 )
 from bayesmodels.reports.regression import dots
 
@@ -31,51 +32,56 @@ def effect_figure(
     names: tuple[str, str, str],
     points: Points | None,
 ) -> Figure:
-    """Each panel's lines, as (low, middle, high) at numbers `x`, or at labels.
+    """Draw a panel for each title, with a line for each label, over any data `points`.
 
-    `names` are for the two axes and the legend.
+    Each line is (3, len(x)): its low, middle and high values at the numbers or levels `x`. `names`
+    are those of the two axes and the legend.
     """
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     figure, axes = new_panels(len(panels), columns, lambda rows: 1.2 + 2.6 * rows)
-    for each, (title, lines) in zip(axes, panels.items(), strict=True):
-        _draw_lines(each, x, lines, points)
-        each.set_xlabel(plain(names[0]))
-        each.set_title(plain(title, 28), fontsize=10)
-        if each is not axes[0]:
-            each.sharey(axes[0])
-    for each in axes[::columns]:
-        each.set_ylabel(plain(names[1]))
+    for panel, (title, lines) in zip(axes, panels.items(), strict=True):
+        _draw_lines(panel, x, lines, points)
+        panel.set_xlabel(plain_label(names[0]))
+        panel.set_title(plain_label(title, 28), fontsize=10)
+        if panel is not axes[0]:
+            panel.sharey(axes[0])
+    for panel in axes[::columns]:
+        panel.set_ylabel(plain_label(names[1]))
     if len(lines) > 1:
-        add_legend(figure, min(len(lines), 4), title=plain(names[2]))
+        add_legend(figure, min(len(lines), 4), title=plain_label(names[2]))
     return figure
 
 
 def _draw_lines(
-    axes: Any, x: Array | Sequence[str], lines: Mapping[str, Array], points: Points | None
+    axes: Axes, x: Array | Sequence[str], lines: Mapping[str, Array], points: Points | None
 ) -> None:
+    """Draw curves with bands if `x` is numbers, or intervals side by side if it is levels."""
     labelled = not isinstance(x, np.ndarray)
     for i, (label, (low, middle, high)) in enumerate(lines.items()):
         colour, gap = COLOURS[i % len(COLOURS)], 0.6 / len(lines)
         shift = (i - (len(lines) - 1) / 2) * gap * labelled
         if points is not None:
-            across, y = (each[points[2] == i] for each in points[:2])
+            across, y = (coordinate[points[2] == i] for coordinate in points[:2])
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(y)) * gap * labelled
             style = dots(len(points[0])) | {"alpha": 0.25}
             axes.plot(across + shift + jitter, y, "o", color=colour, **style)
         if labelled:
             places, marker = np.arange(len(x)) + shift, MARKERS[i % len(MARKERS)]
             axes.vlines(places, low, high, color=colour, linewidth=2.5, zorder=3)
-            axes.plot(places, middle, marker, color=colour, mec=INK, label=plain(label), zorder=4)
+            axes.plot(
+                places, middle, marker, color=colour, mec=INK, label=plain_label(label), zorder=4
+            )
         else:
             dashes = ("-", "--", ":")[i // len(COLOURS) % 3]
             axes.fill_between(x, low, high, color=colour, alpha=0.22, lw=0)
-            axes.plot(x, middle, dashes, color=colour, linewidth=2, label=plain(label))
+            axes.plot(x, middle, dashes, color=colour, linewidth=2, label=plain_label(label))
     if labelled:
         _label_levels(axes, list(x))
 
 
 def residuals_figure(x: pd.Series, residuals: Array) -> Figure:
-    """Residuals along `x`, with their mean and spread in slices; and against normal quantiles."""
+    """Draw residuals along `x`, with their mean and sd in slices, and beside that their normal Q-Q
+    plot."""
     from scipy.special import ndtri
 
     figure, (left, right) = new_figure(1, 2, height=3.4, width_ratios=(3, 2), sharey=True)
@@ -91,7 +97,7 @@ def residuals_figure(x: pd.Series, residuals: Array) -> Figure:
     sliced = pd.DataFrame({"x": places, "r": residuals}).groupby(slices)
     mean, label = sliced.mean(), "mean ± sd of a slice (0 ± 1 if the model fits)"
     left.errorbar(mean.x, mean.r, sliced.r.std(), fmt="o", color=BLUE, zorder=3, label=label)
-    left.set(xlabel=plain(x.name), ylabel="quantile residual")
+    left.set(xlabel=plain_label(x.name), ylabel="quantile residual")
     normal = ndtri((np.arange(len(x)) + 0.5) / len(x))
     right.plot(normal, np.sort(residuals), "o", color=GREY, **dots(len(x)))
     right.plot(normal[[0, -1]], normal[[0, -1]], color=BLUE)
@@ -100,8 +106,9 @@ def residuals_figure(x: pd.Series, residuals: Array) -> Figure:
     return figure
 
 
-def _label_levels(axes: Any, levels: Sequence[str]) -> None:
+def _label_levels(axes: Axes, levels: Sequence[str]) -> None:
+    """Name the levels along the horizontal axis, at a slant if they are long."""
     crowded = sum(map(len, levels)) > 30
-    turned = {"rotation": 45, "ha": "right"} if crowded else {}
-    axes.set_xticks(range(len(levels)), [plain(level, 20) for level in levels], **turned)
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(levels)), [plain_label(level, 20) for level in levels], **turned)
     axes.set_xlim(-0.6, len(levels) - 0.4)

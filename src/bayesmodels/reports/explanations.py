@@ -1,7 +1,6 @@
 """The report's explanations: why the winner wins, and whether its prior is the reason."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,26 +9,34 @@ from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Observed
 from bayesmodels.reports.numbers import percent
 from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.verdict import SMALL_ELPD
 from bayesmodels.scores.criteria import Occam
-from bayesmodels.scores.ranking import Ranking
+from bayesmodels.scores.ranking import WEAK_NATS, Ranking
 
 MOST_ROWS = 6
+"""The rows that are listed as telling two models apart: enough to see a pattern in."""
 WIDTHS = ("narrower", "as given", "wider")
+"""The words for the three default factors of a sensitivity table."""
 AS_GIVEN = "Its prior cannot be rescaled, so it is as given."
+"""The note that marks such a model in a sensitivity table. Saved tables hold it and no other mark,
+so it cannot be reworded."""
 NEGLIGIBLE = 0.1
-"""A difference in logs."""
+"""A smaller difference in logs is near its Monte Carlo error, and is called level."""
 
 
 def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
-    """Each leading model's evidence, split into best fit and Occam factor."""
+    """Tabulate each leading model's evidence against the first's, split into best fit and Occam
+    factor."""
     parts = {
-        n: np.array([s.log_likelihood, s.log_factor, s.log_evidence]) for n, s in splits.items()
+        n: np.array([split.log_likelihood, split.log_factor, split.log_evidence])
+        for n, split in splits.items()
     }
     names = [name for name in parts if np.isfinite(parts[name]).all()]
     if len(names) < 2:
         return None
     gaps = {name: parts[name] - parts[names[0]] for name in names}
     sizes = [np.abs(gaps[name]).max() for name in names[1:]]
+    # One hopeless model must not squash the bars of those that matter.
     reach = min(max(sizes), 3 * float(np.median(sizes))) or 1.0
 
     def cells(name: str) -> list[Cell]:
@@ -57,7 +64,10 @@ def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
 
 
 def _occam_story(first: str, second: str, fit: float, factor: float) -> str:
-    """From the first model's lead in each part. A factor is a price, not a count of parameters."""
+    """Put in words the first model's lead in best `fit` and in log Occam `factor`.
+
+    The factor is spoken of as a price, since it is not a count of parameters.
+    """
     how = "better" if fit > 0 else "worse"
     better = f"{first!r} fits these data {how} than {second!r}, by {abs(fit):,.1f}"
     if abs(fit) < NEGLIGIBLE:
@@ -68,14 +78,14 @@ def _occam_story(first: str, second: str, fit: float, factor: float) -> str:
     )
     if abs(factor) < NEGLIGIBLE:
         pays = "both pay about the same for their parameters"
-    total, joint = fit + factor, "but" if fit * factor < -(NEGLIGIBLE**2) else "and"
+    total, conjunction = fit + factor, "but" if fit * factor < -(NEGLIGIBLE**2) else "and"
     lead = f"{first if total > 0 else second!r} by {abs(total):,.1f}"
     outcome = f"favours {lead}" if abs(total) >= NEGLIGIBLE else "favours neither"
-    return f"At best, {better}, {joint} {pays}. In all, the evidence {outcome}."
+    return f"At best, {better}, {conjunction} {pays}. In all, the evidence {outcome}."
 
 
 def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None:
-    """The rows on which the two leaders' leave-one-out predictions differ most."""
+    """Tabulate the rows on which the two leaders' leave-one-out predictions differ most."""
     names = [name for name in ranked if name in loo.pointwise][:2]
     if len(names) < 2 or not loo.reliable[names].all():
         return None
@@ -89,7 +99,7 @@ def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None
         )
         share = abs(gaps[row] / gaps[largest[0]])
         return [
-            Cell(values + ", …" * (len(observed.columns) > 4)),
+            Cell(f"{values}, …" if len(observed.columns) > 4 else values),
             Cell(names[int(gaps[row] < 0)]),
             Cell(f"{abs(gaps[row]):.2f}", bar=(0, share)),
         ]
@@ -107,9 +117,9 @@ def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None
 
 
 def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
-    """The leading models' standing under narrower and wider priors."""
+    """Tabulate the leading models' standing under narrower and wider priors."""
 
-    def cell(row: Any) -> Cell:
+    def cell(row: pd.Series) -> Cell:
         doubt, aside = ("", row.note) if row.reliable else (row.note, "")
         score, first = row.iloc[1], row["rank"] == 1
         if np.isnan(score):
@@ -126,35 +136,39 @@ def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
 
 
 def overturned(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
-    """A caveat, if other priors put another model clearly first."""
-    leads = _new_leaders(table, names, np.log(3) if "probability" in table else 4.0)
-    return [f"The choice of model depends on the priors: {leads}."] * bool(leads)
+    """Return a caveat if other priors put another model clearly first."""
+    leads = _new_leaders(table, names, WEAK_NATS if "probability" in table else SMALL_ELPD)
+    return [f"The choice of model depends on the priors: {leads}."] if leads else []
 
 
 def _sensitivity_story(table: pd.DataFrame, names: Sequence[str]) -> str:
+    """Say whether the first of `names` stays first under other priors."""
     others = table.drop(1.0)
     fixed = [name for name in names if (others.xs(name, level="model").note == AS_GIVEN).all()]
     if len(fixed) == len(names):
         return "These models' priors cannot be rescaled for you. To check, refit with other priors."
     whose = listing(name for name in names if name not in fixed)
-    kept = f" The prior of {listing(fixed)} cannot be rescaled, so its part is not tested." * bool(
-        fixed
-    )
+    untested = ""
+    if fixed:
+        untested = f" The prior of {listing(fixed)} cannot be rescaled, so its part is not tested."
     if leads := _new_leaders(table, names, 0.0):
-        return f"The order depends on the priors: {leads}.{kept}"
+        return f"The order depends on the priors: {leads}.{untested}"
     if not others.reliable.all():
-        return f"No other model was seen to lead, but some figures are rough or missing.{kept}"
+        return f"No other model was seen to lead, but some figures are rough or missing.{untested}"
     priors = f"the prior of {whose} is" if fixed else "the priors are"
-    return f"{names[0]!r} stays first whether {priors} made narrower or wider.{kept}"
+    return f"{names[0]!r} stays first whether {priors} made narrower or wider.{untested}"
 
 
 def _new_leaders(table: pd.DataFrame, names: Sequence[str], margin: float) -> str:
-    """Those that pass the first model by more than this, in logs."""
-    found = []
+    """Say, for each width of prior, which model passes the first by more than `margin` nats, if any
+    does."""
+    clauses = []
     for word, factor in zip(WIDTHS, table.index.unique("factor"), strict=True):
-        own = table.loc[factor]
+        at_width = table.loc[factor]
         with np.errstate(divide="ignore"):
-            merit = np.log(own.probability) if "probability" in own else own.iloc[:, 1]
+            merit = (
+                np.log(at_width.probability) if "probability" in at_width else at_width.iloc[:, 1]
+            )
         if merit.max() - merit[names[0]] > margin:
-            found.append(f"with {word} ones, {merit.idxmax()!r} leads")
-    return "; ".join(found)
+            clauses.append(f"with {word} ones, {merit.idxmax()!r} leads")
+    return "; ".join(clauses)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 20
+"""The rows in the table of an answer. A reader who wants more has the fit's own tables."""
 RANGE = "95% interval"
 NEGLIGIBLE = 1e-4
 """An end of an interval that is below this share of its width is zero to any reader."""
@@ -27,11 +28,13 @@ type Clarity = Literal["clear", "borderline", "unclear"]
 
 @dataclass(frozen=True, eq=False)
 class Finding:
+    """A fit's answer, as a report leads with it: a title, a sentence, a table and pictures."""
+
     title: str
     sentence: str
     table: Grid | None = None
     pictures: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
-    """By caption."""
+    """The function that draws each picture, by its caption."""
 
 
 class Span(NamedTuple):
@@ -47,10 +50,12 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, quantity: Array | Marginals, unit: str = "") -> "Span":
-        """From the draws of one quantity, or from its distribution."""
-        each = Empirical(quantity[:, None]) if isinstance(quantity, np.ndarray) else quantity
-        middle, lower, upper = (x.item() for x in (each.mean, *map(each.quantile, (0.025, 0.975))))
-        positive = probability_greater(each, 0.0).item() if lower < upper else 0.5
+        """Summarise one quantity, from its (draws,) values or its distribution."""
+        marginal = Empirical(quantity[:, None]) if isinstance(quantity, np.ndarray) else quantity
+        middle, lower, upper = (
+            x.item() for x in (marginal.mean, *map(marginal.quantile, (0.025, 0.975)))
+        )
+        positive = probability_greater(marginal, 0.0).item() if lower < upper else 0.5
         return cls(middle, lower, upper, unit, 2 * min(positive, 1 - positive))
 
     @property
@@ -60,17 +65,18 @@ class Span(NamedTuple):
 
     @property
     def size(self) -> "Span":
-        """The same, turned so that the estimate is above zero."""
+        """The same estimate and interval, with the sign that makes the estimate positive."""
         if self.middle >= 0:
             return self
         return self._replace(middle=-self.middle, lower=-self.upper, upper=-self.lower)
 
     @property
     def percent(self) -> "Span":
+        """The same estimate and interval of a share, as a percentage."""
         return Span(100 * self.middle, 100 * self.lower, 100 * self.upper, "%")
 
     def text(self, value: float, sign: str = "") -> str:
-        """One of its numbers, to two digits of the interval's shorter side.
+        """Write one of its numbers, to two digits of the interval's shorter side.
 
         An end that would round to zero keeps two digits of its own, since its sign is the answer.
         """
@@ -82,21 +88,24 @@ class Span(NamedTuple):
         return figure(value, error, sign) + self.unit
 
     def ends(self, sign: str = "") -> str:
+        """Write the interval as "1.2 to 3.4", or nothing for a point fit. A `sign` of "+" shows
+        both signs."""
         both = f"{self.text(self.lower, sign)} to {self.text(self.upper, sign)}"
         return both if self.lower < self.upper else ""
 
     def __str__(self) -> str:
-        return self.text(self.middle) + f" ({RANGE} {self.ends()})" * bool(self.ends())
+        estimate, ends = self.text(self.middle), self.ends()
+        return f"{estimate} ({RANGE} {ends})" if ends else estimate
 
 
 def clarity(doubt: float) -> Clarity:
-    """What to call an effect, from a `Span.doubt` or the like."""
+    """Say how clear an effect is, from a `Span.doubt` or the like."""
     low, high = BORDERLINE
     return "clear" if doubt < low else "borderline" if doubt < high else "unclear"
 
 
 def other_links(verdicts: Mapping[str, Clarity]) -> str:
-    """Sentences on the inputs other than the one that an answer leads with."""
+    """Write the sentences on the inputs other than the one that an answer leads with."""
     clear, borderline, unclear = (
         [name for name, verdict in verdicts.items() if verdict == wanted]
         for wanted in get_args(Clarity.__value__)
@@ -114,7 +123,7 @@ def other_links(verdicts: Mapping[str, Clarity]) -> str:
 
 
 def figure(value: float, error: float = 0.0, sign: str = "") -> str:
-    """To two digits of its error or, with none, to three of its own."""
+    """Write a number to two digits of its error or, if it has none, to three of its own."""
     unit = error if 0 < error < np.inf else abs(value) / 10
     if not 0 < unit < np.inf:
         return f"{value:zg}"
@@ -126,12 +135,12 @@ def figure(value: float, error: float = 0.0, sign: str = "") -> str:
 
 
 def round_step(spread: float) -> float:
-    """The power of ten by which to speak of an input that varies by so much."""
+    """Return the power of ten in which to speak of an input that varies by so much."""
     return float(10.0 ** np.floor(np.log10(spread)))
 
 
 def joined(items: Iterable[object], most: int = 6) -> str:
-    """`a, b and c`, for prose."""
+    """Join items for prose, as in `a, b and c`. Beyond `most`, the rest are counted."""
     texts = list(map(str, items))
     if len(texts) > most:
         texts = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"]
@@ -139,8 +148,11 @@ def joined(items: Iterable[object], most: int = 6) -> str:
 
 
 def span_cells(spans: Sequence[Span], sign: str = "", drawn: bool = True) -> list[list[Cell]]:
-    """An estimate and an interval for each. `drawn` on one scale, which has zero if they are signed."""
-    ends = [end for span in spans for end in span[:3]] + [0.0] * bool(sign)
+    """Make two cells for each span: its estimate, and its interval.
+
+    If `drawn`, the intervals get whiskers on one scale, which includes zero if a `sign` is given.
+    """
+    ends = [end for span in spans for end in span[:3]] + ([0.0] if sign else [])
     low, width = min(ends, default=0.0), np.ptp(ends or [0.0]) or 1.0
 
     def place(value: float) -> float:
@@ -164,13 +176,14 @@ def span_grid(
     sign: str = "",
     drawn: bool = True,
 ) -> Grid:
-    """The first few, each with its interval."""
+    """Tabulate the first few spans by label. `corner` heads the labels, and `column` the estimates."""
     labels = list(spans)[:MOST_ROWS]
     cells = span_cells([spans[label] for label in labels], sign, drawn)
     columns = [column, RANGE] if any(span.ends() for span in spans.values()) else [column]
-    rows = [(label, own[: len(columns)]) for label, own in zip(labels, cells, strict=True)]
+    rows = [(label, row[: len(columns)]) for label, row in zip(labels, cells, strict=True)]
     return Grid(corner, columns, rows, story=f"{story} {left_out(len(spans))}".strip())
 
 
 def left_out(count: int) -> str:
-    return f"These are the first {MOST_ROWS} of {count:,}." * (count > MOST_ROWS)
+    """Say that a table of `count` rows was cut short, if it was."""
+    return f"These are the first {MOST_ROWS} of {count:,}." if count > MOST_ROWS else ""

@@ -5,18 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_FIXED = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "r_hat": ".3f"}
-_FIXED |= dict.fromkeys(("probability", "stacking_weight", "inclusion"), ".3f")
-_FIXED |= dict.fromkeys(("log_evidence", "log_evidence_se", "elpd_diff", "elpd_diff_se"), ".2f")
-_FIXED |= dict.fromkeys(("bic", "aic", "mdl"), ".1f")
+_COLUMN_FORMATS = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "r_hat": ".3f"}
+_COLUMN_FORMATS |= dict.fromkeys(("probability", "stacking_weight", "inclusion"), ".3f")
+_COLUMN_FORMATS |= dict.fromkeys(
+    ("log_evidence", "log_evidence_se", "elpd_diff", "elpd_diff_se"), ".2f"
+)
+_COLUMN_FORMATS |= dict.fromkeys(("bic", "aic", "mdl"), ".1f")
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Every cell as text. A row with an `sd` is shown to about three digits of it."""
+    """Write every cell of a table as text. A row with an `sd` is shown to about three digits of
+    that."""
     spreads = table["sd"] if "sd" in table else np.full(len(table), np.nan)
     cells = {
         column: [
-            _cell(value, sd, _FIXED.get(str(column)))
+            _cell(value, sd, _COLUMN_FORMATS.get(str(column)))
             for value, sd in zip(values, spreads, strict=True)
         ]
         for column, values in table.items()
@@ -25,7 +28,7 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def percent(probability: float) -> str:
-    """A probability that never reads as certain or impossible."""
+    """Write a probability as a percentage that never reads as certain or impossible."""
     if probability > 0.999:
         return "over 99.9%"
     if probability < 0.001:
@@ -34,6 +37,7 @@ def percent(probability: float) -> str:
 
 
 def _cell(value: Any, sd: float, style: str | None) -> str:
+    """Write one value, in its column's format if that has one, and otherwise to suit its row's `sd`."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "NO"
     if isinstance(value, str) or pd.isna(value):

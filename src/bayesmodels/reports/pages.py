@@ -1,11 +1,14 @@
 """Filling the HTML templates. Everything is escaped, so users' text stays text."""
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 @cache
-def _environment() -> Any:
+def _environment() -> "jinja2.Environment":
     import jinja2
 
     return jinja2.Environment(
@@ -17,5 +20,6 @@ def _environment() -> Any:
     )
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
+    """Fill one of the files in `templates/` with these values."""
     return _environment().get_template(template).render(**values)

@@ -1,4 +1,4 @@
-"""The HTML report, from plain values."""
+"""The parts of the HTML report, as plain values that its template lays out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +9,7 @@ from bayesmodels.reports.numbers import as_text
 from bayesmodels.reports.pages import render
 
 MOST_PARAMETERS = 30
+"""The rows of a model's summary that its section shows, which about fill a screen."""
 
 
 @dataclass(frozen=True)
@@ -17,17 +18,21 @@ class Cell:
 
     text: str = ""
     detail: str = ""
+    """Smaller text after the figure, such as its error."""
     doubt: str = ""
     """Why the figure is not reliable, or is blank."""
     bar: tuple[float, float] | None = None
     whisker: tuple[float, float] | None = None
     dot: float | None = None
     zero: float | None = None
+    """Where to draw the line from which a bar or whisker is read."""
     strong: bool = False
+    """Whether the figure is in bold."""
     harmless: bool = False
     """Whether the doubt could not change the reader's conclusion."""
 
     def unstressed(self) -> "Cell":
+        """Return the same cell, with its doubt marked as harmless."""
         return replace(self, harmless=True)
 
 
@@ -36,6 +41,7 @@ class Grid:
     """A table with a label for each row."""
 
     corner: str
+    """The heading of the rows' labels."""
     columns: Sequence[str]
     rows: Sequence[tuple[str, Sequence[Cell]]]
     apart: int | None = None
@@ -44,13 +50,15 @@ class Grid:
     """What the table shows, in words."""
 
     def doubts(self, harmless: bool) -> list[str]:
-        """The distinct reasons of one kind, which the page lists as footnotes."""
+        """Return the distinct doubts of one kind, which the page lists as footnotes."""
         cells = (cell for _, row in self.rows for cell in row if cell.harmless == harmless)
         return list(dict.fromkeys(cell.doubt for cell in cells if cell.doubt))
 
 
 @dataclass(frozen=True, eq=False)
 class ModelSection:
+    """One model's own part of the page: its definition, its estimates and how it was computed."""
+
     name: str
     equation: str
     priors: Sequence[str]
@@ -66,6 +74,7 @@ class ModelSection:
 
     @property
     def cells(self) -> pd.DataFrame:
+        """The first rows of `parameters`, as text."""
         return as_text(self.parameters.head(MOST_PARAMETERS))
 
 
@@ -82,8 +91,8 @@ class Passage:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    """The comparison of the models."""
+class ChoiceSection:
+    """The part of the page that compares the models."""
 
     verdict: str
     ranking: Grid
@@ -96,18 +105,22 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Report:
+    """The whole page."""
+
     title: str
     subtitle: str
     answer: Passage
     suitability: Passage
     caveats: Sequence[str]
     """Only those that could change the reader's conclusion."""
-    choice: Choice | None
+    choice: ChoiceSection | None
     models: Sequence[ModelSection]
     record: Mapping[str, str]
+    """What is needed to repeat the work, by heading."""
     omitted: int = 0
     """How many models have no section of their own."""
 
     def html(self) -> str:
+        """Render the page as one self-contained document."""
         anchors = {model.name: f"model-{i}" for i, model in enumerate(self.models, 1)}
         return render("report.html", report=self, anchors=anchors)

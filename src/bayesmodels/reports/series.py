@@ -1,7 +1,5 @@
 """Plots of time series and their hidden states."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,7 +13,7 @@ from bayesmodels.reports.canvas import (
     ORANGE,
     add_legend,
     new_figure,
-    plain,
+    plain_label,
     say_omitted,
     some_rows,
 )
@@ -24,7 +22,9 @@ type Band = tuple[pd.DataFrame, ...]
 """The middle, and the lower and upper ends: each time x column."""
 
 MOST_SERIES = 3
+"""The observed columns that get a tall panel each."""
 MOST_STATES = 8
+"""The components that get a short panel each. With the series, they fill a long page."""
 
 
 def series_figure(
@@ -35,7 +35,11 @@ def series_figure(
     log: bool = False,
     breaks: pd.DataFrame | None = None,
 ) -> Figure:
-    """Each series with its 95% bands, above a panel for each component, and one for any breaks."""
+    """Draw each series with its 95% bands, above a panel for each component and one for any breaks.
+
+    With `log`, the components are those of the series' logarithm. `breaks` has the probability of
+    each kind of break at each time.
+    """
     columns, states = data.columns[:MOST_SERIES], components[0].columns[:MOST_STATES]
     heights = [2.4] * len(columns) + [1.1] * (len(states) + (breaks is not None))
     figure, panels = new_figure(
@@ -53,13 +57,13 @@ def series_figure(
             _draw_band(axes, future, forecast, name, ORANGE, "forecast, with 95%")
         size = 3 if len(rows) < 300 else 1.5
         axes.plot(past[rows], data[name].iloc[rows], "o", color=INK, ms=size, mew=0, label="data")
-        axes.set_ylabel(plain(name, 24))
+        axes.set_ylabel(plain_label(name, 24))
     for axes, name in zip(panels[len(columns) :], states, strict=False):
         _draw_band(axes, past, components, name, GREEN, None)
-        axes.set_ylabel(plain(name, 16) + "\n(of the log)" * log)
+        axes.set_ylabel(f"{plain_label(name, 16)}\n(of the log)" if log else plain_label(name, 16))
     if breaks is not None:
-        for (name, chances), colour in zip(breaks.items(), (GREEN, INK), strict=True):
-            panels[-1].vlines(past, 0, chances, colour, label=str(name).replace("_", " "))
+        for (name, probabilities), colour in zip(breaks.items(), (GREEN, INK), strict=True):
+            panels[-1].vlines(past, 0, probabilities, colour, label=str(name).replace("_", " "))
         panels[-1].set(ylim=(0, 1), ylabel="chance of\na break")
         panels[-1].legend(frameon=False, fontsize="small", loc="upper right")
     label_time_axis(panels[-1], times, data.index.name or "time")
@@ -72,7 +76,7 @@ def series_figure(
 
 def label_time_axis(axes: Axes, times: Array, name: object) -> None:
     """Name the horizontal axis and, if it has dates, write them without repeating the year."""
-    axes.set_xlabel(plain(name))
+    axes.set_xlabel(plain_label(name))
     if times.dtype.kind == "M":
         from matplotlib.dates import ConciseDateFormatter
 
@@ -89,9 +93,10 @@ def plotted_times(index: pd.Index) -> Array:
 
 
 def _draw_band(
-    axes: Any, times: Any, band: Band, name: str, colour: str, label: str | None
+    axes: Axes, times: Array, band: Band, name: str, colour: str, label: str | None
 ) -> None:
-    middle, lower, upper = (each[name].to_numpy() for each in band)
+    """Draw one column's middle line inside its band."""
+    middle, lower, upper = (table[name].to_numpy() for table in band)
     axes.fill_between(times, lower, upper, color=colour, alpha=0.25, lw=0)
     axes.plot(times, middle, color=colour, linewidth=1.3, label=label)
     if len(times) == 1:  # a band needs two times

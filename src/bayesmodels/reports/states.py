@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmodels.reports.canvas import COLOURS, GREY, add_legend, new_figure, plain, say_omitted
+from bayesmodels.reports.canvas import (
+    COLOURS,
+    GREY,
+    add_legend,
+    new_figure,
+    plain_label,
+    say_omitted,
+)
 from bayesmodels.reports.series import MOST_SERIES, label_time_axis, plotted_times
 
 MOST_STEPS = 3000
@@ -29,14 +36,14 @@ def states_figure(
     )
     is_one_series = len(firsts) == 1
     every_time = plotted_times(data.index) if is_one_series else np.arange(len(data))
-    times, chances = every_time[shown], probabilities.to_numpy()[shown]
+    times, shown_probabilities = every_time[shown], probabilities.to_numpy()[shown]
     colours = [COLOURS[state % len(COLOURS)] for state in probabilities.columns]
     for axes, name in zip(panels, columns, strict=False):
         values = data[name].to_numpy()[shown]
         if not levels:
             axes.plot(times, values, color=GREY, linewidth=0.4, alpha=0.6)
         for state, colour in enumerate(colours):
-            is_in = chances.argmax(axis=1) == state
+            is_in = shown_probabilities.argmax(axis=1) == state
             size = 3.5 if len(times) < 300 else 2
             axes.plot(
                 times[is_in],
@@ -47,10 +54,10 @@ def states_figure(
                 mew=0,
                 label=f"state {state}",
             )
-        axes.set_ylabel(plain(name, 24))
+        axes.set_ylabel(plain_label(name, 24))
     if levels:
-        panels[0].set_yticks(range(len(levels)), [plain(level, 16) for level in levels])
-    panels[-1].stackplot(times, chances.T, colors=colours, step="mid", linewidth=0)
+        panels[0].set_yticks(range(len(levels)), [plain_label(level, 16) for level in levels])
+    panels[-1].stackplot(times, shown_probabilities.T, colors=colours, step="mid", linewidth=0)
     panels[-1].set(ylim=(0, 1), ylabel="probability")
     starts = [first - 0.5 for first in firsts[1:] if first > len(data) - len(times)]
     for axes in panels if 0 < len(starts) <= MOST_BOUNDARIES else ():

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
@@ -18,10 +18,11 @@ from bayesmodels.reports.canvas import (
     draw_interval,
     new_figure,
     new_panels,
-    plain,
+    plain_label,
 )
 
 MOST_GROUPS = 30
+"""The groups whose labels fit on a page. Those with the highest estimates are kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +36,28 @@ class Panel:
 
 
 def updating_figure(panels: Sequence[Panel], title: str = "", columns: int = 1) -> Figure:
-    """Each parameter's posterior, with its median and 95% interval, over its prior."""
-    figure, axes = new_panels(len(panels), columns, lambda n: 3.2 if n == 1 else 0.6 + 1.6 * n)
-    for each, panel in zip(axes, panels, strict=True):
-        _draw_panel(each, panel)
-    _finish(figure, title)
+    """Draw each parameter's posterior, with its median and 95% interval, over its prior."""
+    figure, axes = new_panels(
+        len(panels), columns, lambda rows: 3.2 if rows == 1 else 0.6 + 1.6 * rows
+    )
+    for panel_axes, panel in zip(axes, panels, strict=True):
+        _draw_panel(panel_axes, panel)
+    _add_legend_and_title(figure, title)
     return figure
 
 
 def groups_figure(
-    labels: Sequence[Any],
+    labels: Sequence[object],
     spans: Array,
     seen: Array,
     title: str = "",
     best: Array | None = None,
     prior: Array | None = None,
 ) -> Figure:
-    """Each group's chance, beside its observed share and the probability that it is the highest.
+    """Draw each group's chance of success, beside its observed share.
 
-    `spans` is (3, groups): the 2.5%, 50% and 97.5% points.
+    `spans` is (3, groups): the 2.5%, 50% and 97.5% points. `seen` are the observed shares, `best`
+    the probability that each group is the highest, and `prior` their prior means.
     """
     order = np.argsort(-spans[1], kind="stable")[:MOST_GROUPS]
     if len(labels) > MOST_GROUPS:
@@ -70,18 +74,19 @@ def groups_figure(
     axes[0].plot(seen[order], places, "|", color=INK, markersize=12, label="observed share")
     if prior is not None:
         axes[0].plot(prior[order], places, "x", color=GREY, label="prior mean")
-    axes[0].set_yticks(places, [plain(labels[group], 24) for group in order])
+    axes[0].set_yticks(places, [plain_label(labels[group], 24) for group in order])
     axes[0].set(xlabel="p", ylim=(len(order) - 0.4, -0.6))
     if best is not None:
         bars = axes[1].barh(places, best[order], height=0.6, color=ORANGE)
         axes[1].bar_label(bars, [_percent(share) for share in best[order]], padding=3, fontsize=9)
         axes[1].set(xlabel="probability of\nbeing the highest", xlim=(0, 1.3), xticks=[])
         axes[1].spines["bottom"].set_visible(False)
-    _finish(figure, title)
+    _add_legend_and_title(figure, title)
     return figure
 
 
-def _draw_panel(axes: Any, panel: Panel) -> None:
+def _draw_panel(axes: Axes, panel: Panel) -> None:
+    """Draw one posterior, as its exact density if that is known and otherwise as a histogram."""
     draws = panel.draws
     first, low, middle, high, last = np.quantile(draws, [0.001, 0.025, 0.5, 0.975, 0.999])
     reach = 1.5 * (high - low) or abs(middle) or 1.0
@@ -105,16 +110,17 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
         draw_interval(axes, low, middle, high, "median and 95% interval")
     if prior.any():
         axes.plot(x[prior > 0], prior[prior > 0], "--", color=GREY, label="prior")
-    axes.set(xlabel=plain(panel.label, 32), yticks=[], ylim=(0, None))
+    axes.set(xlabel=plain_label(panel.label, 32), yticks=[], ylim=(0, None))
     axes.spines["left"].set_visible(False)
     axes.locator_params(axis="x", nbins=5)
 
 
-def _finish(figure: Figure, title: str) -> None:
+def _add_legend_and_title(figure: Figure, title: str) -> None:
     add_legend(figure, 4, "lower")
     if title:
-        figure.suptitle(plain(title, 80), fontsize=11)
+        figure.suptitle(plain_label(title, 80), fontsize=11)
 
 
 def _percent(share: float) -> str:
+    """Write a probability briefly, and never as certain or impossible."""
     return ">99%" if share > 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"

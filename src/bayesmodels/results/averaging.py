@@ -10,30 +10,36 @@ from bayesmodels.results.prediction import Prediction, averaged, noted
 from bayesmodels.scores.ranking import Ranking
 
 WEIGHTS = {"probability": ("evidence", "probability"), "stacking": ("loo", "stacking_weight")}
-"""For each kind of weight: the score that it comes from, and its column."""
+"""For each kind of weight, the score that it comes from and its column."""
 NEGLIGIBLE_WEIGHT = 1e-6
+"""A model with less weight moves no printed digit of the mixture, so it does not predict."""
 SCALES = ("model", "data")
+"""A prediction is of the transformed response that was modelled, or in the data's units."""
 
 
 def average(
-    fits: Mapping[str, BaseFit], scores: Ranking, weights: str, new: Any, options: Mapping[str, Any]
+    fits: Mapping[str, BaseFit],
+    scores: Ranking,
+    weights: str,
+    new: object,
+    options: Mapping[str, Any],
 ) -> Prediction:
-    """The mixture of the fits' predictions. It carries the doubts about them and their weights."""
+    """Mix the fits' predictions by `weights`. The result carries the doubts about both."""
     shares = scores.columns[WEIGHTS[weights][1]]
     shares = shares[shares > NEGLIGIBLE_WEIGHT].sort_values(ascending=False)
     if shares.empty:
         raise ComparisonError(
             f"No model has a {weights} weight. {next(iter(scores.remarks.values()))}"
         )
-    # Of all the fits, so that the units do not hang on which of them have weight.
+    # The default scale looks at all the fits, so that it does not hang on which of them have weight.
     options = {"scale": "data" if _differ_in_scale(fits) else "model", **options}
     if options["scale"] not in SCALES:
         raise ComparisonError(
             f"There is no scale {options['scale']!r}. {suggest(options['scale'], SCALES)}"
         )
-    plain = {name: value for name, value in options.items() if name != "scale"}
+    without_scale = {name: value for name, value in options.items() if name != "scale"}
     parts = [
-        fits[name].predict(new, **(options if _is_transformed(fits[name]) else plain))
+        fits[name].predict(new, **(options if _is_transformed(fits[name]) else without_scale))
         for name in shares.index
     ]
     _require_one_scale(fits, dict(zip(shares.index, parts, strict=True)), options["scale"])
@@ -52,13 +58,16 @@ def _is_transformed(fit: BaseFit) -> bool:
 
 
 def _differ_in_scale(fits: Mapping[str, BaseFit]) -> bool:
+    """Whether the fits model different functions of the response, such as `y` and `log(y)`."""
     return len({_is_transformed(fit) and fit.problem.observed.columns for fit in fits.values()}) > 1
 
 
 def _require_one_scale(
     fits: Mapping[str, BaseFit], parts: Mapping[str, Prediction], units: str
 ) -> None:
-    def scale(name: str) -> Any:
+    """Refuse to average predictions that are of different quantities, or for different rows."""
+
+    def scale(name: str) -> tuple[object, int, int]:
         undone = units == "data" and _is_transformed(fits[name])
         transformed = fits[name].problem.observed.modelled is not None and not undone
         return transformed and parts[name].columns, len(parts[name].columns), len(parts[name])

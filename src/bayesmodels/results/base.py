@@ -1,9 +1,8 @@
-"""A fit on its own: what was fitted, its posterior and its predictions."""
+"""The part of a fit that predicts, checks the model and exports to ArviZ, and the families' hooks."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,80 +12,23 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.core.threads import restored_filters
 from bayesmodels.core.unheld import RowsNotHeld
-from bayesmodels.engines.base import Posterior, Sampling, Seed
-from bayesmodels.engines.choice import Engine
-from bayesmodels.engines.diagnostics import Diagnostics
-from bayesmodels.engines.target import Target
-from bayesmodels.errors import MethodError, require_known_options, suggest, warn_of
-from bayesmodels.problem import Predictive, Problem
-from bayesmodels.reports.cards import Carded
+from bayesmodels.engines.base import Seed
+from bayesmodels.errors import MethodError, require_known_options
+from bayesmodels.problem import Predictive
 from bayesmodels.reports.findings import Finding, joined, span_grid
-from bayesmodels.results import checks, decisions, intervals, summary
+from bayesmodels.results import checks, summary
 from bayesmodels.results.layout import Layout
+from bayesmodels.results.posterior_view import PosteriorView, build_model
 from bayesmodels.results.prediction import Prediction, noted
-from bayesmodels.scores.scorecard import Key, Scorecard
 
 if TYPE_CHECKING:
-    import pymc as pm
     import xarray as xr
-    from matplotlib.figure import Figure
 
 
 @record()
-class BaseFit(Carded):
-    """All that a `Comparison` needs of a `Fit`, which may itself hold a comparison."""
-
-    problem: Problem
-    posterior: Posterior
-    sampling: Sampling
-    engine: Engine | None = None
-    """The engine asked for, or None for "auto"."""
-    cache: dict[Key, Any] = field(default_factory=dict)
-    """The scores computed so far. `scores` fills it, and copies of the fit share it."""
-
-    @cached_property
-    def scores(self) -> Scorecard:
-        """The scores without their warnings, for code that reads the flags itself."""
-        target = Target(self.problem, self.sampling.key)
-        return Scorecard(target, self.posterior, self.sampling, self.engine, self.cache)
-
-    # What was fitted
-
-    @property
-    def name(self) -> str:
-        """The model's name in a comparison, unless you give another."""
-        return self.problem.description.name
-
-    @property
-    def method(self) -> str:
-        """The method that ran."""
-        return self.posterior.method
-
-    @property
-    def prior(self) -> Any:
-        """The priors in force, in the data's units."""
-        prior = self.problem.description.prior
-        return dict(prior) if isinstance(prior, Mapping) else prior
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was done to the data, such as rows left out."""
-        return self.problem.description.notes
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        """The method's checks on itself: `.ok`, and `.problems` in plain words."""
-        return self.posterior.diagnostics
-
-    @cached_property
-    def model(self) -> "pm.Model":
-        """The PyMC model. Changing it does not change the fit."""
-        return self._new_model()
-
-    @property
-    def draws(self) -> dict[str, Array]:
-        """A copy of the draws of each variable, with the chains joined: (draws, ...)."""
-        return {name: values.copy() for name, values in self.posterior.draws.items()}
+class BaseFit(PosteriorView):
+    """All that a `Comparison` needs of a `Fit`. It is a class apart because a `Fit` may hold a
+    comparison."""
 
     @property
     def idata(self) -> "xr.DataTree":
@@ -112,160 +54,8 @@ class BaseFit(Carded):
         """
         from bayesmodels.results.inference_data import full_tree
 
-        return full_tree(self.scores, self._layout, self._new_model, self.prior_predictive)
-
-    # The posterior
-
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each variable's mean, sd and equal-tailed interval, with the sampler's diagnostics.
-
-        Parameters
-        ----------
-        prob
-            The mass of the interval.
-
-        Returns
-        -------
-        DataFrame
-            A row for each element. A point fit has the one column `estimate`.
-
-        Examples
-        --------
-        >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).summary().round(2)
-              mean    sd  2.5%  97.5%
-        rate   2.5  0.79   1.2   4.27
-        """
-        return summary.summarise(self.scores, prob, self.diagnostics.ok)
-
-    def point(self, kind: Literal["mean", "median", "map"] = "mean") -> dict[str, Any]:
-        """One value for each variable.
-
-        Parameters
-        ----------
-        kind
-            For a "map" or "mle" fit, the default gives its optimum.
-
-        Returns
-        -------
-        dict
-            By variable, a number or an array.
-
-        Examples
-        --------
-        >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).point("map")
-        {'rate': 2.25}
-        """
-        if kind not in (kinds := ("mean", "median", "map")):
-            raise MethodError(f"There is no kind of point {kind!r}. {suggest(kind, kinds)}")
-        if kind != "map":
-            return summary.centre(self.scores, kind)
-        optimum = self.scores.optimum("map")
-        warn_of(optimum.problems)
-        return {name: np.array(value)[()] for name, value in optimum.point.items()}
-
-    def interval(
-        self, name: str, prob: float = 0.95, kind: Literal["eti", "hdi"] = "eti"
-    ) -> pd.DataFrame:
-        """A credible region for each element of a variable.
-
-        Parameters
-        ----------
-        name, prob
-            The variable, and the mass of the region.
-        kind
-            "eti" has equal tails, and "hdi" the highest density.
-
-        Returns
-        -------
-        DataFrame
-            `lower` and `upper`. With several modes, "hdi" takes a row for each piece.
-
-        Examples
-        --------
-        >>> bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1)).interval("rate", 0.9).round(2)
-              lower  upper
-        rate   1.36   3.93
-        """
-        return intervals.credible(self.scores, name, prob, kind)
-
-    def decide(self, loss: decisions.Loss, actions: Any) -> Any:
-        """The action of least posterior expected loss.
-
-        Parameters
-        ----------
-        loss
-            `loss(action, draws)` gets each variable's draws by name, and gives a loss for each draw.
-        actions
-            A list, or a `(low, high)` tuple for any number in that range.
-
-        Returns
-        -------
-        object
-            One of the actions.
-
-        Examples
-        --------
-        >>> fit = bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1))
-        >>> fit.decide(lambda action, draws: (action - draws["rate"]) ** 2, [1, 2.5, 4])
-        2.5
-        """
-        return decisions.decide(self.scores, loss, actions)
-
-    def expected_loss(self, loss: decisions.Loss, actions: Any) -> pd.DataFrame:
-        """The posterior expected loss of each listed action.
-
-        Parameters
-        ----------
-        loss, actions
-            As for `decide`.
-
-        Returns
-        -------
-        DataFrame
-            `expected_loss` and its Monte Carlo `se`, least first.
-
-        Examples
-        --------
-        >>> fit = bm.gamma_poisson.fit([3, 1, 4], bm.priors.Gamma(2, 1))
-        >>> fit.expected_loss(lambda n, draws: n * draws["rate"], [2, 1]).expected_loss.round(1)[2]
-        5.0
-        """
-        return decisions.expected_losses(self.scores, loss, actions)
-
-    def plot(self) -> "Figure":
-        """What to look at first. Unless the family has a better view, the posterior.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-
-        Examples
-        --------
-        >>> bool(bm.gamma_poisson.fit([3, 1, 4]).plot().axes)
-        True
-        """
-        return self.plot_posterior()
-
-    def plot_posterior(self, names: str | Sequence[str] | None = None) -> "Figure":
-        """The distribution of each parameter. Beyond 48 of them, a footnote says how many it shows.
-
-        Parameters
-        ----------
-        names
-            The variables to show. By default, those of `summary`.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-
-        Examples
-        --------
-        >>> len(bm.gamma_poisson.fit([3, 1, 4]).plot_posterior().axes)
-        1
-        """
-        from bayesmodels.reports.distributions import posterior_figure
-
-        return posterior_figure(*summary.labelled_draws(self.scores, names))
+        build = partial(build_model, self.problem)
+        return full_tree(self.scores, self._layout, build, self.prior_predictive)
 
     # Does it fit?
 
@@ -340,14 +130,16 @@ class BaseFit(Carded):
         count = limits.whole_number("draws", draws, 1, limits.DRAWS)
         return self._draw_prior(count, self.sampling.reseeded(random_seed).rng("prior"))
 
-    # For the families
+    # Hooks, which families override or call
 
     def _finding(self) -> Finding:
-        """What a report leads with. Unless the family can say more, its parameters."""
+        """Give the answer that a report leads with. Unless the family can say more, it is the
+        parameters."""
         spans, columns = summary.spans(self.scores), self.problem.observed.columns
         first = "; ".join(f"{label} is {span}" for label, span in list(spans.items())[:3])
         sentence = f"In this model, {first}." if spans else "This model has no unknowns."
-        sentence += f" The table has more of its {len(spans):,} parameters." * (len(spans) > 3)
+        if len(spans) > 3:
+            sentence += f" The table has more of its {len(spans):,} parameters."
         table = span_grid("Parameter", "Estimate", spans, drawn=False) if spans else None
         pictures = {"What the model has learned from the data.": self.plot}
         return Finding(f"A model of {joined(columns, 3)}", sentence, table, pictures)
@@ -358,11 +150,12 @@ class BaseFit(Carded):
         return self.problem.observed.columns, None
 
     def _chosen_from(self, candidates: Any) -> Self:
-        """As the winner among these, whose predictions some families average."""
+        """Return this fit as the winner of a `Comparison`, whose predictions some families average."""
         return self
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        """What `check` tests, with the advice for each. It is asked only if there are rows."""
+        """Give the statistics that `check` tests, with their advice. It is called only if there are
+        rows."""
         return checks.column_statistics(
             checks.some_of(self.problem, rng), self.posterior.draws, rng
         )
@@ -374,6 +167,7 @@ class BaseFit(Carded):
 
     @cached_property
     def _checks(self) -> pd.DataFrame:
+        """The table of `check`, which is made once."""
         if not self.problem.observed.held:
             raise RowsNotHeld(what="check()")
         rng = self.sampling.rng("checks")
@@ -381,24 +175,22 @@ class BaseFit(Carded):
 
     @property
     def _exact(self) -> Any:
+        """The family's own kind of `Solution` if this fit is exact, and otherwise None."""
         return self.scores.closed_form
 
     @property
     def _layout(self) -> Layout:
+        """Where each observed variable of the PyMC model lies among the rows."""
         return Layout.of(self.problem.observed)
 
     def _prediction(self, predictive: Predictive) -> Prediction:
+        """Wrap a predictive for the user, with this fit's doubts and seed."""
         note = "A point estimate: it ignores parameter uncertainty."
         predictive = noted(predictive, note if self.posterior.kind == "point" else "")
         return Prediction(predictive, self.sampling, self.diagnostics.problems)
 
     def _draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw every variable of the PyMC model from its prior: (count, ...) each."""
         from bayesmodels.symbolic.forward import forward_draws
 
-        return forward_draws(self._new_model(), count, rng)
-
-    def _new_model(self) -> "pm.Model":
-        from bayesmodels.symbolic.quiet import quiet
-
-        with quiet():
-            return self.problem.build()
+        return forward_draws(build_model(self.problem), count, rng)

@@ -13,7 +13,15 @@ FALSE_ALARMS = 0.05
 """The chance that any check fails on data from the model. The checks share it equally."""
 REPLICATES = 400
 """Enough to place the ends of ten two-sided checks."""
-MOST_ROWS, LEAST_ROWS, MOST_CELLS = 2000, 30, 8000
+MOST_ROWS = 2000
+"""Checks use at most so many random rows. They stay quick, and pass a misfit too slight to show in
+these."""
+MOST_CELLS = 8000
+"""A wide table gets fewer rows, so that its replicates cost no more."""
+LEAST_ROWS = 30
+"""However wide the table, with fewer rows its skew and tails would say little."""
+LEAST_FOR_SHAPE = 8
+"""The values that a column needs for its skew and tails to be checked."""
 COLUMNS = {"observed": float, "lower": float, "upper": float, "ok": bool, "advice": str}
 
 type Advice = str | Sequence[str]
@@ -30,7 +38,7 @@ class Statistic:
 
     name: str
     observed: float | Array
-    """A number, or (things,). What is NaN is not checked."""
+    """The statistic of the data: a number, or (things,). What is NaN is not checked."""
     simulated: Array
     """The same on data from the model: (REPLICATES,), or (REPLICATES, things)."""
     too_low: Advice = ""
@@ -41,40 +49,41 @@ class Statistic:
 
 
 def table(statistics: Iterable[Statistic]) -> pd.DataFrame:
-    """A row for each statistic that is defined for these data."""
-    defined = [each for each in statistics if _defined(each).any()]
-    rows = [_judged(each, FALSE_ALARMS / len(defined)) for each in defined]
-    names = pd.Index([each.name for each in defined], name="check", dtype=str)
+    """Judge each statistic that is defined for these data, and give it a row."""
+    defined = [statistic for statistic in statistics if _defined(statistic).any()]
+    rows = [_judged(statistic, FALSE_ALARMS / len(defined)) for statistic in defined]
+    names = pd.Index([statistic.name for statistic in defined], name="check", dtype=str)
     return pd.DataFrame(rows, names, list(COLUMNS)).astype(COLUMNS)
 
 
 def failures(checks: pd.DataFrame) -> tuple[str, ...]:
-    """A sentence or two for each failed check."""
-    return tuple(
-        "Failed check of {} ({}, where the model expects {}). {}".format(
-            name, *texts(row), row.advice
+    """Write a sentence or two for each failed check in the table."""
+    sentences = []
+    for name, row in checks[~checks.ok].iterrows():
+        observed, limits = texts(row)
+        sentences.append(
+            f"Failed check of {name} ({observed}, where the model expects {limits}). {row.advice}"
         )
-        for name, row in checks[~checks.ok].iterrows()
-    )
+    return tuple(sentences)
 
 
 def texts(row: pd.Series) -> tuple[str, str]:
-    """A check's observed value and its limits, with enough digits to tell them apart."""
+    """Write a check's observed value and its limits, with enough digits to tell them apart."""
     values = row.observed + 0.0, row.lower + 0.0, row.upper + 0.0  # with no negative zero
     written = ([f"{value:.{digits}g}" for value in values] for digits in range(3, 18))
-    observed, lower, upper = next(each for each in written if len(set(each)) == len(set(values)))
+    observed, lower, upper = next(trio for trio in written if len(set(trio)) == len(set(values)))
     if np.isinf(row.lower) or np.isinf(row.upper):
         return observed, f"at most {upper}" if np.isinf(row.lower) else f"at least {lower}"
     return observed, f"{lower} to {upper}"
 
 
 def replicate_draws(draws: Draws, count: int = REPLICATES) -> Draws:
-    """So many draws, evenly spread, and repeated if there are fewer."""
+    """Take `count` draws, evenly spread, and repeated if there are fewer."""
     return take(draws, np.linspace(0, count_draws(draws) - 1, count).round().astype(int))
 
 
 def some_of(problem: Problem, rng: np.random.Generator) -> Problem:
-    """The problem on few enough random rows to be checked quickly, if it can be split."""
+    """Return the problem on few enough random rows to be checked quickly, if it can be split."""
     rows, width = problem.observed.values.shape
     most = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
     if rows <= most or not problem.independent or problem.data is None:
@@ -88,7 +97,7 @@ def measured(
     draws: Draws,
     rng: np.random.Generator,
 ) -> dict[str, tuple[Array, Array]]:
-    """What `measure` gives, by name, for the data and for replicates that have the same gaps.
+    """Apply `measure` to the data and to replicates with the same gaps, and return both by name.
 
     It takes (data sets, rows, columns), and gives arrays with the data sets along the first axis.
     """
@@ -96,30 +105,35 @@ def measured(
     gaps, parts = np.isnan(values), []
     with np.errstate(all="ignore"):
         # A model with no unknowns has no draws to count, and gives one replicate at a time.
-        for some in blocks(REPLICATES, values.size if draws else BLOCK_CELLS):
-            own = take(draws, some)
-            copies = problem.replicate(own, rng).reshape(count_draws(own), *values.shape)
-            parts.append(measure(np.where(gaps, np.nan, copies)))
+        for block in blocks(REPLICATES, values.size if draws else BLOCK_CELLS):
+            block_draws = take(draws, block)
+            replicates = problem.replicate(block_draws, rng).reshape(
+                count_draws(block_draws), *values.shape
+            )
+            parts.append(measure(np.where(gaps, np.nan, replicates)))
         return {
-            name: (own[0], np.concatenate([part[name] for part in parts]))
-            for name, own in measure(values[None]).items()
+            name: (observed[0], np.concatenate([part[name] for part in parts]))
+            for name, observed in measure(values[None]).items()
         }
 
 
 def shape_of(tables: Array) -> dict[str, Array]:
-    """The first four moments of each column of (data sets, rows, columns), without its gaps."""
+    """Return the mean, sd, skewness and kurtosis of each column of (data sets, rows, columns).
+
+    Each is (data sets, columns). Gaps are left out, and a moment with too few values is NaN.
+    """
     present = ~np.isnan(tables)
     count = present.sum(axis=1)
     level = np.where(present, tables, 0).sum(axis=1) / count
-    gaps = np.where(present, tables - level[:, None], 0)
-    sd = np.sqrt(np.einsum("src,src->sc", gaps, gaps) / count)
-    z = gaps / np.where(sd > 1e-12 * np.abs(level), sd, np.inf)[:, None]
-    squares, enough = z * z, np.where(count > 7, count, np.nan)
+    deviations = np.where(present, tables - level[:, None], 0)
+    sd = np.sqrt(np.einsum("src,src->sc", deviations, deviations) / count)
+    z = deviations / np.where(sd > 1e-12 * np.abs(level), sd, np.inf)[:, None]
+    squares, shape_count = z * z, np.where(count >= LEAST_FOR_SHAPE, count, np.nan)
     return {
         "level": level,
         "dispersion": np.where(count > 1, sd, np.nan),
-        "skew": np.einsum("src,src->sc", squares, z) / enough,
-        "tails": np.einsum("src,src->sc", squares, squares) / enough,
+        "skew": np.einsum("src,src->sc", squares, z) / shape_count,
+        "tails": np.einsum("src,src->sc", squares, squares) / shape_count,
     }
 
 
@@ -142,6 +156,7 @@ GENERAL_ADVICE = {
         "{} has too many zeros for the model. Give it more spread, or more chance of a zero, than it has.",
     ),
 }  # fmt: skip
+"""For each statistic of a column, the advice when it is too low and when it is too high."""
 
 
 def column_statistics(
@@ -150,46 +165,65 @@ def column_statistics(
     rng: np.random.Generator,
     advice: Mapping[str, tuple[Advice, Advice]] = GENERAL_ADVICE,
 ) -> list[Statistic]:
-    """The shape of each column, which suits any model that can simulate its data."""
+    """Make the checks of each column's shape, which suit any model that can simulate its data."""
 
     def measure(tables: Array) -> dict[str, Array]:
         zeros = {"zeros": np.mean(tables == 0, axis=1)} if problem.observed.discrete else {}
         return shape_of(tables) | zeros
 
-    found, things = (
-        measured(measure, problem, draws, rng),
-        list(map(repr, problem.observed.columns)),
-    )
+    columns = list(map(repr, problem.observed.columns))
     return [
-        Statistic(name, *found[name], *advice[name], things) for name in found if name in advice
+        Statistic(name, observed, simulated, *advice[name], columns)
+        for name, (observed, simulated) in measured(measure, problem, draws, rng).items()
+        if name in advice
     ]
 
 
 def _defined(statistic: Statistic) -> Array:
+    """For each thing, whether its statistic is finite in the data and in over 90% of the replicates."""
     simulated = statistic.simulated.reshape(len(statistic.simulated), np.size(statistic.observed))
     return np.isfinite(statistic.observed) & (np.isfinite(simulated).mean(axis=0) > 0.9)
 
 
-def _judged(statistic: Statistic, chance: float) -> tuple[float, float, float, bool, str]:
-    low, high, things = statistic.too_low, statistic.too_high, np.flatnonzero(_defined(statistic))
+def _judged(statistic: Statistic, false_alarms: float) -> tuple[float, float, float, bool, str]:
+    """Judge one statistic, with this probability of a false alarm, and return its row of the table.
+
+    Each thing's statistic is standardised by its replicates. The most extreme in the data is then
+    compared with the most extreme in each replicate, which allows for having looked at them all.
+    """
+    too_low, too_high, things = (
+        statistic.too_low,
+        statistic.too_high,
+        np.flatnonzero(_defined(statistic)),
+    )
     simulated = statistic.simulated.reshape(len(statistic.simulated), -1)[:, things]
     simulated = np.where(np.isfinite(simulated), simulated, np.nan)
     values = np.vstack([np.atleast_1d(statistic.observed)[things], simulated])
     centre = np.nanmedian(simulated, axis=0)
     spread = np.nanmean(np.abs(simulated - centre), axis=0)
+    # A statistic that never varies in the replicates must still give a finite score.
     spread = np.maximum(spread, 1e-9 * np.abs(values[0] - centre) + 1e-12 * np.abs(centre) + 1e-300)
     z = np.nan_to_num((values - centre) / spread)
-    worst = np.argmax(np.abs(z) if low and high else z if high else -z, axis=1)
-    furthest, own = z[np.arange(len(z)), worst], worst[0]
-    tail = chance / (2 if low and high else 1)
+    worst = np.argmax(np.abs(z) if too_low and too_high else z if too_high else -z, axis=1)
+    furthest, worst_in_data = z[np.arange(len(z)), worst], worst[0]
+    tail = false_alarms / (2 if too_low and too_high else 1)
     # Weibull's rule makes the chance of a new value beyond an end exactly `tail`.
     ends = np.quantile(furthest[1:], [tail, 1 - tail], method="weibull")
-    ends = np.where([bool(low), bool(high)], ends, [-np.inf, np.inf])
-    advice = low if furthest[0] < ends[0] - 1e-6 else high if furthest[0] > ends[1] + 1e-6 else ""
-    advice = advice if isinstance(advice, str) else advice[things[own]]
+    ends = np.where([bool(too_low), bool(too_high)], ends, [-np.inf, np.inf])
+    advice = (
+        too_low
+        if furthest[0] < ends[0] - 1e-6
+        else too_high
+        if furthest[0] > ends[1] + 1e-6
+        else ""
+    )
+    advice = advice if isinstance(advice, str) else advice[things[worst_in_data]]
     if statistic.things:
-        advice = advice.replace("{}", statistic.things[things[own]])
-    observed, (lower, upper) = values[0, own], centre[own] + spread[own] * ends
+        advice = advice.replace("{}", statistic.things[things[worst_in_data]])
+    observed, (lower, upper) = (
+        values[0, worst_in_data],
+        centre[worst_in_data] + spread[worst_in_data] * ends,
+    )
     if not advice:  # a tie with an end is inside it, whatever the rounding
         lower, upper = min(lower, observed), max(upper, observed)
     return observed, lower, upper, not advice, advice

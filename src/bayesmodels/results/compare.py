@@ -16,8 +16,8 @@ from bayesmodels.results.ties import spike_doubts
 from bayesmodels.scores.ranking import NAMES
 
 type By = Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
-NATS = {"bic": 0.5, "aic": 0.5, "mdl": float(np.log(2))}
-"""In one unit of each score that is not in nats."""
+NATS_PER_UNIT = {"bic": 0.5, "aic": 0.5, "mdl": float(np.log(2))}
+"""The nats in one unit of each score that is not in nats."""
 
 
 @entry
@@ -56,17 +56,21 @@ def compare(
     failures = {
         name: str(fit) or repr(fit) for name, fit in named.items() if isinstance(fit, Exception)
     }
-    fitted = {name: fit for name, fit in named.items() if name not in failures}
+    fitted = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if not fitted:
         raise ComparisonError("There are no fits to compare.")
     if by in ("loo", "waic") and not all(fit.problem.observed.held for fit in fitted.values()):
         raise RowsNotHeld(what=f"Comparing by {by!r}")
     comparison = Comparison(fitted, by, _prior_weights(prior, list(named)), failures)
     ranking = comparison.scores(by)  # it refuses different data before any costly work
-    _ = ranking.ranked
-    nats = ranking.columns.log_evidence if by == "evidence" else ranking.merit * NATS.get(by, 1.0)
-    cards = {name: fit.scores for name, fit in fitted.items()}
-    if doubts := spike_doubts(cards, comparison.pairing, nats):
+    _ = ranking.ranked  # which raises an error if no model has the score
+    nats = (
+        ranking.columns.log_evidence
+        if by == "evidence"
+        else ranking.merit * NATS_PER_UNIT.get(by, 1.0)
+    )
+    scorecards = {name: fit.scores for name, fit in fitted.items()}
+    if doubts := spike_doubts(scorecards, comparison.pairing, nats):
         comparison = replace(comparison, doubts=doubts)
     if shaky := ranking.shaky:
         why = ranking.remarks[shaky[0]]
@@ -74,15 +78,16 @@ def compare(
     return comparison
 
 
-def _named(fits: Any) -> dict[str, Any]:
+def _named(fits: object) -> dict[str, Fit | Exception]:
+    """Key the fits by name. A name that is taken gets a number, as in "linear (2)"."""
     if isinstance(fits, str) or not isinstance(fits, Iterable):
         raise ComparisonError("Give compare a mapping from name to fit, or a list of fits.")
     pairs = (
         fits.items()
         if isinstance(fits, Mapping)
-        else [(getattr(f, "name", "failed"), f) for f in fits]
+        else [(getattr(fit, "name", "failed"), fit) for fit in fits]
     )
-    named: dict[str, Any] = {}
+    named: dict[str, Fit | Exception] = {}
     for key, fit in pairs:
         if not isinstance(fit, Fit | Exception):
             raise ComparisonError(
@@ -95,6 +100,7 @@ def _named(fits: Any) -> dict[str, Any]:
 
 
 def _prior_weights(prior: Any, names: list[str]) -> dict[str, float] | None:
+    """Check a user's prior odds, by name or in order, and key them by the models' names."""
     if prior is None:
         return None
     if isinstance(prior, Mapping | pd.Series):

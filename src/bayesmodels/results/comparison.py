@@ -14,7 +14,7 @@ from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, DataError, listing, suggest
 from bayesmodels.reports.cards import Card, Carded
-from bayesmodels.reports.verdict import IMPROBABLE, Outcome
+from bayesmodels.reports.verdict import IMPROBABLE, ComparisonOutcome
 from bayesmodels.results import comparison_table as tables
 from bayesmodels.results.averaging import WEIGHTS, average
 from bayesmodels.results.base import BaseFit
@@ -25,6 +25,10 @@ from bayesmodels.scores.ranking import BayesFactor, Ranking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+type SensitivityKey = tuple[tuple[float, ...], tuple[str, ...]]
+"""The factors and the models' names of one table of `Comparison.sensitivity`."""
 
 
 @record()
@@ -41,9 +45,7 @@ class Comparison[F: BaseFit](Carded):
     """Reasons to distrust the choice itself, such as a winner at the end of the range."""
     note: str = ""
     """How the candidates were chosen."""
-    cache: dict[tuple[tuple[float, ...], tuple[str, ...]], pd.DataFrame] = field(
-        default_factory=dict
-    )
+    cache: dict[SensitivityKey, pd.DataFrame] = field(default_factory=dict)
     """The tables of `sensitivity` so far, by factors and models."""
     swept: bool = False
     """Whether a family chose the candidates. Its improbable ones are not worth refits for LOO."""
@@ -57,7 +59,7 @@ class Comparison[F: BaseFit](Carded):
         score that ranks the models; `evidence_reliable` and its like are about the others.
         """
         rankings = {kind: self.scores(kind) for kind in (self.by, *tables.ALWAYS_SHOWN)}
-        return tables.whole_table(rankings, self._cards, self.failures, self.swept)
+        return tables.whole_table(rankings, _scorecards(self.fits), self.failures, self.swept)
 
     @property
     def ranked(self) -> list[str]:
@@ -99,18 +101,27 @@ class Comparison[F: BaseFit](Carded):
         >>> bm.compare(fits).scores("loo").ranked
         ['1', '2']
         """
-        cards, pairing = self._cards, self.pairing
+        scorecards, pairing = _scorecards(self.fits), self.pairing
         # An evidence that the user computes later, to a lower target, takes the place of the first.
-        key = kind, sum(len(card.evidences) for card in cards.values() if kind == "evidence")
+        key = (
+            kind,
+            sum(
+                len(scorecard.evidences) for scorecard in scorecards.values() if kind == "evidence"
+            ),
+        )
         if key not in self._rankings:
             if kind == "evidence":
-                ranking = tables.by_evidence(cards, self._prior)
+                ranking = tables.by_evidence(scorecards, _prior_probabilities(self))
             elif kind in ("loo", "waic"):
-                chances = self.probabilities if self.swept and kind == "loo" else {}
-                spared = [str(name) for name, chance in chances.items() if chance < IMPROBABLE]
-                ranking = tables.by_elpd(kind, cards, pairing, spared)
+                probabilities = self.probabilities if self.swept and kind == "loo" else {}
+                spared = [
+                    str(name)
+                    for name, probability in probabilities.items()
+                    if probability < IMPROBABLE
+                ]
+                ranking = tables.by_elpd(kind, scorecards, pairing, spared)
             else:
-                ranking = tables.by_criterion(kind, cards)
+                ranking = tables.by_criterion(kind, scorecards)
             self._rankings[key] = ranking
         return self._rankings[key].copy()
 
@@ -133,9 +144,9 @@ class Comparison[F: BaseFit](Carded):
         >>> round(bm.compare(fits).bayes_factor("1", "2").log, 3)  # log 3
         1.099
         """
-        names = self._name(a), self._name(b)
+        names = self._checked_name(a), self._checked_name(b)
         factor = self.scores("evidence").bayes_factor(*names)
-        return replace(factor, note=self._evidence_remark(names))
+        return replace(factor, note=_evidence_remark(self.fits, names))
 
     def predict(
         self,
@@ -201,10 +212,12 @@ class Comparison[F: BaseFit](Carded):
         if not all(np.isfinite(factor) and factor > 0 for factor in factors):
             raise DataError(f"factors must be above zero, not {factors!r}.")
         by = self.by if self.by in ("loo", "waic") else "evidence"
-        names = self.ranked if models is None else [self._name(name) for name in models]
-        cards = {name: self.fits[name].scores for name in names}
-        if (key := (tuple(map(float, factors)), tuple(cards))) not in self.cache:
-            self.cache[key] = sensitivity(cards, by, self._prior, key[0], executor)
+        names = self.ranked if models is None else [self._checked_name(name) for name in models]
+        scorecards = {name: self.fits[name].scores for name in names}
+        if (key := (tuple(map(float, factors)), tuple(scorecards))) not in self.cache:
+            self.cache[key] = sensitivity(
+                scorecards, by, _prior_probabilities(self), key[0], executor
+            )
         return self.cache[key].copy()
 
     def plot(self) -> "Figure":
@@ -278,40 +291,33 @@ class Comparison[F: BaseFit](Carded):
         """For each model, its rows in the order of the first model's."""
         leader, first = next((name, fit.problem.observed) for name, fit in self.fits.items())
         return {
-            n: pair_rows(first, fit.problem.observed, (leader, n)) for n, fit in self.fits.items()
+            name: pair_rows(first, fit.problem.observed, (leader, name))
+            for name, fit in self.fits.items()
         }
 
     @cached_property
     def _rankings(self) -> dict[tuple[str, int], Ranking]:
+        """The rankings so far, by kind and by how many estimates of the evidence they had to choose
+        from."""
         return {}
 
     @property
-    def _cards(self) -> tables.Cards:
-        return {name: fit.scores for name, fit in self.fits.items()}
+    def _outcome(self) -> ComparisonOutcome:
+        """The plain values from which the verdict, the card and the report are worded."""
+        return ComparisonOutcome(
+            self.by,
+            self.scores,
+            self.failures,
+            self.doubts,
+            self.note,
+            is_series=any(not fit.problem.independent for fit in self.fits.values()),
+            swept=self.swept,
+            unsound=tuple(name for name, fit in self.fits.items() if fit.posterior.taints_scores),
+            evidence_remark=_evidence_remark(self.fits, self.fits),
+        )
 
-    @property
-    def _prior(self) -> pd.Series:
-        weights = pd.Series({name: self.prior[name] if self.prior else 1.0 for name in self.fits})
-        return weights / weights.sum()
-
-    @property
-    def _outcome(self) -> Outcome:
-        series = any(not fit.problem.independent for fit in self.fits.values())
-        unsound = tuple(name for name, fit in self.fits.items() if fit.posterior.taints_scores)
-        about = self.failures, self.doubts, self.note, series, self.swept, unsound
-        remark = self._evidence_remark(self.fits)
-        return Outcome(self.by, self.scores, *about, evidence_remark=remark)
-
-    def _evidence_remark(self, names: Iterable[str]) -> str:
-        """Which prior these models' evidences are under, for those in which it is not the fit's."""
-        remarks = {name: self.fits[name].problem.evidence_remark for name in names}
-        having = [name for name, remark in remarks.items() if remark]
-        if not having:
-            return ""
-        remark = remarks[having[0]]
-        return remark if len(having) == len(remarks) else f"For {listing(having)}: {remark}"
-
-    def _name(self, name: Any) -> str:
+    def _checked_name(self, name: object) -> str:
+        """Return the name of a fitted model as text, or say why there is no such model."""
         if str(name) not in self.fits:
             why = self.failures.get(str(name)) or suggest(name, self.fits)
             raise ComparisonError(f"There is no fitted model {name!r}. {why}")
@@ -319,3 +325,24 @@ class Comparison[F: BaseFit](Carded):
 
     def _card(self) -> Card:
         return self._outcome.card(self.table)
+
+
+def _scorecards(fits: Mapping[str, BaseFit]) -> tables.Scorecards:
+    return {name: fit.scores for name, fit in fits.items()}
+
+
+def _prior_probabilities(comparison: Comparison) -> pd.Series:
+    """Normalise the prior weights over the models that were fitted."""
+    prior = comparison.prior
+    weights = pd.Series({name: prior[name] if prior else 1.0 for name in comparison.fits})
+    return weights / weights.sum()
+
+
+def _evidence_remark(fits: Mapping[str, BaseFit], names: Iterable[str]) -> str:
+    """Say which prior these models' evidences are under, for those in which it is not the fit's."""
+    remarks = {name: fits[name].problem.evidence_remark for name in names}
+    remarked = [name for name, remark in remarks.items() if remark]
+    if not remarked:
+        return ""
+    remark = remarks[remarked[0]]
+    return remark if len(remarked) == len(remarks) else f"For {listing(remarked)}: {remark}"

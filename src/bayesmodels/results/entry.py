@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any
 
 from bayesmodels.core.threads import restored_filters
 from bayesmodels.engines.base import Sampling
-from bayesmodels.engines.choice import choose, run
+from bayesmodels.engines.choice import Method, choose, run
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import require_known_options, warn_of
 from bayesmodels.problem import Problem
 from bayesmodels.results.fit import Fit
+from bayesmodels.results.posterior_view import build_model
 
-if TYPE_CHECKING:
-    import pymc as pm
+__all__ = ["build_model", "entry", "fit_problem"]
 
 
 def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -32,19 +31,11 @@ def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def fit_problem[F: Fit](kind: type[F], problem: Problem, method: Any, sampling: Sampling) -> F:
+def fit_problem[F: Fit](kind: type[F], problem: Problem, method: Method, sampling: Sampling) -> F:
     """Fit a problem, and wrap the result in the family's kind of `Fit`. It does not warn."""
     engine, sampling = choose(method), sampling.bound(problem)
     target = Target(problem, sampling.key)
     fit = kind(problem, run(engine, target, sampling), sampling, engine)
-    # What was compiled for the fit serves its scores too.
+    # Prime the cached property, so that what was compiled for the fit serves its scores too.
     vars(fit)["scores"] = replace(fit.scores, target=target)
     return fit
-
-
-def build_model(problem: Problem) -> "pm.Model":
-    """The problem's PyMC model."""
-    from bayesmodels.symbolic.quiet import quiet
-
-    with quiet():
-        return problem.build()

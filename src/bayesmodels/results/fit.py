@@ -33,7 +33,7 @@ class Fit(BaseFit):
     """A fitted model. It is immutable; costly answers are computed on first use and cached."""
 
     candidates: Comparison | None = None
-    """Those that this fit was chosen from."""
+    """The comparison that this fit won, if it was chosen from several."""
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -70,11 +70,11 @@ class Fit(BaseFit):
         [-2.231]
         """
         data = self._read(*new, **options)
-        held = self.problem.with_data(data)
-        terms, doubts = log_predictive(self.scores, held, data, refits)
-        if held.observed.log_jacobian is not None:
-            terms = terms + held.observed.log_jacobian
-        return self._log_densities(terms, held.observed.index, doubts)
+        held_out = self.problem.with_data(data)
+        terms, doubts = log_predictive(self.scores, held_out, data, refits)
+        if held_out.observed.log_jacobian is not None:
+            terms = terms + held_out.observed.log_jacobian
+        return self._log_densities(terms, held_out.observed.index, doubts)
 
     def update(self, *new: Any, **options: Any) -> Self:
         """Learn from more data, by the same method and under the same prior.
@@ -137,8 +137,8 @@ class Fit(BaseFit):
         >>> round(bm.gamma_poisson.fit([0], bm.priors.Gamma(1, 1)).evidence().log, 3)  # log(1 / 2)
         -0.693
         """
-        found = self.scores.evidence(method, target_se, assume_normalized)
-        return found if method == "elbo" else flagged(found)
+        evidence = self.scores.evidence(method, target_se, assume_normalized)
+        return evidence if method == "elbo" else flagged(evidence)
 
     def loo(self, *, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
         """Leave-one-out cross-validation.
@@ -209,11 +209,9 @@ class Fit(BaseFit):
         >>> round(bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(1, 1)).kfold(2).elpd, 3)
         -0.811
         """
-        numbers = (
-            None
-            if groups is None
-            else group_numbers(self._group_labels(groups), self.problem.observed.index)
-        )
+        numbers = None
+        if groups is not None:
+            numbers = group_numbers(self._group_labels(groups), self.problem.observed.index)
         return flagged(self.scores.kfold(k, refits, executor, numbers))
 
     def bic(self) -> float:
@@ -328,11 +326,11 @@ class Fit(BaseFit):
 
         return save(self, self, path)
 
-    def _chosen_from(self, candidates: Any) -> Self:
+    def _chosen_from(self, candidates: Comparison) -> Self:
         return replace(self, candidates=candidates)
 
     def _card(self) -> Card:
-        """It starts no costly work."""
+        """Gather what printing shows. It starts no costly work."""
         description, (chains, draws) = self.problem.description, self.posterior.shape
         facts = [counted(len(self.problem.observed), "row"), f"method {self.method}"]
         if self.posterior.kind == "sample":
@@ -347,7 +345,7 @@ class Fit(BaseFit):
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")
         table = self.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
         cautions = self.diagnostics.problems
-        if self._checks_quickly or "_checks" in vars(self):
+        if self._checks_quickly or "_checks" in vars(self):  # cheap, or made already
             with suppress(BayesModelsError):
                 cautions += checks.failures(self._checks)
         elif self.problem.observed.held:
@@ -355,22 +353,25 @@ class Fit(BaseFit):
         return Card(self.name, tuple(facts), tuple(lines), cautions, table)
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
-        """Held-out terms with their flag. It warns of the doubts that the fit has not warned of."""
+        """Label held-out terms and flag them. It warns only of doubts that the fit has not warned
+        of."""
         warn_of([doubt for doubt in doubts if doubt not in self.diagnostics.problems])
         series = pd.Series(terms, index.copy(), name="log_density")
         series.attrs["reliable"] = self.diagnostics.ok and not doubts
         return series
 
     def _group_labels(self, groups: Any) -> Any:
-        """A label for each scored row."""
+        """Turn the `groups` of `kfold` into a label for each scored row. A family may take a
+        column's name."""
         return groups
 
     def _read(self, *new: Any, **options: Any) -> Data:
+        """Read a user's new rows, after checking the names of the options."""
         require_known_options(self.problem.read, options)
         return self.problem.read(*new, **options)
 
 
 def flagged[S: (Evidence, PredictiveScore, BestFit, CodeLength, Occam)](score: S) -> S:
-    """The score, after a warning if it is not reliable."""
+    """Return the score, after a warning if it is not reliable."""
     warn_of(() if score.reliable else (score.note,))
     return score

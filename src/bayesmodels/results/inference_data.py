@@ -1,6 +1,6 @@
 """Fits as ArviZ `DataTree`s."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     import pymc as pm
 
 PRIOR_DRAWS = 500
+"""The draws in the prior groups, as in PyMC."""
 MOST_COLUMNS = 200
+"""A wider table is not split into a variable for each column, since xarray is slow with many."""
 
 type Dims = Mapping[str, tuple[str, ...]]
 
 
 def basic_tree(fitted: Fitted, layout: Layout) -> xr.DataTree:
-    """Copies of the posterior, the sampler's statistics and the data."""
+    """Copy the posterior, the sampler's statistics and the data into a tree."""
     description, posterior = fitted.problem.description, fitted.posterior
     groups = {"posterior": _group(posterior.chains, description.variables, description.coords)}
     groups["posterior"].attrs = {"inference_library": "bayesmodels", "method": posterior.method}
@@ -36,7 +38,7 @@ def basic_tree(fitted: Fitted, layout: Layout) -> xr.DataTree:
         values = layout.variables(fitted.problem.observed.as_modelled[None].copy())
         data = {part.name: (part.dims, values[part.name][0]) for part in layout.parts}
         tree["observed_data"] = xr.Dataset(
-            data, {dim: _labels(own) for dim, own in layout.coords.items()}
+            data, {dim: _labels(labels) for dim, labels in layout.coords.items()}
         )
     return tree
 
@@ -47,7 +49,8 @@ def full_tree(
     model: Callable[[], "pm.Model"],
     draw_prior: Callable[[int], Draws],
 ) -> xr.DataTree:
-    """`basic_tree`, and the groups of size draws x rows."""
+    """Add to `basic_tree` the log likelihood, the prior and the predictives, which hold draws x
+    rows."""
     from bayesmodels.symbolic.log_prior import log_priors
 
     problem, count = fitted.problem, count_draws(fitted.draws)
@@ -84,7 +87,9 @@ def full_tree(
         if count > 1:  # a point has no spread for the prior to act on
             # ArviZ fails on the ties of a flat prior, where it should find no sensitivity.
             untied = np.linspace(0, 1e-10, count)
-            densities = {n: own + untied for n, own in log_priors(model(), fitted.draws).items()}
+            densities = {
+                name: terms + untied for name, terms in log_priors(model(), fitted.draws).items()
+            }
             add("log_prior", densities, chains, {})
     for part in layout.parts:
         if len(part.dims) == part.batch + 1 and 1 < part.width <= MOST_COLUMNS:
@@ -96,10 +101,11 @@ def full_tree(
 
 
 def _split_columns(tree: xr.DataTree, name: str, dim: str) -> None:
-    """ArviZ wants a likelihood term for each observed number, but a table has one for each row.
+    """Give each column of an observed table a variable of its own, such as `x[age]`.
 
-    So each column becomes a variable, such as `x[age]`, with the row's terms under its name too.
-    Those and the observed table are coordinates: they can be asked for, but are not counted again.
+    ArviZ wants a likelihood term for each observed number, but a table has one for each row. So the
+    row's terms go under each column's name too. Those and the observed table are coordinates: they
+    can be asked for, but are not counted again.
     """
     # A slash would name a subgroup.
     labels = [
@@ -116,9 +122,12 @@ def _split_columns(tree: xr.DataTree, name: str, dim: str) -> None:
 
 
 def _group(chains: Draws, dims: Dims, coords: Mapping[Any, Any]) -> xr.Dataset:
-    """A copy of (chain, draw, ...) arrays, labelled."""
+    """Copy (chain, draw, ...) arrays into a labelled data set."""
     data = xr.Dataset(
-        {n: (("chain", "draw", *dims.get(n, ())), v.copy()) for n, v in chains.items()}
+        {
+            name: (("chain", "draw", *dims.get(name, ())), values.copy())
+            for name, values in chains.items()
+        }
     )
     sizes = data.sizes.items()
     return data.assign_coords(
@@ -126,7 +135,7 @@ def _group(chains: Draws, dims: Dims, coords: Mapping[Any, Any]) -> xr.Dataset:
     )
 
 
-def _labels(values: Any) -> Array:
-    """Labels as netCDF can hold them: numbers, dates or text, but not a mixture."""
+def _labels(values: Sequence[object]) -> Array:
+    """Return labels as netCDF can hold them: numbers, dates or text, but not a mixture."""
     array = np.asarray(pd.Index(list(values), tupleize_cols=False))
     return array if array.dtype.kind in "iufbM" else np.array([str(value) for value in values])

@@ -24,10 +24,12 @@ class Part:
 
     @property
     def rows(self) -> int:
+        """The number of its log likelihood terms."""
         return prod(self.shape[: self.batch])
 
     @property
     def width(self) -> int:
+        """The number of values in each row."""
         return prod(self.shape[self.batch :])
 
 
@@ -40,15 +42,15 @@ class Layout:
 
     @classmethod
     def of(cls, observed: Observed) -> "Layout":
-        """A single variable, by "row" and perhaps "feature"."""
+        """Lay out a single observed variable, with the dims "row" and perhaps "feature"."""
         if not observed.held:
             return cls([], {})
         index = observed.index
-        plain = index.is_unique and (
+        has_storable_labels = index.is_unique and (
             index.inferred_type == "string"
             or (isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM")
         )
-        coords = {"row": np.asarray(index) if plain else np.arange(len(index))}
+        coords = {"row": np.asarray(index) if has_storable_labels else np.arange(len(index))}
         if len(observed.columns) > 1 or observed.vector:
             coords["feature"] = np.array(observed.columns)
         shape = tuple(map(len, coords.values()))
@@ -56,25 +58,31 @@ class Layout:
         return cls([part] if len(observed) else [], coords)
 
     def variables(self, tables: Array) -> dict[str, Array]:
-        """(draws, rows, columns) as draws of each variable, in its own shape and type."""
-        found = {}
+        """Split (draws, rows, columns) tables into draws of each variable, in its own shape and
+        type."""
+        variables = {}
         for part, table in self._split(tables):
             values = table[..., : part.width].reshape(len(table), *part.shape)
-            whole = part.discrete and np.all(np.abs(values) < 2**53)  # and so not missing
-            found[part.name] = values.astype(int if whole else float, copy=False)
-        return found
+            is_integer = part.discrete and np.all(np.abs(values) < 2**53)  # and so not missing
+            variables[part.name] = values.astype(int if is_integer else float, copy=False)
+        return variables
 
     def terms(self, terms: Array) -> dict[str, Array]:
-        """(draws, rows) as the terms of each variable."""
-        return {p.name: own.reshape(len(own), *p.shape[: p.batch]) for p, own in self._split(terms)}
+        """Split (draws, rows) log likelihood terms into those of each variable."""
+        return {
+            part.name: values.reshape(len(values), *part.shape[: part.batch])
+            for part, values in self._split(terms)
+        }
 
     def _split(self, values: Array) -> list[tuple[Part, Array]]:
+        """Pair each variable with its rows of a (draws, rows, ...) array."""
         ends = np.cumsum([part.rows for part in self.parts], dtype=int)
         return list(zip(self.parts, np.split(values, ends, axis=1), strict=False))
 
 
 def as_rows(parts: Sequence[Part], draws: Mapping[str, Array], filler: float = 0) -> Array:
-    """Draws of each observed variable, as (draws, rows, columns). A short row ends in `filler`."""
+    """Join draws of each observed variable into (draws, rows, columns). A short row ends in
+    `filler`."""
     width = max(part.width for part in parts)
     tables = [draws[part.name].reshape(len(draws[part.name]), -1, part.width) for part in parts]
     padded = [

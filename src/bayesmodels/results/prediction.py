@@ -1,9 +1,8 @@
 """A posterior predictive distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,10 @@ from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 
 TYPICAL_DRAWS = 4000
+"""The draws of a default fit. They size the blocks of rows, and an average of models simulates as
+many."""
 SHOWN_ROWS = 10
+"""Printing computes only so many rows, so that it is quick however many there are."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,17 +160,21 @@ class Prediction(Carded):
 
     @cached_property
     def _moments(self) -> Array:
+        """The means and the sds, stacked."""
         return self._gather(lambda block: [block.mean, block.sd])
 
     def _gather(
         self, measure: Callable[[Marginals], Sequence[Array]], rows: int | None = None
     ) -> Array:
+        """Apply `measure` to the first `rows` rows, or all, a block at a time: (figures, rows[,
+        columns])."""
         rows, width = len(self) if rows is None else rows, len(self.columns)
         parts = blocks(rows, TYPICAL_DRAWS * width)
         cells = np.hstack([np.array(measure(self.predictive.marginals(part))) for part in parts])
         return cells.reshape(len(cells), rows, width) if self.predictive.vector else cells
 
-    def _frame(self, values: Any, index: pd.Index) -> pd.DataFrame:
+    def _frame(self, values: Iterable[Array], index: pd.Index) -> pd.DataFrame:
+        """Tabulate the mean, sd, lower and upper ends, with a row for each predicted value."""
         if self.predictive.vector and len(self.columns) > 1:
             outputs = pd.Index(self.columns * len(index), name="column")
             index = pd.MultiIndex.from_arrays(
@@ -179,21 +185,24 @@ class Prediction(Carded):
 
     def _card(self) -> Card:
         rows = min(len(self), SHOWN_ROWS)
-        values = self._gather(lambda m: [m.mean, m.sd, m.quantile(0.025), m.quantile(0.975)], rows)
-        title = f"Prediction of {', '.join(self.columns[:5])}{', ...' * (len(self.columns) > 5)}"
+        values = self._gather(
+            lambda block: [block.mean, block.sd, block.quantile(0.025), block.quantile(0.975)], rows
+        )
+        more = ", ..." if len(self.columns) > 5 else ""
+        title = f"Prediction of {', '.join(self.columns[:5])}{more}"
         facts = (counted(len(self), "row"), "95% intervals")
         table, lines = self._frame(values, self.index[:rows]), (self.note,) if self.note else ()
         return Card(title, facts, lines, self.problems, table, len(table) * len(self) // rows)
 
 
 def noted(predictive: Predictive, *notes: str) -> Predictive:
-    """The predictive, with these notes after its own. None is repeated."""
+    """Return the predictive with these notes after its own. Empty and repeated notes are dropped."""
     distinct = dict.fromkeys(filter(None, (predictive.note, *notes)))
     return replace(predictive, note=" ".join(distinct))
 
 
 def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
-    """The mixture of several models' predictives for the same rows."""
+    """Mix several models' predictives for the same rows, by these weights."""
 
     def simulate(rng: np.random.Generator) -> Array:
         counts = rng.multinomial(TYPICAL_DRAWS, weights)
@@ -216,7 +225,7 @@ def averaged(parts: Sequence[Predictive], weights: Array) -> Predictive:
 
 
 def _simulations(predictive: Predictive, count: int, rng: np.random.Generator) -> Array:
-    """Each with noise of its own, though the fit be a single point."""
+    """Return `count` simulations, each with noise of its own even if the fit has fewer draws."""
     batches = [predictive.simulate(rng)]
     batches += [predictive.simulate(rng) for _ in range((count - 1) // len(batches[0]))]
     return rng.choice(np.concatenate(batches), count, replace=False)

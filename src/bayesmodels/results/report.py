@@ -14,55 +14,72 @@ from bayesmodels.core.progress import progress
 from bayesmodels.errors import BayesModelsError, counted, listing
 from bayesmodels.files.container import FilePath, replacing
 from bayesmodels.reports import explanations
-from bayesmodels.reports.report import Choice, Report
+from bayesmodels.reports.report import ChoiceSection, Report
 from bayesmodels.reports.standings import standings
-from bayesmodels.reports.verdict import Outcome
+from bayesmodels.reports.verdict import ComparisonOutcome
 from bayesmodels.results import report_parts as parts
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.same_data import fingerprint
 from bayesmodels.scores.ranking import Ranking
 
-MOST_SECTIONS, MOST_LEADERS = 20, 4
+MOST_SECTIONS = 20
+"""The models that get a section of their own. The rest are only ranked, to keep the page light."""
+MOST_LEADERS = 4
+"""The models that are explained and refitted under other priors, at two more fits each."""
 CONTENDER_NATS = 4.6
+"""About 100 to 1. Beyond the first two, a model further behind is not among the leaders."""
 LIBRARIES = ("bayesmodels", "pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")
+"""Those whose versions could change a result, and are recorded on the page."""
 
 type Sensitivity = Callable[..., pd.DataFrame]
 
 
 def write(path: FilePath, gather: Callable[[], Report]) -> Path:
-    """The file is opened first, so that a bad path fails before the work and not after it."""
+    """Gather a report and write it. The file is opened first, so that a bad path fails before the
+    work."""
     with replacing(path) as temporary:
         temporary.write_text(gather().html(), encoding="utf-8")
     return Path(path)
 
 
-def about_fit(fit: BaseFit, outcome: Outcome | None = None) -> Report:
-    """`outcome` is that of the choice that led to it, if there was one."""
+def about_fit(fit: BaseFit, outcome: ComparisonOutcome | None = None) -> Report:
+    """Gather the report on one fit. `outcome` is that of the choice that led to it, if there was
+    one."""
     answer = parts.answer(fit)
     return Report(
         title=answer.title,
-        subtitle=f"From the model {fit.name!r}, fitted to {_data(fit)}.",
+        subtitle=f"From the model {fit.name!r}, fitted to {_data_in_words(fit)}.",
         answer=answer,
         suitability=parts.suitability(fit),
         caveats=(*fit.posterior.diagnostics.problems, *(outcome.caveats if outcome else ())),
         choice=_choice(outcome) if outcome else None,
         models=[parts.details(fit.name, fit, scores=True)],
-        record=_record({fit.name: fit}),
+        record=_provenance({fit.name: fit}),
     )
 
 
 def about_comparison(
-    fits: Mapping[str, BaseFit], best: BaseFit, outcome: Outcome, sensitivity: Sensitivity | None
+    fits: Mapping[str, BaseFit],
+    best: BaseFit,
+    outcome: ComparisonOutcome,
+    sensitivity: Sensitivity | None,
 ) -> Report:
-    """`best` gives the answer. It is the first in the ranking, or the choice made among these."""
-    ranking, show = outcome.scores(outcome.by), all(f.sampling.progressbar for f in fits.values())
+    """Gather the report on a comparison.
+
+    `best` gives the answer: it is the first in the ranking, or the choice that a family made among
+    these.
+    """
+    ranking, show = (
+        outcome.scores(outcome.by),
+        all(fit.sampling.progressbar for fit in fits.values()),
+    )
     leaders, names = _leaders(ranking), [name for name in outcome.order if name in fits]
     with progress("Writing the report", 2, show) as advance:
         choice, doubts = _explained(_choice(outcome), fits, leaders, outcome), list[str]()
         if sensitivity and outcome.by in ("evidence", "loo", "waic") and len(leaders) > 1:
             table = sensitivity(models=leaders)
             choice = replace(choice, sensitivity=explanations.sensitivity(table, leaders))
-            doubts = explanations.overturned(table, leaders) * outcome.has_winner
+            doubts = explanations.overturned(table, leaders) if outcome.has_winner else []
         advance(1)
         answer, rivals = parts.answer(best), () if outcome.swept else leaders[1:]
         models = [
@@ -75,29 +92,37 @@ def about_comparison(
         count = counted(len(outcome.order), "model")
         return Report(
             title=answer.title,
-            subtitle=f"From {names[0]!r}, which leads among {count} of {_data(best)}.",
+            subtitle=f"From {names[0]!r}, which leads among {count} of {_data_in_words(best)}.",
             answer=answer,
             suitability=parts.suitability(best),
             caveats=(*best.posterior.diagnostics.problems, *outcome.caveats, *doubts),
             choice=choice,
             models=models,
             omitted=len(names) - len(models),
-            record=_record(fits),
+            record=_provenance(fits),
         )
 
 
-def _choice(outcome: Outcome) -> Choice:
-    """A family chooses by evidence, so its LOO and its improbable candidates are details."""
+def _choice(outcome: ComparisonOutcome) -> ChoiceSection:
+    """Make the section on the choice of model.
+
+    A family chooses by evidence, so its LOO and its improbable candidates are kept out of the first
+    table.
+    """
     whole = standings(outcome.order, outcome)
     if not outcome.swept:
-        return Choice(" ".join([outcome.headline, *outcome.remarks]), whole, None)
+        return ChoiceSection(" ".join([outcome.headline, *outcome.remarks]), whole, None)
     brief = standings(outcome.probable, replace(outcome, with_loo=False))
-    return Choice(outcome.headline, brief, None if brief == whole else whole)
+    return ChoiceSection(outcome.headline, brief, None if brief == whole else whole)
 
 
 def _explained(
-    choice: Choice, fits: Mapping[str, BaseFit], leaders: list[str], outcome: Outcome
-) -> Choice:
+    choice: ChoiceSection,
+    fits: Mapping[str, BaseFit],
+    leaders: list[str],
+    outcome: ComparisonOutcome,
+) -> ChoiceSection:
+    """Add why the leaders rank as they do: their Occam factors, and the rows on which they differ."""
     evidence, splits = outcome.scores("evidence"), {}
     for name in leaders:
         if np.isfinite(evidence.merit[name]):
@@ -109,24 +134,27 @@ def _explained(
 
 
 def _leaders(ranking: Ranking) -> list[str]:
+    """Name the first two models, and the next few if they are within `CONTENDER_NATS` of the first."""
     merit = ranking.merit[ranking.ranked[:MOST_LEADERS]]
     return list(merit.index[(merit > merit.max() - CONTENDER_NATS) | (np.arange(len(merit)) < 2)])
 
 
-def _data(fit: BaseFit) -> str:
+def _data_in_words(fit: BaseFit) -> str:
+    """Count the rows, and name the columns if they are few."""
     observed = fit.problem.observed
-    few = len(observed.columns) <= 4
-    return counted(len(observed), "row") + f" of {listing(observed.columns)}" * few
+    rows = counted(len(observed), "row")
+    return f"{rows} of {listing(observed.columns)}" if len(observed.columns) <= 4 else rows
 
 
-def _record(fits: Mapping[str, BaseFit]) -> dict[str, str]:
+def _provenance(fits: Mapping[str, BaseFit]) -> dict[str, str]:
+    """Gather what a reader needs to repeat the work: the data's digest, the seeds and the versions."""
     observed = (first_fit := next(iter(fits.values()))).problem.observed
     seeds = {name: str(fit.sampling.seed) for name, fit in fits.items()}
     first, *others = set(seeds.values())
     versions = (f"{name} {version(name)}" for name in LIBRARIES)
     return {
-        "Data": _data(first_fit),
+        "Data": _data_in_words(first_fit),
         "Fingerprint": f"{fingerprint(observed)} (a digest of the observed values)",
-        "Seeds": "; ".join(f"{n}: {seed}" for n, seed in seeds.items()) if others else first,
+        "Seeds": "; ".join(f"{name}: {seed}" for name, seed in seeds.items()) if others else first,
         "Versions": ", ".join([f"Python {platform.python_version()}", *versions]),
     }

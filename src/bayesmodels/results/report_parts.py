@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesmodels.errors import BayesModelsError, counted
+from bayesmodels.problem import Evidence
 from bayesmodels.reports.canvas import data_uri
 from bayesmodels.reports.distributions import check_figure
 from bayesmodels.reports.report import Cell, Grid, ModelSection, Passage
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
+from bayesmodels.scores.pointwise import PredictiveScore
 
-MOST_PRIORS, FEWEST_PICTURED = 30, 10
+MOST_PRIORS = 30
+"""The priors that are listed: as many as the parameters that a section shows."""
+FEWEST_PICTURED = 10
+"""A histogram of fewer rows than this shows nothing."""
 REPLICATED_CELLS = 4e6
+"""The simulated numbers, or 32 MB, behind the picture of the data. Large data get fewer replicates."""
 CHECK_CAPTION = (
     "The data (line) over data simulated from the model (band). If the model is right, the line "
     "leaves the band in about one bin in ten, and not by much."
@@ -26,41 +30,51 @@ CHECK_CAPTION = (
 
 
 def answer(fit: BaseFit) -> Passage:
-    found = fit._finding()
-    return Passage(found.title, found.sentence, found.table, _drawn(found.pictures), fit.notes)
+    """Make the passage that a report leads with, from the family's own finding."""
+    finding = fit._finding()
+    return Passage(
+        finding.title, finding.sentence, finding.table, _drawn(finding.pictures), fit.notes
+    )
 
 
 def suitability(fit: BaseFit) -> Passage:
-    """Whether the computation can be trusted, and then whether the model can."""
-    observed, tested = fit.problem.observed, checks.table(())
+    """Make the passage on whether the computation can be trusted, and then whether the model can."""
+    observed, results = fit.problem.observed, checks.table(())
     with suppress(BayesModelsError):
-        tested = fit.check()
-    failed = list(tested.index[~tested.ok])
+        results = fit.check()
+    failed = list(results.index[~results.ok])
     if not observed.held:
-        suits = "The rows were streamed and not kept, so the model was not checked against them."
+        sentence = "The rows were streamed and not kept, so the model was not checked against them."
     elif failed:
-        suits = (
+        sentence = (
             f"The model does not suit the data in every way, so its intervals may mislead: it failed "
-            f"{len(failed)} of {counted(len(tested), 'check')} ({', '.join(failed)})."
+            f"{len(failed)} of {counted(len(results), 'check')} ({', '.join(failed)})."
         )
-    elif len(tested):
-        count = {1: "its one check", 2: "both checks"}.get(len(tested), f"all {len(tested)} checks")
-        suits = f"The model passed {count} against the data."
+    elif len(results):
+        count = {1: "its one check", 2: "both checks"}.get(
+            len(results), f"all {len(results)} checks"
+        )
+        sentence = f"The model passed {count} against the data."
     else:
-        suits = "No check of this model against the data was possible."
+        sentence = "No check of this model against the data was possible."
     if not fit.posterior.diagnostics.ok:
-        suits = f"The computation has problems, so treat it with care. {suits}"
-    enough = len(observed) >= FEWEST_PICTURED and observed.held
-    pictures = {CHECK_CAPTION: partial(_against_replicates, fit)} if enough else {}
-    table = _check_grid(tested) if len(tested) else None
-    return Passage("", suits, table, _drawn(pictures), checks.failures(tested))
+        sentence = f"The computation has problems, so treat it with care. {sentence}"
+    can_picture = len(observed) >= FEWEST_PICTURED and observed.held
+    pictures = {CHECK_CAPTION: partial(_against_replicates, fit)} if can_picture else {}
+    table = _check_grid(results) if len(results) else None
+    return Passage("", sentence, table, _drawn(pictures), checks.failures(results))
 
 
 def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = False) -> ModelSection:
-    description, found = fit.problem.description, fit.posterior.diagnostics
+    """Make one model's own section, with its `scores` and, if `pictured`, its plot and failed
+    checks."""
+    description, diagnostics = fit.problem.description, fit.posterior.diagnostics
     chains, draws = fit.posterior.shape
     size = f", {chains} × {draws:,} draws" if fit.posterior.kind == "sample" else ""
-    health = repr(replace(found, problems=())).removeprefix("No problems found." * (not found.ok))
+    health = (
+        repr(diagnostics) if diagnostics.ok else " ".join(diagnostics.details)
+    )  # problems are listed apart
+    caption = [f"In the table: {description.caption}."] if description.caption else []
     misfits: tuple[str, ...] = ()
     with suppress(BayesModelsError):
         misfits = checks.failures(fit.check()) if pictured else ()
@@ -68,12 +82,8 @@ def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = Fals
         name,
         description.equation,
         _priors(fit.prior),
-        [
-            *[f"In the table: {description.caption}."] * bool(description.caption),
-            *description.notes,
-            *misfits,
-        ],
-        found.problems,
+        [*caption, *description.notes, *misfits],
+        diagnostics.problems,
         f"Method: {fit.method}{size}. {health}",
         fit.summary().drop(columns="ess_tail", errors="ignore"),
         _scores(fit) if scores and len(fit.problem.observed) else None,
@@ -82,27 +92,31 @@ def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = Fals
 
 
 def _drawn(pictures: Mapping[str, Callable[[], Figure]]) -> dict[str, str]:
-    found = {}
+    """Draw each picture that can be drawn, and return their data URIs by caption."""
+    images = {}
     for caption, draw in pictures.items():
         # A loaded fit of a user's own model cannot simulate, nor can every model be simulated.
         with suppress(BayesModelsError):
-            found[caption] = data_uri(draw())
-    return found
+            images[caption] = data_uri(draw())
+    return images
 
 
 def _against_replicates(fit: BaseFit) -> Figure:
+    """Draw the data over data sets that the model simulates."""
     observed = fit.problem.observed
     count = int(np.clip(REPLICATED_CELLS / observed.values.size, 20, 200))
-    copies = fit.scores.replicates(count, "check")
-    return check_figure(observed.as_modelled, copies, *fit._as_modelled)
+    replicates = fit.scores.replicates(count, "check")
+    return check_figure(observed.as_modelled, replicates, *fit._as_modelled)
 
 
-def _check_grid(tested: pd.DataFrame) -> Grid:
+def _check_grid(results: pd.DataFrame) -> Grid:
+    """Lay out the table of `Fit.check` for the page."""
+
     def cells(row: pd.Series) -> list[Cell]:
         outcome = Cell("passed" if row.ok else "failed", strong=not row.ok)
         return [*map(Cell, checks.texts(row)), outcome]
 
-    rows = [(str(name), cells(row)) for name, row in tested.iterrows()]
+    rows = [(str(name), cells(row)) for name, row in results.iterrows()]
     story = (
         "Each check measures one feature of the data, and asks whether the model could give it. "
         "Of several columns or inputs, it shows the one that is furthest out."
@@ -110,32 +124,31 @@ def _check_grid(tested: pd.DataFrame) -> Grid:
     return Grid("Check", ["In the data", "The model expects", "Outcome"], rows, story=story)
 
 
-def _priors(prior: Any) -> list[str]:
+def _priors(prior: object) -> list[str]:
+    """Write the priors in force, one to a line."""
     if not isinstance(prior, Mapping):
         return [] if prior is None else str(prior).splitlines()
     lines = [f"{name} ~ {value}" for name, value in list(prior.items())[:MOST_PRIORS]]
-    return lines + [f"and {len(prior) - MOST_PRIORS:,} more"] * (len(prior) > MOST_PRIORS)
+    if len(prior) > MOST_PRIORS:
+        lines.append(f"and {len(prior) - MOST_PRIORS:,} more")
+    return lines
 
 
 def _scores(fit: BaseFit) -> Grid:
-    """For a reader who has another model to compare. The page's own answer does not rest on them."""
+    """Lay out one fit's scores, for a reader who has another model to compare.
 
-    def cell(score: Callable[[], Any], member: str) -> Cell:
+    The page's own answer does not rest on them, so their doubts are not stressed.
+    """
+
+    def cell(compute: Callable[[], Evidence | PredictiveScore]) -> Cell:
         try:
-            found = score()
+            score = compute()
         except BayesModelsError as error:
             return Cell(doubt=str(error), harmless=True)
-        text, error_bar = (
-            f"{getattr(found, member):,.2f}",
-            f"± {found.se:.2f}" * bool(found.se >= 0.005),
-        )
-        return Cell(text, error_bar, "" if found.reliable else found.note, harmless=True)
+        value = score.log if isinstance(score, Evidence) else score.elpd
+        error_bar = f"± {score.se:.2f}" if score.se >= 0.005 else ""
+        return Cell(f"{value:,.2f}", error_bar, "" if score.reliable else score.note, harmless=True)
 
-    card = fit.scores
-    cells = [cell(card.evidence, "log"), cell(card.loo, "elpd"), cell(card.waic, "elpd")]
-    return Grid(
-        "",
-        ["Log evidence", "LOO log score", "WAIC log score"],
-        [("Scores", cells)],
-        story=fit.problem.evidence_remark,
-    )
+    cells = [cell(fit.scores.evidence), cell(fit.scores.loo), cell(fit.scores.waic)]
+    columns = ["Log evidence", "LOO log score", "WAIC log score"]
+    return Grid("", columns, [("Scores", cells)], story=fit.problem.evidence_remark)

@@ -16,7 +16,7 @@ from bayesmodels.results.selection import Candidate, full_fit, with_evidence
 LEAST_ESS = 10
 """With fewer effective draws, the weights' own spread says little of the evidence's error."""
 ANNEALING_STEPS = 12
-"""Of each chain at each stage, for an evidence to about 0.3 nats."""
+"""The steps of each chain at each stage, which give an evidence to about 0.3 nats."""
 
 
 def rough_fit[F: Fit](

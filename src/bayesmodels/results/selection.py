@@ -18,7 +18,7 @@ from bayesmodels.core.arrays import Draws, split_chains
 from bayesmodels.core.executors import Workers, as_executor, spread
 from bayesmodels.core.progress import progress
 from bayesmodels.engines.base import SCREENING, Posterior, Sampling
-from bayesmodels.engines.choice import choose
+from bayesmodels.engines.choice import Method, choose
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.errors import BayesModelsError, DataError, listing
 from bayesmodels.problem import Evidence, Problem
@@ -34,11 +34,13 @@ BATCH = 4
 """How many candidates an executor gets at a time, when a ladder may end anywhere."""
 
 type Rule = Callable[[Sequence[float]], bool]
-"""Of a ladder's log posterior weights so far, with minus infinity for a failure."""
+"""A test of a ladder's log posterior weights so far, which are minus infinity for a failure."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One model to be weighed, with its log prior weight."""
+
     name: str
     problem: Problem
     log_prior: float = 0.0
@@ -73,14 +75,15 @@ class Ladder:
 
     sizes: Sequence[Any]
     candidate: Callable[[Any], Candidate] = lambda candidate: candidate
-    """Makes one when its turn comes, unless `sizes` are the candidates themselves."""
+    """Makes the candidate of a size when its turn comes. By default the `sizes` are the candidates."""
     enough: Rule | None = None
-    """Whether to stop here. By default, all are fitted."""
+    """Says whether to stop climbing. By default, all are fitted."""
     stops: Sequence[int] | None = None
     """The numbers of candidates after which `enough` is asked, if not after each."""
     cap: str = ""
     """The doubt to raise if the winner is from this ladder, and that ended while still `rising`."""
     rising: Rule = lambda weights: int(np.argmax(weights)) == len(weights) - 1
+    """Says whether a larger candidate might have won. By default, if the last is the best."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,7 @@ class Refinement[F: Fit]:
     """More work on the candidates that matter. None gets it twice."""
 
     which: Callable[[Ranking], Sequence[str]]
+    """Picks the candidates to refine, from the ranking so far."""
     refit: Callable[[F], F]
     repeat: bool = True
     """Whether to pick again once the figures have moved."""
@@ -95,7 +99,8 @@ class Refinement[F: Fit]:
 
 @dataclass(frozen=True, eq=False)
 class Selection[F: Fit]:
-    """A family's settings. Both kinds of fit must pickle, and leave their evidence cached."""
+    """A family's way of choosing. `first_fit` and each refit must pickle, and leave the evidence
+    cached."""
 
     first_fit: Callable[[Any], F]
     refinements: Sequence[Refinement[F]] = ()
@@ -108,11 +113,11 @@ class Selection[F: Fit]:
     shown_beyond: int | None = None
     """How many candidates the comparison holds after the last refined one, if not all."""
     reach: float = OUT_OF_REACH_NATS
-    """As for `in_doubt`."""
+    """The nats within which an unreliable candidate casts doubt on the choice."""
 
     def run(self, ladders: Sequence[Ladder], sampling: Sampling, executor: Workers) -> F:
-        """The most probable fit, which carries the comparison. An executor changes no result."""
-        pool, show = _Pool[F](), sampling.progressbar
+        """Return the most probable fit, which carries the comparison. An executor changes no result."""
+        pool, show = _CandidatePool[F](), sampling.progressbar
         climber = executor if self.spread_first else None
         climbed = [self._climb(ladder, pool, climber, show) for ladder in ladders]
         refined = [name for step in self.refinements for name in pool.refine(step, executor, show)]
@@ -141,8 +146,10 @@ class Selection[F: Fit]:
         )
         return replace(fits[best], candidates=comparison)
 
-    def _climb(self, ladder: Ladder, pool: "_Pool[F]", executor: Workers, show: bool) -> list[str]:
-        """The names of the ladder's candidates, up to the one after which there are enough."""
+    def _climb(
+        self, ladder: Ladder, pool: "_CandidatePool[F]", executor: Workers, show: bool
+    ) -> list[str]:
+        """Fit a ladder's candidates into the pool until there are enough, and return their names."""
         names: list[str] = []
         with progress("Weighing candidates", len(ladder.sizes), show) as advance:
             for batch in _batches(ladder, parallel=as_executor(executor) is not None):
@@ -161,7 +168,8 @@ class Selection[F: Fit]:
 
 
 def in_doubt(ranking: Ranking, reach: float) -> list[str]:
-    """The unreliable candidates that are within so many nats, and three errors, of changing the lead."""
+    """Name the unreliable candidates that are within `reach` nats, and three errors, of changing
+    the lead."""
     merit, errors = ranking.merit, ranking.columns.log_evidence_se
     first, *others = ranking.ranked
     gaps = merit[first] - merit - 3 * errors
@@ -170,42 +178,42 @@ def in_doubt(ranking: Ranking, reach: float) -> list[str]:
 
 
 def read_sizes(name: str, value: Any, least: int, most: int) -> int | list[int] | None:
-    """An option such as `k`: one number, a sorted list of candidates, or None for automatic."""
+    """Read an option such as `k` as one number, a sorted list of candidates, or None for automatic."""
     if value is None:
         return None
     if isinstance(value, str) or not np.iterable(value):
         return limits.whole_number(name, value, least, most)
-    sizes = sorted({limits.whole_number(name, each, least, most) for each in value})
+    sizes = sorted({limits.whole_number(name, size, least, most) for size in value})
     if not sizes:
         raise DataError(f"{name} is an empty range. Give a number, a range, or None.")
     return sizes
 
 
-def full_fit[F: Fit](kind: type[F], method: Any, sampling: Sampling, of: Candidate | Fit) -> F:
-    """The usual work on a candidate: a fit, and its evidence."""
+def full_fit[F: Fit](kind: type[F], method: Method, sampling: Sampling, of: Candidate | Fit) -> F:
+    """Do the usual work on a candidate: fit it, and cache its evidence."""
     fit = fit_problem(kind, of.problem, method, sampling)
     fit.scores.evidence()
     return fit
 
 
 def with_evidence[F: Fit](fit: F, evidence: Evidence) -> F:
-    """The fit, with the figure that it is ranked by as its own."""
+    """Return the fit with the figure that it is ranked by as its default evidence."""
     return replace(fit, cache={DEFAULT_EVIDENCE: evidence})
 
 
 def sweep[F: Fit](
     kind: type[F],
     candidates: Sequence[Candidate],
-    method: Any,
+    method: Method,
     sampling: Sampling,
     executor: Workers,
 ) -> F:
-    """The plainest selection: every candidate is fitted in full."""
+    """Make the plainest selection, in which every candidate is fitted in full."""
     selection = Selection(partial(full_fit, kind, choose(method) or "auto", sampling))
     return selection.run([Ladder(candidates)], sampling, executor)
 
 
-class _Pool[F: Fit]:
+class _CandidatePool[F: Fit]:
     """The candidates so far, each as its latest fit or the error that ruled it out."""
 
     def __init__(self) -> None:
@@ -218,21 +226,27 @@ class _Pool[F: Fit]:
 
     @property
     def prior(self) -> dict[str, float]:
+        """The fitted candidates' prior weights, scaled so that none overflows."""
         top = max(self.log_priors.values())
         return {name: float(np.exp(self.log_priors[name] - top)) for name in self.fits}
 
     def log_weight(self, name: str) -> float:
+        """Return a candidate's log evidence plus its log prior, or minus infinity if it failed."""
         fit = self.outcomes[name]
         log = fit.scores.evidence().log if isinstance(fit, Fit) else np.nan
         return -np.inf if np.isnan(log) else log + self.log_priors[name]
 
     def ranking(self) -> Ranking:
+        """Rank the fits by evidence. If every candidate failed, raise the first one's error."""
         if not self.fits:
             raise next(error for error in self.outcomes.values() if not isinstance(error, Fit))
         prior = pd.Series(self.prior)
-        return by_evidence({n: fit.scores for n, fit in self.fits.items()}, prior / prior.sum())
+        return by_evidence(
+            {name: fit.scores for name, fit in self.fits.items()}, prior / prior.sum()
+        )
 
     def refine(self, step: Refinement[F], executor: Workers, show: bool) -> list[str]:
+        """Refit the candidates that a refinement picks, and return their names."""
         done: list[str] = []
         while names := [name for name in step.which(self.ranking()) if name not in done]:
             fits, work = [self.fits[name] for name in names], partial(_attempt, step.refit)
@@ -245,6 +259,7 @@ class _Pool[F: Fit]:
 
 
 def _batches(ladder: Ladder, parallel: bool) -> Iterator[list[Candidate]]:
+    """Yield a ladder's candidates in the batches that can be fitted together without much waste."""
     count, stops = len(ladder.sizes), ladder.stops
     if stops is None:
         stops = range(0, count, 1 if not parallel else BATCH if ladder.enough else count)
@@ -253,6 +268,7 @@ def _batches(ladder: Ladder, parallel: bool) -> Iterator[list[Candidate]]:
 
 
 def _attempt[T, F: Fit](work: Callable[[T], F], item: T) -> F | BayesModelsError:
+    """Do the work, and return its error in place of raising it, so that the other candidates go on."""
     try:
         return work(item)
     except BayesModelsError as error:

@@ -71,12 +71,13 @@ class SequentialFit(Fit):
         start = max(least, count // 2) if start is None else start
         start = limits.whole_number("start", start, least, count - 1)
         refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
-        compute, options = self._leaving_future_out(start, refits, horizon), {"horizon": horizon}
-        options = options if horizon > 1 else {}
+        compute = self._leaving_future_out(start, refits, horizon)
+        options = {"horizon": horizon} if horizon > 1 else {}  # saved files key one step without it
         return flagged(self.scores.cached("lfo", compute, start=start, refits=refits, **options))
 
     @property
     def _fewest_rows_to_forecast(self) -> int:
+        """The rows that the model must have seen before its first forecast."""
         return 1
 
     def _leaving_future_out(

@@ -1,4 +1,4 @@
-"""A posterior as a table, and a fit as a short display."""
+"""Summaries of a posterior: its marginal distributions, their labels, and the table of them."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -12,13 +12,16 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals
 from bayesmodels.reports.findings import Span
+from bayesmodels.results.estimates import headed
 from bayesmodels.scores.fitted import Fitted
 
 MOST_PLOTTED = 48
+"""The most panels in a plot of the posterior: twelve rows of four, which about fill a page."""
 
 
 def marginals(fitted: Fitted, name: str) -> Marginals:
-    """The distribution of each element of a variable: exact if the fit is, else from draws."""
+    """Return the distribution of each element of a variable: exact if the fit is, else from its
+    draws."""
     _require_variable(fitted, name)
     solution, values = fitted.closed_form, fitted.draws[name]
     exact = (
@@ -28,7 +31,7 @@ def marginals(fitted: Fitted, name: str) -> Marginals:
 
 
 def labels(fitted: Fitted, name: str) -> list[str]:
-    """`coef[Intercept]` and the like, in row-major order."""
+    """Label each element of a variable in row-major order, as in `coef[Intercept]`."""
     description, shape = fitted.problem.description, fitted.draws[name].shape[1:]
     if not shape:
         return [name]
@@ -40,71 +43,78 @@ def labels(fitted: Fitted, name: str) -> list[str]:
 
 
 def shown(fitted: Fitted) -> list[str]:
-    """The variables that a summary has."""
+    """Name the variables that a summary has, which are all but the latent ones."""
     return [name for name in fitted.draws if name not in fitted.problem.description.latent]
 
 
 def labelled_draws(
     fitted: Fitted, names: str | Sequence[str] | None
 ) -> tuple[dict[str, Array], int]:
-    """The draws of each element, and how many there are. Of too many, some of every variable."""
+    """Return the draws of each element to plot, by label, and how many elements there are in all.
+
+    If there are too many, every variable keeps its first few.
+    """
     names = shown(fitted) if names is None else [names] if isinstance(names, str) else list(names)
     for name in names:
         _require_variable(fitted, name)
     sizes = np.array([fitted.draws[name][0].size for name in names], int)
-    each = max(
+    per_variable = max(
         n
         for n in range(1, MOST_PLOTTED + 1)
         if np.minimum(sizes, n).sum() <= max(MOST_PLOTTED, len(names))
     )
-    found = {
+    draws = {
         label: fitted.draws[name].reshape(len(fitted.draws[name]), -1)[:, column]
         for name in names
-        for column, label in enumerate(labels(fitted, name)[:each])
+        for column, label in enumerate(labels(fitted, name)[:per_variable])
     }
-    return dict(list(found.items())[:MOST_PLOTTED]), int(sizes.sum())
+    return dict(list(draws.items())[:MOST_PLOTTED]), int(sizes.sum())
 
 
 def spans(fitted: Fitted, names: Sequence[str] | None = None) -> dict[str, Span]:
-    """The mean and the 95% interval of each element, by its label."""
-    found: dict[str, Span] = {}
+    """Return the mean and the 95% interval of each element, by its label."""
+    by_label: dict[str, Span] = {}
     for name in shown(fitted) if names is None else names:
-        each = marginals(fitted, name)
-        ends = zip(each.mean, each.quantile(0.025), each.quantile(0.975), strict=True)
-        found |= {label: Span(*own) for label, own in zip(labels(fitted, name), ends, strict=True)}
-    return found
+        elements = marginals(fitted, name)
+        ends = zip(elements.mean, elements.quantile(0.025), elements.quantile(0.975), strict=True)
+        by_label |= {
+            label: Span(*numbers) for label, numbers in zip(labels(fitted, name), ends, strict=True)
+        }
+    return by_label
 
 
 def centre(fitted: Fitted, kind: str) -> dict[str, Any]:
-    """The "mean" or "median" of every variable."""
-    found = {name: marginals(fitted, name) for name in fitted.draws}
-    return {
-        name: np.array(each.mean if kind == "mean" else each.quantile(0.5)).reshape(
-            fitted.draws[name].shape[1:]
-        )[()]
-        for name, each in found.items()
-    }
+    """Return the "mean" or "median" of every variable, as a number or an array of its shape."""
+    centres = {}
+    for name, draws in fitted.draws.items():
+        elements = marginals(fitted, name)
+        values = np.array(elements.mean if kind == "mean" else elements.quantile(0.5))
+        centres[name] = values.reshape(draws.shape[1:])[()]
+    return centres
 
 
 def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
-    """One row for each element. The caption and any flag head the columns."""
+    """Tabulate each element's moments, interval and diagnostics. It is flagged unless `ok`."""
     tail = (1 - limits.probability("prob", prob)) / 2
     posterior, parts = fitted.posterior, []
     for name in shown(fitted):
-        each = marginals(fitted, name)
-        columns = {"estimate": each.mean}
+        elements = marginals(fitted, name)
+        columns = {"estimate": elements.mean}
         if posterior.kind != "point":
-            columns = {"mean": each.mean, "sd": each.sd}
-            columns |= {f"{100 * q:.4g}%": each.quantile(q) for q in (tail, 1 - tail)}
-        if (checks := posterior.diagnostics.by_variable.get(name)) is not None:
-            columns |= {"ess_bulk": checks[1], "ess_tail": checks[2], "r_hat": checks[0]}
+            columns = {"mean": elements.mean, "sd": elements.sd}
+            columns |= {f"{100 * q:.4g}%": elements.quantile(q) for q in (tail, 1 - tail)}
+        if (convergence := posterior.diagnostics.by_variable.get(name)) is not None:
+            columns |= {
+                "ess_bulk": convergence[1],
+                "ess_tail": convergence[2],
+                "r_hat": convergence[0],
+            }
         parts.append(pd.DataFrame(columns, index=labels(fitted, name)))
     table = pd.concat(parts) if parts else pd.DataFrame(columns=["mean", "sd"], dtype=float)
     if "r_hat" in table:  # a constant has nothing to mix: every draw of it is effective
         total = float(np.prod(posterior.shape))
         table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})
-    captions = [fitted.problem.description.caption, "" if ok else "NOT RELIABLE"]
-    return table.rename_axis(columns="; ".join(filter(None, captions)) or None)
+    return headed(table, fitted.problem.description.caption, ok)
 
 
 def _require_variable(fitted: Fitted, name: str) -> None:

@@ -17,13 +17,24 @@ from bayesmodels.problem import Observed
 from bayesmodels.results.comparison_table import Pairing
 from bayesmodels.scores.fitted import Fitted
 
-FEWEST_TIED, MOST_VALUES = 3, 300
-MOST_COPIES, MOST_CELLS = 1000, 4_000_000
+FEWEST_TIED = 3
+"""Pairs of equal values are common in any rounded data, and are not examined."""
+MOST_VALUES = 300
+"""Only the commonest tied values are examined, since each takes a pass over the replicates."""
+MOST_REPLICATES = 1000
+"""The simulated data sets from which a density near a tie is estimated."""
+MOST_CELLS = 4_000_000
+"""The most simulated numbers, or 32 MB. Large data have more rows in each tie to make up for it."""
 FEWEST_NEIGHBOURS = 50
-LEAST_EXCESS, LEAST_NATS = 0.2, 3.0
-"""Less than the first in a row, or the second in all, is the ordinary blur of rounding."""
-NOTABLE_SHARE, WINNING_SHARE = 0.25, 0.75
-"""Of the gap between two models."""
+"""The simulated values nearest a tie that give its density, to about 14%."""
+LEAST_EXCESS = 0.2
+"""An excess of fewer nats in a row is the ordinary blur of rounding."""
+LEAST_NATS = 3.0
+"""So is a gain of fewer nats over all the rows."""
+NOTABLE_SHARE = 0.25
+"""Spikes that make this share of the gap between two models are named in a doubt."""
+WINNING_SHARE = 0.75
+"""Spikes that make this share of a model's lead are taken to decide it, and are refused."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +45,7 @@ class Tie:
     rows: Array
     neighbours: tuple[int | None, int | None]
     width: float
-    """Of its interval: the distance to the nearer neighbour."""
+    """The width of the interval that was rounded to it: the distance to the nearer neighbour."""
 
 
 def spike_doubts(fits: Mapping[str, Fitted], pairing: Pairing, nats: pd.Series) -> tuple[str, ...]:
@@ -47,20 +58,28 @@ def spike_doubts(fits: Mapping[str, Fitted], pairing: Pairing, nats: pd.Series) 
     if not ties:
         return ()
     counts, doubts = np.array([len(tie.rows) for tie in ties]), {}
-    found = {name: _excesses(fits[name], first, np.asarray(pairing[name]), ties) for name in names}
+    excesses = {
+        name: _excesses(fits[name], first, np.asarray(pairing[name]), ties) for name in names
+    }
     for name, rival in permutations(names, 2):
-        (own, own_se), (other, other_se) = found[name], found[rival]
-        clear = np.abs(own - other) > LEAST_EXCESS + 3 * np.hypot(own_se, other_se)
-        gains = np.where(clear & (np.maximum(own, other) > LEAST_EXCESS), own - other, 0) * counts
+        (excess, excess_se), (rival_excess, rival_se) = excesses[name], excesses[rival]
+        clear = np.abs(excess - rival_excess) > LEAST_EXCESS + 3 * np.hypot(excess_se, rival_se)
+        gains = (
+            np.where(
+                clear & (np.maximum(excess, rival_excess) > LEAST_EXCESS), excess - rival_excess, 0
+            )
+            * counts
+        )
         gain, lead = gains.sum(), nats[name] - nats[rival]
         if gain < max(LEAST_NATS, NOTABLE_SHARE * abs(lead)):
             continue
         tie = ties[int(np.argmax(gains))]
+        where = f" of {first.columns[tie.column]!r}" if len(first.columns) > 1 else ""
         cause = (
             f"{name!r} gains about {gain:,.0f} nats on {rival!r} from a spike of density on tied "
             f"values, such as {first.values[tie.rows[0], tie.column]:g} in "
-            f"{counted(len(tie.rows), 'row')}"
-        ) + f" of {first.columns[tie.column]!r}" * (len(first.columns) > 1)
+            f"{counted(len(tie.rows), 'row')}{where}"
+        )
         if not _same_scale(fits, pairing, name, rival) or 0 < WINNING_SHARE * lead < gain:
             raise ComparisonError(
                 f"{cause}. A rounded value has only the probability of its interval, so these "
@@ -72,11 +91,13 @@ def spike_doubts(fits: Mapping[str, Fitted], pairing: Pairing, nats: pd.Series) 
 
 
 def _same_scale(fits: Mapping[str, Fitted], pairing: Pairing, *names: str) -> bool:
+    """Whether two models' transforms of the response differ by no more than a change of units."""
     one, other = (fits[name].problem.observed.jacobian()[pairing[name]] for name in names)
     return bool(np.allclose(one - one[0], other - other[0]))
 
 
 def _ties(values: Array) -> Iterator[Tie]:
+    """Yield each value that several rows share, in each column of a (rows, columns) table."""
     for column, cells in enumerate(values.T):
         order = np.argsort(cells)[: np.sum(~np.isnan(cells))]
         gaps = np.diff(cells[order])
@@ -89,42 +110,55 @@ def _ties(values: Array) -> Iterator[Tie]:
 
 
 def _excesses(fit: Fitted, first: Observed, rows: Array, ties: list[Tie]) -> Array:
-    """For each tie: log(density x width / probability), and its Monte Carlo error."""
-    observed, found = fit.problem.observed, np.zeros((2, len(ties)))
-    if (copies := _copies(fit)) is None:
-        return found
+    """Return each tie's log(density x width / probability), and its Monte Carlo error: (2, ties).
+
+    Both the density and the interval's probability are estimated from replicates. `rows` are the
+    fit's rows in the order of `first`.
+    """
+    observed, excesses = fit.problem.observed, np.zeros((2, len(ties)))
+    if (replicates := _replicates(fit)) is None:
+        return excesses
     by_name = set(observed.columns) == set(first.columns)
-    columns = [observed.columns.index(n) if by_name else i for i, n in enumerate(first.columns)]
+    columns = [
+        observed.columns.index(name) if by_name else i for i, name in enumerate(first.columns)
+    ]
     modelled = observed.as_modelled[rows]
     slopes = np.exp(observed.jacobian()[rows]) if len(columns) == 1 else np.ones(len(rows))
     for place, tie in enumerate(ties):
-        own, row = modelled[:, columns[tie.column]], tie.rows[0]
-        below, above = _reaches(tie, first.values[:, tie.column], own, slopes)
-        offsets = copies[:, rows[tie.rows], columns[tie.column]].ravel() - own[row]
+        column, row = modelled[:, columns[tie.column]], tie.rows[0]
+        below, above = _interval_on_model_scale(tie, first.values[:, tie.column], column, slopes)
+        offsets = replicates[:, rows[tie.rows], columns[tie.column]].ravel() - column[row]
         inside = np.abs(offsets[(-below <= offsets) & (offsets <= above)])
-        near = max(FEWEST_NEIGHBOURS, len(inside) // 10)
-        if len(inside) < 2 * near:  # too little mass for a spike, but for that of the transform
-            found[0, place] = np.log(slopes[row] * tie.width / (below + above))
+        neighbours = max(FEWEST_NEIGHBOURS, len(inside) // 10)
+        if (
+            len(inside) < 2 * neighbours
+        ):  # too little mass for a spike, but for that of the transform
+            excesses[0, place] = np.log(slopes[row] * tie.width / (below + above))
             continue
-        reach = max(np.partition(inside, near)[near], 1e-12 * min(below, above))
-        density = near / (min(reach, below) + min(reach, above))
-        found[:, place] = np.log(density * slopes[row] * tie.width / len(inside)), near**-0.5
-    return found
+        radius = max(np.partition(inside, neighbours)[neighbours], 1e-12 * min(below, above))
+        density = neighbours / (min(radius, below) + min(radius, above))
+        excesses[:, place] = (
+            np.log(density * slopes[row] * tie.width / len(inside)),
+            neighbours**-0.5,
+        )
+    return excesses
 
 
-def _copies(fit: Fitted) -> Array | None:
-    """Data sets from the fit, on its own scale. Those of a series cling to the data, and tell nothing."""
+def _replicates(fit: Fitted) -> Array | None:
+    """Simulate data sets on the model's scale, if that helps. Those of a series cling to the data."""
     if not fit.problem.independent:
         return None
-    count = int(np.clip(MOST_CELLS // fit.problem.observed.values.size, 2, MOST_COPIES))
+    count = int(np.clip(MOST_CELLS // fit.problem.observed.values.size, 2, MOST_REPLICATES))
     try:
         return fit.replicates(count, "ties")
     except (BayesModelsError, NotImplementedError):  # a density with no way to draw from it
         return None
 
 
-def _reaches(tie: Tie, values: Array, modelled: Array, slopes: Array) -> tuple[float, float]:
-    """How far a tie's interval reaches down and up, on the model's scale.
+def _interval_on_model_scale(
+    tie: Tie, values: Array, modelled: Array, slopes: Array
+) -> tuple[float, float]:
+    """Return how far a tie's interval reaches down and up, on the model's scale.
 
     The transform is known only at the data. Between them it is taken to be Gregory and Delbourgo's
     (1982) rational quadratic, which keeps its direction however steep it is.
@@ -136,9 +170,11 @@ def _reaches(tie: Tie, values: Array, modelled: Array, slopes: Array) -> tuple[f
             continue
         run, rise = values[other] - values[row], modelled[other] - modelled[row]
         share, secant, rising = tie.width / 2 / abs(run), abs(rise / run), rise / run > 0
-        bend = share * (1 - share)
-        part = secant * share**2 + slopes[row] * bend
+        cross_term = share * (1 - share)
+        numerator = secant * share**2 + slopes[row] * cross_term
         reaches.append(
-            abs(rise) * part / (secant + (slopes[row] + slopes[other] - 2 * secant) * bend)
+            abs(rise)
+            * numerator
+            / (secant + (slopes[row] + slopes[other] - 2 * secant) * cross_term)
         )
     return (reaches[0], reaches[1]) if rising else (reaches[1], reaches[0])

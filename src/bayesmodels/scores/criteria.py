@@ -9,6 +9,9 @@ from bayesmodels.core.records import record
 from bayesmodels.errors import DataError
 from bayesmodels.problem import Observed, Optimum, Problem
 
+FINEST_DECIMALS = 6
+"""Data with no last decimal place are coded to a millionth of their spread, about single precision."""
+
 
 @record(eq=True)
 class BestFit:
@@ -29,16 +32,18 @@ class BestFit:
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion, -2 log L + parameters x log(rows)."""
         return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_rows))
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, -2 log L + 2 x parameters."""
         return -2 * self.log_likelihood + 2 * self.n_parameters
 
 
 @record(eq=True)
 class Occam(OneLiner):
-    """log evidence = best-fit log likelihood + log Occam factor."""
+    """MacKay's split: log evidence = best-fit log likelihood + log Occam factor."""
 
     log_likelihood: float
     log_factor: float
@@ -63,9 +68,9 @@ class CodeLength(OneLiner):
     """A two-part code, in bits. Shorter is better."""
 
     model_bits: float
-    """Half of log2(rows) for each parameter."""
+    """The bits that state the parameters: half of log2(rows) for each."""
     data_bits: float
-    """The data given the best fit."""
+    """The bits that state the data, given the best fit."""
     precision: tuple[float, ...]
     """The width to which each column is coded. Empty for discrete data."""
     reliable: bool = True
@@ -73,6 +78,7 @@ class CodeLength(OneLiner):
 
     @property
     def bits(self) -> float:
+        """The whole length."""
         return self.model_bits + self.data_bits
 
     def __float__(self) -> float:
@@ -80,27 +86,28 @@ class CodeLength(OneLiner):
 
     def __repr__(self) -> str:
         widths = ", ".join(f"{width:g}" for width in self.precision[:6])
+        coding = f", coded to {widths}" if widths else ""
+        flag = "" if self.reliable else f" NOT RELIABLE. {self.note}"
         return (
             f"{self.bits:.1f} bits = {self.model_bits:.1f} for the model + {self.data_bits:.1f} for "
-            f"the data{f', coded to {widths}' if widths else ''}."
-            f"{'' if self.reliable else f' NOT RELIABLE. {self.note}'}"
+            f"the data{coding}.{flag}"
         )
 
 
 def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
-    """The figures that the criteria need, from the maximum likelihood point."""
+    """Compute the figures that the criteria need, from the maximum likelihood point."""
     draws, observed = as_draws(optimum.point), problem.observed
     with np.errstate(all="ignore"):
         total = problem.joint_log_likelihood(draws)[0]
     total += observed.jacobian().sum()
-    rows = len(observed) - (
-        int(np.isnan(observed.values).all(axis=1).sum()) if observed.held else 0
-    )
+    empty_rows = int(np.isnan(observed.values).all(axis=1).sum()) if observed.held else 0
+    rows = len(observed) - empty_rows
     return BestFit(float(total), problem.description.n_parameters, rows, optimum.problems)
 
 
 def code_length(best: BestFit, observed: Observed, precision: Array | float | None) -> CodeLength:
-    """The two-part code. The default precision depends on the data alone, so models share it."""
+    """Compute the two-part code. The default precision depends on the data alone, so models share
+    it."""
     log_probability, widths = best.log_likelihood, np.empty(0)
     if not observed.discrete:
         precision = in_order(precision, [observed.columns], "precision")
@@ -120,13 +127,13 @@ def code_length(best: BestFit, observed: Observed, precision: Array | float | No
 
 
 def _resolution(values: Array) -> Array:
-    """For each column, its last recorded decimal place: at finest, a millionth of its spread."""
+    """Return the last recorded decimal place of each column of (rows, columns) values."""
     widths = []
     for column in values.T:
         column = column[~np.isnan(column)]
         spread = np.std(column) or np.abs(column).max() if len(column) else 0.0
-        top = int(np.floor(np.log10(spread or 1.0)))
-        for power in range(top, top - 7, -1):
+        leading_power = int(np.floor(np.log10(spread or 1.0)))
+        for power in range(leading_power, leading_power - FINEST_DECIMALS - 1, -1):
             steps = column / 10.0**power
             if np.allclose(steps, np.round(steps), rtol=0, atol=1e-4):
                 break

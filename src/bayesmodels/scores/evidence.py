@@ -1,12 +1,12 @@
-"""Choosing an estimator of the evidence."""
+"""Choosing an estimator of the evidence, and putting its answer in the user's units."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.engines.base import DEFAULT_CHAINS
 from bayesmodels.engines.smc import SMC
 from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
 from bayesmodels.problem import Evidence, Problem
@@ -21,16 +21,19 @@ GENERAL = {
     "elbo": estimators.elbo,
 }
 TARGET_SE = 0.05
+"""The default error in nats. It is about 5% in a Bayes factor, which changes no reading of one."""
 SMC_TOLERANCE = 0.25
+"""SMC's estimate is reliable if another confirms it to within this many nats. It is noisier than
+the rest."""
 
 
 def evidence(
     fitted: Fitted,
-    method: Any = "auto",
+    method: str = "auto",
     target_se: float = TARGET_SE,
     assume_normalized: bool = False,
 ) -> Evidence:
-    """The log marginal likelihood of the data, in the user's units."""
+    """Estimate the log marginal likelihood in the user's units, with notes on what qualifies it."""
     if method not in METHODS:
         raise MethodError(f"There is no evidence method {method!r}. {suggest(method, METHODS)}")
     description = fitted.problem.description
@@ -46,30 +49,30 @@ def evidence(
             "LOO and WAIC do not need it."
         )
     try:
-        found = estimate(fitted, method, target_se)
+        result = estimate(fitted, method, target_se)
     except Refusal as refusal:
         raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
-    log = found.log + float(fitted.problem.observed.jacobian().sum())
-    found = replace(found, log=log, note=f"{found.note} {description.evidence_note}".strip())
+    log = result.log + float(fitted.problem.observed.jacobian().sum())
+    result = replace(result, log=log, note=f"{result.note} {description.evidence_note}".strip())
     if description.improper:
         note = (
-            f"{found.note} With {description.improper}, it is defined up to a constant, which "
+            f"{result.note} With {description.improper}, it is defined up to a constant, which "
             "cancels only against models that have the same."
         )
-        found = replace(found, note=note)
+        result = replace(result, note=note)
     if description.tuned:
         note = (
-            f"{found.note} It is at tuned values of {description.tuned}, so it is higher than the "
+            f"{result.note} It is at tuned values of {description.tuned}, so it is higher than the "
             "evidence with them integrated out."
         )
-        return replace(found, note=note, tuned=True)
-    return found
+        return replace(result, note=note, tuned=True)
+    return result
 
 
 def unshared_constant(problems: Mapping[str, Problem]) -> str:
-    """Why improper priors leave these models' evidences without a common scale, if they do."""
-    parts = {name: problem.description.improper for name, problem in problems.items()}
-    if (first := next((name for name in parts if parts[name]), None)) is None:
+    """Say why improper priors leave these models' evidences without a common scale, if they do."""
+    improper_parts = {name: problem.description.improper for name, problem in problems.items()}
+    if (first := next((name for name in improper_parts if improper_parts[name]), None)) is None:
         return ""
 
     def modelled(name: str) -> Array:
@@ -78,31 +81,39 @@ def unshared_constant(problems: Mapping[str, Problem]) -> str:
             return np.sort(values, axis=None)
         return np.array([values.min(), values.mean(), values.max()])  # all that streams keep
 
-    own = modelled(first)
-    for name in parts:
-        if parts[name] != parts[first]:
+    first_values = modelled(first)
+    for name in improper_parts:
+        if improper_parts[name] != improper_parts[first]:
             difference = f"which {name!r} does not share"
-        elif not np.allclose(modelled(name), own, rtol=1e-6, atol=1e-6 * own.std()):
+        elif not np.allclose(
+            modelled(name), first_values, rtol=1e-6, atol=1e-6 * first_values.std()
+        ):
             difference = f"and {name!r} has that on another scale of the response"
         else:
             continue
         return (
-            f"The prior of {first!r} is improper, with {parts[first]}, {difference}. So their "
+            f"The prior of {first!r} is improper, with {improper_parts[first]}, {difference}. So their "
             "Bayes factor is arbitrary. Give all the models one kind of prior, or use by='loo'."
         )
     return ""
 
 
 def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
-    """The log integral of the model's own density, whether or not its prior is proper."""
+    """Estimate the log integral of the model's own density, whether or not its prior is proper.
+
+    "auto" takes the first that applies of a closed form, the family's own estimator, importance
+    sampling and bridge sampling.
+    """
     problem, posterior, solution = fitted.problem, fitted.posterior, fitted.problem.exact
     if method == "auto" and posterior.method == "grid" and posterior.evidence:
         return posterior.evidence
     if method in ("auto", "exact") and not isinstance(solution, str):
         return solution.evidence()
     chains = posterior.chains if posterior.method == "gibbs" else None
-    if own := problem.estimate_evidence(method, chains, target_se, fitted.sampling.rng("evidence")):
-        return own
+    if by_family := problem.estimate_evidence(
+        method, chains, target_se, fitted.sampling.rng("evidence")
+    ):
+        return by_family
     if method == "exact":
         raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
     # If NUTS made the fit, the weights have failed already, or the user asked for it.
@@ -121,8 +132,8 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
 
 
 def _by_smc(fitted: Fitted, target_se: float) -> Evidence:
-    """SMC runs can agree with each other and all be wrong, so another estimator checks them."""
-    if fitted.posterior.method != "smc" or fitted.sampling.chains < 4:
+    """Estimate by SMC. Its runs can agree and all be wrong, so another estimator checks them."""
+    if fitted.posterior.method != "smc" or fitted.sampling.chains < DEFAULT_CHAINS:
         sampling = fitted.sampling.inner("smc evidence")
         fitted = Fitted(fitted.target, SMC().run(fitted.target, sampling), sampling)
     assert fitted.posterior.evidence is not None

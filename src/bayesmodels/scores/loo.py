@@ -13,7 +13,7 @@ from bayesmodels.scores.pointwise import (
     PredictiveScore,
     affordable_refits,
     by_row,
-    draw_weights,
+    draw_log_weights,
     efficiency,
     is_even,
     require_draws,
@@ -22,89 +22,108 @@ from bayesmodels.scores.pointwise import (
 from bayesmodels.scores.refits import refit_rows
 
 MOST_MATCHED = 100
-# With many rows, most have weights too even for smoothing to change them, and it is slow.
+"""With more failing rows than this, moment matching would be slow and unlikely to mend them all."""
 SMOOTH_ALL_BELOW = 2000
+"""With more rows, most have weights too even for smoothing to change them, and it is slow."""
 
 
 def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
-    """log p(row | all other rows), for every row."""
+    """Estimate log p(row | all other rows) for every row.
+
+    Without a closed form it uses Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry
+    2017). Rows whose Pareto k is too high get moment matching, and then refits.
+    """
     require_draws(fitted, "LOO")
     problem, solution = fitted.problem, fitted.problem.exact
     if not isinstance(solution, str):
         terms = solution.loo()
         p = np.sum(solution.log_predictive(problem) - terms)
-        doubts = list(solution.problems)
-        return scored(fitted, "loo", terms, p, "Exact leave-one-out.", doubts)
+        return scored(fitted, "loo", terms, p, "Exact leave-one-out.", list(solution.problems))
 
     fitted = fitted.corrected
-    terms, density, k = _importance_sample(fitted)
-    doubts = draw_weights(fitted)[1]
-    limit = most_pareto_k(int(np.prod(fitted.posterior.shape)))
+    terms, in_sample, k = _importance_sample(fitted)
+    doubts = list(fitted.posterior.diagnostics.problems)
+    most_k = most_pareto_k(int(np.prod(fitted.posterior.shape)))
     note = "Pareto-smoothed importance sampling"
     note += "." if fitted.posterior.log_weights is None else ", corrected for the approximation."
-
-    def worst() -> Array:
-        return np.array([row for row in np.argsort(-np.nan_to_num(k)) if k[row] > limit], dtype=int)
 
     # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
     worthwhile = problem.data is not None and (refits is not None or not doubts)
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
-    # Importance sampling refits in fewer points than moment matching takes.
-    if (
-        allowed * fitted.by_importance < len(bad := worst()) <= MOST_MATCHED
-        and fitted.with_coordinates.posterior.unconstrained is not None
-    ):
-        evaluations = 0
-        for done, row in enumerate(bad):
-            beyond_repair = np.sum(k[bad[:done]] > limit) > allowed
-            if beyond_repair or not MATCHING_BUDGET.allows(
-                evaluations, fitted.with_coordinates.space.cost
-            ):
-                break
-            term, shape, work = match_moments(fitted.with_coordinates, int(row), limit)
-            evaluations += work
-            if shape < k[row]:
-                terms[row], k[row] = term, shape
-        if mended := len(bad) - len(worst()):
-            note += f" Moment matching mended {counted(mended, 'row')}."
+    if mended := _mend_by_matching(fitted, terms, k, most_k, allowed):
+        note += f" Moment matching mended {counted(mended, 'row')}."
     # A few refits cannot clear the flag from many rows, so they would be time lost.
-    if 0 < len(bad := worst()) <= allowed:
-        for row, (term, trusted) in zip(bad, refit_rows(fitted, bad, executor), strict=True):
+    if 0 < len(failing := _failing_rows(k, most_k)) <= allowed:
+        for row, (term, trusted) in zip(
+            failing, refit_rows(fitted, failing, executor), strict=True
+        ):
             if np.isfinite(term):
                 terms[row] = term
-            k[row] = np.nan if trusted else k[row]
-        note += f" Refitted without each of {counted(len(bad), 'row')}."
-    if len(bad := worst()):
+            if trusted:
+                k[row] = np.nan
+        note += f" Refitted without each of {counted(len(failing), 'row')}."
+    if len(failing := _failing_rows(k, most_k)):
         doubts.append(
-            f"Pareto k is above {limit:.2f} in {counted(len(bad), 'row')} "
-            f"({listing(problem.observed.index[bad])}), so their terms may be too high. Use "
+            f"Pareto k is above {most_k:.2f} in {counted(len(failing), 'row')} "
+            f"({listing(problem.observed.index[failing])}), so their terms may be too high. Use "
             "kfold(), or loo(refits=...) to allow more refits; a heavier-tailed model may suit."
         )
-    shapes = pd.Series(k, problem.observed.index, name="pareto_k")
-    return scored(fitted, "loo", terms, np.sum(density - terms), note, doubts, pareto_k=shapes)
+    pareto_k = pd.Series(k, problem.observed.index, name="pareto_k")
+    return scored(fitted, "loo", terms, np.sum(in_sample - terms), note, doubts, pareto_k=pareto_k)
+
+
+def _failing_rows(k: Array, most_k: float) -> Array:
+    """Return the rows whose Pareto k is too high, the worst first."""
+    return np.array([row for row in np.argsort(-np.nan_to_num(k)) if k[row] > most_k], dtype=int)
+
+
+def _mend_by_matching(fitted: Fitted, terms: Array, k: Array, most_k: float, refits: int) -> int:
+    """Improve the failing rows' `terms` and `k` in place, and return how many no longer fail.
+
+    It stops once more rows have resisted it than the `refits` that follow could mend.
+    """
+    failing = _failing_rows(k, most_k)
+    # The importance engine refits in fewer evaluations than moment matching takes.
+    left_to_refits = refits if fitted.by_importance else 0
+    if not left_to_refits < len(failing) <= MOST_MATCHED:
+        return 0
+    fitted, evaluations = fitted.with_coordinates, 0
+    if fitted.posterior.unconstrained is None:
+        return 0
+    for done, row in enumerate(failing):
+        beyond_repair = np.sum(k[failing[:done]] > most_k) > refits
+        if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.space.cost):
+            break
+        term, new_k, spent = match_moments(fitted, int(row), most_k)
+        evaluations += spent
+        if new_k < k[row]:
+            terms[row], k[row] = term, new_k
+    return len(failing) - len(_failing_rows(k, most_k))
 
 
 def _importance_sample(fitted: Fitted) -> Array:
-    """For each row: its leave-one-out term, its in-sample log density, and its Pareto k."""
-    posterior, many = fitted.posterior, len(fitted.problem.observed) >= SMOOTH_ALL_BELOW
-    log_weights, worth = draw_weights(fitted)[0], efficiency(posterior)
+    """Return each row's leave-one-out term, in-sample log density and Pareto k: (3, rows).
+
+    A draw's weight for a row is one over that row's likelihood.
+    """
+    posterior, has_many_rows = fitted.posterior, len(fitted.problem.observed) >= SMOOTH_ALL_BELOW
+    log_weights, relative_ess = draw_log_weights(fitted), efficiency(posterior)
     correction = 0.0 if posterior.log_weights is None else posterior.log_weights
 
-    def measure(values: Array, which: Array) -> Array:
-        shares = np.exp(log_weights[which] - log_sum_exp(log_weights[which]))
-        middle, even = values.mean(axis=0), is_even(values) & many
+    def measure(values: Array, draw_numbers: Array) -> Array:
+        shares = np.exp(log_weights[draw_numbers] - log_sum_exp(log_weights[draw_numbers]))
+        centre, even = values.mean(axis=0), is_even(values) & has_many_rows
         with np.errstate(all="ignore"):
-            ratios = np.exp(values - middle)
-            terms, density = (
-                middle - np.log(shares @ (1 / ratios)),
-                middle + np.log(shares @ ratios),
-            )
+            ratios = np.exp(values - centre)
+            terms = centre - np.log(shares @ (1 / ratios))
+            in_sample = centre + np.log(shares @ ratios)
             k = np.where(even, rough_pareto_k(-np.log(ratios.min(axis=0)), len(values)), 0.0)
-        for column in np.flatnonzero(~even) if len(which) == len(log_weights) else ():
-            if np.ptp(own := values[:, column]) != 0:
-                smoothed, k[column] = psis(correction - own, worth)
-                terms[column] = log_sum_exp(smoothed + own)
-                density[column] = log_sum_exp(log_weights + own)
-        return np.array([terms, density, k])
+        # On only some of the draws, uneven rows are skipped: `by_row` asks again with them all.
+        for column in np.flatnonzero(~even) if len(draw_numbers) == len(log_weights) else ():
+            if np.ptp(row_values := values[:, column]) != 0:
+                smoothed, k[column] = psis(correction - row_values, relative_ess)
+                terms[column] = log_sum_exp(smoothed + row_values)
+                in_sample[column] = log_sum_exp(log_weights + row_values)
+        return np.array([terms, in_sample, k])
 
     return by_row(fitted, "LOO", measure)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,21 @@ from bayesmodels.problem import Problem
 from bayesmodels.scores.fitted import Fitted
 
 MOST_REFITS = 20
+"""The most refits that a score makes unasked. A model that needs more is better scored by K-fold."""
 REFIT_SECONDS = 90.0
-MANY_CELLS, FEWEST_DRAWS = 5e7, 500
-EVEN_SD, EVEN_REACH = 0.15, 1.5
+"""The processor time for all of them. A slow model gets fewer refits."""
+MANY_CELLS = 5e7
+"""Beyond this many draws x rows, which take about a second, even rows get only some of the draws."""
+FEWEST_DRAWS = 500
+"""The least draws that they get, which keeps the error of the total to about a tenth of a nat."""
+EVEN_SD = 0.15
+"""A row is even if its log likelihood has a posterior sd below this, so that its weights vary by
+about 15%."""
+EVEN_REACH = 1.5
+"""An even row must also have no draw this many nats below its mean, which would show a heavy tail."""
+LEAST_EFFICIENCY = 0.25
+"""A row's likelihood usually mixes faster than the slowest variable, so that one's efficiency is
+floored here."""
 TERM_SE = 0.2
 """The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
@@ -54,9 +65,9 @@ class PredictiveScore(OneLiner):
         return sum_error(self.pointwise.to_numpy())
 
     def copy(self) -> "PredictiveScore":
-        """One that the user may change without harm to the cached one."""
-        shapes = None if self.pareto_k is None else self.pareto_k.copy()
-        return replace(self, pointwise=self.pointwise.copy(), pareto_k=shapes)
+        """Return a copy that the user may change without harm to the cached score."""
+        pareto_k = None if self.pareto_k is None else self.pareto_k.copy()
+        return replace(self, pointwise=self.pointwise.copy(), pareto_k=pareto_k)
 
     def __repr__(self) -> str:
         flag = "" if self.reliable else ", NOT RELIABLE"
@@ -66,25 +77,35 @@ class PredictiveScore(OneLiner):
 
 
 def sum_error(terms: Array) -> float:
-    """The standard error of a sum of exchangeable terms."""
+    """Return the standard error of a sum of exchangeable terms."""
     with np.errstate(invalid="ignore"):
         return float(np.sqrt(len(terms) * np.var(terms)))
 
 
 def scored(
-    fitted: Fitted, method: str, terms: Array, p: float, note: str, doubts: list[str], **more: Any
+    fitted: Fitted,
+    method: str,
+    terms: Array,
+    p: float,
+    note: str,
+    doubts: list[str],
+    *,
+    predicted: str | None = None,
+    pareto_k: pd.Series | None = None,
 ) -> PredictiveScore:
-    """A score in the user's units, from terms in the model's."""
+    """Make a score in the user's units, from (rows,) terms in the model's.
+
+    `predicted` says what the terms predict, in place of the model's own sentence on that.
+    """
     observed, description = fitted.problem.observed, fitted.problem.description
     if not np.isfinite(terms).all():
         doubts = [*doubts, "Some rows have no finite predictive density."]
-    note = f"{note} {more.pop('predicted', description.predicted)}".strip()
+    note = f"{note} {description.predicted if predicted is None else predicted}".strip()
     if description.tuned:
         note += f" It is a little optimistic, as {description.tuned} were tuned to all rows."
     pointwise = pd.Series(terms + observed.jacobian(), observed.index, name=method)
-    return PredictiveScore(
-        method, pointwise, float(p), not doubts, " ".join([note, *doubts]), **more
-    )
+    note = " ".join([note, *doubts])
+    return PredictiveScore(method, pointwise, float(p), not doubts, note, pareto_k)
 
 
 def require_draws(fitted: Fitted, score: str) -> None:
@@ -98,17 +119,17 @@ def require_draws(fitted: Fitted, score: str) -> None:
         raise MethodError(f"{score} scores observations, and this model has none.")
 
 
-def draw_weights(fitted: Fitted) -> tuple[Array, list[str]]:
-    """Normalised log weights that correct an approximation, and any doubts about the draws."""
-    posterior, count = fitted.posterior, count_draws(fitted.draws)
-    doubts = list(posterior.diagnostics.problems)
-    if posterior.log_weights is None:
-        return np.full(count, -np.log(count)), doubts
-    return psis(posterior.log_weights)[0], doubts
+def draw_log_weights(fitted: Fitted) -> Array:
+    """Return the draws' normalised log weights, which are equal unless they correct an
+    approximation."""
+    if fitted.posterior.log_weights is None:
+        count = count_draws(fitted.draws)
+        return np.full(count, -np.log(count))
+    return psis(fitted.posterior.log_weights)[0]
 
 
 def affordable_refits(fitted: Fitted, refits: int | None) -> int:
-    """The user's own limit, or as many fits like this one as the budget allows."""
+    """Return the user's own limit, or as many fits like this one as the budget allows."""
     if refits is not None:
         return limits.whole_number("refits", refits, 0, limits.DRAWS)
     if fitted.by_importance:  # each draw takes a few points
@@ -122,60 +143,70 @@ def affordable_refits(fitted: Fitted, refits: int | None) -> int:
 
 
 def efficiency(posterior: Posterior) -> float:
-    """What a draw is worth beside an independent one."""
+    """Return the draws' effective size as a share of their number."""
     share = posterior.diagnostics.ess_bulk / np.prod(posterior.shape)
-    return float(np.clip(np.nan_to_num(share, nan=1.0), 0.25, 1))
+    return float(np.clip(np.nan_to_num(share, nan=1.0), LEAST_EFFICIENCY, 1))
 
 
 def rows_at_once(problem: Problem, rows: int, draws: int) -> Iterator[slice]:
-    """Blocks for the log likelihood, of the size that the problem asks for."""
+    """Cut the rows into blocks for the log likelihood, of the size that the problem asks for."""
     return blocks(rows, int(np.ceil(draws * BLOCK_CELLS / problem.block_cells)))
 
 
 def by_row(fitted: Fitted, label: str, measure: Callable[[Array, Array], Array]) -> Array:
-    """`measure(values, which)` for every row: (figures, rows).
+    """Apply `measure(values, draw_numbers)` to every row, and return its results: (figures, rows).
 
-    It is given the (draws, rows) log likelihood of some rows, at the draws numbered `which`.
-    Repeated rows are measured once. Of very many rows, those whose likelihood hardly varies over
-    the posterior get only some of the draws.
+    It is given the (draws, rows) log likelihood of a block of rows, at the draws with those
+    numbers. Repeated rows are measured once. Of very many rows, those whose likelihood hardly
+    varies over the posterior get only some of the draws.
     """
     problem, count = fitted.problem, count_draws(fitted.draws)
     repeats = problem.repeats
-    rows, kind = repeats or (np.arange(len(problem.observed)), slice(None))
+    rows, kind_of_row = repeats or (np.arange(len(problem.observed)), slice(None))
     few = _few_draws(fitted, len(rows)) if repeats else np.arange(count)
     with progress(label, len(rows), fitted.sampling.progressbar) as advance:
 
-        def walk(rows: Array, which: Array) -> Iterator[Array]:
-            draws = fitted.draws if len(which) == count else take(fitted.draws, which)
-            for outer in rows_at_once(problem, len(rows), len(which)):
+        def log_likelihood_blocks(rows: Array, draw_numbers: Array) -> Iterator[Array]:
+            draws = fitted.draws if len(draw_numbers) == count else take(fitted.draws, draw_numbers)
+            for outer in rows_at_once(problem, len(rows), len(draw_numbers)):
                 values = problem.left_out_log_likelihood(draws, rows[outer] if repeats else outer)
-                for inner in blocks(values.shape[1], 8 * len(which)):  # to stay in the cache
+                for inner in blocks(values.shape[1], 8 * len(draw_numbers)):  # to stay in the cache
                     yield np.ascontiguousarray(values[:, inner])
                 advance(values.shape[1])
                 del values  # or two large blocks would be held at once
 
         if len(few) == count:
-            return np.hstack([measure(values, few) for values in walk(rows, few)])[:, kind]
-        first = [(measure(values, few), is_even(values)) for values in walk(rows, few)]
-        figures, uneven = np.hstack([each for each, _ in first]), ~np.hstack([e for _, e in first])
+            return np.hstack([measure(values, few) for values in log_likelihood_blocks(rows, few)])[
+                :, kind_of_row
+            ]
+        first_pass = [
+            (measure(values, few), is_even(values)) for values in log_likelihood_blocks(rows, few)
+        ]
+        figures = np.hstack([block for block, _ in first_pass])
+        uneven = ~np.hstack([even for _, even in first_pass])
         if uneven.any():
             every = np.arange(count)
-            figures[:, uneven] = np.hstack(
-                [measure(each, every) for each in walk(rows[uneven], every)]
-            )
-    return figures[:, kind]
+            second_pass = [
+                measure(values, every) for values in log_likelihood_blocks(rows[uneven], every)
+            ]
+            figures[:, uneven] = np.hstack(second_pass)
+    return figures[:, kind_of_row]
 
 
 def is_even(values: Array) -> Array:
-    """For each row, whether leaving it out changes the draws' weights too little to need care."""
+    """For each row of (draws, rows) log likelihoods, whether leaving it out hardly changes the
+    weights."""
     with np.errstate(invalid="ignore"):
-        gaps = values - values.mean(axis=0)
-        spread = np.sqrt(np.einsum("dr,dr->r", gaps, gaps) / len(gaps))
-        return (spread < EVEN_SD) & (gaps.min(axis=0) > -EVEN_REACH)
+        deviations = values - values.mean(axis=0)
+        sd = np.sqrt(np.einsum("dr,dr->r", deviations, deviations) / len(deviations))
+        return (sd < EVEN_SD) & (deviations.min(axis=0) > -EVEN_REACH)
 
 
 def _few_draws(fitted: Fitted, rows: int) -> Array:
-    """Evenly spread in the order of their density, on which the sum over rows mostly depends."""
+    """Choose the draws for even rows, evenly spread in the order of their posterior density.
+
+    The sum over rows depends mostly on that density, so this is a stratified sample.
+    """
     posterior, count = fitted.posterior, count_draws(fitted.draws)
     wanted = max(FEWEST_DRAWS, int(MANY_CELLS / rows))
     if 2 * wanted > count or posterior.log_weights is not None:

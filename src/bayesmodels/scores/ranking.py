@@ -17,8 +17,16 @@ NAMES = {
     "aic": "AIC",
     "mdl": "description length",
 }
+"""Each kind of score, and its name in a sentence."""
 OUT_OF_REACH_NATS = 10.0
+"""A model this far behind, 22,000 to 1, is taken to lose even if its own figure is in doubt."""
 JEFFREYS_SCALE = ((100.0, "decisive"), (10.0, "strong"), (3.0, "moderate"))
+"""The least Bayes factor that earns each word."""
+WEAK_NATS = float(np.log(3))
+"""On that scale, a lead of under 3 to 1 is weak."""
+
+DIFFERENCE_COLUMNS = {"loo": ("elpd_diff", "elpd_diff_se"), "waic": ("waic_diff", "waic_diff_se")}
+"""For each predictive score, the columns of a model's difference from the best, and of its error."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class BayesFactor(OneLiner):
 
     @property
     def favours(self) -> str:
+        """The name of the model that predicted the data better."""
         return self.a if self.log >= 0 else self.b
 
     @property
@@ -48,10 +57,11 @@ class BayesFactor(OneLiner):
         )
 
     def __repr__(self) -> str:
+        flag = "" if self.reliable else ". NOT RELIABLE"
+        note = f". {self.note}" if self.note else ""
         return (
             f"log Bayes factor {self.log:.3f} ± {self.se:.3f} for {self.a!r} against {self.b!r}: "
-            f"{odds(abs(self.log))} to 1, {self.strength} evidence for {self.favours!r}"
-            f"{'' if self.reliable else '. NOT RELIABLE'}{f'. {self.note}' if self.note else ''}"
+            f"{odds(abs(self.log))} to 1, {self.strength} evidence for {self.favours!r}{flag}{note}"
         )
 
 
@@ -60,21 +70,25 @@ class Ranking:
     """One kind of score for every model."""
 
     by: str
+    """The kind of score, such as "loo"."""
     columns: pd.DataFrame
+    """This score's columns of the comparison's table, with a row for each model."""
     merit: pd.Series
     """What the models are ranked by: higher is better, and NaN is blank."""
     reliable: pd.Series
     remarks: dict[str, str]
     """Why a figure is blank or not reliable."""
     pointwise: dict[str, Array] = field(default_factory=dict)
+    """For LOO and WAIC, each model's terms, with the rows in one order."""
 
     @property
     def ranked(self) -> list[str]:
         """The names of the models that have the score, best first."""
         if not self.merit.notna().any():
-            first = {why: name for name, why in reversed(self.remarks.items())}
-            distinct = [(name, why) for name, why in self.remarks.items() if first[why] == name]
-            reasons = " ".join(f"{name!r}: {why}" for name, why in distinct[:3])
+            first_with: dict[str, str] = {}
+            for name, why in self.remarks.items():
+                first_with.setdefault(why, name)
+            reasons = " ".join(f"{name!r}: {why}" for why, name in list(first_with.items())[:3])
             raise ComparisonError(f"No model can be ranked by {self.by!r}. {reasons}")
         return list(self.merit.dropna().sort_values(ascending=False, kind="stable").index)
 
@@ -85,8 +99,11 @@ class Ranking:
         if self.by == "evidence":
             reach = OUT_OF_REACH_NATS + 3 * self.columns.log_evidence_se
             near &= self.merit + reach > self.merit.max()
-        elif self.by in ("loo", "waic"):  # where these fail, they flatter
-            errors = self.columns[f"{'elpd' if self.by == 'loo' else 'waic'}_diff_se"].fillna(0)
+        elif self.by in (
+            "loo",
+            "waic",
+        ):  # where these fail they are too high, so little more is allowed
+            errors = self.columns[DIFFERENCE_COLUMNS[self.by][1]].fillna(0)
             near &= self.merit + OUT_OF_REACH_NATS + 2 * errors > self.merit.max()
         return list(near.index[near])
 
@@ -96,6 +113,7 @@ class Ranking:
         return [name for name in self.contenders if not self.reliable[name]]
 
     def bayes_factor(self, a: str, b: str) -> BayesFactor:
+        """Return the evidence for model `a` against model `b`, from a ranking by evidence."""
         log, se = self.columns.log_evidence, self.columns.log_evidence_se
         for name in (a, b):
             if np.isnan(log[name]):
@@ -104,13 +122,14 @@ class Ranking:
         return BayesFactor(a, b, float(log[a] - log[b]), error, bool(self.reliable[[a, b]].all()))
 
     def copy(self) -> "Ranking":
+        """Return a copy that the user may change without harm to the cached ranking."""
         tables = self.columns.copy(), self.merit.copy(), self.reliable.copy()
         terms = {name: values.copy() for name, values in self.pointwise.items()}
         return Ranking(self.by, *tables, dict(self.remarks), terms)
 
 
 def odds(log: float) -> str:
-    """exp(log), readable at any size."""
+    """Write exp(log) as odds that can be read at any size."""
     if log < np.log(1e6):
         value = float(np.exp(log))
         return f"{value:.1f}" if value < 10 else f"{float(f'{value:.2g}'):,.0f}"
@@ -118,19 +137,26 @@ def odds(log: float) -> str:
 
 
 def model_probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:
-    """Probabilities, and their Monte Carlo errors by the delta method. NaN stays NaN."""
+    """Normalise log weights to probabilities, with Monte Carlo errors by the delta method.
+
+    `errors` are those of the log weights. A NaN weight is left out, and stays NaN.
+    """
     known = ~np.isnan(log_weights)
-    chance, error = np.full((2, len(known)), np.nan)
+    probabilities, probability_errors = np.full((2, len(known)), np.nan)
     if np.isfinite(log_weights).any():
         p = np.exp(log_weights[known] - log_sum_exp(log_weights[known]))
-        slopes = np.diag(p) - np.outer(p, p)
-        variance = slopes**2 @ np.minimum(errors[known], 1e3) ** 2
-        chance[known], error[known] = p, np.minimum(np.sqrt(variance), 0.5)
-    return chance, error
+        jacobian = np.diag(p) - np.outer(p, p)
+        # An infinite error would give NaN, and no probability has an sd above a half.
+        variance = jacobian**2 @ np.minimum(errors[known], 1e3) ** 2
+        probabilities[known], probability_errors[known] = p, np.minimum(np.sqrt(variance), 0.5)
+    return probabilities, probability_errors
 
 
 def stacking_weights(pointwise: Array) -> Array:
-    """The mixture of (models, rows) log densities that predicts best (Yao et al. 2018)."""
+    """Return the weights of the mixture of (models, rows) log densities that predicts best.
+
+    They maximise the sum over rows of log(weights @ densities), as in Yao et al. (2018).
+    """
     from scipy.optimize import minimize
 
     # Identical models would split their weight by rounding error; they share it evenly.
@@ -144,7 +170,7 @@ def stacking_weights(pointwise: Array) -> Array:
         mixed = weights @ density + 1e-300
         return -np.log(mixed).sum() / np.sqrt(rows), -(density / mixed).sum(axis=1) / np.sqrt(rows)
 
-    found = minimize(
+    best = minimize(
         loss,
         np.full(count, 1 / count),
         jac=True,
@@ -153,5 +179,5 @@ def stacking_weights(pointwise: Array) -> Array:
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
         options={"ftol": 1e-12, "maxiter": 500},
     ).x
-    found = np.where(found < 1e-9, 0, found)
-    return (found / found.sum() / copies)[copy_of]
+    best = np.where(best < 1e-9, 0, best)
+    return (best / best.sum() / copies)[copy_of]

@@ -27,8 +27,10 @@ type Key = tuple[str, tuple[tuple[str, Any], ...]]
 """A score's name and its options. Files hold both."""
 
 
-def score_key(name: str, /, **options: Any) -> Key:
-    def plain(value: Any) -> Any:  # an unusable value is for the score itself to refuse
+def score_key(name: str, /, **options: object) -> Key:
+    """Return the key under which a score with these options is cached and saved."""
+
+    def plain(value: object) -> object:  # an unusable value is for the score itself to refuse
         return np.asarray(value).item() if np.isscalar(value) or value is None else repr(value)
 
     return name, tuple((option, plain(options[option])) for option in sorted(options))
@@ -40,24 +42,25 @@ DEFAULT_LOO = score_key("loo", refits=None)
 
 @record()
 class Scorecard(Fitted):
-    """It never warns: what it returns carries its own flag."""
+    """A fit's scores, with their cache. It never warns: what it returns carries its own flag."""
 
     cache: dict[Key, Any] = field(default_factory=dict)
 
-    def cached[T](self, name: str, compute: Callable[[], T], /, **options: Any) -> T:
-        """The score of this name and these options, computed once."""
+    def cached[T](self, name: str, compute: Callable[[], T], /, **options: object) -> T:
+        """Return the score of this name and these options, which is computed only once."""
         if (key := score_key(name, **options)) not in self.cache:
             self.cache[key] = compute()
-        found: Any = self.cache[key]
-        return found.copy() if isinstance(found, PredictiveScore) else found  # type: ignore[return-value]
+        score: Any = self.cache[key]
+        return score.copy() if isinstance(score, PredictiveScore) else score  # type: ignore[return-value]
 
     def evidence(
         self, method: str = "auto", target_se: float | None = None, assume_normalized: bool = False
     ) -> Evidence:
+        """Return the log marginal likelihood, under the prior that the family takes it under."""
         target = TARGET_SE if target_se is None else target_se
         if not (isinstance(target, numbers.Real) and target > 0):
             raise DataError(f"target_se must be above zero, not {target!r}.")
-        options: dict[str, Any] = {"method": method, "target_se": float(f"{target:g}")}
+        options: dict[str, object] = {"method": method, "target_se": float(f"{target:g}")}
         if assume_normalized and self.problem.description.unchecked_prior:
             options["assume_normalized"] = True
         # A selection leaves a rougher default, which a stated target must not settle for.
@@ -75,23 +78,31 @@ class Scorecard(Fitted):
 
     @property
     def evidences(self) -> list[Evidence]:
-        """The estimates so far by the best method, to whatever targets."""
-        return [each for (_, options), each in self.cache.items() if ("method", "auto") in options]
+        """The estimates of the evidence so far by the best method, to whatever targets."""
+        return [
+            score for (_, options), score in self.cache.items() if ("method", "auto") in options
+        ]
 
     def sharpest_evidence(self) -> Evidence:
-        """The default evidence or, if the user has since paid for a more precise one, that."""
-        found = self.evidence()
-        sharper = [each for each in self.evidences if each.reliable and each.se < found.se]
-        return min(sharper, key=lambda each: each.se, default=found)
+        """Return the default evidence or, if the user has since paid for a more precise one, that."""
+        default = self.evidence()
+        sharper = [
+            estimate
+            for estimate in self.evidences
+            if estimate.reliable and estimate.se < default.se
+        ]
+        return min(sharper, key=lambda estimate: estimate.se, default=default)
 
     def loo(self, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
+        """Return leave-one-out cross-validation. A reliable one replaces a default that was not."""
         self._require_rows("LOO")
-        found = self.cached("loo", lambda: loo(self, refits, executor), refits=refits)
-        if found.reliable and not self.cache.setdefault(DEFAULT_LOO, found.copy()).reliable:
-            self.cache[DEFAULT_LOO] = found.copy()  # a repair that was paid for reaches comparisons
-        return found
+        score = self.cached("loo", lambda: loo(self, refits, executor), refits=refits)
+        if score.reliable and not self.cache.setdefault(DEFAULT_LOO, score.copy()).reliable:
+            self.cache[DEFAULT_LOO] = score.copy()  # a repair that was paid for reaches comparisons
+        return score
 
     def waic(self) -> PredictiveScore:
+        """Return the widely applicable information criterion."""
         self._require_rows("WAIC")
         return self.cached("waic", lambda: waic(self))
 
@@ -102,18 +113,22 @@ class Scorecard(Fitted):
         executor: Workers = None,
         groups: Array | None = None,
     ) -> PredictiveScore:
+        """Return K-fold cross-validation. `groups` numbers each row's group, if folds hold whole
+        ones."""
         self._require_rows("K-fold cross-validation")
         options = {"k": k} if refits is None else {"k": k, "refits": refits}
         options |= {} if groups is None else {"groups": digest(groups)}
         return self.cached("kfold", lambda: kfold(self, k, refits, executor, groups), **options)
 
     def optimum(self, objective: Objective) -> Optimum:
+        """Return the posterior mode or the maximum likelihood point, which may be the fit itself."""
         if self.posterior.method == objective:
             point = {name: values[0] for name, values in self.draws.items()}
             return Optimum(point, self.posterior.diagnostics.problems)
         return self.cached(objective, lambda: find_optimum(self.target, objective))
 
     def best_fit(self) -> criteria.BestFit:
+        """Return the maximum of the likelihood, with the counts that BIC and AIC need."""
         if not len(observed := self.problem.observed):
             raise MethodError("This needs a likelihood, and the model has no observations.")
         best = self.cached(
@@ -124,12 +139,14 @@ class Scorecard(Fitted):
         return best
 
     def mdl(self, precision: Any = None) -> criteria.CodeLength:
+        """Return the length of a two-part code, with continuous data coded to `precision`."""
         return criteria.code_length(self.best_fit(), self.problem.observed, precision)
 
     def occam(self) -> criteria.Occam:
-        found, best = self.evidence(), self.best_fit()
-        doubts = [*best.problems, *([] if found.reliable else [found.note])]
-        factor = found.log - best.log_likelihood
+        """Split the log evidence into the best fit and the Occam factor."""
+        marginal, best = self.evidence(), self.best_fit()
+        doubts = [*best.problems, *([] if marginal.reliable else [marginal.note])]
+        factor = marginal.log - best.log_likelihood
         note = " ".join([*doubts, self.problem.evidence_remark]).strip()
         return criteria.Occam(best.log_likelihood, factor, not doubts, note)
 
@@ -141,6 +158,7 @@ class Scorecard(Fitted):
         return one_vector and isinstance(self.problem.exact, str)
 
     def _require_rows(self, score: str) -> None:
+        """Refuse a score that predicts each row from the others, if there are no separate rows."""
         if not self.problem.observed.held:
             raise RowsNotHeld(what=score)
         if self._is_one_series:

@@ -8,7 +8,7 @@ from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.pointwise import (
     PredictiveScore,
     by_row,
-    draw_weights,
+    draw_log_weights,
     require_draws,
     scored,
 )
@@ -18,24 +18,25 @@ MOST_VARIANCE = 0.4
 
 
 def waic(fitted: Fitted) -> PredictiveScore:
-    """The log pointwise predictive density, minus the posterior variances of the log likelihood."""
+    """Compute the log pointwise predictive density, less the posterior variances of the log
+    likelihood."""
     require_draws(fitted, "WAIC")
     fitted = fitted.corrected
-    log_weights, doubts = draw_weights(fitted)
+    log_weights, doubts = draw_log_weights(fitted), list(fitted.posterior.diagnostics.problems)
 
-    def measure(values: Array, which: Array) -> Array:
-        logs = log_weights[which] - log_sum_exp(log_weights[which])
-        weights = np.exp(logs)
+    def measure(values: Array, draw_numbers: Array) -> Array:
+        log_shares = log_weights[draw_numbers] - log_sum_exp(log_weights[draw_numbers])
+        weights = np.exp(log_shares)
         with np.errstate(invalid="ignore"):
             variance = (
                 weights @ (values - weights @ values) ** 2 / max(1 - weights @ weights, 1e-12)
             )
-        return np.array([log_sum_exp(values + logs[:, None], axis=0), variance])
+        return np.array([log_sum_exp(values + log_shares[:, None], axis=0), variance])
 
-    density, variance = by_row(fitted, "WAIC", measure)
-    if large := int(np.sum(variance > MOST_VARIANCE)):
+    in_sample, variance = by_row(fitted, "WAIC", measure)
+    if failing := int(np.sum(variance > MOST_VARIANCE)):
         doubts.append(
             f"The log likelihood has a posterior variance above {MOST_VARIANCE} in "
-            f"{counted(large, 'row')}, where WAIC is too optimistic. Use loo()."
+            f"{counted(failing, 'row')}, where WAIC is too optimistic. Use loo()."
         )
-    return scored(fitted, "waic", density - variance, variance.sum(), "WAIC.", doubts)
+    return scored(fitted, "waic", in_sample - variance, variance.sum(), "WAIC.", doubts)

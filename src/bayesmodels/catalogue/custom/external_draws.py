@@ -38,7 +38,7 @@ def checked_posterior(target: Target, idata: Any) -> Posterior:
     try:
         points = _unconstrained(target, merge_chains(chains))
         points = points.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
-        doubts = _foreign(target, points) or list(target.missed_modes(points))
+        doubts = _foreign(target, points) or list(target.modes.missed_by(points))
         derived = target.chains_at(points, stream(target.seed, "given"))
         chains = derived | {name: chains[name] for name in free}
     except Refusal:  # discrete unknowns, or no gradient: the draws still serve for LOO and WAIC

@@ -92,7 +92,7 @@ def maximum_likelihood(model: pm.Model, target: Target, rng: np.random.Generator
         integrated = list(imputed.difference(likelihood_parameters(model)))
     if not integrated:
         return None
-    density, guide = target.density, target.main_mode.gaussian
+    density, guide = target.density, target.modes.main.gaussian
     free = np.flatnonzero(~np.isin(density.owners, integrated))
     joint = any(map(has_gaps, model.observed_RVs))
 
@@ -116,7 +116,7 @@ def maximum_likelihood(model: pm.Model, target: Target, rng: np.random.Generator
         return float(values[0]), (above - below) / (2 * np.diag(steps))
 
     target.problem.log_likelihood(density.constrain(guide.mean[None]), slice(None))  # may refuse
-    starts = [mode.gaussian.mean[free] for mode in (target.main_mode, *target.rival_modes[1:8])]
+    starts = [mode.gaussian.mean[free] for mode in (target.modes.main, *target.modes.rivals[1:8])]
     with np.errstate(all="ignore"):
         modes = find_modes(by_differences if joint else by_gradient, starts)
     best = max(modes, key=lambda mode: mode.value)
