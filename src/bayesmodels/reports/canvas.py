@@ -87,7 +87,7 @@ def say_omitted(figure: Figure, **counts: tuple[int, int]) -> None:
 
 def draw_interval(axes: Axes, low: float, middle: float, high: float, label: str = "") -> None:
     """Draw an interval as a bar on the horizontal axis, with a dot at its middle."""
-    bar = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
+    bar: dict[str, Any] = {"linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
     axes.plot([low, high], [0, 0], color=BLUE, label=label, **bar)
     axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
 

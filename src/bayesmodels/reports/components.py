@@ -120,7 +120,8 @@ def _draw_shares(axes: Axes, shares: Array, sample_shares: Array) -> None:
     if k:
         axes.bar(places[:k], shares.mean(axis=0), color=BLUE, alpha=0.75, label="components")
     if k and len(shares) > 1:
-        axes.vlines(places[:k], *np.quantile(shares, TAILS, axis=0), INK, label="95% interval")
+        lower, upper = np.quantile(shares, TAILS, axis=0)
+        axes.vlines(places[:k], lower, upper, INK, label="95% interval")
     axes.plot(places, sample_shares, "o", color=GREY, mfc="white", ms=4, label="sample eigenvalues")
     title = "No components: all the variance is taken as noise"
     if k:
@@ -136,7 +137,8 @@ def _draw_loadings(axes: Axes, draws: Array, colour: str) -> None:
     """Draw the mean and 95% interval of each of the (draws, features) values, from the top down."""
     places = np.arange(draws.shape[1])
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.hlines(places, *np.quantile(draws, TAILS, axis=0), colour, linewidth=1.6)
+    lower, upper = np.quantile(draws, TAILS, axis=0)
+    axes.hlines(places, lower, upper, colour, linewidth=1.6)
     axes.plot(draws.mean(axis=0), places, "o", color=colour, ms=4)
     axes.set_ylim(len(places) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(3))

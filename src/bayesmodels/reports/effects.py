@@ -63,7 +63,7 @@ def _draw_lines(
         if points is not None:
             across, y = (coordinate[points[2] == i] for coordinate in points[:2])
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(y)) * gap * labelled
-            style = dots(len(points[0])) | {"alpha": 0.25}
+            style: dict[str, Any] = dots(len(points[0])) | {"alpha": 0.25}
             axes.plot(across + shift + jitter, y, "o", color=colour, **style)
         if labelled:
             places, marker = np.arange(len(x)) + shift, MARKERS[i % len(MARKERS)]
