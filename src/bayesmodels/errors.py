@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
 LONGEST_WARNING = 300
+"""In characters: about three lines. Further problems are counted, and left to `diagnostics`."""
 
 
 class BayesModelsError(Exception):
@@ -64,30 +65,31 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def warn_of(problems: Sequence[str]) -> None:
-    """One short `ConvergenceWarning` for these doubts about a method's answer, if there are any."""
-    if problems:
-        lengths = accumulate(len(problem) + 1 for problem in problems)
-        count = max(1, sum(length <= LONGEST_WARNING for length in lengths))
-        rest = f" See {len(problems) - count} more in `diagnostics` or `note`." * (
-            count < len(problems)
-        )
-        warn(" ".join(problems[:count]) + rest, ConvergenceWarning)
+    """Give one short `ConvergenceWarning` for these doubts about an answer, if there are any."""
+    if not problems:
+        return
+    lengths = accumulate(len(problem) + 1 for problem in problems)
+    shown = max(1, sum(length <= LONGEST_WARNING for length in lengths))
+    message = " ".join(problems[:shown])
+    if shown < len(problems):
+        message += f" See {len(problems) - shown} more in `diagnostics` or `note`."
+    warn(message, ConvergenceWarning)
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
-    """Items as `'a', 'b' and 3 more`."""
+    """List items for a message, as in `'a', 'b' and 3 more`."""
     shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 
 
 def counted(number: int, noun: str) -> str:
-    """`1 row`, `2 rows`."""
+    """Write a number with its noun, as in `1 row` and `2 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:
-    """A sentence that offers the valid names nearest to a misspelt one."""
+    """Write a sentence that offers the valid names nearest to a misspelt one, or else lists them."""
     folded = {str(option).casefold(): str(option) for option in valid}
     near = difflib.get_close_matches(str(name).casefold(), folded, n=3, cutoff=0.6)
     if near:

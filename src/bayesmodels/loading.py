@@ -1,8 +1,8 @@
-"""From a file to a fit or a comparison."""
+"""Reading a saved fit or comparison, and rebuilding it from the catalogue."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from bayesmodels.files.values import allowance_for, decode
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.fit import Fit
 
-CANDIDATE_COST = 5_000  # Checking one model of a comparison, in cells.
-ROW_COST = 0.1  # The same for each of its rows. It is low, since real sweeps share long tables.
+CANDIDATE_COST = 5_000
+"""The work of checking one model of a comparison, in cells (see `core.allowance`)."""
+ROW_COST = 0.1
+"""The further work for each of its rows. It is low, since real sweeps share long tables."""
 
 
 def load(path: container.FilePath, model: Any = None) -> Any:
@@ -48,7 +50,7 @@ def load(path: container.FilePath, model: Any = None) -> Any:
         with np.errstate(all="ignore"), allowance_for(arrays):
             content = decode(arrays, format_1=version == 1)
             content = format_1.migrate(content) if version == 1 else content
-            result = _result(document.read(content, document.Document))
+            result = _restore_result(document.read(content, document.Document))
     except StorageError:
         raise
     except Exception as error:  # whatever refuses the contents, the cause is the file
@@ -60,24 +62,27 @@ def load(path: container.FilePath, model: Any = None) -> Any:
         return _with_model(result, model)
     if not isinstance(model, Mapping) or not set(model) <= set(result.fits):
         raise StorageError(f"For a comparison, model= maps some of {list(result.fits)} to models.")
-    return replace(
-        result,
-        fits={**result.fits, **{n: _with_model(result.fits[n], m) for n, m in model.items()}},
-    )
+    attached = {name: _with_model(result.fits[name], given) for name, given in model.items()}
+    return replace(result, fits={**result.fits, **attached})
 
 
-def _result(content: document.Document) -> Fit | Comparison:
-    results: list[Any] = []
+def _restore_result(content: document.Document) -> Fit | Comparison:
+    """Restore a document's results in order, and return the last, which is the one that was saved."""
+    results: list[Fit | Comparison] = []
 
     def earlier[T](place: int, kind: type[T]) -> T:
         require(isinstance(results[place], kind), f"result {place} is a {kind.__name__}")
-        return results[place]
+        return cast(T, results[place])
 
     for saved in content.results:
-        if isinstance(saved, document.Fit):
-            results.append(_fit(saved))
-        elif isinstance(saved, document.Comparison):
-            results.append(_comparison(saved, {n: earlier(i, Fit) for n, i in saved.fits.items()}))
+        if isinstance(saved, document.SavedFit):
+            results.append(_restore_fit(saved))
+        elif isinstance(saved, document.SavedComparison):
+            results.append(
+                _restore_comparison(
+                    saved, {name: earlier(position, Fit) for name, position in saved.fits.items()}
+                )
+            )
         else:
             candidates = earlier(saved.candidates, Comparison)
             spend(CANDIDATE_COST * (1 + len(candidates.fits)), "its choices")
@@ -86,8 +91,8 @@ def _result(content: document.Document) -> Fit | Comparison:
             )
             results.append(replace(earlier(saved.fit, Fit), candidates=candidates))
     result = results[-1]
-    # Closed forms are worked out anew, and a user's record has no checks of ours. So the faults
-    # of these show only in use.
+    # Closed forms are worked out anew, and a user's record has no checks of ours. Their faults
+    # would show only in use, so they are used once here, where an error is blamed on the file.
     for fit in [result] if isinstance(result, Fit) else result.fits.values():
         if fit.posterior.kind == "exact":
             require(fit.scores.closed_form is not None, "the fit is exact")
@@ -96,8 +101,8 @@ def _result(content: document.Document) -> Fit | Comparison:
     return result
 
 
-def _fit(saved: document.Fit) -> Fit:
-    kind = _kind_of_fit(saved.model.entry)
+def _restore_fit(saved: document.SavedFit) -> Fit:
+    kind = _fit_class(saved.model.entry)
     problem, engine = restored(saved.model), built(saved.method)
     require(isinstance(engine, Engine | None), "it names a method")
     posterior = inference.restore_posterior(saved.posterior, problem.description)
@@ -105,7 +110,8 @@ def _fit(saved: document.Fit) -> Fit:
     return kind(problem, posterior, inference.restore_sampling(saved.sampling), engine, cache)
 
 
-def _kind_of_fit(entry: str) -> type[Fit]:
+def _fit_class(entry: str) -> type[Fit]:
+    """Return the class of an entry's fits, importing the entry if need be."""
     if entry == EXTEND:
         return Fit
     if (package := {"pymc": "custom"}.get(entry, entry.partition(".")[0])) in catalogue.__all__:
@@ -117,7 +123,7 @@ def _kind_of_fit(entry: str) -> type[Fit]:
     return ENTRIES[entry].fit
 
 
-def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
+def _restore_comparison(saved: document.SavedComparison, fits: dict[str, Fit]) -> Comparison:
     require(fits and not fits.keys() & saved.failures.keys(), "a comparison has fits")
     rows = sum(len(fit.problem.observed) for fit in fits.values() if fit.problem.observed.held)
     spend(CANDIDATE_COST * len(fits) + ROW_COST * rows, "its comparisons")
@@ -144,6 +150,7 @@ def _comparison(saved: document.Comparison, fits: dict[str, Fit]) -> Comparison:
 
 
 def _with_model(fit: Fit, model: Any) -> Fit:
+    """Attach the user's PyMC model to a loaded fit of it."""
     from bayesmodels.catalogue.custom.problem import CustomProblem
 
     if not isinstance(fit.problem, CustomProblem):

@@ -14,7 +14,8 @@ import bayesmodels as bm
 from bayesmodels import linear
 from bayesmodels.core import limits
 from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.regression import read_regression, rows_to_predict
+from bayesmodels.data.new_rows import rows_to_predict
+from bayesmodels.data.regression import read_regression
 
 rng = np.random.default_rng(0)
 N = 48

@@ -189,10 +189,10 @@ def test_every_kept_score_comes_back(tmp_path):
 
 def test_the_file_has_a_place_for_every_field_of_a_score(fit):
     for score, part in [
-        (fit.evidence(), document.Evidence),
-        (fit.loo(), document.Elpd),
-        (fit.scores.optimum("map"), document.Optimum),
-        (fit.scores.best_fit(), document.BestFit),
+        (fit.evidence(), document.SavedEvidence),
+        (fit.loo(), document.SavedElpd),
+        (fit.scores.optimum("map"), document.SavedOptimum),
+        (fit.scores.best_fit(), document.SavedBestFit),
     ]:
         assert {field.name for field in dataclasses.fields(score)} == set(part.__struct_fields__)
 

@@ -1,4 +1,7 @@
-"""A bound on the work that a task may cause, for a task whose input is not trusted."""
+"""A bound on the work that reading an untrusted file may cause.
+
+Work is counted in cells, where a cell is one number made or visited.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +14,7 @@ _CELLS_LEFT: ContextVar[float] = ContextVar("cells_left", default=float("inf"))
 
 @contextmanager
 def allowing(cells: float) -> Iterator[None]:
-    """Let the work inside `spend` this much in all. A cell is one number made or visited."""
+    """Limit the total that code inside this context may `spend`."""
     token = _CELLS_LEFT.set(cells)
     try:
         yield

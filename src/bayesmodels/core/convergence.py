@@ -8,11 +8,20 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 
+TAIL_QUANTILES = (0.05, 0.95)
+"""The quantiles whose indicators define the tail ESS in that paper."""
+
 
 def convergence(series: Array) -> Array:
-    """R-hat, bulk ESS and tail ESS of each series: (3, series)."""
+    """Compute the R-hat, bulk ESS and tail ESS of each series. Shape (3, series).
+
+    R-hat is the larger of that of the normal scores, which sees chains that differ in location, and
+    that of the folded draws, which sees chains that differ in scale.
+    """
     halves = _split(series)
-    low, high = np.quantile(series.reshape(len(series), -1), [0.05, 0.95], axis=1)[..., None, None]
+    low, high = np.quantile(series.reshape(len(series), -1), TAIL_QUANTILES, axis=1)[
+        ..., None, None
+    ]
     bulk = _normal_scores(halves)
     folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
     tail = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in (low, high)))
@@ -20,38 +29,51 @@ def convergence(series: Array) -> Array:
 
 
 def mean_effective_size(series: Array) -> Array:
-    """The effective sample size for the mean of each series."""
+    """Compute the effective sample size for the mean of each series. Shape (series,)."""
     return _effective_size(_split(series))
 
 
 def _split(series: Array) -> Array:
+    """Split each chain in two, so that a trend within a chain shows as disagreement."""
     half = series.shape[2] // 2
     return np.concatenate([series[:, :, :half], series[:, :, -half:]], axis=1)
 
 
 def _normal_scores(series: Array) -> Array:
+    """Replace the S draws of each series by Phi^-1((rank - 3/8) / (S + 1/4))."""
     from scipy.special import ndtri
 
     flat = series.reshape(len(series), -1)
     size, order = flat.shape[1], np.argsort(flat, axis=1)
     # Tied values share the mean of their first and last places.
-    places, steps = np.arange(size), np.diff(np.take_along_axis(flat, order, axis=1)) != 0
-    first = np.maximum.accumulate(np.pad(steps, ((0, 0), (1, 0))) * places, axis=1)
-    behind = np.maximum.accumulate(np.pad(steps[:, ::-1], ((0, 0), (1, 0))) * places, axis=1)
-    table = ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))
+    positions, rises = np.arange(size), np.diff(np.take_along_axis(flat, order, axis=1)) != 0
+    first = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * positions, axis=1)
+    from_end = np.maximum.accumulate(np.pad(rises[:, ::-1], ((0, 0), (1, 0))) * positions, axis=1)
+    score_of_half_rank = ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))
     scores = np.empty_like(flat)
-    np.put_along_axis(scores, order, table[first + size - 1 - behind[:, ::-1]], axis=1)
+    np.put_along_axis(
+        scores, order, score_of_half_rank[first + size - 1 - from_end[:, ::-1]], axis=1
+    )
     return scores.reshape(series.shape)
 
 
 def _rhat(series: Array) -> Array:
+    """Compute sqrt(B / W + (n - 1) / n) for chains of length n.
+
+    B is the variance of the chains' means, and W is the mean of their variances.
+    """
     length, within = series.shape[2], series.var(axis=2, ddof=1).mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.sqrt(series.mean(axis=2).var(axis=1, ddof=1) / within + (length - 1) / length)
 
 
 def _effective_size(series: Array) -> Array:
-    """By Geyer's initial monotone sequence."""
+    """Compute S / tau for S draws, where tau = -1 + 2 sum_k (rho_2k + rho_2k+1).
+
+    The autocorrelations rho come from an FFT, pooled over the chains. By Geyer's (1992) initial
+    monotone sequence, the sum stops at the first pair that is not positive, and no pair may exceed
+    an earlier one. As in Stan, the result is at most S log10(S).
+    """
     (count, chains, length), means = series.shape, series.mean(axis=2)
     padded = 1 << (2 * length - 1).bit_length()
     spectra = np.fft.rfft(series - means[..., None], padded)
@@ -64,9 +86,11 @@ def _effective_size(series: Array) -> Array:
         )
     correlation[:, 0] = 1
     pairs = correlation[:, ::2] + correlation[:, 1::2]
-    used = np.minimum(np.logical_and.accumulate(pairs > 0, axis=1).sum(axis=1), pairs.shape[1] - 1)
-    inside = np.arange(pairs.shape[1]) < used[:, None]
-    total = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=inside) - 1
-    total += np.maximum(correlation[np.arange(count), 2 * used], 0)
+    pairs_used = np.minimum(
+        np.logical_and.accumulate(pairs > 0, axis=1).sum(axis=1), pairs.shape[1] - 1
+    )
+    is_used = np.arange(pairs.shape[1]) < pairs_used[:, None]
+    tau = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=is_used) - 1
+    tau += np.maximum(correlation[np.arange(count), 2 * pairs_used], 0)
     size = chains * length
-    return np.where(variance > 0, size / np.maximum(total, 1 / np.log10(size)), size)
+    return np.where(variance > 0, size / np.maximum(tau, 1 / np.log10(size)), size)

@@ -1,4 +1,4 @@
-"""Digests of the numbers in a model and its data, which keep random streams apart.
+"""Digests of the numbers in a model and its data, which give each fit its own random stream.
 
 Labels, names and containers leave a digest unchanged, and so does the order of exchangeable rows.
 """
@@ -17,13 +17,15 @@ from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.core.unheld import Unheld
 
 KEPT_BITS = 30
-"""Of a computed number. The rest may change with the order of a sum."""
+"""The leading bits of a computed number that are hashed. Later ones vary with the order of a sum."""
 MOST_DEPTH = 8
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+"""How deep to look among a model's members for numbers. The bound also ends any cycle."""
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+"""2^64 over the golden ratio, the multiplier of Fibonacci hashing. Being odd, it loses no bits."""
 
 
 def digest(*parts: object) -> int:
-    """A number above zero for plain values and arrays, the same in every process."""
+    """Hash plain values and arrays to a number from 1 to 2^56, which is the same in every process."""
     hashed = hashlib.blake2b(digest_size=7)
     for part in parts:
         hashed.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
@@ -31,14 +33,19 @@ def digest(*parts: object) -> int:
 
 
 def rounded(values: Any) -> Array:
-    """Computed numbers without their last bits, counted from the largest of them."""
+    """Round computed numbers to `KEPT_BITS` bits of the largest of them, and return their bits."""
     values = np.asarray(values, dtype=float).ravel()
+    # The factor keeps a round number such as 1.0 away from the edge between two exponents.
     power = np.frexp(1.1 * np.abs(values[np.isfinite(values)]).max(initial=0.0))[1]
     return _bits(np.append(np.round(np.ldexp(values, KEPT_BITS - power)), power))
 
 
 def model_digest(model: Any, observed: Array, ordered: bool) -> int:
-    """Of a model bound to these (rows, columns) values. If `ordered`, the rows' order counts."""
+    """Hash a model and its observed values, of shape (rows, columns).
+
+    Arrays with a value for each row are hashed row by row, and the rows' hashes are summed unless
+    the rows are `ordered`.
+    """
     # Text directly in a model is an option, such as a family. Deeper down, it is a label.
     parts: list[object] = [value for value in _members(model) if isinstance(value, str)]
     if isinstance(observed, Unheld):  # the last bits of its statistics depend on the partitions
@@ -52,7 +59,7 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
         if leaf.ndim == 2 and len(leaf) > len(rows) and not ordered:  # empty rows are no data
             leaf = leaf[~np.isnan(leaf).all(axis=1)]
         if len(leaf) == len(rows):
-            rows = _mixed(rows * _ODD + _row_hashes(leaf))
+            rows = _mixed(rows * _MULTIPLIER + _row_hashes(leaf))
         else:
             parts.append(_row_hashes(leaf))
     return digest(type(model).__name__, rows if ordered else int(rows.sum()), *parts)
@@ -60,29 +67,37 @@ def model_digest(model: Any, observed: Array, ordered: bool) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Fingerprint:
-    """Digests of rows that do not depend on where they were cut. `a + b` is of a's, then b's."""
+    """Hashes of a table's rows that do not depend on how it was partitioned.
+
+    They tell whether two streamed fits had the same data. Fingerprints add up with `+`, earlier
+    rows first.
+    """
 
     rows: int
     sums: tuple[tuple[int, ...], ...]
-    """With the columns by position, and by name: of the rows in order, by label, and as a heap."""
+    """Two triples of sums modulo 2^64: with the columns by position, and sorted by name.
+
+    Each triple hashes the rows in their order, paired with their labels, and in any order.
+    """
 
     @classmethod
     def of(cls, values: Array, index: pd.Index, columns: Sequence[str] = ()) -> "Fingerprint":
         order = np.argsort(columns)
-        powers = np.cumprod(np.full(len(values), _ODD))
+        powers = np.cumprod(np.full(len(values), _MULTIPLIER))
         labels = pd.util.hash_pandas_object(index).to_numpy()
 
         def sums(cells: Array) -> tuple[int, ...]:
-            own = _row_hashes(cells)
-            return int(own @ powers), int(_mixed(own + labels).sum()), int(own.sum())
+            hashes = _row_hashes(cells)
+            return int(hashes @ powers), int(_mixed(hashes + labels).sum()), int(hashes.sum())
 
-        placed = sums(values)
+        by_position = sums(values)
         return cls(
-            len(values), (placed, placed if np.all(np.diff(order) > 0) else sums(values[:, order]))
+            len(values),
+            (by_position, by_position if np.all(np.diff(order) > 0) else sums(values[:, order])),
         )
 
     def __add__(self, later: "Fingerprint") -> "Fingerprint":
-        shifts = pow(int(_ODD), self.rows, 2**64), 1, 1
+        shifts = pow(int(_MULTIPLIER), self.rows, 2**64), 1, 1
         sums = tuple(
             tuple((a + shift * b) % 2**64 for a, b, shift in zip(*both, shifts, strict=True))
             for both in zip(self.sums, later.sums, strict=True)
@@ -90,16 +105,17 @@ class Fingerprint:
         return Fingerprint(self.rows + later.rows, sums)
 
     def matches(self, other: "Fingerprint", by_name: bool = False) -> tuple[bool, bool]:
-        """Whether the rows pair up, by position or by label; and whether they are the same heap."""
+        """Return whether the rows pair up, by position or label; and whether they are the same set."""
         same = [a == b for a, b in zip(self.sums[by_name], other.sums[by_name], strict=True)]
-        heap = self.rows == other.rows and same[2]
-        return heap and (same[0] or same[1]), heap
+        same_rows = self.rows == other.rows and same[2]
+        return same_rows and (same[0] or same[1]), same_rows
 
 
 def _leaves(value: Any, layer: str, depth: int) -> Iterator[tuple[Any, bool]]:
-    """The numbers in a value and the kinds of its priors, each with whether it was computed.
+    """Yield the numbers in a value and the class names of its priors, each with "is computed".
 
-    In the "data" layer only arrays count: its other members are labels and codings.
+    `layer` is the subpackage that defines the enclosing object. In "data" only arrays count, since
+    the other members there are labels and codings.
     """
     package, _, module = type(value).__module__.partition(".")
     if package == "bayesmodels" and layer != "priors":
@@ -115,13 +131,14 @@ def _leaves(value: Any, layer: str, depth: int) -> Iterator[tuple[Any, bool]]:
     elif depth:
         if layer == "priors" and dataclasses.is_dataclass(value):
             yield type(value).__name__, False
-        own = depth == MOST_DEPTH or dataclasses.is_dataclass(value)
-        if own or isinstance(value, Mapping | tuple | list):
+        has_members = depth == MOST_DEPTH or dataclasses.is_dataclass(value)
+        if has_members or isinstance(value, Mapping | tuple | list):
             for member in _members(value):
                 yield from _leaves(member, layer, depth - 1)
 
 
 def _members(value: Any) -> list[Any]:
+    """List the members of a container or object in a fixed order, leaving out what is cached."""
     if isinstance(value, Mapping):
         return [value[key] for key in sorted(value, key=str)]
     if isinstance(value, tuple | list):
@@ -137,21 +154,24 @@ def _members(value: Any) -> list[Any]:
 
 
 def _row_hashes(values: Array) -> Array:
+    """Hash each row to 64 bits, in a way that depends on the order of its columns. Shape (rows,)."""
     table = values.reshape(len(values), values.size // max(len(values), 1))
     columns = _mixed(np.arange(1, table.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     hashes = np.empty(len(table), np.uint64)
+    # Blocks 64 times smaller than usual keep the temporaries in the processor's cache.
     for rows in blocks(len(table), 64 * len(columns)):
         hashes[rows] = _mixed(_bits(table[rows])) @ columns
     return _mixed(hashes)
 
 
 def _bits(values: Array) -> Array:
-    """As doubles, with one zero and one NaN."""
+    """Return the bits of values as doubles, with -0 made 0 and every NaN made the same."""
     doubles = np.add(values, 0.0, dtype=float)
     doubles[np.isnan(doubles)] = np.nan
     return doubles.view(np.uint64)
 
 
 def _mixed(bits: Array) -> Array:
-    bits = (bits ^ (bits >> np.uint64(32))) * _ODD
+    """Scramble 64-bit integers by xor-shift and multiplication, which is one-to-one."""
+    bits = (bits ^ (bits >> np.uint64(32))) * _MULTIPLIER
     return bits ^ (bits >> np.uint64(29))

@@ -10,7 +10,7 @@ from bayesmodels.errors import DataError
 
 @runtime_checkable
 class Client(Protocol):
-    """Dask's."""
+    """The part of a Dask `Client` that is used here, so that Dask need not be imported."""
 
     def get_executor(self, *, pure: bool) -> Executor: ...
 
@@ -19,7 +19,7 @@ type Workers = Executor | Client | None
 
 
 def as_executor(executor: Workers) -> Executor | None:
-    """None, a `concurrent.futures.Executor`, or one made from a Dask `Client`."""
+    """Check the user's `executor` argument, turning a Dask `Client` into an `Executor`."""
     if isinstance(executor, Client):
         return executor.get_executor(pure=False)
     if executor is None or isinstance(executor, Executor):
@@ -32,7 +32,11 @@ def as_executor(executor: Workers) -> Executor | None:
 def spread[T, R](
     work: Callable[[T], R], items: Sequence[T], executor: Workers, label: str, show: bool
 ) -> list[R]:
-    """`work` applied to each item, in order. Both must pickle, and each item carries its seed."""
+    """Apply `work` to each item, on the executor if there is one, and return the results in order.
+
+    The work and the items must pickle, and each item must carry its own seed. `label` and `show`
+    are for the progress bar.
+    """
     pool = as_executor(executor)
     with progress(label, len(items), show) as advance:
         if pool is None:

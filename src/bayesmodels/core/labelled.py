@@ -1,4 +1,4 @@
-"""Arguments that have labels, such as a prior's Series, put in the order of a model's own."""
+"""Matching labelled arguments, such as a prior's Series, to the order of a model's own labels."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ type Axes = tuple[Sequence[Any], ...]
 
 
 class Labelled(tuple[Any, ...]):
-    """Numbers as nested tuples, which know the labels of each axis."""
+    """Numbers as nested tuples, which are immutable and hashable, with the labels of each axis."""
 
     labels: Axes
 
@@ -29,7 +29,7 @@ class Labelled(tuple[Any, ...]):
 
 
 def labelled(values: Any, labels: Axes = ()) -> Any:
-    """An array as a number or nested tuples, with these labels if there are any."""
+    """Freeze an array as a number or nested tuples, which are `Labelled` if there are labels."""
 
     def as_tuples(value: Any) -> Any:
         return tuple(map(as_tuples, value)) if isinstance(value, list) else value
@@ -43,7 +43,10 @@ def labelled(values: Any, labels: Axes = ()) -> Any:
 
 
 def split_labels(value: Any) -> tuple[Any, Axes]:
-    """The numbers in a Series, DataFrame, DataArray or mapping, and its labels; () if it has none."""
+    """Split a Series, DataFrame, DataArray or mapping into its numbers and its labels.
+
+    Any other value is returned as it is, with () for its labels.
+    """
     import pandas as pd
 
     xarray = sys.modules.get("xarray")
@@ -66,48 +69,53 @@ def split_labels(value: Any) -> tuple[Any, Axes]:
 def in_order(
     value: Any, axes: Sequence[Sequence[Any] | None], what: str, named: bool = True
 ) -> Any:
-    """`value` with its labelled axes in the order of `axes`. Anything else is returned as it is.
+    """Reorder the labelled axes of a value to match `axes`. An unlabelled value is unchanged.
 
-    An axis given as None is left alone. If the model's labels are not `named` by the user,
-    labels that do not match them are ignored.
+    An axis given as None is left alone. If the model's labels were not `named` by the user, labels
+    that do not match them are ignored.
     """
     values, labels = split_labels(value)
     if not labels:
         return value
     values = np.asarray(values)
-    for axis, (own, wanted) in enumerate(zip(labels, axes, strict=False)):
+    for axis, (given, wanted) in enumerate(zip(labels, axes, strict=False)):
         if wanted is not None:
             try:
-                values = values.take(positions(own, wanted, what), axis)
+                values = values.take(positions(given, wanted, what), axis)
             except DataError:
-                if named and not isinstance(own, range):
+                if named and not isinstance(given, range):
                     raise
     return values
 
 
 def positions(given: Sequence[Any], wanted: Sequence[Any], what: str) -> list[int]:
-    """Where each wanted label is among those given. They must be the same, in any order."""
-    own, keys = list(map(_spelling, given)), list(map(_spelling, wanted))
-    if set(own) != set(keys):  # the data's labels may have been merged across cases
-        own, keys = [key.casefold() for key in own], [key.casefold() for key in keys]
-    place, known = {key: i for i, key in enumerate(own)}, set(keys)
+    """Find each wanted label among those given, which must be the same labels in any order."""
+    given_keys, wanted_keys = list(map(_spelling, given)), list(map(_spelling, wanted))
+    if set(given_keys) != set(wanted_keys):  # the data's labels may have been merged across cases
+        given_keys, wanted_keys = (
+            [key.casefold() for key in given_keys],
+            [key.casefold() for key in wanted_keys],
+        )
+    place, known = {key: i for i, key in enumerate(given_keys)}, set(wanted_keys)
     faults = {
-        "lacks": [label for label, key in zip(wanted, keys, strict=True) if key not in place],
-        "has the unknown": [
-            label for label, key in zip(given, own, strict=True) if key not in known
+        "lacks": [
+            label for label, key in zip(wanted, wanted_keys, strict=True) if key not in place
         ],
-        "repeats": [given[i] for i, key in enumerate(own) if place[key] != i],
+        "has the unknown": [
+            label for label, key in zip(given, given_keys, strict=True) if key not in known
+        ],
+        "repeats": [given[i] for i, key in enumerate(given_keys) if place[key] != i],
     }
-    if found := [f"{fault} {listing(labels)}" for fault, labels in faults.items() if labels]:
+    if complaints := [f"{fault} {listing(labels)}" for fault, labels in faults.items() if labels]:
         raise DataError(
-            f"{what} is matched by label, and it {' and '.join(found)}. Give one value for each of "
+            f"{what} is matched by label, and it {' and '.join(complaints)}. Give one value for each of "
             f"{listing(wanted, most=15)}, or a plain list in that order."
         )
-    return [place[key] for key in keys]
+    return [place[key] for key in wanted_keys]
 
 
 def _spelling(label: Any) -> str:
-    """One text for 1, 1.0 and "1": column names are held as text, and gaps turn codes to floats."""
+    """Spell 1, 1.0 and "1" alike: column names are held as text, and gaps turn codes to floats."""
     if isinstance(label, tuple):
         return " ".join(map(_spelling, label))
     if isinstance(label, float | np.floating) and float(label).is_integer():

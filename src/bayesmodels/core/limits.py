@@ -1,4 +1,8 @@
-"""Stated limits, checked before anything large is allocated."""
+"""Limits on the sizes of models and data, which are checked before anything large is allocated.
+
+The limits lie beyond ordinary use. They turn a slip, such as swapped rows and columns, into a
+message rather than an exhausted machine.
+"""
 
 import numbers
 from pathlib import Path
@@ -7,15 +11,29 @@ from typing import Any
 from bayesmodels.errors import DataError
 
 COMPONENTS = 100
+"""The most components of a mixture. Each has parameters of its own, and is tried on each row."""
 MIXTURE_COLUMNS = 200
+"""The most columns of a mixture, where each draw holds a covariance for every component."""
 COLUMNS = 5_000
+"""The most columns of a table. A covariance matrix of this order takes 200 MB."""
 DESIGN_COLUMNS = 5_000
+"""The most columns of a design matrix. Its cross-products then take 200 MB."""
 STATES = 400
+"""The most states of a time series. It allows a season of 365 days, with a trend and more."""
 GRID_CELLS = 5_000_000
+"""The most points of a grid, at each of which the density is evaluated and kept."""
 FORMULA_LENGTH = 20_000
+"""The most characters of a formula, which bounds the work of parsing one from a file."""
 DRAWS = 10_000_000
+"""The most draws of a call: 80 MB for each number that is drawn."""
 CHAINS = 1_000
+"""The most chains. A larger number was probably meant for the draws."""
 DRAWN_CELLS = 200_000_000
+"""The most numbers in all the draws together: 1.6 GB."""
+
+
+ALWAYS_AVAILABLE_BYTES = 2**27
+"""Any machine has these 128 MB, so a smaller request skips the cost of asking the system."""
 
 
 def require_at_most(what: str, size: float, limit: int, cure: str = "") -> None:
@@ -27,8 +45,8 @@ def require_at_most(what: str, size: float, limit: int, cure: str = "") -> None:
 def require_memory(what: str, cells: float, cure: str = "", copies: float = 1) -> None:
     """Refuse `cells` floats that cannot fit in memory, if the work holds `copies` of them at once."""
     needed = 8.0 * cells * copies
-    if needed > 2**27 and needed > (most := memory()):
-        working = f", and {needed / 1e9:,.1f} GB to work with" * (copies != 1)
+    if needed > ALWAYS_AVAILABLE_BYTES and needed > (most := memory()):
+        working = f", and {needed / 1e9:,.1f} GB to work with" if copies != 1 else ""
         raise DataError(
             f"{what} would take {8 * cells / 1e9:,.1f} GB of memory{working}, and the limit here "
             f"is {most / 1e9:,.1f} GB. {cure}".strip()
@@ -36,7 +54,7 @@ def require_memory(what: str, cells: float, cure: str = "", copies: float = 1) -
 
 
 def memory() -> int:
-    """The most bytes that this process can have: the machine's, or its container's."""
+    """Return the most bytes that this process can have, by the machine's or its container's limit."""
     import psutil
 
     bounds = [psutil.virtual_memory().total]
@@ -50,7 +68,7 @@ def memory() -> int:
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """`value` as an int, if it is a whole number in range."""
+    """Return the argument `name` as an int, refusing it unless it is a whole number in range."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or value % 1 != 0 or value < least:
         raise DataError(f"{name} must be a whole number, at least {least}, not {value!r}.")
@@ -59,7 +77,7 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
 
 
 def probability(name: str, value: Any) -> float:
-    """`value` as a float, if it is strictly between 0 and 1."""
+    """Return the argument `name` as a float, refusing it unless it is strictly between 0 and 1."""
     if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
         raise DataError(f"{name} must be between 0 and 1, such as 0.95, not {value!r}.")
     return float(value)

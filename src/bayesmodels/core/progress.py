@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 PATIENCE_SECONDS = 1.0
+"""Work that ends sooner than this shows no bar, which would only flicker."""
 REDRAW_SECONDS = 0.2
+"""Five redraws a second look smooth, and do not flood a notebook with messages."""
 
 type Advance = Callable[[float], None]
 
@@ -19,7 +21,7 @@ _OUTER: ContextVar[Advance | None] = ContextVar("outer_progress", default=None)
 
 @contextmanager
 def progress(label: str, total: float, enabled: bool) -> Iterator[Advance]:
-    """Give a function to call with each amount of work done, from any thread."""
+    """Yield a function that any thread may call with each amount of work done, out of `total`."""
     if outer := _OUTER.get():
         yield lambda _: outer(0)
         return

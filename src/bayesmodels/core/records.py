@@ -1,14 +1,15 @@
-"""Frozen values. A user's record, and a public one such as a prior, can be saved without pickle."""
+"""Frozen dataclasses that can be saved without pickle: priors, methods and users' models."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any, dataclass_transform
 
 TAGS: dict[type, str] = {}
+"""The classes that a file may name, each with its tag."""
 
 
 def field_values(value: Any) -> dict[str, Any]:
-    """A record's fields by name, without anything that it has cached."""
+    """Return a record's fields by name, without anything that it has cached."""
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 

@@ -13,16 +13,16 @@ _ABANDONED: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", de
 
 
 def cores() -> int:
-    """How many cores this process may use."""
+    """Count the cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` applied to each item, in order.
+    """Apply `work` to each item in a pool of threads, and return the results in order.
 
-    Ctrl-C, or an error in one item, drops those not yet begun and stops the rest at their next
+    Ctrl-C, or an error in one item, drops the items not yet begun and stops the rest at their next
     `stop_if_abandoned`.
     """
     if len(items) < 2 or cores() < 2:
@@ -45,7 +45,10 @@ def stop_if_abandoned() -> None:
 
 
 class Shared(ContextDecorator):
-    """A context for the whole process, which the first of its users enters and the last leaves."""
+    """A context that changes the whole process, and so is shared by threads that overlap.
+
+    The first of its users enters it, and the last leaves it.
+    """
 
     def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:
         self._context, self._entered = context, ExitStack()
@@ -71,8 +74,11 @@ def _limit_blas() -> AbstractContextManager[object]:
 
 
 one_blas_thread = Shared(_limit_blas)
-"""While our own threads fill the cores, BLAS must not start more."""
+"""A context that limits BLAS to one thread, for use while our own threads fill the cores."""
 
 restored_filters = Shared(warnings.catch_warnings)
-"""Puts the warning filters back. If each thread saved and restored them for itself, as pandas does
-in most operations, one's changes could stay for good."""
+"""A context that restores the warning filters at its end.
+
+If each thread saved and restored them for itself, as pandas does in most operations, one thread's
+changes could stay for good.
+"""

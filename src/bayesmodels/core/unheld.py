@@ -1,4 +1,4 @@
-"""Rows that were read a partition at a time, and of which only statistics are kept."""
+"""A placeholder for rows that were read a partition at a time, of which only statistics remain."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,16 +26,18 @@ class RowsNotHeld(MethodError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unheld(NDArrayOperatorsMixin):
-    """In place of an array with a row for each observation.
+    """Takes the place of an array that has a row for each observation.
 
-    It gives its shape, and each column's sum, mean, variance and range over the cells present. All
-    else raises `RowsNotHeld`, so code that was written for rows is either right or says why not.
+    It gives its shape, and each column's sum, mean, variance and range over the values present,
+    also through NumPy's functions. All else raises `RowsNotHeld`, so code that was written for rows
+    is either right or says why it cannot run.
     """
 
     shape: tuple[int, ...]
     margins: Array | None = None
-    """(5, ...): for each column its cells present, mean, variance, lowest and highest."""
+    """Shape (5, ...): each column's count of values, mean, variance, minimum and maximum."""
     fingerprint: Any = None
+    """The rows' `digests.Fingerprint`, if one was taken."""
 
     @classmethod
     def zeros(cls, rows: int) -> Any:
@@ -80,10 +82,10 @@ class Unheld(NDArrayOperatorsMixin):
         return self.mean(axis)
 
     def __getitem__(self, key: Any) -> Any:
-        """Only columns can be chosen, as in `y[:, None]`; or no rows at all."""
+        """Select columns, as in `y[:, None]`, or no rows at all. Any other selection is refused."""
         if isinstance(key, slice) and key == slice(0):
             return np.empty((0, *self.shape[1:]))
-        if self.margins is None or not (isinstance(key, tuple) and _is_whole(key[0])):
+        if self.margins is None or not (isinstance(key, tuple) and _is_every_row(key[0])):
             raise RowsNotHeld
         margins = self.margins[key]
         return replace(self, shape=(len(self), *margins.shape[1:]), margins=margins)
@@ -108,11 +110,9 @@ class Unheld(NDArrayOperatorsMixin):
     __array__ = __array_ufunc__ = __iter__ = _refuse
 
     def _margin(self, which: int, axis: int | None) -> Any:
-        if (
-            self.margins is None
-            or axis not in (0, None)
-            or (axis is None and self.size > len(self))
-        ):
+        """Return one row of `margins`. Without an axis, there must be only one column."""
+        is_by_column = axis == 0 or (axis is None and self.size <= len(self))
+        if self.margins is None or not is_by_column:
             raise RowsNotHeld
         return self.margins[which].copy() if axis == 0 else self.margins[which].reshape(())[()]
 
@@ -120,9 +120,10 @@ class Unheld(NDArrayOperatorsMixin):
 _REDUCTIONS = ("sum", "mean", "var", "std", "min", "max", "ptp", "average")
 
 
-def is_held(rows: Any) -> bool:
+def is_held(rows: object) -> bool:
+    """Return whether these are real rows, rather than an `Unheld` placeholder."""
     return not isinstance(rows, Unheld)
 
 
-def _is_whole(rows: Any) -> bool:
+def _is_every_row(rows: object) -> bool:
     return isinstance(rows, slice) and rows == slice(None)

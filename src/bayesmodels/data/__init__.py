@@ -1,1 +1,1 @@
-"""The one door through which users' data come in, checked and copied."""
+"""Reading users' data: every table, formula and series is checked and copied here."""

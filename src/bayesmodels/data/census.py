@@ -1,7 +1,11 @@
-"""The labels of a column that is read a partition at a time."""
+"""Counting the labels of a column that is read a partition at a time.
+
+The counts are turned into a miniature of the column, so that the functions which read labels in
+memory decide its levels, spellings and refusals too.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +19,16 @@ from bayesmodels.data.partitions import Partitions, Piece
 from bayesmodels.errors import DataError
 
 MOST_LABELS = 20_000
-LIKENESS_ROWS = 100_000
+"""Bounds the counts that each partition returns. It is well past the columns of any design."""
+MINIATURE_ROWS = 100_000
+"""A longer column is scaled down to about this many rows, in which every label still occurs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """How often each value occurs, as it was written."""
+    """How often each value of a column occurs, as it was written. Censuses add up with `+`."""
 
-    name: Any
+    name: Hashable
     counts: Counter[Any]
     declared: frozenset[tuple[tuple[Any, ...], bool]]
     """For each partition that is a categorical, its categories and whether they are ordered."""
@@ -42,24 +48,25 @@ class Census:
             self.name, self.counts + other.counts, self.declared | other.declared
         )._checked()
 
-    def likeness(self) -> pd.Series:
-        """A short column with these values in these proportions, for the usual readers of labels."""
+    def miniature(self) -> pd.Series:
+        """Build a short column that has these values in these proportions."""
         counts = np.array(list(self.counts.values()), dtype=np.int64)
-        repeats = np.ceil(counts * min(1, LIKENESS_ROWS / max(self.counts.total(), 1))).astype(int)
+        repeats = np.ceil(counts * min(1, MINIATURE_ROWS / max(self.counts.total(), 1))).astype(int)
         column = pd.Series(list(self.counts), dtype=object, name=self.name).repeat(repeats)
         if not self.declared:
             return column.infer_objects()
-        # Partitions that found their own categories declare no order.
+        # Partitions that each inferred their own categories declare no order, so sort the labels.
         (order, ordered), *others = self.declared
         if others or not self.counts.keys() <= set(order):
-            labels = set(self.counts).union(*(own for own, _ in self.declared))
+            labels = set(self.counts).union(*(categories for categories, _ in self.declared))
             order, ordered = tuple(in_label_order(labels)), False
         return column.astype(pd.CategoricalDtype(pd.Index(order, tupleize_cols=False), ordered))
 
     def _checked(self) -> "Census":
+        """Refuse a column of too many labels, with the more exact message if it is numbers as text."""
         if len(self.counts) <= MOST_LABELS:
             return self
-        if is_text(column := self.likeness()) and not self.declared:
+        if is_text(column := self.miniature()) and not self.declared:
             refuse_disguised(column)
         raise DataError(
             f"Column {self.name!r} has more than {MOST_LABELS:,} different labels, such as "
@@ -69,15 +76,17 @@ class Census:
 
 
 def may_be_text(column: pd.Series) -> bool:
-    """By its type alone, before any row is read."""
+    """Return whether a column's type allows labels, which is known before any row is read."""
     return types.is_string_dtype(column.dtype) or isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def likenesses(parts: Partitions, names: Iterable[str]) -> dict[str, pd.Series]:
-    """Of arguments that are one column each. It takes a pass, if there are any."""
+def miniatures(parts: Partitions, names: Iterable[str]) -> dict[str, pd.Series]:
+    """Build the miniature of each named one-column argument. It takes one pass, if there are any."""
 
     def count(piece: Piece) -> dict[str, Census]:
         return {name: Census.of(as_column(piece[name], name).frame.iloc[:, 0]) for name in wanted}
 
     wanted = list(names)
-    return {name: own.likeness() for name, own in parts.reduce(count).items()} if wanted else {}
+    return (
+        {name: census.miniature() for name, census in parts.reduce(count).items()} if wanted else {}
+    )

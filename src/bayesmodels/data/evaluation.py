@@ -1,4 +1,4 @@
-"""The values of a formula's expressions on some rows, and their exact derivatives."""
+"""Evaluation of a formula's expressions on some rows, and of their exact derivatives."""
 
 import ast
 import numbers
@@ -46,7 +46,8 @@ _OPERATORS = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
-# The derivative by each argument. Functions that jump, such as floor, have none.
+"""The name of each operator's function in NumPy."""
+# Each function's partial derivatives, one for each argument. Those that jump, as floor, have none.
 _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "add": lambda a, b: (1.0, 1.0),
     "subtract": lambda a, b: (1.0, -1.0),
@@ -80,19 +81,22 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """Expressions on the rows of a checked frame."""
+    """Evaluates checked expressions on the rows of a frame, without running them as Python."""
 
     frame: pd.DataFrame
     learned: dict[str, dict[str, Any]]
-    """The centres and knots of each call. The first rows to reach a call set them for good."""
+    """The centres, scales and knots of each call, by its text.
+
+    The first rows that a call is evaluated on set them, and later rows reuse them.
+    """
 
     @cached_property
     def codes(self) -> dict[Hashable, Array]:
-        """Each row's level of the factors read so far, which many interactions may share."""
+        """A cache of each row's level in the factors read so far, which interactions share."""
         return {}
 
     def value(self, node: ast.expr) -> Any:
-        """Numbers, booleans or labels, with a row for each of the frame's; or a constant."""
+        """Evaluate a node to a constant, or to numbers, booleans or labels for each row."""
         if (name := column_of(node)) is not None:
             column = self.frame[name]
             return (
@@ -108,23 +112,29 @@ class Evaluator:
             case ast.Call() if function_of(node) == "I":
                 return self.value(node.args[0])
             case ast.Call() if function_of(node) in SCALINGS + BASES:
-                found = self.transformed(node)
-                is_basis = isinstance(found, Mapping)
-                return np.column_stack(list(found.values())) if is_basis else np.asarray(found)
+                transformed = self.transformed(node)
+                is_basis = isinstance(transformed, Mapping)
+                return (
+                    np.column_stack(list(transformed.values()))
+                    if is_basis
+                    else np.asarray(transformed)
+                )
         name, operands = _operation(node)
         values = _side_by_side(*map(self.numbers, operands))
-        if name.startswith("logical") and not all(np.isin(each, (0, 1)).all() for each in values):
+        if name.startswith("logical") and not all(
+            np.isin(operand, (0, 1)).all() for operand in values
+        ):
             raise ValueError("&, | and ~ need comparisons, or columns of 0 and 1")
         return getattr(np, name)(*values)
 
     def numbers(self, node: ast.expr) -> Array:
-        """The value as floats, so that true and false count as 1 and 0."""
+        """Evaluate a node to floats, counting true and false as 1 and 0. Text is refused."""
         if _is_text(value := self.value(node)):
             raise ValueError(f"{ast.unparse(node)} is text, and numbers are needed")
         return np.asarray(value, dtype=float)
 
     def transformed(self, call: ast.Call) -> Any:
-        """What formulaic's function gives: an array, or a mapping of columns."""
+        """Apply one of formulaic's scalings or bases, giving an array or a mapping of columns."""
         from formulaic.transforms import TRANSFORMS
 
         name, (args, keywords) = function_of(call), options_of(call)
@@ -134,8 +144,11 @@ class Evaluator:
         state = self.learned.setdefault(ast.unparse(call), {})
         return TRANSFORMS[name](self.numbers(call.args[0]), *args, **keywords, _state=state)
 
-    def slope(self, node: ast.expr, column: str) -> Any:
-        """The derivative of each row's value by its own cell of `column`; NaN if it has none."""
+    def slope(self, node: ast.expr, column: str) -> Array | float:
+        """Differentiate each row's value with respect to that row's `column`, by the chain rule.
+
+        The result is NaN if the expression has a function with no derivative.
+        """
         if column not in columns_of(node) or isinstance(node, ast.Compare):
             return 0.0
         if column_of(node) is not None:
@@ -165,7 +178,10 @@ class Evaluator:
 
 @contextmanager
 def evaluating(label: str) -> Iterator[None]:
-    """Name the term in any error. Undefined values pass, to be refused with their rows."""
+    """Turn an error in evaluating a term into a `DataError` that names the term.
+
+    Undefined values, such as log(0), pass silently here and are refused later with their rows.
+    """
     try:
         with np.errstate(all="ignore"):
             yield
@@ -184,7 +200,7 @@ def require_room(rows: int, columns: float, copies: int = 3) -> None:
 
 
 def _operation(node: Any) -> tuple[str, list[ast.expr]]:
-    """The name of a node's function in NumPy, and its arguments."""
+    """Return the name in NumPy of a node's function or operator, and its operands."""
     if isinstance(node, ast.Call):
         return function_of(node), node.args
     operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
@@ -192,9 +208,9 @@ def _operation(node: Any) -> tuple[str, list[ast.expr]]:
 
 
 def _side_by_side(*values: Array) -> list[Array]:
-    """Beside a basis, a single column acts on each of its columns."""
-    wide = any(each.ndim == 2 for each in values)
-    return [each[:, None] if wide and each.ndim == 1 else each for each in values]
+    """Reshape operands so that a single column broadcasts against the columns of a basis."""
+    has_basis = any(value.ndim == 2 for value in values)
+    return [value[:, None] if has_basis and value.ndim == 1 else value for value in values]
 
 
 def _is_text(value: Any) -> bool:

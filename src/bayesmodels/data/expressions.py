@@ -1,7 +1,8 @@
-"""The expressions in a formula, such as `log(dose)`: read into trees, and held to a list.
+"""Parsing of the expressions in a formula, such as `log(dose)`, into trees of allowed operations.
 
 Formulas are read back from saved files, so no expression is ever run as Python. Python's parser
-only finds its structure, with every name replaced by a safe one.
+only finds its structure, with every name replaced by a safe one, and the tree is then checked
+against the functions listed here.
 """
 
 import ast
@@ -20,10 +21,16 @@ ELEMENTWISE = (
     *("floor", "ceil", "sign"),
 )
 SCALINGS = ("center", "scale", "standardize")
+"""Functions that learn a centre or a scale from the fitted rows."""
 BASES = ("poly", "bs", "cr", "cc")
+"""Functions that make several columns: polynomials, B-splines, and natural and cyclic cubics."""
 CODINGS = ("Treatment", "Sum", "Helmert", "contr.treatment", "contr.sum", "contr.helmert")
+"""The contrasts that C() accepts."""
 FUNCTIONS = (*ELEMENTWISE, *SCALINGS, *BASES, "I", "C", "Q")
-PASS_COST = 200  # Starting one operation on an array takes as long as this many cells.
+PASS_COST = 200
+"""Starting one operation on an array takes about as long as working on this many cells."""
+HUGE_COUNT = 1e18
+"""Counts of terms and columns are capped here: past every limit, but still a float that prints."""
 _SYNONYMS = {"factor": "C", "as.factor": "C"}
 _R_SPELLINGS = {
     "offset": "Leave it out, and give offset= or, for the log of a column, exposure='column'.",
@@ -36,10 +43,12 @@ _R_SPELLINGS = {
     "pmin": "Write minimum(a, b).",
     "pmax": "Write maximum(a, b).",
 }
+"""Advice for those who call a function of R."""
 
 WORD = r"[^\s!-\-/:-@\[-^`{-~]"
 """A character of a name that needs no backticks: any but spaces and ASCII signs, save . and _."""
 QUOTED = r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+"""A name in backticks, or a string in either kind of quotes."""
 _NUMBER = rf"(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?!{WORD})"
 _PIECE = re.compile(rf"(?P<value>{_NUMBER}|(?:True|False|None)(?!{WORD}))|{QUOTED}|{WORD}+|[#^]")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
@@ -49,20 +58,20 @@ _COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """A checked tree. The `id` of each name in it is as written, with any backticks."""
+    """A checked expression. The `id` of each name in its tree is as written, with any backticks."""
 
     tree: ast.expr
     label: str
-    """What the terms that it makes are called."""
+    """The name of the terms that the expression makes."""
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """Those that it reads."""
+        """The columns that the expression reads, in order of appearance."""
         return tuple(dict.fromkeys(columns_of(self.tree)))
 
     @property
     def text(self) -> str:
-        """What a formula would write for it, to be read as this again."""
+        """The expression as formula text that would be parsed to the same tree."""
         if isinstance(self.tree, ast.Name) and self.label.isidentifier():
             return self.label
         text = ast.unparse(self.tree)
@@ -78,32 +87,32 @@ class Expression:
 
     @property
     def coding(self) -> ast.Call | None:
-        """The call, if this is C(...)."""
+        """The call to C(), if the expression is one."""
         node = self.core
         return node if isinstance(node, ast.Call) and function_of(node) == "C" else None
 
     @property
     def coded_column(self) -> str | None:
-        """The column, if this is C(column)."""
+        """The column's name, if the expression is C(column)."""
         return column_of(self.coding.args[0]) if self.coding else None
 
 
 def named(column: str) -> Expression:
-    """A column as it stands."""
+    """Make the expression that is just this column."""
     return Expression(ast.Name(f"`{column}`"), column)
 
 
 def read_expression(text: str) -> Expression:
-    """A call, or what was between braces."""
+    """Parse and check a call, or the text that stood between braces."""
     written: dict[str, str] = {}
 
     def safe(match: re.Match[str]) -> str:
-        piece = match[0]
-        if match["value"] or piece[0] in "'\"":
-            return piece
-        if piece in "#^":
-            return "**" if piece == "^" else "?"  # a comment would hide the rest
-        written[name := f"_{len(written)}"] = piece
+        token = match[0]
+        if match["value"] or token[0] in "'\"":
+            return token
+        if token in "#^":
+            return "**" if token == "^" else "?"  # a comment would hide the rest
+        written[name := f"_{len(written)}"] = token
         return f" {name} "
 
     try:
@@ -128,7 +137,7 @@ def read_expression(text: str) -> Expression:
 
 
 def column_of(node: ast.expr) -> str | None:
-    """The column that a node stands for, if it is only that."""
+    """Return the name of the column that a node is, or None if the node is anything more."""
     match node:
         case ast.Name(id=name) if name != "np.pi":
             return name[1:-1].strip() if name.startswith("`") else name
@@ -138,14 +147,14 @@ def column_of(node: ast.expr) -> str | None:
 
 
 def function_of(call: ast.Call) -> str:
-    """The name that is called, without the `np.` of an elementwise function."""
+    """Return the name of the function called, without the `np.` of an elementwise one."""
     name = ast.unparse(call.func)
     name = _SYNONYMS.get(name, name)
     return name[3:] if name.startswith("np.") and name[3:] in ELEMENTWISE else name
 
 
 def columns_of(node: ast.expr) -> Iterator[str]:
-    """The columns that a tree reads. Anything in it that is not listed is refused."""
+    """Yield the columns that a tree reads, refusing any operation that is not allowed."""
     if (name := column_of(node)) is not None:
         yield name
     else:
@@ -154,7 +163,10 @@ def columns_of(node: ast.expr) -> Iterator[str]:
 
 
 def options_of(call: ast.Call, skip: int = 1) -> tuple[list[Any], dict[str, Any]]:
-    """The arguments after the data: plain values or, in C(), the trees of codings."""
+    """Return a call's positional and keyword options, after its first `skip` arguments.
+
+    Options must be literals, except that a contrast in C() is returned as the tree of its call.
+    """
 
     def value(node: ast.expr) -> Any:
         head = node.func if isinstance(node, ast.Call) else node
@@ -175,7 +187,7 @@ def options_of(call: ast.Call, skip: int = 1) -> tuple[list[Any], dict[str, Any]
 
 
 def basis_size(call: ast.Call) -> float:
-    """About how many columns a basis makes, from its degree or degrees of freedom."""
+    """Estimate how many columns a basis makes, from its degree, degrees of freedom or knots."""
     args, keywords = options_of(call)
     sizes = [*args[:3], keywords.get("df"), keywords.get("degree")]
     if function_of(call) in ("cr", "cc"):  # their third option is a bound
@@ -186,7 +198,7 @@ def basis_size(call: ast.Call) -> float:
 
 
 def basis_cost(call: ast.Call, rows: int) -> float:
-    """About how many cells' worth of work formulaic does to make a basis for so many rows."""
+    """Estimate the work of evaluating a basis on so many rows, in cells (see `core.allowance`)."""
     size, (args, keywords) = basis_size(call), options_of(call)
     if function_of(call) in ("cr", "cc"):  # a dense system in the knots
         return size * (rows + size)
@@ -196,6 +208,7 @@ def basis_cost(call: ast.Call, rows: int) -> float:
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:
+    """Return the nodes that an operation acts on, refusing an operation that is not allowed."""
     match node:
         case ast.Constant(value=int() | float() | str()) | ast.Name(id="np.pi"):
             return []
@@ -216,19 +229,21 @@ def _operands(node: ast.expr) -> list[ast.expr]:
             if name not in FUNCTIONS:
                 raise _unknown_function(name)
             if name in (*ELEMENTWISE, "I"):
-                if len(args) == 1 + (name in ("minimum", "maximum")) and not keywords:
+                arity = 2 if name in ("minimum", "maximum") else 1
+                if len(args) == arity and not keywords:
                     return args
             elif args and name != "Q":
                 options_of(node)
                 if name in BASES:
                     what = "The number of design columns"
-                    limits.require_at_most(what, min(basis_size(node), 1e18), limits.DESIGN_COLUMNS)
+                    size = min(basis_size(node), HUGE_COUNT)
+                    limits.require_at_most(what, size, limits.DESIGN_COLUMNS)
                 return args[:1]
     raise _not_allowed(ast.unparse(node))
 
 
 def _binds_too_soon(side: ast.expr) -> bool:
-    """Whether this is the `0 & b` of `a > 0 & b > 0`."""
+    """Return whether this is the `0 & b` of `a > 0 & b > 0`, where & binds before >."""
     if not (isinstance(side, ast.BinOp) and isinstance(side.op, _LOGIC)):
         return False
     return not (isinstance(side.left, ast.Compare) and isinstance(side.right, ast.Compare))

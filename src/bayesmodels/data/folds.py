@@ -1,4 +1,4 @@
-"""The groups that cross-validation keeps whole."""
+"""Reading the labels of the groups that cross-validation keeps whole."""
 
 from typing import Any
 
@@ -6,12 +6,15 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.frames import as_column
-from bayesmodels.data.random_designs import as_groups
+from bayesmodels.data.labels import as_groups
 from bayesmodels.errors import DataError
 
 
 def group_numbers(labels: Any, index: pd.Index) -> Array:
-    """For each scored row, its group, numbered as they first appear. A Series is matched by label."""
+    """Number each scored row's group, in order of first appearance. Shape (rows,).
+
+    `index` labels the scored rows. A Series is matched to it by label, and other data by position.
+    """
     if isinstance(labels, str):
         raise DataError(
             f"This fit does not hold a column {labels!r}. Pass the column itself as groups=."
@@ -34,6 +37,9 @@ def group_numbers(labels: Any, index: pd.Index) -> Array:
 
 
 def _are_unrelated(first: pd.Index, second: pd.Index) -> bool:
-    """pandas' default numbering counts as labels only against other numbers."""
+    """Return whether one index is pandas' default numbering and the other is not numbers.
+
+    Such indexes cannot be meant to match by label, so their rows are paired by position.
+    """
     is_numbered = any(index.equals(pd.RangeIndex(len(index))) for index in (first, second))
     return is_numbered and not all(index.dtype.kind in "iu" for index in (first, second))

@@ -1,7 +1,8 @@
-"""A formula as terms. formulaic does their algebra, on stand-ins such as `v0 ~ v1 * v2`.
+"""Parsing of a formula into terms.
 
-It evaluates what it is given as Python, so it is given nothing that a user or a file wrote but
-operators and numbers.
+formulaic expands the operators, such as `a * b` to `a + b + a:b`. It would evaluate names and calls
+as Python, so each expression is first replaced by a placeholder, as in `v0 ~ v1 * v2`. Of what a
+user or a file wrote, only operators and numbers reach it.
 """
 
 import ast
@@ -13,16 +14,30 @@ from typing import Any
 
 from bayesmodels.core import limits
 from bayesmodels.core.allowance import spend
-from bayesmodels.data.expressions import QUOTED, WORD, Expression, named, read_expression
+from bayesmodels.data.expressions import (
+    HUGE_COUNT,
+    QUOTED,
+    WORD,
+    Expression,
+    named,
+    read_expression,
+)
 from bayesmodels.errors import DataError
 
-TERM_COST = 500  # formulaic takes as long over one term as NumPy does over this many cells.
+TERM_COST = 500
+"""formulaic takes about as long over one term as NumPy does over this many cells."""
+MOST_POWER = 64
+"""The highest power of a sum of terms. Even of two terms, so high a power cannot be expanded."""
+MOST_PRODUCTS = 10**7
+"""formulaic forms every product of a power before it merges them, so their number is bounded too."""
 _TOKEN = re.compile(
     rf"\s*(?:(?P<sign>%in%|\*\*|[-+*/:^~|()\[\]]|[0-9.]+(?!{WORD}))|`(?P<quoted>[^`]*)`"
     rf"|(?P<call>{WORD}+\(|\{{)|(?P<name>{WORD}+)|(?P<other>\S))"
 )
 _BRACKET = re.compile(rf"{QUOTED}|[(){{}}]")
-_DOT, _RESPONSE = "__formulaic_variables_available__", "__formulaic_variables_used_lhs__"
+# The keys under which formulaic looks for the variables that a dot includes and excludes.
+_DOT = "__formulaic_variables_available__"
+_RESPONSE = "__formulaic_variables_used_lhs__"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +46,24 @@ class Parsed:
 
     response: Expression
     terms: Any
-    """formulaic's terms of the right-hand side, whose factors are stand-ins."""
+    """formulaic's terms of the right-hand side, whose factors are placeholders."""
     factors: dict[str, Expression]
-    """The expression behind each stand-in that the terms use."""
+    """The expression behind each placeholder that the terms use."""
     algebra: str
-    """The whole formula, in stand-ins."""
+    """The whole formula, in placeholders."""
     written: dict[str, Expression]
-    """The expression behind each stand-in in `algebra`."""
+    """The expression behind each placeholder in `algebra`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The columns that the predictors read."""
-        return tuple(dict.fromkeys(name for each in self.factors.values() for name in each.columns))
+        return tuple(
+            dict.fromkeys(name for factor in self.factors.values() for name in factor.columns)
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The columns that the response or the predictors read."""
         return tuple(dict.fromkeys(self.response.columns + self.inputs))
 
 
@@ -58,24 +76,30 @@ def parse(formula: str, columns: Sequence[str]) -> Parsed:
     keys: dict[str, str] = {}
     expressions: dict[str, Expression] = {}
 
-    def stand_in(expression: Expression) -> str:
+    def placeholder(expression: Expression) -> str:
         key = keys.setdefault(ast.unparse(expression.tree), f"v{len(keys)}")
         expressions.setdefault(key, expression)
         return key
 
     try:
-        pieces = [p if isinstance(p, str) else stand_in(p) for p in _pieces(formula)]
+        tokens = [
+            token if isinstance(token, str) else placeholder(token) for token in _tokens(formula)
+        ]
     except DataError as error:
         raise DataError(f"{error}{quoting_hint(formula, columns)}") from None
-    algebra, written = " ".join(pieces), dict(expressions)
-    if "|" in pieces:
-        raise _one_response(formula, columns)
+    algebra, written = " ".join(tokens), dict(expressions)
+    if "|" in tokens:
+        raise _needs_one_response(formula, columns)
     left = algebra.partition("~")[0].split()
-    read = {name for key in left if key in written for name in written[key].columns}
-    dot = [stand_in(named(name)) for name in columns if name not in read] if "." in pieces else []
-    _refuse_explosion(algebra, len(dot))
+    response_columns = {name for key in left if key in written for name in written[key].columns}
+    dot_keys = (
+        [placeholder(named(name)) for name in columns if name not in response_columns]
+        if "." in tokens
+        else []
+    )
+    _refuse_explosion(algebra, len(dot_keys))
     try:
-        both = Formula.from_spec(algebra, context={_DOT: dot})
+        sides = Formula.from_spec(algebra, context={_DOT: dot_keys})
     except (
         FormulaicError,
         SyntaxError,
@@ -91,14 +115,14 @@ def parse(formula: str, columns: Sequence[str]) -> Parsed:
         hint = " Arithmetic goes inside I(), as in I(x / 2)." if is_arithmetic else ""
         hint = quoting_hint(formula, columns) or hint
         raise DataError(f"Cannot read the formula {formula!r:.200}: {reason}{hint}") from None
-    lhs, rhs = getattr(both, "lhs", None), getattr(both, "rhs", None)
-    simple = isinstance(lhs, SimpleFormula) and isinstance(rhs, SimpleFormula)
-    responses = [factor.expr for term in both.lhs for factor in term.factors] if simple else []
+    lhs, rhs = getattr(sides, "lhs", None), getattr(sides, "rhs", None)
+    is_simple = isinstance(lhs, SimpleFormula) and isinstance(rhs, SimpleFormula)
+    responses = [factor.expr for term in sides.lhs for factor in term.factors] if is_simple else []
     if len(responses) != 1 or responses[0] not in written:
-        raise _one_response(formula, columns)
-    used = (factor.expr for term in both.rhs for factor in term.factors)
+        raise _needs_one_response(formula, columns)
+    used = (factor.expr for term in sides.rhs for factor in term.factors)
     factors = {key: expressions[key] for key in used if key in expressions}
-    return Parsed(expressions[responses[0]], both.rhs, factors, algebra, written)
+    return Parsed(expressions[responses[0]], sides.rhs, factors, algebra, written)
 
 
 def refuse_misleading(
@@ -106,7 +130,7 @@ def refuse_misleading(
 ) -> None:
     """Refuse a formula that is valid, but would not do what it seems to say."""
     if not re.fullmatch(r"[( ]*v\d+[) ]*", parsed.algebra.partition("~")[0]):
-        raise _one_response(formula, ())
+        raise _needs_one_response(formula, ())
     if set(parsed.response.columns) <= set(parsed.inputs):
         raise DataError(
             f"The formula {formula!r:.200} predicts {parsed.response.label!r} from itself. Take "
@@ -124,7 +148,7 @@ def refuse_misleading(
 
 
 def quoting_hint(formula: str, columns: Sequence[str]) -> str:
-    """Advice on the longest column that the formula seems to name without its backticks."""
+    """Advise on the longest column name that the formula has without its backticks, if any."""
     bare = re.sub(QUOTED, "", formula)
     for name in sorted(columns, key=len, reverse=True):
         if name and not re.fullmatch(rf"(?![0-9.]+$){WORD}+", name):
@@ -133,15 +157,15 @@ def quoting_hint(formula: str, columns: Sequence[str]) -> str:
     return ""
 
 
-def _one_response(formula: str, columns: Sequence[str]) -> DataError:
+def _needs_one_response(formula: str, columns: Sequence[str]) -> DataError:
     return DataError(
         f"The formula {formula!r:.200} must be `response ~ predictors`, with one response, "
         f"such as 'y ~ x1 + x2' or 'I(a - b) ~ x'.{quoting_hint(formula, columns)}"
     )
 
 
-def _pieces(formula: str) -> Iterator[str | Expression]:
-    """The operators and numbers of a formula as text, and all else as checked expressions."""
+def _tokens(formula: str) -> Iterator[str | Expression]:
+    """Yield a formula's operators and numbers as text, and all else as checked expressions."""
     position = 0
     while token := _TOKEN.match(formula, position):
         position = token.end()
@@ -150,7 +174,7 @@ def _pieces(formula: str) -> Iterator[str | Expression]:
         elif token["other"]:
             raise DataError(f"Cannot read the formula {formula!r:.200} at {token['other']!r}.")
         elif token["call"]:
-            position = _closing(formula, position)
+            position = _closing_bracket(formula, position)
             text = formula[token.start("call") : position]
             expression = read_expression(text[1:-1] if text[0] == "{" else text)
             is_name = isinstance(expression.tree, ast.Name)
@@ -159,8 +183,8 @@ def _pieces(formula: str) -> Iterator[str | Expression]:
             yield named(token["name"] or token["quoted"].strip())
 
 
-def _closing(formula: str, start: int) -> int:
-    """The position after the bracket that closes the one just before `start`."""
+def _closing_bracket(formula: str, start: int) -> int:
+    """Return the position after the bracket that closes the one just before `start`."""
     depth = 1
     for match in _BRACKET.finditer(formula, start):
         depth += {"(": 1, "{": 1, ")": -1, "}": -1}.get(match[0], 0)
@@ -170,7 +194,7 @@ def _closing(formula: str, start: int) -> int:
 
 
 def _self_products(algebra: str) -> Iterator[tuple[str, str]]:
-    """Each factor that is written as a power of itself, with that power.
+    """Yield each placeholder that is crossed with itself, as in `x**2` or `x*x`, and the power.
 
     Crossing two sums, as `(a + b)**2` does, is how interactions are asked for, and is left alone.
     """
@@ -178,9 +202,12 @@ def _self_products(algebra: str) -> Iterator[tuple[str, str]]:
     from formulaic.parser.types import ASTNode
 
     def terms(node: Any) -> list[list[str]]:
-        found = node.to_terms(context={_DOT: ["some", "others"], _RESPONSE: []})
-        names = ([f.expr for f in term.factors if f.expr[0].isalpha()] for term in found)
-        return [each for each in names if each]
+        expanded = node.to_terms(context={_DOT: ["some", "others"], _RESPONSE: []})
+        names = (
+            [factor.expr for factor in term.factors if factor.expr[0].isalpha()]
+            for term in expanded
+        )
+        return [factors for factors in names if factors]
 
     nodes = [DefaultFormulaParser().get_ast(algebra)] if re.search(r"[*^:/%]", algebra) else []
     while nodes:
@@ -198,7 +225,11 @@ def _self_products(algebra: str) -> Iterator[tuple[str, str]]:
 
 
 def _refuse_explosion(algebra: str, dot: int) -> None:
-    """Bound the number of terms from the text alone, since parsing would expand them all."""
+    """Refuse a formula with too many terms, before formulaic tries to expand them all.
+
+    Brackets are replaced from the inside out by `n#`, which stands for a sum of n terms. `dot` is
+    the number of columns that a dot stands for.
+    """
     text = re.sub(r"(?<!\S)\.(?!\S)", f"{max(dot, 1)}#", algebra).replace("~", "+")
     what, most = "The number of terms", 2 * limits.DESIGN_COLUMNS
     while match := re.search(r"\(([^()]*)\)", text):
@@ -214,14 +245,15 @@ def _refuse_explosion(algebra: str, dot: int) -> None:
 
 
 def _count_terms(text: str) -> float:
-    """The most terms in an expression without brackets, where `n#` stands for n terms."""
+    """Bound the number of terms in an expression without brackets, where `n#` is n terms."""
 
     def operand(part: str) -> float:
-        size = int(found[1]) if (found := re.search(r"(\d+)#", part)) else 1
+        size = int(marked[1]) if (marked := re.search(r"(\d+)#", part)) else 1
+        # Exponents are cut to six digits, so that the arithmetic on them stays cheap.
         power = min(10**6, prod(int(digits[:6]) for digits in re.findall(r"\^\s*(\d+)", part)))
-        if size ** min(power, 64) > 10**7:  # formulaic forms every product before it merges them
-            return 1e18
-        limits.require_at_most("A power in the formula", power, 64)
+        if size ** min(power, MOST_POWER) > MOST_PRODUCTS:
+            return HUGE_COUNT
+        limits.require_at_most("A power in the formula", power, MOST_POWER)
         spend(TERM_COST * size**power if power > 1 else 0, "a power in the formula")
         return float(sum(comb(size, order) for order in range(1, min(power, size) + 1)))
 
@@ -229,6 +261,6 @@ def _count_terms(text: str) -> float:
         return prod(operand(piece) for piece in part.split(":"))
 
     return sum(
-        min(1e18, prod(1.0 + crossed(piece) for piece in re.split(r"[*/]|%in%", term)) - 1)
+        min(HUGE_COUNT, prod(1.0 + crossed(piece) for piece in re.split(r"[*/]|%in%", term)) - 1)
         for term in re.split(r"[-+]", text.replace("**", "^"))
     )

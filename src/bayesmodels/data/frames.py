@@ -1,4 +1,4 @@
-"""Any container of data, as a pandas DataFrame with text column names."""
+"""Conversion of any container of data to a pandas DataFrame with text column names."""
 
 import re
 import sys
@@ -17,30 +17,37 @@ from bayesmodels.data.lazy import collected, collected_together
 from bayesmodels.errors import DataError, listing, suggest
 
 TITLE_ROWS = 20
+"""How far down a table to look for a header that a title pushed among the rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Framed:
-    """A table, and which of its labels came from the user. It may share the caller's memory."""
+    """A DataFrame, with a record of which of its labels came from the user.
+
+    The frame may share memory with the caller's data, so it must not be changed.
+    """
 
     frame: pd.DataFrame
     named: bool
+    """Whether the user gave the columns names."""
     indexed: bool
+    """Whether the user's container had row labels, by which rows can be paired."""
     numbered: bool = False
     """Whether its columns had the labels 0, 1, ..., which pandas gives to those without names."""
 
     @property
     def labelled(self) -> pd.DataFrame:
-        """The table under the user's own column labels, if those were only numbers."""
+        """The frame under the user's own column labels, even if those were only 0, 1, ..."""
         if not self.numbered:
             return self.frame
         return self.frame.set_axis(list(map(str, range(self.frame.shape[1]))), axis="columns")
 
 
 def as_frame(data: Any, what: str) -> Framed:
-    """Lists, NumPy, pandas, polars, Arrow, xarray or a mapping of columns, as one table.
+    """Convert lists, NumPy, pandas, polars, Arrow, xarray or a mapping of columns to a table.
 
-    `what` is the argument's name, used in messages and for unnamed columns.
+    Empty tables, and files that were evidently misread, are refused. `what` is the argument's name,
+    which is used in messages and to name unnamed columns.
     """
     if data is None or isinstance(data, str | bytes | PathLike | set | frozenset):
         raise DataError(
@@ -59,7 +66,7 @@ def as_frame(data: Any, what: str) -> Framed:
 
 
 def named_columns(framed: Framed, what: str) -> Framed:
-    """With a distinct text name for each column."""
+    """Give each column a text name, and refuse names that are repeated."""
     frame = framed.frame
     if framed.named:
         names = [_column_name(name) for name in frame.columns]
@@ -71,11 +78,14 @@ def named_columns(framed: Framed, what: str) -> Framed:
 
 
 def as_row(data: Any, names: Sequence[str]) -> Any:
-    """A Series that is labelled by these columns, such as `frame.iloc[0]`, as one row."""
+    """Turn a Series whose index holds `names`, such as `frame.iloc[0]`, into a one-row table.
+
+    Any other data are returned unchanged.
+    """
     if not isinstance(data, pd.Series) or len(data) > limits.COLUMNS or not names:
         return data
     labels = list(map(_column_name, data.index))
-    # Of one column, a Series is more likely that column than a row.
+    # If the model has one column, a Series is more likely that column than a row.
     is_column = len(names) == 1 and (data.index.dtype.kind in "iu" or str(data.name) in names)
     if is_column or not set(names) <= set(labels):
         return data
@@ -83,7 +93,7 @@ def as_row(data: Any, names: Sequence[str]) -> Any:
 
 
 def as_column(data: Any, what: str) -> Framed:
-    """As `as_frame`, for data that must be a single column."""
+    """Convert data as `as_frame` does, and refuse them unless they are a single column."""
     framed = as_frame(data, what)
     if framed.frame.shape[1] != 1:
         raise DataError(
@@ -94,7 +104,10 @@ def as_column(data: Any, what: str) -> Framed:
 
 
 def aligned(**tables: Framed) -> list[pd.DataFrame]:
-    """Tables that describe the same rows, on one index, in the order of the first that has one."""
+    """Put tables that describe the same rows on one index: that of the first which has labels.
+
+    Tables of different lengths, or with different row labels, are refused.
+    """
     leader = next((name for name, table in tables.items() if table.indexed), next(iter(tables)))
     index = tables[leader].frame.index
     frames = []
@@ -117,7 +130,7 @@ def aligned(**tables: Framed) -> list[pd.DataFrame]:
 
 
 def select(frame: pd.DataFrame, names: list[str], what: str) -> pd.DataFrame:
-    """The named columns, in that order."""
+    """Return the named columns in that order, suggesting the nearest name for one that is absent."""
     for name in names:
         if name not in frame.columns:
             raise DataError(f"{what} has no column {name!r}. {suggest(name, frame.columns)}")
@@ -130,16 +143,20 @@ def _column_name(name: Any) -> str:
 
 
 def _refuse_wrong_separator(frame: pd.DataFrame, names: list[str], what: str) -> None:
-    """With decimal commas, such a file leaves a column of the decimals, which pass for data."""
+    """Refuse a file that was split at commas although it has another delimiter.
+
+    With decimal commas, such a file leaves one column of the decimals, which would pass for data.
+    """
     if names[0] == "sep=":
         raise DataError(f"The header of {what} is a spreadsheet's sep= line. Read with skiprows=1.")
-    for mark in ";\t|" if len(names) == 1 else "":
-        if mark in names[0] and mark in "".join(
-            map(str, [*np.ravel(frame.index[:1].tolist()), frame.iloc[0, 0]])
-        ):
+    if len(names) > 1:
+        return
+    for delimiter in (mark for mark in ";\t|" if mark in names[0]):
+        first_row = [*np.ravel(frame.index[:1].tolist()), frame.iloc[0, 0]]
+        if any(delimiter in str(cell) for cell in first_row):
             raise DataError(
                 f"The only column of {what} is {names[0]!r}: the file was read with the wrong sep. "
-                f"Give read_csv sep={mark!r}, and decimal=',' if its numbers have commas."
+                f"Give read_csv sep={delimiter!r}, and decimal=',' if its numbers have commas."
             )
 
 
@@ -147,27 +164,33 @@ def _refuse_title(frame: pd.DataFrame, names: list[str], what: str) -> None:
     """Refuse a table whose header is among its rows, as when a title was read in its place."""
     unnamed = [name for name in names[1:] if name.startswith("Unnamed: ")]
     # A title with no delimiters after it makes an index of all the columns but the last.
-    is_folded = len(names) == 1 and frame.index.dtype.kind == "O" and not any(frame.index.names)
-    if not (is_folded or (unnamed and 2 * len(unnamed) >= len(names) - 1)):
+    is_in_index = len(names) == 1 and frame.index.dtype.kind == "O" and not any(frame.index.names)
+    if not (is_in_index or (unnamed and 2 * len(unnamed) >= len(names) - 1)):
         return
     top = frame.head(TITLE_ROWS).set_axis(range(len(names)), axis="columns")
-    if is_folded:
+    if is_in_index:
         top = pd.concat([top.index.to_frame(index=False), top.reset_index(drop=True)], axis=1)
     cells = top.dropna(axis="columns", how="all").astype(object)
     is_number = cells.map(lambda cell: bool(re.match(r"[-+\s]*\.?\d", str(cell)))).to_numpy()
     is_word = cells.map(lambda cell: isinstance(cell, str)).to_numpy() & ~is_number
-    row = int(np.argmax(is_word.all(axis=1))) if cells.size else 0
-    if cells.shape[1] > 1 and is_word[row].all() and is_number[row + 1 : row + 4].all(axis=0).any():
-        if not is_number[:row].all(axis=1).any() and row + 1 < len(cells):
+    # The header is the first row of words, if a column of numbers starts just below it and no
+    # row above it is all numbers.
+    header = int(np.argmax(is_word.all(axis=1))) if cells.size else 0
+    if (
+        cells.shape[1] > 1
+        and is_word[header].all()
+        and is_number[header + 1 : header + 4].all(axis=0).any()
+    ):
+        if not is_number[:header].all(axis=1).any() and header + 1 < len(cells):
             raise DataError(
                 f"The columns of {what} are called {listing(names, 3)}, and its header "
-                f"({listing(cells.iloc[row], 3)}) is among the rows: a title row was read as the "
+                f"({listing(cells.iloc[header], 3)}) is among the rows: a title row was read as the "
                 "header. Read the file again with skiprows= the number of lines above the header."
             )
 
 
 def convert(data: Any, what: str) -> Framed:
-    """As `as_frame`, without its checks and names."""
+    """Convert any container to a table, leaving its column labels and its contents unchecked."""
     if isinstance(data, Framed):
         return data
     data = collected(data, what)
@@ -176,23 +199,28 @@ def convert(data: Any, what: str) -> Framed:
         return _from_xarray(data, what)
     if isinstance(data, pd.DataFrame):
         numbered = data.columns.equals(pd.RangeIndex(data.shape[1]))
-        return Framed(data, not numbered, True, numbered)
+        return Framed(data, named=not numbered, indexed=True, numbered=numbered)
     if isinstance(data, pd.Series):
-        return Framed(data.to_frame(), data.name is not None, True)
+        return Framed(data.to_frame(), named=data.name is not None, indexed=True)
     if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
-        return Framed(pd.Series(data).to_frame(), getattr(data, "name", None) is not None, False)
+        has_name = getattr(data, "name", None) is not None
+        return Framed(pd.Series(data).to_frame(), named=has_name, indexed=False)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     native = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(native, nw.Series):
-        return Framed(_from_narwhals(native.to_frame()), bool(native.name), False)
+        return Framed(_from_narwhals(native.to_frame()), named=bool(native.name), indexed=False)
     if isinstance(native, nw.DataFrame):
-        return Framed(_from_narwhals(native), True, False)
+        return Framed(_from_narwhals(native), named=True, indexed=False)
     return _from_array(data, what)
 
 
-def _from_narwhals(table: Any) -> pd.DataFrame:
-    """A polars Categorical or an Arrow dictionary lists its labels as it met them: sort those."""
+def _from_narwhals(table: nw.DataFrame[Any]) -> pd.DataFrame:
+    """Convert a polars or Arrow table to pandas.
+
+    Their categoricals list labels in order of first appearance, which is arbitrary, so those are
+    sorted.
+    """
     frame = table.to_pandas()
     for name, dtype in table.schema.items():
         if dtype == nw.Categorical and not frame[name].cat.ordered:
@@ -202,27 +230,36 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
 
 
 def in_label_order(labels: Iterable[Any]) -> list[Any]:
-    return sorted(labels, key=lambda label: (isinstance(label, str), _folded(label), label))
+    """Sort labels: numbers first, and then text without regard to case."""
+    return sorted(labels, key=lambda label: (isinstance(label, str), _caseless(label), label))
 
 
-def _folded(label: Any) -> Any:
+def _caseless(label: Any) -> Any:
     return label.strip().casefold() if isinstance(label, str) else label
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Framed:
-    """As in pandas, a single value beside columns holds for every row."""
+    """Convert a mapping of columns. As in pandas, a single value holds for every row."""
     data = collected_together(**{str(name): column for name, column in data.items()})
-    lists = {k: as_column(v, str(k)) for k, v in data.items() if not np.isscalar(v)}
-    rows = max((len(column.frame) for column in lists.values()), default=1)
-    columns = {str(k): lists.get(k) or as_column([v] * rows, str(k)) for k, v in data.items()}
-    parts = aligned(**columns) if columns else []
-    frame = pd.DataFrame({name: p.iloc[:, 0] for name, p in zip(columns, parts, strict=True)})
-    return Framed(frame, True, any(column.indexed for column in columns.values()))
+    vectors = {
+        name: as_column(value, name) for name, value in data.items() if not np.isscalar(value)
+    }
+    rows = max((len(vector.frame) for vector in vectors.values()), default=1)
+    columns = {
+        name: vectors.get(name) or as_column([value] * rows, name) for name, value in data.items()
+    }
+    tables = aligned(**columns) if columns else []
+    frame = pd.DataFrame(
+        {name: table.iloc[:, 0] for name, table in zip(columns, tables, strict=True)}
+    )
+    return Framed(frame, named=True, indexed=any(column.indexed for column in columns.values()))
 
 
 def _from_xarray(data: Any, what: str) -> Framed:
     if hasattr(data, "data_vars"):
-        return Framed(data.to_dataframe()[list(data.data_vars)], True, bool(data.indexes))
+        return Framed(
+            data.to_dataframe()[list(data.data_vars)], named=True, indexed=bool(data.indexes)
+        )
     if data.ndim not in (1, 2):
         return _from_array(data.to_numpy(), what)
     converted = convert(data.to_pandas(), what)
@@ -230,22 +267,23 @@ def _from_xarray(data: Any, what: str) -> Framed:
 
 
 def _from_array(data: Any, what: str) -> Framed:
+    """Convert a dense or sparse array, an iterator, or a list of rows or of records."""
     if hasattr(data, "toarray"):
         limits.require_memory(f"{what}, with its zeros filled in,", prod(data.shape), copies=3)
         data = data.toarray()
     if hasattr(data, "__next__") or hasattr(data, "mapping"):  # generators and dict views
         data = list(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return Framed(pd.DataFrame(list(data)), True, False)
+        return Framed(pd.DataFrame(list(data)), named=True, indexed=False)
     try:
         array = np.asanyarray(data)
     except ValueError:
         raise DataError(f"The rows of {what} have different lengths.") from None
     if array.dtype.names:
-        return Framed(pd.DataFrame(array), True, False)
+        return Framed(pd.DataFrame(array), named=True, indexed=False)
     if array.ndim > 2:
         raise DataError(f"{what} has shape {array.shape}; it must be rows, or rows by columns.")
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # or the numbers beside any text would become text
     table = array.reshape(-1, 1) if array.ndim < 2 else array
-    return Framed(pd.DataFrame(table, copy=False).infer_objects(), False, False)
+    return Framed(pd.DataFrame(table, copy=False).infer_objects(), named=False, indexed=False)

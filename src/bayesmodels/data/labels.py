@@ -1,4 +1,4 @@
-"""Columns of categories and of yes-or-no outcomes."""
+"""Coding of columns of categories, of groups, and of yes-or-no outcomes."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -21,16 +21,20 @@ from bayesmodels.data.spellings import (
 )
 from bayesmodels.errors import DataError, DataWarning, listing, suggest, warn
 
+MOST_FRACTIONAL_GROUPS = 12
+"""A few values with fractions, such as doses, may name groups. More of them are a measurement."""
+MERGES_SHOWN = 6
+"""How many merged spellings a note quotes, which is as many items as other messages list."""
 _PLACEHOLDERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "—", "–", ".", "#value!"}
 
 
 def is_declared(column: pd.Series) -> bool:
-    """Whether the column's type lists its categories."""
+    """Return whether the column is a categorical, whose type declares its categories."""
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def as_labels(column: pd.Series, stated: bool = False, keep_unused: bool = False) -> pd.Series:
-    """A column as a pandas categorical, with one spelling for each label, as `spellings` rules.
+    """Convert a column to a categorical, with one spelling for each label (see `spellings`).
 
     Blank text is missing. A categorical keeps its order and, with `keep_unused`, the categories
     that no row has. Other labels are sorted. Text that looks like numbers or dates is refused,
@@ -53,7 +57,11 @@ def as_labels(column: pd.Series, stated: bool = False, keep_unused: bool = False
 
 
 def with_levels(column: pd.Series, levels: Sequence[Any], extend: bool = False) -> pd.Series:
-    """A new column under the coding of a fitted one. An unseen level is an error, or `extend`s it."""
+    """Code a new column by the levels of a fitted one.
+
+    An unseen label is refused or, with `extend`, becomes a further level. Even then, a label that
+    may be a misspelling of a fitted level is refused.
+    """
     codes, values = pd.factorize(column)
     fitted = _fitted_labels(levels, column)
     places = [-1 if tidy(value) is None else fitted.place(value) for value in values]
@@ -83,13 +91,16 @@ def with_levels(column: pd.Series, levels: Sequence[Any], extend: bool = False) 
 
 
 def is_blank(column: pd.Series) -> Array:
-    """Which rows have no label."""
+    """Mark the rows that have no label, because they are missing or blank text."""
     codes, values = pd.factorize(column)
     return np.array([*(tidy(value) is None for value in values), True])[codes]
 
 
 def noted_merges(written: pd.Series, labels: pd.Series) -> tuple[str, ...]:
-    """A note, with its warning, if any row's label is not as it was `written`, spaces aside."""
+    """Warn, and return a note, if any row's label differs from how it was `written`.
+
+    Differences in spaces alone are not reported.
+    """
     if not is_text(written):
         return ()
     codes, values = pd.factorize(written)
@@ -101,19 +112,21 @@ def noted_merges(written: pd.Series, labels: pd.Series) -> tuple[str, ...]:
     )
     if not readings:
         return ()
-    shown = ", ".join(readings[:6]) + (", and so on" if len(readings) > 6 else "")
+    shown = ", ".join(readings[:MERGES_SHOWN])
+    if len(readings) > MERGES_SHOWN:
+        shown += ", and so on"
     note = f"Column {written.name!r} has labels that differ only in case or form. It reads {shown}."
     warn(note, DataWarning)
     return (note,)
 
 
 def noted_spellings(column: pd.Series) -> tuple[str, ...]:
-    """As `noted_merges`, for the labels that a column has by itself."""
+    """Warn, and return a note, if reading this column as labels merges any spellings."""
     return noted_merges(column, as_labels(column, stated=True)) if is_text(column) else ()
 
 
 def _plain_labels(column: pd.Series) -> tuple[Array, list[Any]]:
-    """The code of each row's value, and the label of each code."""
+    """Return each row's code and each code's label, for a column that is not a categorical."""
     codes, values = pd.factorize(column)
     spellings, counts = list(map(tidy, values)), Counter[Any]()
     for spelling, count in zip(spellings, np.bincount(codes[codes >= 0]).tolist(), strict=True):
@@ -125,6 +138,7 @@ def _plain_labels(column: pd.Series) -> tuple[Array, list[Any]]:
 
 
 def _refuse_placeholders(labels: Collection[Any], name: str) -> None:
+    """Refuse labels such as "n/a". Beside "+", a label such as "-" is a test result, and stays."""
     for label in labels:
         if folded(label) in _PLACEHOLDERS and "+" not in labels:
             raise DataError(
@@ -138,9 +152,9 @@ def _fitted_labels(levels: Sequence[Any], new: pd.Series) -> FittedLabels:
 
 
 def _recoded(
-    column: pd.Series, codes: Array, places: Sequence[Any], levels: Sequence[Any]
+    column: pd.Series, codes: Array, places: Sequence[int | None], levels: Sequence[Any]
 ) -> pd.Series:
-    """The categorical in which each of the `codes` has its place among the levels, or -1."""
+    """Build the categorical in which a row with code c has level `places[c]`. -1 means missing."""
     categories = pd.Index(list(levels), dtype=object)
     labels = pd.Categorical.from_codes(np.array([*places, -1])[codes], categories)
     return pd.Series(labels, index=column.index, name=column.name)
@@ -148,7 +162,7 @@ def _recoded(
 
 @record()
 class BinaryCoding:
-    """Which labels of an outcome mean 0 and 1. Numbers and booleans need none."""
+    """The labels of an outcome that mean 0 and 1. Both are None for numbers and booleans."""
 
     failure: Any = None
     success: Any = None
@@ -158,8 +172,8 @@ class BinaryCoding:
         return "" if self.success is None else f"success = {self.success!r}"
 
     def encode(self, column: pd.Series) -> Array:
-        """A column as 0, 1 and NaN."""
-        if self.success is None or not (is_text(column) or not isinstance(self.success, str)):
+        """Code a column as 0, 1 and NaN, refusing any label that is neither outcome."""
+        if self.success is None or (isinstance(self.success, str) and not is_text(column)):
             return _zero_or_one(column)
         codes, values = pd.factorize(column)
         fitted = _fitted_labels([self.failure, self.success], column)
@@ -230,5 +244,19 @@ def _zero_or_one(column: pd.Series) -> Array:
 
 
 def _is_negation(label: Any, levels: Sequence[Any]) -> bool:
+    """Return whether a label negates another level, as "unemployed" does "employed"."""
     prefixes = ("not ", "not_", "no ", "no_", "non", "non-", "un", "in")
     return any(folded(label) == f"{start}{folded(other)}" for other in levels for start in prefixes)
+
+
+def as_groups(column: pd.Series) -> pd.Series:
+    """Convert a grouping column to labels, refusing one that looks like a measurement."""
+    if column.dtype.kind == "f" and not is_text(column):
+        values = column.dropna().unique()
+        if len(values) > MOST_FRACTIONAL_GROUPS and (fractions := values[values % 1 != 0]).size:
+            raise DataError(
+                f"Column {column.name!r} has {len(values):,} values such as {listing(fractions, 2)}, so it "
+                f"looks like a measurement and not a group. Use it as a term, or as s({column.name}). "
+                "If they are labels, use column.astype('category')."
+            )
+    return as_labels(column, stated=True)

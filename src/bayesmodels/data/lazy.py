@@ -1,4 +1,7 @@
-"""Tables that have not been computed: Dask's frames and arrays, and Polars' LazyFrame."""
+"""Loading small lazy tables into memory: Dask's frames and arrays, and Polars' LazyFrame.
+
+Large ones are refused here; `partitions` reads those a partition at a time.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -21,19 +24,20 @@ from bayesmodels.data.row_order import (
 from bayesmodels.errors import DataError
 
 MOST_COLLECTED = 5_000_000
-"""The cells that a call will load unasked."""
+"""The most cells that a call loads unasked: 40 MB of floats, which any machine can spare."""
 
 
 def is_dask_array(data: Any) -> bool:
-    return _is(data, "dask.array", "Array")
+    return _is_instance(data, "dask.array", "Array")
 
 
 def is_dask(data: Any) -> bool:
-    return is_dask_array(data) or _is(data, "dask.dataframe", "DataFrame", "Series")
+    return is_dask_array(data) or _is_instance(data, "dask.dataframe", "DataFrame", "Series")
 
 
 def is_polars(data: Any) -> bool:
-    return _is(data, "polars", "LazyFrame")
+    """Return whether the data are a Polars LazyFrame. An eager Polars frame is not."""
+    return _is_instance(data, "polars", "LazyFrame")
 
 
 def is_lazy(data: Any) -> bool:
@@ -41,9 +45,9 @@ def is_lazy(data: Any) -> bool:
 
 
 def collected(data: Any, what: str) -> Any:
-    """A lazy table in memory, if it is small. Anything else is returned as it is."""
+    """Load a lazy table into memory, refusing a large one. Other data are returned unchanged."""
     if is_lazy(data):
-        return _loaded({what: data})[what]
+        return _load_in_fixed_order({what: data})[what]
     if isinstance(data, pd.DataFrame):  # whose repeated names get a better message elsewhere
         return data
     if not isinstance(native := nw.from_native(data, pass_through=True), nw.LazyFrame):
@@ -55,18 +59,26 @@ def collected(data: Any, what: str) -> Any:
 
 
 def collected_together(**arguments: Any) -> dict[str, Any]:
-    """As `collected`, for arguments that describe the same rows. One computation gives them all."""
+    """Load the lazy ones among arguments that describe the same rows, keeping rows paired.
+
+    Tables that come from one shuffle are computed together, since a second computation could give
+    the rows in another order.
+    """
     lazy = {name: data for name, data in arguments.items() if is_lazy(data)}
     if not lazy:
         return arguments
     if share_shuffles(arguments):
-        return arguments | _loaded(lazy)
+        return arguments | _load_in_fixed_order(lazy)
     return arguments | {name: collected(data, name) for name, data in lazy.items()}
 
 
 def share_shuffles(arguments: Mapping[str, Any]) -> bool:
-    """Whether several tables come from one shuffle. They are refused if only some do."""
-    tables = {n: data for n, data in arguments.items() if not (data is None or np.isscalar(data))}
+    """Return whether several tables come from one shuffle, and refuse them if only some do."""
+    tables = {
+        argument: data
+        for argument, data in arguments.items()
+        if not (data is None or np.isscalar(data))
+    }
     if len(tables) < 2:
         return False
     shuffles = {name: _shuffles(data) for name, data in tables.items()}
@@ -84,14 +96,17 @@ def _shuffles(data: Any) -> frozenset[str]:
     return polars_shuffles(data) if is_polars(data) else frozenset()
 
 
-def _loaded(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables of one library and one order. If that is not fixed, they get one that is."""
+def _load_in_fixed_order(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Load tables of one library. Rows that come in no fixed order are given a repeatable one."""
     first = next(iter(tables.values()))
     loaded = _from_polars(tables) if is_polars(first) else _from_dask(tables)
     if not _shuffles(first) or (is_dask(first) and is_dask_sorted(first)):
         return loaded
-    frames = [t.to_pandas() if is_polars(first) else pd.DataFrame(t) for t in loaded.values()]
-    if len(set(map(len, frames))) > 1:  # the reader names the lengths
+    frames = [
+        result.to_pandas() if is_polars(first) else pd.DataFrame(result)
+        for result in loaded.values()
+    ]
+    if len(set(map(len, frames))) > 1:  # they will be refused, with their lengths, by `aligned`
         return loaded
     whole = pd.concat([frame.reset_index(drop=True) for frame in frames], axis="columns")
     order = repeatable_order(whole)
@@ -99,7 +114,7 @@ def _loaded(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _reordered(table: Any, order: np.ndarray) -> Any:
-    """An index with no name only numbers the rows of each partition, and is dropped."""
+    """Reorder a table's rows. An unnamed index only numbers each partition's rows, and is dropped."""
     if not isinstance(table, pd.Series | pd.DataFrame):
         return table[order]
     rows = table.iloc[order]
@@ -138,7 +153,10 @@ def _stacked(partitions: list[Any]) -> Any:
 
 
 def row_blocks(table: Any) -> list[Any]:
-    """The partitions of a Dask frame or array, each of whole rows, with their graph as it stands."""
+    """List the delayed partitions of a Dask frame or array, without optimising its graph.
+
+    An array is rechunked so that each partition holds whole rows.
+    """
     if is_dask_array(table):
         table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
         return list(table.to_delayed(optimize_graph=False).flat)
@@ -146,25 +164,30 @@ def row_blocks(table: Any) -> list[Any]:
 
 
 def row_count(block: Any) -> int:
-    """The rows of a partition. A sparse one has no `len`."""
+    """Count the rows of a partition by its shape, since a sparse matrix has no `len`."""
     return int(block.shape[0])
 
 
 def _require_small(data: Any, what: str) -> None:
+    """Refuse a Dask table of more than `MOST_COLLECTED` cells, reading as little as possible."""
     import dask
 
     width = prod(data.shape[1:]) if is_dask_array(data) else np.size(getattr(data, "columns", 1))
-    most = MOST_COLLECTED // int(np.nan_to_num(width) or 1)
+    most_rows = MOST_COLLECTED // int(np.nan_to_num(width) or 1)
     if is_dask_array(data) and not np.isnan(data.size):
         rows = data.size // max(width, 1)
-    else:  # counted in ever larger batches, so as to stop soon
-        parts, rows, done = data.to_delayed(), 0, 0
-        parts = parts.reshape(len(parts), -1)[:, 0] if is_dask_array(data) else parts
-        while done < len(parts) and rows <= most:
-            rows += sum(dask.compute(*map(dask.delayed(row_count), parts[done : 2 * done + 1])))
-            done = 2 * done + 1
-    if rows > most:
-        raise _too_large(what, most, "compute")
+    else:  # count partitions in batches that double, so that a huge table is refused early
+        partitions, rows, counted = data.to_delayed(), 0, 0
+        partitions = (
+            partitions.reshape(len(partitions), -1)[:, 0] if is_dask_array(data) else partitions
+        )
+        while counted < len(partitions) and rows <= most_rows:
+            rows += sum(
+                dask.compute(*map(dask.delayed(row_count), partitions[counted : 2 * counted + 1]))
+            )
+            counted = 2 * counted + 1
+    if rows > most_rows:
+        raise _too_large(what, most_rows, "compute")
 
 
 def _too_large(what: str, rows: int, verb: str) -> DataError:
@@ -175,6 +198,6 @@ def _too_large(what: str, rows: int, verb: str) -> DataError:
     )
 
 
-def _is(data: Any, module: str, *kinds: str) -> bool:
-    """A library that has not been imported has made nothing."""
+def _is_instance(data: Any, module: str, *kinds: str) -> bool:
+    """Test for a class of a library without importing it: if it is not imported, the answer is no."""
     return isinstance(data, tuple(getattr(sys.modules.get(module), kind, ()) for kind in kinds))

@@ -1,4 +1,4 @@
-"""Columns as floating-point numbers, or a message that says why they are not."""
+"""Conversion of columns to floats, with messages that say why a column is not numbers."""
 
 import numbers
 import re
@@ -23,7 +23,12 @@ _WRITTEN_DATE = re.compile(
 )
 _BAND = re.compile(r"[$€£¥]?(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*[$€£¥]?(\d+(?:\.\d+)?)\s*\S{0,6}")
 _OPEN_BAND = re.compile(r"[<>≤≥]=?\s*[$€£¥]?\d[\d.,]*\s*\S{0,6}|\d[\d.,]*\s*(\+|or \w+)")
-MOST_CAPPED_COUNTS = 12  # More values than this, such as ages up to "90+", are a measurement.
+MOST_CAPPED_COUNTS = 12
+"""More distinct values than this, such as ages up to "90+", are a measurement and not classes."""
+MOST_LABELS_WITH_UNITS = 12
+"""A few values such as "5mg" are plausibly the labels of doses. Dozens are a measurement."""
+LARGEST_VALUE = 1e100
+"""Squares of values up to this size, and their sums, stay far below the largest float, 1.8e308."""
 _BOUND_CURE = (
     "That is a bound and not a value: put a number in its place with column.replace, and then "
     "convert the column with pandas.to_numeric."
@@ -35,7 +40,7 @@ _READ_CURE = (
 
 
 def is_text(column: pd.Series) -> bool:
-    """Whether a column holds labels or text, rather than numbers or dates."""
+    """Return whether a column holds labels or text, rather than numbers or dates."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if types.is_numeric_dtype(column) or types.is_bool_dtype(column):
@@ -44,7 +49,9 @@ def is_text(column: pd.Series) -> bool:
 
 
 def as_numbers(column: pd.Series) -> Array:
-    """A fresh float64 copy of a column, with NaN for what is missing."""
+    """Copy a column to float64, with NaN for what is missing. Text, dates and infinities are
+    refused.
+    """
     name = column.name
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
@@ -72,7 +79,7 @@ def as_numbers(column: pd.Series) -> Array:
 
 
 def as_matrix(frame: pd.DataFrame) -> Array:
-    """A fresh C-ordered float64 copy of a table, with NaN for what is missing."""
+    """Copy a table to a C-ordered float64 array, checking each column as `as_numbers` does."""
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes):
         values = np.array(frame.to_numpy(dtype=np.float64), order="C")
         if _within_range(values):
@@ -81,7 +88,7 @@ def as_matrix(frame: pd.DataFrame) -> Array:
 
 
 def as_counts(column: pd.Series) -> Array:
-    """As `as_numbers`, for a column that must hold whole numbers from zero up."""
+    """Copy a column as `as_numbers` does, and refuse it unless it holds whole numbers from zero up."""
     values = as_numbers(column)
     wrong = ~np.isnan(values) & ((values < 0) | (values % 1 != 0))
     if wrong.any():
@@ -96,7 +103,7 @@ def refuse_infinite(values: Array, name: str, index: pd.Index) -> None:
     """Refuse infinite values, and finite ones whose squares would overflow."""
     if _within_range(values):
         return
-    wrong = np.abs(values) > 1e100
+    wrong = np.abs(values) > LARGEST_VALUE
     kind = "infinite" if np.isinf(values).any() else "beyond 1e100"
     raise DataError(
         f"Column {name!r} is {kind} in {counted(int(wrong.sum()), 'row')} "
@@ -117,11 +124,11 @@ def refuse_disguised(column: pd.Series) -> None:
     if _are_bands(values) or _are_capped_counts(values):
         return
     numeric = {value for value in values if _WRITTEN_NUMBER.fullmatch(value)}
-    if len(values) > 12:  # a few values such as "5mg" are plausibly labels; dozens are not
+    if len(values) > MOST_LABELS_WITH_UNITS:
         numeric |= {value for value in values if _NUMBER_WITH_UNIT.fullmatch(value)}
-    if (numeric and 2 * counts[counts.index.isin(numeric)].sum() >= counts.sum()) or (
-        2 * len(numeric) > len(values)
-    ):
+    in_most_rows = bool(numeric) and 2 * counts[counts.index.isin(numeric)].sum() >= counts.sum()
+    in_most_values = 2 * len(numeric) > len(values)
+    if in_most_rows or in_most_values:
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna()
         example = values[int(np.argmax(unreadable))]
         cure = _BOUND_CURE if _OPEN_BAND.fullmatch(example) else _READ_CURE
@@ -132,15 +139,18 @@ def refuse_disguised(column: pd.Series) -> None:
 
 
 def _are_bands(values: list[str]) -> bool:
-    """Such as "<25", "25-29" and "30+". The ranges show that the open ends are no detection limits."""
-    found = [band for value in values if (band := _BAND.fullmatch(value))]
-    ranges = sum(float(band[1]) < float(band[2]) for band in found)
-    ends = sum(bool(_OPEN_BAND.fullmatch(value)) for value in values)
-    return 0 < ranges == len(found) and 2 * (ranges + ends) > len(values)
+    """Return whether the values are bands, such as "<25", "25-29" and "30+".
+
+    The closed ranges show that the open ends are classes too, and not limits of detection.
+    """
+    closed = [band for value in values if (band := _BAND.fullmatch(value))]
+    ranges = sum(float(band[1]) < float(band[2]) for band in closed)
+    open_ends = sum(bool(_OPEN_BAND.fullmatch(value)) for value in values)
+    return 0 < ranges == len(closed) and 2 * (ranges + open_ends) > len(values)
 
 
 def _are_capped_counts(values: list[str]) -> bool:
-    """Such as "0", "1", "2" and "3+": a few whole numbers, with one class for all that are higher."""
+    """Return whether the values are a few counts and a top class, as "0", "1", "2" and "3+" are."""
     counts = [int(value) for value in values if value.isdecimal()]
     match [value for value in values if not value.isdecimal()]:
         case [top] if counts and (cap := re.fullmatch(r"(?:[>≥]=?\s*)?(\d+)\s*(\+|or \w+)?", top)):
@@ -149,8 +159,9 @@ def _are_capped_counts(values: list[str]) -> bool:
 
 
 def _within_range(values: Array) -> bool:
+    """Return whether no value is beyond `LARGEST_VALUE` in size. NaN is ignored."""
     low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    return not (low < -1e100 or high > 1e100)
+    return not (low < -LARGEST_VALUE or high > LARGEST_VALUE)
 
 
 def _distinct(column: pd.Series) -> list[object]:

@@ -1,4 +1,4 @@
-"""The columns that a group term or a smooth makes of some rows."""
+"""The design columns of group terms and smooths, whose coefficients are random effects."""
 
 import zlib
 from collections.abc import Sequence
@@ -15,18 +15,21 @@ from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.labels import as_labels
 from bayesmodels.data.numbers import is_text
 from bayesmodels.data.random_terms import Written
-from bayesmodels.errors import DataError, listing
+from bayesmodels.errors import DataError
 from bayesmodels.numerics.smooth_basis import Curves, Fences, smooth_basis
 
-FEW_FRACTIONS = 12
+FEWEST_SMOOTH_VALUES = 3
+"""Two distinct values determine a straight line, and leave nothing to smooth."""
 
 
 @dataclass(frozen=True, eq=False)
 class TermRows:
+    """The columns of one group term or smooth at some rows."""
+
     columns: Array
-    """(rows, terms) for a group term, and (rows, bends) for a smooth."""
+    """Shape (rows, terms) for a group term, and (rows, basis functions) for a smooth."""
     codes: Array | None = None
-    """Each row's level. A level that the fit has not seen has a code of its own, beyond theirs."""
+    """Each row's level, or None for a smooth. An unseen level has a code beyond the fitted ones."""
 
     def take(self, rows: Array | slice) -> "TermRows":
         return TermRows(self.columns[rows], None if self.codes is None else self.codes[rows])
@@ -47,27 +50,33 @@ class Nesting:
     """The fitted labels of each of the other keys."""
 
     def codes(self, frame: pd.DataFrame, otherwise: Array) -> Array:
-        """Each row's group by its inner name, or its code in `otherwise` if that names none."""
-        kinds, names = _labelled(frame, self.inner_keys)
-        codes = np.array([self.places.get(str(name), -1) for name in names], dtype=np.int64)[kinds]
+        """Code each row by its inner name. A row whose names are not known keeps `otherwise`."""
+        row_groups, names = _group_labels(frame, self.inner_keys)
+        codes = np.array([self.places.get(str(name), -1) for name in names], dtype=np.int64)[
+            row_groups
+        ]
         is_known = codes >= 0
         for key, fitted in self.outer_labels.items():
-            kinds, labels = _labelled(frame, [key])
-            is_known &= np.array([str(label) in fitted for label in labels], dtype=bool)[kinds]
+            row_groups, labels = _group_labels(frame, [key])
+            is_known &= np.array([str(label) in fitted for label in labels], dtype=bool)[row_groups]
         return np.where(is_known, codes, otherwise)
 
 
 @record()
 class RandomDesign:
-    """A smooth has one effect for each bend, and is like a group term with a level for each."""
+    """The stored coding of one group term or smooth.
+
+    A smooth has one effect for each penalised basis function, and is treated as a group term with a
+    level for each of those.
+    """
 
     name: str
     written: Written
     design: FormulaDesign
-    """Of what stands left of the bar, or inside the smooth."""
+    """The design of what stands left of the bar, or inside s()."""
     levels: tuple[Any, ...] = ()
     fences: Fences | None = None
-    """If a smooth's input has far values: where its axis turns logarithmic."""
+    """For a smooth whose input has outliers, the points beyond which its axis is logarithmic."""
     nesting: Nesting | None = None
     """Given if some of a group term's keys suffice to name its groups."""
 
@@ -84,15 +93,16 @@ class RandomDesign:
         return ("bend",) if self.is_smooth else self.design.terms
 
     def learned(self, frame: pd.DataFrame) -> Self:
-        """With the levels of these rows after its own."""
+        """Return the design with any new groups in these rows added after its present levels."""
         if self.is_smooth:
             return replace(self, levels=tuple(range(1, self._basis[1] + 1)))
-        labels = _labelled(frame, self.written.keys)[1]
+        labels = _group_labels(frame, self.written.keys)[1]
         levels = (*self.levels, *(label for label in labels if str(label) not in self._places))
         longer = replace(self, levels=levels)
         return replace(longer, nesting=_nesting(frame, self.written.keys, longer._codes(frame)))
 
     def rows(self, frame: pd.DataFrame) -> TermRows:
+        """Evaluate the term's columns, and each row's level, at these inputs."""
         columns = self.design.matrix(frame)
         if self.is_smooth:
             return TermRows(self._basis[0](columns[:, 0]))
@@ -102,11 +112,14 @@ class RandomDesign:
         return TermRows(columns, codes)
 
     def _codes(self, frame: pd.DataFrame) -> Array:
-        """Each row's level by all its keys."""
-        kinds, labels = _labelled(frame, self.written.keys)
+        """Code each row's level by all its keys.
+
+        An unseen level is coded by a hash of its label, so that it has one code in every call.
+        """
+        row_groups, labels = _group_labels(frame, self.written.keys)
         places, count = self._places, len(self.levels)
         codes = [places.get(text, count + zlib.crc32(text.encode())) for text in map(str, labels)]
-        return np.array(codes, dtype=np.int64)[kinds]
+        return np.array(codes, dtype=np.int64)[row_groups]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -114,49 +127,38 @@ class RandomDesign:
 
     @cached_property
     def _basis(self) -> tuple[Curves, int]:
-        """A smooth's bends, and how many there are."""
+        """A function that evaluates a smooth's penalised basis, and the size of that basis."""
         x = self.design.matrix(self.design.training)
-        if x.shape[1] != 1 or len(np.unique(x)) < 3:
+        if x.shape[1] != 1 or len(np.unique(x)) < FEWEST_SMOOTH_VALUES:
             raise DataError(
                 f"{self.written.text} needs one column of numbers, with three values or more."
             )
-        bends = smooth_basis(x[:, 0], self.written.knots, self.fences)
-        return bends, bends(x[:1, 0]).shape[1]
-
-
-def as_groups(column: pd.Series) -> pd.Series:
-    """A grouping column as labels. Numbers with fractions are more likely a measurement."""
-    if column.dtype.kind == "f" and not is_text(column):
-        values = column.dropna().unique()
-        if len(values) > FEW_FRACTIONS and (fractions := values[values % 1 != 0]).size:
-            raise DataError(
-                f"Column {column.name!r} has {len(values):,} values such as {listing(fractions, 2)}, so it "
-                f"looks like a measurement and not a group. Use it as a term, or as s({column.name}). "
-                "If they are labels, use column.astype('category')."
-            )
-    return as_labels(column, stated=True)
+        basis = smooth_basis(x[:, 0], self.written.knots, self.fences)
+        return basis, basis(x[:1, 0]).shape[1]
 
 
 def _nesting(frame: pd.DataFrame, keys: Sequence[str], codes: Array) -> Nesting | None:
-    """The fewest of the last keys that tell apart the groups `codes`, if that is not all of them."""
+    """Find the fewest trailing keys that tell the groups `codes` apart; None if all are needed."""
     for start in range(len(keys) - 1, 0, -1):
-        kinds, names = _labelled(frame, keys[start:])
+        row_groups, names = _group_labels(frame, keys[start:])
         if len(names) == len(np.unique(codes)):
-            firsts = np.unique(kinds, return_index=True)[1]
+            firsts = np.unique(row_groups, return_index=True)[1]
             places = dict(zip(map(str, names), codes[firsts].tolist(), strict=True))
-            outer = {key: frozenset(map(str, _labelled(frame, [key])[1])) for key in keys[:start]}
+            outer = {
+                key: frozenset(map(str, _group_labels(frame, [key])[1])) for key in keys[:start]
+            }
             return Nesting(tuple(keys[start:]), places, outer)
     return None
 
 
-def _labelled(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
-    """The number of each row's group among those that occur, and their labels."""
-    columns = [c if is_text(c) else as_labels(c) for _, c in frame[list(keys)].items()]
-    kinds = np.zeros(len(frame), dtype=np.int64)
+def _group_labels(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
+    """Number each row's group among the combinations of keys that occur, and label those groups."""
+    columns = [key if is_text(key) else as_labels(key) for _, key in frame[list(keys)].items()]
+    row_groups = np.zeros(len(frame), dtype=np.int64)
     for column in columns:
-        cells = kinds * len(column.cat.categories) + column.cat.codes.to_numpy()
-        _, first, kinds = np.unique(cells, return_index=True, return_inverse=True)
-    parts = [column.iloc[first].tolist() for column in columns]
-    return kinds, parts[0] if len(parts) == 1 else [
-        ":".join(map(str, each)) for each in zip(*parts, strict=True)
-    ]
+        cells = row_groups * len(column.cat.categories) + column.cat.codes.to_numpy()
+        _, first_rows, row_groups = np.unique(cells, return_index=True, return_inverse=True)
+    labels = [column.iloc[first_rows].tolist() for column in columns]
+    if len(labels) == 1:
+        return row_groups, labels[0]
+    return row_groups, [":".join(map(str, group)) for group in zip(*labels, strict=True)]

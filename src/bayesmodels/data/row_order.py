@@ -1,4 +1,7 @@
-"""Lazy tables whose rows come in no fixed order, as they do after a join or a grouping."""
+"""Detection of lazy tables whose rows come in no fixed order, as after a join or a grouping.
+
+Neither Dask nor Polars reports this directly, so it is read from their task names and query plans.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,17 +18,17 @@ _POLARS_SHUFFLE = re.compile(r"maintain_order: false|\bJOIN\b")
 
 
 def dask_shuffles(table: Any) -> frozenset[str]:
-    """The names of the shuffles behind a Dask frame or array."""
+    """Return the names of the shuffle tasks behind a Dask frame or array."""
     return frozenset(filter(_DASK_SHUFFLE.search, _task_names(table)))
 
 
 def is_dask_sorted(table: Any) -> bool:
-    """Whether one of its shuffles is a sort, so that its order means something."""
+    """Return whether one of a Dask table's shuffles is a sort, so that its order has a meaning."""
     return any(map(_DASK_SORT.search, _task_names(table)))
 
 
 def polars_shuffles(table: Any) -> frozenset[str]:
-    """The plan of a LazyFrame's last join or grouping, unless a sort follows that."""
+    """Return the plan of a LazyFrame's last join or grouping; or nothing, if a sort follows it."""
     steps = [line.strip() for line in table.explain(optimized=False).splitlines()]
     for place, step in enumerate(steps):
         if step.startswith("SORT BY"):
@@ -36,11 +39,14 @@ def polars_shuffles(table: Any) -> frozenset[str]:
 
 
 def polars_computes_once(tables: Sequence[Any]) -> bool:
-    """Whether the plan for all the tables caches their shuffle. Two that only look alike are not."""
+    """Return whether Polars would compute the tables' shuffle once, for all of them.
+
+    It caches a shuffle that the tables share, but not two shuffles that only look alike.
+    """
     import polars as pl
 
-    apart = [table.select(pl.all().name.prefix(f"{i}:")) for i, table in enumerate(tables)]
-    plans = re.split(r"(?m)^  PLAN \d+:$", pl.concat(apart, how="horizontal").explain())[1:]
+    prefixed = [table.select(pl.all().name.prefix(f"{i}:")) for i, table in enumerate(tables)]
+    plans = re.split(r"(?m)^  PLAN \d+:$", pl.concat(prefixed, how="horizontal").explain())[1:]
     return all("CACHE" in _POLARS_SHUFFLE.split(plan)[0] for plan in plans)
 
 
@@ -53,7 +59,7 @@ def require_same_shuffles(shuffles: Mapping[str, frozenset[str]]) -> None:
 
 
 def unpaired(shuffled: str, other: str) -> DataError:
-    """The refusal to pair two arguments."""
+    """Make the error for a shuffled argument whose rows cannot be paired with another's."""
     return DataError(
         f"The rows of {shuffled} come from a join, grouping or shuffle, in no fixed order, so they "
         f"cannot be paired with those of {other}. Select both as columns of one lazy table, or "
@@ -62,9 +68,9 @@ def unpaired(shuffled: str, other: str) -> DataError:
 
 
 def repeatable_order(table: pd.DataFrame) -> np.ndarray:
-    """An order of the rows that follows from their contents alone, and looks random.
+    """Return an order of the rows that follows from their contents alone, and looks random.
 
-    Floats count in single precision, since the last digits of a sum depend on the order too.
+    Floats are hashed in single precision, since the last digits of a sum depend on the order too.
     """
     cells = table.set_axis(range(table.shape[1]), axis="columns")
     floats = cells.select_dtypes("floating").columns

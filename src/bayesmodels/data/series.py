@@ -18,13 +18,13 @@ from bayesmodels.data.steps import Step, find_step, step_for_cycle, ticks
 from bayesmodels.data.strays import MAJORITY, on_step
 from bayesmodels.data.table import Table
 from bayesmodels.data.time_columns import dated_observations, dated_regressors
-from bayesmodels.data.times import are_row_numbers, as_times, like, place
+from bayesmodels.data.times import are_row_numbers, as_fitted_kind, as_times, place, positions_among
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
 
 @record()
 class Series:
-    """Observed series and their regressors, on the same times."""
+    """One or more observed series, and their regressors, on one evenly spaced grid of times."""
 
     table: Table
     step: Step
@@ -36,24 +36,23 @@ class Series:
 
     @property
     def inputs(self) -> Array:
-        """The regressors: (times, regressors), perhaps with no columns."""
+        """The regressors' values. Shape (times, regressors), with no columns if there are none."""
         return np.empty((len(self), 0)) if self.regressors is None else self.regressors.values
 
     def subset(self, rows: Array) -> "Series":
-        """With gaps at all but these of the times that have data."""
-        times, values = (
-            np.flatnonzero(self.table.has_data)[rows],
-            np.full_like(self.table.values, np.nan),
-        )
+        """Keep these positions among the times that have data, and make the other times gaps."""
+        times = np.flatnonzero(self.table.has_data)[rows]
+        values = np.full_like(self.table.values, np.nan)
         values[times] = self.table.values[times]
         return replace(self, table=replace(self.table, values=values))
 
     def followed_by(self, later: "Series") -> "Series":
+        """Join this series to one that `later` returned, whose first times are these."""
         values = np.vstack([self.table.values, later.table.values[len(self) :]])
         return replace(later, table=replace(later.table, values=values))
 
     def following(self, count: int) -> pd.Index:
-        """The labels of the next times."""
+        """Generate the labels of the next `count` times."""
         index = self.table.index
         if self.step is None:
             return pd.RangeIndex(len(index), len(index) + count)
@@ -64,7 +63,10 @@ class Series:
         return times[back:].rename(index.name)
 
     def future_inputs(self, regressors: Any, count: int | None) -> Array:
-        """The regressors at the next `count` times, or at as many as are given."""
+        """Read the regressors for the next `count` times, or for as many as are given.
+
+        Rows are matched by their times if they have any. Shape (count, regressors).
+        """
         if self.regressors is None:
             if regressors is not None:
                 raise DataError("This model was fitted without regressors, so it takes none.")
@@ -76,7 +78,7 @@ class Series:
             )
         table = self.regressors.matching(dated_regressors(regressors), "the new regressors")
         count = count or len(table.values)
-        times = self._own_times(table.index)
+        times = self._comparable_times(table.index)
         if times is None:
             if count != len(table.values):
                 raise DataError(
@@ -88,12 +90,9 @@ class Series:
         wanted = self.following(count)
         labels = wanted
         if isinstance(times, pd.PeriodIndex) and not isinstance(wanted, pd.PeriodIndex):
-            labels = like(wanted, times)
+            labels = as_fitted_kind(wanted, times)
         order = times.argsort()
-        near = (
-            {"method": "nearest", "tolerance": 0.1 * self.step} if type(self.step) is float else {}
-        )
-        rows = times[order].get_indexer(labels, **near) if times.is_unique else np.array([-1])
+        rows = positions_among(times[order], labels, self.step)
         if np.any(rows < 0) or not labels.is_unique:
             raise DataError(
                 f"The new regressors must be for the times from {wanted[0]} to {wanted[-1]}, but "
@@ -103,19 +102,24 @@ class Series:
         return table.values[order[rows]]
 
     def later(self, y: Any, regressors: Any = None) -> "Series":
-        """Later rows, after gaps at these times. Rows with no times of their own come straight after."""
+        """Read later observations, as a series that has gaps at all of this one's times.
+
+        Rows with no times of their own come straight after the last time.
+        """
         y = dated_observations(y)
         new, inputs = self.table.matching(y, "the new data"), None
         if self.regressors is None or regressors is None:
-            self.future_inputs(regressors, len(new.values))
+            self.future_inputs(regressors, len(new.values))  # refuses them unless both are None
         else:
             regressors = dated_regressors(regressors)
             inputs = self.regressors.matching(regressors, "the new regressors")
-            frames = [Framed(t.to_frame(), True, _has_labels(t.index)) for t in (new, inputs)]
+            frames = [
+                Framed(table.to_frame(), True, _has_labels(table.index)) for table in (new, inputs)
+            ]
             paired = _paired(y=frames[0], regressors=frames[1])
             new = replace(new, index=paired[0].index)
             inputs = replace(inputs, values=paired[1].to_numpy())
-        times = self._own_times(new.index)
+        times = self._comparable_times(new.index)
         if times is None:
             labels = (
                 as_times(new.index) if self.step is None or new.index.dtype.kind != "i" else None
@@ -127,30 +131,32 @@ class Series:
         else:
             grid, positions = self._place_after(times)
         index = self.table.index.append(grid)
-        new, inputs, notes = _spread(new, inputs, grid, positions)
+        new, inputs, notes = _on_grid(new, inputs, grid, positions)
 
         def joined(old: Table, more: Table) -> Table:
             return replace(old, values=np.vstack([old.values, more.values]), index=index)
 
-        both = joined(self.regressors, inputs) if self.regressors and inputs else None
+        all_inputs = joined(self.regressors, inputs) if self.regressors and inputs else None
         gaps = self.subset(np.arange(0)).table
-        return Series(joined(gaps, new), self.step, both, (*self.notes, *notes))
+        return Series(joined(gaps, new), self.step, all_inputs, (*self.notes, *notes))
 
-    def _own_times(self, index: pd.Index) -> Any:
-        """New labels as this series' kind of times, if they are times and can be compared."""
+    def _comparable_times(self, index: pd.Index) -> pd.Index | None:
+        """Read new labels as this series' kind of times, or return None if they are not such."""
         if self.step is None or not _has_labels(index):
             return None
         fitted, times = self.table.index, as_times(index, ordered=False)
-        times = None if times is None else like(times, fitted)
+        times = None if times is None else as_fitted_kind(times, fitted)
         if times is None or times.dtype.kind not in "Mm" or times.min() <= fitted[-1]:
             return times
         both = fitted.append(times.sort_values()).rename(times.name)
         return on_step(both)[len(fitted) :][times.argsort().argsort()]
 
-    def _place_after(self, times: Any) -> tuple[pd.Index, Array]:
+    def _place_after(self, times: pd.Index) -> tuple[pd.Index, Array]:
+        """Return the grid that continues this series up to these times, and their positions in it."""
         first = self.following(1)
         in_periods = isinstance(times, pd.PeriodIndex)
-        last = like(self.table.index[-1:], times) if in_periods else self.table.index[-1:]
+        last = as_fitted_kind(self.table.index[-1:], times) if in_periods else self.table.index[-1:]
+        assert last is not None  # periods come only from a series of dates
         if times.min() <= last[0] or not times.is_unique:
             raise self._not_later(times)
         grid, positions = place(times.sort_values(), first[0], self.step)
@@ -158,7 +164,7 @@ class Series:
             _refuse_row_numbers(times, int(np.ptp(positions)) + 1 - len(times))
         return grid.rename(first.name), positions[times.argsort().argsort()]
 
-    def _not_later(self, times: Any) -> DataError:
+    def _not_later(self, times: pd.Index) -> DataError:
         return DataError(
             f"New observations must come after the last time, {self.table.index[-1]}, and be "
             f"labelled like it, but they start at {times.min()}. To add them straight after it, "
@@ -186,28 +192,28 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
         raise DataError(f"Every value is missing in {listing(np.array(table.columns)[blank])}.")
     refuse_totals_row(table.values, table.index)
     grid, positions, step, notes = _grid(table.index, cycles)
-    table, inputs, more = _spread(table, inputs, grid, positions)
+    table, inputs, more = _on_grid(table, inputs, grid, positions)
     if not table.has_data.any():
         raise DataError("No time has both a value of y and all its regressors.")
     return Series(table, step, inputs, (*notes, *more))
 
 
 def separate_series(y: Any) -> dict[Any, pd.Series]:
-    """The columns of a wide table by their labels, on its times. They are not yet checked."""
+    """Split a wide table into unchecked series, by column label, each indexed by the times."""
     framed = as_frame(data := dated_observations(y), "y")
     labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
     return dict(zip(labels, (column for _, column in framed.frame.items()), strict=True))
 
 
 def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, Step, list[str]]:
-    """Evenly spaced times, the position of each row among them, their step, and notes."""
+    """Return evenly spaced times, each row's position among them, their step, and any notes."""
     if (times := as_times(index)) is None:
         return index.copy(), np.arange(len(index)), None, []
     given = times.sort_values()
     if len(given) < 2 and given.dtype.kind in "Mm" and given.freq is None:
         raise DataError("One date does not show how far apart the times are. Give more rows.")
     ordered = on_step(given)
-    step = step_for_cycle(own_step := find_step(ordered), cycles)
+    step = step_for_cycle(observed_step := find_step(ordered), cycles)
     grid, positions = place(ordered, ordered[0], step)
     notes = []
     if (moved := ordered != given).any():
@@ -224,7 +230,7 @@ def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, St
         if times.dtype.kind in "iuf":
             cure = "If it codes dates, convert it with pandas.to_datetime. If it is not time,"
             warn(f"{notes[-1]} {cure} use y.reset_index(drop=True).", DataWarning)
-        elif absent > len(times) and step == own_step:
+        elif absent > len(times) and step == observed_step:
             warn(
                 f"{notes[-1]} A step is {step!r}, for seasons and forecasts too. If the rows are "
                 "meant as months or weeks, use y.to_period('M') or y.to_period('W').",
@@ -232,7 +238,7 @@ def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, St
             )
     if step == "B" or str(step).startswith("hours"):
         notes.append(f"A step is one business {'day' if step == 'B' else 'hour'}.")
-    elif step != own_step:
+    elif step != observed_step:
         unit = "hour" if step == "h" else "day"
         notes.append(f"For a cycle of {cycles[0]:g}, a step is one {unit}, whether working or not.")
     grid = grid if absent or times.dtype.kind in "Mm" else ordered
@@ -240,7 +246,10 @@ def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, St
 
 
 def _refuse_row_numbers(times: pd.Index, skipped: int) -> None:
-    """A filter and a dropna leave the same index, and only the second leaves gaps in time."""
+    """Refuse an index that skips numbers, if it may be the row numbers of a filtered table.
+
+    Filtering and dropna leave the same index, and only the second leaves gaps in time.
+    """
     if skipped and are_row_numbers(times):
         raise DataError(
             f"The index skips {counted(skipped, 'number')}. It may be row numbers left over from "
@@ -254,25 +263,27 @@ def _has_labels(index: pd.Index) -> bool:
 
 
 def _paired(**tables: Framed) -> list[pd.DataFrame]:
-    """As `aligned`, but tables that are labelled by the same times are paired by them."""
+    """Align y and its regressors as `aligned` does, but pair them by time if both have dates."""
     y, inputs = tables["y"], tables.get("regressors")
     if inputs and y.indexed and inputs.indexed and not y.frame.index.equals(inputs.frame.index):
-        own, other = (
+        y_times, input_times = (
             None if index.dtype.kind in "iuf" else as_times(index, ordered=False)
             for index in (y.frame.index, inputs.frame.index)
         )
-        own = None if own is None or other is None else like(own, other)
-        if own is not None and other is not None and own.is_unique:
-            if np.all((rows := other.get_indexer(own)) >= 0):
+        y_times = (
+            None if y_times is None or input_times is None else as_fitted_kind(y_times, input_times)
+        )
+        if y_times is not None and input_times is not None and y_times.is_unique:
+            if np.all((rows := input_times.get_indexer(y_times)) >= 0):
                 frame = inputs.frame.iloc[rows].set_axis(y.frame.index)
                 tables["regressors"] = replace(inputs, frame=frame)
     return aligned(**tables)
 
 
-def _spread(
+def _on_grid(
     table: Table, inputs: Table | None, grid: pd.Index, positions: Array
 ) -> tuple[Table, Table | None, tuple[str, ...]]:
-    """The rows at their positions in the grid. A row that lacks a regressor becomes a gap."""
+    """Put the rows at their positions in the grid. A row that lacks a regressor becomes a gap."""
 
     def placed(source: Table) -> Table:
         values = np.full((len(grid), len(source.columns)), np.nan)

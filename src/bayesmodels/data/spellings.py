@@ -20,7 +20,8 @@ from bayesmodels.errors import DataError, listing
 
 YES = {"1", "y", "yes", "t", "true", "success", "pass", "passed", "positive", "present", "on"}
 NO = {"0", "n", "no", "f", "false", "failure", "fail", "failed", "negative", "absent", "off"}
-SHORTEST_WORD = 3  # Two letters are more often a code, such as a state or an element.
+SHORTEST_WORD = 3
+"""Two letters are more often a code, such as a state or an element, than a word."""
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _TOKEN = re.compile(r"[^\W_]+")
@@ -30,7 +31,7 @@ _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[ T]00:00:00$")
 
 
 def tidy(value: Any) -> Any:
-    """A value as a label: a number, text without stray spaces, or None if it is blank."""
+    """Normalise a value to a label: a number, text without stray spaces, or None if it is blank."""
     if isinstance(value, str):
         visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", value))
         return " ".join(visible.split()) or None
@@ -41,12 +42,12 @@ def tidy(value: Any) -> Any:
 
 
 def folded(label: Any) -> Any:
-    """What the spellings of one word share, whatever their case, width or final full stop."""
+    """Return the form that all spellings of a word share, whatever their case, width or full stop."""
     return _plain_form(label).casefold() if isinstance(label, str) else label
 
 
 def declared_labels(categories: Sequence[Any], name: str) -> list[Any]:
-    """The label of each category: its tidy form, unless that would merge it with another."""
+    """Return each category's label: its tidy form, unless that would merge it with another."""
     labels = list(map(tidy, categories))
     sharing = _grouped(labels, str)
     for alike in sharing.values():
@@ -62,13 +63,17 @@ def declared_labels(categories: Sequence[Any], name: str) -> list[Any]:
 
 
 def merged_spellings(counts: Mapping[Any, int], name: str) -> dict[Any, Any]:
-    """The label for each tidy value of plain text: its number, or else its commonest spelling."""
-    families = _grouped(counts, lambda label: folded(str(label))).values()
-    clashes = [spellings for spellings in families if len(spellings) > 1]
+    """Map each tidy value of a text column to its label, given how often each value occurs.
+
+    Spellings of one word share a label: the number, if one of them is a number, or else the
+    commonest. Spellings that may or may not be one word are refused.
+    """
+    by_folded_form = _grouped(counts, lambda label: folded(str(label))).values()
+    clashes = [spellings for spellings in by_folded_form if len(spellings) > 1]
     chosen = {label: label for label in counts}
     if not clashes or any(map(_are_codes, clashes)):
         return chosen
-    usage = _Usage.of(counts)
+    usage = _CaseUsage.of(counts)
     for spellings in clashes:
         if not usage.are_one_word(spellings):
             raise DataError(
@@ -89,10 +94,10 @@ class FittedLabels:
 
     levels: Sequence[Any]
     declared: Collection[Any] = ()
-    """The categories of the new values, if they have any. No two of these are one level."""
+    """The categories of the new column, if it is a categorical. No two of them are one level."""
 
     def place(self, value: Any) -> int | None:
-        """The position of the level that this value plainly is, if there is one."""
+        """Return the position of the level that this value plainly is, or None if there is none."""
         label = tidy(value)
         for spelling in (value, label):
             if spelling in self._places and not self._is_another_category(value, spelling):
@@ -103,16 +108,18 @@ class FittedLabels:
         return None
 
     def look_alikes(self, value: Any) -> list[Any]:
-        """The levels that a value with no `place` may or may not have been meant for."""
+        """List the levels that a value with no `place` may be a misspelling of."""
         if len(self.declared) or self._has_codes:
             return []
         return [level for level in self._alike(value) if not _are_codes([tidy(value), level])]
 
     def _alike(self, value: Any) -> list[Any]:
-        levels = self._by_meaning.get(_meaning(tidy(value)), [])
+        """List the levels that differ from a value only in case, form or type."""
+        levels = self._by_untyped.get(_untyped(tidy(value)), [])
         return [level for level in levels if not self._is_another_category(value, level)]
 
     def _is_another_category(self, value: Any, level: Any) -> bool:
+        """Return whether the new column declares the value and the level as two categories."""
         return isinstance(value, str) and value != level and level in self.declared
 
     def _is_spelling_of(self, label: Any, level: Any) -> bool:
@@ -120,7 +127,7 @@ class FittedLabels:
             return True  # one value in two types, as 7 and "007" are
         if _MIDNIGHT.sub("", label) == _MIDNIGHT.sub("", level):
             return True
-        is_word = folded(label) == folded(level) and self._usage.are_one_word([label, level])
+        is_word = folded(label) == folded(level) and self._case_usage.are_one_word([label, level])
         return is_word and not self._has_codes
 
     @cached_property
@@ -128,8 +135,8 @@ class FittedLabels:
         return {level: place for place, level in enumerate(self.levels)}
 
     @cached_property
-    def _by_meaning(self) -> dict[Hashable, list[Any]]:
-        return _grouped(self.levels, _meaning)
+    def _by_untyped(self) -> dict[Hashable, list[Any]]:
+        return _grouped(self.levels, _untyped)
 
     @cached_property
     def _has_codes(self) -> bool:
@@ -137,26 +144,26 @@ class FittedLabels:
         return any(len(alike) > 1 for alike in _grouped(self.levels, folded).values())
 
     @cached_property
-    def _usage(self) -> "_Usage":
-        return _Usage.of(self.levels)
+    def _case_usage(self) -> "_CaseUsage":
+        return _CaseUsage.of(self.levels)
 
 
 @dataclass(frozen=True)
-class _Usage:
-    """What a column's labels, taken together, say about the meaning of case."""
+class _CaseUsage:
+    """What a column's labels, taken together, say about whether their case has a meaning."""
 
     is_yes_or_no: bool
     is_mostly_codes: bool
 
     @classmethod
-    def of(cls, labels: Collection[Any]) -> "_Usage":
+    def of(cls, labels: Collection[Any]) -> "_CaseUsage":
         words = {folded(str(label)) for label in labels}
         irregular = sum(not _is_ordinary_case(str(label)) for label in labels)
         is_yes_or_no = words <= YES | NO and bool(words & YES) and bool(words & NO)
         return cls(is_yes_or_no, 2 * irregular > len(labels))
 
     def are_one_word(self, spellings: Sequence[Any]) -> bool:
-        """Whether spellings that fold alike are plainly one word, or phrase, typed differently."""
+        """Return whether spellings that fold alike are plainly one word or phrase."""
         forms = {_plain_form(str(spelling)) for spelling in spellings}
         if len(forms) == 1 or self.is_yes_or_no:
             return True
@@ -166,32 +173,38 @@ class _Usage:
 
 
 def _is_word(token: str) -> bool:
-    """Genotypes and ratings, such as AABB and Aaa, are made of repeated letters."""
+    """Return whether a token is a word. Repeated letters, as in AABB or Aaa, are a genotype or
+    rating.
+    """
     letters = token.casefold()
     is_long = len(letters) >= SHORTEST_WORD or (len(letters) > 1 and letters in YES | NO)
     return letters.isalpha() and is_long and not _REPEATED_LETTERS.fullmatch(letters)
 
 
 def _is_ordinary_case(label: str) -> bool:
-    """Whether each word or code in it is in lower case, in capitals, or has an initial capital."""
+    """Return whether each token is in lower case, in capitals, or has an initial capital."""
     return all(
         word in (word.lower(), word.upper(), word.capitalize()) for word in _TOKEN.findall(label)
     )
 
 
 def _are_codes(spellings: Sequence[Any]) -> bool:
-    """A name such as McDonald has one irregular spelling. Typing does not give it a second."""
+    """Return whether two or more spellings have irregular case, which typing slips do not explain.
+
+    A name such as McDonald has only one irregular spelling.
+    """
     forms = {_plain_form(str(spelling)) for spelling in spellings}
     return sum(not _is_ordinary_case(form) for form in forms) > 1
 
 
 def _plain_form(label: str) -> str:
+    """Normalise the width of characters, and drop the full stop of an abbreviation such as "Jan."."""
     form = unicodedata.normalize("NFKC", label)
     return form.removesuffix(".") if re.search(r"^[^.]*[^\W\d]{2}\.$", form) else form
 
 
-def _meaning(label: Any) -> Hashable:
-    """What a label keeps when its type changes, as from 7 to "007", or from a date to a time."""
+def _untyped(label: Any) -> Hashable:
+    """Return what a label keeps when its type changes, as from 7 to "007", or a date to a time."""
     text = folded(_MIDNIGHT.sub("", str(label)))
     text = {"true": "1", "false": "0"}.get(text, text)
     return Decimal(text) if _NUMBER.fullmatch(text) else text

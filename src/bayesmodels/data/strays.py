@@ -1,13 +1,12 @@
-"""A few times that miss the step which the others keep, moved to the time that they stand for.
+"""Moving a few off-grid times to the step that the other times keep.
 
 One reading at noon among daily ones is that day's. Left where it is, it would halve the step.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.periods import BY_POSITION
 from bayesmodels.data.steps import (
     DAY,
@@ -23,37 +22,53 @@ from bayesmodels.data.steps import (
 from bayesmodels.errors import DataError, listing
 
 MAJORITY = 0.75
+"""The share of times that must keep a rule for the others to count as slips, not as a finer step."""
 FEW = 0.05
+"""If at most this share of times cannot be moved, they are refused as mistakes.
+
+If more cannot, the times are taken to be irregular, and are left alone.
+"""
 NEAR = 0.3
-"""Of a step."""
+"""The farthest that a time is moved, in steps. Nearer to half a step, its place is in doubt."""
+FEWEST_TO_MOVE = 4
+"""The fewest times among which one stray leaves a `MAJORITY`."""
+FEWEST_TO_REFUSE = 10
+"""Fewer times do not establish a step firmly enough to call one of them a mistake."""
+USUAL_GAP_QUANTILE = 0.4
+"""The usual gap is just below the median, since missing times make gaps longer."""
+SHORTEST_DAY = 0.9 * DAY
+"""A usual gap from this length up is a day or more, allowing for a change of the clocks."""
+SHORTEST_MONTH = 27 * DAY
+"""A usual gap from this length up may be a month: February, less a day for a stray."""
 
 
-def on_step(times: Any) -> Any:
-    """Sorted times, with any strays moved. Too few times, or irregular ones, are left alone."""
-    if times.dtype.kind not in "Mm" or len(times) < 4 or declared_step(times.freq):
+def on_step(times: pd.Index) -> pd.Index:
+    """Move any strays among sorted times onto the step. Few or irregular times are left alone."""
+    if times.dtype.kind not in "Mm" or len(times) < FEWEST_TO_MOVE or declared_step(times.freq):
         return times
-    usual = pd.Timedelta(np.quantile(np.diff(wall(times)), 0.4, method="lower"))
-    if not isinstance(times, pd.DatetimeIndex) or usual < 0.9 * DAY:
-        return times if str(find_step(times)).endswith("local") else _on_lengths(times, times)
-    if fixed_length(find_step(times)) == usual:  # such as midnights in another zone
+    usual_gap = pd.Timedelta(np.quantile(np.diff(wall(times)), USUAL_GAP_QUANTILE, method="lower"))
+    if not isinstance(times, pd.DatetimeIndex) or usual_gap < SHORTEST_DAY:
+        return times if str(find_step(times)).endswith("local") else _on_commonest_gap(times, times)
+    if fixed_length(find_step(times)) == usual_gap:  # such as midnights in another zone
         return times
     local = _at_one_hour(wall(times))
-    if local is None or not _is_clear(local, times):
+    if local is None or not _can_move(local, times):
         return times
     if not _is_regular(local):
-        moved = _on_months(local) if usual >= 27 * DAY else None
-        local = _on_lengths(local, times) if moved is None else moved
-    elif usual >= 27 * DAY and "RE" not in str(find_step(local)):
+        moved = _on_months(local) if usual_gap >= SHORTEST_MONTH else None
+        local = _on_commonest_gap(local, times) if moved is None else moved
+    elif usual_gap >= SHORTEST_MONTH and "RE" not in str(find_step(local)):
         months = 12 * local.year + local.month
         if (gap := commonest(np.diff(months))) in (3, 6, 12):  # a stray month would be the step
-            _is_clear(local, times, far=True, strays=months % gap != commonest(months % gap))
+            _can_move(local, times, far=True, strays=months % gap != commonest(months % gap))
     return local if times.tz is None else in_zone(local, times.tz)
 
 
 def _at_one_hour(local: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
-    """Dates at the time of day that most have, or that all are within an hour of.
+    """Move dates to the time of day that most have, or that all are within an hour of.
 
-    Local midnights that are held in UTC move by an hour, and may cross into another day.
+    It returns None if there is no such time. Local midnights that are held in UTC move by an hour
+    with the seasons, and may cross into another day.
     """
     hours = local - local.normalize()
     usual = commonest(hours.round("h") if hours.nunique() > len(hours) / 2 else hours)
@@ -66,55 +81,74 @@ def _at_one_hour(local: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
 
 
 def _is_regular(local: pd.DatetimeIndex) -> bool:
-    """Whether a fair share of the dates are one step from the next, for a step through them all."""
+    """Return whether the step through all the dates is real, and not an artefact of strays.
+
+    It is real if a fair share of consecutive dates are just one step apart.
+    """
     step = str(find_step(local))
     if not (step.endswith("B") or step.removesuffix("D").isdigit()):
         return True
-    one = pd.Timedelta(min(np.diff(ticks(local[0], step, 3))))
+    one_step = pd.Timedelta(min(np.diff(ticks(local[0], step, 3))))
     gaps = np.diff(local)
-    return bool(np.mean(gaps == one) >= 1 - MAJORITY or (step.endswith("B") and step != "B"))
+    return bool(np.mean(gaps == one_step) >= 1 - MAJORITY or (step.endswith("B") and step != "B"))
 
 
 def _on_months(local: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
-    """One date in each of some months, under the rule that most keep, such as last working day."""
+    """Move monthly dates to the rule that most keep, such as the last working day.
+
+    It returns None if the dates are not monthly.
+    """
     days = local.normalize()
     gaps = np.diff(days) / DAY
     if commonest(gaps) % 7 == 0 and np.mean(gaps == commonest(gaps)) >= MAJORITY:
-        return None  # so many weeks
+        return None  # the step is a number of weeks
     # A date just over the edge of its month, such as 1 March for 30 February, is that month's.
-    shift = 4 * DAY * int(np.sign(16 - commonest(days.day)))
-    for own in ((days + shift) if abs(16 - commonest(days.day)) > 11 else days, days):
-        starts = own - pd.to_timedelta(own.day - 1, "D")
-        months = np.diff(12 * own.year + own.month)
+    # So if the usual day is within four of an edge, months are first assigned four days inwards.
+    to_middle = 16 - commonest(days.day)
+    inwards = days + 4 * DAY * int(np.sign(to_middle)) if abs(to_middle) > 11 else days
+    for assigned in (inwards, days):
+        starts = assigned - pd.to_timedelta(assigned.day - 1, "D")
+        months = np.diff(12 * assigned.year + assigned.month)
         if starts.is_unique and np.mean(months == months.min()) >= MAJORITY:
-            rules = month_rules(days.where(own.month == days.month, _edge(starts, days)))
-            wanted = max((each for _, each in rules), key=lambda each: np.sum(each == days))
+            rules = month_rules(
+                days.where(assigned.month == days.month, _nearest_day_of_month(starts, days))
+            )
+            wanted = max((dates for _, dates in rules), key=lambda dates: np.sum(dates == days))
             return wanted + (local - days)
     return None
 
 
-def _edge(starts: pd.DatetimeIndex, days: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """The day of each month that is nearest to a date outside it."""
+def _nearest_day_of_month(starts: pd.DatetimeIndex, days: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Return the first or last day of each month, whichever is nearer to a date outside it."""
     return starts.where(days < starts, starts + pd.to_timedelta(starts.days_in_month - 1, "D"))
 
 
-def _on_lengths(times: Any, given: Any) -> Any:
-    """Times on the multiples of their commonest gap, if most are there already."""
-    counts = times.asi8
-    gap = commonest(np.diff(counts))
-    past = (counts - commonest(counts % gap)) % gap
-    error = np.where(2 * past > gap, past - gap, past)
+def _on_commonest_gap(times: pd.Index, given: pd.Index) -> pd.Index:
+    """Move times to multiples of their commonest gap, if most are there already.
+
+    `given` holds the times as the user wrote them, for messages.
+    """
+    instants = times.asi8
+    gap = commonest(np.diff(instants))
+    remainders = (instants - commonest(instants % gap)) % gap
+    error = np.where(2 * remainders > gap, remainders - gap, remainders)
     if not error.any() or np.mean(error == 0) < MAJORITY:
         return times
     moved = times - pd.to_timedelta(error, times.unit)
-    return moved if _is_clear(moved, given, np.abs(error) > NEAR * gap, error != 0) else times
+    return moved if _can_move(moved, given, np.abs(error) > NEAR * gap, error != 0) else times
 
 
-def _is_clear(moved: Any, given: Any, far: Any = False, strays: Any = None) -> bool:
-    """Whether each stray has a free time near it. If a very few have none, they are refused."""
+def _can_move(
+    moved: pd.Index, given: pd.Index, far: Array | bool = False, strays: Array | None = None
+) -> bool:
+    """Return whether every stray has a free time near it. If very few have none, refuse those.
+
+    `far` marks the times that are too far from the step, and `strays` those that are off it: by
+    default, all that differ between `moved` and `given`.
+    """
     strays = moved != wall(given) if strays is None else strays
     stuck = strays & (far | moved.duplicated(keep=False))
-    if 0 < stuck.sum() <= max(1, FEW * len(given)) and len(given) >= 10:
+    if 0 < stuck.sum() <= max(1, FEW * len(given)) and len(given) >= FEWEST_TO_REFUSE:
         raise DataError(
             f"The times are not evenly spaced: {listing(given[stuck])} "
             f"{'falls' if stuck.sum() == 1 else 'fall'} between the steps that the others keep. "

@@ -1,4 +1,4 @@
-"""What is kept of one column of observations that is read a partition at a time."""
+"""The statistics that are kept of one column that is read a partition at a time."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,43 +14,40 @@ from bayesmodels.numerics.scatter import Scatter
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    """`a + b` is for the rows of `a`, and then those of `b`."""
+class ColumnStatistics:
+    """A column's length, moments, range and fingerprint. They add up with `+`, earlier rows first."""
 
     rows: int
     scatter: Scatter | None
-    """Of its finite cells, if it has any."""
+    """The moments and range of the finite values, or None if there are none."""
     fingerprint: Fingerprint | None
 
     @classmethod
     def of(
         cls, values: Array, index: pd.Index | None = None, weights: Array | None = None
-    ) -> "Column":
-        """With an index, it has a fingerprint. A row with a weight counts as that many."""
+    ) -> "ColumnStatistics":
+        """Summarise values, with frequency weights if any. A fingerprint needs their `index`."""
         finite = np.isfinite(values)
-        fingerprint = None if index is None else Fingerprint.of(values, index)
-        if weights is None:
-            rows, own = len(values), None
-        else:
-            rows, own = int(weights.sum()), weights[finite]
-        return cls(
-            rows,
-            Scatter.of([values if finite.all() else values[finite]], own) if finite.any() else None,
-            fingerprint,
-        )
+        scatter = None
+        if finite.any():
+            finite_values = values if finite.all() else values[finite]
+            scatter = Scatter.of([finite_values], None if weights is None else weights[finite])
+        rows = len(values) if weights is None else int(weights.sum())
+        return cls(rows, scatter, None if index is None else Fingerprint.of(values, index))
 
     @classmethod
-    def behind(cls, cells: Any) -> "Column":
-        """The inverse of `unheld`."""
+    def from_unheld(cls, cells: Any) -> "ColumnStatistics":
+        """Recover the statistics from the `Unheld` array that `unheld` made."""
         count, mean, variance, low, high = cells.margins[:, None]
         scatter = Scatter(count.item(), mean, np.sqrt(count * variance)[None], low, high)
         return cls(len(cells), scatter if count else None, cells.fingerprint)
 
-    def __add__(self, other: "Column") -> "Column":
+    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         both = merged((self.scatter, self.fingerprint), (other.scatter, other.fingerprint))
-        return Column(self.rows + other.rows, *both)
+        return ColumnStatistics(self.rows + other.rows, *both)
 
     @property
     def unheld(self) -> Any:
+        """An `Unheld` array with these statistics, typed loosely so that it passes for an array."""
         margins = np.zeros(5) if self.scatter is None else self.scatter.margins[:, 0]
         return Unheld((self.rows,), margins, self.fingerprint)

@@ -1,141 +1,92 @@
-"""Reading the rows of a regression a partition at a time, coded as if they were all in memory."""
+"""Reading the rows of a regression a partition at a time, by the steps in `row_coding`.
+
+Earlier passes learn what the coding needs from all the rows: the levels of labels, and centres and
+knots. Each partition is then coded just as it would be if all the rows were in memory.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array
-from bayesmodels.data import regression as held
-from bayesmodels.data.census import Census, may_be_text
-from bayesmodels.data.design import ArrayDesign, FormulaDesign
+from bayesmodels.core.arrays import BLOCK_CELLS, Array
+from bayesmodels.data.census import may_be_text
+from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.evaluation import require_room
-from bayesmodels.data.frames import Framed, aligned, as_column
-from bayesmodels.data.labels import as_labels, is_blank, noted_spellings, with_levels
-from bayesmodels.data.lazy import is_lazy
-from bayesmodels.data.missing import Ending, Omissions, omissions
-from bayesmodels.data.numbers import as_numbers, is_text
-from bayesmodels.data.partitions import Partitions, Piece, merged, partitions_of
-from bayesmodels.data.per_row import as_fields, read_per_row
+from bayesmodels.data.labels import as_labels, noted_spellings, with_levels
+from bayesmodels.data.missing import Ending, Omissions
+from bayesmodels.data.numbers import is_text
+from bayesmodels.data.outcomes import Outcome, encoded, outcome_coding
+from bayesmodels.data.partition_checks import TABLE, CheckedPartition, ColumnKey, PartitionChecker
+from bayesmodels.data.partitions import Partitions, Piece, merged, partitions_of, rows_per_batch
+from bayesmodels.data.row_coding import (
+    RegressionArguments,
+    amount_columns,
+    array_design,
+    code_rows,
+    empty_rows,
+    part_design,
+    read_formulas,
+    report_omissions,
+    response_coding,
+)
 from bayesmodels.data.rows import RegressionData
 from bayesmodels.data.streamed_design import learned_design, with_response
-from bayesmodels.errors import DataError
 
-TABLE = "the data"
-SLICE_CELLS = 2**21
-"""Of a design matrix. A larger partition is taken in slices, so that it is never copied whole."""
-
-
-class Checked(NamedTuple):
-    """The complete rows of a partition."""
-
-    frame: pd.DataFrame
-    target: pd.Series | None
-    """The response, unless a formula makes it."""
-    extras: dict[str, Array]
+type Miniatures = dict[ColumnKey, pd.Series]
+"""For each column of labels, a short column with the same labels in the same proportions."""
 
 
 @dataclass(frozen=True, eq=False)
-class Coder:
-    """From a partition to its rows. It goes to the workers, so it holds no data."""
+class RegressionStream:
+    """Lazy data, with the coding that turns each of their partitions into a regression's rows."""
 
-    table: str
-    columns: tuple[str, ...]
-    per_row: tuple[str, ...]
-    labels: Mapping[str | None, tuple[Any, ...] | None] = field(default_factory=dict)
-    """The levels of each column of labels, or None until they are known. The key None is `y`."""
-
-    def raw(self, piece: Piece) -> tuple[Framed, dict[str | None, pd.Series]]:
-        whole = piece[self.table]
-        frame = whole.labelled if self.table == TABLE else whole.frame
-        columns: dict[str | None, pd.Series] = {name: frame[name] for name in self.columns}
-        if "y" in piece:
-            columns[None] = aligned(X=whole, y=as_column(piece["y"], "y"))[1].iloc[:, 0]
-        return whole, columns
-
-    def checked(self, piece: Piece) -> tuple[Checked, Array, Omissions]:
-        whole, raw = self.raw(piece)
-        index = whole.frame.index
-        clean = {
-            name for name, column in raw.items() if name not in self.labels and _is_clean(column)
-        }
-        values = {
-            n: own.to_numpy() if n in clean else self._coded(n, own) for n, own in raw.items()
-        }
-        stated = {name: _as_given(piece[name], name) for name in self.per_row}
-        extras = read_per_row(stated, whole, whole)
-        cells: dict[Any, Any] = {**values, **{f"the {name}": each for name, each in extras.items()}}
-        gaps = np.zeros((len(cells), len(index)), bool)
-        for own, (name, each) in zip(gaps, cells.items(), strict=True):
-            if name not in clean:
-                own[:] = pd.isna(each)
-        names = [raw[None].name if name is None else name for name in cells]
-        absent = pd.DataFrame(gaps.T, index, names, copy=False)
-        keep, left_out = omissions(absent, whole.frame if self.table == TABLE else None)
-        if "weights" in extras:
-            keep = keep & (extras["weights"] > 0)
-        rows: Any = slice(None) if keep.all() else keep
-        index, values = index[rows], {name: each[rows] for name, each in values.items()}
-        target = pd.Series(values.pop(None), index, name=raw[None].name) if None in values else None
-        extras = {name: each[rows] for name, each in extras.items()}
-        return Checked(pd.DataFrame(values, index, copy=False), target, extras), keep, left_out
-
-    def census(self, coded: set[str | None], piece: Piece) -> tuple[dict[Any, Census], ...]:
-        """Of all the rows, and of the complete ones. Only `coded` columns of numbers are labels."""
-        raw = self.raw(piece)[1]
-        names = [name for name in self.labels if name in coded or is_text(raw[name])]
-        every = {name: Census.of(raw[name]) for name in names}
-        keep = replace(self, labels=dict.fromkeys(names)).checked(piece)[1]
-        return every, {name: Census.of(raw[name][keep]) for name in names}
-
-    def _coded(self, name: str | None, column: pd.Series) -> Any:
-        if name not in self.labels:
-            return as_numbers(column)
-        if (levels := self.labels[name]) is None:
-            return np.where(is_blank(column), np.nan, 0.0)  # the census asks only what is missing
-        return with_levels(column, levels).array
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
     parts: Partitions
-    coder: Coder
+    """The data, cut down to the columns that are used."""
+    checker: PartitionChecker
     template: RegressionData
-    """Without rows, but with all that they share."""
+    """No rows, but everything that the rows have in common."""
     whole: Partitions
-    """With the columns that no formula reads."""
+    """The data with all their columns."""
 
     def over[T](self, summarise: Callable[[RegressionData], T]) -> T:
-        """One pass over the complete rows."""
-        return self._pass(summarise, False)[0]
+        """Make one pass over the usable rows, and return their merged summaries."""
+        return self._pass(summarise, find_ending=False)[0]
 
     def first[T](self, summarise: Callable[[RegressionData], T]) -> tuple[T, tuple[str, ...]]:
-        """The same, with the checks that are made once, and the notes that they give."""
-        found, left_out, ending = self._pass(summarise, True)
-        coder = self.coder
-        if left_out.blank and self.whole is not self.parts:  # are they blank in other columns too?
-            left_out = self.whole.reduce(lambda piece: coder.checked(piece)[2])
-        notes = (*filter(None, [left_out.note()]), *self.template.notes)
-        if found is None:
-            raise DataError("Every weight is zero.")
-        if ending and ending.adds_up:
-            _over(self.parts, coder, _ending).refuse_total()
-        return found, notes
+        """Make the first pass, which also reports incomplete rows and refuses a row of totals.
 
-    def _pass(self, summarise: Callable[[RegressionData], Any], first: bool) -> tuple[Any, ...]:
-        coder, template = self.coder, self.template
-        step = max(SLICE_CELLS // len(template.terms), 4 * len(template.terms))
+        It returns the merged summaries, and the notes on the data.
+        """
+        summary, left_out, ending = self._pass(summarise, find_ending=True)
+        checker = self.checker
+        if left_out.blank and self.whole is not self.parts:
+            # A row is passed over in silence only if it is blank in the unused columns too.
+            left_out = self.whole.reduce(lambda piece: checker.check(piece).left_out)
+        notes = report_omissions(left_out, summary is not None) + self.template.notes
+        if ending and ending.adds_up:  # the first column does, so a pass over them all is justified
+            _over_checked(self.parts, checker, _ending).refuse_total()
+        return summary, notes
 
-        def each(piece: Piece) -> tuple[Any, ...]:
-            rows, _, left_out = coder.checked(piece)
-            slices = (slice(start, start + step) for start in range(0, len(rows.frame), step))
-            found = reduce(merged, (summarise(_rows(template, rows, s)) for s in slices), None)
-            return found, left_out, _ending(rows, 1) if first and len(rows.frame) else None
+    def _pass(
+        self, summarise: Callable[[RegressionData], Any], find_ending: bool
+    ) -> tuple[Any, Omissions, Ending | None]:
+        checker, template = self.checker, self.template  # tasks must not capture the data in `self`
+        # A large partition is coded in slices, so that its design matrix is never held whole.
+        step = rows_per_batch(len(template.terms), BLOCK_CELLS)
 
-        return self.parts.reduce(each)
+        def summarise_partition(piece: Piece) -> tuple[Any, Omissions, Ending | None]:
+            rows = checker.check(piece)
+            count = len(rows.frame)
+            slices = (slice(start, start + step) for start in range(0, count, step))
+            summaries = (summarise(_coded_slice(template, rows, part)) for part in slices)
+            summary = reduce(merged, summaries, None)
+            return summary, rows.left_out, _ending(rows, 1) if find_ending and count else None
+
+        return self.parts.reduce(summarise_partition)
 
 
 def read_source(
@@ -143,163 +94,163 @@ def read_source(
     second: Any,
     intercept: bool = True,
     *,
-    outcome: held.Outcome = "number",
+    outcome: Outcome = "number",
     success: Any = None,
     per_row: Mapping[str, Any] | None = None,
     parts: Mapping[str, Any] | None = None,
-) -> Source | None:
-    """As `read_regression`, if anything is lazy. It learns the levels and the transforms."""
-    stated = {name: value for name, value in (per_row or {}).items() if value is not None}
-    tables = {TABLE: second} if isinstance(first, str) else {"x": first, "y": second}
-    if second is None or (whole := partitions_of(**tables, **stated)) is None:
+) -> RegressionStream | None:
+    """Learn the coding of lazy data, from the arguments that `read_regression` takes.
+
+    It returns None if none of the data are lazy.
+    """
+    if second is None:
         return None
-    table, sides = next(iter(tables)), held.right_sides(parts)
-    sources = {name: value if isinstance(value, str) else None for name, value in stated.items()}
-    spare, framed = [column for column in sources.values() if column], whole.layout[table]
-    kinds: dict[str | None, pd.Series] = dict(
-        (framed.labelled if table == TABLE else framed.frame).items()
-    )
-    design: Any
-    if table == TABLE:
-        formula = first if intercept else f"{first} - 1"
-        design, checked = held.read_formulas(formula, sides.values(), _likeness(kinds, None), spare)
-        columns, response = tuple(checked.columns), design.response_column
-        coded = {
-            name for name in columns if is_text(checked[name]) and not may_be_text(kinds[name])
-        }
-        stream = whole.only(TABLE, [*columns, *spare]) if is_lazy(second) else whole
-    else:
-        design = held.array_design(framed, intercept, spare)
-        columns, response, coded, stream = design.input_names, None, set(), whole
-        kinds = {None: whole.layout["y"].frame.iloc[:, 0]}
-    is_column = response is not None or table != TABLE
-    if is_column and (outcome in ("ordered", "unordered") or success is not None):
-        coded.add(response)
-    texts = [name for name in (*columns, None) if name in kinds and may_be_text(kinds[name])]
-    coder = Coder(table, columns, tuple(stated), dict.fromkeys([*texts, *coded]))
-    every, complete = _censuses(stream, coder, coded)
-
-    if table == TABLE:
-        design, checked = held.read_formulas(
-            formula, sides.values(), _likeness(kinds, every), spare
-        )
-        labels = {name: own.cat.categories for name, own in checked.items() if is_text(own)}
-    else:
-        checked = pd.DataFrame(columns=columns, dtype=float)
-        labels = (
-            {None: as_labels(every[None], keep_unused=True).cat.categories}
-            if outcome != "number" and every
-            else {}
-        )
-    coder = replace(coder, labels={name: tuple(levels) for name, levels in labels.items()})
-    inputs = [name for name in labels if name not in (None, response)]
-    layout = checked.iloc[:0].assign(
-        **{name: _used(complete[name], coder.labels[name]) for name in inputs}
-    )
-
-    def over(summarise: Callable[[pd.DataFrame, Array | None], Any]) -> Any:
-        return _over(stream, coder, lambda rows: summarise(rows.frame, rows.extras.get("weights")))
-
-    seen = (every if outcome == "binary" else complete).get(response) if is_column else None
-    name = design.response_name if table == TABLE else str(kinds[None].name)
-    coding = held.outcome_coding(seen, name, outcome, success)
-    if table == TABLE:
-        design = with_response(learned_design(design, layout, over), over)
-    none = np.empty(0)
-    fields: dict[str, Any] = {"levels" if isinstance(coding, tuple) else "coding": coding}
-    fields["notes"] = tuple(note for column in every.values() for note in noted_spellings(column))
-    frame = layout if table == TABLE else None
-    matrix = np.empty((0, len(design.terms)))
-    template = RegressionData(
-        design, matrix, none, layout.index, name, sources=sources, frame=frame, **fields
-    )
+    arguments = RegressionArguments.of(first, intercept, per_row, parts)
+    tables = {"x": first, "y": second} if arguments.formula is None else {TABLE: second}
+    if (whole := partitions_of(**tables, **arguments.per_row)) is None:
+        return None
+    read = _array_stream if arguments.formula is None else _formula_stream
+    stream = read(arguments, whole, outcome, success)
+    over = partial(_over_frames, stream.parts, stream.checker)
     designs = {}
-    for part, text in sides.items():
-        own = held.part_design(template, text)
-        designs[part] = learned_design(own, own.training, over)
-    return Source(stream, coder, replace(template, parts=designs), whole)
+    for name, right in arguments.sides.items():
+        design = part_design(stream.template, right)
+        designs[name] = learned_design(design, design.training, over)
+    template = replace(stream.template, sources=arguments.sources, parts=designs)
+    return replace(stream, template=template)
 
 
-def _censuses(parts: Partitions, coder: Coder, coded: set[Any]) -> list[dict[Any, pd.Series]]:
-    found = parts.reduce(lambda piece: coder.census(coded, piece)) if coder.labels else ({}, {})
+def _formula_stream(
+    arguments: RegressionArguments, whole: Partitions, outcome: Outcome, success: Any
+) -> RegressionStream:
+    """Learn a formula's coding.
+
+    The formula is read twice. The first reading, from the columns' types alone, shows which columns
+    are labels. A pass then counts those, and the second reading takes their levels from the counts.
+    """
+    empty_columns = dict(whole.layout[TABLE].labelled.items())
+    guess = {
+        name: pd.Series(["a"]) for name, column in empty_columns.items() if may_be_text(column)
+    }
+    zeros = {name: pd.Series([0.0]) for name in empty_columns}
+    design, checked = read_formulas(arguments, pd.DataFrame(zeros | guess))
+    columns, response = tuple(checked.columns), design.response_column
+    parts = whole.only(TABLE, [*columns, *arguments.reserved])
+    numeric_labels: set[ColumnKey] = {
+        name for name in columns if is_text(checked[name]) and name not in guess
+    }
+    if response is not None and _numbers_are_labels(outcome, success):
+        numeric_labels.add(response)
+    labels = dict.fromkeys([*(name for name in columns if name in guess), *numeric_labels])
+    checker = PartitionChecker(TABLE, columns, tuple(arguments.per_row), labels)
+    in_all_rows, in_usable_rows = _count_labels(parts, checker, numeric_labels)
+
+    design, checked = read_formulas(arguments, pd.DataFrame({**zeros, **in_all_rows}))
+    levels = {
+        name: tuple(column.cat.categories) for name, column in checked.items() if is_text(column)
+    }
+    checker = replace(checker, levels=levels)
+    # As in memory, a predictor keeps only the levels that usable rows have.
+    used = {
+        name: with_levels(in_usable_rows[name], levels[name]).cat.remove_unused_categories()
+        for name in levels
+        if name != response
+    }
+    layout = checked.iloc[:0].assign(**{name: column.iloc[:0] for name, column in used.items()})
+    response_labels = (in_all_rows if outcome == "binary" else in_usable_rows).get(response)
+    coding = outcome_coding(response_labels, design.response_name, outcome, success)
+    over = partial(_over_frames, parts, checker)
+    design = with_response(learned_design(design, layout, over), over)
+    notes = _spelling_notes(in_all_rows)
+    template = empty_rows(design, design.response_name, coding, notes=notes, frame=layout)
+    return RegressionStream(parts, checker, template, whole)
+
+
+def _array_stream(
+    arguments: RegressionArguments, whole: Partitions, outcome: Outcome, success: Any
+) -> RegressionStream:
+    """Learn the coding of X and y, of which only y, under the key None, may hold labels."""
+    design = array_design(arguments, whole.layout["x"])
+    y = whole.layout["y"].frame.iloc[:, 0]
+    numeric_labels: set[ColumnKey] = {None} if _numbers_are_labels(outcome, success) else set()
+    checker = PartitionChecker("x", design.input_names, tuple(arguments.per_row), {})
+    if numeric_labels or may_be_text(y):
+        checker = replace(checker, levels={None: None})
+    in_all_rows, in_usable_rows = _count_labels(whole, checker, numeric_labels)
+    checker = replace(checker, levels={})
+    if outcome != "number" and in_all_rows:
+        levels = as_labels(in_all_rows[None], keep_unused=True).cat.categories
+        checker = replace(checker, levels={None: tuple(levels)})
+    response_labels = (in_all_rows if outcome == "binary" else in_usable_rows).get(None)
+    coding = outcome_coding(response_labels, str(y.name), outcome, success)
+    template = empty_rows(design, str(y.name), coding, notes=_spelling_notes(in_all_rows))
+    return RegressionStream(whole, checker, template, whole)
+
+
+def _numbers_are_labels(outcome: Outcome, success: Any) -> bool:
+    """Return whether even a numeric response has to be read as labels."""
+    return outcome in ("ordered", "unordered") or success is not None
+
+
+def _count_labels(
+    parts: Partitions, checker: PartitionChecker, numeric_labels: set[ColumnKey]
+) -> list[Miniatures]:
+    """Make miniatures of the columns of labels, in one pass: of all rows, and of the usable ones."""
+    if not checker.levels:
+        return [{}, {}]
     return [
-        {name: own.likeness().reset_index(drop=True) for name, own in each.items()}
-        for each in found
+        {name: census.miniature().reset_index(drop=True) for name, census in censuses.items()}
+        for censuses in parts.reduce(partial(checker.census, numeric_labels))
     ]
 
 
-def _likeness(
-    kinds: Mapping[Any, pd.Series], labels: Mapping[Any, pd.Series] | None
-) -> pd.DataFrame:
-    """A table that the readers of formulas treat as they would the whole. Without `labels`, a guess."""
-    guess = {
-        name: pd.Series(["a" if may_be_text(own) and labels is None else 0.0])
-        for name, own in kinds.items()
-    }
-    return pd.DataFrame(guess | dict(labels or {}))
+def _spelling_notes(miniatures: Miniatures) -> tuple[str, ...]:
+    return tuple(note for column in miniatures.values() for note in noted_spellings(column))
 
 
-def _used(seen: pd.Series, levels: Any) -> pd.Series:
-    """No rows, and the levels that complete rows have."""
-    return with_levels(seen, levels).cat.remove_unused_categories().iloc[:0]
+def _over_checked(
+    parts: Partitions, checker: PartitionChecker, summarise: Callable[[CheckedPartition], Any]
+) -> Any:
+    """Make one pass over the usable rows before they are coded, refusing data that have none."""
+
+    def summarise_partition(piece: Piece) -> tuple[Any, Omissions]:
+        rows = checker.check(piece)
+        return summarise(rows) if len(rows.frame) else None, rows.left_out
+
+    summary, left_out = parts.reduce(summarise_partition)
+    if summary is None:
+        report_omissions(left_out, any_usable=False)
+    return summary
 
 
-def _over(parts: Partitions, coder: Coder, summarise: Callable[[Checked], Any]) -> Any:
-    def each(piece: Piece) -> tuple[Any, Omissions]:
-        rows, _, left_out = coder.checked(piece)
-        return summarise(rows) if len(rows.frame) else None, left_out
-
-    found, left_out = parts.reduce(each)
-    if found is None:
-        left_out.note()
-        raise DataError("Every weight is zero.")
-    return found
-
-
-def _rows(template: RegressionData, checked: Checked, part: slice) -> RegressionData:
-    design, frame, raw, log_jacobian = template.design, checked.frame.iloc[part], None, None
-    require_room(len(frame), len(design.terms))
-    if isinstance(design, FormulaDesign):
-        target, raw, log_jacobian = design.response(frame)
-        matrix = design.matrix(frame)
-    else:
-        assert isinstance(design, ArrayDesign) and checked.target is not None
-        ones = [np.ones(len(frame))] * design.intercept
-        target, matrix = (
-            checked.target.iloc[part],
-            np.array([*ones, *(c.to_numpy() for _, c in frame.items())]).T,
-        )
-    inputs = design.input_names
-    return replace(
-        template,
-        matrix=matrix,
-        y=held.encoded(target, template.coding or template.levels),
-        index=frame.index,
-        raw=raw,
-        log_jacobian=log_jacobian,
-        x=frame[inputs[0]].to_numpy()
-        if len(inputs) == 1 and not is_text(frame[inputs[0]])
-        else None,
-        frame=None if template.frame is None else frame,
-        **as_fields({name: each[part] for name, each in checked.extras.items()}),
+def _over_frames(
+    parts: Partitions,
+    checker: PartitionChecker,
+    summarise: Callable[[pd.DataFrame, Array | None], Any],
+) -> Any:
+    """Make such a pass for a function of the checked columns and the weights."""
+    return _over_checked(
+        parts, checker, lambda rows: summarise(rows.frame, rows.per_row.get("weights"))
     )
 
 
-def _ending(rows: Checked, most: int | None = None) -> Ending | None:
-    columns = [rows.target, *(column for _, column in rows.frame.items())]
-    amounts = [own for own in columns if own is not None and own.dtype == float]
-    amounts += [rows.extras[name] for name in ("trials", "weights") if name in rows.extras]
-    return Ending.of(np.column_stack(amounts[:most]), rows.frame.index) if amounts else None
+def _coded_slice(template: RegressionData, rows: CheckedPartition, part: slice) -> RegressionData:
+    frame = rows.frame.iloc[part]
+    per_row = {name: values[part] for name, values in rows.per_row.items()}
+    require_room(len(frame), len(template.terms))
+    if rows.y is None:
+        return code_rows(template, frame, per_row)
+    assert isinstance(template.design, ArrayDesign)
+    # The matrix is built in column order, which is quicker to fill and to summarise.
+    ones = [np.ones(len(frame))] if template.design.intercept else []
+    matrix = np.array([*ones, *(column.to_numpy() for _, column in frame.items())]).T
+    y = encoded(rows.y.iloc[part], response_coding(template))
+    return code_rows(template, frame, per_row, y, matrix)
 
 
-def _as_given(value: Any, name: str) -> Any:
-    if not isinstance(value, Framed):
-        return value
-    column = as_column(value, name).frame.iloc[:, 0]
-    return column if value.indexed else column.array
-
-
-def _is_clean(column: pd.Series) -> bool:
-    """Whether it is floats, with none missing or huge. One quick product tells, with no copy."""
-    with np.errstate(all="ignore"):
-        return column.dtype == np.float64 and bool((cells := column.to_numpy()) @ cells < 1e200)
+def _ending(rows: CheckedPartition, most_columns: int | None = None) -> Ending | None:
+    """Summarise the first columns of amounts, to tell whether the last row is their total."""
+    amounts = amount_columns(rows.frame, rows.per_row)
+    if rows.y is not None and rows.y.dtype == float:
+        amounts.insert(0, rows.y.to_numpy())
+    return Ending.of(np.column_stack(amounts[:most_columns]), rows.frame.index) if amounts else None

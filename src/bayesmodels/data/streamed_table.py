@@ -1,4 +1,8 @@
-"""A table of measurements that is read a partition at a time."""
+"""A table of measurements that is read a partition at a time, and kept as its statistics.
+
+For a normal model, the rows that share a pattern of gaps are summarised exactly by their count,
+mean and scatter.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -22,17 +26,19 @@ from bayesmodels.numerics.gap_patterns import CompressedRows, GapPattern, gap_pa
 from bayesmodels.numerics.scatter import Scatter
 
 MOST_PATTERNS = 20_000
+"""Each pattern of gaps keeps a columns x columns matrix, so their number bounds the memory."""
 HEAD_CELLS = 200_000
+"""How many cells of the first rows are kept for spotting identifiers: 1.6 MB."""
 FEW_ROWS = 5
 """The statistics of fewer rows than this would give those rows away."""
 
 
 @dataclass(frozen=True, eq=False)
-class Patterns:
-    """For each set of present cells, the scatter of the rows that have just those."""
+class PatternScatters:
+    """For each pattern of gaps, the scatter of the present values of the rows that have it."""
 
     scatters: dict[bytes, Scatter]
-    """By the mask of the columns."""
+    """Keyed by the bytes of the boolean mask of the columns that are present."""
 
     def __post_init__(self) -> None:
         if len(self.scatters) > MOST_PATTERNS:
@@ -43,11 +49,11 @@ class Patterns:
             )
 
     @classmethod
-    def of(cls, values: Array) -> "Patterns":
+    def of(cls, values: Array) -> "PatternScatters":
         return cls({present.tobytes(): scatter for present, scatter in gap_patterns(values)})
 
-    def __add__(self, other: "Patterns") -> "Patterns":
-        return Patterns(merged(self.scatters, other.scatters))
+    def __add__(self, other: "PatternScatters") -> "PatternScatters":
+        return PatternScatters(merged(self.scatters, other.scatters))
 
     def items(self) -> list[GapPattern]:
         return [(np.frombuffer(key, bool), self.scatters[key]) for key in sorted(self.scatters)]
@@ -55,47 +61,51 @@ class Patterns:
 
 @record()
 class StreamedTable(Table):
-    """Its `values` and `index` are `Unheld`. It has no empty rows."""
+    """A table whose `values` and `index` are `Unheld`. Its empty rows have been left out."""
 
-    patterns: Patterns = Patterns({})
+    patterns: PatternScatters = PatternScatters({})
     pooled: bool = False
-    """Whether the patterns were made one, with each missing cell at its column's mean."""
+    """Whether the patterns were pooled for saving, with each gap set to its column's mean."""
 
     @classmethod
-    def of(cls, layout: Table, found: Patterns, fingerprint: Fingerprint) -> "StreamedTable":
-        margins = _margins(found, len(layout.columns))
+    def of(
+        cls, layout: Table, patterns: PatternScatters, fingerprint: Fingerprint
+    ) -> "StreamedTable":
+        margins = _margins(patterns, len(layout.columns))
         values: Any = Unheld((fingerprint.rows, len(layout.columns)), margins, fingerprint)
         index: Any = Unheld((fingerprint.rows,))
-        return cls(values, layout.columns, index, layout.named, layout.numbered, found)
+        return cls(values, layout.columns, index, layout.named, layout.numbered, patterns)
 
     @cached_property
     def layout(self) -> Table:
+        """A table in memory with these columns and no rows."""
         empty = np.empty((0, len(self.columns)))
         return Table(empty, self.columns, pd.RangeIndex(0), self.named, self.numbered)
 
     @property
     def counts(self) -> Array:
-        return self._cells.count(axis=0)
+        return self._unheld.count(axis=0)
 
     @property
     def ends(self) -> tuple[Array, Array]:
-        return self._cells.min(axis=0), self._cells.max(axis=0)
+        return self._unheld.min(axis=0), self._unheld.max(axis=0)
 
     def column_means(self, about: Array | float = 0.0, power: int = 1) -> Array:
-        gap = self._cells.mean(axis=0) - about
-        return gap if power == 1 else gap**2 + self._cells.var(axis=0)
+        shift = self._unheld.mean(axis=0) - about
+        return shift if power == 1 else shift**2 + self._unheld.var(axis=0)
 
     def weighted(self, origin: Array | float = 0.0, filled: bool = False) -> tuple[Array, Array]:
+        """Return at most columns + 1 weighted rows for each pattern, with its mean and scatter."""
         if not filled:
             self._refuse_if_pooled()
         width, blocks, weights = len(self.columns), [], []
         origin = np.broadcast_to(origin, width)
-        sizes = [int(min(own.count, width + 1)) for _, own in self.patterns.items()]
+        sizes = [int(min(scatter.count, width + 1)) for _, scatter in self.patterns.items()]
         limits.require_memory("The statistics of the missing cells", sum(sizes) * width, copies=4)
-        for (seen, own), size in zip(self.patterns.items(), sizes, strict=True):
+        for (present, scatter), size in zip(self.patterns.items(), sizes, strict=True):
             blocks.append(np.full((size, width), np.nan))
-            blocks[-1][:, seen] = own.stand_ins(size, origin[seen])
-            weights.append(np.full(size, own.count / size))
+            blocks[-1][:, present] = scatter.stand_ins(size, origin[present])
+            weights.append(np.full(size, scatter.count / size))
         return np.vstack(blocks), np.concatenate(weights)
 
     def compressed(self, origin: Array) -> CompressedRows:
@@ -114,10 +124,10 @@ class StreamedTable(Table):
     def followed_by(self, other: Table) -> Table:
         self._refuse_if_pooled()
         rows = other.without_empty_rows()
-        fingerprint = self._cells.fingerprint + Fingerprint.of(
+        fingerprint = self._unheld.fingerprint + Fingerprint.of(
             rows.values, rows.index, rows.columns
         )
-        return self.of(self, self.patterns + Patterns.of(rows.values), fingerprint)
+        return self.of(self, self.patterns + PatternScatters.of(rows.values), fingerprint)
 
     def matching(self, new: Any, what: str = "the new data") -> Table:
         return self.layout.matching(new, what)
@@ -127,19 +137,20 @@ class StreamedTable(Table):
 
     @property
     def has_rare_gaps(self) -> bool:
+        """Whether some pattern of gaps has so few rows that its statistics would reveal them."""
         scatters = self.patterns.scatters.values()
-        return len(scatters) > 1 and any(own.count < FEW_ROWS for own in scatters)
+        return len(scatters) > 1 and any(scatter.count < FEW_ROWS for scatter in scatters)
 
     def discreet(self) -> "StreamedTable":
-        """As it may be written to a file."""
+        """Return the table as it may be saved: with its patterns pooled, if any of them is rare."""
         if not self.has_rare_gaps:
             return self
-        cells, means = self._cells, self._cells.mean(axis=0)
+        cells, means = self._unheld, self._unheld.mean(axis=0)
         values, weights = self.weighted(means)
         root = Scatter.of(np.nan_to_num(values).T, weights).root
         whole = Scatter(len(cells), means, root, *self.ends)
         everything = np.ones(len(means), bool).tobytes()
-        return replace(self, patterns=Patterns({everything: whole}), pooled=True)
+        return replace(self, patterns=PatternScatters({everything: whole}), pooled=True)
 
     def _refuse_if_pooled(self) -> None:
         if self.pooled:
@@ -149,63 +160,70 @@ class StreamedTable(Table):
             )
 
     @property
-    def _cells(self) -> Any:
+    def _unheld(self) -> Any:
         return self.values
 
 
 def read_any_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -> Table:
-    """As `read_table`, but a lazy table is reduced to its statistics."""
+    """Read a table as `read_table` does, but reduce a lazy one to its statistics."""
     if (parts := partitions_of(**{what: data})) is None:
         return read_table(data, what, most_columns)
     framed = parts.layout[what]
     require_width(framed.frame.shape[1], most_columns)
     columns = tuple(framed.frame.columns)
-    found = parts.reduce(partial(_summary, what, columns))
-    blank = _margins(found.patterns, len(columns))[0] == 0
+    summary = parts.reduce(partial(_summary, what, columns))
+    blank = _margins(summary.patterns, len(columns))[0] == 0
     if (used := used_columns(columns, blank)) != columns:
-        found = parts.only(what, used).reduce(partial(_summary, what, used))
-    head = Table(found.head.values, used, pd.RangeIndex(0), framed.named, framed.numbered)
-    table = StreamedTable.of(head, found.patterns, found.fingerprint)
+        summary = parts.only(what, used).reduce(partial(_summary, what, used))
+    head = Table(summary.head.values, used, pd.RangeIndex(0), framed.named, framed.numbered)
+    table = StreamedTable.of(head, summary.patterns, summary.fingerprint)
     refuse_misread(table, head, what)
-    found.ending.refuse_total()
+    summary.ending.refuse_total()
     return table
 
 
 @dataclass(frozen=True, eq=False)
-class _Head:
-    """The first rows, by which identifiers are known. They are not kept."""
+class _FirstRows:
+    """The first rows of a table, by which identifiers are recognised. They are not kept."""
 
     values: Array
 
-    def __post_init__(self) -> None:
-        most = HEAD_CELLS // self.values.shape[1]
-        object.__setattr__(self, "values", self.values[:most].copy())
+    @classmethod
+    def of(cls, values: Array) -> "_FirstRows":
+        return cls(values[: HEAD_CELLS // values.shape[1]].copy())
 
-    def __add__(self, other: "_Head") -> "_Head":
-        return _Head(np.vstack([self.values, other.values]))
+    def __add__(self, later: "_FirstRows") -> "_FirstRows":
+        return self.of(np.vstack([self.values, later.values]))
 
 
-class _Summary(NamedTuple):
-    patterns: Patterns
+class _TableSummary(NamedTuple):
+    patterns: PatternScatters
     fingerprint: Fingerprint
-    head: _Head
+    head: _FirstRows
     ending: Ending
 
 
-def _summary(what: str, columns: tuple[str, ...], piece: Piece) -> _Summary:
+def _summary(what: str, columns: tuple[str, ...], piece: Piece) -> _TableSummary:
     frame = as_frame(piece[what], what).frame[list(columns)]
-    table = Table(as_matrix(frame), columns, frame.index, True)
+    table = Table(as_matrix(frame), columns, frame.index, named=True)
     rows = table.without_empty_rows()
     fingerprint = Fingerprint.of(rows.values, rows.index, columns)
     ending = Ending.of(table.values, table.index)
-    return _Summary(Patterns.of(rows.values), fingerprint, _Head(rows.values), ending)
+    return _TableSummary(
+        PatternScatters.of(rows.values), fingerprint, _FirstRows.of(rows.values), ending
+    )
 
 
-def _margins(found: Patterns, width: int) -> Array:
-    each = np.full((len(found.scatters), 5, width), np.nan)
-    for own, (seen, scatter) in zip(each, found.items(), strict=True):
-        own[:, seen] = scatter.margins
-    counts, means, variances, lows, highs = each.transpose(1, 0, 2)
+def _margins(patterns: PatternScatters, width: int) -> Array:
+    """Combine the patterns into each column's count, mean, variance, minimum and maximum.
+
+    Shape (5, columns). Variances combine by the law of total variance, and means are taken about
+    the minimum so that a large origin costs no precision.
+    """
+    by_pattern = np.full((len(patterns.scatters), 5, width), np.nan)
+    for margins, (present, scatter) in zip(by_pattern, patterns.items(), strict=True):
+        margins[:, present] = scatter.margins
+    counts, means, variances, lows, highs = by_pattern.transpose(1, 0, 2)
     count = np.nansum(counts, axis=0)
     low, high = np.fmin.reduce(lows, initial=np.nan), np.fmax.reduce(highs, initial=np.nan)
     mean = low + np.nansum(counts / np.maximum(count, 1) * (means - low), axis=0)

@@ -19,6 +19,12 @@ from bayesmodels.errors import DataError, listing
 from bayesmodels.numerics.gap_patterns import CompressedRows, gap_patterns
 from bayesmodels.numerics.gaussians import column_means
 
+COUNTING_ROWS = 12
+"""Measurements do not rise by exactly one for this many rows by chance, and row numbers do."""
+NULL_EIGENVALUE = 1e-13
+"""An eigenvalue of a correlation matrix below this is rounding error: some 500 machine epsilons."""
+NULL_LOADING = 1e-4
+"""A column with less weight than this in an exact dependence is not named as a part of it."""
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key)|unnamed: \d+|row_?(names?)?)|.*[a-z]I[dD]")
 
 
@@ -27,25 +33,27 @@ class Table:
     """Rows of numbers with their labels. NaN marks a missing cell."""
 
     values: Array
+    """Shape (rows, columns)."""
     columns: tuple[str, ...]
     index: pd.Index
     named: bool
+    """Whether the user named the columns."""
     numbered: bool = False
     """Whether the user's columns had the labels 0, 1, ..., as pandas' do if they have no names."""
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """What the user called the columns; if nothing, what we call them."""
+        """The user's own column labels, or the generated names if there were none."""
         return tuple(map(str, range(len(self.columns)))) if self.numbered else self.columns
 
     @property
     def has_data(self) -> Array:
-        """Which rows have at least one cell."""
+        """Whether each row has at least one value. Shape (rows,)."""
         return ~np.isnan(self.values).all(axis=1)
 
     @property
     def counts(self) -> Array:
-        """How many cells each column has."""
+        """The number of values present in each column. Shape (columns,)."""
         return len(self.values) - np.isnan(self.values).sum(axis=0)
 
     @property
@@ -54,17 +62,19 @@ class Table:
 
     @property
     def ends(self) -> tuple[Array, Array]:
-        """The lowest and the highest cell of each column."""
+        """The lowest and the highest value of each column."""
         return np.fmin.reduce(self.values, axis=0), np.fmax.reduce(self.values, axis=0)
 
     def column_means(self, about: Array | float = 0.0, power: int = 1) -> Array:
-        """Of (cell - about) ** power, where that is 1 or 2."""
+        """Average (value - about) ** power over each column's values, for a power of 1 or 2."""
         return column_means(self.values, about, power)
 
     def weighted(self, origin: Array | float = 0.0, filled: bool = False) -> tuple[Array, Array]:
-        """Rows less `origin`, and how many each stands for, as far as means and scatters go.
+        """Return rows less `origin`, and weights, that have this table's means and scatter.
 
-        Rows with the same gaps have one weight. `filled` says that gaps will be taken for means.
+        Here these are the rows themselves, with weight one. A streamed table returns a few
+        synthetic rows for each pattern of gaps. `filled` says that the caller will replace gaps by
+        column means.
         """
         return self.values - origin, np.ones(len(self.values))
 
@@ -76,7 +86,7 @@ class Table:
         return replace(self, values=self.values[rows], index=self.index[rows])
 
     def subset(self, rows: Array) -> "Table":
-        """These of the rows that have data."""
+        """Select rows by their positions among the rows that have data."""
         return self.without_empty_rows().take(rows)
 
     def without_empty_rows(self) -> "Table":
@@ -88,23 +98,23 @@ class Table:
         return replace(self, values=values, index=joined_index(self.index, other.index))
 
     def matching(self, new: Any, what: str = "the new data") -> "Table":
-        """New rows with this table's columns: by label where both have labels, else by position."""
+        """Read new rows with this table's columns: by label if both have labels, else by position."""
         width = len(self.columns)
         row = as_row(as_row(new, self.columns), self.labels)
         framed = as_frame(row, what)
-        frame, own = framed.frame, framed.labelled
-        is_flat = frame.shape == (width, 1) and width > 1
-        if is_flat and isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex):
+        frame, labelled = framed.frame, framed.labelled
+        is_one_row = frame.shape == (width, 1) and width > 1
+        if is_one_row and isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex):
             framed = as_frame(frame.T.reset_index(drop=True), what)  # a row with other labels
-            frame, own, is_flat = framed.frame, framed.labelled, False
+            frame, labelled, is_one_row = framed.frame, framed.labelled, False
         if framed.named and set(self.columns) <= set(frame.columns):
             frame = frame[list(self.columns)]
-        elif is_flat and not (self.named and framed.named):  # one row
+        elif is_one_row and not (self.named and framed.named):  # one row
             frame = frame.T.reset_index(drop=True)
         elif (self.named and framed.named) or (
-            _has_number(self.labels) and _has_number(own.columns)
+            _has_number(self.labels) and _has_number(labelled.columns)
         ):
-            frame = select(own, list(self.labels), what.capitalize())
+            frame = select(labelled, list(self.labels), what.capitalize())
         if frame.shape[1] != width:
             raise DataError(
                 f"The fit has {width} columns ({listing(self.columns)}), but {what} has "
@@ -113,25 +123,24 @@ class Table:
         return replace(self, values=as_matrix(frame), index=frame.index.copy())
 
     def to_predict(self, new: Any = None) -> "Table":
-        """The rows whose missing cells a model of whole rows is asked for.
+        """Read the rows whose missing cells are to be predicted.
 
-        None is one blank row, and a whole number is that many.
+        None means one blank row, and a whole number means that many. A float is a row only if the
+        table has a single column.
         """
-        if (
-            new is not None
-            and not isinstance(new, int | np.integer)
-            and not (isinstance(new, float) and len(self.columns) > 1)
-        ):
+        is_count = isinstance(new, int | np.integer) or (
+            isinstance(new, float) and len(self.columns) > 1
+        )
+        if new is not None and not is_count:
             return self.matching(new)
         count = limits.whole_number(
             "The number of new rows", 1 if new is None else new, 1, limits.DRAWS
         )
-        return replace(
-            self, values=np.full((count, len(self.columns)), np.nan), index=pd.RangeIndex(count)
-        )
+        blank = np.full((count, len(self.columns)), np.nan)
+        return replace(self, values=blank, index=pd.RangeIndex(count))
 
     def to_frame(self, values: Array | None = None) -> pd.DataFrame:
-        """The table, or other values in its shape, with the user's labels."""
+        """Copy the table, or other values of its shape, to a DataFrame with the user's labels."""
         cells = self.values if values is None else values
         return pd.DataFrame(cells, index=self.index.copy(), columns=list(self.columns), copy=True)
 
@@ -158,7 +167,7 @@ def require_width(columns: int, most: int) -> None:
 
 
 def used_columns(columns: tuple[str, ...], blank: Array) -> tuple[str, ...]:
-    """Those that are not `blank`, which only a spare one may be."""
+    """Drop the unnamed columns that are `blank`, and refuse any other blank column."""
     # A delimiter at the end of each line makes an unnamed column with nothing in it.
     spare = blank & np.array([name.startswith("Unnamed: ") for name in columns])
     if (blank & ~spare).any() or spare.all():
@@ -168,7 +177,10 @@ def used_columns(columns: tuple[str, ...], blank: Array) -> tuple[str, ...]:
 
 
 def refuse_misread(table: Table, head: Table, what: str) -> None:
-    """Refuse data that were taken for a header, and identifiers, as its first rows show them."""
+    """Refuse a header that is really a row of data, and columns of identifiers.
+
+    `head` holds the first rows, by which identifiers are recognised. It may be the whole table.
+    """
     if table.named:
         _refuse_misread_header(table, what)
         _refuse_identifiers(head)
@@ -192,9 +204,9 @@ def refuse_constant_columns(table: Table, model: str) -> None:
 def refuse_collinear_columns(table: Table, model: str) -> None:
     """Refuse columns that are exact linear functions of each other: they have no density."""
     values, weights = table.weighted()
-    whole = ~np.isnan(values).any(axis=1)
-    complete, width = values[whole], len(table.columns)
-    if round(weights[whole].sum()) <= width + 1 or np.any((sd := complete.std(axis=0)) == 0):
+    is_complete = ~np.isnan(values).any(axis=1)
+    complete, width = values[is_complete], len(table.columns)
+    if round(weights[is_complete].sum()) <= width + 1 or np.any((sd := complete.std(axis=0)) == 0):
         return
     involved = _dependent_columns((complete - complete.mean(axis=0)) / sd)
     held = is_held(table.values)
@@ -209,20 +221,21 @@ def refuse_collinear_columns(table: Table, model: str) -> None:
 
 
 def _dependent_columns(standardised: Array) -> Array:
-    """Which columns have a part in a combination that is zero in every row, to rounding."""
+    """Mark the columns that take part in a linear combination that is zero in every row."""
     variances, axes = np.linalg.eigh(standardised.T @ standardised / len(standardised))
-    return (np.abs(axes[:, variances < 1e-13]) > 1e-4).any(axis=1)
+    return (np.abs(axes[:, variances < NULL_EIGENVALUE]) > NULL_LOADING).any(axis=1)
 
 
 def refuse_dominant_row(table: Table, model: str) -> None:
     """Refuse columns that look collinear only because a few rows dwarf the rest.
 
-    Scaling each row, with its constant, to one length keeps a true dependence, and ends theirs.
+    Each row, with a constant 1 beside it, is scaled to unit length. A true linear dependence
+    survives that scaling, whereas one that is due to a few huge rows does not.
     """
     if not is_held(table.values):
         return
-    whole = ~np.isnan(table.values).any(axis=1)
-    values, index = table.values[whole], table.index[whole]
+    is_complete = ~np.isnan(table.values).any(axis=1)
+    values, index = table.values[is_complete], table.index[is_complete]
     if len(values) <= len(table.columns) or np.any((sd := values.std(axis=0)) == 0):
         return
     if not _dependent_columns((values - values.mean(axis=0)) / sd).any():
@@ -240,7 +253,7 @@ def refuse_dominant_row(table: Table, model: str) -> None:
 
 
 def joined_index(old: pd.Index, new: pd.Index) -> pd.Index:
-    """The labels of old rows and new ones. Plain row numbers carry on counting."""
+    """Join the labels of old and new rows. New rows with default numbers carry on the count."""
     if isinstance(new, pd.RangeIndex) and new.start == 0 and old.dtype.kind == "i":
         new = pd.RangeIndex(old.max() + 1, old.max() + 1 + len(new))
     return old.append(new)
@@ -251,10 +264,11 @@ def _has_number(labels: Iterable[str]) -> bool:
 
 
 def _refuse_identifiers(table: Table) -> None:
+    """Refuse a column of distinct whole numbers that counts rows, or is named like an identifier."""
     for name, column in zip(table.columns, table.values.T, strict=True):
         present = column[~np.isnan(column)]
-        counts_rows = len(present) >= 12 and np.array_equal(
-            present[:12], present[0] + np.arange(12)
+        counts_rows = len(present) >= COUNTING_ROWS and np.array_equal(
+            present[:COUNTING_ROWS], present[0] + np.arange(COUNTING_ROWS)
         )
         if not ((counts_rows and len(table.columns) > 1) or _IDENTIFIER.fullmatch(name)):
             continue
@@ -267,13 +281,15 @@ def _refuse_identifiers(table: Table) -> None:
 
 
 def _refuse_misread_header(table: Table, what: str) -> None:
+    """Refuse column names that are numbers near the columns' own values."""
     # Whole numbers and evenly spaced ones (years, wavelengths) are common as real headers.
     if not all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in table.columns):
         return
     header = np.array(table.columns, dtype=float)
     low, high = np.nanmin(table.values, axis=0), np.nanmax(table.values, axis=0)
     if np.any(header % 1 != 0) and np.all(np.abs(header - (low + high) / 2) <= high - low):
-        if len(header) < 3 or np.ptp(np.diff(header)) > 1e-9:
+        is_evenly_spaced = len(header) >= 3 and np.ptp(np.diff(header)) <= 1e-9  # to rounding
+        if not is_evenly_spaced:
             raise DataError(
                 f"The column names of {what} ({listing(table.columns)}) look like a row of data. "
                 "If the file has no header, read it with header=None; otherwise rename them."

@@ -1,4 +1,4 @@
-"""Which column or index level of a table holds its times, and whether the rows are one series."""
+"""Finding the column or index level that holds a table's times, and refusing long tables."""
 
 import calendar
 import datetime
@@ -25,7 +25,10 @@ _CALENDAR_NAMES = {name[:3].lower() for name in (*calendar.month_name, *calendar
 
 
 def dated_observations(y: Any) -> Any:
-    """The observed series, with their column of times, if they have one, as the index."""
+    """Return the observed series with their column of times, if they have one, as the index.
+
+    A long table, which stacks several series, is refused.
+    """
     y = _dated(y, "y")
     frame = as_frame(y, "y").frame
     if frame.shape[1] == 1:
@@ -37,12 +40,16 @@ def dated_observations(y: Any) -> Any:
 
 
 def dated_regressors(regressors: Any) -> Any:
-    """The same for regressors, among which a column of plain numbers is a regressor by any name."""
+    """Return regressors with their column of dates, if they have one, as the index.
+
+    Unlike among observations, a column of plain numbers stays a regressor even if it is called
+    `year`.
+    """
     return _dated(regressors, "regressors")
 
 
 def one_series(index: pd.Index) -> pd.Index:
-    """An index without a level that names its series. It is refused if that names several."""
+    """Drop the index levels that name the series, and refuse an index that has several series."""
     if index.nlevels == 1:
         return index
     levels = range(index.nlevels)
@@ -59,13 +66,16 @@ def one_series(index: pd.Index) -> pd.Index:
     return index.droplevel(keys)
 
 
-def pivot_call(time: Any, series: Any, value: Any) -> str:
-    """The call that forecasts every series of a long table."""
+def pivot_call(time: object, series: object, value: object) -> str:
+    """Write out, for a message, the call that forecasts every series of a long table."""
     return f"kalman.auto(table.pivot(index={time!r}, columns={series!r}, values={value!r}))"
 
 
 def from_serial_numbers(numbers: pd.Index) -> pd.DatetimeIndex | None:
-    """The dates that a spreadsheet's numbers stand for, if their name or their steps show it."""
+    """Convert a spreadsheet's serial numbers to dates, or return None if they may be mere numbers.
+
+    They count as dates if their name says so, or if they fall on one day of each month.
+    """
     if numbers.dtype.kind not in "iuf" or numbers.hasnans or numbers.empty:
         return None
     if not FIRST_SERIAL <= numbers.min() <= numbers.max() <= LAST_SERIAL:
@@ -79,7 +89,7 @@ def from_serial_numbers(numbers: pd.Index) -> pd.DatetimeIndex | None:
 
 
 def _dated(data: Any, what: str) -> Any:
-    """A row with neither a time nor a value is a blank line, and is left out."""
+    """Index a table by its column of dates, if it has just one, and drop its blank lines."""
     data = list(data) if isinstance(data, Iterator) else data
     frame = as_frame(data, what).frame
     dated = [name for name, column in frame.items() if _holds_times(column)]
@@ -90,6 +100,7 @@ def _dated(data: Any, what: str) -> Any:
 
 
 def _indexed_by(frame: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    """Index a table by these columns, dropping the blank rows and unnamed blank columns."""
     frame = frame.dropna(how="all")
     whole = [name for name in names if frame[name].dtype.kind == "f" and _is_whole(frame[name])]
     frame = frame.astype(dict.fromkeys(whole, int)).set_index(names)
@@ -98,6 +109,7 @@ def _indexed_by(frame: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
 
 
 def _without_blank_lines(data: Any, frame: pd.DataFrame) -> Any:
+    """Drop the rows that have neither a time nor a value."""
     if data.index.nlevels > 1 or not data.index.hasnans:
         return data
     return data[~(data.index.isna() & frame.isna().all(axis="columns").to_numpy())]
@@ -113,7 +125,10 @@ def _holds_times(column: pd.Series) -> bool:
 
 
 def _numbered_times(frame: pd.DataFrame) -> list[Hashable]:
-    """The columns that count time, such as `year` and then `month`, if any other is left."""
+    """Find the numeric columns that count time, such as `year` and `month`.
+
+    At least one other column is left to be the series.
+    """
     named = {str(name).casefold(): name for name in frame if _names_time(name)}
     for parts in (["month", "day"], ["month"], ["quarter"], ["week"]):
         if {"year", *parts} <= named.keys() and frame.shape[1] > 1 + len(parts):
@@ -123,7 +138,7 @@ def _numbered_times(frame: pd.DataFrame) -> list[Hashable]:
 
 
 def _counts_days(column: pd.Series) -> bool:
-    """Whether, under any name, it runs through serial numbers by exactly a day or a week."""
+    """Return whether a column, under any name, runs through serial dates by a day or a week."""
     if column.dtype.kind not in "iuf" or len(column) < FEWEST_REGULAR_DATES:
         return False
     steps = set(np.diff(column.to_numpy(float)))
@@ -131,7 +146,11 @@ def _counts_days(column: pd.Series) -> bool:
 
 
 def _counts_time(column: pd.Series) -> bool:
-    """A `time` may be what was measured. One that only rises or falls, or repeats in full, is not."""
+    """Return whether a column that is named like time is an axis, and not a measured duration.
+
+    It is an axis if it is monotonic, if its distinct values are evenly spaced, or if it is called a
+    date or a year.
+    """
     if column.dtype.kind not in "iuf" or column.nunique() < 2:
         return False
     is_monotonic = column.is_monotonic_increasing or column.is_monotonic_decreasing
@@ -161,7 +180,10 @@ def _refuse_long_table(frame: pd.DataFrame) -> None:
 
 
 def _is_time_level(index: pd.Index, level: int) -> bool:
-    """Numbers with no name count time if they are years, or divide an earlier level's times."""
+    """Return whether an index level holds times, rather than the names of series.
+
+    Unnamed numbers count as time if they are years, or come after another level, which they divide.
+    """
     values = index.get_level_values(level).unique().to_series()
     if _names_time(values.name) or _holds_times(values):
         return True
@@ -178,11 +200,12 @@ def _is_whole(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf" and bool((column % 1 == 0).all())
 
 
-def _words(name: Any) -> set[str]:
+def _words(name: object) -> set[str]:
+    """Split a name, in snake_case or CamelCase, into its words in lower case."""
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
 
 
-def _names_time(name: Any) -> bool:
-    """Such as `year`, `OrderDate` and `week_start`, but not `sales_per_day` or `sales_to_date`."""
+def _names_time(name: object) -> bool:
+    """Return whether a name means time: `year` and `OrderDate` do, but not `sales_to_date`."""
     words = _words(name) - {"start", "end", "ending", "of", "number", "no", "id", "index", "serial"}
     return ("date" in words and "to" not in words) or (bool(words) and words <= _TIME_WORDS)

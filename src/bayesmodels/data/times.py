@@ -1,4 +1,4 @@
-"""Row labels as times, and their places among evenly spaced ones."""
+"""Reading row labels as times, and placing those on an evenly spaced grid."""
 
 import datetime
 import re
@@ -8,20 +8,28 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.periods import BY_POSITION, read_text, require_forwards, without_offsets
 from bayesmodels.data.steps import Step, in_zone, ticks, wall
 from bayesmodels.data.time_columns import from_serial_numbers, one_series, pivot_call
 from bayesmodels.errors import DataError, listing
 
 MOST_TIMES = 10_000_000
+"""The longest grid, which bounds the memory that a few far-apart times can ask for."""
 SPARSEST = 20
+"""A grid with more steps than this for each observed time means that the times are irregular."""
+SPARE_STEPS = 1000
+"""The further steps that any grid may have, so that a short series can have a long gap."""
+STEP_TOLERANCE = 0.1
+"""Times that are floats may be rounded, as 2020.08 is for February, by this share of a step."""
 RECENT_YEARS = range(1600, 2101)  # Numbers with no name are years only if they all lie in here.
 
 
 def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
-    """Distinct dates, durations or numbers; or None if the labels are only names.
+    """Read an index as distinct dates, durations or numbers. It returns None for mere names.
 
-    With `ordered`, labels that cannot safely be sorted must already run forwards.
+    Repeated times are refused. With `ordered`, labels that cannot safely be sorted must already run
+    forwards.
     """
     index = one_series(index)
     times = _from_levels(index) if index.nlevels > 1 else _from_values(index.get_level_values(0))
@@ -30,19 +38,23 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
             require_forwards(index)
         return None
     if not times.is_unique:
-        twice = times[times.duplicated()].unique()
+        repeated = times[times.duplicated()].unique()
         if 2 * times.duplicated(keep=False).sum() > len(times):
             raise DataError(
-                f"The times {listing(twice, 3)} are repeated, as in a table of several series. If it "
+                f"The times {listing(repeated, 3)} are repeated, as in a table of several series. If it "
                 f"is one, give each a column: {pivot_call('time', 'series', 'value')}. If the rows "
                 "are parts of one series, combine those of each time, as y.groupby(level=0).sum() does."
             )
-        is_clock = isinstance(twice, pd.DatetimeIndex) and np.all(twice != twice.normalize())
-        cure = " If the clocks went back, use y.tz_localize(zone, ambiguous='infer')." * bool(
-            is_clock
+        is_clock = isinstance(repeated, pd.DatetimeIndex) and np.all(
+            repeated != repeated.normalize()
+        )
+        cure = (
+            " If the clocks went back, use y.tz_localize(zone, ambiguous='infer')."
+            if is_clock
+            else ""
         )
         raise DataError(
-            f"The times {listing(twice)} are repeated. Keep one row for each, as "
+            f"The times {listing(repeated)} are repeated. Keep one row for each, as "
             f"y.groupby(level=0).mean() does.{cure} {BY_POSITION}"
         )
     if times.dtype.kind in "iuf" and ordered and not times.is_monotonic_increasing:
@@ -55,14 +67,14 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
 
 
 def are_row_numbers(times: pd.Index) -> bool:
-    """Whether these may be pandas' numbering of rows: whole numbers with no name, and not years."""
+    """Return whether labels may be pandas' row numbers: unnamed whole numbers, and not years."""
     if times.dtype.kind not in "iu" or not re.fullmatch(r"None|index|Unnamed: 0", str(times.name)):
         return False
     return times.min() >= 0 and not (times.min() in RECENT_YEARS and times.max() in RECENT_YEARS)
 
 
-def like(times: Any, fitted: Any) -> Any:
-    """New times as the kind of label that the fitted ones are; None if they cannot be compared."""
+def as_fitted_kind(times: pd.Index, fitted: pd.Index) -> pd.Index | None:
+    """Convert new times to the type and zone of the fitted ones, or return None if that fails."""
     if fitted.dtype.kind in "iuf":
         if times.dtype.kind in "iuf":
             return times
@@ -83,9 +95,13 @@ def like(times: Any, fitted: Any) -> Any:
     return in_zone(times, fitted.tz) if fitted.tz else times
 
 
-def place(times: Any, first: Any, step: Step) -> tuple[pd.Index, Any]:
-    """The ticks from `first` to the last of these sorted times, and the position of each time."""
-    count, most = len(times), min(SPARSEST * len(times) + 1000, MOST_TIMES)
+def place(times: pd.Index, first: Any, step: Step) -> tuple[pd.Index, Array]:
+    """Return the grid from `first` to the last of these sorted times, and each time's position.
+
+    Times that are not on the grid are refused. The grid doubles until it is long enough, since the
+    length of a calendar step is not known beforehand.
+    """
+    count, most = len(times), min(SPARSEST * len(times) + SPARE_STEPS, MOST_TIMES)
     limits.require_at_most("The number of times", count, MOST_TIMES)
     in_periods = isinstance(times, pd.PeriodIndex) and not isinstance(first, pd.Period)
     while True:
@@ -94,8 +110,7 @@ def place(times: Any, first: Any, step: Step) -> tuple[pd.Index, Any]:
         if labels[-1] >= times[-1] or count >= most:
             break
         count = min(2 * count, most)
-    near = {"method": "nearest", "tolerance": 0.1 * step} if isinstance(step, float) else {}
-    positions = labels.get_indexer(times, **near) if labels.is_unique else np.full(len(times), -1)
+    positions = positions_among(labels, times, step)
     if np.any(positions < 0):
         numeric = times.dtype.kind in "iuf"
         cure = "" if numeric else " Put them on a grid, as y.resample('D').mean() does."
@@ -106,7 +121,17 @@ def place(times: Any, first: Any, step: Step) -> tuple[pd.Index, Any]:
     return grid[: positions[-1] + 1].rename(times.name), positions
 
 
+def positions_among(labels: pd.Index, times: pd.Index, step: Step) -> Array:
+    """Find each time among sorted labels. The position is -1 if it is absent, or any label repeats."""
+    if not labels.is_unique:
+        return np.full(len(times), -1)
+    if isinstance(step, float):
+        return labels.get_indexer(times, method="nearest", tolerance=STEP_TOLERANCE * step)
+    return labels.get_indexer(times)
+
+
 def _from_values(index: pd.Index) -> pd.Index | None:
+    """Read a single level of labels as times, or return None if they are only names."""
     if isinstance(index, pd.IntervalIndex):
         index = index.left
     if index.hasnans:
@@ -131,7 +156,7 @@ def _from_values(index: pd.Index) -> pd.Index | None:
 
 
 def _from_digits(index: pd.Index) -> pd.Index:
-    """Whole numbers, unless they spell months or days, as 202403 and 20240301 do."""
+    """Read whole numbers as dates if they spell months or days, as 202403 and 20240301 do."""
     for form, unit in (("%Y%m", 100), ("%Y%m%d", 10_000)):
         if 1800 * unit < index.min() <= index.max() < 2200 * unit:
             dates = pd.to_datetime(index.astype(str), format=form, errors="coerce")
@@ -141,7 +166,7 @@ def _from_digits(index: pd.Index) -> pd.Index:
 
 
 def _from_levels(index: pd.Index) -> pd.Index | None:
-    """Years with their months, and perhaps days, or with their quarters."""
+    """Read levels of years and months (and perhaps days), quarters or weeks as dates."""
     mark = {"month": "", "quarter": "Q", "week": "W"}.get(str(index.names[1]).strip().lower())
     if mark is None or not _are_years(index.get_level_values(0)):
         return None
@@ -150,9 +175,9 @@ def _from_levels(index: pd.Index) -> pd.Index | None:
     )
 
 
-def _are_years(times: Any) -> bool:
+def _are_years(times: pd.Index) -> bool:
     return times.dtype.kind in "iu" and 1000 <= times.min() <= times.max() < 3000
 
 
-def _is_dated(times: Any) -> bool:
+def _is_dated(times: pd.Index) -> bool:
     return isinstance(times, pd.DatetimeIndex | pd.PeriodIndex)

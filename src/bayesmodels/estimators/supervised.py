@@ -1,5 +1,6 @@
-"""Regression and classification."""
+"""scikit-learn estimators for regression and classification."""
 
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -14,20 +15,25 @@ from bayesmodels.errors import DataError
 from bayesmodels.estimators.base import Estimator
 
 
-class WithIntercept(Estimator):
-    """A pipeline often makes a constant column. Beside the intercept, it is measured from its value."""
+class SupervisedEstimator(Estimator):
+    """The base of estimators that may have an intercept.
+
+    A pipeline often makes a constant column, which would duplicate the intercept. So if there is an
+    intercept, each constant column is shifted to zero.
+    """
 
     fit_intercept: bool
 
     def _fitted_rows(self, X: Array) -> pd.DataFrame:
-        self._origin = X[0] * (np.ptp(X, axis=0) == 0) * self.fit_intercept
+        is_shifted = (np.ptp(X, axis=0) == 0) & bool(self.fit_intercept)
+        self._origin = np.where(is_shifted, X[0], 0.0)
         return self._named(X - self._origin)
 
     def _new_rows(self, X: Any) -> pd.DataFrame:
         return super()._new_rows(X) - self._origin
 
 
-class Regressor(RegressorMixin, WithIntercept):
+class Regressor(RegressorMixin, SupervisedEstimator):
     """A regression of numbers, by `glm.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -83,13 +89,13 @@ class Regressor(RegressorMixin, WithIntercept):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """The predictive mean and, if asked, its sd, which includes the noise."""
+        """Return the predictive mean and, if asked, its sd, which includes the noise."""
         rows = self._new_rows(X)
-        found = self.fit_.predict(rows)
-        return (found.mean, found.sd) if return_std else found.mean
+        prediction = self.fit_.predict(rows)
+        return (prediction.mean, prediction.sd) if return_std else prediction.mean
 
 
-class Classifier(ClassifierMixin, WithIntercept):
+class Classifier(ClassifierMixin, SupervisedEstimator):
     """Logistic regression of two classes or more, by `glm.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -145,21 +151,26 @@ class Classifier(ClassifierMixin, WithIntercept):
         options |= {"prior": self.prior} | self._sampling
         self.fit_ = glm.fit(self._fitted_rows(X), labels, self.fit_intercept, **options)
         coef = np.reshape(self.fit_.point()["coef"], (len(classes) - 1, -1))
+        # Add a row of zeros for the baseline of several classes, and a column if no intercept.
         coef = np.pad(coef, ((int(len(classes) > 2), 0), (int(not self.fit_intercept), 0)))
         self.intercept_, self.coef_ = coef[:, 0] - coef[:, 1:] @ self._origin, coef[:, 1:]
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, averaged over the posterior."""
+        """Return the posterior mean probability of each of `classes_`. Shape (rows, classes)."""
         rows = self._new_rows(X)
-        chances = self.fit_.expected(rows).mean
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        probabilities = self.fit_.expected(rows).mean
+        return (
+            np.column_stack([1 - probabilities, probabilities])
+            if probabilities.ndim == 1
+            else probabilities
+        )
 
     def predict(self, X: Any) -> Array:
-        """The most probable class."""
+        """Return the most probable class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
-def _name_of(y: Any) -> Any:
+def _name_of(y: object) -> Hashable:
     return y.name if isinstance(y, pd.Series) and y.name is not None else "y"

@@ -1,4 +1,4 @@
-"""Clusters and factors. Both take missing cells."""
+"""scikit-learn estimators for clusters and factors. Both accept missing values."""
 
 from typing import Any, Self
 
@@ -11,17 +11,19 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.estimators.base import Estimator
 
 
-class OfWholeRows(Estimator):
+class DensityEstimator(Estimator):
+    """The base of estimators that model the joint density of a row's values."""
+
     fit_: Any
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density under the posterior predictive, as `fit_.log_predictive` gives it."""
+        """Return each row's log density under the posterior predictive. Shape (rows,)."""
         rows = self._new_rows(X)
         # A row with no cells has probability one.
         return self.fit_.log_predictive(rows).reindex(range(len(rows)), fill_value=0.0).to_numpy()
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. Higher is better."""
+        """Return the mean of `score_samples`. Higher is better."""
         return float(self.score_samples(X).mean())
 
     def __sklearn_tags__(self) -> Tags:
@@ -30,7 +32,7 @@ class OfWholeRows(Estimator):
         return tags
 
 
-class Mixture(OfWholeRows):
+class Mixture(DensityEstimator):
     """Clusters and their density, by `gmm.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -85,12 +87,12 @@ class Mixture(OfWholeRows):
         return self.fit(X).labels_
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each component, averaged over the posterior."""
+        """Return the posterior probability of each component. Shape (rows, components)."""
         rows = self._new_rows(X)
         return self.fit_.responsibilities(rows).to_numpy(copy=True)
 
     def predict(self, X: Any) -> Array:
-        """The most probable component."""
+        """Return the most probable component of each row."""
         return self.predict_proba(X).argmax(axis=1)
 
     def __sklearn_tags__(self) -> Tags:
@@ -99,7 +101,7 @@ class Mixture(OfWholeRows):
         return tags
 
 
-class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OfWholeRows):
+class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     """Factor scores, by `factor.fit`. The whole `Fit` is `fit_`.
 
     Parameters
@@ -151,6 +153,6 @@ class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OfWholeRows):
         return self
 
     def transform(self, X: Any) -> Array:
-        """The posterior mean of each row's scores."""
+        """Return the posterior mean of each row's factor scores. Shape (rows, factors)."""
         rows = self._new_rows(X)
         return self.fit_.transform(rows).to_numpy(copy=True)

@@ -1,4 +1,5 @@
-"""Saved fits and comparisons. docs/storage.md describes the format.
+"""Saving fits and comparisons to files. docs/storage.md describes the format.
 
-All this lies below `results`, so that a fit can save itself. `loading` lies above the catalogue.
+This package lies below `results`, so that a fit can save itself. Reading a file needs the
+catalogue, so it is completed by `bayesmodels.loading`, which lies above that.
 """

@@ -1,4 +1,8 @@
-"""The netCDF file around a document: its arrays, its checksum, and writing it whole or not at all."""
+"""The netCDF file around a document: its arrays, its checksum, and its atomic replacement.
+
+A file may be damaged or come from a stranger, so reading uses only plain numeric variables that are
+stored within the file itself.
+"""
 
 import os
 import re
@@ -10,15 +14,21 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import StorageError
 
+if TYPE_CHECKING:
+    import h5py
+
 FORMAT_VERSION = 2
 GROUP = "bayesmodels"
+"""The netCDF group that holds the document. The other groups are for ArviZ, and are not read."""
+MOST_LAYOUTS = 300
+"""How many ways of matching format 1's vectors to their sizes are tried, which bounds the work."""
 _NUMBERS = {np.dtype(code).name for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
 
 type FilePath = str | os.PathLike[str]
@@ -26,12 +36,13 @@ type FilePath = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` once it is whole and on disk."""
+    """Yield a temporary file, which takes the place of `path` once it is complete and on disk."""
     temporary = None
     try:
         final = Path(path).expanduser().resolve()
         if final.exists() and not final.is_file():
             raise OSError("It is not a file")
+        # The name is cut short, so that the additions cannot take it past the system's limit.
         temporary = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.tmp")
         temporary.touch()
         if final.exists():
@@ -49,24 +60,39 @@ def replacing(path: FilePath) -> Iterator[Path]:
 
 
 def write(path: FilePath, arrays: Sequence[Array], tree: Any, draws: Mapping[str, Array]) -> None:
-    """Write ArviZ's `tree` and the arrays. Those that are `draws` stay in its posterior group."""
+    """Write ArviZ's `tree` and the document's arrays.
+
+    Arrays that are `draws` are stored only once, in the tree's posterior group. The variable
+    `layout` gives each array's location and size.
+    """
     import xarray as xr
 
     posterior = tree["posterior"]
-    shown = {
+    in_posterior = {
         id(values): f"posterior/{name}"
         for name, values in draws.items()
         if re.fullmatch(r"\w+", name) and name in posterior.data_vars and name not in posterior.dims
     }
     # One vector for each type of number: hundreds of netCDF variables would take seconds.
-    homes = [shown.get(id(array), array.dtype.name) for array in arrays]
-    kinds = list(dict.fromkeys(homes))
+    locations = [in_posterior.get(id(array), array.dtype.name) for array in arrays]
+    kinds = list(dict.fromkeys(locations))
     vectors = {
-        kind: np.concatenate([a.ravel() for a, at in zip(arrays, homes, strict=True) if at == kind])
+        kind: np.concatenate(
+            [
+                array.ravel()
+                for array, location in zip(arrays, locations, strict=True)
+                if location == kind
+            ]
+        )
         for kind in kinds
         if "/" not in kind
     }
-    layout = np.array([(kinds.index(at), a.size) for a, at in zip(arrays, homes, strict=True)])
+    layout = np.array(
+        [
+            (kinds.index(location), array.size)
+            for array, location in zip(arrays, locations, strict=True)
+        ]
+    )
     tree[GROUP] = xr.Dataset(
         {kind: (f"{kind}_cell", values) for kind, values in vectors.items()}
         | {"layout": (("array", "kind_and_size"), layout)},
@@ -81,7 +107,7 @@ def write(path: FilePath, arrays: Sequence[Array], tree: Any, draws: Mapping[str
 
 
 def read(path: FilePath) -> tuple[int, list[Array]]:
-    """A file's format version, and its flat arrays."""
+    """Return a file's format version and its flat arrays, once they have passed the checksum."""
     import h5py
 
     name = repr(str(path))
@@ -94,15 +120,15 @@ def read(path: FilePath) -> tuple[int, list[Array]]:
                     f"{name} was not saved by bayesmodels. For PyMC's draws, use "
                     "bm.from_pymc(model, arviz.from_netcdf(path))."
                 )
-            if (found := _number(root, "bayesmodels_format")) > FORMAT_VERSION:
+            if (format_version := _number(root, "bayesmodels_format")) > FORMAT_VERSION:
                 raise StorageError(
-                    f"{name} has format version {found}, newer than the {FORMAT_VERSION} that this "
+                    f"{name} has format version {format_version}, newer than the {FORMAT_VERSION} that this "
                     "release reads. Upgrade bayesmodels."
                 )
             expected = _number(_inside(root, GROUP), "crc32")
             for arrays in _arrays(root, file.stat().st_size):
                 if checksum(arrays) == expected:
-                    return found, arrays
+                    return format_version, arrays
     except StorageError:
         raise
     except PermissionError as error:
@@ -113,39 +139,46 @@ def read(path: FilePath) -> tuple[int, list[Array]]:
 
 
 def checksum(arrays: Sequence[Array]) -> int:
-    """CRC-32 of the arrays, little-endian and in order."""
+    """Compute the CRC-32 of the arrays, little-endian and in order."""
     total = 0
     for array in arrays:
         total = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, total)
     return total
 
 
-def _arrays(root: Any, file_size: int) -> Iterator[list[Array]]:
-    """The arrays, in each way that the layout can be read.
+def _arrays(root: "h5py.File", file_size: int) -> Iterator[list[Array]]:
+    """Yield the arrays, once for each way in which the layout can be read.
 
     HDF5 can loop for ever on damaged text of variable length, which is how format 1 lists its
-    vectors. So that list is never read: the vectors are told apart by their sizes.
+    vectors. So that list is never read, and the vectors are told apart by their sizes.
     """
     group = _inside(root, GROUP)
-    listed = group.attrs.get_id("kinds").dtype.kind == "S"
-    kinds = group.attrs["kinds"].decode().split() if listed else sorted(_NUMBERS & set(group))
+    is_listed = group.attrs.get_id("kinds").dtype.kind == "S"
+    kinds = group.attrs["kinds"].decode().split() if is_listed else sorted(_NUMBERS & set(group))
     if len(set(kinds)) < len(kinds):
         raise ValueError("it lists a variable twice")
     names = [kind if "/" in kind else f"{GROUP}/{kind}" for kind in ("layout", *kinds)]
     variables = [_inside(root, name) for name in names]
-    if any(each.dtype.kind not in "iuf" or each.is_virtual or each.external for each in variables):
+    if any(
+        variable.dtype.kind not in "iuf" or variable.is_virtual or variable.external
+        for variable in variables
+    ):
         raise ValueError("a variable is not plain numbers")
-    if sum(each.size * each.dtype.itemsize for each in variables) > file_size:
+    if sum(variable.size * variable.dtype.itemsize for variable in variables) > file_size:
         raise ValueError("its variables are larger than the file")
     layout, *vectors = map(_contents, variables)
     if layout.min() < 0:
         raise ValueError("an array has a negative length")
     sizes = [layout[layout[:, 0] == code, 1] for code in range(len(vectors))]
     choices = [
-        [each for each in ([own] if listed else vectors) if each.size == lengths.sum()]
-        for own, lengths in zip(vectors, sizes, strict=True)
+        [
+            variable
+            for variable in ([listed_vector] if is_listed else vectors)
+            if variable.size == lengths.sum()
+        ]
+        for listed_vector, lengths in zip(vectors, sizes, strict=True)
     ]
-    for chosen in islice(product(*choices), 300):
+    for chosen in islice(product(*choices), MOST_LAYOUTS):
         pieces = [
             iter(np.split(vector.ravel(), np.cumsum(lengths)[:-1]))
             for vector, lengths in zip(chosen, sizes, strict=True)
@@ -153,10 +186,11 @@ def _arrays(root: Any, file_size: int) -> Iterator[list[Array]]:
         yield [next(pieces[code]) for code in layout[:, 0]]
 
 
-def _contents(variable: Any) -> Array:
-    """The numbers of a variable that is stored in one piece, as we write all but the empty ones.
+def _contents(variable: "h5py.Dataset") -> Array:
+    """Read a variable that is stored in one piece, as `write` stores all but the empty ones.
 
-    To read a chunk, HDF5 would look for the plugin that the file names, and inflate it whole.
+    To read a chunk, HDF5 would look for the plugin that the file names, and inflate the chunk
+    whole.
     """
     if not variable.size:
         return np.empty(variable.shape, variable.dtype)
@@ -165,15 +199,15 @@ def _contents(variable: Any) -> Array:
     return variable[...]
 
 
-def _number(group: Any, attribute: str) -> int:
-    """An attribute that is a whole number. One of any other type is not read."""
+def _number(group: "h5py.Group", attribute: str) -> int:
+    """Read an attribute that is a whole number. One of any other type is refused unread."""
     if group.attrs.get_id(attribute).dtype.kind not in "iu":
         raise ValueError(f"its {attribute} is not a number")
     return int(np.asarray(group.attrs[attribute]).item())
 
 
-def _inside(group: Any, path: str) -> Any:
-    """A member of this file. HDF5 would follow a link into any other."""
+def _inside(group: "h5py.Group", path: str) -> "h5py.Group | h5py.Dataset":
+    """Return a member of this file, refusing links, which HDF5 would follow into any other file."""
     import h5py
 
     for name in path.split("/"):

@@ -1,12 +1,13 @@
-"""The data of tables and regressions in a file.
+"""Saving and restoring the data of tables and regressions.
 
-Rows are checked for their shapes and values, and never read again: what `fit` decided about them,
-such as their levels and which to leave out, is part of the model.
+Restored rows are checked for their shapes and values, but do not pass through the readers again:
+what `fit` decided about them, such as their levels and which to leave out, is part of the model.
 """
 
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -17,13 +18,13 @@ from bayesmodels.data.design import ArrayDesign, Design, FormulaDesign
 from bayesmodels.data.formula import Parsed, parse
 from bayesmodels.data.labels import BinaryCoding
 from bayesmodels.data.outcomes import MOST_LEVELS
-from bayesmodels.data.per_row import MOST_CASES
-from bayesmodels.data.regression import RegressionData
+from bayesmodels.data.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS
+from bayesmodels.data.rows import RegressionData
 from bayesmodels.data.table import Table
 from bayesmodels.files.document import Part, Texts, require
 
 LARGEST = 1e150
-"""Beyond this, squares overflow."""
+"""The bound on a saved number. Squares of larger ones come near to overflowing."""
 
 
 class Columns(Part):
@@ -35,12 +36,14 @@ class Columns(Part):
 
 
 class Cells(Part):
+    """A saved `Table`."""
+
     columns: Columns
     index: pd.Index
     values: np.ndarray
 
 
-class Outcome(Part):
+class SavedOutcome(Part):
     """The labels that mean 0 and 1, if the data had any."""
 
     failure: Any
@@ -48,11 +51,15 @@ class Outcome(Part):
 
 
 class Arrays(Part, tag_field="kind", tag="arrays"):
+    """A saved `ArrayDesign`."""
+
     columns: Columns
     intercept: bool
 
 
-class Formula(Part, tag_field="kind", tag="formula"):
+class SavedFormula(Part, tag_field="kind", tag="formula"):
+    """A saved `FormulaDesign`. Its terms are saved too, to check that it is still read alike."""
+
     text: str
     dot: Texts
     """The columns that a dot may stand for."""
@@ -63,8 +70,19 @@ class Formula(Part, tag_field="kind", tag="formula"):
     """What the text meant when it was fitted, if it would now mean something else."""
 
 
-class Regression(Part):
-    design: Arrays | Formula
+_SavedResponseColumns: Any = msgspec.defstruct(
+    "_SavedResponseColumns",
+    [(name, np.ndarray | None, None) for name in RESPONSE_COLUMNS],
+    bases=(Part,),
+    kw_only=True,
+)
+"""An optional field for each of the response's further columns, under its declared name."""
+
+
+class SavedRegression(_SavedResponseColumns):
+    """A saved `RegressionData`. Its `raw` is `untransformed` here, and its `x` is `only_input`."""
+
+    design: Arrays | SavedFormula
     matrix: np.ndarray
     index: pd.Index
     response: str
@@ -72,15 +90,14 @@ class Regression(Part):
     untransformed: np.ndarray | None
     log_jacobian: np.ndarray | None
     offset: np.ndarray | None
-    outcome: Outcome | None
+    outcome: SavedOutcome | None
     only_input: np.ndarray | None
     notes: Texts
     weights: np.ndarray | None = None
-    trials: np.ndarray | None = None
     levels: list[Any] | None = None
     sources: dict[str, str | None] | None = None
-    """Which of offset, exposure, trials and weights were given, each with its column's name."""
-    parts: dict[str, Formula] = {}
+    """The per-row arguments that were given, each with its column's name if it had one."""
+    parts: dict[str, SavedFormula] = {}
     """The formulas of the noise and the zeros."""
     inputs: pd.DataFrame | None = None
     """The columns that the formulas read, if these rows are not those that they learned from."""
@@ -103,12 +120,12 @@ class RestatedDesign(FormulaDesign):
 
 
 def numbers(values: Array, shape: tuple[int, ...], what: str, gaps: bool = False) -> Array:
-    """Floats of this shape that are finite or, if there may be `gaps`, missing."""
+    """Check that saved values have this shape and are finite or, with `gaps`, missing."""
     require(values.shape == shape and values.dtype.kind in "iuf", f"{what} has shape {shape}")
     values = values.astype(float, copy=False)
     low, high = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
-    reach = max(high.reduce(values, None, initial=0), -low.reduce(values, None, initial=0))
-    require(reach < LARGEST, f"{what} is finite")
+    largest = max(high.reduce(values, None, initial=0), -low.reduce(values, None, initial=0))
+    require(largest < LARGEST, f"{what} is finite")
     return values
 
 
@@ -117,7 +134,7 @@ def store_columns(table: Table) -> Columns:
 
 
 def restore_columns(columns: Columns) -> Table:
-    """A table without rows."""
+    """Restore a table that has these columns and no rows."""
     names = columns.names
     require(len(set(names)) == len(names) <= limits.COLUMNS, "the columns have distinct names")
     empty = np.empty((0, len(names)))
@@ -136,25 +153,25 @@ def restore_table(cells: Cells, most_columns: int = limits.COLUMNS) -> Table:
     return Table(values, columns.columns, cells.index, columns.named, columns.numbered)
 
 
-def store_outcome(coding: BinaryCoding) -> Outcome:
-    return Outcome(coding.failure, coding.success)
+def store_outcome(coding: BinaryCoding) -> SavedOutcome:
+    return SavedOutcome(coding.failure, coding.success)
 
 
-def restore_outcome(outcome: Outcome) -> BinaryCoding:
+def restore_outcome(outcome: SavedOutcome) -> BinaryCoding:
     return BinaryCoding(*labels([outcome.failure]), *labels([outcome.success]))
 
 
 def labels(values: list[Any]) -> tuple[Any, ...]:
-    """The levels of a column."""
+    """Check that the saved levels of a column are distinct."""
     require(len(set(values)) == len(values), "the levels are distinct")
     return tuple(values)
 
 
-def store_regression(data: RegressionData) -> Regression:
+def store_regression(data: RegressionData) -> SavedRegression:
     design: Any = data.design
     is_training = isinstance(design, FormulaDesign) and data.index.equals(design.training.index)
-    return Regression(
-        design=_formula(design)
+    return SavedRegression(
+        design=_store_formula(design)
         if isinstance(design, FormulaDesign)
         else Arrays(store_columns(design.layout), design.intercept),
         matrix=data.matrix,
@@ -168,77 +185,104 @@ def store_regression(data: RegressionData) -> Regression:
         only_input=data.x,
         notes=data.notes,
         weights=data.weights,
-        trials=data.trials,
         levels=None if data.levels is None else list(data.levels),
         sources=dict(data.sources),
-        parts={name: _formula(part) for name, part in data.parts.items()},
+        parts={name: _store_formula(part) for name, part in data.parts.items()},
         inputs=None if is_training or data.frame is None else data.inputs,
+        **data.response_columns,
     )
 
 
-def _formula(design: FormulaDesign) -> Formula:
+def _store_formula(design: FormulaDesign) -> SavedFormula:
     read_as = design.read_as if isinstance(design, RestatedDesign) else None
-    return Formula(design.formula, design.columns, design.training, design.terms, read_as)
+    return SavedFormula(design.formula, design.columns, design.training, design.terms, read_as)
 
 
-def restore_regression(saved: Regression) -> RegressionData:
-    design, rows = _design(saved.design), len(saved.index)
+def restore_regression(saved: SavedRegression) -> RegressionData:
+    """Restore a regression's rows, checking everything that later code takes for granted."""
+    design, rows = _restore_design(saved.design), len(saved.index)
     require(rows and design.terms, "the regression has rows and terms")
-
-    def column(values: Array | None, what: str) -> Any:
-        return None if values is None else numbers(values, (rows,), what)
-
-    jacobian = saved.log_jacobian  # which need not be finite
-    require((jacobian is None) == (saved.untransformed is None), "a transform has its Jacobian")
-    require(jacobian is None or (jacobian.shape, jacobian.dtype) == ((rows,), float), "rows match")
-    frame = saved.inputs
-    if frame is None and isinstance(design, FormulaDesign):
-        frame = design.training if design.training.index.equals(saved.index) else None
-    require(frame is None or len(frame) == rows, "each row has its inputs")
-    weights, trials = column(saved.weights, "the weights"), column(saved.trials, "the trials")
-    require(
-        weights is None
-        or (np.all((weights > 0) & (weights % 1 == 0)) and weights.sum() <= MOST_CASES),
-        "weights are frequencies",
-    )
-    require(trials is None or np.all((trials >= 0) & (trials % 1 == 0)), "trials are counts")
-    require(saved.levels is None or 2 <= len(saved.levels) <= MOST_LEVELS, "there are a few levels")
-    require(
-        saved.levels is None or np.isin(saved.y, range(len(saved.levels))).all(), "y holds levels"
-    )
     require(
         saved.parts.keys() <= {"noise", "zeros"}, "further formulas are of the noise or the zeros"
     )
     sources = saved.sources or {}
-    require(sources.keys() <= {"offset", "exposure", "trials", "weights"}, "rows have known extras")
+    require(sources.keys() <= PER_ROW.keys(), "rows have known extras")
+
+    def optional(values: Array | None, what: str) -> Array | None:
+        return None if values is None else numbers(values, (rows,), what)
+
     return RegressionData(
         design=design,
         matrix=numbers(saved.matrix, (rows, len(design.terms)), "the design matrix"),
-        y=column(saved.y, "the response"),
+        y=numbers(saved.y, (rows,), "the response"),
         index=saved.index,
         response=saved.response,
-        raw=column(saved.untransformed, "the response"),
-        log_jacobian=jacobian,
-        offset=column(saved.offset, "the offset"),
+        raw=optional(saved.untransformed, "the response"),
+        log_jacobian=_restore_log_jacobian(saved),
+        offset=optional(saved.offset, "the offset"),
         coding=None if saved.outcome is None else restore_outcome(saved.outcome),
         notes=saved.notes,
-        x=column(saved.only_input, "the input"),
-        weights=weights,
-        trials=trials,
-        levels=None if saved.levels is None else labels(saved.levels),
+        x=optional(saved.only_input, "the input"),
+        weights=_restore_weights(saved),
+        response_columns=_restore_response_columns(saved),
+        levels=_restore_levels(saved),
         sources=sources,
-        parts={name: _formula_design(part) for name, part in saved.parts.items()},
-        frame=frame,
+        parts={name: _restore_formula(part) for name, part in saved.parts.items()},
+        frame=_restore_inputs(saved, design),
     )
 
 
-def _design(saved: Arrays | Formula) -> Design:
+def _restore_log_jacobian(saved: SavedRegression) -> Array | None:
+    """Restore the log Jacobian which, unlike the other arrays, need not be finite."""
+    values, shape = saved.log_jacobian, (len(saved.index),)
+    require((values is None) == (saved.untransformed is None), "a transform has its Jacobian")
+    require(values is None or (values.shape, values.dtype) == (shape, float), "rows match")
+    return values
+
+
+def _restore_weights(saved: SavedRegression) -> Array | None:
+    if saved.weights is None:
+        return None
+    weights = numbers(saved.weights, (len(saved.index),), "the weights")
+    are_counts = np.all((weights > 0) & (weights % 1 == 0))
+    require(are_counts and weights.sum() <= MOST_CASES, "weights are frequencies")
+    return weights
+
+
+def _restore_response_columns(saved: SavedRegression) -> dict[str, Array]:
+    columns = {}
+    for name in RESPONSE_COLUMNS:
+        if (values := getattr(saved, name)) is not None:
+            argument = PER_ROW[name]
+            columns[name] = numbers(values, (len(saved.index),), f"the {name}")
+            require(not argument.invalid(columns[name]).any(), f"{name} are {argument.requirement}")
+    return columns
+
+
+def _restore_levels(saved: SavedRegression) -> tuple[Any, ...] | None:
+    if saved.levels is None:
+        return None
+    require(2 <= len(saved.levels) <= MOST_LEVELS, "there are a few levels")
+    require(np.isin(saved.y, range(len(saved.levels))).all(), "y holds levels")
+    return labels(saved.levels)
+
+
+def _restore_inputs(saved: SavedRegression, design: Design) -> pd.DataFrame | None:
+    """Restore the input columns, which are not saved again if they are the training rows."""
+    frame = saved.inputs
+    if frame is None and isinstance(design, FormulaDesign):
+        frame = design.training if design.training.index.equals(saved.index) else None
+    require(frame is None or len(frame) == len(saved.index), "each row has its inputs")
+    return frame
+
+
+def _restore_design(saved: Arrays | SavedFormula) -> Design:
     if isinstance(saved, Arrays):
         return ArrayDesign(restore_columns(saved.columns), saved.intercept)
-    return _formula_design(saved)
+    return _restore_formula(saved)
 
 
-def _formula_design(saved: Formula) -> FormulaDesign:
+def _restore_formula(saved: SavedFormula) -> FormulaDesign:
     design = FormulaDesign(saved.read_as or saved.text, saved.dot, saved.training)
     if saved.read_as is None:
         require(design.terms == saved.terms, "the formula gives the terms that were fitted")

@@ -1,8 +1,9 @@
-"""What a file of format 2 holds. Every name here is part of the format.
+"""The schema of a file of format 2. Every field name and tag here is a part of the format.
 
-The classes of the package may change freely: only their translation to these must follow.
+The package's own classes may change freely, so long as their translation to these follows.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,31 +15,35 @@ type Texts = tuple[str, ...]
 
 
 class Part(msgspec.Struct, forbid_unknown_fields=True, eq=False):
-    """A piece of a document. A field that this release does not know could change its meaning."""
+    """The base of every piece of a document.
+
+    An unknown field is refused, because it could change the meaning of the fields that are known.
+    """
 
 
 def read[P](value: Any, kind: type[P]) -> P:
-    """Plain values as a `Part`, with the type of every field checked."""
+    """Convert decoded values to a `Part`, checking the type of every field."""
     return msgspec.convert(value, kind)
 
 
-def require(condition: Any, what: str) -> None:
-    """Refuse a document of which something is not true."""
+def require(condition: object, what: str) -> None:
+    """Refuse a document unless the condition holds. `what` states the condition, for the message."""
     if not condition:
         raise ValueError(f"it is not true that {what}")
 
 
-def translated(value: Any, kind: Any, part: type[Part]) -> Any:
-    """To or from a `part` whose fields have the same names in the package. None stays None."""
-    return (
-        None
-        if value is None
-        else kind(**{name: getattr(value, name) for name in part.__struct_fields__})
-    )
+def translated(value: Any, target: Callable[..., Any], part: type[Part]) -> Any:
+    """Copy the fields that `part` lists from a value into a new `target`. None stays None."""
+    if value is None:
+        return None
+    return target(**{name: getattr(value, name) for name in part.__struct_fields__})
 
 
-class Model(Part):
-    """A call of an entry, with nothing left to a default. The entry defines the last three."""
+class SavedModel(Part):
+    """A call of a catalogue entry, with nothing left to a default.
+
+    The entry defines the schemas of its options, data and prior.
+    """
 
     entry: str
     options: Any
@@ -46,16 +51,16 @@ class Model(Part):
     prior: Any
 
 
-class Sampling(Part):
+class SavedSampling(Part):
     random_seed: Count
     salt: Count
-    """What else seeds the fit's random numbers."""
+    """A digest of the model and its data, which seeds the fit together with `random_seed`."""
     draws: int | None
     chains: int
     progressbar: bool
 
 
-class Evidence(Part):
+class SavedEvidence(Part):
     log: float
     se: float
     method: str
@@ -64,7 +69,7 @@ class Evidence(Part):
     tuned: bool
 
 
-class Elpd(Part):
+class SavedElpd(Part):
     method: str
     pointwise: pd.Series
     p: float
@@ -73,19 +78,19 @@ class Elpd(Part):
     pareto_k: pd.Series | None
 
 
-class Optimum(Part):
+class SavedOptimum(Part):
     point: dict[str, Any]
     problems: Texts
 
 
-class BestFit(Part):
+class SavedBestFit(Part):
     log_likelihood: float
     n_parameters: Count
     n_rows: Count
     problems: Texts
 
 
-class Score(Part):
+class SavedScore(Part):
     """A score that was computed, under the name and the options of the call that gives it."""
 
     name: str
@@ -93,69 +98,69 @@ class Score(Part):
     value: Any
 
 
-class Convergence(Part):
-    """For each element of a variable."""
+class SavedConvergence(Part):
+    """The diagnostics of one variable, with a value for each of its elements."""
 
     r_hat: np.ndarray
     ess_bulk: np.ndarray
     ess_tail: np.ndarray
 
 
-class Diagnostics(Part):
+class SavedDiagnostics(Part):
     problems: Texts
     notes: Texts
-    convergence: dict[str, Convergence]
+    convergence: dict[str, SavedConvergence]
     divergences: Count
     pareto_k: float | None
 
 
-class Posterior(Part):
+class SavedPosterior(Part):
     method: str
     kind: Literal["exact", "sample", "approximation", "point"]
     draws: dict[str, np.ndarray]
-    """(chain, draw, ...). The other axes go by position, whatever their names."""
+    """Shape (chain, draw, ...). The other axes are matched by position, whatever their names."""
     sample_stats: dict[str, np.ndarray]
-    diagnostics: Diagnostics
-    evidence: Evidence | None
+    diagnostics: SavedDiagnostics
+    evidence: SavedEvidence | None
     """An estimate that the method gave as it ran."""
     from_draws: Texts
     """The variables that are summarised by their draws though the fit is exact."""
 
 
-class Fit(Part, tag_field="kind", tag="fit"):
-    model: Model
+class SavedFit(Part, tag_field="kind", tag="fit"):
+    model: SavedModel
     method: Any
-    """The one asked for, or None for "auto"."""
-    sampling: Sampling
-    posterior: Posterior
-    scores: list[Score]
+    """The method that was asked for, or None for "auto"."""
+    sampling: SavedSampling
+    posterior: SavedPosterior
+    scores: list[SavedScore]
 
 
-class Sensitivity(Part):
+class SavedSensitivity(Part):
     factors: list[int | float]
     models: list[str]
     table: pd.DataFrame
 
 
-class Comparison(Part, tag_field="kind", tag="comparison"):
+class SavedComparison(Part, tag_field="kind", tag="comparison"):
     fits: dict[str, Count]
-    """Each is the place of an earlier result."""
+    """For each model's name, the position of its fit among the document's earlier results."""
     by: Literal["evidence", "loo", "waic", "bic", "aic", "mdl"]
     prior: dict[str, float] | None
     failures: dict[str, str]
     doubts: Texts
     note: str
     swept: bool
-    sensitivity: list[Sensitivity]
+    sensitivity: list[SavedSensitivity]
 
 
-class Choice(Part, tag_field="kind", tag="choice"):
-    """A fit, with the comparison that it was chosen from."""
+class SavedChoice(Part, tag_field="kind", tag="choice"):
+    """A fit and the comparison that it was chosen from, as positions among the earlier results."""
 
     fit: Count
     candidates: Count
 
 
 class Document(Part):
-    results: list[Fit | Comparison | Choice]
-    """The last is the one that was saved."""
+    results: list[SavedFit | SavedComparison | SavedChoice]
+    """Each result refers only to earlier ones. The last is the one that was saved."""

@@ -29,14 +29,14 @@ _COLUMN = re.compile(
 
 
 def array_type(name: str) -> np.dtype[Any]:
-    """The type whose `dtype.str` this is."""
+    """Return the NumPy type whose `dtype.str` is this name, refusing one that is not listed."""
     if not _ARRAY.fullmatch(name):
         raise ValueError(f"an array cannot be of type {name!r:.60}")
     return np.dtype(name)
 
 
 def as_column_type(values: pd.Series, name: str) -> pd.Series:
-    """Python objects in the pandas type of this name or, if it is not listed, in one that holds them."""
+    """Convert Python objects to the named pandas type or, if it is not listed, an inferred one."""
     if not (listed := _COLUMN.fullmatch(name)):
         return values.infer_objects()
     if zone := listed["zone"] or listed["arrow_zone"]:

@@ -1,4 +1,4 @@
-"""How each entry's problem becomes options, data and a prior, and comes back."""
+"""The registry of catalogue entries that can be saved, each with its own store and restore."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +10,22 @@ from bayesmodels.files.public import built, named
 from bayesmodels.problem.outside import Model, Outside, as_problem
 
 EXTEND = "extend"
+"""The entry under which a user's own model, written with `bayesmodels.extend`, is saved."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """How the problems of one catalogue entry are saved and restored."""
+
     name: str
     problems: tuple[type, ...]
+    """The classes of the entry's problems. They are matched exactly, so a subclass must be listed."""
     fit: type
+    """The class of a restored fit."""
     store: Callable[[Any], tuple[Any, Any, Any]]
-    """From a problem, its options, its data and the prior in force."""
+    """Returns a problem's options, its data and the prior in force."""
     restore: Callable[[Any, Any, Any], Any]
-    """The problem again, from those as plain values. It raises an error at anything amiss."""
+    """Rebuilds the problem from those three, decoded. It raises an error at anything amiss."""
 
 
 ENTRIES: dict[str, Entry] = {}
@@ -31,20 +36,20 @@ def register(entry: Entry) -> None:
     ENTRIES[entry.name] = entry
 
 
-def stored(problem: Any) -> document.Model:
-    """Any problem that is not an entry's is a user's record, which holds its own data."""
+def stored(problem: Any) -> document.SavedModel:
+    """Describe a problem for saving. One that is no entry's is a user's record, with its own data."""
     for entry in ENTRIES.values():
         if type(problem) in entry.problems:
             options, data, prior = entry.store(problem)
-            return document.Model(entry.name, options, data, named(prior))
-    own = problem.model if isinstance(problem, Outside) else problem
-    return document.Model(EXTEND, None, named(own), None)
+            return document.SavedModel(entry.name, options, data, named(prior))
+    record = problem.model if isinstance(problem, Outside) else problem
+    return document.SavedModel(EXTEND, None, named(record), None)
 
 
-def restored(model: document.Model) -> Any:
-    """The inverse of `stored`."""
+def restored(model: document.SavedModel) -> Any:
+    """Rebuild the problem that `stored` described."""
     if model.entry == EXTEND:
-        own = built(model.data)
-        require(isinstance(own, Model), "it holds a model")
-        return as_problem(own)
+        record = built(model.data)
+        require(isinstance(record, Model), "it holds a model")
+        return as_problem(record)
     return ENTRIES[model.entry].restore(model.options, model.data, built(model.prior))

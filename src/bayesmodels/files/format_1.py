@@ -1,13 +1,15 @@
-"""Format 1, which was the tree of release 0.1's own objects, as a document of format 2.
+"""Migration of a file of format 1, which held release 0.1's own objects, to a document of format 2.
 
-The tree is read as plain data. Its tags and field names are frozen here, and nowhere else.
+The old objects are read as plain data. Their tags and field names are known only to the `format_1`
+modules.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels.files.document import require
 from bayesmodels.files.format_1_models import fields, model, value
@@ -23,14 +25,16 @@ _SCORES = {
     "mle": (),
     "maximum_likelihood": (),
 }
+"""Each score's options, in the order in which format 1 wrote their values after its name."""
 
 
-def migrate(root: Any) -> dict[str, Any]:
-    """The document, as plain values."""
+def migrate(root: Named) -> dict[str, Any]:
+    """Convert the decoded contents of a file of format 1 to a document, as plain values."""
     results: list[dict[str, Any]] = []
-    places: dict[Any, int] = {}
+    places: dict[Hashable, int] = {}
 
-    def once(key: Any, make: Any, *arguments: Any) -> int:
+    def once(key: Hashable, make: Callable[..., dict[str, Any]], *arguments: Any) -> int:
+        """Append a result unless it is there already, and return its position."""
         if key not in places:
             results.append(make(*arguments))
             places[key] = len(results) - 1
@@ -61,10 +65,10 @@ def migrate(root: Any) -> dict[str, Any]:
 
 def _fit(old: dict[str, Any]) -> dict[str, Any]:
     sampling, posterior = fields(old["sampling"]), fields(old["posterior"])
-    found = fields(posterior["diagnostics"])
+    diagnostics = fields(posterior["diagnostics"])
     convergence = {
         name: dict(zip(("r_hat", "ess_bulk", "ess_tail"), rows, strict=True))
-        for name, rows in found["by_variable"].items()
+        for name, rows in diagnostics["by_variable"].items()
     }
     return {
         "kind": "fit",
@@ -83,15 +87,20 @@ def _fit(old: dict[str, Any]) -> dict[str, Any]:
             "draws": posterior["chains"],
             "sample_stats": posterior["stats"],
             "diagnostics": {"convergence": convergence}
-            | {name: found[name] for name in ("problems", "notes", "divergences", "pareto_k")},
+            | {
+                name: diagnostics[name] for name in ("problems", "notes", "divergences", "pareto_k")
+            },
             "evidence": posterior["evidence"] and _figures(posterior["evidence"]),
-            "from_draws": ["population_mean"] * (old["problem"].name == "beta_bernoulli_groups"),
+            "from_draws": ["population_mean"]
+            if old["problem"].name == "beta_bernoulli_groups"
+            else [],
         },
         "scores": [_score(key, score) for key, score in old["kept"].items()],
     }
 
 
 def _score(key: str, score: Named) -> dict[str, Any]:
+    """Convert a cached score, whose key was its name and its options' values, between spaces."""
     name, *words = key.replace("best fit", "maximum_likelihood").split()
     options = dict(zip(_SCORES[name], map(_option, words), strict=False))
     vouched = {"assume_normalized": True} if "vouched" in words else {}
@@ -99,20 +108,21 @@ def _score(key: str, score: Named) -> dict[str, Any]:
 
 
 def _figures(score: Named) -> dict[str, Any]:
-    """A figure may have been held as an array without axes."""
+    """Return a score's fields, turning any array without axes into a number."""
     return {
         name: item.item() if isinstance(item, np.ndarray) else item
         for name, item in fields(score).items()
     }
 
 
-def _sensitivity(key: str, table: Any) -> Mapping[str, Any]:
+def _sensitivity(key: str, table: pd.DataFrame) -> Mapping[str, Any]:
+    """Convert a cached table of sensitivity, whose key began with the list of its factors."""
     factors = re.findall(r"(?<![\w.])\d[\d.e+-]*", key.partition("]")[0])
     models = list(table.index.unique("model"))
     return {"factors": list(map(_option, factors)), "models": models, "table": table}
 
 
-def _option(word: str) -> Any:
+def _option(word: str) -> int | float | str | None:
     if word[0].isdigit() or word == "inf":
         return int(word) if word.isdigit() else float(word)
     return None if word == "None" else word

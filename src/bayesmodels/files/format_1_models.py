@@ -1,4 +1,4 @@
-"""The problems of format 1, each as its entry's options, data and prior."""
+"""Migration of each problem of format 1 to its entry's options, data and prior in format 2."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,18 +24,20 @@ _PUBLIC = {
         )
     },
 }
+"""The tag of each public class in format 1, with the name by which format 2 knows it."""
 _BASES = {"polynomials": "polynomial", "bumps": "rbf", "splines": "spline"}
 
 type Fields = dict[str, Any]
 
 
 def fields(old: Any) -> Fields:
+    """Return the fields of an old object, refusing a file that has something else in its place."""
     require(isinstance(old, Named), "each part of a fit is there")
     return old.fields
 
 
 def value(old: Any) -> Any:
-    """A prior, a method or a user's record. Any other tag can only be a user's."""
+    """Convert a prior, a method or a user's record. A tag that is not public is a user's."""
     if isinstance(old, Named):
         return Named(_PUBLIC.get(old.name, old.name), value(old.fields), old.name in _PUBLIC)
     if isinstance(old, dict):
@@ -44,6 +46,7 @@ def value(old: Any) -> Any:
 
 
 def model(problem: Named) -> Fields:
+    """Convert an old problem to the fields of a `SavedModel`."""
     old = fields(problem)
     if problem.name not in _MODELS:
         return {"entry": "extend", "options": None, "data": value(problem), "prior": None}
@@ -163,3 +166,4 @@ _MODELS: dict[str, Callable[[Fields], tuple[Fields, Fields]]] = {
     "kalman": _kalman,
     "pymc": _pymc,
 }
+"""For the tag of each old problem, a function from its fields to its options and data."""

@@ -1,9 +1,9 @@
-"""A fit's posterior and its cached scores in a file. A sampler's own coordinates are left out."""
+"""Saving and restoring a fit's posterior and cached scores. A sampler's coordinates are not saved."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,68 +17,84 @@ from bayesmodels.scores.criteria import BestFit
 from bayesmodels.scores.pointwise import PredictiveScore
 from bayesmodels.scores.scorecard import Key, score_key
 
-_ELPD = document.Elpd, PredictiveScore
-# By a score's name: its options, and its value in a file and in a fit.
-_SCORES: dict[str, tuple[tuple[str, ...], tuple[Any, Any]]] = {
-    "evidence": (("method", "target_se"), (document.Evidence, Evidence)),
-    "loo": (("refits",), _ELPD),
-    "waic": ((), _ELPD),
-    "kfold": (("k", "refits", "groups"), _ELPD),
-    "lfo": (("start", "refits", "horizon"), _ELPD),
-    "map": ((), (document.Optimum, Optimum)),
-    "mle": ((), (document.Optimum, Optimum)),
-    "maximum_likelihood": ((), (document.BestFit, BestFit)),
+
+class _ScoreSchema(NamedTuple):
+    """The class of a score in a file and in a fit, and the options that it is cached under."""
+
+    saved: type[document.Part]
+    restored: type
+    options: tuple[str, ...] = ()
+
+
+_SCORES = {
+    "evidence": _ScoreSchema(document.SavedEvidence, Evidence, ("method", "target_se")),
+    "loo": _ScoreSchema(document.SavedElpd, PredictiveScore, ("refits",)),
+    "waic": _ScoreSchema(document.SavedElpd, PredictiveScore),
+    "kfold": _ScoreSchema(document.SavedElpd, PredictiveScore, ("k", "refits", "groups")),
+    "lfo": _ScoreSchema(document.SavedElpd, PredictiveScore, ("start", "refits", "horizon")),
+    "map": _ScoreSchema(document.SavedOptimum, Optimum),
+    "mle": _ScoreSchema(document.SavedOptimum, Optimum),
+    "maximum_likelihood": _ScoreSchema(document.SavedBestFit, BestFit),
 }
 _FLAGS = ("assume_normalized", "target_stated")
+"""The options that any score may have."""
 
 
-def store_sampling(sampling: Sampling) -> document.Sampling:
-    return document.Sampling(
+def store_sampling(sampling: Sampling) -> document.SavedSampling:
+    return document.SavedSampling(
         sampling.seed, sampling.salt, sampling.fixed_draws, sampling.chains, sampling.progressbar
     )
 
 
-def restore_sampling(saved: document.Sampling) -> Sampling:
+def restore_sampling(saved: document.SavedSampling) -> Sampling:
     checked = Sampling.checked(saved.draws, saved.chains, saved.random_seed, saved.progressbar)
     require(saved.salt < 2**63, "the seed is in range")
     return replace(checked, salt=saved.salt)
 
 
-def store_posterior(posterior: Posterior) -> document.Posterior:
-    found = posterior.diagnostics
-    convergence = {name: document.Convergence(*rows) for name, rows in found.by_variable.items()}
-    return document.Posterior(
+def store_posterior(posterior: Posterior) -> document.SavedPosterior:
+    diagnostics = posterior.diagnostics
+    convergence = {
+        name: document.SavedConvergence(*rows) for name, rows in diagnostics.by_variable.items()
+    }
+    return document.SavedPosterior(
         posterior.method,
         posterior.kind,
         dict(posterior.chains),
         dict(posterior.stats),
-        document.Diagnostics(
-            found.problems, found.notes, convergence, found.divergences, found.pareto_k
+        document.SavedDiagnostics(
+            diagnostics.problems,
+            diagnostics.notes,
+            convergence,
+            diagnostics.divergences,
+            diagnostics.pareto_k,
         ),
-        translated(posterior.evidence, document.Evidence, document.Evidence),
+        translated(posterior.evidence, document.SavedEvidence, document.SavedEvidence),
         posterior.from_draws,
     )
 
 
-def restore_posterior(saved: document.Posterior, description: Description) -> Posterior:
-    every = [*saved.draws.values(), *saved.sample_stats.values()]
+def restore_posterior(saved: document.SavedPosterior, description: Description) -> Posterior:
+    """Restore a posterior, checking that its draws have the shapes that the model describes."""
+    arrays = [*saved.draws.values(), *saved.sample_stats.values()]
     require(
-        all(each.dtype.kind in "biuf" and each.ndim >= 2 for each in every), "draws are numbers"
+        all(values.dtype.kind in "biuf" and values.ndim >= 2 for values in arrays),
+        "draws are numbers",
     )
-    sizes = {each.shape[:2] for each in saved.draws.values()}
+    sizes = {values.shape[:2] for values in saved.draws.values()}
     require(len(sizes) <= 1 and all(map(all, sizes)), "all variables have the same draws")
     require(saved.draws or not description.variables, "there are draws")
     for name, draws in saved.draws.items():
         require(name in description.variables, f"{name!r} is a variable of the model")
         dims, coords = description.variables[name], description.coords
-        fits = draws.ndim == 2 + len(dims) and all(
+        has_shape = draws.ndim == 2 + len(dims) and all(
             dim not in coords or len(coords[dim]) == length
             for dim, length in zip(dims, draws.shape[2:], strict=True)
         )
-        require(fits, f"the draws of {name!r} have the model's shape")
-    found, by_variable = saved.diagnostics, {}
-    for name, each in found.convergence.items():
-        by_variable[name] = np.array([each.r_hat, each.ess_bulk, each.ess_tail], dtype=float)
+        require(has_shape, f"the draws of {name!r} have the model's shape")
+    diagnostics, by_variable = saved.diagnostics, {}
+    for name, values in diagnostics.convergence.items():
+        by_variable[name] = np.array([values.r_hat, values.ess_bulk, values.ess_tail], dtype=float)
         if name in saved.draws:
             size = prod(saved.draws[name].shape[2:])
             require(by_variable[name].shape == (3, size), f"each element of {name!r} has an R-hat")
@@ -86,38 +102,47 @@ def restore_posterior(saved: document.Posterior, description: Description) -> Po
         saved.method,
         saved.kind,
         saved.draws,
-        Diagnostics(found.problems, found.notes, by_variable, found.divergences, found.pareto_k),
+        Diagnostics(
+            diagnostics.problems,
+            diagnostics.notes,
+            by_variable,
+            diagnostics.divergences,
+            diagnostics.pareto_k,
+        ),
         stats=saved.sample_stats,
-        evidence=translated(saved.evidence, Evidence, document.Evidence),
+        evidence=translated(saved.evidence, Evidence, document.SavedEvidence),
         from_draws=saved.from_draws,
     )
 
 
-def store_scores(cache: Mapping[Key, Any]) -> list[document.Score]:
-    return [
-        document.Score(name, dict(options), translated(value, part, part))
-        for (name, options), value in cache.items()
-        for part, _ in [_SCORES[name][1]]
-    ]
+def store_scores(cache: Mapping[Key, Any]) -> list[document.SavedScore]:
+    scores = []
+    for (name, options), value in cache.items():
+        saved = _SCORES[name].saved
+        scores.append(document.SavedScore(name, dict(options), translated(value, saved, saved)))
+    return scores
 
 
-def restore_scores(scores: list[document.Score]) -> dict[Key, Any]:
+def restore_scores(scores: list[document.SavedScore]) -> dict[Key, Any]:
     cache = {}
     for score in scores:
-        names, (part, kind) = _SCORES[score.name]
-        require(score.options.keys() <= {*names, *_FLAGS}, f"{score.name} has these options")
-        value = read(score.value, part)
-        require(part is not document.Elpd or value.pointwise.dtype == float, "terms are numbers")
-        cache[score_key(score.name, **score.options)] = translated(value, kind, part)
+        schema = _SCORES[score.name]
+        allowed = {*schema.options, *_FLAGS}
+        require(score.options.keys() <= allowed, f"{score.name} has these options")
+        value = read(score.value, schema.saved)
+        if isinstance(value, document.SavedElpd):
+            require(value.pointwise.dtype == float, "terms are numbers")
+        key = score_key(score.name, **score.options)
+        cache[key] = translated(value, schema.restored, schema.saved)
     return cache
 
 
-def store_sensitivity(cache: Mapping[Any, pd.DataFrame]) -> list[document.Sensitivity]:
+def store_sensitivity(cache: Mapping[Any, pd.DataFrame]) -> list[document.SavedSensitivity]:
     return [
-        document.Sensitivity(list(factors), list(models), table)
+        document.SavedSensitivity(list(factors), list(models), table)
         for (factors, models), table in cache.items()
     ]
 
 
-def restore_sensitivity(saved: list[document.Sensitivity]) -> dict[Any, pd.DataFrame]:
-    return {(tuple(each.factors), tuple(each.models)): each.table for each in saved}
+def restore_sensitivity(saved: list[document.SavedSensitivity]) -> dict[Any, pd.DataFrame]:
+    return {(tuple(entry.factors), tuple(entry.models)): entry.table for entry in saved}

@@ -1,7 +1,10 @@
-"""The only classes that a file may name: public values, and the records of users."""
+"""Conversion between objects and their names, for the only classes that a file may name.
+
+Those are the public values, such as priors and methods, and the records that users register.
+"""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesmodels.core.records import TAGS
@@ -11,10 +14,11 @@ from bayesmodels.files.values import Named
 from bayesmodels.priors import Prior
 
 _OTHER_VALUES = ("System", "Table", "Description", "Observed", "Evidence")
+"""The public classes, apart from priors and methods, that a saved model may hold."""
 
 
 def named(value: Any) -> Any:
-    """The value, with a `Named` in place of each public value in it."""
+    """Replace each public value or user's record, at any depth, by its `Named` description."""
     if type(value) in TAGS and (not _is_ours(kind := type(value)) or _is_public(kind)):
         fields = {name: named(getattr(value, name)) for name in _saved_fields(kind)}
         return Named(kind.__name__ if _is_ours(kind) else TAGS[kind], fields, _is_ours(kind))
@@ -22,7 +26,7 @@ def named(value: Any) -> Any:
 
 
 def built(value: Any) -> Any:
-    """The inverse of `named`. Each class checks its arguments as it does a user's."""
+    """Build the objects that `named` described. Each class checks its arguments as usual."""
     if not isinstance(value, Named):
         return _mapped(built, value)
     if value.built_in:
@@ -40,7 +44,11 @@ def built(value: Any) -> Any:
     return classes[value.name](**built(value.fields))
 
 
-def _mapped(function: Any, value: Any) -> Any:
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to the members of a mapping, list or tuple.
+
+    A sequence in which nothing changes is returned itself, so that a `Labelled` keeps its labels.
+    """
     if isinstance(value, Mapping):
         return {key: function(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -50,7 +58,7 @@ def _mapped(function: Any, value: Any) -> Any:
     return value
 
 
-def _saved_fields(kind: Any) -> list[str]:
+def _saved_fields(kind: type) -> list[str]:
     return [f.name for f in dataclasses.fields(kind) if f.init and f.metadata.get("saved", True)]
 
 

@@ -1,4 +1,9 @@
-"""Plain values as JSON and flat arrays, and back. Decoding builds no class that a file names."""
+"""Encoding of plain values as JSON and flat arrays, and back.
+
+A value that JSON lacks is written as an object whose keys say what it is, such as `{"tuple":
+[...]}`. Large arrays are kept apart from the text, and are referred to by number. Decoding builds
+no class that a file names, and counts its work against `core.allowance`.
+"""
 
 import datetime
 import json
@@ -22,7 +27,7 @@ from bayesmodels.files.dtypes import array_type, as_column_type
 from bayesmodels.files.zones import format_1_zone, named_zone, zone_name
 
 MOST_INLINE = 32
-"""Arrays up to this size stay in the JSON."""
+"""Arrays up to this size stay in the JSON, where they cost less than an array of their own."""
 VALUE_COST = 20
 """Walking over one Python value takes about as long as this many cells of an array."""
 CELLS_FOR_ANY_FILE = 2_000_000
@@ -30,6 +35,7 @@ CELLS_FOR_ANY_FILE = 2_000_000
 CELLS_PER_BYTE = 20
 """The further work for each byte. Even a sweep, whose candidates share their data, needs less."""
 _SHARED = ("stored", "index", "frame")
+"""The kinds of node that are large enough to be stored once, however often they are used."""
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": float,
     "timestamp": pd.Timestamp,
@@ -51,25 +57,25 @@ class Named:
 
 
 def encode(value: Any) -> list[Array]:
-    """The value as JSON text, followed by its large arrays."""
+    """Encode a value as the bytes of its JSON text, followed by its large arrays."""
     encoder = _Encoder()
     text = json.dumps({"root": encoder(value), "objects": encoder.objects}, separators=(",", ":"))
     return [np.frombuffer(text.encode(), np.uint8), *encoder.arrays]
 
 
 def allowance_for(arrays: Sequence[Array]) -> AbstractContextManager[None]:
-    """Keeps the work of reading a file in proportion to its size."""
+    """Return a context that keeps the work of reading these arrays in proportion to their size."""
     return allowing(CELLS_FOR_ANY_FILE + CELLS_PER_BYTE * sum(array.nbytes for array in arrays))
 
 
 def decode(arrays: Sequence[Array], format_1: bool = False) -> Any:
-    """The inverse of `encode`. It reads the values of every format."""
+    """Decode what `encode` gave, in this release or an earlier one."""
     content = json.loads(arrays[0].tobytes())
     return _Decoder(content["objects"], arrays, format_1)(content["root"])
 
 
 class _Encoder:
-    """What is shared is stored once."""
+    """Turns a value into JSON nodes, collecting its large arrays and its shared objects."""
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
@@ -94,6 +100,7 @@ class _Encoder:
         return {"object": self._seen[id(value)][0]}
 
     def _node(self, value: Any) -> dict[str, Any]:
+        """Encode a container as a node whose keys say what it is."""
         match value:
             case Named():
                 kind = "built_in" if value.built_in else "record"
@@ -124,7 +131,7 @@ class _Encoder:
         return self._label(value)
 
     def _label(self, value: Any) -> dict[str, Any]:
-        """The odd kinds of value that turn up in indexes."""
+        """Encode one of the rarer kinds of scalar, such as a date, that occur in indexes."""
         if value is pd.NA or value is pd.NaT:
             return {"missing": str(value)}
         match value:
@@ -162,7 +169,7 @@ class _Encoder:
         freq = index.freqstr if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None
         return self._column(index) | {"freq": freq}
 
-    def _column(self, column: Any) -> dict[str, Any]:
+    def _column(self, column: pd.Series | pd.Index) -> dict[str, Any]:
         values, dtype = column.array, column.dtype
         if isinstance(dtype, pd.CategoricalDtype):
             levels = {"categories": self(values.categories), "ordered": values.ordered}
@@ -175,13 +182,19 @@ class _Encoder:
 
 
 class _Decoder:
-    """It counts a shared object each time that it is used, since readers walk over it each time."""
+    """Turns JSON nodes back into values.
+
+    A shared object is charged to the allowance each time that it is used, since later readers walk
+    over it each time. Otherwise a small file could nest shared objects into a huge value.
+    """
 
     def __init__(self, objects: list[Any], arrays: Sequence[Array], format_1: bool) -> None:
         self._arrays = arrays[1:]
         self._zone = format_1_zone if format_1 else named_zone
         self._objects: list[Any] = []
-        self._sizes: list[int] = []
+        self._sizes: list[int] = []  # the cost of walking over each shared object, in cells
+        self._own_size: int = 0  # that of the nodes of the object being decoded
+        self._shared_size: int = 0  # that of the shared objects which it refers to
         for node in objects:  # each refers only to those before it
             self._own_size = self._shared_size = 0
             self._objects.append(value := self(node))
@@ -201,13 +214,13 @@ class _Decoder:
                 self._shared_size += self._sizes[number]
                 return self._objects[number]
             case {"fields": dict(fields)}:
-                found = {name: self(item) for name, item in fields.items()}
+                members = {name: self(item) for name, item in fields.items()}
                 name = node.get("built_in", node.get("record"))
-                return found if name is None else Named(str(name), found, "built_in" in node)
+                return members if name is None else Named(str(name), members, "built_in" in node)
             case {"tuple": list(items)}:
                 return tuple(map(self, items))
             case {"numbers": numbers, "labels": labels}:
-                self._own_size += VALUE_COST * (cells := self._cells(numbers)).size
+                self._own_size += VALUE_COST * (cells := self._checked_array(numbers)).size
                 spend(VALUE_COST * cells.size, "its labelled numbers")
                 return labelled(cells, self(labels))
             case {"dict": list(pairs)}:
@@ -220,12 +233,12 @@ class _Decoder:
             case {"index": labels, "names": names}:
                 return self._labels(labels).set_names(self(names))
             case {"series": column, "rows": rows, "name": name}:
-                return self._column(column).set_axis(self._rows(rows)).rename(self(name))
+                return self._column(column).set_axis(self._index(rows)).rename(self(name))
             case {"frame": list(columns), "rows": rows, "columns": names}:
-                index, series = self._rows(rows), map(self._column, columns)
+                index, series = self._index(rows), map(self._column, columns)
                 data = {i: column.set_axis(range(len(index))) for i, column in enumerate(series)}
                 frame = pd.DataFrame(data, pd.RangeIndex(len(index)))
-                return frame.set_axis(index).set_axis(self._rows(names), axis="columns")
+                return frame.set_axis(index).set_axis(self._index(names), axis="columns")
             case {"missing": text}:
                 return pd.NaT if text == "NaT" else pd.NA
             case {"period": [ordinal, freq]}:
@@ -242,12 +255,15 @@ class _Decoder:
             texts = list(map(str, node["array"]))
             spend(len(texts) * max(map(len, texts), default=0), "an array of text")
             return np.array(texts, dtype=str)
-        held = np.dtype({"b": np.uint8, "m": np.int64, "M": np.int64}.get(dtype.kind, dtype.name))
+        storage_type = np.dtype(
+            {"b": np.uint8, "m": np.int64, "M": np.int64}.get(dtype.kind, dtype.name)
+        )
+        values: Array | None = None
         if "stored" in node:
             values = self._arrays[node["stored"]]
-        else:
-            values = np.fromiter(map(self, node["array"]), held) if held.kind in "iuf" else None
-        if values is None or values.dtype.name != held.name:
+        elif storage_type.kind in "iuf":
+            values = np.fromiter(map(self, node["array"]), storage_type)
+        if values is None or values.dtype.name != storage_type.name:
             raise ValueError(f"an array cannot be of type {dtype}")
         return values.view(dtype) if dtype.kind in "mM" else values.astype(dtype.name, copy=False)
 
@@ -255,12 +271,12 @@ class _Decoder:
         spend(len(numbers := range(*ends)), "a range")
         return numbers
 
-    def _rows(self, node: Any) -> pd.Index:
+    def _index(self, node: Any) -> pd.Index:
         if not isinstance(index := self(node), pd.Index):
             raise TypeError("an index is missing")
         return index
 
-    def _cells(self, node: Any) -> Array:
+    def _checked_array(self, node: Any) -> Array:
         if not isinstance(cells := self(node), np.ndarray):
             raise TypeError("an array is missing")
         spend(cells.size, "its columns")
@@ -270,10 +286,10 @@ class _Decoder:
         if "range" in node:
             return pd.RangeIndex.from_range(self._range(node["range"]))
         if "levels" in node:
-            levels = list(map(self._rows, node["levels"]))
+            levels = list(map(self._index, node["levels"]))
             if "places" not in node:  # format 1 has each row's labels
                 return pd.MultiIndex.from_arrays(levels)
-            return pd.MultiIndex(levels, list(map(self._cells, node["places"])))
+            return pd.MultiIndex(levels, list(map(self._checked_array, node["places"])))
         column = self._column(node)
         index = pd.Index(column, dtype=column.dtype, tupleize_cols=False)
         try:
@@ -283,11 +299,11 @@ class _Decoder:
 
     def _column(self, node: dict[str, Any]) -> pd.Series:
         if "codes" in node:
-            codes, categories = self._cells(node["codes"]), self._rows(node["categories"])
+            codes, categories = self._checked_array(node["codes"]), self._index(node["categories"])
             return pd.Series(pd.Categorical.from_codes(codes, categories, node["ordered"]))
         if "utc" in node:
-            times = pd.Series(self._cells(node["utc"])).dt.tz_localize("UTC")
+            times = pd.Series(self._checked_array(node["utc"])).dt.tz_localize("UTC")
             return times.dt.tz_convert(self._zone(node["zone"]))
-        values = self._cells(node["values"])
+        values = self._checked_array(node["values"])
         column = pd.Series(values, dtype=values.dtype)
         return as_column_type(column, node.get("as", "")) if node["infer"] else column

@@ -1,4 +1,7 @@
-"""From a fit or a comparison to a file."""
+"""Writing a fit or a comparison to a file.
+
+Those classes lie in a higher layer, so they are not named in the annotations here.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,13 @@ from bayesmodels.files.entries import stored
 from bayesmodels.files.public import named
 from bayesmodels.files.values import allowance_for, decode, encode
 
+type _SavedResult = document.SavedFit | document.SavedComparison | document.SavedChoice
+
 
 def save(result: Any, shown: Any, path: container.FilePath) -> Path:
     """Write a `Fit` or a `Comparison`. The groups that ArviZ reads are those of the fit `shown`."""
     try:
-        listed = _Results()
+        listed = _ResultList()
         listed.add(result)
         arrays = encode(document.Document(listed.results))
         with allowance_for(arrays):  # better to fail now than on loading
@@ -26,14 +31,15 @@ def save(result: Any, shown: Any, path: container.FilePath) -> Path:
     return Path(path)
 
 
-class _Results:
-    """Fits and comparisons in a list, each after those that it refers to."""
+class _ResultList:
+    """Collects saved fits and comparisons, each after the results that it refers to."""
 
     def __init__(self) -> None:
-        self.results: list[Any] = []
+        self.results: list[_SavedResult] = []
         self._places: dict[tuple[int, ...], int] = {}
 
     def add(self, result: Any) -> int:
+        """Add a fit or a comparison, and return its position."""
         if hasattr(result, "fits"):
             return self._comparison(result)
         # The winner of a sweep is also one of its candidates.
@@ -42,11 +48,11 @@ class _Results:
             self._places[key] = self._fit(result)
         if result.candidates is None:
             return self._places[key]
-        return self._append(document.Choice(self._places[key], self.add(result.candidates)))
+        return self._append(document.SavedChoice(self._places[key], self.add(result.candidates)))
 
     def _fit(self, fit: Any) -> int:
         return self._append(
-            document.Fit(
+            document.SavedFit(
                 stored(fit.problem),
                 named(fit.engine),
                 inference.store_sampling(fit.sampling),
@@ -57,7 +63,7 @@ class _Results:
 
     def _comparison(self, comparison: Any) -> int:
         return self._append(
-            document.Comparison(
+            document.SavedComparison(
                 fits={name: self.add(fit) for name, fit in comparison.fits.items()},
                 by=comparison.by,
                 prior=comparison.prior,
@@ -69,6 +75,6 @@ class _Results:
             )
         )
 
-    def _append(self, part: document.Part) -> int:
+    def _append(self, part: _SavedResult) -> int:
         self.results.append(part)
         return len(self.results) - 1

@@ -1,4 +1,4 @@
-"""Time zones by names that mean the same on any machine. `str(zone)` is no such name."""
+"""Naming time zones so that they mean the same on any machine, which `str(zone)` does not."""
 
 import datetime
 import re
@@ -16,33 +16,34 @@ _OFFSET = re.compile(r"tzoffset\(.*, (?P<seconds>-?\d+)\)|pytz\.FixedOffset\((?P
 
 
 def zone_name(zone: datetime.tzinfo) -> str | list[Any]:
-    """A name in the IANA database or, for a fixed offset, its seconds and its name."""
+    """Return a zone's name in the IANA database or, for a fixed offset, its seconds and name."""
     if isinstance(zone, datetime.timezone) and zone is not datetime.UTC:
         offset = zone.utcoffset(None)
-        own = zone.tzname(None) != datetime.timezone(offset).tzname(None)
-        return [offset.total_seconds(), zone.tzname(None) if own else None]
-    if _known(str(zone)) is None:
+        has_own_name = zone.tzname(None) != datetime.timezone(offset).tzname(None)
+        return [offset.total_seconds(), zone.tzname(None) if has_own_name else None]
+    if _lookup(str(zone)) is None:
         raise StorageError(
             f"The time zone {zone!r} has no name to be saved by. Give the times one that has, as "
             "in tz_convert('Europe/London')."
         )
-    found = _DATEUTIL_FILE.fullmatch(str(zone))
-    return f"dateutil/{found[1]}" if found else str(zone)
+    dateutil_file = _DATEUTIL_FILE.fullmatch(str(zone))
+    return f"dateutil/{dateutil_file[1]}" if dateutil_file else str(zone)
 
 
-def named_zone(name: str | list[Any]) -> Any:
-    """The inverse of `zone_name`, which also reads `str(zone)`."""
+def named_zone(name: str | list[Any]) -> datetime.tzinfo:
+    """Return the zone that `zone_name` named. It also reads `str(zone)`, as format 1 wrote."""
     if not isinstance(name, str):
-        seconds, own = name
-        return datetime.timezone(datetime.timedelta(seconds=seconds), *[own] * (own is not None))
-    if (zone := _known(name)) is None:
+        seconds, label = name
+        offset = datetime.timedelta(seconds=seconds)
+        return datetime.timezone(offset) if label is None else datetime.timezone(offset, label)
+    if (zone := _lookup(name)) is None:
         raise _unknown(name)
     return zone
 
 
-def format_1_zone(name: str) -> Any:
-    """Format 1 kept only the name that a user gave to a fixed offset, and so lost the offset."""
-    if "/" in name or _known(name) is not None:
+def format_1_zone(name: str) -> datetime.tzinfo:
+    """Return a zone of format 1, which lost the offset of any fixed zone that a user had named."""
+    if "/" in name or _lookup(name) is not None:
         return named_zone(name)
     warn(f"The time zone {name!r:.60} is not known here, so times are in UTC.", DataWarning)
     return datetime.UTC
@@ -62,7 +63,7 @@ def _unknown(name: str) -> StorageError:
 
 
 def _is_listed(name: str) -> bool:
-    """Any other name might be a path, which dateutil would open."""
+    """Return whether a name is an offset or an IANA zone. Any other might be a path to open."""
     is_offset = re.fullmatch(r"UTC|(UTC)?[-+]\d\d:\d\d", name) is not None
     return is_offset or name.removeprefix("dateutil/") in _iana_names()
 
@@ -72,15 +73,16 @@ def _iana_names() -> set[str]:
     return zoneinfo.available_timezones()
 
 
-def _known(name: str) -> Any:
+def _lookup(name: str) -> datetime.tzinfo | None:
+    """Return the zone of this name, or None if it is not known here."""
     from dateutil import tz
 
-    if found := _OFFSET.fullmatch(name):
-        return tz.tzoffset(None, int(found["seconds"] or 60 * int(found["minutes"])))
+    if match := _OFFSET.fullmatch(name):
+        return tz.tzoffset(None, int(match["seconds"] or 60 * int(match["minutes"])))
     if name in ("tzutc()", "tzlocal()"):
         return tz.tzutc() if name == "tzutc()" else tz.tzlocal()
-    if found := _DATEUTIL_FILE.fullmatch(name):
-        name = f"dateutil/{found[1]}"
+    if match := _DATEUTIL_FILE.fullmatch(name):
+        name = f"dateutil/{match[1]}"
     if not _is_listed(name):
         return None
     try:

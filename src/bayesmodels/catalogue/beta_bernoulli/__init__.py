@@ -20,7 +20,7 @@ from bayesmodels.catalogue.conjugate.outcomes import (
     with_spellings_noted,
 )
 from bayesmodels.catalogue.conjugate.streamed import stream_outcomes
-from bayesmodels.data.census import likenesses, may_be_text
+from bayesmodels.data.census import may_be_text, miniatures
 from bayesmodels.data.labels import BinaryCoding, as_labels, binary_coding, with_levels
 from bayesmodels.data.lazy import collected_together
 from bayesmodels.data.partitions import Partitions, partitions_of
@@ -158,7 +158,7 @@ def _streamed(parts: Partitions, success: Any) -> tuple[Outcomes, BinaryCoding]:
     """A first pass finds the labels, if there are any."""
     is_text = "y" in parts.layout and may_be_text(parts.layout["y"].frame.iloc[:, 0])
     coded = parts.arguments["trials"] is None and (is_text or success is not None)
-    seen = likenesses(parts, ["y"] * coded + ["groups"] * (parts.arguments["groups"] is not None))
+    seen = miniatures(parts, ["y"] * coded + ["groups"] * (parts.arguments["groups"] is not None))
     coding = binary_coding(seen["y"], success) if coded else BinaryCoding()
     levels = (
         tuple(as_labels(seen["groups"], stated=True).cat.categories) if "groups" in seen else None

@@ -9,7 +9,7 @@ from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped
 from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
 from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, BernoulliProblem, beta_prior
 from bayesmodels.catalogue.conjugate.saving import restore_outcomes, store_outcomes
-from bayesmodels.files.data import Outcome, labels, restore_outcome, store_outcome
+from bayesmodels.files.data import SavedOutcome, labels, restore_outcome, store_outcome
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.priors.named import require_hyper
@@ -18,7 +18,7 @@ from bayesmodels.priors.named import require_hyper
 class Options(Part):
     groups: list[Any] | None
     """Their labels, in the order of `p` and of any arrays in the prior."""
-    outcome: Outcome
+    outcome: SavedOutcome
     hyper: Any
 
 

@@ -15,7 +15,7 @@ from bayesmodels.catalogue.conjugate.streamed import Pool, StreamedOutcomes
 from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
-from bayesmodels.files.streamed import Statistics, restore_unheld, store_unheld
+from bayesmodels.files.streamed import SavedMargins, restore_unheld, store_unheld
 
 
 class Column(Part):
@@ -36,8 +36,8 @@ class Totals(Part):
     sized: bool
     counts: np.ndarray
     constant: float
-    y: Statistics
-    sizes: Statistics
+    y: SavedMargins
+    sizes: SavedMargins
     codes: np.ndarray | None
 
 

@@ -15,7 +15,7 @@ from bayesmodels.core.records import record
 from bayesmodels.core.unheld import RowsNotHeld, Unheld
 from bayesmodels.data.missing import Ending
 from bayesmodels.data.partitions import Partitions, Piece, partitions_of
-from bayesmodels.data.streamed_column import Column
+from bayesmodels.data.streamed_column import ColumnStatistics
 
 type Reader = Callable[[dict[str, pd.Series]], Entries]
 
@@ -76,7 +76,10 @@ class StreamedOutcomes(Outcomes):
         later = replace(other, levels=levels, unseen=())
         pool, values, sizes = _summary(self.pool.pair, later, self.codes)
         pool = replace(self.pool, rows=replace(self.pool.rows, levels=levels)) + pool
-        values, sizes = Column.behind(self.values) + values, Column.behind(self.sizes) + sizes
+        values, sizes = (
+            ColumnStatistics.from_unheld(self.values) + values,
+            ColumnStatistics.from_unheld(self.sizes) + sizes,
+        )
         return self.of(pool, values.unheld, sizes.unheld, self.notes + other.notes, self.codes)
 
 
@@ -106,7 +109,13 @@ def stream_outcomes(
     return StreamedOutcomes.of(pool, values.unheld, sizes.unheld, notes, codes)
 
 
-def _summary(pair: Pair, rows: Outcomes, codes: Array | None) -> tuple[Pool, Column, Column]:
+def _summary(
+    pair: Pair, rows: Outcomes, codes: Array | None
+) -> tuple[Pool, ColumnStatistics, ColumnStatistics]:
     values = rows.values if codes is None else codes[rows.values.astype(int)]
     pool = Pool.of(pair, *rows.tally[:2])
-    return pool, Column.of(values, rows.index), Column.of(rows.sizes, rows.index)
+    return (
+        pool,
+        ColumnStatistics.of(values, rows.index),
+        ColumnStatistics.of(rows.sizes, rows.index),
+    )

@@ -162,7 +162,7 @@ def _read(
     """
     if counts is not None or (parts := partitions_of(y=y)) is None:
         return None, *read_labels(y, counts, listed)
-    column = parts.reduce(_census).likeness()
+    column = parts.reduce(_census).miniature()
     if len(column) <= MOST_CATEGORIES and column.dtype.kind in "iuf" and parts.layout["y"].indexed:
         if (table := read_labels(y, None, listed))[1] is not None:
             return None, *table

@@ -22,7 +22,7 @@ def restore_rows(saved: Any) -> RegressionData:
     if "scatters" in saved:
         rows: RegressionData = restore_streamed(saved, NORMAL)
     else:
-        rows = stored.restore_regression(read(saved, stored.Regression))
+        rows = stored.restore_regression(read(saved, stored.SavedRegression))
     require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
     require_options(rows, NORMAL)
     return rows

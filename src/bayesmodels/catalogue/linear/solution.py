@@ -14,7 +14,8 @@ from bayesmodels.catalogue.regression.notes import extrapolation
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array, Draws, blocks, log_sum_exp, normal_log_density
-from bayesmodels.data.regression import RegressionData, rows_to_predict
+from bayesmodels.data.new_rows import rows_to_predict
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.marginals import LogGridded, Marginals, Mixture
 from bayesmodels.numerics.quadrature import Quadrature, integrate
 from bayesmodels.problem import Evidence, Predictive

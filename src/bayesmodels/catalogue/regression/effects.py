@@ -16,6 +16,7 @@ from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.expressions import columns_of, function_of
 from bayesmodels.data.grouped_rows import GroupedRows
+from bayesmodels.data.row_arrays import with_per_row
 from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.numerics.marginals import Fenced, Marginals
@@ -66,7 +67,10 @@ class Averages:
         name = input_named(data, name)
         keys, weights = grouping(data, by), data.frequencies
         if data.trials is not None:  # a chance for each trial, as if each had a row
-            data, weights = replace(data, trials=np.ones(len(weights))), weights * data.trials
+            data, weights = (
+                with_per_row(data, {"trials": np.ones(len(weights))}),
+                weights * data.trials,
+            )
         groups, labels = _numbered(keys)
         if over == "population":
             population = response.problem.population({name, *keys}, response.is_linear)

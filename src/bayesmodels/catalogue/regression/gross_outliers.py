@@ -14,7 +14,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import TermRows
 from bayesmodels.data.regression import RegressionData
-from bayesmodels.data.streamed_column import Column
+from bayesmodels.data.streamed_column import ColumnStatistics
 from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import DataError
 from bayesmodels.numerics.bulk import Histogram, find_bulks, may_be_dominated
@@ -43,7 +43,7 @@ def typical_response(
     """
     read = values or _response
     is_summarised = values is None and isinstance(data, StreamedRows)
-    whole = Column.behind(data.y).scatter if is_summarised else _moments(data, read)
+    whole = ColumnStatistics.from_unheld(data.y).scatter if is_summarised else _moments(data, read)
     assert whole is not None
     if not may_be_dominated(whole):
         return whole
@@ -87,7 +87,7 @@ def _within(read: RowValues, median: float, reach: float, rows: RegressionData) 
 
 
 def _moments(data: RegressionData, read: RowValues) -> Scatter:
-    scatter = data.over(lambda rows: Column.of(read(rows), weights=rows.weights)).scatter
+    scatter = data.over(lambda rows: ColumnStatistics.of(read(rows), weights=rows.weights)).scatter
     assert scatter is not None
     return scatter
 

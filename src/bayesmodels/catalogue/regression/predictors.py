@@ -95,15 +95,15 @@ def constants(rows: RegressionData, xp: Arithmetic) -> dict[str, Any]:
     """What a family's `own` takes from the data."""
     if rows.levels:
         return {"last": len(rows.levels) - 1}
-    return {} if rows.trials is None else {"trials": xp.data(rows.trials)}
+    return {name: xp.data(values) for name, values in rows.response_columns.items()}
 
 
 def distinct_rows(data: RegressionData) -> tuple[Array, Array]:
     """The first of each kind of row, and each row's kind. Most data have no repeats to merge."""
 
     def kinds(rows: slice) -> Array:
-        arrays = (data.y, data.offset, data.trials, data.matrix)
-        arrays += tuple(data.part(name).matrix for name in data.parts)  # type: ignore[assignment]
+        arrays = (data.y, data.offset, *data.response_columns.values(), data.matrix)
+        arrays += tuple(data.part(name).matrix for name in data.parts)
         table = pd.DataFrame(np.column_stack([each[rows] for each in arrays if each is not None]))
         return pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
 

@@ -28,8 +28,9 @@ from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
 from bayesmodels.catalogue.regression.surface import Surface, starting_points
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
+from bayesmodels.data.new_rows import new_observations, rows_to_predict
 from bayesmodels.data.outcomes import recorded
-from bayesmodels.data.regression import RegressionData, new_observations, rows_to_predict
+from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import DataError, listing
 from bayesmodels.numerics.marginals import Mixture

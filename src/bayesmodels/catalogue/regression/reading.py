@@ -5,7 +5,7 @@ from typing import Any
 
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
 from bayesmodels.catalogue.regression.streamed import streamed_rows
-from bayesmodels.data.grouped_rows import is_grouped, read_grouped
+from bayesmodels.data.grouped_reading import is_grouped, read_grouped
 from bayesmodels.data.random_terms import lacks_intercept
 from bayesmodels.data.regression import RegressionData, read_regression
 from bayesmodels.data.streamed_source import read_source

@@ -100,7 +100,7 @@ def register_regression(
         if "scatters" in data:
             rows: RegressionData = restore_streamed(data, family)
         else:
-            rows = stored.restore_regression(read(data, stored.Regression))
+            rows = stored.restore_regression(read(data, stored.SavedRegression))
         random = None if linear else options.random
         require(
             (random is not None) == (kind is GroupedRegression), "only a grouped model has groups"

@@ -12,18 +12,18 @@ from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.streamed_surface import sample_size
 from bayesmodels.catalogue.regression.structure import has_closed_form
 from bayesmodels.data.design import ArrayDesign, FormulaDesign
-from bayesmodels.data.regression import require_terms, steep_note
+from bayesmodels.data.row_coding import require_terms, steep_note
 from bayesmodels.data.rows import RegressionData
-from bayesmodels.data.streamed_column import Column
+from bayesmodels.data.streamed_column import ColumnStatistics
 from bayesmodels.data.streamed_design import LearnedDesign
-from bayesmodels.data.streamed_rows import Statistics, StreamedRows, statistics_of
-from bayesmodels.data.streamed_source import Source
+from bayesmodels.data.streamed_rows import RowStatistics, StreamedRows, statistics_of
+from bayesmodels.data.streamed_source import RegressionStream
 from bayesmodels.files import data as stored
 from bayesmodels.files import streamed as kept
 from bayesmodels.files.document import Count, Part, Texts, read, require
 
 
-def streamed_rows(source: Source, family: Response) -> StreamedRows:
+def streamed_rows(source: RegressionStream, family: Response) -> StreamedRows:
     """One pass, in which every row is checked."""
     like = source.template
     is_plain = has_closed_form(like, family) and "offset" not in like.sources
@@ -36,11 +36,11 @@ def streamed_rows(source: Source, family: Response) -> StreamedRows:
     return data
 
 
-def summariser(family: Response, size: int) -> Callable[[RegressionData], Statistics]:
+def summariser(family: Response, size: int) -> Callable[[RegressionData], RowStatistics]:
     return partial(_summary, family, size)
 
 
-def _summary(family: Response, size: int, rows: RegressionData) -> Statistics:
+def _summary(family: Response, size: int, rows: RegressionData) -> RowStatistics:
     check_rows(rows, family)
     return statistics_of(rows, Regression(rows, family, None).observed, size)
 
@@ -61,20 +61,20 @@ class Streamed(Part):
     design: stored.Arrays | Learned
     parts: dict[str, Learned]
     response: str
-    outcome: stored.Outcome | None
+    outcome: stored.SavedOutcome | None
     levels: list[Any] | None
     sources: dict[str, str | None]
     notes: Texts
     separation: str
-    scatters: dict[str, kept.Products]
+    scatters: dict[str, kept.SavedScatter]
     """Of each design's columns, and then the response."""
-    columns: dict[str, kept.Statistics]
-    inputs: dict[str, kept.Statistics]
+    columns: dict[str, kept.SavedMargins]
+    inputs: dict[str, kept.SavedMargins]
     zeros: Count
 
 
 def store_streamed(data: StreamedRows, separation: str) -> Streamed:
-    def columns(each: dict[str, Column]) -> dict[str, kept.Statistics]:
+    def columns(each: dict[str, ColumnStatistics]) -> dict[str, kept.SavedMargins]:
         return {name: kept.store_unheld(own.unheld) for name, own in each.items()}
 
     statistics = data.statistics
@@ -95,8 +95,11 @@ def store_streamed(data: StreamedRows, separation: str) -> Streamed:
 
 
 def restore_streamed(data: Any, family: Response) -> StreamedRows:
-    def columns(each: dict[str, kept.Statistics]) -> dict[str, Column]:
-        return {name: Column.behind(kept.restore_unheld(own, ())) for name, own in each.items()}
+    def columns(each: dict[str, kept.SavedMargins]) -> dict[str, ColumnStatistics]:
+        return {
+            name: ColumnStatistics.from_unheld(kept.restore_unheld(own, ()))
+            for name, own in each.items()
+        }
 
     saved, none = read(data, Streamed), np.empty(0)
     require(saved.parts.keys() <= {"noise", "zeros"}, "further formulas are known ones")
@@ -122,7 +125,7 @@ def restore_streamed(data: Any, family: Response) -> StreamedRows:
     require(
         all(saved.columns[name].fingerprint for name in ("y", "values")), "it has a fingerprint"
     )
-    found = Statistics(scatters, columns(saved.columns), columns(saved.inputs), saved.zeros)
+    found = RowStatistics(scatters, columns(saved.columns), columns(saved.inputs), saved.zeros)
     return StreamedRows.of(
         like, found, summarise=summariser(family, 0), separation=saved.separation
     )

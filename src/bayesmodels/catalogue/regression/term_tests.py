@@ -9,9 +9,9 @@ import pandas as pd
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.progress import progress
-from bayesmodels.data.design import ArrayDesign, FormulaDesign
+from bayesmodels.data.design import ArrayDesign, FormulaDesign, term_labels
 from bayesmodels.data.grouped_rows import GroupedRows
-from bayesmodels.data.rows import RegressionData, term_labels
+from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, listing, warn_of
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem

@@ -1,10 +1,10 @@
 """Which terms of a regression can be tested on their own."""
 
-from bayesmodels.data.design import ArrayDesign, FormulaDesign
+from bayesmodels.data.design import ArrayDesign, FormulaDesign, term_labels
 from bayesmodels.data.formula import parse
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_terms import has_random_terms
-from bayesmodels.data.rows import RegressionData, term_labels
+from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, MethodError, listing, suggest
 
 
