@@ -122,7 +122,7 @@ def test_categorical_equals_its_integral(prior, density):
     model = pm.model.transform.conditioning.remove_value_transforms(fit.model)
     (logp,) = interpreted(model.value_vars, [model.varlogp])(np.array([0.2, 0.3, 0.5]))
     assert logp == pytest.approx(np.log(density(0.2, 0.3)))
-    assert_mean(fit.prior_predictive(300)["p"], fit.problem.belief.mean)
+    assert_mean(fit.prior_predictive(300)["p"], fit.problem.conjugate_prior.mean)
 
 
 def test_a_prior_that_is_not_conjugate_falls_to_nuts():

@@ -1,46 +1,42 @@
 """A chance of success for each group, partly pooled through a shared Beta prior."""
 
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels import priors
+from bayesmodels.catalogue.beta_bernoulli.new_groups import groups_to_predict
 from bayesmodels.catalogue.beta_bernoulli.population import (
-    CONCENTRATION,
-    DEFAULT_PRIOR,
-    MEAN,
     Population,
 )
+from bayesmodels.catalogue.beta_bernoulli.prior import CONCENTRATION, MEAN
 from bayesmodels.catalogue.beta_bernoulli.single import (
     UNIFORM,
     BernoulliProblem,
     BetaBinomial,
-    beta_prior,
     read_successes,
 )
 from bayesmodels.catalogue.beta_bernoulli.solution import PooledSolution
-from bayesmodels.catalogue.conjugate.outcomes import (
-    Outcomes,
-    new_rows,
+from bayesmodels.catalogue.beta_bernoulli.tuning import TunedPrior, tune
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair
+from bayesmodels.catalogue.conjugate.problem import ExactPredictor
+from bayesmodels.catalogue.conjugate.reading import (
     read_columns,
-    refuse_rows,
     require_sizes_again,
     with_spellings_noted,
 )
-from bayesmodels.catalogue.conjugate.pair import Pair
-from bayesmodels.catalogue.conjugate.problem import ConjugateSolution, Posterior
+from bayesmodels.catalogue.conjugate.solution import ConjugateSolution
 from bayesmodels.core import limits
-from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.core.labelled import positions, split_labels
+from bayesmodels.core.arrays import Draws
 from bayesmodels.core.records import record
 from bayesmodels.data.frames import as_column
 from bayesmodels.data.labels import with_levels
-from bayesmodels.errors import DataError, suggest
+from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Density, Description, Predictive
 
@@ -49,11 +45,18 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 MOST_GROUPS = 10_000
+"""The draws of `p` grow with the groups: 4,000 draws of this many take 320 MB."""
+LEAST_SHAPE = 1e-300
+"""A sampled mean can round to 0 or 1, and a Beta's parameters must stay above zero."""
 
 
 @record()
 class GroupedProblem(BernoulliProblem):
-    """The prior is a `Beta` for every group, or maps each hyperparameter to its prior or value."""
+    """The model p[group] ~ Beta(alpha, beta), with binomial rows.
+
+    The prior is a fixed `Beta`, under which nothing is pooled, or `Hyperpriors`. `hyper` says
+    whether learned hyperparameters are integrated out or fixed at their best values.
+    """
 
     hyper: Hyper = "integrate"
 
@@ -61,15 +64,16 @@ class GroupedProblem(BernoulliProblem):
         limits.require_at_most("The number of groups", len(self.levels), MOST_GROUPS)
 
     @property
-    def levels(self) -> tuple[Any, ...]:
+    def levels(self) -> tuple[Hashable, ...]:
         return self.data.levels
 
     @property
-    def coords(self) -> dict[str, Sequence[Any]]:
+    def coords(self) -> dict[str, Sequence[Hashable]]:
         return {"group": self.levels}
 
     @property
     def learns(self) -> bool:
+        """Whether the groups' Beta prior is learned from them."""
         return isinstance(self.prior, Mapping)
 
     @cached_property
@@ -78,23 +82,24 @@ class GroupedProblem(BernoulliProblem):
         return Population(successes, successes + failures, self.prior if self.learns else {})
 
     @cached_property
-    def _tuned(self) -> tuple[Array, tuple[str, ...]]:
-        return self.population.tuned(self.hyper)
+    def _tuned(self) -> TunedPrior:
+        return tune(self.population, self.hyper)
 
     @property
-    def belief(self) -> Pair | None:
-        """None if the shared prior is integrated out. Otherwise each group is conjugate."""
+    def conjugate_prior(self) -> Pair | None:
+        """Each group's Beta prior, if fixed or tuned; None if the hyperparameters are integrated out."""
         if not self.learns:
-            return super().belief
+            return super().conjugate_prior
         if self.hyper == "integrate":
             return None
-        return BetaBinomial(np.tile(self._tuned[0], (len(self.levels), 1)))
+        return BetaBinomial(np.tile(self._tuned.shapes, (len(self.levels), 1)))
 
     @cached_property
     def exact(self) -> ConjugateSolution | PooledSolution:  # type: ignore[override]
-        if (prior := self.belief) is None:
+        if (prior := self.conjugate_prior) is None:
             return PooledSolution(self.data, self.population, self.predict)
-        posterior, doubts = prior.updated(self.data), self._tuned[1] if self.learns else ()
+        posterior = prior.updated(self.data)
+        doubts = self._tuned.doubts if self.learns else ()
         predictive = partial(self.predict, posterior)
         return ConjugateSolution(prior, posterior, self.data, predictive, doubts)
 
@@ -106,20 +111,21 @@ class GroupedProblem(BernoulliProblem):
         return replace(
             single,
             name="beta_bernoulli by group" + ("" if self.learns else ", unpooled"),
-            equation=single.equation + shared * self.learns,
+            equation=single.equation + shared if self.learns else single.equation,
             variables={**single.variables, **dict.fromkeys([] if tuned else learned, ())},
             n_parameters=int(np.count_nonzero(self.population.trials)),
-            tuned=" and ".join(learned) * tuned,
+            tuned=" and ".join(learned) if tuned else "",
         )
 
     def prior_variable(self) -> "TensorVariable":
-        from bayesmodels.catalogue.beta_bernoulli.model import chances
+        from bayesmodels.catalogue.beta_bernoulli.model import chance_variable
 
-        return chances(self.belief, self.prior)
+        return chance_variable(self.conjugate_prior, self.prior)
 
     @property
     def density(self) -> Density:
-        if self.belief is not None:
+        """Samplers see only the hyperparameters, and each group's chance is drawn afterwards."""
+        if self.conjugate_prior is not None:
             return super().density
 
         def model() -> "pm.Model":
@@ -130,36 +136,23 @@ class GroupedProblem(BernoulliProblem):
         return Density(model, finish=self._with_chances)
 
     def _with_chances(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Add a draw of every group's `p` from its Beta posterior, given each draw of the others."""
         mean, concentration = (
             np.reshape(draws.get(name, self.prior[name]), (-1, 1)) for name in (MEAN, CONCENTRATION)
         )
-        shapes = np.maximum([mean * concentration, (1 - mean) * concentration], 1e-300)
+        shapes = np.maximum([mean * concentration, (1 - mean) * concentration], LEAST_SHAPE)
         return {**draws, "p": rng.beta(*self.population.updated(*shapes))}
 
     def predict(
-        self, posterior: Posterior | None, draws: Draws, groups: Any = None, trials: Any = None
+        self,
+        posterior: ExactPredictor | None,
+        draws: Draws,
+        groups: object = None,
+        trials: object = None,
     ) -> Predictive:
-        labels = _as_groups(list(self.levels) if groups is None else groups)
-        codes = with_levels(labels, self.levels).cat.codes.to_numpy()
-        refuse_rows(codes < 0, labels.index, "The group is missing", "Fill or drop them.")
-        own_rows = isinstance(groups, pd.Series)
-        if own_rows and isinstance(trials, pd.Series) and len(groups) > 1:
-            if trials.index.equals(groups.index) or not set(trials.index) <= set(self.levels):
-                read_columns(groups=groups, trials=trials)  # refuses indexes that differ
-                trials = trials.to_numpy()
-        values, axes = split_labels(trials)
-        if axes and not isinstance(axes[0], range):
-            trials = _by_group(values, axes[0], self.levels, codes, groups is not None)
-        count = None if len(codes) == 1 else len(codes)
-        new = new_rows(count, trials, "trials")
-        codes = np.broadcast_to(codes, len(new.index))
-        if own_rows and len(groups) == len(codes):
-            index = groups.index.copy()
-        else:
-            index = pd.Index(self.levels, name="group")[codes]
-        return self.predictive_at(posterior, draws, replace(new, index=index, groups=codes))
+        return self.predictive_at(posterior, draws, groups_to_predict(self.levels, groups, trials))
 
-    def read(self, y: Any, trials: Any = None, groups: Any = None) -> Outcomes:
+    def read(self, y: object, trials: object = None, groups: object = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
         if groups is None:
             raise DataError("The fit was given groups, so the new observations need groups= too.")
@@ -172,68 +165,23 @@ class GroupedProblem(BernoulliProblem):
         return with_spellings_noted(rows, columns.values())
 
     def with_data(self, data: Outcomes) -> Self:
-        """New groups may join the old ones, but have no chance of their own to be scored by."""
+        """Bind the model to other rows. New groups may join an update, but cannot be scored alone."""
         if data.unseen:
-            with_levels(pd.Series(data.unseen, name="groups"), self.levels)
+            with_levels(pd.Series(data.unseen, name="groups"), self.levels)  # refuses them by name
         return replace(self, data=data)
 
     def widened(self, factor: float) -> Self:
-        """Groups that may differ `factor` times as much."""
+        """Let the groups differ `factor` times as much, by a concentration factor^2 times smaller."""
         if not self.learns:
             return replace(self, prior=self.prior.widened(factor))
-        old = self.prior[CONCENTRATION]
-        if isinstance(old, priors.Gamma):
-            new: Any = priors.Gamma(old.alpha, old.beta * factor**2)
+        mean, concentration = self.prior[MEAN], self.prior[CONCENTRATION]
+        if isinstance(concentration, priors.Gamma):
+            concentration = priors.Gamma(concentration.alpha, concentration.beta * factor**2)
+        elif isinstance(concentration, priors.Prior):
+            concentration = concentration.widened(factor**-2)
         else:
-            new = old.widened(factor**-2) if isinstance(old, priors.Prior) else old / factor**2
-        mean = self.prior[MEAN]  # as for a single chance, which this model is often compared with
-        mean = mean.widened(factor) if isinstance(mean, priors.Prior) else mean
-        return replace(self, prior={MEAN: mean, CONCENTRATION: new})
-
-
-def grouped_prior(prior: Any) -> Any:
-    """A user's prior for groups, checked and completed."""
-    if prior is not None and not (isinstance(prior, Mapping) and set(prior) != {"p"}):
-        takes = (
-            f"Beta, {{{MEAN!r}: ..., {CONCENTRATION!r}: ...}}, 'flat', 'jeffreys' or 'reference'"
-        )
-        return beta_prior(prior, takes)
-    parts: dict[str, Any] = dict(DEFAULT_PRIOR)
-    for name, part in (prior or {}).items():
-        if name not in parts:
-            raise DataError(
-                f"The prior names {name!r}, not a hyperparameter. {suggest(name, parts)}"
-            )
-        top, kind = (1, priors.Beta) if name == MEAN else (np.inf, priors.ScalarPrior)
-        if isinstance(part, kind) and part.proper:
-            part.require_shape((), name)
-            parts[name] = part
-        elif isinstance(part, numbers.Real) and 0 < float(part) < top:
-            parts[name] = float(part)
-        else:
-            takes = "a Beta, or a number between 0 and 1"
-            takes = takes if name == MEAN else "a proper prior, or a number above zero"
-            raise DataError(f"The prior for {name!r} must be {takes}, not {part!r}.")
-    if any(isinstance(part, priors.Prior) for part in parts.values()):
-        return parts
-    return priors.Beta(parts[MEAN] * parts[CONCENTRATION], (1 - parts[MEAN]) * parts[CONCENTRATION])
-
-
-def _by_group(
-    trials: Any, labels: Sequence[Any], levels: Sequence[Any], codes: Array, chosen: bool
-) -> Any:
-    """The trials of the groups to predict, from trials that are labelled by group.
-
-    Beside `chosen` groups, labels that name no group are those of the user's rows.
-    """
-    if chosen and not set(labels) & set(levels):
-        return trials
-    own = with_levels(pd.Series(list(labels), name="trials"), levels).cat.codes.to_numpy()
-    wanted = np.unique(codes)
-    used = np.flatnonzero(np.isin(own, wanted))
-    order = positions([levels[i] for i in own[used]], [levels[i] for i in wanted], "trials")
-    return np.asarray(trials)[used[order]][np.searchsorted(wanted, codes)]
-
-
-def _as_groups(groups: Any) -> pd.Series:
-    return as_column([groups] if isinstance(groups, str) else groups, "groups").frame.iloc[:, 0]
+            concentration = concentration / factor**2
+        if isinstance(mean, priors.Prior):
+            # As the prior of a single chance is, since the two models are often compared.
+            mean = mean.widened(factor)
+        return replace(self, prior={MEAN: mean, CONCENTRATION: concentration})

@@ -1,13 +1,13 @@
-"""What a fit of chances offers beyond every other."""
+"""The fit of `beta_bernoulli`, with what compares groups: the best group, effects and pooling."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem
-from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN
+from bayesmodels.catalogue.beta_bernoulli.prior import CONCENTRATION, MEAN
 from bayesmodels.catalogue.beta_bernoulli.solution import PooledSolution
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
 from bayesmodels.core.arrays import blocks
@@ -22,8 +22,12 @@ from bayesmodels.results import estimates
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RANKING_DRAWS, RANKING_CELLS = 250_000, 10_000_000
+RANKING_DRAWS = 250_000
+"""With so many exact draws, a probability's standard error is at most 0.001."""
+RANKING_CELLS = 10_000_000
+"""The most draws x groups for a ranking, which bounds its time when there are over 40 groups."""
 EFFECT_CELLS = 2_000_000
+"""The most draws x contrasts for a table of effects, which bounds its memory."""
 
 
 @record()
@@ -73,7 +77,7 @@ class BernoulliFit(ConjugateFit):
         by: None = None,
         kind: estimates.Kind = "difference",
         *,
-        at: Sequence[Any] | None = None,
+        at: Sequence[Hashable] | None = None,
         prob: float = 0.95,
     ) -> pd.DataFrame:
         """Each later group's chance against each earlier one's, as a regression gives them.
@@ -109,11 +113,8 @@ class BernoulliFit(ConjugateFit):
         estimates.require_pairs("groups", chosen)
         if self._exact:  # more draws cost little
             count = min(RANKING_DRAWS, EFFECT_CELLS // max(len(levels), len(chosen) ** 2))
-            p = (
-                self._exact.sample(count, self.sampling.rng("effects"))["p"]
-                if count > len(p)
-                else p
-            )
+            if count > len(p):
+                p = self._exact.sample(count, self.sampling.rng("effects"))["p"]
         draws = estimates.contrasts(p[:, codes], kind)
         index = pd.Index(estimates.contrast_labels(chosen, kind), name=name or "group")
         table = estimates.estimates(Fenced(draws) if kind == "ratio" else draws, index, prob, kind)
@@ -128,7 +129,8 @@ class BernoulliFit(ConjugateFit):
         """
         solution, trials = self._grouped.exact, self._grouped.population.trials
         if isinstance(solution, PooledSolution):
-            (alphas, betas, weights), (alpha, beta) = solution.nodes, solution.central
+            alphas, betas, weights = solution.nodes
+            alpha, beta = solution.geometric_means
             effective = weights @ (trials / (trials + alphas + betas)).sum(axis=1)
         elif np.ptp(solution.prior.eta, axis=0).any():
             raise MethodError("Each group has its own prior, which fit.prior shows.")
@@ -151,14 +153,14 @@ class BernoulliFit(ConjugateFit):
             return ConjugateFit.plot(self)
         population = self.problem.population
         with np.errstate(invalid="ignore"):
-            seen = population.successes / population.trials
+            observed = population.successes / population.trials
         best = None if self.posterior.kind == "point" else self.probability_best().to_numpy()
-        return groups_figure(self.problem.levels, self._spans("p"), seen, self._title, best)
+        return groups_figure(self.problem.levels, self._quantiles("p"), observed, self._title, best)
 
     def _finding(self) -> Finding:
         if not isinstance(self.problem, GroupedProblem):
             return ConjugateFit._finding(self)
-        spans = self._chances(self.problem.levels)
+        spans = self._ranked_chances(self.problem.levels)
         first, span = next(iter(spans.items()))
         sentence = f"Group {first} has the highest estimated chance of success: {span}."
         if self.posterior.kind != "point":
@@ -171,6 +173,7 @@ class BernoulliFit(ConjugateFit):
 
     @property
     def _grouped(self) -> GroupedProblem:
+        """The problem, for a method that needs groups and must refuse a fit without them."""
         if not isinstance(self.problem, GroupedProblem):
             raise MethodError("This fit has one chance for all its rows. Fit it with groups=.")
         return self.problem

@@ -1,13 +1,14 @@
-"""Chances of success in a file."""
+"""Saving and loading fits of `beta_bernoulli`."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem, grouped_prior
+from bayesmodels.catalogue.beta_bernoulli.grouped import GroupedProblem
+from bayesmodels.catalogue.beta_bernoulli.prior import beta_prior, grouped_prior
 from bayesmodels.catalogue.beta_bernoulli.result import BernoulliFit
-from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, BernoulliProblem, beta_prior
+from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM, BernoulliProblem
 from bayesmodels.catalogue.conjugate.saving import restore_outcomes, store_outcomes
 from bayesmodels.files.data import SavedOutcome, labels, restore_outcome, store_outcome
 from bayesmodels.files.document import Part, read, require
@@ -15,33 +16,35 @@ from bayesmodels.files.entries import Entry, register
 from bayesmodels.priors.named import require_hyper
 
 
-class Options(Part):
+class BernoulliOptions(Part):
     groups: list[Any] | None
-    """Their labels, in the order of `p` and of any arrays in the prior."""
+    """The groups' labels, in the order of `p` and of any arrays in the prior; or None for no groups."""
     outcome: SavedOutcome
+    """Which label is the success."""
     hyper: Any
 
 
-def store(problem: BernoulliProblem) -> tuple[Options, Any, Any]:
-    options = Options(None, store_outcome(problem.coding), "integrate")
+def store(problem: BernoulliProblem) -> tuple[BernoulliOptions, Part, object]:
+    options = BernoulliOptions(None, store_outcome(problem.coding), "integrate")
     if isinstance(problem, GroupedProblem):
-        options = Options(list(problem.levels), options.outcome, problem.hyper)
+        options = BernoulliOptions(list(problem.levels), options.outcome, problem.hyper)
     return options, store_outcomes(problem.data), problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> BernoulliProblem:
-    options = read(options, Options)
-    require_hyper(options.hyper)
-    coding, levels = restore_outcome(options.outcome), labels(options.groups or [])
+def restore(options: object, data: dict[str, object], prior: object) -> BernoulliProblem:
+    saved = read(options, BernoulliOptions)
+    require_hyper(saved.hyper)
+    coding, levels = restore_outcome(saved.outcome), labels(saved.groups or [])
     outcomes = restore_outcomes(data, UNIFORM, len(levels))
-    distinct = outcomes.tally[0]
+    distinct = outcomes.tally.distinct
     require(np.all(distinct.values <= distinct.sizes), "successes are at most trials")
     if levels:
         return GroupedProblem(
-            replace(outcomes, levels=levels), grouped_prior(prior), coding, options.hyper
+            replace(outcomes, levels=levels), grouped_prior(prior), coding, saved.hyper
         )
-    beta_prior(prior).require_shape((), "p")
-    return BernoulliProblem(outcomes, beta_prior(prior), coding)
+    beta = beta_prior(prior)
+    beta.require_shape((), "p")
+    return BernoulliProblem(outcomes, beta, coding)
 
 
 register(Entry("beta_bernoulli", (BernoulliProblem, GroupedProblem), BernoulliFit, store, restore))

@@ -3,42 +3,48 @@
 from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.outcomes import (
-    Entries,
-    Outcomes,
-    new_rows,
+from bayesmodels.catalogue.conjugate.distribution import ArrayOrGraph, Frozen
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes
+from bayesmodels.catalogue.conjugate.pair import Pair, SizeColumn
+from bayesmodels.catalogue.conjugate.problem import ExactPredictor, PairProblem
+from bayesmodels.catalogue.conjugate.reading import (
+    RawOutcomes,
     read_columns,
     refuse_rows,
     require_sizes_again,
+    rows_to_predict,
     with_spellings_noted,
 )
-from bayesmodels.catalogue.conjugate.pair import Pair
-from bayesmodels.catalogue.conjugate.problem import PairProblem, Posterior, only_prior
-from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, peak
+from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial, simplex_mode
 from bayesmodels.catalogue.conjugate.stirling import log_beta, log_binomial
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
 from bayesmodels.data.labels import BinaryCoding
 from bayesmodels.data.numbers import as_counts
 from bayesmodels.numerics.marginals import Mixture
-from bayesmodels.priors.base import unusable_prior
-from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.problem import Description, Observed, Optimum, Predictive
 from bayesmodels.problem.values import boundary_doubt
 
+HIGHEST_CENTRE = 1 - 1e-15
+"""With very many successes the mean rounds to one, where log(1 - p) would be infinite."""
+
 
 class BetaBinomial(Pair):
-    """eta = (alpha, beta), and t = (successes, failures)."""
+    """A Beta distribution of a chance: eta = (alpha, beta), and t = (successes, failures).
 
-    variable, family, scipy_family, sizes = "p", "Binomial", "binom", ("trials", np.int64)
+    Its density is that of logit(p), so phi = (log(p), log(1 - p)).
+    """
 
-    def arguments(self, theta: Any, sizes: Any) -> tuple[Any, ...]:
+    variable = "p"
+    family = "Binomial"
+    scipy_family = "binom"
+    size_column = SizeColumn("trials", np.int64)
+
+    def arguments(self, theta: ArrayOrGraph, sizes: ArrayOrGraph) -> tuple[ArrayOrGraph, ...]:
         return sizes.astype("int64"), theta
 
     def statistics(self, data: Outcomes) -> Array:
@@ -53,14 +59,14 @@ class BetaBinomial(Pair):
     def can_predict(self, sizes: Array) -> bool:
         return bool(sizes.max() <= MOST_EXACT_TRIALS)
 
-    def natural(self, theta: Any, xp: ModuleType) -> Any:
+    def natural(self, theta: ArrayOrGraph, xp: ModuleType) -> ArrayOrGraph:
         return xp.stack([xp.log(theta), xp.log1p(-theta)], axis=-1)
 
     def log_density(self, eta: Array, theta: Array) -> Array:
         return log_beta(eta[..., 0], eta[..., 1], theta)
 
     def centre(self, eta: Array) -> Array:
-        return np.minimum(eta[..., 0] / eta.sum(axis=-1), 1 - 1e-15)
+        return np.minimum(eta[..., 0] / eta.sum(axis=-1), HIGHEST_CENTRE)
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return rng.beta(self.eta[..., 0], self.eta[..., 1], (size, *self.eta.shape[:-1]))
@@ -68,29 +74,32 @@ class BetaBinomial(Pair):
     def marginals(self) -> Mixture:
         return Mixture("beta", tuple(self.eta.T))
 
-    def frozen(self) -> Any:
+    def frozen(self) -> Frozen:
         from scipy import stats
 
         return stats.beta(*self.eta.T)
 
     def mode(self) -> Optimum:
-        shares, doubtful = peak(self.eta - 1)
-        where = (
-            f"{'a group has' if self.eta.ndim > 1 else 'there are'} no successes, or no failures"
-        )
-        return Optimum({"p": shares[..., 0]}, boundary_doubt("p", where) * bool(doubtful.any()))
+        shares, on_boundary = simplex_mode(self.eta - 1)
+        subject = "a group has" if self.eta.ndim > 1 else "there are"
+        doubt = boundary_doubt("p", f"{subject} no successes, or no failures")
+        return Optimum({"p": shares[..., 0]}, doubt if on_boundary.any() else ())
 
 
 UNIFORM = BetaBinomial(np.ones(2))
+"""The pair under a flat prior. It also serves wherever only the binomial likelihood is needed."""
 
 
 @record()
 class BernoulliProblem(PairProblem):
+    """The model of one chance for all the rows. `coding` says which label is the success."""
+
     coding: BinaryCoding
-    name, flat = "beta_bernoulli", UNIFORM
+    name = "beta_bernoulli"
+    flat = UNIFORM
 
     @property
-    def belief(self) -> Pair | None:
+    def conjugate_prior(self) -> Pair | None:
         shape = tuple(map(len, self.coords.values()))
         eta = [self.prior.array(name, shape, "p") for name in ("alpha", "beta")]
         return BetaBinomial(np.stack(eta, axis=-1))
@@ -110,11 +119,15 @@ class BernoulliProblem(PairProblem):
         return Observed(data.values[:, None], data.index, (data.name,), True, trials=data.sizes)
 
     def predict(
-        self, posterior: Posterior | None, draws: Draws, rows: Any = None, trials: Any = None
+        self,
+        posterior: ExactPredictor | None,
+        draws: Draws,
+        rows: int | None = None,
+        trials: object = None,
     ) -> Predictive:
-        return self.predictive_at(posterior, draws, new_rows(rows, trials, "trials"))
+        return self.predictive_at(posterior, draws, rows_to_predict(rows, trials, "trials"))
 
-    def read(self, y: Any, trials: Any = None) -> Outcomes:
+    def read(self, y: object, trials: object = None) -> Outcomes:
         require_sizes_again(self.data, trials, "trials")
         columns = read_columns(y=y, trials=trials)
         rows = read_successes(columns, self.coding).complete()
@@ -123,24 +136,12 @@ class BernoulliProblem(PairProblem):
 
 def read_successes(
     columns: dict[str, pd.Series], coding: BinaryCoding, groups: pd.Series | None = None
-) -> Entries:
-    """Yes-or-no outcomes or, if there is a column of trials, counts of successes."""
+) -> RawOutcomes:
+    """Read yes-or-no outcomes or, if there is a column of trials, counts of successes."""
     y = columns["y"]
     if "trials" not in columns:
-        return Entries(y, coding.encode(y), {}, groups)
+        return RawOutcomes(y, coding.encode(y), {}, groups)
     values, trials = as_counts(y), as_counts(columns["trials"])
     cure = "Give the successes first, and all the attempts as trials."
     refuse_rows(values > trials, y.index, f"{y.name!r} is above the number of trials", cure)
-    return Entries(y, values, {"trials": trials}, groups)
-
-
-def beta_prior(prior: Any, takes: str = "Beta, 'flat', 'jeffreys' or 'reference'") -> priors.Beta:
-    """The Beta distribution that a user's prior stands for."""
-    prior = only_prior(prior, "p")
-    if isinstance(prior, priors.Beta):
-        return prior
-    if is_objective(prior):
-        return priors.Beta(1, 1) if prior == "flat" else priors.Beta(0.5, 0.5)
-    if prior is None or isinstance(prior, priors.Flat):
-        return priors.Beta(1, 1)
-    raise unusable_prior(prior, "beta_bernoulli", takes, OBJECTIVE)
+    return RawOutcomes(y, values, {"trials": trials}, groups)

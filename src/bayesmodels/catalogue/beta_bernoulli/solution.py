@@ -1,22 +1,23 @@
-"""The posterior of pooled chances: a mixture of Betas over the shared prior."""
+"""The posterior of partly pooled chances: a mixture of Betas, by quadrature over their shared prior."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from bayesmodels.catalogue.beta_bernoulli.marginals import (
-    Chances,
+    BetaMixture,
     concentration_marginal,
     mean_marginal,
 )
-from bayesmodels.catalogue.beta_bernoulli.population import CONCENTRATION, MEAN, Population
+from bayesmodels.catalogue.beta_bernoulli.population import Population
+from bayesmodels.catalogue.beta_bernoulli.prior import CONCENTRATION, MEAN
 from bayesmodels.catalogue.beta_bernoulli.single import UNIFORM
+from bayesmodels.catalogue.conjugate.distribution import Frozen
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
-from bayesmodels.catalogue.conjugate.problem import PairProblem
-from bayesmodels.catalogue.conjugate.shares import peak
+from bayesmodels.catalogue.conjugate.shares import simplex_mode
+from bayesmodels.catalogue.conjugate.solution import HeldOut
 from bayesmodels.core.arrays import Array, Draws, blocks
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.marginals import Marginals
@@ -26,19 +27,33 @@ from bayesmodels.problem import Evidence, Optimum, Predictive
 from bayesmodels.problem.values import boundary_doubt
 
 FINE_CELLS = 50_000
-"""With up to this many nodes x groups, summaries use the whole grid."""
+"""With up to this many nodes x groups, summaries use the whole grid. Beyond it they use fewer nodes."""
+LEAST_WEIGHT = 1e-10
+"""Lighter nodes are dropped. Even on the finest grid they hold under 1e-5 of the mass together."""
+EVIDENCE_TOLERANCE = 1e-3
+"""An error of this many nats in the evidence changes no comparison of models."""
+ROW_TOLERANCE = 1e-4
+"""One row's log predictive density must be closer, since the errors of many rows add up."""
+MOST_EM_STEPS = 5000
+"""EM for a mode converges only linearly, and slowly where the density is flat."""
+EM_TOLERANCE = 1e-9
+"""EM stops when no chance changes by more than this share of itself."""
+OPEN_INTERVAL = (1e-300, 1 - 1e-16)
+"""Within these bounds, both log(p) and log(1 - p) are finite."""
 
 
 @dataclass(frozen=True, eq=False)
 class PooledSolution:
+    """The `Solution` of grouped chances whose hyperparameters are integrated out on a grid."""
+
     data: Outcomes
     population: Population
     predict: Callable[..., Predictive]
-    """As `PairProblem.predict`."""
+    """The problem's own `predict`, which this solution calls with its exact posterior."""
 
     @property
     def problems(self) -> tuple[str, ...]:
-        if _is_accurate(self.population.grid, 1e-3):
+        if _is_accurate(self.population.grid, EVIDENCE_TOLERANCE):
             return ()
         return (
             "The integral over the groups' shared prior has not converged. Give "
@@ -47,9 +62,9 @@ class PooledSolution:
 
     @cached_property
     def nodes(self) -> tuple[Array, Array, Array]:
-        """alpha and beta, each (nodes, 1), and the nodes' posterior weights."""
+        """The mixture's alpha and beta, each (nodes, 1), and their posterior weights, (nodes,)."""
         grid = self.population.grid
-        keep = grid.weights > 1e-10
+        keep = grid.weights > LEAST_WEIGHT
         nodes, weights = grid.nodes[keep], grid.weights[keep] / grid.weights[keep].sum()
         if len(weights) * len(self.population.trials) > FINE_CELLS:
             nodes, weights = grid.few_nodes()
@@ -66,9 +81,9 @@ class PooledSolution:
         return self._chances if name == "p" else self._hyperparameters[name]
 
     @cached_property
-    def _chances(self) -> Chances:
+    def _chances(self) -> BetaMixture:
         alpha, beta, weights = self.nodes
-        return Chances("beta", self.population.updated(alpha, beta), weights)
+        return BetaMixture("beta", self.population.updated(alpha, beta), weights)
 
     @cached_property
     def _hyperparameters(self) -> dict[str, Marginals]:
@@ -78,7 +93,7 @@ class PooledSolution:
         }
         return {name: makers[name](self.population) for name in self.population.learned}
 
-    def frozen(self) -> Any:
+    def frozen(self) -> Frozen:
         raise MethodError(
             "With a learned prior each group's posterior is a mixture of Betas, which SciPy "
             "does not have. Use fit.draws, or fix the prior with prior=priors.Beta(...)."
@@ -89,81 +104,93 @@ class PooledSolution:
         log = self.data.total(UNIFORM.log_base) + grid.log_integral
         return Evidence(log, grid.error, "exact", not self.problems, note)
 
-    def log_predictive(self, held_out: PairProblem) -> Array:
-        distinct, _, which = held_out.data.tally
-        return (UNIFORM.log_base(distinct) + self._evidence_ratios(distinct, +1))[which]
+    def log_predictive(self, held_out: HeldOut) -> Array:
+        distinct, _, inverse = held_out.data.tally
+        return (UNIFORM.log_base(distinct) + self._log_evidence_ratios(distinct, +1))[inverse]
 
     def loo(self) -> Array:
-        distinct, _, which = self.data.tally
-        return (UNIFORM.log_base(distinct) - self._evidence_ratios(distinct, -1))[which]
+        distinct, _, inverse = self.data.tally
+        return (UNIFORM.log_base(distinct) - self._log_evidence_ratios(distinct, -1))[inverse]
 
     @property
     def predictive(self) -> Callable[..., Predictive]:
         return partial(self.predict, self._chances)
 
     def mode(self) -> Optimum:
-        """Each chance at the mode of its own marginal, found by EM over the nodes.
+        """Return each chance at the mode of its own marginal, found by EM over the nodes.
 
-        Their joint density is highest where they are all equal, whatever the data.
+        The joint mode is no use: that density is highest where all the chances are equal, whatever
+        the data.
         """
         from scipy.special import betaln, softmax
 
-        (above, below), weights = self._chances.arguments, self.nodes[2]
-        base = np.log(weights)[:, None] - betaln(above, below)
-        chance = weights @ (above / (above + below))
-        for _ in range(5000):
-            inside = np.clip(chance, 1e-300, 1 - 1e-16)
-            shares = softmax(base + above * np.log(inside) + below * np.log1p(-inside), axis=0)
-            exponents = np.stack([(shares * each).sum(axis=0) - 1 for each in (above, below)], 1)
-            found, doubtful = peak(exponents)
-            last, chance = chance, found[:, 0]
-            if np.allclose(chance, last, rtol=1e-9, atol=0):
+        (alpha, beta), weights = self._chances.arguments, self.nodes[2]  # (nodes, groups)
+        log_constants = np.log(weights)[:, None] - betaln(alpha, beta)
+        chance = weights @ (alpha / (alpha + beta))
+        for _ in range(MOST_EM_STEPS):
+            p = np.clip(chance, *OPEN_INTERVAL)
+            responsibilities = softmax(
+                log_constants + alpha * np.log(p) + beta * np.log1p(-p), axis=0
+            )
+            exponents = [(responsibilities * shape).sum(axis=0) - 1 for shape in (alpha, beta)]
+            shares, on_boundary = simplex_mode(np.stack(exponents, axis=1))
+            previous, chance = chance, shares[:, 0]
+            if np.allclose(chance, previous, rtol=EM_TOLERANCE, atol=0):
                 break
-        point = {"p": chance} | self.population.named(*map(np.array, self.central))
-        where = "a group has no successes, or no failures"
-        return Optimum(point, self.problems + boundary_doubt("p", where) * bool(doubtful.any()))
+        point = {"p": chance} | self.population.named(*map(np.array, self.geometric_means))
+        doubt = boundary_doubt("p", "a group has no successes, or no failures")
+        return Optimum(point, self.problems + (doubt if on_boundary.any() else ()))
 
     @property
-    def central(self) -> tuple[Array, Array]:
+    def geometric_means(self) -> tuple[Array, Array]:
         """The posterior geometric means of alpha and beta."""
         alpha, beta, weights = self.nodes
         return np.exp(weights @ np.log(alpha[:, 0])), np.exp(weights @ np.log(beta[:, 0]))
 
-    def _evidence_ratios(self, rows: Outcomes, sign: int) -> Array:
-        """How the log of the integral changes as each row is added or taken away.
+    def _log_evidence_ratios(self, rows: Outcomes, sign: int) -> Array:
+        """Return the change in the grid's log integral when each row is added, or taken away.
 
-        The grid is reweighted or, if that moves the mass off it, made anew.
+        `sign` is +1 to add and -1 to take away. The grid is reweighted for each row or, if that
+        moves the mass off it, made anew. Shape (rows,).
         """
         population, grid = self.population, self.population.grid
         # With many trials the log density is so large that a row's change would be lost in it.
-        level = Quadrature(grid.axes, grid.log_density - grid.log_integral)
-        live = np.isfinite(grid.log_density.ravel())
-        alpha, beta = (each[:, None] for each in population.shapes(grid.nodes[live]))
+        normalised = Quadrature(grid.axes, grid.log_density - grid.log_integral)
+        possible = np.isfinite(grid.log_density.ravel())
+        alpha, beta = (shape[:, None] for shape in population.shapes(grid.nodes[possible]))
         # The totals of each row's group, without that row.
-        successes = rows.per_row(population.successes) + min(sign, 0) * rows.values
-        trials = rows.per_row(population.trials) + min(sign, 0) * rows.sizes
-        ratios, change = np.empty(len(trials)), np.zeros(len(live))
-        for part in blocks(len(trials), len(live)):
-            others = alpha + successes[part], beta + (trials - successes)[part]
-            terms = sign * _log_chance(*others, rows.values[part], rows.sizes[part])
-            for row, change[live] in enumerate(terms.T, part.start):
-                moved = Quadrature(
-                    grid.axes, level.log_density + change.reshape(grid.log_density.shape)
-                )
-                ratios[row] = moved.log_integral - level.log_integral
-                if not _is_accurate(moved, 1e-4):
-                    own = sign * (np.arange(len(population.trials)) == np.asarray(rows.groups)[row])
-                    moved = replace(
-                        population,
-                        successes=population.successes + own * rows.values[row],
-                        trials=population.trials + own * rows.sizes[row],
-                    ).grid
-                    ratios[row] = moved.log_integral - grid.log_integral
+        successes, trials = rows.per_row(population.successes), rows.per_row(population.trials)
+        if sign < 0:
+            successes, trials = successes - rows.values, trials - rows.sizes
+        ratios, change = np.empty(len(trials)), np.zeros(len(possible))
+        for part in blocks(len(trials), len(possible)):
+            given_others = alpha + successes[part], beta + (trials - successes)[part]
+            terms = _log_sequence_probability(*given_others, rows.values[part], rows.sizes[part])
+            for row, at_nodes in enumerate(terms.T, part.start):
+                change[possible] = sign * at_nodes
+                log_density = normalised.log_density + change.reshape(grid.log_density.shape)
+                reweighted = Quadrature(grid.axes, log_density)
+                if _is_accurate(reweighted, ROW_TOLERANCE):
+                    ratios[row] = reweighted.log_integral - normalised.log_integral
+                else:
+                    ratios[row] = self._new_grid(rows, row, sign).log_integral - grid.log_integral
         return ratios
 
+    def _new_grid(self, rows: Outcomes, row: int, sign: int) -> Quadrature:
+        """Integrate afresh, with one of the rows added to its group's totals or taken from them."""
+        successes, trials = self.population.successes.copy(), self.population.trials.copy()
+        group = np.asarray(rows.groups)[row]
+        successes[group] += sign * rows.values[row]
+        trials[group] += sign * rows.sizes[row]
+        return replace(self.population, successes=successes, trials=trials).grid
 
-def _log_chance(alpha: Array, beta: Array, successes: Array, trials: Array) -> Array:
-    """log B(alpha + successes, beta + failures) - log B(alpha, beta)."""
+
+def _log_sequence_probability(alpha: Array, beta: Array, successes: Array, trials: Array) -> Array:
+    """Return log B(alpha + successes, beta + failures) - log B(alpha, beta), broadcast.
+
+    It is the log probability of one order of those outcomes, when their chance is Beta(alpha,
+    beta).
+    """
     failures = trials - successes
     return (
         log_rising(alpha, successes) + log_rising(beta, failures) - log_rising(alpha + beta, trials)
@@ -171,4 +198,9 @@ def _log_chance(alpha: Array, beta: Array, successes: Array, trials: Array) -> A
 
 
 def _is_accurate(grid: Quadrature, tolerance: float) -> bool:
+    """Tell whether a grid's log integral is within about `tolerance` nats.
+
+    `error` is that of a grid half as fine, so it overstates. The border's mass understates what
+    lies beyond it.
+    """
     return grid.error < 10 * tolerance and grid.edge_mass < tolerance / 100

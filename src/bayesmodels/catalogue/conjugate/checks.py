@@ -1,4 +1,6 @@
-"""Whether one rate or chance, or one for each group, is enough for these rows."""
+"""Posterior predictive checks of whether one rate or chance, or one for each group, fits the rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,56 +8,82 @@ from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.results.checks import Statistic, measured, some_of
 
-_PRIOR = ("The prior holds the estimate away from the data. Try a wider one.",) * 2
-_COUNTS = "glm.fit with family='negative_binomial'"
-_CHANCES = "a group for each row (groups=), or glm.fit with family='binomial' and predictors"
-_WAITS = "Try glm.fit with family='gamma'."
+
+class _Cures(NamedTuple):
+    """What to tell the user when the data's statistic is below, or above, its replicates."""
+
+    too_low: str
+    too_high: str
+
+
+_WIDER_PRIOR = "The prior holds the estimate away from the data. Try a wider one."
+_COUNT_MODEL = "glm.fit with family='negative_binomial'"
+_WAIT_MODEL = "glm.fit with family='gamma'"
 ADVICE = {
     "Poisson": {
-        "dispersion": (
+        "dispersion": _Cures(
             "The counts are more regular than Poisson counts, so the interval is too wide.",
-            f"The counts vary more than one rate allows, so the interval is too narrow. Try {_COUNTS}.",
+            "The counts vary more than one rate allows, so the interval is too narrow. "
+            f"Try {_COUNT_MODEL}.",
         ),
-        "zeros": (
+        "zeros": _Cures(
             "There are too few zeros. If rows with none were left out, put them back.",
-            f"There are too many zeros. Try {_COUNTS} or 'zero_inflated_poisson'.",
+            f"There are too many zeros. Try {_COUNT_MODEL} or 'zero_inflated_poisson'.",
         ),
     },
     "Binomial": {
-        "dispersion": (
+        "dispersion": _Cures(
             "The rows agree more closely than chance allows. Check that the trials are independent.",
-            f"The rows differ more than chance allows, so intervals are too narrow. Try {_CHANCES}.",
+            "The rows differ more than chance allows, so intervals are too narrow. Try a group for "
+            "each row (groups=), or glm.fit with family='binomial' and predictors.",
         ),
     },
     "Exponential": {
-        "dispersion": (
-            f"The waits are more regular than those between random events. {_WAITS}",
-            f"The waits vary more than one rate allows. {_WAITS}",
+        "dispersion": _Cures(
+            f"The waits are more regular than those between random events. Try {_WAIT_MODEL}.",
+            f"The waits vary more than one rate allows. Try {_WAIT_MODEL}.",
         ),
     },
 }
+"""For each likelihood, the statistics to check besides the level, with their advice."""
+
+VARIANCE_FUNCTIONS = {
+    "Poisson": lambda mean: mean,
+    "Binomial": lambda mean: mean * (1 - mean),
+    "Exponential": lambda mean: mean**2,
+}
+"""The variance of a row of size one, as a function of its mean."""
 
 
-def statistics(problem: PairProblem, draws: Draws, rng: np.random.Generator) -> list[Statistic]:
-    """The mean for each unit of size, the variance as a multiple of the model's, and the zeros."""
-    some = some_of(problem, rng)
-    family, sizes = problem.flat.family, some.data.sizes
-    groups = np.zeros(len(sizes)) if some.data.groups is None else some.data.groups
+def check_statistics(
+    problem: PairProblem, draws: Draws, rng: np.random.Generator
+) -> list[Statistic]:
+    """Measure the data and their replicates, on a sample of the rows if there are many.
+
+    "level" is the mean for each unit of size. "dispersion" is Pearson's chi-square about each
+    group's own mean, over its degrees of freedom. "zeros" is the share of rows that are zero.
+    """
+    sampled = some_of(problem, rng)
+    family, sizes = problem.flat.family, sampled.data.sizes
+    groups = np.zeros(len(sizes)) if sampled.data.groups is None else sampled.data.groups
     groups = np.unique(groups, return_inverse=True)[1]
-    totals = np.bincount(groups, sizes)
+    group_sizes = np.bincount(groups, sizes)
     # Single trials, or a single row in each group, say nothing of the variance.
-    spare = (len(sizes) - len(totals)) * (family != "Binomial" or sizes.max() > 1)
+    single_trials = family == "Binomial" and sizes.max() <= 1
+    residual_df = 0 if single_trials else len(sizes) - len(group_sizes)
 
     def measure(tables: Array) -> dict[str, Array]:
-        y = tables[..., 0]
-        mean = (np.array([np.bincount(groups, each) for each in y]) / totals)[:, groups]
-        unit = {"Poisson": mean, "Binomial": mean * (1 - mean), "Exponential": mean**2}[family]
-        squares = np.nansum((y - mean * sizes) ** 2 / (unit * sizes), axis=1)
+        y = tables[..., 0]  # (data sets, rows)
+        group_totals = np.array([np.bincount(groups, data_set) for data_set in y])
+        mean = (group_totals / group_sizes)[:, groups]
+        variance = VARIANCE_FUNCTIONS[family](mean) * sizes
+        chi_square = np.nansum((y - mean * sizes) ** 2 / variance, axis=1)
         return {
             "level": y.sum(axis=1) / sizes.sum(),
-            "dispersion": squares / (spare or np.nan),
+            "dispersion": chi_square / (residual_df or np.nan),
             "zeros": np.mean(y == 0, axis=1),
         }
 
-    found, advice = measured(measure, some, draws, rng), {"level": _PRIOR, **ADVICE[family]}
-    return [Statistic(name, *found[name], *advice[name]) for name in advice]
+    values = measured(measure, sampled, draws, rng)
+    advice = {"level": _Cures(_WIDER_PRIOR, _WIDER_PRIOR), **ADVICE[family]}
+    return [Statistic(name, *values[name], *advice[name]) for name in advice]

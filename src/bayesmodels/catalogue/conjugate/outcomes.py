@@ -1,30 +1,34 @@
-"""One column of observations, each with its size: a number of trials, or an exposure."""
+"""One column of observations, each with its size: a number of trials, or an exposure.
 
-from collections.abc import Callable, Iterable, Mapping
+`reading.py` makes these from a user's arguments.
+"""
+
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
-from bayesmodels.data.frames import aligned, as_column
-from bayesmodels.data.labels import noted_spellings
-from bayesmodels.data.lazy import collected_together
-from bayesmodels.data.missing import Omissions, omissions, refuse_totals_row
-from bayesmodels.data.numbers import as_counts
 from bayesmodels.data.table import joined_index
-from bayesmodels.errors import DataError, counted, listing
 
-MOST_ROWS = 100_000_000
+
+class Tally(NamedTuple):
+    """Rows with their repeats counted, so that each distinct row is computed once."""
+
+    distinct: "Outcomes"
+    counts: Array
+    """How often each distinct row occurs. Shape (distinct rows,)."""
+    inverse: Array
+    """Which distinct row each of the original rows is. Shape (rows,)."""
 
 
 @record()
 class Outcomes:
-    """Checked, complete rows."""
+    """Checked rows with nothing missing. `values`, `sizes` and `groups` have shape (rows,)."""
 
     values: Array
     sizes: Array
@@ -33,16 +37,16 @@ class Outcomes:
     sized: bool = False
     """Whether the user gave the sizes. If not, they are all 1."""
     groups: Array | None = None
-    """The number of each row's group."""
+    """Each row's position in `levels`, or None if the rows have no groups."""
     notes: tuple[str, ...] = ()
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Hashable, ...] = ()
     """The label of each group."""
-    unseen: tuple[Any, ...] = ()
-    """In new rows, those of the labels that the fitted rows do not have."""
+    unseen: tuple[Hashable, ...] = ()
+    """In new rows, the group labels that the fitted rows do not have."""
 
     @property
     def constant(self) -> float:
-        """The log likelihood of the rows less that of their `tally`, at any parameters."""
+        """The rows' log likelihood less that of their `tally`. Only streamed rows have any."""
         return 0.0
 
     def subset(self, rows: Rows) -> "Outcomes":
@@ -55,128 +59,44 @@ class Outcomes:
         )
 
     def followed_by(self, other: "Outcomes") -> "Outcomes":
-        groups: Any = (self.groups, other.groups)
+        """Append other rows. Groups that are new in them are numbered after these rows' groups."""
+        groups = None
+        if self.groups is not None and other.groups is not None:
+            groups = np.concatenate([self.groups, other.groups])
         return replace(
             self,
             values=np.concatenate([self.values, other.values]),
             sizes=np.concatenate([self.sizes, other.sizes]),
             index=joined_index(self.index, other.index),
             sized=self.sized or other.sized,
-            groups=None if self.groups is None else np.concatenate(groups),
+            groups=groups,
             notes=self.notes + other.notes,
             levels=self.levels + other.unseen,
         )
 
     @cached_property
-    def tally(self) -> tuple["Outcomes", Array, Array]:
-        """The distinct rows, how often each occurs, and which of them each row is."""
-        which = np.zeros(len(self.values), dtype=np.int64)
+    def tally(self) -> Tally:
+        """The distinct combinations of value, size and group, found by hashing and not by a sort."""
+        inverse = np.zeros(len(self.values), dtype=np.int64)
         for column in (self.values, self.sizes, self.groups):
             if column is not None:
                 codes, distinct = pd.factorize(column)
-                which = pd.factorize(which * len(distinct) + codes)[0]
-        counts = np.bincount(which)
+                inverse = pd.factorize(inverse * len(distinct) + codes)[0]
+        counts = np.bincount(inverse)
         example = np.empty(len(counts), dtype=np.int64)
-        example[which] = np.arange(len(which))
-        return self.subset(example), counts, which
+        example[inverse] = np.arange(len(inverse))
+        return Tally(self.subset(example), counts, inverse)
 
     def total(self, terms: Callable[["Outcomes"], Array]) -> float:
-        """The sum of each row's log density, or of its part that no parameter changes."""
+        """Sum a log density over the rows. `terms` gives its value for each of some rows."""
         distinct, counts, _ = self.tally
         return float(counts @ terms(distinct)) + self.constant
 
     def per_row(self, values: Array, axis: int = 0) -> Array:
-        """Each row's own values, with rows along `axis`: its group's, or those that all share."""
+        """Give each row its group's entry of `values`, whose groups lie along `axis`.
+
+        Without groups, `values` has no such axis, and gains one of length one that broadcasts.
+        """
         if self.groups is None:
             return np.expand_dims(values, axis)
         return np.take(values, self.groups, axis)
-
-
-def read_columns(**columns: Any) -> dict[str, pd.Series]:
-    """Arguments as columns on one index. After the first, a single value serves every row."""
-    columns = collected_together(**columns)
-    first, *rest = columns
-    framed = {first: as_column(columns[first], first)}
-    for name in rest:
-        if (value := columns[name]) is not None:
-            single = np.isscalar(value) and not isinstance(value, str)
-            rows = len(framed[first].frame)
-            framed[name] = as_column(np.full(rows, value) if single else value, name)
-    frames = aligned(**framed)
-    return {name: frame.iloc[:, 0] for name, frame in zip(framed, frames, strict=True)}
-
-
-class Entries(NamedTuple):
-    """A user's columns as checked numbers, with NaN for what is missing."""
-
-    y: pd.Series
-    values: Array
-    sizes: Mapping[str, Array] = {}
-    """One named column, or none."""
-    groups: pd.Series | None = None
-    summable: bool = True
-    """Whether the values are amounts, of which a spreadsheet may have added the total."""
-
-    @property
-    def amounts(self) -> Array:
-        return np.column_stack([self.values, *self.sizes.values()])
-
-    def split(self) -> tuple[Outcomes, Omissions]:
-        """The rows in which nothing is missing, and an account of the others."""
-        y, values, sizes, codes, levels = self.y, self.values, self.sizes, None, ()
-        absent = {str(y.name): np.isnan(values)} | {name: np.isnan(v) for name, v in sizes.items()}
-        if self.groups is not None:
-            codes, levels = self.groups.cat.codes.to_numpy(np.int64), self.groups.cat.categories
-            absent["groups"] = codes < 0
-        keep, left_out = omissions(pd.DataFrame(absent, index=y.index))
-        size = next(iter(sizes.values()), np.ones(len(values)))
-        rows = Outcomes(values, size, y.index, str(y.name), bool(sizes), codes, (), tuple(levels))
-        return rows.subset(keep), left_out
-
-    def complete(self) -> Outcomes:
-        """Those rows, after any warning."""
-        if self.summable:
-            refuse_totals_row(self.amounts, self.y.index)
-        rows, left_out = self.split()
-        return replace(rows, notes=tuple(filter(None, [left_out.note()])))
-
-
-def with_spellings_noted(rows: Outcomes, columns: Iterable[pd.Series]) -> Outcomes:
-    """The rows, with a note for each of the user's columns in which spellings were merged."""
-    notes = tuple(note for column in columns for note in noted_spellings(column))
-    return replace(rows, notes=rows.notes + notes)
-
-
-def refuse_rows(wrong: Array, index: pd.Index, what: str, cure: str) -> None:
-    """Refuse the rows in which `what` is the case."""
-    if wrong.any():
-        raise DataError(
-            f"{what} in {counted(int(wrong.sum()), 'row')} ({listing(index[wrong])}). {cure}"
-        )
-
-
-def require_sizes_again(fitted: Outcomes, sizes: Any, name: str) -> None:
-    """Refuse new rows without sizes if the fitted ones had them: 1 would be a silent guess."""
-    if fitted.sized and sizes is None:
-        raise DataError(f"The fit was given {name}, so the new observations need {name}= too.")
-
-
-def new_rows(
-    rows: Any, sizes: Any = None, name: str = "", read: Callable[[pd.Series], Array] = as_counts
-) -> Outcomes:
-    """The rows to predict, from their number, their sizes, or both. By default, one of size 1."""
-    if name and rows is not None and not np.isscalar(rows):
-        raise DataError(
-            f"predict takes a number of new rows. To give the size of each, use {name}=; to "
-            "score new observations, use log_predictive."
-        )
-    column = as_column(1 if sizes is None else sizes, name or "size").frame.iloc[:, 0]
-    values, index = read(column), column.index.copy()
-    if rows is not None:
-        what = "The number of rows to predict"
-        index = pd.RangeIndex(limits.whole_number(what, rows, 1, MOST_ROWS))
-    refuse_rows(np.isnan(values), column.index, f"{name} is missing", "Fill or drop them.")
-    if len(values) not in (1, len(index)):
-        raise DataError(f"{name} has {len(values):,} values for {counted(len(index), 'row')}.")
-    unknown = np.broadcast_to(np.nan, len(index))
-    return Outcomes(unknown, np.broadcast_to(values, len(index)), index, "")

@@ -9,13 +9,13 @@ import numpy as np
 
 from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.pair import Pair
+from bayesmodels.catalogue.conjugate.solution import ConjugateSolution
 from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.errors import DataError, MethodError, counted, listing
+from bayesmodels.errors import DataError
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.problem import (
     Density,
     Description,
-    Evidence,
     Objective,
     Observed,
     Optimum,
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 
-class Posterior(Protocol):
-    """What predicts new rows exactly: a `Pair`, or a mixture of them."""
+class ExactPredictor(Protocol):
+    """A posterior that gives new rows' distributions exactly: a `Pair`, or a mixture of them."""
 
     def predictive(self, rows: Outcomes) -> Mixture: ...
 
@@ -39,7 +39,11 @@ class Posterior(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class PairProblem(Problem):
-    """An entry adds `name`, `flat`, `belief`, `read` and `predict`."""
+    """The model of one column whose likelihood has a conjugate prior. The prior need not be that one.
+
+    A subclass gives `name`, `flat`, `conjugate_prior`, `read` and `predict`. The PyMC model, the
+    likelihoods, the closed form and the predictions follow from those.
+    """
 
     data: Outcomes
     prior: Any
@@ -51,12 +55,14 @@ class PairProblem(Problem):
         raise NotImplementedError
 
     @property
-    def belief(self) -> Pair | None:
-        """The pair under the prior, if that is conjugate."""
+    def conjugate_prior(self) -> Pair | None:
+        """The pair under this problem's prior, or None if that prior is not conjugate."""
         raise NotImplementedError
 
     predict: ClassVar[Callable[..., Predictive]]
-    """A method of the exact posterior or None, the draws, and the user's arguments."""
+    """The method behind `fit.predict`. It takes an `ExactPredictor` or None, then the posterior
+    draws, and then the user's arguments.
+    """
 
     @property
     def coords(self) -> dict[str, Sequence[Any]]:
@@ -65,11 +71,11 @@ class PairProblem(Problem):
 
     @property
     def equation(self) -> str:
-        """The distribution of one row."""
+        """The distribution of one row, as the summary prints it."""
         return f"{self.flat.family}({self.flat.variable})"
 
     def prior_variable(self) -> "TensorVariable":
-        """Add the one variable to the enclosing PyMC model."""
+        """Add the model's one unknown, with its prior, to the enclosing PyMC model."""
         from bayesmodels.symbolic.priors import variable
 
         return variable(self.flat.variable, self.prior, positive=True)
@@ -94,19 +100,19 @@ class PairProblem(Problem):
     def build(self) -> "pm.Model":
         import pymc as pm
 
+        from bayesmodels.symbolic.summed_likelihood import observe_total
+
         pair, data, sizes = self.flat, self.data, None
         with pm.Model(coords=self.coords, model=None) as model:
             theta = self.prior_variable()
             if not self.observed.held:
-                from bayesmodels.symbolic.summed_likelihood import observe_total
-
-                observe_total(self._summed(model))
+                observe_total(self._summed_log_likelihood(model))
                 return model
             model.add_coord("row", length=len(data.values))
             if data.groups is not None:
                 theta = theta[pm.Data("group_of", data.groups, dims="row")]
-            if pair.sizes:
-                sizes = pm.Data(pair.sizes[0], data.sizes.astype(pair.sizes[1]), dims="row")
+            if column := pair.size_column:
+                sizes = pm.Data(column.name, data.sizes.astype(column.dtype), dims="row")
             values = data.values.astype(np.int64 if pair.discrete else float)
             y = pm.Data("y_data", values, dims="row")
             rows = (y if sizes is None else sizes).shape[0]
@@ -115,8 +121,8 @@ class PairProblem(Problem):
         return model
 
     @cached_property
-    def exact(self) -> "ConjugateSolution | str":
-        if (prior := self.belief) is None:
+    def exact(self) -> ConjugateSolution | str:
+        if (prior := self.conjugate_prior) is None:
             return f"the prior {self.prior!r} is not conjugate"
         if not (posterior := prior.updated(self.data)).proper:
             raise DataError(
@@ -127,9 +133,10 @@ class PairProblem(Problem):
 
     @property
     def density(self) -> Density:
-        return Density(log_likelihood=self._summed)
+        return Density(log_likelihood=self._summed_log_likelihood)
 
-    def _summed(self, model: "pm.Model") -> "TensorVariable":
+    def _summed_log_likelihood(self, model: "pm.Model") -> "TensorVariable":
+        """Return the whole log likelihood as a graph of the totals, whatever the number of rows."""
         import pytensor.tensor as pt
 
         from bayesmodels.symbolic.inputs import as_input
@@ -147,12 +154,14 @@ class PairProblem(Problem):
         return self.flat.log_likelihood(draws[self.flat.variable], self.data.subset(rows))
 
     @property
-    def predictive(self) -> Any:
-        """With the signature of `predict`, which shows the options that it takes."""
+    def predictive(self) -> Callable[..., Predictive]:
+        """`predict` from draws alone. As a partial, its signature shows the options that it takes."""
         return partial(self.predict, None)
 
-    def predictive_at(self, posterior: Posterior | None, draws: Draws, new: Outcomes) -> Predictive:
-        """These new rows, with their exact marginals if the posterior can give them."""
+    def predictive_at(
+        self, posterior: ExactPredictor | None, draws: Draws, new: Outcomes
+    ) -> Predictive:
+        """Predict these rows from the draws, with exact marginals if `posterior` can give them."""
 
         def conditional(draws: Draws, rows: slice) -> Mixture:
             return self.flat.distribution(draws[self.flat.variable], new.subset(rows))
@@ -171,48 +180,8 @@ class PairProblem(Problem):
         return None if isinstance(self.exact, str) else self.exact.mode()
 
 
-@dataclass(frozen=True, eq=False)
-class ConjugateSolution:
-    """The closed form."""
-
-    prior: Pair
-    posterior: Pair
-    data: Outcomes
-    predictive: Callable[..., Predictive]
-    problems: tuple[str, ...] = ()
-
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {self.prior.variable: self.posterior.sample(size, rng)}
-
-    def marginals(self, name: str) -> Mixture | None:
-        return self.posterior.marginals()
-
-    def frozen(self) -> Any:
-        return self.posterior.frozen()
-
-    def mode(self) -> Optimum:
-        mode = self.posterior.mode()
-        return replace(mode, problems=self.problems + mode.problems)
-
-    def evidence(self) -> Evidence:
-        return Evidence(self.prior.log_evidence(self.data), 0.0, "exact", note="Closed form.")
-
-    def loo(self) -> Array:
-        terms = self.prior.loo(self.data)
-        if (improper := ~np.isfinite(terms)).any():
-            raise MethodError(
-                f"There is no LOO: for {counted(int(improper.sum()), 'row')} "
-                f"({listing(self.data.index[improper])}) the posterior given the others is "
-                "improper. Use a proper prior, such as the default."
-            )
-        return terms
-
-    def log_predictive(self, held_out: PairProblem) -> Array:
-        return self.posterior.log_predictive(held_out.data)
-
-
-def only_prior(prior: Any, variable: str) -> Any:
-    """The prior of a model's one variable, whether or not it was given by name."""
+def only_prior(prior: object, variable: str) -> object:
+    """Return the prior of a model's one variable, given either alone or in a mapping by name."""
     if not isinstance(prior, Mapping):
         return prior
     for name in prior:

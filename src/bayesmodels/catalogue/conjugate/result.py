@@ -1,11 +1,13 @@
-"""What a conjugate fit offers beyond every other."""
+"""The fit of a conjugate model: its posterior as a SciPy distribution, its plot and its report."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.catalogue.conjugate.checks import statistics
+from bayesmodels.catalogue.conjugate.checks import check_statistics
+from bayesmodels.catalogue.conjugate.distribution import Frozen
+from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
@@ -22,10 +24,10 @@ if TYPE_CHECKING:
 class ConjugateFit(Fit):
     """A fitted conjugate model."""
 
-    problem: Any
+    problem: PairProblem
 
     @property
-    def distribution(self) -> Any:
+    def distribution(self) -> Frozen:
         """The exact posterior as a frozen SciPy distribution."""
         if isinstance(solution := self.problem.exact, str):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
@@ -41,30 +43,29 @@ class ConjugateFit(Fit):
         return updating_figure([Panel(name, draws, log_prior, exact)], self._title)
 
     def _finding(self) -> Finding:
-        ((name, span),), column = (
-            summary.spans(self.scores).items(),
-            self.problem.observed.columns[0],
-        )
-        title = f"The {'chance of success in' if name == 'p' else 'rate of'} {column}"
-        sentence = f"{title} is {span.percent if name == 'p' else span}.{self._coding_note}"
-        return Finding(
-            title, sentence, None, {"What was believed before the data, and after.": self.plot}
-        )
+        ((name, span),) = summary.spans(self.scores).items()
+        column = self.problem.observed.columns[0]
+        if name == "p":
+            title, span = f"The chance of success in {column}", span.percent
+        else:
+            title = f"The rate of {column}"
+        figures = {"What was believed before the data, and after.": self.plot}
+        return Finding(title, f"{title} is {span}.{self._coding_note}", None, figures)
 
     @property
     def _coding_note(self) -> str:
         """A sentence to follow the answer, such as which outcome is the success."""
         return f" Here, {caption}." if (caption := self.problem.description.caption) else ""
 
-    def _chances(self, labels: Sequence[Any]) -> dict[str, Span]:
-        """Of each element of `p`, the highest first."""
+    def _ranked_chances(self, labels: Sequence[Hashable]) -> dict[str, Span]:
+        """Return the interval of each element of `p`, in percent and by label, the highest first."""
         spans = zip(map(str, labels), summary.spans(self.scores, ["p"]).values(), strict=True)
         return {
             label: span.percent for label, span in sorted(spans, key=lambda pair: -pair[1].middle)
         }
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
-        return statistics(self.problem, self.posterior.draws, rng)
+        return check_statistics(self.problem, self.posterior.draws, rng)
 
     @property
     def _checks_quickly(self) -> bool:
@@ -72,10 +73,11 @@ class ConjugateFit(Fit):
 
     @property
     def _title(self) -> str:
+        """A plot's title: the column's name, and which outcome is the success."""
         description = self.problem.description
         return ", ".join(filter(None, [self.problem.observed.columns[0], description.caption]))
 
-    def _spans(self, name: str) -> Array:
-        """The 2.5%, 50% and 97.5% points of each element."""
+    def _quantiles(self, name: str) -> Array:
+        """Return the median and the ends of the 95% interval, in rising order. Shape (3, elements)."""
         marginals = summary.marginals(self.scores, name)
         return np.array([marginals.quantile(q) for q in (0.025, 0.5, 0.975)])

@@ -1,7 +1,6 @@
-"""One column of observations in a file, and the two rates, which have no options."""
+"""Saving a column of observations, and the fits of the two rate models, which have no options."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,16 @@ from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.pair import Pair
 from bayesmodels.catalogue.conjugate.rates import RateProblem
 from bayesmodels.catalogue.conjugate.result import ConjugateFit
-from bayesmodels.catalogue.conjugate.streamed import Pool, StreamedOutcomes
+from bayesmodels.catalogue.conjugate.streamed import PooledRows, StreamedOutcomes
 from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.files.streamed import SavedMargins, restore_unheld, store_unheld
 
 
-class Column(Part):
+class SavedOutcomes(Part):
+    """The rows of `Outcomes`. Every array has shape (rows,)."""
+
     name: str
     index: pd.Index
     y: np.ndarray
@@ -29,10 +30,10 @@ class Column(Part):
     notes: Texts
 
 
-class Totals(Part):
-    """In place of a column that was streamed."""
+class SavedTotals(Part):
+    """What is kept of a streamed column: its `PooledRows`, and the moments of its values and sizes."""
 
-    pooled: Column
+    pooled: SavedOutcomes
     sized: bool
     counts: np.ndarray
     constant: float
@@ -41,34 +42,43 @@ class Totals(Part):
     codes: np.ndarray | None
 
 
-def store_outcomes(data: Outcomes) -> Any:
-    if isinstance(data, StreamedOutcomes):
-        pool = data.pool
-        rows = replace(pool.rows, sized=True, notes=data.notes)
-        statistics = store_unheld(data.values), store_unheld(data.sizes)
-        return Totals(
-            store_outcomes(rows), data.sized, pool.counts, pool.constant, *statistics, data.codes
-        )
+def store_outcomes(data: Outcomes) -> SavedOutcomes | SavedTotals:
+    """Return the part of a document that holds these rows or, if they were streamed, their totals."""
+    if not isinstance(data, StreamedOutcomes):
+        return _store_rows(data)
+    pool = data.pool
+    return SavedTotals(
+        pooled=_store_rows(replace(pool.rows, sized=True, notes=data.notes)),
+        sized=data.sized,
+        counts=pool.counts,
+        constant=pool.constant,
+        y=store_unheld(data.values),
+        sizes=store_unheld(data.sizes),
+        codes=data.codes,
+    )
+
+
+def _store_rows(data: Outcomes) -> SavedOutcomes:
     sizes = data.sizes if data.sized else None
-    return Column(data.name, data.index, data.values, sizes, data.groups, data.notes)
+    return SavedOutcomes(data.name, data.index, data.values, sizes, data.groups, data.notes)
 
 
-def restore_outcomes(data: Any, pair: Pair, groups: int = 0) -> Outcomes:
-    """`groups` is how many there are, if any."""
+def restore_outcomes(data: dict[str, object], pair: Pair, groups: int = 0) -> Outcomes:
+    """Rebuild and check what `store_outcomes` saved. `groups` is their number, or 0 for none."""
     if "pooled" not in data:
-        return _restored(read(data, Column), pair.discrete, groups)
-    saved = read(data, Totals)
-    rows = replace(_restored(saved.pooled, pair.discrete, groups), sized=saved.sized)
+        return _restore_rows(read(data, SavedOutcomes), pair.discrete, groups)
+    saved = read(data, SavedTotals)
+    rows = replace(_restore_rows(saved.pooled, pair.discrete, groups), sized=saved.sized)
     counts = numbers(saved.counts, rows.values.shape, "the counts")
     require(counts.min() > 0 and np.isfinite(saved.constant), "the totals are possible")
     y, sizes = restore_unheld(saved.y, ()), restore_unheld(saved.sizes, ())
     codes = None if saved.codes is None else numbers(saved.codes, pair.eta.shape, "the codes")
     return StreamedOutcomes.of(
-        Pool(pair, rows, counts, saved.constant), y, sizes, rows.notes, codes
+        PooledRows(pair, rows, counts, saved.constant), y, sizes, rows.notes, codes
     )
 
 
-def _restored(saved: Column, discrete: bool, groups: int) -> Outcomes:
+def _restore_rows(saved: SavedOutcomes, discrete: bool, groups: int) -> Outcomes:
     shape, codes = (len(saved.index),), saved.groups
     y = numbers(saved.y, shape, "y")
     sizes = np.ones(shape) if saved.sizes is None else numbers(saved.sizes, shape, "the sizes")
@@ -82,12 +92,12 @@ def _restored(saved: Column, discrete: bool, groups: int) -> Outcomes:
 
 
 def register_rate(kind: type[RateProblem]) -> None:
-    """Let the fits of a rate be saved."""
+    """Register how the fits of one rate model are saved and loaded."""
 
-    def store(problem: RateProblem) -> tuple[Part, Any, Any]:
+    def store(problem: RateProblem) -> tuple[Part, Part, priors.ScalarPrior]:
         return Part(), store_outcomes(problem.data), problem.prior
 
-    def restore(options: Any, data: Any, prior: Any) -> RateProblem:
+    def restore(options: object, data: dict[str, object], prior: priors.ScalarPrior) -> RateProblem:
         read(options, Part)
         outcomes = restore_outcomes(data, kind.pair(np.ones(2)))
         require(outcomes.sizes.min() > 0, "the exposures are above zero")

@@ -3,26 +3,36 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.conjugate.outcomes import Entries, Outcomes, read_columns
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes, Tally
 from bayesmodels.catalogue.conjugate.pair import Pair
-from bayesmodels.core.arrays import Array
+from bayesmodels.catalogue.conjugate.reading import RawOutcomes, read_columns
+from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import RowsNotHeld, Unheld
-from bayesmodels.data.missing import Ending
+from bayesmodels.data.missing import Ending, Omissions
 from bayesmodels.data.partitions import Partitions, Piece, partitions_of
 from bayesmodels.data.streamed_column import ColumnStatistics
 
-type Reader = Callable[[dict[str, pd.Series]], Entries]
+type _Summary = tuple[PooledRows, ColumnStatistics, ColumnStatistics]
+"""The pooled rows of a partition, with the summaries of its values and of its sizes."""
+type ColumnReader = Callable[[dict[str, pd.Series]], RawOutcomes]
+"""A model's own check of its columns, by argument name. It is applied to each partition."""
+LEAST_TOTAL = 1e-30
+"""A total of zero is raised to this, so that the parameter it implies has a finite log."""
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
-    """A few rows whose log likelihood, with `counts` and `constant`, is that of all the rows."""
+class PooledRows:
+    """A few rows with the likelihood of many. `a + b` pools both sets.
+
+    At any parameters, the log likelihood of all the rows is `constant` plus that of `rows`, each
+    taken `counts` times.
+    """
 
     pair: Pair
     rows: Outcomes
@@ -30,51 +40,68 @@ class Pool:
     constant: float
 
     @classmethod
-    def of(cls, pair: Pair, rows: Outcomes, counts: Array, constant: float = 0.0) -> "Pool":
-        few, repeats = pair.pooled(rows, counts)
-        few = replace(few, index=pd.RangeIndex(len(repeats)))
+    def of(cls, pair: Pair, rows: Outcomes, counts: Array, constant: float = 0.0) -> "PooledRows":
+        """Pool rows that occur `counts` times, and add what their likelihood loses to `constant`."""
+        pooled, repeats = pair.pooled(rows, counts)
+        pooled = replace(pooled, index=pd.RangeIndex(len(repeats)))
         # The difference is the same at any parameters, and keeps its digits near the best ones.
-        best = pair.centre(np.maximum(pair.totals_of(few, repeats), 1e-30))
-        before, after = (pair.log_rows(each.per_row(best), each) for each in (rows, few))
-        return cls(pair, few, repeats, constant + float(counts @ before - repeats @ after))
+        best = pair.centre(np.maximum(pair.totals_of(pooled, repeats), LEAST_TOTAL))
+        before, after = (pair.log_rows(table.per_row(best), table) for table in (rows, pooled))
+        return cls(pair, pooled, repeats, constant + float(counts @ before - repeats @ after))
 
-    def __add__(self, other: "Pool") -> "Pool":
+    def __add__(self, other: "PooledRows") -> "PooledRows":
         rows, counts = self.rows.followed_by(other.rows), np.append(self.counts, other.counts)
-        return Pool.of(self.pair, rows, counts, self.constant + other.constant)
+        return PooledRows.of(self.pair, rows, counts, self.constant + other.constant)
 
 
 @record()
 class StreamedOutcomes(Outcomes):
-    """Its `values`, `sizes`, `index` and `groups` are `Unheld`."""
+    """Rows of which only the totals are kept. `values`, `sizes`, `index` and `groups` are `Unheld`."""
 
-    pool: Pool = field(kw_only=True)
+    pool: PooledRows = field(kw_only=True)
     codes: Array | None = None
-    """For categories, the number that stands for each in the fingerprint."""
+    """For categories, the number that represents each one in the data's fingerprint."""
 
     @classmethod
     def of(
-        cls, pool: Pool, values: Any, sizes: Any, notes: tuple[str, ...], codes: Array | None
+        cls,
+        pool: PooledRows,
+        values: Unheld,
+        sizes: Unheld,
+        notes: tuple[str, ...],
+        codes: Array | None,
     ) -> "StreamedOutcomes":
-        rows = pool.rows
-        each: Any = Unheld(values.shape)
-        known = rows.name, rows.sized, None if rows.groups is None else each, notes, rows.levels
-        return cls(values, sizes, each, *known, pool=pool, codes=codes)
+        """Describe all the rows, from their pool and the summaries of their values and sizes."""
+        rows, unheld = pool.rows, Unheld(values.shape)
+        return cls(
+            values=cast(Array, values),
+            sizes=cast(Array, sizes),
+            index=unheld,
+            name=rows.name,
+            sized=rows.sized,
+            groups=None if rows.groups is None else cast(Array, unheld),
+            notes=notes,
+            levels=rows.levels,
+            pool=pool,
+            codes=codes,
+        )
 
     @property
     def constant(self) -> float:
         return self.pool.constant
 
     @cached_property
-    def tally(self) -> tuple[Outcomes, Array, Any]:
-        return replace(self.pool.rows, levels=self.levels), self.pool.counts, self.index
+    def tally(self) -> Tally:
+        """The pooled rows. The inverse is `Unheld`, so asking for any row's own value is refused."""
+        return Tally(replace(self.pool.rows, levels=self.levels), self.pool.counts, self.index)
 
-    def subset(self, rows: Any) -> Outcomes:
+    def subset(self, rows: Rows) -> Outcomes:
         raise RowsNotHeld
 
     def followed_by(self, other: Outcomes) -> Outcomes:
         levels = self.levels + other.unseen
         later = replace(other, levels=levels, unseen=())
-        pool, values, sizes = _summary(self.pool.pair, later, self.codes)
+        pool, values, sizes = _summarise(self.pool.pair, later, self.codes)
         pool = replace(self.pool, rows=replace(self.pool.rows, levels=levels)) + pool
         values, sizes = (
             ColumnStatistics.from_unheld(self.values) + values,
@@ -83,37 +110,36 @@ class StreamedOutcomes(Outcomes):
         return self.of(pool, values.unheld, sizes.unheld, self.notes + other.notes, self.codes)
 
 
-def read_outcomes(pair: Pair, read: Reader, **arguments: Any) -> Outcomes:
-    """The complete rows of these columns or, if any is lazy, their totals."""
+def read_outcomes(pair: Pair, read: ColumnReader, **arguments: object) -> Outcomes:
+    """Read the complete rows of these columns or, if any column is lazy, only their totals."""
     if parts := partitions_of(**arguments):
         return stream_outcomes(pair, read, parts)
     return read(read_columns(**arguments)).complete()
 
 
 def stream_outcomes(
-    pair: Pair, read: Reader, parts: Partitions, codes: Array | None = None
+    pair: Pair, read: ColumnReader, parts: Partitions, codes: Array | None = None
 ) -> Outcomes:
-    """One pass."""
+    """Check and pool the rows in one pass over their partitions."""
 
-    def summarise(piece: Piece) -> tuple[Any, ...]:
-        entries = read(read_columns(**{name: piece[name] for name in names}))
-        rows, left_out = entries.split()
-        ending = Ending.of(entries.amounts, entries.y.index) if entries.summable else None
-        return left_out, ending, _summary(pair, rows, codes) if left_out.kept else None
+    def summarise(piece: Piece) -> tuple[Omissions, Ending | None, _Summary | None]:
+        raw = read(read_columns(**{name: piece[name] for name in names}))
+        rows, left_out = raw.split()
+        ending = Ending.of(raw.amounts, raw.y.index) if raw.summable else None
+        return left_out, ending, _summarise(pair, rows, codes) if left_out.kept else None
 
     names = list(parts.arguments)
-    left_out, ending, found = parts.reduce(summarise)
+    left_out, ending, summary = parts.reduce(summarise)
     if ending:
         ending.refuse_total()
-    notes, (pool, values, sizes) = tuple(filter(None, [left_out.note()])), found
+    notes = tuple(filter(None, [left_out.note()]))  # this refuses a column with no complete row
+    pool, values, sizes = cast(_Summary, summary)
     return StreamedOutcomes.of(pool, values.unheld, sizes.unheld, notes, codes)
 
 
-def _summary(
-    pair: Pair, rows: Outcomes, codes: Array | None
-) -> tuple[Pool, ColumnStatistics, ColumnStatistics]:
+def _summarise(pair: Pair, rows: Outcomes, codes: Array | None) -> _Summary:
     values = rows.values if codes is None else codes[rows.values.astype(int)]
-    pool = Pool.of(pair, *rows.tally[:2])
+    pool = PooledRows.of(pair, rows.tally.distinct, rows.tally.counts)
     return (
         pool,
         ColumnStatistics.of(values, rows.index),

@@ -3,13 +3,10 @@
 from typing import Any
 
 from bayesmodels.catalogue.custom import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.custom.problem import CustomProblem
-from bayesmodels.catalogue.custom.result import CustomFit
+from bayesmodels.catalogue.custom.fitting import fit_from_draws, fit_model
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
-from bayesmodels.engines.target import Target
-from bayesmodels.problem.outside import Model, as_problem
-from bayesmodels.results.entry import entry, fit_problem
+from bayesmodels.results.entry import entry
 from bayesmodels.results.fit import Fit
 
 
@@ -52,9 +49,7 @@ def fit(
     1.5
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    if isinstance(model, Model):
-        return fit_problem(Fit, as_problem(model), method, sampling)
-    return fit_problem(CustomFit, CustomProblem.of(model, assume_normalized), method, sampling)
+    return fit_model(model, method, assume_normalized, sampling)
 
 
 @entry
@@ -94,9 +89,5 @@ def from_pymc(
     >>> bm.from_pymc(model, xr.Dataset({"mu": (("chain", "draw"), draws)})).diagnostics.ok
     True
     """
-    from bayesmodels.catalogue.custom.external_draws import checked_posterior
-
     sampling = Sampling.checked(None, None, random_seed, progressbar)
-    problem = CustomProblem.of(model, assume_normalized)
-    sampling = sampling.bound(problem)
-    return CustomFit(problem, checked_posterior(Target(problem, sampling.key), idata), sampling)
+    return fit_from_draws(model, idata, assume_normalized, sampling)

@@ -1,9 +1,8 @@
-"""A user's model as bytes, which their later changes cannot reach."""
+"""Copying a user's model as bytes, which their later changes to it cannot reach."""
 
 import io
 import pickle
 from itertools import combinations
-from typing import Any
 
 import cloudpickle
 import pymc as pm
@@ -21,13 +20,16 @@ from bayesmodels.symbolic.operations import (
 
 
 class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    """A pickler that also takes the local functions inside `pytensor.wrap_py` operations."""
+
+    def reducer_override(self, value: object) -> object:
         if type(value) is FromFunctionOp:
             return reduce_with_function(value)
         return super().reducer_override(value)
 
 
 def pickled(model: pm.Model) -> bytes:
+    """Return the model as bytes, or refuse it if it holds something that cannot be copied."""
     buffer = io.BytesIO()
     try:
         _Pickler(buffer).dump(model)
@@ -40,10 +42,13 @@ def pickled(model: pm.Model) -> bytes:
 
 
 def refuse_confused_operations(model: pm.Model) -> None:
-    """PyTensor merges equal operations on equal inputs, whatever else they hold."""
+    """Refuse two of the user's operations that compare equal but hold different data.
+
+    PyTensor merges equal operations on equal inputs, and so would run one in place of both.
+    """
     graph = all_nodes([*model.basic_RVs, *model.potentials, *model.deterministics])
-    own = [node for node in graph if is_foreign(core_op(node.op))]
-    for a, b in combinations(own, 2):
+    foreign = [node for node in graph if is_foreign(core_op(node.op))]
+    for a, b in combinations(foreign, 2):
         if a.op is b.op or a.op != b.op or not equal_computations(a.inputs, b.inputs):
             continue
         if state_digest(a.op) != state_digest(b.op):

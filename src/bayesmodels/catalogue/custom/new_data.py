@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from numpy.typing import ArrayLike
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 
 from bayesmodels.catalogue.custom.labelled_data import in_model_order
 from bayesmodels.catalogue.custom.row_statistics import (
@@ -25,41 +26,47 @@ from bayesmodels.symbolic.forward import initial_point
 from bayesmodels.symbolic.quiet import quiet
 
 SHAPE_ERRORS = (ValueError, IndexError, AssertionError)
+"""What PyTensor raises when arrays do not fit together, or an index is out of range."""
 
 
-def read(model: pm.Model, new: Any) -> dict[str, Array]:
-    """The new values of each `pm.Data`, checked and in its own type."""
+def read(model: pm.Model, new: object) -> dict[str, Array]:
+    """Check the new values of each `pm.Data`, and return them in that variable's type and order."""
     names = [variable.name for variable in model.data_vars]
     if not isinstance(new, Mapping | pd.DataFrame) or not names:
         raise DataError(
             "New data for your own model are a mapping from the name of a pm.Data to its "
             f"values. This model has {listing(names) or 'none: wrap its inputs in pm.Data'}."
         )
-    for name in set(new.keys()) - set(names):
+    if unknown := [name for name in new if name not in names]:
+        name = unknown[0]
         raise DataError(f"The model has no pm.Data named {name!r}. {suggest(name, names)}")
     arranged = in_model_order(model, collected_together(**dict(new.items())))
     return {name: _cast(model, name, values) for name, values in arranged.items()}
 
 
 def require_observations(model: pm.Model, values: Mapping[str, Array]) -> None:
+    """Refuse new data that do not include new values of every observed variable."""
     for rv in model.observed_RVs:
-        behind = set(ancestors([model.rvs_to_values[rv]]))
-        if not any(model[name] in behind for name in values):
+        sources = set(ancestors([model.rvs_to_values[rv]]))
+        if not any(model[name] in sources for name in values):
             raise DataError(
                 f"This needs new observations of {rv.name!r}: hold them in a pm.Data, and pass it."
             )
 
 
 def append(model: pm.Model, values: Mapping[str, Array]) -> None:
-    """Add rows to the fitted ones."""
-    _require_read(model, values, model.observed_RVs, scored=True, priors=True)
+    """Add rows after the fitted ones, in the model itself."""
+    _require_effect(model, values, model.observed_RVs, scored=True, priors=True)
     with quiet():
         hold_statistics(model, {name: v for name, v in values.items() if v.ndim})
-    _set(model, {n: np.concatenate([model[n].get_value(), v]) for n, v in values.items()})
+    _set_data(model, {n: np.concatenate([model[n].get_value(), v]) for n, v in values.items()})
 
 
 def substitute(
-    model: pm.Model, values: Mapping[str, Array], variables: Collection[Any], scored: bool
+    model: pm.Model,
+    values: Mapping[str, Array],
+    variables: Collection[TensorVariable],
+    scored: bool,
 ) -> None:
     """Put new rows in place of the fitted ones, if the posterior draws still apply to them.
 
@@ -74,39 +81,50 @@ def substitute(
             "say nothing of new ones. Add a variable for the new rows (for a Gaussian process, "
             "gp.conditional), and use pm.sample_posterior_predictive(fit.idata)."
         )
-    _require_read(model, differing, variables, scored)
+    _require_effect(model, differing, variables, scored)
     with quiet():
-        causal = not changed or hold_statistics(model, {name: values[name] for name in changed})
-    if not causal:
+        ignores_later_rows = not changed or hold_statistics(
+            model, {name: values[name] for name in changed}
+        )
+    if not ignores_later_rows:
         raise MethodError(
             f"The model computes each row of {listing(changed)} from the rows after it, as a rank "
             "or a softmax over rows does, so new rows would change what the draws mean. Compute "
             "that outside the model, and hold the result in a pm.Data."
         )
-    _set(model, values)
+    _set_data(model, values)
 
 
-def _require_read(
+def _require_effect(
     model: pm.Model,
     names: Collection[str],
-    variables: Collection[Any],
+    variables: Collection[TensorVariable],
     scored: bool,
     priors: bool = False,
 ) -> None:
-    """Refuse new data that would be ignored, so that the fitted rows would pass for new ones."""
+    """Refuse new data that would be ignored, so that the fitted rows would pass for new ones.
+
+    Data have an effect if the distributions of the observed `variables` read them. So do the
+    observations themselves if they are `scored`, and data in priors if `priors` are refitted.
+    """
     passed = {model[name] for name in names}
     observations = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
-    read = read_by_value(variables, model)
+    in_likelihood = read_by_value(variables, model)
     parameters = [v for rv in model.free_RVs for v in rv.owner.inputs]
     in_prior = read_by_value([*parameters, *model.potentials], model)
-    effective = read | (observations if scored else set()) | (in_prior if priors else set())
+    effective = set(in_likelihood)
+    if scored:
+        effective |= observations
+    if priors:
+        effective |= in_prior
     unread = passed - effective - observations if passed & effective else passed
-    # Unread data are harmless in a model without that predictor, if no array stands in for them.
+    # Unread data are harmless in a model that lacks that predictor. They are not if the likelihood
+    # reads another array of their length, which may be a fixed copy of them.
     lengths = {len(v.get_value()) for v in unread if v.ndim}
-    leaves = [v for v in read - passed if isinstance(v, Constant | SharedVariable)]
-    stale = any(lengths & set(np.shape(value_of(leaf))) for leaf in leaves)
-    felt = passed & (effective | set(ancestors(variables, model.free_RVs)))
-    if unread and (stale or not felt or unread & in_prior):
+    leaves = [v for v in in_likelihood - passed if isinstance(v, Constant | SharedVariable)]
+    has_fixed_copy = any(lengths & set(np.shape(value_of(leaf))) for leaf in leaves)
+    any_is_used = passed & (effective | set(ancestors(variables, model.free_RVs)))
+    if unread and (has_fixed_copy or not any_is_used or unread & in_prior):
         raise DataError(
             f"The distribution of {listing(rv.name for rv in variables)} does not read "
             f"{listing(sorted(v.name for v in unread))}, given the unknowns, so new values "
@@ -117,7 +135,7 @@ def _require_read(
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turn PyTensor's complaints about new data into ours."""
+    """Turn PyTensor's errors about shapes, within this block, into one that names the cure."""
     try:
         yield
     except DataError:
@@ -130,7 +148,8 @@ def explained() -> Iterator[None]:
         ) from None
 
 
-def _set(model: pm.Model, values: Mapping[str, Array]) -> None:
+def _set_data(model: pm.Model, values: Mapping[str, Array]) -> None:
+    """Put values in the model's `pm.Data`, and resize their dims to match."""
     for name, value in values.items():
         model[name].set_value(value)
         for dim, length in resized_dims(model, name, value).items():
@@ -138,24 +157,25 @@ def _set(model: pm.Model, values: Mapping[str, Array]) -> None:
 
 
 def _tied_to_rows(model: pm.Model, data: Mapping[str, Array]) -> list[str]:
-    """The free variables that would grow if these data had one more row."""
+    """Name the free variables that would grow if these data had one more row."""
     sources = {model[name] for name in data}
     sources |= {model.dim_lengths.get(d) for n in data for d in model.named_vars_to_dims.get(n, ())}
     suspects = [rv.name for rv in model.free_RVs if sources & set(ancestors([rv]))]
     if not suspects:
         return []
     before = initial_point(model)
-    _set(model, {name: np.concatenate([value, value[:1]]) for name, value in data.items()})
+    _set_data(model, {name: np.concatenate([value, value[:1]]) for name, value in data.items()})
     try:
         after = initial_point(model)
     except SHAPE_ERRORS:  # a size was written as a number
         return suspects
     finally:
-        _set(model, data)
+        _set_data(model, data)
     return [name for name in suspects if after[name].shape != before[name].shape]
 
 
-def _cast(model: pm.Model, name: str, values: Any) -> Array:
+def _cast(model: pm.Model, name: str, values: ArrayLike) -> Array:
+    """Convert new values to the type of their `pm.Data`, and refuse any that this would corrupt."""
     variable = model[name]
     try:
         numbers = np.array(values, dtype=float, ndmin=min(variable.ndim, 1))
@@ -178,6 +198,9 @@ def _cast(model: pm.Model, name: str, values: Any) -> Array:
     return cast
 
 
-def _is_index(model: pm.Model, variable: Any) -> bool:
-    nodes = (each.owner for each in ancestors(model.basic_RVs) if each.owner)
-    return any("Subtensor" in type(n.op).__name__ and variable in n.inputs[1:] for n in nodes)
+def _is_index(model: pm.Model, variable: TensorVariable) -> bool:
+    """Tell whether the model uses this variable to index an array, as in effects[group]."""
+    nodes = (ancestor.owner for ancestor in ancestors(model.basic_RVs) if ancestor.owner)
+    return any(
+        "Subtensor" in type(node.op).__name__ and variable in node.inputs[1:] for node in nodes
+    )

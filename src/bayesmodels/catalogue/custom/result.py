@@ -20,6 +20,7 @@ class CustomFit(Fit):
 
     @property
     def _layout(self) -> Layout:
+        """The observed variables' own shapes, with the coords that still match their lengths."""
         parts, coords = self.problem.parts, self.problem.description.coords
         sizes = {
             dim: size for part in parts for dim, size in zip(part.dims, part.shape, strict=False)
@@ -30,7 +31,7 @@ class CustomFit(Fit):
         return Layout(parts, labels)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
-        """On all the rows, since the model can only simulate them all."""
+        """Check all the rows, and not a sample, since the model can only simulate them all."""
         return column_statistics(self.problem, self.posterior.draws, rng)
 
     def _draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""A user's PyMC model in a file: its description and its observations, but never the model."""
+"""Saving a fit of a user's PyMC model: its description and observations, but never the model."""
 
 from dataclasses import replace
 from math import prod
@@ -16,7 +16,9 @@ from bayesmodels.problem import Description, Observed
 from bayesmodels.results import layout
 
 
-class About(Part):
+class SavedDescription(Part):
+    """The fields of a `Description`, apart from its prior."""
+
     name: str
     equation: str
     variables: dict[str, Texts]
@@ -30,15 +32,15 @@ class About(Part):
     evidence_note: str
 
 
-class Options(Part):
-    about: About
+class CustomOptions(Part):
+    about: SavedDescription
     log_prior_correction: float
     initial_log_density: float
-    """By which the model is known when it is given again."""
+    """The problem's `digest`, by which the model is recognised when it is given again."""
 
 
-class Variable(Part):
-    """An observed variable. Their rows follow each other in this order."""
+class SavedVariable(Part):
+    """An observed variable. The rows of these follow each other, in the order of their list."""
 
     name: str
     shape: tuple[Count, ...]
@@ -47,34 +49,38 @@ class Variable(Part):
     discrete: bool
 
 
-class Data(Part):
+class SavedObservations(Part):
     observed: Any
-    variables: list[Variable]
+    variables: list[SavedVariable]
     rows: np.ndarray | None
-    """Those that the fit saw, if not all."""
+    """The rows that the fit saw, if not all."""
 
 
-def store(problem: CustomProblem) -> tuple[Options, Data, Any]:
-    about = translated(problem.description, About, About)
-    variables = [Variable(p.name, p.shape, p.batch, p.dims, p.discrete) for p in problem.parts]
-    data = Data(named(problem.whole), variables, problem.rows)
-    return Options(about, problem.log_correction, problem.digest), data, problem.description.prior
-
-
-def restore(options: Any, data: Any, prior: Any) -> CustomProblem:
-    options, data = read(options, Options), read(data, Data)
-    description = replace(translated(options.about, Description, About), prior=prior)
-    parts = tuple(
-        layout.Part(v.name, v.shape, v.row_axes, v.dims, v.discrete) for v in data.variables
+def store(problem: CustomProblem) -> tuple[CustomOptions, SavedObservations, object]:
+    about = translated(problem.description, SavedDescription, SavedDescription)
+    variables = [SavedVariable(p.name, p.shape, p.batch, p.dims, p.discrete) for p in problem.parts]
+    data = SavedObservations(named(problem.whole), variables, problem.rows)
+    return (
+        CustomOptions(about, problem.log_correction, problem.digest),
+        data,
+        problem.description.prior,
     )
-    whole = built(data.observed)
+
+
+def restore(options: object, data: object, prior: object) -> CustomProblem:
+    settings, saved = read(options, CustomOptions), read(data, SavedObservations)
+    description = replace(translated(settings.about, Description, SavedDescription), prior=prior)
+    parts = tuple(
+        layout.Part(v.name, v.shape, v.row_axes, v.dims, v.discrete) for v in saved.variables
+    )
+    whole = built(saved.observed)
     require(
         isinstance(whole, Observed) and isinstance(whole.index, pd.Index), "it has observations"
     )
     require(whole.values.shape == (len(whole.index), len(whole.columns)), "they are a table")
     require(sum(prod(p.shape) for p in parts) <= whole.values.size, "it has all the observations")
-    correction, digest = options.log_prior_correction, options.initial_log_density
-    return CustomProblem(description, whole, parts, correction, digest, data.rows)
+    correction, digest = settings.log_prior_correction, settings.initial_log_density
+    return CustomProblem(description, whole, parts, correction, digest, saved.rows)
 
 
 register(Entry("pymc", (CustomProblem,), CustomFit, store, restore))

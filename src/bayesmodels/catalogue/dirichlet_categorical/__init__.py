@@ -2,17 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels import priors
-from bayesmodels.catalogue.conjugate.problem import only_prior
 from bayesmodels.catalogue.dirichlet_categorical import saving  # noqa: F401  (lets fits be saved)
-from bayesmodels.catalogue.dirichlet_categorical.problem import CategoricalProblem
-from bayesmodels.catalogue.dirichlet_categorical.reading import read_cases
+from bayesmodels.catalogue.dirichlet_categorical.arguments import categorical_problem
 from bayesmodels.catalogue.dirichlet_categorical.result import CategoricalFit
 from bayesmodels.data.lazy import collected_together
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
-from bayesmodels.priors.base import unusable_prior
-from bayesmodels.priors.named import OBJECTIVE, is_objective
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -66,7 +61,9 @@ def fit(
     [0.5, 0.1, 0.4]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    return fit_problem(CategoricalFit, _problem(y, categories, prior, counts), method, sampling)
+    return fit_problem(
+        CategoricalFit, categorical_problem(y, categories, prior, counts), method, sampling
+    )
 
 
 @entry
@@ -88,27 +85,4 @@ def build(y: Any, categories: Any = None, prior: Any = None, *, counts: Any = No
     ('blue', 'red')
     """
     y, counts = collected_together(y=y, counts=counts).values()
-    return build_model(_problem(y, categories, prior, counts))
-
-
-def _problem(y: Any, categories: Any, prior: Any, counts: Any) -> CategoricalProblem:
-    data, levels = read_cases(y, categories, counts)
-    return CategoricalProblem(data, _checked_prior(prior, levels), levels)
-
-
-def _checked_prior(prior: Any, levels: tuple[Any, ...]) -> Any:
-    prior = only_prior(prior, "p")
-    if isinstance(prior, priors.Dirichlet):
-        prior = prior.matched(levels)
-        prior.require_shape((len(levels),), "p")
-        return prior
-    if is_objective(prior):
-        named = {"flat": priors.Dirichlet(1), "jeffreys": priors.Dirichlet(0.5)}
-        return named.get(prior, prior)
-    if prior is None:
-        # Worth at most six rows, so that many rare categories do not drain the common ones.
-        return priors.Dirichlet(min(1, 6 / len(levels)))
-    if isinstance(prior, priors.Flat):
-        return priors.Dirichlet(1)
-    takes = "Dirichlet, 'flat', 'jeffreys' or 'reference'"
-    raise unusable_prior(prior, "dirichlet_categorical", takes, OBJECTIVE)
+    return build_model(categorical_problem(y, categories, prior, counts))

@@ -1,20 +1,25 @@
 """The shares of several categories, bound to a column of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmodels.catalogue.conjugate.outcomes import Outcomes, new_rows
+from bayesmodels.catalogue.conjugate.outcomes import Outcomes
 from bayesmodels.catalogue.conjugate.problem import PairProblem
+from bayesmodels.catalogue.conjugate.reading import rows_to_predict
 from bayesmodels.catalogue.conjugate.shares import MOST_EXACT_TRIALS, beta_binomial
 from bayesmodels.catalogue.dirichlet_categorical.pairs import (
     DirichletCategorical,
     OrderedReference,
-    broken,
+    break_stick,
 )
-from bayesmodels.catalogue.dirichlet_categorical.reading import coded, comparable, read_labels
+from bayesmodels.catalogue.dirichlet_categorical.reading import (
+    comparable_codes,
+    one_row_per_case,
+    read_labels,
+)
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import is_held
@@ -28,9 +33,12 @@ if TYPE_CHECKING:
 
 @record()
 class CategoricalProblem(PairProblem):
-    """The data's values are positions in `categories`. The prior is a Dirichlet or "reference"."""
+    """The model of the share of each category. The data's values are positions in `categories`.
 
-    categories: tuple[Any, ...]
+    The prior is a `priors.Dirichlet`, or the word "reference".
+    """
+
+    categories: tuple[Hashable, ...]
     name = "dirichlet_categorical"
 
     @property
@@ -38,20 +46,20 @@ class CategoricalProblem(PairProblem):
         return DirichletCategorical(np.ones(len(self.categories)))
 
     @property
-    def belief(self) -> DirichletCategorical:
+    def conjugate_prior(self) -> DirichletCategorical:
         if self.prior == "reference":
             return OrderedReference(self.flat.eta / 2)
         return DirichletCategorical(self.prior.array("a", (len(self.categories),), "p"))
 
     @property
-    def coords(self) -> dict[str, Sequence[Any]]:
+    def coords(self) -> dict[str, Sequence[Hashable]]:
         return {"category": self.categories}
 
     @cached_property
     def observed(self) -> Observed:
         data, values = self.data, self.data.values[:, None]
-        if is_held(codes := values):  # otherwise its fingerprint is of the comparable numbers
-            values = comparable(self.categories, codes.astype(int))[codes.astype(int)]
+        if is_held(codes := values):  # streamed rows were given comparable codes as they were read
+            values = comparable_codes(self.categories, codes.astype(int))[codes.astype(int)]
         return Observed(values, data.index, (data.name,), True, modelled=codes)
 
     def prior_variable(self) -> "TensorVariable":
@@ -60,28 +68,32 @@ class CategoricalProblem(PairProblem):
         from bayesmodels.symbolic.inputs import as_input
 
         if self.prior == "reference":
-            return _reference_shares(as_input(self.belief.mean))
-        return pm.Dirichlet("p", as_input(self.belief.eta), dims="category")
+            return _reference_shares(as_input(self.conjugate_prior.mean))
+        return pm.Dirichlet("p", as_input(self.conjugate_prior.eta), dims="category")
 
     def predict(
         self,
         posterior: DirichletCategorical | None,
         draws: Draws,
-        rows: Any = None,
-        trials: Any = None,
+        rows: int | None = None,
+        trials: object = None,
     ) -> Predictive:
-        """How many of each row's trials fall in each category."""
-        new = new_rows(rows, trials, "trials")
+        """Predict how many of each new row's trials fall in each category.
+
+        Each count's marginal is exact for a single trial, or under a Dirichlet posterior. Otherwise
+        it is a mixture of binomials over the draws.
+        """
+        new = rows_to_predict(rows, trials, "trials")
         sizes, width = new.sizes.astype(np.int64), len(self.categories)
 
         def marginals(rows: slice) -> Mixture:
-            cells, count = np.repeat(sizes[rows], width), len(sizes[rows])
-            if posterior is not None and cells.max() <= 1:
-                return Mixture("binom", (cells, np.tile(posterior.mean, count)))
-            if type(posterior) is DirichletCategorical and cells.max() <= MOST_EXACT_TRIALS:
-                own = np.tile(posterior.eta, count)
-                return beta_binomial(cells, own, posterior.eta.sum() - own)
-            return Mixture("binom", (cells, np.tile(draws["p"], count)))
+            cell_trials, count = np.repeat(sizes[rows], width), len(sizes[rows])
+            if posterior is not None and cell_trials.max() <= 1:
+                return Mixture("binom", (cell_trials, np.tile(posterior.mean, count)))
+            if type(posterior) is DirichletCategorical and cell_trials.max() <= MOST_EXACT_TRIALS:
+                alpha = np.tile(posterior.eta, count)
+                return beta_binomial(cell_trials, alpha, posterior.eta.sum() - alpha)
+            return Mixture("binom", (cell_trials, np.tile(draws["p"], count)))
 
         def simulate(rng: np.random.Generator) -> Array:
             return rng.multinomial(sizes, draws["p"][:, None])
@@ -93,13 +105,13 @@ class CategoricalProblem(PairProblem):
         shape = len(self.categories), len(self.data.values)
         return np.array([rng.choice(*shape, p=shares) for shares in draws["p"]])
 
-    def read(self, y: Any, counts: Any = None) -> Outcomes:
-        column, counts = read_labels(y, counts, self.categories)
-        return coded(with_levels(column, self.categories), counts)
+    def read(self, y: object, counts: object = None) -> Outcomes:
+        column, repeats = read_labels(y, counts, self.categories)
+        return one_row_per_case(with_levels(column, self.categories), repeats)
 
 
-def _reference_shares(centre: Any) -> Any:
-    """`p` under the ordered reference prior. `centre` is its mean."""
+def _reference_shares(centre: "TensorVariable") -> "TensorVariable":
+    """Add `p` to the PyMC model, under the ordered reference prior. `centre` is the prior's mean."""
     import pymc as pm
 
     return pm.CustomDist(
@@ -114,18 +126,21 @@ def _reference_shares(centre: Any) -> Any:
     )
 
 
-def _reference_logp(value: Any, centre: Any) -> Any:
+def _reference_logp(value: "TensorVariable", centre: "TensorVariable") -> "TensorVariable":
+    """Return the log of pi^-(k - 1) / sqrt(prod of the shares x prod of their inner tail sums)."""
     import pytensor.tensor as pt
 
-    left = pt.cumsum(value[..., ::-1], axis=-1)[..., 1:-1]
-    logs = pt.log(value).sum(axis=-1) + pt.log(left).sum(axis=-1)
+    tail_sums = pt.cumsum(value[..., ::-1], axis=-1)[..., 1:-1]
+    logs = pt.log(value).sum(axis=-1) + pt.log(tail_sums).sum(axis=-1)
     return -logs / 2 - (value.shape[-1] - 1) * np.log(np.pi)
 
 
-def _reference_random(centre: Array, rng: np.random.Generator, size: Any) -> Array:
+def _reference_random(centre: Array, rng: np.random.Generator, size: Sequence[int] | None) -> Array:
     batch = () if size is None else tuple(size)
-    return broken(rng.beta(0.5, 0.5, (*batch, centre.shape[-1] - 1)))
+    return break_stick(rng.beta(0.5, 0.5, (*batch, centre.shape[-1] - 1)))
 
 
-def _reference_centre(rv: Any, size: Any, centre: Any) -> Any:
+def _reference_centre(
+    rv: "TensorVariable", size: "TensorVariable", centre: "TensorVariable"
+) -> "TensorVariable":
     return centre

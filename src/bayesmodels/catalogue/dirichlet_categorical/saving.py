@@ -1,4 +1,4 @@
-"""The shares of categories in a file."""
+"""Saving and loading fits of `dirichlet_categorical`."""
 
 from typing import Any
 
@@ -14,19 +14,21 @@ from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
 
 
-class Options(Part):
+class CategoricalOptions(Part):
     categories: list[Any]
-    """In the order of `p` and of the prior. Each row holds the number of its category."""
+    """The labels, in the order of `p` and of the prior. Each row holds a position in this list."""
 
 
-def store(problem: CategoricalProblem) -> tuple[Options, Any, Any]:
-    return Options(list(problem.categories)), store_outcomes(problem.data), problem.prior
+def store(problem: CategoricalProblem) -> tuple[CategoricalOptions, Part, object]:
+    return CategoricalOptions(list(problem.categories)), store_outcomes(problem.data), problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> CategoricalProblem:
-    categories = labels(read(options, Options).categories)
+def restore(options: object, data: dict[str, object], prior: object) -> CategoricalProblem:
+    categories = labels(read(options, CategoricalOptions).categories)
     outcomes = restore_outcomes(data, DirichletCategorical(np.ones(len(categories))))
-    require(max(outcomes.tally[0].values.max(), 1) < len(categories), "each row has a category")
+    require(
+        max(outcomes.tally.distinct.values.max(), 1) < len(categories), "each row has a category"
+    )
     if isinstance(prior, priors.Dirichlet):
         prior.require_shape((len(categories),), "p")
     else:

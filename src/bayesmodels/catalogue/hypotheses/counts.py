@@ -1,8 +1,7 @@
-"""A two-way table of counts, from the forms in which people have one."""
+"""Reading a two-way table of counts: a crosstab with or without its margins, or columns of labels."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,21 +15,36 @@ from bayesmodels.data.missing import complete_rows
 from bayesmodels.data.numbers import as_counts, is_text
 from bayesmodels.errors import DataError, listing
 
-MOST_CELLS, MOST_CASES = 10_000, 10**12
+MOST_CELLS = 10_000
+"""Each cell is a parameter with its own draws. A larger table is more likely to be a list of cases."""
+MOST_CASES = 10**12
+"""The Bayes factor is a difference of terms that grow with the cases, and beyond this loses its digits."""
 _MARGIN = re.compile(r"(?i)\W*((grand|row|col(umn)?)[\W_]*)?(all|totals?|sum|margin|overall)\W*")
+"""The labels that people and programs give to a row or column of totals."""
 _COUNT = re.compile(r"(?i)n|counts?|freq(uency)?|size|len|cases")
+"""The names that they give to a column of counts."""
+FEWEST_CASES = 12
+"""Two numeric columns with fewer rows than this are taken for a table of counts."""
+CASE_REPEATS = 3
+"""If each distinct row occurs this often on average, the rows look like cases and not counts."""
+CHANCE_SUM_ODDS = 100
+"""A row is the sum of the others by a chance of about 1 / prod(1 + its counts). Beyond these odds,
+it looks like a total.
+"""
 
 
 @record()
 class Counts:
+    """A table of counts without its margins. `values` has shape (rows, columns)."""
+
     values: Array
     rows: tuple[str, ...]
     columns: tuple[str, ...]
     notes: tuple[str, ...] = ()
 
 
-def read_counts(table: Any) -> Counts:
-    """The table without its margins."""
+def read_counts(table: object) -> Counts:
+    """Read and check a user's table, and leave out its margins."""
     frame, notes = _two_way(table)
     frame = frame.dropna(how="all").dropna(how="all", axis="columns")
     limits.require_at_most(
@@ -56,28 +70,33 @@ def read_counts(table: Any) -> Counts:
     return Counts(inner.to_numpy(copy=True), tuple(inner.index), tuple(inner.columns), notes)
 
 
-def _two_way(table: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
+def _two_way(table: object) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Turn any accepted form into a frame of counts, labelled by its index and columns, with notes.
+
+    Two columns of labels are cases, and are tabulated; a third column may count them. A first
+    column of text labels the rows.
+    """
     if isinstance(table, pd.Series) and table.index.nlevels == 2:  # as value_counts gives
         table = table.rename_axis(["row", "column"]).rename("count").reset_index()
     elif isinstance(table, Mapping) and all(isinstance(row, Mapping) for row in table.values()):
         table = pd.DataFrame.from_dict(dict(table), orient="index")
     framed = as_frame(table, "table")
-    frame = (
-        framed.frame
-        if framed.named
-        else framed.frame.set_axis(range(framed.frame.shape[1]), axis=1)
-    )
+    frame = framed.frame
+    if not framed.named:
+        frame = frame.set_axis(range(frame.shape[1]), axis=1)
     columns = [column for _, column in frame.items()]
-    text = [is_text(column) or pd.api.types.is_bool_dtype(column) for column in columns]
+    holds_labels = [is_text(column) or pd.api.types.is_bool_dtype(column) for column in columns]
     numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
-    if len(columns) == 2 and any(text):
-        if text[1] or columns[0].dropna().duplicated().any():
+    if len(columns) == 2 and any(holds_labels):
+        if holds_labels[1] or columns[0].dropna().duplicated().any():
             return _tabulated(frame, None)
-    if len(columns) == 3 and not text[2]:
-        crossed = all(column.dropna().duplicated().any() for column in columns[:2])
-        if text[1] or (crossed and numbered and _COUNT.fullmatch(str(columns[2].name))):
+    if len(columns) == 3 and not holds_labels[2]:
+        both_repeat = all(column.dropna().duplicated().any() for column in columns[:2])
+        if holds_labels[1] or (both_repeat and numbered and _COUNT.fullmatch(str(columns[2].name))):
             return _tabulated(frame.iloc[:, :2], as_counts(columns[2]))
-    if text[0] or frame.columns[0] == "Unnamed: 0":  # a saved table, read without index_col=
+    if (
+        holds_labels[0] or frame.columns[0] == "Unnamed: 0"
+    ):  # a saved table, read without index_col=
         labels = columns[0].dropna()
         if len(repeated := labels[labels.duplicated()]):
             raise DataError(
@@ -85,7 +104,7 @@ def _two_way(table: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
                 "each label, or only the two columns of labels and perhaps then their counts."
             )
         return frame.set_index(frame.columns[0]), ()
-    if len(columns) == 2 and numbered and len(frame) >= max(12, 3 * len(frame.drop_duplicates())):
+    if len(columns) == 2 and numbered and _has_many_repeats(frame):
         raise DataError(
             f"The table has {len(frame):,} rows of a few repeated values, so they look like cases "
             "and not counts. Pass pandas.crosstab(a, b); or, if they are counts, name the index."
@@ -93,14 +112,21 @@ def _two_way(table: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
     return frame, ()
 
 
+def _has_many_repeats(frame: pd.DataFrame) -> bool:
+    return len(frame) >= max(FEWEST_CASES, CASE_REPEATS * len(frame.drop_duplicates()))
+
+
 def _tabulated(labels: pd.DataFrame, counts: Array | None) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Cross-tabulate two columns of labels. Each row is one case, or else `counts` cases."""
     counts = np.ones(len(labels)) if counts is None else counts
     if np.isnan(counts[labels.notna().all(axis=1)]).any():
         raise DataError("Some counts are missing. If they are zeros, use fillna(0).")
     a, b = (as_labels(column).array for _, column in labels.items())
     absent = pd.DataFrame(np.c_[a.isna(), b.isna()], labels.index, labels.columns)
     keep, note = complete_rows(absent)
-    a, b = (pd.Categorical(each[keep]).remove_unused_categories() for each in (a, b))
+    a, b = (
+        pd.Categorical(column_labels[keep]).remove_unused_categories() for column_labels in (a, b)
+    )
     shape = len(a.categories), len(b.categories)
     limits.require_at_most("The number of cells", shape[0] * shape[1], MOST_CELLS)
     cells = np.zeros(shape)
@@ -110,7 +136,10 @@ def _tabulated(labels: pd.DataFrame, counts: Array | None) -> tuple[pd.DataFrame
 
 
 def _without_margin(frame: pd.DataFrame, line: str) -> pd.DataFrame:
-    """Without a first or last row that is the total of the others."""
+    """Drop a first or last row that is labelled as a total and is one. Refuse doubtful cases.
+
+    `line` is "row" or, if the frame was transposed, "column". It is for messages.
+    """
     values = frame.to_numpy()
     for place in (len(frame) - 1, 0):
         label, rest = frame.index[place], np.arange(len(frame)) != place
@@ -118,7 +147,7 @@ def _without_margin(frame: pd.DataFrame, line: str) -> pd.DataFrame:
         if adds_up and _MARGIN.fullmatch(label):
             return frame[rest]
         # In a table of a few cases a row can be the sum of the others by chance.
-        if adds_up and place and np.prod(1.0 + values[place]) > 100:
+        if adds_up and place and np.prod(1.0 + values[place]) > CHANCE_SUM_ODDS:
             raise DataError(
                 f"The last {line} ({label!r}) is the sum of the others, so it looks like a total. "
                 f"If it is one, leave it out or label it 'Total'; if not, move it up a {line}."
@@ -131,7 +160,8 @@ def _without_margin(frame: pd.DataFrame, line: str) -> pd.DataFrame:
     return frame
 
 
-def _label(label: Any) -> str:
+def _label(label: object) -> str:
+    """Return a label as text, with the levels of a MultiIndex joined by spaces."""
     return " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
 
 

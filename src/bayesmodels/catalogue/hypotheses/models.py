@@ -1,4 +1,4 @@
-"""The alternatives as PyMC models."""
+"""The alternative hypotheses of the t-test and the contingency test, as PyMC models."""
 
 import numpy as np
 import pymc as pm
@@ -12,7 +12,7 @@ from bayesmodels.symbolic.transforms import Rescaled
 
 
 def ttest(test: TTestSolution, guess: Point) -> pm.Model:
-    """`guess` sets only the coordinates in which it is sampled."""
+    """Build the t-test's model. `guess` only sets the coordinates in which `midpoint` is sampled."""
     data, scale = test.data, as_input(test.scale)
     with pm.Model(model=None) as model:
         model.add_coord("row", length=len(data.values))
@@ -26,8 +26,8 @@ def ttest(test: TTestSolution, guess: Point) -> pm.Model:
             effect = pm.Cauchy("effect", 0, scale)
         mean = contrast * pm.Deterministic("difference", as_input(test.mu) + effect * sigma)
         if data.two:
-            frame = Rescaled(guess["midpoint"], guess["sigma"] / np.sqrt(len(data.values)))
-            mean += pm.Flat("midpoint", default_transform=frame)
+            transform = Rescaled(guess["midpoint"], guess["sigma"] / np.sqrt(len(data.values)))
+            mean += pm.Flat("midpoint", default_transform=transform)
         pm.Normal("y", mean, sigma, observed=y, shape=contrast.shape[0], dims="row")
     return model
 
@@ -35,6 +35,7 @@ def ttest(test: TTestSolution, guess: Point) -> pm.Model:
 def contingency(
     counts: Array, concentration: float, groups: tuple[str, ...], outcomes: tuple[str, ...]
 ) -> pm.Model:
+    """Build the model of (groups, outcomes) counts: a multinomial with Dirichlet shares for each group."""
     coords = {"group": groups, "outcome": outcomes, "row": groups, "feature": outcomes}
     with pm.Model(coords=coords, model=None) as model:
         y = pm.Data("y_data", counts.astype(np.int64), dims=("row", "feature"))

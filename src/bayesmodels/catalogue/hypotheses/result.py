@@ -13,7 +13,10 @@ from bayesmodels.scores.ranking import odds
 
 @record()
 class HypothesisFit(Fit):
-    """The posterior is that under the alternative. The Bayes factor is exact whatever the method."""
+    """A fit of the alternative hypothesis, with its Bayes factor against the null.
+
+    The posterior is that under the alternative. The Bayes factor is exact whatever the method.
+    """
 
     problem: Hypothesis
 
@@ -29,7 +32,7 @@ class HypothesisFit(Fit):
 
     @property
     def bayes_factor(self) -> float:
-        """exp(`log`), which is infinite beyond 1e308."""
+        """The Bayes factor itself, exp(`log`). It is infinite beyond 1e308."""
         with np.errstate(over="ignore"):
             return float(np.exp(self.log))
 
@@ -40,19 +43,19 @@ class HypothesisFit(Fit):
 
     @property
     def strength(self) -> str:
-        """Of the evidence for that: weak below 3, moderate to 10, strong to 100, decisive above."""
+        """A word for the evidence: weak below 3, moderate to 10, strong to 100, and decisive above."""
         return self.problem.against_null.strength
 
     def _finding(self) -> Finding:
-        found, factor = super()._finding(), self.problem.against_null
+        finding, factor = super()._finding(), self.problem.against_null
         other = factor.b if factor.log >= 0 else factor.a
         sentence = (
             f"The data favour “{factor.favours}” over “{other}” by {odds(abs(factor.log))} to 1, "
             f"which is {factor.strength} evidence."
         )
-        table = found.table and replace(
-            found.table, story=f"These suppose “{factor.a}”. {found.table.story}"
+        table = finding.table and replace(
+            finding.table, story=f"These suppose “{factor.a}”. {finding.table.story}"
         )
         return replace(
-            found, title=f"“{factor.a}” or “{factor.b}”?", sentence=sentence, table=table
+            finding, title=f"“{factor.a}” or “{factor.b}”?", sentence=sentence, table=table
         )

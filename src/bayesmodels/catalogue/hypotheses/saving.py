@@ -1,15 +1,16 @@
-"""Tests in a file."""
+"""Saving and loading t-tests and contingency tests."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.hypotheses.contingency_problem import ContingencyProblem
+from bayesmodels import priors
+from bayesmodels.catalogue.hypotheses.contingency_problem import ContingencyProblem, Fixed
 from bayesmodels.catalogue.hypotheses.counts import Counts
 from bayesmodels.catalogue.hypotheses.result import HypothesisFit
 from bayesmodels.catalogue.hypotheses.samples import DESIGNS, Samples
-from bayesmodels.catalogue.hypotheses.ttest_problem import TTestProblem
+from bayesmodels.catalogue.hypotheses.ttest_problem import Alternative, TTestProblem
 from bayesmodels.files.data import numbers
 from bayesmodels.files.document import Part, Texts, read, require, translated
 from bayesmodels.files.entries import Entry, register
@@ -46,17 +47,19 @@ def store_ttest(test: TTestProblem) -> tuple[TTestOptions, SavedSamples, None]:
     return options, translated(test.data, SavedSamples, SavedSamples), None
 
 
-def restore_ttest(options: Any, data: Any, prior: Any) -> TTestProblem:
-    options, saved = read(options, TTestOptions), read(data, SavedSamples)
+def restore_ttest(options: object, data: object, prior: object) -> TTestProblem:
+    test, saved = read(options, TTestOptions), read(data, SavedSamples)
     saved.values = numbers(saved.values, (len(saved.index),), "the sample")
     samples, in_b = translated(saved, Samples, SavedSamples), saved.in_b
     require(saved.design in DESIGNS, "the test has a design")
     require(in_b.dtype == bool and in_b.shape == saved.values.shape, "each value has a sample")
     require(in_b.any() == samples.two and not in_b.all(), "the samples are those of the design")
-    return TTestProblem.checked(samples, options.scale, options.alternative, options.mu)
+    return TTestProblem.checked(samples, test.scale, cast(Alternative, test.alternative), test.mu)
 
 
-def store_contingency(test: ContingencyProblem) -> tuple[ContingencyOptions, SavedCounts, Any]:
+def store_contingency(
+    test: ContingencyProblem,
+) -> tuple[ContingencyOptions, SavedCounts, priors.Dirichlet]:
     return (
         ContingencyOptions(test.fixed),
         translated(test.table, SavedCounts, SavedCounts),
@@ -64,7 +67,9 @@ def store_contingency(test: ContingencyProblem) -> tuple[ContingencyOptions, Sav
     )
 
 
-def restore_contingency(options: Any, data: Any, prior: Any) -> ContingencyProblem:
+def restore_contingency(
+    options: object, data: object, prior: priors.Dirichlet
+) -> ContingencyProblem:
     saved = read(data, SavedCounts)
     saved.values = values = numbers(
         saved.values, (len(saved.rows), len(saved.columns)), "the table"
@@ -72,7 +77,8 @@ def restore_contingency(options: Any, data: Any, prior: Any) -> ContingencyProbl
     whole = np.all((values >= 0) & (values % 1 == 0))
     require(whole and min(values.shape) > 1, "the table holds counts")
     table = translated(saved, Counts, SavedCounts)
-    return ContingencyProblem.checked(table, read(options, ContingencyOptions).fixed, prior.a)
+    fixed = cast(Fixed, read(options, ContingencyOptions).fixed)
+    return ContingencyProblem.checked(table, fixed, prior.a)
 
 
 register(Entry("hypotheses.ttest", (TTestProblem,), HypothesisFit, store_ttest, restore_ttest))

@@ -4,21 +4,23 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 
-FAR = 30.0
-"""Nearer than this the tail cannot underflow, and beyond it eight terms of its series are ample."""
+FAR_TAIL = 30.0
+"""Nearer to zero than this, a tail probability cannot underflow. Beyond it a series is used."""
+SERIES_TERMS = 8
+"""Beyond `FAR_TAIL` each term is under 2% of the one before, so eight are ample."""
 
 
 def log_cdf(x: Array, nu: Array | float) -> Array:
-    """log P(T < x)."""
+    """Return log P(T < x) for T with `nu` degrees of freedom, broadcast."""
     from scipy.special import betaln, stdtr
 
     x, nu = np.broadcast_arrays(x, nu)
-    logs = np.log(stdtr(nu, np.maximum(x, -FAR)))
-    far = x < -FAR
+    logs = np.log(stdtr(nu, np.maximum(x, -FAR_TAIL)))
+    far = x < -FAR_TAIL
     a, nu = -x[far], nu[far]
     # The tail is the density times (nu + a^2) / (nu a) times 2F1(1/2, 1; nu/2 + 1; -nu / a^2).
     series = np.ones(len(a))
-    for j in reversed(range(8)):
+    for j in reversed(range(SERIES_TERMS)):
         series = 1 - series * (j + 0.5) / (nu / 2 + 1 + j) * nu / a**2
     constant = -betaln(nu / 2, 0.5) - np.log(nu) / 2
     logs[far] = constant - (nu - 1) / 2 * np.log1p(a**2 / nu) + np.log(series / a)
@@ -26,13 +28,17 @@ def log_cdf(x: Array, nu: Array | float) -> Array:
 
 
 def draw_above(floor: Array, nu: float, rng: np.random.Generator) -> Array:
-    """A draw of T, given that it is above each floor."""
+    """Draw T, with `nu` degrees of freedom, given that it is above each `floor`. Shape (floors,).
+
+    Within `FAR_TAIL` this inverts the cdf. Beyond it, proposals come from the density times t,
+    whose tail can be inverted, and are accepted with the probability floor / t.
+    """
     from scipy.special import stdtr, stdtrit
 
-    tail = stdtr(nu, -np.minimum(floor, FAR))
+    tail = stdtr(nu, -np.minimum(floor, FAR_TAIL))
     values = -stdtrit(nu, tail * (1 - rng.random(len(floor))))
-    pending = np.flatnonzero(floor > FAR)
-    while len(pending):  # by rejection from t times the density, whose tail can be inverted
+    pending = np.flatnonzero(floor > FAR_TAIL)
+    while len(pending):
         a = floor[pending]
         growth = np.expm1(2 * rng.exponential(size=len(a)) / (nu - 1))
         values[pending] = np.sqrt(a**2 + (nu + a**2) * growth)
