@@ -63,7 +63,8 @@ def checked_posterior(target: Target, idata: object) -> Posterior:
 def _in_model_order(draws: "xr.DataArray", dims: tuple[str, ...], target: Target) -> Array:
     """Copy one variable's draws, with axes and labels in the model's order. Shape (chain, draw, ...)."""
     named = [dim for dim in dims if dim in draws.dims]
-    draws = draws.transpose("chain", "draw", *(named if len(named) == len(dims) else [...]))
+    # Axes that the model lacks are kept, so that they get the message about shapes.
+    draws = draws.transpose("chain", "draw", *(named if len(named) == len(dims) else []), ...)
     for dim in named:
         labels = list(target.problem.description.coords.get(dim, ()))
         given = draws.indexes.get(dim)
