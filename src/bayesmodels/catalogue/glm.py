@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
+from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.responses import Response, read_family
-from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.results.entry import build_model, entry

@@ -11,14 +11,14 @@ from bayesmodels.catalogue.linear.term_scales import (
     stated_term_scales,
     under_term_scales,
 )
+from bayesmodels.catalogue.regression.answers.fit import RegressionFit
+from bayesmodels.catalogue.regression.answers.grouped_fit import GroupedFit
 from bayesmodels.catalogue.regression.groups.levels import require_informative_groups
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
-from bayesmodels.catalogue.regression.groups.result import GroupedFit
 from bayesmodels.catalogue.regression.offsets import refuse_raw_exposure
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.reading import read_rows
 from bayesmodels.catalogue.regression.responses import Response
-from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.catalogue.regression.structure import has_closed_form
 from bayesmodels.catalogue.regression.term_scales.problem import ScaledGroups, ScaledRegression

@@ -4,9 +4,9 @@ import pandas as pd
 
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.solution import LinearSolution
-from bayesmodels.catalogue.regression.effects import ClosedForm
+from bayesmodels.catalogue.regression.answers.averages import ClosedForm
+from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.priors import Shrinkage
-from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 

@@ -12,8 +12,8 @@ from bayesmodels.catalogue.linear.selection.overlooked import overlooked, remark
 from bayesmodels.catalogue.linear.selection.problem import SelectProblem
 from bayesmodels.catalogue.linear.selection.solution import exact_fit
 from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
-from bayesmodels.catalogue.regression.result import RegressionFit
-from bayesmodels.catalogue.regression.terms import testable
+from bayesmodels.catalogue.regression.answers.fit import RegressionFit
+from bayesmodels.catalogue.regression.answers.terms import testable
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.engines.diagnostics import Diagnostics, effective_size

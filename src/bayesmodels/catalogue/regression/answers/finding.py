@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bayesmodels.catalogue.regression.changes import Change, chance_of_zero, changes
-from bayesmodels.catalogue.regression.effects import Averages
-from bayesmodels.catalogue.regression.interactions import clearly_interact
-from bayesmodels.catalogue.regression.mean_response import MeanResponse
-from bayesmodels.catalogue.regression.terms import partners
+from bayesmodels.catalogue.regression.answers.averages import Averages
+from bayesmodels.catalogue.regression.answers.changes import Change, chance_of_zero, changes
+from bayesmodels.catalogue.regression.answers.interactions import clearly_interact
+from bayesmodels.catalogue.regression.answers.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.terms import partners
 from bayesmodels.core.arrays import Draws
 from bayesmodels.data.rows import RegressionData
 from bayesmodels.reports.findings import (

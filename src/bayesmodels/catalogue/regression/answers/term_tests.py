@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression.answers.terms import testable
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.progress import progress
 from bayesmodels.data.design import ArrayDesign, FormulaDesign, term_labels
 from bayesmodels.data.grouped_rows import GroupedRows

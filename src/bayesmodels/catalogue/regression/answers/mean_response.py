@@ -7,8 +7,8 @@ from functools import partial, reduce
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.regression.answers.data_units import InDataUnits, data_moments, undoing
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.scales import InDataUnits, data_moments, undoing
 from bayesmodels.core.arrays import Array, Draws, count_draws, thin
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.inverse import Transform

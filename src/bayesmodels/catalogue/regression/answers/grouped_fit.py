@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.effects import Averages
+from bayesmodels.catalogue.regression.answers.averages import Averages
+from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.groups.information import unpooling
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.groups.terms import Term
-from bayesmodels.catalogue.regression.result import RegressionFit
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing, suggest

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.changes import chance_of_zero
+from bayesmodels.catalogue.regression.answers.changes import chance_of_zero
 from bayesmodels.core.arrays import Draws
 from bayesmodels.data.rows import RegressionData
 

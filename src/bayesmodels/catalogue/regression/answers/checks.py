@@ -13,11 +13,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression import advice
-from bayesmodels.catalogue.regression.mean_response import MeanResponse
-from bayesmodels.catalogue.regression.order import Neighbours, neighbours
+from bayesmodels.catalogue.regression.answers import advice
+from bayesmodels.catalogue.regression.answers.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.neighbours import Neighbours, neighbours
+from bayesmodels.catalogue.regression.answers.residuals import expectations, normal_scores, outcomes
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.residuals import expectations, normal_scores, outcomes
 from bayesmodels.core.arrays import Array, Draws, count_draws, take
 from bayesmodels.errors import DataError
 from bayesmodels.results.checks import MOST_ROWS, REPLICATES, Statistic, replicate_draws, shape_of

@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.mean_response import MeanResponse
-from bayesmodels.catalogue.regression.residuals import affordable, width
+from bayesmodels.catalogue.regression.answers.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.residuals import affordable, width
 from bayesmodels.catalogue.regression.responses.base import MOST_LOG_MEAN
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
 from bayesmodels.data.design import FormulaDesign

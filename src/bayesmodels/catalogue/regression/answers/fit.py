@@ -11,14 +11,20 @@ from typing import TYPE_CHECKING, Any, get_args, overload
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression import finding, term_tests, views
-from bayesmodels.catalogue.regression.checks import statistics
-from bayesmodels.catalogue.regression.effects import Averages, By, ClosedForm, Over, posterior_of
-from bayesmodels.catalogue.regression.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers import finding, plots, term_tests
+from bayesmodels.catalogue.regression.answers.averages import (
+    Averages,
+    By,
+    ClosedForm,
+    Over,
+    posterior_of,
+)
+from bayesmodels.catalogue.regression.answers.checks import statistics
+from bayesmodels.catalogue.regression.answers.data_units import Scale, scale_of_ratios
+from bayesmodels.catalogue.regression.answers.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.residuals import quantile_residuals, r_squared
+from bayesmodels.catalogue.regression.answers.terms import testable
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.residuals import quantile_residuals, r_squared
-from bayesmodels.catalogue.regression.scales import Scale, scale_of_ratios
-from bayesmodels.catalogue.regression.terms import testable
 from bayesmodels.core.arrays import Draws, thin
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
@@ -301,7 +307,7 @@ class RegressionFit(Fit):
         2
         """
         draws, rng = thin(self.posterior.draws, PLOT_DRAWS // 5), self.sampling.rng("residuals")
-        return views.residuals_figure(self.problem, draws, name, rng)
+        return plots.residuals_figure(self.problem, draws, name, rng)
 
     def plot(
         self, name: str | None = None, by: By = None, *, over: Over = "rows", scale: Scale = "model"
@@ -325,7 +331,7 @@ class RegressionFit(Fit):
         """
         data = self.problem.data
         if name is not None:
-            return views.effect_figure(self._averages(name, by, scale, over, distinct=True))
+            return plots.effect_figure(self._averages(name, by, scale, over, distinct=True))
         if by is not None or over != "rows" or scale != "model":
             raise DataError(
                 "by=, over= and scale= need the name of an input to plot, as in plot('x')."
@@ -337,8 +343,8 @@ class RegressionFit(Fit):
                 DataError
             ):  # it has no band, is coded as labels, or is undefined between them
                 grid = np.linspace(data.x.min(), data.x.max(), 200)
-                return views.bands_figure(data, self.band(grid))
-        return views.overview_figure(self.problem, thin(self.posterior.draws, PLOT_DRAWS))
+                return plots.bands_figure(data, self.band(grid))
+        return plots.overview_figure(self.problem, thin(self.posterior.draws, PLOT_DRAWS))
 
     def band(self, x: Any) -> pd.DataFrame:
         """Along the only predictor: the mean response, its 95% band, and that for new data.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.effects import Averages, quantiles
+from bayesmodels.catalogue.regression.answers.averages import Averages, quantiles
 from bayesmodels.core.arrays import Array, count_draws, thin
 from bayesmodels.numerics.fences import fenced
 from bayesmodels.reports.findings import Clarity, Span, clarity, figure, round_step

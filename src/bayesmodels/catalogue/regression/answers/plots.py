@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.changes import value_text
-from bayesmodels.catalogue.regression.effects import Averages, input_named
-from bayesmodels.catalogue.regression.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.averages import Averages, input_named
+from bayesmodels.catalogue.regression.answers.changes import value_text
+from bayesmodels.catalogue.regression.answers.mean_response import MeanResponse
+from bayesmodels.catalogue.regression.answers.residuals import (
+    expectations,
+    outcomes,
+    quantile_residuals,
+)
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.residuals import expectations, outcomes, quantile_residuals
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, count_draws, thin
 from bayesmodels.data.factors import INTERCEPT

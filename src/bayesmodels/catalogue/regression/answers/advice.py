@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.order import Neighbours
+from bayesmodels.catalogue.regression.answers.neighbours import Neighbours
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.structure import by_name
 from bayesmodels.data.design import FormulaDesign
