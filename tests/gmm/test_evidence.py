@@ -9,6 +9,8 @@ from bayesmodels import gmm, priors
 from bayesmodels.catalogue.gmm import bridges
 from bayesmodels.catalogue.gmm import evidence as estimators
 from bayesmodels.engines.chains import advance_all
+from bayesmodels.problem import Evidence
+from bayesmodels.scores.bridge import bridge_to_target
 
 pytestmark = pytest.mark.xdist_group("gmm")
 
@@ -42,6 +44,26 @@ def test_each_estimator_matches_enumeration():
         assert found.log == pytest.approx(truth[2], abs=4 * found.se)
     h, ratio = estimators._by_empty_components(sampler, chains["tally"], 0.05)
     assert ratio.log == pytest.approx(truth[2] - truth[h - 1], abs=4 * ratio.se)
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_estimators_that_disagree_put_the_evidence_in_doubt(is_stuck):
+    """Chains that seldom empty a component misjudge the chance of that, with a small stated error."""
+    problem = gmm.fit(TWELVE, 3, priors.NormalInverseWishart(*PRIOR), random_seed=0).problem
+    sampler, rng = problem.sampler, np.random.default_rng(1)
+    chains = advance_all(sampler.chains(4, rng), 2000, 1, sampler.step_cost, "", False)
+    tally = chains["tally"] + (np.array([0, 0, 0, 30]) if is_stuck else 0)
+
+    def smaller(k):
+        log = enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units.sum()
+        return Evidence(log, 0.0, "exact")
+
+    linked = estimators._anchored(*estimators._by_empty_components(sampler, tally, 0.05), smaller)
+    bridged = bridges.by_parameters(sampler, chains, 1500, rng)
+    assert not linked.doubts and not bridged.doubts
+    evidence = bridge_to_target([estimators._best(iter([linked, bridged]), 1e-3)], 0.2)
+    assert evidence.reliable != is_stuck
+    assert ("Another estimator gives" in evidence.note) == is_stuck
 
 
 def test_a_learned_scale_matches_enumeration_and_quadrature_with_ties():

@@ -90,3 +90,16 @@ def test_the_samplers_density_is_the_built_models_with_its_jacobian(prior, covar
     built = log_density(problem.build(), named(theta), lambda own: own.logp())
     (found,) = interpreted(fast.value_vars, [fast.logp()])(theta)
     assert found == pytest.approx(built + np.linalg.slogdet(slopes)[1], abs=1e-5)
+
+
+def test_one_column_of_t_rows_has_scipys_density():
+    point = {
+        "weights": np.array([0.3, 0.7]),
+        "means": np.array([[0.0], [4.0]]),
+        "covariances": np.array([[[1.0]], [[4.0]]]),
+        "df": np.array(5.0),
+    }
+    prior = priors.NormalInverseWishart(3, 0.2, 2, 3.6)
+    model = gmm.build(X[:, 0], 2, prior, components="student_t")
+    expected = np.log(stats.t.pdf(X[:, :1], 5, [0, 4], [1, 2]) @ point["weights"]).sum()
+    assert log_density(model, point, lambda built: built.observedlogp) == pytest.approx(expected)

@@ -144,7 +144,8 @@ def _members(value: Any) -> list[Any]:
     if isinstance(value, tuple | list):
         return list(value)
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if field.name != "coords"]
+        # A field with compare=False, such as a hint of where to start, is no part of the model.
+        names = [f.name for f in dataclasses.fields(value) if f.compare and f.name != "coords"]
         return [getattr(value, name, None) for name in names]
     return [
         member

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,18 +13,21 @@ from bayesmodels.catalogue.gmm.contenders import (
     require_room,
     settled,
 )
+from bayesmodels.catalogue.gmm.options import Sizes
 from bayesmodels.catalogue.gmm.problem import MixtureProblem
 from bayesmodels.catalogue.gmm.result import MixtureFit
 from bayesmodels.catalogue.gmm.screening import (
-    Screened,
+    ScreenedMixture,
     leader_of,
     screen,
     unscreened,
     with_heavy_tails,
 )
+from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling
-from bayesmodels.engines.choice import choose
+from bayesmodels.engines.choice import Method, choose
+from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import (
     Ladder,
     Refinement,
@@ -34,15 +36,17 @@ from bayesmodels.results.selection import (
 )
 
 CAP = 12
-"""The largest k that is weighed unasked."""
+"""The largest k that is weighed unasked. A fit that reaches it says so."""
 USUAL_REACH = 4
-"""The search goes this far even if there are only two clusters."""
+"""The search goes this far even if there are only two clusters, so their draws must fit in memory."""
 FALLEN_NATS = float(np.log(20))
+"""Larger k are no longer weighed once the last has under a twentieth of the best one's probability."""
 HOPELESS_NATS = 12.0
 """A bound this far behind the best, and three of its errors more, rules a candidate out."""
 LARGE_CELLS = 40_000
 """In a larger table, screening alone rules out spare components, whose chains are slow to mix."""
 RESERVE_ODDS = 1 / 4
+"""The prior odds of Student-t components that nobody asked for, against normal ones."""
 CAP_DOUBT = (
     "The most probable k is the cap of {0}, so a larger one may be better. Try k=range({0}, {1})."
 )
@@ -51,71 +55,126 @@ RESERVE_NOTE = " Student-t components fit better, and are weighed at a quarter o
 LARGE_NOTE = " In so large a table, spare components are ruled out by variational fits alone."
 
 
+def fit_mixtures(
+    kinds: Sequence[MixtureProblem],
+    sizes: Sizes,
+    may_add_t: bool,
+    method: Method,
+    sampling: Sampling,
+    executor: Workers,
+) -> MixtureFit:
+    """Fit the one mixture that was named, or else choose among the kinds and sizes.
+
+    If `may_add_t` and k is being chosen, each kind has a reserve with Student-t components.
+    """
+    limits.require_at_most(
+        "The number of covariance entries drawn",
+        sampling.total * kinds[0].k * len(kinds[0].table.columns) ** 2,
+        limits.DRAWN_CELLS,
+        "Use fewer draws, components or columns; pca can reduce the columns.",
+    )
+    if not isinstance(sizes, int):
+        reserves = [replace(kind, components="student_t") for kind in kinds if may_add_t]
+        return choose_mixture(kinds, reserves, sizes, method, sampling, executor)
+    if len(kinds) > 1:
+        return choose_mixture(kinds, [], [sizes], method, sampling, executor)
+    require_room(kinds[0], [sizes], sampling)
+    return fit_problem(MixtureFit, kinds[0], method, sampling)
+
+
 def choose_mixture(
     kinds: Sequence[MixtureProblem],
     reserves: Sequence[MixtureProblem],
     sizes: list[int] | None,
-    method: Any,
+    method: Method,
     sampling: Sampling,
     executor: Workers,
 ) -> MixtureFit:
-    """The most probable of these kinds and numbers of components or, given None, of 1, 2, ...
+    """Return the most probable of these kinds and numbers of components or, given None, of 1, 2, ...
 
     A reserve is a kind that is weighed only if its screening beats that of the others.
     """
     table, engine = kinds[0].table.values, choose(method)
-    large, every = table.size > LARGE_CELLS, sizes or range(1, min(CAP, len(table)) + 1)
-    require_room(kinds[0], sizes or every[:USUAL_REACH], sampling)
-    screened = [screen(kind, every, bool(sizes), sampling) for kind in kinds]
-    best = max(c.merit for own in screened for c in own)
-    for kind, twins in zip(reserves, screened[:], strict=False):
-        own = with_heavy_tails(kind, np.log(RESERVE_ODDS), twins, sampling)
-        screened += [own] if own[leader_of(own)].merit > best else []
-    best = max(c.merit for own in screened for c in own)
+    is_large, is_listed = table.size > LARGE_CELLS, bool(sizes)
+    all_sizes = sizes or range(1, min(CAP, len(table)) + 1)
+    require_room(kinds[0], sizes or all_sizes[:USUAL_REACH], sampling)
+    by_kind = [screen(kind, all_sizes, is_listed, sampling) for kind in kinds]
+    best_unreserved = _best_merit(by_kind)
+    for kind, twins in zip(reserves, by_kind[:], strict=False):
+        candidates = with_heavy_tails(kind, np.log(RESERVE_ODDS), twins, sampling)
+        if _best_merit([candidates]) > best_unreserved:
+            by_kind.append(candidates)
+    best = _best_merit(by_kind)
 
     ladders, contenders = [], dict[str, Contenders]()
-    for own in screened:
-        leader, cap = leader_of(own), CAP_DOUBT.format(CAP, 2 * CAP) * (len(table) > CAP)
-        behind = [best - c.merit > HOPELESS_NATS + 3 * c.error for c in own]
-        # The bound is hard on spare components, so it rules out only smaller k, or a whole kind.
-        # A search can miss, so the k just below is sampled too, unless that is slow or needless.
-        size = own[leader].problem.k
-        least = own[leader].filled if large else size - (size > 2)
-        hopeless = [
-            far and (c.problem.k < least or behind[leader])
-            for c, far in zip(own, behind, strict=True)
-        ]
-        own = [
-            replace(c, hopeless=out and (large or not sizes))
-            for c, out in zip(own, hopeless, strict=True)
-        ]
-        if sizes:
-            ladder = Ladder(own)
-        elif large or behind[leader]:
-            near = [i for i, c in enumerate(own) if c.merit > best - FALLEN_NATS]
-            own = own[: max([leader, *near]) + 1]
-            ladder = Ladder(own, cap=cap * (len(own) == len(every)))
-        else:
-            log_odds = own[0].log_prior  # that of k = 1
-            own += [unscreened(own[0].problem, log_odds, k) for k in every[len(own) :]]
-            ladder = Ladder(own, enough=partial(_has_fallen_off, leader, best), cap=cap)
+    cap = CAP_DOUBT.format(CAP, 2 * CAP) if len(table) > CAP else ""
+    for candidates in by_kind:
+        leader = leader_of(candidates)
+        if is_large or not is_listed:
+            candidates = _marking_hopeless(candidates, best, is_large)
+        if is_listed:
+            ladder = Ladder(candidates)
+        elif is_large or _is_far_behind(candidates[leader], best):
+            near = [i for i, other in enumerate(candidates) if other.merit > best - FALLEN_NATS]
+            candidates = candidates[: max([leader, *near]) + 1]
+            ladder = Ladder(candidates, cap=cap if len(candidates) == len(all_sizes) else "")
+        else:  # sampling may go on past the sizes that were screened
+            single, larger = candidates[0], all_sizes[len(candidates) :]
+            candidates += [unscreened(single.problem, single.log_prior, k) for k in larger]
+            ladder = Ladder(candidates, enough=partial(_has_fallen_off, leader, best), cap=cap)
         ladders.append(ladder)
-        shared = Contenders(own, own[leader], best, bool(sizes), large, engine, sampling)
-        contenders |= {candidate.name: shared for candidate in own}
+        of_kind = Contenders(
+            candidates, candidates[leader], best, is_listed, is_large, engine, sampling
+        )
+        contenders |= {candidate.name: of_kind for candidate in candidates}
 
     steps = [
-        Refinement(lambda r: r.shaky if sizes else in_doubt(r, REACH_NATS), refined),
+        Refinement(
+            lambda ranking: ranking.shaky if sizes else in_doubt(ranking, REACH_NATS), refined
+        ),
         Refinement(lambda ranking: ranking.ranked[:1], settled),  # until one keeps its lead
     ]
-    note = NOTE + RESERVE_NOTE * (len(screened) > len(kinds)) + LARGE_NOTE * (large and not sizes)
+    note = NOTE
+    if len(by_kind) > len(kinds):
+        note += RESERVE_NOTE
+    if is_large and not is_listed:
+        note += LARGE_NOTE
     selection = Selection(partial(_first_fit, contenders), steps, note, reach=REACH_NATS)
     return selection.run(ladders, sampling, executor)
 
 
-def _first_fit(contenders: Mapping[str, Contenders], candidate: Screened) -> MixtureFit:
+def _best_merit(by_kind: Sequence[Sequence[ScreenedMixture]]) -> float:
+    return max(candidate.merit for candidates in by_kind for candidate in candidates)
+
+
+def _is_far_behind(candidate: ScreenedMixture, best: float) -> bool:
+    return best - candidate.merit > HOPELESS_NATS + 3 * candidate.error
+
+
+def _marking_hopeless(
+    candidates: list[ScreenedMixture], best: float, is_large: bool
+) -> list[ScreenedMixture]:
+    """Mark the candidates of one kind that need not be sampled.
+
+    The bound is hard on spare components, so it rules out only smaller k, or the whole kind. A
+    search can miss, so the k just below the leader's is sampled too, unless that is slow or needless.
+    """
+    leader = candidates[leader_of(candidates)]
+    k = leader.problem.k
+    least_sampled = leader.filled if is_large else k - 1 if k > 2 else k
+    is_kind_out = _is_far_behind(leader, best)
+    return [
+        replace(candidate, hopeless=True)
+        if _is_far_behind(candidate, best) and (candidate.problem.k < least_sampled or is_kind_out)
+        else candidate
+        for candidate in candidates
+    ]
+
+
+def _first_fit(contenders: Mapping[str, Contenders], candidate: ScreenedMixture) -> MixtureFit:
     return contenders[candidate.name].first_fit(candidate)
 
 
-def _has_fallen_off(leader: int, best: float, weights: Sequence[float]) -> bool:
-    """Whether a ladder, now at or past its screened leader, is far behind the best of any."""
-    return len(weights) > leader and max(best, *weights) - weights[-1] > FALLEN_NATS
+def _has_fallen_off(leader: int, best: float, merits: Sequence[float]) -> bool:
+    """Return whether a ladder, now at or past its screened leader, is far behind the best of any."""
+    return len(merits) > leader and max(best, *merits) - merits[-1] > FALLEN_NATS

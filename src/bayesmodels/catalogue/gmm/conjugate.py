@@ -1,9 +1,17 @@
 """Kernels for the Normal-inverse-Wishart posteriors of components whose rows are known.
 
-A Student-t row is a normal one with a Gamma `precision` of its own, by which it is weighted.
+For n rows with total precision w, mean m and scatter S, under a prior (centre, kappa, scale, nu):
+
+    kappa' = kappa + w        centre' = centre + (w / kappa') (m - centre)
+    nu' = nu + n              scale' = scale + S + (kappa w / kappa') (m - centre)(m - centre)'
+
+A normal row has a precision of one. A Student-t row is a normal one with a Gamma precision of its
+own. There are k components in d columns. `shared` holds kappa, nu, df and the scale's multiples, as
+`prior` lays them out. A component's `root` is lower triangular, and root' root is its precision.
 """
 
 from math import lgamma
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -13,28 +21,53 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.numerics import compiled
 from bayesmodels.numerics.compiled import inner, kernel
 
-type Summary = tuple[Array, Array, Array, Array]
-"""Each component's count of rows, their total precision, mean, and scatter's lower triangle."""
-type Posteriors = tuple[Array, Array, Array]
-"""Each component's centre, the lower triangle of its scale, and its blocks' degrees of freedom."""
+
+class ComponentSummary(NamedTuple):
+    """The sufficient statistics of each component's rows."""
+
+    counts: Array
+    """The number of rows: (k,)."""
+    totals: Array
+    """The sum of their precisions: (k,)."""
+    means: Array
+    """Their mean, weighted by precision: (k, d)."""
+    scatters: Array
+    """The lower triangle of their weighted scatter about that mean: (k, d, d)."""
+
+
+class ComponentPosteriors(NamedTuple):
+    """The parameters of each component's posterior. Its kappa is the prior's plus its `totals`."""
+
+    centres: Array
+    """The mean of its mean: (k, d)."""
+    scales: Array
+    """The lower triangle of the inverse Wishart's scale: (k, d, d)."""
+    nus: Array
+    """The degrees of freedom of each block of its covariance: (k,)."""
 
 
 @inner
 def set_prior_scale(prior: Hyperprior, shared: Array, scale: Array) -> float:
-    """Write the lower triangle of the scale in force, and give a block's degrees of freedom."""
-    unused = len(scale) - prior.block
-    stretch = (shared[NU] - unused) / (prior.floors[NU] - unused)
+    """Write the lower triangle of the prior's scale, and return a block's degrees of freedom.
+
+    The scale is stretched in proportion to those, so that learning nu leaves the expected precision
+    alone.
+    """
+    outside_block = len(scale) - prior.block
+    stretch = (shared[NU] - outside_block) / (prior.floors[NU] - outside_block)
     for i in range(len(scale)):
         multiple = stretch * shared[SCALE + (0 if prior.spherical else i)]
         for j in range(i + 1):
             scale[i, j] = multiple * prior.scale[i, j]
-    return shared[NU] - unused
+    return shared[NU] - outside_block
 
 
 @inner
-def condition(prior: Hyperprior, shared: Array, summary: Summary, found: Posteriors) -> None:
-    """Set `found`. The kappa of each is the prior's plus its total precision."""
-    (counts, totals, means, scatters), (centres, scales, nus) = summary, found
+def condition(
+    prior: Hyperprior, shared: Array, summary: ComponentSummary, out: ComponentPosteriors
+) -> None:
+    """Write each component's posterior into `out`. Tied or spherical ones pool their scatters."""
+    (counts, totals, means, scatters), (centres, scales, nus) = summary, out
     k, d = means.shape
     for c in range(k):
         nus[c] = set_prior_scale(prior, shared, scales[c])
@@ -59,10 +92,16 @@ def condition(prior: Hyperprior, shared: Array, summary: Summary, found: Posteri
 
 
 @inner
-def log_marginal(prior: Hyperprior, shared: Array, summary: Summary, room: Posteriors) -> float:
-    """Of the rows, given their labels and precisions, but for factors that those fix."""
-    condition(prior, shared, summary, room)
-    (_, scales, nus), total = room, 0.0
+def log_marginal(
+    prior: Hyperprior, shared: Array, summary: ComponentSummary, scratch: ComponentPosteriors
+) -> float:
+    """Return the log density of the rows given their labels and precisions, with `scratch` overwritten.
+
+    It is the ratio of the inverse Wisharts' normalisers. Factors free of nu and the scale are left
+    out.
+    """
+    condition(prior, shared, summary, scratch)
+    (_, scales, nus), total = scratch, 0.0
     groups = 1 if prior.tied else len(nus)
     for c in range(groups):
         total += _log_normaliser(prior, scales[c], nus[c])
@@ -72,6 +111,9 @@ def log_marginal(prior: Hyperprior, shared: Array, summary: Summary, room: Poste
 
 @inner
 def _log_normaliser(prior: Hyperprior, scale: Array, nu: float) -> float:
+    """Return the log of an inverse Wishart's normaliser, but for powers of 2 and pi. It overwrites
+    `scale`.
+    """
     size, total = 1 if prior.spherical else len(scale), 0.0
     compiled.cholesky(scale, size)
     for i in range(size):
@@ -80,18 +122,22 @@ def _log_normaliser(prior: Hyperprior, scale: Array, nu: float) -> float:
 
 
 @kernel
-def posteriors(prior: Hyperprior, shared: Array, summary: Summary) -> tuple[Posteriors, float]:
-    """`condition` and `log_marginal`, for Python to call."""
-    k, d = summary[2].shape
-    found = np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k)
-    value = log_marginal(prior, shared, summary, found)
-    condition(prior, shared, summary, found)
-    return found, value
+def posteriors(
+    prior: Hyperprior, shared: Array, summary: ComponentSummary
+) -> tuple[ComponentPosteriors, float]:
+    """Return the results of `condition` and `log_marginal`, for Python to call."""
+    k, d = summary.means.shape
+    result = ComponentPosteriors(np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k))
+    value = log_marginal(prior, shared, summary, result)
+    condition(prior, shared, summary, result)
+    return result, value
 
 
 @inner
 def draw_root(prior: Hyperprior, scale: Array, nu: float, root: Array, rng: Generator) -> None:
-    """By Bartlett's decomposition, row by row. It spoils `scale`."""
+    """Draw the `root` of an inverse Wishart covariance, by Bartlett's decomposition. It overwrites
+    `scale`.
+    """
     d, chi = len(root), 0.0
     compiled.whiten(scale, d)
     for i in range(d):
@@ -107,6 +153,7 @@ def draw_root(prior: Hyperprior, scale: Array, nu: float, root: Array, rng: Gene
 
 @inner
 def draw_mean(centre: Array, kappa: float, root: Array, mean: Array, rng: Generator) -> None:
+    """Draw `mean` from Normal(centre, covariance / kappa), by forward substitution in the root."""
     for i in range(len(mean)):
         z = rng.standard_normal() / np.sqrt(kappa)
         mean[i] = (z - compiled.dot(root[i, :i], mean)) / root[i, i]
@@ -117,7 +164,7 @@ def draw_mean(centre: Array, kappa: float, root: Array, mean: Array, rng: Genera
 def draw_kappa_and_scale(
     prior: Hyperprior, counts: Array, means: Array, roots: Array, shared: Array, rng: Generator
 ) -> None:
-    """Given the components that have rows."""
+    """Draw those elements of `shared` from their Gamma conditionals, given the occupied components."""
     d, squares, occupied, trace = len(prior.centre), 0.0, 0, 0.0
     nu = shared[NU] - d + prior.block
     stretch = nu / (prior.floors[NU] - d + prior.block)

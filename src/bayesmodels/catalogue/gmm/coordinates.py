@@ -17,7 +17,7 @@ from bayesmodels.numerics.special import log_gamma_integral
 
 
 class Algebra(NamedTuple):
-    """The functions of NumPy or of PyTensor."""
+    """The functions that the formulas below need, from NumPy (the default) or from PyTensor."""
 
     exp: Callable[..., Any] = np.exp
     log: Callable[..., Any] = np.log
@@ -30,9 +30,12 @@ ARRAYS = Algebra()
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
-    """The vector holds the logs of the weights over the first, the means, the free entries of the
-    roots with the diagonal in logs, and log(shared - floors) where that is learned.
+class MixtureCoordinates:
+    """An unconstrained vector for a mixture of k components.
+
+    In order, it holds the logs of the weights over the first, the means, the free entries of the
+    precision roots with their diagonals in logs, and log(shared - floors) for each hyperparameter
+    that is learned.
     """
 
     prior: Hyperprior
@@ -41,7 +44,10 @@ class Coordinates:
 
     @cached_property
     def places(self) -> tuple[Array, Array, Array, Array]:
-        """Where in the vector each element of the first four `Mixtures` fields is, or else -1."""
+        """The position in the vector of each weight, mean, root entry and hyperparameter, or -1 if fixed.
+
+        Entries that the structure ties together share one position.
+        """
         prior, k, d = self.prior, self.k, len(self.prior.centre)
         free = np.tri(d, dtype=bool) if prior.block > 1 else np.eye(d, dtype=bool)
         within = np.cumsum(free).reshape(d, d) - 1 if not prior.spherical else np.zeros((d, d), int)
@@ -55,17 +61,20 @@ class Coordinates:
         return int(max(places.max() for places in self.places)) + 1
 
     def unconstrain(self, mixtures: Mixtures) -> Array:
-        roots, floors = mixtures.roots.copy(), np.where(self.prior.learned, self.prior.floors, 0)
+        """Turn mixtures into (draws, size) vectors."""
+        roots = mixtures.roots.copy()
+        floors = np.where(self.prior.learned, self.prior.floors, 0)
         diagonal(roots)[:] = np.log(diagonal(roots))
         excess = np.log(np.maximum(mixtures.shared - floors, 1e-12 * floors))
         ratios = mixtures.log_weights - mixtures.log_weights[:, :1]
+        # The spare last column takes what is written to position -1.
         free = np.empty((mixtures.size, self.size + 1))
         for places, part in zip(self.places, (ratios, mixtures.means, roots, excess), strict=True):
             free[:, places] = part
         return free[:, :-1]
 
     def constrain(self, free: Any, xp: Algebra = ARRAYS) -> Mixtures:
-        """The inverse, with `occupied` left at k."""
+        """Turn (..., size) vectors into mixtures, with `occupied` left at k."""
         logs, means, raw, excess = (
             xp.take(free, places) * xp.constant(places >= 0) for places in self.places
         )
@@ -77,36 +86,56 @@ class Coordinates:
         return Mixtures(logs, means, roots, shared, 0 * logs[..., 0] + xp.constant(self.k))
 
     def log_prior(self, mixtures: Mixtures, xp: Algebra = ARRAYS) -> Any:
-        """The density of these mixtures' free vectors."""
-        prior, k, d, c = self.prior, self.k, len(self.prior.centre), xp.constant
-        alpha, copies, block = self.concentration, prior.copies(k), prior.block
-        log_weights, means, roots, shared, _ = mixtures
-        logs = xp.log((roots * c(np.eye(d))).sum(axis=-1))
-        total = c(lgamma(k * alpha) - k * lgamma(alpha)) + c(alpha) * log_weights.sum(axis=-1)
+        """Return the log prior density of these mixtures' free vectors, with every Jacobian.
 
-        z = (roots * (means - c(prior.centre))[..., None, :]).sum(axis=-1)
+        The weights are Dirichlet, each mean is Normal(centre, covariance / kappa), each block of a
+        covariance is inverse Wishart, and the hyperparameters are truncated Gammas.
+        """
+        prior = self.prior
+        k = self.k
+        d = len(self.prior.centre)
+        constant = xp.constant
+        alpha = self.concentration
+        copies = prior.copies(k)
+        block = prior.block
+        log_weights, means, roots, shared, _ = mixtures
+        log_diagonals = xp.log((roots * constant(np.eye(d))).sum(axis=-1))
+        total = constant(lgamma(k * alpha) - k * lgamma(alpha)) + constant(alpha) * log_weights.sum(
+            axis=-1
+        )
+
+        z = (roots * (means - constant(prior.centre))[..., None, :]).sum(axis=-1)
         kappa = shared[..., KAPPA]
-        total += c(k * d / 2) * (xp.log(kappa) - LOG_2PI) + logs.sum(axis=(-2, -1))
+        total += constant(k * d / 2) * (xp.log(kappa) - LOG_2PI) + log_diagonals.sum(axis=(-2, -1))
         total -= kappa * (z**2).sum(axis=(-2, -1)) / 2
 
         # By Bartlett's decomposition, the inverse Wishart has a term for each row of a root.
-        nu = shared[..., NU, None] - c(d - block)
-        freedoms, factor = nu - c(np.arange(d)[::-1] % block), np.linalg.cholesky(prior.scale)
+        nu = shared[..., NU, None] - constant(d - block)
+        freedoms = nu - constant(np.arange(d)[::-1] % block)
+        factor = np.linalg.cholesky(prior.scale)
         multiples = xp.take(shared, SCALE + np.arange(d) * (not prior.spherical))
-        multiples = multiples * nu / c(prior.floors[NU] - d + block)
-        squares = ((roots.reshape((*roots.shape[:-3], -1, roots.shape[-1])) @ c(factor)) ** 2).sum(
-            axis=-2
+        multiples = multiples * nu / constant(prior.floors[NU] - d + block)
+        squares = (
+            (roots.reshape((*roots.shape[:-3], -1, roots.shape[-1])) @ constant(factor)) ** 2
+        ).sum(axis=-2)
+        constants = nu / 2 * xp.log(multiples * constant(np.diag(factor) ** 2 / 2))
+        constants += constant(np.log(2) - (block - 1) / 4 * np.log(np.pi)) - xp.gammaln(
+            freedoms / 2
         )
-        constants = nu / 2 * xp.log(multiples * c(np.diag(factor) ** 2 / 2))
-        constants += c(np.log(2) - (block - 1) / 4 * np.log(np.pi)) - xp.gammaln(freedoms / 2)
-        rows = c(k) * constants + freedoms * logs.sum(axis=-2) - multiples * squares / 2
-        total += rows.sum(axis=-1) / c(copies)
+        rows = (
+            constant(k) * constants
+            + freedoms * log_diagonals.sum(axis=-2)
+            - multiples * squares / 2
+        )
+        total += rows.sum(axis=-1) / constant(copies)
         return total + self.log_prior_of_shared(shared, xp)
 
     def log_prior_of_shared(self, shared: Any, xp: Algebra = ARRAYS) -> Any:
+        """Return the log prior density of log(shared - floors), over the learned hyperparameters."""
         if not len(which := np.flatnonzero(self.prior.learned)):
             return 0.0
         gammas = self.prior.shapes[which], self.prior.rates[which], self.prior.floors[which]
-        (shapes, rates, floors), own = map(xp.constant, gammas), xp.take(shared, which)
-        terms = (shapes - 1) * xp.log(own) - rates * own + xp.log(own - floors + 1e-300)
+        shapes, rates, floors = map(xp.constant, gammas)
+        values = xp.take(shared, which)
+        terms = (shapes - 1) * xp.log(values) - rates * values + xp.log(values - floors + 1e-300)
         return terms.sum(axis=-1) - xp.constant(log_gamma_integral(*gammas).sum())

@@ -1,7 +1,5 @@
 """A user's prior for a mixture's components, checked, and the default one."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesmodels import priors
@@ -19,15 +17,16 @@ VAGUE_SHAPE = 0.25
 SEPARATION = 50.0
 
 
-def completed(prior: Any, table: Table) -> MixturePrior:
-    """The prior in the order of the table's columns or, given None, the default."""
+def completed(prior: object, table: Table) -> MixturePrior:
+    """Check a prior and put it in the order of the table's columns or, given None, make the default."""
     if prior is None:
         refuse_constant_columns(table, "gmm")
         refuse_collinear_columns(table, "gmm")
         prior = default_prior(table.values)
     if not isinstance(prior, priors.NormalInverseWishart | priors.LearnedNormalInverseWishart):
         raise unusable_prior(prior, "gmm", "NormalInverseWishart: an improper one has no posterior")
-    prior, d = prior.matched(table.labels, table.named), len(table.columns)
+    prior = prior.matched(table.labels, table.named)
+    d = len(table.columns)
     if not prior.array("nu", ()) > d - 1:
         raise DataError(
             f"The prior's nu must be above {d - 1} for {counted(d, 'column')}, not {prior.nu:g}."
@@ -36,7 +35,10 @@ def completed(prior: Any, table: Table) -> MixturePrior:
 
 
 def default_prior(values: Array) -> priors.PooledNormalInverseWishart:
-    """Centred on the data, with how wide, alike and far apart the clusters are left to learn."""
+    """Return a prior that is centred on the data, and learns how wide, alike and far apart clusters are.
+
+    The least nu is d + 2, the smallest whole number at which a covariance has a mean.
+    """
     nu, variances = values.shape[1] + 2.0, np.nanvar(values, axis=0)
     floors = np.array([_tie_floor(column) for column in values.T])
     floors = np.maximum(floors, 1e-18 * variances)
@@ -54,7 +56,7 @@ def default_prior(values: Array) -> priors.PooledNormalInverseWishart:
 
 
 def _tie_floor(column: Array) -> float:
-    """The least scale that keeps a cluster of tied values half a rounding step wide.
+    """Return the least scale that keeps a cluster of tied values half a rounding step wide.
 
     Any narrower, and a spike on each rounded value would beat the true clusters.
     """

@@ -1,4 +1,4 @@
-"""A mixture's answer: its clusters, and how they differ."""
+"""The headline of a mixture's report: its clusters, and how they differ."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_COLUMNS = 5
+"""The most columns in the table of clusters, so that it fits across a page."""
 SURE = 0.9
+"""A row counts as surely placed if one cluster has more than this probability."""
 
 
 def separation(mixture: Point) -> Array:
-    """For each column, the variance between the clusters over that within them."""
+    """Return, for each column, the variance between the clusters over that within them."""
     weights, means = mixture["weights"], mixture["means"]
     within = weights @ diagonal(mixture["covariances"])
     return weights @ (means - weights @ means) ** 2 / within
@@ -33,7 +35,10 @@ def finding(
     chosen: bool,
     plot: Callable[[], "Figure"],
 ) -> Finding:
-    """`memberships` are (rows, k). `chosen` is whether k was found, rather than given."""
+    """Describe the clusters of a typical `mixture`, whose density has so many `humps`.
+
+    `memberships` are (rows, k) probabilities. `chosen` is whether k was found, rather than given.
+    """
     weights, k = mixture["weights"], len(mixture["weights"])
     shown = np.argsort(-separation(mixture), kind="stable")[:MOST_COLUMNS]
     if k == 1:
@@ -47,7 +52,7 @@ def finding(
     else:
         opening = "The rows fall into" if chosen else "As asked, the rows are divided into"
         shares = joined((f"{weight:.0%}" for weight in weights), 12)
-        differ = f" Their centres differ most in {columns[shown[0]]}." * (len(columns) > 1)
+        differ = f" Their centres differ most in {columns[shown[0]]}." if len(columns) > 1 else ""
         sure = np.mean(memberships.max(axis=1) > SURE)
         sentence = (
             f"{opening} {k} clusters, which hold {shares} of them.{differ} "
@@ -67,14 +72,15 @@ def finding(
         ]
         return [Cell(f"{weights[c]:.0%}", bar=(0, weights[c]), strong=True), *centres]
 
-    some = f", in the {len(shown)} of {len(columns):,} columns that part them best"
-    story = f"Each cluster's centre ± the spread of its rows{some * (len(shown) < len(columns))}."
+    story = "Each cluster's centre ± the spread of its rows"
+    if len(shown) < len(columns):
+        story += f", in the {len(shown)} of {len(columns):,} columns that part them best"
     rows = [(f"cluster {c}", cells(c)) for c in range(min(k, MOST_ROWS))]
     names = ["Share of the rows", *(columns[j] for j in shown)]
     caption = "The rows by cluster. Each ellipse should hold 95% of its own."
     return Finding(
         "Clusters in the data",
         sentence,
-        Grid("", names, rows, story=f"{story} {left_out(k)}"),
+        Grid("", names, rows, story=f"{story}. {left_out(k)}"),
         {caption if len(columns) > 1 else "The data under the fitted clusters.": plot},
     )

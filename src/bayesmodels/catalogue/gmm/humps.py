@@ -12,28 +12,36 @@ LEAST_DIP = 0.75
 
 
 def typical(draws: Draws) -> Point:
-    """The mean mixture. It is weighted, since a component wanders far off when it is empty."""
+    """Return the posterior mean mixture.
+
+    Each component's draws count by its weight, since it wanders far off when it is empty.
+    """
     shares = draws["weights"] + 1e-300
     shares = shares / shares.sum(axis=0)
-    own = {n: np.einsum("sk,sk...->k...", shares, draws[n]) for n in ("means", "covariances")}
-    return own | {n: draws[n].mean(axis=0) for n in ("weights", "df") if n in draws}
+    moments = {
+        name: np.einsum("sk,sk...->k...", shares, draws[name]) for name in ("means", "covariances")
+    }
+    return moments | {name: draws[name].mean(axis=0) for name in ("weights", "df") if name in draws}
 
 
 def humps(mixture: Point) -> tuple[tuple[int, ...], ...]:
-    """Each component joins the higher one to which its path dips least, unless that is a valley.
+    """Group the components of a mixture into the humps of its density.
 
+    Each component joins the higher one to which its path dips least, unless that dip is a valley.
     It joins only one, so a wide, low component cannot tie two clusters together.
     """
-    draws, means = {name: np.asarray(v)[None] for name, v in mixture.items()}, mixture["means"]
+    draws = {name: np.asarray(v)[None] for name, v in mixture.items()}
+    means = mixture["means"]
 
-    def heights(points: Array) -> Array:
+    def log_densities(points: Array) -> Array:
         return log_sum_exp(log_terms(draws, points)[0], axis=0)
 
-    rank, k = np.argsort(np.argsort(heights(means))), len(means)
+    rank = np.argsort(np.argsort(log_densities(means)))
+    k = len(means)
     dips = np.full((k, k), -np.inf)
     for a, b in permutations(range(k), 2):
         if rank[a] < rank[b]:
-            path = heights(_ridgeline(means[[a, b]], mixture["covariances"][[a, b]]))
+            path = log_densities(_ridgeline(means[[a, b]], mixture["covariances"][[a, b]]))
             peaks = np.maximum.accumulate(path), np.maximum.accumulate(path[::-1])[::-1]
             dips[a, b] = np.min(path - np.minimum(*peaks))
     tops = np.arange(k)
@@ -44,7 +52,10 @@ def humps(mixture: Point) -> tuple[tuple[int, ...], ...]:
 
 
 def _ridgeline(means: Array, covariances: Array) -> Array:
-    """The curve on which two normals' modes and saddles lie (Ray and Lindsay 2005)."""
+    """Return 101 points of the curve on which two normals' modes and saddles lie (Ray and Lindsay 2005).
+
+    They crowd towards both ends, where a narrow component's density changes fastest.
+    """
     share = 1 / (1 + np.exp(-np.sinh(np.linspace(-3, 3, 101))))[:, None, None]
     blends = share * covariances[0] + (1 - share) * covariances[1]
     pulls = np.linalg.solve(blends, share * (means[1] - means[0])[:, None])[..., 0]

@@ -1,13 +1,20 @@
-"""Kernels for the likelihood of a mixture. Rows with missing cells come after the others.
+"""Kernels for the likelihood of a mixture of k components in d columns.
 
-`x` is (d, rows), so that inner loops run along rows. `df` is infinite for normal components.
+A component's `root` is lower triangular, and root' root is its precision. With the squared distance
+q = |root (row - mean)|^2, a row's weighted log density under it is
+
+    log weight + log |root| + constant - q / 2                           if df is infinite (a normal)
+    log weight + log |root| + constant - (df + d) / 2 log(1 + q / df)    otherwise (a Student t)
+
+`x` holds the complete rows as (d, rows), so that inner loops run along rows. `incomplete` holds any
+rows with missing cells as (rows, d), and in results they come after the others.
 """
 
 from math import lgamma
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm.conjugate import Summary
+from bayesmodels.catalogue.gmm.conjugate import ComponentSummary
 from bayesmodels.catalogue.gmm.prior import DF
 from bayesmodels.catalogue.gmm.values import Mixtures
 from bayesmodels.core.arrays import LOG_2PI, Array
@@ -15,14 +22,17 @@ from bayesmodels.numerics.compiled import add_multiple, add_outer, dot, fast_exp
 from bayesmodels.numerics.gaussian_kernels import factor_gaps, fill_gaps, find_gaps, gradients
 
 BLOCK = 256
+"""The rows that are worked on together: enough to vectorise, and few enough to stay in the cache."""
 
-type Parts = tuple[Array, Array, Array, float]
+type ComponentArrays = tuple[Array, Array, Array, float]
 """Each component's `log_peaks`, mean and root, and their df."""
-type RowRoom = tuple[Array, Array, Array, Array, Array, Array]
+type RowScratch = tuple[Array, Array, Array, Array, Array, Array]
+"""The four results of `row_densities`, then scratch space for the gaps' places and a factorisation."""
 
 
 @kernel
 def log_peaks(log_weights: Array, roots: Array) -> Array:
+    """Return log weight + log |root| for each component, its log density at its mean but for a constant."""
     peaks = log_weights.copy()
     for c in range(len(roots)):
         for i in range(roots.shape[1]):
@@ -32,6 +42,7 @@ def log_peaks(log_weights: Array, roots: Array) -> Array:
 
 @inner
 def log_constant(df: float, cells: int) -> float:
+    """Return the log normalising constant of a standard normal or Student t in so many dimensions."""
     if df == np.inf:
         return -cells * LOG_2PI / 2
     return lgamma((df + cells) / 2) - lgamma(df / 2) - cells * np.log(df * np.pi) / 2
@@ -39,15 +50,23 @@ def log_constant(df: float, cells: int) -> float:
 
 @inner
 def block_densities(
-    x: Array, start: int, count: int, parts: Parts, logs: Array, squares: Array, work: Array
+    x: Array,
+    start: int,
+    count: int,
+    components: ComponentArrays,
+    logs: Array,
+    squares: Array,
+    work: Array,
 ) -> None:
-    """Set the weighted log densities and squared distances of `count` complete rows.
+    """Set the weighted log densities and squared distances of `count` complete rows from `start`.
 
-    Both are (k, BLOCK), and `work` is (d + 2, BLOCK).
+    Both are (k, BLOCK), and the scratch space `work` is (d + 2, BLOCK).
     """
-    (peaks, means, roots, df), d, z = parts, len(x), work[-1]
+    (peaks, means, roots, df), d, z = components, len(x), work[-1]
     for c in range(len(peaks)):
-        own, square, peak = logs[c], squares[c], peaks[c] + log_constant(df, d)
+        log_density = logs[c]
+        square = squares[c]
+        peak = peaks[c] + log_constant(df, d)
         for n in range(count):
             square[n] = 0.0
         for i in range(d):
@@ -63,26 +82,31 @@ def block_densities(
                 square[n] += z[n] * z[n]
         if df == np.inf:
             for n in range(count):
-                own[n] = peak - 0.5 * square[n]
+                log_density[n] = peak - 0.5 * square[n]
         else:
             for n in range(count):
-                own[n] = peak - (df + d) / 2 * np.log(1 + square[n] / df)
+                log_density[n] = peak - (df + d) / 2 * np.log(1 + square[n] / df)
 
 
 @kernel
-def row_room(k: int, d: int) -> RowRoom:
-    found = np.empty(k), np.empty(k), np.empty((k, d)), np.empty((k, d, d))
-    return found[0], found[1], found[2], found[3], np.empty(d, np.int64), np.empty((d, d))
+def row_scratch(k: int, d: int) -> RowScratch:
+    """Allocate the arrays that `row_densities` writes to."""
+    probabilities, squares = np.empty(k), np.empty(k)
+    residuals, spreads = np.empty((k, d)), np.empty((k, d, d))
+    return probabilities, squares, residuals, spreads, np.empty(d, np.int64), np.empty((d, d))
 
 
 @inner
-def row_densities(row: Array, parts: Parts, room: RowRoom) -> tuple[float, int]:
-    """The log likelihood of a row with gaps, and how many cells it has.
+def row_densities(
+    row: Array, components: ComponentArrays, scratch: RowScratch
+) -> tuple[float, int]:
+    """Return the log likelihood of a row with gaps, and how many cells it has.
 
-    `room` then starts with each component's probability, squared distance, residual and spread:
+    `scratch` then starts with each component's probability, squared distance, residual and spread:
     given component c and a precision of one, row - mean is residuals[c] + spreads[c]' noise.
     """
-    (peaks, means, roots, df), (logs, squares, residuals, spreads, places, work) = parts, room
+    peaks, means, roots, df = components
+    logs, squares, residuals, spreads, places, work = scratch
     absent = places[: find_gaps(row, places)]
     cells, top, total = len(row) - len(absent), -np.inf, 0.0
     for c in range(len(peaks)):
@@ -102,21 +126,22 @@ def row_densities(row: Array, parts: Parts, room: RowRoom) -> tuple[float, int]:
 
 @inner
 def normalise_block(shares: Array, count: int, work: Array) -> float:
-    """Turn log densities into densities relative to each row's largest, and give the likelihood.
+    """Turn (k, BLOCK) log densities into densities relative to each row's largest, in place.
 
-    `work` ends with the log of the largest in its last row but one, and their sum in its last.
+    It returns the rows' log likelihood. It leaves the log of each row's largest density in
+    `work[-2]`, and the sum of its relative densities in `work[-1]`.
     """
     top, total, result = work[-2], work[-1], 0.0
     for c in range(len(shares)):
-        own = shares[c]
+        component = shares[c]
         for n in range(count):
-            top[n], total[n] = own[n] if c == 0 or own[n] > top[n] else top[n], 0.0
+            top[n], total[n] = component[n] if c == 0 or component[n] > top[n] else top[n], 0.0
     for c in range(len(shares)):
-        own = shares[c]
+        component = shares[c]
         for n in range(count):
-            own[n] = fast_exp(own[n] - top[n])
-            total[n] += own[n]
-    for start in range(0, count, 64):  # one log serves 64 rows
+            component[n] = fast_exp(component[n] - top[n])
+            total[n] += component[n]
+    for start in range(0, count, 64):  # each sum is at most k, so one log can serve 64 rows
         product = 1.0
         for n in range(start, min(start + 64, count)):
             product *= total[n]
@@ -127,17 +152,17 @@ def normalise_block(shares: Array, count: int, work: Array) -> float:
 
 @kernel
 def log_likelihoods(x: Array, incomplete: Array | None, mixtures: Mixtures, by_row: bool) -> Array:
-    """(mixtures, rows) terms if `by_row`, and otherwise (mixtures, 1) totals."""
+    """Return each row's term, (mixtures, rows), if `by_row`, and otherwise the totals, (mixtures, 1)."""
     (size, k, d), complete = mixtures.means.shape, x.shape[1]
     rows = complete if incomplete is None else complete + len(incomplete)
     result = np.zeros((size, rows if by_row else 1))
     shares, squares, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
     for s in range(size):
         roots, df = mixtures.roots[s], mixtures.shared[s, DF]
-        parts = log_peaks(mixtures.log_weights[s], roots), mixtures.means[s], roots, df
+        components = log_peaks(mixtures.log_weights[s], roots), mixtures.means[s], roots, df
         for start in range(0, complete, BLOCK):
             count = min(BLOCK, complete - start)
-            block_densities(x, start, count, parts, shares, squares, work)
+            block_densities(x, start, count, components, shares, squares, work)
             total = normalise_block(shares, count, work)
             if by_row:
                 for n in range(count):
@@ -145,9 +170,9 @@ def log_likelihoods(x: Array, incomplete: Array | None, mixtures: Mixtures, by_r
             else:
                 result[s, 0] += total
         if incomplete is not None:
-            room = row_room(k, d)
+            scratch = row_scratch(k, d)
             for n in range(len(incomplete)):
-                total, _ = row_densities(incomplete[n], parts, room)
+                total, _ = row_densities(incomplete[n], components, scratch)
                 result[s, complete + n if by_row else 0] += total
     return result
 
@@ -155,37 +180,49 @@ def log_likelihoods(x: Array, incomplete: Array | None, mixtures: Mixtures, by_r
 @kernel
 def expected_summary(
     x: Array, incomplete: Array | None, log_weights: Array, means: Array, roots: Array, df: float
-) -> tuple[float, Summary]:
-    """The log likelihood, and a `Summary` that has sums and scatters about the present means."""
+) -> tuple[float, ComponentSummary]:
+    """Take the E step of EM: return the log likelihood, and the rows' expected statistics.
+
+    Unlike a usual summary, its `means` are weighted sums of row - mean, and its scatters are about
+    those same present means. A Student-t row has the expected precision (df + d) / (df + q).
+    """
     k, d = means.shape
     counts, totals, sums, scatters = np.zeros(k), np.zeros(k), np.zeros((k, d)), np.zeros((k, d, d))
     shares, squares, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
-    parts, total = (log_peaks(log_weights, roots), means, roots, df), 0.0
+    components = (log_peaks(log_weights, roots), means, roots, df)
+    total = 0.0
     for start in range(0, x.shape[1], BLOCK):
         count = min(BLOCK, x.shape[1] - start)
-        block_densities(x, start, count, parts, shares, squares, work)
+        block_densities(x, start, count, components, shares, squares, work)
         total += normalise_block(shares, count, work)
         for c in range(k):
-            own, weighted, norm, rows, value = shares[c], work[d, :count], work[d + 1], 0.0, 0.0
+            row_weights = shares[c]
+            weighted = work[d, :count]
+            norm = work[d + 1]
+            rows = 0.0
+            value = 0.0
             for n in range(count):
-                rows += own[n] / norm[n]
-                own[n] *= (1 + d / df) / (1 + squares[c, n] / df) / norm[n]
-                value += own[n]
+                rows += row_weights[n] / norm[n]
+                row_weights[n] *= (1 + d / df) / (1 + squares[c, n] / df) / norm[n]
+                value += row_weights[n]
             counts[c], totals[c] = counts[c] + rows, totals[c] + value
             for i in range(d):
-                column, residual, mean, value = x[i, start:], work[i], means[c, i], 0.0
+                column = x[i, start:]
+                residual = work[i]
+                mean = means[c, i]
+                value = 0.0
                 for n in range(count):
                     residual[n] = column[n] - mean
-                    weighted[n] = own[n] * residual[n]
+                    weighted[n] = row_weights[n] * residual[n]
                     value += weighted[n]
                 sums[c, i] += value
                 for j in range(i + 1):
                     scatters[c, i, j] += dot(weighted, work[j])
     if incomplete is not None:
-        room = row_room(k, d)
-        chance, distances, residuals, spreads, _, _ = room
+        scratch = row_scratch(k, d)
+        chance, distances, residuals, spreads, _, _ = scratch
         for n in range(len(incomplete)):
-            value, cells = row_densities(incomplete[n], parts, room)
+            value, cells = row_densities(incomplete[n], components, scratch)
             total += value
             for c in range(k):
                 weight = chance[c] * (1 + cells / df) / (1 + distances[c] / df)
@@ -194,20 +231,27 @@ def expected_summary(
                 add_outer(scatters[c], weight, residuals[c])
                 for m in range(d - cells):
                     add_outer(scatters[c], chance[c], spreads[c, m])
-    return total, (counts, totals, sums, scatters)
+    return total, ComponentSummary(counts, totals, sums, scatters)
 
 
 @kernel
 def value_and_gradient(parameters: Array, data: Array, sizes: Array) -> tuple[float, Array]:
-    """The log likelihood, and its gradient in the joined log weights, means, roots and df.
+    """Return the log likelihood, and its gradient in the joined log weights, means, roots and df.
 
-    `data` is one row, holding x and then the incomplete rows; `sizes` is (k, d, complete rows).
+    `data` is one row, holding x and then the incomplete rows, and `sizes` is (k, d, complete rows).
+    By Fisher's identity, the gradient follows from the expected statistics.
     """
-    k, d, cells, df = sizes[0], sizes[1], sizes[1] * sizes[2], parameters[-1]
-    x, incomplete = data[0, :cells].reshape(d, sizes[2]), data[0, cells:].reshape(-1, d)
+    k = sizes[0]
+    d = sizes[1]
+    cells = sizes[1] * sizes[2]
+    df = parameters[-1]
+    x = data[0, :cells].reshape(d, sizes[2])
+    incomplete = data[0, cells:].reshape(-1, d)
     gradient, end = np.zeros(len(parameters)), k + k * d
-    means, roots = parameters[k:end].reshape(k, d), parameters[end:-1].reshape(k, d, d)
-    by_mean, by_root = gradient[k:end].reshape(k, d), gradient[end:-1].reshape(k, d, d)
+    means = parameters[k:end].reshape(k, d)
+    roots = parameters[end:-1].reshape(k, d, d)
+    by_mean = gradient[k:end].reshape(k, d)
+    by_root = gradient[end:-1].reshape(k, d, d)
     total, (counts, _, sums, scatters) = expected_summary(
         x, incomplete, parameters[:k], means, roots, df
     )

@@ -1,5 +1,7 @@
 """A mixture in PyMC: as users read it, and as the gradient methods run it."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -8,15 +10,15 @@ from pytensor.tensor import TensorVariable
 from bayesmodels.catalogue.gmm.coordinates import Algebra
 from bayesmodels.catalogue.gmm.likelihood import value_and_gradient
 from bayesmodels.catalogue.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
-from bayesmodels.catalogue.gmm.sampler import Sampler
-from bayesmodels.catalogue.gmm.values import Units
+from bayesmodels.catalogue.gmm.sampler import MixtureSampler
+from bayesmodels.catalogue.gmm.values import ColumnUnits
 from bayesmodels.catalogue.multivariate.model import CELLS, SQUARE, observe_rows
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.data.table import Table
+from bayesmodels.families.mixtures.components import StudentT
 from bayesmodels.numerics.factors import diagonal, outer
 from bayesmodels.symbolic.covariance import (
     inverse_wishart,
-    masked_normal_log_density,
     start_at_last,
 )
 from bayesmodels.symbolic.inputs import as_input
@@ -25,19 +27,24 @@ from bayesmodels.symbolic.transforms import Rescaled
 
 
 def build(
-    table: Table, prior: Hyperprior, units: Units, concentration: float, guess: Point
+    table: Table, prior: Hyperprior, units: ColumnUnits, concentration: float, guess: Point
 ) -> pm.Model:
-    """`guess`, one plausible mixture, sets only where sampling starts and in what units."""
+    """Build the model in the user's units.
+
+    `guess`, one plausible mixture, sets only where sampling starts and in what coordinates.
+    """
     (k, d), dims = guess["means"].shape, ("component", *SQUARE)
 
-    def shared(name: str, at: int | slice, unit: Array | float = 1.0) -> TensorVariable:
-        floor, own_dims = prior.floors[at] * unit, "feature" if isinstance(at, slice) else None
+    def hyperparameter(name: str, at: int | slice, unit: Array | float = 1.0) -> TensorVariable:
+        """Declare a hyperparameter as a Gamma above its floor or, if it is not learned, fix it."""
+        floor = prior.floors[at] * unit
+        its_dims = "feature" if isinstance(at, slice) else None
         if not np.all(prior.learned[at]):
             return pt.as_tensor(floor)
         gamma = prior.shapes[at], prior.rates[at] / unit
         if not np.any(floor):
             return pm.Gamma(name, *gamma)
-        return pm.Truncated(name, pm.Gamma.dist(*gamma), lower=floor, dims=own_dims)
+        return pm.Truncated(name, pm.Gamma.dist(*gamma), lower=floor, dims=its_dims)
 
     coords = {"component": range(k), "feature": table.columns, "other_feature": table.columns}
     with pm.Model(coords=coords, model=None) as model:
@@ -45,25 +52,26 @@ def build(
             weights = pm.Dirichlet("weights", np.full(k, concentration), dims="component")
         else:
             weights = pm.Deterministic("weights", pt.ones(1), dims="component")
-        kappa, nu = shared("kappa", KAPPA), shared("nu", NU) - (d - prior.block)
+        kappa = hyperparameter("kappa", KAPPA)
+        nu = hyperparameter("nu", NU) - (d - prior.block)
         if not prior.learned[SCALE]:
             scale = pt.as_tensor(prior.scale * outer(units.unit))
         elif prior.spherical:
-            scale = pt.eye(d) * shared("scale", SCALE, units.unit[0] ** 2)
+            scale = pt.eye(d) * hyperparameter("scale", SCALE, units.unit[0] ** 2)
         else:
-            scale = pt.diag(shared("scale", slice(SCALE, None), units.unit**2))
+            scale = pt.diag(hyperparameter("scale", slice(SCALE, None), units.unit**2))
         scale = scale * nu / (prior.floors[NU] - d + prior.block)
 
         if "covariance" in guess:
-            one = inverse_wishart("covariance", nu, scale, SQUARE, guess["covariance"])
+            tied = inverse_wishart("covariance", nu, scale, SQUARE, guess["covariance"])
             covariances = pm.Deterministic(
-                "covariances", pt.broadcast_to(one, (k, d, d)), dims=dims
+                "covariances", pt.broadcast_to(tied, (k, d, d)), dims=dims
             )
         elif "variances" in guess:
             rates, axes = (scale[0, 0], 1) if prior.spherical else (pt.diag(scale), 2)
-            own = pm.InverseGamma("variances", nu / 2, rates / 2, dims=dims[:axes])
-            own = own[:, None, None] if prior.spherical else own[:, :, None]
-            covariances = pm.Deterministic("covariances", own * pt.eye(d), dims=dims)
+            variances = pm.InverseGamma("variances", nu / 2, rates / 2, dims=dims[:axes])
+            variances = variances[:, None, None] if prior.spherical else variances[:, :, None]
+            covariances = pm.Deterministic("covariances", variances * pt.eye(d), dims=dims)
         else:
             covariances = inverse_wishart("covariances", nu, scale, dims, guess["covariances"])
         means = pm.CustomDist(
@@ -82,16 +90,17 @@ def build(
             dims=dims[:2],
         )
         if prior.learned[DF]:
-            _observe_t_rows(table.values, weights, means, covariances, shared("df", DF))
+            _observe_t_rows(table, weights, means, covariances, hyperparameter("df", DF))
         else:
             observe_rows(table.values, means, covariances, weights)
     return model
 
 
-def sampler_model(sampler: Sampler, log_units: float) -> pm.Model:
-    """The same model on the vector of `Coordinates`.
+def sampler_model(sampler: MixtureSampler, log_units: float) -> pm.Model:
+    """Build the same model on the free vector of `MixtureCoordinates`, for the gradient methods.
 
-    It has no matrix factorisation to differentiate, and one graph serves every k and d.
+    It has no matrix factorisation to differentiate, and one graph serves every k and d. `log_units`
+    is what the log likelihood loses in going from standard units to the user's.
     """
 
     def take(free: TensorVariable, places: Array) -> TensorVariable:
@@ -111,14 +120,16 @@ def sampler_model(sampler: Sampler, log_units: float) -> pm.Model:
     return model
 
 
-def _observe_t_rows(values: Array, *parameters: TensorVariable) -> None:
+def _observe_t_rows(table: Table, *parameters: TensorVariable) -> None:
+    """Add the rows `x`, given the weights, means, scale matrices and df, to the open model."""
+    values = table.values
     pm.modelcontext(None).add_coord("row", length=len(values))
     pm.CustomDist(
         "x",
         *parameters,
         pm.Data("present", 1.0 - np.isnan(values), dims=CELLS),
         dist=_t_mixture,
-        logp=_t_mixture_log_density,
+        logp=partial(_t_mixture_log_density, StudentT(table.columns)),
         signature="(k),(k,d),(k,d,d),(),(d)->(d)",
         class_name="MaskedStudentTMixture",
         observed=pm.Data("x_data", np.nan_to_num(values), dims=CELLS),
@@ -131,15 +142,14 @@ def _t_mixture(*parameters: TensorVariable) -> TensorVariable:
     return pm.Mixture.dist(weights, pm.MvStudentT.dist(df, mu=means, scale=covs), size=size)
 
 
-def _t_mixture_log_density(value: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+def _t_mixture_log_density(
+    component: StudentT, value: TensorVariable, *parameters: TensorVariable
+) -> TensorVariable:
+    """Return the log density of each row's present cells: (rows,)."""
     weights, means, covs, df, present = parameters
-    present, half = present[..., None, :], df[..., None] / 2
-    peak, normal = (
-        masked_normal_log_density(at, means, covs, present) for at in (means, value[..., None, :])
-    )
-    power = half + present.sum(axis=-1) / 2
-    each = peak + pt.gammaln(power) - pt.gammaln(half) - (power - half) * pt.log(half)
-    return pt.logsumexp(pt.log(weights) + each - power * pt.log1p((peak - normal) / half), axis=-1)
+    variables = {"means": means, "covariances": covs, "df": df}
+    by_component = component.log_density_graph(variables, value, present)
+    return pt.logsumexp(pt.log(weights) + by_component, axis=-1)
 
 
 def _normal(

@@ -1,13 +1,17 @@
-"""EM for a mixture: its posterior mode, its maximum likelihood, and a variational evidence."""
+"""EM for a mixture: its posterior mode, its maximum likelihood, and a variational evidence.
+
+`shared` holds the hyperparameters kappa, nu and the scale, and a Student t's df.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm.conjugate import Summary, posteriors
+from bayesmodels.catalogue.gmm.conjugate import ComponentSummary, posteriors
 from bayesmodels.catalogue.gmm.prior import DF, KAPPA, NU, SCALE
-from bayesmodels.catalogue.gmm.sampler import Sampler
+from bayesmodels.catalogue.gmm.sampler import MixtureSampler
 from bayesmodels.catalogue.gmm.values import Mixtures, symmetric
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics import factors
@@ -15,17 +19,26 @@ from bayesmodels.numerics.special import log_gamma_integral
 from bayesmodels.problem import Objective
 
 STARTS = 8
+"""The searches from which EM starts. More would find a rare optimum more often, at a cost in proportion."""
 ROUND = 5
-"""The steps of EM between updates of `shared`."""
-FIRST_ROUNDS, MOST_ROUNDS = 6, 600
-CLIMB_BUDGET = 2e10
-"""Nanoseconds for the last climb."""
+"""The steps of EM between updates of `shared`, each of which needs a line search."""
+FIRST_ROUNDS = 6
+"""The rounds that every start gets, which serve only to rank them."""
+MOST_ROUNDS = 600
+"""The most rounds for the best start. EM is slow where components overlap."""
+EM_BUDGET = 2e10
+"""The nanoseconds that those rounds may take, which on a large table allows fewer."""
 LARGEST_EXCESS = 1000.0
-"""Of nu and df over their floors. The maximum likelihood df of normal rows is infinite."""
+"""The most by which nu and df may exceed their floors. The best df of normal rows is infinite."""
+
+type Goal = Objective | Literal["bound"]
+"""What EM maximises: the posterior, the likelihood, or the variational bound on the evidence."""
 
 
 @dataclass(frozen=True, eq=False)
-class Climb:
+class EMRun:
+    """Where a run of EM ended. It is `degenerate` if a component lost its weight or its volume."""
+
     mixture: Mixtures
     value: float
     converged: bool = False
@@ -33,15 +46,18 @@ class Climb:
 
 
 def optimum(
-    sampler: Sampler, objective: Objective, rng: np.random.Generator
+    sampler: MixtureSampler, objective: Objective, rng: np.random.Generator
 ) -> tuple[Mixtures, tuple[str, ...]]:
-    """The best interior optimum that the starts lead to, and any reason to doubt it."""
-    starts = [sampler.search(2, own).state for own in rng.spawn(STARTS if sampler.k > 1 else 1)]
-    climbs = [_climb(sampler, start, objective, FIRST_ROUNDS) for start in starts]
+    """Return the best interior optimum that the starts lead to, and any reason to doubt it."""
+    starts = [
+        sampler.search(2, start_rng).state
+        for start_rng in rng.spawn(STARTS if sampler.k > 1 else 1)
+    ]
+    runs = [_run_em(sampler, start, objective, FIRST_ROUNDS) for start in starts]
     cost = 3 * ROUND * sampler.data.pass_cost(sampler.k)
-    rounds = int(np.clip(CLIMB_BUDGET / cost, 20, MOST_ROUNDS))
-    for first in sorted(climbs, key=lambda climb: (climb.degenerate, -climb.value))[:4]:
-        best = first if first.converged else _climb(sampler, first.mixture, objective, rounds)
+    rounds = int(np.clip(EM_BUDGET / cost, 20, MOST_ROUNDS))
+    for first in sorted(runs, key=lambda run: (run.degenerate, -run.value))[:4]:
+        best = first if first.converged else _run_em(sampler, first.mixture, objective, rounds)
         if not best.degenerate:
             break
     if best.degenerate:
@@ -52,18 +68,23 @@ def optimum(
     return best.mixture, () if best.converged else ("EM did not converge. Use method='auto'.",)
 
 
-def variational(sampler: Sampler, start: Mixtures) -> tuple[Mixtures, float]:
-    """A variational fit from this start, and its `Sampler.bound` with the volume of `shared`."""
-    mixture = _climb(sampler, start, "bound", 2).mixture
+def variational(sampler: MixtureSampler, start: Mixtures) -> tuple[Mixtures, float]:
+    """Return a variational fit from this start, and roughly a lower bound on the log evidence.
+
+    That is `MixtureSampler.bound`, which is at one value of `shared`, plus the log volume of its
+    posterior.
+    """
+    mixture = _run_em(sampler, start, "bound", 2).mixture
     # In logs, each element of `shared` has a variance of about one over its Gamma's shape.
     shapes = _shapes(sampler, mixture.shared[0], int(mixture.occupied[0]))
-    shapes[[NU, DF]] = 10.0
+    shapes[[NU, DF]] = 10.0  # these have no Gamma posterior, and count as known to about a third
     return mixture, sampler.bound(mixture) + np.log(
         2 * np.pi / shapes[sampler.prior.learned]
     ).sum() / 2
 
 
-def _climb(sampler: Sampler, mixture: Mixtures, objective: str, rounds: int) -> Climb:
+def _run_em(sampler: MixtureSampler, mixture: Mixtures, objective: Goal, rounds: int) -> EMRun:
+    """Run EM for so many rounds, or until a round gains nothing."""
     value = -np.inf
     for _ in range(rounds):
         previous = value
@@ -71,29 +92,42 @@ def _climb(sampler: Sampler, mixture: Mixtures, objective: str, rounds: int) -> 
             value, summary = sampler.expected(mixture)
             if step == 0:
                 value += _log_prior_of_mode(sampler, mixture) if objective == "map" else 0.0
-                height, shared = value, _best_shared(sampler, mixture, summary, objective)
+                round_value = value
+                shared = _best_shared(sampler, mixture, summary, objective)
             if (better := _maximise(sampler, shared, summary, objective)) is None:
-                return Climb(mixture, height, degenerate=True)
+                return EMRun(mixture, round_value, degenerate=True)
             mixture = better
-        if abs((value := height) - previous) < 1e-8 + 1e-12 * abs(value):
-            return Climb(mixture, value, converged=True)
-    return Climb(mixture, value)
+        if abs((value := round_value) - previous) < 1e-8 + 1e-12 * abs(value):
+            return EMRun(mixture, value, converged=True)
+    return EMRun(mixture, value)
 
 
-def _maximise(sampler: Sampler, shared: Array, summary: Summary, objective: str) -> Mixtures | None:
-    """The better mixture, unless a component has collapsed."""
-    prior, counts, alpha, used = sampler.prior, summary[0], sampler.concentration, shared.copy()
-    extra, weights, least = 0.0, counts + alpha, 0.0
+def _maximise(
+    sampler: MixtureSampler, shared: Array, summary: ComponentSummary, objective: Goal
+) -> Mixtures | None:
+    """Take the M step, or return None if a component has collapsed.
+
+    Each covariance is the conjugate posterior's scale over its degrees of freedom plus an offset,
+    which makes it the mode, the maximum likelihood, or the inverse of the expected precision.
+    """
+    prior = sampler.prior
+    counts = summary.counts
+    alpha = sampler.concentration
+    in_force = shared.copy()
+    nu_offset, weights, least_weight = 0.0, counts + alpha, 0.0
     if objective == "map":
-        extra, weights, least = prior.block + 1 + prior.copies(sampler.k), counts + alpha - 1, 1e-3
+        nu_offset = prior.block + 1 + prior.copies(sampler.k)
+        weights = counts + alpha - 1
+        least_weight = 1e-3
     elif objective == "mle":
-        used[KAPPA] = used[SCALE:] = 0.0
-        extra, weights = sampler.d - prior.block - shared[NU], counts
-        least = 0.5 + (0 if prior.tied else prior.block)
-    if not np.all(weights > least):
+        in_force[KAPPA] = in_force[SCALE:] = 0.0
+        nu_offset = sampler.d - prior.block - shared[NU]
+        weights = counts
+        least_weight = 0.5 + (0 if prior.tied else prior.block)
+    if not np.all(weights > least_weight):
         return None
-    (centres, scales, nus), _ = posteriors(prior, used, summary)
-    covs = symmetric(scales) / (nus + extra)[:, None, None]
+    (centres, scales, nus), _ = posteriors(prior, in_force, summary)
+    covs = symmetric(scales) / (nus + nu_offset)[:, None, None]
     if not (np.all(factors.diagonal(covs) > 1e-22) and factors.is_definite(covs, 1e-11)):
         return None
     parts = np.log(weights / weights.sum()), centres, factors.whitener(covs), shared
@@ -101,11 +135,19 @@ def _maximise(sampler: Sampler, shared: Array, summary: Summary, objective: str)
     return Mixtures(*(part[None] for part in (*parts, occupied)))
 
 
-def _best_shared(sampler: Sampler, mixture: Mixtures, summary: Summary, objective: str) -> Array:
-    """With the components integrated out: jointly, the mode would make them all alike."""
+def _best_shared(
+    sampler: MixtureSampler, mixture: Mixtures, summary: ComponentSummary, objective: Goal
+) -> Array:
+    """Update `shared` with the components integrated out, since a joint mode would make them all alike.
+
+    Line searches give df and nu. Kappa and the scale are the means of their truncated Gamma
+    conditionals.
+    """
     from scipy.optimize import minimize_scalar
 
-    prior, shared, d = sampler.prior, mixture.shared[0].copy(), sampler.d
+    prior = sampler.prior
+    shared = mixture.shared[0].copy()
+    d = sampler.d
 
     def tune(at: int, log_likelihood: Callable[[], float]) -> None:
         def loss(log_excess: float) -> float:
@@ -123,31 +165,33 @@ def _best_shared(sampler: Sampler, mixture: Mixtures, summary: Summary, objectiv
     if prior.learned[NU]:
         tune(NU, lambda: posteriors(prior, shared, summary)[1])
     (centres, scales, nus), _ = posteriors(prior, shared, summary)
-    full = summary[0] >= min(0.5, summary[0].max())
-    precisions = np.linalg.inv(symmetric(scales[full]) / nus[full, None, None])
-    gaps, rates, unused = centres[full] - prior.centre, prior.rates.copy(), d - prior.block
+    is_occupied = summary.counts >= min(0.5, summary.counts.max())
+    precisions = np.linalg.inv(symmetric(scales[is_occupied]) / nus[is_occupied, None, None])
+    gaps = centres[is_occupied] - prior.centre
+    rates = prior.rates.copy()
+    outside_block = d - prior.block
     squares = np.einsum("ki,kij,kj", gaps, precisions, gaps)
-    rates[KAPPA] += (squares + np.sum(d / (shared[KAPPA] + summary[1][full]))) / 2
-    traces = factors.diagonal(precisions).sum(axis=0) / (full.sum() if prior.tied else 1)
-    stretch = (shared[NU] - unused) / (prior.floors[NU] - unused)
+    rates[KAPPA] += (squares + np.sum(d / (shared[KAPPA] + summary.totals[is_occupied]))) / 2
+    traces = factors.diagonal(precisions).sum(axis=0) / (is_occupied.sum() if prior.tied else 1)
+    stretch = (shared[NU] - outside_block) / (prior.floors[NU] - outside_block)
     rates[SCALE:] += stretch * traces[: len(rates) - SCALE] / 2
     which = np.r_[KAPPA, SCALE : len(rates)]
-    shapes = _shapes(sampler, shared, int(full.sum()))[which]
+    shapes = _shapes(sampler, shared, int(is_occupied.sum()))[which]
     logs = [log_gamma_integral(shapes + up, rates[which], prior.floors[which]) for up in (1, 0)]
     shared[which] = np.exp(logs[0] - logs[1])
     return shared
 
 
-def _shapes(sampler: Sampler, shared: Array, occupied: int) -> Array:
-    """Of the Gamma posteriors of kappa and the scale, given so many components."""
+def _shapes(sampler: MixtureSampler, shared: Array, occupied: int) -> Array:
+    """Return the shapes of the Gamma conditionals of kappa and the scale, given so many components."""
     prior, shapes = sampler.prior, sampler.prior.shapes.copy()
     shapes[KAPPA] += occupied * sampler.d / 2
     shapes[SCALE:] += (1 if prior.tied else occupied) * (shared[NU] - sampler.d + prior.block) / 2
     return shapes
 
 
-def _log_prior_of_mode(sampler: Sampler, mixture: Mixtures) -> float:
-    """As a density of the weights and covariances, and not of the free vector."""
+def _log_prior_of_mode(sampler: MixtureSampler, mixture: Mixtures) -> float:
+    """Return the log prior as a density of the weights and covariances, and not of the free vector."""
     prior = sampler.prior
     powers = (2 * prior.block - np.arange(sampler.d) % prior.block) / prior.copies(sampler.k)
     jacobian = np.sum(np.log(factors.diagonal(mixture.roots)) * powers) - mixture.log_weights.sum()

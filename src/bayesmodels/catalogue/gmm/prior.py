@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.gmm.values import Units
+from bayesmodels.catalogue.gmm.values import ColumnUnits
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.factors import outer
 
@@ -18,7 +18,13 @@ type MixturePrior = priors.NormalInverseWishart | priors.LearnedNormalInverseWis
 COVARIANCES = ("full", "tied", "diag", "spherical")
 COMPONENTS = ("normal", "student_t")
 KAPPA, NU, DF, SCALE = range(4)
-"""Places in `shared`. The rest of it multiplies the scale's diagonal."""
+"""Places in `shared`, the vector of the parameters that belong to no one component.
+
+They are the precision of a mean relative to its rows, the inverse Wishart's degrees of freedom and
+the Student t's. From `SCALE` on come the multiples of the scale's diagonal.
+"""
+MOST_CONCENTRATION = 1e12
+"""Beyond this, rounding in the log-gammas of the Dirichlet's constant would show in the evidence."""
 DF_PRIOR = 2.0, 0.1, 1.0
 """The shape, rate and floor of the t's degrees of freedom (Juárez and Steel 2010)."""
 
@@ -31,23 +37,28 @@ class Hyperprior(NamedTuple):
     """
 
     centre: Array
+    """The prior mean of each component's mean: (d,)."""
     scale: Array
-    """The identity, if the scale is learned."""
+    """The inverse Wishart's (d, d) scale, or the identity if the scale is learned."""
     learned: Array
     shapes: Array
     rates: Array
     floors: Array
     block: int
-    """The side of a block: d or 1."""
+    """The side of a block of the covariance: d, or 1 if it is diagonal."""
     tied: bool
     spherical: bool
 
     @classmethod
     def of(
-        cls, prior: MixturePrior, units: Units, covariance: str, components: str
+        cls, prior: MixturePrior, units: ColumnUnits, covariance: str, components: str
     ) -> "Hyperprior":
-        d, variances, spherical = len(units.unit), units.unit**2, covariance == "spherical"
+        """Put a user's prior into standard units, for this structure and kind of component."""
+        d = len(units.unit)
+        variances = units.unit**2
+        spherical = covariance == "spherical"
         block = d if covariance in ("full", "tied") else 1
+        # A row for each element of `shared`: its shape, rate and floor. A shape of zero fixes it.
         scale, gammas = np.eye(d), np.zeros((SCALE + d, 3))
         gammas[:, 2] = 1.0, prior.nu, np.inf, *np.ones(d)
         if isinstance(prior, priors.NormalInverseWishart):
@@ -67,20 +78,21 @@ class Hyperprior(NamedTuple):
         if components == "student_t":
             gammas[DF] = DF_PRIOR
         shapes, rates, floors = gammas[: SCALE + (1 if spherical else d)].T.copy()
-        centre, tied = units.standard(prior.array("mean", (d,), "x")), covariance == "tied"
+        centre = units.standard(prior.array("mean", (d,), "x"))
+        tied = covariance == "tied"
         return cls(centre, scale, shapes > 0, shapes, rates, floors, block, tied, spherical)
 
     def copies(self, k: int) -> int:
-        """How many times each free entry of the covariances stands in those of k components."""
+        """Return how many times each free entry stands in the covariances of k components."""
         return k if self.tied else len(self.centre) if self.spherical else 1
 
     def n_parameters(self, k: int) -> int:
-        """Of k components, without their weights."""
+        """Count the free parameters of k components, without their weights."""
         d = len(self.centre)
         return k * d + k * d * (self.block + 1) // 2 // self.copies(k) + int(self.learned[DF])
 
     def first_guess(self, variance: float) -> Array:
-        """Values of `shared` that suit round clusters with this variance."""
+        """Return values of `shared` from which to start, for round clusters with this variance."""
         excess = np.full(len(self.floors), variance)
         excess[:SCALE] = min(variance, 0.1), self.floors[NU] / 2, 8.0
         return self.floors + self.learned * excess

@@ -1,4 +1,4 @@
-"""What a fitted mixture offers beyond every other fit."""
+"""A fitted mixture: the clusters of its rows, its humps and its plot."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,9 @@ from bayesmodels.reports.findings import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+SHOWN_DRAWS = 400
+"""The draws behind a plot or a report. More would not visibly change either."""
 
 
 @record()
@@ -75,11 +78,13 @@ class MixtureFit(MultivariateFit):
         [[1.0, 0.0], [0.5, 0.5]]
         """
         table = self._rows(x)
-        chances = responsibilities(self.posterior.draws, table.values)
+        probabilities = responsibilities(self.posterior.draws, table.values)
         if merged:
-            chances = np.column_stack([chances[:, hump].sum(axis=1) for hump in self.humps])
-        columns = pd.RangeIndex(chances.shape[1], name="hump" if merged else "component")
-        return pd.DataFrame(chances, table.index.copy(), columns)
+            probabilities = np.column_stack(
+                [probabilities[:, hump].sum(axis=1) for hump in self.humps]
+            )
+        columns = pd.RangeIndex(probabilities.shape[1], name="hump" if merged else "component")
+        return pd.DataFrame(probabilities, table.index.copy(), columns)
 
     def labels(self, x: Any = None, *, merged: bool = False) -> pd.Series:
         """The most probable component of each row.
@@ -102,30 +107,30 @@ class MixtureFit(MultivariateFit):
         >>> fit.labels([9.0, 3.0]).tolist()
         [1, 0]
         """
-        chances = self.responsibilities(x, merged=merged)
-        return chances.idxmax(axis="columns").rename(chances.columns.name)
+        probabilities = self.responsibilities(x, merged=merged)
+        return probabilities.idxmax(axis="columns").rename(probabilities.columns.name)
 
     def plot(self) -> "Figure":
         """The clusters with their 95% ellipses or, for one column, the density over the data."""
         from bayesmodels.reports import clusters
 
-        table, draws = self.problem.table, thin(self.posterior.draws, 400)
+        table = self.problem.table
+        draws = thin(self.posterior.draws, SHOWN_DRAWS)
         if len(table.columns) == 1:
             parts = draws["weights"], draws["means"][..., 0], draws["covariances"][..., 0, 0] ** 0.5
             df = draws.get("df", np.full(len(parts[0]), np.inf))
             return clusters.density_figure(table.values[:, 0], *parts, df, table.columns[0])
-        values, mixture = (
-            table.values[clusters.some_rows(len(table.values))],
-            typical(self.posterior.draws),
-        )
+        values = table.values[clusters.some_rows(len(table.values))]
+        mixture = typical(self.posterior.draws)
         labels = responsibilities(draws, values).argmax(axis=1)
         parts = mixture["weights"], mixture["means"], mixture["covariances"]
         mean_df = float(mixture.get("df", np.inf))
-        apart = finding.separation(mixture)
-        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns, apart)
+        separations = finding.separation(mixture)
+        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns, separations)
 
     @property
     def _other_shapes(self) -> OtherShapes:
+        """The options to suggest if a check fails: those that were not weighed already."""
         weighed = [fit.problem for fit in self.comparison.fits.values()]
         has_larger = any(problem.k > self.k for problem in weighed)
         has_t = any(problem.components == "student_t" for problem in weighed)
@@ -137,7 +142,10 @@ class MixtureFit(MultivariateFit):
         from bayesmodels.reports.canvas import some_rows
 
         table, draws = self.problem.table, self.posterior.draws
-        chances = responsibilities(thin(draws, 400), table.values[some_rows(len(table.values))])
+        probabilities = responsibilities(
+            thin(draws, SHOWN_DRAWS), table.values[some_rows(len(table.values))]
+        )
         chosen = self.candidates and len({fit.k for fit in self.candidates.fits.values()}) > 1
-        about = table.columns, len(self.humps), bool(chosen)
-        return finding.finding(typical(draws), chances, *about, self.plot)
+        return finding.finding(
+            typical(draws), probabilities, table.columns, len(self.humps), bool(chosen), self.plot
+        )

@@ -6,10 +6,12 @@ from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_sum_e
 from bayesmodels.families.mixtures.components import Normal, StudentT
 from bayesmodels.numerics.marginals import Mixture
 
-MOST_DRAWS, FEWEST_DRAWS = 1000, 100
-"""Those that a membership is averaged over. They give it to about 0.01 and 0.03 at worst."""
+MOST_DRAWS = 1000
+"""Averaging over this many draws gives a row's membership to about 0.01."""
+FEWEST_DRAWS = 100
+"""Even a long table gets this many, which give a membership to about 0.03."""
 MOST_TERMS = 2e7
-"""Of draws x rows, which take about a second for each component."""
+"""The limit on draws x rows. This many take about a second for each component."""
 
 
 def log_terms(draws: Draws, values: Array) -> Array:
@@ -28,21 +30,25 @@ def memberships(draws: Draws, values: Array) -> Array:
 
 def responsibilities(draws: Draws, values: Array) -> Array:
     """Average the `memberships` over the posterior: (rows, k)."""
-    few = thin(draws, int(np.clip(MOST_TERMS / len(values), FEWEST_DRAWS, MOST_DRAWS)))
-    parts = blocks(len(values), few["means"].size)
-    return np.vstack([memberships(few, values[rows]).mean(axis=0).T for rows in parts])
+    thinned = thin(draws, int(np.clip(MOST_TERMS / len(values), FEWEST_DRAWS, MOST_DRAWS)))
+    parts = blocks(len(values), thinned["means"].size)
+    return np.vstack([memberships(thinned, values[rows]).mean(axis=0).T for rows in parts])
 
 
 def gap_marginals(draws: Draws, values: Array) -> Mixture:
     """Return the distribution of each missing cell, given the rest of its row."""
-    few = thin(draws, MOST_DRAWS)
-    return _component(few).gap_marginals(few, values, memberships(few, values) / count_draws(few))
+    thinned = thin(draws, MOST_DRAWS)
+    return _component(thinned).gap_marginals(
+        thinned, values, memberships(thinned, values) / count_draws(thinned)
+    )
 
 
 def draw_gaps(draws: Draws, values: Array, rng: np.random.Generator) -> Array:
     """Draw each row's component, and then its missing cells: (draws, rows, columns)."""
-    chances = memberships(draws, values)
-    labels = np.sum(chances.cumsum(axis=1)[:, :-1] < rng.random(chances[:, :1].shape), axis=1)
+    probabilities = memberships(draws, values)
+    labels = np.sum(
+        probabilities.cumsum(axis=1)[:, :-1] < rng.random(probabilities[:, :1].shape), axis=1
+    )
     return _component(draws).draw_gaps(draws, values, labels, rng)
 
 

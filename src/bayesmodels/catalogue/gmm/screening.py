@@ -12,19 +12,26 @@ from bayesmodels.engines.base import Sampling
 from bayesmodels.results.selection import Candidate
 
 TRIES = 3
+"""The scattered starts for each k, besides those made from the fit of the k before."""
+
+
+PATIENCE = 3
+"""An open search stops once this many larger k in a row have failed to beat the best."""
 
 
 @dataclass(frozen=True, eq=False)
-class Screened(Candidate):
+class ScreenedMixture(Candidate):
     """A candidate with a variational fit, and its bound on the log evidence."""
 
     problem: MixtureProblem
     mixture: Mixtures | None = None
     bound: float = -np.inf
     hopeless: bool = False
+    """Whether its bound is so low that it will not be sampled."""
 
     @property
     def merit(self) -> float:
+        """Its bound plus its log prior probability, by which candidates are ranked."""
         return self.bound + self.log_prior
 
     @property
@@ -40,52 +47,60 @@ class Screened(Candidate):
 
 
 def log_prior_of_k(k: int) -> float:
-    """Poisson with mean one (Nobile 2005), up to a constant: p(k) is proportional to 1 / k!."""
+    """Return log p(k), up to a constant, for a Poisson with mean one (Nobile 2005): p(k) ∝ 1 / k!."""
     return -lgamma(k + 1)
 
 
-def unscreened(kind: MixtureProblem, log_odds: float, k: int) -> Screened:
+def unscreened(kind: MixtureProblem, log_odds: float, k: int) -> ScreenedMixture:
+    """Return the candidate with k components of a kind that has these log prior odds, as yet unfitted."""
     problem = replace(kind, k=k)
-    return Screened(problem.description.name, problem, log_odds + log_prior_of_k(k))
+    return ScreenedMixture(problem.description.name, problem, log_odds + log_prior_of_k(k))
 
 
 def screen(
     kind: MixtureProblem, sizes: Sequence[int], whole: bool, sampling: Sampling
-) -> list[Screened]:
-    """Variational fits of the `whole` list, or until three in a row have brought nothing."""
-    found: list[Screened] = []
+) -> list[ScreenedMixture]:
+    """Fit each of the `sizes` variationally: the `whole` list, or until larger ones stop gaining."""
+    candidates: list[ScreenedMixture] = []
     for k in sizes:
-        found.append(
-            searched(unscreened(kind, 0.0, k), TRIES, found[-1] if found else None, sampling)
+        candidates.append(
+            searched(
+                unscreened(kind, 0.0, k), TRIES, candidates[-1] if candidates else None, sampling
+            )
         )
-        if not whole and len(found) > leader_of(found) + 3:
+        if not whole and len(candidates) > leader_of(candidates) + PATIENCE:
             break
-    return _backwards(found, sampling)
+    return _backwards(candidates, sampling)
 
 
 def with_heavy_tails(
-    kind: MixtureProblem, log_odds: float, twins: Sequence[Screened], sampling: Sampling
-) -> list[Screened]:
-    """Heavier tails never need more components, and can start from the normal `twins`."""
-    found = [
+    kind: MixtureProblem, log_odds: float, twins: Sequence[ScreenedMixture], sampling: Sampling
+) -> list[ScreenedMixture]:
+    """Screen a Student-t kind, starting from the fits of its normal `twins`.
+
+    Heavier tails never need more components, so it stops at the best of those.
+    """
+    candidates = [
         searched(unscreened(kind, log_odds, twin.problem.k), 0, twin, sampling)
         for twin in twins[: leader_of(twins) + 1]
     ]
-    return _backwards(found, sampling)
+    return _backwards(candidates, sampling)
 
 
-def _backwards(screened: Sequence[Screened], sampling: Sampling) -> list[Screened]:
-    """Each again from the next larger, since a spare component helps a search to find the others."""
-    found = list(screened)
-    for i in reversed(range(min(leader_of(found) + 1, len(found) - 1))):
-        found[i] = searched(found[i], 0, found[i + 1], sampling)
-    return found
+def _backwards(screened: Sequence[ScreenedMixture], sampling: Sampling) -> list[ScreenedMixture]:
+    """Search for each again from the next larger, since a spare component helps to find the others."""
+    candidates = list(screened)
+    for i in reversed(range(min(leader_of(candidates) + 1, len(candidates) - 1))):
+        candidates[i] = searched(candidates[i], 0, candidates[i + 1], sampling)
+    return candidates
 
 
 def searched(
-    candidate: Screened, tries: int, near: Screened | None, sampling: Sampling
-) -> Screened:
-    """The candidate after a search from so many scattered starts, and from a neighbour's fit."""
+    candidate: ScreenedMixture, tries: int, near: ScreenedMixture | None, sampling: Sampling
+) -> ScreenedMixture:
+    """Search from so many scattered starts and from a neighbour's fit, and keep the result if it is
+    better.
+    """
     problem = candidate.problem
     searching = problem.starting_near(near.mixture if near else None)
     mixture, bound = searching.screened(tries, sampling.rng("screen", problem.k, tries))
@@ -94,5 +109,6 @@ def searched(
     return replace(candidate, mixture=mixture, bound=bound)
 
 
-def leader_of(candidates: Sequence[Screened]) -> int:
+def leader_of(candidates: Sequence[ScreenedMixture]) -> int:
+    """Return the position of the candidate with the highest merit."""
     return int(np.argmax([candidate.merit for candidate in candidates]))

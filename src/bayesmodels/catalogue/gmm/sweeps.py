@@ -1,10 +1,16 @@
-"""The Gibbs sweep of a mixture, in Numba: labels, then components, then what those share."""
+"""Kernels for the Gibbs sweeps of a mixture: labels, then components, then what those share.
+
+There are k components in d columns. `filled` holds all the rows as (d, rows), with those that have
+gaps last and their missing cells drawn. `incomplete` holds those rows as (rows, d), with NaN.
+`shared` holds kappa, nu, df and the scale, as `prior` lays them out. A Student-t row is a normal
+one with a Gamma(df / 2, df / 2) precision of its own.
+"""
 
 import numpy as np
 from numpy.random import Generator
 
 from bayesmodels.catalogue.gmm import conjugate, likelihood
-from bayesmodels.catalogue.gmm.conjugate import Posteriors, Summary
+from bayesmodels.catalogue.gmm.conjugate import ComponentPosteriors, ComponentSummary
 from bayesmodels.catalogue.gmm.likelihood import BLOCK
 from bayesmodels.catalogue.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
 from bayesmodels.catalogue.gmm.reallocation import reallocate, reassign
@@ -13,7 +19,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.compiled import add_multiple, dot, draw_gamma, inner, kernel
 
 STEPS = 2.5, 0.5
-"""Of Metropolis moves in the log: one for a parameter that the data leave loose, one for a tight."""
+"""The sds of two Metropolis moves in the log: for a parameter that the data leave loose, and a tight one."""
 
 
 @kernel
@@ -33,12 +39,16 @@ def run(
     For each draw it gives a tally of how many of the `thin` sweeps had 0, 1, ..., k components
     occupied. `rates` are the chances that a sweep calls `reallocate` and `reassign`.
     """
-    (size, k, d), rows, shared = draws.means.shape, filled.shape[1], state.shared[0]
+    size, k, d = draws.means.shape
+    rows = filled.shape[1]
+    shared = state.shared[0]
     tally = np.zeros((size, k + 1))
-    labels, squares, precisions = np.empty(rows, np.int64), np.empty(rows), np.zeros(rows)
+    labels = np.empty(rows, np.int64)
+    squares = np.empty(rows)
+    precisions = np.zeros(rows)
     for n in range(rows):
         precisions[n] = 1.0
-    room = np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k)
+    posteriors = ComponentPosteriors(np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k))
     for s in range(size):
         for _ in range(thin):
             draw_labels(filled, incomplete, state, labels, squares, rng)
@@ -50,7 +60,7 @@ def run(
             if rng.random() < rates[1]:
                 reassign(prior, concentration, shared, filled, precisions, labels, summary, rng)
                 summary = summarise(filled, precisions, prior.learned[DF], labels, k)
-            _draw_parameters(prior, concentration, summary, state, room, rng)
+            _draw_parameters(prior, concentration, summary, state, posteriors, rng)
             tally[s, int(state.occupied[0])] += 1
         draws.occupied[s] = state.occupied[0]
         for i in range(len(shared)):
@@ -81,31 +91,33 @@ def draw_labels(
     complete = filled.shape[1] if incomplete is None else filled.shape[1] - len(incomplete)
     df = state.shared[0, DF]
     parts = likelihood.log_peaks(state.log_weights[0], roots), means, roots, df
-    shares, each, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
-    left = work[-1]
+    shares = np.empty((k, BLOCK))
+    block_squares = np.empty((k, BLOCK))
+    work = np.empty((d + 2, BLOCK))
+    remaining = work[-1]
     for start in range(0, complete, BLOCK):
         count = min(BLOCK, complete - start)
-        likelihood.block_densities(filled, start, count, parts, shares, each, work)
+        likelihood.block_densities(filled, start, count, parts, shares, block_squares, work)
         likelihood.normalise_block(shares, count, work)
-        own = labels[start : start + count]
+        block_labels = labels[start : start + count]
         for n in range(count):
-            left[n], own[n] = left[n] * rng.random(), 0
+            remaining[n], block_labels[n] = remaining[n] * rng.random(), 0
         for c in range(k - 1):
             share = shares[c]
             for n in range(count):
-                left[n] -= share[n]
-                own[n] += left[n] >= 0
+                remaining[n] -= share[n]
+                block_labels[n] += remaining[n] >= 0
         for n in range(count if df < np.inf else 0):
-            squares[start + n] = each[own[n], n]
+            squares[start + n] = block_squares[block_labels[n], n]
     if incomplete is not None:
-        room = likelihood.row_room(k, d)
-        chance, distances, residuals, spreads, _, _ = room
+        scratch = likelihood.row_scratch(k, d)
+        probabilities, distances, residuals, spreads, _, _ = scratch
         for n in range(len(incomplete)):
-            _, cells = likelihood.row_densities(incomplete[n], parts, room)
-            c, rest = 0, rng.random() - chance[0]
+            _, cells = likelihood.row_densities(incomplete[n], parts, scratch)
+            c, rest = 0, rng.random() - probabilities[0]
             while rest >= 0 and c < k - 1:
                 c += 1
-                rest -= chance[c]
+                rest -= probabilities[c]
             square = distances[c]
             width = 1.0 if df == np.inf else _draw_precision(df, cells, square, rng) ** -0.5
             for m in range(d - cells):
@@ -119,11 +131,18 @@ def draw_labels(
 
 
 @kernel
-def summarise(x: Array, precisions: Array, weighted: bool, labels: Array, k: int) -> Summary:
-    """Rows are gathered by label, a stretch at a time, so that sums vectorise within the cache."""
+def summarise(
+    x: Array, precisions: Array, weighted: bool, labels: Array, k: int
+) -> ComponentSummary:
+    """Return the sufficient statistics of each component's rows, `weighted` by their precisions or not.
+
+    Rows are gathered by label, a stretch at a time, so that sums vectorise within the cache. Each
+    stretch's mean and scatter are merged into the running ones, so no large sums are subtracted.
+    """
     d, rows = x.shape
     counts, totals, means = np.zeros(k), np.zeros(k), np.zeros((k, d))
-    scatters, work = np.zeros((k, d, d)), np.empty((d + 2, min(rows, 8 * BLOCK)))
+    scatters = np.zeros((k, d, d))
+    work = np.empty((d + 2, min(rows, 8 * BLOCK)))
     members, sizes = np.empty((k, work.shape[1]), np.uint64), np.empty(k, np.int64)
     gaps = np.empty(d)
     for start in range(0, rows, work.shape[1]):
@@ -133,15 +152,19 @@ def summarise(x: Array, precisions: Array, weighted: bool, labels: Array, k: int
             members[labels[n], sizes[labels[n]]] = n
             sizes[labels[n]] += 1
         for c in range(k):
-            count, own, weights, scaled, total = sizes[c], members[c], work[d], work[d + 1], 0.0
+            count = sizes[c]
+            member_rows = members[c]
+            weights = work[d]
+            scaled = work[d + 1]
+            total = 0.0
             for n in range(count):
-                weights[n] = precisions[own[n]] if weighted else 1.0
+                weights[n] = precisions[member_rows[n]] if weighted else 1.0
                 total += weights[n]
             share = total / max(totals[c] + total, 1e-300)
             for i in range(d if count else 0):
                 column, residual, mean = x[i], work[i], 0.0
                 for n in range(count):
-                    residual[n] = column[own[n]]
+                    residual[n] = column[member_rows[n]]
                     mean += weights[n] * residual[n]
                 mean /= total
                 for n in range(count):
@@ -153,26 +176,33 @@ def summarise(x: Array, precisions: Array, weighted: bool, labels: Array, k: int
                     between = totals[c] * share * gaps[i] * gaps[j]
                     scatters[c, i, j] += dot(scaled[:count], work[j]) + between
             counts[c], totals[c] = counts[c] + count, totals[c] + total
-    return counts, totals, means, scatters
+    return ComponentSummary(counts, totals, means, scatters)
 
 
 @inner
 def _draw_parameters(
     prior: Hyperprior,
     concentration: float,
-    summary: Summary,
+    summary: ComponentSummary,
     state: Mixtures,
-    room: Posteriors,
+    posteriors: ComponentPosteriors,
     rng: Generator,
 ) -> None:
+    """Draw nu, the weights, the components, kappa and the scale into `state`, given the labels."""
     weights, means, roots = state.log_weights[0], state.means[0], state.roots[0]
-    shared, counts, (k, d), total = state.shared[0], summary[0], means.shape, 0.0
+    shared = state.shared[0]
+    counts = summary.counts
+    k, d = means.shape
+    total = 0.0
     if prior.learned[NU]:  # with the components integrated out, since they would pin it down
-        height = conjugate.log_marginal(prior, shared, summary, room)
+        log_density = conjugate.log_marginal(prior, shared, summary, posteriors)
         for step in STEPS:
-            old, hurdle = shared[NU], _propose(prior, shared, NU, step, rng)
-            new = conjugate.log_marginal(prior, shared, summary, room)
-            shared[NU], height = (shared[NU], new) if new - height > hurdle else (old, height)
+            old = shared[NU]
+            least_gain = _propose(prior, shared, NU, step, rng)
+            new = conjugate.log_marginal(prior, shared, summary, posteriors)
+            shared[NU], log_density = (
+                (shared[NU], new) if new - log_density > least_gain else (old, log_density)
+            )
     state.occupied[0] = 0
     for c in range(k):
         weights[c] = draw_gamma(concentration + counts[c], rng)
@@ -182,17 +212,17 @@ def _draw_parameters(
         weights[c] = np.log(weights[c] / total)
     # Empty components are integrated out, and drawn last: they would only hold the scale back.
     for empty in range(2 if state.occupied[0] < k else 1):
-        conjugate.condition(prior, shared, summary, room)
+        conjugate.condition(prior, shared, summary, posteriors)
         for c in range(k):
             if prior.tied and c > 0:
                 for i in range(d):
                     for j in range(d):
                         roots[c, i, j] = roots[0, i, j]
             elif empty == (counts[c] == 0 and not prior.tied):
-                conjugate.draw_root(prior, room[1][c], room[2][c], roots[c], rng)
+                conjugate.draw_root(prior, posteriors.scales[c], posteriors.nus[c], roots[c], rng)
             if empty == (counts[c] == 0):
-                kappa = shared[KAPPA] + summary[1][c]
-                conjugate.draw_mean(room[0][c], kappa, roots[c], means[c], rng)
+                kappa = shared[KAPPA] + summary.totals[c]
+                conjugate.draw_mean(posteriors.centres[c], kappa, roots[c], means[c], rng)
         if prior.learned[SCALE] and not empty:
             conjugate.draw_kappa_and_scale(prior, counts, means, roots, shared, rng)
 
@@ -201,20 +231,23 @@ def _draw_parameters(
 def _draw_tails(
     prior: Hyperprior, shared: Array, squares: Array, precisions: Array, rng: Generator
 ) -> None:
-    """Draw df with the rows' precisions integrated out, and then those."""
+    """Draw df with the rows' precisions integrated out, and then draw those precisions."""
     d, rows = len(prior.centre), len(squares)
-    height = _log_t(shared[DF], d, squares)
+    log_density = _log_t(shared[DF], d, squares)
     for step in STEPS:
         old = shared[DF]
-        hurdle = _propose(prior, shared, DF, step * min(0.6, 15 / np.sqrt(rows)), rng)
+        least_gain = _propose(prior, shared, DF, step * min(0.6, 15 / np.sqrt(rows)), rng)
         new = _log_t(shared[DF], d, squares)
-        shared[DF], height = (shared[DF], new) if new - height > hurdle else (old, height)
+        shared[DF], log_density = (
+            (shared[DF], new) if new - log_density > least_gain else (old, log_density)
+        )
     for n in range(rows):
         precisions[n] = _draw_precision(shared[DF], d, squares[n], rng)
 
 
 @inner
 def _log_t(df: float, d: int, squares: Array) -> float:
+    """Return the log density of standard Student-t rows with these squared distances."""
     total, product = 0.0, 1.0
     for n in range(len(squares)):
         product *= 1 + squares[n] / df
@@ -225,13 +258,19 @@ def _log_t(df: float, d: int, squares: Array) -> float:
 
 @inner
 def _draw_precision(df: float, cells: int, square: float, rng: Generator) -> float:
+    """Draw a row's precision from Gamma((df + cells) / 2, (df + squared distance) / 2)."""
     return 2 * draw_gamma((df + cells) / 2, rng) / (df + square)
 
 
 @inner
 def _propose(prior: Hyperprior, shared: Array, at: int, step: float, rng: Generator) -> float:
-    """Move one element of `shared`, and give what the log likelihood must gain for that to stand."""
-    old, floor, move = shared[at], prior.floors[at], step * rng.standard_normal()
+    """Move one element of `shared` by a random walk in the log of its excess over its floor.
+
+    It returns how much the log likelihood must gain for Metropolis to accept the move.
+    """
+    old = shared[at]
+    floor = prior.floors[at]
+    move = step * rng.standard_normal()
     shared[at] = new = floor + (old - floor) * np.exp(move)
     gain = (prior.shapes[at] - 1) * np.log(new / old) - prior.rates[at] * (new - old) + move
     return np.log(rng.random()) - gain
