@@ -90,14 +90,14 @@ def _prior() -> dict[str, Any]:
 
 def _our_likelihood(y: np.ndarray, seasonal: int | None) -> tuple[Callable[[], Any], np.ndarray]:
     """The kernel at `SDS`, and the covariance of its first state."""
-    from bayesmodels.catalogue.kalman import _problem
-    from bayesmodels.catalogue.kalman.kernel import log_likelihood
+    from bayesmodels.catalogue.kalman.likelihood import log_likelihood
+    from bayesmodels.catalogue.kalman.options import checked_problem
     from bayesmodels.core.arrays import as_draws
 
-    passes = _problem(y, True, seasonal, 0, None, _prior(), None).passes
-    layout, root = passes.layout, passes.layout.known.start_root
+    state_space = checked_problem(y, True, seasonal, 0, None, _prior(), None).state_space
+    layout, root = state_space.layout, state_space.layout.known.start_root
     parameters = layout.parameters(layout.learned(as_draws(SDS))[0])
-    return lambda: log_likelihood(parameters, passes.data, layout.sizes), root @ root.T
+    return lambda: log_likelihood(parameters, state_space.data, layout.sizes), root @ root.T
 
 
 def _peer_model(y: np.ndarray) -> tuple[Any, Any]:

@@ -49,6 +49,6 @@ def run(job: Job, record: Record) -> None:
 
 def _options_of(fit: bm.Fit) -> dict[str, object]:
     """The arguments with which `kalman.fit` makes the structure that `auto` chose."""
-    form = fit.problem.form
+    form = fit.problem.specification
     options = {name: getattr(form, name) for name in ("trend", "ar", "log", "breaks")}
     return options | {"seasonal": list(form.seasons) or form.seasonal or None}

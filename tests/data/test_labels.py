@@ -10,6 +10,7 @@ import pytest
 
 import bayesmodels as bm
 from bayesmodels import beta_bernoulli, dirichlet_categorical, kalman, linear, priors
+from bayesmodels.catalogue.kalman.options import checked_problem
 from bayesmodels.data.series import read_series
 
 rng = np.random.default_rng(0)
@@ -124,9 +125,9 @@ def test_the_parts_of_a_system_and_its_priors_are_matched_by_label():
     with pytest.raises(bm.DataError, match="lacks 'c'"):
         kalman.fit(NAMED.rename(columns={"a": "c"}), system=mixed)
     noise = {"observation_sd": priors.HalfNormal({"b": 2, "a": 1})}
-    learned = kalman._problem(NAMED, 0, 0, 0, None, noise, kalman.System(1, 1, 1, None, 0, 1))
+    learned = checked_problem(NAMED, 0, 0, 0, None, noise, kalman.System(1, 1, 1, None, 0, 1))
     assert learned.prior["observation_sd"].sigma == (1, 2)
-    model = kalman._problem(Y, False, None, 0, NAMED, {"coef": priors.Normal(MEAN[::-1])}, None)
+    model = checked_problem(Y, False, None, 0, NAMED, {"coef": priors.Normal(MEAN[::-1])}, None)
     assert model.prior["coef"].mu == (5, -5)
 
 

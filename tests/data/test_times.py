@@ -9,6 +9,7 @@ from scipy import stats
 
 import bayesmodels as bm
 from bayesmodels import kalman
+from bayesmodels.catalogue.kalman.options import checked_problem
 from bayesmodels.data.series import read_series
 
 N, ABSENT = 60, [1, 9, 10, 25]
@@ -232,7 +233,7 @@ def test_a_calendar_cycle_on_working_times_counts_the_others_as_gaps(index, seas
     spaced = pd.period_range if isinstance(index, pd.PeriodIndex) else pd.date_range
     every = spaced(index[0], index[-1], freq=unit)
     ours, filled = (
-        kalman._problem(each, False, seasonal, 0, None, None, None)
+        checked_problem(each, False, seasonal, 0, None, None, None)
         for each in (y, y.reindex(every))
     )
     assert list(ours.data.table.index) == list(every)
@@ -247,7 +248,7 @@ def test_a_calendar_cycle_on_working_times_counts_the_others_as_gaps(index, seas
 )
 def test_any_other_cycle_counts_working_times(index, seasonal):
     y = pd.Series(np.random.default_rng(0).normal(size=len(index)), index)
-    assert len(kalman._problem(y, False, seasonal, 0, None, None, None).data) == len(y)
+    assert len(checked_problem(y, False, seasonal, 0, None, None, None).data) == len(y)
 
 
 @pytest.mark.xdist_group("kalman")
@@ -288,7 +289,7 @@ def test_a_daily_peak_keeps_its_local_hour(start):
 def test_the_likelihood_across_a_change_is_that_of_effects_by_local_hour(zone):
     y = _peaked("2021-03-26", 24 * 11, zone)
     y.iloc[[5, 60]] = np.nan
-    model = kalman._problem(y, False, 24, 0, None, None, None)
+    model = checked_problem(y, False, 24, 0, None, None, None)
     draws = {"sigma_obs": [0.3], "sigma_level": [0.1], "sigma_seasonal": [0.0]}
     level, effect = model.prior["initial_level"], model.prior["initial_seasonal"].sigma
     t = np.flatnonzero(y.notna())

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, stats
 
-from bayesmodels import kalman
+from bayesmodels.catalogue.kalman.options import checked_problem
 
 
 def random_parts(rng, states, series):
@@ -51,7 +51,7 @@ def log_density(y, mean, cov):
 
 def problem(y, trend=False, seasonal=None, ar=0, regressors=None, prior=None, system=None, **more):
     """The checked model, unfitted."""
-    return kalman._problem(y, trend, seasonal, ar, regressors, prior, system, **more)
+    return checked_problem(y, trend, seasonal, ar, regressors, prior, system, **more)
 
 
 def structural(rng, times, obs, level, trend=None, seasonal=0):

@@ -1,17 +1,21 @@
 """Averages over structures, for one series and for many."""
 
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import pytest
+from checks import assert_evidence
 from kalman.oracle import structural
 from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
+from bayesmodels.catalogue.kalman import choosing
+from bayesmodels.engines import adaptive
 
 pytestmark = pytest.mark.xdist_group("kalman")
 
@@ -53,6 +57,33 @@ def test_rough_evidences_are_within_their_errors(fit):
         rough = fit.comparison.fits[name]
         full = bm.results.entry.fit_problem(type(rough), rough.problem, "auto", fit.sampling)
         assert abs(rough.evidence().log - full.evidence().log) < 0.05 + 4 * rough.evidence().se
+
+
+def test_a_rough_fit_that_misses_the_mode_is_marked_unreliable(monkeypatch):
+    sound = kalman.auto(SALES, random_seed=0).comparison
+    name, rough_fit = sound.ranked[1], choosing.rough_fit
+
+    def misled(kind, candidate, batched, sampling):
+        if candidate.name == name:
+            batched = replace(batched, peaks=[(at + 6, root / 100) for at, root in batched.peaks])
+        return rough_fit(kind, candidate, batched, sampling)
+
+    monkeypatch.setattr(choosing, "rough_fit", misled)
+    astray = kalman.auto(SALES, random_seed=0).comparison
+    assert astray.table.log_evidence[name] < sound.table.log_evidence[name] - 5
+    assert sound.table.reliable[name] and not astray.table.reliable[name]
+    assert not astray.fits[name].diagnostics.ok
+
+
+def test_contenders_whose_rough_fits_have_few_effective_draws_are_fitted_in_full(monkeypatch):
+    sound = kalman.auto(SALES, random_seed=0).comparison
+    monkeypatch.setattr(adaptive, "ROUGH_DRAWS", 8)
+    monkeypatch.setattr(adaptive, "ROUGH_ESS", 0)
+    starved = kalman.auto(SALES, random_seed=0).comparison
+    for name in starved.ranked[:5]:  # at most three could be refitted for their probability alone
+        expected, evidence = sound.fits[name].evidence(), starved.fits[name].evidence()
+        assert evidence.se < 0.03
+        assert_evidence(evidence, expected.log, known_to=expected.se)
 
 
 def test_later_rows_are_scored_by_the_average(fit):

@@ -60,9 +60,9 @@ def test_the_chances_and_the_smoothed_level_average_over_histories(small):
     model, draws, kinds, logs, levels = small
     weights, seen = np.exp(logs - logsumexp(logs)), ~np.isnan(Y)
     expected = np.einsum("h,htk->tk", weights, kinds[..., None] == range(3))
-    found = model.passes.particles.chances(draws)
+    found = model.state_space.break_filter.chances(draws)
     np.testing.assert_allclose(found[seen], expected, atol=4 * 0.5 / np.sqrt(COPIES))
-    mean, sd = (each[seen, 0] for each in model.passes.components(draws, smoothed=True))
+    mean, sd = (each[seen, 0] for each in model.state_space.components(draws, smoothed=True))
     assert np.all(np.abs(mean - weights @ levels) < 4 * sd / np.sqrt(COPIES))
 
 

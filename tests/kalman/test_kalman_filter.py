@@ -12,7 +12,7 @@ from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.kernel import log_likelihood
+from bayesmodels.catalogue.kalman.likelihood import log_likelihood
 from bayesmodels.core.arrays import as_draws
 
 pytestmark = pytest.mark.xdist_group("kalman")
@@ -108,9 +108,11 @@ def test_the_gradient_in_every_entry_matches_finite_differences(states, series):
     parts, y, _ = known(states, series, times=30)
     y = np.vstack([y, np.random.default_rng(0).normal(size=(200, series)), y])
     parts["observation_cov"] = np.diag(np.diag(parts["observation_cov"]))
-    passes = problem(y, system=kalman.System(**parts)).passes
-    flat = passes.layout.constants
-    assert_gradient(np.r_[flat, flat], passes.data, np.r_[passes.layout.sizes, : len(flat)])
+    state_space = problem(y, system=kalman.System(**parts)).state_space
+    flat = state_space.layout.constants
+    assert_gradient(
+        np.r_[flat, flat], state_space.data, np.r_[state_space.layout.sizes, : len(flat)]
+    )
 
 
 def test_every_component_together_has_the_right_density_and_gradient():
@@ -144,7 +146,9 @@ def test_every_component_together_has_the_right_density_and_gradient():
         log_density(y, mean, cov), rel=1e-9
     )
     layout = model.layout
-    assert_gradient(layout.parameters(layout.learned(draws)[0]), model.passes.data, layout.sizes)
+    assert_gradient(
+        layout.parameters(layout.learned(draws)[0]), model.state_space.data, layout.sizes
+    )
 
 
 def many_digit_trend(y, process, noise, first):
@@ -185,10 +189,10 @@ def test_it_is_stable_with_variances_twelve_orders_apart(process, noise, first):
 
 @pytest.mark.parametrize("bad", [0.0, np.nan, np.inf, 1e200])
 def test_a_bad_point_is_rejected_and_not_raised(bad):
-    passes = problem(np.random.default_rng(0).normal(size=20), ar=1).passes
+    state_space = problem(np.random.default_rng(0).normal(size=20), ar=1).state_space
     for learned in ([bad, bad, bad, 0.5], [1, 1, 1, 1.0]):
-        parameters = passes.layout.parameters(np.array(learned))
-        value, gradient = log_likelihood(parameters, passes.data, passes.layout.sizes)
+        parameters = state_space.layout.parameters(np.array(learned))
+        value, gradient = log_likelihood(parameters, state_space.data, state_space.layout.sizes)
         assert value == -np.inf
         assert not gradient.any()
 
@@ -209,7 +213,7 @@ def test_a_known_system_is_a_whole_fit(reference, tmp_path):
     assert copy.forecast(3).to_frame().equals(fit.forecast(3).to_frame())
     rival = kalman.fit(flow, system=kalman.System(1, 0, 1, 15099, 0, 1e7))
     assert bm.compare({"moving": fit, "fixed": rival}).best == "moving"
-    early = kalman.fit(flow[:80], system=fit.problem.form.system)
+    early = kalman.fit(flow[:80], system=fit.problem.specification.system)
     assert early.update(flow[80:]).evidence().log == pytest.approx(fit.evidence().log)
     gained = early.log_predictive(flow[80:]).sum()
     assert early.evidence().log + gained == pytest.approx(fit.evidence().log)

@@ -1,31 +1,19 @@
 """Linear-Gaussian state-space models: hidden states that move in time, seen through noise."""
 
-import numbers
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.catalogue.kalman import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.kalman.choosing import choose
-from bayesmodels.catalogue.kalman.general import General, general
-from bayesmodels.catalogue.kalman.many import SeriesFits, fit_each
-from bayesmodels.catalogue.kalman.problem import KalmanProblem
+from bayesmodels.catalogue.kalman.many_series import SeriesFits, fit_automatically
+from bayesmodels.catalogue.kalman.options import checked_periods, checked_problem
 from bayesmodels.catalogue.kalman.result import KalmanFit
-from bayesmodels.catalogue.kalman.seasons import Season, periods_of, read_cycles, read_seasons
-from bayesmodels.catalogue.kalman.structural import (
-    Components,
-    TrendKind,
-    refuse_constant,
-    structural,
-)
-from bayesmodels.catalogue.kalman.structures import Structures
+from bayesmodels.catalogue.kalman.seasons import Season, SeasonalOption
+from bayesmodels.catalogue.kalman.structural import TrendKind
 from bayesmodels.catalogue.kalman.system import System
 from bayesmodels.core.executors import Workers, as_executor
-from bayesmodels.data.series import read_series, separate_series
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
-from bayesmodels.errors import DataError
+from bayesmodels.priors import ScalarPrior
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:
@@ -33,17 +21,15 @@ if TYPE_CHECKING:
 
 __all__ = ["Season", "System", "auto", "build", "fit"]
 
-type Seasonal = float | Season | Sequence[float | Season] | None
-
 
 @entry
 def fit(
     y: Any,
     trend: TrendKind = False,
-    seasonal: Seasonal = None,
+    seasonal: SeasonalOption = None,
     ar: int = 0,
     regressors: Any = None,
-    prior: Any = None,
+    prior: Mapping[str, ScalarPrior] | None = None,
     *,
     log: bool = False,
     breaks: bool = False,
@@ -104,7 +90,7 @@ def fit(
     [2.0]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    problem = _problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
+    problem = checked_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
     return fit_problem(KalmanFit, problem, method, sampling)
 
 
@@ -149,29 +135,19 @@ def auto(
     >>> fit.forecast(4).quantile(0.5).round(-1).tolist()
     [10.0, 30.0, 20.0, 40.0]
     """
-    sampling, pool = (
-        Sampling.checked(draws, chains, random_seed, progressbar),
-        as_executor(executor),
-    )
-    periods: tuple[float, ...] = () if seasonal is None else (1.0,)
-    if not (seasonal is None or (isinstance(seasonal, numbers.Real) and seasonal in (0, 1))):
-        if any(each != Season(each.period) for each in read_seasons(seasonal)):
-            raise DataError("auto chooses the harmonics itself. Give seasonal= only the periods.")
-        periods = tuple(periods_of(read_seasons(seasonal))) or periods
-    if len(columns := separate_series(y)) == 1:
-        return _auto(periods, regressors, sampling, y)
-    each = partial(_auto, periods, regressors, replace(sampling, progressbar=False))
-    return fit_each(each, columns, pool, sampling.progressbar)
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    pool = as_executor(executor)
+    return fit_automatically(y, checked_periods(seasonal), regressors, sampling, pool)
 
 
 @entry
 def build(
     y: Any,
     trend: TrendKind = False,
-    seasonal: Seasonal = None,
+    seasonal: SeasonalOption = None,
     ar: int = 0,
     regressors: Any = None,
-    prior: Any = None,
+    prior: Mapping[str, ScalarPrior] | None = None,
     *,
     log: bool = False,
     breaks: bool = False,
@@ -193,35 +169,6 @@ def build(
     >>> bm.kalman.build([1.0, 3.0, 2.0, 5.0, 4.0], trend=True).free_RVs
     [sigma_obs, sigma_level, sigma_trend]
     """
-    return build_model(_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks))
-
-
-def _auto(periods: tuple[float, ...], regressors: Any, sampling: Sampling, y: Any) -> KalmanFit:
-    return choose(KalmanFit, Structures(read_series(y, regressors, periods), periods), sampling)
-
-
-def _problem(
-    y: Any,
-    trend: Any,
-    seasonal: Any,
-    ar: Any,
-    regressors: Any,
-    prior: Any,
-    system: Any,
-    log: Any = False,
-    breaks: Any = False,
-) -> KalmanProblem:
-    cycles = read_cycles(seasonal)
-    if system is not None and (trend or cycles or ar or log or breaks or regressors is not None):
-        raise DataError(
-            "A system is the whole model, so it cannot be combined with trend, seasonal, ar, "
-            "regressors, log or breaks. Write them into its matrices, or leave it out."
-        )
-    series = read_series(y, regressors, periods_of(cycles))
-    form: Components | General
-    if system is None:
-        form = structural(series, trend, cycles, ar, log, breaks)
-        refuse_constant(series)
-    else:
-        form = general(system, series)
-    return KalmanProblem(series, form, form.completed(prior, series))
+    return build_model(
+        checked_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
+    )

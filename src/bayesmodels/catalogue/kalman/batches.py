@@ -1,4 +1,4 @@
-"""A layout at many values of its unknowns at once: what `lanes` takes, and what it gives."""
+"""Filtering one model at many values of its parameters: the inputs and outputs of `batched_filter`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,25 +6,45 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmodels.catalogue.kalman.lanes import Pattern, Work, filter_all, new_work
-from bayesmodels.catalogue.kalman.layout import Layout, Matrices
+from bayesmodels.catalogue.kalman.batched_filter import (
+    LaneState,
+    SystemPattern,
+    filter_all,
+    new_lane_state,
+)
+from bayesmodels.catalogue.kalman.layout import Matrices, SystemLayout
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.core.threads import in_threads
 
 THREAD_NANOSECONDS = 5e6
-"""The work that is worth a task of its own."""
+"""The least work that repays handing a task to a thread."""
 
 
-class Passed(NamedTuple):
-    """For each system. With columns for the regressors, y is less the regression already."""
+MOST_LANES = 128
+"""More systems side by side spread the cost of each loop, for as long as they fit in the cache."""
+MANY_STATES = 45
+"""With more states than this, only half as many lanes fit."""
+LANE_MULTIPLE = 32
+"""Lanes come in multiples of this, so that the vectorised loops leave no remainder."""
+FEWEST_PADDED = 8
+"""Fewer systems than this get one lane each, since padding would waste most of the work."""
+
+
+class BatchFiltered(NamedTuple):
+    """What the filter gives for each system, from its innovations v and their variances F.
+
+    The columns are y, less the regression at the system's coefficients, and then any regressors
+    that were filtered too.
+    """
 
     log_scale: Array
-    """The log likelihood, were all the innovations zero."""
+    """The sum of -log(2 pi F) / 2, which is the log likelihood if every v is zero: (systems,)."""
     squares: Array
     """The sum of v v' / F over time: (systems, columns, columns)."""
     mean: Array
-    """Of each cell at the last times, given those before it: (systems, times, series)."""
+    """The forecast of each cell at the last times, from the cells before: (systems, times, series)."""
     variance: Array
+    """The variance of each of those forecasts."""
 
     @property
     def log_likelihood(self) -> Array:
@@ -32,69 +52,102 @@ class Passed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    layout: Layout
+class BatchedSystem:
+    """A model, prepared for the batched filter.
 
-    def run(self, draws: Draws, data: Array, last: int = 0, regress: bool = False) -> Passed:
-        """Keep the forecasts of the `last` times. To `regress` is to filter the regressors too."""
-        learned, series = self.completed(self.layout.learned(draws)), len(self.layout.known.offset)
-        count, columns = len(learned), 1 + regress * len(self.layout.known.coef)
-        # More lanes spread the cost of each loop, for as long as they fit in the cache.
-        lanes = min(128 if len(self.pattern.source) <= 45 else 64, 32 * -(-count // 32))
-        lanes = count if count < 8 else lanes
-        size = lanes * int(1 + THREAD_NANOSECONDS / (lanes * self.step_cost * len(data)))
+    That filter reads every entry of the matrices from a table with a column for each lane. Row 0
+    holds zero, the next rows the entries that vary between systems, and the rest the distinct
+    constants.
+    """
 
-        def work(start: int) -> tuple[Array, ...]:
-            own = learned[start : start + size]
-            scales, squares = np.empty(len(own)), np.empty((len(own), columns, columns))
-            ahead = np.empty((2, len(own), last, series))
-            filter_all(self.pattern, self.work(columns, lanes), own, data, scales, squares, ahead)
+    layout: SystemLayout
+
+    def run(self, draws: Draws, data: Array, last: int = 0, regress: bool = False) -> BatchFiltered:
+        """Filter (times, series + regressors) data under each draw.
+
+        It keeps the forecasts of the `last` times. With `regress` the regressors are filtered as
+        further columns, which gives the normal equations of their coefficients.
+        """
+        learned = self.completed(self.layout.learned(draws))
+        series = len(self.layout.known.offset)
+        count = len(learned)
+        columns = 1 + regress * len(self.layout.known.coef)
+        lanes = self._lanes(count)
+        task_size = lanes * int(1 + THREAD_NANOSECONDS / (lanes * self.step_cost * len(data)))
+
+        def filter_task(start: int) -> tuple[Array, ...]:
+            task_rows = learned[start : start + task_size]
+            scales, squares = np.empty(len(task_rows)), np.empty((len(task_rows), columns, columns))
+            ahead = np.empty((2, len(task_rows), last, series))
+            filter_all(
+                self.pattern,
+                self.new_state(columns, lanes),
+                task_rows,
+                data,
+                scales,
+                squares,
+                ahead,
+            )
             return scales, squares, *ahead
 
-        parts = in_threads(work, range(0, count, size))
-        return Passed._make(map(np.concatenate, zip(*parts, strict=True)))
+        parts = in_threads(filter_task, range(0, count, task_size))
+        return BatchFiltered._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _lanes(self, count: int) -> int:
+        """Return how many of `count` systems to filter side by side."""
+        if count < FEWEST_PADDED:
+            return count
+        most = MOST_LANES if len(self.pattern.source) <= MANY_STATES else MOST_LANES // 2
+        return min(most, LANE_MULTIPLE * -(-count // LANE_MULTIPLE))
 
     def completed(self, learned: Array) -> Array:
-        """The rows of the table that differ between systems, from the layout's: (draws, entries)."""
-        found, lags = learned.copy(), self.layout.lags
+        """Return the table's varying rows, (draws, entries), from the layout's learned entries.
+
+        An autoregression's partial autocorrelations become its coefficients, and the root of its
+        stationary covariance is appended.
+        """
+        entries, lags = learned.copy(), self.layout.lags
         if not lags:
-            return found
+            return entries
         places = self.pattern.places
         cells = places.transition[-lags, -lags:] - 1
-        found[:, cells], root = _autoregression(found[:, cells])
-        root *= found[:, places.process_root[-lags, -lags] - 1, None, None]
-        return np.ascontiguousarray(np.hstack([found, root[:, np.tri(lags, dtype=bool)]]))
+        entries[:, cells], root = _autoregression(entries[:, cells])
+        root *= entries[:, places.process_root[-lags, -lags] - 1, None, None]
+        return np.ascontiguousarray(np.hstack([entries, root[:, np.tri(lags, dtype=bool)]]))
 
-    def work(self, columns: int, lanes: int) -> Work:
-        """With the constants at the end of its table."""
+    def new_state(self, columns: int, lanes: int) -> LaneState:
+        """Allocate the filter's state, with the constants already in its table."""
         constants = self._constants[0]
-        work = new_work(self.pattern, 1 + self._varying + len(constants), columns, lanes)
-        work.table[1 + self._varying :] = constants[:, None]
-        return work
+        state = new_lane_state(self.pattern, 1 + self._varying + len(constants), columns, lanes)
+        state.table[1 + self._varying :] = constants[:, None]
+        return state
 
     @cached_property
     def step_cost(self) -> float:
-        """Roughly the nanoseconds that a time takes, for each system."""
+        """Roughly the nanoseconds that one time takes, for each system."""
         pattern, m = self.pattern, len(self.pattern.source)
         moved = np.count_nonzero(pattern.places.transition[pattern.moving])
         return 4 + 0.15 * m * (m * len(pattern.seen) / 2 + pattern.seen.sum() + 1.5 * moved)
 
     @cached_property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> SystemPattern:
+        """Where each entry is in the table, and which rows of the transition need multiplying."""
         layout, (constants, labels) = self.layout, self._constants
         flat = np.where(layout.constants == 0, 0, 1 + self._varying + labels)
-        slots = layout.sizes[4:]
+        slots = layout.learned_places
         flat[slots] = 1 + np.arange(len(slots))
         parts = np.split(flat, np.cumsum([part.size for part in layout.known])[:-1])
         places = Matrices._make(
-            a.reshape(b.shape) for a, b in zip(parts, layout.known, strict=True)
+            a.reshape(known.shape) for a, known in zip(parts, layout.known, strict=True)
         )
         if lags := layout.lags:
-            own = np.arange(1 + len(slots), 1 + self._varying)
-            places.start_root[-lags:, -lags:][np.tril_indices(lags)] = own
-        transition, turning = places.transition, np.array(layout.turning, np.int64)
+            root_rows = np.arange(1 + len(slots), 1 + self._varying)
+            places.start_root[-lags:, -lags:][np.tril_indices(lags)] = root_rows
+        transition = places.transition
+        rotating = np.array(layout.rotating, np.int64)
         source = np.full(len(transition), -1)
-        source[turning], source[turning + 1] = turning, turning + 1
+        source[rotating], source[rotating + 1] = rotating, rotating + 1
+        # A row whose only entry is a constant one copies a state, and can take over its storage.
         for i, row in enumerate(transition):
             (cells,) = np.nonzero(row)
             if len(cells) == 1 and source[i] < 0 and cells[0] not in source:
@@ -102,24 +155,33 @@ class Batch:
                 source[i] = cells[0] if constant >= 0 and constants[constant] == 1 else -1
         moving = np.flatnonzero(source < 0)
         source[moving] = np.setdiff1d(np.arange(len(source)), source)
-        seen, shocks = places.observation != 0, (places.process_root != 0).astype(float)
-        seen[:, turning] = seen[:, turning + 1] = True
+        seen = places.observation != 0
+        shocks = (places.process_root != 0).astype(float)
+        seen[:, rotating] = seen[:, rotating + 1] = True
         shocked = np.ascontiguousarray(np.argwhere(np.tril(shocks @ shocks.T)))
-        return Pattern(places, moving, source, turning, seen, shocked)
+        return SystemPattern(places, moving, source, rotating, seen, shocked)
 
     @cached_property
     def _constants(self) -> tuple[Array, Array]:
+        """The distinct constants of the matrices, and which of them each entry is."""
         return np.unique(self.layout.constants, return_inverse=True)
 
     @property
     def _varying(self) -> int:
-        return len(self.layout.sizes[4:]) + self.layout.lags * (self.layout.lags + 1) // 2
+        """The number of the table's rows that differ between systems."""
+        return len(self.layout.learned_places) + self.layout.lags * (self.layout.lags + 1) // 2
 
 
 def _autoregression(partials: Array) -> tuple[Array, Array]:
-    """As `matrices.autoregression`, for rows of partial autocorrelations."""
+    """Run the Durbin-Levinson recursion on (systems, order) partial autocorrelations.
+
+    It returns the coefficients and, for innovations of unit variance, the Cholesky factor of the
+    stationary covariance of `order` successive values: (systems, order, order).
+    """
     count, order = partials.shape
-    coefficients, root, sd = 0 * partials, np.zeros((count, order, order)), np.ones(count)
+    coefficients = 0 * partials
+    root = np.zeros((count, order, order))
+    sd = np.ones(count)
     for k in range(order):
         root[:, k] = np.einsum("cl,clj->cj", coefficients[:, :k], root[:, :k][:, ::-1])
         root[:, k, k] = sd

@@ -1,4 +1,4 @@
-"""A series' answer: its forecast, or what its regressors do."""
+"""The headline of a series' report: its forecast, or what its regressors do."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -23,25 +23,31 @@ from bayesmodels.results.prediction import Prediction
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LIKELY_BREAK, MOST_STEPS = 0.5, 12
+LIKELY_BREAK = 0.5
+"""A break is reported if it is more likely than not."""
+MOST_STEPS = 12
+"""The longest forecast in a report: a year of months, and still a short table."""
 
 
 def forecast_finding(
     data: pd.DataFrame, ahead: Prediction, breaks: str, plot: Callable[[], "Figure"]
 ) -> Finding:
+    """Describe the forecast `ahead` of `data`. `breaks` is a sentence on any breaks, or empty."""
     shape = len(ahead.index), -1
-    ends = [np.reshape(each, shape) for each in (ahead.quantile(0.5), *ahead.interval())]
-    times, name, seen = _times(ahead.index), data.columns[0], data.iloc[:, 0].dropna()
+    ends = [np.reshape(end, shape) for end in (ahead.quantile(0.5), *ahead.interval())]
+    times = _times(ahead.index)
+    name = data.columns[0]
+    observed = data.iloc[:, 0].dropna()
     spans = {
-        time + f", {column}" * (data.shape[1] > 1): Span(*(each[t, j] for each in ends))
+        (f"{time}, {column}" if data.shape[1] > 1 else time): Span(*(end[t, j] for end in ends))
         for t, time in enumerate(times)
         for j, column in enumerate(data.columns)
     }
-    first, last = (Span(*(each[t, 0] for each in ends)) for t in (0, -1))
-    later = f", and {last} for {times[-1]}" * (len(times) > 1)
+    first, last = (Span(*(end[t, 0] for end in ends)) for t in (0, -1))
+    later = f", and {last} for {times[-1]}" if len(times) > 1 else ""
     sentence = (
         f"The forecast of {name} is {first} for {times[0]}{later}. "
-        f"Its last value was {seen.iloc[-1]:,.7g}. {breaks}"
+        f"Its last value was {observed.iloc[-1]:,.7g}. {breaks}"
     )
     story = f"The forecast is the middle of the range: as likely too high as too low. {ahead.note}"
     return Finding(
@@ -60,7 +66,11 @@ def regressors_finding(
     breaks: str,
     plot: Callable[[], "Figure"],
 ) -> Finding:
-    """There is no forecast without the regressors' future values. `slopes` has a column of draws each."""
+    """Describe each regressor's link with the series, the clearest first.
+
+    It stands in place of a forecast, which would need their future values. `slopes` has a column of
+    draws for each regressor, and `spreads` holds their ranges.
+    """
     spans = {}
     for (regressor, draws), spread in zip(slopes.items(), spreads, strict=True):
         change = draws.to_numpy() * (step := round_step(spread or 1.0))
@@ -68,8 +78,9 @@ def regressors_finding(
         spans[f"{regressor} is higher by {step:g}"] = regressor, span
     spans = dict(sorted(spans.items(), key=lambda pair: pair[1][1].doubt))
     where, (first, span) = next(iter(spans.items()))
-    verdicts = {regressor: clarity(each.doubt) for regressor, each in spans.values()}
-    verdict, direction = verdicts.pop(first), "higher" if span.middle > 0 else "lower"
+    verdicts = {regressor: clarity(interval.doubt) for regressor, interval in spans.values()}
+    verdict = verdicts.pop(first)
+    direction = "higher" if span.middle > 0 else "lower"
     sentence = f"Where {where}, {name} is {direction} by {span.size}."
     if span.ends() and verdict == "unclear":
         sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
@@ -87,19 +98,24 @@ def regressors_finding(
 
 
 def horizon(rows: int) -> int:
+    """Return how many steps a report forecasts: a fifth of the series, up to `MOST_STEPS`."""
     return int(np.clip(rows // 5, 1, MOST_STEPS))
 
 
 def likely_breaks(chances: pd.DataFrame) -> str:
+    """Say where the series probably has breaks, given the table of `KalmanFit.breaks`."""
     times = np.array(_times(chances.index))
     shifts, outliers = (times[chances[kind] > LIKELY_BREAK] for kind in ("level_shift", "outlier"))
-    found = [f"The level probably shifted at {joined(shifts)}."] * bool(len(shifts))
-    found += [f"There are probably outliers at {joined(outliers)}."] * bool(len(outliers))
-    return " ".join(found) or "No single time is more likely than not to have a break."
+    sentences = []
+    if len(shifts):
+        sentences.append(f"The level probably shifted at {joined(shifts)}.")
+    if len(outliers):
+        sentences.append(f"There are probably outliers at {joined(outliers)}.")
+    return " ".join(sentences) or "No single time is more likely than not to have a break."
 
 
 def _times(index: pd.Index) -> list[str]:
-    """With no midnights, nor days if all are the first of a month."""
+    """Format times briefly: without midnights, and without days if all are the first of a month."""
     texts = list(index.to_flat_index().astype(str))
     monthly = len(texts) > 1 and all(len(text) == 10 and text.endswith("-01") for text in texts)
     return (

@@ -6,66 +6,90 @@ import numpy as np
 
 from bayesmodels.catalogue.kalman.advice import advice
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
-from bayesmodels.catalogue.kalman.structural import Components
+from bayesmodels.catalogue.kalman.structural import StructuralModel
 from bayesmodels.core.arrays import Array, Draws, blocks, thin
 from bayesmodels.data.steps import calendar_periods
 from bayesmodels.results.checks import REPLICATES, Statistic, shape_of
 
-FEWEST_ROWS, MOST_LAGS, CHECKED_DRAWS = 8, 10, 25
+FEWEST_ROWS = 8
+"""With fewer innovations than this, no check could tell a fault from chance."""
+MOST_LAGS = 10
+"""The lags in the Ljung-Box statistic. More would dilute the first few, where most faults show."""
+CHECKED_DRAWS = 25
+"""Each costs a run of the filter, and the statistics vary little between draws."""
 
 
 def statistics(
     problem: KalmanProblem, draws: Draws, rng: np.random.Generator
 ) -> Iterator[Statistic]:
-    """Each is its median over some draws, against that of normal noise with the same gaps."""
+    """Yield each check of the standardised innovations.
+
+    The observed value is the median over a few draws. Its reference distribution comes from
+    independent normal noise with the same gaps.
+    """
     from bayesmodels.catalogue.kalman import states
 
-    passes, table = problem.passes, problem.data.table
+    state_space, table = problem.state_space, problem.data.table
     errors = np.array(
-        [states.innovations(*each) for each in passes.given(thin(draws, CHECKED_DRAWS))]
+        [
+            states.innovations(system, data)
+            for system, data in state_space.given(thin(draws, CHECKED_DRAWS))
+        ]
     )
-    errors = passes.as_observed(errors, table.index)
+    errors = state_space.as_observed(errors, table.index)
     # The first rows only settle the states, whose prior is wide.
-    is_structural = isinstance(problem.form, Components)
-    settling = len(passes.layout.known.start) - passes.layout.lags if is_structural else 1
+    is_structural = isinstance(problem.specification, StructuralModel)
+    settling = len(state_space.layout.known.start) - state_space.layout.lags if is_structural else 1
     if len(problem.times) < settling + FEWEST_ROWS:
         return
     errors = errors[:, problem.times[settling] : problem.times[-1] + 1]
-    gaps, periods = np.isnan(errors[0]), calendar_periods(table.index, problem.data.step)
+    gaps = np.isnan(errors[0])
+    periods = calendar_periods(table.index, problem.data.step)
     lags = [round(period) for period in periods if period < len(gaps) / 2]
     with np.errstate(all="ignore"):
         observed = _measure(errors, lags)
         simulated = [
             _measure(
-                np.where(gaps, np.nan, rng.normal(size=(some.stop - some.start, *gaps.shape))), lags
+                np.where(gaps, np.nan, rng.normal(size=(block.stop - block.start, *gaps.shape))),
+                lags,
             )
-            for some in blocks(REPLICATES, gaps.size)
+            for block in blocks(REPLICATES, gaps.size)
         ]
-    cures = advice(problem)
+    remedies = advice(problem)
     for name, values in observed.items():
-        copies, things = (
-            np.vstack([each[name] for each in simulated]),
-            list(map(repr, table.columns)),
-        )
-        yield Statistic(name, np.median(values, axis=0), copies, *cures[name], things)
+        replicated = np.vstack([measures[name] for measures in simulated])
+        series_names = list(map(repr, table.columns))
+        yield Statistic(name, np.median(values, axis=0), replicated, *remedies[name], series_names)
 
 
 def _measure(errors: Array, seasons: list[int]) -> dict[str, Array]:
-    """From (data sets, times, series), each statistic as (data sets, series)."""
-    shape, seen = shape_of(errors), ~np.isnan(errors[0])
-    unit = np.nan_to_num((errors - shape["level"][:, None]) / shape["dispersion"][:, None])
+    """Compute each statistic, (data sets, series), of (data sets, times, series) innovations.
+
+    `seasons` are the lags of the calendar's cycles. The noise's change is the log ratio of the sums
+    of squares in the last third and the first.
+    """
+    shape, is_observed = shape_of(errors), ~np.isnan(errors[0])
+    standardised = np.nan_to_num((errors - shape["level"][:, None]) / shape["dispersion"][:, None])
 
     def ljung_box(lags: range | list[int]) -> Array:
-        pairs = [np.maximum(np.sum(seen[lag:] & seen[:-lag], axis=0), 1) for lag in lags]
-        sums = [np.einsum("dts,dts->ds", unit[:, lag:], unit[:, :-lag]) for lag in lags]
+        pairs = [
+            np.maximum(np.sum(is_observed[lag:] & is_observed[:-lag], axis=0), 1) for lag in lags
+        ]
+        sums = [
+            np.einsum("dts,dts->ds", standardised[:, lag:], standardised[:, :-lag]) for lag in lags
+        ]
         return np.sum(np.square(sums) / np.array(pairs)[:, None], axis=0)
 
-    place = np.cumsum(seen, axis=0) / seen.sum(axis=0)
-    early, late = (np.sum(unit**2 * part, axis=1) for part in (place <= 1 / 3, place > 2 / 3))
+    elapsed = np.cumsum(is_observed, axis=0) / is_observed.sum(axis=0)
+    early, late = (
+        np.sum(standardised**2 * part, axis=1) for part in (elapsed <= 1 / 3, elapsed > 2 / 3)
+    )
     return {
         "bias": shape["level"],
         "dispersion": shape["dispersion"],
-        "autocorrelation": ljung_box(range(1, 1 + int(np.clip(len(seen) // 5, 1, MOST_LAGS)))),
+        "autocorrelation": ljung_box(
+            range(1, 1 + int(np.clip(len(is_observed) // 5, 1, MOST_LAGS)))
+        ),
         **({"season": ljung_box(seasons)} if seasons else {}),
         "changing noise": np.log(late / early),
         "tails": shape["tails"],

@@ -1,4 +1,4 @@
-"""What either kind of model comes down to: some unknowns, and their places in the matrices."""
+"""What every state-space model comes down to: some unknowns, and their places in the matrices."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,14 +12,28 @@ from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.engines.declared.parameters import Coords, Derived, Formula, Parameter
 
 BREAKS = ("outlier_rate", "sigma_outlier", "shift_rate", "sigma_shift")
-"""The unknowns of a model with breaks, as its filter takes them."""
+"""The parameters of a model with breaks, in the order in which its particle filter takes them."""
+
+
+STATES, SERIES, REGRESSORS, LAGS = range(4)
+"""The places of these counts in `SystemLayout.sizes`."""
+COUNTS = 4
+"""How many such counts come first in it."""
+ROUNDING_SHARE = 1e-13
+"""Both filters take a sum to be zero if it is below this share of its terms: some 500 roundings."""
+
+type Index = int | slice | Array | tuple[int | slice | Array, ...]
+"""Some cells of an array, as NumPy indexes them."""
 
 
 class Matrices(NamedTuple):
-    """A system, as the kernels hold it:
+    """A system as the kernels hold it, with states z, regressors x and standard normal e and e':
 
-    z_t = transition z_(t-1) + drift + process_root e_t          z_1 = start + start_root e_1
-    y_t = observation z_t + offset + x_t' coef + noise_sd * e'_t
+        z_t = transition z_(t-1) + drift + process_root e_t          z_1 = start + start_root e_1
+        y_t = observation z_t + offset + x_t' coef + noise_sd * e'_t
+
+    The first three are (states, states), `observation` is (series, states), and the rest are
+    vectors.
     """
 
     transition: Array
@@ -35,42 +49,45 @@ class Matrices(NamedTuple):
     @classmethod
     def zeros(cls, states: int, series: int, regressors: int) -> "Matrices":
         m, p = states, series
-        shapes: Any = (m, m), (m, m), (m, m), (p, m), m, m, p, p, regressors
+        shapes = (m, m), (m, m), (m, m), (p, m), (m,), (m,), (p,), (p,), (regressors,)
         return cls._make(map(np.zeros, shapes))
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
+class MatrixCells:
     """Some cells of one of the `Matrices`, and the unknown or the formula that fills them."""
 
     part: str
-    cells: Any
+    cells: Index
     source: str | Formula
 
     def values(self, unknowns: Mapping[str, Any], xp: ModuleType) -> Any:
+        """Evaluate the cells from the unknowns, which are arrays or graphs of the library `xp`."""
         return unknowns[self.source] if isinstance(self.source, str) else self.source(unknowns, xp)
 
 
-type Learned = Parameter | Derived | Entries
+type Learned = Parameter | Derived | MatrixCells
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class SystemLayout:
+    """A model's matrices, with the unknowns that fill some of their cells."""
+
     known: Matrices
-    """Its learned cells may hold anything."""
+    """The fixed entries. The learned cells may hold anything."""
     declared: Sequence[Learned]
     components: Mapping[str, Array]
-    """The combinations of states that users are shown. A "level" takes in the offset."""
+    """The weights on the states of each component that users see. A "level" takes in the offset."""
     lags: int = 0
     """How many of the last states are an autoregression."""
     centre: Array = field(default_factory=lambda: np.empty(0))
     """What is taken from the regressors before the kernels see them."""
     local_seasons: Mapping[str, Callable[[float], Array]] = field(default_factory=dict)
-    """The components that follow the local clock, each as its view of so many steps back."""
+    """For each season that follows the local clock, the weights of its effect so many steps back."""
     carries_noise: bool = False
     """Whether the last states, one for each series, are the observation noise."""
     notes: tuple[str, ...] = ()
-    turning: Sequence[int] = ()
+    rotating: Sequence[int] = ()
     """The first of each pair of states that only rotates, with equal noise in every direction."""
     log: bool = False
     """Whether the system describes the log of the series."""
@@ -78,49 +95,58 @@ class Layout:
 
     @cached_property
     def unknowns(self) -> list[Parameter]:
-        return [each for each in self.declared if isinstance(each, Parameter)]
+        return [item for item in self.declared if isinstance(item, Parameter)]
 
     @cached_property
     def derived(self) -> list[Derived]:
-        return [each for each in self.declared if isinstance(each, Derived)]
+        return [item for item in self.declared if isinstance(item, Derived)]
 
     @cached_property
-    def entries(self) -> list[Entries]:
-        return [each for each in self.declared if isinstance(each, Entries)]
+    def entries(self) -> list[MatrixCells]:
+        return [item for item in self.declared if isinstance(item, MatrixCells)]
 
     @cached_property
     def variables(self) -> list[Parameter | Derived]:
-        """In the order of a summary."""
+        """The unknowns and what is derived from them, in the order of a summary."""
         unknowns, derived = self.unknowns, self.derived
         return [*unknowns, *derived] if self.lags else [*derived, *unknowns]
 
     @property
     def coords(self) -> Coords:
-        return {dim: labels for each in self.variables for dim, labels in each.coords.items()}
+        return {
+            dim: labels for variable in self.variables for dim, labels in variable.coords.items()
+        }
 
     @cached_property
     def constants(self) -> Array:
+        """All the known matrices, flattened and laid end to end."""
         return np.concatenate([np.ravel(part) for part in self.known], dtype=float)
 
     @cached_property
     def sizes(self) -> Array:
+        """The numbers of states, series, regressors and AR lags, and then the `learned_places`."""
         places, used = {}, 0
         for name, part in self.known._asdict().items():
             places[name] = np.arange(used, used + part.size).reshape(part.shape)
             used += part.size
-        slots = [np.ravel(places[each.part][each.cells]) for each in self.entries]
+        slots = [np.ravel(places[entry.part][entry.cells]) for entry in self.entries]
         counts = [len(self.known.start), len(self.known.offset), len(self.known.coef), self.lags]
         return np.concatenate([counts, *slots], dtype=np.int64)
 
+    @property
+    def learned_places(self) -> Array:
+        """Where each learned entry goes among the `constants`: (entries,)."""
+        return self.sizes[COUNTS:]
+
     def learned(self, draws: Draws) -> Array:
-        """The learned entries: (draws, entries)."""
+        """Evaluate the learned entries at each draw: (draws, entries)."""
         count = count_draws(draws)
-        parts = [np.reshape(each.values(draws, np), (count, -1)) for each in self.entries]
+        parts = [np.reshape(entry.values(draws, np), (count, -1)) for entry in self.entries]
         return np.hstack([np.empty((count, 0)), *parts])
 
     def parameters(self, learned: Array) -> Array:
-        """One row of `learned`, as the kernels take it."""
+        """Join one row of `learned` to the constants, which gives the vector that the kernels take."""
         return np.concatenate([learned, self.constants])
 
     def with_derived(self, draws: Draws) -> dict[str, Array]:
-        return {**draws} | {each.name: each.formula(draws, np) for each in self.derived}
+        return {**draws} | {variable.name: variable.formula(draws, np) for variable in self.derived}

@@ -13,22 +13,25 @@ from bayesmodels.numerics.marginals import Marginals, Mixture, invert_cdf, poole
 
 @dataclass(frozen=True, eq=False)
 class LogNormals:
-    """Mixtures whose components are log-normal, or some of them normal: (components, m).
+    """Predictions of m cells, each a mixture whose components are log-normal, or some of them normal.
 
-    With an uncertain variance, the exponential has no mean: the draws' would be set by the wildest
-    of them. So `mean` and `sd` are fenced, as `numerics.fences` describes. The future level is an
-    unknown as much as the variances are, so the fence is that of the whole forecast.
+    With an uncertain variance, the exponential has no mean: that of the draws would be set by the
+    wildest of them. So `mean` and `sd` are those of min(value, fence), as `numerics.fences`
+    describes. The future level is an unknown as much as the variances are, so the fence is that of
+    the whole forecast.
     """
 
     centres: Array
+    """The mean of each underlying normal: (components, m), as are the `sds`."""
     sds: Array
     logged: Array
-    """For each component, whether those are of the log."""
+    """Whether each component's normal describes the log of the value: (components,)."""
     weights: Array
     discrete = False
 
     @classmethod
     def of(cls, centres: Array, sds: Array) -> "LogNormals":
+        """Make equally weighted mixtures that are wholly log-normal."""
         count = len(centres)
         return cls(centres, sds, np.ones(count, bool), np.full(count, 1 / count))
 
@@ -41,11 +44,12 @@ class LogNormals:
         return self._moments[1]
 
     def cdf(self, x: Array, which: Array) -> Array:
+        """Evaluate the distribution function of the cells `which`, each at its own x."""
         from scipy.special import ndtr
 
         with np.errstate(divide="ignore"):
-            own = np.where(self.logged[:, None], np.log(np.maximum(x, 0)), x)
-        return self.weights @ ndtr((own - self.centres[:, which]) / self.sds[:, which])
+            on_scale = np.where(self.logged[:, None], np.log(np.maximum(x, 0)), x)
+        return self.weights @ ndtr((on_scale - self.centres[:, which]) / self.sds[:, which])
 
     def quantile(self, q: float) -> Array:
         if self.logged.all():
@@ -70,18 +74,19 @@ class LogNormals:
         centre, sd = self.centres[self.logged], self.sds[self.logged]
         cap = self.fence
         z = (np.log(cap) - centre) / sd
-        # Those of min(value / cap, 1).
+        # The first two moments of min(value / cap, 1), from the log-normal's partial moments.
         first, second = (
             np.exp(-k * sd * z + (k * sd) ** 2 / 2 + log_ndtr(z - k * sd)) + ndtr(-z)
             for k in (1, 2)
         )
         means[self.logged] = cap * first
+        # For a tiny sd their difference is lost to rounding, and the delta method serves.
         variances[self.logged] = cap**2 * np.where(sd < 1e-5, sd**2, np.abs(second - first**2))
         return pooled_moments(self.weights, means, variances)
 
 
 def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
-    """The predictions of several models, of either scale, as one mixture with one fence."""
+    """Pool the predictions of several models, of either scale, into one mixture with one fence."""
     fields = []
     for part, weight in zip(parts, weights, strict=True):
         logged = isinstance(part, LogNormals)
@@ -89,7 +94,9 @@ def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
         centres, sds = (part.centres, part.sds) if isinstance(part, LogNormals) else part.arguments
         count = len(centres)
         fields.append((centres, sds, np.full(count, logged), np.full(count, weight / count)))
-    whole = LogNormals(*map(np.concatenate, zip(*fields, strict=True)))
+    mixture = LogNormals(*map(np.concatenate, zip(*fields, strict=True)))
     return (
-        whole if whole.logged.any() else Mixture("norm", (whole.centres, whole.sds), whole.weights)
+        mixture
+        if mixture.logged.any()
+        else Mixture("norm", (mixture.centres, mixture.sds), mixture.weights)
     )

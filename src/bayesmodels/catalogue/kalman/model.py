@@ -1,7 +1,7 @@
 """A state-space model as a PyMC model, with its states integrated out by the kernel."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayesmodels.catalogue.kalman.averaging import Passes
-from bayesmodels.catalogue.kalman.batches import Batch
-from bayesmodels.catalogue.kalman.kernel import log_likelihood
-from bayesmodels.catalogue.kalman.layout import BREAKS, Layout
-from bayesmodels.catalogue.kalman.matrices import assemble
+from bayesmodels.catalogue.kalman.assembly import assemble
+from bayesmodels.catalogue.kalman.averaging import StateSpace
+from bayesmodels.catalogue.kalman.batches import BatchedSystem
+from bayesmodels.catalogue.kalman.layout import BREAKS, SystemLayout
+from bayesmodels.catalogue.kalman.likelihood import log_likelihood
 from bayesmodels.catalogue.kalman.spherical import Spherical
 from bayesmodels.catalogue.kalman.states import simulate
 from bayesmodels.core.arrays import Array, Point
@@ -28,26 +28,26 @@ from bayesmodels.symbolic.priors import variable
 
 
 def build(
-    passes: Passes, observed: Observed, mode: Point, rivals: tuple[str, ...] = ()
+    state_space: StateSpace, observed: Observed, mode: Point, rivals: tuple[str, ...] = ()
 ) -> pm.Model:
-    """`mode`, a rough value of each unknown, sets only the coordinates in which it is sampled.
+    """Build the model. `mode`, a rough value of each unknown, sets only its sampling coordinates.
 
-    The three sds in `rivals` become one variable, so that they can share their coordinates.
+    The three sds named in `rivals` become one variable, so that they can share their coordinates.
     """
-    layout = passes.layout
+    layout = state_space.layout
     coords = {dim: list(labels) for dim, labels in layout.coords.items()}
     series = len(observed.columns)
     with pm.Model(coords=coords, model=None) as model:
         model.add_coord("row", length=len(observed))
         if series > 1:
             model.add_coord("feature", observed.columns)
-        unknowns = {each.name: each for each in layout.unknowns}
+        unknowns = {unknown.name: unknown for unknown in layout.unknowns}
         values = {
-            n: pymc_variable(each, mode[n]) for n, each in unknowns.items() if n not in rivals
+            n: pymc_variable(unknown, mode[n]) for n, unknown in unknowns.items() if n not in rivals
         }
         values |= _joined([unknowns[name] for name in rivals], mode) if rivals else {}
         add_derived(layout.derived, values)
-        axes = ("row", "feature")[: 1 + (series > 1)]
+        axes = ("row", "feature") if series > 1 else ("row",)
         # PyMC would impute a NaN. The zeros in their place are never read.
         cells = np.nan_to_num(observed.values if series > 1 else observed.values[:, 0])
         y = pm.Data("y_data", cells, dims=axes)
@@ -56,8 +56,8 @@ def build(
             "y",
             pt.concatenate([part.ravel() for part in _parameters(layout, values)]),
             pt.zeros_like(y),  # gives the draws their shape
-            logp=partial(_logp, passes),
-            random=partial(_random, passes, series),
+            logp=partial(_logp, state_space),
+            random=partial(_random, state_space, series),
             signature=f"(k),{core}->{core}",
             observed=y,
             dims=axes,
@@ -65,51 +65,68 @@ def build(
     return model
 
 
-def summed_log_likelihood(model: pm.Model, passes: Passes) -> pt.TensorVariable:
-    """The same kernel, on data that are already laid out for it."""
-    if (layout := passes.layout).breaks:
+def summed_log_likelihood(model: pm.Model, state_space: StateSpace) -> pt.TensorVariable:
+    """Return the model's log likelihood as one call of the kernel, on data already laid out for it."""
+    if (layout := state_space.layout).breaks:
         raise Refusal(
             "With breaks the likelihood comes from a particle filter, and has no gradient.",
             instead=["importance", "metropolis"],
         )
-    values = {each.name: model[each.name] for each in layout.unknowns}
-    inputs = as_input(passes.data), as_input(layout.sizes, "int64")
+    values = {unknown.name: model[unknown.name] for unknown in layout.unknowns}
+    inputs = as_input(state_space.data), as_input(layout.sizes, "int64")
     total = apply_kernel(log_likelihood, _parameters(layout, values), *inputs)
-    return total + as_input(passes.log_jacobian.sum())
+    return total + as_input(state_space.log_jacobian.sum())
 
 
 class BreaksLikelihood(Op):
-    """The particle filter's estimate. Its noise changes with the point, so samplers average it out."""
+    """The particle filter's estimate of the log likelihood, as an operation with no gradient.
 
-    def __init__(self, layout: Layout) -> None:
-        self.batch = Batch(layout)
+    Its noise changes with the parameters, so samplers average it out.
+    """
 
-    def make_node(self, parameters: Any, data: Any) -> Any:
+    def __init__(self, layout: SystemLayout) -> None:
+        self.batch = BatchedSystem(layout)
+
+    def make_node(self, parameters: pt.TensorVariable, data: pt.TensorVariable) -> Apply:
         return Apply(self, [pt.as_tensor(parameters), pt.as_tensor(data)], [pt.dscalar()])
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        from bayesmodels.catalogue.kalman.breaks import Particles
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
+        from bayesmodels.catalogue.kalman.breaks import BreakFilter
 
         parameters, data = inputs
-        learned = parameters[None, : len(self.batch.layout.sizes[4:])]
-        terms = Particles(self.batch, data).run(learned, parameters[None, -len(BREAKS) :]).terms
+        learned = parameters[None, : len(self.batch.layout.learned_places)]
+        terms = BreakFilter(self.batch, data).run(learned, parameters[None, -len(BREAKS) :]).terms
         outputs[0][0] = np.asarray(np.nan_to_num(terms.sum(), nan=-np.inf, neginf=-np.inf))
 
 
-def _parameters(layout: Layout, values: Any) -> list[Any]:
-    entries = (each.values(values, pt) for each in layout.entries)
-    return [*entries, as_input(layout.constants), *(values[n] for n in BREAKS * layout.breaks)]
+def _parameters(
+    layout: SystemLayout, values: Mapping[str, pt.TensorVariable]
+) -> list[pt.TensorVariable]:
+    """Return the pieces of the kernels' vector: learned entries, constants, and any `BREAKS`."""
+    entries = [entry.values(values, pt) for entry in layout.entries]
+    breaks = [values[name] for name in BREAKS] if layout.breaks else []
+    return [*entries, as_input(layout.constants), *breaks]
 
 
-def _seen_times(passes: Passes) -> Array:
-    return np.flatnonzero(~np.isnan(passes.data[:, : passes.series]).all(axis=1))
+def _seen_times(state_space: StateSpace) -> Array:
+    return np.flatnonzero(~np.isnan(state_space.data[:, : state_space.series]).all(axis=1))
 
 
-def _logp(passes: Passes, value: Any, parameters: Any, _: Any) -> Any:
-    layout, cells = passes.layout, (_seen_times(passes), slice(passes.series))
-    gaps, value = as_input(0 * passes.data[cells]), pt.log(value) if layout.log else value
+def _logp(
+    state_space: StateSpace,
+    value: pt.TensorVariable,
+    parameters: pt.TensorVariable,
+    _: pt.TensorVariable,
+) -> pt.TensorVariable:
+    """Return the log density of the observed rows, `value`, once they are put back among their gaps."""
+    layout = state_space.layout
+    cells = (_seen_times(state_space), slice(state_space.series))
+    # Zero times the data is NaN at each missing cell, and zero elsewhere.
+    gaps = as_input(0 * state_space.data[cells])
+    value = pt.log(value) if layout.log else value
     rows = value[:, None] if value.ndim == 1 else value.reshape(gaps.shape)
-    filled, sizes = as_input(passes.data)[cells].set(rows + gaps), as_input(layout.sizes, "int64")
+    filled = as_input(state_space.data)[cells].set(rows + gaps)
+    sizes = as_input(layout.sizes, "int64")
     if layout.breaks:
         total = BreaksLikelihood(layout)(parameters, filled)
     else:
@@ -118,32 +135,46 @@ def _logp(passes: Passes, value: Any, parameters: Any, _: Any) -> Any:
 
 
 def _random(
-    passes: Passes, series: int, parameters: Array, like: Array, rng: Any = None, size: Any = None
+    state_space: StateSpace,
+    series: int,
+    parameters: Array,
+    like: Array,
+    rng: np.random.Generator,
+    size: tuple[int, ...] | None = None,
 ) -> Array:
+    """Simulate the observed rows at each vector of `parameters`. `like` has the shape of one data set."""
     batch = parameters.shape[:-1] if size is None else tuple(size)
     rows = np.broadcast_to(parameters, (*batch, parameters.shape[-1])).reshape(
         -1, parameters.shape[-1]
     )
-    layout, times, made = passes.layout, _seen_times(passes), []
+    layout = state_space.layout
+    times = _seen_times(state_space)
+    simulated = []
     for row in rows:
-        inputs = passes.data[:, passes.series :]
+        inputs = state_space.data[:, state_space.series :]
         if layout.breaks:
-            row, own = row[: -len(BREAKS)], dict(zip(BREAKS, row[-len(BREAKS) :], strict=True))
+            row, break_parameters = (
+                row[: -len(BREAKS)],
+                dict(zip(BREAKS, row[-len(BREAKS) :], strict=True)),
+            )
             inputs = np.column_stack([inputs, np.zeros((len(inputs), 2))])
-            inputs[times, -2:] = passes.particles.future(own, len(times), rng).T
-        made.append(simulate(assemble(row.copy(), layout.sizes), inputs, rng)[1][times])
+            inputs[times, -2:] = state_space.break_filter.future(
+                break_parameters, len(times), rng
+            ).T
+        simulated.append(simulate(assemble(row.copy(), layout.sizes), inputs, rng)[1][times])
     with np.errstate(over="ignore"):  # a vague prior on the log scale reaches that far
-        found = passes.in_units(np.array(made))
-    if series < passes.series:  # one series, spread over the shifts of its clock
-        found = found[:, ~np.isnan(passes.data[times, : passes.series])]
-    return found.reshape(*batch, *like.shape[-1 - int(series > 1) :])
+        values = state_space.in_units(np.array(simulated))
+    if series < state_space.series:  # one series, spread over the shifts of its clock
+        values = values[:, ~np.isnan(state_space.data[times, : state_space.series])]
+    return values.reshape(*batch, *like.shape[-1 - int(series > 1) :])
 
 
-def _joined(sds: list[Parameter], mode: Point) -> dict[str, Any]:
-    names, family = [each.name for each in sds], type(sds[0].prior)
-    prior = family(*zip(*(field_values(each.prior).values() for each in sds), strict=True))
+def _joined(sds: list[Parameter], mode: Point) -> dict[str, pt.TensorVariable]:
+    """Declare three sds with priors of one family as a single variable, in spherical coordinates."""
+    names, family = [sd.name for sd in sds], type(sds[0].prior)
+    prior = family(*zip(*(field_values(sd.prior).values() for sd in sds), strict=True))
     # The variance of a change in y counts the level's noise once, and the others twice.
     units = [np.sqrt(2) if name == "sigma_level" else 1.0 for name in names]
     sphere = Spherical(np.array([mode[name] for name in names]), np.array(units))
-    whole = variable(" or ".join(names), prior, (3,), positive=True, default_transform=sphere)
-    return {name: pm.Deterministic(name, whole[i]) for i, name in enumerate(names)}
+    joint = variable(" or ".join(names), prior, (3,), positive=True, default_transform=sphere)
+    return {name: pm.Deterministic(name, joint[i]) for i, name in enumerate(names)}

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayesmodels import priors
-from bayesmodels.catalogue.kalman.averaging import Passes
-from bayesmodels.catalogue.kalman.layout import Layout
+from bayesmodels.catalogue.kalman.averaging import StateSpace
+from bayesmodels.catalogue.kalman.layout import SystemLayout
 from bayesmodels.core.arrays import Array, Draws, Point, count_draws
 from bayesmodels.engines.climbing import MINOR_NATS
 from bayesmodels.engines.declared.coordinates import Coordinates
@@ -30,13 +30,18 @@ MOST_COEFFICIENTS = 60
 """The filter carries each as a further series, and their normal equations are solved at every point."""
 GRADIENT_STARTS = 6
 """The guess and five random points. Each climb by the gradient takes some hundred passes."""
+START_SD = 1.5
+"""The sd of those points' coordinates, in which the plausible values lie within about one of zero."""
 DIFFERENCE_STEP = 1e-5
 """About the cube root of the rounding error, which is best for a central difference."""
 
 
-def batched(passes: Passes, effort: Effort = THOROUGH) -> Batched | str:
-    """Return the posterior for importance sampling, or the reason that it does not suit."""
-    layout = passes.layout
+def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | str:
+    """Return the posterior for importance sampling, or the reason that it does not suit.
+
+    The proposal starts from the modes, and from the shelves on which a noise is all but zero.
+    """
+    layout = state_space.layout
     coef = next((p for p in layout.unknowns if p.name == "coef" and isinstance(p, Real)), None)
     if layout.breaks:  # the likelihood is an estimate, and the coefficients are not normal
         coef, effort = None, NOISY
@@ -46,7 +51,7 @@ def batched(passes: Passes, effort: Effort = THOROUGH) -> Batched | str:
     if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
         return "a PowerLaw prior may leave the posterior improper, which weights would not show"
 
-    posterior = _Posterior(passes, coordinates, coef)
+    posterior = _SeriesPosterior(state_space, coordinates, coef)
     peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
     if not len(peaks.points):
         return "no mode was found"
@@ -56,18 +61,18 @@ def batched(passes: Passes, effort: Effort = THOROUGH) -> Batched | str:
         (np.pad(point, (0, terms)), block_diag(root, np.eye(terms)))
         for point, root in zip(peaks.points, peaks.roots, strict=True)
     ]
-    cost = passes.batch.step_cost * len(passes.data) * (1 + terms / 4)
+    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
     return Batched(
         posterior.log_density,
         frames,
         posterior.draws,
-        passes.particles.cost if layout.breaks else cost,
+        state_space.break_filter.cost if layout.breaks else cost,
     )
 
 
-def modes_by_gradient(layout: Layout, data: Array) -> list[Point]:
+def modes_by_gradient(layout: SystemLayout, data: Array) -> list[Point]:
     """Return the modes that matter, the highest first. It suits any number of unknowns."""
-    from bayesmodels.catalogue.kalman.kernel import log_likelihood
+    from bayesmodels.catalogue.kalman.likelihood import log_likelihood
 
     coordinates = Coordinates(layout.unknowns)
     size = coordinates.size
@@ -84,7 +89,7 @@ def modes_by_gradient(layout: Layout, data: Array) -> list[Point]:
         gradient = (nearby[1 : size + 1] - nearby[size + 1 :]) / (2 * DIFFERENCE_STEP)
         return value + log_prior[0], gradient
 
-    starts = np.random.default_rng(0).normal(0, 1.5, (GRADIENT_STARTS, size))
+    starts = np.random.default_rng(0).normal(0, START_SD, (GRADIENT_STARTS, size))
     starts[0] = 0.0
     with np.errstate(all="ignore"):
         modes = sorted(find_modes(log_density, list(starts)), key=lambda mode: -mode.value)
@@ -94,59 +99,83 @@ def modes_by_gradient(layout: Layout, data: Array) -> list[Point]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Posterior:
-    """A point has the `coordinates` first, and then one for each regression coefficient.
+class _SeriesPosterior:
+    """The posterior at points that have the `coordinates` first, and then one for each coefficient.
 
-    Given the rest, the coefficients are normal, with a mean and covariance that the filter gives.
-    Their coordinates are standardised by those, so that they depend on nothing else.
+    Given the rest, the regression coefficients are normal, with a mean and covariance that the
+    filter gives. Their coordinates are standardised by those, so that they depend on nothing else.
     """
 
-    passes: Passes
+    state_space: StateSpace
     coordinates: Coordinates
     coef: Real | None
 
     @property
     def terms(self) -> int:
+        """The number of coefficients that are standardised so."""
         return self.coef.size if self.coef else 0
 
     def log_density(self, points: Array) -> Array:
+        """Evaluate the unnormalised log posterior at (draws, size) points."""
         values, log_prior = self.coordinates.constrain(points)
         total = log_prior + self._with_coefficients(values, points[:, self.coordinates.size :])[1]
         return np.where(np.isfinite(total), total, -np.inf)
 
     def profile_likelihood(self, values: Draws) -> Array:
-        """With the coefficients at their mean. Under a normal prior it has their marginal's shape."""
+        """Evaluate the log likelihood with the coefficients at their conditional mean.
+
+        Under a normal prior, it differs from their marginal likelihood only by a constant.
+        """
         return self._with_coefficients(values, np.zeros((1, self.terms)))[1]
 
     def draws(self, points: Array) -> Draws:
+        """Turn (draws, size) points into the posterior's variables."""
         values: Draws = self.coordinates.constrain(points)[0]
         if self.coef:
             values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]
-        return self.passes.layout.with_derived(values)
+        return self.state_space.layout.with_derived(values)
 
     def _with_coefficients(self, others: Draws, standardised: Array) -> tuple[Draws, Array]:
-        """Return all the variables, and the log likelihood plus the coefficients' log prior."""
+        """Return all the variables, and the log likelihood plus the log prior of the `standardised`.
+
+        The filter gives the cross products of the innovations of y and of the regressors X. Then
+
+            precision = X'X + prior precision        coef = guess + precision^-1 information + root z
+
+        where information is X'y plus the prior's pull, root root' is precision^-1, and z is
+        `standardised`.
+        """
         if not (coef := self.coef):
-            return others, self.passes.log_likelihood(others)
+            return others, self.state_space.log_likelihood(others)
         values = {**others, "coef": np.broadcast_to(coef.guess, (count_draws(others), self.terms))}
-        passed = self.passes.batch.run(values, self.passes.data, regress=True)
-        squares, (mean, sd) = np.nan_to_num(passed.squares, posinf=0, neginf=0), self._normal_prior
-        precision, pull = squares[:, 1:, 1:] + np.diag(sd**-2.0), squares[:, 1:, 0] + mean / sd**2
+        filtered = self.state_space.batch.run(values, self.state_space.data, regress=True)
+        squares = np.nan_to_num(filtered.squares, posinf=0, neginf=0)
+        mean, sd = self._normal_prior
+        precision = squares[:, 1:, 1:] + np.diag(sd**-2.0)
+        information = squares[:, 1:, 0] + mean / sd**2
         scale = np.abs(np.einsum("cii->ci", precision)) ** -0.5
         eigenvalues, axes = np.linalg.eigh(precision * scale[..., None] * scale[:, None])
         # The symmetric root, which changes smoothly from point to point.
         widths = np.maximum(eigenvalues, 1e-14) ** -0.5
         root = scale[..., None] * (axes * widths[:, None]) @ axes.mT
-        shift = np.einsum("cij,cj->ci", root, np.einsum("cji,cj->ci", root, pull) + standardised)
+        shift = np.einsum(
+            "cij,cj->ci", root, np.einsum("cji,cj->ci", root, information) + standardised
+        )
         values["coef"] = coef.guess + shift
         log_prior = (coef.prior.log_density(values["coef"]) + np.log(scale * widths)).sum(axis=1)
         weights = np.column_stack([np.ones(len(shift)), -shift])
-        residual = np.einsum("ci,cij,cj->c", weights, passed.squares, weights)
-        return values, log_prior + passed.log_scale - residual / 2 + self.passes.log_jacobian.sum()
+        residual = np.einsum("ci,cij,cj->c", weights, filtered.squares, weights)
+        return (
+            values,
+            log_prior + filtered.log_scale - residual / 2 + self.state_space.log_jacobian.sum(),
+        )
 
     @cached_property
     def _normal_prior(self) -> tuple[Array, Array]:
-        """The coefficients' mean, from their guess, and sd. Another prior counts as vague here."""
+        """The prior mean of the coefficients, less their guess, and their prior sd.
+
+        A prior that is not normal counts as vague here. That changes only the coordinates.
+        """
         assert self.coef is not None
         prior, guess = self.coef.prior, self.coef.guess
         if isinstance(prior, priors.Normal):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.kalman.general import General
-from bayesmodels.catalogue.kalman.layout import Layout
-from bayesmodels.catalogue.kalman.structural import Components, modelled
+from bayesmodels.catalogue.kalman.layout import SystemLayout
+from bayesmodels.catalogue.kalman.structural import StructuralModel, on_model_scale
+from bayesmodels.catalogue.kalman.system_model import SystemModel
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.data.series import Series
@@ -32,48 +32,51 @@ from bayesmodels.scores.future import Sequential
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.tensor import TensorVariable
 
-    from bayesmodels.catalogue.kalman.averaging import Passes
+    from bayesmodels.catalogue.kalman.averaging import StateSpace
 
 MOST_STEPS = 100_000
+"""The longest forecast. It is over ten years of hours, and 4,000 paths of it would fill 3 GB."""
 
 
 @dataclass(frozen=True, eq=False)
 class KalmanProblem(Sequential):
-    """Its rows are the times at which something was observed."""
+    """A state-space model with its series and priors. Its rows are the times with an observation."""
 
     data: Series
-    form: Components | General
+    specification: StructuralModel | SystemModel
     prior: Mapping[str, Any]
-    block_cells = 2**25
+    block_cells = 2**25  # any block of rows costs a pass over them all, so blocks are large
 
     @cached_property
-    def layout(self) -> Layout:
-        return self.form.layout(self.prior, self.data)
+    def layout(self) -> SystemLayout:
+        return self.specification.layout(self.prior, self.data)
 
     @cached_property
-    def passes(self) -> "Passes":
-        from bayesmodels.catalogue.kalman.averaging import Passes
-        from bayesmodels.catalogue.kalman.clocks import Clock, LocalPasses
+    def state_space(self) -> "StateSpace":
+        """The matrices with the data on the model's scale, ready to be filtered."""
+        from bayesmodels.catalogue.kalman.averaging import StateSpace
+        from bayesmodels.catalogue.kalman.local_clock import LocalClock, LocalClockStateSpace
 
         layout, table = self.layout, self.data.table
         data = np.hstack(
-            [modelled(self.data, layout.log).table.values, self.data.inputs - layout.centre]
+            [on_model_scale(self.data, layout.log).table.values, self.data.inputs - layout.centre]
         )
-        passes = Passes(layout, np.ascontiguousarray(data))
+        state_space = StateSpace(layout, np.ascontiguousarray(data))
         if layout.local_seasons and (step := fixed_length(self.data.step)):
-            return LocalPasses.spread(passes, Clock(table.index, step))
-        return passes
+            return LocalClockStateSpace.spread(state_space, LocalClock(table.index, step))
+        return state_space
 
     @cached_property
     def description(self) -> Description:
         layout = self.layout
         improper = [name for name, prior in self.prior.items() if not prior.proper]
         return Description(
-            name=f"kalman {self.form.name}",
-            equation=self.form.equation,
-            variables={each.name: tuple(each.coords) for each in layout.variables},
-            n_parameters=int(sum(np.size(each.guess) for each in layout.unknowns)),
+            name=f"kalman {self.specification.name}",
+            equation=self.specification.equation,
+            variables={variable.name: tuple(variable.coords) for variable in layout.variables},
+            n_parameters=int(sum(np.size(variable.guess) for variable in layout.unknowns)),
             coords=layout.coords,
             prior=self.prior,
             notes=(*self.data.notes, *layout.notes),
@@ -94,28 +97,29 @@ class KalmanProblem(Sequential):
     def build(self, rivals: tuple[str, ...] = ()) -> "pm.Model":
         from bayesmodels.catalogue.kalman import model
 
-        return model.build(self.passes, self.observed, self._modes[0], rivals)
+        return model.build(self.state_space, self.observed, self._modes[0], rivals)
 
     @property
     def density(self) -> Density:
         def model() -> "pm.Model":
             return self.build(self._rivals)
 
-        def log_likelihood(built: "pm.Model") -> Any:
+        def log_likelihood(built: "pm.Model") -> "TensorVariable":
             from bayesmodels.catalogue.kalman.model import summed_log_likelihood
 
-            return summed_log_likelihood(built, self.passes)
+            return summed_log_likelihood(built, self.state_space)
 
         def batched() -> Batched | str:
             from bayesmodels.catalogue.kalman.posterior import batched
 
-            return batched(self.passes)
+            return batched(self.state_space)
 
         return Density(
-            model, log_likelihood, self._starts, cost=lambda: self.passes.cost, batched=batched
+            model, log_likelihood, self._starts, cost=lambda: self.state_space.cost, batched=batched
         )
 
     def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
+        """Return the highest modes as starts for NUTS, with any rival sds joined as the model has them."""
         rivals = self._rivals
         return [
             {**mode, " or ".join(rivals): np.array([mode[name] for name in rivals])}
@@ -128,18 +132,21 @@ class KalmanProblem(Sequential):
         return None if self.layout.unknowns else Optimum({})
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return self.passes.leave_one_out(draws, self.times[rows])
+        return self.state_space.leave_one_out(draws, self.times[rows])
 
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
-        return self.passes.ahead(draws, self.times[rows], horizon)
+        return self.state_space.ahead(draws, self.times[rows], horizon)
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        return self.passes.log_likelihood(draws)
+        return self.state_space.log_likelihood(draws)
 
     def predictive(
         self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None
     ) -> Predictive:
-        """`new` is a number of steps to forecast, or the regressors at those steps."""
+        """Forecast or, with no arguments, predict fresh observations at the fitted times.
+
+        `new` is a number of steps to forecast, or the regressors at those steps.
+        """
         series, table = self.data, self.data.table
         if isinstance(new, numbers.Number) or (new is not None and series.regressors is None):
             steps = new
@@ -147,34 +154,38 @@ class KalmanProblem(Sequential):
             regressors = new
         if steps is None and regressors is None:
             times = np.flatnonzero(~np.isnan(series.inputs).any(axis=1))
-            return self.passes.repeated(draws, times, table.index[times], table.columns)
+            return self.state_space.repeated(draws, times, table.index[times], table.columns)
         if steps is not None:
             steps = limits.whole_number("steps, the length of the forecast,", steps, 1, MOST_STEPS)
         inputs = series.future_inputs(regressors, steps)
         if np.isnan(inputs).any():
             raise DataError("The new regressors have missing values. A forecast needs them all.")
-        return self.passes.forecast(draws, inputs, series.following(len(inputs)), table.columns)
+        return self.state_space.forecast(
+            draws, inputs, series.following(len(inputs)), table.columns
+        )
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        values = self.passes.replicate(draws, self.times, rng, count_draws(draws))
-        return self.passes.in_units(self.passes.as_observed(values, self.observed.index))
+        values = self.state_space.replicate(draws, self.times, rng, count_draws(draws))
+        return self.state_space.in_units(self.state_space.as_observed(values, self.observed.index))
 
     def read(self, y: Any, regressors: Any = None) -> Series:
         return self.data.later(y, regressors)
 
     @cached_property
     def _modes(self) -> list[Point]:
+        """The posterior's modes, the highest first, or just the guess where there is no gradient."""
         from bayesmodels.catalogue.kalman.posterior import modes_by_gradient
 
-        if self.layout.breaks or not self.layout.unknowns:  # there is no gradient
-            return [{each.name: each.guess for each in self.layout.unknowns}]
-        return modes_by_gradient(self.passes.layout, self.passes.data)
+        if self.layout.breaks or not self.layout.unknowns:
+            return [{unknown.name: unknown.guess for unknown in self.layout.unknowns}]
+        return modes_by_gradient(self.state_space.layout, self.state_space.data)
 
     @cached_property
     def _rivals(self) -> tuple[str, ...]:
-        """The sds that are sampled as one variable, the smallest first, if any are.
+        """The names of the sds that NUTS samples as one variable, the smallest first, if there are any.
 
-        A weak autoregression is much like noise, and a strong one much like a level.
+        A weak autoregression is much like noise, and a strong one much like a level, so the data
+        may tell only the sum of their variances.
         """
         rivals = ("sigma_obs", "sigma_level", "sigma_ar")
         kinds = {type(self.prior[name]) for name in rivals} if self.layout.lags else set()

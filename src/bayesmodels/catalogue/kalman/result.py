@@ -1,4 +1,4 @@
-"""What a state-space fit offers beyond every other."""
+"""A fitted state-space model: its states, breaks, forecasts and plot."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -10,11 +10,15 @@ import pandas as pd
 
 from bayesmodels.catalogue.kalman import finding, innovations
 from bayesmodels.catalogue.kalman.choosing import choose
-from bayesmodels.catalogue.kalman.later import Average, later_terms, leave_future_out_anew
 from bayesmodels.catalogue.kalman.log_scale import pooled
+from bayesmodels.catalogue.kalman.prequential import (
+    WeightedFits,
+    leave_future_out_anew,
+    prequential_terms,
+)
 from bayesmodels.catalogue.kalman.problem import KalmanProblem
-from bayesmodels.catalogue.kalman.structural import Components
-from bayesmodels.catalogue.kalman.structures import FEWEST_ROWS, Structures
+from bayesmodels.catalogue.kalman.structural import StructuralModel
+from bayesmodels.catalogue.kalman.structures import FEWEST_ROWS, StructureSpace
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, thin
 from bayesmodels.core.records import record
@@ -32,10 +36,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PLOTTED_DRAWS = 200
-POOLED_DRAWS, FEWEST_POOLED = 2000, 50
-"""The draws that an average over structures shares out among them, and the fewest for one."""
+"""Each draw costs a run of the smoother, and more would not visibly move a band."""
+POOLED_DRAWS = 2000
+"""The draws that an average over structures shares among them, in proportion to their weights."""
+FEWEST_POOLED = 50
+"""The least share of one structure, so that even a minor one shows its parameters' uncertainty."""
 NEGLIGIBLE = 1e-4
-"""The probability of a structure that an average leaves out."""
+"""A structure with less probability is left out of averages: it could barely move a 99% interval."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,13 +124,15 @@ class KalmanFit(SequentialFit):
         >>> int(bm.kalman.fit(y, breaks=True, random_seed=0).breaks().level_shift.idxmax())
         6
         """
-        passes = self.problem.passes
-        if not passes.layout.breaks:
+        from bayesmodels.catalogue.kalman.breaks import OUTLIER, SHIFT
+
+        state_space = self.problem.state_space
+        if not state_space.layout.breaks:
             raise MethodError("This model has no breaks. Fit it with kalman.fit(y, breaks=True).")
         chances = np.minimum(
-            passes.particles.chances(passes.affordable(self.posterior.draws, 0)), 1
+            state_space.break_filter.chances(state_space.affordable(self.posterior.draws, 0)), 1
         )
-        columns = {"level_shift": chances[:, 2], "outlier": chances[:, 1]}
+        columns = {"level_shift": chances[:, SHIFT], "outlier": chances[:, OUTLIER]}
         return pd.DataFrame(columns, self.problem.data.table.index.copy())
 
     def predict(self, new: Any = None, **options: Any) -> Prediction:
@@ -166,7 +175,7 @@ class KalmanFit(SequentialFit):
         data = self.problem.data.followed_by(self.problem.read(y, regressors))
         seen = len(self.problem.observed)
         index = data.table.without_empty_rows().index[seen:]
-        terms, doubts = later_terms(self._members, data, seen, refits)
+        terms, doubts = prequential_terms(self._members, data, seen, refits)
         return self._log_densities(terms, index, doubts)
 
     def update(self, y: Any, regressors: Any = None) -> Self:
@@ -189,7 +198,7 @@ class KalmanFit(SequentialFit):
         if self._periods is None:
             return super()._leaving_future_out(start, refits, horizon)
 
-        def average(early: Series) -> Average:
+        def average(early: Series) -> WeightedFits:
             return self._chosen_for(early)._members
 
         return partial(leave_future_out_anew, self, average, start, refits, horizon)
@@ -202,20 +211,22 @@ class KalmanFit(SequentialFit):
         """
         from bayesmodels.reports.series import series_figure
 
-        problem, draws = self.problem, thin(self.posterior.draws, PLOTTED_DRAWS)
+        problem = self.problem
+        draws = thin(self.posterior.draws, PLOTTED_DRAWS)
         series, forecast = problem.data, None
         if steps is None and series.regressors is None:
             steps = max(1, len(series) // 5)
         if steps or regressors is not None:
             ahead = self._averaged(PLOTTED_DRAWS, steps=steps, regressors=regressors)
             forecast = _band(self._prediction(ahead))
-        states, layout = self._states(draws, smoothed=True), problem.layout
-        inside = _band(self._prediction(problem.predictive(draws)))
+        states = self._states(draws, smoothed=True)
+        layout = problem.layout
+        in_sample = _band(self._prediction(problem.predictive(draws)))
         mean, sd = states.mean, states.sd * 1.96
         breaks = self.breaks() if layout.breaks else None
         components = mean, mean - sd, mean + sd
         return series_figure(
-            series.table.to_frame(), inside, forecast, components, layout.log, breaks
+            series.table.to_frame(), in_sample, forecast, components, layout.log, breaks
         )
 
     @property
@@ -229,6 +240,7 @@ class KalmanFit(SequentialFit):
         return fits, (chances / chances.sum()).to_numpy()
 
     def _averaged(self, draws: int, *new: Any, **options: Any) -> Predictive:
+        """Average the structures' predictions, with about so many `draws` shared among them."""
         fits, weights = self._members
         parts = [
             fit.problem.predictive(
@@ -238,20 +250,25 @@ class KalmanFit(SequentialFit):
         ]
         if not self.candidates:
             return parts[0]
-        whole = replace(
+        average = replace(
             averaged(parts, weights),
             marginals=lambda rows: pooled([part.marginals(rows) for part in parts], weights),
         )
-        return noted(whole, f"An average over {len(parts)} structures." * (len(parts) > 1))
+        return noted(average, f"An average over {len(parts)} structures." if len(parts) > 1 else "")
 
     @property
     def _periods(self) -> tuple[float, ...] | None:
-        """Those that the user named to `auto`, or None if this fit is not its choice."""
-        form = self.problem.form
-        return form.weighed if self.candidates and isinstance(form, Components) else None
+        """The periods that the user named to `auto`, or None if this fit is not its choice."""
+        specification = self.problem.specification
+        return (
+            specification.weighed
+            if self.candidates and isinstance(specification, StructuralModel)
+            else None
+        )
 
     def _chosen_for(self, series: Series) -> Self:
-        return choose(type(self), Structures(series, self._periods or ()), self.sampling)
+        """Run `auto` again, with the same options, on another stretch of the series."""
+        return choose(type(self), StructureSpace(series, self._periods or ()), self.sampling)
 
     def _finding(self) -> Finding:
         series, layout = self.problem.data, self.problem.layout
@@ -263,12 +280,9 @@ class KalmanFit(SequentialFit):
                 series.table.to_frame(), self.forecast(steps), breaks, plot
             )
         slopes = pd.DataFrame(self.posterior.draws["coef"], columns=series.regressors.columns)
-        about = (
-            series.table.columns[0],
-            slopes,
-            np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0),
-        )
-        return finding.regressors_finding(*about, layout.log, breaks, self.plot)
+        ranges = np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0)
+        name = series.table.columns[0]
+        return finding.regressors_finding(name, slopes, ranges, layout.log, breaks, self.plot)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)
@@ -281,20 +295,27 @@ class KalmanFit(SequentialFit):
         card = super()._card()
         if not self.candidates:
             return card
-        averages = "Forecasts average over them all." * (len(self.candidates.fits) > 1)
-        first = f"{card.lines[0]} {averages}" if averages else ""
+        is_average = len(self.candidates.fits) > 1
+        first = f"{card.lines[0]} Forecasts average over them all." if is_average else ""
         return replace(
             card, lines=tuple(filter(None, (first, self.candidates.note, *card.lines[1:])))
         )
 
     def _states(self, draws: Draws, smoothed: bool) -> States:
         problem = self.problem
-        found = problem.passes.components(draws, smoothed)
-        names = [*problem.layout.components, *["regression"] * bool(problem.data.regressors)]
-        mean, sd = (pd.DataFrame(each, problem.data.table.index.copy(), names) for each in found)
-        return States("Smoothed" if smoothed else "Filtered", mean, sd, self.diagnostics.problems)
+        moments = problem.state_space.components(draws, smoothed)
+        names = list(problem.layout.components)
+        if problem.data.regressors:
+            names.append("regression")
+        mean, sd = (
+            pd.DataFrame(moment, problem.data.table.index.copy(), names) for moment in moments
+        )
+        return States(
+            "Smoothed" if smoothed else "FilteredMeans", mean, sd, self.diagnostics.problems
+        )
 
 
 def _band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:
+    """Return a prediction's median and the two ends of its interval, as tables."""
     parts = prediction.quantile(0.5), *prediction.interval()
-    return tuple(pd.DataFrame(each, prediction.index, prediction.columns) for each in parts)
+    return tuple(pd.DataFrame(part, prediction.index, prediction.columns) for part in parts)

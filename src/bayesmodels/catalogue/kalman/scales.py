@@ -1,7 +1,6 @@
 """The units of a series, and those that they imply for the parts of a system."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,21 +10,31 @@ from bayesmodels.data.series import Series
 
 
 def units(series: Series) -> tuple[Array, Array]:
-    """Each series' sd, and the root mean square of its changes from one value to the next."""
-    found = []
+    """Return each series' sd, and the root mean square of its changes: (series,) each.
+
+    A series that never changes takes the size of its value for both.
+    """
+    pairs = []
     for column in series.table.values.T:
-        seen = column[~np.isnan(column)]
-        fallback = abs(seen[0]) or 1.0
-        step = np.sqrt(np.mean(np.diff(seen) ** 2)) if len(seen) > 1 else 0.0
-        found.append((seen.std() if step else fallback, step or fallback))
-    spread, steps = np.array(found).T
+        observed = column[~np.isnan(column)]
+        fallback = abs(observed[0]) or 1.0
+        step = np.sqrt(np.mean(np.diff(observed) ** 2)) if len(observed) > 1 else 0.0
+        pairs.append((observed.std() if step else fallback, step or fallback))
+    spread, steps = np.array(pairs).T
     return spread, steps
 
 
 def typical_parts(system: System, series: Series) -> dict[str, tuple[Array, Array]]:
-    """For each part, the centre and the scale of its default prior; of its sds, if a covariance."""
-    (spread, step), level = units(series), np.nanmean(series.table.values, axis=0)
-    parts, m = system.in_full(len(spread)), system.count_states(len(spread))
+    """Return the centre and scale of each part's default prior or, for a covariance, of its sds'.
+
+    They follow the data's units. A series has a `spread` (its sd), a `step` (its typical change)
+    and a `size` (its distance from zero), and the observation matrix carries these over to the
+    states.
+    """
+    spread, step = units(series)
+    level = np.nanmean(series.table.values, axis=0)
+    parts = system.in_full(len(spread))
+    m = system.count_states(len(spread))
     observation, start = parts["observation"], np.zeros(m)
     if parts["observation_offset"] is not None:
         level = level - parts["observation_offset"]
@@ -36,15 +45,15 @@ def typical_parts(system: System, series: Series) -> dict[str, tuple[Array, Arra
         state_spread = state_step = state_size = np.where(unit > 0, unit, unit.max() or 1.0)
     else:
         # A state's unit is the change in it that would be seen, now or some steps later.
-        reach, later = np.abs(observation), observation
+        visibility, later_loadings = np.abs(observation), observation
         for _ in range(m if parts["transition"] is not None else 0):
-            if reach.any(axis=0).all():
+            if visibility.any(axis=0).all():
                 break
-            later = later @ parts["transition"]
-            reach = np.where(reach.any(axis=0), reach, np.abs(later))
-        reach = np.where(reach.any(axis=0), reach, reach.max() or 1.0)
+            later_loadings = later_loadings @ parts["transition"]
+            visibility = np.where(visibility.any(axis=0), visibility, np.abs(later_loadings))
+        visibility = np.where(visibility.any(axis=0), visibility, visibility.max() or 1.0)
         state_spread, state_step, state_size = (
-            1 / (reach / unit[:, None]).max(axis=0) for unit in (spread, step, size)
+            1 / (visibility / unit[:, None]).max(axis=0) for unit in (spread, step, size)
         )
     loadings = np.outer(spread if parts["observation_offset"] is None else size, 1 / state_spread)
     return {
@@ -60,10 +69,13 @@ def typical_parts(system: System, series: Series) -> dict[str, tuple[Array, Arra
 
 
 def generic_parts(
-    parts: Mapping[str, Any], typical: Mapping[str, tuple[Array, Array]]
+    parts: Mapping[str, Array | None], typical: Mapping[str, tuple[Array, Array]]
 ) -> dict[str, Array]:
-    """The parts in their typical units, with values that have no special pattern where learned."""
-    rng, found = np.random.default_rng(0), {}
+    """Return the parts in their typical units, with random values for those that are learned.
+
+    Random values have no special pattern, so what is identified at them is so almost everywhere.
+    """
+    rng, generic = np.random.default_rng(0), {}
     state, series = typical["initial_cov"][1], typical["observation_cov"][1]
     scales = {
         "transition": np.outer(state, 1 / state),
@@ -73,10 +85,10 @@ def generic_parts(
     }
     for name, (_, scale) in typical.items():
         scale = scales.get(name, scale)
-        if parts[name] is not None:
-            found[name] = parts[name] / scale if name in scales else parts[name]
+        if (known := parts[name]) is not None:
+            generic[name] = known / scale if name in scales else known
         elif name in COVARIANCES:
-            found[name] = np.diag(rng.uniform(0.5, 2, len(scale)))
+            generic[name] = np.diag(rng.uniform(0.5, 2, len(scale)))
         else:
-            found[name] = rng.normal(size=scale.shape) / np.sqrt(len(state))
-    return found
+            generic[name] = rng.normal(size=scale.shape) / np.sqrt(len(state))
+    return generic

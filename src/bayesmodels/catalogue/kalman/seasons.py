@@ -1,4 +1,4 @@
-"""Seasons as users name them."""
+"""The seasons that users name, and the harmonics that each one gets."""
 
 import numbers
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ from bayesmodels.core import limits
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError
 
-LONGEST_IN_FULL, USUAL_HARMONICS = 24, 10
+LONGEST_IN_FULL = 24
+"""A period up to this long, such as the hours of a day, has all its harmonics by default."""
+USUAL_HARMONICS = 10
+"""The default for a longer period. More would draw a finer shape, but each adds two states."""
 
 
 @record(eq=True)
@@ -55,12 +58,15 @@ class Season:
     @property
     def count(self) -> int:
         """The number of harmonics in force."""
-        every = self.period <= LONGEST_IN_FULL
-        return self.harmonics or (int(self.period // 2) if every else USUAL_HARMONICS)
+        has_all = self.period <= LONGEST_IN_FULL
+        return self.harmonics or (int(self.period // 2) if has_all else USUAL_HARMONICS)
 
 
-def read_cycles(seasonal: Any) -> int | tuple[Season, ...]:
-    """A user's option: a whole number for an effect at each step, zero for none, or harmonics."""
+type SeasonalOption = float | Season | Sequence[float | Season] | None
+
+
+def read_cycles(seasonal: object) -> int | tuple[Season, ...]:
+    """Read `seasonal=`: zero for none, a whole period for an effect at each step, or else harmonics."""
     if seasonal is None or (isinstance(seasonal, numbers.Real) and not seasonal):
         return 0
     seasons = read_seasons(seasonal)
@@ -68,27 +74,30 @@ def read_cycles(seasonal: Any) -> int | tuple[Season, ...]:
     return int(seasons[0].period) if is_whole and seasons[0].period < limits.STATES else seasons
 
 
-def read_seasons(seasonal: Any) -> tuple[Season, ...]:
-    """One period or several, the shortest first."""
-    given = seasonal if np.iterable(seasonal) and not isinstance(seasonal, str) else [seasonal]
-    seasons = [each if isinstance(each, Season) else Season(each) for each in given]
-    if len({f"{each.period:g}" for each in seasons}) < len(seasons):
+def read_seasons(seasonal: object) -> tuple[Season, ...]:
+    """Read one period or several as seasons of harmonics, the shortest first."""
+    given: Any = seasonal if np.iterable(seasonal) and not isinstance(seasonal, str) else [seasonal]
+    seasons = [season if isinstance(season, Season) else Season(season) for season in given]
+    if len({f"{season.period:g}" for season in seasons}) < len(seasons):
         raise DataError("seasonal names the same period twice.")
-    return tuple(sorted(seasons, key=lambda each: each.period))
+    return tuple(sorted(seasons, key=lambda season: season.period))
 
 
 def periods_of(cycles: int | tuple[Season, ...]) -> list[float]:
+    """Return the periods in a result of `read_cycles`."""
     if isinstance(cycles, int):
-        return [cycles] * bool(cycles)
+        return [cycles] if cycles else []
     return [season.period for season in cycles]
 
 
 def distinct_orders(seasons: Sequence[Season]) -> list[tuple[int, ...]]:
-    """Each season's harmonics, without any that a shorter one has: 168's seventh is 24's first."""
-    found, taken = [], np.empty(0)
+    """Return each season's harmonics, less any that a shorter one has: 168's seventh is 24's first."""
+    by_season, frequencies = [], np.empty(0)
     for season in seasons:
         orders = np.arange(1, season.count + 1)
-        own = orders[~np.isclose(orders[:, None] / season.period, taken, 1e-6, 0).any(axis=1)]
-        found.append(tuple(own.tolist()))
-        taken = np.append(taken, own / season.period)
-    return found
+        distinct = orders[
+            ~np.isclose(orders[:, None] / season.period, frequencies, 1e-6, 0).any(axis=1)
+        ]
+        by_season.append(tuple(distinct.tolist()))
+        frequencies = np.append(frequencies, distinct / season.period)
+    return by_season

@@ -38,17 +38,19 @@ class Spherical(FittedTransform):
         return pt.stack(sds, axis=-1) * self.tensor(self.units)
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        """Return log |d sds / d value|: that of each polar coordinate, and r^2 / (cosh(a)^2 cosh(b))."""
         radius, a, b = self._polar(value)
         slopes = self.tensor(np.log(self.typical * self.units)) + ratio_at(value)[1]
         return slopes.sum(axis=-1) + 2 * pt.log(radius / pt.cosh(a)) - pt.log(pt.cosh(b))
 
     def _polar(self, value: TensorVariable) -> list[TensorVariable]:
+        """Return r, a and b. Each is a positive multiple of its value at the mode."""
         polar = self.tensor(self.typical) * ratio_at(value)[0]
         return [polar[..., i] for i in range(3)]
 
 
 def _radius_and_angles(sds: Any, xp: ModuleType) -> Any:
-    """For an array or a graph, with `xp` its library."""
+    """Turn (..., 3) sds into r, a and b. They are an array or a graph of the library `xp`."""
     first, second, third = (sds[..., i] for i in range(3))
     rest = xp.sqrt(second**2 + third**2)
     radius = xp.sqrt(first**2 + rest**2)

@@ -1,6 +1,6 @@
 """Any linear-Gaussian system, as a user writes it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -23,6 +23,7 @@ DIMS = {
     "transition_offset": ("state",),
     "observation_offset": ("series",),
 }
+"""The axes of each part of a system."""
 COVARIANCES = ("process_cov", "observation_cov", "initial_cov")
 
 
@@ -67,6 +68,7 @@ class System:
     """The labels of the states and the series. A file or a pickle does not keep them."""
 
     def __post_init__(self) -> None:
+        """Check each part, and put its labelled axes in the order in which they were first named."""
         names: dict[str, Any] = {}  # of the states and the series, as first given
         for name, value in field_values(self).items():
             if value is not None:
@@ -75,34 +77,35 @@ class System:
                     states = names.get("state", ())
                     is_row = np.size(values) == len(states) > 1 and set(labels[0]) & set(states)
                     kinds = ("state",) if is_row else ("series",)
-                for kind, own in zip(kinds, labels, strict=False):
-                    if not isinstance(own, range):
-                        names.setdefault(kind, own)
+                for kind, axis_labels in zip(kinds, labels, strict=False):
+                    if not isinstance(axis_labels, range):
+                        names.setdefault(kind, axis_labels)
                 value = in_order(value, [names.get(kind) for kind in kinds], f"The system's {name}")
                 object.__setattr__(self, name, _checked(name, value))
         object.__setattr__(self, "_names", names)
 
     def matched(self, table: Table) -> "System":
-        """The system with its series in the order of the table's columns, if it names them."""
-        own = self._names.get("series")
-        if own is None or len(table.columns) == 1:
+        """Return the system with its series in the order of the table's columns, if it names them.
+
+        The result may have lost its `state_names`.
+        """
+        series_names = self._names.get("series")
+        if series_names is None or len(table.columns) == 1:
             return self
         changes = {}
         for name, value in field_values(self).items():
             if (
                 "series" in axis_kinds(name)
                 and value is not None
-                and value.shape[:1] == (len(own),)
+                and value.shape[:1] == (len(series_names),)
             ):
                 wanted = [table.labels if kind == "series" else None for kind in axis_kinds(name)]
-                parts = labelled(value, (own,) * value.ndim)
+                parts = labelled(value, (series_names,) * value.ndim)
                 changes[name] = in_order(parts, wanted, f"The system's {name}", table.named)
-        system = replace(self, **changes)
-        object.__setattr__(system, "_names", {"state": self.state_names})
-        return system
+        return replace(self, **changes)
 
     @property
-    def state_names(self) -> tuple[Any, ...]:
+    def state_names(self) -> tuple[Hashable, ...]:
         """The labels that the parts gave the states, if any."""
         return self._names.get("state", ())
 
@@ -119,7 +122,7 @@ class System:
         return [name for name, value in field_values(self).items() if value is None]
 
     def count_states(self, series: int) -> int:
-        """As the known parts show it; if none does, one state for each series."""
+        """Return the number of states, from the first known part that shows it, given so many series."""
         for name, value in field_values(self).items():
             if value is not None and value.ndim and DIMS[name][0] == "state":
                 return len(value)
@@ -130,7 +133,7 @@ class System:
         return self.observation.shape[-1] if self.observation.ndim == 2 or series == 1 else 1
 
     def in_full(self, series: int) -> dict[str, Any]:
-        """Each part in its whole shape, for this many observed series."""
+        """Return each part in its whole shape for this many observed series, or None if it is learned."""
         states, parts = self.count_states(series), dict[str, Any]()
         for name, value in field_values(self).items():
             shape = tuple(states if dim.startswith("state") else series for dim in DIMS[name])
@@ -145,12 +148,15 @@ class System:
 
 
 def axis_kinds(name: str) -> tuple[str, ...]:
-    """Whether each axis of a part runs over "state" or "series"."""
+    """Return, for each axis of a part, whether it runs over "state" or "series"."""
     return tuple(dim.partition("_")[0] for dim in DIMS[name])
 
 
 def covariance_root(cov: Array) -> Array:
-    """A square root of a covariance that may be singular, whatever the units of its states."""
+    """Return R with R R' = cov, for a covariance that may be singular.
+
+    It factors the correlations, so that states in very different units all keep their digits.
+    """
     sd = np.sqrt(np.maximum(np.diag(cov), 0))
     if not np.any(cov - np.diag(np.diag(cov))):
         return np.diag(sd)
@@ -159,7 +165,8 @@ def covariance_root(cov: Array) -> Array:
     return sd[:, None] * axes * np.sqrt(np.where(variances > 1e-15, variances, 0.0))
 
 
-def _checked(name: str, value: Any) -> Array:
+def _checked(name: str, value: object) -> Array:
+    """Return a known part as a read-only array, or refuse it."""
     try:
         array = np.array(value, dtype=float)
     except (TypeError, ValueError):
@@ -185,6 +192,7 @@ def _checked(name: str, value: Any) -> Array:
 
 
 def _is_covariance(array: Array) -> bool:
+    """Return whether a number, a diagonal or a matrix is positive semidefinite, but for rounding."""
     if array.ndim < 2:
         return bool(np.all(array >= 0))
     if array.shape[0] != array.shape[1] or np.any(np.diag(array) < 0):
@@ -192,11 +200,14 @@ def _is_covariance(array: Array) -> bool:
     sd = np.sqrt(np.diag(array))
     if np.any(array[sd == 0]):
         return False
-    unit = array / np.outer(*[np.where(sd > 0, sd, 1.0)] * 2)
-    return np.allclose(unit, unit.T) and np.linalg.eigvalsh(unit)[0] > -1e-10
+    correlations = array / np.outer(*[np.where(sd > 0, sd, 1.0)] * 2)
+    return (
+        np.allclose(correlations, correlations.T) and np.linalg.eigvalsh(correlations)[0] > -1e-10
+    )
 
 
 def _in_shape(name: str, value: Array, shape: tuple[int, ...]) -> Array:
+    """Expand a number or a vector to the constant, diagonal, row or column that it stands for."""
     if value.ndim == len(shape):
         return value
     if len(shape) == 1:
