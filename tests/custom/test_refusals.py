@@ -18,7 +18,7 @@ from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.errors import Refusal
 from bayesmodels.symbolic import compile_folder
 from bayesmodels.symbolic.compiling import compile_graph
-from bayesmodels.symbolic.density import Density
+from bayesmodels.symbolic.density import CompiledDensity
 from bayesmodels.symbolic.forward import forward_draws
 from bayesmodels.symbolic.kernel import KernelOp
 from bayesmodels.symbolic.pymc_internals import tempered
@@ -117,7 +117,7 @@ def test_a_model_with_no_gradient_is_sent_to_metropolis():
     with pm.Model() as model:
         pm.Normal("y", square(pm.Normal("mu")), observed=Y)
     with pytest.raises(Refusal, match="no gradient"):
-        Density(model).function()
+        CompiledDensity(model).function()
 
 
 def test_a_flat_prior_gives_no_draws():
@@ -125,7 +125,7 @@ def test_a_flat_prior_gives_no_draws():
         pm.Flat("mu")
     with pytest.raises(bm.MethodError, match="cannot be simulated"):
         forward_draws(model, 1, RNG)
-    assert Density(model).prior_points(3, RNG).shape == (0, 1)
+    assert CompiledDensity(model).prior_points(3, RNG).shape == (0, 1)
 
 
 def test_a_kernel_refuses_second_derivatives():

@@ -104,7 +104,7 @@ class StreamedTable(Table):
         limits.require_memory("The statistics of the missing cells", sum(sizes) * width, copies=4)
         for (present, scatter), size in zip(self.patterns.items(), sizes, strict=True):
             blocks.append(np.full((size, width), np.nan))
-            blocks[-1][:, present] = scatter.stand_ins(size, origin[present])
+            blocks[-1][:, present] = scatter.equivalent_rows(size, origin[present])
             weights.append(np.full(size, scatter.count / size))
         return np.vstack(blocks), np.concatenate(weights)
 

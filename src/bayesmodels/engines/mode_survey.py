@@ -14,7 +14,7 @@ from bayesmodels.errors import MethodError
 from bayesmodels.problem import Objective, Problem
 
 if TYPE_CHECKING:
-    from bayesmodels.symbolic.density import Density
+    from bayesmodels.symbolic.density import CompiledDensity
 
 MINOR_MODE_NATS = float(np.log(100))
 """A peak with under a hundredth of the largest one's mass is no rival to it."""
@@ -35,7 +35,9 @@ MOST_MISSED_SHARE = 0.01
 class ModeSurvey:
     """What is known of the modes of one problem's density. Each member is built on first use."""
 
-    def __init__(self, problem: Problem, density: "Density", step_cost: float, seed: int) -> None:
+    def __init__(
+        self, problem: Problem, density: "CompiledDensity", step_cost: float, seed: int
+    ) -> None:
         self._density, self._step_cost, self._seed = density, step_cost, seed
         self._family_starts = problem.density.starts
         self._symmetric = problem.density.log_copies is not None

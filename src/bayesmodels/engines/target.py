@@ -14,7 +14,7 @@ from bayesmodels.problem.parts import Finish
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayesmodels.symbolic.density import Density
+    from bayesmodels.symbolic.density import CompiledDensity
 
 CALL_COST = 30e3
 """Roughly the nanoseconds that Python adds to each call of a compiled gradient."""
@@ -45,9 +45,9 @@ class Target:
             return (self.problem.density.model or self.problem.build)()
 
     @cached_property
-    def density(self) -> "Density":
+    def density(self) -> "CompiledDensity":
         """The model's compiled log density, as a function of one unconstrained vector."""
-        from bayesmodels.symbolic.density import Density
+        from bayesmodels.symbolic.density import CompiledDensity
         from bayesmodels.symbolic.quiet import quiet
 
         model, fast_likelihood = self.model, self.problem.density.log_likelihood
@@ -60,7 +60,7 @@ class Target:
                 instead=["metropolis"],
             )
         with quiet():
-            return Density(model, fast_likelihood(model) if fast_likelihood else None)
+            return CompiledDensity(model, fast_likelihood(model) if fast_likelihood else None)
 
     @cached_property
     def batched(self) -> Batched:

@@ -92,7 +92,7 @@ class Scatter:
         """Return a matrix A for which A'A is the sums of products of the rows less `origin`."""
         return np.vstack([np.sqrt(self.count) * (self.mean - origin), self.root])
 
-    def stand_ins(self, size: int, origin: Array | float = 0.0) -> Array:
+    def equivalent_rows(self, size: int, origin: Array | float = 0.0) -> Array:
         """Make `size` rows that have this mean and scatter, if each counts for count / size rows.
 
         Any quadratic function of a row has the same total over them as over the real rows. They are

@@ -25,6 +25,7 @@ class NormalWishart(NamedTuple):
 
     centre: Array
     kappa: Any
+    """A number, or an array with the leading axes, as `nu` is."""
     scale: Array
     nu: Any
 
@@ -67,7 +68,7 @@ def draw_roots(root: Array, nu: float, size: int, rng: np.random.Generator) -> A
 
 
 @dataclass(frozen=True, eq=False)
-class Elements:
+class InverseWishartElements:
     """The distribution of each element of an inverse-Wishart matrix, in row-major order.
 
     cov[i, j] = (scale[i, j] + spread[i, j] T) / C, where C is chi-squared on k = nu - d + 1 degrees

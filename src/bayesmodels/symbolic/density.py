@@ -34,7 +34,7 @@ _BAD_POINT = (np.linalg.LinAlgError, ZeroDivisionError, ValueError, AssertionErr
 """What compiled operations raise at a point outside the support, such as a singular matrix."""
 
 
-class Density:
+class CompiledDensity:
     """The log density of a model's continuous unknowns, with every constant kept.
 
     A "point" is a vector of length `size` that joins the transformed free variables, whose `shapes`

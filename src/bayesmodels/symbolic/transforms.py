@@ -35,7 +35,7 @@ class FittedTransform(Transform):
         return twin
 
 
-class Whitened(FittedTransform):
+class Whitening(FittedTransform):
     """vector = centre + root @ free, where `root` is roughly a square root of its covariance."""
 
     name = "whitened"

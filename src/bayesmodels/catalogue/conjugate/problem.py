@@ -1,6 +1,6 @@
 """A conjugate pair bound to one column of data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -47,6 +47,7 @@ class PairProblem(Problem):
 
     data: Outcomes
     prior: Any
+    """The prior in force. Its type depends on the model."""
     name: ClassVar[str]
 
     @property
@@ -65,7 +66,7 @@ class PairProblem(Problem):
     """
 
     @property
-    def coords(self) -> dict[str, Sequence[Any]]:
+    def coords(self) -> dict[str, Sequence[Hashable]]:
         """The dims of the one variable, with their labels."""
         return {}
 

@@ -29,7 +29,7 @@ LEAST_SQUARES_SHARE = 1e-15
 """Taking out a value can leave no spread, or less by rounding. This share of the squares is kept."""
 
 
-class SampleMoments(NamedTuple):
+class TTestStatistics(NamedTuple):
     """The sufficient statistics of several data sets side by side, each with one sample or two.
 
     Values are measured from their means under the null. Every property has shape (data sets,).
@@ -43,20 +43,20 @@ class SampleMoments(NamedTuple):
     """The sum of squares about those means. Shape (data sets,)."""
 
     @classmethod
-    def of(cls, values: Array, data: Samples) -> "SampleMoments":
+    def of(cls, values: Array, data: Samples) -> "TTestStatistics":
         """Summarise one data set, whose `values` are in the order of `data`."""
         parts = [values[~data.in_b], values[data.in_b]] if data.two else [values]
         means = [part.mean() if len(part) else 0.0 for part in parts]
         squares = sum(np.sum((part - mean) ** 2) for part, mean in zip(parts, means, strict=True))
         return cls(np.c_[[len(part) for part in parts]], np.c_[means], np.array([squares]))
 
-    def changed_by(self, values: Array, in_b: Array, change: int) -> "SampleMoments":
+    def changed_by(self, values: Array, in_b: Array, change: int) -> "TTestStatistics":
         """Make a data set for each value, which is added if `change` is 1 and taken out if it is -1."""
         in_sample = np.array([~in_b, in_b][: len(self.counts)])
         counts, deviations = self.counts + change * in_sample, (values - self.means) * in_sample
         shifts = change * deviations / np.maximum(counts, 1)
         squares = self.squares + np.sum(deviations * shifts * self.counts, axis=0)
-        return SampleMoments(
+        return TTestStatistics(
             counts, self.means + shifts, np.maximum(squares, LEAST_SQUARES_SHARE * self.squares)
         )
 
@@ -120,8 +120,8 @@ class TTestSolution:
     problems = ()
 
     @cached_property
-    def moments(self) -> SampleMoments:
-        return SampleMoments.of(self._centred(self.data), self.data)
+    def moments(self) -> TTestStatistics:
+        return TTestStatistics.of(self._centred(self.data), self.data)
 
     @cached_property
     def grid(self) -> Quadrature:
@@ -174,13 +174,13 @@ class TTestSolution:
         midpoint = self.data.values.mean() if data.two else 0.0
         return data.values - midpoint - self.mu * data.contrast
 
-    def _bounds(self, moments: SampleMoments) -> tuple[float, float]:
+    def _bounds(self, moments: TTestStatistics) -> tuple[float, float]:
         """Return a range of log g that holds the mass for every one of these data sets."""
         squared_effects = moments.difference**2 * moments.null_df / moments.squares
         least = 2 * np.log(self.scale)
         return least - BELOW_PRIOR, np.log(self.scale**2 + 1 + squared_effects.max()) + ABOVE_EFFECT
 
-    def _log_integrand(self, moments: SampleMoments, log_g: Array) -> Array:
+    def _log_integrand(self, moments: TTestStatistics, log_g: Array) -> Array:
         """Return the log of the Bayes factor given g, plus the log prior density of log g.
 
         A one-sided factor is the two-sided one times twice the posterior probability of that side.

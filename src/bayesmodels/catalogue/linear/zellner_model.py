@@ -11,10 +11,10 @@ from bayesmodels.catalogue.regression.model import scale_variable
 from bayesmodels.core.arrays import LOG_2PI
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.symbolic.inputs import as_input
-from bayesmodels.symbolic.transforms import Whitened
+from bayesmodels.symbolic.transforms import Whitening
 
 
-def build(data: RegressionData, structure: ZellnerStructure, whitened: Whitened) -> pm.Model:
+def build(data: RegressionData, structure: ZellnerStructure, whitened: Whitening) -> pm.Model:
     with normal_model(data) as model:
         _coefficients(structure, scale_variable(structure.noise), whitened)
         observe(model, data)
@@ -22,7 +22,7 @@ def build(data: RegressionData, structure: ZellnerStructure, whitened: Whitened)
 
 
 def _coefficients(
-    structure: ZellnerStructure, sigma: TensorVariable, whitened: Whitened
+    structure: ZellnerStructure, sigma: TensorVariable, whitened: Whitening
 ) -> TensorVariable:
     root = structure.coef.root
     sd = sigma * scale_variable(structure.spread) if structure.spread else sigma

@@ -90,7 +90,11 @@ class UnknownCovariance(wishart.NormalWishart):
 
     def marginals(self, name: str) -> Marginals:
         """Give the distribution of each element of "mean" or "cov"."""
-        return wishart.Elements(self.scale, self.nu) if name == "cov" else self.mean_marginals
+        return (
+            wishart.InverseWishartElements(self.scale, self.nu)
+            if name == "cov"
+            else self.mean_marginals
+        )
 
     @property
     def mean_marginals(self) -> Mixture:

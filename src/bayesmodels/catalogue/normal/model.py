@@ -22,7 +22,7 @@ from bayesmodels.symbolic.covariance import (
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 from bayesmodels.symbolic.summed_likelihood import observe_total
-from bayesmodels.symbolic.transforms import Whitened
+from bayesmodels.symbolic.transforms import Whitening
 
 
 def build(table: Table, prior: CanonicalPrior, mode: NormalMode) -> pm.Model:
@@ -119,7 +119,7 @@ def _add_mean(
     """Add `mean` to the open model. Samplers move it as `typical` + `root` z."""
     if prior.known_mean is not None:
         return pm.Data("mean", prior.known_mean, dims="feature")
-    whitened = Whitened(typical, root, np.linalg.inv(root), float(log_diagonal(root)))
+    whitened = Whitening(typical, root, np.linalg.inv(root), float(log_diagonal(root)))
     options = {"dims": "feature", "default_transform": whitened}
     if prior.kappa:
         return pm.MvNormal("mean", as_input(prior.centre), cov / as_input(prior.kappa), **options)

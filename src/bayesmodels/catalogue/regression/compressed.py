@@ -136,7 +136,7 @@ def equivalent_rows(data: RegressionData) -> tuple[Array, Array, Array | None]:
     """A matrix, a response and weights that have the sums of products of the data."""
     if not isinstance(data, StreamedRows):
         return data.matrix, data.y, data.weights
-    rows = data.scatter.stand_ins(size := len(data.scatter.root) + 1)
+    rows = data.scatter.equivalent_rows(size := len(data.scatter.root) + 1)
     return rows[:, :-1], rows[:, -1], np.full(size, data.n_cases / size)
 
 

@@ -29,7 +29,7 @@ from bayesmodels.problem import Description
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.special import log_rising
-from bayesmodels.symbolic.transforms import Whitened
+from bayesmodels.symbolic.transforms import Whitening
 
 PYTENSOR = Arithmetic(
     pt.exp,
@@ -67,7 +67,7 @@ class Described(Protocol):
 
 def build(
     regression: Described,
-    frames: Mapping[str, Whitened],
+    frames: Mapping[str, Whitening],
     start: Point | None = None,
     structure: Structure | None = None,
     shifts: Callable[[Any, ScaledVariables | None], Mapping[str, TensorVariable]] | None = None,
@@ -190,7 +190,7 @@ def scale_variable(scale: Scale) -> TensorVariable:
 def coefficients(
     prior: Shrinkage | Conjugate | priors.ScalarPrior,
     own: Point,
-    whitened: Whitened,
+    whitened: Whitening,
     name: str = "coef",
     dim: str = "term",
 ) -> TensorVariable:
@@ -232,14 +232,14 @@ def coefficients(
     )
 
 
-def whitening(guess: Array, center: Array, precision_root: Array) -> Whitened:
+def whitening(guess: Array, center: Array, precision_root: Array) -> Whitening:
     """The transform for a Gaussian with this triangular precision root, on centred columns."""
     from scipy.linalg import solve_triangular
 
     root, inverse = solve_triangular(precision_root, np.eye(len(guess))), precision_root.copy()
     root[0] -= center @ root
     inverse += np.outer(inverse[:, 0], center)
-    return Whitened(guess, root, inverse, -float(np.log(np.abs(np.diag(precision_root))).sum()))
+    return Whitening(guess, root, inverse, -float(np.log(np.abs(np.diag(precision_root))).sum()))
 
 
 # In these three, `lead_sd` is zero for each shrunk coefficient.

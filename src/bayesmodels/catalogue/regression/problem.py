@@ -255,13 +255,13 @@ class Regression(Problem):
 
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.regression import model
-        from bayesmodels.symbolic.transforms import Whitened
+        from bayesmodels.symbolic.transforms import Whitening
 
         if isinstance(self.data, StreamedRows):
             return self.with_data(self.merged).build()
         self.refuse_improper_posterior()
         frames, start = searches.transforms(self.surface), searches.starts(self.surface)[0]
-        whitened = {name: Whitened(start[name], *frame) for name, frame in frames.items()}
+        whitened = {name: Whitening(start[name], *frame) for name, frame in frames.items()}
         return model.build(self, whitened, start)
 
     def scaled_variables(self) -> ScaledVariables | None:

@@ -153,11 +153,11 @@ class GroupedRegression(Regression):
     def build(self) -> "pm.Model":
         from bayesmodels.catalogue.regression import model
         from bayesmodels.catalogue.regression.groups.model import shifts
-        from bayesmodels.symbolic.transforms import Whitened
+        from bayesmodels.symbolic.transforms import Whitening
 
         start = self._start
         frames = {
-            name: Whitened(start[name], *each)
+            name: Whitening(start[name], *each)
             for name, each in searches.transforms(self.surface).items()
         }
         information = [self.derivatives(term, start)[1] for term in self.random]
