@@ -9,8 +9,11 @@ import pandas as pd
 
 from bayesmodels import priors
 from bayesmodels.catalogue.curve.bases import Basis, Polynomials, Splines
-from bayesmodels.catalogue.regression.defaults import INTERCEPT_WIDTH, Defaults
-from bayesmodels.catalogue.regression.gross_outliers import response_unit, typical_response
+from bayesmodels.catalogue.regression.default_priors.defaults import INTERCEPT_WIDTH, Defaults
+from bayesmodels.catalogue.regression.default_priors.gross_outliers import (
+    response_unit,
+    typical_response,
+)
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.design import INTERCEPT, ArrayDesign

@@ -13,7 +13,7 @@ from bayesmodels.catalogue.linear.term_scales import (
 )
 from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.answers.grouped_fit import GroupedFit
-from bayesmodels.catalogue.regression.groups.levels import require_informative_groups
+from bayesmodels.catalogue.regression.groups.identifiability import require_informative_groups
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.offsets import refuse_raw_exposure
 from bayesmodels.catalogue.regression.problem import Regression

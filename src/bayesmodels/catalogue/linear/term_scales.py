@@ -14,7 +14,7 @@ from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.structure import by_name, has_closed_form
 from bayesmodels.catalogue.regression.term_scales.conditionals import (
-    Conditional,
+    CoefficientConditional,
     LinearConditional,
     shrinkage_of,
 )
@@ -73,7 +73,7 @@ class ScaledLinear(ScaledRegression, LinearProblem):
     def _wide_without(self, term: str) -> Regression:
         return LinearProblem.checked(self.data.without(term), NORMAL, None)
 
-    def _conditional(self) -> Conditional:
+    def _conditional(self) -> CoefficientConditional:
         prior, means = self.scaled_prior, self.scaled_prior.reference[0]
         reference = shrinkage_of(self.structure.coef)
         return LinearConditional(

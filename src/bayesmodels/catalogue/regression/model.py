@@ -10,17 +10,17 @@ from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import Compressed
-from bayesmodels.catalogue.regression.coordinates import Coordinates, outcomes_of
 from bayesmodels.catalogue.regression.predictors import (
-    Predictor,
+    LinearPredictor,
     arguments,
     arguments_at,
-    constants,
+    data_parameters,
 )
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
+from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates, outcomes_of
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression import RegressionData
@@ -57,9 +57,9 @@ class Described(Protocol):
     @property
     def structure(self) -> Structure: ...
     @property
-    def predictors(self) -> Sequence[Predictor]: ...
+    def predictors(self) -> Sequence[LinearPredictor]: ...
     @property
-    def coordinates(self) -> Coordinates: ...
+    def coordinates(self) -> RegressionCoordinates: ...
     @property
     def description(self) -> Description: ...
     def scaled_variables(self) -> ScaledVariables | None: ...
@@ -108,7 +108,7 @@ def build(
             own["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
         if family.outcome == "ordered":
             own |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
-            own |= constants(data, PYTENSOR)
+            own |= data_parameters(data, PYTENSOR)
         rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
         effects = shifts(data, scaled) if shifts else None
         eta, own = arguments(family, etas, own, offset, PYTENSOR, effects)
@@ -123,7 +123,7 @@ def log_likelihood(model: pm.Model, regression: Described) -> TensorVariable:
     return outcomes_of(rows, family).total(*found, PYTENSOR)
 
 
-def _cutpoints(model: pm.Model, coordinates: Coordinates, start: Point) -> TensorVariable:
+def _cutpoints(model: pm.Model, coordinates: RegressionCoordinates, start: Point) -> TensorVariable:
     """The levels' probabilities at the centre of the data have a Dirichlet prior."""
     link, counts = coordinates.family.link, np.asarray(coordinates.concentration)
     centre = as_input(coordinates.mean_offset)

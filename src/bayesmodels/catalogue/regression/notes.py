@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.column_space import is_crowded
 from bayesmodels.catalogue.regression.compressed import compress
+from bayesmodels.catalogue.regression.default_priors.column_space import is_crowded
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows

@@ -18,7 +18,7 @@ VARIABLES = {"mean": "coef", "zeros": "zeros_coef", "noise": "noise_coef"}
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class LinearPredictor:
     """The coefficients of the mean, of the log odds of a zero, or of the log of the noise."""
 
     part: str
@@ -76,7 +76,7 @@ def arguments(
 
 def arguments_at(
     family: Response,
-    predictors: Sequence[Predictor],
+    predictors: Sequence[LinearPredictor],
     values: Mapping[str, Any],
     rows: RegressionData,
     xp: Arithmetic,
@@ -84,14 +84,14 @@ def arguments_at(
 ) -> tuple[Any, dict[str, Any]]:
     """The same from the model's variables, whose positive ones broadcast against the rows."""
     etas = {p.part: p.etas(values[p.variable], xp.data(p.matrix(rows))) for p in predictors}
-    own = {name: values[name] for name in family.own_names} | constants(rows, xp)
+    own = {name: values[name] for name in family.own_names} | data_parameters(rows, xp)
     if family.outcome == "ordered":
         own["cutpoints"] = values["cutpoints"]
     offset = None if rows.offset is None and "mean" in etas else xp.data(rows.offsets)
     return arguments(family, etas, own, offset, xp, shifts)
 
 
-def constants(rows: RegressionData, xp: Arithmetic) -> dict[str, Any]:
+def data_parameters(rows: RegressionData, xp: Arithmetic) -> dict[str, Any]:
     """What a family's `own` takes from the data."""
     if rows.levels:
         return {"last": len(rows.levels) - 1}

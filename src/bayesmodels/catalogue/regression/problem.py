@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression import completion, notes, searches
-from bayesmodels.catalogue.regression import streamed_surface as streamed
+from bayesmodels.catalogue.regression import further_priors, notes
 from bayesmodels.catalogue.regression.compressed import Compressed, compress
-from bayesmodels.catalogue.regression.coordinates import Coordinates, Frame
-from bayesmodels.catalogue.regression.defaults import Defaults, coefficient_names
+from bayesmodels.catalogue.regression.default_priors.defaults import Defaults, coefficient_names
 from bayesmodels.catalogue.regression.predictors import (
     VARIABLES,
-    Predictor,
+    LinearPredictor,
     arguments_at,
     distinct_rows,
 )
@@ -25,8 +23,14 @@ from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
 from bayesmodels.catalogue.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
+from bayesmodels.catalogue.regression.solvers import optima
+from bayesmodels.catalogue.regression.solvers import streamed_surface as streamed
+from bayesmodels.catalogue.regression.solvers.coordinates import (
+    RegressionCoordinates,
+    WhitenedPredictor,
+)
+from bayesmodels.catalogue.regression.solvers.surface import PosteriorSurface, starting_points
 from bayesmodels.catalogue.regression.structure import Structure, by_name, completed, structure_of
-from bayesmodels.catalogue.regression.surface import Surface, starting_points
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
 from bayesmodels.data.new_rows import new_observations, rows_to_predict
 from bayesmodels.data.outcomes import recorded
@@ -62,7 +66,7 @@ class Regression(Problem):
     """For a `Ridge`: the default prior, which supplies whatever that is silent about."""
     hyper: Hyper = "integrate"
     centers: Mapping[str, Array] = field(default_factory=dict)
-    """As `completion.centers_of` gave them for the rows first fitted. They are part of the prior."""
+    """As `further_priors.centers_of` gave them for the rows first fitted. They are part of the prior."""
     evidence_model: "Callable[[Regression], Regression] | None" = None
     """If the user stated no prior: it puts this model under the default prior for evidence."""
 
@@ -84,7 +88,7 @@ class Regression(Problem):
         if not isinstance(data, StreamedRows):  # those were checked as they were read
             check_rows(data, family)
         defaults = defaults or family.default_priors(data)
-        prior, further = completion.split_prior(prior, data, family)
+        prior, further = further_priors.split_prior(prior, data, family)
         prior, anchor = completed(prior, family, defaults, cls.entry), None
         if isinstance(ridge := by_name(prior)["coef"], priors.Ridge):
             if family.outcome == "unordered":
@@ -93,7 +97,7 @@ class Regression(Problem):
             anchor = (
                 defaults.shrinkage if silent else priors.Standardized(None, 1.0, None, 0.0, 1.0)
             )
-        centers = completion.centers_of(data, family) if centers is None else centers
+        centers = further_priors.centers_of(data, family) if centers is None else centers
         problem = cls(data, family, prior | further if further else prior, anchor, hyper, centers)
         problem.refuse_improper_posterior()
         return problem
@@ -118,26 +122,33 @@ class Regression(Problem):
         return structure_of(self.prior, self.anchor, self.response, len(self.terms))
 
     @cached_property
-    def predictors(self) -> list[Predictor]:
+    def predictors(self) -> list[LinearPredictor]:
         data, slopes = self.data, {part: center[1:] for part, center in self.centers.items()}
         copies = len(data.levels or ()) - 1 if self.response.outcome == "unordered" else 1
-        found = [Predictor("mean", self.terms, self.structure.coef, slopes.get("mean"), copies)]
-        for part in completion.further_parts(data, self.response):
+        found = [
+            LinearPredictor("mean", self.terms, self.structure.coef, slopes.get("mean"), copies)
+        ]
+        for part in further_priors.further_parts(data, self.response):
             terms, prior = data.part(part).terms[part in slopes :], self.prior[VARIABLES[part]]
             if isinstance(prior, priors.Standardized):
                 prior = shrinkage(prior, len(terms))
             else:
                 prior.require_shape((len(terms),), VARIABLES[part])
-            found.append(Predictor(part, terms, prior, slopes.get(part)))
+            found.append(LinearPredictor(part, terms, prior, slopes.get(part)))
         return [predictor for predictor in found if predictor.terms]
 
     @cached_property
-    def coordinates(self) -> Coordinates:
-        frames = [Frame.of(each, compress(self.data.part(each.part))) for each in self.predictors]
+    def coordinates(self) -> RegressionCoordinates:
+        frames = [
+            WhitenedPredictor.of(each, compress(self.data.part(each.part)))
+            for each in self.predictors
+        ]
         if self.response.outcome != "ordered":
-            return Coordinates(self.response, frames, self.structure)
+            return RegressionCoordinates(self.response, frames, self.structure)
         counts = self.prior["cutpoints"].array("a", (len(self.data.levels or ()),), "cutpoints")
-        return Coordinates(self.response, frames, self.structure, counts, self.centers["mean"][0])
+        return RegressionCoordinates(
+            self.response, frames, self.structure, counts, self.centers["mean"][0]
+        )
 
     @cached_property
     def merged(self) -> RegressionData:
@@ -150,12 +161,12 @@ class Regression(Problem):
         return replace(self.data.take(first), weights=np.bincount(kind, self.data.frequencies))
 
     @cached_property
-    def surface(self) -> Surface:
+    def surface(self) -> PosteriorSurface:
         if isinstance(self.data, StreamedRows):
             return streamed.surface(self.coordinates, self.data)
         likelihood = self.coordinates.likelihood(self.merged)
         starts = starting_points(self.coordinates, likelihood, self.merged)
-        return Surface(self.coordinates, likelihood, starts)
+        return PosteriorSurface(self.coordinates, likelihood, starts)
 
     # The contract
 
@@ -260,7 +271,7 @@ class Regression(Problem):
         if isinstance(self.data, StreamedRows):
             return self.with_data(self.merged).build()
         self.refuse_improper_posterior()
-        frames, start = searches.transforms(self.surface), searches.starts(self.surface)[0]
+        frames, start = optima.transforms(self.surface), optima.starts(self.surface)[0]
         whitened = {name: Whitening(start[name], *frame) for name, frame in frames.items()}
         return model.build(self, whitened, start)
 
@@ -335,13 +346,13 @@ class Regression(Problem):
         )
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return searches.starts(self.surface)
+        return optima.starts(self.surface)
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         if objective == "map":
-            return searches.posterior_mode(self.surface)
+            return optima.posterior_mode(self.surface)
         designs = [self.data.part(each.part) for each in self.predictors]
-        return searches.maximum_likelihood(self.surface, designs, self.separation)
+        return optima.maximum_likelihood(self.surface, designs, self.separation)
 
     def read(
         self,
@@ -406,9 +417,9 @@ class Regression(Problem):
         """Its data, and its prior as a user would state it."""
         data, stated = self.data.without(term), dict(by_name(self.prior))
         coef, names = stated["coef"], coefficient_names(data, self.response.outcome)
-        stated["coef"] = completion.restricted(coef, self.terms, names)
+        stated["coef"] = further_priors.restricted(coef, self.terms, names)
         if "zeros_coef" in stated and "zeros" not in data.parts:
-            stated["zeros_coef"] = completion.restricted(
+            stated["zeros_coef"] = further_priors.restricted(
                 stated["zeros_coef"], self.data.terms, data.terms
             )
         if isinstance(coef, priors.Standardized) and coef.sigma:

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.completion import centered_parts
-from bayesmodels.catalogue.regression.defaults import Defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import Defaults
+from bayesmodels.catalogue.regression.further_priors import centered_parts
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
-from bayesmodels.catalogue.regression.groups.saving import RandomTerms, restore_random, store_random
+from bayesmodels.catalogue.regression.groups.saving import (
+    SavedGroupTerms,
+    restore_random,
+    store_random,
+)
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response, read_family
 from bayesmodels.catalogue.regression.streamed import restore_streamed, store_streamed
@@ -60,7 +64,7 @@ class GlmOptions(Part):
     ridge_defaults: Any
     link: str | None = None
     centers: dict[str, np.ndarray] = {}
-    random: RandomTerms | None = None
+    random: SavedGroupTerms | None = None
     term_scales_for_evidence: bool = False
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Protocol
 
-from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.data.random_designs import RandomDesign
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class ScaledVariables(Protocol):
     """Each method adds variables to the enclosing model, once that has the family's own."""
 
-    def coefficients(self, predictor: Predictor) -> "TensorVariable":
+    def coefficients(self, predictor: LinearPredictor) -> "TensorVariable":
         """The coefficients of one linear predictor."""
 
     def group_scale(self, design: RandomDesign, name: str, **options: Any) -> "TensorVariable":

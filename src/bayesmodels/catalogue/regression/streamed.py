@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmodels.catalogue.regression.problem import Regression, check_rows
 from bayesmodels.catalogue.regression.responses import Response
-from bayesmodels.catalogue.regression.streamed_surface import sample_size
+from bayesmodels.catalogue.regression.solvers.streamed_surface import sample_size
 from bayesmodels.catalogue.regression.structure import has_closed_form
 from bayesmodels.data.design import ArrayDesign, FormulaDesign
 from bayesmodels.data.row_coding import require_terms, steep_note
@@ -45,7 +45,7 @@ def _summary(family: Response, size: int, rows: RegressionData) -> RowStatistics
     return statistics_of(rows, Regression(rows, family, None).observed, size)
 
 
-class Learned(Part, tag_field="kind", tag="learned"):
+class SavedLearnedFormula(Part, tag_field="kind", tag="learned"):
     """A formula, with what it learned from the rows in place of those."""
 
     text: str
@@ -57,9 +57,9 @@ class Learned(Part, tag_field="kind", tag="learned"):
     terms: Texts
 
 
-class Streamed(Part):
-    design: stored.Arrays | Learned
-    parts: dict[str, Learned]
+class SavedStreamedRows(Part):
+    design: stored.Arrays | SavedLearnedFormula
+    parts: dict[str, SavedLearnedFormula]
     response: str
     outcome: stored.SavedOutcome | None
     levels: list[Any] | None
@@ -73,12 +73,12 @@ class Streamed(Part):
     zeros: Count
 
 
-def store_streamed(data: StreamedRows, separation: str) -> Streamed:
+def store_streamed(data: StreamedRows, separation: str) -> SavedStreamedRows:
     def columns(each: dict[str, ColumnStatistics]) -> dict[str, kept.SavedMargins]:
         return {name: kept.store_unheld(own.unheld) for name, own in each.items()}
 
     statistics = data.statistics
-    return Streamed(
+    return SavedStreamedRows(
         design=_stored(data.design),
         parts={name: _stored(design) for name, design in data.parts.items()},
         response=data.response,
@@ -101,7 +101,7 @@ def restore_streamed(data: Any, family: Response) -> StreamedRows:
             for name, own in each.items()
         }
 
-    saved, none = read(data, Streamed), np.empty(0)
+    saved, none = read(data, SavedStreamedRows), np.empty(0)
     require(saved.parts.keys() <= {"noise", "zeros"}, "further formulas are known ones")
     parts = {name: _restored(part) for name, part in saved.parts.items()}
     like = RegressionData(
@@ -137,10 +137,10 @@ def _stored(design: Any) -> Any:
     assert isinstance(design, LearnedDesign)
     layout = design.training.reset_index(drop=True)
     known = design.learned, design.own, design.probes, design.terms
-    return Learned(design.formula, design.columns, layout, *known)
+    return SavedLearnedFormula(design.formula, design.columns, layout, *known)
 
 
-def _restored(saved: stored.Arrays | Learned) -> Any:
+def _restored(saved: stored.Arrays | SavedLearnedFormula) -> Any:
     if isinstance(saved, stored.Arrays):
         return ArrayDesign(stored.restore_columns(saved.columns), saved.intercept)
     require(saved.layout.empty, "the layout has no rows")

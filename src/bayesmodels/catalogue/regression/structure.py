@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import SHRINKAGE, WIDE, Defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import SHRINKAGE, WIDE, Defaults
 from bayesmodels.catalogue.regression.priors import (
     Conjugate,
     Scale,

@@ -12,7 +12,7 @@ from bayesmodels.catalogue.linear.horseshoe.collapsed import Collapsed
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.linear.saved_rows import restore_rows, store_rows
-from bayesmodels.catalogue.regression.defaults import SHRINKAGE
+from bayesmodels.catalogue.regression.default_priors.defaults import SHRINKAGE
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.saving import SavedDefaults

@@ -14,8 +14,8 @@ from bayesmodels.catalogue.linear.selection.space import ModelPrior, Space
 from bayesmodels.catalogue.linear.selection.submodels import ALIASED, Submodels
 from bayesmodels.catalogue.linear.selection.terms import Terms
 from bayesmodels.catalogue.linear.selection.weighing import Weighing
-from bayesmodels.catalogue.regression.column_space import column_moments
 from bayesmodels.catalogue.regression.compressed import rounding_error
+from bayesmodels.catalogue.regression.default_priors.column_space import column_moments
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.structure import Structure

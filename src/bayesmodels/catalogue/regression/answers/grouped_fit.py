@@ -11,7 +11,7 @@ from bayesmodels.catalogue.regression.answers.averages import Averages
 from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.groups.information import unpooling
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
-from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing, suggest
@@ -118,10 +118,10 @@ class GroupedFit(RegressionFit):
         return caption + f", averaged over the population of {listing(names)}" * bool(names)
 
     @property
-    def _groupings(self) -> list[Term]:
+    def _groupings(self) -> list[GroupTerm]:
         return [term for term in self.problem.random if not term.design.is_smooth]
 
-    def _grouping(self, name: str | None) -> Term:
+    def _grouping(self, name: str | None) -> GroupTerm:
         terms = {term.design.name: term for term in self._groupings}
         if name is None and len(terms) == 1:
             return next(iter(terms.values()))

@@ -13,7 +13,7 @@ from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class EffectCovariance:
     """The effects of each level are `root` @ a standard normal vector."""
 
     name: str
@@ -73,7 +73,7 @@ class Covariance:
 
 
 @dataclass(frozen=True, eq=False)
-class Separate(Covariance):
+class SeparateCovariance(EffectCovariance):
     """A prior for the sds, or their values; and LKJ for any correlations, by partial ones."""
 
     sd: priors.ScalarPrior | Array
@@ -123,7 +123,7 @@ class Separate(Covariance):
 
 
 @dataclass(frozen=True, eq=False)
-class Joint(Covariance):
+class IsotropicCovariance(EffectCovariance):
     """`priors.Isotropic`: a half-normal size, which Beta shares break into the entries of a triangle.
 
     In Bartlett's triangle an entry below the diagonal has one degree of freedom, and those on it k,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class FactorRows:
     """The rows of the largest factor. Arrays by level have the term first and the level last."""
 
     codes: Array
@@ -53,7 +53,7 @@ class Groups:
         return np.array([[self.sums(a * b * weights) for b in self.columns] for a in self.columns])
 
 
-def placed(roots: Array, normals: Array) -> Array:
+def scaled_effects(roots: Array, normals: Array) -> Array:
     """The effects (terms, points, levels) that standard normal ones of that shape stand for."""
     return np.einsum("pab,bpm->apm", roots, normals)
 
@@ -78,7 +78,7 @@ def precisions(roots: Array, gram: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class QuadraticBlocks:
     """The quadratic, in the largest factor's effects, the other effects, and the fixed ones.
 
     If it differs from point to point, each array has an axis for them after those of the terms.
@@ -107,7 +107,9 @@ class Blocks:
             + 1e3
         )
 
-    def eliminated(self, largest: Array, others: Sequence[Array], scale: Array) -> "Eliminated":
+    def eliminated(
+        self, largest: Array, others: Sequence[Array], scale: Array
+    ) -> "BlockFactorisation":
         """Given each term's roots, and for each point a factor on the whole quadratic."""
         factors = stacks.cholesky(precisions(largest * np.sqrt(scale)[:, None, None], self.levels))
         scaled = (largest * scale[:, None, None]).T[..., None, None]
@@ -125,11 +127,11 @@ class Blocks:
         factor = np.linalg.cholesky(root.mT @ matrix[:, :size, :size] @ root + np.eye(size))
         links = np.linalg.solve(factor, root.mT @ matrix[:, :size, size:])
         fixed = matrix[:, size:, size:] - links.mT @ links
-        return Eliminated(fixed, factors, ties, root, factor, links)
+        return BlockFactorisation(fixed, factors, ties, root, factor, links)
 
 
 @dataclass(frozen=True, eq=False)
-class Eliminated:
+class BlockFactorisation:
     fixed: Array
     """The quadratic that is left in the fixed effects: (points, fixed + 1, fixed + 1)."""
     factors: Array
@@ -156,7 +158,7 @@ class Eliminated:
 
 
 @dataclass(frozen=True, eq=False)
-class Completed:
+class CompletedSquare:
     """Quadratics, with their squares completed."""
 
     factor: Array
@@ -165,7 +167,7 @@ class Completed:
     top: Array
 
     @classmethod
-    def of(cls, matrices: Array) -> "Completed":
+    def of(cls, matrices: Array) -> "CompletedSquare":
         factor = np.linalg.cholesky(matrices[:, :-1, :-1])
         centre = np.linalg.solve(factor, matrices[:, :-1, -1:])[..., 0]
         return cls(factor, centre, (np.sum(centre**2, axis=1) - matrices[:, -1, -1]) / 2)
@@ -180,7 +182,7 @@ def quadratic(value: float, gradient: Array, curvature: Array, at: Array) -> Arr
     return np.block([[curvature, pull[:, None]], [pull, (gradient + pull) @ at - 2 * value]])
 
 
-def height(matrices: Array, x: Array) -> Array:
+def quadratic_values(matrices: Array, x: Array) -> Array:
     return -np.einsum("pa,pab,pb->p", _ended(x), matrices, _ended(x)) / 2
 
 

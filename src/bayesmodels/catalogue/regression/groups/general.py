@@ -12,20 +12,20 @@ from itertools import pairwise
 import numpy as np
 
 from bayesmodels.catalogue.regression.groups.elimination import (
-    Blocks,
-    Completed,
-    Eliminated,
-    Groups,
+    BlockFactorisation,
+    CompletedSquare,
+    FactorRows,
+    QuadraticBlocks,
     log_det,
-    placed,
     quadratic,
+    scaled_effects,
 )
-from bayesmodels.catalogue.regression.groups.marginal import Marginal, groups_of
-from bayesmodels.catalogue.regression.groups.quadrature import LADDERS, Levels
+from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior, factor_rows
+from bayesmodels.catalogue.regression.groups.quadrature import NODE_COUNTS, LevelPosteriors
 from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode, modes_that_matter
-from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
-from bayesmodels.catalogue.regression.surface import Goal
+from bayesmodels.catalogue.regression.solvers.likelihood import RegressionLikelihood
+from bayesmodels.catalogue.regression.solvers.surface import Goal
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.newton import Peak, climb_by_values
 from bayesmodels.numerics.trimmed_squares import masked_rows
@@ -42,30 +42,30 @@ MOST_FALL = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class StandIn:
-    blocks: Blocks
+class QuadraticApproximation:
+    blocks: QuadraticBlocks
     prior: Array
     """The quadratic of the fixed effects' prior."""
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class EffectValues:
     """For some points: the fixed effects, and the others and the largest's as standard normal ones."""
 
     fixed: Array
     others: Array
     largest: Array
 
-    def towards(self, other: "State", share: float) -> "State":
+    def towards(self, other: "EffectValues", share: float) -> "EffectValues":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return State(*(mine + share * (theirs - mine) for mine, theirs in pairs))
+        return EffectValues(*(mine + share * (theirs - mine) for mine, theirs in pairs))
 
 
 @dataclass(frozen=True, eq=False)
-class GeneralMarginal(Marginal):
+class GeneralMarginal(MarginalPosterior):
     """A point has the scales, then the fixed effects, then those of the other terms."""
 
-    stand_in: StandIn | None = None
+    stand_in: QuadraticApproximation | None = None
     nodes: int = 1
     peak: Peak | None = None
     doubt: str = ""
@@ -77,13 +77,13 @@ class GeneralMarginal(Marginal):
         return [mode.peak for mode in (self, *self.rivals) if mode.peak]
 
     @cached_property
-    def groups(self) -> Groups:
+    def groups(self) -> FactorRows:
         if self.largest:
-            return groups_of(self.largest, self.data)
+            return factor_rows(self.largest, self.data)
         raise LookupError("There is no grouping factor.")
 
     @cached_property
-    def _wide(self) -> tuple[Likelihood, Array]:
+    def _wide(self) -> tuple[RegressionLikelihood, Array]:
         """With the other terms as columns; and where their effects, the fixed and the own go in it."""
         plain, start = self.coordinates.likelihood(self.data), 0
         widths, matrices, fixed, places = dict(plain.layout.widths), {}, [], {}
@@ -157,7 +157,7 @@ class GeneralMarginal(Marginal):
         effects = None
         if self.largest:
             levels = self._levels(points, found.root, state)
-            effects = placed(levels.roots, levels.sample(rng) if rng else levels.peak[0])
+            effects = scaled_effects(levels.roots, levels.sample(rng) if rng else levels.peak[0])
         return self.named(
             points, state.fixed, (found.root @ state.others[..., None])[..., 0], effects
         )
@@ -165,7 +165,7 @@ class GeneralMarginal(Marginal):
     @property
     def finer(self) -> int:
         """More nodes than a posterior needs, for the last digits of an optimum."""
-        ladder = LADDERS[self.largest.width] if self.largest and self.nodes > 1 else ()
+        ladder = NODE_COUNTS[self.largest.width] if self.largest and self.nodes > 1 else ()
         return next((count for count in ladder if count > self.nodes), self.nodes)
 
     def batched(self) -> Batched | str:
@@ -211,7 +211,7 @@ class GeneralMarginal(Marginal):
     @property
     def _ladder(self) -> tuple[int, ...]:
         is_normal = self.coordinates.family.name == "normal"
-        return LADDERS[self.largest.width] if self.largest and not is_normal else (1,)
+        return NODE_COUNTS[self.largest.width] if self.largest and not is_normal else (1,)
 
     def _settled(self, start: Array) -> tuple["GeneralMarginal", Peak]:
         """With the quadratic made at the nearest mode, which is found by turns with the scales."""
@@ -276,32 +276,38 @@ class GeneralMarginal(Marginal):
         root[:count, :count] = found.root
         return replace(found, point=np.append(found.point, point[count:]), root=root)
 
-    def placed(self, points: Array) -> tuple[Eliminated, Completed, State]:
+    def placed(self, points: Array) -> tuple[BlockFactorisation, CompletedSquare, EffectValues]:
         assert self.stand_in
         largest, others = self.roots(self.scales(points))
         found = self.stand_in.blocks.eliminated(largest, others, np.ones(len(points)))
-        fixed = Completed.of(found.fixed + self.stand_in.prior)
+        fixed = CompletedSquare.of(found.fixed + self.stand_in.prior)
         _, first, second = np.hsplit(points, self.ends[-1] + np.array([0, len(self.fixed)]))
         coefficients = fixed.place(first)
         rest = found.others(coefficients, second)
-        return found, fixed, State(coefficients, rest, found.largest(coefficients, rest, 0.0))
+        return (
+            found,
+            fixed,
+            EffectValues(coefficients, rest, found.largest(coefficients, rest, 0.0)),
+        )
 
-    def _spread(self, points: Array, root: Array, state: State) -> Array:
+    def _spread(self, points: Array, root: Array, state: EffectValues) -> Array:
         """As points of the wide likelihood."""
         values = np.hstack(
             [(root @ state.others[..., None])[..., 0], state.fixed, points[:, : len(self.own)]]
         )
         return values[:, np.argsort(self._wide[1])]
 
-    def arguments(self, points: Array, root: Array, state: State) -> tuple[Array, dict[str, Array]]:
+    def arguments(
+        self, points: Array, root: Array, state: EffectValues
+    ) -> tuple[Array, dict[str, Array]]:
         return self._wide[0].arguments(self._spread(points, root, state))
 
-    def _levels(self, points: Array, root: Array, state: State) -> Levels:
+    def _levels(self, points: Array, root: Array, state: EffectValues) -> LevelPosteriors:
         eta, own = self.arguments(points, root, state)
         roots = self.roots(self.scales(points))[0]
-        return Levels(self.groups, self._wide[0].outcomes, eta, own, roots, state.largest)
+        return LevelPosteriors(self.groups, self._wide[0].outcomes, eta, own, roots, state.largest)
 
-    def _at_the_mode(self, point: Array) -> StandIn:
+    def _at_the_mode(self, point: Array) -> QuadraticApproximation:
         """Newton's method over every effect, at the scales of one point."""
         if self.stand_in:
             found, _, state = self.placed(point)
@@ -313,7 +319,7 @@ class GeneralMarginal(Marginal):
             )
             root, state = (
                 np.eye(size)[None],
-                State(self.plain[self.fixed][None], np.zeros((1, size)), np.zeros(shape)),
+                EffectValues(self.plain[self.fixed][None], np.zeros((1, size)), np.zeros(shape)),
             )
         for _ in range(MODE_STEPS):
             stand_in = self._expanded(point, root, state)
@@ -326,21 +332,23 @@ class GeneralMarginal(Marginal):
                 break
         return stand_in
 
-    def _shifted(self, point: Array, state: State) -> Likelihood:
+    def _shifted(self, point: Array, state: EffectValues) -> RegressionLikelihood:
         """The wide likelihood, with the largest factor's effects in its offset."""
         wide = self._wide[0]
         if not self.largest:
             return wide
-        shift = self.groups.shift(placed(self.roots(self.scales(point))[0], state.largest))[0]
+        shift = self.groups.shift(scaled_effects(self.roots(self.scales(point))[0], state.largest))[
+            0
+        ]
         return replace(wide, offset=shift if wide.offset is None else shift + wide.offset)
 
-    def _log_joint(self, point: Array, root: Array, state: State) -> float:
+    def _log_joint(self, point: Array, root: Array, state: EffectValues) -> float:
         with np.errstate(all="ignore"):
             total = self._shifted(point, state).values(self._spread(point, root, state))
             total += self.coordinates.log_prior(self.joined(point, state.fixed))
         return float(total[0] - (np.sum(state.others**2) + np.sum(state.largest**2)) / 2)
 
-    def _expanded(self, point: Array, root: Array, state: State) -> StandIn:
+    def _expanded(self, point: Array, root: Array, state: EffectValues) -> QuadraticApproximation:
         """Each row's curvature is made positive, so that every covariance has a factorisation."""
         wide, at = self._shifted(point, state), self._spread(point, root, state)[0]
         order = self._wide[1][: len(at) - len(self.own)]
@@ -377,4 +385,6 @@ class GeneralMarginal(Marginal):
             _, pull, bend = self.coordinates.prior_expansion(self.joined(point, state.fixed)[0])
         sizes, axes = np.linalg.eigh(bend[np.ix_(self.fixed, self.fixed)])
         prior = quadratic(0.0, pull[self.fixed], axes * np.abs(sizes) @ axes.T, state.fixed[0])
-        return StandIn(Blocks(levels, crossed, rest, [term.count for term in self.others]), prior)
+        return QuadraticApproximation(
+            QuadraticBlocks(levels, crossed, rest, [term.count for term in self.others]), prior
+        )

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.coordinates import outcomes_of
-from bayesmodels.catalogue.regression.groups.elimination import Groups
-from bayesmodels.catalogue.regression.groups.marginal import BLOCK_CELLS, groups_of
-from bayesmodels.catalogue.regression.groups.quadrature import Levels
-from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.groups.elimination import FactorRows
+from bayesmodels.catalogue.regression.groups.marginal import BLOCK_CELLS, factor_rows
+from bayesmodels.catalogue.regression.groups.quadrature import LevelPosteriors
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.solvers.coordinates import outcomes_of
 from bayesmodels.core.arrays import Array, Draws, count_draws, log_mean_exp, take
 from bayesmodels.data.grouped_rows import GroupedRows
 
@@ -23,17 +23,17 @@ STRATA = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class IntegratedFactor:
     """One grouping factor of a model, for draws of all its other variables."""
 
-    term: Term
+    term: GroupTerm
     family: Response
     arguments: Arguments
     nodes: int
 
     def log_likelihood(self, draws: Draws, data: GroupedRows) -> Array:
         """Of all the rows: (draws,)."""
-        groups = groups_of(self.term, data)
+        groups = factor_rows(self.term, data)
         return self._by_draws(
             lambda levels: levels.log_integrals(self.nodes).sum(axis=1), draws, data, groups
         )
@@ -44,7 +44,7 @@ class Factor:
         members = np.flatnonzero(np.isin(codes, codes[rows]))
         some, places = data.take(members), np.searchsorted(members, rows)
         levels, kinds = np.unique(codes[members], return_inverse=True)
-        groups = replace(groups_of(self.term, some), codes=kinds, count=len(levels))
+        groups = replace(factor_rows(self.term, some), codes=kinds, count=len(levels))
         nodes = self.nodes
         terms = self._by_draws(lambda each: each.left_out(nodes)[:, places], draws, some, groups)
         if self.family.name == "normal":
@@ -64,7 +64,7 @@ class Factor:
                 some.take(copies),
                 weights=some.frequencies[copies] - (copies == places[telling][owners]),
             )
-            apart = Groups(owners, groups.columns[:, copies], len(own))
+            apart = FactorRows(owners, groups.columns[:, copies], len(own))
             whole = self._by_draws(
                 lambda each: each.log_integrals(nodes)[:, own], draws, some, groups
             )
@@ -74,7 +74,11 @@ class Factor:
         return terms
 
     def _by_draws(
-        self, measure: Callable[[Levels], Array], draws: Draws, data: GroupedRows, groups: Groups
+        self,
+        measure: Callable[[LevelPosteriors], Array],
+        draws: Draws,
+        data: GroupedRows,
+        groups: FactorRows,
     ) -> Array:
         outcomes, step, found = (
             outcomes_of(data, self.family),
@@ -86,7 +90,9 @@ class Factor:
                 some = take(draws, slice(at, at + step))
                 eta, own = self.arguments(some, data)
                 eta = np.broadcast_to(eta, (count_draws(some), len(data.y)))
-                found.append(measure(Levels(groups, outcomes, eta, own, self.term.root(some))))
+                found.append(
+                    measure(LevelPosteriors(groups, outcomes, eta, own, self.term.root(some)))
+                )
         return np.concatenate(found)
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.coordinates import Coordinates
-from bayesmodels.catalogue.regression.groups.elimination import Groups
-from bayesmodels.catalogue.regression.groups.terms import Term, column_sizes
-from bayesmodels.catalogue.regression.surface import Goal
+from bayesmodels.catalogue.regression.groups.elimination import FactorRows
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm, column_sizes
+from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.catalogue.regression.solvers.surface import Goal
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.emulator import emulated
@@ -23,7 +23,7 @@ ROUGH = 30.0
 """A search also starts with a smooth's sd this many times larger, as a wavy curve needs."""
 
 
-def largest_factor(terms: Sequence[Term], most_width: int = 20) -> Term | None:
+def largest_factor(terms: Sequence[GroupTerm], most_width: int = 20) -> GroupTerm | None:
     """The grouping factor of the mean that has the most effects."""
     factors = (
         t
@@ -33,24 +33,24 @@ def largest_factor(terms: Sequence[Term], most_width: int = 20) -> Term | None:
     return max(factors, key=lambda term: term.size, default=None)
 
 
-def groups_of(term: Term, data: GroupedRows) -> Groups:
+def factor_rows(term: GroupTerm, data: GroupedRows) -> FactorRows:
     rows = data.random_rows[term.place]
-    return Groups(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
+    return FactorRows(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
 
 
 @dataclass(frozen=True, eq=False)
-class Marginal:
+class MarginalPosterior:
     """A point starts with the scales: the logs of the family's own parameters, then each term's."""
 
-    coordinates: Coordinates
+    coordinates: RegressionCoordinates
     data: GroupedRows
-    terms: Sequence[Term]
-    largest: Term | None
+    terms: Sequence[GroupTerm]
+    largest: GroupTerm | None
     plain: Array
     """The mode without these terms, in `coordinates`."""
 
     @cached_property
-    def others(self) -> list[Term]:
+    def others(self) -> list[GroupTerm]:
         return [term for term in self.terms if term is not self.largest]
 
     @cached_property
@@ -95,7 +95,7 @@ class Marginal:
     def named(
         self, points: Array, fixed: Array, others: Array, largest: Array | None
     ) -> dict[str, Array]:
-        """Every variable, from effects of the whitened columns. The largest's are as in `Groups`."""
+        """Every variable, from effects of the whitened columns. The largest's are as in `FactorRows`."""
         found = self.coordinates.named(self.joined(points, fixed)) | self.scales(points)
         parts = np.hsplit(others, np.cumsum([term.size for term in self.others], dtype=int))
         for term, part in zip(self.others, parts, strict=False):

@@ -8,8 +8,12 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
-from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.groups.covariance import (
+    EffectCovariance,
+    IsotropicCovariance,
+    SeparateCovariance,
+)
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.grouped_rows import GroupedRows
@@ -55,7 +59,7 @@ class PartlyCentred(FittedTransform):
 
 
 def shifts(
-    terms: Sequence[Term],
+    terms: Sequence[GroupTerm],
     information: Sequence[Array],
     data: GroupedRows,
     scaled: ScaledVariables | None,
@@ -88,17 +92,19 @@ def shifts(
     return found
 
 
-def _spread(covariance: Covariance, term: Term, scaled: ScaledVariables | None) -> TensorVariable:
+def _spread(
+    covariance: EffectCovariance, term: GroupTerm, scaled: ScaledVariables | None
+) -> TensorVariable:
     """The sds or, if the effects are correlated, the lower root of their covariance."""
     sd, by_term, by_pair = f"sd_{covariance.name}", term.dim("term"), term.dim("pair")
-    if isinstance(covariance, Joint):
+    if isinstance(covariance, IsotropicCovariance):
         size, share = covariance.hidden
         values = {
             size: scaled.group_scale(term.design, size) if scaled else pm.HalfNormal(size),
             share: pm.Beta(share, *covariance.shapes, dims=term.dim("entry")),
         }
     else:
-        assert isinstance(covariance, Separate)
+        assert isinstance(covariance, SeparateCovariance)
         if not isinstance(covariance.sd, priors.ScalarPrior):
             return pm.Deterministic(sd, as_input(covariance.sd), dims=by_term)
         if scaled:

@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.regression.groups.elimination import (
-    Blocks,
-    Completed,
-    Eliminated,
-    height,
+    BlockFactorisation,
+    CompletedSquare,
+    QuadraticBlocks,
     log_det,
-    placed,
     quadratic,
+    quadratic_values,
+    scaled_effects,
 )
-from bayesmodels.catalogue.regression.groups.marginal import BLOCK_CELLS, Marginal, groups_of
+from bayesmodels.catalogue.regression.groups.marginal import (
+    BLOCK_CELLS,
+    MarginalPosterior,
+    factor_rows,
+)
 from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
 from bayesmodels.catalogue.regression.groups.sparse import Solve, SparseSystem
-from bayesmodels.catalogue.regression.surface import TOLERANCES, Goal
+from bayesmodels.catalogue.regression.solvers.surface import TOLERANCES, Goal
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.core.threads import in_threads, one_blas_thread
 from bayesmodels.numerics.newton import Peak, climb_by_values
@@ -30,7 +34,7 @@ THREAD_COST = 1e7
 
 
 @dataclass(frozen=True, eq=False)
-class NormalMarginal(Marginal):
+class NormalMarginal(MarginalPosterior):
     """Points are the scales alone. Fixed effects are measured from those of `plain`."""
 
     @cached_property
@@ -49,7 +53,7 @@ class NormalMarginal(Marginal):
         )
 
     @cached_property
-    def blocks(self) -> Blocks | None:
+    def blocks(self) -> QuadraticBlocks | None:
         """None if the other terms are too many for a dense block."""
         system, largest = self.system, self.largest
         first, others = largest.size if largest else 0, sum(term.size for term in self.others)
@@ -61,10 +65,10 @@ class NormalMarginal(Marginal):
         rest = np.vstack([beside[first:], np.hstack([system.crossed[first:].T, system.rest])])
         counts = [term.count for term in self.others]
         if largest is None:
-            return Blocks(np.empty((1, 1, 0)), np.empty((1, len(rest), 0)), rest, counts)
+            return QuadraticBlocks(np.empty((1, 1, 0)), np.empty((1, len(rest), 0)), rest, counts)
         crossed = beside[:first].reshape(largest.count, largest.width, -1).transpose(1, 2, 0).copy()
-        return Blocks(
-            groups_of(largest, self.data).gram(self.data.frequencies), crossed, rest, counts
+        return QuadraticBlocks(
+            factor_rows(largest, self.data).gram(self.data.frequencies), crossed, rest, counts
         )
 
     @property
@@ -77,7 +81,7 @@ class NormalMarginal(Marginal):
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        def settle(start: Array) -> tuple[Marginal, Peak]:
+        def settle(start: Array) -> tuple[MarginalPosterior, Peak]:
             return self, climb_by_values(self.values, start, TOLERANCES["posterior"])
 
         return [peak for _, peak in every_mode(settle, self.starts[0])]
@@ -91,7 +95,7 @@ class NormalMarginal(Marginal):
 
     def log_density(self, points: Array, goal: Goal) -> Array:
         matrices, constant = self.in_fixed_effects(points)
-        fixed = Completed.of(matrices + self._prior(goal))
+        fixed = CompletedSquare.of(matrices + self._prior(goal))
         if goal == "mle":
             return constant + fixed.top
         own = self.coordinates.own_log_prior(points[:, : len(self.own)], True)
@@ -106,7 +110,7 @@ class NormalMarginal(Marginal):
         """Of the model's variables, with the effects integrated out."""
         fixed = np.linalg.solve(self.coordinates.frames[0].to_coef, draws["coef"].T).T
         matrices, constant = self._left(draws, draws["sigma"])
-        return constant + height(matrices, fixed - self.plain[self.fixed])
+        return constant + quadratic_values(matrices, fixed - self.plain[self.fixed])
 
     def variables(
         self, points: Array, rng: np.random.Generator | None, goal: Goal
@@ -120,7 +124,7 @@ class NormalMarginal(Marginal):
             effects = first.reshape(len(x), self.largest.count, -1).transpose(2, 0, 1)
             return self.named(points, origin + fixed, rest, effects)
         found = self.blocks.eliminated(largest, others, scale)
-        fixed = Completed.of(found.fixed + self._prior(goal)).place(
+        fixed = CompletedSquare.of(found.fixed + self._prior(goal)).place(
             noise((len(points), len(origin)))
         )
         return self._with_effects(points, found, fixed, rng)
@@ -138,12 +142,18 @@ class NormalMarginal(Marginal):
         return self._with_effects(points, found, fixed, rng)
 
     def _with_effects(
-        self, points: Array, found: Eliminated, fixed: Array, rng: np.random.Generator | None
+        self,
+        points: Array,
+        found: BlockFactorisation,
+        fixed: Array,
+        rng: np.random.Generator | None,
     ) -> dict[str, Array]:
         noise, origin = rng.standard_normal if rng else np.zeros, self.plain[self.fixed]
         largest = self.roots(self.scales(points))[0]
         rest = found.others(fixed, noise(found.factor.shape[:2]))
-        effects = placed(largest, found.largest(fixed, rest, noise(found.factors.shape[1:])))
+        effects = scaled_effects(
+            largest, found.largest(fixed, rest, noise(found.factors.shape[1:]))
+        )
         return self.named(points, origin + fixed, (found.root @ rest[..., None])[..., 0], effects)
 
     def _sparse_draws(

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression import searches
-from bayesmodels.catalogue.regression.defaults import Defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import Defaults
 from bayesmodels.catalogue.regression.groups import terms as random_terms
 from bayesmodels.catalogue.regression.groups.general import MOST_OTHERS, GeneralMarginal
-from bayesmodels.catalogue.regression.groups.held_out import Factor, in_new_groups
-from bayesmodels.catalogue.regression.groups.information import by_level
-from bayesmodels.catalogue.regression.groups.marginal import Marginal, largest_factor
+from bayesmodels.catalogue.regression.groups.held_out import IntegratedFactor, in_new_groups
+from bayesmodels.catalogue.regression.groups.information import level_derivatives
+from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior, largest_factor
 from bayesmodels.catalogue.regression.groups.normal import NormalMarginal
-from bayesmodels.catalogue.regression.groups.quadrature import LADDERS
-from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.groups.quadrature import NODE_COUNTS
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.catalogue.regression.groups.unequal import UnequalNoiseMarginal
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL, Response
+from bayesmodels.catalogue.regression.solvers import optima
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, as_draws, blocks, count_draws, take
 from bayesmodels.core.records import field_values
 from bayesmodels.data.grouped_rows import GroupedRows
@@ -64,12 +64,12 @@ class GroupedRegression(Regression):
         def unit(part: str) -> float:
             return family.default_priors(data).eta_unit if part == "mean" else 1.0
 
-        own = random_terms.completed(rest, data, unit)
+        own = random_terms.complete_priors(rest, data, unit)
         for name in rest:
             if name.startswith(("sd_", "corr_", "effect_")):
                 known = [
                     each
-                    for term in random_terms.terms_of(data, own)
+                    for term in random_terms.group_terms(data, own)
                     for each in term.variables
                     if each.startswith(("sd_", "corr_", "effect_"))
                 ]
@@ -83,15 +83,15 @@ class GroupedRegression(Regression):
     # What it is made of
 
     @cached_property
-    def random(self) -> list[Term]:
-        return random_terms.terms_of(self.data, self.prior)
+    def random(self) -> list[GroupTerm]:
+        return random_terms.group_terms(self.data, self.prior)
 
     @property
     def merged(self) -> GroupedRows:
         return self.data
 
     @cached_property
-    def marginal(self) -> Marginal | str:
+    def marginal(self) -> MarginalPosterior | str:
         """The posterior with effects integrated out, or the reason that it cannot be had."""
         if reason := self.surface.unsuited:
             return reason
@@ -126,8 +126,8 @@ class GroupedRegression(Regression):
         return {each.part for each in self.predictors} | {term.design.part for term in self.random}
 
     @cached_property
-    def _integrated(self) -> Term | None:
-        return largest_factor(self.random, 20 if self.response is NORMAL else max(LADDERS))
+    def _integrated(self) -> GroupTerm | None:
+        return largest_factor(self.random, 20 if self.response is NORMAL else max(NODE_COUNTS))
 
     # The contract
 
@@ -158,7 +158,7 @@ class GroupedRegression(Regression):
         start = self._start
         frames = {
             name: Whitening(start[name], *each)
-            for name, each in searches.transforms(self.surface).items()
+            for name, each in optima.transforms(self.surface).items()
         }
         information = [self.derivatives(term, start)[1] for term in self.random]
         return model.build(self, frames, start, shifts=partial(shifts, self.random, information))
@@ -226,7 +226,7 @@ class GroupedRegression(Regression):
         found = super().predictive(self.draws_for(draws, rows), new, offset, exposure, trials)
         assert isinstance(rows, GroupedRows)
         return replace(
-            found, note=f"{found.note} {random_terms.about_groups(self.random, rows)}".strip()
+            found, note=f"{found.note} {random_terms.prediction_note(self.random, rows)}".strip()
         )
 
     @property
@@ -327,7 +327,7 @@ class GroupedRegression(Regression):
                 smaller = next(
                     (d for d in getattr(data, "random", ()) if d.name == each.design.name), None
                 )
-                stated |= random_terms.narrowed(own, each, smaller) if smaller else {}
+                stated |= random_terms.restricted_priors(own, each, smaller) if smaller else {}
         return data, stated
 
     def without(self, term: str) -> Regression:  # type: ignore[override]
@@ -345,14 +345,14 @@ class GroupedRegression(Regression):
         )
 
     def _known_arguments(
-        self, draws: Draws, rows: GroupedRows, but: Term | None = None
+        self, draws: Draws, rows: GroupedRows, but: GroupTerm | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Without what new groups add to the mean, and without one term."""
         terms = [term for term in self.random if term is not but]
         return super()._arguments(draws, rows, self._shifts(draws, rows, terms, ("noise", "zeros")))
 
     def _shifts(
-        self, draws: Draws, rows: GroupedRows, terms: Sequence[Term], drawn: Sequence[str]
+        self, draws: Draws, rows: GroupedRows, terms: Sequence[GroupTerm], drawn: Sequence[str]
     ) -> dict[str, Array]:
         """By part. New groups are `drawn` in some."""
         found: dict[str, Array] = {}
@@ -364,16 +364,18 @@ class GroupedRegression(Regression):
         return found
 
     @cached_property
-    def _factor(self) -> Factor:
+    def _factor(self) -> IntegratedFactor:
         term = self._integrated
         assert term
-        nodes = 1 if self.response is NORMAL else LADDERS[term.width][2]
+        nodes = 1 if self.response is NORMAL else NODE_COUNTS[term.width][2]
         nodes = (
             self.marginal.finer
             if isinstance(self.marginal, GeneralMarginal) and self.response is not NORMAL
             else nodes
         )
-        return Factor(term, self.response, partial(self._known_arguments, but=term), nodes)
+        return IntegratedFactor(
+            term, self.response, partial(self._known_arguments, but=term), nodes
+        )
 
     def _require_likelihood(self) -> None:
         exact = self._is_normal and self._parts == {"mean"}
@@ -383,7 +385,7 @@ class GroupedRegression(Regression):
                 "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
             )
 
-    def derivatives(self, term: Term, point: Point) -> tuple[Array, Array]:
+    def derivatives(self, term: GroupTerm, point: Point) -> tuple[Array, Array]:
         """The likelihood's slope and curvature in each level's effects."""
         data, draws, part = self.data, as_draws(point), term.design.part
         shifts = self._shifts(draws, data, self.random, ())
@@ -393,7 +395,9 @@ class GroupedRegression(Regression):
             return self.response.log_density(data.y, *own)[0] * data.frequencies
 
         in_units = part == "mean" and self.response.link_name == "identity"
-        return by_level(term, data, moved, 0.01 * (float(point["sigma"]) if in_units else 1))
+        return level_derivatives(
+            term, data, moved, 0.01 * (float(point["sigma"]) if in_units else 1)
+        )
 
     @cached_property
     def _start(self) -> dict[str, Array]:
@@ -403,12 +407,12 @@ class GroupedRegression(Regression):
                 name: each[0]
                 for name, each in marginal.draws(marginal.peaks[0].point[None], None).items()
             }
-        rough = Marginal(
+        rough = MarginalPosterior(
             self.coordinates, self.data, self.random, None, self.surface.peaks[0].point
         )
         scales = {name: each[0] for name, each in rough.scales(rough.starts[0][None]).items()}
         effects = {term.effect: np.zeros((term.count, term.width)) for term in self.random}
-        return searches.starts(self.surface)[0] | scales | effects
+        return optima.starts(self.surface)[0] | scales | effects
 
 
 @dataclass(frozen=True, eq=False)

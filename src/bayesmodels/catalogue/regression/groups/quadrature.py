@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.groups.elimination import Groups, placed, precisions
-from bayesmodels.catalogue.regression.likelihood import Outcomes
+from bayesmodels.catalogue.regression.groups.elimination import (
+    FactorRows,
+    precisions,
+    scaled_effects,
+)
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
+from bayesmodels.catalogue.regression.solvers.likelihood import WeightedOutcomes
 from bayesmodels.core.arrays import LOG_2PI, Array, log_sum_exp
 from bayesmodels.errors import Refusal
 from bayesmodels.numerics import stacks
 
-LADDERS = {1: (5, 9, 15, 25, 41, 61), 2: (3, 5, 9, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5, 7)}
+NODE_COUNTS = {1: (5, 9, 15, 25, 41, 61), 2: (3, 5, 9, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5, 7)}
 """By the number of terms: the nodes to try along each."""
 MOST_STEPS, SETTLED, REACH = 40, 0.03, 2.0
 FREEDOM = 10.0
@@ -41,11 +45,11 @@ def nodes(count: int, width: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class LevelPosteriors:
     """Effects are (terms, points, levels), and standard normal under their prior."""
 
-    groups: Groups
-    outcomes: Outcomes
+    groups: FactorRows
+    outcomes: WeightedOutcomes
     eta: Array
     """Without the factor: (points, rows)."""
     own: Mapping[str, Any]
@@ -53,7 +57,7 @@ class Levels:
     start: Array | None = None
 
     def kernels(self, effects: Array, step: Any = 0.0) -> Array:
-        return self._at(self.eta + self.groups.shift(placed(self.roots, effects)) + step)
+        return self._at(self.eta + self.groups.shift(scaled_effects(self.roots, effects)) + step)
 
     def log_joint(self, effects: Array, kernels: Array | None = None) -> Array:
         kernels = self.kernels(effects) if kernels is None else kernels
@@ -76,17 +80,19 @@ class Levels:
         top, step = np.full(shape[1:], -np.inf), np.zeros(shape)
         unit = self.own["sigma"] if family.link_name == "identity" else 1.0
         for _ in range(MOST_STEPS):
-            eta = self.eta + groups.shift(placed(self.roots, trial))
+            eta = self.eta + groups.shift(scaled_effects(self.roots, trial))
             middle, up, down = (self._at(eta + move * unit) for move in (0.0, 1e-3, -1e-3))
             bends = np.maximum(2 * middle - up - down, 0) / (1e-3 * unit) ** 2
             slopes = groups.sums(groups.columns[:, None] * ((up - down) / (2e-3 * unit) * weights))
             factors = stacks.cholesky(precisions(self.roots, groups.gram(bends * weights)))
-            pull = stacks.forward(factors, placed(self.roots.mT, slopes) - trial)
+            pull = stacks.forward(factors, scaled_effects(self.roots.mT, slopes) - trial)
             newton = stacks.backward(factors, pull)
             if family.name == "normal" or not np.any(np.abs(pull) > SETTLED):
                 return trial + newton, factors, bends
             if family.link_name != "identity":  # a step that may overflow is cut short
-                newton /= np.maximum(np.linalg.norm(placed(self.roots, newton), axis=0) / REACH, 1)
+                newton /= np.maximum(
+                    np.linalg.norm(scaled_effects(self.roots, newton), axis=0) / REACH, 1
+                )
             value = self.log_joint(trial, middle)
             rose = value >= top - 1e-9
             best, top = np.where(rose, trial, best), np.where(rose, value, top)
@@ -179,7 +185,7 @@ class Levels:
 
 
 def _distance(log_weights: Array) -> float:
-    """The root mean square over levels of the distance in `Levels.sample`.
+    """The root mean square over levels of the distance in `LevelPosteriors.sample`.
 
     `log_weights` has shape (proposals, points, levels), and is relative to Laplace's integral. Where
     the mean weight shows that to be under half the truth, as at a lesser mode, it is corrected.

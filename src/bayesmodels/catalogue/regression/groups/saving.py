@@ -12,7 +12,7 @@ from bayesmodels.files.data import labels
 from bayesmodels.files.document import Part, Texts, require
 
 
-class RandomTerm(Part):
+class SavedGroupTerm(Part):
     name: str
     part: str
     left: str
@@ -23,22 +23,22 @@ class RandomTerm(Part):
     fences: tuple[float, float] | None = None
 
 
-class RandomTerms(Part):
-    terms: list[RandomTerm]
+class SavedGroupTerms(Part):
+    terms: list[SavedGroupTerm]
     texts: dict[str, str]
 
 
-def store_random(data: GroupedRows) -> RandomTerms:
-    return RandomTerms(list(map(_stored, data.random)), dict(data.texts))
+def store_random(data: GroupedRows) -> SavedGroupTerms:
+    return SavedGroupTerms(list(map(_stored, data.random)), dict(data.texts))
 
 
-def _stored(design: RandomDesign) -> RandomTerm:
+def _stored(design: RandomDesign) -> SavedGroupTerm:
     term = design.written
     written = term.part, term.left, term.keys, term.correlated, term.knots
-    return RandomTerm(design.name, *written, [*design.levels], design.fences)
+    return SavedGroupTerm(design.name, *written, [*design.levels], design.fences)
 
 
-def restore_random(saved: RandomTerms, fixed: RegressionData) -> GroupedRows:
+def restore_random(saved: SavedGroupTerms, fixed: RegressionData) -> GroupedRows:
     require(
         isinstance(fixed.design, FormulaDesign) and fixed.frame is not None, "groups have a formula"
     )

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.groups.marginal import Marginal
+from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.newton import Peak, distinct
 
@@ -25,7 +25,7 @@ NOISE_PROBE = 0.05
 """The step of the differences in the log of the noise."""
 
 
-def every_mode[M: Marginal](
+def every_mode[M: MarginalPosterior](
     settle: Callable[[Array], tuple[M, Peak]], start: Array
 ) -> list[tuple[M, Peak]]:
     """Return the distinct modes, the highest first. `settle` climbs from a point to the nearest."""
@@ -47,7 +47,7 @@ def every_mode[M: Marginal](
     return modes_that_matter(modes)
 
 
-def modes_that_matter[M: Marginal](modes: list[tuple[M, Peak]]) -> list[tuple[M, Peak]]:
+def modes_that_matter[M: MarginalPosterior](modes: list[tuple[M, Peak]]) -> list[tuple[M, Peak]]:
     """Return those that differ in their scales and are not negligible, the highest first."""
     highest, *others = sorted(modes, key=lambda mode: -mode[1].value)
     kept = [highest]
@@ -58,7 +58,7 @@ def modes_that_matter[M: Marginal](modes: list[tuple[M, Peak]]) -> list[tuple[M,
     return kept
 
 
-def _places(marginal: Marginal) -> list[int]:
+def _places(marginal: MarginalPosterior) -> list[int]:
     """Where a point has the log sd of each smooth whose sd is learned."""
     pairs = zip(marginal.ends.tolist(), marginal.terms, strict=False)
     return [place for place, term in pairs if term.design.is_smooth and term.covariance.size]
@@ -73,7 +73,7 @@ def _is_new(peak: Peak, known: list[Peak], scales: int) -> bool:
     return len(distinct(peaks)) > len(known)
 
 
-def _other_basins(marginal: Marginal, peak: Peak, floor: float) -> Iterator[Array]:
+def _other_basins(marginal: MarginalPosterior, peak: Peak, floor: float) -> Iterator[Array]:
     """Yield the rungs above the `floor` that are higher than their neighbours, but for the peak."""
     for place in _places(marginal):
         logs = np.sort(np.append(marginal.starts[0][place] + RUNGS, peak.point[place]))
@@ -85,7 +85,7 @@ def _other_basins(marginal: Marginal, peak: Peak, floor: float) -> Iterator[Arra
         yield from ladder[is_top & (logs != peak.point[place])]
 
 
-def _with_best_noise(marginal: Marginal, points: Array) -> tuple[Array, Array]:
+def _with_best_noise(marginal: MarginalPosterior, points: Array) -> tuple[Array, Array]:
     """Move the family's noise, if it has one, towards its best at each point; and give the heights.
 
     The step is to the top of -n s - a exp(-2 s), a normal's log likelihood in s = log sigma.

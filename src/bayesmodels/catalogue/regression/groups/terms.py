@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.completion import restricted
-from bayesmodels.catalogue.regression.groups.covariance import Covariance, Joint, Separate
-from bayesmodels.catalogue.regression.reference_rows import bulk_weights
+from bayesmodels.catalogue.regression.default_priors.reference_rows import bulk_weights
+from bayesmodels.catalogue.regression.further_priors import restricted
+from bayesmodels.catalogue.regression.groups.covariance import (
+    EffectCovariance,
+    IsotropicCovariance,
+    SeparateCovariance,
+)
 from bayesmodels.core.arrays import Array, Draws, count_draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import RandomDesign, TermRows
@@ -25,9 +29,9 @@ WIDTH = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class GroupTerm:
     design: RandomDesign
-    covariance: Covariance
+    covariance: EffectCovariance
     whitening: Array
     """The term's columns times this are near to orthonormal. Solvers work with those."""
     place: int
@@ -71,7 +75,11 @@ class Term:
         terms, levels = self.design.terms, self.design.levels
         levels = levels if len(set(map(type, levels))) == 1 else tuple(map(str, levels))
         pairs = tuple(f"{terms[a]}, {terms[b]}" for a, b in self.covariance.pairs)
-        entries = range(self.covariance.size - 1) if isinstance(self.covariance, Joint) else ()
+        entries = (
+            range(self.covariance.size - 1)
+            if isinstance(self.covariance, IsotropicCovariance)
+            else ()
+        )
         found = {"term": terms, "pair": pairs, "level": levels, "entry": tuple(entries)}
         return {self.dim(kind): labels for kind, labels in found.items() if labels}
 
@@ -133,30 +141,30 @@ class Term:
         return np.einsum("drk,rkd->dr", self.loadings(draws, data, rows), np.array(normals)[kinds])
 
 
-def terms_of(data: GroupedRows, prior: Mapping[str, Any]) -> list[Term]:
+def group_terms(data: GroupedRows, prior: Mapping[str, Any]) -> list[GroupTerm]:
     """Under a completed prior."""
     found = []
     for place, (design, rows) in enumerate(zip(data.random, data.random_rows, strict=True)):
         name, width, correlated = design.name, len(design.terms), design.written.correlated
-        covariance: Covariance
+        covariance: EffectCovariance
         if known := prior.get(f"effect_{name}"):
-            covariance = Separate(
+            covariance = SeparateCovariance(
                 name, width, False, known.array("sigma", (width,), f"effect_{name}")
             )
         elif isinstance(sd := prior[f"sd_{name}"], priors.Isotropic):
-            covariance = Joint(
+            covariance = IsotropicCovariance(
                 name, width, True, np.tril(sd.array("root", (width, width), f"sd_{name}"))
             )
         else:
             sd.require_shape((width,), f"sd_{name}")
             eta = prior[f"corr_{name}"].eta if correlated else 1.0
-            covariance = Separate(name, width, correlated, sd, eta)
+            covariance = SeparateCovariance(name, width, correlated, sd, eta)
         whitening = _whitening(design, rows, data.frequencies, 1e-14)
-        found.append(Term(design, covariance, whitening, place))
+        found.append(GroupTerm(design, covariance, whitening, place))
     return found
 
 
-def completed(
+def complete_priors(
     stated: dict[str, Any], data: GroupedRows, unit: Callable[[str], float]
 ) -> dict[str, Any]:
     """The priors of the terms, which are taken out of those `stated`. `unit` is of a part."""
@@ -240,7 +248,7 @@ def _require_usable(
         )
 
 
-def about_groups(terms: Sequence[Term], rows: GroupedRows) -> str:
+def prediction_note(terms: Sequence[GroupTerm], rows: GroupedRows) -> str:
     """What a prediction at these rows does with each grouping."""
     notes = []
     for term in (each for each in terms if not each.design.is_smooth):
@@ -255,7 +263,9 @@ def about_groups(terms: Sequence[Term], rows: GroupedRows) -> str:
     return " ".join(notes)
 
 
-def narrowed(own: Mapping[str, Any], term: Term, smaller: RandomDesign) -> dict[str, Any]:
+def restricted_priors(
+    own: Mapping[str, Any], term: GroupTerm, smaller: RandomDesign
+) -> dict[str, Any]:
     """A term's stated priors, for fewer of its columns. The joint default is made anew."""
     found = {name: each for name, each in own.items() if not isinstance(each, priors.Isotropic)}
     return {

@@ -9,23 +9,23 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesmodels.catalogue.regression.groups.elimination import (
-    Blocks,
-    Completed,
-    Eliminated,
+    BlockFactorisation,
+    CompletedSquare,
+    QuadraticBlocks,
     log_det,
-    placed,
     quadratic,
+    scaled_effects,
 )
 from bayesmodels.catalogue.regression.groups.general import GeneralMarginal
-from bayesmodels.catalogue.regression.groups.marginal import Marginal
+from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior
 from bayesmodels.catalogue.regression.groups.smooth_modes import every_mode
-from bayesmodels.catalogue.regression.surface import Goal
+from bayesmodels.catalogue.regression.solvers.surface import Goal
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.newton import Peak, climb_by_values
 
 
 @dataclass(frozen=True, eq=False)
-class UnequalNoiseMarginal(Marginal):
+class UnequalNoiseMarginal(MarginalPosterior):
     """A point is one of `general`, without the coordinates of the mean."""
 
     general: GeneralMarginal
@@ -67,7 +67,7 @@ class UnequalNoiseMarginal(Marginal):
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        def settle(start: Array) -> tuple[Marginal, Peak]:
+        def settle(start: Array) -> tuple[MarginalPosterior, Peak]:
             return self, climb_by_values(self.values, start, 1e-2)
 
         return [peak for _, peak in every_mode(settle, self.general.peaks[0].point[self._kept])]
@@ -109,7 +109,7 @@ class UnequalNoiseMarginal(Marginal):
         fixed[:, ~self._of_noise[0]] = self._origin + moves
         others[:, ~self._of_noise[1]] = (mean.root @ rest[..., None])[..., 0]
         return self.named(
-            points, fixed, others, placed(self.roots(self.scales(points))[0], largest)
+            points, fixed, others, scaled_effects(self.roots(self.scales(points))[0], largest)
         )
 
     def whole(self, points: Array) -> Array:
@@ -118,7 +118,9 @@ class UnequalNoiseMarginal(Marginal):
         whole[:, self._kept] = points
         return whole
 
-    def _given_noise(self, points: Array) -> tuple["_Noise", Eliminated, Completed]:
+    def _given_noise(
+        self, points: Array
+    ) -> tuple["_NoiseTerms", BlockFactorisation, CompletedSquare]:
         general, whole = self.general, self.whole(points)
         found, completed, state = general.placed(whole)
         sigma = general.arguments(whole, found.root, state)[1]["sigma"]
@@ -132,11 +134,13 @@ class UnequalNoiseMarginal(Marginal):
         prior -= self.coordinates.frames[0].log_prior(state.fixed[:, : len(self._origin)])
         prior -= np.sum(state.others[:, self._of_noise[1]] ** 2 + LOG_2PI, axis=1) / 2
         total = prior - by_fixed - by_others - (np.log(sigma) + LOG_2PI / 2) @ self.data.frequencies
-        noise = _Noise(total, by_fixed, state.fixed, (found.root @ state.others[..., None])[..., 0])
+        noise = _NoiseTerms(
+            total, by_fixed, state.fixed, (found.root @ state.others[..., None])[..., 0]
+        )
         mean = self._eliminated(points, self.data.frequencies / sigma**2)
-        return noise, mean, Completed.of(mean.fixed + self._prior)
+        return noise, mean, CompletedSquare.of(mean.fixed + self._prior)
 
-    def _eliminated(self, points: Array, weights: Array) -> Eliminated:
+    def _eliminated(self, points: Array, weights: Array) -> BlockFactorisation:
         largest, others = self.roots(self.scales(points))
         own = [
             (term.count, root)
@@ -151,12 +155,14 @@ class UnequalNoiseMarginal(Marginal):
                 groups.gram(weights),
                 np.array([groups.sums(z * weighted) for z in groups.columns]),
             )
-        blocks = Blocks(levels, crossed, weighted @ self._columns, [count for count, _ in own])
+        blocks = QuadraticBlocks(
+            levels, crossed, weighted @ self._columns, [count for count, _ in own]
+        )
         return blocks.eliminated(largest, [root for _, root in own], np.ones(len(points)))
 
 
 @dataclass(frozen=True, eq=False)
-class _Noise:
+class _NoiseTerms:
     log_density: Array
     """All that does not depend on the mean."""
     fixed_log_det: Array

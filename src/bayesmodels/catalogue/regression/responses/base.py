@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import ContinuousDefaults, Defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import ContinuousDefaults, Defaults
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY, Arithmetic
 from bayesmodels.catalogue.regression.responses.links import LINKS, Link
 from bayesmodels.core.arrays import Array, Point

@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.defaults import CategoryDefaults, Defaults, SlopeDefaults
+from bayesmodels.catalogue.regression.default_priors.defaults import (
+    CategoryDefaults,
+    Defaults,
+    SlopeDefaults,
+)
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY, Arithmetic
 from bayesmodels.catalogue.regression.responses.base import Response
 from bayesmodels.catalogue.regression.responses.links import LINKS
@@ -14,7 +18,7 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.marginals import Mixture
 
 
-class Category(Response):
+class CategoryResponse(Response):
     """Its mean is the probability of each level, along a last axis."""
 
     discrete, has_sigma, row_cost = True, False, 150.0
@@ -42,7 +46,7 @@ class Category(Response):
         return [self.log_kernel(np.array([float(place)]), eta, own, xp) for place in places]
 
 
-class Ordinal(Category):
+class OrdinalResponse(CategoryResponse):
     """P(y <= k) = F(cutpoints[k] - eta)."""
 
     name, equation = "ordinal", "Ordered(P(y <= k) = {inverse}(cutpoints[k] - ({eta})))"
@@ -62,7 +66,7 @@ class Ordinal(Category):
         return SlopeDefaults(data, self.link.unit, _balance(data))
 
 
-class Categorical(Category):
+class NominalResponse(CategoryResponse):
     """`eta` is a list: the log odds of each later level against the first."""
 
     name, equation = "categorical", "Categorical(softmax(0, {eta}))"

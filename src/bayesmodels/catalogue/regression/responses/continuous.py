@@ -14,7 +14,7 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.marginals import Mixture
 
 
-class Normal(Response):
+class NormalResponse(Response):
     name, equation = "normal", "Normal({eta}, sigma)"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,7 +38,7 @@ def _normal() -> Response:
     return RESPONSES["normal"]
 
 
-class StudentT(Response):
+class StudentTResponse(Response):
     name, equation = "student_t", "StudentT(nu, {eta}, sigma)"
     shapes = {"nu": priors.Gamma(2.0, 0.1)}
     several_modes = is_robust = True  # heavy tails can follow the outliers, or leave them
@@ -57,7 +57,7 @@ class StudentT(Response):
         return StudentMixture("t", (own["nu"], eta, own["sigma"]))
 
 
-class Gamma(Response):
+class GammaResponse(Response):
     """Mean exp(eta), and a coefficient of variation of 1 / sqrt(shape)."""
 
     name, equation = "gamma", "Gamma(mean = exp({eta}), shape)"
@@ -84,7 +84,7 @@ class Gamma(Response):
         self.refuse(data, data.y <= 0, "values above zero")
 
 
-class LogNormal(Response):
+class LogNormalResponse(Response):
     """log y is normal. Only a hurdle needs it: otherwise it is `linear.fit("log(y) ~ x")`."""
 
     links = ("log",)
@@ -102,7 +102,7 @@ class LogNormal(Response):
         return super().mean(eta + own["sigma"] ** 2 / 2, own)
 
 
-class Beta(Response):
+class BetaResponse(Response):
     """Mean mu, and variance mu (1 - mu) / (1 + phi)."""
 
     name, equation = "beta", "Beta(mean = {inverse}({eta}), phi)"

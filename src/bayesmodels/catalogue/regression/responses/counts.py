@@ -5,7 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import Defaults, LinkDefaults, share_defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import (
+    Defaults,
+    LinkDefaults,
+    share_defaults,
+)
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.responses.base import LOG_ODDS_NOISE, Response
 from bayesmodels.catalogue.regression.responses.links import LINKS
@@ -17,7 +21,7 @@ from bayesmodels.numerics.marginals import Mixture
 MOST_LOG_RATE = 40.0
 
 
-class Bernoulli(Response):
+class BernoulliResponse(Response):
     name, equation = "bernoulli", "Bernoulli({inverse}({eta}))"
     links = tuple(LINKS)
     outcome: ClassVar[Outcome] = "binary"
@@ -53,7 +57,7 @@ class Bernoulli(Response):
         return eta if self.link_name == "logit" else link.log_p(eta, xp) - link.log_q(eta, xp)
 
 
-class Binomial(Bernoulli):
+class BinomialResponse(BernoulliResponse):
     name, equation = "binomial", "Binomial(trials, {inverse}({eta}))"
     outcome, has_trials, row_cost = "number", True, 70.0
 
@@ -79,7 +83,7 @@ class Binomial(Bernoulli):
         self.refuse(data, data.y > np.asarray(data.trials), "no more than its trials", cure)
 
 
-class Poisson(Response):
+class PoissonResponse(Response):
     name, equation = "poisson", "Poisson(exp({eta}))"
     links, discrete, has_sigma, row_cost = ("log",), True, False, 20.0
 
@@ -118,7 +122,7 @@ class Poisson(Response):
         return (mean + LOG_ODDS_NOISE**-2) ** -0.5
 
 
-class NegativeBinomial(Poisson):
+class NegativeBinomialResponse(PoissonResponse):
     """Mean mu = exp(eta), and variance mu + mu^2 / alpha."""
 
     name, equation, row_cost = "negative_binomial", "NegativeBinomial(exp({eta}), alpha)", 60.0

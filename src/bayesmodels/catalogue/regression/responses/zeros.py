@@ -6,11 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import Defaults, LinkDefaults, share_defaults
+from bayesmodels.catalogue.regression.default_priors.defaults import (
+    Defaults,
+    LinkDefaults,
+    share_defaults,
+)
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.responses.base import Response
-from bayesmodels.catalogue.regression.responses.continuous import Gamma, LogNormal
-from bayesmodels.catalogue.regression.responses.counts import NegativeBinomial, Poisson
+from bayesmodels.catalogue.regression.responses.continuous import GammaResponse, LogNormalResponse
+from bayesmodels.catalogue.regression.responses.counts import (
+    NegativeBinomialResponse,
+    PoissonResponse,
+)
 from bayesmodels.catalogue.regression.responses.links import LOGIT
 from bayesmodels.catalogue.regression.responses.mixtures import with_zeros
 from bayesmodels.core.arrays import Array, Point
@@ -61,7 +68,7 @@ class Inflated(WithZeros):
         return self.rest.log_constant(y, own, xp)
 
     def check(self, data: RegressionData) -> None:
-        Poisson.check(self, data)  # type: ignore[arg-type]
+        PoissonResponse.check(self, data)  # type: ignore[arg-type]
 
     def rough_eta(self, data: RegressionData) -> Array:
         return self.rest.rough_eta(data)
@@ -113,7 +120,7 @@ def _total(rows: RegressionData) -> float:
 
 class ZeroInflatedPoisson(Inflated):
     name, equation = "zero_inflated_poisson", "0 or Poisson(exp({eta}))"
-    rest = Poisson("log")
+    rest = PoissonResponse("log")
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         pm.ZeroInflatedPoisson("y", self._psi(own, xp), xp.exp(eta), **arguments)
@@ -121,7 +128,7 @@ class ZeroInflatedPoisson(Inflated):
 
 class ZeroInflatedNegativeBinomial(Inflated):
     name = "zero_inflated_negative_binomial"
-    equation, rest = "0 or NegativeBinomial(exp({eta}), alpha)", NegativeBinomial("log")
+    equation, rest = "0 or NegativeBinomial(exp({eta}), alpha)", NegativeBinomialResponse("log")
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         psi = self._psi(own, xp)
@@ -129,7 +136,11 @@ class ZeroInflatedNegativeBinomial(Inflated):
 
 
 class HurdleGamma(Hurdle):
-    name, equation, rest = "hurdle_gamma", "0 or Gamma(mean = exp({eta}), shape)", Gamma("log")
+    name, equation, rest = (
+        "hurdle_gamma",
+        "0 or Gamma(mean = exp({eta}), shape)",
+        GammaResponse("log"),
+    )
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         shape = own["shape"]
@@ -137,7 +148,11 @@ class HurdleGamma(Hurdle):
 
 
 class HurdleLogNormal(Hurdle):
-    name, equation, rest = "hurdle_lognormal", "0 or LogNormal({eta}, sigma)", LogNormal("log")
+    name, equation, rest = (
+        "hurdle_lognormal",
+        "0 or LogNormal({eta}, sigma)",
+        LogNormalResponse("log"),
+    )
 
     def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
         pm.HurdleLogNormal("y", self._psi(own, xp), eta, own["sigma"], **arguments)

@@ -13,9 +13,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from bayesmodels.catalogue.regression.compressed import Compressed
-from bayesmodels.catalogue.regression.coordinates import Coordinates
 from bayesmodels.catalogue.regression.priors import Scale, Shrinkage
-from bayesmodels.catalogue.regression.surface import Surface
+from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.catalogue.regression.solvers.surface import PosteriorSurface
 from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.problem import Batched
@@ -39,7 +39,7 @@ class Quadratics:
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
+class NuisanceMode:
     """A peak under the reference prior."""
 
     nuisance: Array
@@ -50,7 +50,7 @@ class Mode:
     coefficient_root: Array | None = None
 
 
-class Conditional:
+class CoefficientConditional:
     is_exact: ClassVar[bool]
     """Whether the quadratics are the density itself, so that the coefficients integrate out."""
 
@@ -64,7 +64,7 @@ class Conditional:
         return self.origin
 
     @property
-    def modes(self) -> Sequence[Mode]:
+    def modes(self) -> Sequence[NuisanceMode]:
         """The highest first."""
         raise NotImplementedError
 
@@ -94,17 +94,17 @@ class Conditional:
         """The model's variables. Effects are drawn or, without a generator, at their mode."""
         raise NotImplementedError
 
-    def near(self, b: Array, sds: Array) -> "Conditional | str":
+    def near(self, b: Array, sds: Array) -> "CoefficientConditional | str":
         """The same with its quadratics made near b, which is the mean under priors of these sds."""
         return self
 
-    def shortcuts(self, rng: np.random.Generator) -> Iterable["Conditional"]:
+    def shortcuts(self, rng: np.random.Generator) -> Iterable["CoefficientConditional"]:
         """Cheap stand-ins, as in `Batched`."""
         return ()
 
 
 @dataclass(frozen=True, eq=False)
-class LinearConditional(Conditional):
+class LinearConditional(CoefficientConditional):
     """For a plain linear regression, from its compressed rows."""
 
     rows: Compressed
@@ -120,10 +120,10 @@ class LinearConditional(Conditional):
         return self.centre
 
     @cached_property
-    def modes(self) -> Sequence[Mode]:
+    def modes(self) -> Sequence[NuisanceMode]:
         rows, spare = self.rows, self.rows.rows - self.rows.rank
-        sigma = np.sqrt(rows.squares(rows.least_squares) / spare) if spare else 0.0
-        return [Mode(np.log([sigma or self.prior.spread.fixed_sd or 1.0]), np.eye(1))]
+        sigma = float(np.sqrt(rows.squares(rows.least_squares) / spare)) if spare else 0.0
+        return [NuisanceMode(np.log([sigma or self.prior.spread.fixed_sd or 1.0]), np.eye(1))]
 
     def quadratics(self, nuisance: Array) -> Quadratics:
         logs, (columns, curvature) = nuisance[:, 0], self._columns
@@ -153,16 +153,16 @@ class LinearConditional(Conditional):
 
 
 @dataclass(frozen=True, eq=False)
-class SurfaceConditional(Conditional):
+class SurfaceConditional(CoefficientConditional):
     """For any family without group terms: the quadratic at the mode under a reference prior."""
 
-    surface: Surface
+    surface: PosteriorSurface
     batched: Batched
     standardised: "Standardised"
     round_block: slice
     noise_sd: Callable[[Array], Array]
     """At nuisance points. The curvature falls with its square."""
-    rivals: Sequence[Mode]
+    rivals: Sequence[NuisanceMode]
     """The other modes, and any wider copy of the first that a cliff calls for."""
     has_one_mode: bool
     rows: int
@@ -171,7 +171,11 @@ class SurfaceConditional(Conditional):
 
     @classmethod
     def of(
-        cls, surface: Surface, round_block: slice, noise_sd: Callable[[Array], Array], rows: int
+        cls,
+        surface: PosteriorSurface,
+        round_block: slice,
+        noise_sd: Callable[[Array], Array],
+        rows: int,
     ) -> Self | str:
         if isinstance(batched := surface.batched(), str):
             return batched
@@ -193,7 +197,7 @@ class SurfaceConditional(Conditional):
         return np.asarray(self.modes[0].coefficients)
 
     @cached_property
-    def modes(self) -> Sequence[Mode]:
+    def modes(self) -> Sequence[NuisanceMode]:
         return [_mode(self.standardised, *self.batched.peaks[0]), *self.rivals]
 
     @property
@@ -227,7 +231,7 @@ class SurfaceConditional(Conditional):
         standardised = replace(self.standardised, reference=coordinates)
         return replace(self, surface=surface, batched=batched, standardised=standardised)
 
-    def shortcuts(self, rng: np.random.Generator) -> Iterable[Conditional]:
+    def shortcuts(self, rng: np.random.Generator) -> Iterable[CoefficientConditional]:
         stand_ins = (
             self.batched.shortcuts(rng) if self.batched.shortcuts and self.has_one_mode else ()
         )
@@ -252,10 +256,10 @@ class SurfaceConditional(Conditional):
 class Standardised:
     """The map b = `matrix` @ x, from the coordinates x in which solvers hold the coefficients."""
 
-    coordinates: Coordinates
+    coordinates: RegressionCoordinates
     extra: int = 0
     """How many cutpoints follow, which it leaves alone."""
-    reference: Coordinates | None = None
+    reference: RegressionCoordinates | None = None
     """The same coordinates under the prior that the solver now has, if that has changed."""
 
     @cached_property
@@ -276,7 +280,7 @@ class Standardised:
         places = (self.reference or self.coordinates).places
         return sum((frame.log_prior(x[:, place]) for frame, place in places), np.zeros(len(x)))
 
-    def under(self, sds: Array) -> Coordinates:
+    def under(self, sds: Array) -> RegressionCoordinates:
         """The coordinates under a prior in which the shrunk elements of b have these sds."""
         frames = []
         for frame, place in self.coordinates.places:
@@ -294,7 +298,7 @@ def shrinkage_of(prior: object) -> Shrinkage:
     return prior
 
 
-def _mode(standardised: Standardised, point: Array, root: Array) -> Mode:
+def _mode(standardised: Standardised, point: Array, root: Array) -> NuisanceMode:
     matrix, size = standardised.matrix, len(standardised.matrix)
     roots = (np.linalg.cholesky(rows @ rows.T) for rows in (root[size:], root[:size]))
-    return Mode(point[size:], next(roots), matrix @ point[:size], matrix @ next(roots))
+    return NuisanceMode(point[size:], next(roots), matrix @ point[:size], matrix @ next(roots))

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.groups.covariance import Separate
-from bayesmodels.catalogue.regression.groups.terms import Term
-from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.groups.covariance import SeparateCovariance
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
+from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.term_scales.conditionals import shrinkage_of
 from bayesmodels.catalogue.regression.term_scales.scaling import Scaling, log_half_cauchy
@@ -24,12 +24,12 @@ is 100,000 times a large effect, where the posterior has no mass."""
 
 @dataclass(frozen=True, eq=False)
 class ScaledPrior:
-    """Its `nuisance` arguments are the points of a `Conditional`."""
+    """Its `nuisance` arguments are the points of a `CoefficientConditional`."""
 
     scaling: Scaling
     family: Response
-    predictors: Sequence[Predictor]
-    groups: Sequence[Term]
+    predictors: Sequence[LinearPredictor]
+    groups: Sequence[GroupTerm]
 
     @cached_property
     def owners(self) -> Array:
@@ -93,7 +93,11 @@ class ScaledPrior:
         total = np.zeros(len(nuisance))
         for term, places in zip(self.groups, self.group_places, strict=True):
             logs, covariance = nuisance[:, places], term.covariance
-            usual = covariance.sd if isinstance(covariance, Separate) else priors.HalfNormal(1.0)
+            usual = (
+                covariance.sd
+                if isinstance(covariance, SeparateCovariance)
+                else priors.HalfNormal(1.0)
+            )
             assert isinstance(usual, priors.ScalarPrior)
             units = np.outer(
                 self.unit(term.design.part, nuisance), self.scaling.group_units[term.design.name]

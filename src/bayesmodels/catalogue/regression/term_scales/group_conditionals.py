@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.groups.elimination import height, log_det
+from bayesmodels.catalogue.regression.groups.elimination import log_det, quadratic_values
 from bayesmodels.catalogue.regression.groups.general import GeneralMarginal
-from bayesmodels.catalogue.regression.groups.marginal import Marginal
+from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior
 from bayesmodels.catalogue.regression.groups.normal import NormalMarginal
 from bayesmodels.catalogue.regression.groups.unequal import UnequalNoiseMarginal
 from bayesmodels.catalogue.regression.term_scales.conditionals import (
-    Conditional,
-    Mode,
+    CoefficientConditional,
+    NuisanceMode,
     Quadratics,
     Standardised,
 )
@@ -22,7 +22,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import Refusal
 
 
-def group_conditional(marginal: Marginal | str) -> Conditional | str:
+def group_conditional(marginal: MarginalPosterior | str) -> CoefficientConditional | str:
     """For the solver of a regression under the reference prior; or the reason that there is none."""
     if isinstance(marginal, str):
         return marginal
@@ -36,7 +36,7 @@ def group_conditional(marginal: Marginal | str) -> Conditional | str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Groups[M: Marginal](Conditional):
+class _Groups[M: MarginalPosterior](CoefficientConditional):
     marginal: M
     standardised: Standardised
 
@@ -73,9 +73,9 @@ class NormalGroups(_Groups[NormalMarginal]):
         return self.standardised.matrix @ self.marginal.plain[self.marginal.fixed]
 
     @cached_property
-    def modes(self) -> Sequence[Mode]:
+    def modes(self) -> Sequence[NuisanceMode]:
         first, *rivals = self.marginal.peaks
-        return [Mode(p.point, p.root) for p in [first, *(p for p in rivals if p.converged)]]
+        return [NuisanceMode(p.point, p.root) for p in [first, *(p for p in rivals if p.converged)]]
 
     def quadratics(self, nuisance: Array) -> Quadratics:
         marginal = self.marginal
@@ -94,7 +94,7 @@ class NormalGroups(_Groups[NormalMarginal]):
         )
 
 
-class _Weighted[M: Marginal](_Groups[M]):
+class _Weighted[M: MarginalPosterior](_Groups[M]):
     """For solvers whose points hold coefficients, which nuisance points leave out."""
 
     is_exact = False
@@ -104,12 +104,12 @@ class _Weighted[M: Marginal](_Groups[M]):
         return np.zeros(len(self.marginal.fixed))
 
     @cached_property
-    def modes(self) -> Sequence[Mode]:
+    def modes(self) -> Sequence[NuisanceMode]:
         modes = []
         for peak in self.marginal.peaks:
             rows = np.delete(peak.root, self._of_fixed, axis=0)
             root = np.linalg.cholesky(rows @ rows.T)
-            modes.append(Mode(np.delete(peak.point, self._of_fixed), root))
+            modes.append(NuisanceMode(np.delete(peak.point, self._of_fixed), root))
         return modes
 
     @property
@@ -140,7 +140,7 @@ class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
     def log_density(self, nuisance: Array, b: Array) -> Array:
         points, x, log_jacobian = self._points(nuisance, b)
         matrices, constants = self.marginal.in_mean(points)
-        total = constants + height(matrices, x[:, : self._in_mean]) + log_jacobian
+        total = constants + quadratic_values(matrices, x[:, : self._in_mean]) + log_jacobian
         for frame, place in self.marginal.coordinates.places[1:]:
             total -= frame.log_prior(x[:, place])
         return total

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.catalogue.regression.term_scales.conditionals import shrinkage_of
 from bayesmodels.catalogue.regression.term_scales.density import ScaledPrior
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
@@ -28,7 +28,7 @@ class TermScaleVariables:
     pulls: Array
     """Those precisions times the rows' estimates."""
 
-    def coefficients(self, predictor: Predictor) -> TensorVariable:
+    def coefficients(self, predictor: LinearPredictor) -> TensorVariable:
         """coef, such that its standardised form has independent normal elements."""
         model, reference = pm.modelcontext(None), shrinkage_of(predictor.prior)
         before = self.prior.predictors[: self.prior.predictors.index(predictor)]
@@ -53,7 +53,7 @@ class TermScaleVariables:
             support_point=lambda rv, size, guess, *_: guess,
             signature="(p),(p,p),(p,p),(),(p),(p)->(p)",
             class_name="ScaledTerms",
-            default_transform=GivenScales(
+            default_transform=PartlyCentredTerms(
                 matrix, inverse, reference.log_det, means, self.precisions[place], self.pulls[place]
             ),
             dims=predictor.dim,
@@ -69,7 +69,7 @@ class TermScaleVariables:
         return self.prior.scaling.unit(part, self.prior.family, pm.modelcontext(None), as_input)
 
 
-class GivenScales(FittedTransform):
+class PartlyCentredTerms(FittedTransform):
     """Each standardised coefficient in sds from about its posterior mean, given its prior's sd.
 
     A strong term is then sampled centred and a null one non-centred, so neither makes a funnel.

@@ -1,6 +1,6 @@
 """The posterior under `priors.TermScales`, in coordinates that make it about normal.
 
-A point holds the nuisance coordinates of a `Conditional`; then a standard normal for the sd of each
+A point holds the nuisance coordinates of a `CoefficientConditional`; then a standard normal for the sd of each
 term; and then, unless they are integrated out exactly, the coefficients in sds from their mean given
 all that. The density is the true one, so the approximations decide only how even the weights are.
 """
@@ -12,7 +12,11 @@ from typing import Self
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.term_scales.conditionals import Conditional, Mode, Quadratics
+from bayesmodels.catalogue.regression.term_scales.conditionals import (
+    CoefficientConditional,
+    NuisanceMode,
+    Quadratics,
+)
 from bayesmodels.catalogue.regression.term_scales.density import UNSCALED, ScaledPrior
 from bayesmodels.catalogue.regression.term_scales.gaussians import Gaussians
 from bayesmodels.catalogue.regression.term_scales.scaling import log_half_cauchy
@@ -50,14 +54,14 @@ FARTHEST = 200.0
 @dataclass(frozen=True, eq=False)
 class ScaledPosterior:
     prior: ScaledPrior
-    conditional: Conditional
-    mode: Mode
+    conditional: CoefficientConditional
+    mode: NuisanceMode
     """Of the nuisance coordinates, with each term's sd at its median."""
     transport: Transport
     """To the log of each term's sd."""
 
     @classmethod
-    def of(cls, prior: ScaledPrior, conditional: Conditional) -> Self | str:
+    def of(cls, prior: ScaledPrior, conditional: CoefficientConditional) -> Self | str:
         """Fit the coordinates by turns, starting from the reference prior."""
         logs = np.log(prior.reference[1][prior.starts])
         posterior = cls(prior, conditional, conditional.modes[0], Transport(logs[:, None] + KNOTS))
@@ -284,9 +288,11 @@ class ScaledPosterior:
         rest = self.mode.root[count:]
         root = np.zeros(self.mode.root.shape)
         root[:count, :count], root[count:, count:] = peak.root, np.linalg.cholesky(rest @ rest.T)
-        return replace(self, mode=Mode(np.append(peak.point, self.mode.nuisance[count:]), root))
+        return replace(
+            self, mode=NuisanceMode(np.append(peak.point, self.mode.nuisance[count:]), root)
+        )
 
-    def _rival(self, mode: Mode) -> tuple[Array, Array]:
+    def _rival(self, mode: NuisanceMode) -> tuple[Array, Array]:
         """Another mode as a point of these coordinates, with a root of its covariance."""
         from scipy.linalg import block_diag
 

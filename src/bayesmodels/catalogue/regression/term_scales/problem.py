@@ -13,11 +13,11 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
-from bayesmodels.catalogue.regression.groups.terms import Term
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.catalogue.regression.term_scales.conditionals import (
-    Conditional,
+    CoefficientConditional,
     SurfaceConditional,
 )
 from bayesmodels.catalogue.regression.term_scales.density import ScaledPrior
@@ -112,10 +112,10 @@ class ScaledRegression(Regression):
         return type(self)
 
     @property
-    def _groups(self) -> Sequence[Term]:
+    def _groups(self) -> Sequence[GroupTerm]:
         return ()
 
-    def _conditional(self) -> Conditional | str:
+    def _conditional(self) -> CoefficientConditional | str:
         prior = self.scaled_prior
         noise_sd = partial(prior.unit, "mean")
         return SurfaceConditional.of(self.surface, prior.widest, noise_sd, self.data.n_cases)
@@ -140,10 +140,10 @@ class ScaledRegression(Regression):
 @dataclass(frozen=True, eq=False)
 class ScaledGroups(ScaledRegression, GroupedRegression):
     @property
-    def _groups(self) -> Sequence[Term]:
+    def _groups(self) -> Sequence[GroupTerm]:
         return self.random
 
-    def _conditional(self) -> Conditional | str:
+    def _conditional(self) -> CoefficientConditional | str:
         return group_conditional(self.marginal)
 
     def _wide_without(self, term: str) -> Regression:

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.column_space import is_crowded
-from bayesmodels.catalogue.regression.defaults import category_contrasts
-from bayesmodels.catalogue.regression.groups.covariance import Joint
+from bayesmodels.catalogue.regression.default_priors.column_space import is_crowded
+from bayesmodels.catalogue.regression.default_priors.defaults import category_contrasts
+from bayesmodels.catalogue.regression.default_priors.reference_rows import reference_rows
+from bayesmodels.catalogue.regression.groups.covariance import IsotropicCovariance
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
-from bayesmodels.catalogue.regression.groups.terms import Term, column_sizes
-from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.groups.terms import GroupTerm, column_sizes
+from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.catalogue.regression.problem import Regression
-from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.structure import by_name
 from bayesmodels.catalogue.regression.term_scales.basis import TermBasis
@@ -114,7 +114,7 @@ def _constant(rows: RegressionData, wide: priors.Standardized) -> Array | None:
     return None if wide.intercept is None else np.linalg.inv(wide.scale)[: len(rows.terms), 0]
 
 
-def _standardising(basis: TermBasis, predictor: Predictor) -> tuple[Array | float, Array]:
+def _standardising(basis: TermBasis, predictor: LinearPredictor) -> tuple[Array | float, Array]:
     """The `center` and `scale` of a `priors.Whitened` for all of a predictor's coefficients."""
     if predictor.center is not None:  # cutpoints or a noise take the place of the intercept
         return 0.0, basis.standardising[1:, 1:]
@@ -127,8 +127,8 @@ def _standardising(basis: TermBasis, predictor: Predictor) -> tuple[Array | floa
     return 0.0, np.vstack([np.kron(contrasts, rows) for rows in np.split(matrix, ends)])
 
 
-def _group_unit(term: Term, problem: Any) -> Array:
-    if isinstance(term.covariance, Joint):
+def _group_unit(term: GroupTerm, problem: Any) -> Array:
+    if isinstance(term.covariance, IsotropicCovariance):
         whitened = np.linalg.solve(term.whitening, term.covariance.scale)
         return np.sqrt([term.width / np.sum(whitened**2)])
     return 1 / column_sizes(problem.data.random_rows[term.place], problem.data)

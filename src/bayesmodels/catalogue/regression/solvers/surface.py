@@ -8,13 +8,16 @@ from typing import Literal
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.cliffs import wider_root
-from bayesmodels.catalogue.regression.coordinates import Coordinates
-from bayesmodels.catalogue.regression.likelihood import Likelihood
+from bayesmodels.catalogue.regression.default_priors.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.priors import Shrinkage
-from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.responses.links import LOGIT
-from bayesmodels.catalogue.regression.stand_in import StandIn, stand_ins
+from bayesmodels.catalogue.regression.solvers.cliffs import wider_root
+from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.catalogue.regression.solvers.likelihood import RegressionLikelihood
+from bayesmodels.catalogue.regression.solvers.subsampling import (
+    SubsampledLikelihood,
+    subsampled_likelihoods,
+)
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.newton import Expansion, Peak, climb, distinct
@@ -29,9 +32,9 @@ SHAPES = np.log(np.geomspace(1e-2, 1e6, 13))
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
-    coordinates: Coordinates
-    likelihood: Likelihood
+class PosteriorSurface:
+    coordinates: RegressionCoordinates
+    likelihood: RegressionLikelihood
     starts: Sequence[Array]
 
     def values(self, points: Array, goal: Goal = "posterior") -> Array:
@@ -102,7 +105,7 @@ class Surface:
         whole = Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost)
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
-            for each in stand_ins(self.likelihood, self.peaks[0], rng):
+            for each in subsampled_likelihoods(self.likelihood, self.peaks[0], rng):
                 yield replace(
                     whole, log_density=partial(self._standing_in, each), cost=each.rows.cost
                 )
@@ -145,7 +148,7 @@ class Surface:
         terms = [term for variable, term in found if variable == "coef"]
         return [term for term in terms if not term.endswith("Intercept")] or terms
 
-    def _standing_in(self, rows: StandIn, points: Array) -> Array:
+    def _standing_in(self, rows: SubsampledLikelihood, points: Array) -> Array:
         return rows.values(points) + self.coordinates.log_prior(points)
 
     def _shaped(self, start: Array) -> Array:
@@ -160,7 +163,7 @@ class Surface:
 
 
 def starting_points(
-    coordinates: Coordinates, likelihood: Likelihood, rows: RegressionData
+    coordinates: RegressionCoordinates, likelihood: RegressionLikelihood, rows: RegressionData
 ) -> list[Array]:
     """Points from which Newton's method reaches every mode that matters.
 
@@ -199,7 +202,7 @@ def starting_points(
         halves = trimmed_fits(likelihood.matrices["mean"], target, weights)
         starts += [start(target, 0.25, coef) for coef in halves]
     if not family.follows_far_rows:
-        starts = _with_bulk_modes(Surface(coordinates, likelihood, starts), rows)
+        starts = _with_bulk_modes(PosteriorSurface(coordinates, likelihood, starts), rows)
     for frame in coordinates.frames[:1]:
         if isinstance(prior := frame.predictor.prior, priors.StudentT):
             centre = np.linalg.solve(frame.to_coef, prior.array("mu", (len(frame.to_coef),)))
@@ -207,7 +210,7 @@ def starting_points(
     return starts
 
 
-def _with_bulk_modes(surface: Surface, rows: RegressionData) -> list[Array]:
+def _with_bulk_modes(surface: PosteriorSurface, rows: RegressionData) -> list[Array]:
     """The starts, improved by the modes that the surface has when far rows count for less.
 
     Until its link saturates, a row with a far x has nearly all the curvature, and stalls the search.

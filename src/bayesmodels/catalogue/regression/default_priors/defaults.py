@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.by_term import by_term, standardising
-from bayesmodels.catalogue.regression.column_space import ColumnSpace, column_moments, is_crowded
-from bayesmodels.catalogue.regression.gross_outliers import (
+from bayesmodels.catalogue.regression.default_priors.by_term import by_term, standardising
+from bayesmodels.catalogue.regression.default_priors.column_space import (
+    ColumnSpace,
+    column_moments,
+    is_crowded,
+)
+from bayesmodels.catalogue.regression.default_priors.gross_outliers import (
     RowValues,
     response_unit,
     typical_response,
 )
-from bayesmodels.catalogue.regression.reference_rows import reference_rows
+from bayesmodels.catalogue.regression.default_priors.reference_rows import reference_rows
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import ArrayDesign
 from bayesmodels.data.regression import Outcome, RegressionData

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.catalogue.regression.compressed import RANK_TOLERANCE
-from bayesmodels.catalogue.regression.sources import Source, formula_functions
+from bayesmodels.catalogue.regression.default_priors.sources import ColumnSource, formula_functions
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.design import FormulaDesign
 from bayesmodels.data.regression import RegressionData
@@ -48,7 +48,7 @@ def crossed_root(data: RegressionData) -> Array | None:
 
 def _functions(
     design: FormulaDesign, frame: Any, weights: Array | None = None
-) -> dict[Source, Scatter]:
+) -> dict[ColumnSource, Scatter]:
     """For each source, the scatter of the functions of it that the columns have."""
     functions = formula_functions(design, frame)
     return {source: Scatter.of(values, weights) for source, values in functions.items()}

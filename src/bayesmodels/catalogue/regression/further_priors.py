@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.catalogue.regression.defaults import Defaults, SlopeDefaults
+from bayesmodels.catalogue.regression.default_priors.defaults import Defaults, SlopeDefaults
+from bayesmodels.catalogue.regression.default_priors.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.predictors import VARIABLES
-from bayesmodels.catalogue.regression.reference_rows import reference_rows
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData

@@ -1,7 +1,7 @@
 """The posterior of a regression whose rows are read in passes.
 
 A sample of the rows gives a first mode. Each pass then gives the exact value, gradient and curvature
-there, and a sample of the rows that are furthest from quadratic. Together they are a `StandIn`, whose
+there, and a sample of the rows that are furthest from quadratic. Together they are a `SubsampledLikelihood`, whose
 mode is the next. The engine draws from the last of them, and checks it in one more pass.
 """
 
@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.coordinates import Coordinates
-from bayesmodels.catalogue.regression.likelihood import Likelihood
 from bayesmodels.catalogue.regression.responses import Response
-from bayesmodels.catalogue.regression.stand_in import StandIn, remainders
-from bayesmodels.catalogue.regression.surface import Surface, starting_points
+from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.catalogue.regression.solvers.likelihood import RegressionLikelihood
+from bayesmodels.catalogue.regression.solvers.subsampling import SubsampledLikelihood, remainders
+from bayesmodels.catalogue.regression.solvers.surface import PosteriorSurface, starting_points
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.data.rows import RegressionData
@@ -37,10 +37,10 @@ def sample_size(terms: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Passes:
-    """As a `Likelihood`, each of whose answers takes a pass."""
+class StreamedLikelihood:
+    """As a `RegressionLikelihood`, each of whose answers takes a pass."""
 
-    coordinates: Coordinates
+    coordinates: RegressionCoordinates
     data: StreamedRows
 
     def values(self, points: Array) -> Array:
@@ -51,7 +51,7 @@ class Passes:
         coordinates = self.coordinates
         return self._over(lambda rows: coordinates.likelihood(rows).expansion(point))
 
-    def local(self, peak: Peak, before: "Local") -> "Local":
+    def local(self, peak: Peak, before: "LocalApproximation") -> "LocalApproximation":
         """Exact at the peak, with a sample as large as that `before`."""
         coordinates, point, size = self.coordinates, peak.point, before.sample.size
         moves = np.random.default_rng(0).standard_normal((PROBES, len(point))) @ peak.root.T
@@ -64,7 +64,7 @@ class Passes:
             return own.expansion(point), Sample.of(rows, size, left + typical + 1e-300)
 
         whole, sample = self._over(summarise)
-        return Local(coordinates, sample, point, whole)
+        return LocalApproximation(coordinates, sample, point, whole)
 
     def _over(self, summarise: Any) -> Any:
         found, cases = self.data.over(lambda rows: (summarise(rows), rows.n_cases))
@@ -77,17 +77,17 @@ class Passes:
 
 
 @dataclass(frozen=True, eq=False)
-class Local:
-    """As a `Likelihood`, near a `centre`."""
+class LocalApproximation:
+    """As a `RegressionLikelihood`, near a `centre`."""
 
-    coordinates: Coordinates
+    coordinates: RegressionCoordinates
     sample: Sample
     centre: Any = None
     whole: Any = None
     """The expansion of all the rows there."""
 
     @cached_property
-    def rows(self) -> Likelihood:
+    def rows(self) -> RegressionLikelihood:
         return self.coordinates.likelihood(self.sample.rows).take(slice(None), self.sample.factors)
 
     @property
@@ -95,8 +95,8 @@ class Local:
         return self.rows.cost
 
     @cached_property
-    def stand_in(self) -> StandIn:
-        return StandIn.of(self.rows, self.centre, self.whole)
+    def stand_in(self) -> SubsampledLikelihood:
+        return SubsampledLikelihood.of(self.rows, self.centre, self.whole)
 
     def values(self, points: Array) -> Array:
         return self.stand_in.values(points)
@@ -108,9 +108,9 @@ class Local:
 
 
 @dataclass(frozen=True, eq=False)
-class StreamedSurface(Surface):
+class StreamedSurface(PosteriorSurface):
     likelihood: Any
-    pilot: Local
+    pilot: LocalApproximation
 
     @cached_property
     def peaks(self) -> list[Peak]:
@@ -149,12 +149,12 @@ class StreamedSurface(Surface):
         return super().separating
 
     @cached_property
-    def _settled(self) -> list[tuple[Peak, Local]]:
+    def _settled(self) -> list[tuple[Peak, LocalApproximation]]:
         """Each mode that the first sample has, the highest first."""
-        firsts = Surface(self.coordinates, self.pilot.rows, self.starts).peaks
+        firsts = PosteriorSurface(self.coordinates, self.pilot.rows, self.starts).peaks
         return sorted(map(self._settle, firsts), key=lambda found: -found[0].value)
 
-    def _settle(self, peak: Peak) -> tuple[Peak, Local]:
+    def _settle(self, peak: Peak) -> tuple[Peak, LocalApproximation]:
         local, height = self.pilot, -np.inf
         for _ in range(MOST_PASSES):
             trial = self.likelihood.local(peak, local)
@@ -176,8 +176,8 @@ class StreamedSurface(Surface):
                 peak = self.climb(local.centre, "posterior")
         return replace(peak, converged=False), local
 
-    def _near(self, local: Any) -> Surface:
-        return Surface(self.coordinates, local, [local.centre])
+    def _near(self, local: Any) -> PosteriorSurface:
+        return PosteriorSurface(self.coordinates, local, [local.centre])
 
 
 def observed(data: StreamedRows, family: Response) -> Observed:
@@ -205,12 +205,12 @@ def all_rows(data: StreamedRows) -> RegressionData:
     return data.whole
 
 
-def surface(coordinates: Coordinates, data: StreamedRows) -> Surface:
+def surface(coordinates: RegressionCoordinates, data: StreamedRows) -> PosteriorSurface:
     if (sample := data.statistics.sample) is None:
         raise RowsNotHeld
-    pilot = Local(coordinates, sample)
+    pilot = LocalApproximation(coordinates, sample)
     weighted = replace(sample.rows, weights=pilot.rows.outcomes.weights)
     starts = starting_points(coordinates, pilot.rows, weighted)
     if not sample.threshold:
-        return Surface(coordinates, pilot.rows, starts)
-    return StreamedSurface(coordinates, Passes(coordinates, data), starts, pilot)
+        return PosteriorSurface(coordinates, pilot.rows, starts)
+    return StreamedSurface(coordinates, StreamedLikelihood(coordinates, data), starts, pilot)

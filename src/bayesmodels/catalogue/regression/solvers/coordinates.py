@@ -9,11 +9,15 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import Compressed
-from bayesmodels.catalogue.regression.likelihood import Layout, Likelihood, Outcomes
-from bayesmodels.catalogue.regression.predictors import Predictor
+from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY
+from bayesmodels.catalogue.regression.solvers.likelihood import (
+    PointLayout,
+    RegressionLikelihood,
+    WeightedOutcomes,
+)
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
@@ -22,17 +26,17 @@ from bayesmodels.numerics.newton import STEP, Expansion, differences, stencil
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class WhitenedPredictor:
     """Coefficients of columns that are centred, uncorrelated, and of a mean square of one."""
 
-    predictor: Predictor
+    predictor: LinearPredictor
     center: Array
     whitening: Array
     unseen: Array
     """Rows that span the directions which no row of the data sees."""
 
     @classmethod
-    def of(cls, predictor: Predictor, rows: Compressed) -> "Frame":
+    def of(cls, predictor: LinearPredictor, rows: Compressed) -> "WhitenedPredictor":
         first = int(predictor.center is not None)
         seen, unseen = rows.design[first:, first:], (rows.null_space * rows.yardsticks)[:, first:]
         whitening = np.linalg.inv(r_factor([seen, unseen])) * np.sqrt(rows.rows)
@@ -94,9 +98,9 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class RegressionCoordinates:
     family: Response
-    frames: Sequence[Frame]
+    frames: Sequence[WhitenedPredictor]
     structure: Structure
     concentration: Array | None = None
     """For ordered levels: of the Dirichlet prior of their probabilities at the centre of the data."""
@@ -104,27 +108,27 @@ class Coordinates:
     """Which is part of that centre."""
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> PointLayout:
         predictors, own = [frame.predictor for frame in self.frames], self.structure.own
         widths = tuple(
             (p.part, len(p.terms) // p.copies) for p in predictors for _ in range(p.copies)
         )
         fixed = tuple((name, sd) for name, scale in own.items() if (sd := scale.fixed_sd))
         cutpoints = 0 if self.concentration is None else len(self.concentration) - 1
-        return Layout(widths, tuple(self.structure.free), fixed, cutpoints)
+        return PointLayout(widths, tuple(self.structure.free), fixed, cutpoints)
 
     @cached_property
-    def places(self) -> list[tuple[Frame, slice]]:
+    def places(self) -> list[tuple[WhitenedPredictor, slice]]:
         ends = np.cumsum([len(frame.predictor.terms) for frame in self.frames]).tolist()
         return [
             (f, slice(end - len(f.predictor.terms), end))
             for f, end in zip(self.frames, ends, strict=True)
         ]
 
-    def likelihood(self, rows: RegressionData) -> Likelihood:
+    def likelihood(self, rows: RegressionData) -> RegressionLikelihood:
         offset = rows.offset if self.concentration is None else rows.offsets - self.mean_offset
         matrices = {frame.predictor.part: frame.columns(rows) for frame in self.frames}
-        return Likelihood(self.layout, outcomes_of(rows, self.family), matrices, offset)
+        return RegressionLikelihood(self.layout, outcomes_of(rows, self.family), matrices, offset)
 
     def named(self, points: Array) -> dict[str, Array]:
         """Rows of coordinates, as draws of the model's variables."""
@@ -176,5 +180,5 @@ class Coordinates:
         return total
 
 
-def outcomes_of(rows: RegressionData, family: Response) -> Outcomes:
-    return Outcomes(family, rows.y, rows.frequencies, rows.trials, "noise" in rows.parts)
+def outcomes_of(rows: RegressionData, family: Response) -> WeightedOutcomes:
+    return WeightedOutcomes(family, rows.y, rows.frequencies, rows.trials, "noise" in rows.parts)

@@ -18,7 +18,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.sources import Levels, Source, source_functions
+from bayesmodels.catalogue.regression.default_priors.sources import (
+    ColumnSource,
+    LevelTotals,
+    source_functions,
+)
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
@@ -31,7 +35,7 @@ DEPENDENT = 1e-9
 """Functions of unit length count as dependent if a combination of them is this short."""
 
 
-class Measure(NamedTuple):
+class DistanceMeasure(NamedTuple):
     """The one number by which a source's rows are near or far: its sole function, or its input."""
 
     function: int | None
@@ -43,7 +47,7 @@ class Measure(NamedTuple):
         return rows.held_inputs[self.input].to_numpy(float)
 
 
-type Bulks = Mapping[Source, tuple[Measure, Bulk]]
+type Bulks = Mapping[ColumnSource, tuple[DistanceMeasure, Bulk]]
 
 
 class SourceSummary(NamedTuple):
@@ -52,8 +56,8 @@ class SourceSummary(NamedTuple):
     functions: Scatter
     input: Scatter | None
     """Of the input itself, if it is one column of numbers and has several functions."""
-    levels: Levels
-    tied_or_not: Levels | None
+    levels: LevelTotals
+    tied_or_not: LevelTotals | None
     """If most rows have one value, as a rare dose does: those rows and the others, as two levels."""
 
 
@@ -100,19 +104,19 @@ def bulk_weights(columns: Array, frequencies: Array) -> Array:
 
 def _summarise(
     bulks: Bulks, rows: RegressionData
-) -> tuple[dict[Source, SourceSummary], Scatter | None]:
+) -> tuple[dict[ColumnSource, SourceSummary], Scatter | None]:
     functions = source_functions(rows)
     weights = rows.frequencies * _weights(bulks, functions, rows)
 
-    def summary(source: Source) -> SourceSummary:
+    def summary(source: ColumnSource) -> SourceSummary:
         values, raw, tied_or_not = functions[source], None, None
         if len(values) > 1 and (name := _sole_number(source, rows)):
             raw = Scatter.of([rows.held_inputs[name].to_numpy(float)], weights)
         if source in bulks and bulks[source][1].is_mostly_tied:
             measure, bulk = bulks[source]
             is_tied = measure.values(values, rows) == bulk.median
-            tied_or_not = Levels.of([1.0 * is_tied], rows.matrix, weights)
-        levels = Levels.of(values, rows.matrix, weights)
+            tied_or_not = LevelTotals.of([1.0 * is_tied], rows.matrix, weights)
+        levels = LevelTotals.of(values, rows.matrix, weights)
         return SourceSummary(Scatter.of(values, weights), raw, levels, tied_or_not)
 
     has_tails = any(bulk.has_long_tail for _, bulk in bulks.values())
@@ -120,13 +124,15 @@ def _summarise(
     return {source: summary(source) for source in functions}, weighted
 
 
-def _sole_number(source: Source, rows: RegressionData) -> str | None:
+def _sole_number(source: ColumnSource, rows: RegressionData) -> str | None:
     """The name of a source's input, if it has only one and that holds numbers."""
     name, *others = source.inputs
     return name if not others and rows.held_inputs[name].dtype.kind in "fiu" else None
 
 
-def _weights(bulks: Bulks, functions: Mapping[Source, list[Array]], rows: RegressionData) -> Array:
+def _weights(
+    bulks: Bulks, functions: Mapping[ColumnSource, list[Array]], rows: RegressionData
+) -> Array:
     weights = np.ones(len(rows.y))
     for source, (measure, bulk) in bulks.items():
         weights = np.minimum(weights, _nearness(measure.values(functions[source], rows), bulk))
@@ -140,15 +146,15 @@ def _nearness(values: Array, bulk: Bulk) -> Array | float:
     return np.maximum(np.abs(values - bulk.median) / (FENCE * bulk.spread), 1.0) ** -2.0
 
 
-def _unusual_bulks(data: RegressionData, numbers: Mapping[Source, SourceSummary]) -> Bulks:
+def _unusual_bulks(data: RegressionData, numbers: Mapping[ColumnSource, SourceSummary]) -> Bulks:
     """The bulk of each source that has a long tail or is mostly tied."""
     measures, columns = {}, {}
     for source, (functions, raw, *_) in numbers.items():
         if _rank(functions.root) == 1:
             place = int(np.argmax(functions.high > functions.low))
-            measures[source], columns[source] = Measure(place), functions[[place]]
+            measures[source], columns[source] = DistanceMeasure(place), functions[[place]]
         elif raw is not None:
-            measures[source], columns[source] = Measure(None, *source.inputs), raw
+            measures[source], columns[source] = DistanceMeasure(None, *source.inputs), raw
     doubtful = {source: each for source, each in columns.items() if not has_normal_range(each)}
     bulks = find_bulks(doubtful, lambda edges: data.over(partial(_count, measures, edges)))
     return {
@@ -158,7 +164,7 @@ def _unusual_bulks(data: RegressionData, numbers: Mapping[Source, SourceSummary]
     }
 
 
-def _is_spare_line(source: Source, bulk: Bulk, data: RegressionData) -> bool:
+def _is_spare_line(source: ColumnSource, bulk: Bulk, data: RegressionData) -> bool:
     """Whether the source is only the line of a smooth, whose input has gross outliers.
 
     Such a smooth has a line of its own for the bulk, and this one serves the outliers alone. Scaled to
@@ -170,8 +176,10 @@ def _is_spare_line(source: Source, bulk: Bulk, data: RegressionData) -> bool:
 
 
 def _count(
-    measures: Mapping[Source, Measure], edges: Mapping[Source, Array], rows: RegressionData
-) -> dict[Source, Histogram]:
+    measures: Mapping[ColumnSource, DistanceMeasure],
+    edges: Mapping[ColumnSource, Array],
+    rows: RegressionData,
+) -> dict[ColumnSource, Histogram]:
     functions = source_functions(rows)
     return {
         source: Histogram.of(measures[source].values(functions[source], rows), rows.weights, cuts)
@@ -179,7 +187,7 @@ def _count(
     }
 
 
-def _is_factor(levels: Levels) -> bool:
+def _is_factor(levels: LevelTotals) -> bool:
     """Whether the source's functions can give each of its values a height of its own."""
     return len(levels.values) > 1 and _rank(levels.values - levels.values[0]) + 1 == len(
         levels.values
@@ -193,7 +201,7 @@ def _rank(columns: Array) -> int:
 
 
 def _level_effects(
-    summaries: Mapping[Source, SourceSummary], factors: set[Source], width: int
+    summaries: Mapping[ColumnSource, SourceSummary], factors: set[ColumnSource], width: int
 ) -> Array:
     """A level's effect is that on the mean of its own rows, so it is not adjusted for other inputs.
 
@@ -209,21 +217,21 @@ def _level_effects(
 
 
 def _interactions(
-    summaries: Mapping[Source, SourceSummary], factors: set[Source], width: int
+    summaries: Mapping[ColumnSource, SourceSummary], factors: set[ColumnSource], width: int
 ) -> list[Array]:
     """For each set of crossed factors, the interaction in every cell, be it empty: (cells, width).
 
     As in a balanced analysis of variance it sums to zero over each factor. Numbers are at their means.
     """
-    means: dict[int, dict[Source, float]] = defaultdict(dict)
-    deviations: dict[int, dict[Source, Array]] = defaultdict(dict)
+    means: dict[int, dict[ColumnSource, float]] = defaultdict(dict)
+    deviations: dict[int, dict[ColumnSource, Array]] = defaultdict(dict)
     for source, summary in summaries.items():
         values = summary.levels.values if source in factors else summary.functions.mean[None]
         for column, function in zip(source.columns, values.T, strict=True):
             means[column][source] = function.mean()
             if source in factors:
                 deviations[column][source] = function - function.mean()
-    blocks: dict[tuple[Source, ...], Array] = {}
+    blocks: dict[tuple[ColumnSource, ...], Array] = {}
     for column, by_factor in deviations.items():
         for order in range(2, len(by_factor) + 1):
             for crossed in combinations(by_factor, order):

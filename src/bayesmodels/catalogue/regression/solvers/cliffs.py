@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.likelihood import Likelihood
+from bayesmodels.catalogue.regression.solvers.likelihood import RegressionLikelihood
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.newton import Peak
 
@@ -25,7 +25,9 @@ MOST_STRETCH = 1e6
 """The curvature that the other rows give is found by subtraction, and beyond this it is rounding."""
 
 
-def wider_root(peak: Peak, rows: Likelihood, log_density: Callable[[Array], Array]) -> Array | None:
+def wider_root(
+    peak: Peak, rows: RegressionLikelihood, log_density: Callable[[Array], Array]
+) -> Array | None:
     """Return the root of the covariance without the far rows, if the peak is at the edge of a cliff."""
     far = np.zeros(len(rows), bool)
     for columns in rows.matrices.values():  # which are orthogonal, with a mean square of one

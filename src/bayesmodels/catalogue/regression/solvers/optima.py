@@ -7,7 +7,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.compressed import compress, not_unique
 from bayesmodels.catalogue.regression.priors import Shrinkage, within_support
-from bayesmodels.catalogue.regression.surface import Goal, Surface
+from bayesmodels.catalogue.regression.solvers.surface import Goal, PosteriorSurface
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import listing
@@ -15,7 +15,7 @@ from bayesmodels.numerics.factors import r_factor
 from bayesmodels.problem import Optimum
 
 
-def starts(surface: Surface) -> list[dict[str, Array]]:
+def starts(surface: PosteriorSurface) -> list[dict[str, Array]]:
     """A value of every variable near each mode, where the prior allows it."""
     points = [_named(surface, peak.point) for peak in surface.peaks]
     for point in points:
@@ -28,7 +28,7 @@ def starts(surface: Surface) -> list[dict[str, Array]]:
     return points
 
 
-def transforms(surface: Surface) -> dict[str, tuple[Array, Array, float]]:
+def transforms(surface: PosteriorSurface) -> dict[str, tuple[Array, Array, float]]:
     """For each set of coefficients: a root of its covariance, the inverse, and the log determinant."""
     found = {}
     for frame, place in surface.coordinates.places:
@@ -39,7 +39,7 @@ def transforms(surface: Surface) -> dict[str, tuple[Array, Array, float]]:
     return found
 
 
-def posterior_mode(surface: Surface) -> Optimum | None:
+def posterior_mode(surface: PosteriorSurface) -> Optimum | None:
     """With any learned spread integrated out. Other priors are left to the general optimiser."""
     stated = (frame.predictor.prior for frame in surface.coordinates.frames)
     if not all(isinstance(prior, Shrinkage | priors.Normal) for prior in stated):
@@ -48,7 +48,7 @@ def posterior_mode(surface: Surface) -> Optimum | None:
 
 
 def maximum_likelihood(
-    surface: Surface, designs: Sequence[RegressionData], separation: str
+    surface: PosteriorSurface, designs: Sequence[RegressionData], separation: str
 ) -> Optimum:
     if separation:
         doubt = f"The likelihood has no maximum, as {separation}. Use method='auto'."
@@ -58,7 +58,7 @@ def maximum_likelihood(
     return Optimum(found.point, doubts[:1] or found.problems)
 
 
-def _best(surface: Surface, goal: Goal) -> Optimum:
+def _best(surface: PosteriorSurface, goal: Goal) -> Optimum:
     best = max((surface.climb(peak.point, goal) for peak in surface.peaks), key=lambda p: p.value)
     point = _named(surface, best.point)
     lacking = [name for name, _ in surface.unbounded(best, goal)] or list(point) * (
@@ -73,7 +73,7 @@ def _best(surface: Surface, goal: Goal) -> Optimum:
     return Optimum(point, (doubt,) if lacking else ())
 
 
-def _named(surface: Surface, point: Array) -> dict[str, Array]:
+def _named(surface: PosteriorSurface, point: Array) -> dict[str, Array]:
     return {
         name: np.asarray(each[0]) for name, each in surface.coordinates.named(point[None]).items()
     }

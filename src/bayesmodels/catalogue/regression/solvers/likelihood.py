@@ -26,7 +26,7 @@ THREADED_CELLS = 3e6
 
 
 @dataclass(frozen=True)
-class Layout:
+class PointLayout:
     """A point holds the coefficients of each linear predictor, and then the family's own coordinates."""
 
     widths: tuple[tuple[str, int], ...]
@@ -70,7 +70,7 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class WeightedOutcomes:
     """Values of the response with their frequencies, and the cheapest way to their total."""
 
     family: Response
@@ -106,11 +106,11 @@ class Outcomes:
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class RegressionLikelihood:
     """Of some rows. Values and expansions of separate rows add up."""
 
-    layout: Layout
-    outcomes: Outcomes
+    layout: PointLayout
+    outcomes: WeightedOutcomes
     matrices: Mapping[str, Array]
     """For each part, the columns that its coefficients multiply."""
     offset: Array | None
@@ -123,18 +123,18 @@ class Likelihood:
         """Roughly the nanoseconds that a point takes."""
         return len(self) * (self.outcomes.family.row_cost / 4 + self.layout.size / 20)
 
-    def take(self, rows: Array | slice, factors: Array | float = 1.0) -> "Likelihood":
+    def take(self, rows: Array | slice, factors: Array | float = 1.0) -> "RegressionLikelihood":
         """These rows, each counted `factors` times as often."""
         old = self.outcomes
         trials = None if old.trials is None else old.trials[rows]
         outcomes = replace(old, y=old.y[rows], weights=old.weights[rows] * factors, trials=trials)
         matrices = {part: matrix[rows] for part, matrix in self.matrices.items()}
-        return Likelihood(
+        return RegressionLikelihood(
             self.layout, outcomes, matrices, None if self.offset is None else self.offset[rows]
         )
 
     @cached_property
-    def blocks(self) -> list["Likelihood"]:
+    def blocks(self) -> list["RegressionLikelihood"]:
         return [self.take(slice(at, at + BLOCK_ROWS)) for at in range(0, len(self), BLOCK_ROWS)]
 
     def values(self, points: Array) -> Array:

@@ -20,21 +20,21 @@ FIRST_ROWS = 64
 """A look at so many rows shows that most columns of numbers have too many values to be a factor."""
 
 
-class Source(NamedTuple):
+class ColumnSource(NamedTuple):
     inputs: frozenset[str]
     columns: tuple[int, ...]
     """The places of the design's columns that read it."""
 
 
-def source_functions(rows: RegressionData) -> dict[Source, list[Array]]:
+def source_functions(rows: RegressionData) -> dict[ColumnSource, list[Array]]:
     """For each source, the function of it that each of its columns has: arrays of shape (rows,)."""
     if isinstance(rows.design, FormulaDesign) and rows.frame is not None:
         return formula_functions(rows.design, rows.frame)
     places = range(rows.has_intercept, len(rows.terms))
-    return {Source(frozenset(), (place,)): [rows.matrix[:, place]] for place in places}
+    return {ColumnSource(frozenset(), (place,)): [rows.matrix[:, place]] for place in places}
 
 
-def formula_functions(design: FormulaDesign, frame: Any) -> dict[Source, list[Array]]:
+def formula_functions(design: FormulaDesign, frame: Any) -> dict[ColumnSource, list[Array]]:
     """As `source_functions`, for a formula and a frame of its inputs."""
     pieces, reads, columns = design.factored(frame)
     functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
@@ -43,13 +43,13 @@ def formula_functions(design: FormulaDesign, frame: Any) -> dict[Source, list[Ar
             of_source = functions[frozenset(reads[piece])]
             of_source[place] = of_source.get(place, 1.0) * pieces[piece]
     return {
-        Source(inputs, tuple(by_column)): list(by_column.values())
+        ColumnSource(inputs, tuple(by_column)): list(by_column.values())
         for inputs, by_column in functions.items()
     }
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class LevelTotals:
     """The distinct values of a source's k functions, if there are at most k + 1; or else no rows."""
 
     values: Array
@@ -58,7 +58,7 @@ class Levels:
     """The weight of each level's rows, and then their weighted sum: (levels, 1 + columns)."""
 
     @classmethod
-    def of(cls, functions: list[Array], matrix: Array, weights: Array) -> "Levels":
+    def of(cls, functions: list[Array], matrix: Array, weights: Array) -> "LevelTotals":
         """Find the levels of some rows, given the design `matrix` of shape (rows, columns)."""
         from scipy.sparse import csr_array
 
@@ -75,15 +75,15 @@ class Levels:
         totals = np.column_stack([members.sum(axis=1), members @ matrix])
         return cls(np.column_stack([values[examples] for values in functions]), totals)
 
-    def __add__(self, other: "Levels") -> "Levels":
+    def __add__(self, other: "LevelTotals") -> "LevelTotals":
         values, codes = np.unique(
             np.vstack([self.values, other.values]), axis=0, return_inverse=True
         )
         if not (len(self.values) and len(other.values)) or len(values) > values.shape[1] + 1:
-            return Levels(self.values[:0], self.totals[:0])
+            return LevelTotals(self.values[:0], self.totals[:0])
         totals = np.zeros((len(values), self.totals.shape[1]))
         np.add.at(totals, codes.ravel(), np.vstack([self.totals, other.totals]))
-        return Levels(values, totals)
+        return LevelTotals(values, totals)
 
     @property
     def mean_rows(self) -> Array:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.likelihood import Likelihood
+from bayesmodels.catalogue.regression.solvers.likelihood import RegressionLikelihood
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.newton import Expansion, Peak
 
@@ -21,14 +21,16 @@ EXPECTED_ERROR = 0.007
 
 
 @dataclass(frozen=True, eq=False)
-class StandIn:
-    rows: Likelihood
+class SubsampledLikelihood:
+    rows: RegressionLikelihood
     centre: Array
     rest: Expansion
     """What the other rows add at the centre."""
 
     @classmethod
-    def of(cls, rows: Likelihood, centre: Array, whole: Expansion) -> "StandIn":
+    def of(
+        cls, rows: RegressionLikelihood, centre: Array, whole: Expansion
+    ) -> "SubsampledLikelihood":
         own = rows.expansion(centre)
         return cls(rows, centre, (whole[0] - own[0], whole[1] - own[1], whole[2] - own[2]))
 
@@ -38,7 +40,9 @@ class StandIn:
         return self.rows.values(points) + quadratic
 
 
-def stand_ins(whole: Likelihood, peak: Peak, rng: np.random.Generator) -> Iterator[StandIn]:
+def subsampled_likelihoods(
+    whole: RegressionLikelihood, peak: Peak, rng: np.random.Generator
+) -> Iterator[SubsampledLikelihood]:
     """From ever larger samples, while they are much smaller than the whole."""
     if len(whole) < 3 * FEWEST_ROWS:
         return
@@ -50,11 +54,13 @@ def stand_ins(whole: Likelihood, peak: Peak, rng: np.random.Generator) -> Iterat
         chances = np.minimum(size * (0.8 * left / (left.sum() + 1e-300) + 0.2 / len(left)), 1.0)
         if np.sqrt(left**2 @ (1 / chances - 1)) < EXPECTED_ERROR:
             rows = np.flatnonzero(rng.random(len(chances)) < chances)
-            yield StandIn.of(whole.take(rows, 1 / chances[rows]), peak.point, expansion)
+            yield SubsampledLikelihood.of(
+                whole.take(rows, 1 / chances[rows]), peak.point, expansion
+            )
         size *= 2
 
 
-def remainders(rows: Likelihood, centre: Array, moves: Array) -> Array:
+def remainders(rows: RegressionLikelihood, centre: Array, moves: Array) -> Array:
     """How far each row's term is from a quadratic, by third and fourth differences along `moves`."""
     points = centre + np.arange(-2, 3)[:, None, None] * moves
     terms = rows.terms(points.reshape(-1, len(centre))).reshape(5, len(moves), -1)

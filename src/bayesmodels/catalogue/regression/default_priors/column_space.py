@@ -16,8 +16,8 @@ from bayesmodels.catalogue.regression.compressed import (
     compress_rows,
     equivalent_rows,
 )
-from bayesmodels.catalogue.regression.crossing import crossed_root
-from bayesmodels.catalogue.regression.reference_rows import ReferenceRows
+from bayesmodels.catalogue.regression.default_priors.crossed_design import crossed_root
+from bayesmodels.catalogue.regression.default_priors.reference_rows import ReferenceRows
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing

@@ -1,0 +1,1 @@
+"""A regression's posterior in NumPy: its likelihood, coordinates, modes and approximations."""
