@@ -124,3 +124,10 @@ def test_a_row_far_from_the_data_gets_the_density_of_the_closed_form():
     exact = stats.t(33, x.sum() / 31, np.sqrt(squares * 32 / (31 * 33))).logpdf(far[:, 0])
     scores = Mixture(1, prior=prior, random_state=0).fit(x).score_samples(far)
     np.testing.assert_allclose(scores, exact, atol=0.3)  # the error that a mended term may have
+
+
+def test_each_estimator_refuses_a_response_that_does_not_suit_it():
+    with pytest.raises(ValueError, match="Use Classifier"):
+        Regressor("bernoulli").fit([[1], [2]], [0, 1])
+    with pytest.raises(ValueError, match="only one class"):
+        Classifier().fit([[1], [2]], ["a", "a"])

@@ -1,6 +1,7 @@
 """Whatever is done to a file, it gives a fit or a `StorageError`, and runs nothing."""
 
 import cProfile
+import datetime
 import json
 import pickle
 import pstats
@@ -19,7 +20,8 @@ import pytest
 from results.saved_examples import NEW
 
 import bayesmodels as bm
-from bayesmodels.files import container
+from bayesmodels.data import factors
+from bayesmodels.files import container, values, zones
 
 HERE = Path(__file__).parent
 NAMES = [
@@ -356,11 +358,94 @@ def test_a_file_can_name_only_public_values(kind, name, tmp_path):
         bm.load(edited(FOLDERS[2] / "pymc-scored.nc", tmp_path / "fit.nc", change))
 
 
-def test_crossed_factors_cost_a_file_of_format_1_no_more_than_their_terms(tmp_path):
-    def change(tree, _):
-        node, key = next((n, k) for n, k in places(tree) if k in ("text", "formula"))
-        node[key] = f"y ~ {COSTLY_TERMS[-1]}"
+def test_crossed_factors_cost_a_file_of_format_1_no_more_than_their_terms(tmp_path, monkeypatch):
+    def crossing(count):
+        def change(tree, _):
+            node, key = next((n, k) for n, k in places(tree) if k in ("text", "formula"))
+            node[key] = "y ~ " + "*".join(f"C(x > {i})" for i in range(count))
 
-    path = edited(FOLDERS[1] / "index-levels.nc", tmp_path / "fit.nc", change)
-    assert opens(path)
-    assert_in_proportion(path)
+        return edited(FOLDERS[1] / "index-levels.nc", tmp_path / f"{count}.nc", change)
+
+    assert opens(crossing(7))  # which also makes the imports that the counts must leave out
+    one, five, seven = (cost_of_loading(crossing(count))[0] for count in (1, 5, 7))
+    # k crossed factors make 2^k terms of k / 2 factors each. From five to seven, work in proportion
+    # to those grows 5.6 times, and work on every pair of terms 16 times. The bound is midway.
+    assert (seven - one) / (five - one) < np.sqrt(5.6 * 16)
+
+    # A factor is coded once for each design that is tried, and not once for each of its 64 terms.
+    coded, with_levels = [], factors.with_levels
+    monkeypatch.setattr(factors, "with_levels", lambda *args: coded.append(1) or with_levels(*args))
+    assert opens(crossing(1))
+    codings_of_one = len(coded)
+    assert opens(crossing(7))
+    assert 0 < len(coded) - codings_of_one <= 7 * codings_of_one
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ({"array": [1], "dtype": "<c16", "shape": [1]}, "cannot be of type"),
+        ({"stored": 0, "dtype": "<i8", "shape": [1]}, "cannot be of type"),
+        ({"frame": [], "rows": 1, "columns": 1}, "an index is missing"),
+        ({"numbers": 1, "labels": []}, "an array is missing"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_refused(node, message):
+    text = json.dumps({"root": node, "objects": []}).encode()
+    with pytest.raises((TypeError, ValueError), match=message):
+        values.decode([np.frombuffer(text, np.uint8), np.ones(1)])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"crc32": 0}, "do not match their checksum"),
+        ({"crc32": 0.5}, "crc32 is not a number"),
+        ({"kinds": np.bytes_("uint8 uint8")}, "lists a variable twice"),
+    ],
+)
+def test_damaged_attributes_are_refused(attributes, message, tmp_path):
+    path = edited(FOLDERS[2] / "linear-arrays.nc", tmp_path / "fit.nc", lambda *_: None)
+    with h5py.File(path, "r+") as root:
+        root["bayesmodels"].attrs.update(attributes)
+    with pytest.raises(bm.StorageError, match=message):
+        bm.load(path)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"entry": "future"}, "There is no model 'future'"),
+        ({"prior": {"built_in": "Flat", "fields": {"width": 1}}}, "Flat has no 'width'"),
+    ],
+)
+def test_a_model_from_a_later_release_is_refused(fields, message, tmp_path):
+    def change(tree, _):
+        nodes(tree, "entry")[0].update(fields)
+
+    with pytest.raises(bm.StorageError, match=message):
+        bm.load(edited(FOLDERS[2] / "linear-arrays.nc", tmp_path / "fit.nc", change))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("linear-arrays", "omit model="),
+        ("comparison-evidence", "maps some of"),
+        ("absent", "no file"),
+    ],
+)
+def test_a_mistaken_call_of_load_is_explained(name, message):
+    with pytest.raises(bm.StorageError, match=message):
+        bm.load(FOLDERS[2] / f"{name}.nc", model=object())
+
+
+def test_what_cannot_be_written_or_read_is_explained(tmp_path):
+    with pytest.raises(bm.StorageError, match="not a file"), container.replacing(tmp_path):
+        pass
+    with pytest.raises(bm.StorageError, match="A set cannot be saved"):
+        values.encode({1})
+    with pytest.raises(bm.StorageError, match="has no name to be saved by"):
+        zones.zone_name(datetime.tzinfo())
+    with pytest.raises(bm.StorageError, match="newer than"):
+        bm.load(rewrite(tmp_path / "fit.nc", container.FORMAT_VERSION + 1, [np.ones(1)]))
