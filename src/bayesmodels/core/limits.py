@@ -11,9 +11,9 @@ from typing import Any
 from bayesmodels.errors import DataError
 
 COMPONENTS = 100
-"""The most components of a mixture. Each has parameters of its own, and is tried on each row."""
+"""The most clusters, factors or topics. Choosing their number may fit every smaller one too."""
 MIXTURE_COLUMNS = 200
-"""The most columns of a mixture, where each draw holds a covariance for every component."""
+"""The most columns of a normal or a mixture, each draw of which holds whole covariances."""
 COLUMNS = 5_000
 """The most columns of a table. A covariance matrix of this order takes 200 MB."""
 DESIGN_COLUMNS = 5_000
@@ -29,7 +29,7 @@ DRAWS = 10_000_000
 CHAINS = 1_000
 """The most chains. A larger number was probably meant for the draws."""
 DRAWN_CELLS = 200_000_000
-"""The most numbers in all the draws together: 1.6 GB."""
+"""The most covariance entries in all of a mixture's draws together: 1.6 GB."""
 
 
 ALWAYS_AVAILABLE_BYTES = 2**27
