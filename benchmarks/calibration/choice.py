@@ -77,9 +77,18 @@ FAMILIES = [
     Family("hurdle_gamma", lambda r, e: _gamma(r, e) * _kept(r, e), 0.6, options=ZEROS),
     Family("hurdle_lognormal", lambda r, e: r.lognormal(e) * _kept(r, e), 1.2, options=ZEROS),
 ]
-SHAPES = {(20, 1): 3, (100, 1): 4, (100, 5): 4, (1000, 1): 3, (600, 40): 2, (2000, 100): 1}
-"""By rows and columns of the term: the pairs of a null and a real data set that each family gets."""
-SHAPES |= {(20_000, 50): 0, (100_000, 1): 1}
+SHAPES = {
+    (20, 1): 6,
+    (100, 1): 8,
+    (100, 5): 8,
+    (600, 40): 3,
+    (1000, 1): 6,
+    (2000, 100): 1,
+    (20_000, 50): 0,
+    (100_000, 1): 1,
+}
+"""By rows and columns of the term: the pairs of a null and a real data set for each other family
+than the normal. The costly shapes get few."""
 NORMAL_PAIRS = 15
 """For each shape. A normal response is cheap, and only it has `linear.select` and a t-test."""
 

@@ -50,8 +50,8 @@ def table_of_terms(
     )
     if doubtful := [term for term, factor in factors.items() if not factor.reliable]:
         warn_of([f"The Bayes factor for {listing(doubtful)} is not reliable."])
-    caption = f"for keeping each term, given the others. {fit.problem.evidence_remark}"
-    return captioned(table, caption.strip(" ."), not doubtful)
+    caption = "under TermScales" if fit.problem.evidence_remark else ""
+    return captioned(table, caption, not doubtful)
 
 
 def _written_terms(data: RegressionData) -> list[str]:
