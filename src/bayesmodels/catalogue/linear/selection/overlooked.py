@@ -6,15 +6,23 @@ real factor with many levels can lose decisively. `priors.TermScales` gives each
 
 import numpy as np
 
+from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.linear.selection.submodels import Submodels
+from bayesmodels.catalogue.linear.term_scales import under_term_scales
+from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.core.arrays import Array
+from bayesmodels.data.regression import RegressionData
+from bayesmodels.scores.scorecard import Scorecard
 
 CLEAR_P = 0.01
 """For the F tests of all the terms together. About here `TermScales` starts to favour a term."""
+SUSPECT_P = 0.05
+"""`TermScales` gives no term with a larger p-value odds of 3 to 1, so it need not be asked."""
+MODERATE = float(np.log(3))
 
 
-def overlooked(submodels: Submodels, best: Array) -> dict[str, float]:
-    """The p-value of each term that an F test would add to the `best` model, and the g-prior not.
+def p_values(submodels: Submodels, best: Array) -> dict[str, float]:
+    """The p-value of each term that an F test might add to the `best` model, and the g-prior not.
 
     `best` says which terms are in. Only the Bayes factor counts, not the prior over models.
     """
@@ -30,9 +38,19 @@ def overlooked(submodels: Submodels, best: Array) -> dict[str, float]:
         log_factors[solved.places] = submodels.weighing.log_factors(solved.ranks, solved.left)
     added, spare = ranks[1:] - ranks[0], submodels.data.rows - 1 - ranks[1:]
     with np.errstate(all="ignore"):  # a term that adds no column, or leaves no row, has no test
-        p_values = fdtrc(added, spare, (left[0] / left[1:] - 1) * spare / added)
-    is_missed = (p_values * len(space.free) < CLEAR_P) & (log_factors[1:] < log_factors[0])
-    return {space.names[t]: p for t, p in zip(terms[is_missed], p_values[is_missed], strict=True)}
+        by_f_test = fdtrc(added, spare, (left[0] / left[1:] - 1) * spare / added)
+    is_missed = (by_f_test < SUSPECT_P) & (log_factors[1:] < log_factors[0])
+    return {space.names[t]: p for t, p in zip(terms[is_missed], by_f_test[is_missed], strict=True)}
+
+
+def term_scales_favour(scores: Scorecard, data: RegressionData, term: str) -> bool:
+    """Whether `linear.fit(...).test(term)` gives the term odds of 3 to 1 or more."""
+    whole = under_term_scales(LinearProblem.checked(data, NORMAL, None))
+    kept, dropped = (
+        scores.unfitted(problem, "term scales").evidence()
+        for problem in (whole, whole.without(term))
+    )
+    return kept.log - dropped.log > MODERATE
 
 
 def remark(term: str, p_value: float) -> str:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels.catalogue.linear.selection import overlooked
 from bayesmodels.catalogue.linear.selection.given_inclusion import slopes_given_inclusion
-from bayesmodels.catalogue.linear.selection.overlooked import overlooked, remark
 from bayesmodels.catalogue.linear.selection.problem import SelectProblem
 from bayesmodels.catalogue.linear.selection.solution import exact_fit
 from bayesmodels.catalogue.linear.selection.submodels import distinct_rows
@@ -123,15 +123,17 @@ class SelectFit(RegressionFit):
     @property
     def notes(self) -> tuple[str, ...]:
         """What was done to the data, and any clear term that the g-prior counts against."""
-        return (*super().notes, *self._overlooked.values())
+        clear_p = overlooked.CLEAR_P / max(len(self.problem.space.free), 1)
+        remarks = [
+            overlooked.remark(term, p) for term, p in self._overlooked.items() if p < clear_p
+        ]
+        return (*super().notes, *remarks)
 
     @cached_property
-    def _overlooked(self) -> dict[str, str]:
-        """A remark for each such term."""
+    def _overlooked(self) -> dict[str, float]:
         if not len(self.problem.space.free):
             return {}
-        p_values = overlooked(self.problem.submodels, self._ranked[0][0])
-        return {term: remark(term, p_value) for term, p_value in p_values.items()}
+        return overlooked.p_values(self.problem.submodels, self._ranked[0][0])
 
     def _bayes_factor(self, term: str) -> BayesFactor:
         """The Bayes factor for the models that have a term against the same models without it."""
@@ -145,9 +147,14 @@ class SelectFit(RegressionFit):
         )
         fit = fit_problem(SelectFit, within, "auto", self.sampling)
         factor = RegressionFit._bayes_factor(fit, term)
-        remarks = [self._overlooked[name] for name in tested if name in self._overlooked]
+        remarks = [
+            overlooked.remark(name, p) for name, p in self._overlooked.items() if name in tested
+        ]
         if remarks and factor.log < 0:
-            return replace(factor, reliable=False, note=" ".join(remarks))
+            if overlooked.term_scales_favour(
+                self.scores, problem.data, testable(problem.data, term)
+            ):
+                return replace(factor, reliable=False, note=" ".join(remarks))
         return factor
 
     def plot(self, name: str | None = None, *more: Any, **options: Any) -> "Figure":
