@@ -155,9 +155,9 @@ def test_a_grid_doubts_an_improper_posterior_and_too_few_points():
     assert not coarse.evidence.reliable
 
 
-def approximated(log_density, mean, sd):
+def approximated(log_density, mean, sd, sampling=SAMPLING):
     target, gaussian = target_of(log_density, starts=[0]), Gaussian(np.r_[mean], np.r_[sd])
-    return target, approximate_posterior("laplace", gaussian, Diagnostics(), target, SAMPLING)
+    return target, approximate_posterior("laplace", gaussian, Diagnostics(), target, sampling)
 
 
 @pytest.mark.parametrize(("mean", "sd"), [(0.8, 1.1), (0.0, 2.0)])
@@ -178,9 +178,12 @@ def test_wider_draws_excuse_a_large_k_from_a_tail_of_little_mass():
     def with_heavy_tail(x):  # the tail's weights grow fast, but only 1% of the mass is in it
         return np.logaddexp(normal(x), np.log(0.01) + stats.norm.logpdf(x[:, 0], 0, 3))
 
-    diagnostics = approximated(with_heavy_tail, 0.0, 1.0)[1].diagnostics
-    assert diagnostics.ok
-    assert "wider draws confirm" in diagnostics.notes[0]
+    # The estimate of k falls on either side of its limit, by chance.
+    runs = [approximated(with_heavy_tail, 0.0, 1.0, Sampling(seed))[1] for seed in range(10)]
+    excused = [run.diagnostics for run in runs if run.diagnostics.pareto_k > 0.7]
+    assert excused
+    assert all("wider draws confirm" in diagnostics.notes[0] for diagnostics in excused)
+    assert all(run.diagnostics.ok for run in runs)
 
 
 def test_optimisers_say_when_they_have_not_converged(monkeypatch):
