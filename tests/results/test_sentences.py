@@ -14,7 +14,7 @@ import bayesmodels as bm
 from bayesmodels.errors import LONGEST_WARNING
 from bayesmodels.reports import distributions, explanations
 from bayesmodels.reports.canvas import png
-from bayesmodels.reports.findings import Span, figure
+from bayesmodels.reports.findings import Span, rounded_text
 
 rng = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": rng.uniform(0, 50, 400), "arm": rng.choice(["a", "b"], 400)})
@@ -270,8 +270,8 @@ def test_zeros_have_a_bin_of_their_own(whole):
     ],
 )
 def test_figures_have_the_digits_that_their_error_allows(value, error, text):
-    assert figure(value, error) == text
-    assert str(Span(value, value, value)) == figure(value)
+    assert rounded_text(value, error) == text
+    assert str(Span(value, value, value)) == rounded_text(value)
 
 
 @pytest.mark.parametrize(

@@ -66,10 +66,10 @@ class Target:
     def batched(self) -> Batched:
         """The family's posterior in NumPy. It raises a `Refusal` if there is none."""
         make = self.problem.density.batched
-        found = make() if make else f"{self.problem.description.name} has no density in NumPy"
-        if isinstance(found, str):
-            raise Refusal(f"method='importance' cannot be used: {found}. Use method='auto'.")
-        return found
+        batched = make() if make else f"{self.problem.description.name} has no density in NumPy"
+        if isinstance(batched, str):
+            raise Refusal(f"method='importance' cannot be used: {batched}. Use method='auto'.")
+        return batched
 
     @property
     def step_cost(self) -> float:

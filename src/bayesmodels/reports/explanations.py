@@ -8,7 +8,7 @@ import pandas as pd
 from bayesmodels.errors import counted, listing
 from bayesmodels.problem import Observed
 from bayesmodels.reports.numbers import percent
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 from bayesmodels.reports.verdict import SMALL_ELPD
 from bayesmodels.scores.criteria import Occam
 from bayesmodels.scores.ranking import WEAK_NATS, Ranking
@@ -24,7 +24,7 @@ NEGLIGIBLE = 0.1
 """A smaller difference in logs is near its Monte Carlo error, and is called level."""
 
 
-def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
+def occam(splits: Mapping[str, Occam], evidence: Ranking) -> ReportTable | None:
     """Tabulate each leading model's evidence against the first's, split into best fit and Occam
     factor."""
     parts = {
@@ -60,7 +60,7 @@ def occam(splits: Mapping[str, Occam], evidence: Ranking) -> Grid | None:
     if doubtful:
         story = f"The figures for {listing(doubtful)} are rough, so they explain nothing for sure."
     columns = ["Best fit", "Occam factor", "Evidence"]
-    return Grid("Model", columns, [(name, cells(name)) for name in names], story=story)
+    return ReportTable("Model", columns, [(name, cells(name)) for name in names], story=story)
 
 
 def _occam_story(first: str, second: str, fit: float, factor: float) -> str:
@@ -84,7 +84,7 @@ def _occam_story(first: str, second: str, fit: float, factor: float) -> str:
     return f"At best, {better}, {conjunction} {pays}. In all, the evidence {outcome}."
 
 
-def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None:
+def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> ReportTable | None:
     """Tabulate the rows on which the two leaders' leave-one-out predictions differ most."""
     names = [name for name in ranked if name in loo.pointwise][:2]
     if len(names) < 2 or not loo.reliable[names].all():
@@ -113,10 +113,10 @@ def rows(ranked: Sequence[str], loo: Ranking, observed: Observed) -> Grid | None
     )
     columns = [", ".join(observed.columns[:4]), "Better predicted by", "Log score gained"]
     lines = [(str(observed.index[row]), cells(row)) for row in largest]
-    return Grid("Row", columns, lines, story=story)
+    return ReportTable("Row", columns, lines, story=story)
 
 
-def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
+def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> ReportTable:
     """Tabulate the leading models' standing under narrower and wider priors."""
 
     def cell(row: pd.Series) -> Cell:
@@ -132,7 +132,7 @@ def sensitivity(table: pd.DataFrame, names: Sequence[str]) -> Grid:
     factors = table.index.unique("factor")
     cells = [(name, [cell(table.loc[factor, name]) for factor in factors]) for name in names]
     columns = [f"Priors {word}" for word in WIDTHS]
-    return Grid("Model", columns, cells, story=_sensitivity_story(table, names))
+    return ReportTable("Model", columns, cells, story=_sensitivity_story(table, names))
 
 
 def overturned(table: pd.DataFrame, names: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ class Finding:
 
     title: str
     sentence: str
-    table: Grid | None = None
+    table: ReportTable | None = None
     pictures: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
     """The function that draws each picture, by its caption."""
 
@@ -83,9 +83,9 @@ class Span(NamedTuple):
         sides = [side for side in (self.middle - self.lower, self.upper - self.middle) if side > 0]
         error = min(sides, default=0.0)
         if value in (self.lower, self.upper) and NEGLIGIBLE * error < abs(value):
-            rounds_to_zero = not figure(abs(value), error).strip("0.")
+            rounds_to_zero = not rounded_text(abs(value), error).strip("0.")
             error = abs(value) if rounds_to_zero else error
-        return figure(value, error, sign) + self.unit
+        return rounded_text(value, error, sign) + self.unit
 
     def ends(self, sign: str = "") -> str:
         """Write the interval as "1.2 to 3.4", or nothing for a point fit. A `sign` of "+" shows
@@ -122,7 +122,7 @@ def other_links(verdicts: Mapping[str, Clarity]) -> str:
     return " ".join(sentences)
 
 
-def figure(value: float, error: float = 0.0, sign: str = "") -> str:
+def rounded_text(value: float, error: float = 0.0, sign: str = "") -> str:
     """Write a number to two digits of its error or, if it has none, to three of its own."""
     unit = error if 0 < error < np.inf else abs(value) / 10
     if not 0 < unit < np.inf:
@@ -175,13 +175,13 @@ def span_grid(
     story: str = "",
     sign: str = "",
     drawn: bool = True,
-) -> Grid:
+) -> ReportTable:
     """Tabulate the first few spans by label. `corner` heads the labels, and `column` the estimates."""
     labels = list(spans)[:MOST_ROWS]
     cells = span_cells([spans[label] for label in labels], sign, drawn)
     columns = [column, RANGE] if any(span.ends() for span in spans.values()) else [column]
     rows = [(label, row[: len(columns)]) for label, row in zip(labels, cells, strict=True)]
-    return Grid(corner, columns, rows, story=f"{story} {left_out(len(spans))}".strip())
+    return ReportTable(corner, columns, rows, story=f"{story} {left_out(len(spans))}".strip())
 
 
 def left_out(count: int) -> str:

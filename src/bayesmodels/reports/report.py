@@ -37,7 +37,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReportTable:
     """A table with a label for each row."""
 
     corner: str
@@ -66,7 +66,7 @@ class ModelSection:
     problems: Sequence[str]
     diagnostics: str
     parameters: pd.DataFrame
-    scores: Grid | None = None
+    scores: ReportTable | None = None
     pictures: Mapping[str, str] = field(default_factory=dict)
     """Data URIs, by caption."""
     outsider: bool = False
@@ -84,7 +84,7 @@ class Passage:
 
     title: str
     sentence: str
-    table: Grid | None
+    table: ReportTable | None
     pictures: Mapping[str, str]
     """Data URIs, by caption."""
     notes: Sequence[str]
@@ -95,12 +95,12 @@ class ChoiceSection:
     """The part of the page that compares the models."""
 
     verdict: str
-    ranking: Grid
-    whole: Grid | None
+    ranking: ReportTable
+    whole: ReportTable | None
     """Every model and score, if `ranking` leaves some out."""
-    occam: Grid | None = None
-    rows: Grid | None = None
-    sensitivity: Grid | None = None
+    occam: ReportTable | None = None
+    rows: ReportTable | None = None
+    sensitivity: ReportTable | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.reports.numbers import percent
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 from bayesmodels.reports.verdict import ComparisonOutcome
 from bayesmodels.scores.ranking import NAMES, BayesFactor, Ranking, odds
 
@@ -14,7 +14,7 @@ BY_EVIDENCE = ["Probability", "Bayes factor against it"]
 BY_LOO = ["LOO difference", "Stacking weight"]
 
 
-def standings(names: Sequence[str], outcome: ComparisonOutcome) -> Grid:
+def standings(names: Sequence[str], outcome: ComparisonOutcome) -> ReportTable:
     """Tabulate these models' scores. A doubt is stressed only where it could change the outcome."""
     evidence = outcome.scores("evidence")
     loo = outcome.scores("loo") if outcome.with_loo else None
@@ -41,7 +41,7 @@ def standings(names: Sequence[str], outcome: ComparisonOutcome) -> Grid:
 
     story = _about_priors(evidence.columns.prior_probability, outcome.note)
     rows = [(name, cells(name)) for name in names]
-    return Grid("Model", columns, rows, len(first_columns) if loo else None, story)
+    return ReportTable("Model", columns, rows, len(first_columns) if loo else None, story)
 
 
 def _about_priors(probabilities: pd.Series, note: str) -> str:

@@ -31,7 +31,7 @@ def average(
         raise ComparisonError(
             f"No model has a {weights} weight. {next(iter(scores.remarks.values()))}"
         )
-    # The default scale looks at all the fits, so that it does not hang on which of them have weight.
+    # The default looks at all the fits, so that the units do not hang on which have weight.
     options = {"scale": "data" if _differ_in_scale(fits) else "model", **options}
     if options["scale"] not in SCALES:
         raise ComparisonError(

@@ -17,7 +17,7 @@ from bayesmodels.errors import MethodError, require_known_options
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.findings import Finding, joined, span_grid
 from bayesmodels.results import checks, summary
-from bayesmodels.results.layout import Layout
+from bayesmodels.results.layout import ObservedLayout
 from bayesmodels.results.posterior_view import PosteriorView, build_model
 from bayesmodels.results.prediction import Prediction, noted
 
@@ -157,7 +157,7 @@ class BaseFit(PosteriorView):
         """Give the statistics that `check` tests, with their advice. It is called only if there are
         rows."""
         return checks.column_statistics(
-            checks.some_of(self.problem, rng), self.posterior.draws, rng
+            checks.on_sampled_rows(self.problem, rng), self.posterior.draws, rng
         )
 
     @property
@@ -179,9 +179,9 @@ class BaseFit(PosteriorView):
         return self.scores.closed_form
 
     @property
-    def _layout(self) -> Layout:
+    def _layout(self) -> ObservedLayout:
         """Where each observed variable of the PyMC model lies among the rows."""
-        return Layout.of(self.problem.observed)
+        return ObservedLayout.of(self.problem.observed)
 
     def _prediction(self, predictive: Predictive) -> Prediction:
         """Wrap a predictive for the user, with this fit's doubts and seed."""

@@ -82,7 +82,7 @@ def replicate_draws(draws: Draws, count: int = REPLICATES) -> Draws:
     return take(draws, np.linspace(0, count_draws(draws) - 1, count).round().astype(int))
 
 
-def some_of(problem: Problem, rng: np.random.Generator) -> Problem:
+def on_sampled_rows(problem: Problem, rng: np.random.Generator) -> Problem:
     """Return the problem on few enough random rows to be checked quickly, if it can be split."""
     rows, width = problem.observed.values.shape
     most = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
@@ -117,7 +117,7 @@ def measured(
         }
 
 
-def shape_of(tables: Array) -> dict[str, Array]:
+def column_moments(tables: Array) -> dict[str, Array]:
     """Return the mean, sd, skewness and kurtosis of each column of (data sets, rows, columns).
 
     Each is (data sets, columns). Gaps are left out, and a moment with too few values is NaN.
@@ -169,7 +169,7 @@ def column_statistics(
 
     def measure(tables: Array) -> dict[str, Array]:
         zeros = {"zeros": np.mean(tables == 0, axis=1)} if problem.observed.discrete else {}
-        return shape_of(tables) | zeros
+        return column_moments(tables) | zeros
 
     columns = list(map(repr, problem.observed.columns))
     return [

@@ -12,7 +12,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, count_draws, split_chains
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.errors import MethodError
-from bayesmodels.results.layout import Layout
+from bayesmodels.results.layout import ObservedLayout
 from bayesmodels.scores.fitted import Fitted
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ MOST_COLUMNS = 200
 type Dims = Mapping[str, tuple[str, ...]]
 
 
-def basic_tree(fitted: Fitted, layout: Layout) -> xr.DataTree:
+def basic_tree(fitted: Fitted, layout: ObservedLayout) -> xr.DataTree:
     """Copy the posterior, the sampler's statistics and the data into a tree."""
     description, posterior = fitted.problem.description, fitted.posterior
     groups = {"posterior": _group(posterior.chains, description.variables, description.coords)}
@@ -45,7 +45,7 @@ def basic_tree(fitted: Fitted, layout: Layout) -> xr.DataTree:
 
 def full_tree(
     fitted: Fitted,
-    layout: Layout,
+    layout: ObservedLayout,
     model: Callable[[], "pm.Model"],
     draw_prior: Callable[[int], Draws],
 ) -> xr.DataTree:

@@ -12,7 +12,7 @@ from bayesmodels.problem import Observed
 
 
 @record(eq=True)
-class Part:
+class ObservedVariable:
     """One observed variable. Each of its log likelihood terms is a row."""
 
     name: str
@@ -34,14 +34,14 @@ class Part:
 
 
 @record()
-class Layout:
+class ObservedLayout:
     """The observed variables, whose rows follow each other, and the labels of their own dims."""
 
-    parts: Sequence[Part]
+    parts: Sequence[ObservedVariable]
     coords: Mapping[str, Any]
 
     @classmethod
-    def of(cls, observed: Observed) -> "Layout":
+    def of(cls, observed: Observed) -> "ObservedLayout":
         """Lay out a single observed variable, with the dims "row" and perhaps "feature"."""
         if not observed.held:
             return cls([], {})
@@ -54,7 +54,7 @@ class Layout:
         if len(observed.columns) > 1 or observed.vector:
             coords["feature"] = np.array(observed.columns)
         shape = tuple(map(len, coords.values()))
-        part = Part(observed.variable, shape, 1, tuple(coords), observed.discrete)
+        part = ObservedVariable(observed.variable, shape, 1, tuple(coords), observed.discrete)
         return cls([part] if len(observed) else [], coords)
 
     def variables(self, tables: Array) -> dict[str, Array]:
@@ -74,13 +74,15 @@ class Layout:
             for part, values in self._split(terms)
         }
 
-    def _split(self, values: Array) -> list[tuple[Part, Array]]:
+    def _split(self, values: Array) -> list[tuple[ObservedVariable, Array]]:
         """Pair each variable with its rows of a (draws, rows, ...) array."""
         ends = np.cumsum([part.rows for part in self.parts], dtype=int)
         return list(zip(self.parts, np.split(values, ends, axis=1), strict=False))
 
 
-def as_rows(parts: Sequence[Part], draws: Mapping[str, Array], filler: float = 0) -> Array:
+def as_rows(
+    parts: Sequence[ObservedVariable], draws: Mapping[str, Array], filler: float = 0
+) -> Array:
     """Join draws of each observed variable into (draws, rows, columns). A short row ends in
     `filler`."""
     width = max(part.width for part in parts)

@@ -12,7 +12,7 @@ from bayesmodels.errors import BayesModelsError, counted
 from bayesmodels.problem import Evidence
 from bayesmodels.reports.canvas import data_uri
 from bayesmodels.reports.distributions import check_figure
-from bayesmodels.reports.report import Cell, Grid, ModelSection, Passage
+from bayesmodels.reports.report import Cell, ModelSection, Passage, ReportTable
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.scores.pointwise import PredictiveScore
@@ -109,7 +109,7 @@ def _against_replicates(fit: BaseFit) -> Figure:
     return check_figure(observed.as_modelled, replicates, *fit._as_modelled)
 
 
-def _check_grid(results: pd.DataFrame) -> Grid:
+def _check_grid(results: pd.DataFrame) -> ReportTable:
     """Lay out the table of `Fit.check` for the page."""
 
     def cells(row: pd.Series) -> list[Cell]:
@@ -121,7 +121,7 @@ def _check_grid(results: pd.DataFrame) -> Grid:
         "Each check measures one feature of the data, and asks whether the model could give it. "
         "Of several columns or inputs, it shows the one that is furthest out."
     )
-    return Grid("Check", ["In the data", "The model expects", "Outcome"], rows, story=story)
+    return ReportTable("Check", ["In the data", "The model expects", "Outcome"], rows, story=story)
 
 
 def _priors(prior: object) -> list[str]:
@@ -134,7 +134,7 @@ def _priors(prior: object) -> list[str]:
     return lines
 
 
-def _scores(fit: BaseFit) -> Grid:
+def _scores(fit: BaseFit) -> ReportTable:
     """Lay out one fit's scores, for a reader who has another model to compare.
 
     The page's own answer does not rest on them, so their doubts are not stressed.
@@ -151,4 +151,4 @@ def _scores(fit: BaseFit) -> Grid:
 
     cells = [cell(fit.scores.evidence), cell(fit.scores.loo), cell(fit.scores.waic)]
     columns = ["Log evidence", "LOO log score", "WAIC log score"]
-    return Grid("", columns, [("Scores", cells)], story=fit.problem.evidence_remark)
+    return ReportTable("", columns, [("Scores", cells)], story=fit.problem.evidence_remark)

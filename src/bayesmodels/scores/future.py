@@ -63,12 +63,15 @@ def leave_future_out(
     terms, refits_used, doubts = forecast_terms(fitted, whole, rows, refits, horizon)
     in_sample = whole.ahead(thin(fitted.draws, IN_SAMPLE_DRAWS), slice(start, None), horizon)
     p = float(np.sum(log_mean_exp(in_sample) - terms))
-    note = f"{reach(horizon)} ahead, after {counted(start, 'row')}, with {counted(refits_used, 'refit')}."
+    note = (
+        f"{horizon_in_words(horizon)} ahead, after {counted(start, 'row')}, with "
+        f"{counted(refits_used, 'refit')}."
+    )
     pointwise = pd.Series(terms, whole.observed.index[start:], name="lfo")
     return PredictiveScore("lfo", pointwise, p, not doubts, " ".join([note, *doubts]))
 
 
-def reach(horizon: int) -> str:
+def horizon_in_words(horizon: int) -> str:
     """Put a forecast's horizon in words, to start a sentence."""
     return "One step" if horizon == 1 else f"{horizon:,} steps"
 

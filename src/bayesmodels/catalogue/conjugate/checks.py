@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.results.checks import Statistic, measured, some_of
+from bayesmodels.results.checks import Statistic, measured, on_sampled_rows
 
 
 class _Cures(NamedTuple):
@@ -63,7 +63,7 @@ def check_statistics(
     "level" is the mean for each unit of size. "dispersion" is Pearson's chi-square about each
     group's own mean, over its degrees of freedom. "zeros" is the share of rows that are zero.
     """
-    sampled = some_of(problem, rng)
+    sampled = on_sampled_rows(problem, rng)
     family, sizes = problem.flat.family, sampled.data.sizes
     groups = np.zeros(len(sizes)) if sampled.data.groups is None else sampled.data.groups
     groups = np.unique(groups, return_inverse=True)[1]

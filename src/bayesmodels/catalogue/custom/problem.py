@@ -21,7 +21,7 @@ from bayesmodels.problem import (
     Predictive,
     Problem,
 )
-from bayesmodels.results.layout import Part, as_rows
+from bayesmodels.results.layout import ObservedVariable, as_rows
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -71,7 +71,7 @@ class CustomProblem(Problem):
     described: Description
     whole: Observed
     """All the model's observations, as rows."""
-    parts: tuple[Part, ...]
+    parts: tuple[ObservedVariable, ...]
     """Where each observed variable lies among those rows."""
     log_correction: float
     """What to add to the log prior so that it integrates to one."""
@@ -274,12 +274,12 @@ def _index_of(new: object, otherwise: pd.Index) -> pd.Index:
     return new.index if isinstance(new, pd.DataFrame) and len(new) == len(otherwise) else otherwise
 
 
-def _joint_observations(parts: Sequence[Part]) -> list[str]:
+def _joint_observations(parts: Sequence[ObservedVariable]) -> list[str]:
     """Name the observed variables whose values are all one multivariate observation."""
     return [part.name for part in parts if part.rows == 1 < part.width]
 
 
-def _refuse_gaussian_processes(problem: CustomProblem, parts: Sequence[Part]) -> None:
+def _refuse_gaussian_processes(problem: CustomProblem, parts: Sequence[ObservedVariable]) -> None:
     """Refuse to predict a joint observation that is a marginal Gaussian process.
 
     Its function is integrated out, so the model's own draws of it are from the prior. The noise is

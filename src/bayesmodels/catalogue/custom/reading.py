@@ -19,7 +19,7 @@ from bayesmodels.catalogue.custom.row_statistics import irregular_offsets
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, listing
 from bayesmodels.problem import Description, Observed
-from bayesmodels.results.layout import Part, as_rows
+from bayesmodels.results.layout import ObservedVariable, as_rows
 from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.forward import initial_point, starting_values
 
@@ -134,7 +134,7 @@ def digest(model: pm.Model) -> float:
     return float(interpreted(values, [model.logp()])(*point)[0])
 
 
-def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
+def read_observed(model: pm.Model) -> tuple[Observed, tuple[ObservedVariable, ...]]:
     """Return all the observations as rows, and where each observed variable lies among them."""
     variables, (_, terms) = observed_variables(model), likelihood_terms(model)
     if not variables:
@@ -165,13 +165,14 @@ def read_observed(model: pm.Model) -> tuple[Observed, tuple[Part, ...]]:
 
 def _part(
     model: pm.Model, rv: TensorVariable, values: Array, term: TensorVariable
-) -> tuple[Part, Array]:
+) -> tuple[ObservedVariable, Array]:
     """Return an observed variable's layout and its data. A row is what has one log density `term`."""
     name, batch, discrete = rv.name, min(term.ndim, values.ndim), values.dtype.kind != "f"
     if has_gaps(rv):
         gaps = gaps_of(model, rv)
         name, batch, values = gaps.name, gaps.batch, gaps.values
-    return Part(name, values.shape, batch, _dims(model, name, values.shape), discrete), values
+    dims = _dims(model, name, values.shape)
+    return ObservedVariable(name, values.shape, batch, dims, discrete), values
 
 
 def _count_discrete_cells(model: pm.Model, rv: TensorVariable, values: Array) -> int:
@@ -189,7 +190,7 @@ def _count_discrete_cells(model: pm.Model, rv: TensorVariable, values: Array) ->
     return 0
 
 
-def _trials(model: pm.Model, rv: TensorVariable, part: Part) -> Array | None:
+def _trials(model: pm.Model, rv: TensorVariable, part: ObservedVariable) -> Array | None:
     """Return each row's number of trials, if the variable is binomial and those are known."""
     if "Binomial" not in (kind := type(rv.owner.op).__name__) or "Negative" in kind:
         return None

@@ -9,7 +9,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.results.checks import Statistic, column_statistics
 from bayesmodels.results.fit import Fit
-from bayesmodels.results.layout import Layout
+from bayesmodels.results.layout import ObservedLayout
 
 
 @record()
@@ -19,7 +19,7 @@ class CustomFit(Fit):
     problem: CustomProblem
 
     @property
-    def _layout(self) -> Layout:
+    def _layout(self) -> ObservedLayout:
         """The observed variables' own shapes, with the coords that still match their lengths."""
         parts, coords = self.problem.parts, self.problem.description.coords
         sizes = {
@@ -28,7 +28,7 @@ class CustomFit(Fit):
         labels = {
             dim: coords[dim] for dim, size in sizes.items() if len(coords.get(dim, ())) == size
         }
-        return Layout(parts, labels)
+        return ObservedLayout(parts, labels)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         """Check all the rows, and not a sample, since the model can only simulate them all."""

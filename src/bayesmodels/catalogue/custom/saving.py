@@ -71,7 +71,8 @@ def restore(options: object, data: object, prior: object) -> CustomProblem:
     settings, saved = read(options, CustomOptions), read(data, SavedObservations)
     description = replace(translated(settings.about, Description, SavedDescription), prior=prior)
     parts = tuple(
-        layout.Part(v.name, v.shape, v.row_axes, v.dims, v.discrete) for v in saved.variables
+        layout.ObservedVariable(v.name, v.shape, v.row_axes, v.dims, v.discrete)
+        for v in saved.variables
     )
     whole = built(saved.observed)
     require(

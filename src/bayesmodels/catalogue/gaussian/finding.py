@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmodels.errors import counted
 from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,7 @@ def shared_patterns(
     headings = ["Share of the variance", "Columns that rise most with it", "Columns that fall most"]
     rows = [(name, _cells(shares[name], loadings[name])) for name in loadings.columns[:MOST_ROWS]]
     caption = f"The loadings: how far each column moves with each {noun}."
-    return Finding(TITLE, sentence, Grid("", headings, rows, story=story), {caption: plot})
+    return Finding(TITLE, sentence, ReportTable("", headings, rows, story=story), {caption: plot})
 
 
 def _leading_columns(loadings: pd.Series) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.errors import counted
 from bayesmodels.numerics.factors import diagonal
-from bayesmodels.reports.findings import MOST_ROWS, Finding, figure, joined, left_out
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out, rounded_text
+from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,8 +65,8 @@ def finding(
     def cells(c: int) -> list[Cell]:
         centres = [
             Cell(
-                figure(mixture["means"][c, j], sds[:, j].min()),
-                f"± {figure(sds[c, j], sds[:, j].min())}",
+                rounded_text(mixture["means"][c, j], sds[:, j].min()),
+                f"± {rounded_text(sds[c, j], sds[:, j].min())}",
             )
             for j in shown
         ]
@@ -81,6 +81,6 @@ def finding(
     return Finding(
         "Clusters in the data",
         sentence,
-        Grid("", names, rows, story=f"{story}. {left_out(k)}"),
+        ReportTable("", names, rows, story=f"{story}. {left_out(k)}"),
         {caption if len(columns) > 1 else "The data under the fitted clusters.": plot},
     )

@@ -9,7 +9,7 @@ from bayesmodels.catalogue.kalman.problem import KalmanProblem
 from bayesmodels.catalogue.kalman.structural import StructuralModel
 from bayesmodels.core.arrays import Array, Draws, blocks, thin
 from bayesmodels.data.steps import calendar_periods
-from bayesmodels.results.checks import REPLICATES, Statistic, shape_of
+from bayesmodels.results.checks import REPLICATES, Statistic, column_moments
 
 FEWEST_ROWS = 8
 """With fewer innovations than this, no check could tell a fault from chance."""
@@ -68,7 +68,7 @@ def _measure(errors: Array, seasons: list[int]) -> dict[str, Array]:
     `seasons` are the lags of the calendar's cycles. The noise's change is the log ratio of the sums
     of squares in the last third and the first.
     """
-    shape, is_observed = shape_of(errors), ~np.isnan(errors[0])
+    shape, is_observed = column_moments(errors), ~np.isnan(errors[0])
     standardised = np.nan_to_num((errors - shape["level"][:, None]) / shape["dispersion"][:, None])
 
     def ljung_box(lags: range | list[int]) -> Array:

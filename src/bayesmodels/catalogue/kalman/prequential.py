@@ -16,7 +16,7 @@ from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, thin
 from bayesmodels.data.series import Series
 from bayesmodels.errors import counted
 from bayesmodels.results.fit import Fit
-from bayesmodels.scores.future import forecast_terms, reach
+from bayesmodels.scores.future import forecast_terms, horizon_in_words
 from bayesmodels.scores.pointwise import PredictiveScore
 
 MINOR = 0.05
@@ -93,7 +93,7 @@ def leave_future_out_anew(
         doubts += new_doubts
     in_sample = problem.ahead(thin(fit.posterior.draws, 1000), slice(start, None), horizon)
     note = (
-        f"{reach(horizon)} ahead, after {counted(start, 'row')}, by an average of structures that "
+        f"{horizon_in_words(horizon)} ahead, after {counted(start, 'row')}, by an average of structures that "
         f"were chosen {counted(len(cuts) - 1, 'time')} from earlier rows alone."
     )
     pointwise = pd.Series(terms, problem.observed.index[start:], name="lfo")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesmodels.errors import counted
 from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,5 +37,5 @@ def describe_topics(
         return [Cell(f"{share:.0%}", mark, bar=(0, share)), Cell(", ".join(words.loc[topic]))]
 
     rows = [(topic, cells(topic)) for topic in stability.index[:MOST_ROWS]]
-    grid = Grid("", ["Share of the words", "Its commonest words"], rows, story=left_out(k))
+    grid = ReportTable("", ["Share of the words", "Its commonest words"], rows, story=left_out(k))
     return Finding("Topics in the documents", sentence, grid, {"Each topic's words.": plot})

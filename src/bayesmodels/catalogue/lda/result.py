@@ -182,7 +182,9 @@ class TopicFit(Fit):
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
         # Replicated documents draw new shares, so the fitted ones, which are bulky, are left out.
         draws = {name: values for name, values in self.posterior.draws.items() if name != "shares"}
-        return checks.column_statistics(checks.some_of(self.problem, rng), draws, rng, ADVICE)
+        return checks.column_statistics(
+            checks.on_sampled_rows(self.problem, rng), draws, rng, ADVICE
+        )
 
     def _filter(self, new: Corpus) -> tuple[Array, Array]:
         """Give the new documents' log predictive probabilities, and their (documents, k) mean shares."""

@@ -71,7 +71,7 @@ class MultivariateFit(Fit):
         return OtherShapes("gmm.fit", "gmm.fit with components='student_t'")
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        sample = checks.some_of(self.problem, rng)
+        sample = checks.on_sampled_rows(self.problem, rng)
         advice = checks.GENERAL_ADVICE | shape_advice(sample.observed.values, self._other_shapes)
         return checks.column_statistics(sample, self.posterior.draws, rng, advice)
 

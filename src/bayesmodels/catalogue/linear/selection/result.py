@@ -22,7 +22,7 @@ from bayesmodels.reports import findings
 from bayesmodels.reports.cards import MOST_ROWS, Card
 from bayesmodels.reports.findings import RANGE, Finding, Span, joined, left_out, span_cells
 from bayesmodels.reports.numbers import percent
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.report import Cell, ReportTable
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.estimates import captioned, estimates
@@ -202,7 +202,7 @@ class SelectFit(RegressionFit):
         pictures = {caption: self.plot, **found.pictures}
         return replace(found, sentence=sentence, table=self._grid(), pictures=pictures)
 
-    def _grid(self) -> Grid:
+    def _grid(self) -> ReportTable:
         table = self._given_inclusion(most=findings.MOST_ROWS)[: findings.MOST_ROWS]
         spans = [Span(*row) for row in table[["mean", "lower", "upper"]].to_numpy()]
         rows = [
@@ -223,7 +223,7 @@ class SelectFit(RegressionFit):
             + left_out(int(np.sum(~self.problem.space.omitted[self.problem.space.owners])))
         )
         columns = ["Probability that it matters", "Coefficient, if it does", RANGE]
-        return Grid("Term", columns, rows, story=story.strip())
+        return ReportTable("Term", columns, rows, story=story.strip())
 
     def _given_inclusion(self, prob: float = 0.95, most: int | None = None) -> pd.DataFrame:
         """For the `most` likeliest terms that can be in."""

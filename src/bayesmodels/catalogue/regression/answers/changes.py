@@ -10,7 +10,7 @@ import numpy as np
 from bayesmodels.catalogue.regression.answers.averages import Averages, quantiles
 from bayesmodels.core.arrays import Array, count_draws, thin
 from bayesmodels.numerics.fences import fenced
-from bayesmodels.reports.findings import Clarity, Span, clarity, figure, round_step
+from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
 
 ROWS, SHAPE_ROWS, SHAPE_DRAWS, PARTS = 2000, 200, 400, 10
 FEW_LEVELS = 4
@@ -98,7 +98,9 @@ def chance_of_zero(draws: Array) -> float:
 def value_text(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
-    return f"{value:.12g}" if value == float(f"{value:.4g}") else figure(value, abs(value) / 100)
+    return (
+        f"{value:.12g}" if value == float(f"{value:.4g}") else rounded_text(value, abs(value) / 100)
+    )
 
 
 def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:

@@ -20,7 +20,13 @@ from bayesmodels.catalogue.regression.answers.residuals import expectations, nor
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.arrays import Array, Draws, count_draws, take
 from bayesmodels.errors import DataError
-from bayesmodels.results.checks import MOST_ROWS, REPLICATES, Statistic, replicate_draws, shape_of
+from bayesmodels.results.checks import (
+    MOST_ROWS,
+    REPLICATES,
+    Statistic,
+    column_moments,
+    replicate_draws,
+)
 
 DRAWS = 25
 MOST_INPUTS, MOST_LEVELS, MOST_CATEGORIES, MOST_TERMS = 50, 20, 4, 300
@@ -124,7 +130,7 @@ def _patterns(
         texts = [by_name[name] for name in trends[1]]
         yield Statistic("unequal noise", *scores, texts, texts)
     if "tails" in cures:
-        shapes = shape_of(r.mT)
+        shapes = column_moments(r.mT)
         for name in ("skew", "tails"):
             yield Statistic(name, *found.both(np.asarray, shapes[name]), *cures[name])
     if orders:

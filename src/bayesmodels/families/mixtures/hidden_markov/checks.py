@@ -27,7 +27,7 @@ def statistics(
     def measure(tables: Array) -> dict[str, Array]:
         values = np.full((len(tables), len(sequence), len(component.predicted_columns)), np.nan)
         values[:, times] = component.as_predicted(tables)
-        shape = checks.shape_of(values)
+        shape = checks.column_moments(values)
         centred = values - shape["level"][:, None]
         memory = {
             "serial correlation": _autocorrelation(centred, sequence, range(1, 2)),

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.errors import counted
-from bayesmodels.reports.findings import Finding, figure, joined
-from bayesmodels.reports.report import Cell, Grid
+from bayesmodels.reports.findings import Finding, joined, rounded_text
+from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +43,9 @@ def finding(
 
     def cells(state: int) -> list[Cell]:
         share = profiles.share[state]
-        values = [Cell(figure(column[state], _precision(column))) for _, column in shown.items()]
+        values = [
+            Cell(rounded_text(column[state], _precision(column))) for _, column in shown.items()
+        ]
         stay = Cell(_steps(profiles.duration[state]) if k > 1 else "")
         return [Cell(f"{share:.0%}", bar=(0, share), strong=True), stay, *values]
 
@@ -54,7 +56,9 @@ def finding(
         "Steps in a stay",
         *(name[0].upper() + name[1:] for name in shown),
     ]
-    table = Grid("", names, [(f"state {state}", cells(state)) for state in range(k)], story=story)
+    table = ReportTable(
+        "", names, [(f"state {state}", cells(state)) for state in range(k)], story=story
+    )
     caption = "The series, coloured by its likeliest state, above the probability of each state."
     return Finding("States of the series", sentence, table, {caption: plot})
 
