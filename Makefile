@@ -49,10 +49,10 @@ notebooks: .venv/dev
 # These rewrite their tables in docs/.
 calibrate: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.defaults
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.choice
 	$(BIN)/python -m benchmarks.calibration.ranks
 	$(BIN)/python -m benchmarks.calibration.evidence
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.checks
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration.choice
 
 trial: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.trial
