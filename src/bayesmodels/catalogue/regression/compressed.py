@@ -1,4 +1,4 @@
-"""Any number of rows, as a few with the same sums of squares."""
+"""Compress any number of rows to a QR factor that has the same sums of squares."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,10 @@ from bayesmodels.errors import listing
 from bayesmodels.numerics.factors import r_factor, row_blocks
 
 RANK_TOLERANCE = 1e-13
+"""A singular value under this share of the largest counts as zero. It is about 500 rounding errors.
+"""
+COLLINEAR_LOADING = 1e-6
+"""A column takes part in a dependence if its loading in the null space is well above rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,34 +27,44 @@ class Compressed:
     """
 
     design: Array
-    """Upper triangular, with at most one row more than columns."""
+    """The factor's columns for X: upper triangular, with at most one more row than columns."""
     response: Array
+    """The factor's column for y."""
     center: Array
+    """The means that were taken from X, with zero for the intercept. Shape (terms,)."""
     level: float
+    """The mean that was taken from y."""
     rows: int
+    """The number of cases that were compressed."""
 
     def centred(self, coef: Array) -> Array:
+        """Convert (..., terms) coefficients to those of the centred columns and response."""
         values = np.array(coef, dtype=float)
         values[..., 0] += coef @ self.center - self.level
         return values
 
     def uncentred(self, values: Array) -> Array:
+        """Convert coefficients of the centred columns back to the user's."""
         coef = values.copy()
         coef[..., 0] += self.level - values @ self.center
         return coef
 
     def squares(self, centred: Array) -> Array:
-        """The residual sum of squares."""
+        """Return the residual sum of squares at (..., terms) centred coefficients."""
         return np.sum((self.response - centred @ self.design.T) ** 2, axis=-1)
 
     @cached_property
     def norms(self) -> Array:
+        """The length of each centred column, or one for a column of zeros."""
         norms = np.linalg.norm(self.design, axis=0)
         return np.where(norms > 0, norms, 1.0)
 
     @cached_property
     def yardsticks(self) -> Array:
-        """The norms, raised where a large offset leaves a column fewer digits than the rest."""
+        """The lengths by which columns are divided before their rank is judged.
+
+        They are the norms, raised where a large mean has left a column fewer digits than the rest.
+        """
         rounding = 2 * np.finfo(float).eps * np.abs(self.center) * np.sqrt(self.rows)
         return np.maximum(self.norms, rounding / RANK_TOLERANCE)
 
@@ -65,12 +79,14 @@ class Compressed:
 
     @property
     def collinear(self) -> Array:
-        """Which columns take part in an exact dependence."""
-        return np.abs(self.null_space).max(axis=0, initial=0) > 1e-6
+        """A mask of the columns that take part in an exact linear dependence."""
+        return np.abs(self.null_space).max(axis=0, initial=0) > COLLINEAR_LOADING
 
     @cached_property
     def least_squares(self) -> Array:
-        """Centred coefficients. If they are not unique, the shortest on unit-length columns."""
+        """The centred least-squares coefficients; if not unique, the shortest on unit-length
+        columns.
+        """
         from scipy.linalg import solve_triangular
 
         terms = len(self.center)
@@ -81,18 +97,18 @@ class Compressed:
 
 
 def null_space(unit: Array) -> Array:
-    """Orthonormal rows that span the zero combinations of columns that are about one long."""
-    _, sizes, axes = np.linalg.svd(unit)
-    return axes[np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0)) :]
+    """Return orthonormal rows that span the null space of columns of about unit length."""
+    _, singular_values, axes = np.linalg.svd(unit)
+    return axes[np.sum(singular_values > RANK_TOLERANCE * singular_values.max(initial=0)) :]
 
 
 def rounding_error(y: Array) -> float:
-    """The noise that floating point alone puts into a residual."""
+    """Return the size of the noise that floating point alone puts into a residual of `y`."""
     return 4 * float(np.finfo(float).eps * max(y.max(), -y.min()))
 
 
 def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
-    """The doubt about a maximum likelihood fit to collinear columns, if they are."""
+    """Return a warning for a maximum likelihood fit if the columns are collinear, or else nothing."""
     if not data.collinear.any():
         return ()
     return (
@@ -102,27 +118,29 @@ def not_unique(data: Compressed, terms: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def compress(data: RegressionData) -> Compressed:
-    """The default prior and the posterior both start from this, so it is done once."""
-    if data not in _DONE and isinstance(data, StreamedRows):
+    """Compress held or streamed rows. Priors and solvers all need this, so it is cached."""
+    if data not in _CACHE and isinstance(data, StreamedRows):
         origin = data.scatter.mean * data.has_intercept
         origin[0] = 0.0
         factor = r_factor([data.scatter.about(origin)])
-        _DONE[data] = _from_factor(factor, origin[:-1], float(origin[-1]), data.n_cases, data.y)
-    elif data not in _DONE:
-        _DONE[data] = compress_rows(data.matrix, data.y, data.has_intercept, data.weights)
-    return _DONE[data]
+        _CACHE[data] = _from_factor(factor, origin[:-1], float(origin[-1]), data.n_cases, data.y)
+    elif data not in _CACHE:
+        _CACHE[data] = compress_rows(data.matrix, data.y, data.has_intercept, data.weights)
+    return _CACHE[data]
 
 
-_DONE: WeakKeyDictionary[RegressionData, Compressed] = WeakKeyDictionary()
+_CACHE: WeakKeyDictionary[RegressionData, Compressed] = WeakKeyDictionary()
 
 
 def compress_rows(
     matrix: Array, y: Array, has_intercept: bool, weights: Array | None = None
 ) -> Compressed:
+    """Compress a (rows, terms) matrix and a response, in which each row counts `weights` times."""
     counts = np.ones(len(y)) if weights is None else weights
     rows, terms = round(counts.sum()), matrix.shape[1]
     center = counts @ matrix / rows * has_intercept
-    center[0], level = 0.0, float(np.average(y, weights=weights)) * has_intercept
+    center[0] = 0.0
+    level = float(np.average(y, weights=weights)) * has_intercept
 
     def block(part: slice) -> Array:
         centred = np.column_stack([matrix[part] - center, y[part] - level])
@@ -133,7 +151,10 @@ def compress_rows(
 
 
 def equivalent_rows(data: RegressionData) -> tuple[Array, Array, Array | None]:
-    """A matrix, a response and weights that have the sums of products of the data."""
+    """Return a matrix, a response and weights with the data's sums of products.
+
+    Held rows are returned as they are. For streamed rows, a few artificial ones are made.
+    """
     if not isinstance(data, StreamedRows):
         return data.matrix, data.y, data.weights
     rows = data.scatter.equivalent_rows(size := len(data.scatter.root) + 1)
@@ -141,6 +162,7 @@ def equivalent_rows(data: RegressionData) -> tuple[Array, Array, Array | None]:
 
 
 def _from_factor(factor: Array, center: Array, level: float, rows: int, y: Array) -> Compressed:
+    """Wrap the R factor of [X y]. Weighted rows get as many rows of it as repeated ones would."""
     terms = len(center)
     factor = np.pad(factor, ((0, min(rows, terms + 1) - len(factor)), (0, 0)))  # as if repeated
     if rows > terms:

@@ -1,7 +1,7 @@
-"""A regression as a PyMC model."""
+"""Build the PyMC model of a regression, which is the definition that faster paths must equal."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -9,23 +9,21 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayesmodels import priors
+from bayesmodels.catalogue.regression.components import RegressionComponents
 from bayesmodels.catalogue.regression.compressed import Compressed
 from bayesmodels.catalogue.regression.predictors import (
-    LinearPredictor,
     arguments,
     arguments_at,
     data_parameters,
 )
 from bayesmodels.catalogue.regression.priors import Conjugate, Scale, Shrinkage
-from bayesmodels.catalogue.regression.responses import NORMAL, Response
+from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
 from bayesmodels.catalogue.regression.scaled_variables import ScaledVariables
 from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoordinates, outcomes_of
 from bayesmodels.catalogue.regression.structure import Structure
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
-from bayesmodels.data.regression import RegressionData
 from bayesmodels.data.streamed_rows import StreamedRows
-from bayesmodels.problem import Description
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.priors import variable
 from bayesmodels.symbolic.special import log_rising
@@ -43,106 +41,105 @@ PYTENSOR = Arithmetic(
     lambda values, places: values[pt.clip(pt.cast(places, "int64"), 0, values.shape[0] - 1)],
     as_input,
 )
-
-
-class Described(Protocol):
-    """What this needs of a regression."""
-
-    @property
-    def data(self) -> RegressionData: ...
-    @property
-    def merged(self) -> RegressionData: ...
-    @property
-    def response(self) -> Response: ...
-    @property
-    def structure(self) -> Structure: ...
-    @property
-    def predictors(self) -> Sequence[LinearPredictor]: ...
-    @property
-    def coordinates(self) -> RegressionCoordinates: ...
-    @property
-    def description(self) -> Description: ...
-    def scaled_variables(self) -> ScaledVariables | None: ...
+"""The operations in which response families write their densities, for PyTensor graphs."""
 
 
 def build(
-    regression: Described,
-    frames: Mapping[str, Whitening],
+    regression: RegressionComponents,
+    whitenings: Mapping[str, Whitening],
     start: Point | None = None,
     structure: Structure | None = None,
     shifts: Callable[[Any, ScaledVariables | None], Mapping[str, TensorVariable]] | None = None,
 ) -> pm.Model:
-    """`frames` and `start` set only where variables start, and the coordinates of their sampling.
+    """Build the model. A row with a frequency weight is repeated.
 
-    A row with a weight is repeated. `shifts` adds any further terms, given the rows.
+    `whitenings` (by variable) and `start` set only where sampling starts and in what coordinates.
+    `structure` replaces the regression's own prior, as after tuning. `shifts` adds any group terms
+    to the model, and returns what they add to each part.
     """
-    data, family, structure = (
-        regression.data,
-        regression.response,
-        structure or regression.structure,
-    )
+    data = regression.data
+    family = regression.response
+    structure = structure or regression.structure
     data = data.no_rows if isinstance(data, StreamedRows) else data
     data = data if data.weights is None else data.take(data.cases)
     with pm.Model(coords=regression.description.coords, model=None) as model:
         model.add_coord("row", length=len(data.y))
         matrices = {}
-        for each in regression.predictors:
-            name = "X" if each.part == "mean" else f"X_{each.part}"
-            dims = "row", each.dim if each.copies == 1 else "predictor"
-            matrices[each.part] = pm.Data(name, each.matrix(data), dims=dims)
+        for predictor in regression.predictors:
+            name = "X" if predictor.part == "mean" else f"X_{predictor.part}"
+            dims = "row", predictor.dim if predictor.copies == 1 else "predictor"
+            matrices[predictor.part] = pm.Data(name, predictor.matrix(data), dims=dims)
         is_shifted = data.offset is not None or "mean" not in matrices
         offset = pm.Data("offset", data.offsets, dims="row") if is_shifted else None
         response = pm.Data("y_data", data.y.astype(int if family.discrete else float), dims="row")
-        own = {name: scale_variable(scale) for name, scale in structure.own.items()}
-        for name in own.keys() - model.named_vars.keys():
-            own[name] = pm.Deterministic(name, own[name])
+        params = {name: scale_variable(scale) for name, scale in structure.parameters.items()}
+        for name in params.keys() - model.named_vars.keys():
+            params[name] = pm.Deterministic(name, params[name])
         etas, scaled = {}, regression.scaled_variables()
-        for each in regression.predictors:
-            prior = structure.coef if each.part == "mean" else each.prior
+        for predictor in regression.predictors:
+            prior = structure.coef if predictor.part == "mean" else predictor.prior
             if scaled:
-                coef = scaled.coefficients(each)
+                coef = scaled.coefficients(predictor)
             else:
-                coef = coefficients(prior, own, frames[each.variable], each.variable, each.dim)
-            etas[each.part] = each.etas(coef, matrices[each.part])
+                coef = coefficients(
+                    prior, params, whitenings[predictor.variable], predictor.variable, predictor.dim
+                )
+            etas[predictor.part] = predictor.etas(coef, matrices[predictor.part])
         if data.trials is not None:
-            own["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
+            params["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
         if family.outcome == "ordered":
-            own |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
-            own |= data_parameters(data, PYTENSOR)
+            params |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
+            params |= data_parameters(data, PYTENSOR)
         rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
         effects = shifts(data, scaled) if shifts else None
-        eta, own = arguments(family, etas, own, offset, PYTENSOR, effects)
-        family.observe(pm, PYTENSOR, eta, own, observed=response, shape=rows, dims="row")
+        eta, params = arguments(family, etas, params, offset, PYTENSOR, effects)
+        family.observe(pm, PYTENSOR, eta, params, observed=response, shape=rows, dims="row")
     return model
 
 
-def log_likelihood(model: pm.Model, regression: Described) -> TensorVariable:
-    """The total over distinct rows, with whatever depends on the data alone done once."""
+def log_likelihood(model: pm.Model, regression: RegressionComponents) -> TensorVariable:
+    """Return the total log likelihood as a graph, with repeated rows merged to save time."""
     rows, family = regression.merged, regression.response
-    found = arguments_at(family, regression.predictors, model.named_vars, rows, PYTENSOR)
-    return outcomes_of(rows, family).total(*found, PYTENSOR)
+    eta, params = arguments_at(family, regression.predictors, model.named_vars, rows, PYTENSOR)
+    return outcomes_of(rows, family).total(eta, params, PYTENSOR)
 
 
 def _cutpoints(model: pm.Model, coordinates: RegressionCoordinates, start: Point) -> TensorVariable:
-    """The levels' probabilities at the centre of the data have a Dirichlet prior."""
-    link, counts = coordinates.family.link, np.asarray(coordinates.concentration)
+    """Add ordered cutpoints, with a Dirichlet prior on the levels' probabilities at the data's
+    centre.
+
+    The density of the cutpoints is the Dirichlet's times the Jacobian, which is the product of the
+    inverse link's slopes at them.
+    """
+    link = coordinates.family.link
+    concentration = np.asarray(coordinates.concentration)
     centre = as_input(coordinates.mean_offset)
     if coordinates.frames:
         centre += as_input(coordinates.frames[0].center) @ model["coef"]
 
     def log_density(
-        value: TensorVariable, centre: TensorVariable, counts: TensorVariable, _: TensorVariable
+        value: TensorVariable,
+        centre: TensorVariable,
+        concentration: TensorVariable,
+        _: TensorVariable,
     ) -> TensorVariable:
         ends = value - pt.shape_padright(centre)
         below = link.log_p(ends, PYTENSOR)
         middle = below[..., 1:] + pt.log1mexp(below[..., :-1] - below[..., 1:])
         shares = pt.concatenate([below[..., :1], middle, link.log_q(ends[..., -1:], PYTENSOR)], -1)
-        constant = pt.gammaln(counts.sum(-1)) - pt.gammaln(counts).sum(-1)
-        return constant + ((counts - 1) * shares).sum(-1) + link.log_slope(ends, PYTENSOR).sum(-1)
+        constant = pt.gammaln(concentration.sum(-1)) - pt.gammaln(concentration).sum(-1)
+        return (
+            constant
+            + ((concentration - 1) * shares).sum(-1)
+            + link.log_slope(ends, PYTENSOR).sum(-1)
+        )
 
-    def draw(centre: Array, counts: Array, _: Array, rng: np.random.Generator, size: Any) -> Array:
+    def draw(
+        centre: Array, concentration: Array, _: Array, rng: np.random.Generator, size: Any
+    ) -> Array:
         shares = rng.gamma(
-            counts, size=(*(np.shape(centre) if size is None else size), counts.shape[-1])
+            concentration,
+            size=(*(np.shape(centre) if size is None else size), concentration.shape[-1]),
         )
         below = np.cumsum(shares, axis=-1) / shares.sum(axis=-1, keepdims=True)
         return link.of(below[..., :-1]) + np.asarray(centre)[..., None]
@@ -150,11 +147,11 @@ def _cutpoints(model: pm.Model, coordinates: RegressionCoordinates, start: Point
     return pm.CustomDist(
         "cutpoints",
         centre,
-        as_input(counts),
+        as_input(concentration),
         as_input(start["cutpoints"]),
         random=draw,
         logp=log_density,
-        support_point=lambda rv, size, centre, counts, guess: guess,
+        support_point=lambda rv, size, centre, concentration, guess: guess,
         signature="(),(k),(c)->(c)",
         class_name=f"Cutpoints_{coordinates.family.link_name}",
         default_transform=pm.distributions.transforms.ordered,
@@ -163,22 +160,21 @@ def _cutpoints(model: pm.Model, coordinates: RegressionCoordinates, start: Point
 
 
 def normal_log_likelihood(model: pm.Model, data: Compressed) -> TensorVariable:
-    """The total from the compressed rows, at a cost that does not grow with the data."""
-    eta, own = (
-        as_input(data.design) @ _centred(model, data.center, data.level),
-        {"sigma": model["sigma"]},
-    )
-    rows = NORMAL.log_kernel(as_input(data.response), eta, own, PYTENSOR)
-    return rows.sum() + as_input(data.rows) * NORMAL.log_constant(None, own, PYTENSOR)
+    """Return a normal total from compressed rows, at a cost that does not grow with the data."""
+    eta = as_input(data.design) @ _centred(model, data.center, data.level)
+    params = {"sigma": model["sigma"]}
+    rows = NORMAL.log_kernel(as_input(data.response), eta, params, PYTENSOR)
+    return rows.sum() + as_input(data.rows) * NORMAL.log_constant(None, params, PYTENSOR)
 
 
 def _centred(model: pm.Model, center: Array, level: float = 0.0) -> TensorVariable:
+    """Return the model's `coef` for centred columns and a centred response."""
     coef = model["coef"]
     return pt.inc_subtensor(coef[0], (as_input(center) * coef).sum() - as_input(level))
 
 
 def scale_variable(scale: Scale) -> TensorVariable:
-    """Add the named variable, if it is one, and give the standard deviation."""
+    """Add the scale's named variable to the model if it has one, and return the sd."""
     if isinstance(scale.prior, priors.ScalarPrior):
         value = variable(scale.name, scale.prior, positive=True)
     else:
@@ -189,24 +185,24 @@ def scale_variable(scale: Scale) -> TensorVariable:
 
 def coefficients(
     prior: Shrinkage | Conjugate | priors.ScalarPrior,
-    own: Point,
+    params: Point,
     whitened: Whitening,
     name: str = "coef",
     dim: str = "term",
 ) -> TensorVariable:
-    """A vector of coefficients under this prior."""
+    """Add a vector of coefficients under this prior, to be sampled in `whitened` coordinates."""
     guess = whitened.centre
     if isinstance(prior, Conjugate):
-        root = own["sigma"] * as_input(np.linalg.cholesky(np.linalg.inv(prior.precision)))
+        root = params["sigma"] * as_input(np.linalg.cholesky(np.linalg.inv(prior.precision)))
         return pm.MvNormal(
             name, as_input(prior.mean), chol=root, dims=dim, default_transform=whitened
         )
     if isinstance(prior, priors.ScalarPrior):
         transform = {"default_transform": whitened} if prior.signed else {}
         return variable(name, prior, guess.shape, dims=dim, **transform)
-    hidden = None if prior.spread.shown else prior.spread.gamma
+    gamma = None if prior.spread.shown else prior.spread.gamma
     # A spread that is no posterior variable is integrated out, which leaves a Student's t.
-    spread = [as_input(value) for value in hidden] if hidden else [scale_variable(prior.spread)]
+    spread = [as_input(value) for value in gamma] if gamma else [scale_variable(prior.spread)]
     pad = (0, prior.shrunk)
     arrays = (
         guess,
@@ -233,16 +229,22 @@ def coefficients(
 
 
 def whitening(guess: Array, center: Array, precision_root: Array) -> Whitening:
-    """The transform for a Gaussian with this triangular precision root, on centred columns."""
+    """Return the transform that whitens a Gaussian centred at `guess`.
+
+    `precision_root` is the upper triangular root of its precision, for columns less their `center`.
+    """
     from scipy.linalg import solve_triangular
 
-    root, inverse = solve_triangular(precision_root, np.eye(len(guess))), precision_root.copy()
+    root = solve_triangular(precision_root, np.eye(len(guess)))
+    inverse = precision_root.copy()
     root[0] -= center @ root
     inverse += np.outer(inverse[:, 0], center)
     return Whitening(guess, root, inverse, -float(np.log(np.abs(np.diag(precision_root))).sum()))
 
 
-# In these three, `lead_sd` is zero for each shrunk coefficient.
+# The next three functions define the `Shrinkage` prior for `pm.CustomDist`, and share its arguments.
+# `lead_sd` is zero for each shrunk coefficient. `spread` is either the shared sd, or the shape and
+# rate of a Gamma prior on its precision.
 
 
 def _guess(
@@ -287,5 +289,5 @@ def _log_density(
 
 
 def _times(scale: TensorVariable, coef: TensorVariable, vector: TensorVariable) -> TensorVariable:
-    """`scale` is a diagonal if it has the axes of a `vector`, and otherwise a matrix."""
+    """Multiply `coef` by `scale`: a diagonal if it has the axes of `vector`, and else a matrix."""
     return coef * scale if scale.ndim == vector.ndim else (scale * coef[..., None, :]).sum(-1)

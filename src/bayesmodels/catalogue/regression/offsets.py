@@ -1,4 +1,4 @@
-"""Catching an exposure that was passed as an offset, without its log."""
+"""Catch an exposure that was passed as an offset, without its log."""
 
 from dataclasses import replace
 
@@ -12,7 +12,11 @@ from bayesmodels.data.streamed_rows import StreamedRows
 from bayesmodels.errors import DataError
 
 SAMPLE_ROWS = 3000
-PLAIN_RATIO, PLAIN_CHI_SQUARE = 1.5, 25.0
+"""Two trial fits to this many rows are quick, and enough to show a plain difference."""
+PLAIN_RATIO = 1.5
+"""The raw offset is refused only if its deviance is this many times that of its log."""
+PLAIN_CHI_SQUARE = 25.0
+"""The deviance must also be higher by this many dispersions, which is five standard errors."""
 
 
 def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
@@ -27,12 +31,12 @@ def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
         return
     sample = data.statistics.sample if isinstance(data, StreamedRows) else None
     rows = sample.rows if sample else data
-    some = rows.take(np.unique(np.linspace(0, len(rows.y) - 1, SAMPLE_ROWS).astype(int)))
+    spaced = rows.take(np.unique(np.linspace(0, len(rows.y) - 1, SAMPLE_ROWS).astype(int)))
     raw, logged = (
-        _deviance(replace(some, offset=each, parts={}))
-        for each in (some.offsets, np.log(some.offsets))
+        _deviance(replace(spaced, offset=reading, parts={}))
+        for reading in (spaced.offsets, np.log(spaced.offsets))
     )
-    dispersion = max(logged / (some.n_cases - len(data.terms)), 1.0 * family.discrete)
+    dispersion = max(logged / (spaced.n_cases - len(data.terms)), 1.0 if family.discrete else 0.0)
     if raw > max(PLAIN_RATIO * logged, logged + PLAIN_CHI_SQUARE * dispersion):
         raise DataError(
             f"The offset ({offset.min():g} to {offset.max():g}) is added on the log scale, and its log "
@@ -42,7 +46,7 @@ def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
 
 
 def _deviance(data: RegressionData) -> float:
-    """Of a Poisson fit, which serves for any mean on the log scale."""
+    """Return the deviance of a Poisson fit, which is consistent for any mean on the log scale."""
     poisson = RESPONSES["poisson"]
     surface = Regression(data, poisson, {"coef": priors.Flat()}).surface
     saturated = (

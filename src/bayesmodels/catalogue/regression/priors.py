@@ -13,21 +13,30 @@ from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.errors import DataError
 from bayesmodels.numerics.quadrature import integrate
 
+LOG_SD_REACH = 60.0
+"""The range of log sd that quadrature covers on each side: 26 orders of magnitude."""
+LEAST_SQUARES = 1e-100
+"""This floor on a sum of squares keeps its log finite when every coefficient is zero."""
+
 
 @dataclass(frozen=True)
 class Scale:
-    """A standard deviation, known to the user as `name` = sd ** `power`."""
+    """A standard deviation whose prior is stated on the variable `name` = sd ** `power`.
+
+    The power is 1 for an sd and -2 for a precision. Other positive parameters of a family, such as
+    degrees of freedom, are held in the same way with a power of 1.
+    """
 
     name: str
     power: float
     prior: priors.ScalarPrior | float
     """The prior of the named variable, or its fixed value."""
     shown: bool = True
-    """Whether it is a posterior variable."""
+    """Whether the named variable appears in the posterior."""
 
     @classmethod
     def of(cls, name: str, prior: "priors.ScalarPrior | Scale | None") -> "Scale":
-        """A positive parameter, under a prior on itself."""
+        """Wrap the prior of a positive parameter. A `Scale` is returned unchanged."""
         if isinstance(prior, Scale):
             return prior
         if prior is None:
@@ -37,7 +46,7 @@ class Scale:
 
     @classmethod
     def of_precision(cls, name: str, precision: priors.ScalarPrior | float) -> "Scale":
-        """A precision that is fixed, or has a prior and is then a posterior variable."""
+        """Wrap a precision, which appears in the posterior only if it has a prior."""
         if isinstance(precision, priors.ScalarPrior):
             precision.require_shape((), name)
         elif not isinstance(precision, float):
@@ -48,18 +57,19 @@ class Scale:
 
     @property
     def fixed_sd(self) -> float | None:
+        """The value of the sd if it is fixed, and None if it is learned."""
         return (
             None if isinstance(self.prior, priors.ScalarPrior) else self.prior ** (1 / self.power)
         )
 
     def named_log_prior(self, log_sd: Array) -> Array:
-        """The log prior density of the named variable."""
+        """Return the log prior density of the named variable, at these logs of the sd."""
         if not isinstance(self.prior, priors.ScalarPrior):
             return np.zeros_like(log_sd)
         return self.prior.positive_log_density(np.exp(self.power * log_sd))
 
     def log_prior(self, log_sd: Array) -> Array:
-        """The log prior density of the log of the sd."""
+        """Return the log prior density of the log of the sd, which includes the Jacobian."""
         return self.named_log_prior(log_sd) + self.power * log_sd + np.log(abs(self.power))
 
     @property
@@ -71,25 +81,28 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Conjugate:
-    """coef ~ N(mean, sigma^2 precision^-1)."""
+    """The conjugate prior of a linear regression: coef | sigma ~ N(mean, sigma^2 precision^-1)."""
 
     mean: Array
     precision: Array
 
     def log_density(self, coef: Array, sigma: float) -> float:
-        gap = (coef - self.mean) / sigma
+        """Return the log prior density of one vector of coefficients, given sigma."""
+        deviation = (coef - self.mean) / sigma
         constant = np.linalg.slogdet(self.precision)[1] / 2 - len(coef) * (
             np.log(sigma) + LOG_2PI / 2
         )
-        return float(constant - gap @ self.precision @ gap / 2)
+        return float(constant - deviation @ self.precision @ deviation / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
-    """Leading coefficients with wide priors of their own, and the rest N(0, spread^2).
+    """A prior under which all but the leading standardised coefficients share one sd.
 
-    Both hold for standardised coefficients: `scale * coef` or, if that is a matrix, `scale @ coef`,
-    with `center @ coef` added to the first.
+    The standardised coefficients are `scale * coef`, or `scale @ coef` if `scale` is a matrix, with
+    `center @ coef` added to the first. The leading ones (usually just the intercept) are
+    independent N(lead_mean, lead_sd^2). The others are N(0, spread^2), where the spread is fixed or
+    learned.
     """
 
     center: Array
@@ -100,47 +113,55 @@ class Shrinkage:
 
     @property
     def leading(self) -> int:
+        """The number of coefficients that have a normal prior of their own."""
         return len(self.lead_mean)
 
     @property
     def shrunk(self) -> int:
+        """The number of coefficients that share the spread."""
         return len(self.scale) - self.leading
 
     @property
     def matrix(self) -> Array:
+        """A fresh copy of `scale` as a full matrix. Shape (terms, terms)."""
         return np.diag(self.scale) if self.scale.ndim == 1 else self.scale.copy()
 
     @cached_property
     def inverse(self) -> Array:
-        """Of `scale`, and of its shape."""
+        """The inverse of `scale`, which is a diagonal or a matrix as `scale` is."""
         return 1 / self.scale if self.scale.ndim == 1 else np.linalg.inv(self.scale)
 
     @cached_property
     def log_det(self) -> float:
+        """The log Jacobian of standardising the coefficients."""
         diagonal = self.scale.ndim == 1
         return float(np.log(self.scale).sum() if diagonal else np.linalg.slogdet(self.scale)[1])
 
     def standardised(self, coef: Array) -> Array:
+        """Standardise coefficients of shape (..., terms)."""
         values = coef * self.scale if self.scale.ndim == 1 else coef @ self.scale.T
         values[..., 0] += coef @ self.center
         return values
 
     def log_density(self, coef: Array) -> Array:
-        """The log prior along the last axis, with the spread integrated out."""
+        """Return the log prior of (..., terms) coefficients, with the spread integrated out."""
         values = self.standardised(coef)
         lead = (values[..., : self.leading] - self.lead_mean) / self.lead_sd
         constant = self.log_det - np.log(self.lead_sd).sum() - coef.shape[-1] * LOG_2PI / 2
         return constant - np.sum(lead**2, axis=-1) / 2 + self._log_average(values, self.shrunk)
 
     def conditional_normal(self, coef: Array) -> tuple[Array, Array]:
-        """Means and sds of the standardised coefficients, at the precision expected given `coef`.
+        """Return the means and sds of a normal prior that touches this one at `coef`.
 
-        That normal prior has the same gradient at `coef` as `log_density`.
+        They are for the standardised coefficients. The shrunk ones get the precision E[spread^-2 |
+        coef], so the normal prior has the same gradient at `coef` as `log_density`.
         """
         values, pad = self.standardised(coef), (0, self.shrunk)
-        fall = self._log_average(values, self.shrunk) - self._log_average(values, self.shrunk + 2)
+        log_variance = self._log_average(values, self.shrunk) - self._log_average(
+            values, self.shrunk + 2
+        )
         return np.pad(self.lead_mean, pad), np.pad(
-            self.lead_sd, pad, constant_values=np.exp(fall / 2)
+            self.lead_sd, pad, constant_values=np.exp(log_variance / 2)
         )
 
     def _log_average(self, values: Array, power: int) -> Array:
@@ -151,8 +172,9 @@ class Shrinkage:
         if sd := self.spread.fixed_sd:
             return -power * np.log(sd) - squares / sd**2 / 2
         if gamma := self.spread.gamma:
-            shape, before = gamma[0] + power / 2, lgamma(gamma[0]) - gamma[0] * np.log(gamma[1])
-            return lgamma(shape) - shape * np.log(gamma[1] + squares / 2) - before
+            shape = gamma[0] + power / 2
+            log_normaliser = lgamma(gamma[0]) - gamma[0] * np.log(gamma[1])
+            return lgamma(shape) - shape * np.log(gamma[1] + squares / 2) - log_normaliser
 
         def by_quadrature(squares: float) -> float:
             def integrand(log_sd: Array) -> Array:
@@ -163,8 +185,10 @@ class Shrinkage:
                     - squares * np.exp(-2 * log_sd) / 2
                 )
 
-            middle = np.log(max(squares, 1e-100) / self.shrunk) / 2
-            return integrate(integrand, [(middle - 60, max(middle, 0) + 60)]).log_integral
+            middle = np.log(max(squares, LEAST_SQUARES) / self.shrunk) / 2
+            return integrate(
+                integrand, [(middle - LOG_SD_REACH, max(middle, 0) + LOG_SD_REACH)]
+            ).log_integral
 
         return np.vectorize(by_quadrature, [float])(squares)
 
@@ -172,11 +196,15 @@ class Shrinkage:
 def shrinkage(
     prior: priors.Standardized, terms: int, ridge: priors.Ridge | None = None
 ) -> Shrinkage:
-    """This prior or, given a `ridge`, that with its weights in the user's own units."""
+    """Convert a public prior for `terms` coefficients to a `Shrinkage`.
+
+    Given a `ridge`, only the leading priors are kept, and the rest are shrunk in the user's own
+    units.
+    """
     stated = 0 if prior.intercept is None else np.size(prior.intercept.mu)
     leading = min(stated, terms)
     lead = prior.intercept or priors.Normal()
-    scale = prior.array("scale", (terms,) * (1 + isinstance(prior, priors.Whitened)))
+    scale = prior.array("scale", (terms, terms) if isinstance(prior, priors.Whitened) else (terms,))
     nu, variance = prior.nu, prior.effect**2
     precision = priors.Gamma(nu / 2, nu * variance / 2) if nu else 1 / variance
     spread = Scale("effect_precision", -2, precision, shown=False)
@@ -195,7 +223,11 @@ def shrinkage(
 def stated_g_prior(
     stated: Mapping[str, Any], is_linear: bool, model: str
 ) -> priors.GPrior | priors.ZellnerSiow | None:
-    """The g-prior, if that is what the user stated. A horseshoe that reaches here is refused."""
+    """Return the g-prior that the user stated, or None if the prior is of another kind.
+
+    A g-prior is refused unless the regression `is_linear`. A horseshoe has its own problem class,
+    so one that reaches this function is refused too.
+    """
     coef = stated.get("coef")
     if not isinstance(coef, priors.GPrior | priors.ZellnerSiow | priors.Horseshoe):
         return None
@@ -217,7 +249,7 @@ def stated_g_prior(
 
 
 def within_support(prior: priors.ScalarPrior, coef: Array) -> tuple[Array, Array]:
-    """`coef`, with the prior's centre wherever the prior rules it out; and that centre."""
+    """Move coefficients that the prior rules out to its centre. Return them, and that centre."""
     if isinstance(prior, priors.Flat):
         return coef, coef
     middle = prior.array("mu", coef.shape) if prior.signed else prior.positive_quantile(0.5)

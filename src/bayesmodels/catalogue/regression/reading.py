@@ -1,6 +1,6 @@
-"""From the arguments of `linear` and `glm` to checked rows."""
+"""Turn the arguments of `linear` and `glm` into checked rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesmodels.catalogue.regression.responses import RESPONSES, Response
@@ -23,9 +23,10 @@ def read_rows(
     stream: bool = True,
     **per_row: Any,
 ) -> RegressionData:
-    """As `read_regression`, once each option is known to suit the family.
+    """Read a formula and a table, or X and y, after checking that each option suits the family.
 
     Lazy data are read a partition at a time or, without `stream`, loaded if they are small.
+    `per_row` holds the offset, exposure, trials and weights.
     """
     _refuse_unsuited(family, {"success": success, "noise": noise, "zeros": zeros, **per_row})
     if family.outcome == "ordered":  # the cutpoints take the intercept's place, whatever is asked
@@ -45,9 +46,9 @@ def read_rows(
     return read_regression(first, second, intercept, **options)
 
 
-_SUITS = {
+_SUITS: dict[str, Callable[[Response], bool]] = {
     "success": lambda family: family.outcome == "binary",
-    "noise": lambda family: bool(family.own_names),
+    "noise": lambda family: bool(family.parameter_names),
     "zeros": lambda family: family.has_zeros,
     "trials": lambda family: family.has_trials,
     "exposure": lambda family: (
@@ -55,12 +56,14 @@ _SUITS = {
     ),
     "offset": lambda family: family.outcome != "unordered",
 }
+"""For each option, the test of whether a family takes it."""
 
 
 def _refuse_unsuited(family: Response, options: Mapping[str, Any]) -> None:
+    """Refuse an option that the family does not take, and name the families that do."""
     for name, suits in _SUITS.items():
         if options.get(name) is not None and not suits(family):
-            others = [each.name for each in RESPONSES.values() if suits(each)]
+            others = [other.name for other in RESPONSES.values() if suits(other)]
             raise DataError(
                 f"family={family.name!r} takes no {name}=. It is for {listing(others, 12)}."
             )

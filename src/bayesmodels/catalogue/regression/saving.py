@@ -1,4 +1,4 @@
-"""Regressions in a file."""
+"""Save and restore the problems of `linear` and `glm`. Field names are part of the file format."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -30,10 +30,10 @@ from bayesmodels.files.public import built, named
 
 @dataclass(frozen=True, eq=False)
 class SavedDefaults(Defaults):
-    """A saved prior is complete, so nothing is taken from the data again."""
+    """The defaults of a restored fit. A saved prior is complete, so none is derived from the data."""
 
     saved: Any
-    """What a `Ridge` left to the default."""
+    """The saved form of the prior that supplied whatever a `Ridge` left unstated."""
 
     @property
     def default(self) -> priors.Standardized:
@@ -46,11 +46,13 @@ class SavedDefaults(Defaults):
         return prior
 
     def resolve(self, prior: Any) -> Any:
-        """It is in the order of the terms already."""
+        """Return a saved prior as it is, since it is already in the order of the terms."""
         return self.default if prior is None else prior
 
 
 class LinearOptions(Part):
+    """The saved options of a plain linear regression."""
+
     hyper: Any
     ridge_defaults: Any
     """The prior of whatever a `Ridge` is silent about."""
@@ -58,9 +60,11 @@ class LinearOptions(Part):
 
 
 class GlmOptions(Part):
+    """The saved options of any other regression."""
+
     family: str
     offset: str | None
-    """The column that it came from, if that was named and the data do not say."""
+    """The name of the offset's column, for older files whose data do not record it."""
     ridge_defaults: Any
     link: str | None = None
     centers: dict[str, np.ndarray] = {}
@@ -71,11 +75,16 @@ class GlmOptions(Part):
 def register_regression(
     kind: type[Regression], fit: type, name: str, evidence_model: Callable[[Regression], Regression]
 ) -> None:
-    """Let the fits of `linear` or `glm` be saved. `evidence_model` is for those that had one."""
-    linear = kind.entry == "linear"
+    """Register a problem class and its fit class for saving, under the entry `name`.
+
+    `evidence_model` is given back to restored fits that used `priors.TermScales` for their
+    evidence.
+    """
+    is_linear = kind.entry == "linear"
 
     def store(problem: Regression) -> tuple[Part, Part, Any]:
-        anchor, has_two_priors = named(problem.anchor), problem.evidence_model is not None
+        anchor = named(problem.anchor)
+        has_two_priors = problem.evidence_model is not None
         options: Part = GlmOptions(
             problem.family,
             None,
@@ -85,13 +94,13 @@ def register_regression(
             store_random(problem.data) if isinstance(problem.data, GroupedRows) else None,
             has_two_priors,
         )
-        options = LinearOptions(problem.hyper, anchor, has_two_priors) if linear else options
+        options = LinearOptions(problem.hyper, anchor, has_two_priors) if is_linear else options
         if isinstance(problem.data, StreamedRows):
             return options, store_streamed(problem.data, problem.separation), problem.prior
         return options, stored.store_regression(problem.data), problem.prior
 
     def restore(options: Any, data: Any, prior: Any) -> Regression:
-        options = read(options, LinearOptions if linear else GlmOptions)
+        options = read(options, LinearOptions if is_linear else GlmOptions)
         problem = under_saved_prior(options, data, prior)
         if not options.term_scales_for_evidence:
             return problem
@@ -100,18 +109,18 @@ def register_regression(
         return replace(problem, evidence_model=evidence_model)
 
     def under_saved_prior(options: Any, data: Any, prior: Any) -> Regression:
-        family = NORMAL if linear else read_family(options.family, options.link)
+        family = NORMAL if is_linear else read_family(options.family, options.link)
         if "scatters" in data:
             rows: RegressionData = restore_streamed(data, family)
         else:
             rows = stored.restore_regression(read(data, stored.SavedRegression))
-        random = None if linear else options.random
+        random = None if is_linear else options.random
         require(
             (random is not None) == (kind is GroupedRegression), "only a grouped model has groups"
         )
         rows = restore_random(random, rows) if random else rows
         defaults = SavedDefaults(rows, options.ridge_defaults)
-        if linear:
+        if is_linear:
             require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
             require_options(rows, NORMAL)
             return kind.checked(rows, NORMAL, prior, options.hyper, defaults=defaults)
@@ -129,8 +138,9 @@ def register_regression(
 
 
 def require_options(rows: RegressionData, family: Response) -> None:
+    """Refuse restored rows whose trials, levels or noise formula do not suit the family."""
     require((rows.trials is not None) == family.has_trials, "only a binomial has trials")
     require(
         (rows.levels is not None) == (family.outcome in ("ordered", "unordered")), "levels suit"
     )
-    require("noise" not in rows.parts or family.own_names, "the family has a noise")
+    require("noise" not in rows.parts or family.parameter_names, "the family has a noise")

@@ -1,6 +1,6 @@
-"""What a PyMC model of a regression needs of a prior that brings its own variables."""
+"""The interface by which `priors.TermScales` adds its own variables to a regression's PyMC model."""
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from bayesmodels.catalogue.regression.predictors import LinearPredictor
 from bayesmodels.data.random_designs import RandomDesign
@@ -10,10 +10,12 @@ if TYPE_CHECKING:
 
 
 class ScaledVariables(Protocol):
-    """Each method adds variables to the enclosing model, once that has the family's own."""
+    """Each method adds variables to the enclosing model, after the family's parameters."""
 
     def coefficients(self, predictor: LinearPredictor) -> "TensorVariable":
-        """The coefficients of one linear predictor."""
+        """Add and return the coefficients of one linear predictor."""
 
-    def group_scale(self, design: RandomDesign, name: str, **options: Any) -> "TensorVariable":
-        """The sds of a group term or a smooth or, if they are correlated, their joint size."""
+    def group_scale(
+        self, design: RandomDesign, name: str, dims: str | None = None
+    ) -> "TensorVariable":
+        """Add the sds of a group term or smooth or, without `dims`, the size of its covariance."""

@@ -1,4 +1,4 @@
-"""A regression's streamed rows: from their source to their statistics, and to a file and back."""
+"""Summarise a regression's streamed rows in one pass, and save and restore that summary."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,19 +24,22 @@ from bayesmodels.files.document import Count, Part, Texts, read, require
 
 
 def streamed_rows(source: RegressionStream, family: Response) -> StreamedRows:
-    """One pass, in which every row is checked."""
-    like = source.template
-    is_plain = has_closed_form(like, family) and "offset" not in like.sources
-    summarise = summariser(family, 0 if is_plain else sample_size(len(like.terms)))
+    """Check and summarise every row in one pass. Unless there is a closed form, keep a sample too."""
+    template = source.template
+    is_plain = has_closed_form(template, family) and "offset" not in template.sources
+    summarise = summariser(family, 0 if is_plain else sample_size(len(template.terms)))
     statistics, notes = source.first(summarise)
     if statistics.steep and statistics.steep.count:
-        notes += (steep_note(like.response, str(statistics.steep)),)
-    data = StreamedRows.of(like, statistics, notes=notes, passes=source.over, summarise=summarise)
+        notes += (steep_note(template.response, str(statistics.steep)),)
+    data = StreamedRows.of(
+        template, statistics, notes=notes, passes=source.over, summarise=summarise
+    )
     require_terms(data)
     return data
 
 
 def summariser(family: Response, size: int) -> Callable[[RegressionData], RowStatistics]:
+    """Return the function that checks and summarises a partition, with a sample of `size` rows."""
     return partial(_summary, family, size)
 
 
@@ -46,7 +49,7 @@ def _summary(family: Response, size: int, rows: RegressionData) -> RowStatistics
 
 
 class SavedLearnedFormula(Part, tag_field="kind", tag="learned"):
-    """A formula, with what it learned from the rows in place of those."""
+    """A saved formula. It holds what its transforms learned from the rows, in place of the rows."""
 
     text: str
     dot: Texts
@@ -58,6 +61,8 @@ class SavedLearnedFormula(Part, tag_field="kind", tag="learned"):
 
 
 class SavedStreamedRows(Part):
+    """The saved summary of streamed rows. Its field names are part of the file format."""
+
     design: stored.Arrays | SavedLearnedFormula
     parts: dict[str, SavedLearnedFormula]
     response: str
@@ -67,27 +72,31 @@ class SavedStreamedRows(Part):
     notes: Texts
     separation: str
     scatters: dict[str, kept.SavedScatter]
-    """Of each design's columns, and then the response."""
+    """By part, the scatter matrix of its columns followed by the response."""
     columns: dict[str, kept.SavedMargins]
     inputs: dict[str, kept.SavedMargins]
     zeros: Count
 
 
 def store_streamed(data: StreamedRows, separation: str) -> SavedStreamedRows:
-    def columns(each: dict[str, ColumnStatistics]) -> dict[str, kept.SavedMargins]:
-        return {name: kept.store_unheld(own.unheld) for name, own in each.items()}
+    """Convert streamed rows to their saved form. `separation` is kept as it needs the rows."""
+
+    def columns(by_name: dict[str, ColumnStatistics]) -> dict[str, kept.SavedMargins]:
+        return {name: kept.store_unheld(statistic.unheld) for name, statistic in by_name.items()}
 
     statistics = data.statistics
     return SavedStreamedRows(
-        design=_stored(data.design),
-        parts={name: _stored(design) for name, design in data.parts.items()},
+        design=_store_design(data.design),
+        parts={name: _store_design(design) for name, design in data.parts.items()},
         response=data.response,
         outcome=stored.store_outcome(data.coding) if data.coding else None,
         levels=None if data.levels is None else list(data.levels),
         sources=dict(data.sources),
         notes=data.notes,
         separation=separation,
-        scatters={name: kept.store_scatter(own) for name, own in statistics.designs.items()},
+        scatters={
+            name: kept.store_scatter(statistic) for name, statistic in statistics.designs.items()
+        },
         columns=columns(statistics.columns),
         inputs=columns(statistics.inputs),
         zeros=statistics.zeros,
@@ -95,19 +104,21 @@ def store_streamed(data: StreamedRows, separation: str) -> SavedStreamedRows:
 
 
 def restore_streamed(data: Any, family: Response) -> StreamedRows:
-    def columns(each: dict[str, kept.SavedMargins]) -> dict[str, ColumnStatistics]:
+    """Rebuild streamed rows from a file, refusing statistics that do not belong together."""
+
+    def columns(by_name: dict[str, kept.SavedMargins]) -> dict[str, ColumnStatistics]:
         return {
-            name: ColumnStatistics.from_unheld(kept.restore_unheld(own, ()))
-            for name, own in each.items()
+            name: ColumnStatistics.from_unheld(kept.restore_unheld(statistic, ()))
+            for name, statistic in by_name.items()
         }
 
-    saved, none = read(data, SavedStreamedRows), np.empty(0)
+    saved, no_rows = read(data, SavedStreamedRows), np.empty(0)
     require(saved.parts.keys() <= {"noise", "zeros"}, "further formulas are known ones")
-    parts = {name: _restored(part) for name, part in saved.parts.items()}
-    like = RegressionData(
-        _restored(saved.design),
-        none,
-        none,
+    parts = {name: _restore_design(part) for name, part in saved.parts.items()}
+    template = RegressionData(
+        _restore_design(saved.design),
+        no_rows,
+        no_rows,
         pd.RangeIndex(0),
         saved.response,
         coding=stored.restore_outcome(saved.outcome) if saved.outcome else None,
@@ -118,20 +129,22 @@ def restore_streamed(data: Any, family: Response) -> StreamedRows:
     )
     scatters = {
         name: kept.restore_scatter(saved.scatters[name], len(design.terms) + 1)
-        for name, design in ({"mean": like.design} | parts).items()
+        for name, design in ({"mean": template.design} | parts).items()
     }
-    counts = {own.count for own in scatters.values()} | {own.rows for own in saved.columns.values()}
+    counts = {statistic.count for statistic in scatters.values()} | {
+        statistic.rows for statistic in saved.columns.values()
+    }
     require(len(counts) == 1, "the statistics are of the same rows")
     require(
         all(saved.columns[name].fingerprint for name in ("y", "values")), "it has a fingerprint"
     )
-    found = RowStatistics(scatters, columns(saved.columns), columns(saved.inputs), saved.zeros)
+    statistics = RowStatistics(scatters, columns(saved.columns), columns(saved.inputs), saved.zeros)
     return StreamedRows.of(
-        like, found, summarise=summariser(family, 0), separation=saved.separation
+        template, statistics, summarise=summariser(family, 0), separation=saved.separation
     )
 
 
-def _stored(design: Any) -> Any:
+def _store_design(design: Any) -> Any:
     if not isinstance(design, FormulaDesign):
         return stored.Arrays(stored.store_columns(design.layout), design.intercept)
     assert isinstance(design, LearnedDesign)
@@ -140,7 +153,7 @@ def _stored(design: Any) -> Any:
     return SavedLearnedFormula(design.formula, design.columns, layout, *known)
 
 
-def _restored(saved: stored.Arrays | SavedLearnedFormula) -> Any:
+def _restore_design(saved: stored.Arrays | SavedLearnedFormula) -> Any:
     if isinstance(saved, stored.Arrays):
         return ArrayDesign(stored.restore_columns(saved.columns), saved.intercept)
     require(saved.layout.empty, "the layout has no rows")

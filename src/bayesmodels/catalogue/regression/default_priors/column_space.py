@@ -23,34 +23,51 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, listing
 from bayesmodels.numerics.factors import r_factor
 
+CROWDED_RANK = 0.9
+"""Columns whose rank is this share of the distinct rows can fit nearly any response."""
+SUSPECT_SPREAD = 1e-11
+"""A column whose sd is under this share of its mean may be constant, so its range is checked."""
+CONSTANT_RANGE = 1e-14
+"""A range under this share of the mean is a few dozen rounding errors, and counts as none."""
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnSpace:
+    """A regression's whitened coordinates, in which its wide prior is round."""
+
     terms: tuple[str, ...]
     center: Array
     scale: Array
-    """With `center`, as in `priors.Whitened`; or a diagonal, as in `priors.Standardized`."""
+    """The whitening matrix of a `priors.Whitened`, or the diagonal of a `priors.Standardized`."""
     has_level: bool
     """Whether the columns span a constant. The first coordinate is then the mean of X coef."""
     slopes: int
-    """How many other coordinates there are or, unless `crowded`, how many the rows determine."""
+    """The number of other coordinates that the rows determine; or of all of them, if `crowded`."""
     crowded: bool
     """Whether there are so many columns that they could fit any response, and so must be shrunk."""
 
     @classmethod
     def of(cls, data: RegressionData, reference: ReferenceRows | None = None) -> Self:
-        """Whiten the columns over the rows, which count alike unless a `reference` weighs them."""
-        rows, terms, crowded = compress(data), len(data.terms), is_crowded(data)
+        """Whiten the columns over the rows, which count alike unless a `reference` weighs them.
+
+        Directions that the rows do not see, as with an empty cell, are measured on the fully
+        crossed design, and failing that by the columns' own sizes.
+        """
+        rows = compress(data)
+        terms = len(data.terms)
+        crowded = is_crowded(data)
         center, scale = column_moments(data)
         rank = terms if crowded else rows.rank
-        whole = data.has_intercept and rank == terms and not crowded
-        crossed = None if whole else crossed_root(data)
+        is_full_rank = data.has_intercept and rank == terms and not crowded
+        crossed = None if is_full_rank else crossed_root(data)
         constant = _constant(data, crossed)
         start = int(constant is not None)
         if crowded and crossed is None and start == data.has_intercept:
             return cls(data.terms, center, scale, bool(start), terms - start, crowded)
         # One column makes way for the constant. The others, less their means, are whitened.
-        others, level, columns = np.eye(terms), np.empty((0, terms)), np.arange(terms)
+        others = np.eye(terms)
+        level = np.empty((0, terms))
+        columns = np.arange(terms)
         weighted = None if crowded or reference is None else reference.weighted
         if constant is not None:
             pivot = int(np.argmax(np.abs(constant) * np.linalg.norm(rows.design, axis=0)))
@@ -64,23 +81,25 @@ class ColumnSpace:
             if not data.has_intercept:
                 matrix, y, weights = equivalent_rows(data)
                 rows = compress_rows(np.c_[np.ones(len(y)), matrix[:, columns]], y, True, weights)
-        sizes = rows.yardsticks[start:] / np.sqrt(rows.rows)
-        root = np.eye(len(sizes))
+        column_sds = rows.yardsticks[start:] / np.sqrt(rows.rows)
+        root = np.eye(len(column_sds))
         if crossed is not None:
-            root = _completed(crossed / sizes, root)
+            root = _completed(crossed / column_sds, root)
         if not crowded:
             fitted = rows.design[start:, start:] / rows.yardsticks[start:]
             if weighted:
                 spread = weighted.about(weighted.mean * start)[:, columns]
-                fitted = r_factor([spread / np.sqrt(weighted.count) / sizes])
+                fitted = r_factor([spread / np.sqrt(weighted.count) / column_sds])
             root = _completed(fitted, root, rank - start)
-        scale = np.vstack([level, (root * sizes) @ others])
+        scale = np.vstack([level, (root * column_sds) @ others])
         return cls(data.terms, center, scale, bool(start), rank - start, crowded)
 
     def bounding(self, effects: Array) -> Self:
-        """Narrow the prior in just the directions in which `effects @ coef` is wider than white.
+        """Narrow the prior in just the directions in which `effects @ coef` would have an sd above
+        one.
 
-        The precision R'R becomes the larger of itself and effects'effects, along their common axes.
+        `effects` has shape (effects, terms). The precision R'R becomes the larger of itself and
+        effects'effects, along their common axes.
         """
         start = int(self.has_level)
         if self.crowded or not len(effects):
@@ -98,6 +117,7 @@ class ColumnSpace:
         sigma: priors.ScalarPrior | None,
         nu: float | None,
     ) -> priors.Standardized:
+        """Return the prior in which the whitened slopes are Student's t(nu, 0, effect), or normal."""
         shared = level if self.has_level else None, effect, sigma, self.center, self.scale, nu
         if self.scale.ndim == 1:
             return priors.Standardized(*shared)
@@ -105,19 +125,19 @@ class ColumnSpace:
 
 
 def is_crowded(data: RegressionData) -> bool:
-    """Whether the columns are as many as the rows, and can fit nearly any distinct rows."""
+    """Tell whether the columns are as many as the rows, and can fit nearly any distinct rows."""
     if len(data.terms) < data.n_cases:
         return False
-    return compress(data).rank >= 0.9 * len(np.unique(equivalent_rows(data)[0], axis=0))
+    return compress(data).rank >= CROWDED_RANK * len(np.unique(equivalent_rows(data)[0], axis=0))
 
 
 def column_moments(data: RegressionData) -> tuple[Array, Array]:
-    """Each column's mean, or zero without an intercept, and its root mean square about that."""
+    """Return each column's mean (zero without an intercept), and its root mean square about that."""
     rows = compress(data)
     scale = np.linalg.norm(rows.design, axis=0) / np.sqrt(rows.rows)
     # A constant column's mean has a rounding error, which would pass for a spread.
-    flat = scale <= 1e-11 * np.abs(rows.center)
-    flat[flat] = np.ptp(data.matrix[:, flat], axis=0) <= 1e-14 * np.abs(rows.center[flat])
+    flat = scale <= SUSPECT_SPREAD * np.abs(rows.center)
+    flat[flat] = np.ptp(data.matrix[:, flat], axis=0) <= CONSTANT_RANGE * np.abs(rows.center[flat])
     if (confounded := flat & (rows.center != 0)).any():
         raise DataError(
             f"The columns {listing(np.array(data.terms)[confounded])} are constant, so they cannot "
@@ -127,7 +147,7 @@ def column_moments(data: RegressionData) -> tuple[Array, Array]:
 
 
 def _constant(data: RegressionData, crossed: Array | None) -> Array | None:
-    """The combination of columns that is one everywhere, as in `y ~ 0 + group`, if there is one."""
+    """Return the combination of columns that is one in every row, as in `y ~ 0 + group`, or None."""
     terms, rows = len(data.terms), compress(data)
     if data.has_intercept:
         return np.eye(1, terms)[0]
@@ -146,11 +166,15 @@ def _constant(data: RegressionData, crossed: Array | None) -> Array | None:
 
 
 def _completed(root: Array, fallback: Array, rank: int | None = None) -> Array:
-    """A square root of full rank: `root`, and `fallback` in the directions that it does not see."""
+    """Complete `root` to a square one of full rank, using `fallback` along its null space."""
     count = root.shape[1]
     if rank == count:
         return root[:count]
-    _, sizes, axes = np.linalg.svd(root)
-    rank = int(np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0))) if rank is None else rank
+    _, singular_values, axes = np.linalg.svd(root)
+    rank = (
+        int(np.sum(singular_values > RANK_TOLERANCE * singular_values.max(initial=0)))
+        if rank is None
+        else rank
+    )
     unseen = np.linalg.qr(fallback @ axes[rank:].T)[0].T @ fallback
-    return np.vstack([sizes[:rank, None] * axes[:rank], unseen])
+    return np.vstack([singular_values[:rank, None] * axes[:rank], unseen])

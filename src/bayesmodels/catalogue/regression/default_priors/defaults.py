@@ -1,4 +1,10 @@
-"""The priors that a regression takes from its data. docs/linear.md and docs/glm.md give the reasons."""
+"""The priors that a regression takes from its data. docs/linear.md and docs/glm.md give the
+reasons.
+
+Each kind of linear predictor has a `Defaults` class that offers two priors. The wide one whitens
+the columns, so it does not depend on their coding. The "shrinkage" one standardises each column,
+and learns one scale for them all.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,32 +32,51 @@ from bayesmodels.data.regression import Outcome, RegressionData
 from bayesmodels.numerics.scatter import Scatter
 from bayesmodels.priors.base import matched
 
-SHRINKAGE, WIDE = "shrinkage", "wide"
+SHRINKAGE = "shrinkage"
+WIDE = "wide"
 INTERCEPT_WIDTH = 2.5
-# Under separation the posterior has the prior's tails, and a Cauchy's would leave it no mean.
+"""The prior sd of a continuous response's mean, in sds of the response, as in rstanarm."""
+
 LINK_TAILS = 7.0
-# p(1 - p), averaged over log odds of variance V about zero, is near (1 + V / 2.4)^(-1/2) / 4.
+"""The degrees of freedom of the slopes' prior on a link's scale.
+
+Under separation the posterior has the prior's tails, and a Cauchy's would leave it no mean.
+"""
+
 LOGISTIC_FALL = 2.4
+"""p (1 - p), averaged over log odds of variance V about zero, is near (1 + V / 2.4)^(-1/2) / 4."""
 LEVEL_WIDTH = 2.0
 """The most that the prior sd of a level's effect may be, in log odds or log rates.
 
 Two levels then differ with an sd of 2.8, which is a factor of 250 at two sds.
 """
+LOG_ODDS_LEVEL_SD = 10.0
+"""The prior sd of an intercept in log odds, which is the scale in Gelman et al. (2008)."""
+LARGE_LOG_ODDS = 2.5
+"""A large effect of one standardised column in log odds, from the same paper."""
+CROWDED_TAILS = 3.0
+"""The degrees of freedom on a link's scale if columns outnumber rows: the fewest with a variance.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Defaults:
-    """Each is worked out when it is first needed, since data may suit a stated prior and not these."""
+    """The default priors for one linear predictor.
+
+    Each is worked out when it is first needed, since the data may suit a stated prior and not
+    these.
+    """
 
     data: RegressionData
 
     @property
     def default(self) -> priors.Standardized:
+        """The wide prior, which serves for estimates when the user states none."""
         raise NotImplementedError
 
     @property
     def shrinkage(self) -> priors.Standardized:
-        """One learned scale for all standardised columns."""
+        """The prior with one learned scale for all standardised columns."""
         raise NotImplementedError
 
     @property
@@ -65,7 +90,9 @@ class Defaults:
         return 1.0
 
     def resolve(self, prior: Any) -> Any:
-        """What None or a name stands for, or else the prior in the order of the terms."""
+        """Replace None or a prior's name by that prior, and put any prior in the order of the
+        terms.
+        """
         if prior is None or is_wide(prior):
             prior = self.default
         elif isinstance(prior, str) and prior == SHRINKAGE:
@@ -75,7 +102,7 @@ class Defaults:
         return matched(prior, self.terms, named)
 
     def resolve_coef(self, prior: Any) -> Any:
-        """The same for the coefficients alone, where a mapping gives priors by their names."""
+        """Resolve a prior for the coefficients alone, where a mapping gives priors by term."""
         return self.resolve(
             by_term(prior, self.default, self.terms) if isinstance(prior, Mapping) else prior
         )
@@ -83,10 +110,10 @@ class Defaults:
 
 @dataclass(frozen=True, eq=False)
 class ContinuousDefaults(Defaults):
-    """For a linear predictor whose unit is the spread of the response, on the link's scale."""
+    """The defaults for a predictor whose unit is the response's spread on the link's scale."""
 
     eta: RowValues | None = None
-    """Gives the response on that scale, less any offset. None stands for y itself."""
+    """A function that gives the response on that scale, less any offset; or None for y itself."""
     has_sigma: bool = True
     follows_far_rows: bool = True
     """Whether the fit must pass near every row, so that their plain spread bounds the slopes."""
@@ -113,7 +140,8 @@ class ContinuousDefaults(Defaults):
     @cached_property
     def shrinkage(self) -> priors.Standardized:
         data = self.data
-        unit, slopes = self.eta_unit, len(data.terms) - data.has_intercept
+        unit = self.eta_unit
+        slopes = len(data.terms) - data.has_intercept
         # The share of the response that is explained should not grow with the number of columns.
         effect = unit / 2 / np.sqrt(max(slopes, 1))
         return _standardized(data, self._level(unit), effect, self._sigma(unit), 1.0)
@@ -136,10 +164,12 @@ class ContinuousDefaults(Defaults):
 
 @dataclass(frozen=True, eq=False)
 class LinkDefaults(Defaults):
-    """For a linear predictor on the scale of log odds or log rates."""
+    """The defaults for a linear predictor on the scale of log odds or log rates."""
 
     level: priors.Normal
+    """The prior of the linear predictor at the centre of the data."""
     large_effect: float
+    """A large effect of one standardised column, in log odds or log rates."""
     balance: float = 0.0
     """For outcomes of which a share p are successes, 4 p (1 - p). It is zero for counts."""
     unit: float = 1.0
@@ -152,12 +182,13 @@ class LinkDefaults(Defaults):
         slopes = max(space.slopes, 1)
         if space.crowded:
             return space.prior(
-                self.level, self.unit * self.large_effect / 2 / np.sqrt(slopes), None, 3.0
+                self.level, self.unit * self.large_effect / 2 / np.sqrt(slopes), None, CROWDED_TAILS
             )
         # Each column pushes logistic estimates outwards, and this much pull cancels that. Rare
         # events act as counts do, which have no such bias.
         precision = self.balance * slopes / LOGISTIC_FALL + 1 - self.balance
-        # So `precision` is the most that null terms can teach the shared scale.
+        # With this scale, the shared precision has the posterior mean `precision` if every
+        # slope is zero, and a lower one otherwise.
         effect = self.unit * np.sqrt((LINK_TAILS + slopes) / LINK_TAILS / precision)
         space = space.bounding(reference.level_effects / np.sqrt(precision) / LEVEL_WIDTH)
         return space.prior(self.level, effect, None, LINK_TAILS)
@@ -168,19 +199,27 @@ class LinkDefaults(Defaults):
 
 
 def is_wide(prior: object) -> bool:
-    """Whether this names the default prior for estimates."""
+    """Tell whether `prior` is the name of the default prior for estimates."""
     return isinstance(prior, str) and prior == WIDE
 
 
 def share_defaults(data: RegressionData, share: float, level: float, unit: float) -> LinkDefaults:
-    """For outcomes of which this `share` are successes, which is `level` on the link's scale."""
+    """Return the defaults for outcomes with this `share` of successes, or `level` on the link's
+    scale.
+    """
     middle = level - np.average(data.offsets, weights=data.weights)
-    return LinkDefaults(data, priors.Normal(middle, 10 * unit), 2.5, 4 * share * (1 - share), unit)
+    return LinkDefaults(
+        data,
+        priors.Normal(middle, LOG_ODDS_LEVEL_SD * unit),
+        LARGE_LOG_ODDS,
+        4 * share * (1 - share),
+        unit,
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class SlopeDefaults(Defaults):
-    """As `LinkDefaults`, where cutpoints or a noise take the place of the intercept."""
+    """The slopes of `LinkDefaults` alone, for when cutpoints or a noise replace the intercept."""
 
     unit: float
     balance: float = 0.0
@@ -199,10 +238,11 @@ class SlopeDefaults(Defaults):
 
     @property
     def _whole(self) -> LinkDefaults:
-        large = 2.5 if self.balance else 1.0
+        large = LARGE_LOG_ODDS if self.balance else 1.0
         return LinkDefaults(self.data, priors.Normal(), large, self.balance, self.unit)
 
     def _slopes(self, whole: priors.Standardized) -> priors.Standardized:
+        """Remove the intercept from a prior."""
         scale = np.asarray(whole.scale)
         if isinstance(whole, priors.Whitened):
             return replace(whole, intercept=None, center=0.0, scale=scale[1:, 1:], terms=self.terms)
@@ -211,7 +251,10 @@ class SlopeDefaults(Defaults):
 
 @dataclass(frozen=True, eq=False)
 class CategoryDefaults(Defaults):
-    """The log odds between any two categories have a logistic model's prior, so none is special."""
+    """The defaults for unordered categories, under which no category is special.
+
+    The log odds between any two of them have the prior of a logistic regression.
+    """
 
     balance: float
 
@@ -229,15 +272,26 @@ class CategoryDefaults(Defaults):
 
     @property
     def _pair(self) -> LinkDefaults:
-        return LinkDefaults(self.data, priors.Normal(0, 10), 2.5, self.balance)
+        return LinkDefaults(
+            self.data, priors.Normal(0, LOG_ODDS_LEVEL_SD), LARGE_LOG_ODDS, self.balance
+        )
 
     def _for_each(self, pair: priors.Standardized, capped: bool) -> priors.Whitened:
-        counts = np.log(self.data.level_counts + 0.5)
-        copies, first = len(counts) - 1, int(pair.intercept is not None)
-        apart = category_contrasts(copies)
+        """Extend the prior for one `pair` of categories to all of them.
+
+        If it is `capped`, the scale grows so that null terms can teach it no more than in one pair.
+        """
+        log_counts = np.log(self.data.level_counts + 0.5)
+        copies = len(log_counts) - 1
+        first = int(pair.intercept is not None)
+        contrasts = category_contrasts(copies)
         rows = standardising(pair, len(self.data.terms))
-        scale = np.vstack([np.kron(apart, rows[:first]), np.kron(apart, rows[first:])])
-        level = priors.Normal(apart @ (counts[1:] - counts[0]), 10.0) if first else None
+        scale = np.vstack([np.kron(contrasts, rows[:first]), np.kron(contrasts, rows[first:])])
+        level = (
+            priors.Normal(contrasts @ (log_counts[1:] - log_counts[0]), LOG_ODDS_LEVEL_SD)
+            if first
+            else None
+        )
         slopes = max(len(rows) - first, 1)
         growth = (LINK_TAILS + copies * slopes) / (LINK_TAILS + slopes) if capped else 1.0
         return priors.Whitened(
@@ -246,15 +300,23 @@ class CategoryDefaults(Defaults):
 
 
 def category_contrasts(copies: int) -> Array:
-    """The matrix that frees log odds against the first category of the noise that they share."""
+    """Return the matrix that decorrelates the log odds against the first category.
+
+    If the categories' scores are independent, those log odds have the correlation matrix (I + J) /
+    2.
+    """
     return np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
 
 
 def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]:
-    """Ordered levels have no intercept; unordered ones, a coefficient for each later level and term."""
+    """Return the names of the elements of `coef`.
+
+    Ordered levels have no intercept. Unordered ones have a coefficient for each term and later
+    level.
+    """
     if outcome == "unordered":
         return tuple(f"{level}: {term}" for level in (data.levels or ())[1:] for term in data.terms)
-    return data.terms[outcome == "ordered" :]
+    return data.terms[1:] if outcome == "ordered" else data.terms
 
 
 def _standardized(
@@ -264,6 +326,7 @@ def _standardized(
     sigma: priors.ScalarPrior | None,
     nu: float,
 ) -> priors.Standardized:
+    """Return the prior with one scale for all columns, each standardised on its own."""
     center, scale = column_moments(data)
     return priors.Standardized(
         level if data.has_intercept else None, effect, sigma, center, scale, nu

@@ -22,7 +22,7 @@ from bayesmodels.numerics.factors import outer
 from bayesmodels.numerics.scatter import Scatter
 
 type RowValues = Callable[[RegressionData], Array]
-"""Gives a number for each of some rows, or NaN where a row says nothing."""
+"""A function that gives a number for each of some rows, or NaN where a row says nothing."""
 
 EXPLAINED = 1 / 3
 """The adjusted R^2 above which far values are the model's doing. Chance gives a lone one about 0."""
@@ -32,6 +32,8 @@ MOST_IN_A_MEAN = 3
 However far they lie, k of them move a mean by about sqrt(k) of its standard errors. So more than three
 could tell of a mean, or an effect, that a prior scaled to the other rows would rule out.
 """
+CONSTANT_SPREAD = 1e-15
+"""A response whose sd is under this share of its size differs only by rounding."""
 
 
 def typical_response(
@@ -61,7 +63,7 @@ def response_unit(response: Scatter, name: str, about_mean: bool = True) -> floa
     """Return the size of what there is to explain: the sd, or else the root mean square."""
     count, mean, variance, low, high = response.margins[:, 0]
     unit = float(np.sqrt(variance if about_mean else variance + mean**2))
-    if unit <= 1e-15 * max(high, -low):
+    if unit <= CONSTANT_SPREAD * max(high, -low):
         what = "has only one row" if count == 1 else "is constant"
         raise DataError(
             f"The response {name!r} {what}, so there is no spread from which to set the "
@@ -77,27 +79,31 @@ def _response(rows: RegressionData) -> Array:
 def _count(
     read: RowValues, edges: Mapping[str, Array], rows: RegressionData
 ) -> dict[str, Histogram]:
+    """Count the known values between the `edges`, for one pass of the search for quantiles."""
     known = np.isfinite(values := read(rows))
     return {"y": Histogram.of(values[known], rows.frequencies[known], edges["y"])}
 
 
 def _within(read: RowValues, median: float, reach: float, rows: RegressionData) -> Array:
+    """Return the values, with NaN for those that are `reach` or more from the median."""
     values = read(rows)
     return np.where(np.abs(values - median) < reach, values, np.nan)
 
 
 def _moments(data: RegressionData, read: RowValues) -> Scatter:
+    """Return the count, mean, variance and range of the known values."""
     scatter = data.over(lambda rows: ColumnStatistics.of(read(rows), weights=rows.weights)).scatter
     assert scatter is not None
     return scatter
 
 
 def _explained_share(data: RegressionData, read: RowValues) -> float:
-    """The highest adjusted R^2 of least squares on the columns and smooths, or on one group term."""
+    """Return the best adjusted R^2 of least squares on the columns and smooths, or on a group term."""
     scatter = data.over(partial(_with_columns, read))
     assert scatter is not None
     varies = (scatter.high > scatter.low)[:-1]
-    columns, response = scatter.root[:, :-1][:, varies], scatter.root[:, -1]
+    columns = scatter.root[:, :-1][:, varies]
+    response = scatter.root[:, -1]
     columns = columns / np.linalg.norm(columns, axis=0)
     coef, _, rank, _ = np.linalg.lstsq(columns, response, RANK_TOLERANCE)
     fits = [(float(np.sum((response - columns @ coef) ** 2)), 1 + int(rank))]
@@ -110,7 +116,7 @@ def _explained_share(data: RegressionData, read: RowValues) -> float:
 
 
 def _with_columns(read: RowValues, rows: RegressionData) -> Scatter | None:
-    """The scatter of the columns, any smooths' bends, and the response, where that is known."""
+    """Return the joint scatter of the columns, smooths' bases and values, where those are known."""
     known = np.isfinite(values := read(rows))
     terms = rows.random_rows if isinstance(rows, GroupedRows) else ()
     columns = [rows.matrix, *(term.columns for term in terms if term.codes is None), values]
@@ -120,9 +126,10 @@ def _with_columns(read: RowValues, rows: RegressionData) -> Scatter | None:
 
 
 def _fit_by_level(term: TermRows, y: Array, weights: Array) -> tuple[float, int]:
-    """The residual sum of squares and the rank, when each level has its own least-squares fit."""
+    """Return the residual sum of squares and the rank, when each level has its own least squares."""
     known = np.isfinite(y)
-    codes, columns = np.asarray(term.codes)[known], term.columns[known]
+    codes = np.asarray(term.codes)[known]
+    columns = term.columns[known]
     y, weights = y[known], weights[known]
     sizes = np.linalg.norm(columns, axis=0)
     cells = np.column_stack([columns / np.where(sizes > 0, sizes, 1.0), y])

@@ -30,7 +30,10 @@ from bayesmodels.numerics.bulk import Bulk, Histogram, bulk_of, find_bulks, has_
 from bayesmodels.numerics.scatter import Scatter
 
 FENCE = 2.0
-"""In spreads from the median, which is 2.3 sds of a normal. A row beyond it counts as if it lay there."""
+"""A row that is more spreads than this from the median counts as if it lay at that distance.
+
+Two spreads are 2.3 sds of a normal.
+"""
 DEPENDENT = 1e-9
 """Functions of unit length count as dependent if a combination of them is this short."""
 
@@ -42,20 +45,22 @@ class DistanceMeasure(NamedTuple):
     input: str | None = None
 
     def values(self, functions: list[Array], rows: RegressionData) -> Array:
+        """Return that number for each row, given the source's functions at those rows."""
         if self.function is not None:
             return functions[self.function]
         return rows.held_inputs[self.input].to_numpy(float)
 
 
 type Bulks = Mapping[ColumnSource, tuple[DistanceMeasure, Bulk]]
+"""By source, its measure and the median and spread of the bulk of that measure's values."""
 
 
 class SourceSummary(NamedTuple):
-    """What one pass keeps of a source. Summaries of separate rows merge by member."""
+    """What one pass keeps of a source. Summaries of separate rows are added field by field."""
 
     functions: Scatter
     input: Scatter | None
-    """Of the input itself, if it is one column of numbers and has several functions."""
+    """The scatter of the input itself, if it is one column of numbers with several functions."""
     levels: LevelTotals
     tied_or_not: LevelTotals | None
     """If most rows have one value, as a rare dose does: those rows and the others, as two levels."""
@@ -63,38 +68,44 @@ class SourceSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReferenceRows:
+    """The weights of far rows and the effects of levels, by which a default prior is scaled."""
+
     bulks: Bulks
-    """Of the sources that have a long tail, or are mostly tied."""
+    """The bulks of the sources that have a long tail, or are mostly tied."""
     weighted: Scatter | None
-    """Of the design's columns under `weights`, if any source has a long tail."""
+    """The scatter of the design's columns under `weights`, or None if no source has a long tail."""
     level_effects: Array
-    """Shape (effects, columns). Times `coef`, it is how far each level lies from the others' mean."""
+    """Times `coef`, this gives each level's distance from the levels' mean.
+    Shape (effects, columns).
+    """
 
     def weights(self, rows: RegressionData) -> Array:
-        """The weight of each of some rows: min(1, fence / distance)^2, by its farthest source."""
+        """Return each row's weight, min(1, fence / distance)^2, by its farthest source."""
         if self.weighted is None:
             return np.ones(len(rows.y))
         return _weights(self.bulks, source_functions(rows), rows)
 
 
 def reference_rows(data: RegressionData) -> ReferenceRows:
-    """Take one pass and, if an input may have a long tail, a few more. It is done once."""
-    if data not in _DONE:
+    """Summarise the rows in one pass, or a few if an input may have a long tail. It is cached."""
+    if data not in _CACHE:
         summaries, weighted = data.over(partial(_summarise, {}))
         factors = {source for source, summary in summaries.items() if _is_factor(summary.levels)}
         numbers = {source: summaries[source] for source in summaries if source not in factors}
         if bulks := _unusual_bulks(data, numbers):
             summaries, weighted = data.over(partial(_summarise, bulks))
         effects = _level_effects(summaries, factors, len(data.terms))
-        _DONE[data] = ReferenceRows(bulks, weighted, effects)
-    return _DONE[data]
+        _CACHE[data] = ReferenceRows(bulks, weighted, effects)
+    return _CACHE[data]
 
 
-_DONE: WeakKeyDictionary[RegressionData, ReferenceRows] = WeakKeyDictionary()
+_CACHE: WeakKeyDictionary[RegressionData, ReferenceRows] = WeakKeyDictionary()
 
 
 def bulk_weights(columns: Array, frequencies: Array) -> Array:
-    """As `ReferenceRows.weights`, for held columns of shape (rows, terms) that are each a source."""
+    """Return weights as in `ReferenceRows.weights`, for (rows, terms) columns that are each a
+    source.
+    """
     weights = np.ones(len(columns))
     for values in columns.T:
         if not has_normal_range(Scatter.of([values], frequencies)):
@@ -105,6 +116,7 @@ def bulk_weights(columns: Array, frequencies: Array) -> Array:
 def _summarise(
     bulks: Bulks, rows: RegressionData
 ) -> tuple[dict[ColumnSource, SourceSummary], Scatter | None]:
+    """Summarise each source, and the columns if any has a long tail, with far rows weighted down."""
     functions = source_functions(rows)
     weights = rows.frequencies * _weights(bulks, functions, rows)
 
@@ -125,7 +137,7 @@ def _summarise(
 
 
 def _sole_number(source: ColumnSource, rows: RegressionData) -> str | None:
-    """The name of a source's input, if it has only one and that holds numbers."""
+    """Return the name of a source's input, if it has only one and that holds numbers."""
     name, *others = source.inputs
     return name if not others and rows.held_inputs[name].dtype.kind in "fiu" else None
 
@@ -140,22 +152,26 @@ def _weights(
 
 
 def _nearness(values: Array, bulk: Bulk) -> Array | float:
-    """min(1, fence / distance)^2 for each value, if the bulk has a long tail; and otherwise one."""
+    """Return min(1, fence / distance)^2 for each value, or one if the bulk has no long tail."""
     if not bulk.has_long_tail:
         return 1.0
     return np.maximum(np.abs(values - bulk.median) / (FENCE * bulk.spread), 1.0) ** -2.0
 
 
 def _unusual_bulks(data: RegressionData, numbers: Mapping[ColumnSource, SourceSummary]) -> Bulks:
-    """The bulk of each source that has a long tail or is mostly tied."""
+    """Find the bulk of each source that has a long tail or is mostly tied."""
     measures, columns = {}, {}
     for source, (functions, raw, *_) in numbers.items():
         if _rank(functions.root) == 1:
             place = int(np.argmax(functions.high > functions.low))
-            measures[source], columns[source] = DistanceMeasure(place), functions[[place]]
+            measures[source] = DistanceMeasure(place)
+            columns[source] = functions[[place]]
         elif raw is not None:
-            measures[source], columns[source] = DistanceMeasure(None, *source.inputs), raw
-    doubtful = {source: each for source, each in columns.items() if not has_normal_range(each)}
+            measures[source] = DistanceMeasure(None, *source.inputs)
+            columns[source] = raw
+    doubtful = {
+        source: scatter for source, scatter in columns.items() if not has_normal_range(scatter)
+    }
     bulks = find_bulks(doubtful, lambda edges: data.over(partial(_count, measures, edges)))
     return {
         source: (measures[source], bulk)
@@ -180,6 +196,7 @@ def _count(
     edges: Mapping[ColumnSource, Array],
     rows: RegressionData,
 ) -> dict[ColumnSource, Histogram]:
+    """Count each source's measure between its `edges`, for one pass of the search for quantiles."""
     functions = source_functions(rows)
     return {
         source: Histogram.of(measures[source].values(functions[source], rows), rows.weights, cuts)
@@ -188,13 +205,14 @@ def _count(
 
 
 def _is_factor(levels: LevelTotals) -> bool:
-    """Whether the source's functions can give each of its values a height of its own."""
+    """Tell whether the source's functions can give each of its values a separate fitted value."""
     return len(levels.values) > 1 and _rank(levels.values - levels.values[0]) + 1 == len(
         levels.values
     )
 
 
 def _rank(columns: Array) -> int:
+    """Return the rank of some columns, whatever their units."""
     lengths = np.linalg.norm(columns, axis=0)
     unit = columns[:, lengths > 0] / lengths[lengths > 0]
     return int(np.linalg.matrix_rank(unit, DEPENDENT)) if unit.size else 0
@@ -203,9 +221,10 @@ def _rank(columns: Array) -> int:
 def _level_effects(
     summaries: Mapping[ColumnSource, SourceSummary], factors: set[ColumnSource], width: int
 ) -> Array:
-    """A level's effect is that on the mean of its own rows, so it is not adjusted for other inputs.
+    """Return the contrasts that give every level's effect and interaction. Shape (effects, width).
 
-    A bound on adjusted effects would leave part of them to whatever the levels confound.
+    A level's effect is that on the mean of its own rows, and is not adjusted for other inputs. A
+    bound on adjusted effects would leave part of them to whatever the levels confound.
     """
     groupings = (
         summary.levels if source in factors else summary.tied_or_not
@@ -219,9 +238,10 @@ def _level_effects(
 def _interactions(
     summaries: Mapping[ColumnSource, SourceSummary], factors: set[ColumnSource], width: int
 ) -> list[Array]:
-    """For each set of crossed factors, the interaction in every cell, be it empty: (cells, width).
+    """Return the interaction in every cell, even an empty one, of each set of crossed factors.
 
-    As in a balanced analysis of variance it sums to zero over each factor. Numbers are at their means.
+    Each set gives an array of shape (cells, width). As in a balanced analysis of variance, it sums
+    to zero over each factor. Numeric inputs are held at their means.
     """
     means: dict[int, dict[ColumnSource, float]] = defaultdict(dict)
     deviations: dict[int, dict[ColumnSource, Array]] = defaultdict(dict)

@@ -1,8 +1,8 @@
-"""What a design's columns are made of, whichever way they are coded.
+"""Factor a design's columns into functions of its inputs, whichever way they are coded.
 
-A *source* is an input, or the few inputs that one expression reads together. Each column is a product
-of one function of each of its sources. In `x * g` the sources are x and g, and each column of an
-array is its own.
+A *source* is an input, or the few inputs that one expression reads together. Each column is a
+product of one function of each of its sources. In `x * g` the sources are x and g. In a plain
+array, each column is its own source.
 """
 
 from collections import defaultdict
@@ -21,13 +21,18 @@ FIRST_ROWS = 64
 
 
 class ColumnSource(NamedTuple):
+    """The names of a source's inputs, and the columns that depend on it."""
+
     inputs: frozenset[str]
     columns: tuple[int, ...]
     """The places of the design's columns that read it."""
 
 
 def source_functions(rows: RegressionData) -> dict[ColumnSource, list[Array]]:
-    """For each source, the function of it that each of its columns has: arrays of shape (rows,)."""
+    """Return, for each source, the factor that it contributes to each of its columns.
+
+    Each factor has shape (rows,).
+    """
     if isinstance(rows.design, FormulaDesign) and rows.frame is not None:
         return formula_functions(rows.design, rows.frame)
     places = range(rows.has_intercept, len(rows.terms))
@@ -35,7 +40,7 @@ def source_functions(rows: RegressionData) -> dict[ColumnSource, list[Array]]:
 
 
 def formula_functions(design: FormulaDesign, frame: Any) -> dict[ColumnSource, list[Array]]:
-    """As `source_functions`, for a formula and a frame of its inputs."""
+    """Return the same as `source_functions`, for a formula and a frame of its inputs."""
     pieces, reads, columns = design.factored(frame)
     functions: dict[frozenset[str], dict[int, Array]] = defaultdict(dict)
     for place, column in enumerate(columns):
@@ -50,12 +55,18 @@ def formula_functions(design: FormulaDesign, frame: Any) -> dict[ColumnSource, l
 
 @dataclass(frozen=True, eq=False)
 class LevelTotals:
-    """The distinct values of a source's k functions, if there are at most k + 1; or else no rows."""
+    """The distinct values of a source's k functions, with the total of the rows at each.
+
+    A factor has at most k + 1 distinct values. If there are more, both arrays are empty. Totals of
+    separate rows add up.
+    """
 
     values: Array
-    """Shape (levels, k)."""
+    """The functions' values at each level. Shape (levels, k)."""
     totals: Array
-    """The weight of each level's rows, and then their weighted sum: (levels, 1 + columns)."""
+    """Each level's total weight, and then the weighted sum of its rows.
+    Shape (levels, 1 + columns).
+    """
 
     @classmethod
     def of(cls, functions: list[Array], matrix: Array, weights: Array) -> "LevelTotals":
@@ -64,8 +75,8 @@ class LevelTotals:
 
         most, rows = len(functions) + 1, np.arange(len(weights))
         for looked_at in (slice(FIRST_ROWS), slice(None)):
-            # Equal rows have equal sums, and with these factors unequal ones do not.
-            keys = sum(np.log(2 + k) * values[looked_at] for k, values in enumerate(functions))
+            # No rational combination of cos(1), cos(2), ... is zero, so unequal codes get unequal keys.
+            keys = sum(np.cos(1 + k) * values[looked_at] for k, values in enumerate(functions))
             codes, distinct = pd.factorize(np.asarray(keys))
             if len(distinct) > most:
                 return cls(np.empty((0, most - 1)), np.empty((0, 1 + matrix.shape[1])))
@@ -87,5 +98,5 @@ class LevelTotals:
 
     @property
     def mean_rows(self) -> Array:
-        """The mean of the design's rows in each level: (levels, columns)."""
+        """The mean of the design's rows in each level. Shape (levels, columns)."""
         return self.totals[:, 1:] / self.totals[:, :1]

@@ -1,4 +1,4 @@
-"""How the effects of one term vary: the prior, its coordinates, and the variables that it gives."""
+"""The prior of the covariance of one term's effects, in unconstrained coordinates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,23 +10,34 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
+from bayesmodels.numerics.factors import lkj_beta_shapes
+
+LEAST_START_DENSITY = -20.0
+"""If the log prior of a starting log sd is below this, the search starts at the prior's median."""
+START_SIZE = 0.3
+"""An isotropic covariance starts at this share of its prior's scale, which is set to be wide."""
 
 
 @dataclass(frozen=True, eq=False)
 class EffectCovariance:
-    """The effects of each level are `root` @ a standard normal vector."""
+    """The covariance of a term's effects: each level's are `root` @ a standard normal vector.
+
+    Methods take `coordinates` of shape (points, size).
+    """
 
     name: str
     width: int
+    """The number of effects that each level has."""
     correlated: bool
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
-        """(column, row) of each entry below the diagonal."""
+        """The (column, row) of each entry below the diagonal, in the order that saved draws have."""
         return list(combinations(range(self.width), 2)) if self.correlated else []
 
     @property
     def size(self) -> int:
+        """The number of coordinates."""
         return self.width + len(self.pairs)
 
     @property
@@ -35,33 +46,38 @@ class EffectCovariance:
         raise NotImplementedError
 
     def start(self, sds: Array) -> Array:
-        """Coordinates at which the terms have about these sds."""
+        """Return coordinates at which the effects have about these sds."""
         raise NotImplementedError
 
     def log_prior(self, coordinates: Array) -> Array:
+        """Return the log prior density of the coordinates. Shape (points,)."""
         raise NotImplementedError
 
     def free(self, coordinates: Array) -> dict[str, Array]:
-        """The variables that `root` reads."""
+        """Convert coordinates to the variables that `root` reads."""
         raise NotImplementedError
 
     def entries(self, values: Mapping[str, Any]) -> dict[tuple[int, int], Any]:
-        """A lower triangle by (row, column), from arrays or graphs. `left` times it is the root."""
+        """Return a lower triangle by (row, column), from arrays or graphs. The root is `left` times
+        it.
+        """
         raise NotImplementedError
 
     @property
     def left(self) -> Array:
+        """The constant matrix that multiplies the triangle of `entries`."""
         return np.eye(self.width)
 
     def root(self, draws: Draws) -> Array:
-        """(draws, terms, terms)."""
+        """Return a lower triangular root of each draw's covariance. Shape (draws, width, width)."""
         entries = self.entries(draws)
-        found = np.zeros((len(entries[0, 0]), self.width, self.width))
+        triangle = np.zeros((len(entries[0, 0]), self.width, self.width))
         for (row, column), values in entries.items():
-            found[:, row, column] = values
-        return self.left @ found
+            triangle[:, row, column] = values
+        return self.left @ triangle
 
     def named(self, coordinates: Array) -> dict[str, Array]:
+        """Convert coordinates to all the term's scale variables, with its sds and correlations."""
         draws = self.free(coordinates)
         root = self.root(draws)
         draws[f"sd_{self.name}"] = sds = np.linalg.norm(root, axis=2)
@@ -74,7 +90,11 @@ class EffectCovariance:
 
 @dataclass(frozen=True, eq=False)
 class SeparateCovariance(EffectCovariance):
-    """A prior for the sds, or their values; and LKJ for any correlations, by partial ones."""
+    """Sds that are fixed or have a prior, and an LKJ(eta) prior for any correlations.
+
+    The coordinates are the log sds, and then the log odds of (1 + r) / 2 for each partial
+    correlation r of a C-vine (Lewandowski, Kurowicka and Joe 2009).
+    """
 
     sd: priors.ScalarPrior | Array
     eta: float = 1.0
@@ -89,13 +109,15 @@ class SeparateCovariance(EffectCovariance):
 
     @property
     def shapes(self) -> Array:
-        """(1 + each partial correlation) / 2 is Beta(shape, shape): Lewandowski et al. (2009)."""
-        return np.array([self.eta + (self.width - 2 - column) / 2 for column, _ in self.pairs])
+        """The a for which (1 + partial correlation) / 2 ~ Beta(a, a), in the order of `pairs`."""
+        by_cell = np.zeros((self.width, self.width))
+        by_cell[np.tril_indices(self.width, -1)] = lkj_beta_shapes(self.width, self.eta)
+        return np.array([by_cell[row, column] for column, row in self.pairs])
 
     def start(self, sds: Array) -> Array:
         if not isinstance(self.sd, priors.ScalarPrior):
             return np.empty(0)
-        if not np.all(self.sd.positive_log_density(sds) + np.log(sds) > -20):
+        if not np.all(self.sd.positive_log_density(sds) + np.log(sds) > LEAST_START_DENSITY):
             sds = np.broadcast_to(self.sd.positive_quantile(0.5), sds.shape)
         return np.append(np.log(sds), np.zeros(len(self.pairs)))
 
@@ -115,19 +137,21 @@ class SeparateCovariance(EffectCovariance):
         )
 
     def entries(self, values: Mapping[str, Any]) -> dict[tuple[int, int], Any]:
-        found = {(row, row): values[f"sd_{self.name}"][..., row] for row in range(self.width)}
+        triangle = {(row, row): values[f"sd_{self.name}"][..., row] for row in range(self.width)}
         for place, (column, row) in enumerate(self.pairs):
             share = values[f"partial_{self.name}"][..., place]
-            found[row, column], found[row, row] = _signed_part(found[row, row], share)
-        return found
+            triangle[row, column], triangle[row, row] = _signed_part(triangle[row, row], share)
+        return triangle
 
 
 @dataclass(frozen=True, eq=False)
 class IsotropicCovariance(EffectCovariance):
-    """`priors.Isotropic`: a half-normal size, which Beta shares break into the entries of a triangle.
+    """`priors.Isotropic`: a half-normal size, which Beta shares split into the entries of a
+    triangle.
 
-    In Bartlett's triangle an entry below the diagonal has one degree of freedom, and those on it k,
-    k - 1, ... Each entry takes its share of what is left, and the first pivot the rest.
+    In Bartlett's decomposition of a Wishart matrix of width k, an entry below the diagonal has one
+    degree of freedom, and those on it have k, k - 1, ..., 1. Each entry takes its share of the
+    length that remains, and the first diagonal entry takes the rest.
     """
 
     scale: Array
@@ -142,17 +166,19 @@ class IsotropicCovariance(EffectCovariance):
 
     @property
     def shapes(self) -> Array:
-        """Of the Beta of each pivot but the first, and then of each entry below the diagonal."""
+        """The Beta parameters of each later diagonal entry, then of each pair. Shape (2, size - 1)."""
         freedoms = self.width - np.arange(self.width)
         pivots = np.c_[freedoms[1:], np.cumsum(freedoms)[:-1]]
         others = self.width**2 - 1 - np.arange(len(self.pairs))
         return np.vstack([pivots, np.c_[others, others]]).T / 2
 
     def start(self, sds: Array) -> Array:
-        return np.append(np.log(0.3), np.zeros(self.size - 1))
+        return np.append(np.log(START_SIZE), np.zeros(self.size - 1))
 
     def log_prior(self, coordinates: Array) -> Array:
-        """A share's coordinate is half its log odds, which is near the log of its entry."""
+        """Return the log prior. A share's coordinate is half its log odds, near the log of its
+        entry.
+        """
         log = coordinates[:, 0]
         size = np.log(2) - (np.exp(2 * log) + LOG_2PI) / 2 + log
         return size + _log_beta(2 * coordinates[:, 1:], *self.shapes) + (self.size - 1) * np.log(2)
@@ -162,22 +188,24 @@ class IsotropicCovariance(EffectCovariance):
         return dict(zip(self.hidden, values, strict=True))
 
     def entries(self, values: Mapping[str, Any]) -> dict[tuple[int, int], Any]:
-        (left, shares), found = (values[name] for name in self.hidden), {}
+        remaining, shares = (values[name] for name in self.hidden)
+        triangle = {}
         for place, (column, row) in enumerate(self.pairs, self.width - 1):
-            found[row, column], left = _signed_part(left, shares[..., place])
+            triangle[row, column], remaining = _signed_part(remaining, shares[..., place])
         for row in range(self.width - 1, 0, -1):
             share = shares[..., row - 1]
-            found[row, row], left = left * share**0.5, left * (1 - share) ** 0.5
-        return found | {(0, 0): left}
+            triangle[row, row] = remaining * share**0.5
+            remaining = remaining * (1 - share) ** 0.5
+        return triangle | {(0, 0): remaining}
 
 
 def _signed_part(length: Any, share: Any) -> tuple[Any, Any]:
-    """One entry of a vector of this length, and the length of the rest."""
+    """Split a vector's length into one entry, length * (2 share - 1), and the length of the rest."""
     return length * (2 * share - 1), length * (4 * share * (1 - share)) ** 0.5
 
 
 def _log_beta(odds: Array, first: Array, second: Array) -> Array:
-    """The density of the log odds of Beta variables, summed along the last axis."""
+    """Return the log density of the log odds of Beta variables, summed along the last axis."""
     constant = sum(
         lgamma(a + b) - lgamma(a) - lgamma(b) for a, b in zip(first, second, strict=True)
     )

@@ -1,7 +1,11 @@
-"""Integrating normal effects out of a quadratic log likelihood, for many covariances at once.
+"""Integrate normal effects out of a quadratic log likelihood, for many covariances at once.
 
-A quadratic in x is held as a matrix M: it is -[x, -1]' M [x, -1] / 2. The largest grouping factor
-goes first, level by level; then the other effects, as one dense block. The fixed ones are left.
+A quadratic in x is held as a matrix M, and its value is -[x, -1]' M [x, -1] / 2. The method is a
+blocked Cholesky factorisation, as in Bates et al. (2015). The largest grouping factor goes first,
+level by level. The other terms' effects follow as one dense block, and the fixed effects are left.
+
+Effects are *whitened* when they are standard normal under their prior. In shapes, `terms` is the
+number of effects in each level of the largest factor.
 """
 
 from collections.abc import Sequence
@@ -13,6 +17,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics import stacks
+from bayesmodels.numerics.factors import log_diagonal
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -20,12 +25,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class FactorRows:
-    """The rows of the largest factor. Arrays by level have the term first and the level last."""
+    """The rows of one grouping factor. Arrays by level have the term first and the level last."""
 
     codes: Array
+    """The level of each row. Shape (rows,)."""
     columns: Array
-    """(terms, rows)."""
+    """What each effect multiplies. Shape (terms, rows)."""
     count: int
+    """The number of levels."""
 
     @cached_property
     def _members(self) -> "csr_array":
@@ -35,31 +42,37 @@ class FactorRows:
         return csr_array((np.ones(len(rows)), (self.codes, rows)), (self.count, len(rows)))
 
     def sums(self, values: Array) -> Array:
-        """Over the rows of each level, along the last axis."""
+        """Sum (..., rows) values within each level. Shape (..., levels)."""
         flat = values.reshape(-1, values.shape[-1])
         return np.ascontiguousarray((self._members @ flat.T).T).reshape(
             *values.shape[:-1], self.count
         )
 
     def shift(self, effects: Array) -> Array:
-        """From (terms, points, levels) to (points, rows)."""
+        """Return what (terms, points, levels) effects add to the linear predictor.
+        Shape (points, rows).
+        """
         first, *others = (
-            each[:, self.codes] * z for each, z in zip(effects, self.columns, strict=True)
+            effect[:, self.codes] * column
+            for effect, column in zip(effects, self.columns, strict=True)
         )
         return sum(others, first)
 
     def gram(self, weights: Array) -> Array:
-        """Each level's weighted products of the columns: (terms, terms, ..., levels)."""
+        """Return each level's weighted products of the columns. Shape (terms, terms, ..., levels)."""
         return np.array([[self.sums(a * b * weights) for b in self.columns] for a in self.columns])
 
 
 def scaled_effects(roots: Array, normals: Array) -> Array:
-    """The effects (terms, points, levels) that standard normal ones of that shape stand for."""
+    """Multiply whitened (terms, points, levels) effects by (points, terms, terms) roots."""
     return np.einsum("pab,bpm->apm", roots, normals)
 
 
 def precisions(roots: Array, gram: Array) -> Array:
-    """I + root' gram root, as (terms, terms, points, levels). `gram` may lack the points."""
+    """Return I + root' gram root, the precision of each level's whitened effects.
+
+    The result has shape (terms, terms, points, levels). `gram` may lack the axis of points.
+    """
     width = len(gram)
     gram = gram if gram.ndim == 4 else gram[:, :, None]
     half = [
@@ -79,26 +92,30 @@ def precisions(roots: Array, gram: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class QuadraticBlocks:
-    """The quadratic, in the largest factor's effects, the other effects, and the fixed ones.
+    """A quadratic in the largest factor's effects, the other effects and the fixed ones, by block.
 
     If it differs from point to point, each array has an axis for them after those of the terms.
     """
 
     levels: Array
-    """(terms, terms, levels). Without such a factor, there are no levels."""
+    """The largest factor's diagonal blocks. Shape (terms, terms, levels), with no levels if it is
+    absent.
+    """
     crossed: Array
-    """(terms, others + fixed + 1, levels)."""
+    """Its rows against everything else. Shape (terms, others + fixed + 1, levels)."""
     rest: Array
+    """The square block of everything else, with others + fixed + 1 rows."""
     counts: Sequence[int]
-    """The levels of each of the other terms."""
+    """The number of levels of each of the other terms."""
 
     @property
     def cells(self) -> int:
-        """Held for each point."""
+        """Roughly the numbers that are held for each point."""
         return 2 * self.crossed.size + 3 * self.rest.size
 
     @property
     def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes."""
         size = len(self.rest)
         return (
             self.crossed.size * (5 + size / 10)
@@ -110,14 +127,21 @@ class QuadraticBlocks:
     def eliminated(
         self, largest: Array, others: Sequence[Array], scale: Array
     ) -> "BlockFactorisation":
-        """Given each term's roots, and for each point a factor on the whole quadratic."""
+        """Integrate out all but the fixed effects, at each point.
+
+        `largest` and `others` are the terms' (points, width, width) covariance roots. `scale`
+        multiplies the whole quadratic at each point, as 1 / sigma^2 does.
+        """
         factors = stacks.cholesky(precisions(largest * np.sqrt(scale)[:, None, None], self.levels))
         scaled = (largest * scale[:, None, None]).T[..., None, None]
-        turned = np.array(
-            [sum(each * own for each, own in zip(row, self.crossed, strict=True)) for row in scaled]
+        whitened = np.array(
+            [
+                sum(block * crossed for block, crossed in zip(row, self.crossed, strict=True))
+                for row in scaled
+            ]
         )
-        ties = stacks.forward(factors[:, :, :, None], turned)
-        matrix = scale[:, None, None] * self.rest - sum(each @ each.mT for each in ties)
+        ties = stacks.forward(factors[:, :, :, None], whitened)
+        matrix = scale[:, None, None] * self.rest - sum(block @ block.mT for block in ties)
         size = sum(count * roots.shape[1] for count, roots in zip(self.counts, others, strict=True))
         root, start = np.zeros((len(scale), size, size)), 0
         for count, roots in zip(self.counts, others, strict=True):
@@ -132,63 +156,84 @@ class QuadraticBlocks:
 
 @dataclass(frozen=True, eq=False)
 class BlockFactorisation:
+    """The blocked Cholesky factor at each point, from which effects are drawn back in turn."""
+
     fixed: Array
-    """The quadratic that is left in the fixed effects: (points, fixed + 1, fixed + 1)."""
+    """The quadratic that is left in the fixed effects. Shape (points, fixed + 1, fixed + 1)."""
     factors: Array
+    """The Cholesky factor of each level's precision. Shape (terms, terms, points, levels)."""
     ties: Array
+    """The factor's block between those levels and all else. Shape (terms, points, rest, levels)."""
     root: Array
-    """From standard normal effects of the other terms to theirs."""
+    """The block-diagonal root of the other terms' prior covariance. Shape (points, others, others).
+    """
     factor: Array
+    """The Cholesky factor of their whitened effects' precision. Shape (points, others, others)."""
     links: Array
+    """The factor's block between them and the fixed effects. Shape (points, others, fixed + 1)."""
 
     @property
     def log_det(self) -> Array:
-        """What the integral takes from that quadratic."""
-        return stacks.log_det(self.factors).sum(axis=1) + log_det(self.factor)
+        """The log determinant of the factor, which the integral subtracts from the quadratic."""
+        return stacks.log_det(self.factors).sum(axis=1) + log_diagonal(self.factor)
 
     def others(self, fixed: Array, normals: Array) -> Array:
-        """Given the fixed effects, the other terms' as standard normal ones under their prior."""
+        """Return the other terms' whitened effects, given the fixed effects.
+        Shape (points, others).
+
+        `normals` are standard normal for a draw, or zero for the conditional mean.
+        """
         pulled = normals - (self.links @ _ended(fixed)[..., None])[..., 0]
         return np.linalg.solve(self.factor.mT, pulled[..., None])[..., 0]
 
     def largest(self, fixed: Array, others: Array, normals: Array | float) -> Array:
-        """And given those too, the largest factor's: (terms, points, levels)."""
+        """Return the largest factor's whitened effects, given all others.
+        Shape (terms, points, levels).
+
+        `normals` are standard normal for a draw, or zero for the conditional mean.
+        """
         known = _ended(np.hstack([(self.root @ others[..., None])[..., 0], fixed]))
         return stacks.backward(self.factors, normals - (known[:, None] @ self.ties)[:, :, 0])
 
 
 @dataclass(frozen=True, eq=False)
 class CompletedSquare:
-    """Quadratics, with their squares completed."""
+    """Quadratics at several points, each written as top - |factor' x - centre|^2 / 2."""
 
     factor: Array
     centre: Array
-    """The maximum, times the transposed factor."""
+    """The maximiser, times the transposed factor. Shape (points, size)."""
     top: Array
+    """The maximum. Shape (points,)."""
 
     @classmethod
     def of(cls, matrices: Array) -> "CompletedSquare":
+        """Complete the square of (points, size + 1, size + 1) quadratics."""
         factor = np.linalg.cholesky(matrices[:, :-1, :-1])
         centre = np.linalg.solve(factor, matrices[:, :-1, -1:])[..., 0]
         return cls(factor, centre, (np.sum(centre**2, axis=1) - matrices[:, -1, -1]) / 2)
 
     def place(self, normals: Array | float) -> Array:
+        """Return the x that lie `normals` standard deviations from each maximiser."""
         return np.linalg.solve(self.factor.mT, (self.centre + normals)[..., None])[..., 0]
 
 
 def quadratic(value: float, gradient: Array, curvature: Array, at: Array) -> Array:
-    """The matrix of the quadratic that has this expansion at a point."""
-    pull = gradient + curvature @ at
-    return np.block([[curvature, pull[:, None]], [pull, (gradient + pull) @ at - 2 * value]])
+    """Return the matrix of the quadratic that has this value, gradient and curvature `at` a point."""
+    gradient_at_zero = gradient + curvature @ at
+    return np.block(
+        [
+            [curvature, gradient_at_zero[:, None]],
+            [gradient_at_zero, (gradient + gradient_at_zero) @ at - 2 * value],
+        ]
+    )
 
 
 def quadratic_values(matrices: Array, x: Array) -> Array:
+    """Evaluate each point's quadratic at its own row of `x`. Shape (points,)."""
     return -np.einsum("pa,pab,pb->p", _ended(x), matrices, _ended(x)) / 2
 
 
-def log_det(factor: Array) -> Array:
-    return np.log(np.diagonal(factor, axis1=1, axis2=2)).sum(axis=1)
-
-
 def _ended(x: Array) -> Array:
+    """Append the -1 that a quadratic's matrix expects to each row."""
     return np.pad(x, ((0, 0), (0, 1)), constant_values=-1.0)

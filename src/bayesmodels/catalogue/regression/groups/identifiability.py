@@ -1,4 +1,4 @@
-"""Groupings that cannot be learned from."""
+"""Refuse group terms whose effects the data cannot tell from the rest of the model."""
 
 import numpy as np
 
@@ -13,16 +13,17 @@ from bayesmodels.errors import DataError, listing
 
 def require_informative_groups(data: GroupedRows, family: Response) -> None:
     """Refuse a factor whose effects could not be told from the intercept, or from the noise."""
-    single = data.trials is None or data.trials.max() <= 1
+    has_single_trials = data.trials is None or data.trials.max() <= 1
     has_noise = (
         not family.discrete
         or family.outcome in ("binary", "ordered")
-        or (family.has_trials and single)
+        or (family.has_trials and has_single_trials)
     )
     for design, rows in zip(data.random, data.random_rows, strict=True):
         if rows.codes is None:
             continue
-        name, count = ":".join(design.written.keys), len(design.levels)
+        name = ":".join(design.written.keys)
+        count = len(design.levels)
         if count < 2:
             raise DataError(
                 f"The grouping {name!r} has only one level ({listing(design.levels)}), so its effect "
@@ -33,9 +34,9 @@ def require_informative_groups(data: GroupedRows, family: Response) -> None:
                 f"The grouping {name!r} has a level for each of the {count:,} rows, so its effects "
                 f"cannot be told from the noise. Leave {design.written.text} out, or name a coarser group."
             )
-        firsts = np.unique(rows.codes, return_index=True)[1]
-        _require_variation_within(design, rows.columns, rows.columns[firsts][rows.codes])
-        if not family.discrete and np.array_equal(data.y, data.y[firsts][rows.codes]):
+        first_rows = np.unique(rows.codes, return_index=True)[1]
+        _require_variation_within(design, rows.columns, rows.columns[first_rows][rows.codes])
+        if not family.discrete and np.array_equal(data.y, data.y[first_rows][rows.codes]):
             raise DataError(
                 f"{data.response!r} is constant within each level of {name!r}, so there is no noise to "
                 "learn. It is one measurement of each: keep one row for each, and leave the term out."
@@ -51,12 +52,17 @@ def _require_variation_within(design: RandomDesign, columns: Array, of_first_row
     """
     if columns.shape[1] == 1 or not (design.written.correlated or INTERCEPT in design.terms):
         return
-    overall, within = columns - columns[0], columns - of_first_row
+    overall = columns - columns[0]
+    within = columns - of_first_row
     sizes = np.maximum(np.abs(overall).max(axis=0), 1e-300)
-    ranks = [np.linalg.matrix_rank(each / sizes, rtol=RANK_TOLERANCE) for each in (within, overall)]
+    ranks = [
+        np.linalg.matrix_rank(differences / sizes, rtol=RANK_TOLERANCE)
+        for differences in (within, overall)
+    ]
     if ranks[0] == ranks[1]:
         return
-    name, inputs = ":".join(design.written.keys), design.design.input_names
+    name = ":".join(design.written.keys)
+    inputs = design.design.input_names
     constant = [
         term
         for term, moves, varies in zip(

@@ -1,8 +1,13 @@
-"""What the two ways of integrating the effects out share."""
+"""The base of the solvers that integrate group effects out of a regression's posterior.
+
+`normal` is exact for a linear mixed model, `unequal` adds a formula for its noise, and `general`
+serves every other family. A point's *scales* are its first coordinates: the logs of the family's
+parameters, and then those of each term's covariance.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,13 +23,23 @@ from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched
 
 BLOCK_CELLS = 2**17
+"""Points are evaluated in blocks that hold about this many numbers, to stay in the cache."""
 HOPELESS_NATS = 500.0
+"""A point whose scales have a log prior below minus this is not worth a factorisation."""
 ROUGH = 30.0
 """A search also starts with a smooth's sd this many times larger, as a wavy curve needs."""
+FARTHEST = 300.0
+"""The square of a scale whose log is larger would be near to overflow."""
+MOST_WIDTH = 20
+"""A factor with more effects in each level is too slow to eliminate level by level."""
+MODE_TOLERANCE = 1e-2
+"""A mode only centres a proposal, so its search stops within this many nats."""
+OPTIMUM_TOLERANCE = 1e-8
+"""A point estimate is reported, so its search goes on to the limit of finite differences."""
 
 
-def largest_factor(terms: Sequence[GroupTerm], most_width: int = 20) -> GroupTerm | None:
-    """The grouping factor of the mean that has the most effects."""
+def largest_factor(terms: Sequence[GroupTerm], most_width: int = MOST_WIDTH) -> GroupTerm | None:
+    """Return the grouping factor of the mean that has the most effects, if any is narrow enough."""
     factors = (
         t
         for t in terms
@@ -33,181 +48,198 @@ def largest_factor(terms: Sequence[GroupTerm], most_width: int = 20) -> GroupTer
     return max(factors, key=lambda term: term.size, default=None)
 
 
+def where_factorisable(log_density: Callable[[Array], Array], points: Array) -> Array:
+    """Evaluate a log density, giving -inf at each point where its factorisation fails.
+
+    That happens only far in the tails. One failure spoils a whole batch, so it is found by halving.
+    """
+    try:
+        return log_density(points)
+    except (np.linalg.LinAlgError, RuntimeError):  # SuperLU raises the second
+        if len(points) == 1:
+            return np.array([-np.inf])
+        halves = np.array_split(points, 2)
+        return np.concatenate([where_factorisable(log_density, half) for half in halves])
+
+
 def factor_rows(term: GroupTerm, data: GroupedRows) -> FactorRows:
+    """Return a grouping factor's levels and whitened columns at these rows."""
     rows = data.random_rows[term.place]
     return FactorRows(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
 
 
 @dataclass(frozen=True, eq=False)
 class MarginalPosterior:
-    """A point starts with the scales: the logs of the family's own parameters, then each term's."""
+    """A grouped regression's posterior over points that start with the scales."""
 
     coordinates: RegressionCoordinates
     data: GroupedRows
     terms: Sequence[GroupTerm]
     largest: GroupTerm | None
+    """The factor whose effects are integrated out level by level."""
     plain: Array
-    """The mode without these terms, in `coordinates`."""
+    """The mode of the regression without any group terms, in `coordinates`."""
 
     @cached_property
     def others(self) -> list[GroupTerm]:
+        """The terms other than the largest factor."""
         return [term for term in self.terms if term is not self.largest]
 
     @cached_property
-    def own(self) -> Array:
-        """The places of the family's own parameters in `coordinates`."""
+    def parameter_places(self) -> Array:
+        """The places of the family's positive parameters in `coordinates`."""
         layout = self.coordinates.layout
-        return layout.own_start + np.arange(len(layout.free))
+        return layout.n_coefficients + np.arange(len(layout.free))
 
     @cached_property
     def fixed(self) -> Array:
-        """The places of all else."""
-        return np.delete(np.arange(len(self.plain)), self.own)
+        """The places of the fixed effects in `coordinates`: the coefficients and any cutpoints."""
+        return np.delete(np.arange(len(self.plain)), self.parameter_places)
 
     @cached_property
     def ends(self) -> Array:
-        return np.cumsum([len(self.own), *(term.covariance.size for term in self.terms)])
+        """Where the family's parameters end in a point, and then where each term's scales end."""
+        return np.cumsum(
+            [len(self.parameter_places), *(term.covariance.size for term in self.terms)]
+        )
 
     def scales(self, points: Array) -> dict[str, Array]:
-        """The variables of every term's covariance."""
+        """Convert points to the variables of every term's covariance."""
         parts = zip(self.terms, np.hsplit(points, self.ends)[1:], strict=False)
         return {
-            name: each for term, part in parts for name, each in term.covariance.named(part).items()
+            name: values
+            for term, part in parts
+            for name, values in term.covariance.named(part).items()
         }
 
     def log_prior_of_terms(self, points: Array) -> Array:
+        """Return the log prior of the terms' scales. Shape (points,)."""
         parts = zip(self.terms, np.hsplit(points, self.ends)[1:], strict=False)
         return sum((term.covariance.log_prior(part) for term, part in parts), np.zeros(len(points)))
 
     def roots(self, scales: Draws) -> tuple[Array, list[Array]]:
-        """Of the largest factor, and of the other terms."""
+        """Return the covariance roots of the largest factor (ones, if there is none) and the
+        others.
+        """
         others = [term.root(scales) for term in self.others]
         return self.largest.root(scales) if self.largest else np.ones(
             (len(others[0]), 1, 1)
         ), others
 
     def joined(self, points: Array, fixed: Array) -> Array:
-        """Rows of `coordinates`."""
-        found = np.empty((len(points), len(self.plain)))
-        found[:, self.own], found[:, self.fixed] = points[:, : len(self.own)], fixed
-        return found
+        """Combine the points' family parameters with fixed effects, as points of `coordinates`."""
+        joined = np.empty((len(points), len(self.plain)))
+        joined[:, self.parameter_places] = points[:, : len(self.parameter_places)]
+        joined[:, self.fixed] = fixed
+        return joined
 
     def named(
         self, points: Array, fixed: Array, others: Array, largest: Array | None
     ) -> dict[str, Array]:
-        """Every variable, from effects of the whitened columns. The largest's are as in `FactorRows`."""
-        found = self.coordinates.named(self.joined(points, fixed)) | self.scales(points)
+        """Return every variable, given the effects of the whitened columns.
+
+        `others` has shape (points, effects), and `largest` has shape (terms, points, levels).
+        """
+        draws = self.coordinates.named(self.joined(points, fixed)) | self.scales(points)
         parts = np.hsplit(others, np.cumsum([term.size for term in self.others], dtype=int))
         for term, part in zip(self.others, parts, strict=False):
-            found[term.effect] = part.reshape(len(part), -1, term.width) @ term.whitening.T
+            draws[term.effect] = part.reshape(len(part), -1, term.width) @ term.whitening.T
         if self.largest and largest is not None:
-            found[self.largest.effect] = np.einsum("ab,bpm->pma", self.largest.whitening, largest)
-        return found
+            draws[self.largest.effect] = np.einsum("ab,bpm->pma", self.largest.whitening, largest)
+        return draws
 
     @cached_property
     def starts(self) -> list[Array]:
-        """Of the scales. The last has its smooths rough."""
+        """Starting scales, at which each column adds half a unit. The last has any smooths rough."""
         has_sigma = self.coordinates.layout.free[:1] == ("sigma",)
-        unit = np.exp(self.plain[self.own[0]]) if has_sigma else 1.0
+        unit = np.exp(self.plain[self.parameter_places[0]]) if has_sigma else 1.0
 
-        def start(rough: float) -> Array:
-            parts = [self.plain[self.own]]
+        def start(roughness: float) -> Array:
+            parts = [self.plain[self.parameter_places]]
             for term in self.terms:
-                size = (
-                    unit * (rough if term.design.is_smooth else 1)
-                    if term.design.part == "mean"
-                    else 1.0
-                )
-                parts.append(
-                    term.covariance.start(
-                        size / 2 / column_sizes(self.data.random_rows[term.place], self.data)
-                    )
-                )
+                size = 1.0
+                if term.design.part == "mean":
+                    size = unit * roughness if term.design.is_smooth else unit
+                columns = column_sizes(self.data.random_rows[term.place], self.data)
+                parts.append(term.covariance.start(size / 2 / columns))
             return np.concatenate(parts)
 
-        return [
-            start(rough)
-            for rough in (1.0, ROUGH)[: 1 + any(t.design.is_smooth for t in self.terms)]
-        ]
+        has_smooth = any(term.design.is_smooth for term in self.terms)
+        return [start(1.0), start(ROUGH)] if has_smooth else [start(1.0)]
 
-    # What each way gives
+    # What each solver provides
 
     @property
     def cells(self) -> int:
-        """Held for each point."""
+        """Roughly the numbers that are held for each point."""
         raise NotImplementedError
 
     @property
     def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes."""
         raise NotImplementedError
 
     @property
     def peaks(self) -> list[Peak]:
+        """The modes that matter, the highest first."""
         raise NotImplementedError
 
     def log_density(self, points: Array, goal: Goal) -> Array:
+        """Return the goal's log density for one block of points."""
         raise NotImplementedError
 
     def variables(
         self, points: Array, rng: np.random.Generator | None, goal: Goal
     ) -> dict[str, Array]:
-        """With what is integrated out drawn or, without a generator, at its mode."""
+        """Return every variable for one block. Effects are drawn or, without `rng`, at their mode."""
         raise NotImplementedError
 
     def best(self, goal: Goal) -> Peak:
+        """Return the maximum of the goal, for a point estimate."""
         raise NotImplementedError
 
     def batched(self) -> Batched | str:
+        """Describe the posterior for the importance engine, or say why that cannot be used."""
         if not self.peaks[0].converged:
             return "the search for the posterior's mode did not settle"
         peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
-        logs = [
-            start + np.arange(t.width * bool(t.covariance.size))
-            for start, t in zip(self.ends, self.terms, strict=False)
+        log_sd_places = [
+            start + np.arange(term.width * bool(term.covariance.size))
+            for start, term in zip(self.ends, self.terms, strict=False)
         ]
         whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
-        return squeezed(emulated(whole), np.concatenate(logs))
+        return squeezed(emulated(whole), np.concatenate(log_sd_places))
 
     # In blocks
 
     def values(self, points: Array, goal: Goal = "posterior") -> Array:
-        """Far in the tails a factorisation may fail, and such a point is taken as impossible."""
-
-        def some(points: Array) -> Array:
-            try:
-                return self.log_density(points, goal)
-            except (np.linalg.LinAlgError, RuntimeError):
-                halves = np.array_split(points, 2)
-                return (
-                    np.concatenate(list(map(some, halves)))
-                    if len(points) > 1
-                    else np.array([-np.inf])
-                )
-
-        found = np.full(len(points), -np.inf)
+        """Return the log density at any number of points, with -inf where it cannot be computed."""
+        log_density = partial(where_factorisable, partial(self.log_density, goal=goal))
+        values = np.full(len(points), -np.inf)
         with np.errstate(all="ignore"):
-            likely = np.all(np.abs(points[:, len(self.own) :]) < 300, axis=1)
+            likely = np.all(np.abs(points[:, len(self.parameter_places) :]) < FARTHEST, axis=1)
             likely &= (self.log_prior_of_terms(points) > -HOPELESS_NATS) | (goal == "mle")
             if likely.any():
-                found[likely] = np.concatenate(self._in_blocks(some, points[likely]))
-        return np.where(np.isnan(found), -np.inf, found)
+                values[likely] = np.concatenate(self._in_blocks(log_density, points[likely]))
+        return np.where(np.isnan(values), -np.inf, values)
 
     def draws(
         self, points: Array, rng: np.random.Generator | None, goal: Goal = "posterior"
     ) -> dict[str, Array]:
-        found, done = dict[str, Array](), 0
+        """Return every variable at any number of points, as `variables` does for one block."""
+        draws, done = dict[str, Array](), 0
 
-        def fill(some: Array) -> None:  # in place, as the effects may be most of the memory
+        def fill(block: Array) -> None:  # in place, as the effects may be most of the memory
             nonlocal done
-            for name, values in self.variables(some, rng, goal).items():
-                if name not in found:
-                    found[name] = np.empty((len(points), *values.shape[1:]))
-                found[name][done : done + len(some)] = values
-            done += len(some)
+            for name, values in self.variables(block, rng, goal).items():
+                if name not in draws:
+                    draws[name] = np.empty((len(points), *values.shape[1:]))
+                draws[name][done : done + len(block)] = values
+            done += len(block)
 
         with np.errstate(all="ignore"):
             self._in_blocks(fill, points)
-        return found
+        return draws
 
     def _in_blocks[T](self, work: Callable[[Array], T], points: Array) -> list[T]:
         step = max(1, BLOCK_CELLS // self.cells)

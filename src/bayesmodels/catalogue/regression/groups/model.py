@@ -1,4 +1,4 @@
-"""Group effects and smooths in a PyMC model."""
+"""Add group effects and smooths to a regression's PyMC model."""
 
 from collections.abc import Mapping, Sequence
 
@@ -23,16 +23,18 @@ from bayesmodels.symbolic.transforms import FittedTransform
 
 
 class PartlyCentred(FittedTransform):
-    """Effects in units of about their posterior sd, given their prior's.
+    """A transform that divides effects by about their posterior sd, given their prior's.
 
     A level with much data is then sampled centred, and one with little non-centred, so neither
-    makes a funnel. `information` is the likelihood's curvature: (levels, terms, terms).
+    makes a funnel. `information` is the likelihood's curvature, of shape (levels, terms, terms).
     """
 
-    name, reads_inputs = "scaled", True
+    name = "scaled"
+    reads_inputs = True
 
     def __init__(self, information: Array, correlated: bool) -> None:
-        self.information, self.ndim_supp = information, int(correlated)
+        self.information = information
+        self.ndim_supp = int(correlated)
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         root, sds = self._parts(inputs[-1])
@@ -48,14 +50,18 @@ class PartlyCentred(FittedTransform):
         return terms.sum(axis=-1) if self.ndim_supp else terms
 
     def _parts(self, spread: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-        """The prior's root, from its covariance or sds; and each standard normal's posterior sd."""
+        """Return the prior's root, from its covariance or sds, and each whitened effect's posterior
+        sd.
+        """
         if not self.ndim_supp:
             return spread, (
                 1 + spread**2 * self.tensor(np.einsum("maa->ma", self.information))
             ) ** -0.5
         root = pt.linalg.cholesky(spread[(0,) * (spread.ndim - 2)])
-        known = ((self.tensor(self.information)[..., None] * root).sum(axis=2) * root).sum(axis=1)
-        return root, (1 + known) ** -0.5
+        precisions = ((self.tensor(self.information)[..., None] * root).sum(axis=2) * root).sum(
+            axis=1
+        )
+        return root, (1 + precisions) ** -0.5
 
 
 def shifts(
@@ -64,16 +70,14 @@ def shifts(
     data: GroupedRows,
     scaled: ScaledVariables | None,
 ) -> Mapping[str, TensorVariable]:
-    """Add the terms to the enclosing model, and give what they add to each part."""
-    found: dict[str, TensorVariable] = {}
-    for term, known in zip(terms, information, strict=True):
-        rows, name, dims = (
-            data.random_rows[term.place],
-            term.design.name,
-            term.variables[term.effect],
-        )
+    """Add the terms to the enclosing model, and return what they add to each linear predictor."""
+    by_part: dict[str, TensorVariable] = {}
+    for term, curvature in zip(terms, information, strict=True):
+        rows = data.random_rows[term.place]
+        name = term.design.name
+        dims = term.variables[term.effect]
         transform = {
-            "default_transform": PartlyCentred(known, term.covariance.correlated),
+            "default_transform": PartlyCentred(curvature, term.covariance.correlated),
             "dims": dims,
         }
         spread = _spread(term.covariance, term, scaled)
@@ -88,15 +92,17 @@ def shifts(
             shift = (effects[pm.Data(f"index_{name}", rows.codes, dims="row")] * columns).sum(
                 axis=1
             )
-        found[term.design.part] = found.get(term.design.part, 0.0) + shift
-    return found
+        by_part[term.design.part] = by_part.get(term.design.part, 0.0) + shift
+    return by_part
 
 
 def _spread(
     covariance: EffectCovariance, term: GroupTerm, scaled: ScaledVariables | None
 ) -> TensorVariable:
-    """The sds or, if the effects are correlated, the lower root of their covariance."""
-    sd, by_term, by_pair = f"sd_{covariance.name}", term.dim("term"), term.dim("pair")
+    """Add a term's scale variables. Return its sds, or its covariance's lower root if correlated."""
+    sd = f"sd_{covariance.name}"
+    by_term = term.dim("term")
+    by_pair = term.dim("pair")
     if isinstance(covariance, IsotropicCovariance):
         size, share = covariance.hidden
         values = {
@@ -114,7 +120,8 @@ def _spread(
             return values[sd]
         shapes = as_input(covariance.shapes)
         values |= {name: pm.Beta(name, shapes, shapes, dims=by_pair) for name in covariance.hidden}
-    entries, places = covariance.entries(values), range(term.width)
+    entries = covariance.entries(values)
+    places = range(term.width)
     triangle = pt.stack(
         [pt.stack([entries.get((row, column), 0.0) for column in places]) for row in places]
     )

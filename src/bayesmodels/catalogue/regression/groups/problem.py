@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.regression.default_priors.defaults import Defaults
+from bayesmodels.catalogue.regression.description import describe
 from bayesmodels.catalogue.regression.groups import terms as random_terms
 from bayesmodels.catalogue.regression.groups.general import MOST_OTHERS, GeneralMarginal
 from bayesmodels.catalogue.regression.groups.held_out import IntegratedFactor, in_new_groups
@@ -16,6 +17,7 @@ from bayesmodels.catalogue.regression.groups.information import level_derivative
 from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior, largest_factor
 from bayesmodels.catalogue.regression.groups.normal import NormalMarginal
 from bayesmodels.catalogue.regression.groups.quadrature import NODE_COUNTS
+from bayesmodels.catalogue.regression.groups.shifts import PARTS, group_shifts, new_group_variance
 from bayesmodels.catalogue.regression.groups.terms import GroupTerm
 from bayesmodels.catalogue.regression.groups.unequal import UnequalNoiseMarginal
 from bayesmodels.catalogue.regression.priors import Shrinkage
@@ -28,19 +30,28 @@ from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, MethodError, listing
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import Density, Description, Objective, Optimum, Predictive
+from bayesmodels.problem import Batched, Density, Description, Objective, Optimum, Predictive
 
 if TYPE_CHECKING:
     import pymc as pm
 
 NEW_GROUPS = 1000
-"""How many a point estimate draws for each group that it has not seen."""
+"""A point estimate is repeated this often, so that its predictive covers the spread of new groups.
+"""
 VANISHED = 1e-3
+"""An sd whose optimum is under this share of its value at the posterior mode has gone to zero."""
 NODES = 15
+"""The Gauss-Hermite nodes for a mean over new groups. Each costs one evaluation of the mean."""
+DIFFERENCE_STEP = 0.01
+"""The step of the differences in a linear predictor, in sigmas if it is in the units of y."""
+TERM_VARIABLES = ("sd_", "corr_", "effect_")
+"""The prefixes of a group term's variables that can be given a prior."""
 
 
 @dataclass(frozen=True, eq=False)
 class GroupedRegression(Regression):
+    """A regression whose linear predictors also have normal effects, by group or along a smooth."""
+
     data: GroupedRows
 
     @classmethod
@@ -64,30 +75,32 @@ class GroupedRegression(Regression):
         def unit(part: str) -> float:
             return family.default_priors(data).eta_unit if part == "mean" else 1.0
 
-        own = random_terms.complete_priors(rest, data, unit)
+        term_priors = random_terms.complete_priors(rest, data, unit)
         for name in rest:
-            if name.startswith(("sd_", "corr_", "effect_")):
+            if name.startswith(TERM_VARIABLES):
                 known = [
-                    each
-                    for term in random_terms.group_terms(data, own)
-                    for each in term.variables
-                    if each.startswith(("sd_", "corr_", "effect_"))
+                    variable
+                    for term in random_terms.group_terms(data, term_priors)
+                    for variable in term.variables
+                    if variable.startswith(TERM_VARIABLES)
                 ]
                 raise DataError(
                     f"The prior names {name!r}, not a variable here. The terms have {listing(known, 9)}."
                 )
         stated = rest if isinstance(prior, Mapping) else prior
-        found = super().checked(data, family, stated, hyper, defaults=defaults, centers=centers)
-        return replace(found, prior=dict(found.prior) | own)
+        problem = super().checked(data, family, stated, hyper, defaults=defaults, centers=centers)
+        return replace(problem, prior=dict(problem.prior) | term_priors)
 
     # What it is made of
 
     @cached_property
     def random(self) -> list[GroupTerm]:
+        """The group terms and smooths, with their priors."""
         return random_terms.group_terms(self.data, self.prior)
 
     @property
     def merged(self) -> GroupedRows:
+        """The rows as they are, since equal rows may be in different groups."""
         return self.data
 
     @cached_property
@@ -97,57 +110,44 @@ class GroupedRegression(Regression):
             return reason
         shared = self.coordinates, self.data, self.random
         plain = self.surface.peaks[0].point
-        if self._is_normal and self._parts == {"mean"}:
+        if _integrates_exactly(self):
             return NormalMarginal(*shared, largest_factor(self.random), plain)
-        found = GeneralMarginal(*shared, self._integrated, plain)
-        if sum(term.size for term in found.others) > MOST_OTHERS:
+        general = GeneralMarginal(*shared, self._integrated, plain)
+        if sum(term.size for term in general.others) > MOST_OTHERS:
             return f"it has over {MOST_OTHERS} effects outside its largest factor"
         try:
-            found = found.fitted()
+            general = general.fitted()
         except np.linalg.LinAlgError:
             return "the search for the posterior's mode broke down"
-        if self._is_normal and any(t.design.part == "mean" for t in found.others):
-            return UnequalNoiseMarginal(*shared, found.largest, plain, found)
-        return found
-
-    @property
-    def _is_normal(self) -> bool:
-        """Whether the response is, with a sigma to learn, and the prior of `coef` too."""
-        prior = self.structure.coef
-        fixed = isinstance(prior, Shrinkage) and prior.spread.fixed_sd
-        return bool(
-            self.response is NORMAL
-            and self.structure.free
-            and (fixed or isinstance(prior, priors.Normal | priors.Flat))
-        )
-
-    @property
-    def _parts(self) -> set[str]:
-        return {each.part for each in self.predictors} | {term.design.part for term in self.random}
+        if _is_normal(self) and any(t.design.part == "mean" for t in general.others):
+            return UnequalNoiseMarginal(*shared, general.largest, plain, general)
+        return general
 
     @cached_property
     def _integrated(self) -> GroupTerm | None:
-        return largest_factor(self.random, 20 if self.response is NORMAL else max(NODE_COUNTS))
+        """The grouping factor whose effects are integrated out level by level, if there is one."""
+        if self.response is NORMAL:
+            return largest_factor(self.random)
+        return largest_factor(self.random, max(NODE_COUNTS))
 
     # The contract
 
     @cached_property
     def description(self) -> Description:
-        plain, terms = Regression.description.func(self), self.random  # type: ignore[attr-defined]
+        plain, terms = describe(self), self.random
         variables = {name: dims for term in terms for name, dims in term.variables.items()}
+        coords = {dim: labels for term in terms for dim, labels in term.coords.items()}
         written = " and ".join(term.design.written.text for term in terms)
-        known = [term.design.name for term in terms if not term.design.is_smooth]
+        factors = [term.design.name for term in terms if not term.design.is_smooth]
+        scored = f"It scores a new row of a known group of {listing(factors)}."
         return replace(
             plain,
             equation=f"{plain.equation}, plus normal effects for {written}",
             variables={**plain.variables, **variables},
-            coords={
-                **plain.coords,
-                **{dim: each for term in terms for dim, each in term.coords.items()},
-            },
+            coords={**plain.coords, **coords},
             n_parameters=plain.n_parameters + sum(term.covariance.size for term in terms),
             latent=tuple(name for name in variables if not name.startswith(("sd_", "corr_"))),
-            predicted=f"It scores a new row of a known group of {listing(known)}." * bool(known),
+            predicted=scored if factors else "",
         )
 
     def build(self) -> "pm.Model":
@@ -155,64 +155,54 @@ class GroupedRegression(Regression):
         from bayesmodels.catalogue.regression.groups.model import shifts
         from bayesmodels.symbolic.transforms import Whitening
 
-        start = self._start
+        start = _central_point(self)
         frames = {
-            name: Whitening(start[name], *each)
-            for name, each in optima.transforms(self.surface).items()
+            name: Whitening(start[name], *transform)
+            for name, transform in optima.transforms(self.surface).items()
         }
         information = [self.derivatives(term, start)[1] for term in self.random]
         return model.build(self, frames, start, shifts=partial(shifts, self.random, information))
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """Given the effects of known groups. Those of new ones are integrated out."""
+        """Condition on the effects of known groups, and integrate out those of new ones."""
         if self.data.weights is not None:
             distinct, kinds = np.unique(self.data.cases[rows], return_inverse=True)
-            return self._log_densities(draws, self.data.take(distinct))[:, kinds]
-        return self._log_densities(draws, self.data.take(rows))
-
-    def _log_densities(self, draws: Draws, some: GroupedRows) -> Array:
-        eta, own = self._known_arguments(draws, some)
-        variance = np.zeros((count_draws(draws), len(some.y)))
-        for term in (each for each in self.random if each.design.part == "mean"):
-            if len(new := term.unseen(some)):
-                variance[:, new] += np.sum(term.loadings(draws, some, new) ** 2, axis=2)
-        if variance.any():
-            return in_new_groups(self.response, some.y, eta, own, np.sqrt(variance))
-        return self.response.log_density(some.y, eta, own)
+            return _log_densities(self, draws, self.data.take(distinct))[:, kinds]
+        return _log_densities(self, draws, self.data.take(rows))
 
     def left_out_log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """A row may be all that informs its group's effects, so the largest factor's are integrated out."""
+        """Integrate out the largest factor's effects, since one row may be all that informs them."""
         if self._integrated is None:
             return self.log_likelihood(draws, rows)
-        return self._factor.left_out(draws, self.data, self.data.cases[rows])
+        return _integrated_factor(self).left_out(draws, self.data, self.data.cases[rows])
 
     @cached_property
     def repeats(self) -> tuple[Array, Array]:
-        """In the order of the largest factor, so that a block of rows has few of its levels."""
+        """The rows in the order of the largest factor, so that a block of them has few of its
+        levels.
+        """
         term, data = self._integrated, self.data
         codes = data.random_rows[term.place].codes if term else np.zeros(len(data.y))
         order = np.argsort(np.asarray(codes), kind="stable")
         return np.searchsorted(data.cases, order), np.argsort(order)[data.cases]
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        """With every effect integrated out."""
+        """Return the log likelihood of all the rows, with every effect integrated out."""
         if isinstance(marginal := self.marginal, NormalMarginal):
             parts = blocks(count_draws(draws), marginal.cells)
             return np.concatenate([marginal.log_likelihood(take(draws, part)) for part in parts])
-        self._require_likelihood()
-        return self._factor.log_likelihood(draws, self.data)
+        _require_likelihood(self)
+        return _integrated_factor(self).log_likelihood(draws, self.data)
 
     def hiding(self, rows: Array) -> Self:
-        """For a fit to these rows, the groups that have none of them are new."""
-        seen, found = self.data.cases[rows], []
-        for term, own in zip(self.random, self.data.random_rows, strict=True):
-            known = own.codes is None or np.isin(own.codes, own.codes[seen])
-            found.append(
-                own
-                if own.codes is None
-                else replace(own, codes=own.codes + term.count * ~np.asarray(known))
-            )
-        return self.with_data(replace(self.data, random_rows=tuple(found)))
+        """Mark as new the groups that have none of these rows, for scoring a fit to them."""
+        fitted, recoded = self.data.cases[rows], []
+        for term, term_rows in zip(self.random, self.data.random_rows, strict=True):
+            if (codes := term_rows.codes) is not None:
+                is_new = ~np.isin(codes, codes[fitted])
+                term_rows = replace(term_rows, codes=codes + term.count * is_new)
+            recoded.append(term_rows)
+        return self.with_data(replace(self.data, random_rows=tuple(recoded)))
 
     def predictive(
         self,
@@ -223,39 +213,40 @@ class GroupedRegression(Regression):
         trials: Any = None,
     ) -> Predictive:
         rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
-        found = super().predictive(self.draws_for(draws, rows), new, offset, exposure, trials)
+        predictive = super().predictive(self.draws_for(draws, rows), new, offset, exposure, trials)
         assert isinstance(rows, GroupedRows)
         return replace(
-            found, note=f"{found.note} {random_terms.prediction_note(self.random, rows)}".strip()
+            predictive,
+            note=f"{predictive.note} {random_terms.prediction_note(self.random, rows)}".strip(),
         )
 
     @property
     def density(self) -> Density:
-        def batched() -> Any:
+        def batched() -> Batched | str:
             return self.marginal if isinstance(self.marginal, str) else self.marginal.batched()
 
         cost = len(self.data.y) * (
             self.response.row_cost
-            + sum(3 * each.columns.shape[1] for each in self.data.random_rows)
+            + sum(3 * rows.columns.shape[1] for rows in self.data.random_rows)
         )
         return Density(starts=self.starts, cost=lambda: cost, batched=batched)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return [self._start]
+        return [_central_point(self)]
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
-        """Of the likelihood with the effects integrated out, which are then at their own mode."""
+        """Maximise with the effects integrated out, and then put those at their conditional mode."""
         if objective == "mle":
-            self._require_likelihood()
+            _require_likelihood(self)
         if isinstance(marginal := self.marginal, str):
             return None
         best = marginal.best(objective)
         point = {
-            name: each[0]
-            for name, each in marginal.draws(best.point[None], None, objective).items()
+            name: values[0]
+            for name, values in marginal.draws(best.point[None], None, objective).items()
         }
         typical = marginal.scales(marginal.peaks[0].point[None])
-        edge = [
+        vanished = [
             f"sd_{term.design.name}"
             for term in self.random
             if np.any(
@@ -268,66 +259,54 @@ class GroupedRegression(Regression):
                 point, (f"The likelihood has no maximum, as {self.separation}. Use method='auto'.",)
             )
         doubt = (
-            f"The optimum of {listing(edge or ['the scales'])} lies on a boundary, where an sd is zero or a "
-            "correlation is one, so one point is a poor summary. Use method='auto' for the whole posterior."
+            f"The optimum of {listing(vanished or ['the scales'])} lies on a boundary, where an sd is "
+            "zero or a correlation is one, so one point is a poor summary. Use method='auto' for the "
+            "whole posterior."
         )
-        return Optimum(point, (doubt,) if edge or not best.converged else ())
+        return Optimum(point, (doubt,) if vanished or not best.converged else ())
 
     def widened(self, factor: float) -> Self:
         wider = super().widened(factor)
-        own = {
-            name: each.widened(factor)
-            for name, each in self.prior.items()
+        term_priors = {
+            name: prior.widened(factor)
+            for name, prior in self.prior.items()
             if name.startswith(("sd_", "effect_"))
         }
-        return replace(wider, prior=wider.prior | own)
+        return replace(wider, prior=wider.prior | term_priors)
 
     # Any rows
 
     def draws_for(self, draws: Draws, rows: RegressionData) -> Draws:
-        """A single point is repeated if it must stand for the spread of groups that it has not seen."""
+        """Repeat a point estimate if it must represent the spread of groups that it has not seen."""
         assert isinstance(rows, GroupedRows)
         if count_draws(draws) > 1 or not any(len(term.unseen(rows)) for term in self.random):
             return draws
         return {
-            name: np.broadcast_to(each, (NEW_GROUPS, *each.shape[1:]))
-            for name, each in draws.items()
+            name: np.broadcast_to(values, (NEW_GROUPS, *values.shape[1:]))
+            for name, values in draws.items()
         }
 
     def population(self, held: Collection[str], linear: bool) -> list[tuple[float, Regression]]:
-        """Groups are averaged over their distribution, by quadrature, unless their columns are `held`."""
+        """Average over each factor's distribution by quadrature, unless its columns are `held`."""
         averaged = tuple(term.place for term in self.random if term.is_averaged(held))
-        return self._quadrature(averaged, 1 if linear or not averaged else NODES)
+        return _at_nodes(self, averaged, 1 if linear or not averaged else NODES)
 
     def over_new_groups(self, rows: RegressionData) -> list[tuple[float, Regression]]:
         assert isinstance(rows, GroupedRows)
         if any(len(term.unseen(rows)) for term in self.random if term.design.part == "mean"):
-            return self._quadrature((), NODES)
+            return _at_nodes(self, (), NODES)
         return [(1.0, self)]
-
-    def _quadrature(self, averaged: tuple[int, ...], count: int) -> list[tuple[float, Regression]]:
-        """A model at each Gauss-Hermite node, with its weight."""
-        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-        shared = field_values(self)
-        return [
-            (w / weights.sum(), _AtQuantile(**shared, averaged=averaged, z=z))
-            for z, w in zip(nodes, weights, strict=True)
-        ]
 
     def smaller(self, term: str) -> tuple[RegressionData, Any]:
         data, stated = super().smaller(term)
-        kept = {
-            each.design.name
-            for each in self.random
-            if isinstance(data, GroupedRows) and each.design in data.random
-        }
-        for each in self.random:
-            if each.design.name not in kept:
-                own = {name: stated.pop(name) for name in each.variables if name in stated}
-                smaller = next(
-                    (d for d in getattr(data, "random", ()) if d.name == each.design.name), None
-                )
-                stated |= random_terms.restricted_priors(own, each, smaller) if smaller else {}
+        designs = data.random if isinstance(data, GroupedRows) else ()
+        remaining = {design.name: design for design in designs}
+        for group in self.random:
+            if group.design in designs:
+                continue
+            dropped = {name: stated.pop(name) for name in group.variables if name in stated}
+            if narrower := remaining.get(group.design.name):  # it has lost only some columns
+                stated |= random_terms.restricted_priors(dropped, group, narrower)
         return data, stated
 
     def without(self, term: str) -> Regression:  # type: ignore[override]
@@ -340,84 +319,31 @@ class GroupedRegression(Regression):
         self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         assert isinstance(rows, GroupedRows)
-        return super()._arguments(
-            draws, rows, self._shifts(draws, rows, self.random, ("mean", "noise", "zeros"))
-        )
-
-    def _known_arguments(
-        self, draws: Draws, rows: GroupedRows, but: GroupTerm | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        """Without what new groups add to the mean, and without one term."""
-        terms = [term for term in self.random if term is not but]
-        return super()._arguments(draws, rows, self._shifts(draws, rows, terms, ("noise", "zeros")))
-
-    def _shifts(
-        self, draws: Draws, rows: GroupedRows, terms: Sequence[GroupTerm], drawn: Sequence[str]
-    ) -> dict[str, Array]:
-        """By part. New groups are `drawn` in some."""
-        found: dict[str, Array] = {}
-        for term in terms:
-            shift, part = term.shift(draws, rows), term.design.part
-            if part in drawn and len(new := term.unseen(rows)):
-                shift[:, new] = term.new_shift(draws, rows, new)
-            found[part] = shift + found[part] if part in found else shift
-        return found
-
-    @cached_property
-    def _factor(self) -> IntegratedFactor:
-        term = self._integrated
-        assert term
-        nodes = 1 if self.response is NORMAL else NODE_COUNTS[term.width][2]
-        nodes = (
-            self.marginal.finer
-            if isinstance(self.marginal, GeneralMarginal) and self.response is not NORMAL
-            else nodes
-        )
-        return IntegratedFactor(
-            term, self.response, partial(self._known_arguments, but=term), nodes
-        )
-
-    def _require_likelihood(self) -> None:
-        exact = self._is_normal and self._parts == {"mean"}
-        if not (exact or self.random == [self._integrated]) or isinstance(self.marginal, str):
-            raise MethodError(
-                "The maximum likelihood integrates every effect out, which needs a plain normal response "
-                "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
-            )
+        return super()._arguments(draws, rows, group_shifts(self.random, draws, rows, PARTS))
 
     def derivatives(self, term: GroupTerm, point: Point) -> tuple[Array, Array]:
-        """The likelihood's slope and curvature in each level's effects."""
-        data, draws, part = self.data, as_draws(point), term.design.part
-        shifts = self._shifts(draws, data, self.random, ())
+        """Return the log likelihood's slope and curvature in each level's effects, at one point.
+
+        Their shapes are (levels, terms) and (levels, terms, terms).
+        """
+        data = self.data
+        draws = as_draws(point)
+        part = term.design.part
+        shifts = group_shifts(self.random, draws, data, ())
 
         def moved(step: float) -> Array:
-            own = Regression._arguments(self, draws, data, shifts | {part: shifts[part] + step})
-            return self.response.log_density(data.y, *own)[0] * data.frequencies
+            shifted = shifts | {part: shifts[part] + step}
+            eta, params = Regression._arguments(self, draws, data, shifted)
+            return self.response.log_density(data.y, eta, params)[0] * data.frequencies
 
-        in_units = part == "mean" and self.response.link_name == "identity"
-        return level_derivatives(
-            term, data, moved, 0.01 * (float(point["sigma"]) if in_units else 1)
-        )
-
-    @cached_property
-    def _start(self) -> dict[str, Array]:
-        """A central value of every variable."""
-        if not isinstance(marginal := self.marginal, str):
-            return {
-                name: each[0]
-                for name, each in marginal.draws(marginal.peaks[0].point[None], None).items()
-            }
-        rough = MarginalPosterior(
-            self.coordinates, self.data, self.random, None, self.surface.peaks[0].point
-        )
-        scales = {name: each[0] for name, each in rough.scales(rough.starts[0][None]).items()}
-        effects = {term.effect: np.zeros((term.count, term.width)) for term in self.random}
-        return optima.starts(self.surface)[0] | scales | effects
+        in_units_of_y = part == "mean" and self.response.link_name == "identity"
+        unit = float(point["sigma"]) if in_units_of_y else 1.0
+        return level_derivatives(term, data, moved, DIFFERENCE_STEP * unit)
 
 
 @dataclass(frozen=True, eq=False)
 class _AtQuantile(GroupedRegression):
-    """With what unknown groups add to each row's mean fixed at `z` of its standard deviations.
+    """The model in which unknown groups add exactly `z` of their sd to each row's predictor.
 
     Those are all the groups of the `averaged` terms, and the new groups of the others.
     """
@@ -430,11 +356,91 @@ class _AtQuantile(GroupedRegression):
     ) -> tuple[Any, dict[str, Any]]:
         assert isinstance(rows, GroupedRows)
         known = [term for term in self.random if term.place not in self.averaged]
-        shifts = self._shifts(draws, rows, known, ("noise", "zeros"))
-        variance = np.zeros((count_draws(draws), len(rows.y)))
-        for term in (term for term in self.random if term.design.part == "mean" and self.z):
-            unknown = term.unseen(rows) if term in known else np.arange(len(rows.y))
-            if len(unknown):
-                variance[:, unknown] += np.sum(term.loadings(draws, rows, unknown) ** 2, axis=2)
+        shifts = group_shifts(known, draws, rows, ("noise", "zeros"))
+        variance = new_group_variance(self.random if self.z else (), draws, rows, self.averaged)
         shifts["mean"] = shifts.get("mean", 0.0) + self.z * np.sqrt(variance)
         return Regression._arguments(self, draws, rows, shifts)
+
+
+def _at_nodes(
+    problem: GroupedRegression, averaged: tuple[int, ...], count: int
+) -> list[tuple[float, Regression]]:
+    """Return the model at each of `count` Gauss-Hermite nodes, with its weight."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    shared = field_values(problem)
+    return [
+        (weight / weights.sum(), _AtQuantile(**shared, averaged=averaged, z=z))
+        for z, weight in zip(nodes, weights, strict=True)
+    ]
+
+
+def _is_normal(problem: GroupedRegression) -> bool:
+    """Tell whether the response is normal with a learned sigma, and `coef` is normal or flat."""
+    prior = problem.structure.coef
+    has_fixed_spread = isinstance(prior, Shrinkage) and prior.spread.fixed_sd
+    return bool(
+        problem.response is NORMAL
+        and problem.structure.free
+        and (has_fixed_spread or isinstance(prior, priors.Normal | priors.Flat))
+    )
+
+
+def _integrates_exactly(problem: GroupedRegression) -> bool:
+    """Tell whether the model is normal with one sigma, so that every effect integrates out."""
+    parts = {predictor.part for predictor in problem.predictors}
+    parts |= {term.design.part for term in problem.random}
+    return _is_normal(problem) and parts == {"mean"}
+
+
+def _require_likelihood(problem: GroupedRegression) -> None:
+    """Raise an error unless every effect can be integrated out of the likelihood."""
+    is_possible = _integrates_exactly(problem) or problem.random == [problem._integrated]
+    if not is_possible or isinstance(problem.marginal, str):
+        raise MethodError(
+            "The maximum likelihood integrates every effect out, which needs a plain normal response "
+            "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
+        )
+
+
+def _known_arguments(
+    problem: GroupedRegression, draws: Draws, rows: GroupedRows, without: GroupTerm | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """Return `eta` and `params`, leaving out what new groups add to the mean, and one term."""
+    terms = [term for term in problem.random if term is not without]
+    shifts = group_shifts(terms, draws, rows, ("noise", "zeros"))
+    return Regression._arguments(problem, draws, rows, shifts)
+
+
+def _log_densities(problem: GroupedRegression, draws: Draws, rows: GroupedRows) -> Array:
+    """Return each row's log density, with new groups integrated out. Shape (draws, rows)."""
+    eta, params = _known_arguments(problem, draws, rows)
+    variance = new_group_variance(problem.random, draws, rows)
+    if variance.any():
+        return in_new_groups(problem.response, rows.y, eta, params, np.sqrt(variance))
+    return problem.response.log_density(rows.y, eta, params)
+
+
+def _integrated_factor(problem: GroupedRegression) -> IntegratedFactor:
+    """Return the largest factor, with enough quadrature nodes for scores."""
+    term = problem._integrated
+    assert term
+    if problem.response is NORMAL:
+        nodes = 1
+    elif isinstance(problem.marginal, GeneralMarginal):
+        nodes = problem.marginal.finer
+    else:  # no solver has tested the quadrature, so take a middling number
+        nodes = NODE_COUNTS[term.width][2]
+    arguments = partial(_known_arguments, problem, without=term)
+    return IntegratedFactor(term, problem.response, arguments, nodes)
+
+
+def _central_point(problem: GroupedRegression) -> dict[str, Array]:
+    """Return a central value of every variable, from the mode if a solver has found it."""
+    if not isinstance(marginal := problem.marginal, str):
+        draws = marginal.draws(marginal.peaks[0].point[None], None)
+        return {name: values[0] for name, values in draws.items()}
+    plain = problem.surface.peaks[0].point
+    rough = MarginalPosterior(problem.coordinates, problem.data, problem.random, None, plain)
+    scales = {name: values[0] for name, values in rough.scales(rough.starts[0][None]).items()}
+    effects = {term.effect: np.zeros((term.count, term.width)) for term in problem.random}
+    return optima.starts(problem.surface)[0] | scales | effects

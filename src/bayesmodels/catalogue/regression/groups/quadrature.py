@@ -1,4 +1,8 @@
-"""Given all else, the effects of one factor's levels are independent: each is integrated on its own."""
+"""Integrate out, or draw, the effects of one factor's levels, which are independent given all else.
+
+The integral is by adaptive Gauss-Hermite quadrature (Liu and Pierce 1994): the nodes are centred at
+each level's mode, and scaled by its curvature there.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,23 +25,38 @@ from bayesmodels.errors import Refusal
 from bayesmodels.numerics import stacks
 
 NODE_COUNTS = {1: (5, 9, 15, 25, 41, 61), 2: (3, 5, 9, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5, 7)}
-"""By the number of terms: the nodes to try along each."""
-MOST_STEPS, SETTLED, REACH = 40, 0.03, 2.0
+"""By the number of effects in a level, the numbers of nodes to try along each of them."""
+MOST_STEPS = 40
+"""Newton's method needs a few steps. This many leave room for halving at a one-sided level."""
+SETTLED = 0.03
+"""A mode is found once Newton's step is under this many sds, since that step is still taken."""
+REACH = 2.0
+"""The longest step on a link's scale, beyond which the quadratic is no guide and exp may overflow.
+"""
 FREEDOM = 10.0
-"""Of the Student's t at a level's mode, from which most of its proposals come."""
+"""The degrees of freedom of the Student's t at a level's mode, which makes most proposals."""
 PROPOSAL_SHARES = (0.75, 0.15, 0.1)
-"""Of that t, of the prior moved to the mode, and of the prior. The last two bound the weights."""
+"""The shares of that t, the prior moved to the mode, and the prior. The last two bound the weights.
+"""
 FEWEST_JUMPS = 5
 """After these, a level whose effects are near to normal is within 0.001 of its distribution."""
 MOST_JUMPS = 200
 """Beyond these, sampling the effects with all else is the better way."""
 MOST_DISTANCE = 0.003
 """In total variation, between the draws and their distribution: below what 4,000 draws can show."""
+STEP = 1e-3
+"""The step of the differences in eta. It balances their truncation error against rounding."""
+ROUNDING_NATS = 1e-9
+"""A step that loses less than this has not gone downhill, but for rounding."""
 
 
 @cache
 def nodes(count: int, width: int) -> tuple[Array, Array]:
-    """Of Gauss and Hermite, with the logs of their weights over the standard normal's kernel."""
+    """Return a product grid of Gauss-Hermite nodes, of shape (count^width, width), and log weights.
+
+    The weights are divided by the standard normal's kernel, so that they apply to a whole
+    integrand.
+    """
     x, weights = np.polynomial.hermite_e.hermegauss(count)
     logs = np.log(weights / weights.sum()) + x**2 / 2
     places = np.array(list(product(range(count), repeat=width)))
@@ -46,20 +65,28 @@ def nodes(count: int, width: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class LevelPosteriors:
-    """Effects are (terms, points, levels), and standard normal under their prior."""
+    """The posterior of each level's effects, at several points of all the other variables.
+
+    Effects have shape (terms, points, levels), and are standard normal under their prior.
+    """
 
     groups: FactorRows
     outcomes: WeightedOutcomes
     eta: Array
-    """Without the factor: (points, rows)."""
-    own: Mapping[str, Any]
+    """The linear predictor without this factor. Shape (points, rows)."""
+    params: Mapping[str, Any]
     roots: Array
+    """A root of the effects' prior covariance. Shape (points, terms, terms)."""
     start: Array | None = None
 
-    def kernels(self, effects: Array, step: Any = 0.0) -> Array:
-        return self._at(self.eta + self.groups.shift(scaled_effects(self.roots, effects)) + step)
+    def kernels(self, effects: Array) -> Array:
+        """Return the part of each row's log density that depends on eta. Shape (points, rows)."""
+        return self._at(self.eta + self.groups.shift(scaled_effects(self.roots, effects)))
 
     def log_joint(self, effects: Array, kernels: Array | None = None) -> Array:
+        """Return each level's log likelihood plus log prior, without constants.
+        Shape (points, levels).
+        """
         kernels = self.kernels(effects) if kernels is None else kernels
         total = self.groups.sums(kernels * self.outcomes.weights) - np.sum(effects**2, axis=0) / 2
         return np.where(np.isnan(total), -np.inf, total)
@@ -68,40 +95,48 @@ class LevelPosteriors:
     def constants(self) -> Array:
         """What `kernels` leave out of each row's log density."""
         outcomes = self.outcomes
-        found = outcomes.family.log_constant(outcomes.y, self.own, NUMPY)
-        return np.broadcast_to(found, self.eta.shape)
+        constants = outcomes.family.log_constant(outcomes.y, self.params, NUMPY)
+        return np.broadcast_to(constants, self.eta.shape)
 
     @cached_property
     def peak(self) -> tuple[Array, Array, Array]:
-        """Each level's mode and the factor of its curvature, by Newton's method; and each row's bend."""
-        groups, weights, family = self.groups, self.outcomes.weights, self.outcomes.family
+        """Each level's mode, the Cholesky factor of its curvature, and each row's curvature in eta.
+
+        They are found by Newton's method, which halves any step that goes downhill.
+        """
+        groups = self.groups
+        weights = self.outcomes.weights
+        family = self.outcomes.family
         shape = len(groups.columns), len(self.roots), groups.count
         best = trial = np.zeros(shape) if self.start is None else self.start
         top, step = np.full(shape[1:], -np.inf), np.zeros(shape)
-        unit = self.own["sigma"] if family.link_name == "identity" else 1.0
+        unit = self.params["sigma"] if family.link_name == "identity" else 1.0
         for _ in range(MOST_STEPS):
             eta = self.eta + groups.shift(scaled_effects(self.roots, trial))
-            middle, up, down = (self._at(eta + move * unit) for move in (0.0, 1e-3, -1e-3))
-            bends = np.maximum(2 * middle - up - down, 0) / (1e-3 * unit) ** 2
-            slopes = groups.sums(groups.columns[:, None] * ((up - down) / (2e-3 * unit) * weights))
-            factors = stacks.cholesky(precisions(self.roots, groups.gram(bends * weights)))
-            pull = stacks.forward(factors, scaled_effects(self.roots.mT, slopes) - trial)
-            newton = stacks.backward(factors, pull)
-            if family.name == "normal" or not np.any(np.abs(pull) > SETTLED):
-                return trial + newton, factors, bends
+            middle, up, down = (self._at(eta + move * unit) for move in (0.0, STEP, -STEP))
+            curvatures = np.maximum(2 * middle - up - down, 0) / (STEP * unit) ** 2
+            slopes = groups.sums(
+                groups.columns[:, None] * ((up - down) / (2 * STEP * unit) * weights)
+            )
+            factors = stacks.cholesky(precisions(self.roots, groups.gram(curvatures * weights)))
+            step_in_sds = stacks.forward(factors, scaled_effects(self.roots.mT, slopes) - trial)
+            newton = stacks.backward(factors, step_in_sds)
+            if family.name == "normal" or not np.any(np.abs(step_in_sds) > SETTLED):
+                return trial + newton, factors, curvatures
             if family.link_name != "identity":  # a step that may overflow is cut short
                 newton /= np.maximum(
                     np.linalg.norm(scaled_effects(self.roots, newton), axis=0) / REACH, 1
                 )
             value = self.log_joint(trial, middle)
-            rose = value >= top - 1e-9
-            best, top = np.where(rose, trial, best), np.where(rose, value, top)
+            rose = value >= top - ROUNDING_NATS
+            best = np.where(rose, trial, best)
+            top = np.where(rose, value, top)
             step = np.where(rose, newton, step / 2)
             trial = best + step
-        return best, factors, bends
+        return best, factors, curvatures
 
     def log_integrals(self, count: int) -> Array:
-        """The log likelihood of each level's rows: (points, levels)."""
+        """Return each level's marginal log likelihood, by `count` nodes. Shape (points, levels)."""
         mode, factors, _ = self.peak
         terms = [
             self.log_joint(self._node(x)) + weight
@@ -112,13 +147,21 @@ class LevelPosteriors:
 
     @cached_property
     def leverages(self) -> Array:
-        """For one case of each row, its share of what is known of its own linear predictor."""
-        (_, factors, bends), groups = self.peak, self.groups
+        """For one case of each row, its share of the information on its own eta.
+        Shape (points, rows).
+        """
+        (_, factors, curvatures), groups = self.peak, self.groups
         loadings = np.einsum("pab,ar->bpr", self.roots, groups.columns)
-        return bends * np.sum(stacks.forward(factors[..., groups.codes], loadings) ** 2, axis=0)
+        return curvatures * np.sum(
+            stacks.forward(factors[..., groups.codes], loadings) ** 2, axis=0
+        )
 
     def left_out(self, count: int) -> Array:
-        """log p(case | the others of its level). But for a normal, only where leverages are small."""
+        """Return log p(case | the other cases of its level). Shape (points, rows).
+
+        It is exact for a normal. Otherwise it reuses the whole level's nodes, so it needs small
+        leverages.
+        """
         mode, codes = self.peak[0], self.groups.codes
         if self.outcomes.family.name == "normal":
             free = np.maximum(1 - self.leverages, 1e-15)
@@ -127,10 +170,8 @@ class LevelPosteriors:
         for x, weight in zip(*nodes(count, len(mode)), strict=True):
             kernels = self.kernels(effects := self._node(x))
             term = self.log_joint(effects, kernels) + weight
-            whole, without = (
-                np.logaddexp(whole, term),
-                np.fmax(without, np.logaddexp(without, term[:, codes] - kernels)),
-            )
+            whole = np.logaddexp(whole, term)
+            without = np.fmax(without, np.logaddexp(without, term[:, codes] - kernels))
         return np.asarray(whole)[:, codes] - without + self.constants
 
     def sample(self, rng: np.random.Generator) -> Array:
@@ -144,14 +185,16 @@ class LevelPosteriors:
         if self.outcomes.family.name == "normal":
             return mode + stacks.backward(factors, rng.standard_normal(mode.shape))
         laplace = self.log_joint(mode) - stacks.log_det(factors) + len(mode) * LOG_2PI / 2
-        effects, log_weight, seen = mode, np.full(mode.shape[1:], -np.inf), []
+        effects = mode
+        log_weight = np.full(mode.shape[1:], -np.inf)
+        log_weights = []
         for jumps in range(MOST_JUMPS):
             trial, log_proposal = self._proposed(rng)
-            seen.append(self.log_joint(trial) - log_proposal - laplace)
-            taken = seen[-1] + rng.exponential(size=log_weight.shape) > log_weight
+            log_weights.append(self.log_joint(trial) - log_proposal - laplace)
+            taken = log_weights[-1] + rng.exponential(size=log_weight.shape) > log_weight
             effects = np.where(taken, trial, effects)
-            log_weight = np.where(taken, seen[-1], log_weight)
-            if jumps >= FEWEST_JUMPS and _distance(np.array(seen)) < MOST_DISTANCE:
+            log_weight = np.where(taken, log_weights[-1], log_weight)
+            if jumps >= FEWEST_JUMPS and _distance(np.array(log_weights)) < MOST_DISTANCE:
                 return effects
         raise Refusal(
             "The groups' effects are too far from normal to be drawn one group at a time. "
@@ -159,9 +202,11 @@ class LevelPosteriors:
         )
 
     def _proposed(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Effects from the mixture of `PROPOSAL_SHARES`, and their log density: (points, levels)."""
+        """Draw effects from the mixture of `PROPOSAL_SHARES`. Return them and their log density."""
         mode, factors, _ = self.peak
-        width, shape, normals = len(mode), mode.shape[1:], rng.standard_normal(mode.shape)
+        width = len(mode)
+        shape = mode.shape[1:]
+        normals = rng.standard_normal(mode.shape)
         stretch = np.sqrt(FREEDOM / rng.chisquare(FREEDOM, shape))
         choices = mode + stacks.backward(factors, normals * stretch), mode + normals, normals
         effects = np.choose(rng.choice(len(choices), shape, p=PROPOSAL_SHARES), choices)
@@ -177,11 +222,12 @@ class LevelPosteriors:
         return effects, log_sum_exp(terms, axis=0) - width * LOG_2PI / 2
 
     def _node(self, x: Array) -> Array:
+        """Return the effects that lie `x` standard deviations from each level's mode."""
         mode, factors, _ = self.peak
         return mode + stacks.backward(factors, x[:, None, None])
 
     def _at(self, eta: Array) -> Array:
-        return self.outcomes.family.log_kernel(self.outcomes.y, eta, self.own, NUMPY)
+        return self.outcomes.family.log_kernel(self.outcomes.y, eta, self.params, NUMPY)
 
 
 def _distance(log_weights: Array) -> float:

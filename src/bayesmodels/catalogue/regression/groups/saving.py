@@ -1,4 +1,4 @@
-"""Group terms and smooths in a file."""
+"""Save and restore group terms and smooths. Field names are part of the file format."""
 
 from typing import Any
 
@@ -11,8 +11,13 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.files.data import labels
 from bayesmodels.files.document import Part, Texts, require
 
+FARTHEST_FENCE = 1e101
+"""This bounds a restored fence, so that the arithmetic of a smooth's basis cannot overflow."""
+
 
 class SavedGroupTerm(Part):
+    """One term as it was written, (left | keys) or a smooth, with the levels that were fitted."""
+
     name: str
     part: str
     left: str
@@ -24,11 +29,14 @@ class SavedGroupTerm(Part):
 
 
 class SavedGroupTerms(Part):
+    """All the terms, and the whole formula of each linear predictor."""
+
     terms: list[SavedGroupTerm]
     texts: dict[str, str]
 
 
 def store_random(data: GroupedRows) -> SavedGroupTerms:
+    """Convert the group terms and smooths of some rows to their saved form."""
     return SavedGroupTerms(list(map(_stored, data.random)), dict(data.texts))
 
 
@@ -39,18 +47,22 @@ def _stored(design: RandomDesign) -> SavedGroupTerm:
 
 
 def restore_random(saved: SavedGroupTerms, fixed: RegressionData) -> GroupedRows:
+    """Add saved terms to the restored rows of the fixed effects, refusing any that do not fit them."""
     require(
         isinstance(fixed.design, FormulaDesign) and fixed.frame is not None, "groups have a formula"
     )
     require(0 < len(saved.terms) <= MOST_TERMS, "there are a few group terms")
     require(saved.texts.keys() == {"mean", *fixed.parts}, "each part has its formula")
     designs = []
-    for each in saved.terms:
-        require(each.part in saved.texts, "a term belongs to a formula")
-        knots = limits.whole_number("k", each.knots, 0 if each.keys else 3, MOST_KNOTS)
-        written = Written(each.part, each.left, each.keys, each.correlated, knots)
-        low, high = each.fences or (0.0, 1.0)
-        require(-1e101 < low < high < 1e101, "a smooth's fences are finite and in order")
-        designs.append(random_design(written, each.name, fixed, labels(each.levels), each.fences))
-        require(len(designs[-1].levels) == len(each.levels), "the levels are those of the rows")
+    for term in saved.terms:
+        require(term.part in saved.texts, "a term belongs to a formula")
+        knots = limits.whole_number("k", term.knots, 0 if term.keys else 3, MOST_KNOTS)
+        written = Written(term.part, term.left, term.keys, term.correlated, knots)
+        low, high = term.fences or (0.0, 1.0)
+        require(
+            -FARTHEST_FENCE < low < high < FARTHEST_FENCE,
+            "a smooth's fences are finite and in order",
+        )
+        designs.append(random_design(written, term.name, fixed, labels(term.levels), term.fences))
+        require(len(designs[-1].levels) == len(term.levels), "the levels are those of the rows")
     return GroupedRows.of(fixed, designs, saved.texts)

@@ -25,53 +25,70 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 WIDTH = 2.0
-"""The scale of a default sd, in units of the linear predictor."""
+"""The scale of a default sd, in units of a large change in the linear predictor."""
+SOLVER_RIDGE = 1e-14
+"""This ridge lets a solver whiten a term whose columns are collinear, as in a subset of the rows.
+"""
+COLLINEAR_PIVOT = 1e-12
+"""Columns of unit size are collinear if a pivot of their QR factor is below this: 100 such ridges.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class GroupTerm:
+    """Normal effects for each level of a factor, such as (x | g), or for each basis of a smooth."""
+
     design: RandomDesign
     covariance: EffectCovariance
     whitening: Array
     """The term's columns times this are near to orthonormal. Solvers work with those."""
     place: int
-    """Among the data's terms."""
+    """The term's position among the data's terms."""
 
     @property
     def effect(self) -> str:
+        """The name of the variable that holds the effects."""
         return f"effect_{self.design.name}"
 
     @property
     def count(self) -> int:
+        """The number of levels, or of a smooth's basis functions."""
         return len(self.design.levels)
 
     @property
     def width(self) -> int:
+        """The number of effects in each level."""
         return self.covariance.width
 
     @property
     def size(self) -> int:
+        """The number of effects in all."""
         return self.count * self.width
 
     def dim(self, kind: str) -> str:
+        """Return the name of the term's dimension of this kind: "term", "pair", "level" or "entry"."""
         return f"{self.design.name}_{kind}"
 
     def is_averaged(self, held: Collection[str]) -> bool:
-        """Whether a mean response is averaged over its groups, given the columns that are `held`."""
+        """Tell whether a mean response is averaged over its groups, given the columns that are
+        `held`.
+        """
         nesting = self.design.nesting
         is_named = set(nesting.inner_keys if nesting else self.design.written.keys) <= set(held)
         return self.design.part == "mean" and not is_named
 
     @property
     def variables(self) -> dict[str, tuple[str, ...]]:
+        """The term's posterior variables, with their dimensions."""
         name, covariance = self.design.name, self.covariance
         kinds: dict[str, tuple[str, ...]] = {f"sd_{name}": ("term",)}
         kinds |= {f"corr_{name}": ("pair",)} if covariance.pairs else {}
         kinds |= covariance.hidden | {self.effect: ("level", "term")}
-        return {each: tuple(map(self.dim, own)) for each, own in kinds.items()}
+        return {variable: tuple(map(self.dim, dim_kinds)) for variable, dim_kinds in kinds.items()}
 
     @property
     def coords(self) -> dict[str, tuple[Any, ...]]:
+        """The labels along each of those dimensions."""
         terms, levels = self.design.terms, self.design.levels
         levels = levels if len(set(map(type, levels))) == 1 else tuple(map(str, levels))
         pairs = tuple(f"{terms[a]}, {terms[b]}" for a, b in self.covariance.pairs)
@@ -80,11 +97,13 @@ class GroupTerm:
             if isinstance(self.covariance, IsotropicCovariance)
             else ()
         )
-        found = {"term": terms, "pair": pairs, "level": levels, "entry": tuple(entries)}
-        return {self.dim(kind): labels for kind, labels in found.items() if labels}
+        by_kind = {"term": terms, "pair": pairs, "level": levels, "entry": tuple(entries)}
+        return {self.dim(kind): labels for kind, labels in by_kind.items() if labels}
 
     def root(self, draws: Draws) -> Array:
-        """For the whitened columns: (draws, terms, terms)."""
+        """Return a root of the covariance of the whitened columns' effects.
+        Shape (draws, width, width).
+        """
         return self._unwhitening @ self.covariance.root(draws)
 
     @cached_property
@@ -92,7 +111,7 @@ class GroupTerm:
         return np.linalg.inv(self.whitening)
 
     def matrix(self, data: GroupedRows) -> "csr_array":
-        """The whitened columns of every level, side by side."""
+        """Return the whitened columns of every level, side by side. Shape (rows, size)."""
         from scipy.sparse import csr_array
 
         rows = data.random_rows[self.place]
@@ -106,28 +125,36 @@ class GroupTerm:
         )
 
     def shift(self, draws: Draws, data: GroupedRows) -> Array:
-        """What it adds to the linear predictor, in the groups that the fit has seen: (draws, rows)."""
-        effects, rows = draws[self.effect], data.random_rows[self.place]
+        """Return what the term adds to its predictor, with zero in new groups. Shape (draws, rows)."""
+        effects = draws[self.effect]
+        rows = data.random_rows[self.place]
         if rows.codes is None:
             return effects[..., 0] @ rows.columns.T
         seen = rows.codes < self.count
-        codes, columns = np.where(seen, rows.codes, 0), rows.columns * seen[:, None]
+        codes = np.where(seen, rows.codes, 0)
+        columns = rows.columns * seen[:, None]
         return sum(
             (effects[:, codes, j] * columns[:, j] for j in range(1, self.width)),
             effects[:, codes, 0] * columns[:, 0],
         )
 
     def unseen(self, data: GroupedRows) -> Array:
-        """The rows that are in new groups."""
+        """Return the positions of the rows that are in new groups."""
         codes = data.random_rows[self.place].codes
         return np.empty(0, int) if codes is None else np.flatnonzero(codes >= self.count)
 
     def loadings(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:
-        """What each standard normal of a new group adds to these rows: (draws, rows, terms)."""
+        """Return what each whitened effect of a new group adds to `rows`.
+        Shape (draws, rows, width).
+        """
         return data.random_rows[self.place].columns[rows] @ self.covariance.root(draws)
 
     def new_shift(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:
-        """A new group for each draw. Its label seeds it, so its rows agree however they are asked for."""
+        """Draw new groups' effects, and return what they add to `rows`. Shape (draws, rows).
+
+        The draws are stratified. A group's label seeds them, so its rows agree however they are
+        asked for.
+        """
         from scipy.special import ndtri
 
         codes, kinds = np.unique(
@@ -142,14 +169,16 @@ class GroupTerm:
 
 
 def group_terms(data: GroupedRows, prior: Mapping[str, Any]) -> list[GroupTerm]:
-    """Under a completed prior."""
-    found = []
+    """Pair each of the data's group terms and smooths with its part of a completed prior."""
+    terms = []
     for place, (design, rows) in enumerate(zip(data.random, data.random_rows, strict=True)):
-        name, width, correlated = design.name, len(design.terms), design.written.correlated
+        name = design.name
+        width = len(design.terms)
+        correlated = design.written.correlated
         covariance: EffectCovariance
-        if known := prior.get(f"effect_{name}"):
+        if fixed_prior := prior.get(f"effect_{name}"):
             covariance = SeparateCovariance(
-                name, width, False, known.array("sigma", (width,), f"effect_{name}")
+                name, width, False, fixed_prior.array("sigma", (width,), f"effect_{name}")
             )
         elif isinstance(sd := prior[f"sd_{name}"], priors.Isotropic):
             covariance = IsotropicCovariance(
@@ -159,45 +188,49 @@ def group_terms(data: GroupedRows, prior: Mapping[str, Any]) -> list[GroupTerm]:
             sd.require_shape((width,), f"sd_{name}")
             eta = prior[f"corr_{name}"].eta if correlated else 1.0
             covariance = SeparateCovariance(name, width, correlated, sd, eta)
-        whitening = _whitening(design, rows, data.frequencies, 1e-14)
-        found.append(GroupTerm(design, covariance, whitening, place))
-    return found
+        whitening = _whitening(design, rows, data.frequencies, SOLVER_RIDGE)
+        terms.append(GroupTerm(design, covariance, whitening, place))
+    return terms
 
 
 def complete_priors(
     stated: dict[str, Any], data: GroupedRows, unit: Callable[[str], float]
 ) -> dict[str, Any]:
-    """The priors of the terms, which are taken out of those `stated`. `unit` is of a part."""
-    found: dict[str, Any] = {}
+    """Move the terms' priors out of `stated`, and return them with defaults for the rest.
+
+    `unit` gives the size of a large change in a part's linear predictor.
+    """
+    completed: dict[str, Any] = {}
     for design, rows in zip(data.random, data.random_rows, strict=True):
         sd, corr, effect = (f"{kind}_{design.name}" for kind in ("sd", "corr", "effect"))
         correlated = design.written.correlated
-        own = {
-            name: stated.pop(name) for name in (sd, effect, *[corr] * correlated) if name in stated
+        names = (sd, effect, corr) if correlated else (sd, effect)
+        of_term = {name: stated.pop(name) for name in names if name in stated}
+        _require_usable(of_term, sd, corr, effect, correlated)
+        of_term = {
+            variable: prior if isinstance(prior, priors.Isotropic) else prior.matched(design.terms)
+            for variable, prior in of_term.items()
         }
-        _require_usable(own, sd, corr, effect, correlated)
-        own = {
-            n: p if isinstance(p, priors.Isotropic) else p.matched(design.terms)
-            for n, p in own.items()
-        }
-        if not own and correlated:
+        if not of_term and correlated:
             root = r_factor([_whitening(design, rows, _prior_weights(rows, data)).T]).T
-            own[sd] = priors.Isotropic(WIDTH * unit(design.part) * root * np.sign(np.diag(root)))
-        elif effect not in own and sd not in own and design.is_smooth:
+            of_term[sd] = priors.Isotropic(
+                WIDTH * unit(design.part) * root * np.sign(np.diag(root))
+            )
+        elif effect not in of_term and sd not in of_term and design.is_smooth:
             # A curve that turns often needs an sd of many units, so the tail is heavy.
-            own[sd] = priors.HalfCauchy(unit(design.part))
-        elif effect not in own and sd not in own:
-            own[sd] = priors.HalfNormal(
+            of_term[sd] = priors.HalfCauchy(unit(design.part))
+        elif effect not in of_term and sd not in of_term:
+            of_term[sd] = priors.HalfNormal(
                 WIDTH * unit(design.part) / _sizes(rows.columns, _prior_weights(rows, data))
             ).matched(design.terms)
-        if correlated and isinstance(own.get(sd), priors.ScalarPrior):
-            own.setdefault(corr, priors.LKJ(1.0))
-        found |= own
-    return found
+        if correlated and isinstance(of_term.get(sd), priors.ScalarPrior):
+            of_term.setdefault(corr, priors.LKJ(1.0))
+        completed |= of_term
+    return completed
 
 
 def column_sizes(rows: TermRows, data: GroupedRows) -> Array:
-    """The root mean square of each of a term's columns."""
+    """Return the root mean square of each of a term's columns, or one for a smooth."""
     return np.ones(1) if rows.codes is None else _sizes(rows.columns, data.frequencies)
 
 
@@ -207,18 +240,23 @@ def _sizes(columns: Array, weights: Array) -> Array:
 
 
 def _prior_weights(rows: TermRows, data: GroupedRows) -> Array:
-    """Far rows count for less, or the few groups that hold them would bound the slopes of all."""
+    """Weight far rows down, or the few groups that hold them would bound the slopes of all."""
     return data.frequencies * bulk_weights(rows.columns, data.frequencies)
 
 
-def _whitening(design: RandomDesign, rows: TermRows, weights: Array, least: float = 0.0) -> Array:
+def _whitening(design: RandomDesign, rows: TermRows, weights: Array, ridge: float = 0.0) -> Array:
+    """Return the matrix that whitens a correlated term's columns, or else rescales each of them.
+
+    Collinear columns are refused, unless there is a `ridge`: then they are only rescaled.
+    """
     if design.is_smooth:
         return np.eye(1)
-    sizes, shares = _sizes(rows.columns, weights), np.sqrt(weights / weights.sum())
-    factor = r_factor([rows.columns / sizes * shares[:, None], least * np.eye(len(sizes))])
-    if not design.written.correlated or (least and np.abs(np.diag(factor)).min() < 1e-12):
+    sizes = _sizes(rows.columns, weights)
+    shares = np.sqrt(weights / weights.sum())
+    factor = r_factor([rows.columns / sizes * shares[:, None], ridge * np.eye(len(sizes))])
+    if not design.written.correlated or (ridge and np.abs(np.diag(factor)).min() < COLLINEAR_PIVOT):
         return np.diag(1 / sizes)
-    if np.abs(np.diag(factor)).min() < 1e-12:
+    if np.abs(np.diag(factor)).min() < COLLINEAR_PIVOT:
         raise DataError(
             f"The columns of {design.written.text} are constant or collinear. Leave some out."
         )
@@ -226,21 +264,28 @@ def _whitening(design: RandomDesign, rows: TermRows, weights: Array, least: floa
 
 
 def _require_usable(
-    own: Mapping[str, Any], sd: str, corr: str, effect: str, correlated: bool
+    stated: Mapping[str, Any], sd: str, corr: str, effect: str, correlated: bool
 ) -> None:
-    is_joint = isinstance(own.get(sd), priors.Isotropic) and correlated and corr not in own
+    """Refuse a prior of the wrong kind for a term's variables, whose names are given."""
+    is_joint = isinstance(stated.get(sd), priors.Isotropic) and correlated and corr not in stated
     if (
-        sd in own
+        sd in stated
         and not is_joint
-        and not (isinstance(own[sd], priors.ScalarPrior) and own[sd].proper)
+        and not (isinstance(stated[sd], priors.ScalarPrior) and stated[sd].proper)
     ):
         raise DataError(
-            f"The prior for {sd!r} must be a proper one, such as priors.HalfNormal(1), not {own[sd]!r}."
+            f"The prior for {sd!r} must be a proper one, such as priors.HalfNormal(1), not {stated[sd]!r}."
         )
-    if corr in own and not (isinstance(own[corr], priors.LKJ) and np.ndim(own[corr].eta) == 0):
-        raise DataError(f"The prior for {corr!r} must be such as priors.LKJ(2), not {own[corr]!r}.")
-    if effect in own and (
-        len(own) > 1 or not isinstance(own[effect], priors.Normal) or np.any(own[effect].mu)
+    if corr in stated and not (
+        isinstance(stated[corr], priors.LKJ) and np.ndim(stated[corr].eta) == 0
+    ):
+        raise DataError(
+            f"The prior for {corr!r} must be such as priors.LKJ(2), not {stated[corr]!r}."
+        )
+    if effect in stated and (
+        len(stated) > 1
+        or not isinstance(stated[effect], priors.Normal)
+        or np.any(stated[effect].mu)
     ):
         raise DataError(
             f"The prior for {effect!r} must be priors.Normal(0, sd), which fixes their sd and leaves them "
@@ -249,9 +294,9 @@ def _require_usable(
 
 
 def prediction_note(terms: Sequence[GroupTerm], rows: GroupedRows) -> str:
-    """What a prediction at these rows does with each grouping."""
+    """Say, for each grouping, whether predictions at these rows use known groups or new ones."""
     notes = []
-    for term in (each for each in terms if not each.design.is_smooth):
+    for term in (candidate for candidate in terms if not candidate.design.is_smooth):
         name, new = term.design.name, term.unseen(rows)
         if len(new) == 0:
             notes.append(f"Each row has the effects of its own {name!r}.")
@@ -264,12 +309,14 @@ def prediction_note(terms: Sequence[GroupTerm], rows: GroupedRows) -> str:
 
 
 def restricted_priors(
-    own: Mapping[str, Any], term: GroupTerm, smaller: RandomDesign
+    stated: Mapping[str, Any], term: GroupTerm, smaller: RandomDesign
 ) -> dict[str, Any]:
-    """A term's stated priors, for fewer of its columns. The joint default is made anew."""
-    found = {name: each for name, each in own.items() if not isinstance(each, priors.Isotropic)}
+    """Cut a term's stated priors down to fewer columns. The isotropic default is left to be remade."""
+    kept = {
+        name: prior for name, prior in stated.items() if not isinstance(prior, priors.Isotropic)
+    }
     return {
-        name: restricted(each, term.design.terms, smaller.terms)
-        for name, each in found.items()
+        name: restricted(prior, term.design.terms, smaller.terms)
+        for name, prior in kept.items()
         if smaller.written.correlated or not name.startswith("corr_")
     }

@@ -18,6 +18,7 @@ __all__ = [
 ]
 
 NORMAL = RESPONSES["normal"]
+"""The one instance of the normal family, by whose identity closed forms are recognised."""
 _ELSEWHERE = {
     **dict.fromkeys(("logistic", "logit"), "Use 'bernoulli', or 'binomial' with trials=."),
     "probit": "Use family='bernoulli' with link='probit'.",
@@ -25,10 +26,11 @@ _ELSEWHERE = {
     "multinomial": "Use 'categorical'.",
     "lognormal": "Use linear.fit('log(y) ~ x'), or 'hurdle_lognormal' if there are zeros.",
 }
+"""Advice for the names that other packages give to these families."""
 
 
 def read_family(name: object, link: object = None) -> Response:
-    """The family that has this name, with its default link or the one that is named."""
+    """Return the family that has this name, with its default link or the one that is named."""
     if not isinstance(name, str) or name not in RESPONSES:
         hint = _ELSEWHERE.get(str(name).lower()) or suggest(name, RESPONSES)
         raise DataError(f"There is no family {name!r}. {hint}")

@@ -1,4 +1,4 @@
-"""The functions that a density is written in, for arrays or for a PyTensor graph."""
+"""The functions in which a density is written once, to run on arrays or build a PyTensor graph."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,27 +9,34 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.special import log_rising
 
+type Operand = Any
+"""A NumPy array, a number or a PyTensor variable. The three share no static type."""
+
 
 @dataclass(frozen=True)
 class Arithmetic:
-    exp: Callable[[Any], Any]
-    log: Callable[[Any], Any]
-    log1p: Callable[[Any], Any]
-    softplus: Callable[[Any], Any]
-    log1mexp: Callable[[Any], Any]
+    """The elementwise functions of one backend. Densities take it as their argument `xp`."""
+
+    exp: Callable[[Operand], Operand]
+    log: Callable[[Operand], Operand]
+    log1p: Callable[[Operand], Operand]
+    softplus: Callable[[Operand], Operand]
+    """log(1 + exp(x)), without overflow."""
+    log1mexp: Callable[[Operand], Operand]
     """log(1 - exp(x)), for x below zero."""
-    log_ndtr: Callable[[Any], Any]
-    gammaln: Callable[[Any], Any]
-    log_rising: Callable[[Any, Any], Any]
+    log_ndtr: Callable[[Operand], Operand]
+    """The log of the standard normal distribution function."""
+    gammaln: Callable[[Operand], Operand]
+    log_rising: Callable[[Operand, Operand], Operand]
     """log Gamma(start + steps) - log Gamma(start), accurate however large the start."""
-    take: Callable[[Any, Any], Any]
-    """From values along the last axis, those at whole-number positions, the nearest if beyond."""
-    data: Callable[[Array], Any]
-    """An array, as something to compute with."""
+    take: Callable[[Operand, Operand], Operand]
+    """Pick values along the last axis by whole-number positions, which are clipped to its range."""
+    data: Callable[[Array], Operand]
+    """Convert a NumPy array to an operand of this backend."""
 
 
 def _softplus(x: Array) -> Array:
-    """Several times as fast as `logaddexp`, which has no vector instructions."""
+    """Compute log(1 + exp(x)), several times as fast as `logaddexp`, which is not vectorised."""
     result = np.asarray(np.abs(x), dtype=float)
     np.log1p(np.exp(np.negative(result, out=result), out=result), out=result)
     result += np.maximum(x, 0.0)
@@ -37,12 +44,13 @@ def _softplus(x: Array) -> Array:
 
 
 def _log1mexp(x: Array) -> Array:
+    """Compute log(1 - exp(x)) by the more accurate form on each side of -log 2 (Maechler 2012)."""
     with np.errstate(all="ignore"):
         return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
 def special(name: str) -> Callable[[Array], Array]:
-    """A function of `scipy.special`, which is imported when it is first called."""
+    """Return a function of `scipy.special`, which is imported only when it is first called."""
 
     def function(x: Array) -> Array:
         import scipy.special

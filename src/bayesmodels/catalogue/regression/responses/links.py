@@ -2,42 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.responses.arithmetic import NUMPY, Arithmetic, special
+from bayesmodels.catalogue.regression.responses.arithmetic import (
+    NUMPY,
+    Arithmetic,
+    Operand,
+    special,
+)
 from bayesmodels.core.arrays import Array
 
 
 @dataclass(frozen=True)
 class Link:
+    """A link between a probability p and a linear predictor eta."""
+
     inverse_name: str
-    from_tails: Callable[[Any, Any], Any]
-    """eta, from p and 1 - p."""
-    log_p: Callable[[Any, Arithmetic], Any]
-    log_slope: Callable[[Any, Arithmetic], Any]
-    """log dp / d eta."""
+    from_tails: Callable[[Operand, Operand], Operand]
+    """Gives eta from p and 1 - p."""
+    log_p: Callable[[Operand, Arithmetic], Operand]
+    """Gives log p from eta."""
+    log_slope: Callable[[Operand, Arithmetic], Operand]
+    """Gives log(dp / d eta) from eta."""
     unit: float
     """The change in eta that does about as much as a change of one in the log odds."""
-    skewed_log_q: Callable[[Any, Arithmetic], Any] | None = None
+    skewed_log_q: Callable[[Operand, Arithmetic], Operand] | None = None
+    """Gives log(1 - p) for a link that is not symmetric."""
 
-    def of(self, p: Any, q: Any = None) -> Any:
-        """From a probability to eta. `q` is 1 - p, if that is known to more digits."""
+    def of(self, p: Operand, q: Operand = None) -> Operand:
+        """Return eta at the probability `p`. `q` is 1 - p, if that is known to more digits."""
         with np.errstate(all="ignore"):
             return self.from_tails(p, 1 - p if q is None else q)[()]
 
-    def log_q(self, eta: Any, xp: Arithmetic) -> Any:
-        """log(1 - p)."""
+    def log_q(self, eta: Operand, xp: Arithmetic) -> Operand:
+        """Return log(1 - p) at eta."""
         return self.skewed_log_q(eta, xp) if self.skewed_log_q else self.log_p(-eta, xp)
 
-    def log_outcome(self, y: Any, eta: Any, xp: Arithmetic) -> Any:
-        """The log probability of an outcome of 0 or 1."""
+    def log_outcome(self, y: Operand, eta: Operand, xp: Arithmetic) -> Operand:
+        """Return the log probability of an outcome `y` of 0 or 1."""
         if self.skewed_log_q:
             return y * self.log_p(eta, xp) + (1 - y) * self.log_q(eta, xp)
         return self.log_p((2 * y - 1) * eta, xp)
 
     def p(self, eta: Array) -> Array:
+        """Return the probability at eta, for NumPy arrays."""
         with np.errstate(over="ignore"):
             return np.exp(self.log_p(eta, NUMPY))
 

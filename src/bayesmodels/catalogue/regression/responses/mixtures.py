@@ -10,9 +10,15 @@ from bayesmodels.numerics.fences import fenced_moments
 from bayesmodels.numerics.marginals import Mixture, pooled_moments
 
 LEAST_STRATA = 250
+"""The fewest draws from which a quantile is found. More cost time, and hardly move an interval."""
 STRATA_IN_TAIL = 6
+"""An extreme quantile gets more strata, so that this many lie beyond it."""
 BOUNDED = ("binom", "beta")
 """The families whose predictive has a mean and an sd, whatever the posterior is."""
+LOG_RANGE = 80.0
+"""A continuous quantile is sought down to this many nats below its upper bound."""
+BISECTIONS = 36
+"""This many halvings of `LOG_RANGE` leave a relative error of about 1e-9."""
 
 
 class BernoulliMixture(Mixture):
@@ -23,18 +29,18 @@ class BernoulliMixture(Mixture):
 
 
 class IndicatorMixture(BernoulliMixture):
-    """Whether each of some rows is each of several levels."""
+    """The indicator of each level in each row, whose mean is that level's probability."""
 
     @classmethod
     def of(cls, shares: Array) -> "IndicatorMixture":
-        """From (draws, rows, levels) probabilities."""
+        """Average probabilities of shape (draws, rows, levels) over the draws."""
         return cls("bernoulli", (np.clip(shares.mean(axis=0).ravel(), 0, 1),))
 
 
 class SlowMixture(Mixture):
-    """Of a family whose distribution function is slow.
+    """A mixture of a family whose distribution function is slow to evaluate.
 
-    Quantiles use the middle draw of each of a few hundred strata, in the order of their means.
+    Quantiles use the middle draw of each of a few hundred strata, in the order of the draws' means.
     """
 
     def quantile(self, q: float) -> Array:
@@ -44,7 +50,7 @@ class SlowMixture(Mixture):
             return self._quantile(q)
         middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
         chosen = np.argsort(self.component_moments[0], axis=0)[middles]
-        arguments = tuple(np.take_along_axis(each, chosen, 0) for each in self._arguments)
+        arguments = tuple(np.take_along_axis(argument, chosen, 0) for argument in self._arguments)
         return replace(self, arguments=arguments)._quantile(q)
 
     def _quantile(self, q: float) -> Array:
@@ -58,7 +64,7 @@ class SlowMixture(Mixture):
 
 
 class StudentMixture(SlowMixture):
-    """Student's t, whose centre stands for its mean even when nu <= 1."""
+    """A mixture of Student's t. Its centre is reported as its mean, even when nu <= 1."""
 
     @cached_property
     def component_moments(self) -> tuple[Array, Array]:
@@ -68,18 +74,21 @@ class StudentMixture(SlowMixture):
 
 
 def with_zeros(rest: Mixture, zeros: Array) -> Mixture:
-    """Zero with these probabilities, and otherwise `rest`."""
+    """Return the mixture that is zero with the probabilities `zeros`, and otherwise `rest`."""
     return _ZerosMixture(rest.family, (zeros, *rest.arguments))
 
 
 class _ZerosMixture(SlowMixture):
+    """Its first argument is the probability of a zero. The others are those of `family`."""
+
     @cached_property
     def _rest(self) -> SlowMixture:
         return SlowMixture(self.family, tuple(self._arguments[1:]))
 
     @cached_property
     def component_moments(self) -> tuple[Array, Array]:
-        zeros, (mean, variance) = self._arguments[0], self._rest.component_moments
+        zeros = self._arguments[0]
+        mean, variance = self._rest.component_moments
         return (1 - zeros) * mean, (1 - zeros) * (variance + zeros * mean**2)
 
     def cdf(self, x: Array, which: Array) -> Array:
@@ -99,29 +108,33 @@ class _ZerosMixture(SlowMixture):
 
     @cached_property
     def _others(self) -> Mixture:
-        """Given that it is not one of the zeros."""
+        """The distribution given that the value is not one of the separate zeros."""
         kept = 1 - self._arguments[0] + 1e-300
         return Mixture(self.family, self._rest.arguments, kept / kept.sum(axis=0))
 
     def _quantile(self, q: float) -> Array:
-        """By bisection on the log scale, since the step at zero would mislead a root finder."""
+        """Find a quantile by bisection of its log, since the step at zero would mislead a root
+        finder.
+        """
         # Half of the tail is granted to the components with the largest means, which may be wild,
         # and Markov's inequality bounds the other half.
         means, half_tail = self.component_moments[0], (1 - q) / 2
-        most = np.quantile(means, 1 - half_tail, axis=0, method="higher")
-        which, high = np.arange(len(most)), np.log(most / half_tail + 1e-300)
-        low = np.full_like(high, -1.0) if self.discrete else high - 80
-        for _ in range(36):
+        largest_mean = np.quantile(means, 1 - half_tail, axis=0, method="higher")
+        which = np.arange(len(largest_mean))
+        high = np.log(largest_mean / half_tail + 1e-300)
+        low = np.full_like(high, -1.0) if self.discrete else high - LOG_RANGE
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
             reached = self.cdf(np.exp(middle), which) >= q
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        found = np.round(np.exp(high)) if self.discrete else np.exp(high)
-        return np.where(self.cdf(0 * high, which) >= q, 0.0, found)
+            low = np.where(reached, low, middle)
+            high = np.where(reached, middle, high)
+        quantiles = np.round(np.exp(high)) if self.discrete else np.exp(high)
+        return np.where(self.cdf(0 * high, which) >= q, 0.0, quantiles)
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryMixture(Mixture):
-    """Of positions among levels. The arguments are the probabilities of each."""
+    """The position of a category among its levels. The arguments are each level's probabilities."""
 
     @property
     def discrete(self) -> bool:
@@ -129,8 +142,8 @@ class CategoryMixture(Mixture):
 
     @cached_property
     def _shares(self) -> Array:
-        """(levels, m)."""
-        return np.array([each.mean(axis=0) for each in self._arguments])
+        """Each level's probability, averaged over the draws. Shape (levels, rows)."""
+        return np.array([probabilities.mean(axis=0) for probabilities in self._arguments])
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:

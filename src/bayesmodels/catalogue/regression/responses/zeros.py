@@ -1,7 +1,8 @@
-"""Responses with zeros of their own, whose log odds `own["zeros"]` have a second formula."""
+"""Families with a separate process for zeros, whose log odds `params["zeros"]` have a formula."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bayesmodels.catalogue.regression.default_priors.defaults import (
     LinkDefaults,
     share_defaults,
 )
-from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic
+from bayesmodels.catalogue.regression.responses.arithmetic import Arithmetic, Operand
 from bayesmodels.catalogue.regression.responses.base import Response
 from bayesmodels.catalogue.regression.responses.continuous import GammaResponse, LogNormalResponse
 from bayesmodels.catalogue.regression.responses.counts import (
@@ -27,45 +28,51 @@ from bayesmodels.numerics.marginals import Mixture
 
 
 class WithZeros(Response):
-    """Zero with a probability of its own, and otherwise `rest`."""
+    """A response that is zero with a separate probability, and otherwise follows `rest`."""
 
     rest: ClassVar[Response]
-    links, has_zeros, row_cost = ("log",), True, 120.0
+    links = ("log",)
+    has_zeros = True
+    row_cost = 120.0
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "rest"):
             cls.has_sigma, cls.shapes = cls.rest.has_sigma, cls.rest.shapes
         super().__init_subclass__()
 
-    def distribution(self, eta: Array, own: Point) -> Mixture:
-        return with_zeros(self.rest.distribution(eta, own), LOGIT.p(own["zeros"]))
+    def distribution(self, eta: Array, params: Point) -> Mixture:
+        return with_zeros(self.rest.distribution(eta, params), LOGIT.p(params["zeros"]))
 
-    def mean(self, eta: Array, own: Point) -> Array:
-        return LOGIT.p(-own["zeros"]) * self.rest.mean(eta, own)
+    def mean(self, eta: Array, params: Point) -> Array:
+        return LOGIT.p(-params["zeros"]) * self.rest.mean(eta, params)
 
-    def noise_sd(self, own: Point, mean: Any) -> Any:
-        return self.rest.noise_sd(own, mean)
+    def noise_sd(self, params: Point, mean: Operand) -> Operand:
+        return self.rest.noise_sd(params, mean)
 
     def _share(self, data: RegressionData) -> float:
+        """Return the share of zeros, with half a case added to each side to keep it inside (0, 1)."""
         return float((data.zero_cases + 0.5) / (data.n_cases + 1))
 
-    def _psi(self, own: Point, xp: Arithmetic) -> Any:
-        """PyMC's parameter: the probability of `rest`."""
-        return xp.exp(-xp.softplus(own["zeros"]))
+    def _psi(self, params: Point, xp: Arithmetic) -> Operand:
+        """Return PyMC's parameter psi, which is the probability of `rest`."""
+        return xp.exp(-xp.softplus(params["zeros"]))
 
 
 class Inflated(WithZeros):
-    """`rest` gives zeros too."""
+    """A zero-inflated count: `rest` can give zeros too, so the source of a zero is unknown."""
 
     discrete = several_modes = True
 
-    def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
-        counted, odds = self.rest.log_kernel(y, eta, own, xp), own["zeros"]
-        either = odds + xp.softplus(counted - odds)  # at zero, the kernel is the whole density
-        return (y <= 0) * either + (y > 0) * counted - xp.softplus(odds)
+    def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
+        of_count = self.rest.log_kernel(y, eta, params, xp)
+        log_odds = params["zeros"]
+        either = log_odds + xp.softplus(
+            of_count - log_odds
+        )  # at zero, the kernel is the whole density
+        return (y <= 0) * either + (y > 0) * of_count - xp.softplus(log_odds)
 
-    def log_constant(self, y: Any, own: Point, xp: Arithmetic) -> Any:
-        return self.rest.log_constant(y, own, xp)
+    def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
+        return self.rest.log_constant(y, params, xp)
 
     def check(self, data: RegressionData) -> None:
         PoissonResponse.check(self, data)  # type: ignore[arg-type]
@@ -77,19 +84,26 @@ class Inflated(WithZeros):
         return self.rest.default_priors(data)
 
     def zeros_priors(self, data: RegressionData) -> Defaults:
-        """Data cannot tell few such zeros from none, so a wide prior would reach far into nothing."""
+        """Centre the prior on half the observed zeros, and keep it narrow.
+
+        Data cannot tell few extra zeros from none, so a wide prior would leave a long flat tail.
+        """
         return LinkDefaults(data, priors.Normal(LOGIT.of(self._share(data) / 2), 2.5), 1.0)
 
 
 class Hurdle(WithZeros):
-    """`rest` is above zero. A zero is given to it as a one, and its term is dropped."""
+    """A hurdle: `rest` is positive, so every zero comes from the separate process.
 
-    def log_kernel(self, y: Any, eta: Any, own: Point, xp: Arithmetic) -> Any:
-        amount = self.rest.log_kernel(y + (y <= 0), eta * (y > 0), own, xp)
-        return LOGIT.log_outcome(1.0 * (y <= 0), own["zeros"], xp) + (y > 0) * amount
+    To keep the density finite, `rest` is evaluated at one in place of a zero, and that term is
+    masked.
+    """
 
-    def log_constant(self, y: Any, own: Point, xp: Arithmetic) -> Any:
-        return (y > 0) * self.rest.log_constant(y + (y <= 0), own, xp)
+    def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
+        amount = self.rest.log_kernel(y + (y <= 0), eta * (y > 0), params, xp)
+        return LOGIT.log_outcome(1.0 * (y <= 0), params["zeros"], xp) + (y > 0) * amount
+
+    def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
+        return (y > 0) * self.rest.log_constant(y + (y <= 0), params, xp)
 
     def check(self, data: RegressionData) -> None:
         self.refuse(data, data.y < 0, "zeros and amounts above zero")
@@ -100,7 +114,8 @@ class Hurdle(WithZeros):
     def default_priors(self, data: RegressionData) -> Defaults:
         if not data.y.max():
             raise DataError(f"Every value of {data.response!r} is zero, so there are no amounts.")
-        amounts, total = data.n_cases - data.zero_cases, data.over(_total)
+        amounts = data.n_cases - data.zero_cases
+        total = data.over(_total)
         if data.offset is None and np.isclose(total, amounts * data.y.max(), rtol=1e-13, atol=0):
             raise DataError(
                 f"The only amount above zero in {data.response!r} is {data.y.max():g}, in "
@@ -119,40 +134,46 @@ def _total(rows: RegressionData) -> float:
 
 
 class ZeroInflatedPoisson(Inflated):
-    name, equation = "zero_inflated_poisson", "0 or Poisson(exp({eta}))"
+    name = "zero_inflated_poisson"
+    equation = "0 or Poisson(exp({eta}))"
     rest = PoissonResponse("log")
 
-    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
-        pm.ZeroInflatedPoisson("y", self._psi(own, xp), xp.exp(eta), **arguments)
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        pm.ZeroInflatedPoisson("y", self._psi(params, xp), xp.exp(eta), **arguments)
 
 
 class ZeroInflatedNegativeBinomial(Inflated):
     name = "zero_inflated_negative_binomial"
-    equation, rest = "0 or NegativeBinomial(exp({eta}), alpha)", NegativeBinomialResponse("log")
+    equation = "0 or NegativeBinomial(exp({eta}), alpha)"
+    rest = NegativeBinomialResponse("log")
 
-    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
-        psi = self._psi(own, xp)
-        pm.ZeroInflatedNegativeBinomial("y", psi, xp.exp(eta), own["alpha"], **arguments)
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        psi = self._psi(params, xp)
+        pm.ZeroInflatedNegativeBinomial("y", psi, xp.exp(eta), params["alpha"], **arguments)
 
 
 class HurdleGamma(Hurdle):
-    name, equation, rest = (
-        "hurdle_gamma",
-        "0 or Gamma(mean = exp({eta}), shape)",
-        GammaResponse("log"),
-    )
+    name = "hurdle_gamma"
+    equation = "0 or Gamma(mean = exp({eta}), shape)"
+    rest = GammaResponse("log")
 
-    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
-        shape = own["shape"]
-        pm.HurdleGamma("y", self._psi(own, xp), shape, shape * xp.exp(-eta), **arguments)
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        shape = params["shape"]
+        pm.HurdleGamma("y", self._psi(params, xp), shape, shape * xp.exp(-eta), **arguments)
 
 
 class HurdleLogNormal(Hurdle):
-    name, equation, rest = (
-        "hurdle_lognormal",
-        "0 or LogNormal({eta}, sigma)",
-        LogNormalResponse("log"),
-    )
+    name = "hurdle_lognormal"
+    equation = "0 or LogNormal({eta}, sigma)"
+    rest = LogNormalResponse("log")
 
-    def observe(self, pm: Any, xp: Arithmetic, eta: Any, own: Point, **arguments: Any) -> None:
-        pm.HurdleLogNormal("y", self._psi(own, xp), eta, own["sigma"], **arguments)
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        pm.HurdleLogNormal("y", self._psi(params, xp), eta, params["sigma"], **arguments)

@@ -1,8 +1,8 @@
-"""Posteriors that end in a cliff, because one row lies far out where its link saturates.
+"""Widen the proposal for a posterior that ends in a cliff, because of one far row.
 
-A success at x = 1e7 says that the slope is not negative, and nothing more. If the other rows lean the
-other way, the mode lies at the edge of that cliff. Its curvature is then the far row's, and makes the
-posterior look thousands of times narrower than it is.
+A success at x = 1e7 says that the slope is not negative, and nothing more. If the other rows lean
+the other way, the mode lies at the edge of that cliff. Its curvature is then the far row's, and
+makes the posterior look thousands of times narrower than it is.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from bayesmodels.numerics.newton import Peak
 FAR_LEVERAGE = 10.0
 """A far row has this many times the mean leverage, as each has of a few that share a code like 9999."""
 PROBED_AXES = 3
-"""Of those that the far rows narrow most. A cliff is among them, and each probe reads every row."""
+"""Only the axes that far rows narrow most are probed, since each probe reads every row."""
 PROBE_SDS = 5.0
 """So far from its peak a Gaussian has fallen by 12.5 nats."""
 LEDGE_NATS = 2.0
@@ -28,7 +28,7 @@ MOST_STRETCH = 1e6
 def wider_root(
     peak: Peak, rows: RegressionLikelihood, log_density: Callable[[Array], Array]
 ) -> Array | None:
-    """Return the root of the covariance without the far rows, if the peak is at the edge of a cliff."""
+    """Return a root of the covariance without the far rows, or None if the peak is not at a cliff."""
     far = np.zeros(len(rows), bool)
     for columns in rows.matrices.values():  # which are orthogonal, with a mean square of one
         far |= np.einsum("rc,rc->r", columns, columns) > FAR_LEVERAGE * columns.shape[1]

@@ -1,8 +1,12 @@
-"""Coordinates in which a regression's posterior is near to normal, and its prior in them."""
+"""The coordinates in which a regression's posterior is near to normal, and its prior in them.
+
+Each predictor's columns are whitened, and positive parameters are on the log scale.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from math import lgamma
 
 import numpy as np
@@ -27,39 +31,49 @@ from bayesmodels.numerics.newton import STEP, Expansion, differences, stencil
 
 @dataclass(frozen=True, eq=False)
 class WhitenedPredictor:
-    """Coefficients of columns that are centred, uncorrelated, and of a mean square of one."""
+    """A linear predictor whose columns are centred, uncorrelated, and of mean square one."""
 
     predictor: LinearPredictor
     center: Array
     whitening: Array
+    """The triangular matrix that whitens the centred columns. Shape (width, width)."""
     unseen: Array
-    """Rows that span the directions which no row of the data sees."""
+    """Rows that span the whitened directions along which no fitted value changes."""
 
     @classmethod
     def of(cls, predictor: LinearPredictor, rows: Compressed) -> "WhitenedPredictor":
+        """Whiten a predictor's columns, given their compressed rows."""
         first = int(predictor.center is not None)
-        seen, unseen = rows.design[first:, first:], (rows.null_space * rows.yardsticks)[:, first:]
+        seen = rows.design[first:, first:]
+        unseen = (rows.null_space * rows.yardsticks)[:, first:]
         whitening = np.linalg.inv(r_factor([seen, unseen])) * np.sqrt(rows.rows)
         center = rows.center if predictor.center is None else predictor.center
         return cls(predictor, center, whitening, unseen @ whitening / np.sqrt(rows.rows))
 
     def columns(self, rows: RegressionData) -> Array:
+        """Return the whitened columns at some rows. Shape (rows, width)."""
         matrix = rows.part(self.predictor.part).matrix
         return (matrix[:, -len(self.center) :] - self.center) @ self.whitening
 
     @cached_property
     def to_coef(self) -> Array:
-        one = self.whitening.copy()
+        """The matrix that takes whitened coefficients to the user's. Shape (terms, terms)."""
+        one_copy = self.whitening.copy()
         if self.predictor.center is None:
-            one[0] -= self.center @ one
-        return np.kron(np.eye(self.predictor.copies), one)
+            one_copy[0] -= self.center @ one_copy
+        return np.kron(np.eye(self.predictor.copies), one_copy)
 
     @cached_property
     def log_det(self) -> float:
+        """The log determinant of `to_coef`."""
         return self.predictor.copies * float(np.log(np.abs(np.diag(self.whitening))).sum())
 
     def log_prior(self, points: Array) -> Array:
-        """Where a prior is one-sided it is left out: such a search only finds a start."""
+        """Return the log prior of (points, terms) whitened coefficients.
+
+        A prior with a boundary is treated as flat, since the search then only finds a start for
+        NUTS.
+        """
         prior, coef = self.predictor.prior, points @ self.to_coef.T
         if isinstance(prior, Shrinkage):
             return prior.log_density(coef) + self.log_det
@@ -68,96 +82,115 @@ class WhitenedPredictor:
         return np.full(len(points), self.log_det)
 
     def prior_slopes(self, point: Array) -> tuple[Array, Array]:
-        """The gradient of the log prior, and about minus its Hessian."""
+        """Return the gradient and the approximate curvature of the log prior at one point.
+
+        Both come from the normal prior that touches it there, as in a step of EM for a scale
+        mixture.
+        """
         prior, coef = self.predictor.prior, self.to_coef @ point
         if isinstance(prior, Shrinkage):
-            (mean, sd), rows = prior.conditional_normal(coef), self._standardising
+            mean, sd = prior.conditional_normal(coef)
+            rows = self._standardising
         elif isinstance(prior, priors.Normal | priors.StudentT):
-            mean, sd, rows = (
-                prior.array("mu", coef.shape),
-                prior.array("sigma", coef.shape),
-                self.to_coef,
-            )
+            mean = prior.array("mu", coef.shape)
+            sd = prior.array("sigma", coef.shape)
+            rows = self.to_coef
             if isinstance(prior, priors.StudentT):
                 nu = np.asarray(prior.nu)
                 sd = np.sqrt((nu * sd**2 + (coef - mean) ** 2) / (nu + 1))
         else:
             return 0 * point, np.zeros((len(point), len(point)))
         rows = rows / sd[:, None]
-        pulls = mean / sd - rows @ point
+        scores = mean / sd - rows @ point
         curvature = rows.T @ rows
         if isinstance(prior, Shrinkage) and (gamma := prior.spread.gamma):
-            outwards = pulls[prior.leading :] @ rows[prior.leading :]  # where a t is flatter
+            outwards = scores[prior.leading :] @ rows[prior.leading :]  # where a t is flatter
             curvature -= np.outer(outwards, outwards) / (gamma[0] + prior.shrunk / 2)
-        return pulls @ rows, curvature
+        return scores @ rows, curvature
 
     @cached_property
     def _standardising(self) -> Array:
+        """The matrix from whitened coefficients to the standardised ones of a `Shrinkage` prior."""
         assert isinstance(self.predictor.prior, Shrinkage)
         return self.predictor.prior.standardised(self.to_coef.T.copy()).T
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionCoordinates:
+    """The map between a regression's variables and the points on which solvers work."""
+
     family: Response
     frames: Sequence[WhitenedPredictor]
+    """The whitened predictors. That of the mean is first, if it has any coefficients."""
     structure: Structure
     concentration: Array | None = None
-    """For ordered levels: of the Dirichlet prior of their probabilities at the centre of the data."""
+    """For ordered levels, the Dirichlet prior of their probabilities at the centre of the data."""
     mean_offset: float = 0.0
-    """Which is part of that centre."""
+    """For ordered levels, the mean of the offset, which is part of that centre."""
 
     @cached_property
     def layout(self) -> PointLayout:
-        predictors, own = [frame.predictor for frame in self.frames], self.structure.own
+        """The order of the coordinates in a point."""
+        predictors = [frame.predictor for frame in self.frames]
+        scales = self.structure.parameters
         widths = tuple(
             (p.part, len(p.terms) // p.copies) for p in predictors for _ in range(p.copies)
         )
-        fixed = tuple((name, sd) for name, scale in own.items() if (sd := scale.fixed_sd))
+        fixed = tuple((name, sd) for name, scale in scales.items() if (sd := scale.fixed_sd))
         cutpoints = 0 if self.concentration is None else len(self.concentration) - 1
         return PointLayout(widths, tuple(self.structure.free), fixed, cutpoints)
 
     @cached_property
     def places(self) -> list[tuple[WhitenedPredictor, slice]]:
-        ends = np.cumsum([len(frame.predictor.terms) for frame in self.frames]).tolist()
+        """Each whitened predictor, with its slice of a point."""
+        ends = accumulate((len(frame.predictor.terms) for frame in self.frames), initial=0)
         return [
-            (f, slice(end - len(f.predictor.terms), end))
-            for f, end in zip(self.frames, ends, strict=True)
+            (frame, slice(*pair)) for frame, pair in zip(self.frames, pairwise(ends), strict=True)
         ]
 
     def likelihood(self, rows: RegressionData) -> RegressionLikelihood:
+        """Return the log likelihood of these rows as a function of points."""
         offset = rows.offset if self.concentration is None else rows.offsets - self.mean_offset
         matrices = {frame.predictor.part: frame.columns(rows) for frame in self.frames}
         return RegressionLikelihood(self.layout, outcomes_of(rows, self.family), matrices, offset)
 
     def named(self, points: Array) -> dict[str, Array]:
-        """Rows of coordinates, as draws of the model's variables."""
-        draws = {f.predictor.variable: points[:, place] @ f.to_coef.T for f, place in self.places}
-        own = self.layout.own(points[:, self.layout.own_start :], self.family)
-        if "cutpoints" in own:
+        """Convert (points, size) coordinates to draws of the model's variables."""
+        draws = {
+            frame.predictor.variable: points[:, place] @ frame.to_coef.T
+            for frame, place in self.places
+        }
+        params = self.layout.parameters(points[:, self.layout.n_coefficients :], self.family)
+        if "cutpoints" in params:
             centre = draws["coef"] @ self.frames[0].center[:, None] if draws else 0.0
-            draws["cutpoints"] = own.pop("cutpoints") + centre + self.mean_offset
-        return draws | self.structure.named({name: values[:, 0] for name, values in own.items()})
+            draws["cutpoints"] = params.pop("cutpoints") + centre + self.mean_offset
+        return draws | self.structure.named({name: values[:, 0] for name, values in params.items()})
 
     def log_prior(self, points: Array, jacobian: bool = True) -> Array:
-        """Without the `jacobian` it is, but for a constant, that of the model's variables."""
-        own = self.own_log_prior(points[:, self.layout.own_start :], jacobian)
-        return sum((frame.log_prior(points[:, place]) for frame, place in self.places), own)
+        """Return the log prior at each point.
+
+        Without the `jacobian` it is the density of the model's variables, up to a constant.
+        """
+        of_family = self.family_log_prior(points[:, self.layout.n_coefficients :], jacobian)
+        return sum((frame.log_prior(points[:, place]) for frame, place in self.places), of_family)
 
     def prior_expansion(self, point: Array, jacobian: bool = True) -> Expansion:
-        gradient, curvature = np.zeros(len(point)), np.zeros((len(point), len(point)))
+        """Return the log prior at one point, with its gradient and its curvature matrix."""
+        gradient = np.zeros(len(point))
+        curvature = np.zeros((len(point), len(point)))
         for frame, place in self.places:
             gradient[place], curvature[place, place] = frame.prior_slopes(point[place])
-        own = slice(self.layout.own_start, None)
-        if count := len(point[own]):
-            values = self.own_log_prior(point[own] + STEP * stencil(count), jacobian)
-            slopes, bends = differences(values, count)
-            gradient[own], curvature[own, own] = slopes / STEP, bends / STEP**2
+        family = slice(self.layout.n_coefficients, None)
+        if count := len(point[family]):
+            values = self.family_log_prior(point[family] + STEP * stencil(count), jacobian)
+            slopes, curvatures = differences(values, count)
+            gradient[family] = slopes / STEP
+            curvature[family, family] = curvatures / STEP**2
         return float(self.log_prior(point[None], jacobian)[0]), gradient, curvature
 
     @cached_property
     def unseen(self) -> Array:
-        """A curvature of one in each direction that the data do not see."""
+        """A curvature matrix that is one along each direction that the data do not see."""
         curvature = np.zeros((self.layout.size,) * 2)
         for frame, place in self.places:
             curvature[place, place] = np.kron(
@@ -165,7 +198,8 @@ class RegressionCoordinates:
             )
         return curvature
 
-    def own_log_prior(self, coordinates: Array, jacobian: bool) -> Array:
+    def family_log_prior(self, coordinates: Array, jacobian: bool) -> Array:
+        """Return the log prior of the family's parameters and cutpoints, from their coordinates."""
         total = np.zeros(len(coordinates))
         for logs, scale in zip(coordinates.T, self.structure.free.values(), strict=False):
             total += scale.log_prior(logs) if jacobian else scale.named_log_prior(logs)
@@ -173,7 +207,7 @@ class RegressionCoordinates:
             shares = self.layout.log_shares(coordinates)
             total += shares @ counts + lgamma(counts.sum()) - sum(map(lgamma, counts))
             if not jacobian:
-                cutpoints = self.layout.own(coordinates, self.family)["cutpoints"]
+                cutpoints = self.layout.parameters(coordinates, self.family)["cutpoints"]
                 total += self.family.link.log_slope(cutpoints, NUMPY).sum(axis=1) - shares.sum(
                     axis=1
                 )
@@ -181,4 +215,5 @@ class RegressionCoordinates:
 
 
 def outcomes_of(rows: RegressionData, family: Response) -> WeightedOutcomes:
+    """Pair the response of some rows with its family."""
     return WeightedOutcomes(family, rows.y, rows.frequencies, rows.trials, "noise" in rows.parts)

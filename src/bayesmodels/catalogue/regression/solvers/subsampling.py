@@ -1,8 +1,9 @@
-"""A few rows and a quadratic that stand in for very many, near the mode.
+"""Approximate the likelihood of very many rows, near the mode, by a quadratic and a subsample.
 
-Over a narrow posterior each row's term is nearly quadratic. The quadratic part of all rows is kept
-exactly. What is left over is estimated from a sample, in which the rows that leave most are certain.
-The engine checks the result against all the rows.
+Over a narrow posterior each row's term is nearly quadratic. The quadratic part of all the rows is
+kept exactly, as a control variate. The remainder is estimated from a sample (by Horvitz and
+Thompson's weights) in which the rows that leave most are certain. The engine checks the result
+against all the rows.
 """
 
 from collections.abc import Iterator
@@ -15,27 +16,41 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.newton import Expansion, Peak
 
 FEWEST_ROWS = 1000
+"""The size of the first sample. A smaller one would save little beside the engine's own overhead.
+"""
 PROBES = 4
+"""The number of random directions along which remainders are measured. Each costs five passes."""
 EXPECTED_ERROR = 0.007
-"""In nats. A sample that is likely to do worse is not tried."""
+"""A sample whose standard error would exceed this many nats is not tried."""
+LEAST_SAVING = 3
+"""A sample repays the cost of choosing and checking it only if it is this many times smaller."""
+EVEN_SHARE = 0.2
+"""This share of the sample is spread evenly over rows, in case the probes miss what moves one."""
 
 
 @dataclass(frozen=True, eq=False)
 class SubsampledLikelihood:
+    """A weighted sample of rows, plus the quadratic that makes it exact at `centre`."""
+
     rows: RegressionLikelihood
     centre: Array
     rest: Expansion
-    """What the other rows add at the centre."""
+    """The expansion of all the rows at the centre, less that of the sample."""
 
     @classmethod
     def of(
         cls, rows: RegressionLikelihood, centre: Array, whole: Expansion
     ) -> "SubsampledLikelihood":
-        own = rows.expansion(centre)
-        return cls(rows, centre, (whole[0] - own[0], whole[1] - own[1], whole[2] - own[2]))
+        """Correct a weighted sample, given the expansion of the `whole` data at the centre."""
+        sampled = rows.expansion(centre)
+        return cls(
+            rows, centre, (whole[0] - sampled[0], whole[1] - sampled[1], whole[2] - sampled[2])
+        )
 
     def values(self, points: Array) -> Array:
-        moves, (value, gradient, curvature) = points - self.centre, self.rest
+        """Return the approximate log likelihood at (points, size) points."""
+        moves = points - self.centre
+        value, gradient, curvature = self.rest
         quadratic = value + moves @ gradient - np.sum(moves @ curvature * moves, axis=1) / 2
         return self.rows.values(points) + quadratic
 
@@ -43,16 +58,16 @@ class SubsampledLikelihood:
 def subsampled_likelihoods(
     whole: RegressionLikelihood, peak: Peak, rng: np.random.Generator
 ) -> Iterator[SubsampledLikelihood]:
-    """From ever larger samples, while they are much smaller than the whole."""
-    if len(whole) < 3 * FEWEST_ROWS:
+    """Yield approximations from ever larger samples, while they are much smaller than the whole."""
+    if len(whole) < LEAST_SAVING * FEWEST_ROWS:
         return
     moves = rng.standard_normal((PROBES, len(peak.point))) @ peak.root.T
-    left = np.concatenate([remainders(block, peak.point, moves) for block in whole.blocks])
+    remainder = np.concatenate([remainders(block, peak.point, moves) for block in whole.blocks])
     expansion, size = whole.expansion(peak.point), FEWEST_ROWS
-    while 3 * size <= len(whole):
-        # Some chance for every row, in case the probes missed what moves it.
-        chances = np.minimum(size * (0.8 * left / (left.sum() + 1e-300) + 0.2 / len(left)), 1.0)
-        if np.sqrt(left**2 @ (1 / chances - 1)) < EXPECTED_ERROR:
+    while LEAST_SAVING * size <= len(whole):
+        shares = (1 - EVEN_SHARE) * remainder / (remainder.sum() + 1e-300)
+        chances = np.minimum(size * (shares + EVEN_SHARE / len(remainder)), 1.0)
+        if np.sqrt(remainder**2 @ (1 / chances - 1)) < EXPECTED_ERROR:
             rows = np.flatnonzero(rng.random(len(chances)) < chances)
             yield SubsampledLikelihood.of(
                 whole.take(rows, 1 / chances[rows]), peak.point, expansion
@@ -61,7 +76,11 @@ def subsampled_likelihoods(
 
 
 def remainders(rows: RegressionLikelihood, centre: Array, moves: Array) -> Array:
-    """How far each row's term is from a quadratic, by third and fourth differences along `moves`."""
+    """Return how far each row's term is from a quadratic, in nats and at most one. Shape (rows,).
+
+    It is the size of the cubic and quartic terms, from five-point differences along (probes, size)
+    `moves`.
+    """
     points = centre + np.arange(-2, 3)[:, None, None] * moves
     terms = rows.terms(points.reshape(-1, len(centre))).reshape(5, len(moves), -1)
     with np.errstate(all="ignore"):

@@ -1,7 +1,8 @@
-"""The standardised coefficients that `priors.TermScales` gives a normal prior, term by term.
+"""The standardised coefficients to which `priors.TermScales` gives a normal prior, term by term.
 
 Each term is first freed of the terms that are marginal to it, and whitened. With b its standardised
-coefficients and k its rank, k |b|^2 is then the mean square of what it adds to the linear predictor.
+coefficients and k its rank, |b|^2 / k is then the mean square of what it adds to the linear
+predictor. For a term of one column, that is measured on what the other terms leave of it.
 """
 
 from collections import Counter, defaultdict
@@ -21,25 +22,25 @@ from bayesmodels.numerics.scatter import Scatter
 SPANNED = 1e-4
 """A column of which the other terms leave less than this share is taken to be spanned by them."""
 RIDGE = 1e-8
-"""Keeps the share that is left of a spanned column above rounding error, and far below `SPANNED`."""
+"""This keeps the share left of a spanned column above rounding error, and far below `SPANNED`."""
 
 
 @dataclass(frozen=True, eq=False)
 class TermBasis:
-    """b = `standardising` @ coef, with `center` @ coef added to the intercept beforehand."""
+    """The map b = `standardising` @ coef, where `center` @ coef is first added to the intercept."""
 
     center: Array
     standardising: Array
     """Its first row gives the mean of the linear predictor, if there is a level. Terms follow."""
     names: tuple[str, ...]
     widths: tuple[int, ...]
-    """The number of rows that each term has."""
+    """The number of rows of `standardising` that each named term has."""
 
     @classmethod
     def of(cls, data: RegressionData, constant: Array | None, weighted: Scatter | None) -> Self:
-        """`constant` is the combination of columns that is one in every row, if there is any.
+        """Standardise each term, over the rows or by their `weighted` scatter if that is given.
 
-        The columns are measured over the rows, or by their `weighted` scatter if that is given.
+        `constant` is the combination of columns that is one in every row, if there is any.
         """
         rows, strata = compress(data), strata_of(data.design)
         if weighted:
@@ -48,7 +49,8 @@ class TermBasis:
             rows = replace(rows, design=factor, center=center)
         if constant is not None and strata[0].degrees:
             strata = _with_level(strata, constant)
-        design, whitened = rows.design / np.sqrt(rows.rows), list[_Whitened]()
+        design = rows.design / np.sqrt(rows.rows)
+        whitened = list[_WhitenedStratum]()
         for stratum in strata:
             lower = [term for term in whitened if term.stratum.is_marginal_to(stratum)]
             whitened.append(_whiten(stratum, lower, rows, design))
@@ -69,19 +71,26 @@ class TermBasis:
 
 
 @dataclass(frozen=True, eq=False)
-class _Whitened:
+class _WhitenedStratum:
+    """A stratum, with combinations of the design's columns that are whitened over the rows."""
+
     stratum: Stratum
     directions: Array
-    """The first `rank` give orthonormal surfaces. The rows do not see the others, as in an empty cell."""
+    """Shape (columns, width). The first `rank` give orthonormal fitted values, and the rest give
+    zero.
+    """
     rank: int
 
     @property
     def seen(self) -> Array:
+        """The directions that change some fitted value, unlike that of an empty cell."""
         return self.directions[:, : self.rank]
 
 
 def _with_level(strata: Sequence[Stratum], constant: Array) -> list[Stratum]:
-    """Terms that add up to a constant, as a full set of dummies does, become a level and one term."""
+    """Regroup terms that add up to a constant, as a full set of dummies does, as a level and a
+    term.
+    """
     amounts = np.linalg.solve(np.hstack([stratum.directions for stratum in strata]), constant)
     by_stratum = np.split(np.abs(amounts), np.cumsum([s.directions.shape[1] for s in strata])[:-1])
     inside = [part.max() > SPANNED * np.abs(amounts).max() for part in by_stratum]
@@ -97,8 +106,8 @@ def _with_level(strata: Sequence[Stratum], constant: Array) -> list[Stratum]:
 
 
 def _whiten(
-    stratum: Stratum, lower: Sequence[_Whitened], rows: Compressed, design: Array
-) -> _Whitened:
+    stratum: Stratum, lower: Sequence[_WhitenedStratum], rows: Compressed, design: Array
+) -> _WhitenedStratum:
     """Whiten what the `lower` terms leave of a stratum."""
     directions = _of_unit_length(stratum.directions, rows)
     rank = directions.shape[1]
@@ -110,29 +119,34 @@ def _whiten(
         amounts = np.linalg.lstsq(design @ seen, design @ directions, RIDGE)[0]
         directions = directions - seen @ amounts
     surfaces = design @ directions
-    _, sizes, axes = np.linalg.svd(surfaces, full_matrices=len(surfaces) < directions.shape[1])
-    lengths = np.append(sizes[:rank], np.ones(directions.shape[1] - rank))
-    return _Whitened(stratum, directions @ axes.T / lengths, rank)
+    _, singular_values, axes = np.linalg.svd(
+        surfaces, full_matrices=len(surfaces) < directions.shape[1]
+    )
+    lengths = np.append(singular_values[:rank], np.ones(directions.shape[1] - rank))
+    return _WhitenedStratum(stratum, directions @ axes.T / lengths, rank)
 
 
 def _of_unit_length(directions: Array, rows: Compressed) -> Array:
-    """Scale each so that its surface has a mean square of about one, whatever the columns' units."""
+    """Scale each direction so that its fitted values have a mean square of about one."""
     return directions * np.sqrt(rows.rows) / np.linalg.norm(directions.T * rows.yardsticks, axis=1)
 
 
 def _rank(directions: Sequence[Array], design: Array) -> int:
+    """Return the rank of the fitted values that some sets of directions give together."""
     if not directions:
         return 0
     surfaces = design @ np.hstack(directions)
     return surfaces.shape[1] - len(null_space(surfaces))
 
 
-def _shares_left(terms: Sequence[_Whitened], design: Array) -> Array:
-    """For a term of one column, the share of its sd that the others leave; for the rest, one.
+def _shares_left(terms: Sequence[_WhitenedStratum], design: Array) -> Array:
+    """Return the share of each one-column term's sd that the others leave; and one for a wider
+    term.
 
     The others exclude any that it is marginal to, as in a test of Type II.
     """
-    shares, by_excluded = np.ones(len(terms)), defaultdict[tuple[int, ...], list[int]](list)
+    shares = np.ones(len(terms))
+    by_excluded = defaultdict[tuple[int, ...], list[int]](list)
     products = [place for place, term in enumerate(terms) if term.stratum.degrees.total() > 1]
     for place, term in enumerate(terms):
         if term.rank == 1 and term.stratum.degrees:

@@ -20,10 +20,16 @@ from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.problem import Batched
 
+ROWS_PER_SQUARE = 10
+"""With 10 p^2 rows, fitting p coefficients moves a log noise by under a quarter of its sd."""
+
 
 @dataclass(frozen=True, eq=False)
 class Quadratics:
-    """For each point: value + slope' x - weight x' curvature x / 2, where x = b - origin."""
+    """A log likelihood at each point: value + slope' x - weight x' curvature x / 2, x = b - origin.
+
+    `values` and `weights` have shape (points,), and `slopes` has shape (points, size).
+    """
 
     values: Array
     slopes: Array
@@ -31,6 +37,7 @@ class Quadratics:
     weights: Array
 
     def at(self, x: Array) -> Array:
+        """Evaluate each point's quadratic at its own row of `x`. Shape (points,)."""
         matrix = self.curvature.matrix
         products = x @ matrix if matrix.ndim == 2 else (x[:, None] @ matrix)[:, 0]
         return self.values + np.sum(
@@ -40,22 +47,26 @@ class Quadratics:
 
 @dataclass(frozen=True, eq=False)
 class NuisanceMode:
-    """A peak under the reference prior."""
+    """A mode of the nuisance coordinates."""
 
     nuisance: Array
     root: Array
     """A square root of the covariance of the nuisance coordinates."""
     coefficients: Array | None = None
-    """Given for a rival to the main mode, unless they are integrated out exactly."""
+    """The b at that mode, for a solver whose rival modes differ in their coefficients."""
     coefficient_root: Array | None = None
+    """A square root of the covariance of that b."""
 
 
 class CoefficientConditional:
+    """A solver's log density as a function of b given the nuisance, without the prior of b."""
+
     is_exact: ClassVar[bool]
     """Whether the quadratics are the density itself, so that the coefficients integrate out."""
 
     @property
     def origin(self) -> Array:
+        """The b from which the quadratics measure their argument."""
         raise NotImplementedError
 
     @property
@@ -65,7 +76,7 @@ class CoefficientConditional:
 
     @property
     def modes(self) -> Sequence[NuisanceMode]:
-        """The highest first."""
+        """The modes under the solver's own prior, the highest first."""
         raise NotImplementedError
 
     @property
@@ -84,34 +95,39 @@ class CoefficientConditional:
         return len(self.modes[0].nuisance)
 
     def quadratics(self, nuisance: Array) -> Quadratics:
+        """Return the quadratic in b at each of (points, nuisance) points."""
         raise NotImplementedError
 
     def log_density(self, nuisance: Array, b: Array) -> Array:
-        """The true density, if the quadratics only stand in for it."""
+        """Return the true log density, for a solver whose quadratics are not exact.
+        Shape (points,).
+        """
         raise NotImplementedError
 
     def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        """The model's variables. Effects are drawn or, without a generator, at their mode."""
+        """Return the model's variables. Group effects are drawn or, without `rng`, at their mode."""
         raise NotImplementedError
 
     def near(self, b: Array, sds: Array) -> "CoefficientConditional | str":
-        """The same with its quadratics made near b, which is the mean under priors of these sds."""
+        """Remake the quadratics near b, the mean under priors of these sds; or say why that failed."""
         return self
 
     def shortcuts(self, rng: np.random.Generator) -> Iterable["CoefficientConditional"]:
-        """Cheap stand-ins, as in `Batched`."""
+        """Yield cheaper approximations of this density, which the engine checks before it uses one."""
         return ()
 
 
 @dataclass(frozen=True, eq=False)
 class LinearConditional(CoefficientConditional):
-    """For a plain linear regression, from its compressed rows."""
+    """The exact conditional of a plain linear regression, from its compressed rows."""
 
     rows: Compressed
     prior: Shrinkage
     noise: Scale
     round_block: slice
     centre: Array
+    known_columns: tuple[Array, Curvature] | None = None
+    """The value of `_columns`, if a copy with another centre has worked it out."""
 
     is_exact = True
 
@@ -139,14 +155,14 @@ class LinearConditional(CoefficientConditional):
         return {"coef": coef, "sigma": np.exp(nuisance[:, 0])}
 
     def near(self, b: Array, sds: Array) -> Self:
-        """The quadratic is the same anywhere, but keeps its digits only where residuals are small."""
-        moved = replace(self, centre=b)
-        vars(moved)["_columns"] = self._columns
-        return moved
+        """Move the origin to b. The quadratic keeps its digits only where residuals are small."""
+        return replace(self, centre=b, known_columns=self._columns)
 
     @cached_property
     def _columns(self) -> tuple[Array, Curvature]:
         """What the standardised coefficients multiply, and their curvature at a sigma of one."""
+        if self.known_columns:
+            return self.known_columns
         design, prior = self.rows.design, self.prior
         columns = (design + np.outer(design[:, 0], self.rows.center - prior.center)) @ prior.inverse
         return columns, Curvature(columns.T @ columns, self.round_block)
@@ -154,14 +170,14 @@ class LinearConditional(CoefficientConditional):
 
 @dataclass(frozen=True, eq=False)
 class SurfaceConditional(CoefficientConditional):
-    """For any family without group terms: the quadratic at the mode under a reference prior."""
+    """The conditional of any family without groups, from the quadratic at its posterior's mode."""
 
     surface: PosteriorSurface
     batched: Batched
     standardised: "Standardised"
     round_block: slice
     noise_sd: Callable[[Array], Array]
-    """At nuisance points. The curvature falls with its square."""
+    """Gives the sd of one row at nuisance points. The curvature is inversely as its square."""
     rivals: Sequence[NuisanceMode]
     """The other modes, and any wider copy of the first that a cliff calls for."""
     has_one_mode: bool
@@ -177,6 +193,7 @@ class SurfaceConditional(CoefficientConditional):
         noise_sd: Callable[[Array], Array],
         rows: int,
     ) -> Self | str:
+        """Find the surface's modes, or say why importance sampling cannot use it."""
         if isinstance(batched := surface.batched(), str):
             return batched
         standardised = Standardised(surface.coordinates)
@@ -206,11 +223,17 @@ class SurfaceConditional(CoefficientConditional):
 
     @property
     def searched(self) -> int:
-        """Fitting p coefficients to n rows moves a log noise by about p / sqrt(2 n) of its sds."""
-        return len(self.surface.coordinates.layout.free) * (10 * len(self.origin) ** 2 > self.rows)
+        """The family's parameters, unless fitting the coefficients would hardly move them.
+
+        Fitting p coefficients to n rows moves a log noise by about p / sqrt(2 n) of its sds.
+        """
+        if len(self.origin) ** 2 * ROWS_PER_SQUARE <= self.rows:
+            return 0
+        return len(self.surface.coordinates.layout.free)
 
     def quadratics(self, nuisance: Array) -> Quadratics:
-        (slope, curvature, crossed), mode = self._expansion, self.modes[0].nuisance
+        slope, curvature, crossed = self._expansion
+        mode = self.modes[0].nuisance
         weights = (self.noise_sd(mode[None]) / self.noise_sd(nuisance)) ** 2
         slopes = slope - (nuisance - mode) @ crossed.T
         return Quadratics(np.zeros(len(nuisance)), slopes, curvature, weights)
@@ -232,24 +255,26 @@ class SurfaceConditional(CoefficientConditional):
         return replace(self, surface=surface, batched=batched, standardised=standardised)
 
     def shortcuts(self, rng: np.random.Generator) -> Iterable[CoefficientConditional]:
-        stand_ins = (
-            self.batched.shortcuts(rng) if self.batched.shortcuts and self.has_one_mode else ()
-        )
-        return (replace(self, batched=stand_in) for stand_in in stand_ins)
+        if not (self.batched.shortcuts and self.has_one_mode):
+            return ()
+        return (replace(self, batched=cheaper) for cheaper in self.batched.shortcuts(rng))
 
     @cached_property
     def _expansion(self) -> tuple[Array, Curvature, Array]:
-        """The likelihood's slope and curvature in b at the mode, and its curvature across to the rest.
+        """The likelihood's slope and curvature in b at the mode, and its curvature between b and
+        nuisance.
 
-        They are the posterior's less the prior's. Where it is not concave, their sizes serve.
+        They are the posterior's less the prior's. A negative eigenvalue is replaced by its absolute
+        value.
         """
-        (point, root), inverse = self.batched.peaks[0], self.standardised.inverse
-        _, pull, prior_curvature = self.surface.coordinates.prior_expansion(point)
+        point, root = self.batched.peaks[0]
+        inverse = self.standardised.inverse
+        _, prior_gradient, prior_curvature = self.surface.coordinates.prior_expansion(point)
         whitening, size = np.linalg.inv(root), len(inverse)
         curvature = inverse.T @ (whitening.T @ whitening - prior_curvature)[:size]
-        sizes, axes = np.linalg.eigh(curvature[:, :size] @ inverse)
-        concave = Curvature(axes * np.abs(sizes) @ axes.T, self.round_block)
-        return -pull[:size] @ inverse, concave, curvature[:, size:]
+        eigenvalues, axes = np.linalg.eigh(curvature[:, :size] @ inverse)
+        concave = Curvature(axes * np.abs(eigenvalues) @ axes.T, self.round_block)
+        return -prior_gradient[:size] @ inverse, concave, curvature[:, size:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,13 +283,13 @@ class Standardised:
 
     coordinates: RegressionCoordinates
     extra: int = 0
-    """How many cutpoints follow, which it leaves alone."""
+    """The number of cutpoints that follow the coefficients, and are left unchanged."""
     reference: RegressionCoordinates | None = None
     """The same coordinates under the prior that the solver now has, if that has changed."""
 
     @cached_property
     def matrix(self) -> Array:
-        matrix = np.eye(self.coordinates.layout.own_start + self.extra)
+        matrix = np.eye(self.coordinates.layout.n_coefficients + self.extra)
         for frame, place in self.coordinates.places:
             matrix[place, place] = (
                 shrinkage_of(frame.predictor.prior).standardised(frame.to_coef.T.copy()).T
@@ -276,16 +301,17 @@ class Standardised:
         return np.linalg.inv(self.matrix)
 
     def log_prior(self, x: Array) -> Array:
-        """The solver's own prior of the coefficients."""
+        """Return the solver's own log prior of the coefficients, so that it can be taken out."""
         places = (self.reference or self.coordinates).places
         return sum((frame.log_prior(x[:, place]) for frame, place in places), np.zeros(len(x)))
 
     def under(self, sds: Array) -> RegressionCoordinates:
-        """The coordinates under a prior in which the shrunk elements of b have these sds."""
+        """Return the coordinates under a prior in which the shrunk elements of b have these sds."""
         frames = []
         for frame, place in self.coordinates.places:
             prior = shrinkage_of(frame.predictor.prior)
-            scale, shrunk = prior.scale.copy(), slice(prior.leading, None)
+            scale = prior.scale.copy()
+            shrunk = slice(prior.leading, None)
             scale[shrunk] *= prior.spread.fixed_sd / sds[place][shrunk, None]
             predictor = replace(frame.predictor, prior=replace(prior, scale=scale))
             frames.append(replace(frame, predictor=predictor))
@@ -293,12 +319,13 @@ class Standardised:
 
 
 def shrinkage_of(prior: object) -> Shrinkage:
-    """A predictor's reference prior, which is always of this kind."""
+    """Narrow the type of a predictor's reference prior, which is always a `Shrinkage`."""
     assert isinstance(prior, Shrinkage)
     return prior
 
 
 def _mode(standardised: Standardised, point: Array, root: Array) -> NuisanceMode:
+    """Split a solver's peak into its nuisance coordinates and its standardised coefficients."""
     matrix, size = standardised.matrix, len(standardised.matrix)
     roots = (np.linalg.cholesky(rows @ rows.T) for rows in (root[size:], root[:size]))
     return NuisanceMode(point[size:], next(roots), matrix @ point[:size], matrix @ next(roots))

@@ -16,15 +16,21 @@ from bayesmodels.catalogue.regression.term_scales.scaling import Scaling, log_ha
 from bayesmodels.core.arrays import Array
 
 UNSCALED = -1
-"""The term of a coefficient that has a fixed prior, as an intercept does."""
+"""This takes the place of a term's number for a coefficient with a fixed prior, such as a level."""
 LEAST_REFERENCE = -1e10
-"""A lower log density could not be taken out again without rounding error. It is that of an sd which
-is 100,000 times a large effect, where the posterior has no mass."""
+"""A lower log density could not be taken out again without rounding error.
+
+It is that of an sd which is 100,000 times a large effect, where the posterior has no mass.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class ScaledPrior:
-    """Its `nuisance` arguments are the points of a `CoefficientConditional`."""
+    """The prior of the standardised coefficients b, and of the scales of terms and groups.
+
+    A `nuisance` argument has shape (points, nuisance), as described in `conditionals`. The
+    *reference* prior is the fixed normal one under which the usual solvers run.
+    """
 
     scaling: Scaling
     family: Response
@@ -33,22 +39,23 @@ class ScaledPrior:
 
     @cached_property
     def owners(self) -> Array:
-        """The term of each standardised coefficient."""
+        """The number of the term that each standardised coefficient belongs to."""
         terms, owners = self.scaling.terms, []
         for predictor in self.predictors:
             owners += [UNSCALED] * shrinkage_of(predictor.prior).leading
             for place, term in enumerate(terms):
-                owners += [place] * term.width * (term.part == predictor.part)
+                if term.part == predictor.part:
+                    owners += [place] * term.width
         return np.array(owners, dtype=int)
 
     @cached_property
     def starts(self) -> Array:
-        """The first coefficient of each term."""
+        """The position of each term's first coefficient."""
         return np.array([np.argmax(self.owners == t) for t in range(len(self.scaling.terms))], int)
 
     @cached_property
     def widest(self) -> slice:
-        """The coefficients of the term that has most."""
+        """The positions of the coefficients of the term that has most."""
         widths = [term.width for term in self.scaling.terms]
         start = int(self.starts[np.argmax(widths)]) if widths else 0
         return slice(start, start + max(widths, default=0))
@@ -63,18 +70,23 @@ class ScaledPrior:
         return np.concatenate(means), np.concatenate(sds)
 
     def sds(self, log_sds: Array) -> Array:
-        """Each coefficient's prior sd, from the logs of each term's. Shape (points, coefficients)."""
-        sds, scaled = np.tile(self.reference[1], (len(log_sds), 1)), self.owners != UNSCALED
+        """Spread (points, terms) log sds over the coefficients, as sds.
+        Shape (points, coefficients).
+        """
+        sds = np.tile(self.reference[1], (len(log_sds), 1))
+        scaled = self.owners != UNSCALED
         sds[:, scaled] = np.exp(log_sds)[:, self.owners[scaled]]
         return sds
 
     def unit(self, part: str, nuisance: Array) -> Array:
-        """`Scaling.unit` at each point."""
-        own = {name: np.exp(nuisance[:, i]) for i, name in enumerate(self.family.own_names)}
-        return np.broadcast_to(self.scaling.unit(part, self.family, own, float), len(nuisance))
+        """Return the sd at tau = 1 of a term in this part. Shape (points,)."""
+        params = {
+            name: np.exp(nuisance[:, i]) for i, name in enumerate(self.family.parameter_names)
+        }
+        return np.broadcast_to(self.scaling.unit(part, self.family, params, float), len(nuisance))
 
     def log_units(self, nuisance: Array) -> Array:
-        """The log of each term's sd at tau = 1. Shape (points, terms)."""
+        """Return the log of each term's sd at tau = 1. Shape (points, terms)."""
         by_part = {p.part: np.log(self.unit(p.part, nuisance)) for p in self.predictors}
         columns = [by_part[term.part] for term in self.scaling.terms]
         return np.reshape(columns, (len(columns), len(nuisance))).T
@@ -82,14 +94,16 @@ class ScaledPrior:
     @cached_property
     def group_places(self) -> list[Array]:
         """For each group term or smooth, where the logs of its scales are in a nuisance point."""
-        sizes = [len(self.family.own_names), *(term.covariance.size for term in self.groups)]
+        sizes = [len(self.family.parameter_names), *(term.covariance.size for term in self.groups)]
         return [
             start + np.arange(len(self.scaling.group_units[term.design.name]))
             for start, term in zip(np.cumsum(sizes), self.groups, strict=False)
         ]
 
     def log_ratio_of_groups(self, nuisance: Array) -> Array:
-        """The log of this prior over the reference prior, for the scales of those terms."""
+        """Return the log of this prior over the reference prior, for the scales of groups and
+        smooths.
+        """
         total = np.zeros(len(nuisance))
         for term, places in zip(self.groups, self.group_places, strict=True):
             logs, covariance = nuisance[:, places], term.covariance

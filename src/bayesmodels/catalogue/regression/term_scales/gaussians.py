@@ -1,4 +1,4 @@
-"""A quadratic log likelihood times independent normal priors, for many priors at once."""
+"""The normal posterior from a quadratic log likelihood and independent priors, for many at once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.numerics.factors import diagonal, log_diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,22 +16,28 @@ class Curvature:
 
     matrix: Array
     round_block: slice = slice(0, 0)
-    """Coordinates that always share one prior precision. A rotation makes their block diagonal, so
-    that a factor with many levels costs time linear in their number."""
+    """The coordinates that always share one prior precision.
+
+    A rotation makes their block diagonal, so a factor with many levels costs time linear in their
+    number.
+    """
 
     @cached_property
     def rest(self) -> Array:
+        """The positions of the coordinates outside the round block."""
         return np.delete(np.arange(self.matrix.shape[-1]), self.round_block)
 
     @cached_property
     def parts(self) -> tuple[Array, Array, Array, Array]:
-        """The block's eigenvalues and axes; its rotated rows against the rest; the rest's own block."""
+        """The round block's eigenvalues and axes, its rotated rows against the rest, and the rest's
+        block.
+        """
         block, rest = self.round_block, self.rest
         if self.matrix.ndim == 3:
             return np.empty(0), np.empty((0, 0)), np.empty((0, len(rest))), self.matrix
-        sizes, axes = np.linalg.eigh(self.matrix[block, block])
+        eigenvalues, axes = np.linalg.eigh(self.matrix[block, block])
         crossed = axes.T @ self.matrix[block][:, rest]
-        return np.maximum(sizes, 0), axes, crossed, self.matrix[np.ix_(rest, rest)]
+        return np.maximum(eigenvalues, 0), axes, crossed, self.matrix[np.ix_(rest, rest)]
 
     @property
     def cells(self) -> int:
@@ -60,33 +67,36 @@ class Gaussians:
 
     @classmethod
     def of(cls, curvature: Curvature, weights: Array, precisions: Array, pulls: Array) -> Self:
-        """`weights` is (points,); `precisions` and `pulls` are (points, size)."""
-        (sizes, axes, crossed, dense), block = curvature.parts, curvature.round_block
-        roots = np.sqrt(weights[:, None] * sizes + precisions[:, block])
+        """Factor A at each point. `weights` is (points,); `precisions` and `pulls` are (points,
+        size).
+        """
+        eigenvalues, axes, crossed, dense = curvature.parts
+        block = curvature.round_block
+        roots = np.sqrt(weights[:, None] * eigenvalues + precisions[:, block])
         ties = (weights[:, None] / roots)[..., None] * crossed
         schur = weights[:, None, None] * dense
-        if len(sizes):
+        if len(eigenvalues):
             schur -= ties.mT @ ties
-        np.einsum("pii->pi", schur)[:] += precisions[:, curvature.rest]
-        factor, first = np.linalg.cholesky(schur), pulls[:, block] @ axes / roots
+        diagonal(schur)[:] += precisions[:, curvature.rest]
+        factor = np.linalg.cholesky(schur)
+        first = pulls[:, block] @ axes / roots
         second = _substitute(factor, pulls[:, curvature.rest] - (first[:, None] @ ties)[:, 0])
         return cls(curvature, roots, ties, factor, np.hstack([first, second]))
 
     @property
     def log_det(self) -> Array:
-        """log |L|."""
-        return np.log(self.roots).sum(axis=1) + np.log(np.einsum("pii->pi", self.factor)).sum(
-            axis=1
-        )
+        """The log determinant of L. Shape (points,)."""
+        return np.log(self.roots).sum(axis=1) + log_diagonal(self.factor)
 
     def place(self, normals: Array | float) -> Array:
-        """The x that lie so many sds from the mean: L'^-1 (whitened + normals)."""
+        """Return the x that lie `normals` sds from the mean, which is L'^-1 (whitened + normals)."""
         curvature = self.curvature
         first, second = np.hsplit(self.whitened + normals, [self.roots.shape[1]])
         rest = _substitute(self.factor.mT[:, ::-1, ::-1], second[:, ::-1])[:, ::-1]
         block = (first - (self.ties @ rest[..., None])[..., 0]) / self.roots
         x = np.empty((len(rest), self.whitened.shape[1]))
-        x[:, curvature.rest], x[:, curvature.round_block] = rest, block @ curvature.parts[1].T
+        x[:, curvature.rest] = rest
+        x[:, curvature.round_block] = block @ curvature.parts[1].T
         return x
 
 

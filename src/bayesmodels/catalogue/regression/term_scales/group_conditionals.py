@@ -1,4 +1,8 @@
-"""As `conditionals`, for regressions with group terms or smooths, whose effects are integrated out."""
+"""The conditionals of regressions with group terms or smooths, one for each solver in `groups`.
+
+Each gives the log density of the standardised coefficients b without their prior, as `conditionals`
+describes, with the largest factor's effects integrated out.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.groups.elimination import log_det, quadratic_values
+from bayesmodels.catalogue.regression.groups.elimination import quadratic_values
 from bayesmodels.catalogue.regression.groups.general import GeneralMarginal
 from bayesmodels.catalogue.regression.groups.marginal import MarginalPosterior
 from bayesmodels.catalogue.regression.groups.normal import NormalMarginal
@@ -20,10 +24,11 @@ from bayesmodels.catalogue.regression.term_scales.conditionals import (
 from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import Refusal
+from bayesmodels.numerics.factors import log_diagonal
 
 
 def group_conditional(marginal: MarginalPosterior | str) -> CoefficientConditional | str:
-    """For the solver of a regression under the reference prior; or the reason that there is none."""
+    """Wrap the solver of a regression under the reference prior, or say why it cannot be used."""
     if isinstance(marginal, str):
         return marginal
     standardised = Standardised(marginal.coordinates, marginal.coordinates.layout.cutpoints)
@@ -32,11 +37,13 @@ def group_conditional(marginal: MarginalPosterior | str) -> CoefficientCondition
     if isinstance(marginal, UnequalNoiseMarginal):
         return UnequalNoiseGroups(marginal, standardised)
     assert isinstance(marginal, GeneralMarginal)
-    return marginal.doubt or GeneralGroups(marginal, standardised)
+    return marginal.refusal or GeneralGroups(marginal, standardised)
 
 
 @dataclass(frozen=True, eq=False)
 class _Groups[M: MarginalPosterior](CoefficientConditional):
+    """What the conditionals of all the group solvers share."""
+
     marginal: M
     standardised: Standardised
 
@@ -53,7 +60,7 @@ class _Groups[M: MarginalPosterior](CoefficientConditional):
         return int(self.marginal.ends[-1])
 
     def _in_b(self, matrices: Array, constants: Array | float) -> Quadratics:
-        """From quadratics in the solver's coordinates, held as in `elimination`."""
+        """Convert quadratics in the solver's coordinates, held as in `elimination`, to ones in b."""
         inverse = self.standardised.inverse
         return Quadratics(
             constants - matrices[:, -1, -1] / 2,
@@ -64,7 +71,7 @@ class _Groups[M: MarginalPosterior](CoefficientConditional):
 
 
 class NormalGroups(_Groups[NormalMarginal]):
-    """For a normal response. Nuisance points are the scales alone."""
+    """The exact conditional of a linear mixed model, whose nuisance points are the scales alone."""
 
     is_exact = True
 
@@ -80,8 +87,10 @@ class NormalGroups(_Groups[NormalMarginal]):
     def quadratics(self, nuisance: Array) -> Quadratics:
         marginal = self.marginal
         matrices, constants = marginal.in_fixed_effects(nuisance)
-        own = marginal.coordinates.own_log_prior(nuisance[:, : len(marginal.own)], True)
-        return self._in_b(matrices, constants + own + marginal.log_prior_of_terms(nuisance))
+        log_prior = marginal.coordinates.family_log_prior(
+            nuisance[:, : len(marginal.parameter_places)], True
+        )
+        return self._in_b(matrices, constants + log_prior + marginal.log_prior_of_terms(nuisance))
 
     def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
         if self.marginal.blocks is None:
@@ -95,7 +104,7 @@ class NormalGroups(_Groups[NormalMarginal]):
 
 
 class _Weighted[M: MarginalPosterior](_Groups[M]):
-    """For solvers whose points hold coefficients, which nuisance points leave out."""
+    """The base for solvers whose own points hold coefficients, which nuisance points leave out."""
 
     is_exact = False
 
@@ -114,25 +123,27 @@ class _Weighted[M: MarginalPosterior](_Groups[M]):
 
     @property
     def _of_fixed(self) -> Array:
-        """Where the solver's points hold them."""
+        """The positions of those coefficients in the solver's points."""
         return self.marginal.ends[-1] + np.arange(len(self.origin))
 
     def _padded(self, nuisance: Array) -> Array:
-        """The solver's points, with the coefficients at their mode."""
+        """Convert nuisance points to the solver's, with the coefficients at their mode."""
         return np.insert(nuisance, [self.marginal.ends[-1]] * len(self._of_fixed), 0.0, axis=1)
 
 
 class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
-    """For a normal response with `noise=`. The scales are followed by the effects in the noise."""
+    """The conditional of a normal response with `noise=`. Effects in the noise follow the scales."""
 
     @property
     def cost(self) -> float:
         return 2 * self.marginal.cost
 
     def quadratics(self, nuisance: Array) -> Quadratics:
-        """The mean's is exact where the coefficients of the noise are at their mode."""
+        """Return quadratics that are exact in the mean, with the noise's coefficients at their
+        mode.
+        """
         marginal, points = self.marginal, self._padded(nuisance)
-        matrices = marginal.general.placed(marginal.whole(points))[0].fixed
+        matrices = marginal.general.located(marginal.whole(points))[0].fixed
         places = np.append(np.arange(self._in_mean), -1)
         matrices[:, places[:, None], places] = marginal.in_mean(points)[0]
         return self._in_b(matrices, 0.0)
@@ -159,30 +170,32 @@ class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
         return self.marginal.ends[-1] + np.arange(len(self.origin) - self._in_mean)
 
     def _points(self, nuisance: Array, b: Array) -> tuple[Array, Array, Array]:
-        """The solver's points, its coordinates of the coefficients, and their log Jacobian."""
-        points, x = self._padded(nuisance), b @ self.standardised.inverse.T
-        fixed, noise = self.marginal.general.placed(self.marginal.whole(points))[1], self._in_mean
+        """Return the solver's points, its coordinates of the coefficients, and their log Jacobian."""
+        points = self._padded(nuisance)
+        x = b @ self.standardised.inverse.T
+        fixed = self.marginal.general.located(self.marginal.whole(points))[1]
+        noise = self._in_mean
         points[:, self._of_fixed] = ((x[:, None] @ fixed.factor)[:, 0] - fixed.centre)[:, noise:]
-        return points, x, log_det(fixed.factor[:, noise:, noise:])
+        return points, x, log_diagonal(fixed.factor[:, noise:, noise:])
 
 
 class GeneralGroups(_Weighted[GeneralMarginal]):
-    """For any other. The scales are followed by the effects of all but the largest factor."""
+    """The conditional of any other family. Effects outside the largest factor follow the scales."""
 
     @property
     def expanded_at(self) -> Array:
-        state = self.marginal.placed(self._padded(self.modes[0].nuisance[None]))[2]
+        state = self.marginal.located(self._padded(self.modes[0].nuisance[None]))[2]
         return self.standardised.matrix @ state.fixed[0]
 
     def quadratics(self, nuisance: Array) -> Quadratics:
         points, size = self._padded(nuisance), len(self.origin) + 1
-        # Of the stand-in's prior only that of the cutpoints is kept, which is independent of the rest.
+        # Only the cutpoints' part of the solver's prior is kept. It is independent of the rest.
         kept = np.arange(size) >= size - 1 - self.standardised.extra
         matrices = np.empty((len(points), size, size))
         for mode, served in self.marginal.by_mode(points):
-            assert mode.stand_in
-            prior = mode.stand_in.prior * np.outer(kept, kept)
-            matrices[served] = mode.placed(points[served])[0].fixed + prior
+            assert mode.approximation
+            prior = mode.approximation.prior * np.outer(kept, kept)
+            matrices[served] = mode.located(points[served])[0].fixed + prior
         return self._in_b(matrices, 0.0)
 
     def log_density(self, nuisance: Array, b: Array) -> Array:
@@ -194,19 +207,23 @@ class GeneralGroups(_Weighted[GeneralMarginal]):
         return self.marginal.draws(self._points(nuisance, b)[0], rng)
 
     def near(self, b: Array, sds: Array) -> "GeneralGroups | str":
-        coordinates, old = self.standardised.under(sds), self.marginal
+        coordinates = self.standardised.under(sds)
+        old = self.marginal
         start = old.joined(old.peaks[0].point[None], (self.standardised.inverse @ b)[None])[0]
         marginal = GeneralMarginal(coordinates, old.data, old.terms, old.largest, start).fitted()
         standardised = replace(self.standardised, reference=coordinates)
-        return marginal.doubt or GeneralGroups(marginal, standardised)
+        return marginal.refusal or GeneralGroups(marginal, standardised)
 
     def _points(self, nuisance: Array, b: Array) -> tuple[Array, Array]:
-        """The solver's own points, which hold the coefficients in sds; and the log Jacobian of that."""
-        points, x = self._padded(nuisance), b @ self.standardised.inverse.T
+        """Return the solver's points, which hold the coefficients in sds, and the log Jacobian of
+        that.
+        """
+        points = self._padded(nuisance)
+        x = b @ self.standardised.inverse.T
         log_jacobians = np.empty(len(points))
         for mode, served in self.marginal.by_mode(points):
-            fixed = mode.placed(points[served])[1]
+            fixed = mode.located(points[served])[1]
             in_sds = (x[served, None] @ fixed.factor)[:, 0] - fixed.centre
             points[np.ix_(served, self._of_fixed)] = in_sds
-            log_jacobians[served] = log_det(fixed.factor)
+            log_jacobians[served] = log_diagonal(fixed.factor)
         return points, log_jacobians

@@ -1,4 +1,4 @@
-"""`priors.TermScales` in a PyMC model."""
+"""Add the variables of `priors.TermScales` to a regression's PyMC model."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,18 +19,20 @@ from bayesmodels.symbolic.transforms import FittedTransform
 
 @dataclass(frozen=True, eq=False)
 class TermScaleVariables:
-    """The prior's `ScaledVariables`."""
+    """The `ScaledVariables` that `model.build` calls on for this prior."""
 
     prior: ScaledPrior
     start: Point
     precisions: Array
-    """What the rows say of each standardised coefficient. It sets only the coordinates of sampling."""
+    """The likelihood's precision of each standardised coefficient. It sets only how it is sampled.
+    """
     pulls: Array
-    """Those precisions times the rows' estimates."""
+    """Those precisions times the estimates that the likelihood alone gives."""
 
     def coefficients(self, predictor: LinearPredictor) -> TensorVariable:
-        """coef, such that its standardised form has independent normal elements."""
-        model, reference = pm.modelcontext(None), shrinkage_of(predictor.prior)
+        """Add a predictor's coefficients, whose standardised form has independent normal elements."""
+        model = pm.modelcontext(None)
+        reference = shrinkage_of(predictor.prior)
         before = self.prior.predictors[: self.prior.predictors.index(predictor)]
         place = sum(len(other.terms) for other in before) + np.arange(len(predictor.terms))
         sds = as_input(reference.lead_sd)
@@ -59,23 +61,28 @@ class TermScaleVariables:
             dims=predictor.dim,
         )
 
-    def group_scale(self, design: RandomDesign, name: str, **options: Any) -> TensorVariable:
-        """The sds of a group term or a smooth or, if they are correlated, their joint size."""
+    def group_scale(
+        self, design: RandomDesign, name: str, dims: str | None = None
+    ) -> TensorVariable:
+        """Add the sds of a group term or smooth or, without `dims`, the size of its covariance."""
         units = self.prior.scaling.group_units[design.name]
-        beta = self._unit(design.part) * as_input(units if options else units[0])
-        return pm.HalfCauchy(name, beta, **options)
+        beta = self._unit(design.part) * as_input(units if dims else units[0])
+        return pm.HalfCauchy(name, beta, dims=dims)
 
     def _unit(self, part: str) -> TensorVariable:
         return self.prior.scaling.unit(part, self.prior.family, pm.modelcontext(None), as_input)
 
 
 class PartlyCentredTerms(FittedTransform):
-    """Each standardised coefficient in sds from about its posterior mean, given its prior's sd.
+    """A transform that measures each standardised coefficient in sds from its conditional mean.
 
-    A strong term is then sampled centred and a null one non-centred, so neither makes a funnel.
+    Both depend on the prior's sd. A strong term is then sampled centred and a null one non-centred,
+    so neither makes a funnel.
     """
 
-    name, reads_inputs, ndim_supp = "scaled", True, 1
+    name = "scaled"
+    reads_inputs = True
+    ndim_supp = 1
 
     def __init__(
         self,
@@ -86,8 +93,12 @@ class PartlyCentredTerms(FittedTransform):
         precisions: Array,
         pulls: Array,
     ) -> None:
-        self.matrix, self.inverse, self.log_det = matrix, inverse, log_det
-        self.means, self.precisions, self.pulls = means, precisions, pulls
+        self.matrix = matrix
+        self.inverse = inverse
+        self.log_det = log_det
+        self.means = means
+        self.precisions = precisions
+        self.pulls = pulls
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         mean, sd = self._moments(inputs[-1])
@@ -102,6 +113,9 @@ class PartlyCentredTerms(FittedTransform):
         return logs.sum(axis=-1) - self.tensor(self.log_det)
 
     def _moments(self, prior_sds: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """Return each standardised coefficient's approximate posterior mean and sd, given its
+        prior's.
+        """
         variance = 1 / (self.tensor(self.precisions) + prior_sds**-2)
         pulls = self.tensor(self.pulls) + self.tensor(self.means) / prior_sds**2
         return variance * pulls, pt.sqrt(variance)

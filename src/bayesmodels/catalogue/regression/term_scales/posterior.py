@@ -1,8 +1,9 @@
 """The posterior under `priors.TermScales`, in coordinates that make it about normal.
 
-A point holds the nuisance coordinates of a `CoefficientConditional`; then a standard normal for the sd of each
-term; and then, unless they are integrated out exactly, the coefficients in sds from their mean given
-all that. The density is the true one, so the approximations decide only how even the weights are.
+A point holds the nuisance coordinates that `conditionals` describes; then a standard normal for the
+sd of each term; and then, unless they are integrated out exactly, the coefficients in sds from
+their mean given all that. The density is the true one, so the approximations decide only how even
+the importance weights are.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from bayesmodels.catalogue.regression.groups.marginal import MODE_TOLERANCE, where_factorisable
 from bayesmodels.catalogue.regression.term_scales.conditionals import (
     CoefficientConditional,
     NuisanceMode,
@@ -28,9 +30,11 @@ from bayesmodels.numerics.newton import climb_by_values
 from bayesmodels.problem import Batched
 
 ROUNDS = 3
-"""Of turns between the terms' scales and the likelihood's quadratic. More gain no efficiency."""
+"""The turns taken between the terms' scales and the likelihood's quadratic. More gain no
+efficiency.
+"""
 SWEEPS = 3
-"""Of updates of every scale given the others, in each round."""
+"""The number of times in each round that every scale is updated given the others."""
 QUADRATIC_NATS = 0.1
 """A quadratic that is this close at the new mean of the coefficients is not made again."""
 PROBE_SDS = 3.0
@@ -53,12 +57,14 @@ FARTHEST = 200.0
 
 @dataclass(frozen=True, eq=False)
 class ScaledPosterior:
+    """The joint posterior of the nuisance coordinates, the terms' scales and the coefficients."""
+
     prior: ScaledPrior
     conditional: CoefficientConditional
     mode: NuisanceMode
-    """Of the nuisance coordinates, with each term's sd at its median."""
+    """The mode of the nuisance coordinates, with each term's sd at its median."""
     transport: Transport
-    """To the log of each term's sd."""
+    """The map from standard normals to the log of each term's sd."""
 
     @classmethod
     def of(cls, prior: ScaledPrior, conditional: CoefficientConditional) -> Self | str:
@@ -95,23 +101,28 @@ class ScaledPosterior:
         return self.conditional.cost + curvature.cost + 150.0 * len(self.transport.quantiles)
 
     def values(self, points: Array) -> Array:
-        """The log density, which integrates to the evidence."""
+        """Return the log density at each point. The density integrates to the evidence."""
         with np.errstate(all="ignore"):
-            values = np.concatenate([self._guarded(block) for block in self._blocks(points)])
-        return np.where(np.isnan(values), -np.inf, values)
+            blocks = [
+                where_factorisable(self._log_density, block) for block in self._blocks(points)
+            ]
+        values = np.concatenate(blocks)
+        return np.where(
+            (np.abs(points).max(axis=1) < FARTHEST) & ~np.isnan(values), values, -np.inf
+        )
 
     def draws(self, points: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        """Every variable. What is integrated out is drawn or, without a generator, at its mode."""
+        """Return every variable. What is integrated out is drawn or, without `rng`, at its mode."""
         parts = [self._variables(block, rng) for block in self._blocks(points)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def batched(self) -> Batched:
-        """For the importance engine."""
+        """Describe the posterior for the importance engine."""
         from scipy.linalg import block_diag
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
-            for stand_in in self.conditional.shortcuts(rng):
-                cheaper = replace(self, conditional=stand_in)
+            for approximation in self.conditional.shortcuts(rng):
+                cheaper = replace(self, conditional=approximation)
                 yield replace(whole, log_density=cheaper.values, cost=cheaper.cost, shortcuts=None)
 
         main = self.centre, block_diag(self.mode.root, np.eye(self._normals))
@@ -126,20 +137,20 @@ class ScaledPosterior:
         return squeezed(emulated(whole), logs)
 
     def information(self) -> tuple[Array, Array]:
-        """What the rows say of each coefficient alone: a precision, and it times an estimate."""
+        """Return the likelihood's precision of each coefficient, and that times its estimate."""
         mean, root = self._moments(self.mode.nuisance, self.transport.medians)
-        sds, posterior = (
-            self.prior.sds(self.transport.medians[None])[0],
-            1 / np.sum(root**2, axis=1),
-        )
+        sds = self.prior.sds(self.transport.medians[None])[0]
+        posterior = 1 / np.sum(root**2, axis=1)
         size = len(sds)
         precision = np.maximum(posterior[:size] - sds**-2, UNINFORMED * posterior[:size])
         return precision, (posterior * mean)[:size] - self.prior.reference[0] / sds**2
 
     def _log_density(self, points: Array) -> Array:
         nuisance, log_sds, log_jacobian, normals = self._split(points)
-        quadratics, sds = self.conditional.quadratics(nuisance), self.prior.sds(log_sds)
-        gaussians, origin = self._gaussians(quadratics, sds), self.conditional.origin
+        quadratics = self.conditional.quadratics(nuisance)
+        sds = self.prior.sds(log_sds)
+        gaussians = self._gaussians(quadratics, sds)
+        origin = self.conditional.origin
         total = log_half_cauchy(log_sds - self.prior.log_units(nuisance)).sum(axis=1) + log_jacobian
         total += self.prior.log_ratio_of_groups(nuisance) - gaussians.log_det
         if self.conditional.is_exact:  # the integral is the height at the mean, times a volume
@@ -151,17 +162,6 @@ class ScaledPosterior:
         means = self.prior.reference[0]
         return total + rest + normal_log_density(b[:, : len(means)], means, sds).sum(axis=1)
 
-    def _guarded(self, points: Array) -> Array:
-        """Far in the tails a factorisation may fail, and such a point is taken as impossible."""
-        try:
-            return np.where(
-                np.abs(points).max(axis=1) < FARTHEST, self._log_density(points), -np.inf
-            )
-        except (np.linalg.LinAlgError, RuntimeError):
-            if len(points) == 1:
-                return np.array([-np.inf])
-            return np.concatenate([self._guarded(half) for half in np.array_split(points, 2)])
-
     def _variables(self, points: Array, rng: np.random.Generator | None) -> dict[str, Array]:
         nuisance, log_sds, _, normals = self._split(points)
         origin = self.conditional.origin
@@ -172,14 +172,17 @@ class ScaledPosterior:
         return draws | {"term_scale": np.exp(log_sds - self.prior.log_units(nuisance))}
 
     def _split(self, points: Array) -> tuple[Array, Array, Array, Array]:
-        """The nuisance coordinates, the terms' log sds and their log Jacobian, and what follows."""
+        """Return the nuisance coordinates, the terms' log sds, their log Jacobian, and the
+        remainder.
+        """
         ends = np.cumsum([len(self.mode.nuisance), len(self.transport.quantiles)])
         nuisance, of_terms, normals = np.hsplit(points, ends)
         return nuisance, *self.transport(of_terms), normals
 
     def _gaussians(self, quadratics: Quadratics, sds: Array) -> Gaussians:
-        """Of b - origin, under priors with these sds."""
-        origin, means = self.conditional.origin, self.prior.reference[0]
+        """Return the posteriors of b - origin under priors with these (points, coefficients) sds."""
+        origin = self.conditional.origin
+        means = self.prior.reference[0]
         precisions = np.zeros((len(sds), len(origin)))  # which any cutpoints keep
         precisions[:, : len(means)] = sds**-2
         pulls = quadratics.slopes - precisions * (
@@ -193,6 +196,7 @@ class ScaledPosterior:
 
     @property
     def _normals(self) -> int:
+        """The number of coordinates that follow the nuisance ones, all about standard normal."""
         sampled = 0 if self.conditional.is_exact else len(self.conditional.origin)
         return len(self.transport.quantiles) + sampled
 
@@ -200,10 +204,13 @@ class ScaledPosterior:
 
     @cached_property
     def _central(self) -> Quadratics:
+        """The quadratic at the mode of the nuisance coordinates."""
         return self.conditional.quadratics(self.mode.nuisance[None])
 
     def _moments(self, nuisance: Array, log_sds: Array) -> tuple[Array, Array]:
-        """The mean of b given the scales, and the root of its covariance that points multiply."""
+        """Return the mean of b given the scales, and the root of its covariance that points
+        multiply.
+        """
         is_central = nuisance is self.mode.nuisance
         quadratics = self._central if is_central else self.conditional.quadratics(nuisance[None])
         gaussians = self._gaussians(quadratics, self.prior.sds(log_sds[None]))
@@ -212,6 +219,7 @@ class ScaledPosterior:
         return origin + gaussians.place(0.0)[0], root
 
     def _with_transport(self) -> Self:
+        """Refit the map of each term's scale, by sweeps that hold the others at their medians."""
         transport, logs = self.transport, self.transport.medians
         for _ in range(SWEEPS if len(logs) > 1 else len(logs)):
             transport = self._given_the_others(logs)
@@ -234,7 +242,8 @@ class ScaledPosterior:
             axes, sds, _ = np.linalg.svd(root[place], full_matrices=False)
             precisions.append(np.maximum(sds**-2 - np.exp(-2 * log_sd), UNINFORMED * sds**-2))
             squares.append((mean[place] @ axes / sds**2) ** 2 / precisions[-1])
-        precision, square = np.concatenate(precisions)[:, None], np.concatenate(squares)[:, None]
+        precision = np.concatenate(precisions)[:, None]
+        square = np.concatenate(squares)[:, None]
         owners = self.prior.owners[self.prior.owners != UNSCALED]
         log_units = self.prior.log_units(self.mode.nuisance[None]).T
 
@@ -255,7 +264,8 @@ class ScaledPosterior:
     @property
     def _quadratic_holds(self) -> bool:
         """Whether it fits the likelihood where the scales move the coefficients, and beyond that."""
-        nuisance, before = self.mode.nuisance, self.conditional.expanded_at
+        nuisance = self.mode.nuisance
+        before = self.conditional.expanded_at
         after, root = self._moments(nuisance, self._expansion_log_sds)
         distance = np.linalg.norm(np.linalg.solve(root, after - before)) or 1.0
         points = np.array([before, after, after + PROBE_SDS * (after - before) / distance])
@@ -265,7 +275,9 @@ class ScaledPosterior:
         return bool(np.ptp(gaps[:2]) < QUADRATIC_NATS and np.ptp(gaps[1:]) < PROBE_NATS)
 
     def _recentred(self) -> Self:
-        """With the quadratic made at the mean. If that fails, the last is still a valid guide."""
+        """Remake the quadratic at the mean of b. If that fails, the last one is still a valid
+        guide.
+        """
         logs = self._expansion_log_sds
         mean = self._moments(self.mode.nuisance, logs)[0]
         conditional = self.conditional.near(mean, self.prior.sds(logs[None])[0])
@@ -275,7 +287,9 @@ class ScaledPosterior:
         return replace(self, conditional=conditional, mode=mode)
 
     def _with_mode(self) -> Self:
-        """With the leading nuisance coordinates at their mode, the coefficients integrated out."""
+        """Move the leading nuisance coordinates to their mode, with the coefficients integrated
+        out.
+        """
         if not (count := self.conditional.searched):
             return self
         centre = self.centre
@@ -283,23 +297,25 @@ class ScaledPosterior:
         def values(leading: Array) -> Array:
             return self.values(np.hstack([leading, np.tile(centre[count:], (len(leading), 1))]))
 
-        if not (peak := climb_by_values(values, centre[:count], 1e-2)).converged:
+        if not (peak := climb_by_values(values, centre[:count], MODE_TOLERANCE)).converged:
             return self
         rest = self.mode.root[count:]
         root = np.zeros(self.mode.root.shape)
-        root[:count, :count], root[count:, count:] = peak.root, np.linalg.cholesky(rest @ rest.T)
+        root[:count, :count] = peak.root
+        root[count:, count:] = np.linalg.cholesky(rest @ rest.T)
         return replace(
             self, mode=NuisanceMode(np.append(peak.point, self.mode.nuisance[count:]), root)
         )
 
     def _rival(self, mode: NuisanceMode) -> tuple[Array, Array]:
-        """Another mode as a point of these coordinates, with a root of its covariance."""
+        """Express another mode as a point of these coordinates, with a root of its covariance."""
         from scipy.linalg import block_diag
 
         if mode.coefficients is None:
             point = np.append(mode.nuisance, np.zeros(self._normals))
             return point, block_diag(mode.root, np.eye(self._normals))
-        owners, terms = self.prior.owners, range(len(self.transport.quantiles))
+        owners = self.prior.owners
+        terms = range(len(self.transport.quantiles))
         sizes = np.array([np.sqrt(np.mean(mode.coefficients[owners == t] ** 2)) for t in terms])
         of_terms = self.transport.normals_of(np.log(sizes))
         mean, root = self._moments(mode.nuisance, self.transport(of_terms[None])[0][0])

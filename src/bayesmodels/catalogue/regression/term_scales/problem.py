@@ -36,11 +36,15 @@ NO_MODE = (
 
 @dataclass(frozen=True, eq=False)
 class ScaledRegression(Regression):
+    """A regression without group terms, whose terms each have a learned scale."""
+
     scaling: Scaling = field(kw_only=True)
 
     @classmethod
     def like(cls, wide: Regression, stated: priors.TermScales) -> Regression:
-        """The same regression as one under the wide prior, which serves if it has no term to scale."""
+        """Put a regression with the wide prior under this one. With no term to scale, it is
+        unchanged.
+        """
         prior, scaling = completed(wide, stated)
         if not (scaling.terms or scaling.group_units):
             return wide
@@ -48,6 +52,7 @@ class ScaledRegression(Regression):
 
     @cached_property
     def scaled_prior(self) -> ScaledPrior:
+        """The prior's density in NumPy."""
         return ScaledPrior(self.scaling, self.response, self.predictors, self._groups)
 
     @cached_property
@@ -84,7 +89,8 @@ class ScaledRegression(Regression):
     def scaled_variables(self) -> ScaledVariables:
         from bayesmodels.catalogue.regression.term_scales.model import TermScaleVariables
 
-        posterior, (means, sds) = self.scaled_posterior, self.scaled_prior.reference
+        posterior = self.scaled_posterior
+        means, sds = self.scaled_prior.reference
         rough = sds**-2, means / sds**2
         information = rough if isinstance(posterior, str) else posterior.information()
         return TermScaleVariables(self.scaled_prior, self._typical, *information)
@@ -106,9 +112,11 @@ class ScaledRegression(Regression):
         return self._kind_for(wide).like(wide, self.scaling.prior)
 
     def _wide_without(self, term: str) -> Regression:
+        """Return the regression without a term, under the wide prior."""
         return Regression.checked(self.data.without(term), self.response, None)
 
     def _kind_for(self, wide: Regression) -> type["ScaledRegression"]:
+        """Return the class that puts this regression under `priors.TermScales`."""
         return type(self)
 
     @property
@@ -116,6 +124,7 @@ class ScaledRegression(Regression):
         return ()
 
     def _conditional(self) -> CoefficientConditional | str:
+        """Return the likelihood from the solver that suits it, or the reason that none does."""
         prior = self.scaled_prior
         noise_sd = partial(prior.unit, "mean")
         return SurfaceConditional.of(self.surface, prior.widest, noise_sd, self.data.n_cases)
@@ -139,6 +148,8 @@ class ScaledRegression(Regression):
 
 @dataclass(frozen=True, eq=False)
 class ScaledGroups(ScaledRegression, GroupedRegression):
+    """A regression under `priors.TermScales` that has group terms or smooths."""
+
     @property
     def _groups(self) -> Sequence[GroupTerm]:
         return self.random

@@ -14,25 +14,32 @@ from bayesmodels.engines.importance import psis
 from bayesmodels.problem import Evidence
 
 SCRAMBLES = 8
-"""Independent ones, whose spread gives the error."""
+"""The number of independent scrambles, whose spread gives the standard error."""
 FEWEST_POWER = 6
 """Each scramble starts with two to this power of points, and doubles them."""
 MOST_POWER = 13
+"""Doubling stops at two to this power, which makes 65,536 points in all."""
 FINE_SE = 0.005
 """The error that is worth reaching, whatever the target, while it costs next to nothing."""
 HARMLESS_SHARE = 1 / 200
 """If no point has more of the weight than this, a tail fitted to the weights means nothing."""
 CHEAP = Budget(0.02)
+"""The CPU seconds that may go to reaching `FINE_SE`, and that no user would notice."""
 PATIENCE = Budget(20.0)
+"""The most CPU seconds that may go to reaching the target error."""
 SIGMA_FREEDOM = 4.0
-"""Of the Student's t for log sigma, whose tails are exponential and whose spread is a rough guess."""
+"""The degrees of freedom of the t that proposes log sigma, whose spread is only a rough guess."""
 SCALE_FREEDOM = 5.0
-"""Of each scale's t, plus the number of terms: the cost of heavy tails multiplies over the terms."""
+"""Each scale's t has this many degrees of freedom plus one for each term.
+
+The inefficiency of heavy tails multiplies over the terms, so more terms get lighter ones.
+"""
 
 
 def linear_evidence(posterior: ScaledPosterior, target_se: float) -> Evidence:
-    """The integral of the posterior's density. It is not reliable if the weights are uneven."""
-    centre, terms = posterior.centre, len(posterior.transport.medians)
+    """Integrate the posterior's density. The result is not reliable if the weights are uneven."""
+    centre = posterior.centre
+    terms = len(posterior.transport.medians)
     # The terms take their Sobol coordinates by the size of their scale, not by the formula's order.
     order = np.append(0, 1 + np.argsort(np.argsort(-posterior.transport.medians)))
     sds = np.append(np.abs(posterior.mode.root[0, 0]), np.ones(terms))
@@ -60,9 +67,9 @@ def linear_evidence(posterior: ScaledPosterior, target_se: float) -> Evidence:
 
 
 def _further_points(terms: int, power: int) -> tuple[Array, Array]:
-    """The points that bring each scramble up to 2^power, and the log density that they follow.
+    """Return the points that bring each scramble up to 2^power, and their log proposal density.
 
-    Shapes (scrambles, points, 1 + terms) and (scrambles, points).
+    Their shapes are (scrambles, points, 1 + terms) and (scrambles, points).
     """
     from scipy.special import gammaln, stdtrit
     from scipy.stats.qmc import Sobol

@@ -1,4 +1,6 @@
-"""A regression under `priors.TermScales` in a file: the one under its reference prior, and the rest."""
+"""Save a regression under `priors.TermScales`, as the one under its reference prior and a
+`Scaling`.
+"""
 
 from typing import Any, Literal
 
@@ -14,12 +16,16 @@ from bayesmodels.files.entries import ENTRIES, Entry, register
 
 
 class SavedTerm(Part):
+    """A saved `ScaledTerm`."""
+
     name: str
     part: Literal["mean", "zeros", "noise"]
     width: Count
 
 
-class Options(Part):
+class TermScalesOptions(Part):
+    """The saved `Scaling`. Its field names are part of the file format."""
+
     regression: Any
     """The options of the entry that this one extends."""
     scale: float
@@ -29,21 +35,22 @@ class Options(Part):
 
 
 def register_scaled(kind: type[ScaledRegression], name: str) -> None:
-    """Let these fits be saved, beside those of the entry `name`."""
+    """Register a scaled problem class for saving, as an extension of the entry `name`."""
     plain = ENTRIES[name]
 
     def store(problem: ScaledRegression) -> tuple[Part, Part, Any]:
-        (options, data, prior), scaling = plain.store(problem), problem.scaling
+        options, data, prior = plain.store(problem)
+        scaling = problem.scaling
         terms = [SavedTerm(term.name, term.part, term.width) for term in scaling.terms]  # type: ignore[arg-type]
         units = dict(scaling.group_units)
         return (
-            Options(options, scaling.prior.scale, terms, units, scaling.mean_response),
+            TermScalesOptions(options, scaling.prior.scale, terms, units, scaling.mean_response),
             data,
             prior,
         )
 
     def restore(options: Any, data: Any, prior: Any) -> ScaledRegression:
-        saved = read(options, Options)
+        saved = read(options, TermScalesOptions)
         terms = tuple(ScaledTerm(term.name, term.part, term.width) for term in saved.terms)
         scaling = Scaling(
             priors.TermScales(saved.scale), terms, saved.group_units, saved.mean_response

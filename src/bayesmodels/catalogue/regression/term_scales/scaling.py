@@ -25,6 +25,7 @@ from bayesmodels.catalogue.regression.responses import Response
 from bayesmodels.catalogue.regression.structure import by_name
 from bayesmodels.catalogue.regression.term_scales.basis import TermBasis
 from bayesmodels.core.arrays import Array, Point
+from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 
 FURTHER_NOISE = {"zeros": 2.0, "noise": 1.0}
@@ -35,6 +36,8 @@ REFERENCE_WIDTH = 2.0
 
 @dataclass(frozen=True, eq=False)
 class ScaledTerm:
+    """A set of `width` standardised coefficients that share one scale."""
+
     name: str
     part: str
     """The linear predictor that it is in: "mean", "zeros" or "noise"."""
@@ -42,6 +45,7 @@ class ScaledTerm:
 
     @property
     def label(self) -> str:
+        """The term's name in the posterior, with its part unless that is the mean."""
         return self.name if self.part == "mean" else f"{self.part}: {self.name}"
 
 
@@ -51,28 +55,34 @@ class Scaling:
 
     prior: priors.TermScales
     terms: tuple[ScaledTerm, ...]
-    """In the order of the standardised coefficients."""
+    """The terms, in the order of the standardised coefficients."""
     group_units: Mapping[str, Array]
     """By group term or smooth: the values of its scales at which it adds a mean square of one."""
     mean_response: float
 
-    def unit(self, part: str, family: Response, own: Point, number: Callable[[float], Any]) -> Any:
-        """The sd of a term of this part at tau = 1.
+    def unit(
+        self, part: str, family: Response, params: Point, number: Callable[[float], Any]
+    ) -> Any:
+        """Return the sd at tau = 1 of a term in this part.
 
-        `own` has the family's parameters, as arrays or graphs, and `number` makes a float into one.
+        `params` has the family's parameters, as arrays or graphs, and `number` makes a float into
+        one.
         """
         if part != "mean":
             return number(self.prior.scale * FURTHER_NOISE[part])
-        return number(self.prior.scale) * family.noise_sd(own, number(self.mean_response))
+        return number(self.prior.scale) * family.noise_sd(params, number(self.mean_response))
 
 
 def completed(wide: Regression, stated: priors.TermScales) -> tuple[Any, Scaling]:
-    """The prior for a regression that has the wide default, whose level and noise it keeps.
+    """Complete the prior for a regression that has the wide default, keeping its level and noise.
 
     The first result is the *reference* prior. It has the same standardised coefficients, but gives
     them one fixed sd, so that the usual solvers can run under it.
     """
-    data, family, reference, terms = wide.data, wide.response, dict(by_name(wide.prior)), []
+    data = wide.data
+    family = wide.response
+    reference = dict(by_name(wide.prior))
+    terms = []
     for predictor in wide.predictors:
         rows = data.part(predictor.part)
         if family.has_trials:  # each counts, so that totals and their single outcomes get one prior
@@ -92,7 +102,7 @@ def completed(wide: Regression, stated: priors.TermScales) -> tuple[Any, Scaling
             for name, width in zip(basis.names, basis.widths, strict=True)
         ]
     groups = wide.random if isinstance(wide, GroupedRegression) else []
-    units = {term.design.name: _group_unit(term, wide) for term in groups}
+    units = {term.design.name: _group_unit(term, data) for term in groups}
     scaling = Scaling(
         stated, _distinct(terms), units, float(np.average(data.y, weights=data.weights))
     )
@@ -100,7 +110,7 @@ def completed(wide: Regression, stated: priors.TermScales) -> tuple[Any, Scaling
 
 
 def log_half_cauchy(logs: Array) -> Array:
-    """The density of log tau, where tau ~ HalfCauchy(1)."""
+    """Return the log density of log tau, where tau ~ HalfCauchy(1)."""
     return np.log(2 / np.pi) - np.logaddexp(logs, -logs)
 
 
@@ -115,7 +125,7 @@ def _constant(rows: RegressionData, wide: priors.Standardized) -> Array | None:
 
 
 def _standardising(basis: TermBasis, predictor: LinearPredictor) -> tuple[Array | float, Array]:
-    """The `center` and `scale` of a `priors.Whitened` for all of a predictor's coefficients."""
+    """Return the `center` and `scale` of a `priors.Whitened` for all of a predictor's coefficients."""
     if predictor.center is not None:  # cutpoints or a noise take the place of the intercept
         return 0.0, basis.standardising[1:, 1:]
     if predictor.copies == 1:
@@ -127,15 +137,17 @@ def _standardising(basis: TermBasis, predictor: LinearPredictor) -> tuple[Array 
     return 0.0, np.vstack([np.kron(contrasts, rows) for rows in np.split(matrix, ends)])
 
 
-def _group_unit(term: GroupTerm, problem: Any) -> Array:
+def _group_unit(term: GroupTerm, data: RegressionData) -> Array:
+    """Return the values of a group term's scales at which it adds a mean square of one."""
     if isinstance(term.covariance, IsotropicCovariance):
         whitened = np.linalg.solve(term.whitening, term.covariance.scale)
         return np.sqrt([term.width / np.sum(whitened**2)])
-    return 1 / column_sizes(problem.data.random_rows[term.place], problem.data)
+    assert isinstance(data, GroupedRows)
+    return 1 / column_sizes(data.random_rows[term.place], data)
 
 
 def _distinct(terms: list[ScaledTerm]) -> tuple[ScaledTerm, ...]:
-    """Labels are coordinates, so a repeated one gets its position."""
+    """Add its position to the name of any term whose label is repeated, as coordinates must differ."""
     labels = [term.label for term in terms]
     return tuple(
         term if labels.count(term.label) == 1 else replace(term, name=f"{term.name} ({place})")

@@ -21,6 +21,8 @@ from bayesmodels.data.factors import Block
 
 @dataclass(frozen=True, eq=False)
 class Stratum:
+    """One main effect or interaction, as a subspace of the design's coefficients."""
+
     name: str
     degrees: Counter[str]
     """The power of each variable in it. A factor, a basis or a call such as log(x) is a variable."""
@@ -28,11 +30,14 @@ class Stratum:
     """The combinations of the design's columns that span it. Shape (columns, width)."""
 
     def is_marginal_to(self, other: "Stratum") -> bool:
+        """Tell whether the other stratum has every variable of this one, and more or higher powers."""
         return self.degrees < other.degrees
 
 
 def strata_of(design: Design) -> list[Stratum]:
-    """Every stratum, each after those that are marginal to it. A column of an array is its own."""
+    """Return every stratum, each after those that are marginal to it. An array has one for each
+    column.
+    """
     axes = np.eye(len(design.terms))
     if not isinstance(design, FormulaDesign):
         return [
@@ -49,7 +54,7 @@ def strata_of(design: Design) -> list[Stratum]:
 
 
 def _split(block: Block, axes: Array) -> Iterator[Stratum]:
-    """A factor with a column for every level holds both a constant and its contrasts."""
+    """Split a block of columns into strata. A full set of dummies holds a constant and contrasts."""
     choices = [
         (False, True) if factor.spans_intercept and not factor.reduced else (True,)
         for factor in block.factors
@@ -70,7 +75,7 @@ def _split(block: Block, axes: Array) -> Iterator[Stratum]:
 
 
 def _degrees(node: ast.expr) -> Counter[str]:
-    """The highest power of each variable in an expression, read as a polynomial."""
+    """Return the highest power of each variable in an expression, read as a polynomial."""
     match node:
         case ast.Constant():
             return Counter()

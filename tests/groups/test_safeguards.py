@@ -1,0 +1,122 @@
+"""The safeguards of the group solvers, each triggered and checked against an independent answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse as sp
+from scipy import stats
+from scipy.special import betaln, expit, log_expit, logsumexp
+
+from bayesmodels import glm, priors
+from bayesmodels.catalogue.regression.groups import general, sparse
+from bayesmodels.catalogue.regression.groups.covariance import (
+    IsotropicCovariance,
+    SeparateCovariance,
+)
+from bayesmodels.catalogue.regression.groups.marginal import where_factorisable
+from bayesmodels.catalogue.regression.term_scales.group_conditionals import group_conditional
+
+pytestmark = pytest.mark.xdist_group("groups")
+
+
+@pytest.fixture(scope="module")
+def one_sided():
+    """A binary model whose large sd leaves most groups with all successes or all failures."""
+    rng = np.random.default_rng(0)
+    g = np.repeat(np.arange(60), 4)
+    rows = pd.DataFrame({"g": g, "y": 1 * (rng.random(240) < expit(rng.normal(0, 5, 60)[g]))})
+    return glm.fit("y ~ 1 + (1 | g)", rows, family="bernoulli", method="map").problem
+
+
+def test_the_nodes_are_enough_for_one_sided_groups(one_sided):
+    marginal = one_sided.marginal
+    point = marginal.peaks[0].point[None]
+    draws = marginal.draws(point, None)
+    z, step = np.linspace(-9, 9, 2001, retstep=True)
+    eta = draws["coef"][0, 0] + draws["sd_g"][0, 0] * z
+    successes = one_sided.data.y.reshape(60, 4).sum(axis=1, keepdims=True)
+    terms = successes * log_expit(eta) + (4 - successes) * log_expit(-eta) + stats.norm.logpdf(z)
+    exact = np.sum(logsumexp(terms, axis=1) + np.log(step))
+    assert marginal.values(point, "mle")[0] == pytest.approx(exact, abs=0.02)
+    assert abs(replace(marginal, nodes=9).values(point, "mle")[0] - exact) > 0.02
+
+
+def test_quadrature_that_does_not_settle_is_refused(one_sided, monkeypatch):
+    monkeypatch.setitem(general.NODE_COUNTS, 1, (3, 5))
+    assert "does not settle" in replace(one_sided).marginal.batched()
+
+
+def test_a_doubt_at_a_lower_mode_stops_the_default_evidence_too(one_sided):
+    marginal = one_sided.marginal
+    doubted = replace(marginal, rivals=(replace(marginal, doubt="it does not settle"),))
+    assert doubted.batched() == group_conditional(doubted) == "it does not settle"
+
+
+def test_a_point_that_defeats_conjugate_gradients_is_solved_directly():
+    rng = np.random.default_rng(0)
+    effects = np.hstack([np.eye(40)[rng.integers(40, size=200)] for _ in range(3)])
+    effects *= np.exp(rng.normal(0, 2, (200, 1)))  # uneven weights spread the eigenvalues
+    x, y = np.ones((200, 1)), rng.normal(size=200)
+    system = sparse.SparseSystem(sp.csr_array(effects), np.c_[x, y], [(40, 1)] * 3)
+    prior, sds = np.diag([1.0, 0.0]), np.array([100.0, 0.2])
+    at_the_first = system.solver([np.array([[sds[0]]])] * 3, 1.0, prior)
+    means = system.draws([sds[:, None, None]] * 3, np.ones(2), prior, at_the_first, None)
+    columns = np.c_[effects, x]
+    for mean, sd in zip(means.T, sds, strict=True):
+        precision = columns.T @ columns + np.diag(np.append(np.full(120, sd**-2), 1.0))
+        error = mean - np.linalg.solve(precision, columns.T @ y)
+        assert error @ precision @ error < sparse.TOLERANCE
+
+
+def log_jacobian(function, point, step=1e-5):
+    moves = step * np.eye(len(point))
+    return np.linalg.slogdet((function(point + moves) - function(point - moves)) / (2 * step))[1]
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+@pytest.mark.parametrize("eta", [1.0, 2.5])
+def test_correlations_have_the_lkj_density(width, eta):
+    """It is det(R)^(eta - 1) over the constant in Lewandowski, Kurowicka and Joe (2009)."""
+    covariance = SeparateCovariance("g", width, True, priors.HalfNormal(1.0), eta)
+    point = np.random.default_rng(width).normal(size=covariance.size)
+
+    def variables(points):
+        draws = covariance.named(points)
+        return np.hstack([draws["sd_g"], draws["corr_g"]])
+
+    sds, correlations = np.split(variables(point[None])[0], [width])
+    matrix = np.zeros((width, width))
+    matrix[np.triu_indices(width, 1)] = correlations
+    k = np.arange(1, width)
+    shapes = eta + (k - 1) / 2
+    constant = k @ ((2 * eta - 2 + k) * np.log(2) + betaln(shapes, shapes))
+    expected = (eta - 1) * np.linalg.slogdet(np.eye(width) + matrix + matrix.T)[1] - constant
+    expected += stats.halfnorm.logpdf(sds).sum() + log_jacobian(variables, point)
+    assert covariance.log_prior(point[None])[0] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_an_isotropic_covariance_is_a_wishart_with_a_half_normal_size(width):
+    covariance = IsotropicCovariance("g", width, True, np.eye(width))
+    point = np.random.default_rng(width).normal(0, 0.5, covariance.size)
+
+    def matrices(points):
+        root = covariance.root(covariance.free(points))
+        return root @ root.mT
+
+    matrix = matrices(point[None])[0]
+    size = np.sqrt(np.trace(matrix))
+    expected = stats.wishart(width, np.eye(width)).logpdf(matrix)
+    expected += stats.halfnorm.logpdf(size) - stats.chi(width**2).logpdf(size)
+    expected += log_jacobian(lambda points: matrices(points)[:, *np.tril_indices(width)], point)
+    assert covariance.log_prior(point[None])[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_failed_factorisation_costs_only_its_own_point():
+    def log_roots(points):
+        return np.log(np.linalg.cholesky(points[..., None])[:, 0, 0])
+
+    values = where_factorisable(log_roots, np.array([[4.0], [-1.0], [9.0]]))
+    np.testing.assert_allclose(values, [np.log(2), -np.inf, np.log(3)])
