@@ -52,8 +52,7 @@ class Regression(RegressionComponents):
     """A regression without group terms. `checked` makes one from what a user states."""
 
     evidence_model: "Callable[[Regression], Regression] | None" = None
-    """If the user stated no prior, the function that puts this model under the prior for evidence.
-    """
+    """If no prior was stated, the function that puts this model under the prior for evidence."""
 
     @classmethod
     def checked(
