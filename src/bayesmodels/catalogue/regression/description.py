@@ -17,8 +17,13 @@ from bayesmodels.errors import listing
 from bayesmodels.problem import Description, Observed
 
 
-def describe(regression: RegressionComponents) -> Description:
-    """Describe everything but group terms and the variables of `priors.TermScales`."""
+def describe(
+    regression: RegressionComponents, name: str, formula: str, comments: tuple[str, ...]
+) -> Description:
+    """Describe everything but group terms and the variables of `priors.TermScales`.
+
+    The last three arguments are the result of `Regression.wording`, which a subclass may replace.
+    """
     data, structure, predictors = regression.data, regression.structure, regression.predictors
     tuned = [] if regression.hyper == "integrate" else [scale.name for scale in structure.learned]
     improper = [name for name in structure.improper if name not in tuned]
@@ -35,14 +40,14 @@ def describe(regression: RegressionComponents) -> Description:
         p.copies * (compress(data.part(p.part)).rank - (p.center is not None)) for p in predictors
     )
     return Description(
-        name=model_name(regression),
-        equation=equation(regression),
+        name=name,
+        equation=formula,
         variables=variables | dict.fromkeys(scalars, ()),
         n_parameters=identified + len(structure.free) + len(coords.get("cutpoint", ())),
         coords=coords,
         prior=regression.prior,
         caption=caption,
-        notes=data.notes + remarks(regression),
+        notes=data.notes + comments,
         no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
         tuned=" and ".join(tuned),
     )

@@ -94,7 +94,7 @@ class Regression(RegressionComponents):
 
     @cached_property
     def description(self) -> Description:
-        return describe(self)
+        return describe(self, *self.wording())
 
     @cached_property
     def for_evidence(self) -> "Regression":

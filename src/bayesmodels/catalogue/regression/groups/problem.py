@@ -134,7 +134,7 @@ class GroupedRegression(Regression):
 
     @cached_property
     def description(self) -> Description:
-        plain, terms = describe(self), self.random
+        plain, terms = describe(self, *self.wording()), self.random
         variables = {name: dims for term in terms for name, dims in term.variables.items()}
         coords = {dim: labels for term in terms for dim, labels in term.coords.items()}
         written = " and ".join(term.design.written.text for term in terms)
