@@ -15,7 +15,7 @@ from scipy.special import gammaln, logsumexp
 import bayesmodels as bm
 from bayesmodels.engines.adaptive import weighted_draws
 from bayesmodels.engines.emulator import emulated
-from bayesmodels.engines.squeeze import squeezed
+from bayesmodels.engines.log_scales import with_normal_tails
 from bayesmodels.errors import Refusal
 from bayesmodels.numerics.pareto import smoothed
 from bayesmodels.problem import Batched
@@ -105,7 +105,7 @@ def test_a_costly_density_is_emulated_from_few_values(seed):
     mode = np.log(shapes) + [0, 0, 0.1 * np.log(30)]
     root = np.array([[1, 0, 0], [0, 1, 0], [0, 0.1, 1]]) * shapes**-0.5
     target = Stated(
-        squeezed(emulated(Batched(log_density, [(mode, root)], dict, 1e7)), np.arange(1))
+        with_normal_tails(emulated(Batched(log_density, [(mode, root)], dict, 1e7)), np.arange(1))
     )
     assert_evidence(weighted_draws(target, 3200, np.random.default_rng(seed)).evidence, 0.0)
     assert sum(calls) < 500

@@ -18,7 +18,7 @@ from bayesmodels.catalogue.regression.solvers.surface import Goal
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.emulator import emulated
-from bayesmodels.engines.squeeze import squeezed
+from bayesmodels.engines.log_scales import with_normal_tails
 from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched
 
@@ -208,7 +208,7 @@ class MarginalPosterior:
             for start, term in zip(self.ends, self.terms, strict=False)
         ]
         whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
-        return squeezed(emulated(whole), np.concatenate(log_sd_places))
+        return with_normal_tails(emulated(whole), np.concatenate(log_sd_places))
 
     # In blocks
 

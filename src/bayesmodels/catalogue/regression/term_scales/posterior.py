@@ -25,7 +25,7 @@ from bayesmodels.catalogue.regression.term_scales.scaling import log_half_cauchy
 from bayesmodels.catalogue.regression.term_scales.transport import KNOTS, Transport
 from bayesmodels.core.arrays import LOG_2PI, Array, normal_log_density
 from bayesmodels.engines.emulator import emulated
-from bayesmodels.engines.squeeze import squeezed
+from bayesmodels.engines.log_scales import with_normal_tails
 from bayesmodels.numerics.newton import climb_by_values
 from bayesmodels.problem import Batched
 
@@ -134,7 +134,7 @@ class ScaledPosterior:
             return whole
         groups = zip(self.prior.groups, self.prior.group_places, strict=True)
         logs = np.concatenate([places[0] + np.arange(term.width) for term, places in groups])
-        return squeezed(emulated(whole), logs)
+        return with_normal_tails(emulated(whole), logs)
 
     def information(self) -> tuple[Array, Array]:
         """Return the likelihood's precision of each coefficient, and that times its estimate."""
