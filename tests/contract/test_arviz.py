@@ -33,7 +33,8 @@ def test_its_statistics(case):
     groups = {"posterior", "prior", "log_prior", "log_likelihood", "posterior_predictive"}
     assert groups <= set(tree.children) and "column" not in tree.posterior.dims
     assert az.loo(tree, pointwise=True).elpd == pytest.approx(fit.loo().elpd, abs=0.5)
-    assert len(az.summary(tree)) == len(fit.summary())
+    latent = sum(fit.draws[name][0].size for name in fit.problem.description.latent)
+    assert len(az.summary(tree)) == len(fit.summary()) + latent
     assert np.isfinite(tree.log_prior.to_dataset().to_dataarray()).all()
     levels = az.loo_pit(tree).to_dataarray()
     assert (

@@ -34,6 +34,8 @@ def test_the_pointwise_likelihood_equals_the_built_models(case):
     fit, model = case.fit(), case.build()
     draws = thin(fit.draws, 3)
     model = pm.model.transform.conditioning.remove_value_transforms(model)
+    # PyMC's own tools, such as compute_log_likelihood, rely on getting these names back.
+    assert [value.name for value in model.value_vars] == [rv.name for rv in model.free_RVs]
     logp = interpreted([model.rvs_to_values[rv] for rv in model.free_RVs], [model.observedlogp])
     expected = [logp(*(draws[rv.name][i] for rv in model.free_RVs))[0] for i in range(3)]
     found = fit.problem.joint_log_likelihood(draws)

@@ -55,7 +55,7 @@ class CholeskyRatios(Transform):
     whose neck NUTS can miss without diverging.
     """
 
-    name = "cholesky_ratios"
+    name = "ratios"
     ndim_supp = 1
 
     def __init__(self, size: int) -> None:

@@ -19,6 +19,7 @@ class FittedTransform(Transform):
 
     PyMC takes only constants in a transform. The compiled density uses `lifted()` instead, so
     that other data compile nothing. Subclasses pass each of their numbers through `self.tensor`.
+    A `name` must have no underscore, since PyMC finds a variable's own name by splitting at them.
     """
 
     tensor: Callable[..., TensorVariable] = staticmethod(
@@ -83,7 +84,7 @@ class AboveZero(FittedTransform):
     Elements for which `is_positive` is false are centre + scale * free instead.
     """
 
-    name = "above_zero"
+    name = "positive"
     ndim_supp = 0
 
     def __init__(

@@ -21,7 +21,7 @@ from bayesmodels.symbolic.kernel import apply_kernel
 class GivenScales(Transform):
     """Whitens `coef` by its normal posterior given the scales, so that NUTS meets no funnel."""
 
-    name = "given_scales"
+    name = "conditional"
     ndim_supp = 1
 
     def __init__(self, model: Collapsed) -> None:

@@ -110,7 +110,8 @@ class Categorical(Component):
     ) -> "TensorVariable":
         import pytensor.tensor as pt
 
-        return pt.log(variables["probabilities"]).T[y[:, 0].astype("int64")] * present
+        logs = pt.log(variables["probabilities"]).T[y[:, 0].astype("int64")]
+        return logs * present[:, 0, None]
 
     def gap_marginals(self, draws: Draws, values: Array, weights: Array) -> Mixture:
         """Each missing cell gets an indicator for every level, whose mean is its probability."""
