@@ -72,6 +72,7 @@ def test_factor_is_r_for_categories(name, tmp_path):
         ("g ~ arm + offset(log(time))", "exposure='column'"),
         ("cbind(g, 9 - g) ~ arm + (1 | time)", "trials="),
         ("g ~ sin(2 * pi * time)", "np.pi"),
+        ("g ~ poly(time, 2, raw=TRUE)", "Write True"),
         ("g ~ factor(arm, levels=c('b', 'a'))", "square brackets"),
     ],
 )

@@ -38,6 +38,9 @@ def test_serial_numbers_of_a_spreadsheet_are_dates(name, step):
     [
         ({"Year": range(2000, 2024)}, 2024),
         ({"t": range(24)}, 24),
+        ({"FY": range(2000, 2024)}, 2024),
+        ({"ts": 1_700_000_000 + 3600 * np.arange(24)}, 1_700_086_400),
+        ({"ts": 1_700_000_000_000 + 3_600_000 * np.arange(24)}, 1_700_086_400_000),
         ({"Datum": range(44927, 44951)}, 44951),
         ({"Woche": range(44927, 44927 + 24 * 7, 7)}, 44927 + 24 * 7),
         ({"month": MONTHS.strftime("%Y%m").astype(int)}, pd.Timestamp("2025-01-01")),
@@ -48,6 +51,15 @@ def test_a_column_that_counts_time_is_not_forecast(times, following):
     series = read_series(pd.DataFrame({**times, "sales": SALES}))
     assert series.table.columns == ("sales",)
     assert str(series.following(1)[0])[:7] == str(following)[:7]
+
+
+@pytest.mark.parametrize("read", [read_series, separate_series])
+def test_saved_row_numbers_are_not_forecast(read):
+    frame = pd.DataFrame({"Unnamed: 0": range(24), "sales": SALES})
+    for y in (frame, frame.assign(month=MONTHS)):
+        with pytest.raises(bm.DataError, match="row numbers of a saved table"):
+            read(y)
+    assert list(separate_series(frame.assign(**{"Unnamed: 0": range(2000, 2024)}))) == ["sales"]
 
 
 def test_measurements_are_not_taken_for_times():

@@ -49,3 +49,14 @@ def test_bands_are_labels_but_a_range_among_numbers_is_not():
         bm.linear.fit(
             "y ~ age", {"y": y, "age": ["<25", "25-29", "31", "40", "33", "52"] + ["61"] * 2}
         )
+
+
+def test_counts_with_a_word_for_zero_and_an_open_top_are_labels():
+    visits = pd.DataFrame({"visits": ["none", "1", "2", ">2"] * 2, "y": np.arange(8.0)})
+    fit = bm.linear.fit("y ~ 0 + visits", visits, method="mle")
+    np.testing.assert_allclose(fit.point()["coef"], visits.groupby("visits").y.mean())
+
+
+def test_a_bound_is_named_before_a_cure_that_would_drop_it():
+    with pytest.raises(bm.DataError, match=r"'<5'\. That is a bound"):
+        bm.normal.fit(["7", "n/a", "<5", "12", "31", "8"])

@@ -255,6 +255,8 @@ def _unknown_function(name: str) -> DataError:
 
 
 def _not_allowed(text: str) -> DataError:
+    if text in ("TRUE", "FALSE"):
+        return DataError(f"Formulas cannot contain R's {text}. Write {text.capitalize()}.")
     return DataError(
         f"Formulas cannot contain {text!r:.100}. They take column names, numbers, arithmetic, "
         f"comparisons and the functions {', '.join(FUNCTIONS)}."

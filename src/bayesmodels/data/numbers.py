@@ -23,6 +23,7 @@ _WRITTEN_DATE = re.compile(
 )
 _BAND = re.compile(r"[$€£¥]?(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*[$€£¥]?(\d+(?:\.\d+)?)\s*\S{0,6}")
 _OPEN_BAND = re.compile(r"[<>≤≥]=?\s*[$€£¥]?\d[\d.,]*\s*\S{0,6}|\d[\d.,]*\s*(\+|or \w+)")
+_WORDS_FOR_ZERO = {"none", "never", "zero"}
 MOST_CAPPED_COUNTS = 12
 """More distinct values than this, such as ages up to "90+", are a measurement and not classes."""
 MOST_LABELS_WITH_UNITS = 12
@@ -130,7 +131,8 @@ def refuse_disguised(column: pd.Series) -> None:
     in_most_values = 2 * len(numeric) > len(values)
     if in_most_rows or in_most_values:
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna()
-        example = values[int(np.argmax(unreadable))]
+        # A bound is named first, since the usual cure would silently turn it into a gap.
+        example = next(filter(_OPEN_BAND.fullmatch, values), values[int(np.argmax(unreadable))])
         cure = _BOUND_CURE if _OPEN_BAND.fullmatch(example) else _READ_CURE
         raise DataError(
             f"Column {column.name!r} holds numbers as text, with values such as {example!r}. "
@@ -151,6 +153,7 @@ def _are_bands(values: list[str]) -> bool:
 
 def _are_capped_counts(values: list[str]) -> bool:
     """Return whether the values are a few counts and a top class, as "0", "1", "2" and "3+" are."""
+    values = ["0" if value.casefold() in _WORDS_FOR_ZERO else value for value in values]
     counts = [int(value) for value in values if value.isdecimal()]
     match [value for value in values if not value.isdecimal()]:
         case [top] if counts and (cap := re.fullmatch(r"(?:[>≥]=?\s*)?(\d+)\s*(\+|or \w+)?", top)):

@@ -17,7 +17,11 @@ from bayesmodels.data.periods import BY_POSITION
 from bayesmodels.data.steps import Step, find_step, step_for_cycle, ticks
 from bayesmodels.data.strays import MAJORITY, on_step
 from bayesmodels.data.table import Table
-from bayesmodels.data.time_columns import dated_observations, dated_regressors
+from bayesmodels.data.time_columns import (
+    dated_observations,
+    dated_regressors,
+    refuse_saved_row_numbers,
+)
 from bayesmodels.data.times import are_row_numbers, as_fitted_kind, as_times, place, positions_among
 from bayesmodels.errors import DataError, DataWarning, counted, listing, warn
 
@@ -178,6 +182,7 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
     `cycles` are the model's seasons in steps, which may show that nights and weekends are steps too.
     """
     given = {"y": as_frame(dated_observations(y), "y")}
+    refuse_saved_row_numbers(given["y"].frame)
     if regressors is not None:
         given["regressors"] = as_frame(dated_regressors(regressors), "x")
     tables = []
@@ -201,6 +206,7 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
 def separate_series(y: Any) -> dict[Any, pd.Series]:
     """Split a wide table into unchecked series, by column label, each indexed by the times."""
     framed = as_frame(data := dated_observations(y), "y")
+    refuse_saved_row_numbers(framed.frame)
     labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
     return dict(zip(labels, (column for _, column in framed.frame.items()), strict=True))
 

@@ -18,10 +18,25 @@ SERIAL_ORIGIN = pd.Timestamp("1899-12-30")  # Day 0 of Excel, LibreOffice and Go
 FIRST_SERIAL = 10_000  # A day in 1927. Smaller numbers are more likely years or counts.
 LAST_SERIAL = 73_050  # The last day of 2099.
 FEWEST_REGULAR_DATES = 6  # Measurements do not fall on one day of the month so often by chance.
+RECENT_YEARS = range(1600, 2101)  # Numbers with no name are years only if they all lie in here.
+FIRST_UNIX_TIME = 6e8  # In seconds, a day in 1989.
+LAST_UNIX_TIME = 4.1e9  # In seconds, a day in 2099.
+SAVED_INDEX = "Unnamed: 0"  # What read_csv calls the row labels that pandas or R wrote.
 
 _DATE_WORDS = {"date", "dates", "datetime", "timestamp", "ds", "day", "week", "month", "quarter"}
 _TIME_WORDS = _DATE_WORDS | {"year", "yr", "period", "time", "t", "step", "hour", "minute"}
 _CALENDAR_NAMES = {name[:3].lower() for name in (*calendar.month_name, *calendar.day_name) if name}
+
+
+class LongTableError(DataError):
+    """The rows stack several series. An entry that can take them gives `cause` its own cure."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(cause, cure)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
 def dated_observations(y: Any) -> Any:
@@ -48,6 +63,16 @@ def dated_regressors(regressors: Any) -> Any:
     return _dated(regressors, "regressors")
 
 
+def refuse_saved_row_numbers(frame: pd.DataFrame) -> None:
+    """Refuse the row numbers that were written to a file, which would be taken for a series."""
+    column = frame.get(SAVED_INDEX)
+    if column is not None and frame.shape[1] > 1 and _is_whole(column) and column.is_unique:
+        raise DataError(
+            f"Column {SAVED_INDEX!r} holds the row numbers of a saved table, and not a series. Leave "
+            f"it out with frame.drop(columns={SAVED_INDEX!r}), or give read_csv index_col=0."
+        )
+
+
 def one_series(index: pd.Index) -> pd.Index:
     """Drop the index levels that name the series, and refuse an index that has several series."""
     if index.nlevels == 1:
@@ -59,9 +84,10 @@ def one_series(index: pd.Index) -> pd.Index:
     if varying := [level for level in keys if index.get_level_values(level).nunique() > 1]:
         names = [level if index.names[level] is None else index.names[level] for level in varying]
         level = repr(names[0] if len(names) == 1 else names)
-        raise DataError(
+        raise LongTableError(
             f"The index has a series for each value of its level {level}, and these cannot be "
-            f"joined end to end. Give each a column: kalman.auto(y.unstack({level}))."
+            "joined end to end.",
+            f"Give each a column: kalman.auto(y.unstack({level})).",
         )
     return index.droplevel(keys)
 
@@ -84,7 +110,7 @@ def from_serial_numbers(numbers: pd.Index) -> pd.DatetimeIndex | None:
     is_monthly = dates.nunique() >= FEWEST_REGULAR_DATES and (
         dates.day.nunique() == 1 or dates.is_month_end.all()
     )
-    is_named = bool(_words(numbers.name) & _DATE_WORDS) and _names_time(numbers.name)
+    is_named = bool(_words(numbers.name) & _DATE_WORDS) and names_time(numbers.name)
     return dates.rename(numbers.name) if is_monthly or is_named else None
 
 
@@ -129,20 +155,33 @@ def _numbered_times(frame: pd.DataFrame) -> list[Hashable]:
 
     At least one other column is left to be the series.
     """
-    named = {str(name).casefold(): name for name in frame if _names_time(name)}
+    named = {str(name).casefold(): name for name in frame if names_time(name)}
     for parts in (["month", "day"], ["month"], ["quarter"], ["week"]):
         if {"year", *parts} <= named.keys() and frame.shape[1] > 1 + len(parts):
             return [named[part] for part in ("year", *parts)]
     counters = [name for name in named.values() if _counts_time(frame[name].dropna())]
-    return (counters or [name for name in frame if _counts_days(frame[name].dropna())])[:1]
+    return (counters or [name for name in frame if _counts_dates(frame[name].dropna())])[:1]
 
 
-def _counts_days(column: pd.Series) -> bool:
-    """Return whether a column, under any name, runs through serial dates by a day or a week."""
+def _counts_dates(column: pd.Series) -> bool:
+    """Return whether a column, under any name, steps evenly through dates.
+
+    Those are years, serial dates a day or a week apart, or Unix times a whole number of minutes apart.
+    """
     if column.dtype.kind not in "iuf" or len(column) < FEWEST_REGULAR_DATES:
         return False
     steps = set(np.diff(column.to_numpy(float)))
-    return column.between(FIRST_SERIAL, LAST_SERIAL).all() and steps in ({1}, {7}, {-1}, {-7})
+    if len(steps) > 1 or not (step := abs(steps.pop())):
+        return False
+    if column.between(FIRST_SERIAL, LAST_SERIAL).all():
+        return step in (1, 7)
+    if column.isin(RECENT_YEARS).all():
+        return step == 1
+    return any(
+        (column / per_second).between(FIRST_UNIX_TIME, LAST_UNIX_TIME).all()
+        and step % (60 * per_second) == 0
+        for per_second in (1, 1000)
+    )
 
 
 def _counts_time(column: pd.Series) -> bool:
@@ -172,10 +211,11 @@ def _refuse_long_table(frame: pd.DataFrame) -> None:
             series = keys[0] if count == 1 else keys[:count]
             time = frame.index.name if frame.index.nlevels == 1 else list(frame.index.names)
             value = next(name for name in frame.columns[::-1] if name not in keys[:count])
-            raise DataError(
+            raise LongTableError(
                 f"The times are repeated for each {series!r}, so this is a long table of several "
-                f"series. Give each a column, with the times in one too: "
-                f"{pivot_call(time or 'time', series, value)}."
+                "series.",
+                "Give each a column, with the times in one too: "
+                f"{pivot_call(time or 'time', series, value)}.",
             )
 
 
@@ -185,7 +225,7 @@ def _is_time_level(index: pd.Index, level: int) -> bool:
     Unnamed numbers count as time if they are years, or come after another level, which they divide.
     """
     values = index.get_level_values(level).unique().to_series()
-    if _names_time(values.name) or _holds_times(values):
+    if names_time(values.name) or _holds_times(values):
         return True
     if is_text(values):
         return all(str(value)[:3].lower() in _CALENDAR_NAMES for value in values) or all(
@@ -205,7 +245,7 @@ def _words(name: object) -> set[str]:
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
 
 
-def _names_time(name: object) -> bool:
+def names_time(name: object) -> bool:
     """Return whether a name means time: `year` and `OrderDate` do, but not `sales_to_date`."""
     words = _words(name) - {"start", "end", "ending", "of", "number", "no", "id", "index", "serial"}
     return ("date" in words and "to" not in words) or (bool(words) and words <= _TIME_WORDS)

@@ -11,7 +11,13 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.periods import BY_POSITION, read_text, require_forwards, without_offsets
 from bayesmodels.data.steps import Step, in_zone, ticks, wall
-from bayesmodels.data.time_columns import from_serial_numbers, one_series, pivot_call
+from bayesmodels.data.time_columns import (
+    RECENT_YEARS,
+    LongTableError,
+    from_serial_numbers,
+    one_series,
+    pivot_call,
+)
 from bayesmodels.errors import DataError, listing
 
 MOST_TIMES = 10_000_000
@@ -22,7 +28,6 @@ SPARE_STEPS = 1000
 """The further steps that any grid may have, so that a short series can have a long gap."""
 STEP_TOLERANCE = 0.1
 """Times that are floats may be rounded, as 2020.08 is for February, by this share of a step."""
-RECENT_YEARS = range(1600, 2101)  # Numbers with no name are years only if they all lie in here.
 
 
 def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
@@ -40,10 +45,10 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
     if not times.is_unique:
         repeated = times[times.duplicated()].unique()
         if 2 * times.duplicated(keep=False).sum() > len(times):
-            raise DataError(
-                f"The times {listing(repeated, 3)} are repeated, as in a table of several series. If it "
-                f"is one, give each a column: {pivot_call('time', 'series', 'value')}. If the rows "
-                "are parts of one series, combine those of each time, as y.groupby(level=0).sum() does."
+            raise LongTableError(
+                f"The times {listing(repeated, 3)} are repeated, as in a table of several series.",
+                f"If it is one, give each a column: {pivot_call('time', 'series', 'value')}. If the rows "
+                "are parts of one series, combine those of each time, as y.groupby(level=0).sum() does.",
             )
         is_clock = isinstance(repeated, pd.DatetimeIndex) and np.all(
             repeated != repeated.normalize()
