@@ -280,3 +280,63 @@ def test_a_move_that_is_never_made_puts_the_optimum_on_a_boundary():
     y = np.random.default_rng(0).normal(np.repeat([0, 9], 20))
     with pytest.warns(bm.ConvergenceWarning, match="'transitions' lies on a boundary"):
         hmm.fit(y, 2, method="mle")
+
+
+def test_a_state_of_one_stray_row_is_named_and_a_gap_cures_it():
+    y = np.random.default_rng(0).normal(size=100)
+    y[77] = 9999
+    assert "State 1 holds only 1 row (77)" in hmm.fit(y, 2, random_seed=0).notes[0]
+    y[77] = np.nan
+    fit = hmm.fit(y, random_seed=0)
+    assert fit.k == 1 and not fit.notes
+
+
+def test_a_heap_of_zeros_is_noted():
+    states, rng = regimes(100)
+    fit = hmm.fit(states * rng.gamma(2, 3, 100), 2, random_seed=0)
+    assert "Heavy ties in 'y'" in fit.notes[0] and np.all(fit.states() == states)
+
+
+def test_zeros_and_ones_are_fitted_as_booleans_are(tmp_path):
+    states, _ = regimes(80)
+    numbers, booleans = (hmm.fit(y, 2, method="map") for y in (states, states == 1))
+    np.testing.assert_allclose(numbers.forecast(2).mean, booleans.forecast(2).mean)
+    loaded = bm.load(numbers.save(tmp_path / "fit.nc"))
+    np.testing.assert_allclose(
+        loaded.log_predictive([1, 0]), booleans.log_predictive([True, False])
+    )
+    with pytest.raises(bm.DataError, match="Column 'y' has the level"):
+        numbers.log_predictive([2])
+
+
+PANEL = pd.DataFrame(
+    {
+        "subject": np.repeat([103, 101, 102], 10),
+        "time": np.tile(np.arange(10) ** 2, 3),
+        "visit": np.tile(np.arange(10), 3),
+        "y": np.random.default_rng(0).normal(size=30),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("y", "lengths", "cause"),
+    [
+        (PANEL[["subject", "y"]], [10] * 3, "'subject' seems to number the sequences"),
+        (PANEL[["subject", "y"]], None, "'subject' seems to number the sequences"),
+        (PANEL[["time", "y"]], [10] * 3, "'time' seems to count the time"),
+        (PANEL[["visit", "y"]], [10] * 3, "'visit' seems to count the time"),
+        (PANEL.set_axis(["subject", "a", "day", "y"], axis=1), None, "each 'subject'.*lengths="),
+        (PANEL.set_index(["subject", "time"]).y, None, "level 'subject'.*lengths="),
+        (PANEL.set_index("time").y, None, "are repeated.*lengths="),
+    ],
+)
+def test_a_long_table_is_refused_with_the_cure_for_sequences(y, lengths, cause):
+    with pytest.raises(bm.DataError, match=cause):
+        hmm.fit(y, 2, lengths)
+
+
+def test_rare_events_and_unnamed_columns_are_not_taken_for_bookkeeping():
+    rare = pd.DataFrame({"faults": [0] * 29 + [1], "calls": [0, 3, 1] * 10})
+    for y in (rare, PANEL[["subject", "y"]].to_numpy()):
+        assert len(problems(y, 2, None, None, None)[0].component.columns) == 2

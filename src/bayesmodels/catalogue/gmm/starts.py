@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayesmodels.catalogue.gmm.notes import heap
 from bayesmodels.catalogue.gmm.prior import Hyperprior
 from bayesmodels.catalogue.gmm.values import Mixtures, PackedRows
+from bayesmodels.families.mixtures.ties import heap
 from bayesmodels.numerics.factors import whitener
 
 NEIGHBOURS = 4

@@ -97,10 +97,19 @@ def completed_prior(stated: Priors | None, component: Component, table: Table) -
 
 
 def _usual_components(data: Sequences) -> tuple[list[str], Sequences]:
-    """Labels are categorical, small counts that reach zero or one are Poisson, and the rest normal."""
+    """Choose the components by what the columns hold, with a note where that is a guess.
+
+    Labels, and one column of zeros and ones, are categorical. Small counts that reach zero or one are
+    Poisson, and the rest normal.
+    """
     if data.levels:
         return ["categorical"], data
     values = data.table.values
+    if values.shape[1] == 1 and set(np.unique(values[~np.isnan(values)])) == {0, 1}:
+        note = (
+            "The values 0 and 1 are read as labels. If they are counts, give components='poisson'."
+        )
+        return ["categorical"], replace(_with_note(data, note), levels=(0, 1))
     are_whole = not np.any(np.nan_to_num(values) % 1)
     lowest, middle = np.nanmin(values, axis=0), np.nanmedian(values, axis=0)
     if not (are_whole and np.isin(lowest, (0, 1)).all() and np.all(middle <= SMALL_COUNT)):
@@ -108,4 +117,8 @@ def _usual_components(data: Sequences) -> tuple[list[str], Sequences]:
     note = (
         "The values are read as Poisson counts. If not, give components='normal' or 'categorical'."
     )
-    return ["poisson"], replace(data, series=replace(data.series, notes=(*data.series.notes, note)))
+    return ["poisson"], _with_note(data, note)
+
+
+def _with_note(data: Sequences, note: str) -> Sequences:
+    return replace(data, series=replace(data.series, notes=(*data.series.notes, note)))

@@ -22,6 +22,7 @@ from bayesmodels.families.mixtures.components import Component
 from bayesmodels.families.mixtures.components.base import Priors
 from bayesmodels.families.mixtures.hidden_markov.sequences import Sequences
 from bayesmodels.families.mixtures.labels import Labelling
+from bayesmodels.families.mixtures.ties import ties_note
 from bayesmodels.problem import Description, Observed, Predictive
 from bayesmodels.scores.future import Sequential
 
@@ -70,7 +71,14 @@ class HiddenMarkovProblem(DeclaredProblem, Sequential):
         described = self.describe(f"hmm k={self.k}{kind}", equation)
         hidden = {*self.component.hidden, *(("transitions", "initial") if self.k == 1 else ())}
         latent = tuple(name for name in described.variables if name in hidden)
-        return replace(described, notes=self.data.series.notes, latent=latent)
+        notes = self.data.series.notes
+        if not self.component.discrete:
+            notes += ties_note(
+                self.data.table,
+                "a state may be just that value, and scores then depend on how finely the others "
+                "were recorded",
+            )
+        return replace(described, notes=notes, latent=latent)
 
     @cached_property
     def observed(self) -> Observed:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.records import record
+from bayesmodels.errors import counted, listing
 from bayesmodels.families.mixtures.hidden_markov import checks
 from bayesmodels.families.mixtures.hidden_markov.finding import finding
 from bayesmodels.families.mixtures.hidden_markov.problem import HiddenMarkovProblem
@@ -19,6 +20,11 @@ from bayesmodels.results.sequential import SequentialFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_STRAY_ROWS = 2
+"""A state with so few rows cannot show its own mean and spread."""
+LEAST_ROWS_A_STATE = 10
+"""In a series with fewer rows for each state, a state of one or two is no surprise."""
 
 
 @record()
@@ -37,6 +43,21 @@ class HiddenMarkovFit(SequentialFit):
     def k(self) -> int:
         """The number of states."""
         return self.problem.k
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and which states hold only a stray row or two."""
+        notes = self.problem.description.notes
+        if self.k == 1 or len(self.problem.times) < LEAST_ROWS_A_STATE * self.k:
+            return notes
+        states = self.states().iloc[self.problem.times]
+        for state in range(self.k):
+            if 0 < len(times := states.index[states == state]) <= MOST_STRAY_ROWS:
+                notes += (
+                    f"State {state} holds only {counted(len(times), 'row')} ({listing(times)}), and "
+                    "forecasts allow for its return. If that is an error in the data, set it to NaN.",
+                )
+        return notes
 
     @property
     def transitions(self) -> pd.DataFrame:

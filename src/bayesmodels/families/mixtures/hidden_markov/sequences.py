@@ -14,14 +14,16 @@ from bayesmodels.data.frames import as_frame
 from bayesmodels.data.labels import as_labels, is_declared, noted_merges, with_levels
 from bayesmodels.data.numbers import is_text
 from bayesmodels.data.series import Series, read_series
-from bayesmodels.data.table import Table, joined_index, read_table
-from bayesmodels.data.time_columns import dated_observations
+from bayesmodels.data.table import COUNTING_ROWS, Table, joined_index, read_table
+from bayesmodels.data.time_columns import LongTableError, dated_observations, names_time
 from bayesmodels.errors import DataError, counted, listing
 
 MOST_COLUMNS = 20
 """Each state has a covariance matrix, and beyond this few series could show its entries."""
 MOST_LEVELS = 50
 """Each state has a probability for every level. With more, the labels are likelier names or free text."""
+LEAST_MEAN_RUN = 3
+"""Whole numbers that never recur, in runs this long on average, are names and not a trend."""
 
 
 @record()
@@ -66,7 +68,7 @@ class Sequences:
             name = self.table.columns[0] if frame.shape[1] > 1 else frame.columns[0]
             if name not in frame:
                 raise DataError(f"The new data lack the column {name!r}.")
-            y = _codes(with_levels(frame[name], self.levels)).rename(self.table.columns[0])
+            y = _codes(with_levels(frame[name].rename(self.table.columns[0]), self.levels))
         if lengths is None:
             return replace(self, series=self.series.later(y))
         new, gaps = self.table.matching(y), self.series.subset(np.arange(0)).table
@@ -80,6 +82,18 @@ class Sequences:
 
 def read_sequences(y: Any, lengths: Iterable[int] | None, as_categories: bool) -> Sequences:
     """Check and copy the data. One series is put in the order of its dates; several are taken as given."""
+    try:
+        sequences = _read(y, lengths, as_categories)
+    except LongTableError as error:
+        raise DataError(
+            f"{error.cause} For several sequences, sort the rows by sequence and then by time, pass "
+            "only the measurements, and give the number of rows in each sequence as lengths=."
+        ) from None
+    _refuse_bookkeeping_columns(sequences)
+    return sequences
+
+
+def _read(y: Any, lengths: Iterable[int] | None, as_categories: bool) -> Sequences:
     y = dated_observations(y) if lengths is None else y
     frame, levels, notes = as_frame(y, "y").frame, tuple[object, ...](), tuple[str, ...]()
     limits.require_at_most(
@@ -107,6 +121,38 @@ def read_sequences(y: Any, lengths: Iterable[int] | None, as_categories: bool) -
     series = read_series(y) if lengths is None else Series(read_table(y, "y"), None)
     firsts = (0,) if lengths is None else _firsts(lengths, len(series))
     return Sequences(replace(series, notes=(*notes, *series.notes)), firsts, levels)
+
+
+def _refuse_bookkeeping_columns(sequences: Sequences) -> None:
+    """Refuse a column that numbers the sequences or counts their time, lest states be fitted to it."""
+    table = sequences.table
+    if len(table.columns) == 1 or not table.named:
+        return
+    sequence = np.cumsum(sequences.is_first)
+    for name, column in zip(table.columns, table.values.T, strict=True):
+        is_present = ~np.isnan(column)
+        cells = column[is_present]
+        changes = np.diff(cells)[np.diff(sequence[is_present]) == 0]
+        if len(changes) < COUNTING_ROWS:
+            continue
+        if np.all(changes > 0) and (names_time(name) or np.allclose(changes, changes[0], atol=0)):
+            role, cure = "count the time", "Leave it out, or make it the index."
+        elif _numbers_sequences(cells):
+            role, cure = "number the sequences", "Leave it out, and give their lengths=."
+        else:
+            continue
+        raise DataError(
+            f"Column {name!r} seems to {role}, and states would be fitted to it. {cure} If it is a "
+            "measurement, pass frame.to_numpy()."
+        )
+
+
+def _numbers_sequences(cells: Array) -> bool:
+    """Return whether these are whole numbers in long runs, of which none comes back."""
+    counts = np.unique(cells, return_counts=True)[1]
+    runs = 1 + np.count_nonzero(np.diff(cells))
+    are_long = np.sum(counts > 1) > 1 and counts.mean() >= LEAST_MEAN_RUN
+    return bool(runs == len(counts) and are_long and not np.any(cells % 1))
 
 
 def _holds_labels(column: pd.Series) -> bool:
