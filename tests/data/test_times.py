@@ -239,7 +239,7 @@ def test_a_calendar_cycle_on_working_times_counts_the_others_as_gaps(index, seas
     assert list(ours.data.table.index) == list(every)
     np.testing.assert_array_equal(ours.data.table.values, filled.data.table.values)
     assert list(ours.data.following(30)) == list(filled.data.following(30))
-    assert ours.form.local_clock == filled.form.local_clock
+    assert ours.specification.local_clock == filled.specification.local_clock
     assert "whether working or not" in ours.description.notes[-1]
 
 
