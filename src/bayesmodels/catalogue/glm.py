@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
+from bayesmodels.catalogue.linear.fitting import fit_regression, glm_family, regression_problem
 from bayesmodels.catalogue.regression.answers.fit import RegressionFit
-from bayesmodels.catalogue.regression.responses import Response, read_family
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.results.entry import build_model, entry
@@ -97,7 +96,7 @@ def fit(
     options = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
     options |= {"success": success, "noise": noise, "zeros": zeros}
     problem = regression_problem(
-        *rows, intercept, _family(family, link, trials), prior, hyper, **options
+        *rows, intercept, glm_family(family, link, trials), prior, hyper, **options
     )
     return fit_regression(problem, method, sampling)
 
@@ -145,10 +144,7 @@ def build(
     options = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
     options |= {"success": success, "noise": noise, "zeros": zeros, "stream": False}
     return build_model(
-        regression_problem(*rows, intercept, _family(family, link, trials), prior, hyper, **options)
+        regression_problem(
+            *rows, intercept, glm_family(family, link, trials), prior, hyper, **options
+        )
     )
-
-
-def _family(name: str, link: str | None, trials: Any) -> Response:
-    """As in R, a binomial without totals is of single trials."""
-    return read_family("bernoulli" if name == "binomial" and trials is None else name, link)

@@ -1,22 +1,15 @@
 """Bayesian interpolation: a smooth curve through noisy points, as stiff as the evidence says."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.catalogue.curve import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.catalogue.curve.choice import most_probable_curve, read_bases
-from bayesmodels.catalogue.curve.design import read_points
-from bayesmodels.catalogue.curve.problem import CurveProblem
+from bayesmodels.catalogue.curve.fitting import fit_curve, one_curve
 from bayesmodels.catalogue.curve.result import CurveFit
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling, Seed
-from bayesmodels.engines.choice import Method, choose
-from bayesmodels.errors import DataError
+from bayesmodels.engines.choice import Method
 from bayesmodels.priors.named import Hyper
-from bayesmodels.results.entry import build_model, entry, fit_problem
-from bayesmodels.results.selection import read_sizes
+from bayesmodels.results.entry import build_model, entry
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -77,20 +70,8 @@ def fit(
     >>> bm.curve.fit(x, y, size=range(5)).size
     2
     """
-    sampling, engine = Sampling.checked(draws, chains, random_seed, progressbar), choose(method)
-    kinds, points = read_bases(basis), read_points(x, y)
-    problem = partial(CurveProblem.through, points, prior=prior, hyper=hyper)
-    size = list(size) if isinstance(size, Iterable) and hasattr(size, "__next__") else size
-    sizes = {kind: read_sizes(f"The {kind.name}'s size", size, *kind.limits) for kind in kinds}
-    if len(kinds) == 1 and isinstance(only := sizes[kinds[0]], int):
-        return fit_problem(CurveFit, problem(kinds[0], only), method, sampling)
-    listed = {kind: [each] if isinstance(each, int) else each for kind, each in sizes.items()}
-    winner = most_probable_curve(points, listed, problem, sampling, executor)
-    if engine is None:
-        return winner
-    return replace(
-        fit_problem(CurveFit, winner.problem, engine, sampling), candidates=winner.candidates
-    )
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    return fit_curve(x, y, basis, size, prior, hyper, method, sampling, executor)
 
 
 @entry
@@ -122,11 +103,4 @@ def build(
     >>> bm.curve.build([1, 2, 3, 4], [1.1, 3.9, 9.2, 15.8], size=2).coords["term"]
     ('Intercept', 'slope', 'degree 2')
     """
-    kind, *others = read_bases(basis)
-    only = read_sizes(f"The {kind.name}'s size", size, *kind.limits)
-    if others or not isinstance(only, int):
-        raise DataError(
-            "A model has one basis and one size, such as size=3. For the most probable, use "
-            "curve.fit(...).model."
-        )
-    return build_model(CurveProblem.through(read_points(x, y), kind, only, prior, hyper))
+    return build_model(one_curve(x, y, basis, size, prior, hyper))

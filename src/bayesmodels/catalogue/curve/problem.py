@@ -1,11 +1,11 @@
 """A curve of one basis and size: a linear regression on that basis."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from bayesmodels import priors
 from bayesmodels.catalogue.curve.bases import Basis
-from bayesmodels.catalogue.curve.design import CurveDesign, Points
+from bayesmodels.catalogue.curve.design import CurveDesign, CurvePoints
 from bayesmodels.catalogue.linear.problem import LinearProblem
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.priors.named import Hyper
@@ -13,26 +13,32 @@ from bayesmodels.priors.named import Hyper
 
 @dataclass(frozen=True, eq=False)
 class CurveProblem(LinearProblem):
+    """A linear regression whose design is a `CurveDesign`."""
+
     entry = "curve"
 
     @classmethod
     def through(
-        cls, points: Points, kind: type[Basis], size: int, prior: Any, hyper: Hyper
+        cls, points: CurvePoints, kind: type[Basis], size: int, prior: object, hyper: Hyper
     ) -> Self:
+        """Bind the points to one basis and size. A `Ridge` gets the weights in their natural units."""
         data = points.expanded(kind, size, natural=isinstance(prior, priors.Ridge))
         return cls.checked(data, NORMAL, prior, hyper, defaults=replace(points, data=data))
 
     @property
     def design(self) -> CurveDesign:
+        """The basis, as it was fitted."""
         assert isinstance(self.data.design, CurveDesign)
         return self.data.design
 
     @property
-    def points(self) -> Points:
+    def points(self) -> CurvePoints:
+        """The fitted (x, y) pairs, from which another basis or size can be made."""
         assert self.data.x is not None
-        return Points(self.data, self.design.layout, self.data.x)
+        return CurvePoints(self.data, self.design.layout, self.data.x)
 
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
+        """Return the model's name and its equation, with no notes."""
         basis, (x,) = self.design.basis, self.design.input_names
         name = f"{basis.name} {basis.size_name} {basis.size}"
         equation = f"{self.data.response} ~ Normal(f({x}), sigma), f = coef . ({name})"

@@ -1,7 +1,8 @@
-"""What a fitted curve offers beyond a linear regression."""
+"""A fitted curve, which adds its basis, its power coefficients and two plots to a linear fit."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from bayesmodels.catalogue.curve.bases import Polynomials
 from bayesmodels.catalogue.curve.problem import CurveProblem
 from bayesmodels.catalogue.linear.result import LinearFit
 from bayesmodels.catalogue.linear.solution import LinearSolution
+from bayesmodels.catalogue.regression.answers.fit import BAND_POINTS
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.arrays import Array, Draws, thin
 from bayesmodels.core.records import record
@@ -19,6 +21,15 @@ from bayesmodels.results.entry import fit_problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+STIFF_BEND = 0.3
+"""A stiff curve's prior sd of a bend, in standard errors. It keeps under a tenth of each estimate."""
+LOOSE_BEND = 1e3
+"""A loose curve's prior sd of a bend, as a multiple of the default's. It shrinks next to nothing."""
+LOOSE_GROWTH = 3
+"""A loose curve is this many times the fitted size, so that it has room to follow the noise."""
+LEAST_LOOSE_SIZE = 20
+"""The least size of a loose curve, so that it wiggles visibly even beside a fitted line."""
 
 
 @record()
@@ -87,7 +98,7 @@ class CurveFit(LinearFit):
         from bayesmodels.reports.curves import panels_figure
 
         points, (stiff, loose) = self.problem.points, self._too_stiff_and_too_loose()
-        grid = np.linspace(points.x.min(), points.x.max(), 200)
+        grid = np.linspace(points.x.min(), points.x.max(), BAND_POINTS)
         panels = {}
         for title, fit in (("too stiff", stiff), ("most probable", self), ("too loose", loose)):
             if fit is self and self.candidates is None and self.method == "mle":
@@ -118,52 +129,61 @@ class CurveFit(LinearFit):
         """
         from bayesmodels.reports.curves import occam_figure
 
-        rows = [
-            (fit.basis, fit.size, occam.log_likelihood, occam.log_factor, occam.log_evidence)
-            for fit in self.comparison.fits.values()
-            if isinstance(fit, CurveFit)
-            for occam in [fit.scores.occam()]
-        ]
+        rows = []
+        for fit in self._compared.values():
+            occam, best = fit.scores.occam(), fit.scores.best_fit()
+            # A basis that can pass through every point has no finite best fit.
+            interpolates = best.n_parameters > best.n_rows
+            split = (np.nan, np.nan) if interpolates else (occam.log_likelihood, occam.log_factor)
+            rows.append((fit.basis, fit.size, *split, occam.log_evidence))
         table = pd.DataFrame(rows, columns=["basis", "size", "best_fit", "occam", "evidence"])
-        # A basis that can pass through every point has no finite best fit.
-        exact = [fit.scores.best_fit() for fit in self.comparison.fits.values()]
-        table.loc[[best.n_parameters > best.n_rows for best in exact], ["best_fit", "occam"]] = (
-            np.nan
-        )
         return occam_figure(table, self.basis, self.size)
 
     @property
+    def _compared(self) -> Mapping[str, "CurveFit"]:
+        """The fit of each candidate basis and size, by its name."""
+        return cast("Mapping[str, CurveFit]", self.comparison.fits)
+
+    @property
     def _plausible(self) -> list[tuple[Regression, Draws]]:
+        """The candidates, each with draws in proportion to its probability, if it earns half of one."""
         if self.candidates is None or self.posterior.kind == "point":
             return super()._plausible
-        fits: Any = self.candidates.fits
-        shares = self.candidates.probabilities * self.sampling.total
-        counts = np.ceil(shares[shares >= min(0.5, shares.max())]).astype(int)
+        fits = cast("Mapping[str, CurveFit]", self.candidates.fits)
+        expected = self.candidates.probabilities * self.sampling.total
+        counts = np.ceil(expected[expected >= min(0.5, expected.max())]).astype(int)
         return [
-            (fits[n].problem, thin(fits[n].posterior.draws, count)) for n, count in counts.items()
+            (fits[name].problem, thin(fits[name].posterior.draws, count))
+            for name, count in counts.items()
         ]
 
     def _powers(self) -> Array:
+        """Return the (terms, powers) matrix that turns `coef` into coefficients of 1, x, x^2, ..."""
         if self.basis != Polynomials.name:
             raise MethodError(f"Only a polynomial has power coefficients, not {self.name}.")
         return self.problem.design.powers()
 
     def _too_stiff_and_too_loose(self) -> tuple["CurveFit", "CurveFit"]:
-        """At this noise level: curves with bends too small for the rows to show, and all but free."""
+        """Fit two curves at this noise level: one whose bends are held down, and one left nearly
+        free."""
         points, kind = self.problem.points, type(self.problem.design.basis)
         sigma = float(np.median(self.posterior.draws["sigma"]))
         default = points.default
 
-        def fitted(size: int, bend: float) -> CurveFit:
-            ridge = priors.Ridge(bend**-2, sigma**-2)
+        def fitted(size: int, bend_sd: float) -> CurveFit:
+            ridge = priors.Ridge(bend_sd**-2, sigma**-2)
             problem = CurveProblem(
                 points.expanded(kind, size), self.problem.response, ridge, default
             )
             return fit_problem(CurveFit, problem, "exact", replace(self.sampling, fixed_draws=None))
 
-        larger = min(max(3 * self.size, 20), len(points.distinct) - 1, kind.ladder[-1])
+        larger = min(
+            max(LOOSE_GROWTH * self.size, LEAST_LOOSE_SIZE),
+            len(points.distinct) - 1,
+            kind.ladder[-1],
+        )
         smaller = 0 if kind is Polynomials and self.size == 1 else self.size
         return (
-            fitted(smaller, 0.3 * sigma / np.sqrt(len(points.x))),
-            fitted(max(larger, self.size), 1e3 * default.effect),
+            fitted(smaller, STIFF_BEND * sigma / np.sqrt(len(points.x))),
+            fitted(max(larger, self.size), LOOSE_BEND * default.effect),
         )

@@ -1,4 +1,4 @@
-"""A curve in a file. Its basis is kept as fitted, since an update does not move it."""
+"""Saving a curve. Its basis is kept as it was fitted, since an update does not move it."""
 
 from typing import Any
 
@@ -19,17 +19,21 @@ from bayesmodels.files.entries import Entry, register
 from bayesmodels.files.public import named
 
 _ARGUMENTS = {"polynomial": ("shifts", "norms"), "rbf": ("centres", "width"), "spline": ("knots",)}
+"""The fields of each basis, in the order in which its class takes them."""
 
 
-class Options(Part):
+class SavedCurveOptions(Part):
+    """The options of a saved curve."""
+
     basis: str
     hyper: Any
     ridge_defaults: Any
     """The prior of whatever a `Ridge` is silent about."""
 
 
-class Coding(Part):
-    """The bends are gain * (basis(z) - [1, z] @ lines), with z = (x - center) / scale."""
+class SavedBasis(Part):
+    """A `CurveDesign`, whose bends are gain * (basis(z) - [1, z] @ lines), z = (x - center) /
+    scale."""
 
     center: float
     scale: float
@@ -38,9 +42,11 @@ class Coding(Part):
     gain: float
 
 
-class Points(Part):
+class SavedPoints(Part):
+    """The data of a saved curve."""
+
     columns: Columns
-    coding: Coding
+    coding: SavedBasis
     x: np.ndarray
     y: np.ndarray
     index: pd.Index
@@ -48,17 +54,23 @@ class Points(Part):
     notes: Texts
 
 
-def store(problem: CurveProblem) -> tuple[Options, Points, Any]:
+def store(problem: CurveProblem) -> tuple[SavedCurveOptions, SavedPoints, object]:
+    """Return the options, data and prior of a saved file."""
     design, data = problem.design, problem.data
     basis = {name: getattr(design.basis, name) for name in _ARGUMENTS[design.basis.name]}
-    coding = Coding(design.center, design.scale, basis, design.straight, design.gain)
+    coding = SavedBasis(design.center, design.scale, basis, design.lines, design.gain)
     x, columns = np.asarray(data.x), store_columns(design.layout)
-    points = Points(columns, coding, x, data.y, data.index, data.response, data.notes)
-    return Options(design.basis.name, problem.hyper, named(problem.anchor)), points, problem.prior
+    points = SavedPoints(columns, coding, x, data.y, data.index, data.response, data.notes)
+    return (
+        SavedCurveOptions(design.basis.name, problem.hyper, named(problem.anchor)),
+        points,
+        problem.prior,
+    )
 
 
 def restore(options: Any, data: Any, prior: Any) -> CurveProblem:
-    options, points = read(options, Options), read(data, Points)
+    """Rebuild the problem from what `store` gave, checking each shape and size first."""
+    options, points = read(options, SavedCurveOptions), read(data, SavedPoints)
     coding, rows = points.coding, len(points.index)
     basis = BASES[options.basis](*(coding.basis[name] for name in _ARGUMENTS[options.basis]))
     limits.whole_number("The size", basis.size, *basis.limits)
@@ -69,11 +81,11 @@ def restore(options: Any, data: Any, prior: Any) -> CurveProblem:
     x, y = numbers(points.x, (rows,), "x"), numbers(points.y, (rows,), "y")
     limits.require_memory("The basis", rows * len(design.terms))
     matrix = numbers(design.matrix(pd.DataFrame(x)), (rows, len(design.terms)), "the basis")
-    found = RegressionData(
+    regression = RegressionData(
         design, matrix, y, points.index, points.response, notes=points.notes, x=x
     )
-    defaults = SavedDefaults(found, options.ridge_defaults)
-    return CurveProblem.checked(found, NORMAL, prior, options.hyper, defaults=defaults)
+    defaults = SavedDefaults(regression, options.ridge_defaults)
+    return CurveProblem.checked(regression, NORMAL, prior, options.hyper, defaults=defaults)
 
 
 register(Entry("curve", (CurveProblem,), CurveFit, store, restore))

@@ -1,10 +1,12 @@
 """Linear regression with normal noise: y = X coef + noise."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from bayesmodels.catalogue.linear.entry import fit_regression, regression_problem
+from bayesmodels.catalogue.linear.fitting import fit_regression, regression_problem
 from bayesmodels.catalogue.linear.result import LinearFit
-from bayesmodels.catalogue.linear.selection.entry import select
+from bayesmodels.catalogue.linear.selection.fitting import fit_selection
+from bayesmodels.catalogue.linear.selection.result import SelectFit
+from bayesmodels.catalogue.linear.selection.space import ModelPrior
 from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
@@ -83,7 +85,7 @@ def fit(
     problem = regression_problem(
         *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise
     )
-    return fit_regression(problem, method, sampling)
+    return cast("LinearFit", fit_regression(problem, method, sampling))
 
 
 @entry
@@ -122,3 +124,57 @@ def build(
             *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise, stream=False
         )
     )
+
+
+@entry
+def select(
+    formula: Any,
+    frame: Any,
+    prior: Any = None,
+    model_prior: ModelPrior = "beta-binomial",
+    keep: Any = (),
+    *,
+    weights: Any = None,
+    method: Method = "auto",
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> SelectFit:
+    """Average a linear regression over subsets of its terms.
+
+    A factor is in or out whole, and an interaction is in only with its parts. The posterior
+    variables are `coef`, which is zero where a term is out, `sigma`, `included` and `inverse_g`.
+
+    Parameters
+    ----------
+    formula, frame
+        Those of the largest model, or the predictors and the response.
+    prior
+        `priors.ZellnerSiow()`, which is the default, or `priors.GPrior(g)`.
+    model_prior
+        "beta-binomial" makes every number of terms equally likely, which corrects for trying many.
+        "uniform" makes every model so.
+    keep
+        The names of terms that every model has.
+    weights
+        How many times each row occurred: numbers, or a column's name.
+    method
+        "auto" lists every model of up to 22 terms ("exact"), and samples them beyond ("gibbs").
+    draws, chains, random_seed, progressbar
+        As in PyMC.
+
+    Returns
+    -------
+    SelectFit
+        A `Fit` that also has `inclusion`, `inclusion_se` and `models`.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 4)), columns=list("abcy"))
+    >>> fit = bm.linear.select("y ~ a + b + c", rows.assign(y=rows.y + rows.b))
+    >>> (fit.inclusion > 0.5).to_dict(), fit.comparison.best
+    ({'a': False, 'b': True, 'c': False}, 'b')
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    return fit_selection(formula, frame, prior, model_prior, keep, weights, method, sampling)

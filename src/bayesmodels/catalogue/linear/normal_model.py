@@ -1,4 +1,4 @@
-"""The data and the likelihood of a linear regression in PyMC, for priors that bring their own `coef`."""
+"""The data and likelihood of a linear regression in PyMC, for priors that define their own `coef`."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from bayesmodels.symbolic.summed_likelihood import observe_total
 
 
 def normal_model(data: RegressionData, **coords: Sequence[str]) -> pm.Model:
-    """With only the data in it. A row with a weight is repeated."""
+    """Return a PyMC model that holds only the data and `coords`. A row with a weight is repeated."""
     data = data.no_rows if isinstance(data, StreamedRows) else data
     with pm.Model(coords={"term": data.terms, **coords}, model=None) as model:
         model.add_coord("row", length=data.n_cases)

@@ -1,4 +1,4 @@
-"""What a linear fit offers beyond every other."""
+"""A fitted linear regression, which adds its hyperparameters to what every regression has."""
 
 import pandas as pd
 
@@ -38,4 +38,5 @@ class LinearFit(RegressionFit):
 
     @property
     def _closed_form(self) -> ClosedForm | None:
+        """The exact posterior of weighted sums of `coef`, unless the fit was sampled or optimised."""
         return self._exact.combinations if isinstance(self._exact, LinearSolution) else None

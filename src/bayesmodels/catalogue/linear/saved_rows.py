@@ -1,4 +1,4 @@
-"""The rows of a plain linear regression in a file, for the problems that save their own options."""
+"""Saving the rows of a plain linear regression, for the horseshoe and for `select`."""
 
 from typing import Any
 
@@ -13,12 +13,14 @@ from bayesmodels.files.document import Part, read, require
 
 
 def store_rows(data: RegressionData) -> Part:
+    """Return the part of a file that holds the rows or, if they were streamed, their statistics."""
     if isinstance(data, StreamedRows):
         return store_streamed(data, "")
     return stored.store_regression(data)
 
 
 def restore_rows(saved: Any) -> RegressionData:
+    """Read the rows back, refusing any that a plain linear regression could not have had."""
     if "scatters" in saved:
         rows: RegressionData = restore_streamed(saved, NORMAL)
     else:

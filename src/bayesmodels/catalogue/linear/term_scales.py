@@ -1,4 +1,5 @@
-"""Putting any regression under `priors.TermScales`; and the plain linear one, which needs no sampler."""
+"""Putting a regression under `priors.TermScales`, and the plain linear case, which needs no
+sampler."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +8,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.catalogue.linear.problem import LinearProblem
-from bayesmodels.catalogue.linear.solution import EXACT_FIT
-from bayesmodels.catalogue.regression.compressed import rounding_error
+from bayesmodels.catalogue.linear.rounding import EXACT_FIT_NOTE, is_rounding
 from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.responses import NORMAL
@@ -28,7 +28,7 @@ from bayesmodels.problem import Evidence
 
 
 def stated_term_scales(prior: object, hyper: Hyper) -> priors.TermScales | None:
-    """The prior, if it is this one. It is refused as a part of another, or with tuning."""
+    """Return the prior if it is `TermScales`, which is refused inside another prior or with tuning."""
     if isinstance(prior, priors.TermScales):
         if hyper != "integrate":
             raise DataError("The scales of TermScales are always integrated out. Leave out hyper=.")
@@ -39,7 +39,7 @@ def stated_term_scales(prior: object, hyper: Hyper) -> priors.TermScales | None:
 
 
 def under_term_scales(wide: Regression, prior: priors.TermScales | None = None) -> Regression:
-    """A regression that has the wide default prior, with this one in its place."""
+    """Return the regression `wide` with `TermScales` in place of its wide default prior."""
     kind: type[ScaledRegression] = ScaledRegression
     if isinstance(wide, GroupedRegression):
         kind = ScaledGroups
@@ -50,6 +50,8 @@ def under_term_scales(wide: Regression, prior: priors.TermScales | None = None) 
 
 @dataclass(frozen=True, eq=False)
 class ScaledLinear(ScaledRegression, LinearProblem):
+    """A linear regression under `TermScales`, whose coefficients are normal given the scales."""
+
     @property
     def exact(self) -> str:
         return "under TermScales each term has a scale to integrate out, which prior='wide' has not"
@@ -57,12 +59,16 @@ class ScaledLinear(ScaledRegression, LinearProblem):
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        """By quadrature. If that falls short, an adaptive sampler takes over while it can."""
+        """Integrate over the scales by quadrature.
+
+        If that misses `target_se` and the scales are few enough for the adaptive sampler, it
+        returns None, so that the sampler takes over.
+        """
         if method not in ("auto", "exact") or isinstance(posterior := self.scaled_posterior, str):
             return None
         evidence = linear_evidence(posterior, target_se)
-        if np.exp(posterior.mode.nuisance[0]) < 100 * rounding_error(self.data.y):
-            return replace(evidence, reliable=False, note=f"{evidence.note} {EXACT_FIT}")
+        if is_rounding(np.exp(posterior.mode.nuisance[0]), self.data.y):
+            return replace(evidence, reliable=False, note=f"{evidence.note} {EXACT_FIT_NOTE}")
         suffices = method == "exact" or (evidence.reliable and evidence.se <= target_se)
         return evidence if suffices or len(self.scaling.terms) >= MOST_UNKNOWNS else None
 

@@ -1,6 +1,6 @@
 """A regression under the horseshoe, as a PyMC model."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
@@ -18,47 +18,53 @@ from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 
 
-class GivenScales(Transform):
-    """Whitens `coef` by its normal posterior given the scales, so that NUTS meets no funnel."""
+class WhitenedGivenScales(Transform):
+    """The transform that whitens `coef` by its posterior given the scales, so NUTS meets no funnel."""
 
     name = "conditional"
     ndim_supp = 1
 
-    def __init__(self, model: Collapsed) -> None:
-        self.model = model
+    def __init__(self, collapsed: Collapsed) -> None:
+        self.collapsed = collapsed
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         sds, root, centre = self._posterior(inputs)
-        to_weights = pt.constant(np.linalg.inv(self.model.to_coef).T)
-        return ((value - pt.constant(self.model.origin)) @ to_weights / sds) @ root - centre
+        to_weights = pt.constant(np.linalg.inv(self.collapsed.to_coef).T)
+        return ((value - pt.constant(self.collapsed.origin)) @ to_weights / sds) @ root - centre
 
     def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         sds, root, centre = self._posterior(inputs)
         weights = sds * pt.linalg.solve_triangular(root.T, value + centre, lower=False, b_ndim=1)
-        return pt.constant(self.model.origin) + weights @ pt.constant(self.model.to_coef.T)
+        return pt.constant(self.collapsed.origin) + weights @ pt.constant(self.collapsed.to_coef.T)
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         sds, root, _ = self._posterior(inputs)
-        constant = pt.constant(np.linalg.slogdet(self.model.to_coef)[1])
+        constant = pt.constant(np.linalg.slogdet(self.collapsed.to_coef)[1])
         return pt.zeros_like(value.sum(-1)) + constant + pt.log(sds / pt.diag(root)).sum()
 
     def _posterior(self, inputs: tuple[TensorVariable, ...]) -> tuple[TensorVariable, ...]:
+        """Return the prior sds, and the root L and the centre c of L'(weights / sds) ~ N(c, I)."""
         sds, sigma = inputs[3:5]  # after the generator, the size and the origin
-        ratios, gram = sds / sigma, pt.constant(self.model.gram)
+        ratios, gram = sds / sigma, pt.constant(self.collapsed.gram)
         root = pt.linalg.cholesky(
-            gram * pt.outer(ratios, ratios) + pt.constant(np.eye(len(self.model.gram)))
+            gram * pt.outer(ratios, ratios) + pt.constant(np.eye(len(self.collapsed.gram)))
         )
-        scores = ratios * pt.constant(self.model.response @ self.model.design) / sigma
+        scores = ratios * pt.constant(self.collapsed.response @ self.collapsed.design) / sigma
         return sds, root, pt.linalg.solve_triangular(root, scores, lower=True)
 
 
-def build(data: RegressionData, model: Collapsed) -> pm.Model:
-    with normal_model(data, slope=data.terms[len(model.lead_sd) :]) as built:
-        sds, sigma = _scales(model)
-        arrays = model.to_coef, np.linalg.inv(model.to_coef), np.linalg.slogdet(model.to_coef)[1]
+def build(data: RegressionData, collapsed: Collapsed) -> pm.Model:
+    """Build the whole model, with `coef`, `sigma`, `global_scale` and `local_scale`."""
+    with normal_model(data, slope=data.terms[len(collapsed.lead_sd) :]) as built:
+        sds, sigma = _scales(collapsed)
+        arrays = (
+            collapsed.to_coef,
+            np.linalg.inv(collapsed.to_coef),
+            np.linalg.slogdet(collapsed.to_coef)[1],
+        )
         pm.CustomDist(
             "coef",
-            as_input(model.origin),
+            as_input(collapsed.origin),
             sds,
             sigma,
             *map(as_input, arrays),
@@ -67,36 +73,36 @@ def build(data: RegressionData, model: Collapsed) -> pm.Model:
             support_point=lambda rv, size, origin, *_: origin,
             signature="(p),(p),(),(p,p),(p,p),()->(p)",
             class_name="Horseshoe",
-            default_transform=GivenScales(model),
+            default_transform=WhitenedGivenScales(collapsed),
             dims="term",
         )
         observe(built, data)
     return built
 
 
-def of_scales(model: Collapsed) -> pm.Model:
-    """The same with `coef` integrated out, which compiles in a fraction of the time."""
-    rows = np.c_[model.design, model.response]
+def of_scales(collapsed: Collapsed) -> pm.Model:
+    """Build the model with `coef` integrated out, which compiles in a fraction of the time."""
+    rows = np.c_[collapsed.design, collapsed.response]
     with pm.Model(model=None) as built:
-        built.add_coord("slope", length=model.slopes)
+        built.add_coord("slope", length=collapsed.slopes)
         pm.CustomDist(
             "y",
-            *_scales(model),
-            as_input(np.vstack([model.design.T @ rows, rows])),
+            *_scales(collapsed),
+            as_input(np.vstack([collapsed.design.T @ rows, rows])),
             logp=_log_marginal,
             signature="(p),(),(m,q)->()",
             class_name="Compressed",
-            observed=pm.Data("rows", float(model.rows)),
+            observed=pm.Data("rows", float(collapsed.rows)),
         )
     return built
 
 
-def _scales(model: Collapsed) -> tuple[TensorVariable, TensorVariable]:
-    """Each weight's prior sd, and sigma."""
-    sigma = scale_variable(model.noise)
-    common = sigma * pm.HalfCauchy("global_scale", as_input(model.scale))
+def _scales(collapsed: Collapsed) -> tuple[TensorVariable, TensorVariable]:
+    """Add the scales to the model, and return each weight's prior sd, and sigma."""
+    sigma = scale_variable(collapsed.noise)
+    common = sigma * pm.HalfCauchy("global_scale", as_input(collapsed.scale))
     sds = common * pm.HalfCauchy("local_scale", 1.0, dims="slope")
-    sds = pt.concatenate([as_input(model.lead_sd), sds]) if len(model.lead_sd) else sds
+    sds = pt.concatenate([as_input(collapsed.lead_sd), sds]) if len(collapsed.lead_sd) else sds
     return sds, sigma
 
 
@@ -113,8 +119,9 @@ def _draw(
     to_coef: Array,
     *rest: Array,
     rng: np.random.Generator,
-    size: Any,
+    size: Sequence[int] | None,
 ) -> Array:
+    """Draw `coef` from its prior given the scales."""
     weights = sds * rng.standard_normal(sds.shape if size is None else (*size, sds.shape[-1]))
     return origin + (to_coef * weights[..., None, :]).sum(-1)
 
@@ -128,5 +135,9 @@ def _log_density(
     to_weights: TensorVariable,
     log_det: TensorVariable,
 ) -> TensorVariable:
+    """Return the log prior density of `coef` given the scales.
+
+    It takes sigma only because the transform reads that from the distribution's parameters.
+    """
     weights = (to_weights * (coef - origin)[..., None, :]).sum(-1)
     return -log_det - (pt.log(sds) + (LOG_2PI + (weights / sds) ** 2) / 2).sum(-1)

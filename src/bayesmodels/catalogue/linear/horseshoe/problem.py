@@ -1,4 +1,7 @@
-"""The horseshoe takes its intercept, its noise and its standardising from prior="shrinkage"."""
+"""A linear regression under the horseshoe, and its saving.
+
+It takes the priors of its intercept and its noise, and its standardising, from prior="shrinkage".
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,38 +26,47 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError
 from bayesmodels.files.document import Part, require
 from bayesmodels.files.entries import Entry, register
+from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
 
 MOST_COLUMNS = 2_000
+"""The most slopes. Each sweep factors a matrix whose cost grows as up to the cube of their number."""
 NO_MODE = (
     "The horseshoe's density is infinite at zero, so it has no useful mode. This is the mean at "
     "typical scales. Use method='auto'."
 )
+TYPICAL_DRAWS = 200
+"""The length of the short chain whose medians give a start, which need only be rough."""
 
 
-def is_horseshoe(prior: Any) -> bool:
+def is_horseshoe(prior: object) -> bool:
+    """Return whether a prior, alone or as a mapping by variable, gives `coef` the horseshoe."""
     return isinstance(by_name(prior).get("coef"), priors.Horseshoe)
 
 
 @dataclass(frozen=True, eq=False)
 class HorseshoeProblem(LinearProblem):
+    """A linear regression in which `horseshoe` replaces the part of `prior` for the slopes."""
+
     horseshoe: priors.Horseshoe = field(default_factory=priors.Horseshoe)
 
     @classmethod
-    def of(cls, data: RegressionData, prior: Any, hyper: Any = "integrate") -> Self:
+    def of(cls, data: RegressionData, prior: object, hyper: Hyper = "integrate") -> Self:
+        """Bind the rows to a user's prior, for which `is_horseshoe` is true."""
         stated = dict(by_name(prior))
         horseshoe = stated.pop("coef")
         if hyper != "integrate":
             raise DataError(
                 f"The horseshoe's scales are integrated out. Leave out hyper={hyper!r}."
             )
-        usual = {"coef": SHRINKAGE, **stated} if stated else SHRINKAGE
-        return cls.checked(data, NORMAL, usual).under(horseshoe)
+        base_prior = {"coef": SHRINKAGE, **stated} if stated else SHRINKAGE
+        return cls.checked(data, NORMAL, base_prior).under(horseshoe)
 
     def under(self, horseshoe: priors.Horseshoe) -> Self:
+        """Return the problem under this horseshoe, whose default scale is 1 / sqrt(rows)."""
         slopes = len(self.data.terms) - self.data.has_intercept
         if not slopes:
             raise DataError(
@@ -71,20 +83,21 @@ class HorseshoeProblem(LinearProblem):
 
     @cached_property
     def collapsed(self) -> Collapsed:
-        usual = self.structure.coef
-        assert isinstance(usual, Shrinkage)
-        return Collapsed.of(self.compressed, usual, self.structure.noise, self.horseshoe)
+        """The standardised regression on which the samplers work."""
+        shrinkage = self.structure.coef
+        assert isinstance(shrinkage, Shrinkage)
+        return Collapsed.of(self.compressed, shrinkage, self.structure.noise, self.horseshoe)
 
     @cached_property
     def description(self) -> Description:
-        usual, first = super().description, int(self.data.has_intercept)
-        level = f", with {self.prior.intercept} for X coef at the mean of X" * first
+        usual, first_slope = super().description, int(self.data.has_intercept)
+        level = f", with {self.prior.intercept} for X coef at the mean of X" if first_slope else ""
         return replace(
             usual,
             name=f"{usual.name} (horseshoe)",
             equation=usual.equation + level,
             variables={**usual.variables, "global_scale": (), "local_scale": ("slope",)},
-            coords={**usual.coords, "slope": self.data.terms[first:]},
+            coords={**usual.coords, "slope": self.data.terms[first_slope:]},
             prior={"coef": self.horseshoe, "sigma": self.prior.sigma},
         )
 
@@ -105,6 +118,8 @@ class HorseshoeProblem(LinearProblem):
 
     @property
     def density(self) -> Density:
+        """The density of the scales alone, for NUTS. The coefficients are drawn afterwards."""
+
         def of_scales() -> "pm.Model":
             from bayesmodels.catalogue.linear.horseshoe import model
 
@@ -128,6 +143,8 @@ class HorseshoeProblem(LinearProblem):
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
+        """Estimate the evidence by bridge sampling over the scales, or return None for another
+        method."""
         from bayesmodels.catalogue.linear.horseshoe import sampler
 
         if method not in ("auto", "bridge"):
@@ -138,35 +155,35 @@ class HorseshoeProblem(LinearProblem):
         return replace(self, horseshoe=self.horseshoe.widened(factor))
 
     def without(self, term: str) -> Any:
+        """Return the model without a term. If no slope remains, it is a plain `LinearProblem`."""
         smaller = super().without(term)
         if len(smaller.data.terms) > smaller.data.has_intercept:
             return smaller.under(self.horseshoe)
         return LinearProblem.checked(smaller.data, NORMAL, smaller.prior)
 
     def _typical(self, rng: np.random.Generator) -> Point:
-        draws = self.gibbs.chains(1, rng)[0].advance(200, 1)
+        """Return the scales' medians over a short chain, with the mean of `coef` given them."""
+        draws = self.gibbs.chains(1, rng)[0].advance(TYPICAL_DRAWS, 1)
         medians = {name: np.median(values, axis=0, keepdims=True) for name, values in draws.items()}
         return {name: values[0] for name, values in self.collapsed.with_coef(medians, None).items()}
 
 
-def store(problem: HorseshoeProblem) -> tuple[None, Part, Any]:
-    return (
-        None,
-        store_rows(problem.data),
-        {"coef": problem.horseshoe, "rest": problem.prior},
-    )
+def store(problem: HorseshoeProblem) -> tuple[None, Part, dict[str, object]]:
+    """Return the options, data and prior of a saved file."""
+    return None, store_rows(problem.data), {"coef": problem.horseshoe, "rest": problem.prior}
 
 
-def restore(options: Any, data: Any, prior: Any) -> HorseshoeProblem:
+def restore(options: object, data: Any, prior: Any) -> HorseshoeProblem:
+    """Rebuild the problem from what `store` gave."""
     rows = restore_rows(data)
     require(
         is_horseshoe(prior) and type(prior["rest"]) is priors.Standardized,
         "the prior is a horseshoe",
     )
-    usual = HorseshoeProblem.checked(
+    problem = HorseshoeProblem.checked(
         rows, NORMAL, prior["rest"], defaults=SavedDefaults(rows, None)
     )
-    return usual.under(prior["coef"])
+    return problem.under(prior["coef"])
 
 
 register(Entry("linear.horseshoe", (HorseshoeProblem,), LinearFit, store, restore))

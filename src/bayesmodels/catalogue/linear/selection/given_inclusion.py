@@ -10,46 +10,49 @@ these over the models that have the term.
 """
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
 from bayesmodels.catalogue.linear.selection.problem import SelectProblem
-from bayesmodels.catalogue.linear.selection.solution import Enumerated
-from bayesmodels.core.arrays import Array, log_sum_exp
+from bayesmodels.catalogue.linear.selection.solution import EnumeratedModels
+from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.marginals import Mixture
 
 COMPONENTS = 500
-"""The models that stand for all those with a term. They place its mean within 5% of its sd at worst."""
+"""The models that represent all those with a term. They place its mean to about 5% of its sd."""
+LOG_OF_ZERO = -1e300
+"""It stands for -inf, so that the weights stay numbers even if no model is allowed."""
 
 
 def slopes_given_inclusion(
     problem: SelectProblem, terms: Sequence[int], sampled: Array | None
 ) -> Mixture:
-    """For the columns of these terms, in that order, each given that its own term is in.
+    """Return the posterior of these terms' columns, each given that its own term is in.
 
-    `sampled` has (draws, terms) models from the posterior. Without it, every model is listed.
+    `sampled` has (draws, terms) models from the posterior, and is None if every model was listed.
     """
     submodels, rows = problem.submodels, problem.compressed.rows
     centres, scales, weights = [], [], []
     for term in terms:
         if sampled is None:
-            assert isinstance(problem.exact, Enumerated)
+            assert isinstance(problem.exact, EnumeratedModels)
             models, shares = problem.exact.models_with(term, COMPONENTS), np.ones(COMPONENTS)
         else:
             models, shares = _forced_in(problem, term, sampled)
-        columns = np.flatnonzero(problem.space.owners == term)
+        columns = np.flatnonzero(problem.space.term_of_column == term)
         centre, scale = np.empty((2, len(models), len(columns)))
         for solved in submodels.solve(models):
-            g = submodels.weighing.draw_g(solved.ranks, solved.left, np.random.default_rng(term))
-            share, wanted = (g / (1 + g))[:, None], np.isin(solved.columns, columns)
-            slopes, variances = (
-                each[wanted].reshape(-1, len(columns))
-                for each in (solved.slopes, np.sum(solved.roots**2, axis=2))
+            g = submodels.bayes_factors.draw_g(
+                solved.ranks, solved.unexplained, np.random.default_rng(term)
             )
-            squares = submodels.total * (1 + g * solved.left) / (1 + g)
-            centre[solved.places] = share * slopes
-            scale[solved.places] = np.sqrt(share * variances * squares[:, None] / (rows - 1))
+            shrinkage, wanted = (g / (1 + g))[:, None], np.isin(solved.columns, columns)
+            slopes, variances = (
+                values[wanted].reshape(-1, len(columns))
+                for values in (solved.slopes, np.sum(solved.roots**2, axis=2))
+            )
+            squares = submodels.total_squares * (1 + g * solved.unexplained) / (1 + g)
+            centre[solved.positions] = shrinkage * slopes
+            scale[solved.positions] = np.sqrt(shrinkage * variances * squares[:, None] / (rows - 1))
         centres.append(centre)
         scales.append(np.maximum(scale, 1e-300))  # an empty column has no spread
         weights.append(np.tile(shares[:, None] / shares.sum(), len(columns)))
@@ -57,25 +60,26 @@ def slopes_given_inclusion(
 
 
 def _forced_in(problem: SelectProblem, term: int, sampled: Array) -> tuple[Array, Array]:
-    """Sampled models with the term and its parts put in, and their importance weights.
+    """Put a term and its parts into some sampled models, and return those with importance weights.
 
-    A chain may never visit a term that does not matter. But such a model is reached from each one
-    that lacks some of those, so its weight is its posterior over the sum of theirs.
+    A chain may never visit a term that does not matter. But a model m with one more term is reached
+    both from itself and from m', the same without it, so its weight is p(m) / (p(m) + p(m')). The
+    parts go in one at a time, lower orders first, and their weights multiply.
     """
-    space = problem.space
+    space, log_posterior = problem.space, problem.sampler.log_posterior
     models = sampled[np.linspace(0, len(sampled) - 1, COMPONENTS).astype(int)].astype(bool)
-    forced = np.flatnonzero(
-        (space.needs[term] | (np.arange(len(space.names)) == term)) & ~space.kept
-    )
-    sources = []
-    for pattern in product((False, True), repeat=len(forced)):  # the last has them all
-        models[:, forced] = pattern
-        allowed, logs = (
-            ~np.any(models & ~space.eligible(models), axis=1),
-            np.full(COMPONENTS, -np.inf),
-        )
-        if allowed.any():
-            logs[allowed] = problem.sampler.log_posterior(models[allowed])
-        sources.append(logs)
-    log_weights = np.maximum(sources[-1] - log_sum_exp(np.array(sources), axis=0), -1e300)
+    parts = np.flatnonzero(space.needs[term] & ~space.kept)
+    parts = parts[np.argsort(space.needs[parts].sum(axis=1), kind="stable")]
+    log_weights = np.zeros(COMPONENTS)
+    for forced in () if space.kept[term] else (*parts, term):
+        without = models.copy()
+        without[:, forced], models[:, forced] = False, True
+        is_optional = ~models[:, space.needs[:, forced]].any(axis=1)
+        if is_optional.any():
+            log_with, log_without = (log_posterior(m[is_optional]) for m in (models, without))
+            # A model that has outgrown the largest size has no weight, with the term or without.
+            log_with = np.maximum(log_with, LOG_OF_ZERO)
+            is_allowed = log_with > LOG_OF_ZERO
+            log_shares = log_with - np.logaddexp(log_with, log_without)
+            log_weights[is_optional] += np.where(is_allowed, log_shares, LOG_OF_ZERO)
     return models, np.exp(log_weights - log_weights.max())

@@ -4,249 +4,289 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmodels.catalogue.linear.selection import weighing
+from bayesmodels.catalogue.linear.selection import bayes_factors
 from bayesmodels.catalogue.linear.selection.submodels import ALIASED
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.compiled import add_multiple, dot, inlined, inner, kernel
 
-_log_factor = inlined(weighing.log_factor)
+_log_factor = inlined(bayes_factors.log_factor)
+LEAST_REMAINDER = 1e-3
+"""If Gram-Schmidt leaves less of a column's squared length, a second pass removes its rounding."""
+G_MOVES = 8
+"""The Metropolis moves of g in a sweep. They need no factorisation, and so cost next to nothing."""
+G_STEP = 6
+"""The largest step in log g, times sqrt(rank + 1). That is about four of its posterior sds."""
+JOINT_FLIP_CHANCE = 0.2
+"""How often two partners that are both in or both out flip together, a rarer need than a swap."""
+PART_FLIP_CHANCE = 0.7
+"""The chance that each part flips with its interaction. It is high, so that often all of them do."""
 
 
-class Given(NamedTuple):
+class SweepInputs(NamedTuple):
+    """The data and the prior, as arrays that a compiled sweep can read."""
+
     columns: Array
-    """A row for each column, and a last one for the response."""
+    """A row for each compressed column of unit length, and a last one for the response."""
     starts: Array
     """Where each term's columns start, and where the last one's end."""
     needs: Array
     needed_by: Array
+    """The transpose of `needs`, which is as in `ModelSpace`, like `free` and `log_weights`."""
     related: Array
-    """Whether a term needs or is needed by any."""
+    """Whether each term needs another, or is needed by one."""
     free: Array
     partners: Array
-    """For each free term, some that could stand in for it."""
+    """For each free term, the few that are most correlated with it."""
     log_weights: Array
     rows: float
-    rate: float
-    floor: float
+    g_rate: float
+    """The rate of the Gamma(1/2) prior of 1 / g, or zero if g is fixed."""
+    least_unexplained: float
 
 
-class State(NamedTuple):
+class ModelQR(NamedTuple):
+    """The current model, and the QR factorisation of its columns. The kernels change it in place."""
+
     model: Array
     basis: Array
-    """Orthonormal rows."""
+    """Orthonormal rows that span the model's columns."""
     factor: Array
-    """Row j has pivot j's coordinates in the basis."""
+    """The triangular factor, whose row j has the coordinates of pivot j in the basis."""
     scores: Array
+    """The response's coordinates in the basis."""
     residual: Array
     pivots: Array
+    """The linearly independent columns of the model, in the order of the basis."""
     aliased: Array
     """The columns of the model that add nothing to the pivots."""
     counts: Array
-    """Of pivots, and of aliased columns."""
+    """The number of pivots, which is the rank, and the number of aliased columns."""
     flips: Array
+    """Room for the terms that a proposal flips."""
 
 
-def new_state(given: Given, model: Array) -> State:
-    (columns, rows), terms = given.columns.shape, len(model)
-    basis, factor = np.zeros((rows + 1, rows)), np.zeros((rows + 1, rows + 1))
-    pivots, aliased, counts, flips = (
-        np.zeros(n, np.int64) for n in (rows + 1, columns, 2, terms + 2)
-    )
-    return State(
-        model.copy(),
-        basis,
-        factor,
-        np.zeros(rows + 1),
-        np.zeros(rows),
-        pivots,
-        aliased,
-        counts,
-        flips,
+def empty_factorisation(inputs: SweepInputs, model: Array) -> ModelQR:
+    """Allocate the state of a chain that starts at `model`. The kernels factor it before each use."""
+    columns, rows = inputs.columns.shape
+    return ModelQR(
+        model=model.copy(),
+        basis=np.zeros((rows + 1, rows)),
+        factor=np.zeros((rows + 1, rows + 1)),
+        scores=np.zeros(rows + 1),
+        residual=np.zeros(rows),
+        pivots=np.zeros(rows + 1, np.int64),
+        aliased=np.zeros(columns, np.int64),
+        counts=np.zeros(2, np.int64),
+        flips=np.zeros(len(model) + 2, np.int64),
     )
 
 
 @inner
-def _add(given: Given, state: State, column: int) -> None:
-    rank = state.counts[0]
-    new, own = state.basis[rank], state.factor[rank]
-    for i in range(len(new)):
-        new[i] = given.columns[column, i]
+def _add(inputs: SweepInputs, qr: ModelQR, column: int) -> None:
+    """Add a column by Gram-Schmidt, or list it as aliased if the basis already spans it."""
+    rank = qr.counts[0]
+    direction, coordinates = qr.basis[rank], qr.factor[rank]
+    for i in range(len(direction)):
+        direction[i] = inputs.columns[column, i]
     for i in range(rank + 1):
-        own[i] = 0.0
-    squares = dot(new, new)
+        coordinates[i] = 0.0
+    squares = dot(direction, direction)
     for _ in range(2):
         before = squares
         for i in range(rank):
-            along = dot(state.basis[i], new)
-            own[i] += along
-            add_multiple(new, -along, state.basis[i])
-        squares = dot(new, new)
-        if squares > 1e-3 * before:  # otherwise rounding matters, and a second pass removes it
+            along = dot(qr.basis[i], direction)
+            coordinates[i] += along
+            add_multiple(direction, -along, qr.basis[i])
+        squares = dot(direction, direction)
+        if squares > LEAST_REMAINDER * before:
             break
-    if squares <= ALIASED**2 or rank == len(new):
-        state.aliased[state.counts[1]] = column
-        state.counts[1] += 1
+    if squares <= ALIASED**2 or rank == len(direction):
+        qr.aliased[qr.counts[1]] = column
+        qr.counts[1] += 1
         return
-    own[rank] = length = np.sqrt(squares)
-    for i in range(len(new)):
-        new[i] /= length
-    state.scores[rank], state.pivots[rank] = dot(new, state.residual), column
-    add_multiple(state.residual, -state.scores[rank], new)
-    state.counts[0] += 1
+    coordinates[rank] = length = np.sqrt(squares)
+    for i in range(len(direction)):
+        direction[i] /= length
+    qr.scores[rank], qr.pivots[rank] = dot(direction, qr.residual), column
+    add_multiple(qr.residual, -qr.scores[rank], direction)
+    qr.counts[0] += 1
 
 
 @inner
-def _drop(given: Given, state: State, column: int) -> None:
-    rank, count = state.counts[0] - 1, state.counts[1]
-    for i in range(count):
-        if state.aliased[i] == column:
-            state.aliased[i], state.counts[1] = state.aliased[count - 1], count - 1
+def _drop(inputs: SweepInputs, qr: ModelQR, column: int) -> None:
+    """Remove a column, and restore the triangular factor by Givens rotations."""
+    rank, n_aliased = qr.counts[0] - 1, qr.counts[1]
+    for i in range(n_aliased):
+        if qr.aliased[i] == column:
+            qr.aliased[i], qr.counts[1] = qr.aliased[n_aliased - 1], n_aliased - 1
             return
-    place, factor, basis, scores = rank, state.factor, state.basis, state.scores
-    while state.pivots[place] != column:
-        place -= 1
-    for j in range(place, rank):  # rotate what only this column spans into the last row
+    position, factor, basis, scores = rank, qr.factor, qr.basis, qr.scores
+    while qr.pivots[position] != column:
+        position -= 1
+    for j in range(position, rank):  # rotate what only this column spans into the last row
         length = np.sqrt(factor[j + 1, j] ** 2 + factor[j + 1, j + 1] ** 2)
-        c, s = factor[j + 1, j] / length, factor[j + 1, j + 1] / length
+        cosine, sine = factor[j + 1, j] / length, factor[j + 1, j + 1] / length
         for i in range(j + 1, rank + 1):
             a, b = factor[i, j], factor[i, j + 1]
-            factor[i, j], factor[i, j + 1] = c * a + s * b, c * b - s * a
+            factor[i, j], factor[i, j + 1] = cosine * a + sine * b, cosine * b - sine * a
         upper, lower = basis[j], basis[j + 1]
         for i in range(len(upper)):
-            upper[i], lower[i] = c * upper[i] + s * lower[i], c * lower[i] - s * upper[i]
+            upper[i], lower[i] = (
+                cosine * upper[i] + sine * lower[i],
+                cosine * lower[i] - sine * upper[i],
+            )
         scores[j], scores[j + 1] = (
-            c * scores[j] + s * scores[j + 1],
-            c * scores[j + 1] - s * scores[j],
+            cosine * scores[j] + sine * scores[j + 1],
+            cosine * scores[j + 1] - sine * scores[j],
         )
         for i in range(j + 1):
             factor[j, i] = factor[j + 1, i]
-        state.pivots[j] = state.pivots[j + 1]
-    add_multiple(state.residual, scores[rank], basis[rank])
-    state.counts[0], state.counts[1] = rank, 0
-    for i in range(count):  # one of them may now add something
-        _add(given, state, state.aliased[i])
+        qr.pivots[j] = qr.pivots[j + 1]
+    add_multiple(qr.residual, scores[rank], basis[rank])
+    qr.counts[0], qr.counts[1] = rank, 0
+    for i in range(n_aliased):  # one of them may now add something
+        _add(inputs, qr, qr.aliased[i])
 
 
 @inner
-def _flip(given: Given, state: State, term: int) -> None:
-    state.model[term] = not state.model[term]
-    for column in range(given.starts[term], given.starts[term + 1]):
-        if state.model[term]:
-            _add(given, state, column)
+def _flip(inputs: SweepInputs, qr: ModelQR, term: int) -> None:
+    """Put a term's columns in if it is out, or take them out if it is in."""
+    qr.model[term] = not qr.model[term]
+    for column in range(inputs.starts[term], inputs.starts[term + 1]):
+        if qr.model[term]:
+            _add(inputs, qr, column)
         else:
-            _drop(given, state, column)
+            _drop(inputs, qr, column)
 
 
 @inner
-def _refresh(given: Given, state: State) -> None:
-    state.counts[0] = state.counts[1] = 0
-    for i in range(len(state.residual)):
-        state.residual[i] = given.columns[-1, i]
-    for term in range(len(state.model)):
-        if state.model[term]:
-            for column in range(given.starts[term], given.starts[term + 1]):
-                _add(given, state, column)
+def _refresh(inputs: SweepInputs, qr: ModelQR) -> None:
+    """Factor the current model afresh, so that the rounding of updates does not build up."""
+    qr.counts[0] = qr.counts[1] = 0
+    for i in range(len(qr.residual)):
+        qr.residual[i] = inputs.columns[-1, i]
+    for term in range(len(qr.model)):
+        if qr.model[term]:
+            for column in range(inputs.starts[term], inputs.starts[term + 1]):
+                _add(inputs, qr, column)
 
 
 @inlined
-def _left(given: Given, state: State) -> float:
-    return max(dot(state.residual, state.residual), given.floor)
+def _unexplained(inputs: SweepInputs, qr: ModelQR) -> float:
+    """Return the current model's 1 - R^2."""
+    return max(dot(qr.residual, qr.residual), inputs.least_unexplained)
 
 
 @inner
-def _offer(given: Given, state: State, count: int, size: int, g: float, hurdle: float) -> int:
-    """Flip the first `count` terms in `flips` if the log odds pass `hurdle`. It gives the new size."""
-    model, flips, grown, allowed = state.model, state.flips, size, True
+def _propose_flips(
+    inputs: SweepInputs, qr: ModelQR, count: int, size: int, g: float, threshold: float
+) -> int:
+    """Flip the first `count` terms of `flips` if the log posterior ratio exceeds `threshold`.
+
+    `size` is the number of free terms that are in, and the new number is returned. A move that
+    would leave an interaction without a part is rejected.
+    """
+    model, flips, new_size, allowed = qr.model, qr.flips, size, True
     for i in range(count):
         model[flips[i]] = not model[flips[i]]
-        grown += 1 if model[flips[i]] else -1
+        new_size += 1 if model[flips[i]] else -1
     for i in range(count):
         term = flips[i]
-        if given.related[term]:
-            ties = given.needs if model[term] else given.needed_by
+        if inputs.related[term]:
+            ties = inputs.needs if model[term] else inputs.needed_by
             for other in range(len(model)):
                 if ties[term, other] and model[other] != model[term]:
                     allowed = False
     for i in range(count):
         model[flips[i]] = not model[flips[i]]
-    if not allowed or given.log_weights[grown] == -np.inf:
+    if not allowed or inputs.log_weights[new_size] == -np.inf:
         return size
-    before = given.log_weights[size] + _log_factor(
-        given.rows, state.counts[0], _left(given, state), g
+    before = inputs.log_weights[size] + _log_factor(
+        inputs.rows, qr.counts[0], _unexplained(inputs, qr), g
     )
     for i in range(count):
-        _flip(given, state, flips[i])
-    after = given.log_weights[grown] + _log_factor(
-        given.rows, state.counts[0], _left(given, state), g
+        _flip(inputs, qr, flips[i])
+    after = inputs.log_weights[new_size] + _log_factor(
+        inputs.rows, qr.counts[0], _unexplained(inputs, qr), g
     )
-    if after - before > hurdle:
-        return grown
+    if after - before > threshold:
+        return new_size
     for i in range(count):
-        _flip(given, state, flips[count - 1 - i])
+        _flip(inputs, qr, flips[count - 1 - i])
     return size
 
 
 @inner
-def _next_g(given: Given, state: State, g: float, rng: np.random.Generator) -> float:
-    rank, left = state.counts[0], _left(given, state)
-    for _ in range(8):
-        step = 3 / np.sqrt(rank + 1) * (4 * rng.random() - 2)
-        new = g * np.exp(step)
-        odds = _log_factor(given.rows, rank, left, new) - _log_factor(given.rows, rank, left, g)
-        if np.log(rng.random()) < odds - step / 2 - given.rate * (1 / new - 1 / g):
-            g = new
+def _next_g(inputs: SweepInputs, qr: ModelQR, g: float, rng: np.random.Generator) -> float:
+    """Update g given the model, by random-walk Metropolis on its log."""
+    rank, unexplained = qr.counts[0], _unexplained(inputs, qr)
+    for _ in range(G_MOVES):
+        step = G_STEP / np.sqrt(rank + 1) * (2 * rng.random() - 1)
+        proposed = g * np.exp(step)
+        log_ratio = _log_factor(inputs.rows, rank, unexplained, proposed) - _log_factor(
+            inputs.rows, rank, unexplained, g
+        )
+        if np.log(rng.random()) < log_ratio - step / 2 - inputs.g_rate * (1 / proposed - 1 / g):
+            g = proposed
     return g
 
 
 @kernel
 def advance(
-    given: Given,
-    state: State,
+    inputs: SweepInputs,
+    qr: ModelQR,
     g: float,
     thin: int,
     models: Array,
-    gs: Array,
+    g_draws: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Fill `models` and `gs`. Each move flips a set that is chosen blind, so it is symmetric.
+    """Fill the (draws, terms) `models` and the (draws,) `g_draws`, with `thin` sweeps for each
+    draw.
 
-    A sweep offers each term alone; with a partner, so that proxies can swap; and with some of its
-    parts, so that an interaction can enter though its parts alone explain nothing.
+    A sweep proposes to flip each term alone; with a partner, so that proxies can swap; and with
+    some of its parts, so that an interaction can enter though its parts alone explain nothing.
+    Every proposal is symmetric, and is accepted by Barker's rule, with probability ratio / (1 +
+    ratio).
     """
-    size, flips = 0, state.flips
-    for term in given.free:
-        size += state.model[term]
-    for sweep in range(len(gs) * thin):
-        _refresh(given, state)
-        for place in range(len(given.free)):
-            term = given.free[place]
+    size, flips = 0, qr.flips
+    for term in inputs.free:
+        size += qr.model[term]
+    for sweep in range(len(g_draws) * thin):
+        _refresh(inputs, qr)
+        for position in range(len(inputs.free)):
+            term = inputs.free[position]
             flips[0] = term
             for move in range(3):
                 count = 1
                 if move == 1:
-                    flips[1] = given.partners[place, int(rng.random() * given.partners.shape[1])]
-                    alike = state.model[term] == state.model[flips[1]]
-                    # Both in or both out is a rarer need than a swap. A flip keeps `alike`.
-                    count += flips[1] != term and (not alike or rng.random() < 0.2)
-                elif move == 2 and given.related[term]:
-                    for part in given.free:
-                        if given.needs[term, part] and rng.random() < 0.7:
+                    flips[1] = inputs.partners[
+                        position, int(rng.random() * inputs.partners.shape[1])
+                    ]
+                    alike = qr.model[term] == qr.model[flips[1]]
+                    # Flipping both leaves `alike` as it was, so the proposal stays symmetric.
+                    count += flips[1] != term and (not alike or rng.random() < JOINT_FLIP_CHANCE)
+                elif move == 2 and inputs.related[term]:
+                    for part in inputs.free:
+                        if inputs.needs[term, part] and rng.random() < PART_FLIP_CHANCE:
                             flips[count], count = part, count + 1
                 if move == 0 or count > 1:
                     chance = rng.random()
-                    size = _offer(given, state, count, size, g, np.log(chance / (1 - chance)))
-        if given.rate:
-            g = _next_g(given, state, g, rng)
-        gs[sweep // thin] = g
-        for term in range(len(state.model)):
-            models[sweep // thin, term] = state.model[term]
+                    size = _propose_flips(inputs, qr, count, size, g, np.log(chance / (1 - chance)))
+        if inputs.g_rate:
+            g = _next_g(inputs, qr, g, rng)
+        g_draws[sweep // thin] = g
+        for term in range(len(qr.model)):
+            models[sweep // thin, term] = qr.model[term]
 
 
 @kernel
-def measure(given: Given, state: State, models: Array, ranks: Array, left: Array) -> None:
-    """Fill in each model's rank and 1 - R^2."""
-    for place in range(len(models)):
-        for term in range(len(state.model)):
-            state.model[term] = models[place, term]
-        _refresh(given, state)
-        ranks[place], left[place] = state.counts[0], _left(given, state)
+def fit_models(
+    inputs: SweepInputs, qr: ModelQR, models: Array, ranks: Array, unexplained: Array
+) -> None:
+    """Fill in the rank and 1 - R^2 of each of the (models, terms) `models`."""
+    for position in range(len(models)):
+        for term in range(len(qr.model)):
+            qr.model[term] = models[position, term]
+        _refresh(inputs, qr)
+        ranks[position], unexplained[position] = qr.counts[0], _unexplained(inputs, qr)

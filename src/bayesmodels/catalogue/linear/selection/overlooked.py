@@ -32,13 +32,15 @@ def p_values(submodels: Submodels, best: Array) -> dict[str, float]:
     terms = space.free[(~best & space.eligible(best[None])[0])[space.free]]
     models = np.tile(best, (1 + len(terms), 1))
     models[1 + np.arange(len(terms)), terms] = True
-    ranks, left, log_factors = np.empty((3, len(models)))
+    ranks, unexplained, log_factors = np.empty((3, len(models)))
     for solved in submodels.solve(models):
-        ranks[solved.places], left[solved.places] = solved.ranks, solved.left
-        log_factors[solved.places] = submodels.weighing.log_factors(solved.ranks, solved.left)
+        ranks[solved.positions], unexplained[solved.positions] = solved.ranks, solved.unexplained
+        log_factors[solved.positions] = submodels.bayes_factors.log_factors(
+            solved.ranks, solved.unexplained
+        )
     added, spare = ranks[1:] - ranks[0], submodels.data.rows - 1 - ranks[1:]
     with np.errstate(all="ignore"):  # a term that adds no column, or leaves no row, has no test
-        by_f_test = fdtrc(added, spare, (left[0] / left[1:] - 1) * spare / added)
+        by_f_test = fdtrc(added, spare, (unexplained[0] / unexplained[1:] - 1) * spare / added)
     is_missed = (by_f_test < SUSPECT_P) & (log_factors[1:] < log_factors[0])
     return {space.names[t]: p for t, p in zip(terms[is_missed], by_f_test[is_missed], strict=True)}
 
@@ -54,7 +56,7 @@ def term_scales_favour(scores: Scorecard, data: RegressionData, term: str) -> bo
 
 
 def remark(term: str, p_value: float) -> str:
-    """What to tell the user of one."""
+    """Write the note that tells the user of one such term."""
     return (
         f"The one scale that all terms share here counts against {term!r}, although its F test has "
         f"p = {p_value:.1g}. Trust linear.fit(...).test({term!r}), in which each term has its own."

@@ -1,4 +1,4 @@
-"""What a selection offers beyond every other regression."""
+"""A fitted selection: the probability of each term and of each model, and how they are shown."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -31,7 +31,14 @@ from bayesmodels.scores.ranking import BayesFactor
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_LISTED, MOST_COMPARED = 1000, 10
+MOST_LISTED = 1000
+"""The models in the table `models`, out of up to millions. Each needs a label and a fit."""
+MOST_COMPARED = 10
+"""The models in `comparison`. Each is a whole fit with its own draws."""
+NEARLY_ALL = 0.99
+"""If the compared models have less of the posterior than this, the comparison says so."""
+MOST_NAMED = 8
+"""The terms that the report's first sentence names, so that it stays readable."""
 
 
 @record()
@@ -100,14 +107,16 @@ class SelectFit(RegressionFit):
             name: fit_problem(SelectFit, self.problem.only(model), "auto", self.sampling)
             for name, model in zip(shown.index, models, strict=True)
         }
-        logs = space.log_weights[models[:, space.free].sum(axis=1)]
+        log_prior = space.log_weights[models[:, space.free].sum(axis=1)]
         note = (
             f"These are the {len(fits)} most probable models. Together they have "
             f"{shown.probability.sum():.1%} of the posterior, and the probabilities here are shares "
             "of that. The selection's own predictions average over all."
         )
-        prior = dict(zip(fits, np.exp(logs - logs.max()).tolist(), strict=True))
-        doubts = self.diagnostics.problems + (note,) * bool(shown.probability.sum() < 0.99)
+        prior = dict(zip(fits, np.exp(log_prior - log_prior.max()).tolist(), strict=True))
+        doubts = self.diagnostics.problems
+        if shown.probability.sum() < NEARLY_ALL:
+            doubts += (note,)
         return Comparison(fits, "evidence", prior, doubts=doubts)
 
     @property
@@ -117,7 +126,7 @@ class SelectFit(RegressionFit):
             return super().diagnostics
         (last,) = self.problem.submodels.solve(self.posterior.chains["included"][0, -1:] == 1)
         return super().diagnostics.adding(
-            *exact_fit(self.problem.submodels, last.ranks[0], last.left[0])
+            *exact_fit(self.problem.submodels, last.ranks[0], last.unexplained[0])
         )
 
     @property
@@ -131,6 +140,7 @@ class SelectFit(RegressionFit):
 
     @cached_property
     def _overlooked(self) -> dict[str, float]:
+        """The p-value of each term that the g-prior counts against, though an F test does not."""
         if not len(self.problem.space.free):
             return {}
         return overlooked.p_values(self.problem.submodels, self._ranked[0][0])
@@ -168,6 +178,7 @@ class SelectFit(RegressionFit):
 
     @cached_property
     def _ranked(self) -> tuple[Array, pd.DataFrame]:
+        """The most probable models as (models, terms) booleans, and their table, the best first."""
         space, submodels = self.problem.space, self.problem.submodels
         if self._exact:
             chances = self._exact.probabilities
@@ -177,32 +188,39 @@ class SelectFit(RegressionFit):
             visited, which = distinct_rows(self.posterior.draws["included"] == 1)
             best = np.argsort(-self.problem.sampler.log_posterior(visited))[:MOST_LISTED]
             models, mass = visited[best], np.isin(which, best).mean()
-        factors, left = np.empty((2, len(models)))
+        log_factors, unexplained = np.empty((2, len(models)))
         for solved in submodels.solve(models):
-            factors[solved.places] = submodels.weighing.log_factors(solved.ranks, solved.left)
-            left[solved.places] = solved.left
-        logs = factors + space.log_weights[models[:, space.free].sum(axis=1)]
-        weights, order = np.exp(logs - logs.max()), np.argsort(-logs, kind="stable")
-        columns = {"probability": mass * weights / weights.sum(), "log_bayes_factor": factors}
-        columns |= {"terms": models.sum(axis=1), "r2": 1 - left}
+            log_factors[solved.positions] = submodels.bayes_factors.log_factors(
+                solved.ranks, solved.unexplained
+            )
+            unexplained[solved.positions] = solved.unexplained
+        log_posterior = log_factors + space.log_weights[models[:, space.free].sum(axis=1)]
+        weights, order = (
+            np.exp(log_posterior - log_posterior.max()),
+            np.argsort(-log_posterior, kind="stable"),
+        )
+        columns = {"probability": mass * weights / weights.sum(), "log_bayes_factor": log_factors}
+        columns |= {"terms": models.sum(axis=1), "r2": 1 - unexplained}
         table = pd.DataFrame(columns, pd.Index(list(map(space.label, models)), name="model"))
         return models[order], table.iloc[order]
 
     def _finding(self) -> Finding:
-        found, chances = super()._finding(), self.inclusion.sort_values(ascending=False)
+        """Lead the report with the terms that more likely than not matter."""
+        finding, chances = super()._finding(), self.inclusion.sort_values(ascending=False)
         if not len(self.problem.space.free):
-            return found
-        likely = [f"{term} ({percent(p)})" for term, p in chances[chances > 0.5].items()]
+            return finding
+        likely = [f"{term} ({percent(chance)})" for term, chance in chances[chances > 0.5].items()]
         sentence = f"Of {counted(len(chances), 'term')}, " + (
-            f"those that more likely than not matter are {joined(likely, 8)}."
+            f"those that more likely than not matter are {joined(likely, MOST_NAMED)}."
             if likely
             else "none is more likely than not to matter."
         )
         caption = "The probability that each term matters, beside the most probable sets of terms."
-        pictures = {caption: self.plot, **found.pictures}
-        return replace(found, sentence=sentence, table=self._grid(), pictures=pictures)
+        pictures = {caption: self.plot, **finding.pictures}
+        return replace(finding, sentence=sentence, table=self._grid(), pictures=pictures)
 
     def _grid(self) -> ReportTable:
+        """Build the report's table of inclusion probabilities, and of coefficients given inclusion."""
         table = self._given_inclusion(most=findings.MOST_ROWS)[: findings.MOST_ROWS]
         spans = [Span(*row) for row in table[["mean", "lower", "upper"]].to_numpy()]
         rows = [
@@ -210,7 +228,7 @@ class SelectFit(RegressionFit):
                 str(name),
                 [
                     Cell(percent(chance), strong=chance > 0.5),
-                    *(replace(c, strong=False) for c in cells),
+                    *(replace(cell, strong=False) for cell in cells),
                 ],
             )
             for (name, chance), cells in zip(
@@ -220,34 +238,38 @@ class SelectFit(RegressionFit):
         story = (
             f"Each coefficient is the change in {self.problem.data.response} for one unit of its "
             "column, if that term matters. These are associations, and need not be causes. "
-            + left_out(int(np.sum(~self.problem.space.omitted[self.problem.space.owners])))
+            + left_out(int(np.sum(~self.problem.space.omitted[self.problem.space.term_of_column])))
         )
         columns = ["Probability that it matters", "Coefficient, if it does", RANGE]
         return ReportTable("Term", columns, rows, story=story.strip())
 
     def _given_inclusion(self, prob: float = 0.95, most: int | None = None) -> pd.DataFrame:
-        """For the `most` likeliest terms that can be in."""
+        """Build the table of `given_inclusion`, for the `most` likeliest terms that can be in."""
         space, chances = self.problem.space, self.inclusion.to_numpy()
-        terms = [t for t in np.argsort(-chances, kind="stable") if not space.omitted[t]][:most]
+        terms = [term for term in np.argsort(-chances, kind="stable") if not space.omitted[term]][
+            :most
+        ]
         if not terms:
             return pd.DataFrame(columns=["inclusion", "mean", "sd", "lower", "upper"], dtype=float)
-        columns = np.concatenate([np.flatnonzero(space.owners == term) for term in terms])
+        columns = np.concatenate([np.flatnonzero(space.term_of_column == term) for term in terms])
         sampled = None if self._exact else self.posterior.draws["included"]
         names = pd.Index(self.problem.data.terms[1:], name="term")[columns]
         table = estimates(slopes_given_inclusion(self.problem, terms, sampled), names, prob)
-        table.insert(0, "inclusion", chances[space.owners[columns]])
+        table.insert(0, "inclusion", chances[space.term_of_column[columns]])
         return table
 
     def _by_term(self, values: Array, name: str) -> pd.Series:
+        """Label one value for each term."""
         return pd.Series(
             values, pd.Index(self.problem.space.names, name="term"), name=name, copy=True
         )
 
     def _card(self) -> Card:
+        """Print inclusion and the estimates given it, in place of the averages with zero."""
         card, space = super()._card(), self.problem.space
         assert card.table is not None
         if not len(space.free):
-            shown = np.r_[True, space.kept[space.owners], True]
+            shown = np.r_[True, space.kept[space.term_of_column], True]
             return replace(card, table=card.table.iloc[: len(shown), :4][shown])
         table = self._given_inclusion(most=MOST_ROWS)
         table = table.rename(columns={"lower": "2.5%", "upper": "97.5%"}).rename_axis(None)
@@ -261,5 +283,8 @@ class SelectFit(RegressionFit):
             "`inclusion` is the probability that a term matters, and the estimates are for the case "
             "that it does. summary() averages them with zero, and has the intercept and sigma."
         )
-        lines, total = (line, reading, *card.lines), int(np.sum(~space.omitted[space.owners]))
+        lines, total = (
+            (line, reading, *card.lines),
+            int(np.sum(~space.omitted[space.term_of_column])),
+        )
         return replace(card, lines=lines, table=table, total_rows=total)

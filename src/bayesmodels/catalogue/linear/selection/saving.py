@@ -1,4 +1,4 @@
-"""A selection in a file."""
+"""Saving a selection."""
 
 from typing import Any
 
@@ -9,19 +9,23 @@ from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
 
 
-class Options(Part):
+class SavedSelectOptions(Part):
+    """The options of a saved selection, as `SelectProblem` has them."""
+
     model_prior: str
     keep: Texts
     omit: Texts
 
 
-def store(problem: SelectProblem) -> tuple[Options, Part, Any]:
-    options = Options(problem.model_prior, problem.keep, problem.omit)
+def store(problem: SelectProblem) -> tuple[SavedSelectOptions, Part, object]:
+    """Return the options, data and prior of a saved file."""
+    options = SavedSelectOptions(problem.model_prior, problem.keep, problem.omit)
     return options, store_rows(problem.data), problem.prior
 
 
 def restore(options: Any, data: Any, prior: Any) -> SelectProblem:
-    options, rows = read(options, Options), restore_rows(data)
+    """Rebuild the problem from what `store` gave."""
+    options, rows = read(options, SavedSelectOptions), restore_rows(data)
     require(prior is not None, "it has a prior")
     problem = SelectProblem.among(rows, prior, options.model_prior, options.keep, options.omit)
     others = set(problem.space.names) - set(problem.keep)

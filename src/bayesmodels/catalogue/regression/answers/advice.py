@@ -17,7 +17,7 @@ from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.random_designs import RandomDesign
 
 type Cures = Mapping[str, tuple[str, str]]
-"""For each check, the advice when its statistic is too low, and when it is too high."""
+"""The advice for each check: for a statistic that is too low, and for one that is too high."""
 
 FEW_VALUES = 10
 """A response with no more values than this may be a rating, and an input is best taken by level."""
@@ -41,20 +41,20 @@ _MORE_ZEROS = {
     "poisson": "Try family='negative_binomial' or 'zero_inflated_poisson'.",
     "negative_binomial": "Try family='zero_inflated_negative_binomial'.",
 }
-_HAS_NOISE = ("negative_binomial", "zero_inflated_negative_binomial", "ordinal")
+_DISCRETE_WITH_SPREAD = ("negative_binomial", "zero_inflated_negative_binomial", "ordinal")
 
 
 def for_family(problem: Regression, skew: float) -> Cures:
-    """The advice for each check that the family has. `skew` is that of the residuals."""
+    """Return the advice for each check that the family has. `skew` is that of the residuals."""
     family, data = problem.family, problem.data
-    prior = "" if _has_default_prior(problem) else " Try the default prior."
+    prior = "" if _prior_follows_the_data(problem) else " Try the default prior."
     level = f"The fitted values are off on average. {_MISSING_TERM}{prior}"
     cures = {"level": (level, level)}
-    if not problem.response.discrete or family in _HAS_NOISE:
+    if not problem.response.discrete or family in _DISCRETE_WITH_SPREAD:
         cures["unequal noise"] = ("", "")  # its advice depends on the input
     if not problem.response.discrete:
         spread = f"{_WIDE} Look for outliers.{prior}", f"{_NARROW} Look for outliers.{prior}"
-        return cures | {"dispersion": spread, **_shapes(problem, skew)}
+        return cures | {"dispersion": spread, **_skew_and_tails(problem, skew)}
     if (
         data.coding is not None
         or data.levels
@@ -69,7 +69,7 @@ def for_family(problem: Regression, skew: float) -> Cures:
 
 
 def overall_mean(problem: Regression, name: str) -> tuple[str, str]:
-    """For a model whose mean of the column `name` is above that of the data, and below it."""
+    """Advise a model whose mean of the column `name` is above the data's, and one whose is below."""
     cure = _MISSING_TERM
     if problem.family == "hurdle_lognormal":
         cure = "Try family='hurdle_gamma', which models the mean itself."
@@ -84,13 +84,18 @@ def overall_mean(problem: Regression, name: str) -> tuple[str, str]:
 
 
 def bend(problem: Regression, name: str | None) -> str:
-    """For residuals that bend along an input or, given None, along the fitted value."""
+    """Advise on residuals that bend along an input or, given None, along the fitted value."""
     if name is None:
         link = ", or another link" if len(problem.response.links) > 1 else ""
         return f"The residuals bend with the fitted value. Look for a missing interaction{link}."
-    data, typed = problem.data, _typed(name)
+    data, typed = problem.data, _in_formula(name)
     smooth = next(
-        (t for t in _terms(problem) if t.is_smooth and name in t.design.input_names), None
+        (
+            term
+            for term in _random_terms(problem)
+            if term.is_smooth and name in term.design.input_names
+        ),
+        None,
     )
     if problem.entry == "curve":
         cure = "Try a larger size, or another basis"
@@ -109,36 +114,46 @@ def bend(problem: Regression, name: str | None) -> str:
 
 
 def unequal(problem: Regression, name: str | None) -> str:
-    """For a spread that changes along an input or, given None, along the fitted value."""
-    what = f"The spread changes with {'the fitted value' if name is None else repr(name)}."
+    """Advise on a spread that changes along an input or, given None, along the fitted value."""
+    symptom = f"The spread changes with {'the fitted value' if name is None else repr(name)}."
     data = problem.data
     if problem.family == "ordinal":
-        cure = "." if _terms(problem) else ": try family='categorical'."
-        return f"{what} The odds may not be proportional{cure}"
+        cure = "." if _random_terms(problem) else ": try family='categorical'."
+        return f"{symptom} The odds may not be proportional{cure}"
     entry = "glm.fit with family='normal' and " if problem.family == "normal" else ""
     log = "the log of the response" if _can_take_log(problem) else ""
     if name is None:
-        return f"{what} Try {f'{log}, or ' if log else ''}{entry}a formula for noise=."
-    in_noise = {n for t in _terms(problem) if t.part == "noise" for n in t.written.keys}
+        log_first = f"{log}, or " if log else ""
+        return f"{symptom} Try {log_first}{entry}a formula for noise=."
+    in_noise = {
+        key for term in _random_terms(problem) if term.part == "noise" for key in term.written.keys
+    }
     in_noise |= set(data.parts["noise"].input_names if "noise" in data.parts else ())
     if name in in_noise:
-        return f"{what} The formula for noise= does not follow that: look for outliers, or a bend."
+        return (
+            f"{symptom} The formula for noise= does not follow that: look for outliers, or a bend."
+        )
     column = data.held_inputs[name]
     # Without pooling, a level of one or two rows could be fitted exactly, with no noise at all.
     sizes = column.value_counts().loc[lambda counts: counts > 0]
-    needs_pooling = column.dtype == "category" and (len(sizes) > FEW_VALUES or sizes.min() < 3)
+    needs_pooling = column.dtype == "category" and (
+        len(sizes) > FEW_VALUES or sizes.min() < ROWS_FOR_A_TERM
+    )
     is_grouping = isinstance(data, GroupedRows) and name in data.keys
     terms = [data.part_formula("noise")] if "noise" in data.parts else []
-    terms.append(f"(1 | {_typed(name)})" if is_grouping or needs_pooling else _typed(name))
-    return f"{what} Try {entry}noise={'~ ' + ' + '.join(terms)!r}{f', or {log}' if log else ''}."
+    terms.append(
+        f"(1 | {_in_formula(name)})" if is_grouping or needs_pooling else _in_formula(name)
+    )
+    formula, or_log = "~ " + " + ".join(terms), f", or {log}" if log else ""
+    return f"{symptom} Try {entry}noise={formula!r}{or_log}."
 
 
 def serial(problem: Regression, order: Neighbours) -> str:
-    """For residuals that are alike in rows that are neighbours in this order."""
-    groupings = [term for term in _terms(problem) if not term.is_smooth]
+    """Advise on residuals that are alike in rows that are neighbours in this order."""
+    groupings = [term for term in _random_terms(problem) if not term.is_smooth]
     within = "" if order.subject is None else f" within each {order.subject!r}"
     along = "" if order.time is None else f" in the order of {order.time!r}"
-    what = (
+    symptom = (
         f"Neighbouring rows{within}{along} have similar residuals, so the intervals are too narrow."
     )
     if order.subject is None:
@@ -147,7 +162,7 @@ def serial(problem: Regression, order: Neighbours) -> str:
             cures.append("If they are a series in time, try kalman.fit with regressors=.")
         if order.time is None and not groupings and problem.family != "categorical":
             cures.append("If they come in groups, add (1 | group).")
-        return " ".join([what, *(cures or ["Look for a time or a place that they share."])])
+        return " ".join([symptom, *(cures or ["Look for a time or a place that they share."])])
     has_slopes = any(
         ":".join(term.written.keys) == order.subject and order.time in term.design.input_names
         for term in groupings
@@ -155,54 +170,62 @@ def serial(problem: Regression, order: Neighbours) -> str:
     is_number = order.time is not None and problem.data.held_inputs[order.time].dtype != "category"
     if order.time is None or has_slopes or not is_number or problem.family == "categorical":
         return (
-            f"{what} The model takes the noise to be independent. For a safer interval, reduce each "
+            f"{symptom} The model takes the noise to be independent. For a safer interval, reduce each "
             f"{order.subject!r} to one row, such as its change or its average."
         )
-    subject = ":".join(map(_typed, order.subject.split(":")))
-    return f"{what} Try ({_typed(order.time)} | {subject}), which gives each a slope of its own."
+    subject = ":".join(map(_in_formula, order.subject.split(":")))
+    return f"{symptom} Try ({_in_formula(order.time)} | {subject}), which gives each a slope of its own."
 
 
-def _shapes(problem: Regression, skew: float) -> Cures:
-    """For the skew and the tails of a continuous response."""
-    family, y, is_plain = problem.family, problem.data.y, problem.data.raw is None
+def _skew_and_tails(problem: Regression, skew: float) -> Cures:
+    """Return the advice on the skew and the tails of a continuous response."""
+    family, y, is_untransformed = problem.family, problem.data.y, problem.data.raw is None
     values = np.unique(y)
-    left = right = f"Try {'a' if is_plain else 'another'} transform of the response."
-    heavy = "Look for errors in the data, or for a missing term."
-    light = "Look for a missing factor."
+    if_left = if_right = f"Try {'a' if is_untransformed else 'another'} transform of the response."
+    if_heavy = "Look for errors in the data, or for a missing term."
+    if_light = "Look for a missing factor."
     if family in ("normal", "student_t"):
         if family == "normal":
-            heavy = "Look for errors in the data, or try glm.fit with family='student_t'."
-        if is_plain and problem.data.offset is None:
-            right = _for_right_skew(problem) or right
+            if_heavy = "Look for errors in the data, or try glm.fit with family='student_t'."
+        if is_untransformed and problem.data.offset is None:
+            if_right = _for_right_skew(problem) or if_right
             if 0 < y.min() <= y.max() < 1:
-                left = right = "Try glm.fit with family='beta'."
+                if_left = if_right = "Try glm.fit with family='beta'."
             elif set(values) <= {0, 1}:
-                left = right = light = heavy = "Try glm.fit with family='bernoulli'."
+                if_left = if_right = if_light = if_heavy = "Try glm.fit with family='bernoulli'."
             elif len(values) <= FEW_VALUES:
-                light = left = "The response has few values: try glm.fit with family='ordinal'."
-        elif not is_plain and problem.data.raw is not None and problem.data.raw.min() > 0:
-            left = "The transform may be too strong. Try glm.fit of the response itself with family='gamma'."
+                if_light = if_left = (
+                    "The response has few values: try glm.fit with family='ordinal'."
+                )
+        elif not is_untransformed and problem.data.raw is not None and problem.data.raw.min() > 0:
+            if_left = (
+                "The transform may be too strong. Try glm.fit of the response itself with "
+                "family='gamma'."
+            )
     elif family in ("gamma", "hurdle_gamma"):
         lognormal = "linear.fit of the log of the response"
-        right = f"Try {lognormal if family == 'gamma' else "family='hurdle_lognormal'"}."
-        heavy = right if skew > 0 else heavy  # a lognormal's left tail is the lighter one
-        left = _MISSING_TERM
+        if_right = f"Try {lognormal}." if family == "gamma" else "Try family='hurdle_lognormal'."
+        if_heavy = if_right if skew > 0 else if_heavy  # a lognormal's left tail is the lighter one
+        if_left = _MISSING_TERM
     elif family == "hurdle_lognormal":
-        left, right = "Try family='hurdle_gamma'.", heavy
+        if_left, if_right = "Try family='hurdle_gamma'.", if_heavy
     elif family == "beta":
-        left = right = heavy
+        if_left = if_right = if_heavy
     return {
-        "skew": (f"The residuals lean left. {left}", f"The residuals lean right. {right}"),
+        "skew": (f"The residuals lean left. {if_left}", f"The residuals lean right. {if_right}"),
         "tails": (
-            f"The residuals have light tails. {light}",
-            f"The residuals have outliers or heavy tails. {heavy}",
+            f"The residuals have light tails. {if_light}",
+            f"The residuals have outliers or heavy tails. {if_heavy}",
         ),
     }
 
 
 def _for_right_skew(problem: Regression) -> str:
-    """A family for a response that cannot be negative, if this is one. Each models the mean itself,
-    so that the effects keep their meaning; a lognormal's mean rests on its shape being right."""
+    """Advise a family for a response that is never negative, or return "" for any other.
+
+    Each of these families models the mean itself, so that the effects keep their meaning. A
+    lognormal's mean rests on its shape being right.
+    """
     y = problem.data.y
     if y.min() < 0:
         return ""
@@ -214,25 +237,34 @@ def _for_right_skew(problem: Regression) -> str:
 
 
 def _can_take_log(problem: Regression) -> bool:
+    """Return whether the response is positive, and is modelled with no transform, link or offset."""
     data = problem.data
     is_plain = problem.response.link_name == "identity" and data.raw is None and data.offset is None
     return bool(is_plain and data.y.min() > 0)
 
 
-def _has_default_prior(problem: Regression) -> bool:
-    return isinstance(by_name(problem.prior)["coef"], priors.Whitened)
+def _prior_of_coef(problem: Regression) -> object:
+    """Return the prior of `coef` as the fit shows it. A horseshoe is not in `problem.prior`."""
+    return by_name(problem.description.prior)["coef"]
+
+
+def _prior_follows_the_data(problem: Regression) -> bool:
+    """Return whether the prior is the default of `linear` and `glm`, of `curve` or of `select`."""
+    defaults = (priors.Whitened, priors.Standardized, priors.ZellnerSiow)
+    return isinstance(_prior_of_coef(problem), defaults)
 
 
 def _takes_smooths(problem: Regression) -> bool:
-    """The priors of `select`, and those like them, are for a plain linear regression alone."""
+    """Return whether the prior allows s(x). The g-priors and the horseshoe do not."""
     joint = (priors.GPrior, priors.ZellnerSiow, priors.Horseshoe)
-    return not isinstance(by_name(problem.prior)["coef"], joint)
+    return not isinstance(_prior_of_coef(problem), joint)
 
 
-def _terms(problem: Regression) -> tuple[RandomDesign, ...]:
-    """Its group terms and smooths."""
+def _random_terms(problem: Regression) -> tuple[RandomDesign, ...]:
+    """Return the model's group terms and smooths."""
     return problem.data.random if isinstance(problem.data, GroupedRows) else ()
 
 
-def _typed(name: str) -> str:
+def _in_formula(name: str) -> str:
+    """Write a column's name as a formula needs it, in backticks unless it is an identifier."""
     return name if name.isidentifier() else f"`{name}`"

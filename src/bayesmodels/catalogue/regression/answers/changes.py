@@ -3,36 +3,53 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
-from typing import Any
 
 import numpy as np
 
-from bayesmodels.catalogue.regression.answers.averages import Averages, quantiles
-from bayesmodels.core.arrays import Array, count_draws, thin
+from bayesmodels.catalogue.regression.answers.averages import (
+    DECILES,
+    Averages,
+    quantiles,
+    thinned_together,
+)
+from bayesmodels.core.arrays import Array, thin
 from bayesmodels.numerics.fences import fenced
 from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
 
-ROWS, SHAPE_ROWS, SHAPE_DRAWS, PARTS = 2000, 200, 400, 10
+SAMPLED_ROWS = 2000
+"""The rows over which a reported change is averaged. `_anchored_means` corrects for the others."""
+SHAPE_ROWS = 200
+"""The rows for a rough curve, which only chooses the values to compare and so can be cheap."""
+SHAPE_DRAWS = 400
+"""The draws for that curve. They leave ten beyond each end of a 95% interval."""
 FEW_LEVELS = 4
+"""Up to this many levels, all pairs are reported, which takes six rows of the table."""
+LINE_POINTS = 7
+"""The evenly spaced values at which a mean must be collinear to count as a line."""
+LINE_TOLERANCE = 1e-7
+"""Second differences below this share of the whole rise are taken for rounding."""
+LEAST_EIGENVALUE = 1e-12
+"""A direction of a correlation matrix with less variance than this is an exact dependence."""
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
-    """In the mean response, when one input is changed in every row."""
+class MeanChange:
+    """The change in the mean response when one input is changed in every row."""
 
     name: str
     step: str
-    """Such as "is b rather than a", to follow the name."""
+    """The words that follow the input's name, such as "is b rather than a"."""
     category: int
-    """Of the response: the one that moves most."""
+    """The position of the response's category that moves most, or 0 for a number."""
     span: Span
     doubt: float
-    """That of the span or, if it is larger, that any of several levels differ."""
+    """The span's doubt or, if it is larger, the doubt that any of several levels differ."""
     turns: bool = False
     """Whether the response both rises and falls along this input."""
 
     @property
     def verdict(self) -> Clarity:
+        """Whether the change is "clear", "borderline" or "unclear"."""
         return clarity(self.doubt)
 
     @property
@@ -42,13 +59,17 @@ class Change:
         return self.verdict == "clear", self.verdict == "borderline", size
 
 
-def changes(models: Sequence[Averages]) -> list[Change]:
-    """In each group of rows. The `models` are those that are plausible."""
+def changes(models: Sequence[Averages]) -> list[MeanChange]:
+    """Return the changes to report for one input, in each group of rows.
+
+    A factor gets contrasts of its levels, a straight line its rise over a round step, and a curve
+    the differences between a few values. The draws of all the `models` together are the posterior.
+    """
     first, response = models[0], models[0].response
     scale, unit = (100.0, " points") if response.is_probability else (1.0, "")
     if first.has_levels:
         values, line_step = first.values(), None
-    elif _has_line(first):
+    elif _is_straight(first):
         values = _quartiles_or_ends(first)
         line_step = round_step(values[1] - values[0])
         scale *= line_step / (values[1] - values[0])
@@ -61,41 +82,50 @@ def changes(models: Sequence[Averages]) -> list[Change]:
     else:
         means = scale * np.concatenate([_anchored_means(model, values) for model in models])
 
-    result, turns = [], len(values) > 2 and not first.has_levels
+    reported, turns = [], len(values) > 2 and not first.has_levels
     for group, keys in enumerate(first.labels.to_dict("records") or [{}]):
         in_group = means[:, :, group]
         among = "".join(f" (for {key} {value_text(value)})" for key, value in keys.items())
         overall_doubt = _doubt_of_levels(in_group) if len(values) > 2 and first.has_levels else 0.0
-        for a, b in _pairs(in_group, first.has_levels):
-            if not np.any(gaps := in_group[:, b] - in_group[:, a]):
+        for before, after in _pairs(in_group, first.has_levels):
+            if not np.any(differences := in_group[:, after] - in_group[:, before]):
                 continue  # the input bears on the noise alone
-            moved = int(np.argmax(np.abs(gaps.mean(axis=0))))
+            category = int(np.argmax(np.abs(differences.mean(axis=0))))
             if first.closed_form:
-                gap = first.closed_form((weights[:, b, group] - weights[:, a, group]).T)
+                difference = first.closed_form(
+                    (weights[:, after, group] - weights[:, before, group]).T
+                )
             else:
-                gap = response.summarised(gaps[:, moved])
-            step = f"is {value_text(values[b])} rather than {value_text(values[a])}"
+                difference = response.summarised(differences[:, category])
+            step = f"is {value_text(values[after])} rather than {value_text(values[before])}"
             step = f"is higher by {value_text(line_step)}" if line_step else step
-            span = Span.of(gap, unit)
+            span = Span.of(difference, unit)
             doubt = max(span.doubt, overall_doubt)
-            result.append(Change(first.name, step + among, moved, span, doubt, turns))
-    return result
+            reported.append(MeanChange(first.name, step + among, category, span, doubt, turns))
+    return reported
 
 
 def chance_of_zero(draws: Array) -> float:
-    """Roughly the posterior mass that is further out than zero, for (draws, quantities)."""
+    """Return roughly the posterior mass that is further from the mean than zero is.
+
+    `draws` has shape (draws, quantities). It is the chi-squared tail of the Mahalanobis distance,
+    as in a Wald test, and is 1 if the draws are too few to give a covariance.
+    """
     from scipy.special import chdtrc
 
     draws = draws[:, draws.std(axis=0) > 0]
     if len(draws) <= 2 * draws.shape[1] or not draws.size:
         return 1.0
     z = draws / draws.std(axis=0)
-    sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov(z.T)))
-    kept = sizes > 1e-12
-    return float(chdtrc(kept.sum(), np.sum((z.mean(axis=0) @ axes[:, kept]) ** 2 / sizes[kept])))
+    eigenvalues, axes = np.linalg.eigh(np.atleast_2d(np.cov(z.T)))
+    kept = eigenvalues > LEAST_EIGENVALUE
+    return float(
+        chdtrc(kept.sum(), np.sum((z.mean(axis=0) @ axes[:, kept]) ** 2 / eigenvalues[kept]))
+    )
 
 
 def value_text(value: object) -> str:
+    """Write an input's value: in full if it is short, and otherwise to about 1% of its size."""
     if not isinstance(value, float):
         return str(value)
     return (
@@ -104,7 +134,11 @@ def value_text(value: object) -> str:
 
 
 def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:
-    """Of many levels, the two that are furthest apart."""
+    """Choose the pairs of values to compare, given (draws, values, categories) means.
+
+    They are successive values of a number, all pairs of a few levels, or the two of many levels
+    that are furthest apart.
+    """
     count = means.shape[1]
     if not are_levels:
         return list(pairwise(range(count)))
@@ -116,13 +150,17 @@ def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:
 
 
 def _doubt_of_levels(means: Array) -> float:
-    """That any levels differ, so that neither their order nor their number decides it."""
-    gaps, categories = means[:, 1:] - means[:, :1], means.shape[2]
-    return categories * min(chance_of_zero(fenced(gaps[..., c])) for c in range(categories))
+    """Return the doubt that any levels differ, given (draws, levels, categories) means.
+
+    One joint test keeps the levels' order and number from deciding it. The categories of the
+    response are allowed for by Bonferroni's bound.
+    """
+    differences, categories = means[:, 1:] - means[:, :1], means.shape[2]
+    return categories * min(chance_of_zero(fenced(differences[..., c])) for c in range(categories))
 
 
-def _quartiles_or_ends(averages: Averages) -> list[Any]:
-    """Two different values of the input: its quartiles or, if those are equal, its extremes."""
+def _quartiles_or_ends(averages: Averages) -> list[float]:
+    """Return the input's lower and upper quartiles or, if those are equal, its extremes."""
     data = averages.response.problem.data
     column = data.held_inputs[averages.name]
     lower, upper = np.quantile(
@@ -131,57 +169,66 @@ def _quartiles_or_ends(averages: Averages) -> list[Any]:
     return [lower, upper] if lower < upper else [column.min(), column.max()]
 
 
-def _telling_values(models: Sequence[Averages]) -> list[Any]:
-    """The quartiles; or the ends, if only they show a change, with any turns between them."""
+def _telling_values(models: Sequence[Averages]) -> list[float]:
+    """Choose the values of a numeric input between which to report a curved mean's changes.
+
+    They are the extremes with the turns between them, if the mean clearly turns; the extremes alone,
+    if only they show a change; and otherwise the quartiles.
+    """
     first, data = models[0], models[0].response.problem.data
-    grid = quantiles(data.held_inputs[first.name], data.frequencies, PARTS)
-    middle = _quartiles_or_ends(first)
-    if len(grid) < 3:
-        return list(grid)
-    total = sum(count_draws(each.draws) for each in models)
-    fewer = [
-        replace(m, draws=thin(m.draws, 1 + SHAPE_DRAWS * count_draws(m.draws) // total))
-        for m in models
-    ]
-    means = np.concatenate([each.sampled(SHAPE_ROWS).means([*grid, *middle]) for each in fewer])
-    curve, inner = fenced(means[:, :-2, 0, 0]), means[:, -1] - means[:, -2]
+    deciles = quantiles(data.held_inputs[first.name], data.frequencies, DECILES)
+    quartiles = _quartiles_or_ends(first)
+    if len(deciles) < 3:
+        return list(deciles)
+    means = np.concatenate(
+        [
+            model.sampled(SHAPE_ROWS).means([*deciles, *quartiles])
+            for model in thinned_together(models, SHAPE_DRAWS)
+        ]
+    )
+    at_deciles, at_quartiles = means[:, :-2], means[:, -2:]
+    curve = fenced(at_deciles[:, :, 0, 0])
     turns = [
         i
         for i in sorted({int(curve.mean(0).argmin()), int(curve.mean(0).argmax())})
-        if all(_is_real(curve[:, i] - curve[:, end]) for end in (0, -1))
+        if all(_any_is_clear(curve[:, i] - curve[:, end]) for end in (0, -1))
     ]
     if turns and not data.levels and len(first.labels) == 1:
-        return list(grid[[0, *turns, -1]])
-    outer = means[:, -3] - means[:, 0]
-    if not inner.any() or (_is_real(outer) and not _is_real(inner)):
-        return list(grid[[0, -1]])
-    return middle
+        return list(deciles[[0, *turns, -1]])
+    inner, outer = at_quartiles[:, 1] - at_quartiles[:, 0], at_deciles[:, -1] - at_deciles[:, 0]
+    if not inner.any() or (_any_is_clear(outer) and not _any_is_clear(inner)):
+        return list(deciles[[0, -1]])
+    return quartiles
 
 
-def _is_real(gaps: Array) -> bool:
-    """Whether any of these differences is clear or, in a point fit, is there at all."""
-    flat = gaps.reshape(len(gaps), -1)
-    return bool(flat.any()) if len(flat) < 3 else any(Span.of(each).clear for each in flat.T)
+def _any_is_clear(differences: Array) -> bool:
+    """Return whether any of these (draws, ...) differences is clear or, in a point fit, not zero."""
+    flat = differences.reshape(len(differences), -1)
+    return bool(flat.any()) if len(flat) < 3 else any(Span.of(draws).clear for draws in flat.T)
 
 
-def _has_line(averages: Averages) -> bool:
-    """Whether the mean response is a straight line in this input, so that a slope says it all."""
+def _is_straight(averages: Averages) -> bool:
+    """Return whether the mean response is a straight line in the input, so that a slope says it
+    all."""
     if averages.column.nunique() < 2:
         return False
-    grid = np.linspace(averages.column.min(), averages.column.max(), 7)
+    grid = np.linspace(averages.column.min(), averages.column.max(), LINE_POINTS)
+    # A line is straight at every draw and in every row, so a handful of each will do.
     few = replace(averages, draws=thin(averages.draws, 3)).sampled(5 * len(averages.labels))
     curve = few.means(list(grid))
-    return bool(np.abs(np.diff(curve, 2, axis=1)).max() <= 1e-7 * np.ptp(curve, axis=1).max())
+    return bool(
+        np.abs(np.diff(curve, 2, axis=1)).max() <= LINE_TOLERANCE * np.ptp(curve, axis=1).max()
+    )
 
 
-def _anchored_means(averages: Averages, values: Sequence[Any]) -> Array:
-    """(draws, values, groups, categories), from a sample of the rows.
+def _anchored_means(averages: Averages, values: Sequence[object]) -> Array:
+    """Estimate the (draws, values, groups, categories) means from a sample of the rows.
 
-    With many rows, the sample's error would exceed the posterior's sd. It is nearly the same at
-    every draw, so one draw on all the rows measures it.
+    With many rows, the sample's error would exceed the posterior's sd. That error is nearly the
+    same at every draw, so one draw on all the rows measures it, and it is subtracted.
     """
-    means = (sample := averages.sampled(ROWS)).means(values)
+    means = (sample := averages.sampled(SAMPLED_ROWS)).means(values)
     if sample is averages:
         return means
-    whole, part = (replace(each, draws=thin(each.draws, 1)) for each in (averages, sample))
+    whole, part = (replace(rows, draws=thin(rows.draws, 1)) for rows in (averages, sample))
     return means + (whole.means(values) - part.means(values))

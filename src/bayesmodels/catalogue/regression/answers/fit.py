@@ -1,4 +1,4 @@
-"""What a regression shows of its data and its fit."""
+"""A fitted regression, with the public methods that `linear`, `glm` and `curve` share."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.answers import finding, plots, term_tests
+from bayesmodels.catalogue.regression.answers import finding, plots, slopes, term_tests
 from bayesmodels.catalogue.regression.answers.averages import (
     Averages,
     By,
@@ -40,6 +40,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PLOT_DRAWS = 1000
+"""The draws for a plotted mean and its band, which they place to about a tenth of an sd."""
+NOISY_DRAWS = 200
+"""The draws for residuals and the band of new data. The noise dominates both, so fewer will do."""
+BAND_POINTS = 200
+"""The values of the predictor at which a band is drawn, enough for a wiggly curve to look smooth."""
 
 
 @record()
@@ -145,7 +150,8 @@ class RegressionFit(Fit):
         >>> bm.linear.fit("y ~ arm", trial, random_seed=1).means("arm")["mean"].round(1).to_dict()
         {'a': 1.0, 'b': 3.0}
         """
-        averages, *_ = models = self._averages(name, by, scale, over, distinct=True)
+        models = self._averages(name, by, scale, over, distinct=True)
+        averages = models[0]
         values = averages.values(at)
         posterior = posterior_of(models, lambda model: model.means(values))
         table = estimates(posterior, averages.index(averages.name, values), prob)
@@ -194,13 +200,15 @@ class RegressionFit(Fit):
         require_kind(kind)
         if scale is None:
             scale = scale_of_ratios(self.problem) if kind == "ratio" else "model"
-        averages, *_ = models = self._averages(name, by, scale, over)
+        models = self._averages(name, by, scale, over)
+        averages = models[0]
         labels = averages.effect_labels(kind, at)
         posterior = posterior_of(models, lambda model: model.effects(kind, at), kind)
-        first = "effect" if averages.name in averages.labels else averages.name
-        table = estimates(posterior, averages.index(first, labels), prob, kind)
-        stepped = at is None and not averages.has_levels and averages.jumps
-        caption = f"{kind} in {averages.response.caption}" + ", apart from any jumps" * stepped
+        index_name = "effect" if averages.name in averages.labels else averages.name
+        table = estimates(posterior, averages.index(index_name, labels), prob, kind)
+        caption = f"{kind} in {averages.response.caption}"
+        if at is None and not averages.has_levels and slopes.may_jump(averages.rows, averages.name):
+            caption += ", apart from any jumps"
         return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
 
     @overload
@@ -241,6 +249,7 @@ class RegressionFit(Fit):
         return factor
 
     def _bayes_factor(self, term: str) -> BayesFactor:
+        """Return the Bayes factor for keeping a term, without warning if it is unreliable."""
         smaller = self.problem.without(testable(self.problem.data, term))
         return term_tests.bayes_factor(self, smaller, term)
 
@@ -306,7 +315,7 @@ class RegressionFit(Fit):
         >>> len(bm.linear.fit([1, 2, 3, 4], [1, 3, 2, 4]).plot_residuals().axes)
         2
         """
-        draws, rng = thin(self.posterior.draws, PLOT_DRAWS // 5), self.sampling.rng("residuals")
+        draws, rng = thin(self.posterior.draws, NOISY_DRAWS), self.sampling.rng("residuals")
         return plots.residuals_figure(self.problem, draws, name, rng)
 
     def plot(
@@ -339,10 +348,9 @@ class RegressionFit(Fit):
         if not self.problem.observed.held:
             return self.plot_posterior()
         if data.x is not None:
-            with suppress(
-                DataError
-            ):  # it has no band, is coded as labels, or is undefined between them
-                grid = np.linspace(data.x.min(), data.x.max(), 200)
+            # It may have no band, be coded as labels, or be undefined between its values.
+            with suppress(DataError):
+                grid = np.linspace(data.x.min(), data.x.max(), BAND_POINTS)
                 return plots.bands_figure(data, self.band(grid))
         return plots.overview_figure(self.problem, thin(self.posterior.draws, PLOT_DRAWS))
 
@@ -366,66 +374,79 @@ class RegressionFit(Fit):
         [6.0]
         """
         data, draws = self.problem.data, thin(self.posterior.draws, PLOT_DRAWS)
-        sized = data.offset is not None or data.trials is not None
-        if data.x is None or len(data.input_names) > 1 or sized or data.levels:
+        has_exposure = data.offset is not None or data.trials is not None
+        if data.x is None or len(data.input_names) > 1 or has_exposure or data.levels:
             raise DataError(
                 "A band needs one numeric predictor, and no offset, trials or categories. Use "
                 "expected() and predict()."
             )
         new = data.design.inputs(x)
         means = self.problem.mean_response(draws, self.problem.rows_at(new))
-        plausible = [each.mean_response(own, each.rows_at(new)) for each, own in self._plausible]
+        plausible = [
+            model.mean_response(its_draws, model.rows_at(new))
+            for model, its_draws in self._plausible
+        ]
         low, high = np.quantile(np.vstack(plausible), [0.025, 0.975], axis=0)
         centre = MeanResponse(self.problem, None).summarised(means).mean
         columns = {"mean": centre, "mean_lower": low, "mean_upper": high}
         if data.coding is None:
-            predictive = (self._exact or self.problem).predictive(thin(draws, 200), new)
+            predictive = (self._exact or self.problem).predictive(thin(draws, NOISY_DRAWS), new)
             columns["lower"], columns["upper"] = self._prediction(predictive).interval(0.95)
         return pd.DataFrame(columns, index=new.iloc[:, 0])
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """As for any fit. If the evidence needs rows that the file will lack, it is found first."""
+        """Save the fit, first computing the evidence if that needs rows which the file will lack."""
         if self.problem.evidence_model and not self.problem.observed.held:
             with suppress(BayesModelsError):
                 self.scores.evidence()
         return super().save(path)
 
     def _finding(self) -> Finding:
+        """Give the inputs' effects in words, in the data's units if a transform can be undone."""
         data, inputs = self.problem.data, self._inputs
-        if self.problem.observed.held and len(inputs) <= finding.MOST_INPUTS:
-            for scale in get_args(Scale.__value__)[::-1]:  # the data's, if it can be reached
-                with suppress(DataError):
-                    if not (data.input_names or data.sources.keys() - {"weights"}):
-                        return finding.overall(
-                            MeanResponse.on(self.problem, scale), self.posterior.draws
-                        )
-                    averages = partial(self._averages, scale=scale)
-                    plot = partial(self.plot, scale=scale)
-                    return finding.finding(data, inputs, averages, plot) or super()._finding()
+        if not self.problem.observed.held or len(inputs) > finding.MOST_INPUTS:
+            return super()._finding()
+        has_one_mean = not (data.input_names or data.sources.keys() - {"weights"})
+        scales: tuple[Scale, ...] = ("data", "model")
+        for scale in scales:
+            with suppress(DataError):
+                if has_one_mean:
+                    return finding.overall(
+                        MeanResponse.on(self.problem, scale), self.posterior.draws
+                    )
+                averages, plot = (
+                    partial(self._averages, scale=scale),
+                    partial(self.plot, scale=scale),
+                )
+                return finding.finding(data, inputs, averages, plot) or super()._finding()
         return super()._finding()
 
     @property
     def _inputs(self) -> tuple[str, ...]:
-        """Those whose effect a report gives."""
+        """The names of the inputs whose effects a report gives."""
         return self.problem.data.input_names
 
     @property
-    def _as_modelled(self) -> tuple[Sequence[str], Sequence[Any] | None]:
-        data = self.problem.data
-        if data.coding is not None:
-            named = data.coding.success is not None
-            return [data.response], (
-                data.coding.failure or "other",
-                data.coding.success,
-            ) if named else (0, 1)
-        is_text = data.levels and not all(isinstance(each, int | float) for each in data.levels)
-        return [data.response], sorted(map(str, data.levels or ())) if is_text else None
+    def _as_modelled(self) -> tuple[Sequence[str], Sequence[object] | None]:
+        """The response's name and, if the model sees it as codes, the labels of those."""
+        data, coding = self.problem.data, self.problem.data.coding
+        labels: Sequence[object] | None = None
+        if coding is not None:
+            labels = (
+                (0, 1) if coding.success is None else (coding.failure or "other", coding.success)
+            )
+        elif data.levels and not all(isinstance(level, int | float) for level in data.levels):
+            labels = sorted(map(str, data.levels))
+        return [data.response], labels
 
     def _caption(self, caption: str, averages: Averages) -> str:
-        """Of a table of averages."""
+        """Complete the caption of a table of averages. A fit with groups says which it averaged
+        over."""
         return caption
 
     def _group_labels(self, groups: Any) -> Any:
+        """Give each observation its label for `kfold`, from an input's name or a label for each
+        row."""
         data = self.problem.data
         if isinstance(groups, str) and groups in data.input_names:
             return data.held_inputs[groups].array[data.cases]
@@ -435,16 +456,19 @@ class RegressionFit(Fit):
     def _averages(
         self, name: str, by: By, scale: Scale, over: Over = "rows", distinct: bool = False
     ) -> list[Averages]:
-        """For each of the `_plausible` models."""
+        """Prepare the averages under each of the `_plausible` models.
+
+        If `distinct`, it refuses to group by the input `name` itself.
+        """
         plausible = self._plausible
         exact = self._closed_form if len(plausible) == 1 else None
-        found = [
+        models = [
             Averages.of(MeanResponse.on(problem, scale), draws, name, by, over, exact)
             for problem, draws in plausible
         ]
-        if distinct and found[0].name in found[0].labels:
+        if distinct and models[0].name in models[0].labels:
             raise DataError(f"by= must name another input than {name!r}.")
-        return found
+        return models
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return statistics(self.problem, self.posterior.draws, rng)
@@ -460,5 +484,5 @@ class RegressionFit(Fit):
 
     @property
     def _plausible(self) -> list[tuple[Regression, Draws]]:
-        """Models whose draws together are the posterior: several, if the form was chosen."""
+        """The models whose draws together are the posterior: several, if the form was chosen."""
         return [(self.problem, self.posterior.draws)]

@@ -1,4 +1,4 @@
-"""What a fit with group effects adds."""
+"""A fitted regression with group effects or smooths, and the tables and plots of its groups."""
 
 from dataclasses import replace
 from functools import partial
@@ -55,7 +55,7 @@ class GroupedFit(RegressionFit):
         levels = [term.design.levels, term.design.terms]
         index = pd.MultiIndex.from_product(levels, names=[term.design.name, "term"])
         table = pd.concat(
-            [estimates(draws[:, p], index[p], prob) for p in blocks(term.size, len(draws))]
+            [estimates(draws[:, part], index[part], prob) for part in blocks(term.size, len(draws))]
         )
         rows = np.bincount(np.asarray(data.random_rows[term.place].codes), data.weights, term.count)
         table["rows"] = rows.astype(int).repeat(term.width)
@@ -84,51 +84,59 @@ class GroupedFit(RegressionFit):
         term = self._grouping(name)
         table = self.group_effects(term.design.name)
         ends = table[["lower", "mean", "upper"]].to_numpy().reshape(term.count, term.width, 3)
-        point = {n: np.asarray(each) for n, each in self.point().items()}
-        linear = self.problem.response.link_name == "identity"
-        alone = point[term.effect] + unpooling(term, *self.problem.derivatives(term, point), linear)
+        point = {variable: np.asarray(value) for variable, value in self.point().items()}
+        is_linear = self.problem.response.link_name == "identity"
+        unpooled = point[term.effect] + unpooling(
+            term, *self.problem.derivatives(term, point), is_linear
+        )
         return shrinkage_figure(
-            term.design.name, term.design.levels, term.design.terms, ends, alone
+            term.design.name, term.design.levels, term.design.terms, ends, unpooled
         )
 
     def _finding(self) -> Finding:
-        found, names = super()._finding(), [term.design.name for term in self._groupings]
+        """Add the groups to the answer: a clause that names them, and a picture of the first."""
+        finding, names = super()._finding(), [term.design.name for term in self._groupings]
         if not names:
-            return found
-        caption, pictures = f"How far each {names[0]} is from the average.", dict(found.pictures)
+            return finding
+        caption = f"How far each {names[0]} is from the average."
         if (variable := f"sd_{names[0]}") in self.posterior.draws:
             spans = summary.spans(self.scores, [variable]).values()
-            each = zip(spans, self._groupings[0].design.terms, strict=True)
-            link = ", on the scale of the link" * (self.problem.response.link_name != "identity")
-            caption += f" Their sd is {joined(f'{span} in {term}' for span, term in each)}{link}."
+            terms = self._groupings[0].design.terms
+            sds = joined(f"{span} in {term}" for span, term in zip(spans, terms, strict=True))
+            is_linear = self.problem.response.link_name == "identity"
+            scale = "" if is_linear else ", on the scale of the link"
+            caption += f" Their sd is {sds}{scale}."
+        pictures = dict(finding.pictures)
         pictures[caption] = partial(self.plot_groups, names[0])
-        sentence = f"{found.sentence} This allows for differences by {joined(names)}."
-        return replace(found, sentence=sentence, pictures=pictures)
+        sentence = f"{finding.sentence} This allows for differences by {joined(names)}."
+        return replace(finding, sentence=sentence, pictures=pictures)
 
     @property
     def _inputs(self) -> tuple[str, ...]:
+        """The inputs that some formula reads as predictors, without those that only name groups."""
         designs = self.problem.data.designs
-        return tuple(dict.fromkeys(name for each in designs for name in each.input_names))
+        return tuple(dict.fromkeys(name for design in designs for name in design.input_names))
 
     def _caption(self, caption: str, averages: Averages) -> str:
         if not averages.response.population:
             return caption
         held = {averages.name, *averages.labels}
-        names = [t.design.name for t in self._groupings if t.is_averaged(held)]
-        return caption + f", averaged over the population of {listing(names)}" * bool(names)
+        names = [term.design.name for term in self._groupings if term.is_averaged(held)]
+        return f"{caption}, averaged over the population of {listing(names)}" if names else caption
 
     @property
     def _groupings(self) -> list[GroupTerm]:
+        """The random terms that are group effects, and not smooths."""
         return [term for term in self.problem.random if not term.design.is_smooth]
 
     def _grouping(self, name: str | None) -> GroupTerm:
+        """Return the grouping of this name or, given None, the only one."""
         terms = {term.design.name: term for term in self._groupings}
         if name is None and len(terms) == 1:
             return next(iter(terms.values()))
         if not terms:
             raise DataError("This fit has smooths, and no groups. Use plot(name) to see one.")
         if name not in terms:
-            raise DataError(
-                f"Name one of the groupings {listing(terms)}. {suggest(name, terms) * bool(name)}".strip()
-            )
+            hint = suggest(name, terms) if name else ""
+            raise DataError(f"Name one of the groupings {listing(terms)}. {hint}".strip())
         return terms[name]

@@ -3,36 +3,52 @@
 import numpy as np
 
 from bayesmodels.catalogue.regression.answers.changes import chance_of_zero
-from bayesmodels.core.arrays import Draws
+from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.rows import RegressionData
 
 PAIRS_OF_ROWS = 1000
-"""Enough to meet every cell of two factors that has more than a few rows."""
+"""The pairs of rows that are compared. They meet every cell of two factors that is not rare."""
 DECISIVE = 0.001
-"""A model allows an interaction because its formula does. Saying that one is there is a further
-claim, and takes a tail this small, beyond which a Bayes factor seldom disagrees."""
+"""The tail probability below which an interaction is claimed. A model allows one because its
+formula does, and saying that it is there is a further claim. Beyond this, a Bayes factor seldom
+disagrees."""
+RANK_TOLERANCE = 1e-9
+"""A singular value below this share of the largest belongs to no further contrast."""
+ROUNDING = 1e-13
+"""Rounding alone gives the scaled differences a singular value of up to about a tenth of this."""
 
 
-def clearly_interact(data: RegressionData, draws: Draws, first: str, second: str) -> bool:
-    """Whether differences of differences in the linear predictor are clearly not all zero.
+def interaction_contrasts(data: RegressionData, first: str, second: str) -> Array:
+    """Return a basis of the sums of coefficients that are zero if two inputs act additively.
 
-    Each is eta(a', b') - eta(a', b) - eta(a, b') + eta(a, b), where a and b are one row's values of
-    the two inputs and a' and b' another's. Main effects cancel in it, however they are coded.
+    Each is a difference of differences in the linear predictor,
+
+        eta(a', b') - eta(a', b) - eta(a, b') + eta(a, b),
+
+    where a and b are one row's values of the two inputs and a' and b' another's. Main effects cancel
+    in it, however they are coded. The shape is (contrasts, terms). There are none if the inputs share
+    a term only as a sum, as in I(a + b) or log(a * b).
     """
     inputs = data.held_inputs[list(data.design.input_names)]
     base, other = (
         inputs.iloc[rows].reset_index(drop=True)
         for rows in np.random.default_rng(0).integers(len(inputs), size=(2, PAIRS_OF_ROWS))
     )
-    both, only_first, only_second, neither = (
+    both, only_first, only_second, neither = corners = [
         data.design.matrix(base.assign(**{name: other[name] for name in swapped}))
         for swapped in ((first, second), (first,), (second,), ())
-    )
-    contrasts = (both - only_first) - (only_second - neither)
-    sizes = np.maximum(np.abs(both).max(axis=0), 1e-300)
-    _, lengths, axes = np.linalg.svd(contrasts / sizes, full_matrices=False)
-    distinct = axes[lengths > 1e-9 * lengths[0]] * sizes
+    ]
+    differences = (both - only_first) - (only_second - neither)
+    sizes = np.max([np.abs(corner).max(axis=0) for corner in corners], axis=0)
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    _, singular_values, axes = np.linalg.svd(differences / sizes, full_matrices=False)
+    return axes[singular_values > max(RANK_TOLERANCE * singular_values[0], ROUNDING)] * sizes
+
+
+def clearly_interact(contrasts: Array, draws: Draws) -> bool:
+    """Return whether these `interaction_contrasts` are clearly not all zero."""
     # Cutpoints take an ordinal model's intercept, and each category has coefficients of its own.
-    width = len(data.terms) - (draws["coef"].shape[1] < len(data.terms))
-    coef = draws["coef"].reshape(len(draws["coef"]), -1, width)
-    return chance_of_zero((coef @ distinct[:, -width:].T).reshape(len(coef), -1)) < DECISIVE
+    coef, columns = draws["coef"], contrasts.shape[1]
+    width = min(columns, coef.shape[1])
+    by_category = coef.reshape(len(coef), -1, width)
+    return chance_of_zero((by_category @ contrasts[:, -width:].T).reshape(len(coef), -1)) < DECISIVE

@@ -1,4 +1,4 @@
-"""What a regression leaves unexplained."""
+"""What a regression leaves unexplained: its quantile residuals, and R^2."""
 
 import numpy as np
 
@@ -8,12 +8,22 @@ from bayesmodels.data.rows import RegressionData
 from bayesmodels.numerics.marginals import Marginals
 
 LEAST_TAIL = 1e-15
-RESIDUAL_CELLS, MEAN_CELLS = 5_000_000, 50_000_000
-"""Draws are thinned until they take about so many evaluations."""
+"""The least tail probability that a double resolves beside one. Residuals stop there, at about 8."""
+RESIDUAL_CELLS = 5_000_000
+"""The draws times rows for residuals. It bounds the time, as each takes a distribution function."""
+FEWEST_RESIDUAL_DRAWS = 20
+"""So few suffice when rows are very many, because the posterior is then narrow beside the noise."""
+MEAN_CELLS = 50_000_000
+"""The draws times rows for an average. A mean is cheaper than a distribution function."""
+ENOUGH_DRAWS = 1000
+"""So many independent draws place a posterior mean to 3% of its sd."""
 
 
 def normal_scores(marginals: Marginals, y: Array, uniform: Array) -> Array:
-    """Dunn and Smyth's residuals. Where y has a mass of its own, `uniform` places it within that."""
+    """Return Dunn and Smyth's randomised quantile residuals, ndtri(F(y)). Shape (rows,).
+
+    Where y has a probability mass, the row's `uniform` number places it within the jump of F.
+    """
     from scipy.special import ndtri
 
     which = np.arange(len(y))
@@ -27,51 +37,57 @@ def normal_scores(marginals: Marginals, y: Array, uniform: Array) -> Array:
 
 
 def quantile_residuals(problem: Regression, draws: Draws, rng: np.random.Generator) -> Array:
-    """Of each row under its posterior predictive."""
+    """Return each fitted row's quantile residual under its posterior predictive. Shape (rows,)."""
     data = problem.data
-    draws = thin(draws, int(np.clip(RESIDUAL_CELLS / len(data.y), 20, 1000)))
-    scores = rng.random(len(data.y))
-    for part in blocks(len(data.y), count_draws(draws) * width(problem)):
+    draws = thin(
+        draws, int(np.clip(RESIDUAL_CELLS / len(data.y), FEWEST_RESIDUAL_DRAWS, ENOUGH_DRAWS))
+    )
+    uniform, scores = rng.random(len(data.y)), np.empty(len(data.y))
+    for part in blocks(len(data.y), count_draws(draws) * count_categories(problem)):
         rows = data.take(part)
-        scores[part] = normal_scores(problem.distribution(draws, rows), rows.y, scores[part])
+        scores[part] = normal_scores(problem.distribution(draws, rows), rows.y, uniform[part])
     return scores
 
 
 def r_squared(problem: Regression, draws: Draws) -> Array:
-    """For each draw, var(fitted) / (var(fitted) + var(residuals)): Gelman et al. (2019)."""
-    data, draws = problem.data, affordable(draws, len(problem.data.y))
-    # Of shares, since counts would get the credit for knowing their own trials.
+    """Return var(fitted) / (var(fitted) + var(residuals)) at each draw (Gelman et al. 2019)."""
+    data, draws = problem.data, affordable_draws(draws, len(problem.data.y))
+    # A binomial is scored on its shares, since counts would get the credit for knowing their trials.
     trials = np.ones(len(data.y)) if data.trials is None else data.trials
     weights, sizes = data.frequencies * trials, np.maximum(trials, 1)[:, None]
     weights, y = weights / weights.sum(), outcomes(problem, data) / sizes
-    origin, (firsts, seconds) = weights @ y, np.zeros(2)  # so that large means cost no digits
-    for part in blocks(len(y), 4 * count_draws(draws) * width(problem)):
+    origin, (sums, squares) = weights @ y, np.zeros(2)  # so that large means cost no digits
+    for part in blocks(len(y), 4 * count_draws(draws) * count_categories(problem)):
         fitted = expectations(problem, draws, data.take(part)) / sizes[part]
-        both = np.array([fitted - origin, y[part] - fitted])
-        firsts, seconds = firsts + weights[part] @ both, seconds + weights[part] @ both**2
-    explained, left = np.maximum(seconds - firsts**2, 0).sum(axis=-1)
-    return explained / np.maximum(explained + left, 1e-300)
+        deviations = np.array([fitted - origin, y[part] - fitted])
+        sums, squares = sums + weights[part] @ deviations, squares + weights[part] @ deviations**2
+    explained, unexplained = np.maximum(squares - sums**2, 0).sum(axis=-1)
+    return explained / np.maximum(explained + unexplained, 1e-300)
 
 
 def expectations(problem: Regression, draws: Draws, rows: RegressionData) -> Array:
-    """The mean of `outcomes`: (draws, rows, columns)."""
+    """Return the mean of `outcomes` at each draw. Shape (draws, rows, columns)."""
     means = problem.mean_response(draws, rows)
     if problem.family == "ordinal":
-        means = means @ np.arange(width(problem))
+        means = means @ np.arange(count_categories(problem))
     return means.reshape(*means.shape[:2], -1)
 
 
 def outcomes(problem: Regression, rows: RegressionData) -> Array:
-    """The response as (rows, columns) of numbers: ranks if ordinal, and indicators if categorical."""
+    """Return the response as (rows, columns) numbers: ranks if ordinal, indicators if categorical."""
     y = rows.y[:, None]
-    return 1.0 * (y == np.arange(width(problem))) if problem.family == "categorical" else y
+    return (
+        (y == np.arange(count_categories(problem))).astype(float)
+        if problem.family == "categorical"
+        else y
+    )
 
 
-def width(problem: Regression) -> int:
-    """How many numbers the mean response has in a row."""
+def count_categories(problem: Regression) -> int:
+    """Return the number of the response's categories, or 1 if it is a number."""
     return len(problem.data.levels or ()) or 1
 
 
-def affordable(draws: Draws, rows: int) -> Draws:
-    """All the draws or, for an average over very many rows, at least a thousand."""
-    return thin(draws, max(1000, MEAN_CELLS // rows))
+def affordable_draws(draws: Draws, rows: int) -> Draws:
+    """Return all the draws or, for an average over very many rows, as many as time allows."""
+    return thin(draws, max(ENOUGH_DRAWS, MEAN_CELLS // rows))

@@ -6,11 +6,9 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from bayesmodels.catalogue.regression.answers.terms import testable
+from bayesmodels.catalogue.regression.answers.terms import written_terms
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.progress import progress
-from bayesmodels.data.design import ArrayDesign, FormulaDesign, term_labels
-from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.rows import RegressionData
 from bayesmodels.errors import DataError, listing, warn_of
 from bayesmodels.results.comparison import Comparison
@@ -21,7 +19,7 @@ from bayesmodels.scores.ranking import BayesFactor
 
 
 def bayes_factor(fit: Fit, smaller: Regression, term: str) -> BayesFactor:
-    """For the fit's model against the `smaller` one, which lacks the `term`."""
+    """Return the Bayes factor for the fit's model against the `smaller` one, which lacks `term`."""
     names = fit.name, f"the same without {term}"
     if not (remark := fit.problem.evidence_remark):
         other = fit_problem(Fit, smaller, "auto", fit.sampling.inner("without"))
@@ -36,8 +34,8 @@ def bayes_factor(fit: Fit, smaller: Regression, term: str) -> BayesFactor:
 def table_of_terms(
     fit: Fit, data: RegressionData, test: Callable[[str], BayesFactor]
 ) -> pd.DataFrame:
-    """The result of `test` for each term that can be left out on its own."""
-    terms, factors = _written_terms(data), dict[str, BayesFactor]()
+    """Tabulate the Bayes factor that `test` gives for each term that can be left out alone."""
+    terms, factors = written_terms(data), dict[str, BayesFactor]()
     with progress("Testing the terms", len(terms), fit.sampling.progressbar) as advance:
         for term in terms:
             with suppress(DataError):  # it is inside an interaction or a smooth, or is all there is
@@ -52,15 +50,3 @@ def table_of_terms(
         warn_of([f"The Bayes factor for {listing(doubtful)} is not reliable."])
     caption = "under TermScales" if fit.problem.evidence_remark else ""
     return captioned(table, caption, not doubtful)
-
-
-def _written_terms(data: RegressionData) -> list[str]:
-    """The terms of the mean, in the formula's order, and then its group terms and smooths."""
-    design = data.design
-    if isinstance(design, ArrayDesign):
-        return list(design.input_names)
-    if not isinstance(design, FormulaDesign):
-        testable(data, "")  # which raises, and says what a curve has in their place
-    assert isinstance(design, FormulaDesign)
-    groups = data.random if isinstance(data, GroupedRows) else ()
-    return [*term_labels(design), *(term.written.text for term in groups if term.part == "mean")]

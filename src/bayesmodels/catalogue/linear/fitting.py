@@ -1,4 +1,8 @@
-"""What `linear` and `glm` share: a plain normal response has a closed form, whichever was called."""
+"""From the arguments of `linear` or `glm` to a problem and its fit.
+
+The data decide which problem it is, and not the entry that was called: a plain normal response has
+a closed form in both. Importing this file also registers the regressions for saving.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -18,7 +22,7 @@ from bayesmodels.catalogue.regression.groups.problem import GroupedRegression
 from bayesmodels.catalogue.regression.offsets import refuse_raw_exposure
 from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.catalogue.regression.reading import read_rows
-from bayesmodels.catalogue.regression.responses import Response
+from bayesmodels.catalogue.regression.responses import Response, read_family
 from bayesmodels.catalogue.regression.saving import register_regression
 from bayesmodels.catalogue.regression.structure import has_closed_form
 from bayesmodels.catalogue.regression.term_scales.problem import ScaledGroups, ScaledRegression
@@ -38,18 +42,26 @@ register_scaled(ScaledLinear, "linear")
 register_scaled(ScaledRegression, "glm")
 register_scaled(ScaledGroups, "glm.groups")
 
-MOST_EFFECT_DRAWS, FEWEST_DRAWS = 50_000_000, 250
+MOST_EFFECT_DRAWS = 50_000_000
+"""The group effects times draws that a fit holds by default, which take 400 MB."""
+FEWEST_DRAWS = 250
+"""The draws for each chain that remain however many effects there are: 1,000 from four chains."""
 
 
 def regression_problem(
-    first: Any,
-    second: Any,
+    first: object,
+    second: object,
     intercept: bool,
     family: Response,
-    prior: Any,
+    prior: object,
     hyper: Hyper,
     **options: Any,
 ) -> Regression:
+    """Read the rows, and bind them to the family and the prior.
+
+    `first` and `second` are a formula and its frame, or the predictors and the response. `options`
+    are those of `read_rows`.
+    """
     data = read_rows(first, second, intercept, family, **options)
     if stated := stated_term_scales(prior, hyper):
         return under_term_scales(_checked(data, family, None, hyper), stated)
@@ -59,7 +71,8 @@ def regression_problem(
     return problem
 
 
-def _checked(data: RegressionData, family: Response, prior: Any, hyper: Hyper) -> Regression:
+def _checked(data: RegressionData, family: Response, prior: object, hyper: Hyper) -> Regression:
+    """Return the kind of problem that suits these rows, having refused what it cannot fit."""
     if has_closed_form(data, family):
         if is_horseshoe(prior):
             return HorseshoeProblem.of(data, prior, hyper)
@@ -77,12 +90,20 @@ def _checked(data: RegressionData, family: Response, prior: Any, hyper: Hyper) -
     return problem
 
 
-def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> Any:
+def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> RegressionFit:
+    """Fit a regression, and return the kind of `Fit` that belongs to its problem."""
     if isinstance(problem, GroupedRegression):
         # Very many effects get fewer draws, unless the user has asked for a number.
-        room = MOST_EFFECT_DRAWS // (sampling.chains * sum(term.size for term in problem.random))
-        if sampling.fixed_draws is None and room < sampling.draws:
-            sampling = replace(sampling, fixed_draws=max(room, FEWEST_DRAWS))
+        affordable = MOST_EFFECT_DRAWS // (
+            sampling.chains * sum(term.size for term in problem.random)
+        )
+        if sampling.fixed_draws is None and affordable < sampling.draws:
+            sampling = replace(sampling, fixed_draws=max(affordable, FEWEST_DRAWS))
         return fit_problem(GroupedFit, problem, method, sampling)
     kind = LinearFit if isinstance(problem, LinearProblem) else RegressionFit
     return fit_problem(kind, problem, method, sampling)
+
+
+def glm_family(name: str, link: str | None, trials: object) -> Response:
+    """Return the family that `glm` was asked for. As in R, a binomial without totals has one trial."""
+    return read_family("bernoulli" if name == "binomial" and trials is None else name, link)
