@@ -28,12 +28,12 @@ LOG_WEIGHTS = stats.halfcauchy.logpdf(np.exp(LOG_SCALES)) + LOG_SCALES + np.log(
 
 
 def dense_evidence(*kernels):
-    """Of y ~ Normal(level, sigma^2 (I + sum of (0.7 tau)^2 kernel)), with each tau half-Cauchy."""
+    """Of y ~ Normal(level, sigma^2 (I + sum of (1.4 tau)^2 kernel)), with each tau half-Cauchy."""
     y, unit = ROWS.y.to_numpy() - ROWS.y.mean(), ROWS.y.std(ddof=0)
     sigmas, heights = np.exp(np.arange(-1.2, 1.2, 0.05)), []
     by_sigma = stats.halfcauchy.logpdf(sigmas, scale=unit) + np.log(0.05 * sigmas)
     for places in map(list, product(range(len(LOG_SCALES)), repeat=len(kernels))):
-        shape = np.eye(40) + np.tensordot(0.49 * np.exp(2 * LOG_SCALES[places]), kernels, 1)
+        shape = np.eye(40) + np.tensordot(1.4**2 * np.exp(2 * LOG_SCALES[places]), kernels, 1)
         (yy, y1), (_, ones) = (both := np.c_[y, np.ones(40)]).T @ np.linalg.solve(shape, both)
         level = (2.5 * unit / sigmas) ** 2  # which adds a matrix of rank one
         squares = (yy - level * y1**2 / (1 + level * ones)) / sigmas**2

@@ -108,15 +108,16 @@ class TermScales(Prior):
     Parameters
     ----------
     scale
-        The median size of a term's effect on the linear predictor, in units of the noise.
+        The median size of a term's effect on the linear predictor, in units of the noise. With
+        half of the default, over 5% of null terms are favoured.
 
     Examples
     --------
     >>> bm.priors.TermScales().widened(2)
-    TermScales(scale=1.4)
+    TermScales(scale=2.8)
     """
 
-    scale: float = 0.7
+    scale: float = 1.4
     positive, widening = ("scale",), {"scale": 1}
 
     def __post_init__(self) -> None:
