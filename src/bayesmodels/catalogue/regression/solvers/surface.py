@@ -130,14 +130,15 @@ class PosteriorSurface:
         whole = Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost)
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
-            for subsample in subsampled_likelihoods(self.likelihood, self.peaks[0], rng):
+            widest = replace(self.peaks[0], root=peaks[-1][1])
+            for subsample in subsampled_likelihoods(self.likelihood, widest, rng):
                 yield replace(
                     whole,
                     log_density=partial(self._subsampled_values, subsample),
                     cost=subsample.rows.cost,
                 )
 
-        return replace(whole, shortcuts=shortcuts) if len(peaks) == 1 else whole
+        return replace(whole, shortcuts=shortcuts) if len(self.peaks) == 1 else whole
 
     def unbounded(self, peak: Peak, goal: Goal) -> list[tuple[str, str]]:
         """List the (variable, term) pairs along which a search ended on a ridge, not at a peak.
