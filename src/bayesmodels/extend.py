@@ -19,6 +19,7 @@ from bayesmodels.problem import (
     Observed,
     Predictive,
     Sweeps,
+    Unavailable,
     independent_rows,
 )
 from bayesmodels.problem import Problem as BaseProblem
@@ -42,6 +43,7 @@ __all__ = [
     "Simplex",
     "Sweeps",
     "Table",
+    "Unavailable",
     "independent_rows",
     "read_table",
     "record",

@@ -124,4 +124,4 @@ def test_weights_are_not_tried_where_they_could_mislead_or_crawl(prior, rows, ca
     class Many(Rate):
         parameters = (Positive("rate", prior, np.ones(rows)),)
 
-    assert cause in Many(extend.read_table([1, 2]), {}).batched()
+    assert cause in Many(extend.read_table([1, 2]), {}).batched().reason

@@ -45,7 +45,7 @@ def test_the_nodes_are_enough_for_one_sided_groups(one_sided):
 
 def test_quadrature_that_does_not_settle_is_refused(one_sided, monkeypatch):
     monkeypatch.setitem(general.NODE_COUNTS, 1, (3, 5))
-    assert "does not settle" in replace(one_sided).marginal.batched()
+    assert "does not settle" in replace(one_sided).marginal.batched().reason
 
 
 def test_a_doubt_at_a_lower_mode_stops_the_default_evidence_too(one_sided):

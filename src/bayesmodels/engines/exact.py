@@ -8,6 +8,7 @@ from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
+from bayesmodels.problem import Unavailable
 
 
 @record("Exact", eq=True)
@@ -27,7 +28,7 @@ class Exact:
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         """Draw from the problem's own solution, or refuse if it has none."""
         solution = target.problem.exact
-        if isinstance(solution, str):
+        if isinstance(solution, Unavailable):
             raise Refusal(f"method='exact' cannot be used: {solution}. Use method='auto'.")
         draws = solution.sample(sampling.total, sampling.rng("exact"))
         diagnostics = Diagnostics(tuple(solution.problems))

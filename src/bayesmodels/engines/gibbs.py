@@ -7,6 +7,7 @@ from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.chains import run_until_mixed
 from bayesmodels.engines.target import Target, finished
 from bayesmodels.errors import Refusal
+from bayesmodels.problem import Unavailable
 
 
 @record("Gibbs", eq=True)
@@ -32,7 +33,7 @@ class Gibbs:
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         """Run the problem's own sweeps until they have mixed, or refuse if it has none."""
         problem = target.problem
-        if isinstance(sweeps := problem.gibbs, str):
+        if isinstance(sweeps := problem.gibbs, Unavailable):
             raise Refusal(f"Gibbs sampling cannot be used: {sweeps}. Use method='auto' or 'nuts'.")
         if sweeps.run:
             return sweeps.run(sampling)

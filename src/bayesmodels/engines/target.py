@@ -8,7 +8,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, split_chains
 from bayesmodels.engines.mode_survey import ModeSurvey
 from bayesmodels.errors import Refusal, listing
-from bayesmodels.problem import Batched, Problem
+from bayesmodels.problem import Batched, Problem, Unavailable
 from bayesmodels.problem.parts import Finish
 
 if TYPE_CHECKING:
@@ -66,8 +66,12 @@ class Target:
     def batched(self) -> Batched:
         """The family's posterior in NumPy. It raises a `Refusal` if there is none."""
         make = self.problem.density.batched
-        batched = make() if make else f"{self.problem.description.name} has no density in NumPy"
-        if isinstance(batched, str):
+        batched = (
+            make()
+            if make
+            else Unavailable(f"{self.problem.description.name} has no density in NumPy")
+        )
+        if isinstance(batched, Unavailable):
             raise Refusal(f"method='importance' cannot be used: {batched}. Use method='auto'.")
         return batched
 

@@ -1,7 +1,7 @@
 """What a model offers, to be fitted, scored and reported. `base.Problem` is the whole contract."""
 
 from bayesmodels.problem.base import Data, Problem
-from bayesmodels.problem.parts import Batched, Chain, Density, Solution, Sweeps
+from bayesmodels.problem.parts import Batched, Chain, Density, Solution, Sweeps, Unavailable
 from bayesmodels.problem.values import (
     Description,
     Evidence,
@@ -26,5 +26,6 @@ __all__ = [
     "Problem",
     "Solution",
     "Sweeps",
+    "Unavailable",
     "independent_rows",
 ]

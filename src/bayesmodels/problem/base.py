@@ -10,7 +10,7 @@ from bayesmodels.core.arrays import BLOCK_CELLS, Array, Draws, Rows, blocks, cou
 from bayesmodels.core.records import field_values
 from bayesmodels.errors import MethodError
 from bayesmodels.priors.base import Prior
-from bayesmodels.problem.parts import Density, Solution, Sweeps
+from bayesmodels.problem.parts import Density, Solution, Sweeps, Unavailable
 from bayesmodels.problem.values import (
     Description,
     Evidence,
@@ -71,15 +71,15 @@ class Problem:
         inputs."""
         raise NotImplementedError
 
-    # The three optional parts. Text gives the reason that there is none.
+    # The three optional parts.
 
     @property
-    def exact(self) -> Solution | str:
-        return "this model has no closed form"
+    def exact(self) -> Solution | Unavailable:
+        return Unavailable("this model has no closed form")
 
     @property
-    def gibbs(self) -> Sweeps | str:
-        return f"{self.description.name} has no Gibbs sampler"
+    def gibbs(self) -> Sweeps | Unavailable:
+        return Unavailable(f"{self.description.name} has no Gibbs sampler")
 
     @property
     def density(self) -> Density:

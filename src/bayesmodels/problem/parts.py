@@ -18,6 +18,17 @@ type Finish = Callable[[Draws, np.random.Generator], Draws]
 """From a sampler's variables to the problem's, with labels, signs and rotations resolved."""
 
 
+@dataclass(frozen=True)
+class Unavailable:
+    """What a problem gives in place of a part that it lacks."""
+
+    reason: str
+    """A clause that can follow "it cannot be used:", such as "some cells are missing"."""
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 class Solution(Protocol):
     """A posterior that is known in closed form or by quadrature, as `Problem.exact` gives it."""
 
@@ -121,5 +132,5 @@ class Density:
     """Roughly the nanoseconds that a gradient takes."""
     log_copies: float | None = None
     """If the density is symmetric, the log of how many copies it has of each mode."""
-    batched: Callable[[], Batched | str] | None = None
-    """With this, "auto" tries importance sampling before NUTS. Text is a reason not to."""
+    batched: Callable[[], Batched | Unavailable] | None = None
+    """With this, "auto" tries importance sampling before NUTS."""

@@ -9,7 +9,7 @@ from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import finished
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.selection import Candidate, full_fit, with_evidence
 
@@ -20,11 +20,11 @@ ANNEALING_STEPS = 12
 
 
 def rough_fit[F: Fit](
-    kind: type[F], candidate: Candidate, batched: Batched | str, sampling: Sampling
+    kind: type[F], candidate: Candidate, batched: Batched | Unavailable, sampling: Sampling
 ) -> F:
     """Fit a candidate by a few hundred weighted draws or, if weights do not suit it, in full."""
     problem, streams = candidate.problem, sampling.bound(candidate.problem)
-    if isinstance(batched, str):
+    if isinstance(batched, Unavailable):
         return full_fit(kind, "auto", sampling, candidate)
     rng = streams.rng("rough")
     try:
@@ -40,10 +40,10 @@ def rough_fit[F: Fit](
     return with_evidence(fit, replace(weighted.evidence, reliable=is_sound))
 
 
-def annealed_fit[F: Fit](fit: F, batched: Batched | str) -> F:
+def annealed_fit[F: Fit](fit: F, batched: Batched | Unavailable) -> F:
     """Mend a rough fit whose weights were too uneven, by annealing."""
     rng = fit.sampling.rng("annealed")
-    if isinstance(batched, str) or not (annealed := anneal(batched, ANNEALING_STEPS, rng)):
+    if isinstance(batched, Unavailable) or not (annealed := anneal(batched, ANNEALING_STEPS, rng)):
         return fit
     points = annealed.particles.points[:, :, :: ANNEALING_STEPS // 2]
     draws = finished(fit.problem, None, batched.draws(points.reshape(-1, points.shape[-1])), rng)

@@ -9,7 +9,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.engines.base import DEFAULT_CHAINS
 from bayesmodels.engines.smc import SMC
 from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
-from bayesmodels.problem import Evidence, Problem
+from bayesmodels.problem import Evidence, Problem, Unavailable
 from bayesmodels.scores import estimators
 from bayesmodels.scores.fitted import Fitted
 
@@ -107,7 +107,7 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
     problem, posterior, solution = fitted.problem, fitted.posterior, fitted.problem.exact
     if method == "auto" and posterior.method == "grid" and posterior.evidence:
         return posterior.evidence
-    if method in ("auto", "exact") and not isinstance(solution, str):
+    if method in ("auto", "exact") and not isinstance(solution, Unavailable):
         return solution.evidence()
     chains = posterior.chains if posterior.method == "gibbs" else None
     if by_family := problem.estimate_evidence(

@@ -18,7 +18,7 @@ from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Problem, Solution
+from bayesmodels.problem import Problem, Solution, Unavailable
 
 _IN_COORDINATES = ("importance", "nuts", "metropolis", "smc", "advi", "laplace", "given")
 """The methods whose draws have unconstrained coordinates. "given" is a user's own draws."""
@@ -61,7 +61,7 @@ class Fitted:
         if self.posterior.kind != "exact":
             return None
         solution = self.problem.exact
-        return None if isinstance(solution, str) else solution
+        return None if isinstance(solution, Unavailable) else solution
 
     @property
     def by_importance(self) -> bool:

@@ -14,7 +14,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_mean_exp
 from bayesmodels.engines.importance import average_error
 from bayesmodels.errors import BayesModelsError, MethodError, counted, listing
-from bayesmodels.problem import Data, Evidence, Problem
+from bayesmodels.problem import Data, Evidence, Problem, Unavailable
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_new_row
@@ -110,7 +110,7 @@ def held_out_terms(fitted: Fitted, new: NewRows, refits: int | None) -> HeldOutT
     rough = np.array([row for row in np.argsort(-errors) if errors[row] > FINE_SE], dtype=int)
     if not len(rough):
         return HeldOutTerms(terms, errors > TERM_SE)
-    if new.alone and not isinstance(solution := fitted.problem.exact, str):
+    if new.alone and not isinstance(solution := fitted.problem.exact, Unavailable):
         terms[rough] = solution.log_predictive(new.alone(rough))
         return HeldOutTerms(terms, np.zeros(len(terms), bool))
 

@@ -7,6 +7,7 @@ from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.importance import most_pareto_k, psis, rough_pareto_k
 from bayesmodels.errors import counted, listing
+from bayesmodels.problem import Unavailable
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.moment_matching import MATCHING_BUDGET, match_moments
 from bayesmodels.scores.pointwise import (
@@ -35,7 +36,7 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
     """
     require_draws(fitted, "LOO")
     problem, solution = fitted.problem, fitted.problem.exact
-    if not isinstance(solution, str):
+    if not isinstance(solution, Unavailable):
         terms = solution.loo()
         p = np.sum(solution.log_predictive(problem) - terms)
         return scored(fitted, "loo", terms, p, "Exact leave-one-out.", list(solution.problems))

@@ -14,7 +14,7 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Posterior
 from bayesmodels.engines.importance import psis
 from bayesmodels.errors import MethodError
-from bayesmodels.problem import Problem
+from bayesmodels.problem import Problem, Unavailable
 from bayesmodels.scores.fitted import Fitted
 
 MOST_REFITS = 20
@@ -134,7 +134,9 @@ def affordable_refits(fitted: Fitted, refits: int | None) -> int:
         return limits.whole_number("refits", refits, 0, limits.DRAWS)
     if fitted.by_importance:  # each draw takes a few points
         cost = 3 * fitted.space.cost
-    elif fitted.posterior.method != "nuts" and not isinstance(sweeps := fitted.problem.gibbs, str):
+    elif fitted.posterior.method != "nuts" and not isinstance(
+        sweeps := fitted.problem.gibbs, Unavailable
+    ):
         cost = sweeps.cost
     else:  # half as much again, for the warm-up
         cost = 1.5 * fitted.posterior.steps_per_draw * fitted.target.step_cost

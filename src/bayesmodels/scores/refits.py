@@ -12,6 +12,7 @@ from bayesmodels.engines.diagnostics import check_chains, effective_size
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.importance import MOST_K, psis
 from bayesmodels.errors import BayesModelsError, MethodError
+from bayesmodels.problem import Unavailable
 from bayesmodels.scores.evidence import estimate
 from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.held_out import (
@@ -95,7 +96,7 @@ def _hold_out(
     refit, problem = _without(fitted, rows), fitted.problem
     new = rows_of(problem, np.delete(np.arange(len(problem.observed)), rows), rows)
     solution, problems = refit.problem.exact, refit.posterior.diagnostics.problems
-    if not isinstance(solution, str):
+    if not isinstance(solution, Unavailable):
         if new.alone:
             terms = solution.log_predictive(new.alone(np.arange(len(rows))))
             return HeldOutTerms(terms, np.zeros(len(rows), bool)), problems

@@ -14,7 +14,7 @@ from bayesmodels.core.records import record
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.optimum import find_optimum
 from bayesmodels.errors import DataError, MethodError
-from bayesmodels.problem import Evidence, Objective, Optimum
+from bayesmodels.problem import Evidence, Objective, Optimum, Unavailable
 from bayesmodels.scores import criteria
 from bayesmodels.scores.evidence import TARGET_SE, evidence
 from bayesmodels.scores.fitted import Fitted
@@ -155,7 +155,7 @@ class Scorecard(Fitted):
         """Whether the data are a single joint observation, as in `pm.AR` or a Gaussian process."""
         observed = self.problem.observed
         one_vector = len(observed) == 1 and len(observed.columns) > 1 and not observed.discrete
-        return one_vector and isinstance(self.problem.exact, str)
+        return one_vector and isinstance(self.problem.exact, Unavailable)
 
     def _require_rows(self, score: str) -> None:
         """Refuse a score that predicts each row from the others, if there are no separate rows."""

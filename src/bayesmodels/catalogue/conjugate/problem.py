@@ -21,6 +21,7 @@ from bayesmodels.problem import (
     Optimum,
     Predictive,
     Problem,
+    Unavailable,
     independent_rows,
 )
 
@@ -122,9 +123,9 @@ class PairProblem(Problem):
         return model
 
     @cached_property
-    def exact(self) -> ConjugateSolution | str:
+    def exact(self) -> ConjugateSolution | Unavailable:
         if (prior := self.conjugate_prior) is None:
-            return f"the prior {self.prior!r} is not conjugate"
+            return Unavailable(f"the prior {self.prior!r} is not conjugate")
         if not (posterior := prior.updated(self.data)).proper:
             raise DataError(
                 f"With this prior the posterior of {prior.variable!r} is improper, as "
@@ -178,7 +179,7 @@ class PairProblem(Problem):
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         if objective == "mle":
             return self.flat.updated(self.data).mode()
-        return None if isinstance(self.exact, str) else self.exact.mode()
+        return None if isinstance(self.exact, Unavailable) else self.exact.mode()
 
 
 def only_prior(prior: object, variable: str) -> object:

@@ -11,6 +11,7 @@ from bayesmodels.catalogue.conjugate.problem import PairProblem
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
+from bayesmodels.problem import Unavailable
 from bayesmodels.reports.findings import Finding, Span
 from bayesmodels.results import summary
 from bayesmodels.results.checks import Statistic
@@ -29,7 +30,7 @@ class ConjugateFit(Fit):
     @property
     def distribution(self) -> Frozen:
         """The exact posterior as a frozen SciPy distribution."""
-        if isinstance(solution := self.problem.exact, str):
+        if isinstance(solution := self.problem.exact, Unavailable):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.frozen()
 

@@ -16,7 +16,7 @@ from bayesmodels.core.arrays import Array, Draws, Rows, merge_chains, split_chai
 from bayesmodels.data.table import Table
 from bayesmodels.engines.base import DEFAULT_DRAWS, Budget
 from bayesmodels.numerics.marginals import Marginals, Mixture
-from bayesmodels.problem import Evidence, Sweeps
+from bayesmodels.problem import Evidence, Sweeps, Unavailable
 from bayesmodels.scores.bridge import MOST_SE, bridge_to_target
 from bayesmodels.scores.longer_runs import RunLength, bridges_on_longer_runs
 
@@ -113,7 +113,7 @@ class FactorModel(MultivariateProblem):
     # Gibbs sampling, and the evidence from it
 
     @property
-    def gibbs(self) -> Sweeps | str:
+    def gibbs(self) -> Sweeps | Unavailable:
         def finish(draws: Draws, rng: np.random.Generator) -> Draws:
             return self.variables(FactorParameters(**draws))
 

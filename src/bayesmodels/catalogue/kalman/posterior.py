@@ -22,7 +22,7 @@ from bayesmodels.engines.declared.peaks import (
     with_shelves,
 )
 from bayesmodels.engines.modes import find_modes
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 MOST_SEARCHED = 16
 """The most unknowns, coefficients aside. Beyond it NUTS is as quick, and surer of the modes."""
@@ -36,7 +36,7 @@ DIFFERENCE_STEP = 1e-5
 """About the cube root of the rounding error, which is best for a central difference."""
 
 
-def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | str:
+def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Unavailable:
     """Return the posterior for importance sampling, or the reason that it does not suit.
 
     The proposal starts from the modes, and from the shelves on which a noise is all but zero.
@@ -47,14 +47,16 @@ def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | str
         coef, effort = None, NOISY
     coordinates = Coordinates([parameter for parameter in layout.unknowns if parameter is not coef])
     if not 0 < coordinates.size <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
-        return f"the model has {Coordinates(layout.unknowns).size:,} unknowns"
+        return Unavailable(f"the model has {Coordinates(layout.unknowns).size:,} unknowns")
     if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
-        return "a PowerLaw prior may leave the posterior improper, which weights would not show"
+        return Unavailable(
+            "a PowerLaw prior may leave the posterior improper, which weights would not show"
+        )
 
     posterior = _SeriesPosterior(state_space, coordinates, coef)
     peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
     if not len(peaks.points):
-        return "no mode was found"
+        return Unavailable("no mode was found")
     peaks = with_shelves(peaks, ridges=bool(layout.lags) and effort is THOROUGH)
     posterior, terms = replace(posterior, coordinates=peaks.surface.coordinates), posterior.terms
     frames = [

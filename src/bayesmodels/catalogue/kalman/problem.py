@@ -27,6 +27,7 @@ from bayesmodels.problem import (
     Optimum,
     Predictive,
     Problem,
+    Unavailable,
 )
 from bayesmodels.scores.future import Sequential
 
@@ -89,9 +90,9 @@ class KalmanProblem(Sequential):
         return Observed(table.values, table.index, table.columns)
 
     @cached_property
-    def exact(self) -> "KnownSystem | str":
+    def exact(self) -> "KnownSystem | Unavailable":
         if self.layout.unknowns:
-            return "only a System with every part known has a closed form"
+            return Unavailable("only a System with every part known has a closed form")
         return KnownSystem(self)
 
     def build(self, rivals: tuple[str, ...] = ()) -> "pm.Model":
@@ -109,7 +110,7 @@ class KalmanProblem(Sequential):
 
             return summed_log_likelihood(built, self.state_space)
 
-        def batched() -> Batched | str:
+        def batched() -> Batched | Unavailable:
             from bayesmodels.catalogue.kalman.posterior import batched
 
             return batched(self.state_space)

@@ -21,7 +21,7 @@ from bayesmodels.errors import DataError, counted
 from bayesmodels.numerics.factors import r_factor
 from bayesmodels.priors import GPrior, PowerLaw, ZellnerSiow
 from bayesmodels.priors.shrinkage import FLAT_LEVEL
-from bayesmodels.problem import Density, Description, Objective, Optimum, Sweeps
+from bayesmodels.problem import Density, Description, Objective, Optimum, Sweeps, Unavailable
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -61,11 +61,11 @@ class LinearProblem(Regression):
         return super().widened(factor)
 
     @cached_property
-    def exact(self) -> LinearSolution | str:
+    def exact(self) -> LinearSolution | Unavailable:
         self.refuse_improper_posterior()
         conditional = conditional_of(self.structure, self.compressed)
         if conditional is None:
-            return "the prior of 'coef' is neither normal nor flat"
+            return Unavailable("the prior of 'coef' is neither normal nor flat")
         scales = ScalePosterior(self.compressed, self.structure, conditional)
         if self.hyper == "integrate" or not self.structure.learned:
             return LinearSolution(self.data, scales)
@@ -73,8 +73,8 @@ class LinearProblem(Regression):
         return LinearSolution(self.data, replace(scales, structure=structure), doubts)
 
     @property
-    def gibbs(self) -> Sweeps | str:
-        return self.exact if isinstance(self.exact, str) else sweeps(self.exact.scales)
+    def gibbs(self) -> Sweeps | Unavailable:
+        return self.exact if isinstance(self.exact, Unavailable) else sweeps(self.exact.scales)
 
     @property
     def density(self) -> Density:
@@ -95,7 +95,9 @@ class LinearProblem(Regression):
         # The likelihood's precision, plus a little for directions that the data do not see.
         ridge = np.diag(data.norms / (np.linalg.norm(data.response) + np.sqrt(data.rows) * sigma))
         root = r_factor([data.design / sigma, ridge])
-        tuned = self.structure if isinstance(self.exact, str) else self.exact.scales.structure
+        tuned = (
+            self.structure if isinstance(self.exact, Unavailable) else self.exact.scales.structure
+        )
         whitening = model.whitening(self._guess["coef"], data.center, root)
         if isinstance(tuned, zellner.ZellnerStructure):
             from bayesmodels.catalogue.linear import zellner_model
@@ -120,7 +122,7 @@ class LinearProblem(Regression):
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         """Return points near the posterior's modes, from which searches and chains begin."""
         guess, data = self._guess, self.compressed
-        if not isinstance(self.exact, str):
+        if not isinstance(self.exact, Unavailable):
             return [guess]
         # A heavy-tailed prior far from the data can have a mode near each.
         starts = []
@@ -133,7 +135,7 @@ class LinearProblem(Regression):
         """Return least squares or the exact mode, or None to leave the mode to a general search."""
         if objective == "mle":
             return optimum.maximum_likelihood(self.data, self.compressed, self.structure)
-        return None if isinstance(self.exact, str) else optimum.posterior_mode(self.exact)
+        return None if isinstance(self.exact, Unavailable) else optimum.posterior_mode(self.exact)
 
     def refuse_improper_posterior(self) -> None:
         """Raise a `DataError` if the prior and these rows give no proper posterior, or none to
@@ -174,7 +176,7 @@ class LinearProblem(Regression):
     def _guess(self) -> Point:
         """A central value of every variable, from the exact posterior or else from least squares."""
         data, solution = self.compressed, self.exact
-        if isinstance(solution, str):
+        if isinstance(solution, Unavailable):
             spare = data.rows - data.rank
             sigma = np.sqrt(data.squares(data.least_squares) / spare) if spare > 0 else 0.0
             sigma = sigma or np.linalg.norm(data.response) / np.sqrt(data.rows) or 1.0

@@ -9,6 +9,7 @@ from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.catalogue.regression.priors import Shrinkage
 from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
+from bayesmodels.problem import Unavailable
 
 
 @record()
@@ -27,7 +28,9 @@ class LinearFit(RegressionFit):
         the intercept counted).
         """
         solution = self.problem.exact
-        if isinstance(solution, str) or not isinstance(self.problem.structure.coef, Shrinkage):
+        if isinstance(solution, Unavailable) or not isinstance(
+            self.problem.structure.coef, Shrinkage
+        ):
             raise MethodError("Only the default prior and Ridge have hyperparameters.")
         return pd.Series(solution.hyperparameters())
 

@@ -24,7 +24,7 @@ from bayesmodels.core.arrays import Draws, Point
 from bayesmodels.engines.adaptive import MOST_UNKNOWNS
 from bayesmodels.errors import DataError
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import Evidence
+from bayesmodels.problem import Evidence, Unavailable
 
 
 def stated_term_scales(prior: object, hyper: Hyper) -> priors.TermScales | None:
@@ -53,8 +53,10 @@ class ScaledLinear(ScaledRegression, LinearProblem):
     """A linear regression under `TermScales`, whose coefficients are normal given the scales."""
 
     @property
-    def exact(self) -> str:
-        return "under TermScales each term has a scale to integrate out, which prior='wide' has not"
+    def exact(self) -> Unavailable:
+        return Unavailable(
+            "under TermScales each term has a scale to integrate out, which prior='wide' has not"
+        )
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
@@ -64,7 +66,9 @@ class ScaledLinear(ScaledRegression, LinearProblem):
         If that misses `target_se` and the scales are few enough for the adaptive sampler, it
         returns None, so that the sampler takes over.
         """
-        if method not in ("auto", "exact") or isinstance(posterior := self.scaled_posterior, str):
+        if method not in ("auto", "exact") or isinstance(
+            posterior := self.scaled_posterior, Unavailable
+        ):
             return None
         evidence = linear_evidence(posterior, target_se)
         if is_rounding(np.exp(posterior.mode.nuisance[0]), self.data.y):

@@ -23,7 +23,15 @@ from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.numerics import gaussians
 from bayesmodels.numerics.factors import whitener
 from bayesmodels.numerics.marginals import Marginals
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Optimum,
+    Sweeps,
+    Unavailable,
+)
 from bayesmodels.problem.values import boundary_doubt
 
 if TYPE_CHECKING:
@@ -92,21 +100,23 @@ class NormalProblem(MultivariateProblem):
         return gaussians.conditional_draws(values, *self.parameters(draws), rng)
 
     @cached_property
-    def exact(self) -> NormalSolution | str:
+    def exact(self) -> NormalSolution | Unavailable:
         prior = self.canonical_prior
         _refuse_improper_posterior(prior, self.table)
         if prior.conjugate is None:
-            return "the prior of 'mean' is independent of 'cov', and so not conjugate"
+            return Unavailable("the prior of 'mean' is independent of 'cov', and so not conjugate")
         if prior.unknowns and not self.table.complete:
-            return "some cells are missing"
+            return Unavailable("some cells are missing")
         return NormalSolution(prior.conjugate, self)
 
     @property
-    def gibbs(self) -> Sweeps | str:
+    def gibbs(self) -> Sweeps | Unavailable:
         if not self.canonical_prior.unknowns:
-            return "the model has no unknowns"
+            return Unavailable("the model has no unknowns")
         if self._gibbs_mixes_slowly:
-            return "it would mix too slowly, as some columns are present together in very few rows"
+            return Unavailable(
+                "it would mix too slowly, as some columns are together in very few rows"
+            )
         return gibbs.sweeps(self._coordinates)
 
     @property

@@ -15,6 +15,7 @@ from bayesmodels.core.records import record
 from bayesmodels.errors import MethodError
 from bayesmodels.numerics.factors import diagonal, outer
 from bayesmodels.numerics.marginals import Mixture
+from bayesmodels.problem import Unavailable
 from bayesmodels.reports.findings import Finding, Span, span_grid
 from bayesmodels.results import summary
 
@@ -43,7 +44,7 @@ class NormalFit(MultivariateFit):
     @property
     def distribution(self) -> dict[str, Any]:
         """The exact posterior of each variable, as a frozen SciPy distribution."""
-        if isinstance(solution := self.problem.exact, str):
+        if isinstance(solution := self.problem.exact, Unavailable):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.posterior.scipy_distributions()
 

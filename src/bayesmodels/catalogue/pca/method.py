@@ -10,6 +10,7 @@ import numpy as np
 from bayesmodels.catalogue.gaussian.gibbs import FactorSampler
 from bayesmodels.catalogue.pca.approximation import PCAApproximation
 from bayesmodels.catalogue.pca.posterior import PCAPosterior
+from bayesmodels.problem import Unavailable
 
 GRADIENTS_PER_DRAW = 20
 """About how many gradients NUTS takes for each draw that it keeps, with its tuning counted in."""
@@ -34,15 +35,15 @@ def gibbs_rounds(posterior: PCAPosterior, approximation: PCAApproximation) -> in
 
 def gibbs_drawback(
     sampler: FactorSampler, posterior: PCAPosterior, approximation: PCAApproximation
-) -> str | None:
+) -> Unavailable | None:
     """Say why NUTS should be used for this table and k, or give None if Gibbs sampling is better."""
     data, variances = posterior.data, approximation.variances
     if np.any(variances.signal > MOST_SIGNAL_TO_NOISE * variances.noise):
-        return "the noise is so small that it would be lost to rounding"
+        return Unavailable("the noise is so small that it would be lost to rounding")
     # Drawn cells hold a column's parameters back, as in an autoregression with this coefficient.
     missing_share = 1 - data.nonempty.counts.min() / data.shape[0]
     sweeps_per_draw = (1 + missing_share) / max(1 - missing_share, 1 / data.shape[0])
     step_cost = posterior.gradient_cost + GRADIENT_OVERHEAD + COORDINATE_OVERHEAD * posterior.size
     if sweeps_per_draw * sampler.cost > GRADIENTS_PER_DRAW * step_cost:
-        return "for this table and k it would be slower than NUTS"
+        return Unavailable("for this table and k it would be slower than NUTS")
     return None

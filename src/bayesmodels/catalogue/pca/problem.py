@@ -24,7 +24,15 @@ from bayesmodels.catalogue.pca.posterior import PCAPosterior
 from bayesmodels.catalogue.pca.prior import LowRank
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.errors import listing
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Optimum,
+    Sweeps,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -96,7 +104,7 @@ class PCAProblem(FactorModel):
         return FactorSampler(posterior.rows, self.k, prior, rounds, posterior)
 
     @property
-    def gibbs(self) -> Sweeps | str:
+    def gibbs(self) -> Sweeps | Unavailable:
         return gibbs_drawback(self.sampler, self._posterior, self._approximation) or super().gibbs
 
     @property

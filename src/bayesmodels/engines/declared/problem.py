@@ -20,7 +20,15 @@ from bayesmodels.engines.declared.peaks import (
 )
 from bayesmodels.engines.declared.symmetry import Symmetry
 from bayesmodels.errors import listing
-from bayesmodels.problem import Batched, Density, Description, Objective, Optimum, Problem
+from bayesmodels.problem import (
+    Batched,
+    Density,
+    Description,
+    Objective,
+    Optimum,
+    Problem,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -108,19 +116,17 @@ class DeclaredProblem(Problem):
             batched=self.batched,
         )
 
-    def batched(self, effort: Effort = THOROUGH) -> Batched | str:
+    def batched(self, effort: Effort = THOROUGH) -> Batched | Unavailable:
         """Return the posterior as importance sampling takes it, or the reason that it cannot."""
         if (size := Coordinates(self.parameters).size) > MOST_SEARCHED:
-            return f"the model has {size:,} unknowns"
+            return Unavailable(f"the model has {size:,} unknowns")
         if self.description.no_evidence:
-            return (
-                "an improper prior may leave the posterior improper, which weights would not show"
-            )
+            return Unavailable("the posterior may be improper, which weights would not show")
         peaks = (
             self._peaks if effort is THOROUGH else find_peaks(self._surface, effort, self.starts)
         )
         if not len(peaks.points):
-            return "no mode was found"
+            return Unavailable("no mode was found")
         peaks = with_shelves(peaks)
         coordinates = peaks.surface.coordinates
         return Batched(

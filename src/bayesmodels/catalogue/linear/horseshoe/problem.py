@@ -27,7 +27,15 @@ from bayesmodels.errors import DataError
 from bayesmodels.files.document import Part, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Optimum,
+    Sweeps,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -102,8 +110,8 @@ class HorseshoeProblem(LinearProblem):
         )
 
     @property
-    def exact(self) -> str:
-        return "the horseshoe has a scale for each slope"
+    def exact(self) -> Unavailable:
+        return Unavailable("the horseshoe has a scale for each slope")
 
     @property
     def gibbs(self) -> Sweeps:

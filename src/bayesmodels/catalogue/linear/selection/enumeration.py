@@ -13,6 +13,7 @@ import numpy as np
 from bayesmodels.catalogue.linear.selection.space import ModelSpace
 from bayesmodels.catalogue.linear.selection.submodels import ALIASED, Submodels
 from bayesmodels.core.arrays import Array
+from bayesmodels.problem import Unavailable
 
 MOST_TERMS = 22
 """The most free terms whose models are all listed. They make four million, and each more doubles it."""
@@ -34,16 +35,16 @@ class ListedModels(NamedTuple):
     """Each model's 1 - R^2."""
 
 
-def too_many(space: ModelSpace) -> str:
-    """Say why the models cannot all be listed, or return "" if they can."""
+def too_many(space: ModelSpace) -> Unavailable | None:
+    """Say why the models cannot all be listed, or return None if they can."""
     widths = np.sort(space.widths[space.free])[::-1][: MOST_TERMS + 1]
     remaining = 1 + np.cumsum(widths[::-1])[::-1]
     work = np.sum((2.0 ** np.arange(len(widths)) - 1) * widths * remaining**2)
     if len(widths) > MOST_TERMS or (work > MOST_WORK and len(widths) > FEW_TERMS):
-        return (
+        return Unavailable(
             f"{len(space.free)} terms of {space.widths.sum()} columns make too many models to list"
         )
-    return ""
+    return None
 
 
 def every_model(submodels: Submodels) -> ListedModels:

@@ -26,7 +26,15 @@ from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, EvidenceError, MethodError, counted, listing, suggest
 from bayesmodels.priors.base import unusable_prior
 from bayesmodels.priors.shrinkage import FLAT_LEVEL
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.problem import (
+    Density,
+    Description,
+    Evidence,
+    Objective,
+    Optimum,
+    Sweeps,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -162,12 +170,14 @@ class SelectProblem(Regression):
         return zellner.ZellnerStructure.of(self.prior, self.compressed)
 
     @cached_property
-    def exact(self) -> EnumeratedModels | str:
+    def exact(self) -> EnumeratedModels | Unavailable:
         return too_many(self.space) or EnumeratedModels(self, self.submodels)
 
     @property
-    def gibbs(self) -> Sweeps | str:
-        return self.sampler.sweeps if len(self.space.free) else "there is only one model"
+    def gibbs(self) -> Sweeps | Unavailable:
+        return (
+            self.sampler.sweeps if len(self.space.free) else Unavailable("there is only one model")
+        )
 
     @property
     def density(self) -> Density:

@@ -18,7 +18,7 @@ from bayesmodels.catalogue.regression.problem import Regression
 from bayesmodels.core.arrays import Array, Draws, log_sum_exp
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.marginals import Empirical, Marginals, Mixture
-from bayesmodels.problem import Evidence, Predictive
+from bayesmodels.problem import Evidence, Predictive, Unavailable
 
 EXACT_FIT = (
     "Some terms give the response exactly but for rounding, so there is no noise against which to "
@@ -191,7 +191,7 @@ class EnumeratedModels:
         """Return log p(one observation | the others), by listing the models again without it."""
         others = np.delete(np.arange(self.problem.data.n_cases), case)
         rest = self.problem.subset(others).exact
-        assert not isinstance(rest, str)
+        assert not isinstance(rest, Unavailable)
         return float(rest.log_predictive(self.problem.subset(np.array([case])))[0])
 
     @cached_property

@@ -38,7 +38,7 @@ from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.numerics.newton import Peak, climb_by_values
 from bayesmodels.numerics.trimmed_squares import masked_rows
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 MOST_OTHERS = 100
 """Importance weights are too uneven with more effects than this outside the largest factor."""
@@ -113,9 +113,10 @@ class GeneralMarginal(MarginalPosterior):
         return [mode.peak for mode in (self, *self.rivals) if mode.peak]
 
     @property
-    def refusal(self) -> str:
-        """The doubt about the quadrature at any of the modes, or "" if there is none."""
-        return max(mode.doubt for mode in (self, *self.rivals))
+    def refusal(self) -> Unavailable | None:
+        """The doubt about the quadrature at any of the modes, if there is one."""
+        doubt = max(mode.doubt for mode in (self, *self.rivals))
+        return Unavailable(doubt) if doubt else None
 
     @property
     def groups(self) -> FactorRows:
@@ -238,7 +239,7 @@ class GeneralMarginal(MarginalPosterior):
         node_counts = NODE_COUNTS[self.largest.width] if self.largest and self.nodes > 1 else ()
         return next((count for count in node_counts if count > self.nodes), self.nodes)
 
-    def batched(self) -> Batched | str:
+    def batched(self) -> Batched | Unavailable:
         return self.refusal or super().batched()
 
     def best(self, goal: Goal) -> Peak:

@@ -20,7 +20,7 @@ from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.engines.emulator import emulated
 from bayesmodels.engines.log_scales import with_normal_tails
 from bayesmodels.numerics.newton import Peak
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 BLOCK_CELLS = 2**17
 """Points are evaluated in blocks that hold about this many numbers, to stay in the cache."""
@@ -198,10 +198,10 @@ class MarginalPosterior:
         """Return the maximum of the goal, for a point estimate."""
         raise NotImplementedError
 
-    def batched(self) -> Batched | str:
+    def batched(self) -> Batched | Unavailable:
         """Describe the posterior for the importance engine, or say why that cannot be used."""
         if not self.peaks[0].converged:
-            return "the search for the posterior's mode did not settle"
+            return Unavailable("the search for the posterior's mode did not settle")
         peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
         log_sd_places = [
             start + np.arange(term.width * bool(term.covariance.size))

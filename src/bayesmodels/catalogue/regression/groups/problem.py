@@ -30,7 +30,15 @@ from bayesmodels.data.grouped_rows import GroupedRows
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.errors import DataError, MethodError, listing
 from bayesmodels.priors.named import Hyper
-from bayesmodels.problem import Batched, Density, Description, Objective, Optimum, Predictive
+from bayesmodels.problem import (
+    Batched,
+    Density,
+    Description,
+    Objective,
+    Optimum,
+    Predictive,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -104,7 +112,7 @@ class GroupedRegression(Regression):
         return self.data
 
     @cached_property
-    def marginal(self) -> MarginalPosterior | str:
+    def marginal(self) -> MarginalPosterior | Unavailable:
         """The posterior with effects integrated out, or the reason that it cannot be had."""
         if reason := self.surface.unsuited:
             return reason
@@ -114,11 +122,11 @@ class GroupedRegression(Regression):
             return NormalMarginal(*shared, largest_factor(self.random), plain)
         general = GeneralMarginal(*shared, self._integrated, plain)
         if sum(term.size for term in general.others) > MOST_OTHERS:
-            return f"it has over {MOST_OTHERS} effects outside its largest factor"
+            return Unavailable(f"it has over {MOST_OTHERS} effects outside its largest factor")
         try:
             general = general.fitted()
         except np.linalg.LinAlgError:
-            return "the search for the posterior's mode broke down"
+            return Unavailable("the search for the posterior's mode broke down")
         if _is_normal(self) and any(t.design.part == "mean" for t in general.others):
             return UnequalNoiseMarginal(*shared, general.largest, plain, general)
         return general
@@ -222,8 +230,10 @@ class GroupedRegression(Regression):
 
     @property
     def density(self) -> Density:
-        def batched() -> Batched | str:
-            return self.marginal if isinstance(self.marginal, str) else self.marginal.batched()
+        def batched() -> Batched | Unavailable:
+            return (
+                self.marginal if isinstance(self.marginal, Unavailable) else self.marginal.batched()
+            )
 
         cost = len(self.data.y) * (
             self.response.row_cost
@@ -238,7 +248,7 @@ class GroupedRegression(Regression):
         """Maximise with the effects integrated out, and then put those at their conditional mode."""
         if objective == "mle":
             _require_likelihood(self)
-        if isinstance(marginal := self.marginal, str):
+        if isinstance(marginal := self.marginal, Unavailable):
             return None
         best = marginal.best(objective)
         point = {
@@ -395,7 +405,7 @@ def _integrates_exactly(problem: GroupedRegression) -> bool:
 def _require_likelihood(problem: GroupedRegression) -> None:
     """Raise an error unless every effect can be integrated out of the likelihood."""
     is_possible = _integrates_exactly(problem) or problem.random == [problem._integrated]
-    if not is_possible or isinstance(problem.marginal, str):
+    if not is_possible or isinstance(problem.marginal, Unavailable):
         raise MethodError(
             "The maximum likelihood integrates every effect out, which needs a plain normal response "
             "or a single grouping factor. Use method='auto', and compare by the evidence or LOO."
@@ -436,7 +446,7 @@ def _integrated_factor(problem: GroupedRegression) -> IntegratedFactor:
 
 def _central_point(problem: GroupedRegression) -> dict[str, Array]:
     """Return a central value of every variable, from the mode if a solver has found it."""
-    if not isinstance(marginal := problem.marginal, str):
+    if not isinstance(marginal := problem.marginal, Unavailable):
         draws = marginal.draws(marginal.peaks[0].point[None], None)
         return {name: values[0] for name, values in draws.items()}
     plain = problem.surface.peaks[0].point

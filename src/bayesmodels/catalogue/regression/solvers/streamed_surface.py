@@ -24,7 +24,7 @@ from bayesmodels.data.rows import RegressionData
 from bayesmodels.data.streamed_rows import Sample, StreamedRows
 from bayesmodels.errors import DataError
 from bayesmodels.numerics.newton import Expansion, Peak
-from bayesmodels.problem import Batched, Observed
+from bayesmodels.problem import Batched, Observed, Unavailable
 
 MOST_PASSES = 25
 """The search gives up after this many passes. Most data need one or two."""
@@ -153,11 +153,11 @@ class StreamedSurface(PosteriorSurface):
     def peaks(self) -> list[Peak]:
         return [peak for peak, _ in self._settled]
 
-    def batched(self) -> Batched | str:
+    def batched(self) -> Batched | Unavailable:
         """Offer the engine the local approximation first, and then one with a larger sample."""
         peak, local = self._settled[0]
         near = _SettledSurface(self.coordinates, cast(Any, local), [local.centre], self.peaks)
-        if isinstance(rough := near.batched(), str):
+        if isinstance(rough := near.batched(), Unavailable):
             return rough
         rough = replace(rough, shortcuts=None)
 

@@ -22,7 +22,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression import RegressionData
 from bayesmodels.numerics.newton import Expansion, Peak, climb, distinct
 from bayesmodels.numerics.trimmed_squares import trimmed_fits
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 type Goal = Literal["posterior", "map", "mle"]
 """What is maximised: the density of the coordinates, that of the variables, or the likelihood."""
@@ -103,25 +103,25 @@ class PosteriorSurface:
         return distinct([self.climb(self._shaped(start), "posterior") for start in self.starts])
 
     @property
-    def unsuited(self) -> str:
-        """The reason why importance sampling does not suit the prior, or "" if it does."""
+    def unsuited(self) -> Unavailable | None:
+        """The reason why importance sampling does not suit the prior, if it does not."""
         for frame in self.coordinates.frames:
             prior = frame.predictor.prior
             if isinstance(prior, Shrinkage) and prior.spread.shown:
-                return "a learned weight precision makes a funnel"
+                return Unavailable("a learned weight precision makes a funnel")
             if not (
                 isinstance(prior, Shrinkage)
                 or (isinstance(prior, priors.ScalarPrior) and prior.signed)
             ):
-                return f"the prior of {frame.predictor.variable!r} has a boundary"
-        return ""
+                return Unavailable(f"the prior of {frame.predictor.variable!r} has a boundary")
+        return None
 
-    def batched(self) -> Batched | str:
+    def batched(self) -> Batched | Unavailable:
         """Describe the posterior for the importance engine, or say why that cannot be used."""
         if self.unsuited:
             return self.unsuited
         if not all(peak.converged for peak in self.peaks):
-            return "the search for the posterior's mode did not settle"
+            return Unavailable("the search for the posterior's mode did not settle")
         peaks = [(peak.point, peak.root) for peak in self.peaks]
         # A streamed likelihood holds only a sample of its rows, but that favours the far ones.
         rows = getattr(self.likelihood, "rows", self.likelihood)

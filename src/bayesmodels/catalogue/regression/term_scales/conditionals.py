@@ -18,7 +18,7 @@ from bayesmodels.catalogue.regression.solvers.coordinates import RegressionCoord
 from bayesmodels.catalogue.regression.solvers.surface import PosteriorSurface
 from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 ROWS_PER_SQUARE = 10
 """With 10 p^2 rows, fitting p coefficients moves a log noise by under a quarter of its sd."""
@@ -108,7 +108,7 @@ class CoefficientConditional:
         """Return the model's variables. Group effects are drawn or, without `rng`, at their mode."""
         raise NotImplementedError
 
-    def near(self, b: Array, sds: Array) -> "CoefficientConditional | str":
+    def near(self, b: Array, sds: Array) -> "CoefficientConditional | Unavailable":
         """Remake the quadratics near b, the mean under priors of these sds; or say why that failed."""
         return self
 
@@ -192,9 +192,9 @@ class SurfaceConditional(CoefficientConditional):
         round_block: slice,
         noise_sd: Callable[[Array], Array],
         rows: int,
-    ) -> Self | str:
+    ) -> Self | Unavailable:
         """Find the surface's modes, or say why importance sampling cannot use it."""
-        if isinstance(batched := surface.batched(), str):
+        if isinstance(batched := surface.batched(), Unavailable):
             return batched
         standardised = Standardised(surface.coordinates)
         rivals = [_mode(standardised, *peak) for peak in batched.peaks[1:]]
@@ -245,11 +245,11 @@ class SurfaceConditional(CoefficientConditional):
     def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
         return dict(self.batched.draws(np.hstack([b @ self.standardised.inverse.T, nuisance])))
 
-    def near(self, b: Array, sds: Array) -> "SurfaceConditional | str":
+    def near(self, b: Array, sds: Array) -> "SurfaceConditional | Unavailable":
         start = np.append(self.standardised.inverse @ b, self.modes[0].nuisance)
         coordinates = self.standardised.under(sds)
         surface = replace(self.surface, coordinates=coordinates, starts=[start])
-        if isinstance(batched := surface.batched(), str):
+        if isinstance(batched := surface.batched(), Unavailable):
             return batched
         standardised = replace(self.standardised, reference=coordinates)
         return replace(self, surface=surface, batched=batched, standardised=standardised)

@@ -25,11 +25,14 @@ from bayesmodels.catalogue.regression.term_scales.gaussians import Curvature
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import Refusal
 from bayesmodels.numerics.factors import log_diagonal
+from bayesmodels.problem import Unavailable
 
 
-def group_conditional(marginal: MarginalPosterior | str) -> CoefficientConditional | str:
+def group_conditional(
+    marginal: MarginalPosterior | Unavailable,
+) -> CoefficientConditional | Unavailable:
     """Wrap the solver of a regression under the reference prior, or say why it cannot be used."""
-    if isinstance(marginal, str):
+    if isinstance(marginal, Unavailable):
         return marginal
     standardised = Standardised(marginal.coordinates, marginal.coordinates.layout.cutpoints)
     if isinstance(marginal, NormalMarginal):
@@ -206,7 +209,7 @@ class GeneralGroups(_Weighted[GeneralMarginal]):
     def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
         return self.marginal.draws(self._points(nuisance, b)[0], rng)
 
-    def near(self, b: Array, sds: Array) -> "GeneralGroups | str":
+    def near(self, b: Array, sds: Array) -> "GeneralGroups | Unavailable":
         coordinates = self.standardised.under(sds)
         old = self.marginal
         start = old.joined(old.peaks[0].point[None], (self.standardised.inverse @ b)[None])[0]

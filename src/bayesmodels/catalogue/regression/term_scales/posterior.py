@@ -27,7 +27,7 @@ from bayesmodels.core.arrays import LOG_2PI, Array, normal_log_density
 from bayesmodels.engines.emulator import emulated
 from bayesmodels.engines.log_scales import with_normal_tails
 from bayesmodels.numerics.newton import climb_by_values
-from bayesmodels.problem import Batched
+from bayesmodels.problem import Batched, Unavailable
 
 ROUNDS = 3
 """The turns taken between the terms' scales and the likelihood's quadratic. More gain no
@@ -67,7 +67,7 @@ class ScaledPosterior:
     """The map from standard normals to the log of each term's sd."""
 
     @classmethod
-    def of(cls, prior: ScaledPrior, conditional: CoefficientConditional) -> Self | str:
+    def of(cls, prior: ScaledPrior, conditional: CoefficientConditional) -> Self | Unavailable:
         """Fit the coordinates by turns, starting from the reference prior."""
         logs = np.log(prior.reference[1][prior.starts])
         posterior = cls(prior, conditional, conditional.modes[0], Transport(logs[:, None] + KNOTS))
@@ -84,7 +84,7 @@ class ScaledPosterior:
         if not conditional.is_exact:
             posterior = posterior._with_mode()
         if not np.isfinite(posterior.values(posterior.centre[None])[0]):
-            return "the search for the posterior's mode did not settle"
+            return Unavailable("the search for the posterior's mode did not settle")
         return posterior
 
     # The density
@@ -281,7 +281,7 @@ class ScaledPosterior:
         logs = self._expansion_log_sds
         mean = self._moments(self.mode.nuisance, logs)[0]
         conditional = self.conditional.near(mean, self.prior.sds(logs[None])[0])
-        if isinstance(conditional, str):
+        if isinstance(conditional, Unavailable):
             return self
         mode = self.mode if conditional.is_exact else conditional.modes[0]
         return replace(self, conditional=conditional, mode=mode)

@@ -26,7 +26,7 @@ from bayesmodels.catalogue.regression.term_scales.posterior import ScaledPosteri
 from bayesmodels.catalogue.regression.term_scales.scaling import Scaling, completed
 from bayesmodels.core.arrays import Point
 from bayesmodels.core.records import field_values
-from bayesmodels.problem import Batched, Density, Description, Objective, Optimum
+from bayesmodels.problem import Batched, Density, Description, Objective, Optimum, Unavailable
 
 NO_MODE = (
     "The density of TermScales is infinite where a term vanishes, so it has no useful mode. This is "
@@ -56,14 +56,14 @@ class ScaledRegression(Regression):
         return ScaledPrior(self.scaling, self.response, self.predictors, self._groups)
 
     @cached_property
-    def scaled_posterior(self) -> ScaledPosterior | str:
+    def scaled_posterior(self) -> ScaledPosterior | Unavailable:
         """The posterior in NumPy, or the reason that it cannot be had."""
         try:
-            if isinstance(conditional := self._conditional(), str):
+            if isinstance(conditional := self._conditional(), Unavailable):
                 return conditional
             return ScaledPosterior.of(self.scaled_prior, conditional)
         except np.linalg.LinAlgError:
-            return "the search for the posterior's mode broke down"
+            return Unavailable("the search for the posterior's mode broke down")
 
     @cached_property
     def description(self) -> Description:
@@ -80,9 +80,9 @@ class ScaledRegression(Regression):
 
     @property
     def density(self) -> Density:
-        def batched() -> Batched | str:
+        def batched() -> Batched | Unavailable:
             posterior = self.scaled_posterior
-            return posterior if isinstance(posterior, str) else posterior.batched()
+            return posterior if isinstance(posterior, Unavailable) else posterior.batched()
 
         return replace(super().density, batched=batched)
 
@@ -92,7 +92,7 @@ class ScaledRegression(Regression):
         posterior = self.scaled_posterior
         means, sds = self.scaled_prior.reference
         rough = sds**-2, means / sds**2
-        information = rough if isinstance(posterior, str) else posterior.information()
+        information = rough if isinstance(posterior, Unavailable) else posterior.information()
         return TermScaleVariables(self.scaled_prior, self._typical, *information)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
@@ -123,7 +123,7 @@ class ScaledRegression(Regression):
     def _groups(self) -> Sequence[GroupTerm]:
         return ()
 
-    def _conditional(self) -> CoefficientConditional | str:
+    def _conditional(self) -> CoefficientConditional | Unavailable:
         """Return the likelihood from the solver that suits it, or the reason that none does."""
         prior = self.scaled_prior
         noise_sd = partial(prior.unit, "mean")
@@ -137,7 +137,7 @@ class ScaledRegression(Regression):
     @cached_property
     def _typical(self) -> Point:
         """A central value of every variable."""
-        if isinstance(posterior := self.scaled_posterior, str):
+        if isinstance(posterior := self.scaled_posterior, Unavailable):
             return self._with_unit_scales(self._reference_starts)[0]
         draws = posterior.draws(posterior.centre[None], None)
         return {name: values[0] for name, values in draws.items()}
@@ -154,7 +154,7 @@ class ScaledGroups(ScaledRegression, GroupedRegression):
     def _groups(self) -> Sequence[GroupTerm]:
         return self.random
 
-    def _conditional(self) -> CoefficientConditional | str:
+    def _conditional(self) -> CoefficientConditional | Unavailable:
         return group_conditional(self.marginal)
 
     def _wide_without(self, term: str) -> Regression:
