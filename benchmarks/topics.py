@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 import bayesmodels as bm
-from bayesmodels.catalogue.lda.problem import TopicProblem
-from bayesmodels.catalogue.lda.reading import read_corpus
+from bayesmodels.families.topics.problem import TopicProblem
+from bayesmodels.families.topics.reading import read_corpus
 from benchmarks.tables import markdown, rewrite_section
 
 K, SWEEPS = 20, 60

@@ -90,9 +90,9 @@ def _prior() -> dict[str, Any]:
 
 def _our_likelihood(y: np.ndarray, seasonal: int | None) -> tuple[Callable[[], Any], np.ndarray]:
     """The kernel at `SDS`, and the covariance of its first state."""
-    from bayesmodels.catalogue.kalman.likelihood import log_likelihood
-    from bayesmodels.catalogue.kalman.options import checked_problem
     from bayesmodels.core.arrays import as_draws
+    from bayesmodels.families.series.likelihood import log_likelihood
+    from bayesmodels.families.series.options import checked_problem
 
     state_space = checked_problem(y, True, seasonal, 0, None, _prior(), None).state_space
     layout, root = state_space.layout, state_space.layout.known.start_root

@@ -12,8 +12,8 @@ from sphinx.util.docutils import SphinxDirective
 
 import bayesmodels as bm
 from bayesmodels import estimators, extend
-from bayesmodels.catalogue.kalman.many_series import SeriesFits
-from bayesmodels.catalogue.kalman.result import States
+from bayesmodels.families.series.many_series import SeriesFits
+from bayesmodels.families.series.result import States
 from bayesmodels.results.checks import Statistic
 from bayesmodels.scores import criteria, pointwise, ranking
 

@@ -1,7 +1,7 @@
 """What a model from outside the package needs. docs/architecture.md shows how they fit together."""
 
 from bayesmodels.core.records import record
-from bayesmodels.data.table import Table, read_table
+from bayesmodels.data.tables.table import Table, read_table
 from bayesmodels.engines.declared.parameters import (
     Correlation,
     Derived,

@@ -151,7 +151,7 @@ def _restore_comparison(saved: document.SavedComparison, fits: dict[str, Fit]) -
 
 def _with_model(fit: Fit, model: Any) -> Fit:
     """Attach the user's PyMC model to a loaded fit of it."""
-    from bayesmodels.catalogue.custom.problem import CustomProblem
+    from bayesmodels.families.custom.problem import CustomProblem
 
     if not isinstance(fit.problem, CustomProblem):
         raise StorageError(f"{fit.name} is a catalogue model, and rebuilds itself: omit model=.")

@@ -9,9 +9,9 @@ from scipy import integrate, stats
 
 import bayesmodels as bm
 from bayesmodels import normal
-from bayesmodels.catalogue.normal.gaps import IncompleteSample
 from bayesmodels.core.arrays import log_mean_exp
-from bayesmodels.data.table import read_table
+from bayesmodels.data.tables.table import read_table
+from bayesmodels.families.factors.normal.gaps import IncompleteSample
 from bayesmodels.priors import Normal, NormalGamma, NormalInverseWishart
 from bayesmodels.symbolic.compiling import interpreted
 
@@ -333,7 +333,7 @@ def test_two_rows_give_about_students_interval():
 
 
 def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.normal.mode.MOST_EM_STEPS", 2)
+    monkeypatch.setattr("bayesmodels.families.factors.normal.mode.MOST_EM_STEPS", 2)
     with pytest.warns(bm.ConvergenceWarning, match="did not converge"):
         normal.fit(np.where(X > 2, np.nan, X), method="mle")
 
@@ -352,7 +352,7 @@ def test_loo_is_refused_if_the_other_rows_leave_the_posterior_improper(x, option
 
 
 def test_the_kernel_gives_minus_infinity_where_it_overflows():
-    from bayesmodels.catalogue.normal.kernel import value_and_gradient
+    from bayesmodels.families.factors.normal.kernel import value_and_gradient
 
     data = np.array([[1.0, 0, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0], [1, 1, 1]])
     value, gradient = value_and_gradient(np.array([0.0, 1e4]), data, np.array([1, 1, 1]))

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayesmodels as bm
-from bayesmodels.catalogue.beta_bernoulli.marginals import BetaMixture
+from bayesmodels.families.conjugate.beta_bernoulli.marginals import BetaMixture
 from bayesmodels.numerics.marginals import Mixture
 
 GROUPS = {"y": [3, 12, 7], "trials": 20, "groups": ["a", "b", "c"]}

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.problem import CustomProblem
+from bayesmodels.families.custom.problem import CustomProblem
 from bayesmodels.results.same_data import pair_rows
 
 Y = np.array([0.0, 0.0, 0.4, 1.3, 2.1, 0.9])

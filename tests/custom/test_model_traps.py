@@ -14,7 +14,7 @@ from pytensor.graph.op import Op
 from scipy import optimize, stats
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.problem import CustomProblem
+from bayesmodels.families.custom.problem import CustomProblem
 
 pytestmark = pytest.mark.slow  # each model is compiled
 

@@ -7,7 +7,7 @@ import pytest
 from checks import held_out
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.problem import CustomProblem
+from bayesmodels.families.custom.problem import CustomProblem
 
 rng = np.random.default_rng(0)
 X, Y, GROUP = rng.normal(size=6), rng.normal(size=6), np.arange(6) % 3

@@ -8,7 +8,7 @@ from pymc.distributions import transforms
 from scipy import integrate, stats
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.problem import CustomProblem
+from bayesmodels.families.custom.problem import CustomProblem
 
 
 def examined(make):

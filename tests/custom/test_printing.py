@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 from scipy import sparse
 
-from bayesmodels.catalogue.custom.printing import distribution
+from bayesmodels.families.custom.printing import distribution
 
 CHAIN = sparse.csr_matrix([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 CASES = {

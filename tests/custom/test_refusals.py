@@ -12,10 +12,10 @@ import pytest
 import xarray as xr
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.gaps import GapIntegral, Gaps
-from bayesmodels.catalogue.custom.prior_draws import prior_draws
-from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.errors import Refusal
+from bayesmodels.families.custom.gaps import GapIntegral, Gaps
+from bayesmodels.families.custom.prior_draws import prior_draws
+from bayesmodels.families.custom.problem import CustomProblem
 from bayesmodels.symbolic import compile_folder
 from bayesmodels.symbolic.compiling import compile_graph
 from bayesmodels.symbolic.density import CompiledDensity

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import bayesmodels as bm
-from bayesmodels.data.table import read_table
+from bayesmodels.data.tables.table import read_table
 
 VALUES = np.random.default_rng(0).integers(-50, 50, (30, 3)).astype(float)
 GAPPY = np.where(np.arange(90).reshape(30, 3) == 4, np.nan, VALUES)

@@ -13,9 +13,9 @@ from scipy import stats
 import bayesmodels as bm
 from bayesmodels import linear
 from bayesmodels.core import limits
-from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.new_rows import rows_to_predict
-from bayesmodels.data.regression import read_regression
+from bayesmodels.data.formulas.design import FormulaDesign
+from bayesmodels.data.regression.new_rows import rows_to_predict
+from bayesmodels.data.regression.reading import read_regression
 
 rng = np.random.default_rng(0)
 N = 48

@@ -10,8 +10,8 @@ import pytest
 
 import bayesmodels as bm
 from bayesmodels import beta_bernoulli, dirichlet_categorical, kalman, linear, priors
-from bayesmodels.catalogue.kalman.options import checked_problem
-from bayesmodels.data.series import read_series
+from bayesmodels.data.times.series import read_series
+from bayesmodels.families.series.options import checked_problem
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(30, 2))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.data.grouped_reading import read_grouped
+from bayesmodels.data.regression.grouped_reading import read_grouped
 
 rng = np.random.default_rng(0)
 ROWS = pd.DataFrame(

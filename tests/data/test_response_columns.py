@@ -14,10 +14,10 @@ per_row.PER_ROW["se"] = per_row.PerRowArgument(
 )
 per_row.RESPONSE_COLUMNS += ("se",)
 
-from bayesmodels.data.new_rows import new_observations, rows_to_predict
-from bayesmodels.data.regression import read_regression
-from bayesmodels.data.streamed_rows import StreamedRows, statistics_of
-from bayesmodels.data.streamed_source import read_source
+from bayesmodels.data.regression.new_rows import new_observations, rows_to_predict
+from bayesmodels.data.regression.reading import read_regression
+from bayesmodels.data.streams.rows import StreamedRows, statistics_of
+from bayesmodels.data.streams.regression import read_source
 from bayesmodels.files import data as stored, document, values
 
 def se(rows):

@@ -11,20 +11,21 @@ import pytest
 
 from bayesmodels.core import limits
 from bayesmodels.core.unheld import RowsNotHeld, Unheld
-from bayesmodels.data import census, streamed_table
-from bayesmodels.data.folds import group_numbers
-from bayesmodels.data.frames import as_frame
-from bayesmodels.data.grouped_reading import read_grouped
-from bayesmodels.data.inverse import transform_of
-from bayesmodels.data.labels import as_labels, binary_coding
-from bayesmodels.data.new_rows import new_observations, rows_to_predict
-from bayesmodels.data.numbers import as_numbers
-from bayesmodels.data.partitions import partitions_of
-from bayesmodels.data.regression import read_regression
-from bayesmodels.data.series import read_series
-from bayesmodels.data.streamed_rows import StreamedRows, statistics_of
-from bayesmodels.data.streamed_source import read_source
-from bayesmodels.data.table import read_table
+from bayesmodels.data.formulas.response_transform import transform_of
+from bayesmodels.data.regression.grouped_reading import read_grouped
+from bayesmodels.data.regression.new_rows import new_observations, rows_to_predict
+from bayesmodels.data.regression.reading import read_regression
+from bayesmodels.data.streams import census
+from bayesmodels.data.streams import table as streamed_table
+from bayesmodels.data.streams.partitions import partitions_of
+from bayesmodels.data.streams.regression import read_source
+from bayesmodels.data.streams.rows import StreamedRows, statistics_of
+from bayesmodels.data.tables.fold_groups import group_numbers
+from bayesmodels.data.tables.frames import as_frame
+from bayesmodels.data.tables.labels import as_labels, binary_coding
+from bayesmodels.data.tables.numbers import as_numbers
+from bayesmodels.data.tables.table import read_table
+from bayesmodels.data.times.series import read_series
 from bayesmodels.errors import DataError, DataWarning
 
 FRAME = pd.DataFrame(

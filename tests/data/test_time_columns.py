@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.data.series import read_series, separate_series
+from bayesmodels.data.times.series import read_series, separate_series
 
 SALES = np.random.default_rng(0).normal(50, 5, 24)
 MONTHS = pd.date_range("2023-01-01", periods=24, freq="MS")

@@ -9,8 +9,8 @@ from scipy import stats
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.options import checked_problem
-from bayesmodels.data.series import read_series
+from bayesmodels.data.times.series import read_series
+from bayesmodels.families.series.options import checked_problem
 
 N, ABSENT = 60, [1, 9, 10, 25]
 Y = np.arange(float(N))

@@ -10,10 +10,10 @@ from checks import SIGMAS, assert_evidence, assert_mean
 from scipy import special, stats
 
 import bayesmodels as bm
-from bayesmodels.catalogue.custom.problem import CustomProblem
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.mode_mixture import ModeMixture, Overlay
 from bayesmodels.engines.target import Target
+from bayesmodels.families.custom.problem import CustomProblem
 from benchmarks.calibration.known_evidence import MULTIMODAL, frequency
 
 pytestmark = [pytest.mark.xdist_group("calibration"), pytest.mark.slow]  # each model is compiled

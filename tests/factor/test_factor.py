@@ -11,8 +11,8 @@ from sklearn.decomposition import FactorAnalysis
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import bayesmodels as bm
-from bayesmodels.catalogue.factor.problem import FactorProblem, most_factors
 from bayesmodels.core.arrays import log_mean_exp, thin
+from bayesmodels.families.factors.factor.problem import FactorProblem, most_factors
 
 pytestmark = pytest.mark.xdist_group("factor")
 
@@ -216,7 +216,7 @@ def test_bad_input_is_named(x, options, message):
 
 
 def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.factor.estimates.EM_STEP_LIMITS", (2, 2))
+    monkeypatch.setattr("bayesmodels.families.factors.factor.estimates.EM_STEP_LIMITS", (2, 2))
     with pytest.warns(bm.ConvergenceWarning, match="did not converge"):
         bm.factor.fit(table(missing=0.2), 3, method="mle")
 

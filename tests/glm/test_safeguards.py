@@ -6,7 +6,7 @@ import pytest
 
 import bayesmodels as bm
 from bayesmodels import glm
-from bayesmodels.catalogue.regression.default_priors.sources import LevelTotals
+from bayesmodels.families.regression.default_priors.sources import LevelTotals
 
 
 @pytest.mark.parametrize("levels", ["abc", "cab"])

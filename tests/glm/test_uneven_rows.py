@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit, logsumexp
 
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
-from bayesmodels.catalogue.regression.solvers import surface
+from bayesmodels.families.regression.solvers import surface
 from benchmarks.calibration import uneven_designs as designs
 
 pytestmark = pytest.mark.xdist_group("glm")

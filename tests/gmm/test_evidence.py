@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bayesmodels import gmm, priors
-from bayesmodels.catalogue.gmm import bridges
-from bayesmodels.catalogue.gmm import evidence as estimators
 from bayesmodels.engines.chains import advance_all
+from bayesmodels.families.mixtures.gmm import bridges
+from bayesmodels.families.mixtures.gmm import evidence as estimators
 from bayesmodels.problem import Evidence
 from bayesmodels.scores.bridge import bridge_to_target
 

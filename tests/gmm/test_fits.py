@@ -13,7 +13,7 @@ from sklearn.mixture import GaussianMixture
 
 import bayesmodels as bm
 from bayesmodels import gmm
-from bayesmodels.catalogue.gmm import choosing, screening
+from bayesmodels.families.mixtures.gmm import choosing, screening
 from benchmarks.recovery.gmm import separated
 
 pytestmark = pytest.mark.xdist_group("gmm")

@@ -3,7 +3,7 @@ import re
 import numpy as np
 from numba import types
 
-from bayesmodels.catalogue.gmm.likelihood import block_densities, normalise_block
+from bayesmodels.families.mixtures.gmm.likelihood import block_densities, normalise_block
 from bayesmodels.numerics.compiled import fast_exp, inner
 
 

@@ -9,8 +9,8 @@ from scipy.special import expit, log_expit, logsumexp
 
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
-from bayesmodels.catalogue.regression.groups import quadrature
 from bayesmodels.errors import Refusal
+from bayesmodels.families.regression.groups import quadrature
 
 pytestmark = pytest.mark.xdist_group("groups")
 

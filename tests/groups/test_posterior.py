@@ -11,8 +11,8 @@ from scipy.special import log_expit, logsumexp
 
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
-from bayesmodels.catalogue.regression.groups import normal
 from bayesmodels.core.arrays import thin
+from bayesmodels.families.regression.groups import normal
 
 pytestmark = pytest.mark.xdist_group("groups")
 

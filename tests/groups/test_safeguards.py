@@ -10,13 +10,13 @@ from scipy import stats
 from scipy.special import betaln, expit, log_expit, logsumexp
 
 from bayesmodels import glm, priors
-from bayesmodels.catalogue.regression.groups import general, sparse
-from bayesmodels.catalogue.regression.groups.covariance import (
+from bayesmodels.families.regression.groups import general, sparse
+from bayesmodels.families.regression.groups.covariance import (
     IsotropicCovariance,
     SeparateCovariance,
 )
-from bayesmodels.catalogue.regression.groups.marginal import where_factorisable
-from bayesmodels.catalogue.regression.term_scales.group_conditionals import group_conditional
+from bayesmodels.families.regression.groups.marginal import where_factorisable
+from bayesmodels.families.regression.term_scales.group_conditionals import group_conditional
 
 pytestmark = pytest.mark.xdist_group("groups")
 

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import logsumexp
 
 import bayesmodels as bm
-from bayesmodels.catalogue.hypotheses import student
+from bayesmodels.families.conjugate.hypotheses import student
 
 ttest = bm.hypotheses.ttest
 

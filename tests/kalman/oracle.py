@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, stats
 
-from bayesmodels.catalogue.kalman.options import checked_problem
+from bayesmodels.families.series.options import checked_problem
 
 
 def random_parts(rng, states, series):

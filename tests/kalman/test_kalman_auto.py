@@ -14,8 +14,8 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman import choosing
 from bayesmodels.engines import adaptive
+from bayesmodels.families.series import choosing
 
 pytestmark = pytest.mark.xdist_group("kalman")
 

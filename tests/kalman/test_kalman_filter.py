@@ -12,8 +12,8 @@ from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.likelihood import log_likelihood
 from bayesmodels.core.arrays import as_draws
+from bayesmodels.families.series.likelihood import log_likelihood
 
 pytestmark = pytest.mark.xdist_group("kalman")
 SHAPES = pytest.mark.parametrize(("states", "series"), [(1, 1), (3, 1), (1, 3), (4, 2), (2, 4)])

@@ -8,7 +8,7 @@ from kalman.oracle import problem
 
 import bayesmodels as bm
 from bayesmodels import kalman, priors
-from bayesmodels.data.series import read_series
+from bayesmodels.data.times.series import read_series
 
 pytestmark = pytest.mark.xdist_group("kalman")
 Y = np.cumsum(np.random.default_rng(0).normal(size=40))

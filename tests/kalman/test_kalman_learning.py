@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.spherical import Spherical
+from bayesmodels.families.series.spherical import Spherical
 from bayesmodels.symbolic.compiling import interpreted
 
 pytestmark = pytest.mark.xdist_group("kalman")

@@ -8,10 +8,10 @@ from scipy import integrate, stats
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.catalogue.kalman.log_scale import LogNormals
 from bayesmodels.core.arrays import as_draws
-from bayesmodels.data.series import read_series
-from bayesmodels.data.steps import calendar_periods
+from bayesmodels.data.times.series import read_series
+from bayesmodels.data.times.steps import calendar_periods
+from bayesmodels.families.series.log_scale import LogNormals
 
 pytestmark = pytest.mark.xdist_group("kalman")
 

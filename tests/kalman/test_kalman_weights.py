@@ -13,9 +13,9 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from bayesmodels import kalman, priors
-from bayesmodels.catalogue.kalman.likelihood import log_likelihood
 from bayesmodels.engines.declared.coordinates import Coordinates
 from bayesmodels.engines.declared.parameters import Positive
+from bayesmodels.families.series.likelihood import log_likelihood
 
 pytestmark = pytest.mark.xdist_group("kalman")
 

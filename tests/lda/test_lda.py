@@ -152,7 +152,7 @@ def test_a_vectorizers_mapping_names_the_columns():
 
 
 def test_a_chain_that_is_still_climbing_is_flagged_in_the_fit_and_its_folds(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.lda.sampler.MOST_BLOCKS", 1)
+    monkeypatch.setattr("bayesmodels.families.topics.sampler.MOST_BLOCKS", 1)
     with pytest.warns(bm.ConvergenceWarning, match="still climbing"):
         fit = bm.lda.fit(corpus(40)[0], 1, draws=8, random_seed=0)
     with pytest.warns(bm.ConvergenceWarning, match="fold's chain was still climbing"):
@@ -169,22 +169,22 @@ def test_topics_on_which_only_some_chains_agree_are_named():
 
 
 def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.lda.problem.MOST_EM_STEPS", 2)
+    monkeypatch.setattr("bayesmodels.families.topics.problem.MOST_EM_STEPS", 2)
     with pytest.warns(bm.ConvergenceWarning, match="EM did not converge"):
         bm.lda.fit(corpus(20)[0], 3, method="mle", random_seed=0)
 
 
 def test_annealing_that_is_too_short_is_unreliable(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.lda.evidence.BUDGET", Budget(0))
-    monkeypatch.setattr("bayesmodels.catalogue.lda.evidence.SCHEDULE_EXPONENT", 100)
+    monkeypatch.setattr("bayesmodels.families.topics.evidence.BUDGET", Budget(0))
+    monkeypatch.setattr("bayesmodels.families.topics.evidence.SCHEDULE_EXPONENT", 100)
     fit = bm.lda.fit([[9, 6, 0, 0], [0, 0, 7, 8]] * 3, 2, draws=10, random_seed=0)
     with pytest.warns(bm.ConvergenceWarning, match="budget was spent"):
         assert not fit.evidence().reliable
 
 
 def test_a_choice_at_the_largest_size_is_flagged(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.lda.selection.SIZES", (1, 2))
-    monkeypatch.setattr("bayesmodels.catalogue.lda.selection.MOST_BY_EVIDENCE", 2)
+    monkeypatch.setattr("bayesmodels.families.topics.selection.SIZES", (1, 2))
+    monkeypatch.setattr("bayesmodels.families.topics.selection.MOST_BY_EVIDENCE", 2)
     for counts in (corpus(60)[0], [[6, 4, 0, 0], [0, 0, 5, 5]] * 3):
         with pytest.warns(bm.ConvergenceWarning, match="largest that was tried, 2"):
             bm.lda.fit(counts, draws=10, random_seed=0)

@@ -7,15 +7,15 @@ from scipy import stats
 
 import bayesmodels as bm
 from bayesmodels import priors
-from bayesmodels.catalogue.linear import fitting
-from bayesmodels.catalogue.linear.selection.bayes_factors import KNOTS, SubsetBayesFactors
-from bayesmodels.catalogue.linear.selection.given_inclusion import slopes_given_inclusion
-from bayesmodels.catalogue.linear.selection.problem import SelectProblem
-from bayesmodels.catalogue.linear.selection.solution import _representatives
-from bayesmodels.catalogue.linear.zellner import inverse_g
-from bayesmodels.catalogue.regression.reading import read_rows
-from bayesmodels.catalogue.regression.responses import NORMAL
 from bayesmodels.errors import ConvergenceWarning
+from bayesmodels.families.regression.linear import fitting
+from bayesmodels.families.regression.linear.selection.bayes_factors import KNOTS, SubsetBayesFactors
+from bayesmodels.families.regression.linear.selection.given_inclusion import slopes_given_inclusion
+from bayesmodels.families.regression.linear.selection.problem import SelectProblem
+from bayesmodels.families.regression.linear.selection.solution import _representatives
+from bayesmodels.families.regression.linear.zellner import inverse_g
+from bayesmodels.families.regression.reading import read_rows
+from bayesmodels.families.regression.responses import NORMAL
 
 X = np.arange(12.0)
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from bayesmodels.data.streamed_table import read_any_table
+from bayesmodels.data.streams.table import read_any_table
 
 COV = np.array([[2, 1.3, -0.1], [1.3, 1, 0], [-0.1, 0, 3]])
 MEAN = np.array([1.5, -2, 0.3])

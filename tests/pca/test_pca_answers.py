@@ -93,7 +93,7 @@ def test_an_optimiser_cannot_improve_on_the_optimum(method, missing):
 
 @pytest.mark.parametrize(("k", "missing"), [(0, False), (1, False), (2, False), (1, True)])
 def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing, monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.pca.problem.gibbs_drawback", lambda *_: None)
+    monkeypatch.setattr("bayesmodels.families.factors.pca.problem.gibbs_drawback", lambda *_: None)
     x = np.array([[0.9, 1.3, -0.4], [-1.1, -0.7, 0.8], [0.2, -0.5, -0.9], [1.6, 0.9, 0.3]])
     if missing:
         x[1, 2] = x[2, 0] = np.nan
@@ -149,7 +149,7 @@ def test_the_samplers_density_is_the_built_models_with_its_jacobian(missing):
     """With two strong components and a weak one, so that every kind of coordinate is used."""
     from pymc.model.transform.conditioning import remove_value_transforms
 
-    from bayesmodels.catalogue.pca import kernel
+    from bayesmodels.families.factors.pca import kernel
 
     x, k = simulate(60, 5, 2, 0.5, missing) * [1, 2, 3, 4, 5], 3
     problem = fit(x, k, standardize=True, method="mle").problem

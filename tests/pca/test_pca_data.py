@@ -106,7 +106,7 @@ def test_printing_shows_the_loadings_before_the_means():
 
 
 def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
-    monkeypatch.setattr("bayesmodels.catalogue.gaussian.tied_noise.EM_STEP_LIMITS", (2, 2))
+    monkeypatch.setattr("bayesmodels.families.factors.gaussian.tied_noise.EM_STEP_LIMITS", (2, 2))
     with pytest.warns(bm.ConvergenceWarning, match="EM did not converge"):
         pca.fit(frame.mask(frame > 1), 2, method="mle")
 

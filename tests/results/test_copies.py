@@ -13,7 +13,7 @@ from cases import every_entry
 
 import bayesmodels as bm
 from bayesmodels import linear, priors
-from bayesmodels.catalogue.kalman.result import States
+from bayesmodels.families.series.result import States
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")
 PRIOR = {"coef": priors.Normal(0, 10), "sigma": priors.HalfNormal(5)}

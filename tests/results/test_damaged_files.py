@@ -20,7 +20,7 @@ import pytest
 from results.saved_examples import NEW
 
 import bayesmodels as bm
-from bayesmodels.data import factors
+from bayesmodels.data.formulas import factors
 from bayesmodels.files import container, values, zones
 
 HERE = Path(__file__).parent

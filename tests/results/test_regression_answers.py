@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.catalogue.regression.answers import advice
-from bayesmodels.catalogue.regression.answers.interactions import (
+from bayesmodels.families.regression.answers import advice
+from bayesmodels.families.regression.answers.interactions import (
     clearly_interact,
     interaction_contrasts,
 )
@@ -31,7 +31,7 @@ def test_rare_levels_do_not_hide_an_interaction():
 
 
 def test_a_horseshoe_is_not_advised_a_smooth_that_it_would_refuse():
-    from bayesmodels.catalogue.linear.fitting import glm_family, regression_problem
+    from bayesmodels.families.regression.linear.fitting import glm_family, regression_problem
 
     family, prior = glm_family("normal", None, None), bm.priors.Horseshoe()
     problem = regression_problem("y ~ a + b", ROWS, True, family, prior, "integrate")

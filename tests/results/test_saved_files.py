@@ -12,7 +12,7 @@ from checks import SIGMAS
 from results.saved_examples import DAYS, EXAMPLES, NEW, OLD, SCORES, ZONES, answers, own_model
 
 import bayesmodels as bm
-from bayesmodels.catalogue.kalman.log_scale import LogNormals
+from bayesmodels.families.series.log_scale import LogNormals
 from bayesmodels.numerics import fences
 
 HERE = Path(__file__).parent

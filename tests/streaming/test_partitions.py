@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from streaming.lazily import assert_same, awkward, cut, of_unknown_length, polars
 
 import bayesmodels as bm
-from bayesmodels.data import lazy, partitions
+from bayesmodels.data.streams import partitions
+from bayesmodels.data.tables import lazy
 from bayesmodels.errors import ComparisonError, DataError, MethodError
 from bayesmodels.files import container
 from bayesmodels.numerics.scatter import Scatter

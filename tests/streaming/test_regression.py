@@ -7,8 +7,8 @@ from scipy import stats
 from streaming.lazily import WAYS, assert_same, awkward, cut, of_unknown_length, polars
 
 import bayesmodels as bm
-from bayesmodels.catalogue.regression import streamed
 from bayesmodels.errors import DataError, MethodError
+from bayesmodels.families.regression import streamed
 
 RNG, N = np.random.default_rng(3), 600
 ROWS = pd.DataFrame({"x": RNG.normal(size=N), "z": RNG.uniform(1, 5, N)})

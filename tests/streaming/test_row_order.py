@@ -88,7 +88,7 @@ def test_two_fits_to_one_table_compare(table):
 
 @unordered
 def test_a_table_that_is_loaded_has_the_same_order_each_time(table):
-    from bayesmodels.data.grouped_reading import read_grouped
+    from bayesmodels.data.regression.grouped_reading import read_grouped
 
     first, second = (read_grouped("y ~ x + (1 | g)", table(), True, parts={}).frame for _ in "ab")
     pd.testing.assert_frame_equal(first, second)

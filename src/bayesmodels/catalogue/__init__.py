@@ -1,4 +1,4 @@
-"""The models. Each folder is one family, imported on first use."""
+"""The models. Each file is one public entry, imported on first use."""
 
 import pkgutil
 

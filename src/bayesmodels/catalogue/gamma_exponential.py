@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayesmodels.catalogue.conjugate.exponential import exponential_problem
-from bayesmodels.catalogue.conjugate.result import ConjugateFit
-from bayesmodels.data.lazy import collected
+from bayesmodels.data.tables.lazy import collected
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
+from bayesmodels.families.conjugate.exponential import exponential_problem
+from bayesmodels.families.conjugate.result import ConjugateFit
 from bayesmodels.results.entry import build_model, entry, fit_problem
 
 if TYPE_CHECKING:

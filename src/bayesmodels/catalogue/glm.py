@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from bayesmodels.catalogue.linear.fitting import fit_regression, glm_family, regression_problem
-from bayesmodels.catalogue.regression.answers.fit import RegressionFit
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
+from bayesmodels.families.regression.answers.fit import RegressionFit
+from bayesmodels.families.regression.linear.fitting import (
+    fit_regression,
+    glm_family,
+    regression_problem,
+)
 from bayesmodels.results.entry import build_model, entry
 
 if TYPE_CHECKING:

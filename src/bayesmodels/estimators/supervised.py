@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from bayesmodels.catalogue import glm
 from bayesmodels.core.arrays import Array
-from bayesmodels.data.labels import as_labels
+from bayesmodels.data.tables.labels import as_labels
 from bayesmodels.errors import DataError
 from bayesmodels.estimators.base import Estimator
 

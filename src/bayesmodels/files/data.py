@@ -14,13 +14,13 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.data.design import ArrayDesign, Design, FormulaDesign
-from bayesmodels.data.formula import Parsed, parse
-from bayesmodels.data.labels import BinaryCoding
-from bayesmodels.data.outcomes import MOST_LEVELS
-from bayesmodels.data.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS
-from bayesmodels.data.rows import RegressionData
-from bayesmodels.data.table import Table
+from bayesmodels.data.formulas.design import ArrayDesign, Design, FormulaDesign
+from bayesmodels.data.formulas.parsing import Parsed, parse
+from bayesmodels.data.regression.outcomes import MOST_LEVELS
+from bayesmodels.data.regression.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS
+from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.data.tables.labels import BinaryCoding
+from bayesmodels.data.tables.table import Table
 from bayesmodels.files.document import Part, Texts, require
 
 LARGEST = 1e150

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.data.design import FormulaDesign
-from bayesmodels.data.expressions import CODINGS, FUNCTIONS, QUOTED, function_of
-from bayesmodels.data.formula import Parsed, parse
+from bayesmodels.data.formulas.design import FormulaDesign
+from bayesmodels.data.formulas.expressions import CODINGS, FUNCTIONS, QUOTED, function_of
+from bayesmodels.data.formulas.parsing import Parsed, parse
 from bayesmodels.errors import DataError
 from bayesmodels.files.document import require
 

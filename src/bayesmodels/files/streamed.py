@@ -8,8 +8,8 @@ import numpy as np
 from bayesmodels.core import limits
 from bayesmodels.core.digests import Fingerprint
 from bayesmodels.core.unheld import Unheld
-from bayesmodels.data.streamed_table import PatternScatters, StreamedTable
-from bayesmodels.data.table import Table
+from bayesmodels.data.streams.table import PatternScatters, StreamedTable
+from bayesmodels.data.tables.table import Table
 from bayesmodels.files import data as held
 from bayesmodels.files.document import Count, Part, read, require
 from bayesmodels.numerics.scatter import Scatter

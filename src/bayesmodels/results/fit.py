@@ -12,7 +12,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
-from bayesmodels.data.folds import group_numbers
+from bayesmodels.data.tables.fold_groups import group_numbers
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.data.table import Table
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import listing
 
 FEWEST_ON_A_GRID = 5

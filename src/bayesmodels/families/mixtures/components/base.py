@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.data.table import Table
+from bayesmodels.data.tables.table import Table
 from bayesmodels.engines.declared.parameters import Coords, Derived, Parameter
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.priors.base import Prior

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.data.table import Table
+from bayesmodels.data.tables.table import Table
 from bayesmodels.engines.declared.parameters import Coords, Parameter, Positive, Simplex
 from bayesmodels.errors import DataError
 from bayesmodels.families.mixtures.components.base import Component, Priors, weighted_means

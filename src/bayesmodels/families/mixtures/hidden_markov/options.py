@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.data.table import Table
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import DataError, counted, suggest
 from bayesmodels.families.mixtures.components import COMPONENTS, Categorical, Component
 from bayesmodels.families.mixtures.components.base import Priors

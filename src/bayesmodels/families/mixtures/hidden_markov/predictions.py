@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take, thin
-from bayesmodels.data.series import Series
+from bayesmodels.data.times.series import Series
 from bayesmodels.families.mixtures.components import Categorical, Component
 from bayesmodels.families.mixtures.hidden_markov.chain import (
     HiddenChain,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.core import limits
-from bayesmodels.data.series import Series
+from bayesmodels.data.times.series import Series
 from bayesmodels.families.mixtures.components import COMPONENTS, Normal
 from bayesmodels.families.mixtures.hidden_markov.options import MOST_STATES, completed_prior
 from bayesmodels.families.mixtures.hidden_markov.problem import HiddenMarkovProblem

@@ -10,12 +10,12 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.data.frames import as_frame
-from bayesmodels.data.labels import as_labels, is_declared, noted_merges, with_levels
-from bayesmodels.data.numbers import is_text
-from bayesmodels.data.series import Series, read_series
-from bayesmodels.data.table import COUNTING_ROWS, Table, joined_index, read_table
-from bayesmodels.data.time_columns import LongTableError, dated_observations, names_time
+from bayesmodels.data.tables.frames import as_frame
+from bayesmodels.data.tables.labels import as_labels, is_declared, noted_merges, with_levels
+from bayesmodels.data.tables.numbers import is_text
+from bayesmodels.data.tables.table import COUNTING_ROWS, Table, joined_index, read_table
+from bayesmodels.data.times.series import Series, read_series
+from bayesmodels.data.times.time_columns import LongTableError, dated_observations, names_time
 from bayesmodels.errors import DataError, counted, listing
 
 MOST_COLUMNS = 20

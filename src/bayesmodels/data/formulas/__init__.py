@@ -1,0 +1,1 @@
+"""Parsing and evaluation of formulas, and the design matrices that they make."""

@@ -1,0 +1,1 @@
+"""Passes over lazy tables, of which only statistics are kept."""

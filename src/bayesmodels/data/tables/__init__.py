@@ -1,0 +1,1 @@
+"""Conversion of any container to checked columns of numbers and labels."""

@@ -1,0 +1,1 @@
+"""Reading time series: their dates, their step and their gaps."""

@@ -1,0 +1,1 @@
+"""The chance of a success, alone or in groups."""

@@ -1,0 +1,1 @@
+"""Factor analysis, in which each column has noise of its own."""

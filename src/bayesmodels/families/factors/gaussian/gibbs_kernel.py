@@ -1,0 +1,268 @@
+"""Gibbs sweeps for a factor model on compressed rows, as Numba kernels.
+
+A sweep draws the missing cells and then the mean, both with the scores integrated out. It then makes
+a few rounds over the loadings and the noise, in each of which it draws them in two ways:
+
+1. Column by column, with the scores integrated out, so that a column with little noise moves
+   freely. This trades a column's loadings against its own noise, so tied noise skips it.
+2. Given drawn scores. All the loadings can then be rescaled together (Liu and Wu 1999), which the
+   first way cannot do.
+
+The matrix Cauchy prior makes each column's loadings normal, with a k x k `prior_precision` that is
+Wishart. `loadings` has the shape (columns, k), and `noise` holds a variance for each column.
+`columns` is any (columns, length) matrix whose Gram matrix is the scatter of the `count` filled-in,
+centred rows; the likelihood depends on nothing else.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.families.factors.gaussian.gap_kernels import fill_gaps, score_gain
+from bayesmodels.families.factors.gaussian.prior import GibbsPrior
+from bayesmodels.families.factors.gaussian.small_matrices import (
+    bartlett_row,
+    draw_wishart,
+    gram,
+    identity,
+    matmul,
+    matvec,
+    solve_with_noise,
+    squared_norm,
+    standard_normals,
+    transposed,
+)
+from bayesmodels.numerics.compiled import add_multiple, cholesky, dot, inner, kernel, whiten
+from bayesmodels.numerics.gap_patterns import CompressedRows
+
+type FactorState = tuple[Array, Array, Array]
+"""The mean, the loadings and the noise variances."""
+
+
+@kernel
+def run_sweeps(
+    rows: CompressedRows,
+    state: FactorState,
+    kept: FactorState,
+    prior: GibbsPrior,
+    thin: int,
+    rounds: int,
+    rng: Generator,
+) -> None:
+    """Advance the `state` in place, and fill `kept`, which has an axis of draws, every `thin` sweeps."""
+    mean, loadings, noise = state
+    kept_means, kept_loadings, kept_noises = kept
+    width, k = loadings.shape
+    count = 0.0
+    for pattern_count in rows.counts:
+        count += pattern_count
+    for draw in range(len(kept_means)):
+        for _ in range(thin):
+            centred = fill_gaps(rows, mean, loadings, noise, True, rng)[0]
+            _draw_mean(centred, rows.mean_weights, mean, loadings, noise, rng)
+            columns = transposed(centred)
+            if len(centred) > 2 * width:  # a square root of the scatter then makes rounds cheaper
+                columns = gram(columns, 0.0)
+                cholesky(columns, width)
+            for _ in range(rounds):
+                inverse_scale = gram(transposed(loadings), prior.loading_scale**2)
+                prior_precision = draw_wishart(inverse_scale, float(width + k), rng)
+                if not prior.tied:
+                    _draw_by_column(columns, count, loadings, noise, prior_precision, prior, rng)
+                _draw_given_scores(columns, count, loadings, noise, prior_precision, prior, rng)
+        for j in range(width):
+            kept_means[draw, j], kept_noises[draw, j] = mean[j], noise[j]
+            for a in range(k):
+                kept_loadings[draw, j, a] = loadings[j, a]
+
+
+@kernel
+def _draw_mean(
+    centred: Array, weights: Array, mean: Array, loadings: Array, noise: Array, rng: Generator
+) -> None:
+    """Draw the mean, and centre the rows on it. Row i is N(weights[i] x mean, W W' + Psi)."""
+    total_weight, shift = squared_norm(weights), np.zeros(len(mean))
+    scores = standard_normals(loadings.shape[1], rng)
+    for j in range(len(mean)):
+        new_cell = dot(loadings[j], scores) + np.sqrt(noise[j]) * rng.standard_normal()
+        shift[j] = new_cell / np.sqrt(total_weight)
+    for i in range(len(centred)):
+        add_multiple(shift, weights[i] / total_weight, centred[i])
+    for i in range(len(centred)):
+        add_multiple(centred[i], -weights[i], shift)
+    add_multiple(mean, 1.0, shift)
+
+
+@kernel
+def _draw_by_column(
+    columns: Array,
+    count: float,
+    loadings: Array,
+    noise: Array,
+    prior_precision: Array,
+    prior: GibbsPrior,
+    rng: Generator,
+) -> None:
+    """Update each column's loadings w and noise psi given the others', with the scores integrated out.
+
+    The other columns give each row's scores a mean and a covariance V. This column is a regression
+    on those means, with the coefficients w and the residual variance psi + w'Vw. The coefficients
+    and that variance are proposed in turn, and psi is what is left of the variance.
+    """
+    (width, k), length = loadings.shape, columns.shape[1]
+    score_precision, projections = identity(k), np.zeros((k, length))
+    for j in range(width):
+        _add_column(score_precision, projections, loadings[j], 1 / noise[j], columns[j])
+    for j in range(width):
+        _add_column(score_precision, projections, loadings[j], -1 / noise[j], columns[j])
+        root = score_precision.copy()
+        whiten(root, k)  # now V = root' root
+        scores = matmul(transposed(root), matmul(root, projections))
+        score_variance = squared_norm(matvec(root, loadings[j]))
+        variance = noise[j] + score_variance
+
+        proposed = _draw_coefficients(
+            gram(scores, 0.0), scores, columns[j], variance, prior_precision, rng
+        )
+        new_noise = variance - squared_norm(matvec(root, proposed))
+        if _accepts_noise(new_noise, noise[j], 1.0, prior, rng):
+            noise[j], score_variance = new_noise, variance - new_noise
+            for a in range(k):
+                loadings[j, a] = proposed[a]
+
+        squares = _residual_squares(scores, columns[j], loadings[j])
+        new_variance = squares / 2 / rng.standard_gamma(count / 2)
+        new_noise = new_variance - score_variance
+        if _accepts_noise(new_noise, noise[j], new_variance / variance, prior, rng):
+            noise[j] = new_noise
+        _add_column(score_precision, projections, loadings[j], 1 / noise[j], columns[j])
+
+
+@kernel
+def _draw_given_scores(
+    columns: Array,
+    count: float,
+    loadings: Array,
+    noise: Array,
+    prior_precision: Array,
+    prior: GibbsPrior,
+    rng: Generator,
+) -> None:
+    """Draw the scores, regress each column on them, and then rescale all the loadings together."""
+    width, k = loadings.shape
+    scores = _draw_scores(columns, count, loadings, noise, rng)
+    score_scatter, total_squares = gram(scores, 0.0), 0.0
+    for j in range(width):
+        drawn = _draw_coefficients(
+            score_scatter, scores, columns[j], noise[j], prior_precision, rng
+        )
+        for a in range(k):
+            loadings[j, a] = drawn[a]
+        squares = _residual_squares(scores, columns[j], drawn)
+        total_squares += squares
+        if not prior.tied:
+            noise[j] = _draw_noise(squares, count, noise[j], prior, rng)
+    if prior.tied:
+        shared_noise = _draw_noise(total_squares, count * width, noise[0], prior, rng)
+        for j in range(width):
+            noise[j] = shared_noise
+
+    # Parameter expansion: W A and A^-1 z fit as W and z do, and A has a Wishart conditional.
+    for a in range(k):
+        add_multiple(score_scatter[a], prior.loading_scale**2, prior_precision[a])
+    rescaling = draw_wishart(score_scatter, count + k, rng)
+    whiten(rescaling, k)
+    for j in range(width):
+        rescaled = matvec(rescaling, loadings[j])
+        for a in range(k):
+            loadings[j, a] = rescaled[a]
+
+
+@kernel
+def _draw_scores(
+    columns: Array, count: float, loadings: Array, noise: Array, rng: Generator
+) -> Array:
+    """Draw the scores of the compressed rows. Shape (k, length + at most k).
+
+    The rows that compression made zero have scores too. Only their scatter matters, which is
+    Wishart, so at most k further rows of Bartlett's factor serve for them all.
+    """
+    k, length = loadings.shape[1], columns.shape[1]
+    gain, root, _ = score_gain(loadings, noise)
+    zero_rows = count - length
+    shocks = np.zeros((length + min(k, int(zero_rows)), k))
+    for i in range(length):
+        for a in range(k):
+            shocks[i, a] = rng.standard_normal()
+    for place in range(len(shocks) - length):
+        add_multiple(shocks[length + place], 1.0, bartlett_row(k, place, zero_rows - place, rng))
+    scores, expected = transposed(matmul(shocks, root)), matmul(gain, columns)
+    for a in range(k):
+        add_multiple(scores[a, :length], 1.0, expected[a])
+    return scores
+
+
+@kernel
+def _draw_coefficients(
+    score_scatter: Array,
+    scores: Array,
+    column: Array,
+    variance: float,
+    prior_precision: Array,
+    rng: Generator,
+) -> Array:
+    """Draw the k coefficients of a column's regression on the scores, given its residual variance."""
+    k = len(prior_precision)
+    precision, coefficients = prior_precision.copy(), np.empty(k)
+    for a in range(k):
+        add_multiple(precision[a], 1 / variance, score_scatter[a])
+        coefficients[a] = dot(column, scores[a]) / variance
+    solve_with_noise(precision, coefficients, standard_normals(k, rng))
+    return coefficients
+
+
+@kernel
+def _residual_squares(scores: Array, column: Array, coefficients: Array) -> float:
+    """Give |column - coefficients' scores|^2, where the column is zero beyond its length."""
+    residuals = np.zeros(scores.shape[1])
+    add_multiple(residuals[: len(column)], 1.0, column)
+    for a in range(len(scores)):
+        add_multiple(residuals, -coefficients[a], scores[a])
+    return squared_norm(residuals)
+
+
+@inner
+def _draw_noise(
+    squares: float, cells: float, current: float, prior: GibbsPrior, rng: Generator
+) -> float:
+    """Update a noise variance, given the sum of `squares` of the residuals of so many `cells`.
+
+    The proposal is its posterior under the prior 1 / variance.
+    """
+    proposed = squares / 2 / rng.standard_gamma(cells / 2)
+    accepted = _accepts_noise(proposed, current, proposed / current, prior, rng)
+    return proposed if accepted else current
+
+
+@inner
+def _accepts_noise(new: float, old: float, ratio: float, prior: GibbsPrior, rng: Generator) -> bool:
+    """Test a new noise variance, where `ratio` is the Metropolis-Hastings ratio without its prior."""
+    if not new > 0:
+        return False
+    if prior.tied:
+        squared_scale = prior.noise_scale**2
+        prior_ratio = np.sqrt(old / new) * (squared_scale + old) / (squared_scale + new)
+    else:
+        log_ratio = (prior.noise_shape - 1) * np.log(new / old) - prior.noise_rate * (new - old)
+        prior_ratio = np.exp(log_ratio)
+    return rng.random() < ratio * prior_ratio
+
+
+@inner
+def _add_column(
+    score_precision: Array, projections: Array, loading: Array, weight: float, column: Array
+) -> None:
+    """Add one column's terms to I + W' Psi^-1 W and to W' Psi^-1 Y'. A negative weight removes them."""
+    for a in range(len(loading)):
+        add_multiple(score_precision[a, : a + 1], weight * loading[a], loading)
+        add_multiple(projections[a], weight * loading[a], column)

@@ -1,0 +1,1 @@
+"""The multivariate normal with a free covariance."""

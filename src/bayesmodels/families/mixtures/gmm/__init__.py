@@ -1,0 +1,1 @@
+"""Mixtures of normal or Student-t components, fitted by Gibbs sampling."""

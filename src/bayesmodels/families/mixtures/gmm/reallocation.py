@@ -1,0 +1,197 @@
+"""Moves of the labels with the components integrated out. Each needs a full covariance of its own.
+
+Plain Gibbs is sticky in many columns, where a row has shaped the covariance that it is judged by.
+`reassign` cures that. It also cannot split, merge or swap whole clusters, which `reallocate` can.
+
+Both give a row to a cluster in proportion to (concentration + its count) times its predictive
+Student-t density. `x` is (d, rows), `precisions` and `labels` are (rows,), and `shared` holds the
+hyperparameters.
+"""
+
+from math import lgamma
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.families.mixtures.gmm.conjugate import (
+    ComponentPosteriors,
+    ComponentSummary,
+    condition,
+)
+from bayesmodels.families.mixtures.gmm.prior import KAPPA, NU, Hyperprior
+from bayesmodels.numerics.compiled import cholesky, inner, kernel, update_cholesky
+
+type Clusters = tuple[Array, Array, Array, Array, Array, float]
+"""Each posterior's centre, the Cholesky factor of its scale, and its terms; for each count of rows,
+the log of the gamma functions in the predictive t; spare room; and the prior's nu."""
+COUNT, POSTERIOR_KAPPA, HALF_LOG_DET, LOG_DET_GAIN, PROBABILITY = range(5)
+"""The columns of a cluster's terms: its rows, its posterior kappa and half of its log |scale|; then,
+for the row that was last weighed, what it adds to log |scale| and its unnormalised probability."""
+THREE_WAY_SHARE = 0.3
+"""The share of reallocations among three components, which can split one while merging two."""
+
+
+@kernel
+def reassign(
+    prior: Hyperprior,
+    concentration: float,
+    shared: Array,
+    x: Array,
+    precisions: Array,
+    labels: Array,
+    summary: ComponentSummary,
+    rng: Generator,
+) -> None:
+    """Draw each of `labels` given the others, in place."""
+    clusters = _clusters(prior, shared, summary, len(labels))
+    for row in range(len(labels)):
+        old, precision = labels[row], precisions[row]
+        _, norm = _weigh(clusters, concentration, x, row, precision, old)
+        new = _pick(clusters[2], norm * rng.random())
+        if norm > 0 and new != old:
+            _add(clusters, old, x, row, -precision)
+            _add(clusters, new, x, row, precision)
+            labels[row] = new
+
+
+@kernel
+def reallocate(
+    prior: Hyperprior,
+    concentration: float,
+    shared: Array,
+    x: Array,
+    precisions: Array,
+    labels: Array,
+    k: int,
+    rng: Generator,
+) -> None:
+    """Try dealing out the rows of two or three components afresh, in place.
+
+    They are assigned in a random order, each given those before it. The move is accepted by the
+    ratio of the products of the one-step predictive densities along the new and the old assignment.
+    """
+    size = 3 if k > 2 and rng.random() < THREE_WAY_SHARE else 2
+    d = len(x)
+    chosen, slot = np.empty(size, np.int64), np.empty(k, np.int64)
+    for c in range(k):
+        slot[c] = -1
+    for b in range(size):
+        chosen[b] = int(rng.random() * k)
+        while slot[chosen[b]] >= 0:
+            chosen[b] = int(rng.random() * k)
+        slot[chosen[b]] = b
+    rows, count = np.empty(len(labels), np.int64), 0
+    for n in range(len(labels)):  # gather the rows, shuffling them as they come
+        if slot[labels[n]] >= 0:
+            other = int(rng.random() * (count + 1))
+            rows[count] = rows[other]
+            rows[other] = n
+            count += 1
+    no_rows = ComponentSummary(
+        np.zeros(size), np.zeros(size), np.zeros((size, d)), np.zeros((size, d, d))
+    )
+    slots = np.empty(count, np.int64)
+    log_ratio = 0.0
+    no_cluster = np.int64(-1)
+    for sign in (-1, 1):  # the old assignment, and then a new one
+        clusters = _clusters(prior, shared, no_rows, count)
+        for n in range(count):
+            row = rows[n]
+            top, norm = _weigh(clusters, concentration, x, row, precisions[row], no_cluster)
+            log_ratio += sign * (top + np.log(norm))
+            slots[n] = slot[labels[row]] if sign < 0 else _pick(clusters[2], norm * rng.random())
+            _add(clusters, slots[n], x, row, precisions[row])
+    if np.log(rng.random()) < log_ratio:
+        for n in range(count):
+            labels[rows[n]] = chosen[slots[n]]
+
+
+@kernel
+def _clusters(prior: Hyperprior, shared: Array, summary: ComponentSummary, rows: int) -> Clusters:
+    """Build the posteriors of clusters with this summary, which may come to hold so many `rows`."""
+    (size, d), nu = summary.means.shape, shared[NU]
+    centres, factors, terms = np.zeros((size, d)), np.zeros((size, d, d)), np.zeros((size, 5))
+    condition(prior, shared, summary, ComponentPosteriors(centres, factors, np.zeros(size)))
+    for b in range(size):
+        cholesky(factors[b], d)
+        terms[b, COUNT], terms[b, POSTERIOR_KAPPA] = (
+            summary.counts[b],
+            shared[KAPPA] + summary.totals[b],
+        )
+        for i in range(d):
+            terms[b, HALF_LOG_DET] += np.log(factors[b, i, i])
+    log_gammas = np.empty(rows + 1)
+    for n in range(rows + 1):
+        if n < 2:
+            log_gammas[n] = lgamma((nu + n + 1) / 2) - lgamma((nu + n + 1 - d) / 2)
+        else:
+            log_gammas[n] = log_gammas[n - 2] + np.log((nu + n - 1) / (nu + n - 1 - d))
+    return centres, factors, terms, log_gammas, np.empty(d), nu
+
+
+@inner
+def _weigh(
+    clusters: Clusters, concentration: float, x: Array, row: int, precision: float, current: int
+) -> tuple[float, float]:
+    """Set each cluster's `PROBABILITY` for a row, given the other rows.
+
+    It returns the log of their common unit, and their sum. `current` is the cluster that holds the
+    row, or -1. The sum is zero if rounding prevents taking the row out of it.
+    """
+    centres, factors, terms, log_gammas, z, nu = clusters
+    top = -np.inf
+    norm = 0.0
+    for b in range(len(terms)):
+        square, count = 0.0, terms[b, COUNT] - (b == current)
+        for i in range(len(z)):
+            value = x[i, row] - centres[b, i]
+            for j in range(i):
+                value -= factors[b, i, j] * z[j]
+            z[i] = value / factors[b, i, i]
+            square += z[i] * z[i]
+        kappa = terms[b, POSTERIOR_KAPPA] - (b == current) * precision
+        width = 1 / precision + 1 / kappa
+        ratio = (
+            1 + square / width
+            if b != current
+            else 1 - square * precision * terms[b, POSTERIOR_KAPPA] / kappa
+        )
+        if not (ratio > 1e-9 and kappa > 1e-9 * terms[b, POSTERIOR_KAPPA]):
+            return 0.0, 0.0
+        terms[b, LOG_DET_GAIN] = growth = abs(np.log(ratio))
+        terms[b, PROBABILITY] = (
+            log_gammas[int(count)] - terms[b, HALF_LOG_DET] - len(z) / 2 * np.log(width)
+        )
+        terms[b, PROBABILITY] -= (nu + terms[b, COUNT] + 1 - 2 * (b == current)) / 2 * growth
+        top = max(top, terms[b, PROBABILITY])
+    for b in range(len(terms)):
+        chance = np.exp(terms[b, PROBABILITY] - top) if terms[b, PROBABILITY] > top - 60 else 0.0
+        terms[b, PROBABILITY] = chance * (concentration + terms[b, COUNT] - (b == current))
+        norm += terms[b, PROBABILITY]
+    return top, norm
+
+
+@inner
+def _pick(terms: Array, level: float) -> int:
+    """Return the cluster at which the running sum of the probabilities passes `level`."""
+    for b in range(len(terms) - 1):
+        level -= terms[b, PROBABILITY]
+        if level < 0:
+            return b
+    return len(terms) - 1
+
+
+@inner
+def _add(clusters: Clusters, b: int, x: Array, row: int, precision: float) -> None:
+    """Put the row that was last weighed in cluster b or, with minus its precision, take it out."""
+    centres, factors, terms, _, z, _ = clusters
+    share = precision / (terms[b, POSTERIOR_KAPPA] + precision)
+    sign = 1.0 if precision > 0 else -1.0
+    for i in range(len(z)):
+        z[i] = x[i, row] - centres[b, i]
+        centres[b, i] += share * z[i]
+    update_cholesky(factors[b], terms[b, POSTERIOR_KAPPA] * share, z)
+    terms[b, COUNT] += sign
+    terms[b, POSTERIOR_KAPPA] += precision
+    terms[b, HALF_LOG_DET] += sign * terms[b, LOG_DET_GAIN] / 2

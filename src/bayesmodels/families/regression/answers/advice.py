@@ -1,0 +1,270 @@
+"""Which checks a regression has, and what to try when one fails.
+
+Advice is written for the fit in hand. It never names what the model already has, nor a model that
+these data would be refused by.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.data.formulas.design import FormulaDesign
+from bayesmodels.data.formulas.random_designs import RandomDesign
+from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.families.regression.answers.neighbours import Neighbours
+from bayesmodels.families.regression.problem import Regression
+from bayesmodels.families.regression.structure import by_name
+
+type Cures = Mapping[str, tuple[str, str]]
+"""The advice for each check: for a statistic that is too low, and for one that is too high."""
+
+FEW_VALUES = 10
+"""A response with no more values than this may be a rating, and an input is best taken by level."""
+ROWS_FOR_A_TERM = 3
+"""With fewer rows for each term that it adds, a more flexible model would only follow the noise."""
+SMALL_COUNT = 30
+"""Whole numbers whose median is larger are amounts that were rounded, as far as a model cares."""
+
+_NARROW = "The response varies more than the model allows, so the intervals are too narrow."
+_WIDE = "The response varies less than the model says, so the intervals are too wide."
+_FEW_ZEROS = "There are too few zeros. If rows with none were left out, put them back."
+_MISSING_TERM = "Look for a missing term."
+_MORE_SPREAD = {
+    "poisson": "Try family='negative_binomial'.",
+    "zero_inflated_poisson": "Try family='zero_inflated_negative_binomial'.",
+    "binomial": "Look for a missing term, or number the rows and give each a group effect.",
+    "negative_binomial": "Look for outliers, or for an input that the spread changes with.",
+    "zero_inflated_negative_binomial": "Look for outliers, or for an input that the spread changes with.",
+}
+_MORE_ZEROS = {
+    "poisson": "Try family='negative_binomial' or 'zero_inflated_poisson'.",
+    "negative_binomial": "Try family='zero_inflated_negative_binomial'.",
+}
+_DISCRETE_WITH_SPREAD = ("negative_binomial", "zero_inflated_negative_binomial", "ordinal")
+
+
+def for_family(problem: Regression, skew: float) -> Cures:
+    """Return the advice for each check that the family has. `skew` is that of the residuals."""
+    family, data = problem.family, problem.data
+    prior = "" if _prior_follows_the_data(problem) else " Try the default prior."
+    level = f"The fitted values are off on average. {_MISSING_TERM}{prior}"
+    cures = {"level": (level, level)}
+    if not problem.response.discrete or family in _DISCRETE_WITH_SPREAD:
+        cures["unequal noise"] = ("", "")  # its advice depends on the input
+    if not problem.response.discrete:
+        spread = f"{_WIDE} Look for outliers.{prior}", f"{_NARROW} Look for outliers.{prior}"
+        return cures | {"dispersion": spread, **_skew_and_tails(problem, skew)}
+    if (
+        data.coding is not None
+        or data.levels
+        or (data.trials is not None and data.trials.max() < 2)
+    ):
+        return cures
+    more_zeros = _MORE_ZEROS.get(family, "Look for a term that marks the rows that must be zero.")
+    return cures | {
+        "dispersion": (_WIDE, f"{_NARROW} {_MORE_SPREAD.get(family, _MISSING_TERM)}"),
+        "zeros": (_FEW_ZEROS, f"There are too many zeros. {more_zeros}"),
+    }
+
+
+def overall_mean(problem: Regression, name: str) -> tuple[str, str]:
+    """Advise a model whose mean of the column `name` is above the data's, and one whose is below."""
+    cure = _MISSING_TERM
+    if problem.family == "hurdle_lognormal":
+        cure = "Try family='hurdle_gamma', which models the mean itself."
+    elif (raw := problem.data.raw) is not None and raw.min() >= 0:
+        family = "gamma" if raw.min() > 0 else "hurdle_gamma"
+        cure = f"Try glm.fit of {name!r} itself with family={family!r}."
+    high, low = (
+        f"The model puts the mean of {name!r} too {side}, and with it the effects in those units. {cure}"
+        for side in ("high", "low")
+    )
+    return high, low
+
+
+def bend(problem: Regression, name: str | None) -> str:
+    """Advise on residuals that bend along an input or, given None, along the fitted value."""
+    if name is None:
+        link = ", or another link" if len(problem.response.links) > 1 else ""
+        return f"The residuals bend with the fitted value. Look for a missing interaction{link}."
+    data, typed = problem.data, _in_formula(name)
+    smooth = next(
+        (
+            term
+            for term in _random_terms(problem)
+            if term.is_smooth and name in term.design.input_names
+        ),
+        None,
+    )
+    if problem.entry == "curve":
+        cure = "Try a larger size, or another basis"
+    elif smooth:
+        cure = "Its smooth does not follow that: look for a step, or for an interaction with it"
+    elif len(data.y) < FEW_VALUES * ROWS_FOR_A_TERM:
+        cure = "With so few rows, try a transform of it, such as its log"
+    elif data.held_inputs[name].nunique() <= FEW_VALUES:
+        cure = f"Try C({typed}), which gives each of its values a mean"
+    elif problem.family == "categorical" or not _takes_smooths(problem):
+        cure = f"Try bs({typed}, df=5) or a transform of it"
+    else:
+        cure = f"Try s({typed}) or a transform of it"
+    in_arrays = problem.entry != "curve" and not isinstance(data.design, FormulaDesign)
+    return f"The residuals bend with {name!r}. {cure}{', in a formula' if in_arrays else ''}."
+
+
+def unequal(problem: Regression, name: str | None) -> str:
+    """Advise on a spread that changes along an input or, given None, along the fitted value."""
+    symptom = f"The spread changes with {'the fitted value' if name is None else repr(name)}."
+    data = problem.data
+    if problem.family == "ordinal":
+        cure = "." if _random_terms(problem) else ": try family='categorical'."
+        return f"{symptom} The odds may not be proportional{cure}"
+    entry = "glm.fit with family='normal' and " if problem.family == "normal" else ""
+    log = "the log of the response" if _can_take_log(problem) else ""
+    if name is None:
+        log_first = f"{log}, or " if log else ""
+        return f"{symptom} Try {log_first}{entry}a formula for noise=."
+    in_noise = {
+        key for term in _random_terms(problem) if term.part == "noise" for key in term.written.keys
+    }
+    in_noise |= set(data.parts["noise"].input_names if "noise" in data.parts else ())
+    if name in in_noise:
+        return (
+            f"{symptom} The formula for noise= does not follow that: look for outliers, or a bend."
+        )
+    column = data.held_inputs[name]
+    # Without pooling, a level of one or two rows could be fitted exactly, with no noise at all.
+    sizes = column.value_counts().loc[lambda counts: counts > 0]
+    needs_pooling = column.dtype == "category" and (
+        len(sizes) > FEW_VALUES or sizes.min() < ROWS_FOR_A_TERM
+    )
+    is_grouping = isinstance(data, GroupedRows) and name in data.keys
+    terms = [data.part_formula("noise")] if "noise" in data.parts else []
+    terms.append(
+        f"(1 | {_in_formula(name)})" if is_grouping or needs_pooling else _in_formula(name)
+    )
+    formula, or_log = "~ " + " + ".join(terms), f", or {log}" if log else ""
+    return f"{symptom} Try {entry}noise={formula!r}{or_log}."
+
+
+def serial(problem: Regression, order: Neighbours) -> str:
+    """Advise on residuals that are alike in rows that are neighbours in this order."""
+    groupings = [term for term in _random_terms(problem) if not term.is_smooth]
+    within = "" if order.subject is None else f" within each {order.subject!r}"
+    along = "" if order.time is None else f" in the order of {order.time!r}"
+    symptom = (
+        f"Neighbouring rows{within}{along} have similar residuals, so the intervals are too narrow."
+    )
+    if order.subject is None:
+        cures = []
+        if problem.family == "normal" and not groupings:
+            cures.append("If they are a series in time, try kalman.fit with regressors=.")
+        if order.time is None and not groupings and problem.family != "categorical":
+            cures.append("If they come in groups, add (1 | group).")
+        return " ".join([symptom, *(cures or ["Look for a time or a place that they share."])])
+    has_slopes = any(
+        ":".join(term.written.keys) == order.subject and order.time in term.design.input_names
+        for term in groupings
+    )
+    is_number = order.time is not None and problem.data.held_inputs[order.time].dtype != "category"
+    if order.time is None or has_slopes or not is_number or problem.family == "categorical":
+        return (
+            f"{symptom} The model takes the noise to be independent. For a safer interval, reduce each "
+            f"{order.subject!r} to one row, such as its change or its average."
+        )
+    subject = ":".join(map(_in_formula, order.subject.split(":")))
+    return f"{symptom} Try ({_in_formula(order.time)} | {subject}), which gives each a slope of its own."
+
+
+def _skew_and_tails(problem: Regression, skew: float) -> Cures:
+    """Return the advice on the skew and the tails of a continuous response."""
+    family, y, is_untransformed = problem.family, problem.data.y, problem.data.raw is None
+    values = np.unique(y)
+    if_left = if_right = f"Try {'a' if is_untransformed else 'another'} transform of the response."
+    if_heavy = "Look for errors in the data, or for a missing term."
+    if_light = "Look for a missing factor."
+    if family in ("normal", "student_t"):
+        if family == "normal":
+            if_heavy = "Look for errors in the data, or try glm.fit with family='student_t'."
+        if is_untransformed and problem.data.offset is None:
+            if_right = _for_right_skew(problem) or if_right
+            if 0 < y.min() <= y.max() < 1:
+                if_left = if_right = "Try glm.fit with family='beta'."
+            elif set(values) <= {0, 1}:
+                if_left = if_right = if_light = if_heavy = "Try glm.fit with family='bernoulli'."
+            elif len(values) <= FEW_VALUES:
+                if_light = if_left = (
+                    "The response has few values: try glm.fit with family='ordinal'."
+                )
+        elif not is_untransformed and problem.data.raw is not None and problem.data.raw.min() > 0:
+            if_left = (
+                "The transform may be too strong. Try glm.fit of the response itself with "
+                "family='gamma'."
+            )
+    elif family in ("gamma", "hurdle_gamma"):
+        lognormal = "linear.fit of the log of the response"
+        if_right = f"Try {lognormal}." if family == "gamma" else "Try family='hurdle_lognormal'."
+        if_heavy = if_right if skew > 0 else if_heavy  # a lognormal's left tail is the lighter one
+        if_left = _MISSING_TERM
+    elif family == "hurdle_lognormal":
+        if_left, if_right = "Try family='hurdle_gamma'.", if_heavy
+    elif family == "beta":
+        if_left = if_right = if_heavy
+    return {
+        "skew": (f"The residuals lean left. {if_left}", f"The residuals lean right. {if_right}"),
+        "tails": (
+            f"The residuals have light tails. {if_light}",
+            f"The residuals have outliers or heavy tails. {if_heavy}",
+        ),
+    }
+
+
+def _for_right_skew(problem: Regression) -> str:
+    """Advise a family for a response that is never negative, or return "" for any other.
+
+    Each of these families models the mean itself, so that the effects keep their meaning. A
+    lognormal's mean rests on its shape being right.
+    """
+    y = problem.data.y
+    if y.min() < 0:
+        return ""
+    family = "gamma" if y.min() > 0 else "hurdle_gamma"
+    if not (y % 1).any() and np.median(y[y > 0]) <= SMALL_COUNT:
+        family = "negative_binomial"
+    log = ", or the log of the response" if _can_take_log(problem) else ""
+    return f"Try glm.fit with family={family!r}{log}."
+
+
+def _can_take_log(problem: Regression) -> bool:
+    """Return whether the response is positive, and is modelled with no transform, link or offset."""
+    data = problem.data
+    is_plain = problem.response.link_name == "identity" and data.raw is None and data.offset is None
+    return bool(is_plain and data.y.min() > 0)
+
+
+def _prior_of_coef(problem: Regression) -> object:
+    """Return the prior of `coef` as the fit shows it. A horseshoe is not in `problem.prior`."""
+    return by_name(problem.description.prior)["coef"]
+
+
+def _prior_follows_the_data(problem: Regression) -> bool:
+    """Return whether the prior is the default of `linear` and `glm`, of `curve` or of `select`."""
+    defaults = (priors.Whitened, priors.Standardized, priors.ZellnerSiow)
+    return isinstance(_prior_of_coef(problem), defaults)
+
+
+def _takes_smooths(problem: Regression) -> bool:
+    """Return whether the prior allows s(x). The g-priors and the horseshoe do not."""
+    joint = (priors.GPrior, priors.ZellnerSiow, priors.Horseshoe)
+    return not isinstance(_prior_of_coef(problem), joint)
+
+
+def _random_terms(problem: Regression) -> tuple[RandomDesign, ...]:
+    """Return the model's group terms and smooths."""
+    return problem.data.random if isinstance(problem.data, GroupedRows) else ()
+
+
+def _in_formula(name: str) -> str:
+    """Write a column's name as a formula needs it, in backticks unless it is an identifier."""
+    return name if name.isidentifier() else f"`{name}`"

@@ -1,0 +1,309 @@
+"""The mean response, averaged over the fitted rows while one input is set in all of them.
+
+For the input x and a value v, the average at each posterior draw is
+
+    m(v) = sum_i share_i E[y | x = v, the other inputs of row i].
+
+`fit.means` reports m(v), and `fit.effects` its differences, ratios or average slope.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
+from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.data.regression.row_arrays import with_per_row
+from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.errors import DataError, MethodError, suggest
+from bayesmodels.families.regression.answers import slopes
+from bayesmodels.families.regression.answers.mean_response import MeanResponse
+from bayesmodels.families.regression.answers.residuals import affordable_draws, count_categories
+from bayesmodels.families.regression.responses.base import MOST_LOG_MEAN
+from bayesmodels.numerics.marginals import Fenced, Marginals
+from bayesmodels.results.estimates import Kind, contrast_labels, contrasts, ratio, require_pairs
+
+type By = str | Sequence[str] | None
+type Over = Literal["rows", "population"]
+type ClosedForm = Callable[[Array], Marginals]
+"""A function from (quantities, terms) weights to the exact posterior of `weights @ coef`."""
+
+FEW_VALUES = 20
+"""A table lists every value of a number that has no more than this, and otherwise its deciles."""
+FEW_GROUPS = 10
+"""A number in `by` that has more values than this is cut at its quartiles, to keep the table short."""
+QUARTERS = 4
+DECILES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """One model's fitted rows, in the groups of `by`, ready to have the input `name` changed."""
+
+    response: MeanResponse
+    name: str
+    rows: RegressionData
+    """One row for each distinct pattern of inputs."""
+    shares: Array
+    """The weight of each of `rows`. They sum to one within a group."""
+    groups: Array
+    """The group of each of `rows`, as a position in `labels`."""
+    labels: pd.DataFrame
+    """The values of the `by` columns, with a row for each group."""
+    group_of_row: Array
+    """The group of every fitted row, and not only of the distinct ones."""
+    draws: Draws
+    closed_form: ClosedForm | None = None
+    """It is given if the averages are linear in `coef`, and `coef` has an exact posterior."""
+
+    @classmethod
+    def of(
+        cls,
+        response: MeanResponse,
+        draws: Draws,
+        name: object,
+        by: By,
+        over: Over = "rows",
+        closed_form: ClosedForm | None = None,
+    ) -> "Averages":
+        """Prepare the averages along the input `name`. `by` and `over` are as in `fit.means`."""
+        if over not in (choices := get_args(Over.__value__)):
+            raise MethodError(f"There is no over={over!r}. {suggest(over, choices)}")
+        data = response.problem.data
+        name = input_named(data, name)
+        keys, weights, patterns = _grouping(data, by), data.frequencies, data.input_patterns
+        if data.trials is not None:  # average the chance of one trial, as if each trial had a row
+            weights = weights * data.trials
+            data = with_per_row(data, {"trials": np.ones(len(weights))})
+        group_of_row, labels = _numbered(keys)
+        if over == "population":
+            population = response.problem.population({name, *keys}, response.is_linear)
+            response = replace(response, population=population)
+        distinct = np.unique(patterns, return_index=True)[1]
+        groups, weights = group_of_row[distinct], np.bincount(patterns, weights)
+        return cls(
+            response,
+            name,
+            rows=data.take(distinct),
+            shares=weights / np.bincount(groups, weights)[groups],
+            groups=groups,
+            labels=labels,
+            group_of_row=group_of_row,
+            draws=affordable_draws(draws, len(distinct) * max(len(response.population), 1)),
+            closed_form=closed_form if response.is_linear else None,
+        )
+
+    @property
+    def by_coefficient(self) -> "Averages":
+        """The same with unit vectors as draws, so that a linear average gives its weights on
+        `coef`."""
+        count = len(self.rows.terms)
+        return replace(self, draws={"coef": np.eye(count), "sigma": np.ones(count)})
+
+    def sampled(self, size: int) -> "Averages":
+        """Keep a systematic sample of about `size` rows, spread over each group's fitted values.
+
+        Rows with large fitted values are taken more often and weigh less, since a few of them may
+        make up most of the average.
+        """
+        if len(self.shares) <= size:
+            return self
+        fitted = self.response.at(thin(self.draws, 1), self.rows)[0, :, 0]
+        magnitudes = np.abs(fitted) + np.finfo(float).tiny
+        oversampling = (
+            1 + magnitudes / np.bincount(self.groups, self.shares * magnitudes)[self.groups]
+        ) / 2
+        order, per_group = np.lexsort([fitted, self.groups]), size // len(self.labels)
+        midpoints = (np.arange(per_group * len(self.labels)) + 0.5) / per_group
+        kept = order[np.searchsorted(np.cumsum((self.shares * oversampling)[order]), midpoints)]
+        groups, shares = self.groups[kept], 1 / oversampling[kept]
+        shares /= np.bincount(groups, shares)[groups]
+        return replace(self, rows=self.rows.take(kept), shares=shares, groups=groups)
+
+    @property
+    def column(self) -> pd.Series:
+        """The input's values in `rows`."""
+        return self.rows.held_inputs[self.name]
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether the input is a factor, a number that is coded as one, or a dummy."""
+        column = self.column
+        if column.dtype == "category" or (column.nunique() == 2 and np.ptp(column) == 1):
+            return True
+        return any(
+            expression.coded_column == self.name
+            for expression in slopes.formula_expressions(self.rows)
+        )
+
+    def values(self, at: Any = None) -> list[Any]:
+        """Return the values in `at`, checked. By default, all the input's values or its deciles."""
+        column = self.column
+        if at is not None:
+            wanted = pd.Series(at if pd.api.types.is_list_like(at) else [at], dtype=object)
+            if wanted.empty:
+                raise DataError("at= needs at least one value.")
+            example = self.rows.held_inputs.iloc[np.zeros(len(wanted), dtype=int)]
+            new = example.assign(**{self.name: wanted.infer_objects().array})
+            return list(dict.fromkeys(self.rows.read_inputs(new.reset_index(drop=True))[self.name]))
+        if self.has_levels or column.nunique() <= FEW_VALUES:
+            return column.drop_duplicates().sort_values().tolist()
+        data = self.response.problem.data
+        return quantiles(data.held_inputs[self.name], data.frequencies, DECILES).tolist()
+
+    def means(self, values: Sequence[Any]) -> Array:
+        """Return the average at each value of the input. Shape (draws, values, groups, categories)."""
+        inputs, dtype = self.rows.held_inputs, self.column.dtype
+
+        def mean(value: Any) -> Array:
+            column = pd.Series([value], dtype=dtype).array.repeat(len(inputs))
+            return self._total(inputs.assign(**{self.name: column}), self.shares)
+
+        return np.stack([mean(value) for value in values], axis=1)
+
+    def effect_labels(self, kind: Kind, at: Any) -> list[str]:
+        """Return a label for each of the `effects`."""
+        if at is not None or self.has_levels:
+            require_pairs(self.name, values := self.values(at))
+            return contrast_labels(values, kind)
+        return ["slope" if kind == "difference" else "ratio for each unit"]
+
+    def effects(self, kind: Kind, at: Any) -> Array:
+        """Return the contrasts of the values, or the slope. Shape (draws, effects, groups, categories)."""
+        if at is not None or self.has_levels:
+            return contrasts(self.means(self.values(at)), kind)
+        low, high = slopes.either_side(self.rows, self.name, self.shares)
+        weights = self.shares / (high[self.name] - low[self.name]).to_numpy()
+        mean_slopes = self._total(high, weights, minus=low)
+        if kind == "difference":
+            return mean_slopes[:, None]
+        growth_rates = ratio(mean_slopes, self._total(self.rows.held_inputs, self.shares))
+        return np.exp(np.minimum(growth_rates, MOST_LOG_MEAN))[:, None]
+
+    def index(self, name: str, labels: Sequence[Any]) -> pd.Index:
+        """Return the index of a table by (labels, groups, categories), whose first level is `name`."""
+        data, keys = self.rows, pd.DataFrame({0: labels})
+        keys = keys.merge(
+            self.labels.set_axis(range(1, self.labels.shape[1] + 1), axis=1), how="cross"
+        )
+        names = [name, *self.labels.columns]
+        if data.levels:
+            keys = keys.merge(pd.DataFrame({-1: data.levels}), how="cross")
+            names.append(data.response)
+        if len(names) == 1:
+            return pd.Index(labels, name=name)
+        return pd.MultiIndex.from_frame(keys, names=names)
+
+    def _total(
+        self, inputs: pd.DataFrame, weights: Array, minus: pd.DataFrame | None = None
+    ) -> Array:
+        """Sum the weighted mean responses at `inputs`, less those at any inputs in `minus`.
+
+        The result has shape (draws, groups, categories).
+        """
+        count, groups = count_draws(self.draws), len(self.labels)
+        total = np.zeros((count, groups, count_categories(self.response.problem)))
+        for part in blocks(len(weights), max(count * total.shape[2], groups)):
+            rows = self.rows.take(part)
+            if minus is None:
+                means = self.response.at(self.draws, self._changed(rows, inputs.iloc[part]))
+            else:
+                high, low = (self._nudged(rows, side.iloc[part]) for side in (inputs, minus))
+                means = self.response.at(self.draws, high) - self.response.at(self.draws, low)
+            weight_in_group = weights[part, None] * (self.groups[part, None] == np.arange(groups))
+            total += np.tensordot(means, weight_in_group, (1, 0)).mT
+        return total
+
+    def _changed(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
+        """Give the rows other values of the input in every role, as an offset or exposure too."""
+        changed = rows.with_inputs(inputs)
+        for role, to_offset in (("offset", np.asarray), ("exposure", np.log)):
+            if rows.sources.get(role) == self.name:
+                new, old = (
+                    frame[self.name].to_numpy(float) for frame in (inputs, rows.held_inputs)
+                )
+                if role == "exposure" and new.min() <= 0:
+                    raise DataError(f"{self.name!r} is the exposure, so it must be above zero.")
+                changed = replace(changed, offset=changed.offsets + to_offset(new) - to_offset(old))
+        return changed
+
+    def _nudged(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
+        """Move the input by a tiny step, keeping each row in its group, as year + (1 | year) needs."""
+        changed = self._changed(rows, inputs)
+        if not (isinstance(rows, GroupedRows) and isinstance(changed, GroupedRows)):
+            return changed
+        pairs = zip(changed.random_rows, rows.random_rows, strict=True)
+        return replace(
+            changed,
+            random_rows=tuple(replace(moved, codes=fitted.codes) for moved, fitted in pairs),
+        )
+
+
+def posterior_of(
+    models: Sequence[Averages], quantities: Callable[[Averages], Array], kind: Kind = "difference"
+) -> Marginals:
+    """Return the posterior of some averages, or of their differences or ratios, in row-major order.
+
+    `quantities` gives their (draws, ...) array under one model. The draws of all the `models`
+    together are the posterior.
+    """
+    first = models[0]
+    if first.closed_form and kind == "difference":
+        weights = quantities(first.by_coefficient)
+        return first.closed_form(weights.reshape(len(weights), -1).T)
+    draws = np.concatenate([quantities(model) for model in models])
+    if kind == "ratio":
+        return Fenced(draws.reshape(len(draws), -1))
+    return first.response.summarised(draws)
+
+
+def input_named(data: RegressionData, name: object) -> str:
+    """Return the input column of this name, which may be in backticks, or refuse the name."""
+    if (column := str(name).strip("`")) not in (names := data.input_names):
+        cure = f"Name a column, and not a term. {suggest(name, names)}" if names else ""
+        raise DataError(f"The model has no input {name!r}. {cure}".strip())
+    return column
+
+
+def _grouping(data: RegressionData, by: By) -> pd.DataFrame:
+    """Return the columns that split the fitted rows. A number with many values is cut into four."""
+    wanted = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
+    keys = {}
+    for name in dict.fromkeys(input_named(data, typed) for typed in wanted):
+        column = data.held_inputs[name].reset_index(drop=True)
+        if column.dtype != "category" and column.nunique() > FEW_GROUPS:
+            edges = quantiles(column, data.frequencies, QUARTERS)
+            # Write the edges with the fewest digits that tell them apart.
+            written = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18))
+            texts = next(attempt for attempt in written if len(set(attempt)) == len(edges))
+            labels = [f"{low} to {high}" for low, high in pairwise(texts)]
+            column = pd.cut(column, edges, labels=labels, include_lowest=True)
+        keys[name] = column
+    return pd.DataFrame(keys, pd.RangeIndex(len(data.y)))
+
+
+def quantiles(column: pd.Series, weights: Array, parts: int) -> Array:
+    """Return the distinct fitted values that cut the rows into equal parts, and both extremes."""
+    shares = np.linspace(0, 1, parts + 1)
+    return np.unique(np.quantile(column, shares, weights=weights, method="inverted_cdf"))
+
+
+def _numbered(keys: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+    """Return each row's position among the sorted distinct rows of `keys`, and those rows."""
+    if keys.columns.empty:
+        return np.zeros(len(keys), dtype=int), keys.iloc[:1]
+    numbers = keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy()
+    return numbers, keys.iloc[np.unique(numbers, return_index=True)[1]]
+
+
+def thinned_together(models: Sequence[Averages], size: int) -> list[Averages]:
+    """Thin the models to about `size` draws in all, keeping each one's share of the posterior."""
+    total = sum(count_draws(model.draws) for model in models)
+    return [
+        replace(model, draws=thin(model.draws, 1 + size * count_draws(model.draws) // total))
+        for model in models
+    ]

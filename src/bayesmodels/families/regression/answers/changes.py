@@ -1,0 +1,234 @@
+"""The few contrasts that best sum up what an input does to the mean response."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, thin
+from bayesmodels.families.regression.answers.averages import (
+    DECILES,
+    Averages,
+    quantiles,
+    thinned_together,
+)
+from bayesmodels.numerics.fences import fenced
+from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
+
+SAMPLED_ROWS = 2000
+"""The rows over which a reported change is averaged. `_anchored_means` corrects for the others."""
+SHAPE_ROWS = 200
+"""The rows for a rough curve, which only chooses the values to compare and so can be cheap."""
+SHAPE_DRAWS = 400
+"""The draws for that curve. They leave ten beyond each end of a 95% interval."""
+FEW_LEVELS = 4
+"""Up to this many levels, all pairs are reported, which takes six rows of the table."""
+LINE_POINTS = 7
+"""The evenly spaced values at which a mean must be collinear to count as a line."""
+LINE_TOLERANCE = 1e-7
+"""Second differences below this share of the whole rise are taken for rounding."""
+LEAST_EIGENVALUE = 1e-12
+"""A direction of a correlation matrix with less variance than this is an exact dependence."""
+
+
+@dataclass(frozen=True, eq=False)
+class MeanChange:
+    """The change in the mean response when one input is changed in every row."""
+
+    name: str
+    step: str
+    """The words that follow the input's name, such as "is b rather than a"."""
+    category: int
+    """The position of the response's category that moves most, or 0 for a number."""
+    span: Span
+    doubt: float
+    """The span's doubt or, if it is larger, the doubt that any of several levels differ."""
+    turns: bool = False
+    """Whether the response both rises and falls along this input."""
+
+    @property
+    def verdict(self) -> Clarity:
+        """Whether the change is "clear", "borderline" or "unclear"."""
+        return clarity(self.doubt)
+
+    @property
+    def prominence(self) -> tuple[bool, bool, float]:
+        """The key by which changes are sorted, the clearest last."""
+        size = abs(self.span.middle) / (self.span.upper - self.span.lower or 1.0)
+        return self.verdict == "clear", self.verdict == "borderline", size
+
+
+def changes(models: Sequence[Averages]) -> list[MeanChange]:
+    """Return the changes to report for one input, in each group of rows.
+
+    A factor gets contrasts of its levels, a straight line its rise over a round step, and a curve
+    the differences between a few values. The draws of all the `models` together are the posterior.
+    """
+    first, response = models[0], models[0].response
+    scale, unit = (100.0, " points") if response.is_probability else (1.0, "")
+    if first.has_levels:
+        values, line_step = first.values(), None
+    elif _is_straight(first):
+        values = _quartiles_or_ends(first)
+        line_step = round_step(values[1] - values[0])
+        scale *= line_step / (values[1] - values[0])
+    else:
+        values, line_step = _telling_values(models), None
+
+    if first.closed_form:
+        weights = scale * first.by_coefficient.means(values)
+        means = np.tensordot(first.draws["coef"], weights, 1)
+    else:
+        means = scale * np.concatenate([_anchored_means(model, values) for model in models])
+
+    reported, turns = [], len(values) > 2 and not first.has_levels
+    for group, keys in enumerate(first.labels.to_dict("records") or [{}]):
+        in_group = means[:, :, group]
+        among = "".join(f" (for {key} {value_text(value)})" for key, value in keys.items())
+        overall_doubt = _doubt_of_levels(in_group) if len(values) > 2 and first.has_levels else 0.0
+        for before, after in _pairs(in_group, first.has_levels):
+            if not np.any(differences := in_group[:, after] - in_group[:, before]):
+                continue  # the input bears on the noise alone
+            category = int(np.argmax(np.abs(differences.mean(axis=0))))
+            if first.closed_form:
+                difference = first.closed_form(
+                    (weights[:, after, group] - weights[:, before, group]).T
+                )
+            else:
+                difference = response.summarised(differences[:, category])
+            step = f"is {value_text(values[after])} rather than {value_text(values[before])}"
+            step = f"is higher by {value_text(line_step)}" if line_step else step
+            span = Span.of(difference, unit)
+            doubt = max(span.doubt, overall_doubt)
+            reported.append(MeanChange(first.name, step + among, category, span, doubt, turns))
+    return reported
+
+
+def chance_of_zero(draws: Array) -> float:
+    """Return roughly the posterior mass that is further from the mean than zero is.
+
+    `draws` has shape (draws, quantities). It is the chi-squared tail of the Mahalanobis distance,
+    as in a Wald test, and is 1 if the draws are too few to give a covariance.
+    """
+    from scipy.special import chdtrc
+
+    draws = draws[:, draws.std(axis=0) > 0]
+    if len(draws) <= 2 * draws.shape[1] or not draws.size:
+        return 1.0
+    z = draws / draws.std(axis=0)
+    eigenvalues, axes = np.linalg.eigh(np.atleast_2d(np.cov(z.T)))
+    kept = eigenvalues > LEAST_EIGENVALUE
+    return float(
+        chdtrc(kept.sum(), np.sum((z.mean(axis=0) @ axes[:, kept]) ** 2 / eigenvalues[kept]))
+    )
+
+
+def value_text(value: object) -> str:
+    """Write an input's value: in full if it is short, and otherwise to about 1% of its size."""
+    if not isinstance(value, float):
+        return str(value)
+    return (
+        f"{value:.12g}" if value == float(f"{value:.4g}") else rounded_text(value, abs(value) / 100)
+    )
+
+
+def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:
+    """Choose the pairs of values to compare, given (draws, values, categories) means.
+
+    They are successive values of a number, all pairs of a few levels, or the two of many levels
+    that are furthest apart.
+    """
+    count = means.shape[1]
+    if not are_levels:
+        return list(pairwise(range(count)))
+    if count <= FEW_LEVELS:
+        return list(combinations(range(count), 2))
+    centres = means.mean(axis=0)
+    widest = centres[:, np.argmax(np.ptp(centres, axis=0))]
+    return [(int(widest.argmin()), int(widest.argmax()))]
+
+
+def _doubt_of_levels(means: Array) -> float:
+    """Return the doubt that any levels differ, given (draws, levels, categories) means.
+
+    One joint test keeps the levels' order and number from deciding it. The categories of the
+    response are allowed for by Bonferroni's bound.
+    """
+    differences, categories = means[:, 1:] - means[:, :1], means.shape[2]
+    return categories * min(chance_of_zero(fenced(differences[..., c])) for c in range(categories))
+
+
+def _quartiles_or_ends(averages: Averages) -> list[float]:
+    """Return the input's lower and upper quartiles or, if those are equal, its extremes."""
+    data = averages.response.problem.data
+    column = data.held_inputs[averages.name]
+    lower, upper = np.quantile(
+        column, [0.25, 0.75], weights=data.frequencies, method="inverted_cdf"
+    )
+    return [lower, upper] if lower < upper else [column.min(), column.max()]
+
+
+def _telling_values(models: Sequence[Averages]) -> list[float]:
+    """Choose the values of a numeric input between which to report a curved mean's changes.
+
+    They are the extremes with the turns between them, if the mean clearly turns; the extremes alone,
+    if only they show a change; and otherwise the quartiles.
+    """
+    first, data = models[0], models[0].response.problem.data
+    deciles = quantiles(data.held_inputs[first.name], data.frequencies, DECILES)
+    quartiles = _quartiles_or_ends(first)
+    if len(deciles) < 3:
+        return list(deciles)
+    means = np.concatenate(
+        [
+            model.sampled(SHAPE_ROWS).means([*deciles, *quartiles])
+            for model in thinned_together(models, SHAPE_DRAWS)
+        ]
+    )
+    at_deciles, at_quartiles = means[:, :-2], means[:, -2:]
+    curve = fenced(at_deciles[:, :, 0, 0])
+    turns = [
+        i
+        for i in sorted({int(curve.mean(0).argmin()), int(curve.mean(0).argmax())})
+        if all(_any_is_clear(curve[:, i] - curve[:, end]) for end in (0, -1))
+    ]
+    if turns and not data.levels and len(first.labels) == 1:
+        return list(deciles[[0, *turns, -1]])
+    inner, outer = at_quartiles[:, 1] - at_quartiles[:, 0], at_deciles[:, -1] - at_deciles[:, 0]
+    if not inner.any() or (_any_is_clear(outer) and not _any_is_clear(inner)):
+        return list(deciles[[0, -1]])
+    return quartiles
+
+
+def _any_is_clear(differences: Array) -> bool:
+    """Return whether any of these (draws, ...) differences is clear or, in a point fit, not zero."""
+    flat = differences.reshape(len(differences), -1)
+    return bool(flat.any()) if len(flat) < 3 else any(Span.of(draws).clear for draws in flat.T)
+
+
+def _is_straight(averages: Averages) -> bool:
+    """Return whether the mean response is a straight line in the input, so that a slope says it
+    all."""
+    if averages.column.nunique() < 2:
+        return False
+    grid = np.linspace(averages.column.min(), averages.column.max(), LINE_POINTS)
+    # A line is straight at every draw and in every row, so a handful of each will do.
+    few = replace(averages, draws=thin(averages.draws, 3)).sampled(5 * len(averages.labels))
+    curve = few.means(list(grid))
+    return bool(
+        np.abs(np.diff(curve, 2, axis=1)).max() <= LINE_TOLERANCE * np.ptp(curve, axis=1).max()
+    )
+
+
+def _anchored_means(averages: Averages, values: Sequence[object]) -> Array:
+    """Estimate the (draws, values, groups, categories) means from a sample of the rows.
+
+    With many rows, the sample's error would exceed the posterior's sd. That error is nearly the
+    same at every draw, so one draw on all the rows measures it, and it is subtracted.
+    """
+    means = (sample := averages.sampled(SAMPLED_ROWS)).means(values)
+    if sample is averages:
+        return means
+    whole, part = (replace(rows, draws=thin(rows.draws, 1)) for rows in (averages, sample))
+    return means + (whole.means(values) - part.means(values))

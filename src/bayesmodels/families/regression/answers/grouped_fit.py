@@ -1,0 +1,142 @@
+"""A fitted regression with group effects or smooths, and the tables and plots of its groups."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import blocks
+from bayesmodels.core.records import record
+from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.families.regression.answers.averages import Averages
+from bayesmodels.families.regression.answers.fit import RegressionFit
+from bayesmodels.families.regression.groups.information import unpooling
+from bayesmodels.families.regression.groups.problem import GroupedRegression
+from bayesmodels.families.regression.groups.terms import GroupTerm
+from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.results import summary
+from bayesmodels.results.estimates import captioned, estimates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record()
+class GroupedFit(RegressionFit):
+    """A fitted regression with group effects or smooths."""
+
+    problem: GroupedRegression
+
+    def group_effects(self, name: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How far each group is from the population's coefficients.
+
+        Parameters
+        ----------
+        name
+            The grouping, if there are several.
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower`, `upper` and the group's `rows`, by level and term.
+
+        Examples
+        --------
+        >>> rows = {"g": list("aabbcc"), "y": [1.0, 1.1, 5.0, 5.1, 9.0, 9.1]}
+        >>> bm.linear.fit("y ~ (1 | g)", rows, random_seed=1).group_effects()["mean"].idxmax()
+        ('c', 'Intercept')
+        """
+        term, data = self._grouping(name), self.problem.data
+        draws = self.posterior.draws[term.effect].reshape(-1, term.size)
+        levels = [term.design.levels, term.design.terms]
+        index = pd.MultiIndex.from_product(levels, names=[term.design.name, "term"])
+        table = pd.concat(
+            [estimates(draws[:, part], index[part], prob) for part in blocks(term.size, len(draws))]
+        )
+        rows = np.bincount(np.asarray(data.random_rows[term.place].codes), data.weights, term.count)
+        table["rows"] = rows.astype(int).repeat(term.width)
+        return captioned(table, "", self.diagnostics.ok)
+
+    def plot_groups(self, name: str | None = None) -> "Figure":
+        """Each group's effects, beside what its own rows alone would give: the shrinkage.
+
+        Parameters
+        ----------
+        name
+            The grouping, if there are several.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> rows = {"g": list("aabbcc"), "y": [1.0, 1.1, 5.0, 5.1, 9.0, 9.1]}
+        >>> len(bm.linear.fit("y ~ (1 | g)", rows, random_seed=1).plot_groups().axes)
+        1
+        """
+        from bayesmodels.reports.groups import shrinkage_figure
+
+        term = self._grouping(name)
+        table = self.group_effects(term.design.name)
+        ends = table[["lower", "mean", "upper"]].to_numpy().reshape(term.count, term.width, 3)
+        point = {variable: np.asarray(value) for variable, value in self.point().items()}
+        is_linear = self.problem.response.link_name == "identity"
+        unpooled = point[term.effect] + unpooling(
+            term, *self.problem.derivatives(term, point), is_linear
+        )
+        return shrinkage_figure(
+            term.design.name, term.design.levels, term.design.terms, ends, unpooled
+        )
+
+    def _finding(self) -> Finding:
+        """Add the groups to the answer: a clause that names them, and a picture of the first."""
+        finding, names = super()._finding(), [term.design.name for term in self._groupings]
+        if not names:
+            return finding
+        caption = f"How far each {names[0]} is from the average."
+        if (variable := f"sd_{names[0]}") in self.posterior.draws:
+            spans = summary.spans(self.scores, [variable]).values()
+            terms = self._groupings[0].design.terms
+            sds = joined(f"{span} in {term}" for span, term in zip(spans, terms, strict=True))
+            is_linear = self.problem.response.link_name == "identity"
+            scale = "" if is_linear else ", on the scale of the link"
+            caption += f" Their sd is {sds}{scale}."
+        pictures = dict(finding.pictures)
+        pictures[caption] = partial(self.plot_groups, names[0])
+        sentence = f"{finding.sentence} This allows for differences by {joined(names)}."
+        return replace(finding, sentence=sentence, pictures=pictures)
+
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        """The inputs that some formula reads as predictors, without those that only name groups."""
+        designs = self.problem.data.designs
+        return tuple(dict.fromkeys(name for design in designs for name in design.input_names))
+
+    def _caption(self, caption: str, averages: Averages) -> str:
+        if not averages.response.population:
+            return caption
+        held = {averages.name, *averages.labels}
+        names = [term.design.name for term in self._groupings if term.is_averaged(held)]
+        return f"{caption}, averaged over the population of {listing(names)}" if names else caption
+
+    @property
+    def _groupings(self) -> list[GroupTerm]:
+        """The random terms that are group effects, and not smooths."""
+        return [term for term in self.problem.random if not term.design.is_smooth]
+
+    def _grouping(self, name: str | None) -> GroupTerm:
+        """Return the grouping of this name or, given None, the only one."""
+        terms = {term.design.name: term for term in self._groupings}
+        if name is None and len(terms) == 1:
+            return next(iter(terms.values()))
+        if not terms:
+            raise DataError("This fit has smooths, and no groups. Use plot(name) to see one.")
+        if name not in terms:
+            hint = suggest(name, terms) if name else ""
+            raise DataError(f"Name one of the groupings {listing(terms)}. {hint}".strip())
+        return terms[name]

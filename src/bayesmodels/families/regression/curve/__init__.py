@@ -1,0 +1,1 @@
+"""Curves in one input, on polynomial, spline or Fourier bases."""

@@ -1,0 +1,246 @@
+"""The base of the solvers that integrate group effects out of a regression's posterior.
+
+`normal` is exact for a linear mixed model, `unequal` adds a formula for its noise, and `general`
+serves every other family. A point's *scales* are its first coordinates: the logs of the family's
+parameters, and then those of each term's covariance.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.engines.emulator import emulated
+from bayesmodels.engines.log_scales import with_normal_tails
+from bayesmodels.families.regression.groups.elimination import FactorRows
+from bayesmodels.families.regression.groups.terms import GroupTerm, column_sizes
+from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.families.regression.solvers.surface import Goal
+from bayesmodels.numerics.newton import Peak
+from bayesmodels.problem import Batched, Unavailable
+
+BLOCK_CELLS = 2**17
+"""Points are evaluated in blocks that hold about this many numbers, to stay in the cache."""
+HOPELESS_NATS = 500.0
+"""A point whose scales have a log prior below minus this is not worth a factorisation."""
+ROUGH = 30.0
+"""A search also starts with a smooth's sd this many times larger, as a wavy curve needs."""
+FARTHEST = 300.0
+"""The square of a scale whose log is larger would be near to overflow."""
+MOST_WIDTH = 20
+"""A factor with more effects in each level is too slow to eliminate level by level."""
+MODE_TOLERANCE = 1e-2
+"""A mode only centres a proposal, so its search stops within this many nats."""
+OPTIMUM_TOLERANCE = 1e-8
+"""A point estimate is reported, so its search goes on to the limit of finite differences."""
+
+
+def largest_factor(terms: Sequence[GroupTerm], most_width: int = MOST_WIDTH) -> GroupTerm | None:
+    """Return the grouping factor of the mean that has the most effects, if any is narrow enough."""
+    factors = (
+        t
+        for t in terms
+        if not t.design.is_smooth and t.design.part == "mean" and t.width <= most_width
+    )
+    return max(factors, key=lambda term: term.size, default=None)
+
+
+def where_factorisable(log_density: Callable[[Array], Array], points: Array) -> Array:
+    """Evaluate a log density, giving -inf at each point where its factorisation fails.
+
+    That happens only far in the tails. One failure spoils a whole batch, so it is found by halving.
+    """
+    try:
+        return log_density(points)
+    except (np.linalg.LinAlgError, RuntimeError):  # SuperLU raises the second
+        if len(points) == 1:
+            return np.array([-np.inf])
+        halves = np.array_split(points, 2)
+        return np.concatenate([where_factorisable(log_density, half) for half in halves])
+
+
+def factor_rows(term: GroupTerm, data: GroupedRows) -> FactorRows:
+    """Return a grouping factor's levels and whitened columns at these rows."""
+    rows = data.random_rows[term.place]
+    return FactorRows(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalPosterior:
+    """A grouped regression's posterior over points that start with the scales."""
+
+    coordinates: RegressionCoordinates
+    data: GroupedRows
+    terms: Sequence[GroupTerm]
+    largest: GroupTerm | None
+    """The factor whose effects are integrated out level by level."""
+    plain: Array
+    """The mode of the regression without any group terms, in `coordinates`."""
+
+    @cached_property
+    def others(self) -> list[GroupTerm]:
+        """The terms other than the largest factor."""
+        return [term for term in self.terms if term is not self.largest]
+
+    @cached_property
+    def parameter_places(self) -> Array:
+        """The places of the family's positive parameters in `coordinates`."""
+        layout = self.coordinates.layout
+        return layout.n_coefficients + np.arange(len(layout.free))
+
+    @cached_property
+    def fixed(self) -> Array:
+        """The places of the fixed effects in `coordinates`: the coefficients and any cutpoints."""
+        return np.delete(np.arange(len(self.plain)), self.parameter_places)
+
+    @cached_property
+    def ends(self) -> Array:
+        """Where the family's parameters end in a point, and then where each term's scales end."""
+        return np.cumsum(
+            [len(self.parameter_places), *(term.covariance.size for term in self.terms)]
+        )
+
+    def scales(self, points: Array) -> dict[str, Array]:
+        """Convert points to the variables of every term's covariance."""
+        parts = zip(self.terms, np.hsplit(points, self.ends)[1:], strict=False)
+        return {
+            name: values
+            for term, part in parts
+            for name, values in term.covariance.named(part).items()
+        }
+
+    def log_prior_of_terms(self, points: Array) -> Array:
+        """Return the log prior of the terms' scales. Shape (points,)."""
+        parts = zip(self.terms, np.hsplit(points, self.ends)[1:], strict=False)
+        return sum((term.covariance.log_prior(part) for term, part in parts), np.zeros(len(points)))
+
+    def roots(self, scales: Draws) -> tuple[Array, list[Array]]:
+        """Return the covariance roots of the largest factor (ones, if there is none) and the
+        others.
+        """
+        others = [term.root(scales) for term in self.others]
+        return self.largest.root(scales) if self.largest else np.ones(
+            (len(others[0]), 1, 1)
+        ), others
+
+    def joined(self, points: Array, fixed: Array) -> Array:
+        """Combine the points' family parameters with fixed effects, as points of `coordinates`."""
+        joined = np.empty((len(points), len(self.plain)))
+        joined[:, self.parameter_places] = points[:, : len(self.parameter_places)]
+        joined[:, self.fixed] = fixed
+        return joined
+
+    def named(
+        self, points: Array, fixed: Array, others: Array, largest: Array | None
+    ) -> dict[str, Array]:
+        """Return every variable, given the effects of the whitened columns.
+
+        `others` has shape (points, effects), and `largest` has shape (terms, points, levels).
+        """
+        draws = self.coordinates.named(self.joined(points, fixed)) | self.scales(points)
+        parts = np.hsplit(others, np.cumsum([term.size for term in self.others], dtype=int))
+        for term, part in zip(self.others, parts, strict=False):
+            draws[term.effect] = part.reshape(len(part), -1, term.width) @ term.whitening.T
+        if self.largest and largest is not None:
+            draws[self.largest.effect] = np.einsum("ab,bpm->pma", self.largest.whitening, largest)
+        return draws
+
+    @cached_property
+    def starts(self) -> list[Array]:
+        """Starting scales, at which each column adds half a unit. The last has any smooths rough."""
+        has_sigma = self.coordinates.layout.free[:1] == ("sigma",)
+        unit = np.exp(self.plain[self.parameter_places[0]]) if has_sigma else 1.0
+
+        def start(roughness: float) -> Array:
+            parts = [self.plain[self.parameter_places]]
+            for term in self.terms:
+                size = 1.0
+                if term.design.part == "mean":
+                    size = unit * roughness if term.design.is_smooth else unit
+                columns = column_sizes(self.data.random_rows[term.place], self.data)
+                parts.append(term.covariance.start(size / 2 / columns))
+            return np.concatenate(parts)
+
+        has_smooth = any(term.design.is_smooth for term in self.terms)
+        return [start(1.0), start(ROUGH)] if has_smooth else [start(1.0)]
+
+    # What each solver provides
+
+    @property
+    def cells(self) -> int:
+        """Roughly the numbers that are held for each point."""
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes."""
+        raise NotImplementedError
+
+    @property
+    def peaks(self) -> list[Peak]:
+        """The modes that matter, the highest first."""
+        raise NotImplementedError
+
+    def log_density(self, points: Array, goal: Goal) -> Array:
+        """Return the goal's log density for one block of points."""
+        raise NotImplementedError
+
+    def variables(
+        self, points: Array, rng: np.random.Generator | None, goal: Goal
+    ) -> dict[str, Array]:
+        """Return every variable for one block. Effects are drawn or, without `rng`, at their mode."""
+        raise NotImplementedError
+
+    def best(self, goal: Goal) -> Peak:
+        """Return the maximum of the goal, for a point estimate."""
+        raise NotImplementedError
+
+    def batched(self) -> Batched | Unavailable:
+        """Describe the posterior for the importance engine, or say why that cannot be used."""
+        if not self.peaks[0].converged:
+            return Unavailable("the search for the posterior's mode did not settle")
+        peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
+        log_sd_places = [
+            start + np.arange(term.width * bool(term.covariance.size))
+            for start, term in zip(self.ends, self.terms, strict=False)
+        ]
+        whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
+        return with_normal_tails(emulated(whole), np.concatenate(log_sd_places))
+
+    # In blocks
+
+    def values(self, points: Array, goal: Goal = "posterior") -> Array:
+        """Return the log density at any number of points, with -inf where it cannot be computed."""
+        log_density = partial(where_factorisable, partial(self.log_density, goal=goal))
+        values = np.full(len(points), -np.inf)
+        with np.errstate(all="ignore"):
+            likely = np.all(np.abs(points[:, len(self.parameter_places) :]) < FARTHEST, axis=1)
+            likely &= (self.log_prior_of_terms(points) > -HOPELESS_NATS) | (goal == "mle")
+            if likely.any():
+                values[likely] = np.concatenate(self._in_blocks(log_density, points[likely]))
+        return np.where(np.isnan(values), -np.inf, values)
+
+    def draws(
+        self, points: Array, rng: np.random.Generator | None, goal: Goal = "posterior"
+    ) -> dict[str, Array]:
+        """Return every variable at any number of points, as `variables` does for one block."""
+        draws, done = dict[str, Array](), 0
+
+        def fill(block: Array) -> None:  # in place, as the effects may be most of the memory
+            nonlocal done
+            for name, values in self.variables(block, rng, goal).items():
+                if name not in draws:
+                    draws[name] = np.empty((len(points), *values.shape[1:]))
+                draws[name][done : done + len(block)] = values
+            done += len(block)
+
+        with np.errstate(all="ignore"):
+            self._in_blocks(fill, points)
+        return draws
+
+    def _in_blocks[T](self, work: Callable[[Array], T], points: Array) -> list[T]:
+        step = max(1, BLOCK_CELLS // self.cells)
+        return [work(points[at : at + step]) for at in range(0, len(points), step)]

@@ -1,0 +1,168 @@
+"""The distribution of a response given its linear predictor, eta = X coef + offset.
+
+Each family is one class. `params` holds whatever else it needs: its positive parameters, and any
+"trials", "zeros" (their log odds) or "cutpoints". Everything broadcasts against `eta`. Densities
+are written once, in the arithmetic `xp` of either NumPy or PyTensor.
+"""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import ClassVar
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.core.arrays import Array, Point
+from bayesmodels.data.regression.reading import Outcome, RegressionData
+from bayesmodels.errors import DataError
+from bayesmodels.families.regression.default_priors.defaults import ContinuousDefaults, Defaults
+from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
+from bayesmodels.families.regression.responses.links import LINKS, Link
+from bayesmodels.numerics.marginals import Mixture
+
+MOST_LOG_MEAN = 230.0
+"""A log mean is capped here, at 1e100, so that the mean's square cannot overflow."""
+LOG_ODDS_NOISE = 2.0
+"""The sd with which one outcome at even odds measures its log odds, as its information is 1 / 4."""
+RESPONSES: dict[str, "Response"] = {}
+"""Every family by name, with its default link. A subclass that has a `name` adds itself."""
+
+
+@dataclass(frozen=True)
+class Response:
+    """A response family with one link.
+
+    The defaults here suit a continuous response with the identity link and a residual sd `sigma`.
+    """
+
+    link_name: str
+
+    name: ClassVar[str]
+    equation: ClassVar[str]
+    """The distribution as it is shown to users, with fields for `eta` and the `inverse` link."""
+    links: ClassVar[tuple[str, ...]] = ("identity",)
+    """The names of the links that it takes, the default first."""
+    outcome: ClassVar[Outcome] = "number"
+    discrete: ClassVar[bool] = False
+    has_sigma: ClassVar[bool] = True
+    """Whether it has a noise in the units of eta, whose default prior follows them."""
+    shapes: ClassVar[dict[str, priors.ScalarPrior]] = {}
+    """Its other positive parameters, with their default priors."""
+    has_trials: ClassVar[bool] = False
+    has_zeros: ClassVar[bool] = False
+    """Whether it has a separate process for zeros, with a linear predictor of its own."""
+    several_modes: ClassVar[bool] = False
+    """Whether the likelihood may have more than one mode, so that a search needs a second start."""
+    is_robust: ClassVar[bool] = False
+    """Whether eta is in the units of y, and the tails are so heavy that a fit can leave outliers."""
+
+    row_cost: ClassVar[float] = 25.0
+    """Roughly the nanoseconds that a row adds to a gradient."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            RESPONSES[cls.name] = cls(cls.links[0])
+
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        """Add the observed variable "y" to the enclosing PyMC model."""
+        raise NotImplementedError
+
+    def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
+        """Return the part of each row's log density that depends on eta."""
+        raise NotImplementedError
+
+    def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
+        """Return the rest of the log density, which is worked out once for each distinct y if it
+        can be.
+        """
+        return 0 * y
+
+    def distribution(self, eta: Array, params: Point) -> Mixture:
+        """Return the predictive distribution, as a mixture with one component for each draw."""
+        raise NotImplementedError
+
+    def mean(self, eta: Array, params: Point) -> Array:
+        """Return the expected response, with the shape of `eta`."""
+        if self.link_name in LINKS:
+            return self.link.p(eta)
+        return np.exp(np.minimum(eta, MOST_LOG_MEAN)) if self.link_name == "log" else eta
+
+    def check(self, data: RegressionData) -> None:
+        """Refuse values outside the support."""
+
+    def rough_eta(self, data: RegressionData) -> Array:
+        """Return, for each row, an eta that fits it nearly perfectly, or NaN if it says nothing of
+        eta.
+        """
+        return np.log(data.y) if self.link_name == "log" else data.y
+
+    def default_priors(self, data: RegressionData) -> Defaults:
+        """Return the default priors of the mean's coefficients for these rows."""
+        is_y = self.link_name == "identity" and data.offset is None
+        eta = None if is_y else lambda rows: self.rough_eta(rows) - rows.offsets
+        return ContinuousDefaults(
+            data,
+            eta,
+            self.has_sigma,
+            self.follows_far_rows,
+            self.link_name != "identity",
+            self.is_robust,
+        )
+
+    def noise_sd(self, params: Point, mean: Operand) -> Operand:
+        """Return roughly the sd with which one row measures eta, from arrays or graphs.
+
+        It is the unit of `priors.TermScales`. `mean` is the mean of the response over the rows.
+        """
+        if self.has_sigma:
+            return params["sigma"]
+        return LOG_ODDS_NOISE * self.link.unit if self.link_name in LINKS else 1.0
+
+    def zeros_priors(self, data: RegressionData) -> Defaults:
+        """Return the default priors of the zeros' coefficients, for a family that has them."""
+        raise NotImplementedError
+
+    @property
+    def link(self) -> Link:
+        """The link, for a family whose mean is a probability."""
+        return LINKS[self.link_name]
+
+    @property
+    def follows_far_rows(self) -> bool:
+        """Whether a fit must pass near every row, however far its x. Only a normal's must."""
+        return self.name == "normal"
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The names of its positive parameters. `noise=` acts on the first."""
+        return ("sigma", *self.shapes) if self.has_sigma else tuple(self.shapes)
+
+    def log_density(self, y: Array, eta: Array, params: Point) -> Array:
+        """Return each row's whole log density, from NumPy arrays."""
+        with np.errstate(over="ignore"):
+            return self.log_kernel(y, eta, params, NUMPY) + self.log_constant(y, params, NUMPY)
+
+    def refuse(self, data: RegressionData, wrong: Array, must: str, cure: str = "") -> None:
+        """Raise an error if any row is `wrong`, naming the first and what the response `must` hold."""
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise DataError(
+                f"For family={self.name!r}, {data.response!r} must hold {must}, but it has "
+                f"{data.y[row]:g} in row {data.index[row]}. {cure or _suitable(data.y)}"
+            )
+
+
+def _suitable(y: Array) -> str:
+    """Suggest the family that suits these values."""
+    if y.min() < 0:
+        return "With values below zero, use linear.fit or family='student_t'."
+    if not (y % 1).any():
+        return "For counts, use family='negative_binomial', or 'binomial' with trials=."
+    if y.min() > 0 and y.max() < 1:
+        return "For shares, use family='beta'."
+    shares = " For successes out of a total, use 'binomial' with trials=." if y.max() <= 1 else ""
+    if y.min() == 0:
+        return f"For amounts with zeros, use family='hurdle_gamma' or 'hurdle_lognormal'.{shares}"
+    return f"For positive amounts, use family='gamma'.{shares}"

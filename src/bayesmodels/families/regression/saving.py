@@ -1,0 +1,146 @@
+"""Save and restore the problems of `linear` and `glm`. Field names are part of the file format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesmodels import priors
+from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.data.regression.reading import RegressionData
+from bayesmodels.data.streams.rows import StreamedRows
+from bayesmodels.families.regression.default_priors.defaults import Defaults
+from bayesmodels.families.regression.further_priors import centered_parts
+from bayesmodels.families.regression.groups.problem import GroupedRegression
+from bayesmodels.families.regression.groups.saving import (
+    SavedGroupTerms,
+    restore_random,
+    store_random,
+)
+from bayesmodels.families.regression.problem import Regression
+from bayesmodels.families.regression.responses import NORMAL, Response, read_family
+from bayesmodels.families.regression.streamed import restore_streamed, store_streamed
+from bayesmodels.families.regression.structure import by_name, has_closed_form
+from bayesmodels.files import data as stored
+from bayesmodels.files.document import Part, read, require
+from bayesmodels.files.entries import Entry, register
+from bayesmodels.files.public import built, named
+
+
+@dataclass(frozen=True, eq=False)
+class SavedDefaults(Defaults):
+    """The defaults of a restored fit. A saved prior is complete, so none is derived from the data."""
+
+    saved: Any
+    """The saved form of the prior that supplied whatever a `Ridge` left unstated."""
+
+    @property
+    def default(self) -> priors.Standardized:
+        raise ValueError("its prior is not complete")
+
+    @property
+    def shrinkage(self) -> priors.Standardized:
+        prior = built(self.saved)
+        require(isinstance(prior, priors.Standardized), "its prior is complete")
+        return prior
+
+    def resolve(self, prior: Any) -> Any:
+        """Return a saved prior as it is, since it is already in the order of the terms."""
+        return self.default if prior is None else prior
+
+
+class LinearOptions(Part):
+    """The saved options of a plain linear regression."""
+
+    hyper: Any
+    ridge_defaults: Any
+    """The prior of whatever a `Ridge` is silent about."""
+    term_scales_for_evidence: bool = False
+
+
+class GlmOptions(Part):
+    """The saved options of any other regression."""
+
+    family: str
+    offset: str | None
+    """The name of the offset's column, for older files whose data do not record it."""
+    ridge_defaults: Any
+    link: str | None = None
+    centers: dict[str, np.ndarray] = {}
+    random: SavedGroupTerms | None = None
+    term_scales_for_evidence: bool = False
+
+
+def register_regression(
+    kind: type[Regression], fit: type, name: str, evidence_model: Callable[[Regression], Regression]
+) -> None:
+    """Register a problem class and its fit class for saving, under the entry `name`.
+
+    `evidence_model` is given back to restored fits that used `priors.TermScales` for their
+    evidence.
+    """
+    is_linear = kind.entry == "linear"
+
+    def store(problem: Regression) -> tuple[Part, Part, Any]:
+        anchor = named(problem.anchor)
+        has_two_priors = problem.evidence_model is not None
+        options: Part = GlmOptions(
+            problem.family,
+            None,
+            anchor,
+            problem.response.link_name,
+            dict(problem.centers),
+            store_random(problem.data) if isinstance(problem.data, GroupedRows) else None,
+            has_two_priors,
+        )
+        options = LinearOptions(problem.hyper, anchor, has_two_priors) if is_linear else options
+        if isinstance(problem.data, StreamedRows):
+            return options, store_streamed(problem.data, problem.separation), problem.prior
+        return options, stored.store_regression(problem.data), problem.prior
+
+    def restore(options: Any, data: Any, prior: Any) -> Regression:
+        options = read(options, LinearOptions if is_linear else GlmOptions)
+        problem = under_saved_prior(options, data, prior)
+        if not options.term_scales_for_evidence:
+            return problem
+        is_default = isinstance(by_name(problem.prior)["coef"], priors.Standardized)
+        require(is_default, "only the default prior has another for its evidence")
+        return replace(problem, evidence_model=evidence_model)
+
+    def under_saved_prior(options: Any, data: Any, prior: Any) -> Regression:
+        family = NORMAL if is_linear else read_family(options.family, options.link)
+        if "scatters" in data:
+            rows: RegressionData = restore_streamed(data, family)
+        else:
+            rows = stored.restore_regression(read(data, stored.SavedRegression))
+        random = None if is_linear else options.random
+        require(
+            (random is not None) == (kind is GroupedRegression), "only a grouped model has groups"
+        )
+        rows = restore_random(random, rows) if random else rows
+        defaults = SavedDefaults(rows, options.ridge_defaults)
+        if is_linear:
+            require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
+            require_options(rows, NORMAL)
+            return kind.checked(rows, NORMAL, prior, options.hyper, defaults=defaults)
+        if rows.offset is not None and not rows.sources:
+            rows = replace(rows, sources={"offset": options.offset})
+        require_options(rows, family)
+        shapes = {part: (len(rows.part(part).terms),) for part in centered_parts(rows, family)}
+        require(shapes.keys() == options.centers.keys(), "each part has its centre")
+        centers = {
+            part: stored.numbers(options.centers[part], shapes[part], "a centre") for part in shapes
+        }
+        return kind.checked(rows, family, prior, defaults=defaults, centers=centers)
+
+    register(Entry(name, (kind,), fit, store, restore))
+
+
+def require_options(rows: RegressionData, family: Response) -> None:
+    """Refuse restored rows whose trials, levels or noise formula do not suit the family."""
+    require((rows.trials is not None) == family.has_trials, "only a binomial has trials")
+    require(
+        (rows.levels is not None) == (family.outcome in ("ordered", "unordered")), "levels suit"
+    )
+    require("noise" not in rows.parts or family.parameter_names, "the family has a noise")

@@ -1,0 +1,185 @@
+"""The posterior of a state-space model, as importance sampling takes it, and its modes for NUTS."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayesmodels import priors
+from bayesmodels.core.arrays import Array, Draws, Point, count_draws
+from bayesmodels.engines.climbing import MINOR_NATS
+from bayesmodels.engines.declared.coordinates import Coordinates
+from bayesmodels.engines.declared.parameters import Real
+from bayesmodels.engines.declared.peaks import (
+    NOISY,
+    THOROUGH,
+    Effort,
+    Surface,
+    find_peaks,
+    with_shelves,
+)
+from bayesmodels.engines.modes import find_modes
+from bayesmodels.families.series.averaging import StateSpace
+from bayesmodels.families.series.layout import SystemLayout
+from bayesmodels.problem import Batched, Unavailable
+
+MOST_SEARCHED = 16
+"""The most unknowns, coefficients aside. Beyond it NUTS is as quick, and surer of the modes."""
+MOST_COEFFICIENTS = 60
+"""The filter carries each as a further series, and their normal equations are solved at every point."""
+GRADIENT_STARTS = 6
+"""The guess and five random points. Each climb by the gradient takes some hundred passes."""
+START_SD = 1.5
+"""The sd of those points' coordinates, in which the plausible values lie within about one of zero."""
+DIFFERENCE_STEP = 1e-5
+"""About the cube root of the rounding error, which is best for a central difference."""
+
+
+def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Unavailable:
+    """Return the posterior for importance sampling, or the reason that it does not suit.
+
+    The proposal starts from the modes, and from the shelves on which a noise is all but zero.
+    """
+    layout = state_space.layout
+    coef = next((p for p in layout.unknowns if p.name == "coef" and isinstance(p, Real)), None)
+    if layout.breaks:  # the likelihood is an estimate, and the coefficients are not normal
+        coef, effort = None, NOISY
+    coordinates = Coordinates([parameter for parameter in layout.unknowns if parameter is not coef])
+    if not 0 < coordinates.size <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
+        return Unavailable(f"the model has {Coordinates(layout.unknowns).size:,} unknowns")
+    if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
+        return Unavailable(
+            "a PowerLaw prior may leave the posterior improper, which weights would not show"
+        )
+
+    posterior = _SeriesPosterior(state_space, coordinates, coef)
+    peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
+    if not len(peaks.points):
+        return Unavailable("no mode was found")
+    peaks = with_shelves(peaks, ridges=bool(layout.lags) and effort is THOROUGH)
+    posterior, terms = replace(posterior, coordinates=peaks.surface.coordinates), posterior.terms
+    frames = [
+        (np.pad(point, (0, terms)), block_diag(root, np.eye(terms)))
+        for point, root in zip(peaks.points, peaks.roots, strict=True)
+    ]
+    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
+    return Batched(
+        posterior.log_density,
+        frames,
+        posterior.draws,
+        state_space.break_filter.cost if layout.breaks else cost,
+    )
+
+
+def modes_by_gradient(layout: SystemLayout, data: Array) -> list[Point]:
+    """Return the modes that matter, the highest first. It suits any number of unknowns."""
+    from bayesmodels.families.series.likelihood import log_likelihood
+
+    coordinates = Coordinates(layout.unknowns)
+    size = coordinates.size
+    shifts = DIFFERENCE_STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+
+    def log_density(x: Array) -> tuple[float, Array]:
+        # The kernel has its own gradient; differences serve for the cheap steps around it.
+        values, log_prior = coordinates.constrain(x + shifts)
+        learned = layout.learned(values)
+        value, slope = log_likelihood(layout.parameters(learned[0]), data, layout.sizes)
+        nearby = (learned - learned[0]) @ slope[: learned.shape[1]] + log_prior
+        if not np.isfinite(value + nearby.sum()):
+            return -np.inf, np.zeros(size)
+        gradient = (nearby[1 : size + 1] - nearby[size + 1 :]) / (2 * DIFFERENCE_STEP)
+        return value + log_prior[0], gradient
+
+    starts = np.random.default_rng(0).normal(0, START_SD, (GRADIENT_STARTS, size))
+    starts[0] = 0.0
+    with np.errstate(all="ignore"):
+        modes = sorted(find_modes(log_density, list(starts)), key=lambda mode: -mode.value)
+        points = [m.gaussian.mean for m in modes if m.value > modes[0].value - MINOR_NATS]
+        values = coordinates.constrain(np.array(points or starts[:1]))[0]
+    return [{name: value[i] for name, value in values.items()} for i in range(len(points) or 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class _SeriesPosterior:
+    """The posterior at points that have the `coordinates` first, and then one for each coefficient.
+
+    Given the rest, the regression coefficients are normal, with a mean and covariance that the
+    filter gives. Their coordinates are standardised by those, so that they depend on nothing else.
+    """
+
+    state_space: StateSpace
+    coordinates: Coordinates
+    coef: Real | None
+
+    @property
+    def terms(self) -> int:
+        """The number of coefficients that are standardised so."""
+        return self.coef.size if self.coef else 0
+
+    def log_density(self, points: Array) -> Array:
+        """Evaluate the unnormalised log posterior at (draws, size) points."""
+        values, log_prior = self.coordinates.constrain(points)
+        total = log_prior + self._with_coefficients(values, points[:, self.coordinates.size :])[1]
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def profile_likelihood(self, values: Draws) -> Array:
+        """Evaluate the log likelihood with the coefficients at their conditional mean.
+
+        Under a normal prior, it differs from their marginal likelihood only by a constant.
+        """
+        return self._with_coefficients(values, np.zeros((1, self.terms)))[1]
+
+    def draws(self, points: Array) -> Draws:
+        """Turn (draws, size) points into the posterior's variables."""
+        values: Draws = self.coordinates.constrain(points)[0]
+        if self.coef:
+            values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]
+        return self.state_space.layout.with_derived(values)
+
+    def _with_coefficients(self, others: Draws, standardised: Array) -> tuple[Draws, Array]:
+        """Return all the variables, and the log likelihood plus the log prior of the `standardised`.
+
+        The filter gives the cross products of the innovations of y and of the regressors X. Then
+
+            precision = X'X + prior precision        coef = guess + precision^-1 information + root z
+
+        where information is X'y plus the prior's pull, root root' is precision^-1, and z is
+        `standardised`.
+        """
+        if not (coef := self.coef):
+            return others, self.state_space.log_likelihood(others)
+        values = {**others, "coef": np.broadcast_to(coef.guess, (count_draws(others), self.terms))}
+        filtered = self.state_space.batch.run(values, self.state_space.data, regress=True)
+        squares = np.nan_to_num(filtered.squares, posinf=0, neginf=0)
+        mean, sd = self._normal_prior
+        precision = squares[:, 1:, 1:] + np.diag(sd**-2.0)
+        information = squares[:, 1:, 0] + mean / sd**2
+        scale = np.abs(np.einsum("cii->ci", precision)) ** -0.5
+        eigenvalues, axes = np.linalg.eigh(precision * scale[..., None] * scale[:, None])
+        # The symmetric root, which changes smoothly from point to point.
+        widths = np.maximum(eigenvalues, 1e-14) ** -0.5
+        root = scale[..., None] * (axes * widths[:, None]) @ axes.mT
+        shift = np.einsum(
+            "cij,cj->ci", root, np.einsum("cji,cj->ci", root, information) + standardised
+        )
+        values["coef"] = coef.guess + shift
+        log_prior = (coef.prior.log_density(values["coef"]) + np.log(scale * widths)).sum(axis=1)
+        weights = np.column_stack([np.ones(len(shift)), -shift])
+        residual = np.einsum("ci,cij,cj->c", weights, filtered.squares, weights)
+        return (
+            values,
+            log_prior + filtered.log_scale - residual / 2 + self.state_space.log_jacobian.sum(),
+        )
+
+    @cached_property
+    def _normal_prior(self) -> tuple[Array, Array]:
+        """The prior mean of the coefficients, less their guess, and their prior sd.
+
+        A prior that is not normal counts as vague here. That changes only the coordinates.
+        """
+        assert self.coef is not None
+        prior, guess = self.coef.prior, self.coef.guess
+        if isinstance(prior, priors.Normal):
+            return prior.array("mu", guess.shape) - guess, prior.array("sigma", guess.shape)
+        return 0 * guess, 100 * np.asarray(self.coef.scale)

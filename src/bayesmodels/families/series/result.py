@@ -1,0 +1,321 @@
+"""A fitted state-space model: its states, breaks, forecasts and plot."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.core.arrays import Array, Draws, thin
+from bayesmodels.core.records import record
+from bayesmodels.data.times.series import Series
+from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
+from bayesmodels.families.series import finding, innovations
+from bayesmodels.families.series.choosing import choose
+from bayesmodels.families.series.log_scale import pooled
+from bayesmodels.families.series.prequential import (
+    WeightedFits,
+    leave_future_out_anew,
+    prequential_terms,
+)
+from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.structural import StructuralModel
+from bayesmodels.families.series.structures import FEWEST_ROWS, StructureSpace
+from bayesmodels.problem import Predictive
+from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.reports.findings import Finding
+from bayesmodels.results.checks import Statistic
+from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
+from bayesmodels.results.sequential import SequentialFit
+from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOTTED_DRAWS = 200
+"""Each draw costs a run of the smoother, and more would not visibly move a band."""
+POOLED_DRAWS = 2000
+"""The draws that an average over structures shares among them, in proportion to their weights."""
+FEWEST_POOLED = 50
+"""The least share of one structure, so that even a minor one shows its parameters' uncertainty."""
+NEGLIGIBLE = 1e-4
+"""A structure with less probability is left out of averages: it could barely move a 99% interval."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class States(Carded):
+    """The states' `mean` and `sd`, time x state, with the parameters averaged over."""
+
+    kind: str
+    mean: pd.DataFrame
+    sd: pd.DataFrame
+    problems: tuple[str, ...] = ()
+    """The doubts about the fit that they came from."""
+
+    @property
+    def reliable(self) -> bool:
+        return not self.problems
+
+    def to_frame(self) -> pd.DataFrame:
+        """A `mean` and an `sd` column under each state."""
+        both = pd.concat({"mean": self.mean, "sd": self.sd}, axis=1).swaplevel(axis=1)
+        return both[list(self.mean.columns)]
+
+    def _card(self) -> Card:
+        table = self.to_frame().iloc[:SHOWN_ROWS, :12]
+        table.columns = [" ".join(pair) for pair in table.columns]
+        facts = (counted(len(self.mean), "time"),)
+        return Card(f"{self.kind} states", facts, (), self.problems, table, len(self.mean))
+
+
+@record()
+class KalmanFit(SequentialFit):
+    """A fitted state-space model. From `auto` it is the most probable, but it predicts with all."""
+
+    problem: KalmanProblem
+
+    def filtered(self) -> States:
+        """Each state given the rows up to its time. The parameters have seen all the rows.
+
+        Returns
+        -------
+        States
+            With `mean` and `sd`, time x state.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.filtered().mean["state0"].round(2).tolist()
+        [1.0, 2.67]
+        """
+        return self._states(self.posterior.draws, smoothed=False)
+
+    def smoothed(self) -> States:
+        """Each state given all the rows.
+
+        Returns
+        -------
+        States
+            With `mean` and `sd`, time x state.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.smoothed().mean["state0"].round(2).tolist()
+        [2.67, 2.67]
+        """
+        return self._states(self.posterior.draws, smoothed=True)
+
+    def breaks(self) -> pd.DataFrame:
+        """Where the series has outliers, and where its level shifts. It needs `breaks=True`.
+
+        Returns
+        -------
+        DataFrame
+            The probabilities `level_shift` and `outlier`, by time. A shift is dated by the first
+            observation at the new level.
+
+        Examples
+        --------
+        >>> y = [1.0, 1.2, 0.9, 1.1, 1.0, 0.8, 9.0, 9.1, 8.8, 9.2, 9.0, 9.1]
+        >>> int(bm.kalman.fit(y, breaks=True, random_seed=0).breaks().level_shift.idxmax())
+        6
+        """
+        from bayesmodels.families.series.breaks import OUTLIER, SHIFT
+
+        state_space = self.problem.state_space
+        if not state_space.layout.breaks:
+            raise MethodError("This model has no breaks. Fit it with kalman.fit(y, breaks=True).")
+        chances = np.minimum(
+            state_space.break_filter.chances(state_space.affordable(self.posterior.draws, 0)), 1
+        )
+        columns = {"level_shift": chances[:, SHIFT], "outlier": chances[:, OUTLIER]}
+        return pd.DataFrame(columns, self.problem.data.table.index.copy())
+
+    def predict(self, new: Any = None, **options: Any) -> Prediction:
+        """A `forecast` of `new` steps or, by default, fresh observations at the fitted times."""
+        if not self.candidates:
+            return super().predict(new, **options)
+        require_known_options(partial(self.problem.predictive, {}), options)
+        return self._prediction(self._averaged(POOLED_DRAWS, new, **options))
+
+    def forecast(self, steps: int | None = None, regressors: Any = None) -> Prediction:
+        """The next observations.
+
+        Parameters
+        ----------
+        steps
+            How many. By default, as many as `regressors` has rows.
+        regressors
+            Their values at those times, if the model has any.
+
+        Returns
+        -------
+        Prediction
+            Labelled by the following times.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.forecast(2).mean.round(2).tolist()
+        [2.67, 2.67]
+        """
+        if steps is None and regressors is None:
+            raise DataError("Say how far to forecast, as in forecast(12).")
+        return self.predict(steps, regressors=regressors)
+
+    def log_predictive(  # type: ignore[override]
+        self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
+    ) -> pd.Series:
+        """The log density of each later row given all before it. Their sum is their joint one."""
+        refits = limits.whole_number("refits", refits, 0, limits.DRAWS)
+        data = self.problem.data.followed_by(self.problem.read(y, regressors))
+        seen = len(self.problem.observed)
+        index = data.table.without_empty_rows().index[seen:]
+        terms, doubts = prequential_terms(self._members, data, seen, refits)
+        return self._log_densities(terms, index, doubts)
+
+    def update(self, y: Any, regressors: Any = None) -> Self:
+        """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
+        if self._periods is None:
+            return super().update(y, regressors)
+        fit = self._chosen_for(self.problem.data.followed_by(self.problem.read(y, regressors)))
+        warn_of(fit.diagnostics.problems)
+        return fit
+
+    @property
+    def _fewest_rows_to_forecast(self) -> int:
+        return 1 if self._periods is None else FEWEST_ROWS
+
+    def _leaving_future_out(
+        self, start: int, refits: int, horizon: int
+    ) -> Callable[[], PredictiveScore]:
+        if horizon > 1 and self.problem.layout.breaks:
+            raise MethodError("With breaks, only forecasts of one step are scored. Use horizon=1.")
+        if self._periods is None:
+            return super()._leaving_future_out(start, refits, horizon)
+
+        def average(early: Series) -> WeightedFits:
+            return self._chosen_for(early)._members
+
+        return partial(leave_future_out_anew, self, average, start, refits, horizon)
+
+    def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
+        """The data with their smoothed values and a forecast, above each smoothed component.
+
+        The forecast is a fifth as long as the data, unless you give `steps`. With regressors it
+        is drawn only if you give their future values.
+        """
+        from bayesmodels.reports.series import series_figure
+
+        problem = self.problem
+        draws = thin(self.posterior.draws, PLOTTED_DRAWS)
+        series, forecast = problem.data, None
+        if steps is None and series.regressors is None:
+            steps = max(1, len(series) // 5)
+        if steps or regressors is not None:
+            ahead = self._averaged(PLOTTED_DRAWS, steps=steps, regressors=regressors)
+            forecast = _band(self._prediction(ahead))
+        states = self._states(draws, smoothed=True)
+        layout = problem.layout
+        in_sample = _band(self._prediction(problem.predictive(draws)))
+        mean, sd = states.mean, states.sd * 1.96
+        breaks = self.breaks() if layout.breaks else None
+        components = mean, mean - sd, mean + sd
+        return series_figure(
+            series.table.to_frame(), in_sample, forecast, components, layout.log, breaks
+        )
+
+    @property
+    def _members(self) -> tuple[list["KalmanFit"], Array]:
+        """The fits that predictions average over, the most probable first, and their weights."""
+        if not self.candidates:
+            return [self], np.ones(1)
+        chances = self.candidates.probabilities.sort_values(ascending=False)
+        chances = chances[chances > NEGLIGIBLE]
+        fits = [self.candidates.fits[name] for name in chances.index]
+        return fits, (chances / chances.sum()).to_numpy()
+
+    def _averaged(self, draws: int, *new: Any, **options: Any) -> Predictive:
+        """Average the structures' predictions, with about so many `draws` shared among them."""
+        fits, weights = self._members
+        parts = [
+            fit.problem.predictive(
+                thin(fit.posterior.draws, max(FEWEST_POOLED, int(weight * draws))), *new, **options
+            )
+            for fit, weight in zip(fits, weights, strict=True)
+        ]
+        if not self.candidates:
+            return parts[0]
+        average = replace(
+            averaged(parts, weights),
+            marginals=lambda rows: pooled([part.marginals(rows) for part in parts], weights),
+        )
+        return noted(average, f"An average over {len(parts)} structures." if len(parts) > 1 else "")
+
+    @property
+    def _periods(self) -> tuple[float, ...] | None:
+        """The periods that the user named to `auto`, or None if this fit is not its choice."""
+        specification = self.problem.specification
+        return (
+            specification.weighed
+            if self.candidates and isinstance(specification, StructuralModel)
+            else None
+        )
+
+    def _chosen_for(self, series: Series) -> Self:
+        """Run `auto` again, with the same options, on another stretch of the series."""
+        return choose(type(self), StructureSpace(series, self._periods or ()), self.sampling)
+
+    def _finding(self) -> Finding:
+        series, layout = self.problem.data, self.problem.layout
+        breaks = finding.likely_breaks(self.breaks()) if layout.breaks else ""
+        if series.regressors is None:
+            steps = finding.horizon(len(series))
+            plot = partial(self.plot, steps)
+            return finding.forecast_finding(
+                series.table.to_frame(), self.forecast(steps), breaks, plot
+            )
+        slopes = pd.DataFrame(self.posterior.draws["coef"], columns=series.regressors.columns)
+        ranges = np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0)
+        name = series.table.columns[0]
+        return finding.regressors_finding(name, slopes, ranges, layout.log, breaks, self.plot)
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        return innovations.statistics(self.problem, self.posterior.draws, rng)
+
+    @property
+    def _checks_quickly(self) -> bool:
+        return True
+
+    def _card(self) -> Card:
+        card = super()._card()
+        if not self.candidates:
+            return card
+        is_average = len(self.candidates.fits) > 1
+        first = f"{card.lines[0]} Forecasts average over them all." if is_average else ""
+        return replace(
+            card, lines=tuple(filter(None, (first, self.candidates.note, *card.lines[1:])))
+        )
+
+    def _states(self, draws: Draws, smoothed: bool) -> States:
+        problem = self.problem
+        moments = problem.state_space.components(draws, smoothed)
+        names = list(problem.layout.components)
+        if problem.data.regressors:
+            names.append("regression")
+        mean, sd = (
+            pd.DataFrame(moment, problem.data.table.index.copy(), names) for moment in moments
+        )
+        return States(
+            "Smoothed" if smoothed else "FilteredMeans", mean, sd, self.diagnostics.problems
+        )
+
+
+def _band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:
+    """Return a prediction's median and the two ends of its interval, as tables."""
+    parts = prediction.quantile(0.5), *prediction.interval()
+    return tuple(pd.DataFrame(part, prediction.index, prediction.columns) for part in parts)

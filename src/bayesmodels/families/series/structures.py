@@ -1,0 +1,280 @@
+"""The structures that `auto` weighs, each with its prior probability and its priors.
+
+The numbers here were set on half of the M3 series: see docs/forecasting.md.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmodels.data.times.series import Series
+from bayesmodels.data.times.steps import calendar_periods
+from bayesmodels.errors import DataError, counted
+from bayesmodels.families.series.components import Harmonics
+from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.scales import units
+from bayesmodels.families.series.seasons import LONGEST_IN_FULL, Season
+from bayesmodels.families.series.structural import (
+    StructuralModel,
+    TrendKind,
+    fits_exactly,
+    on_model_scale,
+)
+from bayesmodels.families.series.structural_options import structural_model
+from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal, ScalarPrior
+from bayesmodels.results.selection import Candidate
+
+TRENDS: tuple[TrendKind, ...] = (False, "drift", "damped")
+"""The trends to weigh. An undamped wandering slope is not among them."""
+NO_SEASON = (1.0,)
+"""The periods that stand for a user's wish to have no season."""
+AR_ODDS = 0.3
+"""The prior odds of each further AR order. The second allows cycles of no fixed period."""
+ROWS_FOR_A_CYCLE = 20
+"""A shorter series could not show such a cycle, so the second order is not weighed."""
+NOISE_SCALES = {"obs": 0.5, "level": 1.2, "seasonal": 0.1, "ar": 0.7}
+"""The scales of the noises' half-normal priors, in typical steps. Larger ones widen the forecasts."""
+FIRST_TREND = 0.7
+"""The prior sd of the first slope, in typical steps. A smaller one shrinks trends harder."""
+FIRST_SEASON = 0.7
+"""The least prior sd of the first seasonal effects, in the series' raw steps."""
+# The next three are indexed by whether the scale is the log. There a trend is exponential growth,
+# which seldom lasts, so it is less often fixed, wanders less and dies away sooner.
+DRIFT_ODDS = {False: 3.0, True: 0.01}
+TREND_NOISE = {False: 0.3, True: 0.15}
+DAMPING = {False: Beta(6, 2), True: Beta(5, 3)}
+LASTING_LOG_STEP = 0.25
+"""A series may jump about by any factor, but the log of its level seldom moves by more in a step."""
+HARMONICS = (4, 10, 24)
+"""The numbers of harmonics to weigh for a long period: a smooth, a middling and a sharp shape."""
+FEWEST_ROWS = 3
+"""Two changes are the fewest that can tell a drift from noise."""
+FEWEST_CYCLES = 1.5
+"""A period that only the dates suggest is weighed if the series has begun to repeat it."""
+SPARE_ROWS = 4
+"""The rows that a series needs beyond a season's states, to leave some for the level and the noise."""
+ROUNDING = 1e-6
+"""The least noise of a series that shows none, as a share of its steps."""
+
+
+class SeriesStructure(NamedTuple):
+    """One choice of seasons, scale, trend and AR order."""
+
+    harmonics: tuple[int, ...]
+    """The number of harmonics for each period. Zero leaves that season out."""
+    log: bool = False
+    trend: TrendKind = False
+    ar: int = 0
+
+    def change_to(self, other: "SeriesStructure") -> tuple[object, ...]:
+        """Return the choices that differ, each as its place and its two values."""
+        pairs = zip((*self.harmonics, *self[1:]), (*other.harmonics, *other[1:]), strict=True)
+        return tuple((place, a, b) for place, (a, b) in enumerate(pairs) if a != b)
+
+
+@dataclass(frozen=True, eq=False)
+class StructureSpace:
+    """The structures that one series could have, and which of them are neighbours in a search."""
+
+    series: Series
+    named: tuple[float, ...]
+    """The user's periods, or `NO_SEASON`. If it is empty, the dates suggest them."""
+
+    def __post_init__(self) -> None:
+        if self._rows < FEWEST_ROWS:
+            raise DataError(
+                f"The series {self.series.table.columns[0]!r} has only "
+                f"{counted(self._rows, 'value')}, and a forecast needs at least {FEWEST_ROWS}."
+            )
+
+    @cached_property
+    def periods(self) -> list[float]:
+        """The offered periods that the series is long enough to show."""
+        least_cycles = 1 if self.named else FEWEST_CYCLES
+        return [
+            period
+            for period in self._offered
+            if len(self.series) >= least_cycles * period
+            and self._rows >= 2 * _harmonic_counts(period)[1] + SPARE_ROWS
+        ]
+
+    @property
+    def note(self) -> str:
+        """What was weighed and what could not be, for the reader of the comparison."""
+        kept = " and ".join(f"{period:g}" for period in self.periods)
+        short = " or ".join(f"{period:g}" for period in self._offered if period not in self.periods)
+        sentences = (
+            (kept, f"Seasons of {kept} steps were weighed."),
+            (short, f"The series is too short to show a season of {short} steps."),
+            (
+                not (self.named or self._offered),
+                "The times suggest no season. Name any in seasonal=.",
+            ),
+            (len(self._scales) == 1, "The log scale needs values above zero."),
+        )
+        return " ".join(text for applies, text in sentences if applies)
+
+    @property
+    def first(self) -> SeriesStructure:
+        """Where the search starts: a level, and every season with its fewest harmonics."""
+        return SeriesStructure(tuple(_harmonic_counts(period)[1] for period in self.periods))
+
+    def neighbours(self, structure: SeriesStructure, leading: bool) -> Iterator[SeriesStructure]:
+        """Yield the structures that differ from one in a single way.
+
+        AR terms are slow and seldom count, so they are tried only on the `leading` structure.
+        """
+        if leading:
+            yield structure._replace(ar=0)
+        elif structure.ar:
+            return
+        yield from (structure._replace(log=log) for log in self._scales)
+        yield from (structure._replace(trend=trend) for trend in TRENDS)
+        for i, period in enumerate(self.periods):
+            choices = _harmonic_counts(period)
+            place = choices.index(structure.harmonics[i])
+            for count in choices[max(0, place - 1) : place + 2]:
+                yield structure._replace(
+                    harmonics=(*structure.harmonics[:i], count, *structure.harmonics[i + 1 :])
+                )
+        if leading:
+            yield structure._replace(ar=1)
+        if leading and self._rows >= ROWS_FOR_A_CYCLE:
+            yield structure._replace(ar=2)
+
+    def candidate(self, structure: SeriesStructure) -> Candidate:
+        """Give a structure its prior probability, and priors in the units of what it leaves unexplained."""
+        specification = self._specification(structure)
+        series = on_model_scale(self.series, specification.log)
+        prior = dict[str, ScalarPrior]()
+        step = _unexplained_step(specification, series)
+        raw_step = float(units(series)[1][0])
+        scales = NOISE_SCALES | {"trend": TREND_NOISE[specification.log]}
+        level_step = (
+            min(step, LASTING_LOG_STEP + _average_slope(series)) if specification.log else step
+        )
+        # What is too large a step for the level is put down to the observations' noise.
+        prior["sigma_obs"] = HalfNormal(scales["obs"] * (2 * step - level_step))
+        for part in specification.parts:
+            kind = part.name.partition("_")[0]
+            scale = scales.get(kind, 0.0) * (level_step if kind in ("level", "trend") else step)
+            if isinstance(part, Harmonics):
+                size = max(FIRST_SEASON * raw_step, _seasonal_sd(series, part.period))
+                prior[f"initial_{part.name}"] = Normal(0, size)
+                scale *= min(1, 12 / part.period) ** 0.5  # so much change in a cycle, however long
+            if part.noisy:
+                prior[f"sigma_{part.name}"] = HalfNormal(scale)
+        if specification.trend:
+            prior["initial_trend"] = Normal(0, FIRST_TREND * level_step)
+        if specification.trend == "damped":
+            prior["damping"] = DAMPING[specification.log]
+        odds = (
+            DRIFT_ODDS[specification.log] if specification.trend == "drift" else 1.0
+        ) * AR_ODDS**specification.ar
+        for period, count in zip(self.periods, structure.harmonics, strict=True):
+            odds /= (
+                len(_harmonic_counts(period)) - 1 if count else 1
+            )  # a season is as likely as none
+        return self._candidate(specification, prior, odds)
+
+    def noiseless(self) -> Candidate | None:
+        """Return the simplest structure that the series follows exactly, if any, with a trace of noise."""
+        no_harmonics, all_harmonics = (
+            tuple(_harmonic_counts(period)[end] for period in self.periods) for end in (0, -1)
+        )
+        for log in self._scales:
+            series = on_model_scale(self.series, log)
+            constant = np.ptp(series.table.values[series.table.has_data]) == 0
+            for harmonics in dict.fromkeys([no_harmonics, self.first.harmonics, all_harmonics]):
+                for trend in TRENDS[:2]:
+                    specification = self._specification(SeriesStructure(harmonics, log, trend))
+                    if constant or fits_exactly(specification, series):
+                        trace = self._hidden_noise(specification, series)
+                        names = ["obs", *(part.name for part in specification.parts if part.noisy)]
+                        return self._candidate(
+                            specification, {f"sigma_{name}": trace for name in names}, 1
+                        )
+        return None
+
+    def _hidden_noise(self, specification: StructuralModel, series: Series) -> LogNormal:
+        """Return the prior of the noises in a series that shows none.
+
+        A few rounded values can agree by chance. Each row that the structure did not need halves
+        the noise that could be hidden so.
+        """
+        spare = (
+            self._rows
+            - 1
+            - bool(specification.trend)
+            - specification.fixed_effects(series).shape[1]
+        )
+        share = max(ROUNDING, 0.5 ** max(spare, 1))
+        return LogNormal(np.log(share * units(series)[1][0]), 0.3 / self._rows**0.5)
+
+    def _candidate(
+        self, specification: StructuralModel, prior: dict[str, ScalarPrior], odds: float
+    ) -> Candidate:
+        problem = KalmanProblem(
+            self.series, specification, specification.completed(prior, self.series)
+        )
+        return Candidate(specification.name, problem, float(np.log(odds)))
+
+    def _specification(self, structure: SeriesStructure) -> StructuralModel:
+        pairs = zip(self.periods, structure.harmonics, strict=True)
+        seasons = tuple(Season(period, count) for period, count in pairs if count)
+        specification = structural_model(
+            self.series, structure.trend, seasons, structure.ar, structure.log, False
+        )
+        return replace(specification, weighed=self.named)
+
+    @cached_property
+    def _offered(self) -> list[float]:
+        """The periods that the user named, or else those of the calendar."""
+        periods = self.named or calendar_periods(self.series.table.index, self.series.step)
+        return [period for period in periods if period > 1]
+
+    @cached_property
+    def _scales(self) -> tuple[bool, ...]:
+        """The values of `log` that the series allows."""
+        return (False, True) if np.nanmin(self.series.table.values) > 0 else (False,)
+
+    @cached_property
+    def _rows(self) -> int:
+        return int(self.series.table.has_data.sum())
+
+
+def _harmonic_counts(period: float) -> list[int]:
+    """Return the numbers of harmonics to weigh for a period, in order from zero."""
+    most = int(period // 2)
+    counts = [most] if period <= LONGEST_IN_FULL else [min(most, count) for count in HARMONICS]
+    return sorted({0, *counts})
+
+
+def _unexplained_step(specification: StructuralModel, series: Series) -> float:
+    """Return the root mean square of the changes that fixed seasons and the regressors would leave."""
+    changes = np.diff(series.table.values[series.table.has_data, 0])
+    design = np.column_stack(
+        [np.ones(len(changes)), np.diff(specification.fixed_effects(series), axis=0)]
+    )
+    design /= np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+    coef, _, rank, _ = np.linalg.lstsq(design, changes, rcond=1e-9)
+    residuals, drift = changes - design @ coef, design[0, 0] * coef[0]
+    # A twentieth of a row with the raw changes' variance is added, to keep it from zero.
+    variance = (residuals @ residuals + 0.05 * np.mean(changes**2)) / (len(changes) - rank + 0.05)
+    return float(np.sqrt(variance + min(drift**2, np.mean(changes**2))))
+
+
+def _average_slope(series: Series) -> float:
+    """Return the absolute slope of a straight line through the series."""
+    times = np.flatnonzero(series.table.has_data)
+    return float(abs(np.polyfit(times, series.table.values[times, 0], 1)[0]))
+
+
+def _seasonal_sd(series: Series, period: float) -> float:
+    """Estimate roughly the sd of a season, from the changes over half of its period."""
+    y, half = series.table.values[:, 0], int(period // 2)
+    changes = (y[half:] - y[:-half])[~np.isnan(y[half:] + y[:-half])]
+    return float(changes.std() / 2 if len(changes) > 1 else np.nanstd(y))

@@ -1,0 +1,1 @@
+"""Latent Dirichlet allocation: topics in documents' counts of words."""
