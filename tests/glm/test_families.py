@@ -244,6 +244,21 @@ def test_a_raw_exposure_as_an_offset_is_caught_and_a_log_is_not():
     assert not glm.fit("y ~ x", counts, family="poisson", offset=np.log(days), method="mle").notes
 
 
+def test_a_raw_exposure_below_one_is_caught_and_a_log_in_that_range_is_not():
+    rng = np.random.default_rng(0)
+    table = {"x": rng.normal(size=500), "t": rng.uniform(0.1, 1, 500), "ward": np.arange(500) % 5}
+    options = {"family": "poisson", "offset": "t", "method": "mle"}
+    for formula in ("y ~ x", "y ~ x + (1 | ward)"):
+        with pytest.raises(bm.DataError, match="pass it as exposure="):
+            glm.fit(formula, table | {"y": rng.poisson(5 * table["t"])}, **options)
+    for elasticity in (0, 0.5, 1, 1.3):
+        glm.fit("y ~ x", table | {"y": rng.poisson(2 * np.exp(elasticity * table["t"]))}, **options)
+    # The wards' own effects happen to follow the log of their offset.
+    by_ward = np.linspace(0.1, 1, 5)[table["ward"]]
+    counts = rng.poisson(3 * by_ward)
+    glm.fit("y ~ x + (1 | ward)", table | {"t": by_ward, "y": counts}, **options)
+
+
 def test_the_order_of_categories_changes_nothing():
     plain = glm.fit("brand ~ x * arm", rows, family="categorical", random_seed=1)
     other = rows.assign(brand=pd.Categorical(rows.brand, ["r", "p", "q"]))

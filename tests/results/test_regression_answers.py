@@ -46,3 +46,50 @@ def test_only_a_stated_prior_is_advised_the_default():
     assert not is_advised(bm.curve.fit(ROWS.a, ROWS.y, size=2))
     assert not is_advised(bm.linear.select("y ~ a + b", ROWS))
     assert is_advised(bm.linear.fit("y ~ a", ROWS, prior={"coef": bm.priors.Normal(0, 1)}))
+
+
+def panel(slope_sd):
+    """Twelve subjects at eight times, whose slopes average to exactly zero."""
+    rng = np.random.default_rng(0)
+    subject, week = np.divmod(np.arange(96), 8)
+    slopes = slope_sd * np.linspace(-1.6, 1.6, 12)
+    return pd.DataFrame(
+        {"id": [f"s{i}" for i in subject], "week": week, "y": rng.normal(slopes[subject] * week)}
+    )
+
+
+def test_a_group_term_is_advised_with_a_call_that_takes_it():
+    rows, call = panel(1.0), " in linear.fit, with its default prior."
+    fits = {
+        "add (1 | group).": bm.linear.fit("y ~ week", rows),
+        "try (week | id).": bm.linear.fit("y ~ week + id", rows),
+    }
+    for ending, fit in fits.items():
+        assert fit.check().advice["serial correlation"].endswith(ending)
+    for term, fit in (
+        ("(1 | group)", bm.linear.select("y ~ week", rows)),
+        ("(1 | group)", bm.curve.fit(rows.week, rows.y, size=2)),
+        ("(week | id)", bm.linear.select("y ~ week + id", rows)),
+    ):
+        assert fit.check().advice["serial correlation"].endswith(term + call)
+
+
+@pytest.mark.parametrize("power", [2, -2])
+def test_a_log_is_advised_only_for_a_spread_that_rises_with_the_fitted_value(power):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(1, 3, (400, 2)), columns=["a", "b"])
+    total = rows.a + rows.b
+    fit = bm.linear.fit("y ~ a + b", rows.assign(y=rng.normal(10 * total, (total / 4) ** power)))
+    text = fit.check().advice["unequal noise"]
+    assert "the fitted value" in text and ("the log" in text) == (power > 0)
+
+
+def test_the_mean_of_varying_slopes_says_which_groups_it_is_for():
+    fit = bm.linear.fit("y ~ week + (week | id)", panel(1.0), random_seed=0)
+    fitted, population = fit.effects("week"), fit.effects("week", over="population")
+    # The noise alone limits the fitted groups' mean slope: 1 / sqrt(12 sum((week - 3.5)^2)).
+    assert fitted["sd"].item() == pytest.approx(1 / np.sqrt(12 * 42), rel=0.25)
+    assert population["sd"].item() > 1 / np.sqrt(12)
+    assert "in the fitted levels of 'id' only" in fitted.columns.name
+    assert "only" not in population.columns.name + fit.effects("week", by="id").columns.name
+    assert "only the levels of id in the data" in fit._finding().sentence

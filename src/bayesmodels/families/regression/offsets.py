@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels import priors
+from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
 from bayesmodels.errors import DataError
@@ -14,9 +16,12 @@ from bayesmodels.families.regression.responses import RESPONSES, Response
 SAMPLE_ROWS = 3000
 """Two trial fits to this many rows are quick, and enough to show a plain difference."""
 PLAIN_RATIO = 1.5
-"""The raw offset is refused only if its deviance is this many times that of its log."""
+"""Where a true offset's log could fit better, the offset's deviance must be this many times its
+log's."""
 PLAIN_CHI_SQUARE = 25.0
 """The deviance must also be higher by this many dispersions, which is five standard errors."""
+MOST_BETWEEN_GROUPS = 0.5
+"""An offset with more than this share of its variance between groups may stand for their effects."""
 
 
 def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
@@ -37,12 +42,31 @@ def refuse_raw_exposure(data: RegressionData, family: Response) -> None:
         for reading in (spaced.offsets, np.log(spaced.offsets))
     )
     dispersion = max(logged / (spaced.n_cases - len(data.terms)), 1.0 if family.discrete else 0.0)
-    if raw > max(PLAIN_RATIO * logged, logged + PLAIN_CHI_SQUARE * dispersion):
+    least_ratio = PLAIN_RATIO if _log_may_win_anyway(spaced) else 1.0
+    if raw > max(least_ratio * logged, logged + PLAIN_CHI_SQUARE * dispersion):
         raise DataError(
             f"The offset ({offset.min():g} to {offset.max():g}) is added on the log scale, and its log "
             "fits far better than it does. If it is an exposure, pass it as exposure=. If it is a log "
             "already, pass exposure=np.exp(offset)."
         )
+
+
+def _log_may_win_anyway(data: RegressionData) -> bool:
+    """Return whether the log of this positive offset could fit better even if it is a log already.
+
+    Counts often grow less than in proportion to their exposure, which favours whichever reading
+    varies less. That is the log for large offsets, but not for shares of a year. And the trial fits
+    have no group effects, so an offset that follows the groups may win or lose by their luck.
+    """
+    offset = data.offsets
+    if np.log(offset).var() <= offset.var():
+        return True
+    for term in data.random_rows if isinstance(data, GroupedRows) else ():
+        if term.codes is not None:
+            group_means = pd.Series(offset).groupby(term.codes).transform("mean").to_numpy()
+            if group_means.var() > MOST_BETWEEN_GROUPS * offset.var():
+                return True
+    return False
 
 
 def _deviance(data: RegressionData) -> float:

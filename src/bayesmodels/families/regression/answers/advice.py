@@ -105,7 +105,7 @@ def bend(problem: Regression, name: str | None) -> str:
         cure = "With so few rows, try a transform of it, such as its log"
     elif data.held_inputs[name].nunique() <= FEW_VALUES:
         cure = f"Try C({typed}), which gives each of its values a mean"
-    elif problem.family == "categorical" or not _takes_smooths(problem):
+    elif problem.family == "categorical" or not _takes_random_terms(problem):
         cure = f"Try bs({typed}, df=5) or a transform of it"
     else:
         cure = f"Try s({typed}) or a transform of it"
@@ -113,8 +113,12 @@ def bend(problem: Regression, name: str | None) -> str:
     return f"The residuals bend with {name!r}. {cure}{', in a formula' if in_arrays else ''}."
 
 
-def unequal(problem: Regression, name: str | None) -> str:
-    """Advise on a spread that changes along an input or, given None, along the fitted value."""
+def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
+    """Advise on a spread that changes along an input or, given None, along the fitted value.
+
+    Without `rises`, the spread falls along it or is largest in its middle. A log cannot mend that
+    along the fitted value, since it only shrinks the spread of the larger responses.
+    """
     symptom = f"The spread changes with {'the fitted value' if name is None else repr(name)}."
     data = problem.data
     if problem.family == "ordinal":
@@ -123,7 +127,7 @@ def unequal(problem: Regression, name: str | None) -> str:
     entry = "glm.fit with family='normal' and " if problem.family == "normal" else ""
     log = "the log of the response" if _can_take_log(problem) else ""
     if name is None:
-        log_first = f"{log}, or " if log else ""
+        log_first = f"{log}, or " if log and rises else ""
         return f"{symptom} Try {log_first}{entry}a formula for noise=."
     in_noise = {
         key for term in _random_terms(problem) if term.part == "noise" for key in term.written.keys
@@ -161,7 +165,7 @@ def serial(problem: Regression, order: Neighbours) -> str:
         if problem.family == "normal" and not groupings:
             cures.append("If they are a series in time, try kalman.fit with regressors=.")
         if order.time is None and not groupings and problem.family != "categorical":
-            cures.append("If they come in groups, add (1 | group).")
+            cures.append(f"If they come in groups, add (1 | group){_call_for_groups(problem)}.")
         return " ".join([symptom, *(cures or ["Look for a time or a place that they share."])])
     has_slopes = any(
         ":".join(term.written.keys) == order.subject and order.time in term.design.input_names
@@ -174,7 +178,8 @@ def serial(problem: Regression, order: Neighbours) -> str:
             f"{order.subject!r} to one row, such as its change or its average."
         )
     subject = ":".join(map(_in_formula, order.subject.split(":")))
-    return f"{symptom} Try ({_in_formula(order.time)} | {subject}), which gives each a slope of its own."
+    term = f"({_in_formula(order.time)} | {subject})"
+    return f"{symptom} To give each a slope of its own, try {term}{_call_for_groups(problem)}."
 
 
 def _skew_and_tails(problem: Regression, skew: float) -> Cures:
@@ -254,10 +259,18 @@ def _prior_follows_the_data(problem: Regression) -> bool:
     return isinstance(_prior_of_coef(problem), defaults)
 
 
-def _takes_smooths(problem: Regression) -> bool:
-    """Return whether the prior allows s(x). The g-priors and the horseshoe do not."""
+def _takes_random_terms(problem: Regression) -> bool:
+    """Return whether the fit's call allows s(x) and (1 | g).
+
+    `curve` does not, and nor do the horseshoe and the g-priors, which `linear.select` always has.
+    """
     joint = (priors.GPrior, priors.ZellnerSiow, priors.Horseshoe)
-    return not isinstance(_prior_of_coef(problem), joint)
+    return problem.entry != "curve" and not isinstance(_prior_of_coef(problem), joint)
+
+
+def _call_for_groups(problem: Regression) -> str:
+    """Name the call that takes a group term, or return "" if the fit's own call does."""
+    return "" if _takes_random_terms(problem) else " in linear.fit, with its default prior"
 
 
 def _random_terms(problem: Regression) -> tuple[RandomDesign, ...]:

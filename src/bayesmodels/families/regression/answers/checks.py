@@ -8,6 +8,7 @@ plain normal noise, and Pearson's for a discrete one, which need no jitter.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -159,8 +160,9 @@ def _unequal_noise(problem: Regression, residuals: Array, trends: Directions) ->
     sizes -= sizes.mean(axis=2, keepdims=True)
     with np.errstate(all="ignore"):
         correlations = _project(sizes, trends.vectors) / np.linalg.norm(sizes, axis=2)[..., None]
-    texts = _advice_by_input(advice.unequal, problem, trends)
-    return Statistic("unequal noise", *_observed_and_simulated(correlations), texts, texts)
+    if_falling = _advice_by_input(partial(advice.unequal, rises=False), problem, trends)
+    if_rising = _advice_by_input(advice.unequal, problem, trends)
+    return Statistic("unequal noise", *_observed_and_simulated(correlations), if_falling, if_rising)
 
 
 def _serial_correlation(

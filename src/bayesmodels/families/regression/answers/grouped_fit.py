@@ -109,6 +109,11 @@ class GroupedFit(RegressionFit):
         pictures = dict(finding.pictures)
         pictures[caption] = partial(self.plot_groups, names[0])
         sentence = f"{finding.sentence} This allows for differences by {joined(names)}."
+        for name, inputs in self._varying_slopes.items():
+            sentence += (
+                f" The change with {joined(inputs)} is an average over only the levels of {name} in "
+                "the data. For their population it is less certain: see effects(over='population')."
+            )
         return replace(finding, sentence=sentence, pictures=pictures)
 
     @property
@@ -118,11 +123,22 @@ class GroupedFit(RegressionFit):
         return tuple(dict.fromkeys(name for design in designs for name in design.input_names))
 
     def _caption(self, caption: str, averages: Averages) -> str:
-        if not averages.response.population:
-            return caption
         held = {averages.name, *averages.labels}
         names = [term.design.name for term in self._groupings if term.is_averaged(held)]
-        return f"{caption}, averaged over the population of {listing(names)}" if names else caption
+        if averages.response.population and names:
+            return f"{caption}, averaged over the population of {listing(names)}"
+        # The mean slope of the fitted groups is known far better than that of their population.
+        names = [name for name in names if averages.name in self._varying_slopes.get(name, ())]
+        return f"{caption}, in the fitted levels of {listing(names)} only" if names else caption
+
+    @property
+    def _varying_slopes(self) -> dict[str, tuple[str, ...]]:
+        """The inputs whose effect on the mean differs by group, for each grouping that has any."""
+        return {
+            term.design.name: tuple(term.design.design.input_names)
+            for term in self._groupings
+            if term.design.part == "mean" and term.design.design.input_names
+        }
 
     @property
     def _groupings(self) -> list[GroupTerm]:
