@@ -32,8 +32,8 @@ def ttest(
 ) -> HypothesisFit:
     """The Jeffreys-Zellner-Siow t-test: is the mean of `a`, or of `a` less that of `b`, not `mu`?
 
-    The posterior variables are `effect` (in sds), `difference`, `sigma` and, for two samples,
-    `midpoint`.
+    The posterior variables are `effect` (in sds), `difference`, `sigma` and, for
+    two samples, `midpoint`.
 
     Parameters
     ----------

@@ -45,7 +45,7 @@ def fit(
         A formula and a data frame, or the predictors and the response. Rows with missing values
         are left out, with a warning.
     intercept
-        Whether to add one.
+        Whether to add an intercept.
     weights
         How many times each row occurred: numbers, or a column's name.
     noise
@@ -55,10 +55,9 @@ def fit(
     prior
         None for the defaults, which follow the data's units and not their coding: a wide prior for
         estimates, and `priors.TermScales` for evidence. A stated prior serves for both: "wide";
-        `priors.TermScales`; "shrinkage",
-        which learns one scale for all columns; `priors.NormalGamma`, `Ridge`, `GPrior`,
-        `ZellnerSiow` or `Horseshoe`;
-        a mapping such as `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}` or
+        `priors.TermScales`; "shrinkage", which learns one scale for all columns;
+        `priors.NormalGamma`, `Ridge`, `GPrior`, `ZellnerSiow` or `Horseshoe`; a mapping such as
+        `{"coef": Normal(0, 10), "sigma": HalfNormal(5)}` or
         `{"coef": {"dose": Normal(0, 1)}}`; or "flat", "jeffreys" or "reference".
     hyper
         What to do with the learned scales of the default, "shrinkage" or a `Ridge`: "integrate"

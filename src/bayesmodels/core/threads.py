@@ -22,8 +22,8 @@ def cores() -> int:
 def in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Apply `work` to each item in a pool of threads, and return the results in order.
 
-    Ctrl-C, or an error in one item, drops the items not yet begun and stops the rest at their next
-    `stop_if_abandoned`.
+    Ctrl-C, or an error in one item, drops the items not yet begun and stops the rest at
+    their next `stop_if_abandoned`.
     """
     if len(items) < 2 or cores() < 2:
         return [work(item) for item in items]

@@ -23,8 +23,8 @@ from bayesmodels.problem import Batched, Evidence
 MOST_UNKNOWNS = 300
 """Beyond this, even a slightly skewed posterior leaves all the weight on a few draws."""
 PILOT_DRAWS = 1000
-"""The draws in each round of adapting, or 30 for each unknown if that is more: enough to estimate a
-covariance."""
+"""The draws in each round of adapting, or 30 for each unknown if that is more:
+enough to estimate a covariance."""
 ROUNDS = 12
 """The most rounds of adapting. Most posteriors need under four, and by this many the efficiency
 that is asked for has fallen to `LEAST_SHARE`."""
@@ -334,8 +334,7 @@ def _draw(
 def _pooled(rounds: Sequence[WeightedDraws]) -> tuple[Array, Array]:
     """Pool several rounds' points, with weights to which a proposal can be fitted.
 
-    Each round counts by its effective size. Its largest weights are truncated, to steady the
-    moments.
+    Each round counts by its effective size. Its largest weights are truncated, to steady the moments.
     """
     weights = []
     for draws in rounds:

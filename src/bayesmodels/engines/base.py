@@ -22,8 +22,7 @@ DEFAULT_DRAWS = 1000
 DEFAULT_CHAINS = 4
 """The number that Vehtari et al. (2021) advise for R-hat."""
 DRAW_COPIES = 4
-"""The copies held at once: the draws, their unconstrained form, and the ranks and sums that
-diagnose them."""
+"""The copies held at once: the draws, their unconstrained form, and the ranks and sums that diagnose them."""
 TYPICAL_NUTS_STEPS = 15
 """The gradients in a tree of depth four, which is usual for a whitened posterior."""
 SCREENING = "screening"

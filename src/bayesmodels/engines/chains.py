@@ -15,8 +15,7 @@ from bayesmodels.problem import Chain
 PIECE_COST = 2e8
 """Compiled code cannot be interrupted, so it runs in pieces of about this many nanoseconds."""
 ESS_MARGIN = 3
-"""A longer run aims at this many times the least effective size, as that of a poor run is
-overestimated."""
+"""A longer run aims at this many times the least effective size, as that of a poor run is overestimated."""
 MOST_GROWTH = 12
 """The most by which a run is lengthened at once, before its diagnostics are read again."""
 

@@ -1,7 +1,8 @@
 """Finding the modes of a log density without its gradient, from many starts at once.
 
-It suits a density that is cheap to evaluate at many points in one call. `engines.modes` is the search
-that uses a gradient.
+It suits a density that is cheap to evaluate at many points in one call. `engines.modes` is the
+search that uses a gradient. A *frame* is a point with a square root of a covariance around it. In
+its units, a normal posterior with that covariance has a curvature of one in every direction.
 """
 
 from collections.abc import Callable

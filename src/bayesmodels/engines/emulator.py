@@ -1,8 +1,7 @@
 """Surrogates for a costly log density of few unknowns, learned from a few hundred of its values.
 
 A spline along each axis gives the shape, tails included, and a Gaussian process the rest. The
-points at which the engine checks one surrogate go into the next, so they fall where the posterior
-is.
+points at which the engine checks one surrogate go into the next, so they fall where the posterior is.
 """
 
 from collections.abc import Callable, Iterator

@@ -9,8 +9,8 @@ from bayesmodels.core.records import record
 from bayesmodels.numerics.factors import r_factor
 
 SINGULAR = 1e-13
-"""A coordinate whose conditional sd is below this share of its own is fixed by the others, but for
-rounding."""
+"""A coordinate whose conditional sd is below this share of its own is fixed by the
+others, but for rounding."""
 
 
 @record()
@@ -73,8 +73,7 @@ def standard_log_density(z: Array) -> Array:
 
 
 def matching(points: Array, weights: Array | None = None) -> Gaussian | None:
-    """Return the Gaussian with the weighted moments of (count, size) points, or None if it is
-    singular."""
+    """Return the Gaussian with the weighted moments of (count, size) points, or None if it is singular."""
     mean = np.average(points, axis=0, weights=weights)
     shares = np.full(len(points), 1 / len(points)) if weights is None else weights / weights.sum()
     if len(points) <= points.shape[1]:

@@ -23,11 +23,9 @@ grid has under a million cells."""
 REACH = 14.0
 """Each axis runs to sinh(14), or 600,000 sds, so that even Cauchy tails are covered."""
 WANTED_ERROR = 1e-3
-"""The grid is refined until the log evidence changes by less than this, far below any sampler's
-error."""
+"""The grid is refined until the log evidence changes by less than this, far below any sampler's error."""
 MOST_ERROR = 0.05
-"""With a larger error than the default target of any estimate of the evidence, the grid is too
-coarse."""
+"""With a larger error than the default target of any estimate of the evidence, the grid is too coarse."""
 MOST_EDGE_MASS = 1e-4
 """A proper posterior leaves far less than this share in the outermost cells."""
 

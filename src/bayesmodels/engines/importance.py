@@ -24,8 +24,7 @@ HARMLESS_K = 0.25
 
 
 def most_pareto_k(draws: int) -> float:
-    """Return the largest k at which this many weights can be trusted: min(0.7, 1 - 1 /
-    log10(draws))."""
+    """Return the largest k at which this many weights can be trusted: min(0.7, 1 - 1 / log10(draws))."""
     return float(min(MOST_K, 1 - 1 / np.log10(max(draws, 11))))
 
 

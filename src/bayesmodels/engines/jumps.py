@@ -10,8 +10,7 @@ from bayesmodels.engines.target import Target
 from bayesmodels.problem import Chain
 
 THIN = 8
-"""The proposals for each kept draw at first, since most are rejected. Slow chains are thinned
-further."""
+"""The proposals for each kept draw at first, since most are rejected. Slow chains are thinned further."""
 WARM_UP = 500
 """An independence sampler forgets its start at its first good proposal, so this is ample."""
 COMPONENT_COST = 100.0

@@ -18,8 +18,7 @@ from bayesmodels.problem import Chain
 PYMC_STEP_COST = 60e3
 """Roughly the nanoseconds that PyMC's Python code adds to each step."""
 MOST_PARAMETERS = 50
-"""A random walk's efficiency falls as 1 / parameters, and beyond this the budget cannot make up for
-it."""
+"""A random walk's efficiency falls as 1 / parameters, and beyond this the budget cannot make up for it."""
 WARM_UP = 1000
 """The steps in which the proposal's scale is tuned, as in PyMC."""
 

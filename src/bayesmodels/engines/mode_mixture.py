@@ -15,8 +15,10 @@ NEGLIGIBLE_SHARE = 0.002
 """The smallest modes are dropped while together they hold less than this, which is below the Monte
 Carlo error of 4,000 draws."""
 WIDE_SHARE = 0.2
-"""The share of proposals that go to the whole region. More would find unknown modes sooner, and
-waste more."""
+"""The share of proposals that go to the whole region.
+
+More would find unknown modes sooner, and waste more.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +148,7 @@ class Overlay:
         """For each piece, return the point that z maps to, the log density there, and its gradient
         in z.
 
-        Piece k is the density times the mixture's probability that the point belongs to component
-        k.
+        Piece k is the density times the mixture's probability that the point belongs to component k.
         """
         mixture, points = self._mixture, self._means + self._roots @ z
         values, gradients = (np.array(x) for x in zip(*map(self._function, points), strict=True))

@@ -1,7 +1,8 @@
 """Finding the modes of a log density from its gradient, with their curvature, whatever the units.
 
 A "frame" here is a `Gaussian` that serves as coordinates. Climbing and measuring the curvature
-alternate, until the frame is that of Laplace's approximation.
+alternate, until the frame is that of Laplace's approximation. `frame.place` maps its coordinates to
+a point, and `frame.pull` maps a gradient at a point to one in its coordinates.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,8 +23,9 @@ ROUNDS = 8
 LEAST_DROP = 0.02
 """One sd from a normal mode costs half a nat. A direction that costs less than this is flat."""
 HOPELESS_NATS = 25.0
-"""Among many peaks, one this far below the highest (and a nat for each coordinate) is not worth a
-Hessian."""
+"""Among many peaks, one this far below the highest (and a nat for each coordinate) is not worth a Hessian."""
+MANY_PEAKS = 8
+"""Beyond this many peaks, hopeless ones are skipped. It trades Hessians against a full list."""
 MOST_KINKED = 20
 """Measuring a kink takes up to 120 evaluations and 16 Hessian rows for each coordinate."""
 GUIDE_DRAWS = 64
@@ -79,7 +81,7 @@ def find_modes(
         log_density = function(end)[0]
         if any(_is_at(mode, end, log_density) for mode in peaks):
             continue
-        if len(peaks) > 8 and log_density < peaks[0].value - HOPELESS_NATS - len(start):
+        if len(peaks) > MANY_PEAKS and log_density < peaks[0].value - HOPELESS_NATS - len(start):
             continue
         # Irregular ends all differ, and each costs many Hessians: a few tell all there is.
         if len(modes) - len(peaks) >= 2 + 2 * len(peaks[1:]):
@@ -104,7 +106,10 @@ def is_a_guide(function: LogDensity, gaussian: Gaussian, rng: np.random.Generato
 
 
 def _is_at(mode: Mode, x: Array, log_density: float) -> bool:
-    """Whether a climb that ended at `x`, with this log density, has reached a known mode."""
+    """Whether a climb that ended at `x`, with this log density, has reached a known mode.
+
+    Two cheap tests, of the log density and of each coordinate, come before the Mahalanobis distance.
+    """
     if abs(log_density - mode.value) > 3 or np.any(
         np.abs(x - mode.gaussian.mean) > mode.gaussian.sd
     ):
@@ -211,8 +216,7 @@ def _curvature(function: LogDensity, frame: Gaussian, first_step: float) -> Arra
 
 
 def _flat_coordinates(function: LogDensity, frame: Gaussian, value: float) -> tuple[int, ...]:
-    """Find the principal axes along which the density does not fall, and name each by its main
-    coordinate."""
+    """Find the principal axes along which the density does not fall, and name each by its main coordinate."""
     axes, lengths, _ = np.linalg.svd(frame.root)
     flat = []
     for axis, length in zip(axes.T, lengths, strict=True):

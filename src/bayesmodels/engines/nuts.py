@@ -1,4 +1,9 @@
-"""The No-U-Turn Sampler, by nutpie, in coordinates whitened at the mode."""
+"""The No-U-Turn Sampler, by nutpie, in coordinates whitened at the mode.
+
+The *rivals* are the peaks that hold a fair share of the mass. To *overlay* modes is to sample them
+all in one set of standard coordinates, so that no valley lies between them. A *jump* is a
+Metropolis proposal from a mixture of all the modes.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -39,8 +44,7 @@ would not join them."""
 LOW_RANK_RHAT = 1.02
 """Above this, unwhitened chains get a mass matrix that can learn correlations, at more cost a step."""
 START_TRIES = 12
-"""Each try at a start lies half as far from the centre as the last, so the final one is all but on
-it."""
+"""Each try at a start lies half as far from the centre as the last, so the final one is all but on it."""
 THREADED_STEP_COST = 70e3
 """Below this many nanoseconds a step, threads lose more in waiting for the GIL than they gain."""
 

@@ -14,8 +14,7 @@ TAIL_SHARE = 0.12
 """The share of the draws that come from very heavy tails. They bound the weights and show what lies
 far out, and most of them are wasted on a normal posterior."""
 TAIL_FREEDOM = 2.0
-"""The degrees of freedom of those tails, which have no variance and so outlast any usual
-posterior's."""
+"""The degrees of freedom of those tails, which have no variance and so outlast any usual posterior's."""
 TAIL_WIDTH = 1.4
 """The scale of those tails against the body's: about twice its variance."""
 MOST_COMPONENTS = 8

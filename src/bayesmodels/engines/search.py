@@ -119,8 +119,7 @@ def _promising_starts(
     climbed: int,
     rng: np.random.Generator,
 ) -> list[Array]:
-    """Draw `screened` random points, and return the `climbed` highest that lie away from known
-    peaks."""
+    """Draw `screened` random points, and return the `climbed` highest that lie away from known peaks."""
     size, highest_first = len(region.mean), sorted(peaks, key=lambda mode: -mode.value)
     points = region.place(rng.standard_t(5, (screened, size)))
     # Half differ from a high peak in a coordinate or two, so that the others do not drown them.

@@ -189,8 +189,7 @@ def _arrays(root: "h5py.File", file_size: int) -> Iterator[list[Array]]:
 def _contents(variable: "h5py.Dataset") -> Array:
     """Read a variable that is stored in one piece, as `write` stores all but the empty ones.
 
-    To read a chunk, HDF5 would look for the plugin that the file names, and inflate the chunk
-    whole.
+    To read a chunk, HDF5 would look for the plugin that the file names, and inflate the chunk whole.
     """
     if not variable.size:
         return np.empty(variable.shape, variable.dtype)

@@ -1,7 +1,7 @@
 """Migration of a file of format 1, which held release 0.1's own objects, to a document of format 2.
 
-The old objects are read as plain data. Their tags and field names are known only to the `format_1`
-modules.
+The old objects are read as plain data. Their tags and field names are known only to
+the `format_1` modules.
 """
 
 import re

@@ -1,7 +1,6 @@
 """QR and Cholesky factors in NumPy. `compiled.py` has those that Numba kernels call.
 
-A "root" is a triangular factor of a symmetric matrix. Functions of matrices take (..., d, d)
-stacks.
+A "root" is a triangular factor of a symmetric matrix. Functions of matrices take (..., d, d) stacks.
 """
 
 from collections.abc import Iterable, Iterator

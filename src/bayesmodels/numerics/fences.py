@@ -19,8 +19,7 @@ REACH = 30.0
 """The fences lie this many d from the median.
 
 It is about the most that keeps the summary inside the 95% interval, whatever the distribution. The
-2.5% beyond an end move it out by at most 0.025 REACH d, and the rest hold it back by at least 0.75
-d.
+2.5% beyond an end move it out by at most 0.025 REACH d, and the rest hold it back by at least 0.75 d.
 """
 FEWEST_DRAWS = 8
 """Fewer draws than this do not place the quartiles, and are left as they are."""

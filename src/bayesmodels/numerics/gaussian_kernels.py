@@ -1,9 +1,9 @@
 """A multivariate normal with missing cells, for kernels to call. `gaussians.py` is for NumPy.
 
-`root` has shape (d, d) and is lower triangular, and the precision is P = root' root. `absent` lists
-the positions of a row's missing cells, in rising order. Given the present cells, the missing ones
-are normal with covariance P[absent, absent]^-1, and their mean minimises the row's Mahalanobis
-distance.
+`root` has shape (d, d) and is lower triangular, and the precision is P = root' root. `absent`
+lists the positions of a row's missing cells, in rising order. Given the present cells, the
+missing ones are normal with covariance P[absent, absent]^-1, and their mean minimises the
+row's Mahalanobis distance.
 """
 
 import numpy as np
@@ -72,9 +72,9 @@ def gradients(
 ) -> None:
     """Add the log likelihood's gradient in the mean to `by_mean`, and in the root to `by_root`.
 
-    `sums` (d,) and the lower triangle of `scatter` (d, d) are the sums and sums of products of
-    `count` rows about the mean. With missing cells or labels, their expectations serve (Fisher's
-    identity).
+    `sums` (d,) and the lower triangle of `scatter` (d, d) are the sums and sums of
+    products of `count` rows about the mean. With missing cells or labels, their
+    expectations serve (Fisher's identity).
     """
     for i in range(len(root)):
         by_root[i, i] += count / root[i, i]

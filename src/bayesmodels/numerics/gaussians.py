@@ -127,8 +127,7 @@ def _conditionals(
     """Yield the normal distribution of the missing cells given the present ones, by pattern.
 
     Each item has the row numbers, the mask of present columns, the rows with conditional means in
-    their gaps (..., rows, d), and the Cholesky factor of the conditional covariance (..., gaps,
-    gaps).
+    their gaps (..., rows, d), and the Cholesky factor of the conditional covariance (..., gaps, gaps).
     """
     for rows, present in patterns(values):
         order, count = np.argsort(~present, kind="stable"), int(present.sum())

@@ -344,8 +344,7 @@ def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Arra
 def invert_cdf(marginals: Marginals, q: float, centre: Array, spread: Array) -> Array:
     """Find the least x with cdf(x) >= q for each quantity. Shape (m,).
 
-    The search starts from a rough `centre` and `spread`, each (m,). A spread of zero marks a
-    constant.
+    The search starts from a rough `centre` and `spread`, each (m,). A spread of zero marks a constant.
     """
     from scipy.optimize.elementwise import bracket_root, find_root
     from scipy.special import ndtri

@@ -122,8 +122,7 @@ def climb(
 def climb_by_values(values: Callable[[Array], Array], start: Array, tolerance: float) -> Peak:
     """Maximise a function without derivatives, by Newton steps on finite differences.
 
-    `values` maps (points, size) to (points,). The coordinates should have natural units, as logs
-    do.
+    `values` maps (points, size) to (points,). The coordinates should have natural units, as logs do.
     """
     steps, size = np.full(len(start), FIRST_SPACING), len(start)
 

@@ -40,8 +40,7 @@ def smoothed(log_weights: Array, efficiency: float = 1.0) -> tuple[Array, float]
 def _generalised_pareto(excesses: Array) -> tuple[float, float]:
     """Estimate the shape and scale from ascending excesses over a cutoff.
 
-    The estimate of rate = -shape / scale is its mean over a grid, weighted by the profile
-    likelihood.
+    The estimate of rate = -shape / scale is its mean over a grid, weighted by the profile likelihood.
     """
     count = len(excesses)
     quartile, nodes = excesses[int(count / 4 - 0.5)], 30 + int(np.sqrt(count))

@@ -55,9 +55,7 @@ def smooth_basis(x: Array, knots: int, fences: Fences | None) -> Curves:
 
 
 def _nonlinear_splines(x: Array, knots: int) -> Curves:
-    """Make splines with knots at quantiles of `x`, less their line, and with a total mean square of
-    one.
-    """
+    """Make splines with knots at quantiles of `x`, less their line, and with a total mean square of one."""
     distinct, center, scale = np.unique(x), x.mean(), x.std()
     places = np.quantile(distinct, np.linspace(0, 1, min(knots, len(distinct))))
     splines = natural_splines((places - center) / scale)

@@ -83,8 +83,7 @@ class Ridge(Prior):
     positive, optional = ("weight_precision", "noise_precision"), ("noise_precision",)
 
     def widened(self, factor: float) -> "Ridge":
-        """Return the prior under which weights may be `factor` times as large. The noise is left
-        alone."""
+        """Return the prior under which weights may be `factor` times as large. The noise is left alone."""
         precision = self.weight_precision
         if not isinstance(precision, ScalarPrior):
             return replace(self, weight_precision=precision / factor**2)

@@ -8,8 +8,7 @@ OBJECTIVE = ("flat", "jeffreys", "reference")
 """The names of the non-informative priors, which each entry defines for its own model."""
 
 type Hyper = Literal["integrate", "ml2", "map2"]
-"""How hyperparameters are treated: integrated out, or tuned to maximise the evidence or their
-posterior."""
+"""How hyperparameters are treated: integrated out, or tuned to maximise the evidence or their posterior."""
 
 
 def is_objective(prior: object) -> bool:

@@ -231,8 +231,7 @@ def _score(log_density: Callable[[Array], Array], point: Array, axis: int, weigh
 def _quadrature_nodes(distribution: FrozenDistribution) -> tuple[Array, Array]:
     """Return outcomes and weights for an expectation, each (nodes, observations).
 
-    A discrete distribution is summed. A continuous one takes the trapezoid rule in its normal
-    scores.
+    A discrete distribution is summed. A continuous one takes the trapezoid rule in its normal scores.
     """
     from scipy.special import ndtr
 

@@ -62,13 +62,11 @@ class Problem:
         raise NotImplementedError
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """Return log p(row | other rows, parameters), with latent variables integrated out: (draws,
-        rows)."""
+        """Return log p(row | other rows, parameters), with latent variables integrated out: (draws, rows)."""
         raise NotImplementedError
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
-        """Return the predictive at the fitted rows or, given further arguments, at the user's new
-        inputs."""
+        """Return the predictive at the fitted rows or, given further arguments, at the user's new inputs."""
         raise NotImplementedError
 
     # The three optional parts.
@@ -106,8 +104,7 @@ class Problem:
         return self.with_data(self.data.subset(rows))
 
     def widened(self, factor: float) -> Self | None:
-        """Return the same model and data under a prior `factor` times as wide, or None if there is
-        none."""
+        """Return the same model and data under a prior `factor` times as wide, or None if there is none."""
         prior: Any = self.prior
         if isinstance(prior, Mapping) and all(isinstance(part, Prior) for part in prior.values()):
             prior = {name: part.widened(factor) for name, part in prior.items()}

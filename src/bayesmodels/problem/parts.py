@@ -49,8 +49,7 @@ class Solution(Protocol):
         """Return log p(row | all other rows) for every row."""
 
     def log_predictive(self, held_out: Any) -> Array:
-        """Return log p(row | fitted data) for each row of `held_out`, the same problem with other
-        data."""
+        """Return log p(row | fitted data) for each row of `held_out`, the same problem with other data."""
 
     def predictive(self, draws: Draws, *new: Any, **options: Any) -> Predictive:
         """Return what `Problem.predictive` does, but with exact marginals."""
@@ -110,8 +109,7 @@ class Batched:
         return self.latent(points, rng) if self.latent else self.draws(points)
 
     def values(self, points: Array) -> Array:
-        """Evaluate `log_density`, with -inf where it is undefined, as it may be far out in the
-        tails."""
+        """Evaluate `log_density`, with -inf where it is undefined, as it may be far out in the tails."""
         with np.errstate(all="ignore"):
             log_densities = self.log_density(points)
         return np.where(np.isnan(log_densities), -np.inf, log_densities)

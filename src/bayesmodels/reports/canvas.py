@@ -57,8 +57,10 @@ def new_figure(
 
 
 def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tuple[Figure, Array]:
-    """Make a figure with `count` axes, in rows of `columns`. `height` gives inches from the number
-    of rows."""
+    """Make a figure with `count` axes, in rows of `columns`.
+
+    `height` gives inches from the number of rows.
+    """
     rows = max(1, -(-count // columns))
     figure, axes = new_figure(rows, columns, height(rows))
     for spare in axes[count:]:

@@ -95,8 +95,7 @@ def factors_figure(
 
 
 def _draw_heat_map(axes: Axes, draws: Array) -> None:
-    """Colour each of the (draws, features, k) loadings by its mean, and write that and its interval
-    on it."""
+    """Colour each of the (draws, features, k) loadings by its mean, and write that and its interval on it."""
     means, (lower, upper) = draws.mean(axis=0), np.quantile(draws, TAILS, axis=0)
     axes.imshow(means, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
     axes.set_xticks(range(means.shape[1]), [f"F{j + 1}" for j in range(means.shape[1])])

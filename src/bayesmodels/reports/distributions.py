@@ -49,8 +49,8 @@ def check_figure(
     columns: Sequence[str],
     labels: Sequence[object] | None = None,
 ) -> Figure:
-    """Draw a histogram of each column of (rows, columns) data, over those of (draws, rows, columns)
-    replicates.
+    """Draw a histogram of each column of (rows, columns) data, over those of
+    (draws, rows, columns) replicates.
 
     `labels` are what the values 0, 1, ... stand for, if they are codes.
     """

@@ -80,8 +80,7 @@ def _draw_lines(
 
 
 def residuals_figure(x: pd.Series, residuals: Array) -> Figure:
-    """Draw residuals along `x`, with their mean and sd in slices, and beside that their normal Q-Q
-    plot."""
+    """Draw residuals along `x`, with their mean and sd in slices, and beside that their normal Q-Q plot."""
     from scipy.special import ndtri
 
     figure, (left, right) = new_figure(1, 2, height=3.4, width_ratios=(3, 2), sharey=True)

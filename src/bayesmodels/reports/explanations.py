@@ -25,8 +25,7 @@ NEGLIGIBLE = 0.1
 
 
 def occam(splits: Mapping[str, Occam], evidence: Ranking) -> ReportTable | None:
-    """Tabulate each leading model's evidence against the first's, split into best fit and Occam
-    factor."""
+    """Tabulate each leading model's evidence against the first's, split into best fit and Occam factor."""
     parts = {
         n: np.array([split.log_likelihood, split.log_factor, split.log_evidence])
         for n, split in splits.items()
@@ -160,8 +159,7 @@ def _sensitivity_story(table: pd.DataFrame, names: Sequence[str]) -> str:
 
 
 def _new_leaders(table: pd.DataFrame, names: Sequence[str], margin: float) -> str:
-    """Say, for each width of prior, which model passes the first by more than `margin` nats, if any
-    does."""
+    """Say, for each width of prior, which model passes the first by more than `margin` nats, if any does."""
     clauses = []
     for word, factor in zip(WIDTHS, table.index.unique("factor"), strict=True):
         at_width = table.loc[factor]

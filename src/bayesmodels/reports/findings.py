@@ -88,8 +88,10 @@ class Span(NamedTuple):
         return rounded_text(value, error, sign) + self.unit
 
     def ends(self, sign: str = "") -> str:
-        """Write the interval as "1.2 to 3.4", or nothing for a point fit. A `sign` of "+" shows
-        both signs."""
+        """Write the interval as "1.2 to 3.4", or nothing for a point fit.
+
+        A `sign` of "+" shows both signs.
+        """
         both = f"{self.text(self.lower, sign)} to {self.text(self.upper, sign)}"
         return both if self.lower < self.upper else ""
 

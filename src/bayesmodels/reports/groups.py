@@ -48,6 +48,7 @@ def shrinkage_figure(
             label="estimate, with its 95% interval",
         )
         low, high = panel.get_xlim()
+        # An estimate more than one panel's width off the panel is left out, to keep the scale.
         near = np.where(np.abs(unpooled - (low + high) / 2) < 1.5 * (high - low), unpooled, np.nan)
         panel.plot(
             near, places, "x", color=ORANGE, markersize=5, label="from the group's rows alone"

@@ -14,8 +14,7 @@ _COLUMN_FORMATS |= dict.fromkeys(("bic", "aic", "mdl"), ".1f")
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Write every cell of a table as text. A row with an `sd` is shown to about three digits of
-    that."""
+    """Write every cell of a table as text. A row with an `sd` is shown to about three digits of that."""
     spreads = table["sd"] if "sd" in table else np.full(len(table), np.nan)
     cells = {
         column: [

@@ -16,8 +16,7 @@ STYLES: dict[bool, dict[str, Any]] = {
 
 
 def ranking_figure(table: pd.DataFrame) -> Figure:
-    """Draw probabilities and LOO differences from a comparison's table, with doubtful figures
-    marked."""
+    """Draw probabilities and LOO differences from a comparison's table, with doubtful figures marked."""
     figure, (left, right) = new_figure(1, 2, height=1.3 + 0.32 * len(table), sharey=True)
     rows = np.arange(len(table))
     bars = left.barh(rows, table.probability.fillna(0), 0.6, color=BLUE)

@@ -54,8 +54,8 @@ def bands_figure(x: Array, y: Array, band: pd.DataFrame, x_name: str, y_name: st
 def overview_figure(
     fitted: Array, y: Array, response: str, terms: Sequence[str], ends: Array, binary: bool
 ) -> Figure:
-    """Draw observed against fitted values, beside the coefficients' (3, terms) low, middle and high
-    `ends`."""
+    """Draw observed against fitted values, beside the coefficients' (3, terms) low,
+    middle and high `ends`."""
     clarity = np.abs(ends[1]) / np.maximum(ends[2] - ends[0], 1e-300)
     shown = np.sort(np.argsort(-clarity)[:MOST_TERMS])
     figure, (left, right) = new_figure(1, 2, height=max(3.2, 1 + 0.22 * len(shown)))
@@ -78,8 +78,7 @@ def overview_figure(
 
 
 def calibration_points(probabilities: Array, outcomes: Array) -> tuple[Array, Array]:
-    """Return the mean probability and the share of successes, in groups of rows with similar
-    probabilities.
+    """Return the mean probability and the share of successes, in groups of rows with similar probabilities.
 
     Rows with the same probability stay together, so that their order cannot matter.
     """

@@ -90,8 +90,7 @@ def _factor_cell(factor: BayesFactor, doubt: str) -> Cell:
 
 
 def _loo_scale(loo: pd.DataFrame) -> float:
-    """Return the nats that the LOO whiskers span. One hopeless model must not squash those that
-    matter."""
+    """Return the nats that the LOO whiskers span. One hopeless model must not squash those that matter."""
     low = -loo.elpd_diff + 2 * loo.elpd_diff_se
     reach = min(low.max(), 4 * low[low > 0].median(), 6 * low[low > 0].min() + 10)
     return float(np.nan_to_num(reach, nan=1.0)) or 1.0

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 
 @record()
 class BaseFit(PosteriorView):
-    """All that a `Comparison` needs of a `Fit`. It is a class apart because a `Fit` may hold a
-    comparison."""
+    """All that a `Comparison` needs of a `Fit`. It is a class apart because a `Fit` may hold a comparison."""
 
     @property
     def idata(self) -> "xr.DataTree":
@@ -133,8 +132,7 @@ class BaseFit(PosteriorView):
     # Hooks, which families override or call
 
     def _finding(self) -> Finding:
-        """Give the answer that a report leads with. Unless the family can say more, it is the
-        parameters."""
+        """Give the answer that a report leads with. Unless the family can say more, it is the parameters."""
         spans, columns = summary.spans(self.scores), self.problem.observed.columns
         first = "; ".join(f"{label} is {span}" for label, span in list(spans.items())[:3])
         sentence = f"In this model, {first}." if spans else "This model has no unknowns."
@@ -154,8 +152,7 @@ class BaseFit(PosteriorView):
         return self
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[checks.Statistic]:
-        """Give the statistics that `check` tests, with their advice. It is called only if there are
-        rows."""
+        """Give the statistics that `check` tests, with their advice. It is called only if there are rows."""
         return checks.column_statistics(
             checks.on_sampled_rows(self.problem, rng), self.posterior.draws, rng
         )

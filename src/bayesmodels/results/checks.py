@@ -14,8 +14,7 @@ FALSE_ALARMS = 0.05
 REPLICATES = 400
 """Enough to place the ends of ten two-sided checks."""
 MOST_ROWS = 2000
-"""Checks use at most so many random rows. They stay quick, and pass a misfit too slight to show in
-these."""
+"""Checks use at most so many random rows. They stay quick, and pass a misfit too slight to show in these."""
 MOST_CELLS = 8000
 """A wide table gets fewer rows, so that its replicates cost no more."""
 LEAST_ROWS = 30

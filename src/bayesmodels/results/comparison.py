@@ -297,8 +297,7 @@ class Comparison[F: BaseFit](Carded):
 
     @cached_property
     def _rankings(self) -> dict[tuple[str, int], Ranking]:
-        """The rankings so far, by kind and by how many estimates of the evidence they had to choose
-        from."""
+        """The rankings so far, by kind and by how many estimates of the evidence they had to choose from."""
         return {}
 
     @property

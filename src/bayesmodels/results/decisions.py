@@ -19,11 +19,9 @@ EXACT_DRAWS = 400_000
 EXACT_CELLS = 4_000_000
 """The most numbers in those draws, or 32 MB, since they are copied for each action."""
 SCAN = 201
-"""The evenly spaced actions in the first scan of a range. More would see narrower dips, and take
-longer."""
+"""The evenly spaced actions in the first scan of a range. More would see narrower dips, and take longer."""
 ZOOMS = 6
-"""The scans in all. Each later one is seven times as fine, which ends below a millionth of the
-range."""
+"""The scans in all. Each later one is seven times as fine, which ends below a millionth of the range."""
 
 
 def decide(fitted: Fitted, loss: Loss, actions: Any) -> Any:

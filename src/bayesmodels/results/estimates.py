@@ -20,6 +20,8 @@ MOST_LEVELS = 100
 """Every pair of levels gets a row, so this many already give 4,950."""
 STRAY_DRAWS = 0.001
 """The share of a ratio's denominators that may be negative, as so few hardly move its interval."""
+LEAST_DENOMINATOR = 1e-150
+"""A mean may underflow to zero. Raised to this, it gives a ratio whose square is usually finite."""
 
 
 def estimates(
@@ -79,8 +81,7 @@ def contrast_labels(levels: Sequence[object], kind: Kind) -> list[str]:
 
 
 def contrasts(means: Array, kind: Kind) -> Array:
-    """Contrast each later level with each earlier one: from (draws, levels, ...) to (draws, pairs,
-    ...)."""
+    """Contrast each later level with each earlier one: from (draws, levels, ...) to (draws, pairs, ...)."""
     earlier, later = np.transpose(list(combinations(range(means.shape[1]), 2)))
     if kind == "difference":
         return means[:, later] - means[:, earlier]
@@ -94,6 +95,5 @@ def ratio(numerator: Array, denominator: Array) -> Array:
             "A ratio needs means that are surely above zero, and here one may be below. Use "
             "kind='difference', or a family for positive values."
         )
-    return numerator / np.where(
-        np.abs(denominator) < 1e-150, 1e-150, denominator
-    )  # it may underflow
+    underflows = np.abs(denominator) < LEAST_DENOMINATOR
+    return numerator / np.where(underflows, LEAST_DENOMINATOR, denominator)

@@ -353,16 +353,17 @@ class Fit(BaseFit):
         return Card(self.name, tuple(facts), tuple(lines), cautions, table)
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
-        """Label held-out terms and flag them. It warns only of doubts that the fit has not warned
-        of."""
+        """Label held-out terms and flag them. It warns only of doubts that the fit has not warned of."""
         warn_of([doubt for doubt in doubts if doubt not in self.diagnostics.problems])
         series = pd.Series(terms, index.copy(), name="log_density")
         series.attrs["reliable"] = self.diagnostics.ok and not doubts
         return series
 
     def _group_labels(self, groups: Any) -> Any:
-        """Turn the `groups` of `kfold` into a label for each scored row. A family may take a
-        column's name."""
+        """Turn the `groups` of `kfold` into a label for each scored row.
+
+        A family may take a column's name.
+        """
         return groups
 
     def _read(self, *new: Any, **options: Any) -> Data:

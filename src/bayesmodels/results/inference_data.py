@@ -49,8 +49,7 @@ def full_tree(
     model: Callable[[], "pm.Model"],
     draw_prior: Callable[[int], Draws],
 ) -> xr.DataTree:
-    """Add to `basic_tree` the log likelihood, the prior and the predictives, which hold draws x
-    rows."""
+    """Add to `basic_tree` the log likelihood, the prior and the predictives, which hold draws x rows."""
     from bayesmodels.symbolic.log_prior import log_priors
 
     problem, count = fitted.problem, count_draws(fitted.draws)

@@ -72,8 +72,7 @@ def _from_cdf(distributions: Marginals, prob: float) -> list[Pieces]:
 def _from_draws(draws: Array, prob: float, discrete: bool) -> Pieces:
     """Find the region of highest density of one quantity, from its (draws,) values.
 
-    It is the shortest interval, unless a kernel estimate of the density gives clearly shorter
-    pieces.
+    It is the shortest interval, unless a kernel estimate of the density gives clearly shorter pieces.
     """
     from scipy.ndimage import gaussian_filter1d
 

@@ -58,8 +58,7 @@ class ObservedLayout:
         return cls([part] if len(observed) else [], coords)
 
     def variables(self, tables: Array) -> dict[str, Array]:
-        """Split (draws, rows, columns) tables into draws of each variable, in its own shape and
-        type."""
+        """Split (draws, rows, columns) tables into draws of each variable, in its own shape and type."""
         variables = {}
         for part, table in self._split(tables):
             values = table[..., : part.width].reshape(len(table), *part.shape)
@@ -83,8 +82,7 @@ class ObservedLayout:
 def as_rows(
     parts: Sequence[ObservedVariable], draws: Mapping[str, Array], filler: float = 0
 ) -> Array:
-    """Join draws of each observed variable into (draws, rows, columns). A short row ends in
-    `filler`."""
+    """Join draws of each observed variable into (draws, rows, columns). A short row ends in `filler`."""
     width = max(part.width for part in parts)
     tables = [draws[part.name].reshape(len(draws[part.name]), -1, part.width) for part in parts]
     padded = [

@@ -17,8 +17,7 @@ from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 
 TYPICAL_DRAWS = 4000
-"""The draws of a default fit. They size the blocks of rows, and an average of models simulates as
-many."""
+"""The draws of a default fit. They size the blocks of rows, and an average of models simulates as many."""
 SHOWN_ROWS = 10
 """Printing computes only so many rows, so that it is quick however many there are."""
 
@@ -166,8 +165,7 @@ class Prediction(Carded):
     def _gather(
         self, measure: Callable[[Marginals], Sequence[Array]], rows: int | None = None
     ) -> Array:
-        """Apply `measure` to the first `rows` rows, or all, a block at a time: (figures, rows[,
-        columns])."""
+        """Apply `measure` to the first `rows` rows, or all, a block at a time: (figures, rows[, columns])."""
         rows, width = len(self) if rows is None else rows, len(self.columns)
         parts = blocks(rows, TYPICAL_DRAWS * width)
         cells = np.hstack([np.array(measure(self.predictive.marginals(part))) for part in parts])

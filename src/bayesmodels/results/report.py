@@ -35,16 +35,14 @@ type Sensitivity = Callable[..., pd.DataFrame]
 
 
 def write(path: FilePath, gather: Callable[[], Report]) -> Path:
-    """Gather a report and write it. The file is opened first, so that a bad path fails before the
-    work."""
+    """Gather a report and write it. The file is opened first, so that a bad path fails before the work."""
     with replacing(path) as temporary:
         temporary.write_text(gather().html(), encoding="utf-8")
     return Path(path)
 
 
 def about_fit(fit: BaseFit, outcome: ComparisonOutcome | None = None) -> Report:
-    """Gather the report on one fit. `outcome` is that of the choice that led to it, if there was
-    one."""
+    """Gather the report on one fit. `outcome` is that of the choice that led to it, if there was one."""
     answer = parts.answer(fit)
     return Report(
         title=answer.title,
@@ -66,8 +64,8 @@ def about_comparison(
 ) -> Report:
     """Gather the report on a comparison.
 
-    `best` gives the answer: it is the first in the ranking, or the choice that a family made among
-    these.
+    `best` gives the answer: it is the first in the ranking, or the choice that a family
+    made among these.
     """
     ranking, show = (
         outcome.scores(outcome.by),
@@ -106,8 +104,8 @@ def about_comparison(
 def _choice(outcome: ComparisonOutcome) -> ChoiceSection:
     """Make the section on the choice of model.
 
-    A family chooses by evidence, so its LOO and its improbable candidates are kept out of the first
-    table.
+    A family chooses by evidence, so its LOO and its improbable candidates are kept out of
+    the first table.
     """
     whole = standings(outcome.order, outcome)
     if not outcome.swept:

@@ -66,8 +66,7 @@ def suitability(fit: BaseFit) -> Passage:
 
 
 def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = False) -> ModelSection:
-    """Make one model's own section, with its `scores` and, if `pictured`, its plot and failed
-    checks."""
+    """Make one model's own section, with its `scores` and, if `pictured`, its plot and failed checks."""
     description, diagnostics = fit.problem.description, fit.posterior.diagnostics
     chains, draws = fit.posterior.shape
     size = f", {chains} × {draws:,} draws" if fit.posterior.kind == "sample" else ""

@@ -99,8 +99,7 @@ class Refinement[F: Fit]:
 
 @dataclass(frozen=True, eq=False)
 class Selection[F: Fit]:
-    """A family's way of choosing. `first_fit` and each refit must pickle, and leave the evidence
-    cached."""
+    """A family's way of choosing. `first_fit` and each refit must pickle, and leave the evidence cached."""
 
     first_fit: Callable[[Any], F]
     refinements: Sequence[Refinement[F]] = ()
@@ -168,8 +167,7 @@ class Selection[F: Fit]:
 
 
 def in_doubt(ranking: Ranking, reach: float) -> list[str]:
-    """Name the unreliable candidates that are within `reach` nats, and three errors, of changing
-    the lead."""
+    """Name the unreliable candidates that are within `reach` nats, and three errors, of changing the lead."""
     merit, errors = ranking.merit, ranking.columns.log_evidence_se
     first, *others = ranking.ranked
     gaps = merit[first] - merit - 3 * errors

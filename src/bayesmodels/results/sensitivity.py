@@ -13,8 +13,7 @@ from bayesmodels.scores.ranking import model_probabilities
 from bayesmodels.scores.scorecard import Scorecard
 
 FACTORS = (1 / 3, 3.0)
-"""A prior three times as wide costs about a nat for each parameter, which is enough to test a
-ranking."""
+"""A prior three times as wide costs about a nat for each parameter, which is enough to test a ranking."""
 TARGET_SE = 0.2
 """The error of these evidences need only be small beside that nat."""
 

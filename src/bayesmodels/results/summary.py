@@ -20,8 +20,7 @@ MOST_PLOTTED = 48
 
 
 def marginals(fitted: Fitted, name: str) -> Marginals:
-    """Return the distribution of each element of a variable: exact if the fit is, else from its
-    draws."""
+    """Return the distribution of each element of a variable: exact if the fit is, else from its draws."""
     _require_variable(fitted, name)
     solution, values = fitted.closed_form, fitted.draws[name]
     exact = (

@@ -18,8 +18,7 @@ from bayesmodels.problem import Evidence
 LEAST_DRAWS = 100
 """With fewer, too few are left to score once some have shaped the proposal."""
 MOST_SE = 0.2
-"""An estimate that misses its target is still reliable up to this error, about 20% in a Bayes
-factor."""
+"""An estimate that misses its target is still reliable up to this error, about 20% in a Bayes factor."""
 FINITE_NATS = 1e9
 """Log ratios are clipped this far from their median, so that the root can be bracketed."""
 IMPLAUSIBLE_NATS = 15.0
@@ -30,8 +29,7 @@ MOST_VARIANCE_RATIO = 8
 """The chains' estimates may vary this many times as much as their own errors predict. Four mixed
 chains exceed it less than once in 10,000."""
 HARMLESS_DISAGREEMENT = 0.02
-"""Chains that disagree by fewer nats than this are well inside the default target, and are not
-doubted."""
+"""Chains that disagree by fewer nats than this are well inside the default target, and are not doubted."""
 
 
 @dataclass(frozen=True)
@@ -215,13 +213,12 @@ def _best_proposal(points: Array, guide: Gaussian | None) -> Gaussian | None:
 def _solve_bridge(
     at_posterior: Array, at_proposal: Array, posterior_ess: float
 ) -> tuple[float, Array, Array, float]:
-    """Solve Meng and Wong's equation for the log integral Z, from the log ratios r at both sets of
-    draws.
+    """Solve Meng and Wong's equation for the log integral Z, from the log ratios r at both sets of draws.
 
-    With s the posterior's effective draws over the proposal's number, the mean of 1 / (1 + s r / Z)
-    over the posterior, times s, equals that of 1 / (1 + Z / (s r)) over the proposal. It returns
-    log Z, the terms of those two means, and how many of the proposal's draws could pass for the
-    posterior's.
+    With s the posterior's effective draws over the proposal's number, the mean of 1 / (1 + s
+    r / Z) over the posterior, times s, equals that of 1 / (1 + Z / (s r)) over the proposal. It
+    returns log Z, the terms of those two means, and how many of the proposal's draws could pass
+    for the posterior's.
     """
     from scipy.optimize import brentq
 

@@ -106,8 +106,7 @@ def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
 
 
 def code_length(best: BestFit, observed: Observed, precision: Array | float | None) -> CodeLength:
-    """Compute the two-part code. The default precision depends on the data alone, so models share
-    it."""
+    """Compute the two-part code. The default precision depends on the data alone, so models share it."""
     log_probability, widths = best.log_likelihood, np.empty(0)
     if not observed.discrete:
         precision = in_order(precision, [observed.columns], "precision")

@@ -34,8 +34,7 @@ MOST_RUNS = 4
 MOST_DRAWS = 32_000
 """The most draws in each chain of a further run, which bounds its memory."""
 MARGIN = 1.3
-"""A further run is this much longer than the error so far predicts, so that it seldom falls just
-short."""
+"""A further run is this much longer than the error so far predicts, so that it seldom falls just short."""
 IMPORTANCE_DRAWS = 8000
 """The first batch of importance sampling, which gives an error near 0.01 if half are effective."""
 MOST_WEIGHTS = 2e6
@@ -53,8 +52,7 @@ UNCHECKED_COPIES = "It takes the model's symmetric modes to be far apart, which 
 
 
 def bridge(fitted: Fitted, target_se: float) -> Evidence:
-    """Estimate by bridge sampling, on longer runs until the error meets `target_se` or the budget
-    ends."""
+    """Estimate by bridge sampling, on longer runs until the error meets `target_se` or the budget ends."""
     return bridge_to_target(_longer_runs(fitted.sampled, target_se), target_se)
 
 
@@ -109,8 +107,7 @@ def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
 
 
 def importance(fitted: Fitted, target_se: float) -> Evidence:
-    """Estimate by importance sampling from a Student's t, shaped like the fit's approximation or
-    mode."""
+    """Estimate by importance sampling from a Student's t, shaped like the fit's approximation or mode."""
     target, rng = fitted.target, fitted.sampling.rng("importance")
     is_approximate = fitted.posterior.kind == "approximation"
     approximation = fitted.with_coordinates.posterior.gaussian if is_approximate else None

@@ -23,8 +23,7 @@ GENERAL = {
 TARGET_SE = 0.05
 """The default error in nats. It is about 5% in a Bayes factor, which changes no reading of one."""
 SMC_TOLERANCE = 0.25
-"""SMC's estimate is reliable if another confirms it to within this many nats. It is noisier than
-the rest."""
+"""SMC's estimate is reliable if another confirms it to within this many nats. It is noisier than the rest."""
 
 
 def evidence(

@@ -38,8 +38,7 @@ class SamplerSpace:
 
 @record()
 class Fitted:
-    """A problem, its posterior, and the options and engine that gave it. Every score starts from
-    one."""
+    """A problem, its posterior, and the options and engine that gave it. Every score starts from one."""
 
     target: Target
     posterior: Posterior
@@ -80,8 +79,7 @@ class Fitted:
         )
 
     def replicates(self, count: int, purpose: str) -> Array:
-        """Simulate data sets like the observed one, from evenly spread draws: (count, rows,
-        columns)."""
+        """Simulate data sets like the observed one, from evenly spread draws: (count, rows, columns)."""
         if not self.problem.observed.held:
             raise RowsNotHeld
         draws = take(self.draws, np.linspace(0, count_draws(self.draws) - 1, count).astype(int))

@@ -46,8 +46,7 @@ class Sequential(Problem):
         return np.flatnonzero(self.data.table.has_data)
 
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
-        """Return log p(row | the rows at least `horizon` steps before it, parameters): (draws,
-        rows)."""
+        """Return log p(row | the rows at least `horizon` steps before it, parameters): (draws, rows)."""
         raise NotImplementedError
 
     def origins(self, horizon: int) -> Array:

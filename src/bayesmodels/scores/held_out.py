@@ -23,8 +23,7 @@ from bayesmodels.scores.pointwise import TERM_SE, affordable_refits, efficiency,
 FINE_SE = TERM_SE / 4
 """A term with a larger error is worth moment matching, though not a refit."""
 FAR_SDS = 6.0
-"""A posterior that a row moves by more sds than this may have other modes, which moved draws would
-miss."""
+"""A posterior that a row moves by more sds than this may have other modes, which moved draws would miss."""
 UNSOUND_FIT_REFITS = 3
 """Refits cannot clear the doubts about a fit itself, so such a fit gets few, for its worst rows."""
 
@@ -246,8 +245,7 @@ def _with_row(fitted: Fitted, new: NewRows, row: int) -> Fitted:
 
 
 def _evidence_or_none(make_fit: Callable[[], Fitted]) -> Evidence | None:
-    """Estimate the evidence of a fit that is made on demand, to half a term's error, if that can be
-    done."""
+    """Estimate the evidence of a fit that is made on demand, to half a term's error, if that can be done."""
     try:
         evidence = estimate(make_fit(), "auto", TERM_SE / 2)
     except BayesModelsError:

@@ -1,4 +1,9 @@
-"""Leave-one-out cross-validation: exact where possible, else by importance sampling and repair."""
+"""Leave-one-out cross-validation: exact where possible, else by importance sampling and repair.
+
+A row's *term* is log p(row | the other rows). Its Pareto *k* measures the tail of its importance
+weights, and the row *fails* if that is too heavy. A row is *even* if its weights vary so little
+that they need no smoothing.
+"""
 
 import numpy as np
 import pandas as pd
@@ -38,8 +43,9 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
     problem, solution = fitted.problem, fitted.problem.exact
     if not isinstance(solution, Unavailable):
         terms = solution.loo()
-        p = np.sum(solution.log_predictive(problem) - terms)
-        return scored(fitted, "loo", terms, p, "Exact leave-one-out.", list(solution.problems))
+        effective_parameters = np.sum(solution.log_predictive(problem) - terms)
+        note = "Exact leave-one-out."
+        return scored(fitted, "loo", terms, effective_parameters, note, list(solution.problems))
 
     fitted = fitted.corrected
     terms, in_sample, k = _importance_sample(fitted)

@@ -17,8 +17,7 @@ from bayesmodels.scores.fitted import Fitted
 from bayesmodels.scores.pointwise import efficiency
 
 MOST_STEPS = 12
-"""The most maps for a left-out row, and half the most for a new one. Each costs passes over the
-draws."""
+"""The most maps for a left-out row, and half the most for a new one. Each costs passes over the draws."""
 MATCHING_BUDGET = Budget(45.0)
 """For all the rows of one score: half of what their refits may have."""
 STEERING_DRAWS = 1000
@@ -188,8 +187,8 @@ def _lower_bound(log_weights: Array) -> float:
 
 
 def _candidate_maps(points: Array, weights: Array) -> Iterator[AffineMap]:
-    """Yield the map to the weighted mean, then that to the variances too, then that to the whole
-    covariance."""
+    """Yield the map to the weighted mean, then that to the variances too, then that
+    to the whole covariance."""
     mean, sd, goal_mean = points.mean(axis=0), points.std(axis=0), weights @ points
     yield Gaussian(mean, sd), Gaussian(goal_mean, sd)
     if np.all((goal_sd := np.sqrt(weights @ (points - goal_mean) ** 2)) > 0):

@@ -26,13 +26,13 @@ MANY_CELLS = 5e7
 FEWEST_DRAWS = 500
 """The least draws that they get, which keeps the error of the total to about a tenth of a nat."""
 EVEN_SD = 0.15
-"""A row is even if its log likelihood has a posterior sd below this, so that its weights vary by
-about 15%."""
+"""A row is even if its log likelihood has a posterior sd below this, so that its
+weights vary by about 15%."""
 EVEN_REACH = 1.5
 """An even row must also have no draw this many nats below its mean, which would show a heavy tail."""
 LEAST_EFFICIENCY = 0.25
-"""A row's likelihood usually mixes faster than the slowest variable, so that one's efficiency is
-floored here."""
+"""A row's likelihood usually mixes faster than the slowest variable, so that one's
+efficiency is floored here."""
 TERM_SE = 0.2
 """The Monte Carlo error that one row's term may have: about what importance sampling allows."""
 
@@ -120,8 +120,7 @@ def require_draws(fitted: Fitted, score: str) -> None:
 
 
 def draw_log_weights(fitted: Fitted) -> Array:
-    """Return the draws' normalised log weights, which are equal unless they correct an
-    approximation."""
+    """Return the draws' normalised log weights, which are equal unless they correct an approximation."""
     if fitted.posterior.log_weights is None:
         count = count_draws(fitted.draws)
         return np.full(count, -np.log(count))
@@ -196,8 +195,7 @@ def by_row(fitted: Fitted, label: str, measure: Callable[[Array, Array], Array])
 
 
 def is_even(values: Array) -> Array:
-    """For each row of (draws, rows) log likelihoods, whether leaving it out hardly changes the
-    weights."""
+    """For each row of (draws, rows) log likelihoods, whether leaving it out hardly changes the weights."""
     with np.errstate(invalid="ignore"):
         deviations = values - values.mean(axis=0)
         sd = np.sqrt(np.einsum("dr,dr->r", deviations, deviations) / len(deviations))

@@ -113,8 +113,7 @@ class Scorecard(Fitted):
         executor: Workers = None,
         groups: Array | None = None,
     ) -> PredictiveScore:
-        """Return K-fold cross-validation. `groups` numbers each row's group, if folds hold whole
-        ones."""
+        """Return K-fold cross-validation. `groups` numbers each row's group, if folds hold whole ones."""
         self._require_rows("K-fold cross-validation")
         options = {"k": k} if refits is None else {"k": k, "refits": refits}
         options |= {} if groups is None else {"groups": digest(groups)}

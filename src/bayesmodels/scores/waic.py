@@ -18,8 +18,7 @@ MOST_VARIANCE = 0.4
 
 
 def waic(fitted: Fitted) -> PredictiveScore:
-    """Compute the log pointwise predictive density, less the posterior variances of the log
-    likelihood."""
+    """Compute the log pointwise predictive density, less the posterior variances of the log likelihood."""
     require_draws(fitted, "WAIC")
     fitted = fitted.corrected
     log_weights, doubts = draw_log_weights(fitted), list(fitted.posterior.diagnostics.problems)

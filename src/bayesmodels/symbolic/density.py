@@ -37,9 +37,9 @@ _BAD_POINT = (np.linalg.LinAlgError, ZeroDivisionError, ValueError, AssertionErr
 class CompiledDensity:
     """The log density of a model's continuous unknowns, with every constant kept.
 
-    A "point" is a vector of length `size` that joins the transformed free variables, whose `shapes`
-    are in the model's order. `likelihood`, a graph in the model's variables, replaces its observed
-    terms.
+    A "point" is a vector of length `size` that joins the transformed free variables, whose
+    `shapes` are in the model's order. `likelihood`, a graph in the model's variables, replaces
+    its observed terms.
     """
 
     def __init__(self, model: pm.Model, likelihood: TensorVariable | None = None) -> None:

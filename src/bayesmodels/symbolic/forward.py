@@ -31,8 +31,8 @@ def starting_values(
 ) -> Callable[[], dict[str, Array]]:
     """Return a function that gives initial values of the free variables, by name.
 
-    They are the model's own, unless `strategy` names one of PyMC's, "prior" or "support_point", for
-    all.
+    They are the model's own, unless `strategy` names one of PyMC's, "prior" or
+    "support_point", for all.
     """
     declared, names = model.rvs_to_initial_values, [rv.name for rv in model.free_RVs]
     with quiet():

@@ -74,9 +74,7 @@ class CodedFactor:
 
     @cached_property
     def _coding(self) -> Array:
-        """The contrast matrix, and a last row of NaN for a missing label. Shape (levels + 1,
-        width).
-        """
+        """The contrast matrix, and a last row of NaN for a missing label. Shape (levels + 1, width)."""
         spend(len(self.fields or ()) ** 2, "the coding of a factor")
         matrix = self.contrasts.get_coding_matrix(list(self.fields or ()), self.reduced).to_numpy()
         return np.vstack([matrix, np.full((1, matrix.shape[1]), np.nan)])

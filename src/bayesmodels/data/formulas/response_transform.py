@@ -106,8 +106,8 @@ class Transform:
 def transform_of(design: FormulaDesign) -> Callable[[pd.DataFrame], Transform]:
     """Return a function from inputs to the response's transform at those inputs.
 
-    The transform may depend on the inputs, as I(y / x) does. A response that cannot be undone is
-    refused.
+    The transform may depend on the inputs, as I(y / x) does. A response that cannot be
+    undone is refused.
     """
     response, training = design.parsed.response, design.training
     sources = [name for name in response.columns if name not in design.input_names]

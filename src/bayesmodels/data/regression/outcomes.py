@@ -41,8 +41,7 @@ def encoded(column: pd.Series, coding: Coding) -> Array:
 def _outcome_levels(column: pd.Series, ordered: bool) -> tuple[Any, ...]:
     """Return the declared levels, or else those that occur.
 
-    An `ordered` response takes its order from an ordered categorical or from numbers, never from
-    text.
+    An `ordered` response takes its order from an ordered categorical or from numbers, never from text.
     """
     labels = as_labels(column, keep_unused=True)
     levels = tuple(labels.cat.categories)

@@ -1,9 +1,9 @@
 """The arguments of a regression that give a number for each row, such as offsets and trials.
 
-`PER_ROW` is the one place where they are declared. Checking, leaving out incomplete rows, reading
-new rows, streaming and saving all follow from it. A response that needs a further column, such as
-a known standard error, adds an entry with `of_response=True`, and then finds the values in
-`RegressionData.response_columns`.
+`PER_ROW` is the one place where they are declared. Checking, leaving out incomplete rows,
+reading new rows, streaming and saving all follow from it. A response that needs a further
+column, such as a known standard error, adds an entry with `of_response=True`, and then finds
+the values in `RegressionData.response_columns`.
 """
 
 from collections.abc import Callable, Mapping

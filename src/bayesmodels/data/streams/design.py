@@ -36,7 +36,7 @@ class LearnedDesign(FormulaDesign):
     """A formula's design that was learned in passes. Its `training` has levels, but no rows."""
 
     learned: LearnedState
-    own: str | None = None
+    transformed_source: str | None = None
     """The column of which the response is a one-to-one transform, if there is one."""
     probes: tuple[float, ...] = ()
     """The lowest, mean and highest value of that column."""
@@ -47,7 +47,7 @@ class LearnedDesign(FormulaDesign):
 
     @cached_property
     def _transformed_column(self) -> str | None:
-        return self.own
+        return self.transformed_source
 
     def matrix(self, inputs: pd.DataFrame) -> Array:
         """Build the design matrix in column order, which is quicker to fill and to summarise."""
@@ -126,7 +126,7 @@ def with_response(design: LearnedDesign, over: FramePass) -> LearnedDesign:
     regular, reversals, flat = over(slopes)
     has_flat_stretch = flat and flat.low < flat.high
     is_one_to_one = regular and not reversals and not has_flat_stretch
-    return replace(trial, own=source) if is_one_to_one else design
+    return replace(trial, transformed_source=source) if is_one_to_one else design
 
 
 def _is_label(name: str | None, layout: pd.DataFrame) -> bool:

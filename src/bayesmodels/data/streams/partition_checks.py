@@ -1,4 +1,9 @@
-"""Checking the columns of one partition of a regression's data, and counting their labels."""
+"""Checking the columns of one partition of a regression's data, and counting their labels.
+
+A `Piece` holds a call's arguments, with each table cut to the rows of one partition. A *per-row*
+argument, such as the weights or an offset, has a value for each row. A `Census` counts a column's
+labels, and those of all the partitions add up to give its levels.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -107,8 +107,8 @@ class Partitions:
     def reduce[T](self, summarise: Callable[[Piece], T]) -> T:
         """Make one pass, and return the merged summaries of all the partitions.
 
-        `summarise` is never given an empty partition. It must not warn, since it may run in another
-        process.
+        `summarise` is never given an empty partition. It must not warn, since it may run
+        in another process.
         """
         tables = self._lazy.keys() | self._held.keys()
         scalars = {name: value for name, value in self.arguments.items() if name not in tables}

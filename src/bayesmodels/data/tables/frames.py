@@ -218,8 +218,8 @@ def convert(data: Any, what: str) -> Framed:
 def _from_narwhals(table: nw.DataFrame[Any]) -> pd.DataFrame:
     """Convert a polars or Arrow table to pandas.
 
-    Their categoricals list labels in order of first appearance, which is arbitrary, so those are
-    sorted.
+    Their categoricals list labels in order of first appearance, which is arbitrary, so
+    those are sorted.
     """
     frame = table.to_pandas()
     for name, dtype in table.schema.items():

@@ -50,9 +50,7 @@ def is_text(column: pd.Series) -> bool:
 
 
 def as_numbers(column: pd.Series) -> Array:
-    """Copy a column to float64, with NaN for what is missing. Text, dates and infinities are
-    refused.
-    """
+    """Copy a column to float64, with NaN for what is missing. Text, dates and infinities are refused."""
     name = column.name
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)

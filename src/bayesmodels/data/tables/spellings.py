@@ -173,9 +173,7 @@ class _CaseUsage:
 
 
 def _is_word(token: str) -> bool:
-    """Return whether a token is a word. Repeated letters, as in AABB or Aaa, are a genotype or
-    rating.
-    """
+    """Return whether a token is a word. Repeated letters, as in AABB or Aaa, are a genotype or rating."""
     letters = token.casefold()
     is_long = len(letters) >= SHORTEST_WORD or (len(letters) > 1 and letters in YES | NO)
     return letters.isalpha() and is_long and not _REPEATED_LETTERS.fullmatch(letters)

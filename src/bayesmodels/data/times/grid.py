@@ -38,8 +38,8 @@ STEP_TOLERANCE = 0.1
 def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
     """Read an index as distinct dates, durations or numbers. It returns None for mere names.
 
-    Repeated times are refused. With `ordered`, labels that cannot safely be sorted must already run
-    forwards.
+    Repeated times are refused. With `ordered`, labels that cannot safely be sorted must
+    already run forwards.
     """
     index = one_series(index)
     times = _from_levels(index) if index.nlevels > 1 else _from_values(index.get_level_values(0))

@@ -20,9 +20,9 @@ from bayesmodels.core.arrays import Array
 type Step = str | int | float | None
 """The distance between consecutive times, in a form that can be saved.
 
-It is a number, None if the labels are only names, or text: a pandas frequency, "3 months" (on the
-same day), "1 months on day 30", "6h local", "Easter", "days Sun Mon Tue Wed Thu" or "hours 09:00
-17:00".
+It is a number, None if the labels are only names, or text: a pandas frequency, "3 months"
+(on the same day), "1 months on day 30", "6h local", "Easter", "days Sun Mon Tue Wed Thu" or
+"hours 09:00 17:00".
 """
 
 DAY = pd.Timedelta(days=1)
@@ -151,8 +151,7 @@ def in_zone(local: pd.DatetimeIndex, zone: tzinfo) -> pd.DatetimeIndex:
 def month_rules(days: pd.DatetimeIndex) -> Iterator[tuple[str, pd.DatetimeIndex]]:
     """Yield the monthly rules that these dates might follow, such as "last working day".
 
-    Each is a step with {} for its number of months, and the date that it gives in each date's
-    month.
+    Each is a step with {} for its number of months, and the date that it gives in each date's month.
     """
     starts = days - pd.to_timedelta(days.day - 1, "D")
     ends = _on_day(starts, 31)

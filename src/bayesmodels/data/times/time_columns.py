@@ -57,8 +57,7 @@ def dated_observations(y: Any) -> Any:
 def dated_regressors(regressors: Any) -> Any:
     """Return regressors with their column of dates, if they have one, as the index.
 
-    Unlike among observations, a column of plain numbers stays a regressor even if it is called
-    `year`.
+    Unlike among observations, a column of plain numbers stays a regressor even if it is called `year`.
     """
     return _dated(regressors, "regressors")
 

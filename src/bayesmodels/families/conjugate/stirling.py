@@ -13,9 +13,7 @@ SERIES_START = 100.0
 
 
 def _half_deviance(count: Array, mean: Array) -> Array:
-    """Return count log(count / mean) + mean - count, which is never negative and is small near the
-    mean.
-    """
+    """Return count log(count / mean) + mean - count, which is never negative and is small near the mean."""
     with np.errstate(all="ignore"):
         excess = (mean - count) / count
         # log1p keeps the digits of a ratio near one; a difference of logs, those of any other.

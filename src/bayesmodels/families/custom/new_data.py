@@ -1,4 +1,8 @@
-"""Putting new values in the `pm.Data` of a user's model, and refusing those that cannot serve."""
+"""Putting new values in the `pm.Data` of a user's model, and refusing those that cannot serve.
+
+A model may take statistics of its own rows, as in `x - x.mean()`. `hold_statistics` fixes those at
+their fitted values before the data change, so that the draws keep their meaning.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -117,6 +121,7 @@ def _require_effect(
         effective |= observations
     if priors:
         effective |= in_prior
+    # New observations may go unread, but only beside other new data that do have an effect.
     unread = passed - effective - observations if passed & effective else passed
     # Unread data are harmless in a model that lacks that predictor. They are not if the likelihood
     # reads another array of their length, which may be a fixed copy of them.

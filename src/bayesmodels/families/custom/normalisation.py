@@ -1,8 +1,7 @@
 """Whether a PyMC model's prior integrates to one, as the evidence requires.
 
 A prior may be improper, or of unknown mass, as with a `pm.Potential`. A transform may also restrict
-a proper prior, as `ordered` does. Where the mass that is left is known exactly, it is corrected
-for.
+a proper prior, as `ordered` does. Where the mass that is left is known exactly, it is corrected for.
 """
 
 from collections.abc import Iterable, Iterator
@@ -169,8 +168,7 @@ def _evaluate(graphs: list[TensorVariable], model: pm.Model, point: Point) -> li
 def _log_reachable_mass(rv: TensorVariable, model: pm.Model, point: Point) -> float | None:
     """Return the log of the prior mass that the variable's transform can reach, or None if unknown.
 
-    An ordering of k exchangeable elements keeps 1 / k! of it, and a range the difference of two
-    cdfs.
+    An ordering of k exchangeable elements keeps 1 / k! of it, and a range the difference of two cdfs.
     """
     if not (steps := restrictions(rv, model, point)):
         return 0.0
@@ -217,9 +215,7 @@ def _free_ancestors(graphs: Iterable[TensorVariable], model: pm.Model) -> set[Te
 
 
 def is_exchangeable(rv: TensorVariable, model: pm.Model) -> bool:
-    """Tell whether the elements along the last axis share one distribution, so all orders are as
-    likely.
-    """
+    """Tell whether the elements along the last axis share one distribution, so all orders are as likely."""
     if not hasattr(rv.owner.op, "dist_params"):
         return False
     for parameter in rv.owner.op.dist_params(rv.owner):

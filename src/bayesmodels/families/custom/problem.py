@@ -42,9 +42,7 @@ DIGEST_TOLERANCE = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class DataChange:
-    """The `data` of a `CustomProblem`. Its real data live inside the model, so this is a change to
-    them.
-    """
+    """The `data` of a `CustomProblem`. Its real data live inside the model, so this is a change to them."""
 
     rows: Array | None = None
     """The rows to keep, for a refit on some of them."""
@@ -64,8 +62,7 @@ class DataChange:
 class CustomProblem(Problem):
     """A copy of a user's `pm.Model`, with what has been read from it.
 
-    A loaded fit has all but the model itself, and so can show its results and cannot compute new
-    ones.
+    A loaded fit has all but the model itself, and so can show its results and cannot compute new ones.
     """
 
     described: Description

@@ -24,9 +24,8 @@ from bayesmodels.symbolic.compiling import interpreted
 from bayesmodels.symbolic.forward import initial_point, starting_values
 
 MOST_DETERMINISTIC = 500
-"""A deterministic with more elements is usually one value for each row, and its draws would fill
-the memory.
-"""
+"""A deterministic with more elements is usually one value for each row, and its
+draws would fill the memory."""
 MOST_NAMES = 4
 """A model without a name is called after at most so many of its variables."""
 DIGEST_OFFSET = 0.1
@@ -176,9 +175,8 @@ def _part(
 
 
 def _count_discrete_cells(model: pm.Model, rv: TensorVariable, values: Array) -> int:
-    """Count the values that get a probability and not a density: counts, a hurdle's zeros, censored
-    values.
-    """
+    """Count the values that get a probability and not a density: counts, a hurdle's
+    zeros, censored values."""
     kind = type(rv.owner.op).__name__
     if not rv.dtype.startswith("float"):
         return int(np.sum(~np.isnan(values)))

@@ -13,8 +13,7 @@ from bayesmodels.errors import listing
 from bayesmodels.numerics.factors import r_factor, row_blocks
 
 RANK_TOLERANCE = 1e-13
-"""A singular value under this share of the largest counts as zero. It is about 500 rounding errors.
-"""
+"""A singular value under this share of the largest counts as zero. It is about 500 rounding errors."""
 COLLINEAR_LOADING = 1e-6
 """A column takes part in a dependence if its loading in the null space is well above rounding."""
 
@@ -84,9 +83,7 @@ class Compressed:
 
     @cached_property
     def least_squares(self) -> Array:
-        """The centred least-squares coefficients; if not unique, the shortest on unit-length
-        columns.
-        """
+        """The centred least-squares coefficients; if not unique, the shortest on unit-length columns."""
         from scipy.linalg import solve_triangular
 
         terms = len(self.center)

@@ -101,8 +101,7 @@ def log_likelihood(model: pm.Model, regression: RegressionComponents) -> TensorV
 
 
 def _cutpoints(model: pm.Model, coordinates: RegressionCoordinates, start: Point) -> TensorVariable:
-    """Add ordered cutpoints, with a Dirichlet prior on the levels' probabilities at the data's
-    centre.
+    """Add ordered cutpoints, with a Dirichlet prior on the levels' probabilities at the data's centre.
 
     The density of the cutpoints is the Dirichlet's times the Jacobian, which is the product of the
     inverse link's slopes at them.

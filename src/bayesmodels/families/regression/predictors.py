@@ -17,8 +17,7 @@ from bayesmodels.families.regression.responses.arithmetic import Arithmetic
 VARIABLES = {"mean": "coef", "zeros": "zeros_coef", "noise": "noise_coef"}
 """The name of the coefficients of each part, or linear predictor."""
 SAMPLED_ROWS = 2000
-"""The size of the samples in which repeats are sought first. With none there, few rows would merge.
-"""
+"""The size of the samples in which repeats are sought first. With none there, few rows would merge."""
 MOST_UNSAMPLED_ROWS = 5000
 """Up to this size, hashing every row costs little more than hashing the two samples."""
 
@@ -34,8 +33,7 @@ class LinearPredictor:
     center: Array | None = None
     """The means of the other columns, if cutpoints or the noise take the place of the intercept."""
     copies: int = 1
-    """The number of linear predictors that share the columns: one for each category but the first.
-    """
+    """The number of linear predictors that share the columns: one for each category but the first."""
 
     @property
     def variable(self) -> str:
@@ -55,9 +53,7 @@ class LinearPredictor:
         return matrix[:, 1:] - self.center if self.part == "noise" else matrix[:, 1:]
 
     def etas(self, coef: Any, matrix: Any) -> list[Any]:
-        """Return each copy's linear predictor, of shape (..., rows), from arrays or PyTensor
-        graphs.
-        """
+        """Return each copy's linear predictor, of shape (..., rows), from arrays or PyTensor graphs."""
         if self.copies == 1:
             return [coef @ matrix.T]
         width = len(self.terms) // self.copies

@@ -99,10 +99,10 @@ class Conjugate:
 class Shrinkage:
     """A prior under which all but the leading standardised coefficients share one sd.
 
-    The standardised coefficients are `scale * coef`, or `scale @ coef` if `scale` is a matrix, with
-    `center @ coef` added to the first. The leading ones (usually just the intercept) are
-    independent N(lead_mean, lead_sd^2). The others are N(0, spread^2), where the spread is fixed or
-    learned.
+    The standardised coefficients are `scale * coef`, or `scale @ coef` if `scale` is a matrix,
+    with `center @ coef` added to the first. The leading ones (usually just the intercept) are
+    independent N(lead_mean, lead_sd^2). The others are N(0, spread^2), where the spread is
+    fixed or learned.
     """
 
     center: Array
@@ -198,8 +198,7 @@ def shrinkage(
 ) -> Shrinkage:
     """Convert a public prior for `terms` coefficients to a `Shrinkage`.
 
-    Given a `ridge`, only the leading priors are kept, and the rest are shrunk in the user's own
-    units.
+    Given a `ridge`, only the leading priors are kept, and the rest are shrunk in the user's own units.
     """
     stated = 0 if prior.intercept is None else np.size(prior.intercept.mu)
     leading = min(stated, terms)

@@ -1,4 +1,9 @@
-"""Save and restore the problems of `linear` and `glm`. Field names are part of the file format."""
+"""Save and restore the problems of `linear` and `glm`. Field names are part of the file format.
+
+A file holds a problem's options, data and prior. `named` turns a prior into its saved form, and
+`built` turns that back. `require(condition, claim)` refuses a file of which the claim is not true.
+A problem's `anchor` is the default prior that supplies whatever a `Ridge` leaves unstated.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -77,8 +82,7 @@ def register_regression(
 ) -> None:
     """Register a problem class and its fit class for saving, under the entry `name`.
 
-    `evidence_model` is given back to restored fits that used `priors.TermScales` for their
-    evidence.
+    `evidence_model` is given back to restored fits that used `priors.TermScales` for their evidence.
     """
     is_linear = kind.entry == "linear"
 

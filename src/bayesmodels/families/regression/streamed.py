@@ -1,4 +1,10 @@
-"""Summarise a regression's streamed rows in one pass, and save and restore that summary."""
+"""Summarise a regression's streamed rows in one pass, and save and restore that summary.
+
+Streamed rows are read a partition at a time and are never held together. A *part* is one linear
+predictor: that of the "mean", the "noise" or the "zeros". A column's *margins* are its summary
+statistics, and its *fingerprint* is a hash by which two fits can tell that they saw the same
+values.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,12 +30,15 @@ from bayesmodels.files.document import Count, Part, Texts, read, require
 
 
 def streamed_rows(source: RegressionStream, family: Response) -> StreamedRows:
-    """Check and summarise every row in one pass. Unless there is a closed form, keep a sample too."""
+    """Check and summarise every row in one pass.
+
+    Unless there is a closed form, a sample is kept too, on which the search for the mode starts.
+    """
     template = source.template
-    is_plain = has_closed_form(template, family) and "offset" not in template.sources
-    summarise = summariser(family, 0 if is_plain else sample_size(len(template.terms)))
+    is_closed_form = has_closed_form(template, family) and "offset" not in template.sources
+    summarise = summariser(family, 0 if is_closed_form else sample_size(len(template.terms)))
     statistics, notes = source.first(summarise)
-    if statistics.steep and statistics.steep.count:
+    if statistics.steep and statistics.steep.count:  # rows where the Jacobian is not finite
         notes += (steep_note(template.response, str(statistics.steep)),)
     data = StreamedRows.of(
         template, statistics, notes=notes, passes=source.over, summarise=summarise
@@ -53,10 +62,15 @@ class SavedLearnedFormula(Part, tag_field="kind", tag="learned"):
 
     text: str
     dot: Texts
+    """The columns that a dot in the formula stands for."""
     layout: pd.DataFrame
+    """A table with the columns' types and levels, and no rows."""
     learned: dict[str, dict[str, Any]]
+    """What each call in the formula learned, such as a centre or knots."""
     own: str | None
+    """The column of which the response is a one-to-one transform, if there is one."""
     probes: tuple[float, ...]
+    """The lowest, mean and highest value of that column."""
     terms: Texts
 
 
@@ -71,11 +85,15 @@ class SavedStreamedRows(Part):
     sources: dict[str, str | None]
     notes: Texts
     separation: str
+    """The reason why the likelihood has no maximum in `coef`, or "" if it has one."""
     scatters: dict[str, kept.SavedScatter]
     """By part, the scatter matrix of its columns followed by the response."""
     columns: dict[str, kept.SavedMargins]
+    """The margins of each array that has a value for each row, such as "y" and "offset"."""
     inputs: dict[str, kept.SavedMargins]
+    """The margins of each numeric input that is not itself a design column."""
     zeros: Count
+    """The number of cases whose response is zero."""
 
 
 def store_streamed(data: StreamedRows, separation: str) -> SavedStreamedRows:
@@ -149,7 +167,7 @@ def _store_design(design: Any) -> Any:
         return stored.Arrays(stored.store_columns(design.layout), design.intercept)
     assert isinstance(design, LearnedDesign)
     layout = design.training.reset_index(drop=True)
-    known = design.learned, design.own, design.probes, design.terms
+    known = design.learned, design.transformed_source, design.probes, design.terms
     return SavedLearnedFormula(design.formula, design.columns, layout, *known)
 
 

@@ -1,9 +1,9 @@
 """Assembling a system's `Matrices` from a vector of parameters, inside a kernel.
 
-All the matrices lie end to end in one flat vector. `parameters` holds the learned entries and then
-that vector. `sizes` holds the counts of states, series, regressors and AR lags, and then the place
-of each learned entry. The AR states come last, and their row of the transition is given as partial
-autocorrelations.
+All the matrices lie end to end in one flat vector. `parameters` holds the learned entries and
+then that vector. `sizes` holds the counts of states, series, regressors and AR lags, and then
+the place of each learned entry. The AR states come last, and their row of the transition is
+given as partial autocorrelations.
 """
 
 import numpy as np

@@ -131,8 +131,7 @@ class StateSpace:
     def affordable(self, draws: Draws, gradients: float, cells: int = 1) -> Draws:
         """Thin the draws to as many as time and memory allow.
 
-        Each draw is to cost as much as so many `gradients`, and to fill so many `cells` of an
-        array.
+        Each draw is to cost as much as so many `gradients`, and to fill so many `cells` of an array.
         """
         cost = gradients * self.cost + (self.break_filter.cost if self.layout.breaks else 0)
         most = min(BUDGET_NANOSECONDS / cost, MOST_CELLS / cells)
@@ -141,8 +140,7 @@ class StateSpace:
     def components(self, draws: Draws, smoothed: bool) -> tuple[Array, Array]:
         """Return the mean and sd of each component, then of any regression: (times, components) each.
 
-        Draws are pooled one at a time by Welford's update, so memory does not grow with their
-        number.
+        Draws are pooled one at a time by Welford's update, so memory does not grow with their number.
         """
         views = np.array(list(self.layout.components.values()))
         estimate = states.smoothed if smoothed else states.filtered

@@ -1,7 +1,6 @@
 """The Kalman filter for many systems of one pattern, side by side in the lanes of vector registers.
 
-For a cell y with loadings h, and a state N(a, P), the innovation v, its variance F and the gain K
-are
+For a cell y with loadings h, and a state N(a, P), the innovation v, its variance F and the gain K are
 
     v = y - h'a      F = h'Ph + noise      K = Ph / F      a += K v      P -= K K' F
 

@@ -55,9 +55,9 @@ class BatchFiltered(NamedTuple):
 class BatchedSystem:
     """A model, prepared for the batched filter.
 
-    That filter reads every entry of the matrices from a table with a column for each lane. Row 0
-    holds zero, the next rows the entries that vary between systems, and the rest the distinct
-    constants.
+    That filter reads every entry of the matrices from a table with a column for each
+    lane. Row 0 holds zero, the next rows the entries that vary between systems, and the
+    rest the distinct constants.
     """
 
     layout: SystemLayout

@@ -5,6 +5,8 @@ A particle is one history of breaks with its Kalman filter, which runs in a lane
 children are all kept and light ones at random, so the likelihood is estimated without bias. The
 random numbers are seeded by the parameters themselves. The estimate is then a plain function of
 them, whose noise importance sampling averages out exactly.
+
+A *lane* is one place along the last axis of a `LaneState`, whose filters all run side by side.
 """
 
 from collections.abc import Iterator

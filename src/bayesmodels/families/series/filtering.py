@@ -1,7 +1,6 @@
 """The Kalman filter, one observed cell at a time (Durbin and Koopman 2012, section 6.4).
 
-For a cell y with loadings h, and a state N(a, P), the innovation v, its variance F and the gain K
-are
+For a cell y with loadings h, and a state N(a, P), the innovation v, its variance F and the gain K are
 
     v = y - h'a      F = h'Ph + noise      K = Ph / F      a += K v      P -= K K' F
 
@@ -205,8 +204,7 @@ def _outer(root: Array) -> Array:
 def _rotate_diffuse(diffuse: Array, rank: int, loadings: Array) -> tuple[int, float]:
     """Apply Givens rotations to the diffuse rows, until a cell's loadings see only the last of them.
 
-    It returns the number of rows that stay diffuse, and the loading on the one that is seen, or
-    zero.
+    It returns the number of rows that stay diffuse, and the loading on the one that is seen, or zero.
     """
     last, last_loading = rank - 1, 0.0
     for row in range(last, -1, -1):

@@ -1,4 +1,8 @@
-"""The headline of a series' report: its forecast, or what its regressors do."""
+"""The headline of a series' report: its forecast, or what its regressors do.
+
+A `Span` is an estimate with its 95% interval. Its *doubt* is twice the posterior probability that
+the sign is the other one. A *break* is an outlier or a lasting shift of the level.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

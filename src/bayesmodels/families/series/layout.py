@@ -32,8 +32,7 @@ class Matrices(NamedTuple):
         z_t = transition z_(t-1) + drift + process_root e_t          z_1 = start + start_root e_1
         y_t = observation z_t + offset + x_t' coef + noise_sd * e'_t
 
-    The first three are (states, states), `observation` is (series, states), and the rest are
-    vectors.
+    The first three are (states, states), `observation` is (series, states), and the rest are vectors.
     """
 
     transition: Array

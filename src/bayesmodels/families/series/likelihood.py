@@ -78,8 +78,8 @@ def log_likelihood(parameters: Array, data: Array, sizes: Array) -> tuple[float,
 def _states_needed(wanted: Matrices) -> tuple[Array, Array]:
     """Return the states that must be smoothed, as rows of the identity, and T's learned rows.
 
-    `wanted` is one at each learned entry. The states are all from the first that such an entry
-    multiplies.
+    `wanted` is one at each learned entry. The states are all from the first that such
+    an entry multiplies.
     """
     m = first = len(wanted.transition)
     rows, count = np.empty(m, np.int64), 0
@@ -140,8 +140,7 @@ def _loading_terms(
 ) -> None:
     """Set the derivatives in the observation matrix: sum u z - K + P N K.
 
-    It needs every state among the views. P before each cell is recovered by undoing the row's
-    updates.
+    It needs every state among the views. P before each cell is recovered by undoing the row's updates.
     """
     p, m = derivative.shape
     _, gain, precision = gains[:3]

@@ -144,8 +144,8 @@ class _SeriesPosterior:
 
             precision = X'X + prior precision        coef = guess + precision^-1 information + root z
 
-        where information is X'y plus the prior's pull, root root' is precision^-1, and z is
-        `standardised`.
+        where information is X'y plus the prior's pull, root root' is precision^-1, and
+        z is `standardised`.
         """
         if not (coef := self.coef):
             return others, self.state_space.log_likelihood(others)

@@ -74,8 +74,8 @@ def leave_future_out_anew(
 ) -> PredictiveScore:
     """Score the rows from `start` on, with structures that `choose` picks from earlier rows alone.
 
-    The structures and their priors follow the data, so those of the whole fit would have seen the
-    future.
+    The structures and their priors follow the data, so those of the whole fit would have
+    seen the future.
     """
     problem = fit.problem
     assert isinstance(problem, KalmanProblem)

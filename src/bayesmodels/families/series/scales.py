@@ -28,8 +28,7 @@ def typical_parts(system: System, series: Series) -> dict[str, tuple[Array, Arra
     """Return the centre and scale of each part's default prior or, for a covariance, of its sds'.
 
     They follow the data's units. A series has a `spread` (its sd), a `step` (its typical change)
-    and a `size` (its distance from zero), and the observation matrix carries these over to the
-    states.
+    and a `size` (its distance from zero), and the observation matrix carries these over to the states.
     """
     spread, step = units(series)
     level = np.nanmean(series.table.values, axis=0)

@@ -171,9 +171,8 @@ class StructuralModel:
         )
 
     def fixed_effects(self, series: Series) -> Array:
-        """Return columns that span what the regressors and noiseless seasons add: (observed times,
-        columns).
-        """
+        """Return columns that span what the regressors and noiseless seasons add:
+        (observed times, columns)."""
         times = np.flatnonzero(series.table.has_data)
         cycles = [part.columns(times) for part in self.parts if isinstance(part, Cycle)]
         return np.hstack([series.inputs[times], *cycles])

@@ -271,9 +271,8 @@ def _partial_name(name: str) -> str:
 
 
 def _root(name: str, size: int, values: Mapping[str, Any], xp: ModuleType) -> Any:
-    """Build a covariance's Cholesky factor from its sds and partial correlations (Lewandowski et
-    al. 2009).
-    """
+    """Build a covariance's Cholesky factor from its sds and partial correlations
+    (Lewandowski et al. 2009)."""
     unit = np.eye(size)
     if _partial_name(name) in values:
         unit = correlation_root(values[_partial_name(name)], size, xp)

@@ -1,4 +1,8 @@
-"""Chains of collapsed Gibbs sampling for LDA: how they start, when they have settled, and their draws."""
+"""Chains of collapsed Gibbs sampling for LDA: how they start, when they have settled, and their draws.
+
+A *token* is one occurrence of a word. The k + 1 *concentrations* are those of the Dirichlet priors:
+an alpha for each topic's share of a document, and then one beta for the words of a topic.
+"""
 
 from dataclasses import dataclass
 

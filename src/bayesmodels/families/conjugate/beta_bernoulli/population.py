@@ -56,8 +56,7 @@ class Population:
     """Each group's total successes and trials, of shape (groups,), with the hyperpriors.
 
     The grid has an axis for each hyperparameter that is learned: first the asinh of the mean's
-    standardised logit, and then the log of the concentration. A "node" is a point in those
-    coordinates.
+    standardised logit, and then the log of the concentration. A "node" is a point in those coordinates.
     """
 
     successes: Array
@@ -88,9 +87,7 @@ class Population:
         return {name: values[name] for name in self.learned}
 
     def updated(self, alpha: Array, beta: Array) -> tuple[Array, Array]:
-        """Return the parameters of each group's Beta posterior, given the prior's. Shapes (...,
-        groups).
-        """
+        """Return the parameters of each group's Beta posterior, given the prior's. Shapes (..., groups)."""
         return alpha + self.successes, beta + (self.trials - self.successes)
 
     def log_marginal(self, alpha: Array, beta: Array) -> Array:

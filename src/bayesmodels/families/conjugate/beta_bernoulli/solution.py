@@ -188,8 +188,7 @@ class PooledSolution:
 def _log_sequence_probability(alpha: Array, beta: Array, successes: Array, trials: Array) -> Array:
     """Return log B(alpha + successes, beta + failures) - log B(alpha, beta), broadcast.
 
-    It is the log probability of one order of those outcomes, when their chance is Beta(alpha,
-    beta).
+    It is the log probability of one order of those outcomes, when their chance is Beta(alpha, beta).
     """
     failures = trials - successes
     return (

@@ -1,8 +1,7 @@
 """Gunel and Dickey's (1974) test of dependence in a two-way table of counts.
 
 Each total that the design fixed gives one multinomial. Under dependence each multinomial has its
-own shares, with a symmetric Dirichlet prior. Under independence the shares are a product of
-margins.
+own shares, with a symmetric Dirichlet prior. Under independence the shares are a product of margins.
 """
 
 from dataclasses import dataclass, replace

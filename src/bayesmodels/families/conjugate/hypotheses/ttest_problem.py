@@ -42,8 +42,8 @@ GUESS_DRAWS = 101
 class TTestProblem(Hypothesis):
     """The alternative hypothesis of a t-test, bound to its samples.
 
-    `scale` is that of the Cauchy prior on the effect, and `mu` is the mean or difference under the
-    null.
+    `scale` is that of the Cauchy prior on the effect, and `mu` is the mean or difference
+    under the null.
     """
 
     data: Samples

@@ -9,7 +9,8 @@ a few rounds over the loadings and the noise, in each of which it draws them in 
    first way cannot do.
 
 The matrix Cauchy prior makes each column's loadings normal, with a k x k `prior_precision` that is
-Wishart. `loadings` has the shape (columns, k), and `noise` holds a variance for each column.
+Wishart. `loadings` (W) has the shape (columns, k), and `noise` (the diagonal of Psi) holds a
+variance for each column. It is *tied* if the columns share one variance, as in PCA.
 `columns` is any (columns, length) matrix whose Gram matrix is the scatter of the `count` filled-in,
 centred rows; the likelihood depends on nothing else.
 """
@@ -249,10 +250,10 @@ def _accepts_noise(new: float, old: float, ratio: float, prior: GibbsPrior, rng:
     """Test a new noise variance, where `ratio` is the Metropolis-Hastings ratio without its prior."""
     if not new > 0:
         return False
-    if prior.tied:
+    if prior.tied:  # a half-Cauchy sd gives its variance v the density v^(-1/2) / (scale^2 + v)
         squared_scale = prior.noise_scale**2
         prior_ratio = np.sqrt(old / new) * (squared_scale + old) / (squared_scale + new)
-    else:
+    else:  # each variance is Gamma(noise_shape, noise_rate)
         log_ratio = (prior.noise_shape - 1) * np.log(new / old) - prior.noise_rate * (new - old)
         prior_ratio = np.exp(log_ratio)
     return rng.random() < ratio * prior_ratio

@@ -2,10 +2,17 @@
 
 from bayesmodels.families.mixtures.components.base import Component
 from bayesmodels.families.mixtures.components.discrete import Categorical, Poisson
-from bayesmodels.families.mixtures.components.elliptical import Normal, StudentT
+from bayesmodels.families.mixtures.components.elliptical import NormalComponent, StudentTComponent
 
 COMPONENTS: dict[str, type[Component]] = {
-    kind.name: kind for kind in (Normal, StudentT, Poisson, Categorical)
+    kind.name: kind for kind in (NormalComponent, StudentTComponent, Poisson, Categorical)
 }
 
-__all__ = ["COMPONENTS", "Categorical", "Component", "Normal", "Poisson", "StudentT"]
+__all__ = [
+    "COMPONENTS",
+    "Categorical",
+    "Component",
+    "NormalComponent",
+    "Poisson",
+    "StudentTComponent",
+]

@@ -54,7 +54,7 @@ NEARLY_NOTHING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Normal(Component):
+class NormalComponent(Component):
     """Multivariate normal rows, whose missing cells are integrated out."""
 
     steps: tuple[float, ...] = ()
@@ -233,7 +233,7 @@ class Normal(Component):
         return np.where(by_mean[:, None], means, sds)
 
 
-class StudentT(Normal):
+class StudentTComponent(NormalComponent):
     """Multivariate Student-t rows, with one `df` for all components.
 
     `covariances` are scale matrices: a row is a normal one whose covariance is divided by a
@@ -241,8 +241,8 @@ class StudentT(Normal):
     """
 
     name, equation = "student_t", "StudentT(df, means[{c}], sds[{c}])"
-    shared, hidden = ("df", "df_above_two"), (*Normal.hidden, "df_above_two")
-    arguments, spread = (*Normal.arguments, "df"), "scale"
+    shared, hidden = ("df", "df_above_two"), (*NormalComponent.hidden, "df_above_two")
+    arguments, spread = (*NormalComponent.arguments, "df"), "scale"
 
     def _from_distances(self, draws: Draws, halves: Array, log_roots: Array, cells: int) -> Array:
         from scipy.special import gammaln

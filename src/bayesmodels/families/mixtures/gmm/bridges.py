@@ -33,9 +33,9 @@ def by_parameters(
 ) -> Bridged:
     """Estimate the log evidence by a bridge from a Gaussian over all the parameters.
 
-    Each precision root is taken relative to the average one, and each mean in the units of its own
-    root. By Bartlett's decomposition, those are all but independent and normal, however many the
-    columns.
+    Each precision root is taken relative to the average one, and each mean in the units of its
+    own root. By Bartlett's decomposition, those are all but independent and normal, however
+    many the columns.
     """
     k, coordinates = sampler.k, sampler.coordinates
     mixtures, chain_count, shaping = _split(chains, max(size, 10 * coordinates.size), size)

@@ -8,6 +8,9 @@ For n rows with total precision w, mean m and scatter S, under a prior (centre, 
 A normal row has a precision of one. A Student-t row is a normal one with a Gamma precision of its
 own. There are k components in d columns. `shared` holds kappa, nu, df and the scale's multiples, as
 `prior` lays them out. A component's `root` is lower triangular, and root' root is its precision.
+
+A covariance is made of diagonal *blocks* whose side is `prior.block`: d if it is full, and 1 if it
+is diagonal. `prior.floors` has the least value of each element of `shared`.
 """
 
 from math import lgamma
@@ -50,8 +53,8 @@ class ComponentPosteriors(NamedTuple):
 def set_prior_scale(prior: Hyperprior, shared: Array, scale: Array) -> float:
     """Write the lower triangle of the prior's scale, and return a block's degrees of freedom.
 
-    The scale is stretched in proportion to those, so that learning nu leaves the expected precision
-    alone.
+    The scale is stretched in proportion to those, so that learning nu leaves the
+    expected precision alone.
     """
     outside_block = len(scale) - prior.block
     stretch = (shared[NU] - outside_block) / (prior.floors[NU] - outside_block)
@@ -97,8 +100,7 @@ def log_marginal(
 ) -> float:
     """Return the log density of the rows given their labels and precisions, with `scratch` overwritten.
 
-    It is the ratio of the inverse Wisharts' normalisers. Factors free of nu and the scale are left
-    out.
+    It is the ratio of the inverse Wisharts' normalisers. Factors free of nu and the scale are left out.
     """
     condition(prior, shared, summary, scratch)
     (_, scales, nus), total = scratch, 0.0
@@ -111,8 +113,9 @@ def log_marginal(
 
 @inner
 def _log_normaliser(prior: Hyperprior, scale: Array, nu: float) -> float:
-    """Return the log of an inverse Wishart's normaliser, but for powers of 2 and pi. It overwrites
-    `scale`.
+    """Return the log of an inverse Wishart's normaliser, but for powers of 2 and pi.
+
+    It overwrites `scale`.
     """
     size, total = 1 if prior.spherical else len(scale), 0.0
     compiled.cholesky(scale, size)
@@ -135,8 +138,9 @@ def posteriors(
 
 @inner
 def draw_root(prior: Hyperprior, scale: Array, nu: float, root: Array, rng: Generator) -> None:
-    """Draw the `root` of an inverse Wishart covariance, by Bartlett's decomposition. It overwrites
-    `scale`.
+    """Draw the `root` of an inverse Wishart covariance, by Bartlett's decomposition.
+
+    It overwrites `scale`.
     """
     d, chi = len(root), 0.0
     compiled.whiten(scale, d)

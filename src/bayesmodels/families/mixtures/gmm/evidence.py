@@ -46,9 +46,7 @@ ROWS_TO_A_PARAMETER = 8
 
 @dataclass(frozen=True, eq=False)
 class EvidenceByK:
-    """The evidence for any k, found once by its own chains, and the same in whatever order they are
-    asked.
-    """
+    """The evidence for any k, found once by its own chains, and the same in whatever order they are asked."""
 
     sampler: MixtureSampler
     target_se: float
@@ -113,9 +111,8 @@ def estimate(
 
 
 def _best(attempts: Iterator[Bridged], target_se: float) -> Bridged:
-    """Return the first estimate to meet the target or else the sharpest, with a doubt if another
-    disagrees.
-    """
+    """Return the first estimate to meet the target or else the sharpest, with a
+    doubt if another disagrees."""
     tried = []
     for attempt in attempts:
         tried.append(attempt)

@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array, Point
 from bayesmodels.data.tables.table import Table
-from bayesmodels.families.mixtures.components import StudentT
+from bayesmodels.families.mixtures.components import StudentTComponent
 from bayesmodels.families.mixtures.gmm.coordinates import Algebra
 from bayesmodels.families.mixtures.gmm.likelihood import value_and_gradient
 from bayesmodels.families.mixtures.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
@@ -129,7 +129,7 @@ def _observe_t_rows(table: Table, *parameters: TensorVariable) -> None:
         *parameters,
         pm.Data("present", 1.0 - np.isnan(values), dims=CELLS),
         dist=_t_mixture,
-        logp=partial(_t_mixture_log_density, StudentT(table.columns)),
+        logp=partial(_t_mixture_log_density, StudentTComponent(table.columns)),
         signature="(k),(k,d),(k,d,d),(),(d)->(d)",
         class_name="MaskedStudentTMixture",
         observed=pm.Data("x_data", np.nan_to_num(values), dims=CELLS),
@@ -143,7 +143,7 @@ def _t_mixture(*parameters: TensorVariable) -> TensorVariable:
 
 
 def _t_mixture_log_density(
-    component: StudentT, value: TensorVariable, *parameters: TensorVariable
+    component: StudentTComponent, value: TensorVariable, *parameters: TensorVariable
 ) -> TensorVariable:
     """Return the log density of each row's present cells: (rows,)."""
     weights, means, covs, df, present = parameters

@@ -71,8 +71,8 @@ def optimum(
 def variational(sampler: MixtureSampler, start: Mixtures) -> tuple[Mixtures, float]:
     """Return a variational fit from this start, and roughly a lower bound on the log evidence.
 
-    That is `MixtureSampler.bound`, which is at one value of `shared`, plus the log volume of its
-    posterior.
+    That is `MixtureSampler.bound`, which is at one value of `shared`, plus the log volume
+    of its posterior.
     """
     mixture = _run_em(sampler, start, "bound", 2).mixture
     # In logs, each element of `shared` has a variance of about one over its Gamma's shape.
@@ -140,8 +140,8 @@ def _best_shared(
 ) -> Array:
     """Update `shared` with the components integrated out, since a joint mode would make them all alike.
 
-    Line searches give df and nu. Kappa and the scale are the means of their truncated Gamma
-    conditionals.
+    Line searches give df and nu. Kappa and the scale are the means of their
+    truncated Gamma conditionals.
     """
     from scipy.optimize import minimize_scalar
 

@@ -3,9 +3,9 @@
 Plain Gibbs is sticky in many columns, where a row has shaped the covariance that it is judged by.
 `reassign` cures that. It also cannot split, merge or swap whole clusters, which `reallocate` can.
 
-Both give a row to a cluster in proportion to (concentration + its count) times its predictive
-Student-t density. `x` is (d, rows), `precisions` and `labels` are (rows,), and `shared` holds the
-hyperparameters.
+Both give a row to a cluster in proportion to (concentration + its count) times its
+predictive Student-t density. `x` is (d, rows), `precisions` and `labels` are (rows,), and
+`shared` holds the hyperparameters.
 """
 
 from math import lgamma

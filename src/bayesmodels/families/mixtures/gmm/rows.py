@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, log_sum_exp, thin
-from bayesmodels.families.mixtures.components import Normal, StudentT
+from bayesmodels.families.mixtures.components import NormalComponent, StudentTComponent
 from bayesmodels.numerics.marginals import Mixture
 
 MOST_DRAWS = 1000
@@ -52,6 +52,6 @@ def draw_gaps(draws: Draws, values: Array, rng: np.random.Generator) -> Array:
     return _component(draws).draw_gaps(draws, values, labels, rng)
 
 
-def _component(draws: Draws) -> Normal:
+def _component(draws: Draws) -> NormalComponent:
     columns = tuple(map(str, range(draws["means"].shape[2])))
-    return StudentT(columns) if "df" in draws else Normal(columns)
+    return StudentTComponent(columns) if "df" in draws else NormalComponent(columns)

@@ -113,8 +113,7 @@ class MixtureSampler:
     def log_marginal(self, shared: Array, summary: ComponentSummary) -> float:
         """Return the log density of the rows and their labels, given `shared`.
 
-        The weights and components are integrated out, and the distinct relabellings are summed
-        over.
+        The weights and components are integrated out, and the distinct relabellings are summed over.
         """
         counts, totals, _, _ = summary
         k = self.k

@@ -1,4 +1,9 @@
-"""Variational fits of mixtures, which say which are worth sampling and where to start."""
+"""Variational fits of mixtures, which say which are worth sampling and where to start.
+
+A *kind* is a mixture's problem apart from its number of components, k: it fixes the form of the
+covariances, and whether the components are normal or Student-t. A search is *open* if it may stop
+before the end of its list of k. A fit's *bound* is its evidence lower bound (ELBO).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +18,8 @@ from bayesmodels.results.selection import Candidate
 
 TRIES = 3
 """The scattered starts for each k, besides those made from the fit of the k before."""
-
-
+STRAY_ROWS = 3
+"""A component that expects no more rows than this holds only strays, and counts as empty."""
 PATIENCE = 3
 """An open search stops once this many larger k in a row have failed to beat the best."""
 
@@ -38,7 +43,9 @@ class ScreenedMixture(Candidate):
     def filled(self) -> int:
         """How many components of its fit have more than a stray row or two."""
         assert self.mixture is not None
-        return int(np.sum(np.exp(self.mixture.log_weights) * len(self.problem.observed) > 3))
+        return int(
+            np.sum(np.exp(self.mixture.log_weights) * len(self.problem.observed) > STRAY_ROWS)
+        )
 
     @property
     def error(self) -> float:
@@ -98,9 +105,7 @@ def _backwards(screened: Sequence[ScreenedMixture], sampling: Sampling) -> list[
 def searched(
     candidate: ScreenedMixture, tries: int, near: ScreenedMixture | None, sampling: Sampling
 ) -> ScreenedMixture:
-    """Search from so many scattered starts and from a neighbour's fit, and keep the result if it is
-    better.
-    """
+    """Search from so many scattered starts and from a neighbour's fit, and keep the better fit."""
     problem = candidate.problem
     searching = problem.starting_near(near.mixture if near else None)
     mixture, bound = searching.screened(tries, sampling.rng("screen", problem.k, tries))

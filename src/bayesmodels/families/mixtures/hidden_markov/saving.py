@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.data.times.series import Series
-from bayesmodels.families.mixtures.components import COMPONENTS, Normal
+from bayesmodels.families.mixtures.components import COMPONENTS, NormalComponent
 from bayesmodels.families.mixtures.hidden_markov.options import MOST_STATES, completed_prior
 from bayesmodels.families.mixtures.hidden_markov.problem import HiddenMarkovProblem
 from bayesmodels.families.mixtures.hidden_markov.result import HiddenMarkovFit
@@ -38,7 +38,7 @@ class SavedSequences(Part):
 
 def store(problem: HiddenMarkovProblem) -> tuple[HiddenMarkovOptions, SavedSequences, Any]:
     data, component = problem.data, problem.component
-    steps = np.array(component.steps if isinstance(component, Normal) else (), dtype=float)
+    steps = np.array(component.steps if isinstance(component, NormalComponent) else (), dtype=float)
     options = HiddenMarkovOptions(problem.k, component.name, problem.learns_initial, steps)
     series = store_table(data.table), data.series.step, data.series.notes
     return options, SavedSequences(*series, data.firsts, [*data.levels]), problem.prior
@@ -51,7 +51,7 @@ def restore(options: Any, data: Any, prior: Any) -> HiddenMarkovProblem:
     require(firsts[0] == 0 and np.all(np.diff(firsts) > 0), "the sequences follow each other")
     require(options.components in COMPONENTS, "the kind of component is known")
     require(len(levels) <= MOST_LEVELS, "the levels are few")
-    if issubclass(kind := COMPONENTS[options.components], Normal):
+    if issubclass(kind := COMPONENTS[options.components], NormalComponent):
         steps = numbers(options.steps, (len(table.columns),), "the rounding")
         component: Any = kind(table.columns, tuple(steps))
     else:

@@ -99,8 +99,7 @@ class Averages:
 
     @property
     def by_coefficient(self) -> "Averages":
-        """The same with unit vectors as draws, so that a linear average gives its weights on
-        `coef`."""
+        """The same with unit vectors as draws, so that a linear average gives its weights on `coef`."""
         count = len(self.rows.terms)
         return replace(self, draws={"coef": np.eye(count), "sigma": np.ones(count)})
 

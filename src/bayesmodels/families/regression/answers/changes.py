@@ -1,4 +1,9 @@
-"""The few contrasts that best sum up what an input does to the mean response."""
+"""The few contrasts that best sum up what an input does to the mean response.
+
+A `Span` is an estimate with its 95% interval. Its *doubt* is twice the posterior probability that
+the sign is the other one, so it is 0.05 where the interval ends at zero. Draws are *fenced* by
+moving the far-out ones in, so that a few cannot decide a mean or a covariance.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -208,8 +213,7 @@ def _any_is_clear(differences: Array) -> bool:
 
 
 def _is_straight(averages: Averages) -> bool:
-    """Return whether the mean response is a straight line in the input, so that a slope says it
-    all."""
+    """Return whether the mean response is a straight line in the input, so that a slope says it all."""
     if averages.column.nunique() < 2:
         return False
     grid = np.linspace(averages.column.min(), averages.column.max(), LINE_POINTS)

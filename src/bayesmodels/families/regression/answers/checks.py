@@ -48,8 +48,8 @@ SERIAL_CLIP = 3
 """Residuals are clipped at so many times their mean size, or two wild rows side by side would be
 taken for serial correlation."""
 FIXED_SPREAD = ("bernoulli", "binomial", "poisson", "categorical")
-"""The families in which, under the usual link, a row's information on its linear predictor is its
-variance."""
+"""The families in which, under the usual link, a row's information on its linear
+predictor is its variance."""
 
 
 def statistics(problem: Regression, draws: Draws, rng: np.random.Generator) -> Iterator[Statistic]:

@@ -440,13 +440,11 @@ class RegressionFit(Fit):
         return [data.response], labels
 
     def _caption(self, caption: str, averages: Averages) -> str:
-        """Complete the caption of a table of averages. A fit with groups says which it averaged
-        over."""
+        """Complete the caption of a table of averages. A fit with groups says which it averaged over."""
         return caption
 
     def _group_labels(self, groups: Any) -> Any:
-        """Give each observation its label for `kfold`, from an input's name or a label for each
-        row."""
+        """Give each observation its label for `kfold`, from an input's name or a label for each row."""
         data = self.problem.data
         if isinstance(groups, str) and groups in data.input_names:
             return data.held_inputs[groups].array[data.cases]

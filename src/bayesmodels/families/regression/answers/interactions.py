@@ -9,9 +9,9 @@ from bayesmodels.families.regression.answers.changes import chance_of_zero
 PAIRS_OF_ROWS = 1000
 """The pairs of rows that are compared. They meet every cell of two factors that is not rare."""
 DECISIVE = 0.001
-"""The tail probability below which an interaction is claimed. A model allows one because its
-formula does, and saying that it is there is a further claim. Beyond this, a Bayes factor seldom
-disagrees."""
+"""The tail probability below which an interaction is claimed. A model allows one
+because its formula does, and saying that it is there is a further claim. Beyond
+this, a Bayes factor seldom disagrees."""
 RANK_TOLERANCE = 1e-9
 """A singular value below this share of the largest belongs to no further contrast."""
 ROUNDING = 1e-13

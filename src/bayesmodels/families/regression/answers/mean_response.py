@@ -77,8 +77,7 @@ class MeanResponse:
         return f"{'probability' if self.is_probability else 'mean'} of {self.name}"
 
     def at(self, draws: Draws, rows: RegressionData) -> Array:
-        """Evaluate it at each draw. Shape (draws, rows, categories), with one category for a
-        number."""
+        """Evaluate it at each draw. Shape (draws, rows, categories), with one category for a number."""
         if self.population:
             parts = (
                 weight * MeanResponse(model, self.transform_at).at(draws, rows)

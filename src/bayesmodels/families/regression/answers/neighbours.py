@@ -68,8 +68,7 @@ def neighbours(data: RegressionData) -> list[Neighbours]:
 
 
 def _candidates(data: RegressionData) -> Iterator[Neighbours]:
-    """Give the plausible orders: within groups, then across all rows, then within a factor's
-    levels."""
+    """Give the plausible orders: within groups, then across all rows, then within a factor's levels."""
     inputs = pd.DataFrame() if data.inputs is None else data.inputs.iloc[:, :MOST_INPUTS]
     codes = {str(name): _as_numbers(column) for name, column in inputs.items()}
     groups, clocks, one_subject = _groupings(data), _clocks(data, inputs), np.zeros(len(data.y))
@@ -163,8 +162,7 @@ def _as_numbers(column: pd.Series) -> Array:
 
 
 def _is_sorted(y: Array, steps: list[Array]) -> bool:
-    """Return whether y is in order: throughout, in long runs, or wherever some inputs stay the
-    same.
+    """Return whether y is in order: throughout, in long runs, or wherever some inputs stay the same.
 
     `steps` has each input's differences from row to row.
     """

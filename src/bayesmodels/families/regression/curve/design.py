@@ -23,8 +23,7 @@ from bayesmodels.families.regression.default_priors.gross_outliers import (
 )
 
 EVEN_NODES = 256
-"""The Gauss-Legendre nodes over the range of x. They integrate any allowed polynomial's square
-exactly."""
+"""The Gauss-Legendre nodes over the range of x. They integrate any allowed polynomial's square exactly."""
 PEAK_KNOTS = 30
 """A far value that a spline with this many knots follows is a peak of the curve, and no outlier."""
 LEAST_BEND = 1e-6
@@ -69,8 +68,7 @@ class CurveDesign:
         return np.ascontiguousarray(np.hstack([line, bends])[:, : len(self.terms)])
 
     def powers(self) -> Array:
-        """Return the coefficients of 1, x, x^2, ... in each polynomial column. Shape (terms,
-        powers)."""
+        """Return the coefficients of 1, x, x^2, ... in each polynomial column. Shape (terms, powers)."""
         assert isinstance(self.basis, Polynomials)
         polynomial, count = np.polynomial.Polynomial, len(self.terms)
         z, one = polynomial([-self.center, 1.0]) / self.scale, polynomial([1.0])

@@ -20,8 +20,7 @@ from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import Candidate, Ladder, Selection, full_fit, read_sizes
 
 STEP = 3
-"""The sizes that are added at a time. With three, a polynomial gets past a degree that adds
-nothing."""
+"""The sizes that are added at a time. With three, a polynomial gets past a degree that adds nothing."""
 GAIN = 1.0
 """The rise in log evidence that earns a further step. Less than one nat hardly changes a choice."""
 

@@ -164,8 +164,7 @@ class CurveFit(LinearFit):
         return self.problem.design.powers()
 
     def _too_stiff_and_too_loose(self) -> tuple["CurveFit", "CurveFit"]:
-        """Fit two curves at this noise level: one whose bends are held down, and one left nearly
-        free."""
+        """Fit two curves at this noise level: one whose bends are held down, and one left nearly free."""
         points, kind = self.problem.points, type(self.problem.design.basis)
         sigma = float(np.median(self.posterior.draws["sigma"]))
         default = points.default

@@ -32,8 +32,11 @@ class SavedCurveOptions(Part):
 
 
 class SavedBasis(Part):
-    """A `CurveDesign`, whose bends are gain * (basis(z) - [1, z] @ lines), z = (x - center) /
-    scale."""
+    """A saved `CurveDesign`.
+
+    Its curved columns are gain * (basis(z) - [1, z] @ lines), with z = (x - center) / scale. `lines`
+    has the intercept and slope of the line that fits each basis function best.
+    """
 
     center: float
     scale: float

@@ -13,8 +13,7 @@ from bayesmodels.families.regression.compressed import RANK_TOLERANCE
 
 @record("ByTerm")
 class ByTerm(priors.Whitened):
-    """Normal priors for the `stated` coefficients, and the default's conditional prior for the
-    rest.
+    """Normal priors for the `stated` coefficients, and the default's conditional prior for the rest.
 
     The stated priors are the last elements of `intercept`, after that of the level if there is one.
     """

@@ -95,8 +95,7 @@ class ColumnSpace:
         return cls(data.terms, center, scale, bool(start), rank - start, crowded)
 
     def bounding(self, effects: Array) -> Self:
-        """Narrow the prior in just the directions in which `effects @ coef` would have an sd above
-        one.
+        """Narrow the prior in just the directions in which `effects @ coef` would have an sd above one.
 
         `effects` has shape (effects, terms). The precision R'R becomes the larger of itself and
         effects'effects, along their common axes.

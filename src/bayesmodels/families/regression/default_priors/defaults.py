@@ -1,9 +1,13 @@
-"""The priors that a regression takes from its data. docs/linear.md and docs/glm.md give the
-reasons.
+"""The priors that a regression takes from its data. docs/linear.md and docs/glm.md give the reasons.
 
 Each kind of linear predictor has a `Defaults` class that offers two priors. The wide one whitens
 the columns, so it does not depend on their coding. The "shrinkage" one standardises each column,
 and learns one scale for them all.
+
+To *whiten* is to recombine the columns so that they are uncorrelated and have unit variance. The
+*level* is the linear predictor at the centre of the data, and the *slopes* are the remaining
+coordinates. A design is *crowded* if it has so many columns that they could fit any response. The
+*reference rows* are the rows weighted so that those with far-out inputs count for less.
 """
 
 from collections.abc import Mapping
@@ -55,16 +59,14 @@ LOG_ODDS_LEVEL_SD = 10.0
 LARGE_LOG_ODDS = 2.5
 """A large effect of one standardised column in log odds, from the same paper."""
 CROWDED_TAILS = 3.0
-"""The degrees of freedom on a link's scale if columns outnumber rows: the fewest with a variance.
-"""
+"""The degrees of freedom on a link's scale if columns outnumber rows: the fewest with a variance."""
 
 
 @dataclass(frozen=True, eq=False)
 class Defaults:
     """The default priors for one linear predictor.
 
-    Each is worked out when it is first needed, since the data may suit a stated prior and not
-    these.
+    Each is worked out when it is first needed, since the data may suit a stated prior and not these.
     """
 
     data: RegressionData
@@ -90,9 +92,7 @@ class Defaults:
         return 1.0
 
     def resolve(self, prior: Any) -> Any:
-        """Replace None or a prior's name by that prior, and put any prior in the order of the
-        terms.
-        """
+        """Replace None or a prior's name by that prior, and put any prior in the order of the terms."""
         if prior is None or is_wide(prior):
             prior = self.default
         elif isinstance(prior, str) and prior == SHRINKAGE:
@@ -132,6 +132,7 @@ class ContinuousDefaults(Defaults):
         if reference and self.has_link:
             space = space.bounding(reference.level_effects * min(unit, 1.0) / LEVEL_WIDTH)
         if space.crowded:
+            # Together the slopes then have a scale of half the response's spread, however many.
             effect = unit / 2 / np.sqrt(max(space.slopes, 1))
             return space.prior(self._level(unit), effect, self._sigma(unit), 1.0)
         # No whitened coefficient can exceed the spread of y, so this needs no learning.
@@ -204,9 +205,7 @@ def is_wide(prior: object) -> bool:
 
 
 def share_defaults(data: RegressionData, share: float, level: float, unit: float) -> LinkDefaults:
-    """Return the defaults for outcomes with this `share` of successes, or `level` on the link's
-    scale.
-    """
+    """Return the defaults for outcomes with this `share` of successes, or `level` on the link's scale."""
     middle = level - np.average(data.offsets, weights=data.weights)
     return LinkDefaults(
         data,
@@ -302,8 +301,7 @@ class CategoryDefaults(Defaults):
 def category_contrasts(copies: int) -> Array:
     """Return the matrix that decorrelates the log odds against the first category.
 
-    If the categories' scores are independent, those log odds have the correlation matrix (I + J) /
-    2.
+    If the categories' scores are independent, those log odds have the correlation matrix (I + J) / 2.
     """
     return np.linalg.inv(np.linalg.cholesky((np.eye(copies) + 1) / 2))
 
@@ -311,8 +309,7 @@ def category_contrasts(copies: int) -> Array:
 def coefficient_names(data: RegressionData, outcome: Outcome) -> tuple[str, ...]:
     """Return the names of the elements of `coef`.
 
-    Ordered levels have no intercept. Unordered ones have a coefficient for each term and later
-    level.
+    Ordered levels have no intercept. Unordered ones have a coefficient for each term and later level.
     """
     if outcome == "unordered":
         return tuple(f"{level}: {term}" for level in (data.levels or ())[1:] for term in data.terms)

@@ -75,9 +75,7 @@ class ReferenceRows:
     weighted: Scatter | None
     """The scatter of the design's columns under `weights`, or None if no source has a long tail."""
     level_effects: Array
-    """Times `coef`, this gives each level's distance from the levels' mean.
-    Shape (effects, columns).
-    """
+    """Times `coef`, this gives each level's distance from the levels' mean. Shape (effects, columns)."""
 
     def weights(self, rows: RegressionData) -> Array:
         """Return each row's weight, min(1, fence / distance)^2, by its farthest source."""
@@ -103,9 +101,7 @@ _CACHE: WeakKeyDictionary[RegressionData, ReferenceRows] = WeakKeyDictionary()
 
 
 def bulk_weights(columns: Array, frequencies: Array) -> Array:
-    """Return weights as in `ReferenceRows.weights`, for (rows, terms) columns that are each a
-    source.
-    """
+    """Return weights as in `ReferenceRows.weights`, for (rows, terms) columns that are each a source."""
     weights = np.ones(len(columns))
     for values in columns.T:
         if not has_normal_range(Scatter.of([values], frequencies)):

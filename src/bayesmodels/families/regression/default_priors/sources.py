@@ -64,9 +64,7 @@ class LevelTotals:
     values: Array
     """The functions' values at each level. Shape (levels, k)."""
     totals: Array
-    """Each level's total weight, and then the weighted sum of its rows.
-    Shape (levels, 1 + columns).
-    """
+    """Each level's total weight, and then the weighted sum of its rows. Shape (levels, 1 + columns)."""
 
     @classmethod
     def of(cls, functions: list[Array], matrix: Array, weights: Array) -> "LevelTotals":

@@ -58,9 +58,7 @@ class EffectCovariance:
         raise NotImplementedError
 
     def entries(self, values: Mapping[str, Any]) -> dict[tuple[int, int], Any]:
-        """Return a lower triangle by (row, column), from arrays or graphs. The root is `left` times
-        it.
-        """
+        """Return a lower triangle by (row, column), from arrays or graphs. The root is `left` times it."""
         raise NotImplementedError
 
     @property
@@ -176,9 +174,7 @@ class IsotropicCovariance(EffectCovariance):
         return np.append(np.log(START_SIZE), np.zeros(self.size - 1))
 
     def log_prior(self, coordinates: Array) -> Array:
-        """Return the log prior. A share's coordinate is half its log odds, near the log of its
-        entry.
-        """
+        """Return the log prior. A share's coordinate is half its log odds, near the log of its entry."""
         log = coordinates[:, 0]
         size = np.log(2) - (np.exp(2 * log) + LOG_2PI) / 2 + log
         return size + _log_beta(2 * coordinates[:, 1:], *self.shapes) + (self.size - 1) * np.log(2)

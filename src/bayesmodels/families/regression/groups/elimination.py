@@ -49,9 +49,7 @@ class FactorRows:
         )
 
     def shift(self, effects: Array) -> Array:
-        """Return what (terms, points, levels) effects add to the linear predictor.
-        Shape (points, rows).
-        """
+        """Return what (terms, points, levels) effects add to the linear predictor. Shape (points, rows)."""
         first, *others = (
             effect[:, self.codes] * column
             for effect, column in zip(effects, self.columns, strict=True)
@@ -98,9 +96,7 @@ class QuadraticBlocks:
     """
 
     levels: Array
-    """The largest factor's diagonal blocks. Shape (terms, terms, levels), with no levels if it is
-    absent.
-    """
+    """The largest factor's diagonal blocks. Shape (terms, terms, levels), with no levels if it is absent."""
     crossed: Array
     """Its rows against everything else. Shape (terms, others + fixed + 1, levels)."""
     rest: Array
@@ -165,8 +161,7 @@ class BlockFactorisation:
     ties: Array
     """The factor's block between those levels and all else. Shape (terms, points, rest, levels)."""
     root: Array
-    """The block-diagonal root of the other terms' prior covariance. Shape (points, others, others).
-    """
+    """The block-diagonal root of the other terms' prior covariance. Shape (points, others, others)."""
     factor: Array
     """The Cholesky factor of their whitened effects' precision. Shape (points, others, others)."""
     links: Array

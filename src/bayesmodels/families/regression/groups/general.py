@@ -1,11 +1,15 @@
-"""The marginal posterior for any response: quadrature over the largest factor, weights for the
-rest.
+"""The marginal posterior for any response: quadrature over the largest factor, weights for the rest.
 
 A quadratic approximation of the likelihood says where the coefficients and the other effects lie,
 given the scales. A point holds how far they are from there, in standard deviations. The density is
 the true one, so the quadratic decides only how near to normal the posterior is.
 
 The *wide* likelihood is that of a plain regression which has the other terms' effects as columns.
+
+The *largest factor* is the grouping factor whose effects are integrated out level by level. The
+*others* are the remaining group terms and smooths, whose effects are left to importance sampling.
+The *scales* are the family's positive parameters and the terms' sds and correlations. A *channel*
+is one way in which a row depends on a point: a linear predictor, a parameter or a cutpoint.
 """
 
 from dataclasses import dataclass, field, replace
@@ -134,8 +138,10 @@ class GeneralMarginal(MarginalPosterior):
         return self.shared["wide"]
 
     def _widen(self) -> tuple[RegressionLikelihood, Array]:
-        """Add the other terms as columns. The places are of their effects, the fixed ones, the
-        rest.
+        """Build the wide likelihood, by adding the other terms' effects as columns.
+
+        It also returns the places in its points of those effects, the coefficients, the cutpoints
+        and the family's parameters, in that order.
         """
         plain, start = self.coordinates.likelihood(self.data), 0
         widths = dict(plain.layout.widths)
@@ -164,11 +170,13 @@ class GeneralMarginal(MarginalPosterior):
 
     @property
     def cells(self) -> int:
+        """Roughly the numbers that are held for each point, which sets the size of a batch."""
         assert self.approximation
         return 3 * len(self.data.y) + self.approximation.blocks.cells // 4
 
     @property
     def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes. The quadrature has nodes^width points."""
         assert self.approximation
         passes = 10 + 2 * self.nodes**self.largest.width if self.largest else 1
         return passes * self._wide[0].cost + self.approximation.blocks.cost
@@ -188,9 +196,7 @@ class GeneralMarginal(MarginalPosterior):
         return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
     def by_mode(self, points: Array) -> list[tuple["GeneralMarginal", Array]]:
-        """Assign each point to the mode nearest in the scales. Return each mode with its points'
-        places.
-        """
+        """Assign each point to the mode nearest in the scales. Return each mode with its points' places."""
         if not self.rivals:
             return [(self, np.arange(len(points)))]
         mode_points = np.array([peak.point for peak in self.peaks])
@@ -394,9 +400,7 @@ class GeneralMarginal(MarginalPosterior):
         )
 
     def _at_the_mode(self, point: Array) -> QuadraticApproximation:
-        """Make the quadratic at the joint mode of all effects, found at one point's scales by
-        Newton.
-        """
+        """Make the quadratic at the joint mode of all effects, found at one point's scales by Newton."""
         if self.approximation:
             factorisation, _, state = self.located(point)
             root = factorisation.root
@@ -445,9 +449,8 @@ class GeneralMarginal(MarginalPosterior):
         order = self._wide[1][: len(at) - len(self.parameter_places)]
         _, slopes, curvatures = wide.derivatives(at)
         count = len(wide.layout.widths)
-        not_cutpoints = np.arange(
-            len(slopes) - wide.layout.cutpoints
-        )  # only cutpoints go with the mean
+        not_cutpoints = np.arange(len(slopes) - wide.layout.cutpoints)
+        # Keep each linear predictor's own curvature, and the block of the mean and the cutpoints.
         kept = np.eye(len(slopes), dtype=bool)
         kept[np.ix_(*[np.append(0, np.arange(len(not_cutpoints), len(slopes)))] * 2)] = True
         kept[count : len(not_cutpoints)] = False

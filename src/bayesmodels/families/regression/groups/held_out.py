@@ -16,8 +16,7 @@ from bayesmodels.families.regression.responses import Response
 from bayesmodels.families.regression.solvers.coordinates import outcomes_of
 
 type Arguments = Callable[[Draws, GroupedRows], tuple[Array, Mapping[str, Any]]]
-"""A function that gives a family's `eta` and `params`, without the factor that is integrated out.
-"""
+"""A function that gives a family's `eta` and `params`, without the factor that is integrated out."""
 
 MOST_LEVERAGE = 0.25
 """Leaving out a case with more leverage moves its level's posterior too far to reuse the nodes."""

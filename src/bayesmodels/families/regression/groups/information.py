@@ -13,8 +13,7 @@ from bayesmodels.numerics.factors import diagonal
 LEAST_EIGENVALUE = 1e-9
 """Information whose correlation matrix has a smaller eigenvalue is singular, but for rounding."""
 LONGEST_STEP = 0.95
-"""Where a level's likelihood has no maximum, Newton's step on a link's scale is about one or more.
-"""
+"""Where a level's likelihood has no maximum, Newton's step on a link's scale is about one or more."""
 
 
 def level_derivatives(

@@ -118,9 +118,7 @@ class MarginalPosterior:
         return sum((term.covariance.log_prior(part) for term, part in parts), np.zeros(len(points)))
 
     def roots(self, scales: Draws) -> tuple[Array, list[Array]]:
-        """Return the covariance roots of the largest factor (ones, if there is none) and the
-        others.
-        """
+        """Return the covariance roots of the largest factor (ones, if there is none) and the others."""
         others = [term.root(scales) for term in self.others]
         return self.largest.root(scales) if self.largest else np.ones(
             (len(others[0]), 1, 1)

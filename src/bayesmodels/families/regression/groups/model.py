@@ -50,9 +50,7 @@ class PartlyCentred(FittedTransform):
         return terms.sum(axis=-1) if self.ndim_supp else terms
 
     def _parts(self, spread: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-        """Return the prior's root, from its covariance or sds, and each whitened effect's posterior
-        sd.
-        """
+        """Return the prior's root, from its covariance or sds, and each whitened effect's posterior sd."""
         if not self.ndim_supp:
             return spread, (
                 1 + spread**2 * self.tensor(np.einsum("maa->ma", self.information))

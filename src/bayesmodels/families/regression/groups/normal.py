@@ -119,9 +119,7 @@ class NormalMarginal(MarginalPosterior):
         )
 
     def log_likelihood(self, draws: Draws) -> Array:
-        """Return the log likelihood of draws of the model's variables, with the effects integrated
-        out.
-        """
+        """Return the log likelihood of draws of the model's variables, with the effects integrated out."""
         fixed = np.linalg.solve(self.coordinates.frames[0].to_coef, draws["coef"].T).T
         matrices, constant = self._fixed_quadratics(draws, draws["sigma"])
         return constant + quadratic_values(matrices, fixed - self.plain[self.fixed])
@@ -146,17 +144,13 @@ class NormalMarginal(MarginalPosterior):
         return self._with_effects(points, factorisation, fixed, rng)
 
     def in_fixed_effects(self, points: Array) -> tuple[Array, Array]:
-        """Return the log likelihood at these scales, as a quadratic in the fixed effects and a
-        constant.
-        """
+        """Return the log likelihood at these scales, as a quadratic in the fixed effects and a constant."""
         return self._fixed_quadratics(self.scales(points), self._sigma(points))
 
     def given_fixed(
         self, points: Array, fixed: Array, rng: np.random.Generator | None
     ) -> dict[str, Array]:
-        """Return every variable, given fixed effects measured from `plain`. It needs the dense
-        solver.
-        """
+        """Return every variable, given fixed effects measured from `plain`. It needs the dense solver."""
         assert self.blocks
         factorisation = self.blocks.eliminated(
             *self.roots(self.scales(points)), self._sigma(points) ** -2
@@ -228,9 +222,7 @@ class NormalMarginal(MarginalPosterior):
 
     @cached_property
     def _priors(self) -> tuple[Array, Array]:
-        """The fixed effects' log prior; and for maximum likelihood, a ridge where the rows see
-        nothing.
-        """
+        """The fixed effects' log prior; and for maximum likelihood, a ridge where the rows see nothing."""
         frame = self.coordinates.frames[0]
         at = self.plain[self.fixed]
         prior = quadratic(float(frame.log_prior(at[None])[0]), *frame.prior_slopes(at), 0 * at)

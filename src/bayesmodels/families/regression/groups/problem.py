@@ -1,4 +1,9 @@
-"""A regression with group effects or smooths."""
+"""A regression with group effects or smooths.
+
+A *part* is one linear predictor: that of the "mean", the "noise" or the "zeros". A term's *shifts*
+are what its effects add to each row of its part. A *case* is one observation, so a row of weight
+three is three cases. `surface` and `plain` belong to the regression without any group terms.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -44,8 +49,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 NEW_GROUPS = 1000
-"""A point estimate is repeated this often, so that its predictive covers the spread of new groups.
-"""
+"""A point estimate is repeated this often, so that its predictive covers the spread of new groups."""
 VANISHED = 1e-3
 """An sd whose optimum is under this share of its value at the posterior mode has gone to zero."""
 NODES = 15
@@ -186,9 +190,7 @@ class GroupedRegression(Regression):
 
     @cached_property
     def repeats(self) -> tuple[Array, Array]:
-        """The rows in the order of the largest factor, so that a block of them has few of its
-        levels.
-        """
+        """The rows in the order of the largest factor, so that a block of them has few of its levels."""
         term, data = self._integrated, self.data
         codes = data.random_rows[term.place].codes if term else np.zeros(len(data.y))
         order = np.argsort(np.asarray(codes), kind="stable")

@@ -31,13 +31,11 @@ MOST_STEPS = 40
 SETTLED = 0.03
 """A mode is found once Newton's step is under this many sds, since that step is still taken."""
 REACH = 2.0
-"""The longest step on a link's scale, beyond which the quadratic is no guide and exp may overflow.
-"""
+"""The longest step on a link's scale, beyond which the quadratic is no guide and exp may overflow."""
 FREEDOM = 10.0
 """The degrees of freedom of the Student's t at a level's mode, which makes most proposals."""
 PROPOSAL_SHARES = (0.75, 0.15, 0.1)
-"""The shares of that t, the prior moved to the mode, and the prior. The last two bound the weights.
-"""
+"""The shares of that t, the prior moved to the mode, and the prior. The last two bound the weights."""
 FEWEST_JUMPS = 5
 """After these, a level whose effects are near to normal is within 0.001 of its distribution."""
 MOST_JUMPS = 200
@@ -54,8 +52,7 @@ ROUNDING_NATS = 1e-9
 def nodes(count: int, width: int) -> tuple[Array, Array]:
     """Return a product grid of Gauss-Hermite nodes, of shape (count^width, width), and log weights.
 
-    The weights are divided by the standard normal's kernel, so that they apply to a whole
-    integrand.
+    The weights are divided by the standard normal's kernel, so that they apply to a whole integrand.
     """
     x, weights = np.polynomial.hermite_e.hermegauss(count)
     logs = np.log(weights / weights.sum()) + x**2 / 2
@@ -84,9 +81,7 @@ class LevelPosteriors:
         return self._at(self.eta + self.groups.shift(scaled_effects(self.roots, effects)))
 
     def log_joint(self, effects: Array, kernels: Array | None = None) -> Array:
-        """Return each level's log likelihood plus log prior, without constants.
-        Shape (points, levels).
-        """
+        """Return each level's log likelihood plus log prior, without constants. Shape (points, levels)."""
         kernels = self.kernels(effects) if kernels is None else kernels
         total = self.groups.sums(kernels * self.outcomes.weights) - np.sum(effects**2, axis=0) / 2
         return np.where(np.isnan(total), -np.inf, total)
@@ -147,9 +142,7 @@ class LevelPosteriors:
 
     @cached_property
     def leverages(self) -> Array:
-        """For one case of each row, its share of the information on its own eta.
-        Shape (points, rows).
-        """
+        """For one case of each row, its share of the information on its own eta. Shape (points, rows)."""
         (_, factors, curvatures), groups = self.peak, self.groups
         loadings = np.einsum("pab,ar->bpr", self.roots, groups.columns)
         return curvatures * np.sum(
@@ -159,8 +152,8 @@ class LevelPosteriors:
     def left_out(self, count: int) -> Array:
         """Return log p(case | the other cases of its level). Shape (points, rows).
 
-        It is exact for a normal. Otherwise it reuses the whole level's nodes, so it needs small
-        leverages.
+        It is exact for a normal. Otherwise it reuses the whole level's nodes, so it
+        needs small leverages.
         """
         mode, codes = self.peak[0], self.groups.codes
         if self.outcomes.family.name == "normal":

@@ -16,8 +16,7 @@ from bayesmodels.numerics.newton import Peak, distinct
 LOG_SD_GRID = np.arange(-5.0, 9.5, 0.75)
 """The logs of a smooth's sd over its start, from a straight line to a curve through every knot."""
 NEGLIGIBLE_NATS = 15.0
-"""A grid point so far below the highest mode is in a basin with no mass, even if it missed the top.
-"""
+"""A grid point so far below the highest mode is in a basin with no mass, even if it missed the top."""
 MOST_SEARCHES = 8
 """This many climbs are enough for three smooths with two modes each."""
 NOISE_STEPS = 2

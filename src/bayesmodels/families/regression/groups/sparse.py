@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DENSE_SHARE = 0.02
-"""A Schur complement with more nonzero cells than this share fills in, so dense Cholesky is faster.
-"""
+"""A Schur complement with more nonzero cells than this share fills in, so dense Cholesky is faster."""
 MOST_STEPS = 25
 """A draw that conjugate gradients have not found in this many steps gets its own factorisation."""
 TOLERANCE = 1e-3
@@ -35,8 +34,7 @@ class SparseSystem:
     """The design of a linear mixed model, with each row scaled by the root of its weight."""
 
     effects: "csr_array"
-    """Z, the columns of every term's effects, with the largest factor first. Shape (rows, effects).
-    """
+    """Z, the columns of every term's effects, with the largest factor first. Shape (rows, effects)."""
     fixed: Array
     """[X y], the fixed columns and then the response. Shape (rows, fixed + 1)."""
     shapes: Sequence[tuple[int, int]]
@@ -72,9 +70,7 @@ class SparseSystem:
         return scale * self.rest - scale**2 * self.crossed.T @ solve(self.crossed), log_det
 
     def solver(self, roots: Sequence[Array], scale: float, prior: Array) -> Solve:
-        """Return a function that solves with the joint precision of all effects, the fixed ones
-        last.
-        """
+        """Return a function that solves with the joint precision of all effects, the fixed ones last."""
         solve = self._factored(roots, scale)[0]
         crossed = scale * self.crossed[:, :-1]
         regressions = solve(crossed)
@@ -146,8 +142,7 @@ class SparseSystem:
     def _factored(self, roots: Sequence[Array], scale: float) -> tuple[Solve, float]:
         """Factor the effects' precision. Return its solver, and half its whitened log determinant.
 
-        The largest factor's levels are independent blocks, so only their Schur complement is
-        factored.
+        The largest factor's levels are independent blocks, so only their Schur complement is factored.
         """
         from scipy import linalg, sparse
         from scipy.sparse.linalg import splu

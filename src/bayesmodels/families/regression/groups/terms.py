@@ -27,11 +27,9 @@ if TYPE_CHECKING:
 WIDTH = 2.0
 """The scale of a default sd, in units of a large change in the linear predictor."""
 SOLVER_RIDGE = 1e-14
-"""This ridge lets a solver whiten a term whose columns are collinear, as in a subset of the rows.
-"""
+"""This ridge lets a solver whiten a term whose columns are collinear, as in a subset of the rows."""
 COLLINEAR_PIVOT = 1e-12
-"""Columns of unit size are collinear if a pivot of their QR factor is below this: 100 such ridges.
-"""
+"""Columns of unit size are collinear if a pivot of their QR factor is below this: 100 such ridges."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +68,7 @@ class GroupTerm:
         return f"{self.design.name}_{kind}"
 
     def is_averaged(self, held: Collection[str]) -> bool:
-        """Tell whether a mean response is averaged over its groups, given the columns that are
-        `held`.
-        """
+        """Tell whether a mean response is averaged over its groups, given the columns that are `held`."""
         nesting = self.design.nesting
         is_named = set(nesting.inner_keys if nesting else self.design.written.keys) <= set(held)
         return self.design.part == "mean" and not is_named
@@ -101,9 +97,7 @@ class GroupTerm:
         return {self.dim(kind): labels for kind, labels in by_kind.items() if labels}
 
     def root(self, draws: Draws) -> Array:
-        """Return a root of the covariance of the whitened columns' effects.
-        Shape (draws, width, width).
-        """
+        """Return a root of the covariance of the whitened columns' effects. Shape (draws, width, width)."""
         return self._unwhitening @ self.covariance.root(draws)
 
     @cached_property
@@ -144,9 +138,7 @@ class GroupTerm:
         return np.empty(0, int) if codes is None else np.flatnonzero(codes >= self.count)
 
     def loadings(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:
-        """Return what each whitened effect of a new group adds to `rows`.
-        Shape (draws, rows, width).
-        """
+        """Return what each whitened effect of a new group adds to `rows`. Shape (draws, rows, width)."""
         return data.random_rows[self.place].columns[rows] @ self.covariance.root(draws)
 
     def new_shift(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:

@@ -2,6 +2,9 @@
 
 Given the noise, the mean's coefficients and effects are integrated out exactly. How well the mean
 is known depends on the noise too strongly for the one quadratic of `general` to follow.
+
+`general.py` defines the *largest factor*, the *other* terms and the *scales*. `plain` is the mode
+of the regression without any group terms, and `frames[0]` holds the mean's whitened coordinates.
 """
 
 from dataclasses import dataclass
@@ -68,10 +71,12 @@ class UnequalNoiseMarginal(MarginalPosterior):
 
     @property
     def cells(self) -> int:
+        """Roughly the numbers that are held for each point, which sets the size of a batch."""
         return self._columns.size // 2 + self.general.cells
 
     @property
     def cost(self) -> float:
+        """Roughly the nanoseconds that a point takes."""
         return self._columns.size * (2 + self._columns.shape[1] / 15) + self.general.cost
 
     @cached_property
@@ -99,9 +104,7 @@ class UnequalNoiseMarginal(MarginalPosterior):
         return self.given_mean(points, None, rng)
 
     def in_mean(self, points: Array) -> tuple[Array, Array]:
-        """Return the log density without the prior of `coef`, as a quadratic in that and a
-        constant.
-        """
+        """Return the log density without the prior of `coef`, as a quadratic in that and a constant."""
         noise, mean, _ = self._given_noise(points)
         shift = np.eye(len(self._origin) + 1)
         shift[:-1, -1] = self._origin
@@ -134,9 +137,7 @@ class UnequalNoiseMarginal(MarginalPosterior):
     def _given_noise(
         self, points: Array
     ) -> tuple["_NoiseTerms", BlockFactorisation, CompletedSquare]:
-        """Return the noise's terms, the mean's factorisation, and the posterior of its
-        coefficients.
-        """
+        """Return the noise's terms, the mean's factorisation, and the posterior of its coefficients."""
         general, whole = self.general, self.whole(points)
         factorisation, completed, state = general.located(whole)
         sigma = general.arguments(whole, factorisation.root, state)[1]["sigma"]
@@ -159,9 +160,7 @@ class UnequalNoiseMarginal(MarginalPosterior):
         return noise, mean, CompletedSquare.of(mean.fixed + self._prior)
 
     def _eliminated(self, points: Array, weights: Array) -> BlockFactorisation:
-        """Integrate out the mean's effects, given each row's precision. `weights` is (points,
-        rows).
-        """
+        """Integrate out the mean's effects, given each row's precision. `weights` is (points, rows)."""
         largest, others = self.roots(self.scales(points))
         of_mean = [
             (term.count, root)
@@ -188,8 +187,7 @@ class _NoiseTerms:
     log_density: Array
     """The terms of the log density that do not depend on the mean."""
     fixed_log_det: Array
-    """Minus the log Jacobian of the noise's coefficients, which a point estimate takes out again.
-    """
+    """Minus the log Jacobian of the noise's coefficients, which a point estimate takes out again."""
     fixed: Array
     """All the fixed effects, of which only those of the noise are final. Likewise `others`."""
     others: Array

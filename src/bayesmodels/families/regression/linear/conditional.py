@@ -72,8 +72,7 @@ class NormalConditional:
     """The posterior under a normal prior, in which only some coefficients are scaled by tau.
 
     The prior is coefficients = mean + lead @ u + shrunk @ w, with u ~ N(0, I) and w ~ N(0, tau^2
-    I). With design @ shrunk = U diag(d) V', the rotated residual r = U'(response - design @ mean)
-    is
+    I). With design @ shrunk = U diag(d) V', the rotated residual r = U'(response - design @ mean) is
 
         r ~ N(A u, diag(v)),    A = U' design @ lead,    v = sigma^2 + tau^2 d^2,
 
@@ -133,8 +132,7 @@ class NormalConditional:
         return self.mean + lead @ self.lead.T + weights @ self.shrunk.T
 
     def _solve_lead(self, tau: Array, sigma: Array) -> tuple[Array, Array, Array, Array]:
-        """Return v, the posterior mean of u, a triangular root of its covariance, and r - A u
-        there."""
+        """Return v, the posterior mean of u, a triangular root of its covariance, and r - A u there."""
         variance = sigma[:, None] ** 2 + (tau[:, None] * self.singular_values) ** 2
         design, count = self.lead_design, self.lead_design.shape[1]
         products = (design[:, :, None] * design[:, None, :]).reshape(len(design), count**2)

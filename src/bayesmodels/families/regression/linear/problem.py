@@ -138,8 +138,7 @@ class LinearProblem(Regression):
         return None if isinstance(self.exact, Unavailable) else optimum.posterior_mode(self.exact)
 
     def refuse_improper_posterior(self) -> None:
-        """Raise a `DataError` if the prior and these rows give no proper posterior, or none to
-        tune."""
+        """Raise a `DataError` if the prior and these rows give no proper posterior, or none to tune."""
         structure = self.structure
         if self.has_g_prior:
             zellner.require_intercept(self.data, self.prior)

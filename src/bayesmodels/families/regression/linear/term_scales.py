@@ -1,5 +1,4 @@
-"""Putting a regression under `priors.TermScales`, and the plain linear case, which needs no
-sampler."""
+"""Putting a regression under `priors.TermScales`, and the plain linear case, which needs no sampler."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -74,9 +74,7 @@ class Response:
         raise NotImplementedError
 
     def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
-        """Return the rest of the log density, which is worked out once for each distinct y if it
-        can be.
-        """
+        """Return the rest of the log density, which is worked out once for each distinct y if it can be."""
         return 0 * y
 
     def distribution(self, eta: Array, params: Point) -> Mixture:
@@ -93,9 +91,7 @@ class Response:
         """Refuse values outside the support."""
 
     def rough_eta(self, data: RegressionData) -> Array:
-        """Return, for each row, an eta that fits it nearly perfectly, or NaN if it says nothing of
-        eta.
-        """
+        """Return, for each row, an eta that fits it nearly perfectly, or NaN if it says nothing of eta."""
         return np.log(data.y) if self.link_name == "log" else data.y
 
     def default_priors(self, data: RegressionData) -> Defaults:

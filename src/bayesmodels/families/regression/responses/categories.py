@@ -1,4 +1,8 @@
-"""Responses that are one of several categories. `y` is a position among the levels."""
+"""Responses that are one of several categories. `y` is a position among the levels.
+
+`eta` is the linear predictor, and `params["last"]` is the position of the last level. `xp` supplies
+the arithmetic, so that one formula serves both NumPy arrays and PyTensor graphs.
+"""
 
 from types import ModuleType
 

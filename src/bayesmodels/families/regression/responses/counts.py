@@ -22,8 +22,7 @@ from bayesmodels.numerics.marginals import Mixture
 MOST_LOG_RATE = 40.0
 """A predictive log rate is capped here, since NumPy draws Poisson counts only up to about e^43."""
 LOG_RATE_LEVEL_SD = 5.0
-"""The prior sd of the log rate at the centre of the data: a factor of 150 about the observed rate.
-"""
+"""The prior sd of the log rate at the centre of the data: a factor of 150 about the observed rate."""
 MOST_ALPHA_RATIO = 1e8
 """Beyond this multiple of the mean, alpha gives a Poisson, and SciPy's p would lose the mean."""
 

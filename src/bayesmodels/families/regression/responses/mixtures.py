@@ -113,9 +113,7 @@ class _ZerosMixture(SlowMixture):
         return Mixture(self.family, self._rest.arguments, kept / kept.sum(axis=0))
 
     def _quantile(self, q: float) -> Array:
-        """Find a quantile by bisection of its log, since the step at zero would mislead a root
-        finder.
-        """
+        """Find a quantile by bisection of its log, since the step at zero would mislead a root finder."""
         # Half of the tail is granted to the components with the largest means, which may be wild,
         # and Markov's inequality bounds the other half.
         means, half_tail = self.component_moments[0], (1 - q) / 2

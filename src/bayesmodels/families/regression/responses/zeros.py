@@ -94,8 +94,7 @@ class Inflated(WithZeros):
 class Hurdle(WithZeros):
     """A hurdle: `rest` is positive, so every zero comes from the separate process.
 
-    To keep the density finite, `rest` is evaluated at one in place of a zero, and that term is
-    masked.
+    To keep the density finite, `rest` is evaluated at one in place of a zero, and that term is masked.
     """
 
     def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:

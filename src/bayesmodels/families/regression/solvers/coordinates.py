@@ -71,8 +71,7 @@ class WhitenedPredictor:
     def log_prior(self, points: Array) -> Array:
         """Return the log prior of (points, terms) whitened coefficients.
 
-        A prior with a boundary is treated as flat, since the search then only finds a start for
-        NUTS.
+        A prior with a boundary is treated as flat, since the search then only finds a start for NUTS.
         """
         prior, coef = self.predictor.prior, points @ self.to_coef.T
         if isinstance(prior, Shrinkage):
@@ -84,8 +83,7 @@ class WhitenedPredictor:
     def prior_slopes(self, point: Array) -> tuple[Array, Array]:
         """Return the gradient and the approximate curvature of the log prior at one point.
 
-        Both come from the normal prior that touches it there, as in a step of EM for a scale
-        mixture.
+        Both come from the normal prior that touches it there, as in a step of EM for a scale mixture.
         """
         prior, coef = self.predictor.prior, self.to_coef @ point
         if isinstance(prior, Shrinkage):

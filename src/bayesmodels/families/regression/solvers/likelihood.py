@@ -31,9 +31,7 @@ THREADED_CELLS = 3e6
 
 @dataclass(frozen=True)
 class PointLayout:
-    """The order of a point: each linear predictor's coefficients, the log parameters, the
-    cutpoints.
-    """
+    """The order of a point: each linear predictor's coefficients, the log parameters, the cutpoints."""
 
     widths: tuple[tuple[str, int], ...]
     """The part and the number of coefficients of each linear predictor."""
@@ -42,8 +40,7 @@ class PointLayout:
     fixed: tuple[tuple[str, float], ...] = ()
     """The names and values of the positive parameters that are not learned."""
     cutpoints: int = 0
-    """The number of cutpoints. Their coordinates are each later level's log odds against the first.
-    """
+    """The number of cutpoints. Their coordinates are each later level's log odds against the first."""
 
     @property
     def n_coefficients(self) -> int:
@@ -256,9 +253,7 @@ class RegressionLikelihood:
         return value, *self.assembled(slopes, curvatures)
 
     def _channels(self, points: Array) -> list[Array]:
-        """Return each channel's values: (points, rows) for a linear predictor, and else (points,
-        1).
-        """
+        """Return each channel's values: (points, rows) for a linear predictor, and else (points, 1)."""
         return [
             points[:, place] @ self.matrices[part].T if part else points[:, place]
             for part, place in self.layout.channels

@@ -33,8 +33,7 @@ PROBES = 2
 SETTLED_SDS = 1.0
 """An approximation is accepted once its mode is this near to the point at which it is exact."""
 SETTLED_ETA = 0.05
-"""A row whose linear predictor moves less in a Newton step is not separated: those move by about 1.
-"""
+"""A row whose linear predictor moves less in a Newton step is not separated: those move by about 1."""
 LARGER = 10
 """If the first approximation fails the engine's check, the next has this many times the rows."""
 
@@ -172,9 +171,7 @@ class StreamedSurface(PosteriorSurface):
 
     @cached_property
     def separating(self) -> list[str]:
-        """The separating terms. One Newton step on the likelihood shows which rows could be
-        separated.
-        """
+        """The separating terms. One Newton step on the likelihood shows which rows could be separated."""
         local = self._settled[0][1]
         _, gradient, curvature = local.whole
         step = np.linalg.lstsq(curvature + self.coordinates.unseen, gradient)[0]

@@ -16,8 +16,7 @@ from bayesmodels.families.regression.solvers.likelihood import RegressionLikelih
 from bayesmodels.numerics.newton import Expansion, Peak
 
 FEWEST_ROWS = 1000
-"""The size of the first sample. A smaller one would save little beside the engine's own overhead.
-"""
+"""The size of the first sample. A smaller one would save little beside the engine's own overhead."""
 PROBES = 4
 """The number of random directions along which remainders are measured. Each costs five passes."""
 EXPECTED_ERROR = 0.007
@@ -78,8 +77,8 @@ def subsampled_likelihoods(
 def remainders(rows: RegressionLikelihood, centre: Array, moves: Array) -> Array:
     """Return how far each row's term is from a quadratic, in nats and at most one. Shape (rows,).
 
-    It is the size of the cubic and quartic terms, from five-point differences along (probes, size)
-    `moves`.
+    It is the size of the cubic and quartic terms, from five-point differences along
+    (probes, size) `moves`.
     """
     points = centre + np.arange(-2, 3)[:, None, None] * moves
     terms = rows.terms(points.reshape(-1, len(centre))).reshape(5, len(moves), -1)

@@ -40,9 +40,7 @@ FALL_FACTOR = 4.0
 WIDEST_SHAPE_SD = 50.0
 """A log shape with a larger sd is on a ridge, and the probe is not shortened any further for it."""
 MAD_TO_SD = 1.3
-"""The ratio of a start's sigma to its median absolute residual. A normal has 1.48, and a t has
-less.
-"""
+"""The ratio of a start's sigma to its median absolute residual. A normal has 1.48, and a t has less."""
 FEW_ZEROS = 0.25
 """Most starts credit this share of the observed zeros to the zeros' own process."""
 MOST_ZEROS = 0.9
@@ -259,8 +257,7 @@ def starting_points(
 def _with_bulk_modes(surface: PosteriorSurface, rows: RegressionData) -> list[Array]:
     """Improve the starts with the modes that the surface has when far rows count for less.
 
-    Until its link saturates, a row with a far x has nearly all the curvature, and stalls the
-    search.
+    Until its link saturates, a row with a far x has nearly all the curvature, and stalls the search.
     """
     reference = reference_rows(rows)
     starts = list(surface.starts)

@@ -76,9 +76,7 @@ class _WhitenedStratum:
 
     stratum: Stratum
     directions: Array
-    """Shape (columns, width). The first `rank` give orthonormal fitted values, and the rest give
-    zero.
-    """
+    """Shape (columns, width). The first `rank` give orthonormal fitted values, and the rest give zero."""
     rank: int
 
     @property
@@ -88,9 +86,7 @@ class _WhitenedStratum:
 
 
 def _with_level(strata: Sequence[Stratum], constant: Array) -> list[Stratum]:
-    """Regroup terms that add up to a constant, as a full set of dummies does, as a level and a
-    term.
-    """
+    """Regroup terms that add up to a constant, as a full set of dummies does, as a level and a term."""
     amounts = np.linalg.solve(np.hstack([stratum.directions for stratum in strata]), constant)
     by_stratum = np.split(np.abs(amounts), np.cumsum([s.directions.shape[1] for s in strata])[:-1])
     inside = [part.max() > SPANNED * np.abs(amounts).max() for part in by_stratum]
@@ -140,8 +136,7 @@ def _rank(directions: Sequence[Array], design: Array) -> int:
 
 
 def _shares_left(terms: Sequence[_WhitenedStratum], design: Array) -> Array:
-    """Return the share of each one-column term's sd that the others leave; and one for a wider
-    term.
+    """Return the share of each one-column term's sd that the others leave; and one for a wider term.
 
     The others exclude any that it is marginal to, as in a test of Type II.
     """

@@ -99,9 +99,7 @@ class CoefficientConditional:
         raise NotImplementedError
 
     def log_density(self, nuisance: Array, b: Array) -> Array:
-        """Return the true log density, for a solver whose quadratics are not exact.
-        Shape (points,).
-        """
+        """Return the true log density, for a solver whose quadratics are not exact. Shape (points,)."""
         raise NotImplementedError
 
     def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
@@ -261,11 +259,10 @@ class SurfaceConditional(CoefficientConditional):
 
     @cached_property
     def _expansion(self) -> tuple[Array, Curvature, Array]:
-        """The likelihood's slope and curvature in b at the mode, and its curvature between b and
-        nuisance.
+        """The likelihood's slope and curvature in b at the mode, and its curvature between b and nuisance.
 
-        They are the posterior's less the prior's. A negative eigenvalue is replaced by its absolute
-        value.
+        They are the posterior's less the prior's. A negative eigenvalue is replaced by
+        its absolute value.
         """
         point, root = self.batched.peaks[0]
         inverse = self.standardised.inverse

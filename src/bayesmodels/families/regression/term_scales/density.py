@@ -70,9 +70,7 @@ class ScaledPrior:
         return np.concatenate(means), np.concatenate(sds)
 
     def sds(self, log_sds: Array) -> Array:
-        """Spread (points, terms) log sds over the coefficients, as sds.
-        Shape (points, coefficients).
-        """
+        """Spread (points, terms) log sds over the coefficients, as sds. Shape (points, coefficients)."""
         sds = np.tile(self.reference[1], (len(log_sds), 1))
         scaled = self.owners != UNSCALED
         sds[:, scaled] = np.exp(log_sds)[:, self.owners[scaled]]
@@ -101,9 +99,7 @@ class ScaledPrior:
         ]
 
     def log_ratio_of_groups(self, nuisance: Array) -> Array:
-        """Return the log of this prior over the reference prior, for the scales of groups and
-        smooths.
-        """
+        """Return the log of this prior over the reference prior, for the scales of groups and smooths."""
         total = np.zeros(len(nuisance))
         for term, places in zip(self.groups, self.group_places, strict=True):
             logs, covariance = nuisance[:, places], term.covariance

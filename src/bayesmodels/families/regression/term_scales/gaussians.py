@@ -18,8 +18,8 @@ class Curvature:
     round_block: slice = slice(0, 0)
     """The coordinates that always share one prior precision.
 
-    A rotation makes their block diagonal, so a factor with many levels costs time linear in their
-    number.
+    A rotation makes their block diagonal, so a factor with many levels costs time linear
+    in their number.
     """
 
     @cached_property
@@ -29,9 +29,7 @@ class Curvature:
 
     @cached_property
     def parts(self) -> tuple[Array, Array, Array, Array]:
-        """The round block's eigenvalues and axes, its rotated rows against the rest, and the rest's
-        block.
-        """
+        """The round block's eigenvalues and axes, its rotated rows against the rest, and the rest's block."""
         block, rest = self.round_block, self.rest
         if self.matrix.ndim == 3:
             return np.empty(0), np.empty((0, 0)), np.empty((0, len(rest))), self.matrix
@@ -67,9 +65,7 @@ class Gaussians:
 
     @classmethod
     def of(cls, curvature: Curvature, weights: Array, precisions: Array, pulls: Array) -> Self:
-        """Factor A at each point. `weights` is (points,); `precisions` and `pulls` are (points,
-        size).
-        """
+        """Factor A at each point. `weights` is (points,); `precisions` and `pulls` are (points, size)."""
         eigenvalues, axes, crossed, dense = curvature.parts
         block = curvature.round_block
         roots = np.sqrt(weights[:, None] * eigenvalues + precisions[:, block])

@@ -142,9 +142,7 @@ class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
         return 2 * self.marginal.cost
 
     def quadratics(self, nuisance: Array) -> Quadratics:
-        """Return quadratics that are exact in the mean, with the noise's coefficients at their
-        mode.
-        """
+        """Return quadratics that are exact in the mean, with the noise's coefficients at their mode."""
         marginal, points = self.marginal, self._padded(nuisance)
         matrices = marginal.general.located(marginal.whole(points))[0].fixed
         places = np.append(np.arange(self._in_mean), -1)
@@ -218,9 +216,7 @@ class GeneralGroups(_Weighted[GeneralMarginal]):
         return marginal.refusal or GeneralGroups(marginal, standardised)
 
     def _points(self, nuisance: Array, b: Array) -> tuple[Array, Array]:
-        """Return the solver's points, which hold the coefficients in sds, and the log Jacobian of
-        that.
-        """
+        """Return the solver's points, which hold the coefficients in sds, and the log Jacobian of that."""
         points = self._padded(nuisance)
         x = b @ self.standardised.inverse.T
         log_jacobians = np.empty(len(points))

@@ -1,4 +1,10 @@
-"""Add the variables of `priors.TermScales` to a regression's PyMC model."""
+"""Add the variables of `priors.TermScales` to a regression's PyMC model.
+
+The standardised coefficients are `matrix @ coef`, and `inverse` maps them back. They are
+independent normals. The *leading* ones, such as the intercept, have fixed sds. Each of the rest has
+the sd `unit * term_scale`, where `term_scale` is half-Cauchy and is shared within a term of the
+formula.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,8 +30,7 @@ class TermScaleVariables:
     prior: ScaledPrior
     start: Point
     precisions: Array
-    """The likelihood's precision of each standardised coefficient. It sets only how it is sampled.
-    """
+    """The likelihood's precision of each standardised coefficient. It sets only how it is sampled."""
     pulls: Array
     """Those precisions times the estimates that the likelihood alone gives."""
 
@@ -39,8 +44,10 @@ class TermScaleVariables:
         if reference.shrunk:
             if "term_scale" not in model.named_vars:
                 pm.HalfCauchy("term_scale", 1.0, dims="scaled_term")
-            owners = as_input(self.prior.owners[place[reference.leading :]], "int64")
-            sds = pt.concatenate([sds, self._unit(predictor.part) * model["term_scale"][owners]])
+            term_numbers = as_input(self.prior.owners[place[reference.leading :]], "int64")
+            sds = pt.concatenate(
+                [sds, self._unit(predictor.part) * model["term_scale"][term_numbers]]
+            )
         matrix, inverse = reference.matrix, reference.inverse.copy()
         matrix[0] += reference.center
         inverse[0] -= reference.center @ inverse
@@ -113,9 +120,7 @@ class PartlyCentredTerms(FittedTransform):
         return logs.sum(axis=-1) - self.tensor(self.log_det)
 
     def _moments(self, prior_sds: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-        """Return each standardised coefficient's approximate posterior mean and sd, given its
-        prior's.
-        """
+        """Return each standardised coefficient's approximate posterior mean and sd, given its prior's."""
         variance = 1 / (self.tensor(self.precisions) + prior_sds**-2)
         pulls = self.tensor(self.pulls) + self.tensor(self.means) / prior_sds**2
         return variance * pulls, pt.sqrt(variance)

@@ -30,9 +30,7 @@ from bayesmodels.numerics.newton import climb_by_values
 from bayesmodels.problem import Batched, Unavailable
 
 ROUNDS = 3
-"""The turns taken between the terms' scales and the likelihood's quadratic. More gain no
-efficiency.
-"""
+"""The turns taken between the terms' scales and the likelihood's quadratic. More gain no efficiency."""
 SWEEPS = 3
 """The number of times in each round that every scale is updated given the others."""
 QUADRATIC_NATS = 0.1
@@ -172,9 +170,7 @@ class ScaledPosterior:
         return draws | {"term_scale": np.exp(log_sds - self.prior.log_units(nuisance))}
 
     def _split(self, points: Array) -> tuple[Array, Array, Array, Array]:
-        """Return the nuisance coordinates, the terms' log sds, their log Jacobian, and the
-        remainder.
-        """
+        """Return the nuisance coordinates, the terms' log sds, their log Jacobian, and the remainder."""
         ends = np.cumsum([len(self.mode.nuisance), len(self.transport.quantiles)])
         nuisance, of_terms, normals = np.hsplit(points, ends)
         return nuisance, *self.transport(of_terms), normals
@@ -208,9 +204,7 @@ class ScaledPosterior:
         return self.conditional.quadratics(self.mode.nuisance[None])
 
     def _moments(self, nuisance: Array, log_sds: Array) -> tuple[Array, Array]:
-        """Return the mean of b given the scales, and the root of its covariance that points
-        multiply.
-        """
+        """Return the mean of b given the scales, and the root of its covariance that points multiply."""
         is_central = nuisance is self.mode.nuisance
         quadratics = self._central if is_central else self.conditional.quadratics(nuisance[None])
         gaussians = self._gaussians(quadratics, self.prior.sds(log_sds[None]))
@@ -275,9 +269,7 @@ class ScaledPosterior:
         return bool(np.ptp(gaps[:2]) < QUADRATIC_NATS and np.ptp(gaps[1:]) < PROBE_NATS)
 
     def _recentred(self) -> Self:
-        """Remake the quadratic at the mean of b. If that fails, the last one is still a valid
-        guide.
-        """
+        """Remake the quadratic at the mean of b. If that fails, the last one is still a valid guide."""
         logs = self._expansion_log_sds
         mean = self._moments(self.mode.nuisance, logs)[0]
         conditional = self.conditional.near(mean, self.prior.sds(logs[None])[0])
@@ -287,9 +279,7 @@ class ScaledPosterior:
         return replace(self, conditional=conditional, mode=mode)
 
     def _with_mode(self) -> Self:
-        """Move the leading nuisance coordinates to their mode, with the coefficients integrated
-        out.
-        """
+        """Move the leading nuisance coordinates to their mode, with the coefficients integrated out."""
         if not (count := self.conditional.searched):
             return self
         centre = self.centre

@@ -42,9 +42,7 @@ class ScaledRegression(Regression):
 
     @classmethod
     def like(cls, wide: Regression, stated: priors.TermScales) -> Regression:
-        """Put a regression with the wide prior under this one. With no term to scale, it is
-        unchanged.
-        """
+        """Put a regression with the wide prior under this one. With no term to scale, it is unchanged."""
         prior, scaling = completed(wide, stated)
         if not (scaling.terms or scaling.group_units):
             return wide

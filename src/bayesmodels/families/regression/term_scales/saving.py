@@ -1,6 +1,4 @@
-"""Save a regression under `priors.TermScales`, as the one under its reference prior and a
-`Scaling`.
-"""
+"""Save a regression under `priors.TermScales`, as the one under its reference prior and a `Scaling`."""
 
 from typing import Any, Literal
 

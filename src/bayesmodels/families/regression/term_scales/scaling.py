@@ -65,8 +65,7 @@ class Scaling:
     ) -> Any:
         """Return the sd at tau = 1 of a term in this part.
 
-        `params` has the family's parameters, as arrays or graphs, and `number` makes a float into
-        one.
+        `params` has the family's parameters, as arrays or graphs, and `number` makes a float into one.
         """
         if part != "mean":
             return number(self.prior.scale * FURTHER_NOISE[part])

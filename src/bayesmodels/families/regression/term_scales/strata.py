@@ -35,9 +35,7 @@ class Stratum:
 
 
 def strata_of(design: Design) -> list[Stratum]:
-    """Return every stratum, each after those that are marginal to it. An array has one for each
-    column.
-    """
+    """Return every stratum, each after those that are marginal to it. An array has one for each column."""
     axes = np.eye(len(design.terms))
     if not isinstance(design, FormulaDesign):
         return [

@@ -36,9 +36,7 @@ class Transport:
 
     @classmethod
     def of(cls, log_density: Callable[[Array], Array], count: int) -> Self:
-        """Match the quantiles of `count` densities, which `log_density` gives on (terms, points)
-        grids.
-        """
+        """Match the quantiles of `count` densities, which `log_density` gives on (terms, points) grids."""
         from scipy.special import ndtr
 
         log_densities = log_density(np.tile(COARSE_GRID, (count, 1)))
@@ -63,8 +61,8 @@ class Transport:
     def __call__(self, normals: Array) -> tuple[Array, Array]:
         """Map (points, terms) normals to log scales. Return those, and each point's log Jacobian.
 
-        The map is a monotone cubic between the knots (Fritsch and Butland 1984), and a line beyond
-        them.
+        The map is a monotone cubic between the knots (Fritsch and Butland 1984), and a
+        line beyond them.
         """
         inside = np.clip(normals, KNOTS[0], KNOTS[-1])
         terms = np.arange(len(self.quantiles))
@@ -87,8 +85,6 @@ class Transport:
 
     @cached_property
     def _slopes(self) -> Array:
-        """The slope per step at each knot: the harmonic mean of the rises beside it, to stay
-        monotone.
-        """
+        """The slope per step at each knot: the harmonic mean of the rises beside it, to stay monotone."""
         rises = np.pad(np.diff(self.quantiles), ((0, 0), (1, 1)), "edge")
         return 2 / (1 / rises[:, 1:] + 1 / rises[:, :-1])

@@ -41,8 +41,7 @@ class Collapsed:
     def of(
         cls, data: Compressed, shrinkage: Shrinkage, noise: Scale, prior: priors.Horseshoe
     ) -> Self:
-        """Standardise the data as the prior `shrinkage` does, which also gives the intercept's
-        prior."""
+        """Standardise the data as the prior `shrinkage` does, which also gives the intercept's prior."""
         to_coef, mean = (
             np.diag(shrinkage.inverse),
             np.pad(shrinkage.lead_mean, (0, shrinkage.shrunk)),
@@ -128,8 +127,7 @@ class Collapsed:
 class WeightsGivenScales:
     """The normal posterior of the weights.
 
-    With A = design * sds / sigma, it factors I + A'A or, if there are fewer rows than columns, I +
-    AA'.
+    With A = design * sds / sigma, it factors I + A'A or, if there are fewer rows than columns, I + AA'.
     """
 
     def __init__(self, model: Collapsed, sds: Array, sigma: float) -> None:
@@ -162,8 +160,8 @@ class WeightsGivenScales:
     def draw(self, rng: np.random.Generator | None) -> Array:
         """Draw the weights or, without a generator, return their mean.
 
-        A draw from the prior is corrected by a fit to data simulated from it (Bhattacharya et al.
-        2016).
+        A draw from the prior is corrected by a fit to data simulated from it
+        (Bhattacharya et al. 2016).
         """
         if rng is None:
             return self.sds * self._ridge_fit(self.response)

@@ -21,8 +21,7 @@ def _density_of_log(ratio: float) -> float:
 
 @inlined
 def _log_evidence(sd: float, precision: float, score: float) -> float:
-    """Return log p(residuals | one weight's prior sd), up to a constant, with the weight integrated
-    out.
+    """Return log p(residuals | one weight's prior sd), up to a constant, with the weight integrated out.
 
     `precision` is x'x / sigma^2 and `score` is x'r / sigma^2, for its column x and the residuals r
     that the other weights leave.
@@ -34,8 +33,7 @@ def _log_evidence(sd: float, precision: float, score: float) -> float:
 
 @inner
 def _next_common(sds: Array, common: float, scale: float, rng: np.random.Generator) -> float:
-    """Update the common scale by Metropolis, given that sds ~ HalfCauchy(common) ~
-    HalfCauchy(scale)."""
+    """Update the common scale by Metropolis, given that sds ~ HalfCauchy(common) ~ HalfCauchy(scale)."""
     for _ in range(COMMON_MOVES):
         proposed = common * np.exp((2 * rng.random() - 1) * COMMON_STEP / np.sqrt(len(sds) + 1))
         log_ratio = np.log(_density_of_log(proposed / scale) / _density_of_log(common / scale))

@@ -151,8 +151,7 @@ class HorseshoeProblem(LinearProblem):
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        """Estimate the evidence by bridge sampling over the scales, or return None for another
-        method."""
+        """Estimate the evidence by bridge sampling over the scales, or return None for another method."""
         from bayesmodels.families.regression.linear.horseshoe import sampler
 
         if method not in ("auto", "bridge"):

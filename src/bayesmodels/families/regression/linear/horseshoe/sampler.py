@@ -32,8 +32,7 @@ class HorseshoeChain(Chain):
     """One chain. Its state is the weights, their prior sds, sigma and common = sigma *
     global_scale.
 
-    The common scale is updated given the sds, and then jointly with them. Either alone mixes
-    slowly.
+    The common scale is updated given the sds, and then jointly with them. Either alone mixes slowly.
     """
 
     def __init__(self, model: Collapsed, sigma: float, rng: np.random.Generator) -> None:

@@ -95,8 +95,7 @@ class SubsetBayesFactors:
         )
 
     def _integrands(self, rank: int, unexplained: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """Give, block by block, the models' slice, the grid of log g, and the quadrature's log
-        terms."""
+        """Give, block by block, the models' slice, the grid of log g, and the quadrature's log terms."""
         log_g, log_prior = np.log([self.typical_g]), np.zeros(1)
         if self.g_rate:  # the peak's sd is at least sqrt(2 / (rank + 1))
             step = min(LARGEST_STEP, SCALED_STEP / np.sqrt(rank + 1))

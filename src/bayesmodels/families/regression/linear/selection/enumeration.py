@@ -99,8 +99,7 @@ def _decide(
 
 
 def _take_columns(factors: Array, ranks: Array, width: int) -> tuple[Array, Array]:
-    """Put the first `width` columns into each model, and return the remaining factors and new
-    ranks."""
+    """Put the first `width` columns into each model, and return the remaining factors and new ranks."""
     for _ in range(width):
         adds_rank = np.abs(factors[0, 0]) > ALIASED
         factors = (

@@ -241,13 +241,11 @@ def advance(
     g_draws: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Fill the (draws, terms) `models` and the (draws,) `g_draws`, with `thin` sweeps for each
-    draw.
+    """Fill the (draws, terms) `models` and the (draws,) `g_draws`, with `thin` sweeps for each draw.
 
     A sweep proposes to flip each term alone; with a partner, so that proxies can swap; and with
     some of its parts, so that an interaction can enter though its parts alone explain nothing.
-    Every proposal is symmetric, and is accepted by Barker's rule, with probability ratio / (1 +
-    ratio).
+    Every proposal is symmetric, and is accepted by Barker's rule, with probability ratio / (1 + ratio).
     """
     size, flips = 0, qr.flips
     for term in inputs.free:

@@ -99,8 +99,7 @@ class SubsetSampler:
         return Sweeps(self.chains, self.cost(pilot.qr.model.sum()), finish)
 
     def chains(self, count: int, rng: np.random.Generator) -> list[ModelChain]:
-        """Start chains at sizes from the smallest model to the largest, so that R-hat can see a
-        trap."""
+        """Start chains at sizes from the smallest model to the largest, so that R-hat can see a trap."""
         space, chains = self.submodels.space, []
         for size, stream in zip(
             np.linspace(0, space.max_size, count).astype(int), rng.spawn(count), strict=True
@@ -118,8 +117,7 @@ class SubsetSampler:
         return ranks, unexplained
 
     def log_posterior(self, models: Array) -> Array:
-        """Return the log of each model's prior weight times its Bayes factor against the intercept
-        alone."""
+        """Return the log of each model's prior weight times its Bayes factor against the intercept alone."""
         space, (distinct, which) = self.submodels.space, distinct_rows(models)
         factors = self.submodels.bayes_factors.log_factors(*self.fit_models(distinct))
         return (factors + space.log_weights[distinct[:, space.free].sum(axis=1)])[which]
@@ -127,8 +125,7 @@ class SubsetSampler:
     def evidence(
         self, chains: Array | None, target_se: float, rng: np.random.Generator
     ) -> Evidence:
-        """Estimate the evidence by bridge sampling, on (chains, draws, terms) models and then
-        longer runs."""
+        """Estimate the evidence by bridge sampling, on (chains, draws, terms) models and then longer runs."""
         log_total, error = self.submodels.space.log_total_weight(rng)
 
         def bridge(draws: Draws) -> Bridged:

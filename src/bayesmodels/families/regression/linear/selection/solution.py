@@ -3,6 +3,9 @@
 Given a model and g, the slopes are their least-squares values times 1 - `prior_share`, where
 `prior_share` = 1 / (1 + g), and the predictive is Student's t. Everything here is a weighted sum of
 those over the models and over a few bins of g.
+
+A model's `unexplained` is its 1 - R^2, and its *code* has one bit for each term that may be left
+out. A *case* is one observation, so a row of weight three is three cases.
 """
 
 from collections.abc import Iterator
@@ -82,8 +85,7 @@ class EnumeratedModels:
 
     @cached_property
     def _posterior(self) -> tuple[Array, float]:
-        """Each model's probability, and the log Bayes factor of the average against the intercept
-        alone."""
+        """Each model's probability, and the log Bayes factor of the average against the intercept alone."""
         codes, ranks, unexplained = self._fits
         log_prior = self.submodels.space.log_weights[np.bitwise_count(codes)]
         log_joint = self.submodels.bayes_factors.log_factors(ranks, unexplained) + log_prior
@@ -265,8 +267,7 @@ class EnumeratedModels:
                 )
 
     def _components(self, max_models: int, bins: int) -> Iterator[tuple[SubsetFits, Array, Array]]:
-        """Give batches of representative models, with their posterior of g cut into bins of equal
-        mass.
+        """Give batches of representative models, with their posterior of g cut into bins of equal mass.
 
         Each item has the fits, and then the (models, bins) joint probabilities and means of 1 / (1
         + g).

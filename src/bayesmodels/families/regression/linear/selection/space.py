@@ -16,8 +16,7 @@ counted in that of the evidence."""
 
 @dataclass(frozen=True, eq=False)
 class ModelSpace:
-    """The candidate terms, the rules on which of them may be in together, and the prior over
-    models."""
+    """The candidate terms, the rules on which of them may be in together, and the prior over models."""
 
     names: tuple[str, ...]
     term_of_column: Array

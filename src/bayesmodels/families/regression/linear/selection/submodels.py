@@ -61,8 +61,7 @@ class Submodels:
 
     @cached_property
     def unit_columns(self) -> Array:
-        """The centred columns and then the response, compressed, and each scaled to about unit
-        length."""
+        """The centred columns and then the response, compressed, and each scaled to about unit length."""
         both = np.c_[self.data.design, self.data.response][1:, 1:]
         return both / np.append(self.data.yardsticks[1:], np.sqrt(self.total_squares))
 
