@@ -97,6 +97,7 @@ def test_the_levels_of_a_tables_cells_are_those_of_the_normal_that_made_it():
     np.testing.assert_allclose(az.loo_pit(tree).to_dataarray().T, stats.norm.cdf(z), atol=4 * 0.03)
 
 
+@pytest.mark.slow
 def test_a_users_observed_dims_keep_their_labels(tmp_path):
     coords = {"day": pd.date_range("2024-01-01", periods=4), "shop": ["north", "south"]}
     with pm.Model(coords=coords) as model:

@@ -98,6 +98,7 @@ NAMES = st.sampled_from(AWKWARD) | st.text(string.printable + "é²€", min_siz
 
 @settings(seeded, max_examples=120)
 @given(st.lists(NAMES.map(str.strip), min_size=3, max_size=3, unique=True))
+@pytest.mark.slow
 def test_any_column_name_works(names):
     frame = FRAME[["y", "x", "g"]].set_axis(names, axis="columns")
     y, x, g = (f"Q({name!r})" if "`" in name else f"`{name}`" for name in names)

@@ -7,7 +7,7 @@ import sys
 PROGRAM = """
 from types import SimpleNamespace
 import numpy as np, pandas as pd, polars as pl, pytest
-from bayesmodels.data import per_row
+from bayesmodels.data.regression import per_row
 
 per_row.PER_ROW["se"] = per_row.PerRowArgument(
     0, lambda values: values < 0, "zero or more", of_response=True

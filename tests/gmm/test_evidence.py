@@ -134,6 +134,7 @@ GALAXIES = priors.NormalInverseWishart(mean=20, kappa=0.05, scale=6, nu=4)
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 4))]
 )
+@pytest.mark.slow
 def test_the_galaxies(reference, seed):
     x = reference("galaxies").velocity_mass / 1000
     for k, known in enumerate([-248.96, -235.50, -225.89, -223.92, -222.36], 1):
@@ -142,6 +143,7 @@ def test_the_galaxies(reference, seed):
         assert evidence.log == pytest.approx(known, abs=0.15)
 
 
+@pytest.mark.slow
 def test_the_galaxies_error_stays_small_when_k_is_too_large(reference):
     table = gmm.fit(
         reference("galaxies").velocity_mass / 1000, range(5, 9), GALAXIES, random_seed=0

@@ -66,6 +66,7 @@ def test_cbpp(reference):
     np.testing.assert_allclose(found, [-1.3992, -0.9914, -1.1278, -1.5795, 0.6475], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_smooth_noise_suits_the_motorcycle(reference):
     crashes = reference("mcycle")
     even = linear.fit("accel ~ s(times)", crashes, random_seed=1)

@@ -51,7 +51,7 @@ def test_quadrature_that_does_not_settle_is_refused(one_sided, monkeypatch):
 def test_a_doubt_at_a_lower_mode_stops_the_default_evidence_too(one_sided):
     marginal = one_sided.marginal
     doubted = replace(marginal, rivals=(replace(marginal, doubt="it does not settle"),))
-    assert doubted.batched() == group_conditional(doubted) == "it does not settle"
+    assert doubted.batched().reason == group_conditional(doubted).reason == "it does not settle"
 
 
 def test_a_point_that_defeats_conjugate_gradients_is_solved_directly():

@@ -59,6 +59,7 @@ def test_rough_evidences_are_within_their_errors(fit):
         assert abs(rough.evidence().log - full.evidence().log) < 0.05 + 4 * rough.evidence().se
 
 
+@pytest.mark.slow
 def test_a_rough_fit_that_misses_the_mode_is_marked_unreliable(monkeypatch):
     sound = kalman.auto(SALES, random_seed=0).comparison
     name, rough_fit = sound.ranked[1], choosing.rough_fit
@@ -95,6 +96,7 @@ def test_later_rows_are_scored_by_the_average(fit):
         assert np.isfinite(fit.log_predictive([SALES.iloc[40], -1.0], refits=0)).all()
 
 
+@pytest.mark.slow
 def test_the_last_term_of_leave_future_out_is_the_forecast_from_the_rows_before(fit):
     early = kalman.auto(SALES[:38].drop(QUARTERS[[5, 17]]), random_seed=0)
     expected = early.log_predictive([np.nan, SALES.iloc[39]]).iloc[0]
@@ -211,6 +213,7 @@ def test_bad_input_is_refused_with_its_cause(y, options, message):
         kalman.auto(y, **options)
 
 
+@pytest.mark.slow
 def test_one_bad_series_does_not_lose_the_others_and_an_executor_changes_nothing():
     wide = pd.DataFrame({"north": SALES, "text": "n/a", "new": SALES[30:], "blank": np.nan})
     with pytest.warns(bm.DataWarning, match="'text', 'blank'"):

@@ -86,6 +86,7 @@ def test_a_sample_of_the_improbable_models_keeps_their_weight():
     assert weights @ np.log1p(positions) == pytest.approx(chances @ np.log1p(range(10_000)), 0.01)
 
 
+@pytest.mark.slow
 def test_a_sampled_interaction_given_inclusion_is_the_listed_one():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(80, 6)), columns=list("abcdey"))

@@ -154,6 +154,7 @@ def test_the_loo_of_a_gross_outlier_is_a_refit():
 
 
 @pytest.mark.parametrize("method", ["exact", "gibbs"])
+@pytest.mark.slow
 def test_what_is_arbitrary_changes_nothing(method):
     changed = ROWS.assign(
         a=1e-9 * (ROWS.a + 1e9),

@@ -67,7 +67,7 @@ def test_a_logistic_slope_meets_quadrature(won):
     slopes, levels = np.r_[-sizes, sizes], 0.05 * np.sinh(steps)
     scales = np.arange(-14, 16, 0.2)
     by_scale = stats.halfcauchy.logpdf(np.exp(scales)) + scales + np.log(0.2)
-    by_slope = logsumexp(stats.norm.logpdf(slopes[:, None], 0, 1.4 * np.exp(scales)) + by_scale, 1)
+    by_slope = logsumexp(stats.norm.logpdf(slopes[:, None], 0, 2.8 * np.exp(scales)) + by_scale, 1)
     by_level = stats.norm.logpdf(levels, fit.prior["coef"].intercept.mu, 10)
     by_level += np.log(0.02 * 0.05 * np.cosh(steps))
     heights = [log_expit(signs * (levels[:, None] + slope * x)).sum(axis=1) for slope in slopes]
@@ -119,7 +119,7 @@ def test_forty_levels_are_found_only_if_they_differ(family):
 def test_a_strong_covariate_does_not_move_the_test_of_another_term():
     plain, strong = (
         linear.fit("y ~ x + g", ROWS.assign(y=ROWS.y + slope * ROWS.x)).test("g")
-        for slope in (2, 20)
+        for slope in (4, 40)  # both in the tail of the slope's prior
     )
     assert strong.log == pytest.approx(plain.log, abs=0.1)
 
@@ -174,7 +174,7 @@ def test_sensitivity_rescales_the_prior_of_the_evidence():
     formulas = "y ~ x + g", "y ~ x"
     table = bm.compare([linear.fit(formula, ROWS) for formula in formulas]).sensitivity([3])
     for formula in formulas:
-        stated = linear.fit(formula, ROWS, prior=priors.TermScales(2.1), random_seed=1).evidence()
+        stated = linear.fit(formula, ROWS, prior=priors.TermScales(4.2), random_seed=1).evidence()
         assert_evidence(stated, *table.loc[(3, formula), ["log_evidence", "log_evidence_se"]])
 
 

@@ -397,6 +397,15 @@ EXAMPLES = {
         (NEW[["dose", "calls"]],),
         scored=("waic",),
     ),
+    "hmm-normal": Example(call("hmm", BLOBS[:40], 2), (3,), (BLOBS[40:],), scored=("evidence",)),
+    "hmm-labels": Example(
+        call("hmm", OLD.passed, 2, [10, 14]), (2,), (NEW.passed,), later=("waic",)
+    ),
+    "hmm-chosen": Example(call("hmm", OLD.calls, [1, 2], components="poisson"), (2,)),
+    "linear-two_priors": formula("y ~ x + kind"),
+    "glm-term_scales": formula(
+        "calls ~ x + (1 | kind)", entry="glm", family="poisson", prior=p.TermScales(), later=()
+    ),
     "kalman-components": Example(
         call("kalman", SALES[:N].drop(SALES.index[7]), True, 4, 1, PRICE[:N].drop(SALES.index[7])),
         (PRICE[N:],),

@@ -91,6 +91,7 @@ def test_a_transform_with_no_density_at_zero_meets_only_its_like():
         bm.compare([one, plain])
 
 
+@pytest.mark.slow
 def test_a_later_target_sharpens_a_sweep():
     x = np.r_[NOISE[:30], 2.5 + NOISE[30:60]]
     fit = gmm.fit(x, random_seed=1)

@@ -17,7 +17,8 @@ from bayesmodels.numerics import fences
 
 HERE = Path(__file__).parent
 OLDER = HERE / "version_1" / "more"
-FILES = sorted([*OLDER.glob("*.nc"), *HERE.glob("version_2/*.nc")])
+NEWER = HERE / "version_2" / "release_0.3"
+FILES = sorted([*OLDER.glob("*.nc"), *HERE.glob("version_2/**/*.nc")])
 # What the release got wrong, and so cannot be held against us.
 CORRECTED = {
     "version_1-formula-centred_twice": ("new", "held_out"),  # tested below
@@ -68,8 +69,10 @@ def assert_answers(result, path):
 
 
 @pytest.fixture
-def released_means(monkeypatch):
-    """The recorded means of predictions have no fences, but a cap for a series on the log scale."""
+def released_means(monkeypatch, path):
+    """Before release 0.3 predictive means had no fences, but a cap for a series on the log scale."""
+    if path.parent == NEWER:
+        return
     monkeypatch.setattr(fences, "REACH", np.inf)
     monkeypatch.setattr(LogNormals, "fence", property(lambda self: 5 * np.abs(self.quantile(0.9))))
 
@@ -119,8 +122,8 @@ def test_an_unscored_file_gets_the_scores_that_the_release_gave(name):
 @pytest.mark.parametrize("folder", [HERE / "version_1", HERE / "version_2"], ids=lambda p: p.name)
 def test_every_entry_has_a_saved_file(folder):
     entries = {name for name in bm.__all__ if hasattr(getattr(bm, name), "build")}
-    entries -= {"factor", "lda"} if folder.name == "version_1" else set()  # they came later
-    assert entries | {"pymc"} <= {path.stem.split("-")[0] for path in folder.glob("*.nc")}
+    entries -= {"factor", "lda", "hmm"} if folder.name == "version_1" else set()  # they came later
+    assert entries | {"pymc"} <= {path.stem.split("-")[0] for path in folder.glob("**/*.nc")}
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("version_1/*.nc")), ids=label)

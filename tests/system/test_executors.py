@@ -77,6 +77,7 @@ def test_refits_and_map_on_a_cluster(client):
         pd.testing.assert_frame_equal(remote.summary(), fit(data).summary())
 
 
+@pytest.mark.slow
 def test_losing_a_worker_in_mid_sweep_loses_nothing(client, serial, tmp_path):
     marker = tmp_path / "died"
 

@@ -125,6 +125,7 @@ def test_ctrl_c_stops_a_long_fit(call):
 
 
 @pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.slow
 def test_long_work_shows_one_progress_bar(enabled, monkeypatch, capsys):
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
@@ -136,6 +137,7 @@ def test_long_work_shows_one_progress_bar(enabled, monkeypatch, capsys):
     assert "Gibbs" not in shown
 
 
+@pytest.mark.slow
 def test_nuts_gives_nutpie_the_real_arviz():
     script = """
         import sys, numpy as np, bayesmodels as bm

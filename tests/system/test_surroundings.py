@@ -67,6 +67,7 @@ def test_a_kernel_follows_a_change_in_any_file_that_it_reaches(kernels):
     assert run(CALL, kernels) == "60 0"
 
 
+@pytest.mark.slow
 def test_a_truncated_kernel_cache_heals(kernels):
     run(CALL, kernels)
     for pattern in ("*.nbc", "*.nbi"):
@@ -84,6 +85,7 @@ def test_no_folder_need_be_writable(kernels):
     assert float(run(FIT, kernels, HOME=kernels / "home")) == pytest.approx(10**-0.5, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_truncated_compile_cache_heals(tmp_path):
     script = """
         import numpy as np, pytensor.tensor as pt
@@ -120,6 +122,7 @@ def test_ctrl_c_inside_a_kernel_is_a_keyboard_interrupt():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 @pytest.mark.parametrize("seconds", [0.05, 0.2, 0.5])
 @pytest.mark.filterwarnings("ignore::bayesmodels.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_kalman_fit(seconds):
     y = np.random.default_rng(0).normal(size=30_000).cumsum()
     y[::7] = np.nan

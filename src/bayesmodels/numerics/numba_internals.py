@@ -107,26 +107,35 @@ class _Interruptible(CPUDispatcher):
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         stop_if_abandoned()
-        handler = _signal.getsignal(_signal.SIGINT)
-        if not (callable(handler) and threading.current_thread() is threading.main_thread()):
-            return super().__call__(*arguments, **named)
-        held: list[FrameType | None] = []
-
-        def hold(number: int, frame: FrameType | None) -> None:
-            if _is_compiling(frame):  # which takes seconds, and is safe to interrupt
-                handler(number, frame)
-            else:
-                held.append(frame)
-
-        _signal.signal(_signal.SIGINT, hold)
         try:
-            return super().__call__(*arguments, **named)
+            with _ctrl_c_held_back():
+                return super().__call__(*arguments, **named)
         except SystemError as error:  # another signal's handler raised
             raise cause_of(error) from None
-        finally:
-            _signal.signal(_signal.SIGINT, handler)
-            if held:
-                handler(_signal.SIGINT, held[0])
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Handle a Ctrl-C only on leaving, unless it comes while Numba compiles."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not (callable(handler) and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    held: list[FrameType | None] = []
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        if _is_compiling(frame):  # which takes seconds, and is safe to interrupt
+            handler(number, frame)
+        else:
+            held.append(frame)
+
+    _signal.signal(_signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        _signal.signal(_signal.SIGINT, handler)
+        if held:
+            handler(_signal.SIGINT, held[0])
 
 
 def _is_compiling(frame: FrameType | None) -> bool:
