@@ -92,4 +92,13 @@ def test_the_mean_of_varying_slopes_says_which_groups_it_is_for():
     assert population["sd"].item() > 1 / np.sqrt(12)
     assert "in the fitted levels of 'id' only" in fitted.columns.name
     assert "only" not in population.columns.name + fit.effects("week", by="id").columns.name
-    assert "only the levels of id in the data" in fit._finding().sentence
+
+
+def test_a_report_judges_a_varying_slope_in_the_population():
+    """The fitted subjects' mean slope of 0.3 is seven of its sds from zero, and their population's one."""
+    rows = panel(1.0)
+    fit = bm.linear.fit(
+        "y ~ week + (week | id)", rows.assign(y=rows.y + 0.3 * rows.week), random_seed=0
+    )
+    assert fit.effects("week").lower.item() > 0
+    assert fit._finding().sentence.startswith("week has no clear link")

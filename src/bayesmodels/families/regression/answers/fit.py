@@ -407,6 +407,13 @@ class RegressionFit(Fit):
         if not self.problem.observed.held or len(inputs) > finding.MOST_INPUTS:
             return super()._finding()
         has_one_mean = not (data.input_names or data.sources.keys() - {"weights"})
+
+        def reported_averages(scale: Scale, name: str, by: str | None) -> list[Averages]:
+            return self._averages(name, by, scale, self._reported_over(name))
+
+        def picture(scale: Scale, name: str, by: str | None) -> "Figure":
+            return self.plot(name, by, over=self._reported_over(name), scale=scale)
+
         scales: tuple[Scale, ...] = ("data", "model")
         for scale in scales:
             with suppress(DataError):
@@ -414,12 +421,13 @@ class RegressionFit(Fit):
                     return finding.overall(
                         MeanResponse.on(self.problem, scale), self.posterior.draws
                     )
-                averages, plot = (
-                    partial(self._averages, scale=scale),
-                    partial(self.plot, scale=scale),
-                )
+                averages, plot = partial(reported_averages, scale), partial(picture, scale)
                 return finding.finding(data, inputs, averages, plot) or super()._finding()
         return super()._finding()
+
+    def _reported_over(self, name: str) -> Over:
+        """Say what a report averages this input's effect over."""
+        return "rows"
 
     @property
     def _inputs(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing, suggest
-from bayesmodels.families.regression.answers.averages import Averages
+from bayesmodels.families.regression.answers.averages import Averages, Over
 from bayesmodels.families.regression.answers.fit import RegressionFit
 from bayesmodels.families.regression.groups.information import unpooling
 from bayesmodels.families.regression.groups.problem import GroupedRegression
@@ -110,11 +110,13 @@ class GroupedFit(RegressionFit):
         pictures[caption] = partial(self.plot_groups, names[0])
         sentence = f"{finding.sentence} This allows for differences by {joined(names)}."
         for name, inputs in self._varying_slopes.items():
-            sentence += (
-                f" The change with {joined(inputs)} is an average over only the levels of {name} in "
-                "the data. For their population it is less certain: see effects(over='population')."
-            )
+            sentence += f" The change with {joined(inputs)} is the average for a new {name}."
         return replace(finding, sentence=sentence, pictures=pictures)
+
+    def _reported_over(self, name: str) -> Over:
+        """A reader asks whether a slope holds beyond the fitted groups, whose own mean is too certain."""
+        varies = any(name in inputs for inputs in self._varying_slopes.values())
+        return "population" if varies else "rows"
 
     @property
     def _inputs(self) -> tuple[str, ...]:
