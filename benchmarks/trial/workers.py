@@ -16,7 +16,7 @@ from benchmarks.trial import forecasts, regressions, states, structures
 from benchmarks.trial.jobs import Job
 from benchmarks.trial.record import Record
 
-CPU_SECONDS = 60
+CPU_SECONDS = 30
 """For all the calls of a job, which include up to five fits and a report."""
 MEMORY_BYTES = 6 * 2**30
 """Of address space, about a third of which the libraries reserve and never touch."""
