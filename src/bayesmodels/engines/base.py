@@ -86,7 +86,7 @@ class Sampling:
             cells = self.total * max(problem.description.n_parameters, 1)
             limits.require_memory(what, cells, "Ask for fewer draws or chains.", DRAW_COPIES)
         model = problem.model if isinstance(problem, Outside) else problem
-        model_key = model_digest(model, problem.observed.values, not problem.independent)
+        model_key = model_digest(model, problem.observed.as_given, not problem.independent)
         return replace(self, salt=digest(model_key, sorted(problem.description.variables)))
 
     def reseeded(self, random_seed: Seed) -> "Sampling":

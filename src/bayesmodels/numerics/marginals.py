@@ -24,10 +24,12 @@ LEAST_TAIL = 1e-15
 """A probability is kept this far from 0 and 1, so that its probit is finite."""
 ROOT_TOLERANCE = 1e-9
 """Quantiles are found to within this many spreads, far more finely than they are printed."""
-FIRST_BRACKET = 0.1
-"""The search starts this many spreads to either side of the quantile that a normal would have."""
-COUNT_TOLERANCE = 1e-7
-"""A root this little above a whole number is that number, within the error of the search."""
+LONGEST_STRIDE = 8.0
+"""A step of the search is at most this many times the distance covered, plus as many spreads."""
+MOST_STEPS = 400
+"""A search takes about four steps. This many would halve any bracket down to rounding error."""
+LOCAL_SCORE = 0.1
+"""A distribution's spread at a quantile is measured this many normal scores to either side."""
 
 
 class Marginals(Protocol):
@@ -130,17 +132,28 @@ class Mixture:
         with np.errstate(divide="ignore"):
             return log_sum_exp(log(x, *self._arguments) + np.log(self._weights), axis=0)
 
-    def quantile(self, q: float) -> Array:
-        which = np.argmax(self._weights, axis=0), np.arange(self._weights.shape[1])
-        heaviest = [argument[which] for argument in self._arguments]
+    def quantile(self, q: float | Array) -> Array:
+        """Return each quantity's quantile, at one probability or each at its own."""
+        from scipy.special import ndtr, ndtri
+
         if len(self._weights) == 1:
-            exact = self._distribution.ppf(q, *heaviest)
+            exact = self._distribution.ppf(q, *(argument[0] for argument in self._arguments))
             return np.where(self.sd == 0, self.mean, exact)
-        if np.all(np.isfinite(self.sd)):
+        if (self.family == "norm" or self.discrete) and np.all(np.isfinite(self.sd)):
             return invert_cdf(self, q, self.mean, self.sd)
-        # With no finite sd, the search starts from the middle 68% of the heaviest component.
-        low, middle, high = (self._distribution.ppf(p, *heaviest) for p in (0.16, 0.5, 0.84))
-        return invert_cdf(self, q, middle, (high - low) / 2)
+        # The search starts from the quantile of a typical component, and from its spread there.
+        typical = [
+            np.quantile(argument, 0.5, axis=0, method="lower") for argument in self._arguments
+        ]
+        score = ndtri(q)
+        low, high = (
+            self._distribution.ppf(ndtr(score + side), *typical)
+            for side in (-LOCAL_SCORE, LOCAL_SCORE)
+        )
+        spread = np.maximum(
+            (high - low) / (2 * LOCAL_SCORE), ROOT_TOLERANCE * np.abs(high) + 1e-300
+        )
+        return invert_cdf(self, q, (low + high) / 2 - score * spread, spread)
 
     def at_score(self, z: float) -> Array:
         """Return every component's quantile at the probability Phi(z). Shape (components, m)."""
@@ -185,9 +198,22 @@ class Empirical:
         return (self.draws[:, which] <= x).mean(axis=0)
 
     def quantile(self, q: float) -> Array:
+        ordered = self._ordered
+        count = ordered.shape[-1]
         if self.discrete:
-            return np.quantile(self.draws.astype(float), q, axis=0, method="inverted_cdf")
-        return np.quantile(self.draws, q, axis=0)
+            return ordered[..., max(int(np.ceil(q * count)) - 1, 0)].astype(float)
+        place = q * (count - 1)
+        neighbours = ordered[..., int(place) : int(place) + 2]
+        return np.where(
+            np.isnan(ordered[..., -1]), np.nan, np.quantile(neighbours, place % 1, axis=-1)
+        )
+
+    @cached_property
+    def _ordered(self) -> Array:
+        """Each quantity's draws in order: (m, draws). A sort along rows is faster than a selection."""
+        ordered = np.array(self.draws.T, order="C")
+        ordered.sort()
+        return ordered
 
 
 class Fenced(Empirical):
@@ -341,36 +367,56 @@ def pooled_moments(weights: Array, means: Array, variances: Array) -> tuple[Arra
     return mean, np.sqrt(np.where(np.isnan(variance), np.inf, variance))
 
 
-def invert_cdf(marginals: Marginals, q: float, centre: Array, spread: Array) -> Array:
+def invert_cdf(marginals: Marginals, q: float | Array, centre: Array, spread: Array) -> Array:
     """Find the least x with cdf(x) >= q for each quantity. Shape (m,).
 
     The search starts from a rough `centre` and `spread`, each (m,). A spread of zero marks a constant.
+    It takes secant steps on the probit scale, where a bell-shaped distribution is nearly a line, and
+    halves the bracket whenever those leave it or gain little.
     """
-    from scipy.optimize.elementwise import bracket_root, find_root
     from scipy.special import ndtri
 
-    goal = ndtri(q)
-    scale = np.maximum(spread, 1.0) if marginals.discrete else spread
+    discrete, result = marginals.discrete, np.array(centre, dtype=float)
+    which = np.flatnonzero(spread > 0)
+    goal, scale = np.broadcast_to(ndtri(q), result.shape)[which], spread[which]
+    x = result[which] + goal * scale
+    if discrete:
+        x, scale = _count_at_score(result[which], scale, goal), np.maximum(scale, 1.0)
+    low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
+    start, last_x, last_error = x, x, np.full(len(x), np.nan)
+    for _ in range(MOST_STEPS):
+        if not len(which):
+            break
+        error = ndtri(np.clip(marginals.cdf(x, which), LEAST_TAIL, 1 - LEAST_TAIL)) - goal
+        is_reached = error >= -ROOT_TOLERANCE
+        low, high = np.where(is_reached, low, x), np.where(is_reached, x, high)
+        with np.errstate(all="ignore"):
+            run = np.where(np.isnan(last_error), scale, np.abs((x - last_x) / (error - last_error)))
+            longest = LONGEST_STRIDE * (np.abs(x - start) + scale)
+            following = x - np.sign(error) * np.fmin(np.abs(error) * run, longest)
+            if discrete:
+                following = np.clip(np.ceil(following), low + 1, high - 1)
+            is_inside = (low < following) & (following < high)
+            is_slow = np.abs(error) > np.abs(last_error) / 2
+            middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
+            halves = np.isfinite(middle) & (is_slow | ~is_inside)
+            following = np.where(halves, middle, following)
+            narrowest = (1.0 if discrete else ROOT_TOLERANCE * scale) + np.spacing(np.abs(x))
+        is_done, answers = (high - low <= narrowest) | np.isnan(error), high + 0 * error
+        if not discrete:  # the error after a secant step is about the product of the last two
+            is_root = np.abs(error) <= ROOT_TOLERANCE
+            is_near = ~halves & (np.abs(error * last_error) <= ROOT_TOLERANCE / 10)
+            answers = np.where(is_root, x, np.where(is_near, following, answers))
+            is_done |= is_root | is_near
+        result[which] = np.where(is_done, answers, following)
+        which, goal, scale, start, low, high, last_x, last_error, x = (
+            values[~is_done]
+            for values in (which, goal, scale, start, low, high, x, error, following)
+        )
+    return result + 0.0  # which turns -0.0 into 0.0
 
-    def probit_error(z: Array, which: Array) -> Array:
-        quantities = np.broadcast_to(which, z.shape).ravel().astype(int)
-        x = centre[quantities] + scale[quantities] * z.ravel()
-        if marginals.discrete:  # join the steps by lines, so that there is a root to find
-            floor = np.floor(x)
-            below, above = marginals.cdf(floor, quantities), marginals.cdf(floor + 1, quantities)
-            probability = below + (x - floor) * (above - below)
-        else:
-            probability = marginals.cdf(x, quantities)
-        # On the probit scale a bell-shaped distribution is nearly a line: few steps are needed.
-        return (ndtri(np.clip(probability, LEAST_TAIL, 1 - LEAST_TAIL)) - goal).reshape(z.shape)
 
-    result = np.array(centre, dtype=float)
-    if (which := np.flatnonzero(spread > 0)).size:
-        bracket = bracket_root(
-            probit_error, goal - FIRST_BRACKET, goal + FIRST_BRACKET, args=(which,)
-        ).bracket
-        tolerances = {"xatol": ROOT_TOLERANCE, "fatol": ROOT_TOLERANCE}
-        root = find_root(probit_error, bracket, args=(which,), tolerances=tolerances).x
-        result[which] += scale[which] * root
-    # Adding zero turns -0.0 into 0.0.
-    return np.ceil(result - COUNT_TOLERANCE) + 0.0 if marginals.discrete else result
+def _count_at_score(mean: Array, sd: Array, score: Array) -> Array:
+    """Guess a count's quantile as a gamma's with its moments, by Wilson and Hilferty's cube."""
+    relative_sd = sd / (3 * np.maximum(mean, sd / 2))
+    return np.round(mean * np.maximum(1 - relative_sd**2 + score * relative_sd, 0) ** 3)

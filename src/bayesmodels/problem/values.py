@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.core.display import OneLiner
-from bayesmodels.core.records import record
+from bayesmodels.core.records import field_values, record
 from bayesmodels.core.unheld import Unheld, is_held
 from bayesmodels.numerics.marginals import Marginals, Mixture
 
@@ -101,6 +102,57 @@ class Observed:
         terms = (np.zeros(len(self)) if self.log_jacobian is None else self.log_jacobian)[rows]
         return np.where(np.isfinite(terms), terms, 0.0)
 
+    @property
+    def total_jacobian(self) -> float:
+        """The sum of `jacobian` over all the rows."""
+        return float(self.jacobian().sum())
+
+    @property
+    def as_given(self) -> Array:
+        """The values with a row that has a frequency weight written once, as the user gave them."""
+        return self.values
+
+
+class RepeatedObserved(Observed):
+    """Observations that each occurred several times. They are written out only if that is asked for."""
+
+    _once: Observed
+    _counts: Array
+
+    def __init__(self, once: Observed, counts: Array) -> None:
+        """Repeat each row of `once` by its whole number in `counts`."""
+        by_row = ("values", "index", "log_jacobian", "modelled", "trials")
+        vars(self).update({k: v for k, v in field_values(once).items() if k not in by_row})
+        vars(self).update(_once=once, _counts=counts)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return RepeatedObserved, (self._once, self._counts)
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    def _repeated(self, name: str) -> Any:
+        rows = getattr(self._once, name)
+        return None if rows is None else rows[np.repeat(np.arange(len(rows)), self._counts)]
+
+    values: Any = cached_property(lambda self: self._repeated("values"))
+    index: Any = cached_property(lambda self: self._repeated("index"))
+    log_jacobian: Any = cached_property(lambda self: self._repeated("log_jacobian"))
+    modelled: Any = cached_property(lambda self: self._repeated("modelled"))
+    trials: Any = cached_property(lambda self: self._repeated("trials"))
+
+    @property
+    def held(self) -> bool:
+        return True
+
+    @property
+    def total_jacobian(self) -> float:
+        return float(self._once.jacobian() @ self._counts)
+
+    @property
+    def as_given(self) -> Array:
+        return self._once.values
+
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
@@ -116,6 +168,9 @@ class Predictive:
     """Whether results keep an axis for `columns`."""
     note: str = ""
     """What a reader should know about these rows, such as that they lie beyond the data."""
+    cost: int = 4000
+    """The numbers that `marginals` holds for each cell, by default one for each draw of a usual fit.
+    It sizes the blocks."""
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Predictive"], tuple[bytes]]:
         """Pickle by cloudpickle, as the functions are closures, which `pickle` alone cannot take."""

@@ -162,6 +162,11 @@ class BaseFit(PosteriorView):
         """Whether printing may call `_statistics`. If not, it shows checks once they are made."""
         return False
 
+    @property
+    def _pointwise_cost(self) -> float:
+        """Roughly the nanoseconds that LOO or WAIC takes for each draw, in a family where that is much."""
+        return 0.0
+
     @cached_property
     def _checks(self) -> pd.DataFrame:
         """The table of `check`, which is made once."""

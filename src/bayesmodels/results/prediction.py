@@ -17,7 +17,7 @@ from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 
 TYPICAL_DRAWS = 4000
-"""The draws of a default fit. They size the blocks of rows, and an average of models simulates as many."""
+"""The draws of a default fit. An average of models simulates as many."""
 SHOWN_ROWS = 10
 """Printing computes only so many rows, so that it is quick however many there are."""
 
@@ -57,7 +57,7 @@ class Prediction(Carded):
     @property
     def mean(self) -> Array:
         """The mean of each predicted value."""
-        return self._moments[0].copy()
+        return self._mean.copy()
 
     @property
     def sd(self) -> Array:
@@ -152,10 +152,18 @@ class Prediction(Carded):
         >>> prediction.to_frame().round(2).iloc[0].tolist()
         [2.5, 1.94, 0.0, 7.0]
         """
-        return self._frame([self.mean, self.sd, *self.interval(prob)], self.index)
+        tail = (1 - limits.probability("prob", prob)) / 2
+        return self._frame(self._summaries(tail), self.index)
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @cached_property
+    def _mean(self) -> Array:
+        """The means, which are often wanted alone and cost less than the sds."""
+        if "_moments" in vars(self):
+            return self._moments[0]
+        return self._gather(lambda block: [block.mean])[0]
 
     @cached_property
     def _moments(self) -> Array:
@@ -167,9 +175,16 @@ class Prediction(Carded):
     ) -> Array:
         """Apply `measure` to the first `rows` rows, or all, a block at a time: (figures, rows[, columns])."""
         rows, width = len(self) if rows is None else rows, len(self.columns)
-        parts = blocks(rows, TYPICAL_DRAWS * width)
+        parts = blocks(rows, self.predictive.cost * width)
         cells = np.hstack([np.array(measure(self.predictive.marginals(part))) for part in parts])
         return cells.reshape(len(cells), rows, width) if self.predictive.vector else cells
+
+    def _summaries(self, tail: float, rows: int | None = None) -> Array:
+        """Return the mean, sd, lower and upper ends of the first `rows` rows, or of all."""
+        return self._gather(
+            lambda block: [block.mean, block.sd, block.quantile(tail), block.quantile(1 - tail)],
+            rows,
+        )
 
     def _frame(self, values: Iterable[Array], index: pd.Index) -> pd.DataFrame:
         """Tabulate the mean, sd, lower and upper ends, with a row for each predicted value."""
@@ -183,9 +198,7 @@ class Prediction(Carded):
 
     def _card(self) -> Card:
         rows = min(len(self), SHOWN_ROWS)
-        values = self._gather(
-            lambda block: [block.mean, block.sd, block.quantile(0.025), block.quantile(0.975)], rows
-        )
+        values = self._summaries(0.025, rows)
         more = ", ..." if len(self.columns) > 5 else ""
         title = f"Prediction of {', '.join(self.columns[:5])}{more}"
         facts = (counted(len(self), "row"), "95% intervals")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesmodels.engines.base import Budget
 from bayesmodels.errors import BayesModelsError, counted
 from bayesmodels.problem import Evidence
 from bayesmodels.reports.canvas import data_uri
@@ -16,6 +17,7 @@ from bayesmodels.reports.report import Cell, ModelSection, Passage, ReportTable
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.scores.pointwise import PredictiveScore
+from bayesmodels.scores.scorecard import DEFAULT_LOO, Key, score_key
 
 MOST_PRIORS = 30
 """The priors that are listed: as many as the parameters that a section shows."""
@@ -23,6 +25,8 @@ FEWEST_PICTURED = 10
 """A histogram of fewer rows than this shows nothing."""
 REPLICATED_CELLS = 4e6
 """The simulated numbers, or 32 MB, behind the picture of the data. Large data get fewer replicates."""
+POINTWISE_BUDGET = Budget(1.0)
+"""For each of LOO and WAIC. The page's answer does not rest on them, so it does not wait for them."""
 CHECK_CAPTION = (
     "The data (line) over data simulated from the model (band). If the model is right, the line "
     "leaves the band in about one bin in ten, and not by much."
@@ -148,6 +152,17 @@ def _scores(fit: BaseFit) -> ReportTable:
         error_bar = f"± {score.se:.2f}" if score.se >= 0.005 else ""
         return Cell(f"{value:,.2f}", error_bar, "" if score.reliable else score.note, harmless=True)
 
-    cells = [cell(fit.scores.evidence), cell(fit.scores.loo), cell(fit.scores.waic)]
+    def pointwise(compute: Callable[[], PredictiveScore], key: Key) -> Cell:
+        draws = int(np.prod(fit.posterior.shape))
+        if key in fit.scores.cache or POINTWISE_BUDGET.allows(draws, fit._pointwise_cost):
+            return cell(compute)
+        why = "LOO and WAIC are slow for this model. Call loo() or waic() first to have them here."
+        return Cell(doubt=why, harmless=True)
+
+    cells = [
+        cell(fit.scores.evidence),
+        pointwise(fit.scores.loo, DEFAULT_LOO),
+        pointwise(fit.scores.waic, score_key("waic")),
+    ]
     columns = ["Log evidence", "LOO log score", "WAIC log score"]
     return ReportTable("", columns, [("Scores", cells)], story=fit.problem.evidence_remark)

@@ -99,7 +99,7 @@ def best_fit(problem: Problem, optimum: Optimum) -> BestFit:
     draws, observed = as_draws(optimum.point), problem.observed
     with np.errstate(all="ignore"):
         total = problem.joint_log_likelihood(draws)[0]
-    total += observed.jacobian().sum()
+    total += observed.total_jacobian
     empty_rows = int(np.isnan(observed.values).all(axis=1).sum()) if observed.held else 0
     rows = len(observed) - empty_rows
     return BestFit(float(total), problem.description.n_parameters, rows, optimum.problems)

@@ -51,7 +51,7 @@ def evidence(
         result = estimate(fitted, method, target_se)
     except Refusal as refusal:
         raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
-    log = result.log + float(fitted.problem.observed.jacobian().sum())
+    log = result.log + fitted.problem.observed.total_jacobian
     result = replace(result, log=log, note=f"{result.note} {description.evidence_note}".strip())
     if description.improper:
         note = (

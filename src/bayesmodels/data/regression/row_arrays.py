@@ -81,6 +81,12 @@ class RegressionArrays:
         """The row of each case. Shape (cases,)."""
         return np.repeat(np.arange(len(self.y)), self.frequencies.astype(int))
 
+    def rows_of(self, cases: Array) -> Array:
+        """Return the row of each of these cases, without listing all the cases."""
+        if self.weights is None:
+            return cases
+        return np.searchsorted(np.cumsum(self.weights), cases, side="right")
+
     def take(self, rows: Array | slice) -> Self:
         """Select rows by position, each with all its cases."""
         arrays = {name: values[rows] for name, values in row_arrays(self).items()}

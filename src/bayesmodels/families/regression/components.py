@@ -3,7 +3,7 @@
 `problem.Regression` builds the rest of the `Problem` contract on these.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -36,9 +36,15 @@ from bayesmodels.families.regression.solvers.coordinates import (
 )
 from bayesmodels.families.regression.solvers.surface import PosteriorSurface, starting_points
 from bayesmodels.families.regression.structure import Structure, structure_of
-from bayesmodels.numerics.marginals import Mixture
+from bayesmodels.numerics.condensed import CondensedMarginals, FewestDraws
+from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Problem
+
+LINEAR_VARIABLES = (*VARIABLES.values(), "cutpoints", "effect_")
+"""How the names of the variables begin that enter a row's predictors linearly."""
+SELF_BLOCKING = 8
+"""The `Predictive.cost` of `row_marginals`, which makes its own blocks and holds only its results."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +178,31 @@ class RegressionComponents(Problem):
     def distribution(self, draws: Draws, rows: RegressionData | None = None) -> Mixture:
         """Return the predictive, with a component for each draw. Categories are level positions."""
         return self.response.distribution(*self._arguments(draws, rows or self.data))
+
+    def row_marginals(
+        self,
+        given: Callable[[Draws, RegressionData], Marginals],
+        draws: Draws,
+        rows: RegressionData,
+        has_noise: bool = True,
+    ) -> Marginals:
+        """Return `given(draws, rows)` or, for many rows, its equal from fewer draws where they will do."""
+
+        def spread(few: Draws, positions: Array) -> Array:
+            eta, params = self._arguments(few, rows.take(positions))
+            logs = [np.log(params[name]) for name in self.response.parameter_names]
+            channels = [*(eta if isinstance(eta, list) else [eta]), params.get("zeros", 0.0), *logs]
+            variances = [np.var(np.atleast_2d(channel), axis=0) for channel in channels]
+            return sum(variances, np.zeros(len(positions)))
+
+        linear = [name for name in draws if name.startswith(LINEAR_VARIABLES)]
+        positive, width = self.response.parameter_names, len(rows.levels or ()) or 1
+        fewest = FewestDraws(draws, linear, positive, len(rows.y), spread, width)
+        if not fewest.is_worthwhile:
+            return given(draws, rows)
+        return CondensedMarginals(
+            fewest, lambda some, positions: given(some, rows.take(positions)), has_noise
+        )
 
     def _arguments(
         self, draws: Draws, rows: RegressionData, shifts: Mapping[str, Array] | None = None

@@ -15,6 +15,7 @@ from bayesmodels.families.regression.compressed import compress
 from bayesmodels.families.regression.responses import Response
 from bayesmodels.families.regression.structure import by_name
 from bayesmodels.problem import Description, Observed
+from bayesmodels.problem.values import RepeatedObserved
 
 
 def describe(
@@ -91,24 +92,27 @@ def remarks(regression: RegressionComponents) -> tuple[str, ...]:
 
 def observed_response(data: RegressionData, family: Response) -> Observed:
     """Describe held rows' response in the user's units, with a weighted row repeated."""
-    cases = slice(None) if data.weights is None else data.cases
-    y = data.y[cases, None]
+    y = data.y[:, None]
     # A hurdle's zeros have a probability, not a density, so no Jacobian applies to them.
-    is_mass = (y[:, 0] == 0) & (family.has_zeros and not family.discrete)
+    is_mass = (data.y == 0) & (family.has_zeros and not family.discrete)
     observed = Observed(
         y,
-        data.index[cases],
+        data.index,
         (data.response,),
         family.discrete,
-        trials=None if data.trials is None else data.trials[cases],
-        discrete_cells=int(is_mass.sum()),
+        trials=data.trials,
+        discrete_cells=int(is_mass @ data.frequencies),
     )
     if data.levels:
-        return replace(observed, values=recorded(y, data.levels), modelled=y)
-    if family.discrete or data.raw is None or data.log_jacobian is None:
-        return observed
-    log_jacobian = np.where(is_mass, 0.0, data.log_jacobian[cases])
-    return replace(observed, values=data.raw[cases, None], log_jacobian=log_jacobian, modelled=y)
+        observed = replace(observed, values=recorded(y, data.levels), modelled=y)
+    elif not (family.discrete or data.raw is None or data.log_jacobian is None):
+        log_jacobian = np.where(is_mass, 0.0, data.log_jacobian)
+        observed = replace(
+            observed, values=data.raw[:, None], log_jacobian=log_jacobian, modelled=y
+        )
+    return (
+        observed if data.weights is None else RepeatedObserved(observed, data.weights.astype(int))
+    )
 
 
 def _offsets(data: RegressionData) -> list[str]:

@@ -14,7 +14,7 @@ from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.regression import further_priors, notes
-from bayesmodels.families.regression.components import RegressionComponents
+from bayesmodels.families.regression.components import SELF_BLOCKING, RegressionComponents
 from bayesmodels.families.regression.default_priors.defaults import Defaults, coefficient_names
 from bayesmodels.families.regression.description import (
     describe,
@@ -28,6 +28,7 @@ from bayesmodels.families.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.families.regression.solvers import optima
 from bayesmodels.families.regression.solvers import streamed_surface as streamed
 from bayesmodels.families.regression.structure import by_name, completed
+from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.priors.named import Hyper, require_hyper
 from bayesmodels.problem import (
     Density,
@@ -36,7 +37,6 @@ from bayesmodels.problem import (
     Observed,
     Optimum,
     Predictive,
-    independent_rows,
 )
 
 if TYPE_CHECKING:
@@ -160,24 +160,26 @@ class Regression(RegressionComponents):
     ) -> Predictive:
         rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
         note = notes.extrapolation(self.data, rows)
-        if not rows.levels:
-            return independent_rows(
-                rows.index,
-                rows.response,
-                lambda chosen, part: self.distribution(chosen, rows.take(part)),
-                draws,
-                note,
-            )
+        levels = tuple(map(str, rows.levels or ()))
+
         # Each level gets an indicator, so that the predictive means are the levels' probabilities.
+        def given(some: Draws, block: RegressionData) -> Marginals:
+            if levels:
+                return IndicatorMixture.of(self.mean_response(some, block))
+            return self.distribution(some, block)
+
+        def simulate(rng: np.random.Generator) -> Array:
+            values = self.distribution(draws, rows).sample(rng).reshape(count_draws(draws), -1)
+            return np.eye(len(levels), dtype=int)[values] if levels else values
+
         return Predictive(
             rows.index,
-            tuple(map(str, rows.levels)),
-            lambda part: IndicatorMixture.of(self.mean_response(draws, rows.take(part))),
-            lambda rng: np.eye(len(rows.levels or ()), dtype=int)[
-                self.distribution(draws, rows).sample(rng)
-            ],
-            True,
+            levels or (rows.response,),
+            lambda part: self.row_marginals(given, draws, rows.take(part)),
+            simulate,
+            bool(levels),
             note,
+            SELF_BLOCKING,
         )
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:

@@ -37,6 +37,12 @@ if TYPE_CHECKING:
 
 PLOTTED_DRAWS = 200
 """Each draw costs a run of the smoother, and more would not visibly move a band."""
+FEWEST_PLOTTED = 40
+"""A long series gets so few. Its parameters are well known, and the states' own sds make the band."""
+PLOT_NANOSECONDS = 6e8
+"""The time that a plot's smoothing may take."""
+SMOOTHER_RUNS = 4
+"""What one draw of a plot costs, in gradients: two each for the components and for their sum."""
 POOLED_DRAWS = 2000
 """The draws that an average over structures shares among them, in proportion to their weights."""
 FEWEST_POOLED = 50
@@ -212,7 +218,8 @@ class KalmanFit(SequentialFit):
         from bayesmodels.reports.series import series_figure
 
         problem = self.problem
-        draws = thin(self.posterior.draws, PLOTTED_DRAWS)
+        affordable = PLOT_NANOSECONDS / (SMOOTHER_RUNS * problem.state_space.cost)
+        draws = thin(self.posterior.draws, int(np.clip(affordable, FEWEST_PLOTTED, PLOTTED_DRAWS)))
         series, forecast = problem.data, None
         if steps is None and series.regressors is None:
             steps = max(1, len(series) // 5)
@@ -290,6 +297,10 @@ class KalmanFit(SequentialFit):
     @property
     def _checks_quickly(self) -> bool:
         return True
+
+    @property
+    def _pointwise_cost(self) -> float:
+        return self.problem.state_space.cost
 
     def _card(self) -> Card:
         card = super()._card()

@@ -32,8 +32,12 @@ def filtered(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]
     return means.viewed, np.maximum(_variances(gains, views), 0)
 
 
-def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]:
+def smoothed(
+    system: Matrices, data: Array, views: Array, means_only: bool = False
+) -> tuple[Array, Array]:
     """Return the views' means and variances given all the rows: (times, views) each.
+
+    With `means_only` the costlier backward pass is skipped, and the variances mean nothing.
 
     A vague first state is split into a narrow part and a shift, root @ delta with delta ~ N(0, I).
     The smoothed means are linear in delta, which is then integrated out (de Jong 1991).
@@ -46,7 +50,9 @@ def smoothed(system: Matrices, data: Array, views: Array) -> tuple[Array, Array]
         system = system._replace(start_root=root * np.sqrt(narrow_share))
         gains = covariance_pass(system, data, views)
     mean, score = _smoothed_mean(system, data, gains, views)
-    variance = _variances(gains, views) - smoothing.variance_removed(system, gains)
+    variance = _variances(gains, views)
+    if not means_only:
+        variance -= smoothing.variance_removed(system, gains)
     if narrow_share < 1:
         root, zeros = root * np.sqrt(1 - narrow_share), 0 * data
         responses = [
@@ -139,7 +145,7 @@ def smoothed_draw(system: Matrices, data: Array, views: Array, rng: np.random.Ge
     states, simulated = simulate(_centred(system), data[:, series:], rng)
     difference = data.copy()
     difference[:, :series] -= simulated
-    return states @ views.T + smoothed(system, difference, views)[0]
+    return states @ views.T + smoothed(system, difference, views, means_only=True)[0]
 
 
 def _filter(

@@ -7,8 +7,9 @@ For the input x and a value v, the average at each posterior draw is
 `fit.means` reports m(v), and `fit.effects` its differences, ratios or average slope.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Literal, get_args
 
@@ -23,6 +24,7 @@ from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.families.regression.answers import slopes
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.residuals import affordable_draws, count_categories
+from bayesmodels.families.regression.answers.tangents import RowShortcut, Tangent
 from bayesmodels.families.regression.responses.base import MOST_LOG_MEAN
 from bayesmodels.numerics.marginals import Fenced, Marginals
 from bayesmodels.results.estimates import Kind, contrast_labels, contrasts, ratio, require_pairs
@@ -38,6 +40,21 @@ FEW_GROUPS = 10
 """A number in `by` that has more values than this is cut at its quartiles, to keep the table short."""
 QUARTERS = 4
 DECILES = 10
+SHORTCUT_ROWS = (64, 256, 1024, 2048, 4096)
+"""The rows of each group that are tried in turn for a shortcut. Each number halves its error."""
+LEAST_SAVING = 3
+"""A shortcut is tried only if it leaves this many times less to evaluate."""
+LEAST_CELLS = 2_000_000
+"""Up to so many draws times rows, an average is too quick to need a shortcut."""
+CHECKED_DRAWS = 32
+"""The draws at which a shortcut is compared with all the rows. They measure its error to about 12%."""
+SHORTCUT_ERROR = 0.09
+"""The sd that a shortcut's error may have, as a share of the posterior's. It widens an interval by
+0.4%, and moves a mean by 1.6% of an sd, which is the Monte Carlo error of 4,000 draws."""
+CACHED_COST = 4
+"""Blocks this many times smaller than usual are faster, as their temporaries stay in a cache."""
+QUARTILE_SCORE = 0.6745
+"""The distance from a normal's median to a quartile, in sds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +76,8 @@ class Averages:
     draws: Draws
     closed_form: ClosedForm | None = None
     """It is given if the averages are linear in `coef`, and `coef` has an exact posterior."""
+    shortcut: RowShortcut | None = None
+    """If it is given, only some rows are evaluated at every draw, and the rest along a tangent."""
 
     @classmethod
     def of(
@@ -104,24 +123,65 @@ class Averages:
         return replace(self, draws={"coef": np.eye(count), "sigma": np.ones(count)})
 
     def sampled(self, size: int) -> "Averages":
-        """Keep a systematic sample of about `size` rows, spread over each group's fitted values.
+        """Keep a systematic sample of about `size` rows. Its error is not checked, so it suits a sketch."""
+        if len(self.shares) <= size:
+            return self
+        kept, shares = self._sample(size // len(self.labels))
+        return replace(self, rows=self.rows.take(kept), shares=shares, groups=self.groups[kept])
+
+    def evaluated(self, quantities: "Callable[[Averages], Array]") -> Array:
+        """Return `quantities(self)`, of shape (draws, ...), by the shortest shortcut that proves accurate.
+
+        Each is compared with all the rows at a few draws, and its mean error there is taken off.
+        """
+        count, rows = count_draws(self.draws), len(self.shares)
+        sizes = [size for size in SHORTCUT_ROWS if LEAST_SAVING * size * len(self.labels) <= rows]
+        if not sizes or count * rows <= LEAST_CELLS or count < LEAST_SAVING * CHECKED_DRAWS:
+            return quantities(self)
+        tangent = Tangent.of(self.response.problem, self.draws)
+        if LEAST_SAVING * count_draws(tangent.points) > count:
+            return quantities(self)
+        checked = replace(self, draws=thin(self.draws, CHECKED_DRAWS))
+        exact = quantities(checked)
+        # The nearer quartile gives the scale, so that a long tail does not excuse errors in the bulk.
+        lower, median, upper = np.quantile(exact, [0.25, 0.5, 0.75], axis=0)
+        sd = np.minimum(
+            2 * np.minimum(median - lower, upper - median) / QUARTILE_SCORE, exact.std(0)
+        )
+        for size in sizes:
+            kept, shares = self._sample(size)
+            shortcut = RowShortcut(np.bincount(kept, shares, rows) / self._positive_shares, tangent)
+            errors = quantities(replace(checked, shortcut=shortcut)) - exact
+            if np.all(errors.std(axis=0) <= SHORTCUT_ERROR * sd + 1e-12 * np.abs(median)):
+                return quantities(replace(self, shortcut=shortcut)) - errors.mean(axis=0)
+        return quantities(self)
+
+    @property
+    def _positive_shares(self) -> Array:
+        return np.maximum(self.shares, np.finfo(float).tiny)
+
+    def _sample(self, per_group: int) -> tuple[Array, Array]:
+        """Choose rows spread over each group's fitted values. Return their positions and new shares.
 
         Rows with large fitted values are taken more often and weigh less, since a few of them may
         make up most of the average.
         """
-        if len(self.shares) <= size:
-            return self
         fitted = self.response.at(thin(self.draws, 1), self.rows)[0, :, 0]
         magnitudes = np.abs(fitted) + np.finfo(float).tiny
         oversampling = (
             1 + magnitudes / np.bincount(self.groups, self.shares * magnitudes)[self.groups]
         ) / 2
-        order, per_group = np.lexsort([fitted, self.groups]), size // len(self.labels)
+        order = np.lexsort([fitted, *self._levels_to_balance(per_group), self.groups])
         midpoints = (np.arange(per_group * len(self.labels)) + 0.5) / per_group
         kept = order[np.searchsorted(np.cumsum((self.shares * oversampling)[order]), midpoints)]
         groups, shares = self.groups[kept], 1 / oversampling[kept]
-        shares /= np.bincount(groups, shares)[groups]
-        return replace(self, rows=self.rows.take(kept), shares=shares, groups=groups)
+        return kept, shares / np.bincount(groups, shares)[groups]
+
+    def _levels_to_balance(self, per_group: int) -> list[Array]:
+        """Return the rows' codes in each grouping whose levels a sample can cover, the largest last."""
+        terms = self.rows.random_rows if isinstance(self.rows, GroupedRows) else ()
+        codes = [term.codes for term in terms if term.codes is not None]
+        return sorted((levels for levels in codes if levels.max() < per_group), key=np.max)
 
     @property
     def column(self) -> pd.Series:
@@ -204,17 +264,35 @@ class Averages:
 
         The result has shape (draws, groups, categories).
         """
-        count, groups = count_draws(self.draws), len(self.labels)
-        total = np.zeros((count, groups, count_categories(self.response.problem)))
-        for part in blocks(len(weights), max(count * total.shape[2], groups)):
-            rows = self.rows.take(part)
-            if minus is None:
-                means = self.response.at(self.draws, self._changed(rows, inputs.iloc[part]))
-            else:
-                high, low = (self._nudged(rows, side.iloc[part]) for side in (inputs, minus))
-                means = self.response.at(self.draws, high) - self.response.at(self.draws, low)
-            weight_in_group = weights[part, None] * (self.groups[part, None] == np.arange(groups))
-            total += np.tensordot(means, weight_in_group, (1, 0)).mT
+        if minus is None:
+            sides = [self._changed(self.rows, inputs)]
+        else:
+            sides = [self._nudged(self.rows, side) for side in (inputs, minus)]
+        groups, categories = len(self.labels), count_categories(self.response.problem)
+        total = np.zeros((count_draws(self.draws), groups, categories))
+
+        def terms(draws: Draws, row_weights: Array) -> Iterator[tuple[Array, Array, Array]]:
+            """Yield blocks of rows that count: their positions, means and weights in each group."""
+            counted = np.flatnonzero(row_weights)
+            for part in blocks(
+                len(counted), max(CACHED_COST * count_draws(draws) * categories, groups)
+            ):
+                rows = counted[part]
+                means = reduce(
+                    np.subtract, (self.response.at(draws, side.take(rows)) for side in sides)
+                )
+                yield (
+                    rows,
+                    means,
+                    row_weights[rows, None] * (self.groups[rows, None] == np.arange(groups)),
+                )
+
+        evaluated = weights * self.shortcut.inflation if self.shortcut else weights
+        for _, means, in_group in terms(self.draws, evaluated):
+            total += np.moveaxis(np.moveaxis(means, -1, 0) @ in_group, 0, -1)
+        if self.shortcut:
+            tangent = self.shortcut.tangent
+            total += tangent.total(self.draws, sides[0], terms(tangent.points, weights - evaluated))
         return total
 
     def _changed(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
@@ -254,7 +332,7 @@ def posterior_of(
     if first.closed_form and kind == "difference":
         weights = quantities(first.by_coefficient)
         return first.closed_form(weights.reshape(len(weights), -1).T)
-    draws = np.concatenate([quantities(model) for model in models])
+    draws = np.concatenate([model.evaluated(quantities) for model in models])
     if kind == "ratio":
         return Fenced(draws.reshape(len(draws), -1))
     return first.response.summarised(draws)

@@ -21,8 +21,6 @@ from bayesmodels.families.regression.answers.averages import (
 from bayesmodels.numerics.fences import fenced
 from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
 
-SAMPLED_ROWS = 2000
-"""The rows over which a reported change is averaged. `_anchored_means` corrects for the others."""
 SHAPE_ROWS = 200
 """The rows for a rough curve, which only chooses the values to compare and so can be cheap."""
 SHAPE_DRAWS = 400
@@ -85,7 +83,9 @@ def changes(models: Sequence[Averages]) -> list[MeanChange]:
         weights = scale * first.by_coefficient.means(values)
         means = np.tensordot(first.draws["coef"], weights, 1)
     else:
-        means = scale * np.concatenate([_anchored_means(model, values) for model in models])
+        means = scale * np.concatenate(
+            [model.evaluated(lambda rows: rows.means(values)) for model in models]
+        )
 
     reported, turns = [], len(values) > 2 and not first.has_levels
     for group, keys in enumerate(first.labels.to_dict("records") or [{}]):
@@ -223,16 +223,3 @@ def _is_straight(averages: Averages) -> bool:
     return bool(
         np.abs(np.diff(curve, 2, axis=1)).max() <= LINE_TOLERANCE * np.ptp(curve, axis=1).max()
     )
-
-
-def _anchored_means(averages: Averages, values: Sequence[object]) -> Array:
-    """Estimate the (draws, values, groups, categories) means from a sample of the rows.
-
-    With many rows, the sample's error would exceed the posterior's sd. That error is nearly the
-    same at every draw, so one draw on all the rows measures it, and it is subtracted.
-    """
-    means = (sample := averages.sampled(SAMPLED_ROWS)).means(values)
-    if sample is averages:
-        return means
-    whole, part = (replace(rows, draws=thin(rows.draws, 1)) for rows in (averages, sample))
-    return means + (whole.means(values) - part.means(values))

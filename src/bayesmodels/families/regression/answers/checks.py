@@ -228,8 +228,7 @@ def _chosen_rows(problem: Regression, rng: np.random.Generator) -> tuple[Array, 
         rows = np.union1d(rows, others[: MOST_ROWS - len(rows)])
     else:
         rows = np.sort(rng.choice(data.n_cases, min(data.n_cases, MOST_ROWS), replace=False))
-    if data.weights is not None:
-        rows = np.searchsorted(np.cumsum(data.weights), rows, side="right")
+    rows = data.rows_of(rows)
     return np.minimum(rows, len(data.y) - 1), [order.among(rows) for order in orders]
 
 

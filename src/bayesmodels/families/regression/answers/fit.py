@@ -103,11 +103,12 @@ class RegressionFit(Fit):
         >>> fit.expected([3]).mean.round(1).tolist()
         [6.0]
         """
-        note = super().predict(new, **options).note  # which also checks the options
+        modelled = super().predict(new, **options).predictive  # which also checks the options
+        note, cost = modelled.note, modelled.cost
         rows, response = self.problem.rows_at(new, **options), MeanResponse.on(self.problem, scale)
         means = response.predictive(self.problem.draws_for(self.posterior.draws, rows), rows)
         if response.is_linear and (exact := self._closed_form):
-            means = replace(means, marginals=lambda part: exact(rows.matrix[part]))
+            means = replace(means, marginals=lambda part: exact(rows.matrix[part]), cost=cost)
         return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
 
     def means(

@@ -22,6 +22,11 @@ from bayesmodels.results.estimates import captioned, estimates
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NORMAL_ROW_COST = 100.0
+"""Roughly the nanoseconds, at one draw, to leave a row out with its group's effect integrated out."""
+QUADRATURE_ROW_COST = 1000.0
+"""The same where that integral needs quadrature."""
+
 
 @record()
 class GroupedFit(RegressionFit):
@@ -132,6 +137,11 @@ class GroupedFit(RegressionFit):
         # The mean slope of the fitted groups is known far better than that of their population.
         names = [name for name in names if averages.name in self._varying_slopes.get(name, ())]
         return f"{caption}, in the fitted levels of {listing(names)} only" if names else caption
+
+    @property
+    def _pointwise_cost(self) -> float:
+        is_normal = self.problem.family == "normal"
+        return len(self.problem.data.y) * (NORMAL_ROW_COST if is_normal else QUADRATURE_ROW_COST)
 
     @property
     def _varying_slopes(self) -> dict[str, tuple[str, ...]]:

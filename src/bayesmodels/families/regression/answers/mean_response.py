@@ -17,6 +17,7 @@ from bayesmodels.families.regression.answers.data_units import (
     data_moments,
     transform_to_undo,
 )
+from bayesmodels.families.regression.components import SELF_BLOCKING
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.numerics.fences import fenced_moments
 from bayesmodels.numerics.marginals import Empirical, Fenced, Marginals, WithMoments
@@ -105,28 +106,44 @@ class MeanResponse:
     def predictive(self, draws: Draws, rows: RegressionData) -> Predictive:
         """Return the posterior of the mean response at these rows, without the noise."""
 
-        def marginals(part: slice) -> Marginals:
-            block = rows.take(part)
-            posterior = self.summarised(self.at(draws, block))
-            if self._needs_new_group_moments(block):
-                return WithMoments(posterior, partial(self._moments, draws, block, noise=False))
+        has_new_groups = self._needs_new_group_moments(rows)
+
+        def given(some: Draws, block: RegressionData) -> Marginals:
+            posterior = self.summarised(self.at(some, block))
+            if has_new_groups:
+                return WithMoments(posterior, partial(self._moments, some, block, noise=False))
             return posterior
+
+        def marginals(part: slice) -> Marginals:
+            return self.problem.row_marginals(given, draws, rows.take(part), has_noise=False)
 
         def simulate(rng: np.random.Generator) -> Array:
             return self.at(draws, rows) if rows.levels else self.at(draws, rows)[..., 0]
 
         columns, note = tuple(map(str, rows.levels or [self.name])), "The mean, without noise."
-        return Predictive(rows.index, columns, marginals, simulate, bool(rows.levels), note)
+        return Predictive(
+            rows.index, columns, marginals, simulate, bool(rows.levels), note, SELF_BLOCKING
+        )
 
     def observations(self, modelled: Predictive, draws: Draws, rows: RegressionData) -> Predictive:
         """Turn the predictive of new observations on the model's scale into that on this one."""
+
+        def given(some: Draws, block: RegressionData) -> Marginals:
+            return WithMoments(
+                self.problem.distribution(some, block), partial(self._moments, some, block)
+            )
+
+        def moments(part: slice) -> tuple[Array, Array]:
+            block = self.problem.row_marginals(given, draws, rows.take(part))
+            return block.mean, block.sd
+
         if self.transform_at is None:
             if not self._needs_new_group_moments(rows):
                 return modelled
             return replace(
                 modelled,
                 marginals=lambda part: WithMoments(
-                    modelled.marginals(part), partial(self._moments, draws, rows.take(part))
+                    modelled.marginals(part), partial(moments, part)
                 ),
             )
         transform = self.transform_at(rows.held_inputs)
@@ -136,7 +153,7 @@ class MeanResponse:
             marginals=lambda part: InDataUnits(
                 modelled.marginals(part),
                 transform.rows(part),
-                partial(self._moments, draws, rows.take(part)),
+                partial(moments, part),
             ),
             simulate=lambda rng: transform.inverse(modelled.simulate(rng)),
         )

@@ -142,8 +142,7 @@ def _some_cases(data: RegressionData) -> RegressionData:
     """Take few enough rows to draw, counting a weighted row as often as it occurred."""
     from bayesmodels.reports.canvas import some_rows
 
-    cases = some_rows(data.n_cases)
-    return data.take(cases if data.weights is None else data.cases[cases])
+    return data.take(data.rows_of(some_rows(data.n_cases)))
 
 
 def _outcome_name(problem: Regression) -> str:

@@ -100,6 +100,7 @@ class LinearSolution:
             lambda part: self._predictive_marginals(matrix[part]),
             lambda rng: rng.normal(draws["coef"] @ matrix.T, draws["sigma"][:, None]),
             note=extrapolation(self.data, rows),
+            cost=len(self.scales.nodes.weights) + len(rows.terms),
         )
 
     def hyperparameters(self) -> dict[str, float]:

@@ -15,7 +15,7 @@ from bayesmodels.families.regression.default_priors.defaults import (
     Defaults,
     SlopeDefaults,
 )
-from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
+from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Operand
 from bayesmodels.families.regression.responses.base import Response
 from bayesmodels.families.regression.responses.links import LINKS
 from bayesmodels.families.regression.responses.mixtures import CategoryMixture
@@ -40,11 +40,14 @@ class CategoryResponse(Response):
         pm.Categorical("y", logit_p=pm.math.stack(logs, axis=-1), **arguments)
 
     def distribution(self, eta: Array, params: Point) -> Mixture:
-        return CategoryMixture("category", tuple(np.moveaxis(self.mean(eta, params), -1, 0)))
+        return CategoryMixture("category", tuple(self._shares(eta, params)))
 
     def mean(self, eta: Array, params: Point) -> Array:
-        with np.errstate(over="ignore"):
-            return np.exp(np.stack(self._log_shares(eta, params, NUMPY), axis=-1))
+        return np.moveaxis(self._shares(eta, params), 0, -1)
+
+    def _shares(self, eta: Operand, params: Point) -> Array:
+        """Return the probability of each level. Shape (levels, draws, rows)."""
+        raise NotImplementedError
 
     def rough_eta(self, data: RegressionData) -> Array:
         return np.zeros(len(data.y))
@@ -77,6 +80,13 @@ class OrdinalResponse(CategoryResponse):
     def default_priors(self, data: RegressionData) -> Defaults:
         return SlopeDefaults(data, self.link.unit, _balance(data))
 
+    def _shares(self, eta: Operand, params: Point) -> Array:
+        margins = np.moveaxis(params["cutpoints"], -1, 0)[..., None] - eta
+        below, above = self.link.p(margins), self.link.q(margins)
+        # A middle level is the difference of the smaller tails, so that a rare one keeps its digits.
+        middle = np.where(margins[:-1] > 0, above[:-1] - above[1:], below[1:] - below[:-1])
+        return np.concatenate([below[:1], middle, above[-1:]])
+
 
 class NominalResponse(CategoryResponse):
     """Unordered levels. `eta` is a list, of the log odds of each later level against the first."""
@@ -99,6 +109,13 @@ class NominalResponse(CategoryResponse):
 
     def default_priors(self, data: RegressionData) -> Defaults:
         return CategoryDefaults(data, _balance(data))
+
+    def _shares(self, eta: Operand, params: Point) -> Array:
+        odds = np.array([np.zeros_like(eta[0]), *eta])
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0)
+        return odds
 
 
 def _log_add(a: Operand, b: Operand, xp: Arithmetic) -> Operand:

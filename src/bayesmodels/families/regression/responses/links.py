@@ -24,6 +24,8 @@ class Link:
     """The change in eta that does about as much as a change of one in the log odds."""
     skewed_log_q: Callable[[Operand, Arithmetic], Operand] | None = None
     """Gives log(1 - p) for a link that is not symmetric."""
+    direct_p: Callable[[Array], Array] | None = None
+    """Gives p from eta in NumPy, if that is faster than by its log."""
 
     def of(self, p: Operand, q: Operand = None) -> Operand:
         """Return eta at the probability `p`. `q` is 1 - p, if that is known to more digits."""
@@ -40,10 +42,15 @@ class Link:
             return y * self.log_p(eta, xp) + (1 - y) * self.log_q(eta, xp)
         return self.log_p((2 * y - 1) * eta, xp)
 
+    def q(self, eta: Array) -> Array:
+        """Return 1 - p at eta, for NumPy arrays."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_q(eta, NUMPY)) if self.skewed_log_q else self.p(-eta)
+
     def p(self, eta: Array) -> Array:
         """Return the probability at eta, for NumPy arrays."""
         with np.errstate(over="ignore"):
-            return np.exp(self.log_p(eta, NUMPY))
+            return self.direct_p(eta) if self.direct_p else np.exp(self.log_p(eta, NUMPY))
 
 
 LINKS = {
@@ -53,6 +60,7 @@ LINKS = {
         lambda eta, xp: -xp.softplus(-eta),
         lambda eta, xp: -eta - 2 * xp.softplus(-eta),
         1.0,
+        direct_p=lambda eta: 1 / (1 + np.exp(-eta)),
     ),
     "probit": Link(
         "Phi",
@@ -60,6 +68,7 @@ LINKS = {
         lambda eta, xp: xp.log_ndtr(eta),
         lambda eta, xp: -(eta**2 + np.log(2 * np.pi)) / 2,
         0.6,
+        direct_p=special("ndtr"),
     ),
     "cloglog": Link(
         "inverse_cloglog",

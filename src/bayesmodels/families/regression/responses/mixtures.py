@@ -7,24 +7,20 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.fences import fenced_moments
-from bayesmodels.numerics.marginals import Mixture, pooled_moments
+from bayesmodels.numerics.marginals import Mixture, invert_cdf, pooled_moments
 
-LEAST_STRATA = 250
+LEAST_STRATA = 256
 """The fewest draws from which a quantile is found. More cost time, and hardly move an interval."""
 STRATA_IN_TAIL = 6
 """An extreme quantile gets more strata, so that this many lie beyond it."""
 BOUNDED = ("binom", "beta")
 """The families whose predictive has a mean and an sd, whatever the posterior is."""
-LOG_RANGE = 80.0
-"""A continuous quantile is sought down to this many nats below its upper bound."""
-BISECTIONS = 36
-"""This many halvings of `LOG_RANGE` leave a relative error of about 1e-9."""
 
 
 class BernoulliMixture(Mixture):
     """A mixture of Bernoulli distributions is one itself."""
 
-    def quantile(self, q: float) -> Array:
+    def quantile(self, q: float | Array) -> Array:
         return 1.0 * (q > 1 - self.mean)
 
 
@@ -43,9 +39,9 @@ class SlowMixture(Mixture):
     Quantiles use the middle draw of each of a few hundred strata, in the order of the draws' means.
     """
 
-    def quantile(self, q: float) -> Array:
+    def quantile(self, q: float | Array) -> Array:
         count = len(self._weights)
-        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / min(q, 1 - q)))
+        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / np.minimum(q, 1 - q).min()))
         if count <= strata:
             return self._quantile(q)
         middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
@@ -53,7 +49,7 @@ class SlowMixture(Mixture):
         arguments = tuple(np.take_along_axis(argument, chosen, 0) for argument in self._arguments)
         return replace(self, arguments=arguments)._quantile(q)
 
-    def _quantile(self, q: float) -> Array:
+    def _quantile(self, q: float | Array) -> Array:
         return super().quantile(q)
 
     @cached_property
@@ -112,22 +108,14 @@ class _ZerosMixture(SlowMixture):
         kept = 1 - self._arguments[0] + 1e-300
         return Mixture(self.family, self._rest.arguments, kept / kept.sum(axis=0))
 
-    def _quantile(self, q: float) -> Array:
-        """Find a quantile by bisection of its log, since the step at zero would mislead a root finder."""
-        # Half of the tail is granted to the components with the largest means, which may be wild,
-        # and Markov's inequality bounds the other half.
-        means, half_tail = self.component_moments[0], (1 - q) / 2
-        largest_mean = np.quantile(means, 1 - half_tail, axis=0, method="higher")
-        which = np.arange(len(largest_mean))
-        high = np.log(largest_mean / half_tail + 1e-300)
-        low = np.full_like(high, -1.0) if self.discrete else high - LOG_RANGE
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            reached = self.cdf(np.exp(middle), which) >= q
-            low = np.where(reached, low, middle)
-            high = np.where(reached, middle, high)
-        quantiles = np.round(np.exp(high)) if self.discrete else np.exp(high)
-        return np.where(self.cdf(0 * high, which) >= q, 0.0, quantiles)
+    def _quantile(self, q: float | Array) -> Array:
+        """Find an amount's quantile among the other values, since the step at zero would mislead."""
+        if self.discrete:
+            return invert_cdf(self, q, self.mean, self.sd)
+        zeros = self._arguments[0].mean(axis=0)
+        is_zero = zeros >= q
+        among_others = np.where(is_zero, 0.5, (q - zeros) / np.where(is_zero, 1.0, 1 - zeros))
+        return np.where(is_zero, 0.0, self._others.quantile(among_others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +142,7 @@ class CategoryMixture(Mixture):
     def log_density(self, x: Array) -> Array:
         return np.log(np.take_along_axis(self._shares, x.astype(int)[None], 0)[0])
 
-    def quantile(self, q: float) -> Array:
+    def quantile(self, q: float | Array) -> Array:
         return 1.0 * (np.cumsum(self._shares, axis=0)[:-1] < q).sum(axis=0)
 
     def sample(self, rng: np.random.Generator) -> Array:

@@ -1,0 +1,132 @@
+"""Calls on many rows take shortcuts, whose answers are those of all the draws and all the rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayesmodels as bm
+from bayesmodels.families.regression.answers.averages import Averages
+from bayesmodels.families.regression.answers.mean_response import MeanResponse
+from bayesmodels.families.regression.linear.fitting import glm_family, regression_problem
+from bayesmodels.numerics.condensed import condensed
+from bayesmodels.numerics.marginals import Empirical, Mixture
+
+MONTE_CARLO_ERROR = 4000**-0.5
+
+
+def rows(count: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, count))
+    mean = np.exp(1 + x / 2)
+    return pd.DataFrame({"x": x, "z": z, "g": np.arange(count) % 30}).assign(
+        amount=rng.gamma(3, mean / 3), event=1 * (rng.logistic(size=count) < x)
+    )
+
+
+def test_condensed_draws_have_the_moments_of_all():
+    rng = np.random.default_rng(0)
+    coef = rng.gamma(2, size=(500, 3)) @ rng.normal(size=(3, 3))
+    effects = rng.normal(size=(500, 40)) - coef[:, :1]
+    draws = {"coef": coef, "effect": effects, "sigma": np.exp(coef[:, 0] / 9 + rng.random(500))}
+
+    def table(draws):
+        return np.c_[draws["coef"], np.log(draws["sigma"]), draws["effect"]]
+
+    few, every = table(condensed(draws, 16, ["coef", "effect"], ["sigma"])), table(draws)
+    np.testing.assert_allclose(few.mean(0), every.mean(0), atol=1e-12)
+    np.testing.assert_allclose(few.var(0), every.var(0))
+    np.testing.assert_allclose(np.cov(few.T, ddof=0)[:4], np.cov(every.T, ddof=0)[:4], atol=1e-10)
+
+
+def test_far_rows_keep_their_accuracy_among_many_ordinary_ones():
+    fit = bm.glm.fit("event ~ x + z", rows(300), random_seed=1)
+    new = rows(1500).assign(z=lambda table: table.z * np.where(table.index % 50, 1, 30))
+    chances = special.expit(fit.posterior.draws["coef"] @ np.c_[np.ones(1500), new.x, new.z].T)
+    expected = fit.expected(new)
+    errors = np.array([expected.mean - chances.mean(0), expected.sd - chances.std(0, ddof=1)])
+    assert 1e-9 < np.abs(errors / chances.std(0)).max() < 3 * MONTE_CARLO_ERROR
+
+
+def test_the_interval_of_many_rows_has_its_mass_under_all_the_draws():
+    fit = bm.glm.fit("amount ~ x", data := rows(600), family="gamma", random_seed=1)
+    coef, shape = fit.posterior.draws["coef"], fit.posterior.draws["shape"][:, None]
+    scales = np.exp(coef[:, :1] + coef[:, 1:] * data.x.to_numpy()[::20]) / shape
+    for end, tail in zip(fit.predict(data).interval(), (0.025, 0.975), strict=True):
+        masses = special.gammainc(shape, end[::20] / scales)
+        assert np.abs((masses.mean(0) - tail) / masses.std(0)).max() < 3 * MONTE_CARLO_ERROR
+
+
+@pytest.mark.parametrize(("sd", "is_short"), [(0.2, True), (4.0, False)])
+def test_an_average_takes_a_shortcut_only_where_it_is_accurate(sd, is_short):
+    data, rng = rows(700), np.random.default_rng(1)
+    family = glm_family("bernoulli", None, None)
+    problem = regression_problem("event ~ x + z + (1 | g)", data, True, family, None, "integrate")
+    coef, effects = rng.normal(0.5, sd / 4, (3000, 3)), rng.normal(0, sd, (3000, 30, 1))
+    coef[:, 2] += rng.normal(0, sd, 3000)
+    effects += np.linspace(-1, 1, 30)[:, None]
+    draws = {"coef": coef, "effect_g": effects - effects.mean(axis=1, keepdims=True)}
+    averages = Averages.of(MeanResponse.on(problem, "model"), draws, "x", None)
+    found = averages.evaluated(lambda model: model.means([1.5])).ravel()
+    codes = problem.data.random_rows[0].codes
+    eta = coef @ np.c_[np.ones(700), np.full(700, 1.5), data.z].T + draws["effect_g"][:, codes, 0]
+    exact = special.expit(eta).mean(axis=1)
+    error = np.sqrt(np.mean((found - exact) ** 2)) / exact.std()
+    assert error < 0.12
+    assert (error > 1e-9) == is_short
+
+
+@pytest.mark.parametrize("q", [1e-6, 0.025, 0.5, 0.975])
+@pytest.mark.parametrize(
+    ("family", "arguments"),
+    [
+        ("nbinom", ([[0.1, 50], [3, 60]], [[0.001, 1e-9], [0.9, 2e-9]])),
+        ("binom", (20, [[0.01, 0.5], [0.999, 0.6]])),
+        ("t", ([[0.5], [30]], [[0, 1e6], [5, -1e6]], 1.0)),
+        ("gamma", ([[0.2], [4]], 0.0, [[1, 1e-9], [50, 1e-8]])),
+    ],
+)
+def test_quantiles_of_awkward_mixtures(family, arguments, q):
+    arguments = tuple(map(np.array, arguments))
+    x = Mixture(family, arguments).quantile(q)
+
+    def cdf(x):
+        return getattr(stats, family).cdf(x, *arguments).mean(axis=0)
+
+    if family in ("nbinom", "binom"):
+        assert np.all((cdf(x - 1) < q) & (cdf(x) >= q * (1 - 1e-8)))
+    else:
+        np.testing.assert_allclose(cdf(x), q, rtol=1e-6)
+
+
+def test_quantiles_of_draws_are_numpys():
+    draws = np.random.default_rng(0).normal(size=(200, 3))
+    counts = np.round(30 * draws).astype(int)
+    for q in (0.001, 0.025, 0.5, 0.9999):
+        np.testing.assert_allclose(Empirical(draws).quantile(q), np.quantile(draws, q, axis=0))
+        lowest = np.quantile(counts, q, axis=0, method="inverted_cdf")
+        np.testing.assert_array_equal(Empirical(counts).quantile(q), lowest)
+
+
+def test_large_weights_are_not_written_out():
+    data = rows(40)
+    fit = bm.glm.fit("event ~ x", data, weights=10**6, random_seed=1)
+    best = bm.glm.fit("event ~ x", data, method="mle").point()["coef"]
+    np.testing.assert_allclose(fit.point()["coef"], best, atol=1e-3)
+    assert "40,000,000 rows" in repr(fit)
+    assert len(pickle.loads(pickle.dumps(fit.problem.observed))) == 4 * 10**7
+    assert fit.evidence().reliable
+    assert "values" not in vars(fit.problem.observed)
+    assert "cases" not in vars(fit.problem.data)
+
+
+def test_a_report_waits_for_no_slow_score(tmp_path, monkeypatch):
+    fit = bm.gamma_poisson.fit([3, 1, 4], random_seed=1)
+    monkeypatch.setattr(type(fit), "_pointwise_cost", 1e9)
+    elpd = f"{fit.loo().elpd:.2f}".lstrip("-")
+    page = fit.to_html(tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert elpd in page
+    assert "Call loo() or waic() first" in page
+    assert "waic" not in {name for name, _ in fit.cache}
