@@ -14,6 +14,7 @@ from bayesmodels.engines.annealing import POPULATIONS, WALKERS, Annealed, anneal
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget, Posterior, Sampling
 from bayesmodels.engines.diagnostics import check_chains
 from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.engines.hamiltonian import hamiltonian_runs
 from bayesmodels.engines.importance import FINITE_VARIANCE_K, MOST_K, psis
 from bayesmodels.engines.proposal import Proposal
 from bayesmodels.engines.target import Target
@@ -100,12 +101,14 @@ class Importance:
         if CHEAP.allows(2 * wanted, target.batched.cost):  # fewer repeats, at no cost to speak of
             wanted *= 2
         try:
-            weighted = weighted_draws(target, wanted, rng)
+            weighted = weighted_draws(target, wanted, rng, hasty=bool(target.batched.gradient))
         except Refusal:
             if annealed := target.batched.may_anneal and anneal(
                 target.batched, ANNEALING_STEPS, rng
             ):
                 return _annealed_posterior(annealed, target, sampling, rng)
+            if target.batched.gradient and (moved := _hamiltonian_posterior(target, sampling, rng)):
+                return moved
             raise
         chosen = weighted.resampled(sampling.total, rng)
         posterior = _posterior_at(
@@ -140,6 +143,20 @@ def _posterior_at(
         points.reshape(*shape, -1),
         stats={"lp": log_densities.reshape(shape)},
     )
+
+
+def _hamiltonian_posterior(
+    target: Target, sampling: Sampling, rng: np.random.Generator
+) -> Posterior | None:
+    """Return the first run of Hamiltonian chains that passes the checks, if any does."""
+    batched = target.batched
+    start = _first_proposal(replace(batched, peaks=batched.peaks[:1]))
+    for points, log_densities in hamiltonian_runs(batched, start, sampling.total, rng):
+        posterior = _posterior_at(points, log_densities, target, sampling, rng, independent=False)
+        if posterior.diagnostics.ok:
+            note = "The weights were uneven, so the draws come from Hamiltonian steps."
+            return replace(posterior, diagnostics=posterior.diagnostics.adding(note=note))
+    return None
 
 
 def _annealed_posterior(
@@ -239,14 +256,19 @@ class WeightedDraws:
         )
 
 
-def weighted_draws(target: Target, wanted: float, rng: np.random.Generator) -> WeightedDraws:
+def weighted_draws(
+    target: Target, wanted: float, rng: np.random.Generator, hasty: bool = False
+) -> WeightedDraws:
     """Return sound weighted draws with an effective size of `wanted`, or raise a `Refusal`.
 
-    Each of the density's cheap surrogates is tried first, and the density itself last.
+    Each of the density's cheap surrogates is tried first, and the density itself last. If
+    `hasty`, a rough run must first show that adapting is likely to succeed.
     """
     batched = target.batched
     if (size := len(batched.peaks[0][0]) if batched.peaks else 0) > MOST_UNKNOWNS or not size:
         raise _refusal(f"the model has {size:,} unknowns" if size else "no mode was found")
+    if hasty and rough_draws(batched, rng.spawn(1)[0]).ess < ROUGH_ESS:
+        raise _refusal("its weights stay uneven, as the posterior is far from normal")
     for surrogate in batched.shortcuts(rng) if batched.shortcuts else ():
         with suppress(Refusal):  # which may be the surrogate's own fault
             if weighted := _if_surrogate_holds(

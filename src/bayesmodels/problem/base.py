@@ -125,6 +125,11 @@ class Problem:
         """The sentence that goes with every evidence shown, if `for_evidence` has another prior."""
         return ""
 
+    @property
+    def evidence_obstacle(self) -> str:
+        """Why the evidence of `for_evidence` would take minutes, with the cures, if it would."""
+        return ""
+
     # Defaults that suit most families
 
     independent: ClassVar[bool] = True

@@ -103,6 +103,9 @@ class Batched:
     may_anneal: bool = False
     """Whether to anneal, and not to refuse, if the weights stay uneven. It needs coordinates in
     which all plausible values lie within a few units of zero."""
+    gradient: Callable[[Array], Array] | None = None
+    """The gradient of `log_density` at each point, if the posterior has one mode and no funnel. Where
+    the weights stay uneven, the draws then come from Hamiltonian steps."""
 
     def sample(self, points: Array, rng: np.random.Generator) -> Draws:
         """Turn (draws, size) points into draws of every variable, latent ones included."""

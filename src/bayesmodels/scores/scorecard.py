@@ -13,7 +13,7 @@ from bayesmodels.core.executors import Workers
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.optimum import find_optimum
-from bayesmodels.errors import DataError, MethodError
+from bayesmodels.errors import DataError, EvidenceError, MethodError
 from bayesmodels.problem import Evidence, Objective, Optimum, Unavailable
 from bayesmodels.scores import criteria
 from bayesmodels.scores.evidence import TARGET_SE, evidence
@@ -71,6 +71,10 @@ class Scorecard(Fitted):
         def estimated() -> Evidence:
             if (problem := self.problem.for_evidence) is self.problem:
                 return evidence(self, method, target, assume_normalized)
+            # A user who names an estimator, or has waited for NUTS, is ready to wait for this too.
+            is_unasked = method == "auto" and self.posterior.method != "nuts"
+            if is_unasked and (obstacle := self.problem.evidence_obstacle):
+                raise EvidenceError(obstacle)
             other = evidence(self.unfitted(problem, "evidence"), method, target)
             return replace(other, note=f"{other.note} {self.problem.evidence_remark}")
 

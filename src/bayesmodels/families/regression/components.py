@@ -142,6 +142,8 @@ class RegressionComponents(Problem):
         data, family = self.data, self.response
         if isinstance(data, StreamedRows) and data.separation is not None:
             return data.separation
+        if family.link_name == "log" and data.y.min() > 0:  # only a zero draws a mean to its limit
+            return ""
         if not (family.discrete or family.has_zeros) or not self.surface.separating:
             return ""
         if np.ptp(data.y) == 0:

@@ -150,6 +150,17 @@ class Shrinkage:
         constant = self.log_det - np.log(self.lead_sd).sum() - coef.shape[-1] * LOG_2PI / 2
         return constant - np.sum(lead**2, axis=-1) / 2 + self._log_average(values, self.shrunk)
 
+    def gradient(self, coef: Array) -> Array:
+        """Return the gradient of `log_density` at (points, terms) coefficients."""
+        values, first = self.standardised(coef), self.leading
+        log_precision = self._log_average(values, self.shrunk + 2) - self._log_average(
+            values, self.shrunk
+        )
+        slopes = -values * np.exp(log_precision)[:, None]
+        slopes[:, :first] = (self.lead_mean - values[:, :first]) / self.lead_sd**2
+        pulled = slopes * self.scale if self.scale.ndim == 1 else slopes @ self.scale
+        return pulled + np.outer(slopes[:, 0], self.center)
+
     def conditional_normal(self, coef: Array) -> tuple[Array, Array]:
         """Return the means and sds of a normal prior that touches this one at `coef`.
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, blocks, count_draws
+from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.new_rows import new_observations
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
+from bayesmodels.engines.adaptive import MOST_UNKNOWNS
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.regression import further_priors, notes
 from bayesmodels.families.regression.components import SELF_BLOCKING, RegressionComponents
@@ -23,20 +25,23 @@ from bayesmodels.families.regression.description import (
     observed_response,
     remarks,
 )
-from bayesmodels.families.regression.responses import Response
+from bayesmodels.families.regression.responses import NORMAL, Response
 from bayesmodels.families.regression.responses.mixtures import IndicatorMixture
 from bayesmodels.families.regression.solvers import optima
 from bayesmodels.families.regression.solvers import streamed_surface as streamed
+from bayesmodels.families.regression.solvers.gradients import batched_with_gradient
 from bayesmodels.families.regression.structure import by_name, completed
 from bayesmodels.numerics.marginals import Marginals
 from bayesmodels.priors.named import Hyper, require_hyper
 from bayesmodels.problem import (
+    Batched,
     Density,
     Description,
     Objective,
     Observed,
     Optimum,
     Predictive,
+    Unavailable,
 )
 
 if TYPE_CHECKING:
@@ -103,6 +108,20 @@ class Regression(RegressionComponents):
     @property
     def evidence_remark(self) -> str:
         return EVIDENCE_REMARK if self.evidence_model else ""
+
+    @property
+    def evidence_obstacle(self) -> str:
+        if (
+            self.response is NORMAL
+            or isinstance(self.data, GroupedRows)
+            or len(self.terms) <= MOST_UNKNOWNS
+        ):
+            return ""
+        return (
+            f"The evidence of {len(self.terms):,} coefficients takes minutes, as they are too many for "
+            "importance sampling. Write a factor of many levels as (1 | g), or compare by='loo'. To "
+            "wait for it, call evidence('bridge'), or fit with method='nuts'."
+        )
 
     def wording(self) -> tuple[str, str, tuple[str, ...]]:
         """Return the model's name, its equation, and the notes on its columns and prior."""
@@ -195,11 +214,16 @@ class Regression(RegressionComponents):
 
             return model.log_likelihood(built, self)
 
+        def batched() -> Batched | Unavailable:
+            if isinstance(self.data, StreamedRows):
+                return self.surface.batched()
+            return batched_with_gradient(self.surface, self.merged)
+
         return Density(
             log_likelihood=log_likelihood,
             starts=self.starts,
             cost=lambda: len(self.merged.y) * (self.response.row_cost + len(self.terms)),
-            batched=lambda: self.surface.batched(),
+            batched=batched,
         )
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:

@@ -10,7 +10,7 @@ from typing import Any
 from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.engines.base import Sampling
-from bayesmodels.engines.choice import Method
+from bayesmodels.engines.choice import Method, choose
 from bayesmodels.errors import DataError
 from bayesmodels.families.regression.answers.fit import RegressionFit
 from bayesmodels.families.regression.answers.grouped_fit import GroupedFit
@@ -29,6 +29,7 @@ from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.reading import read_rows
 from bayesmodels.families.regression.responses import Response, read_family
 from bayesmodels.families.regression.saving import register_regression
+from bayesmodels.families.regression.stalls import refuse_stalls
 from bayesmodels.families.regression.structure import has_closed_form
 from bayesmodels.families.regression.term_scales.problem import ScaledGroups, ScaledRegression
 from bayesmodels.families.regression.term_scales.saving import register_scaled
@@ -100,6 +101,8 @@ def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> R
         if sampling.fixed_draws is None and affordable < sampling.draws:
             sampling = replace(sampling, fixed_draws=max(affordable, FEWEST_DRAWS))
         return fit_problem(GroupedFit, problem, method, sampling)
+    if choose(method) is None:
+        refuse_stalls(problem)
     kind = LinearFit if isinstance(problem, LinearProblem) else RegressionFit
     return fit_problem(kind, problem, method, sampling)
 

@@ -19,6 +19,7 @@ from bayesmodels.families.regression.default_priors.defaults import ContinuousDe
 from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
 from bayesmodels.families.regression.responses.links import LINKS, Link
 from bayesmodels.numerics.marginals import Mixture
+from bayesmodels.numerics.newton import STEP
 
 MOST_LOG_MEAN = 230.0
 """A log mean is capped here, at 1e100, so that the mean's square cannot overflow."""
@@ -76,6 +77,11 @@ class Response:
     def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
         """Return the rest of the log density, which is worked out once for each distinct y if it can be."""
         return 0 * y
+
+    def slopes(self, y: Array, eta: Array, params: Point) -> Array:
+        """Return each row's derivative in each of its linear predictors. Shape (predictors, ..., rows)."""
+        above, below = (self.log_kernel(y, eta + step, params, NUMPY) for step in (STEP, -STEP))
+        return (above - below)[None] / (2 * STEP)
 
     def distribution(self, eta: Array, params: Point) -> Mixture:
         """Return the predictive distribution, as a mixture with one component for each draw."""

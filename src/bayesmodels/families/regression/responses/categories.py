@@ -16,7 +16,7 @@ from bayesmodels.families.regression.default_priors.defaults import (
     SlopeDefaults,
 )
 from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Operand
-from bayesmodels.families.regression.responses.base import Response
+from bayesmodels.families.regression.responses.base import MOST_LOG_MEAN, Response
 from bayesmodels.families.regression.responses.links import LINKS
 from bayesmodels.families.regression.responses.mixtures import CategoryMixture
 from bayesmodels.numerics.marginals import Mixture
@@ -106,6 +106,12 @@ class NominalResponse(CategoryResponse):
         for log_odds in eta:
             total = _log_add(total, log_odds - chosen, xp)
         return -total
+
+    def slopes(self, y: Array, eta: Array, params: Point) -> Array:
+        later_levels = np.arange(1, len(eta) + 1)[:, None, None]
+        odds = np.exp(np.minimum(eta, MOST_LOG_MEAN))
+        odds /= 1 + odds.sum(axis=0)
+        return np.subtract(y == later_levels, odds, out=odds)
 
     def default_priors(self, data: RegressionData) -> Defaults:
         return CategoryDefaults(data, _balance(data))

@@ -125,6 +125,9 @@ class PoissonResponse(Response):
     def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
         return -xp.gammaln(y + 1)
 
+    def slopes(self, y: Array, eta: Array, params: Point) -> Array:
+        return (y - np.exp(eta))[None]
+
     def distribution(self, eta: Array, params: Point) -> Mixture:
         return SlowMixture("poisson", (self.mean(eta, params),))
 
@@ -166,10 +169,23 @@ class NegativeBinomialResponse(PoissonResponse):
 
     def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
         log_odds = eta - xp.log(params["alpha"])
-        return y * log_odds - (params["alpha"] + y) * xp.softplus(log_odds)
+        # It is y log p + alpha log(1 - p), arranged so that neither a large y nor a large alpha cancels.
+        is_high = 1.0 * (log_odds >= 0)
+        shared = xp.softplus((1 - 2 * is_high) * log_odds)
+        falling = (1 - is_high) * y - is_high * params["alpha"]
+        return falling * log_odds - (params["alpha"] + y) * shared
 
     def log_constant(self, y: Operand, params: Point, xp: Arithmetic) -> Operand:
-        return xp.log_rising(params["alpha"], y) - xp.gammaln(y + 1)
+        # It is -log B(alpha, y + 1) - log(alpha + y), with the rising factorial from the larger.
+        alpha = params["alpha"]
+        is_large = 1.0 * (alpha > y + 1)
+        larger = is_large * alpha + (1 - is_large) * (y + 1)
+        smaller = is_large * (y + 1) + (1 - is_large) * alpha
+        return xp.log_rising(larger, smaller) - xp.gammaln(smaller) - xp.log(alpha + y)
+
+    def slopes(self, y: Array, eta: Array, params: Point) -> Array:
+        mean = np.exp(eta)
+        return ((y - mean) / (1 + mean / params["alpha"]))[None]
 
     def noise_sd(self, params: Point, mean: Operand) -> Operand:
         return (super().noise_sd(params, mean) ** 2 + 1 / params["alpha"]) ** 0.5
