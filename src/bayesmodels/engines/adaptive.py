@@ -8,7 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, split_chains
+from bayesmodels.core.arrays import (
+    Array,
+    log_mean_exp,
+    log_sum_exp,
+    normal_log_density,
+    split_chains,
+)
 from bayesmodels.core.records import record
 from bayesmodels.engines.annealing import POPULATIONS, WALKERS, Annealed, anneal
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget, Posterior, Sampling
@@ -280,15 +286,15 @@ def weighted_draws(
 
 def rough_draws(batched: Batched, rng: np.random.Generator) -> WeightedDraws:
     """Draw a few rounds, for an evidence to rank a candidate by. The weights may be far from even."""
-    proposal = _first_proposal(batched)
+    proposal = first_proposal(batched)
     for _ in range(ROUGH_ROUNDS):
         if (weighted := _draw(batched, proposal, ROUGH_DRAWS, rng)).ess >= ROUGH_ESS:
             break
-        proposal = proposal.adapted(*_pooled([weighted]), grow=False)
+        proposal = proposal.adapted(*_pooled([weighted], proposal.body.size), grow=False)
     return weighted
 
 
-def _first_proposal(batched: Batched) -> Proposal:
+def first_proposal(batched: Batched) -> Proposal:
     """Make the proposal that has a component at each of the density's peaks."""
     peaks = [Gaussian(mean, root) for mean, root in batched.peaks]
     return Proposal.at(peaks, batched.values(np.array([peak.mean for peak in peaks])))
@@ -297,7 +303,7 @@ def _first_proposal(batched: Batched) -> Proposal:
 def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> WeightedDraws:
     """Refit the proposal round by round, until its weights are even enough to go on drawing from it."""
     proposal, recent_rounds, best_efficiency, spent = (
-        _first_proposal(batched),
+        first_proposal(batched),
         list[WeightedDraws](),
         0.0,
         0,
@@ -330,7 +336,9 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         if _is_too_much(spent, wanted, batched):
             break
         recent_rounds = [*recent_rounds[-3:], weighted]
-        proposal = proposal.adapted(*_pooled(recent_rounds), grow=rounds_done > 0)
+        proposal = proposal.adapted(
+            *_pooled(recent_rounds, proposal.body.size), grow=rounds_done > 0
+        )
     raise _refusal("its weights stay uneven, as the posterior is far from normal")
 
 
@@ -339,6 +347,7 @@ def _is_too_much(points: float, wanted: float, batched: Batched) -> bool:
     steps, patience = (
         (ANNEALED_STEPS, BRIEF_PATIENCE) if batched.may_anneal else (NUTS_STEPS, PATIENCE)
     )
+    wanted = max(wanted, WANTED_SHARE * DEFAULT_CHAINS * DEFAULT_DRAWS)  # it makes no fewer
     return points > steps * wanted and not patience.allows(points, batched.cost + OVERHEAD)
 
 
@@ -346,25 +355,32 @@ def _draw(
     batched: Batched, proposal: Proposal, count: int, rng: np.random.Generator
 ) -> WeightedDraws:
     """Draw `count` points from the proposal, and weigh them."""
-    points, log_q = proposal.sample(count, rng)
+    leading, log_q = proposal.sample(count, rng)
+    points, log_trailing = with_trailing(leading, batched, rng)
     log_densities = batched.values(points)
     if not np.isfinite(log_densities.max()):
         raise _refusal("the density is not finite around its mode")
-    return WeightedDraws(points, log_densities, log_densities - log_q)
+    return WeightedDraws(points, log_densities, log_densities - log_q - log_trailing)
 
 
-def _pooled(rounds: Sequence[WeightedDraws]) -> tuple[Array, Array]:
-    """Pool several rounds' points, with weights to which a proposal can be fitted.
+def with_trailing(points: Array, batched: Batched, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Append draws of the density's trailing normals to each point. Also return their log density."""
+    normals = rng.standard_normal((len(points), batched.trailing))
+    return np.hstack([points, normals]), normal_log_density(normals, 0.0, 1.0).sum(axis=1)
+
+
+def _pooled(rounds: Sequence[WeightedDraws], size: int) -> tuple[Array, Array]:
+    """Pool several rounds' first `size` coordinates, with weights to which a proposal can be fitted.
 
     Each round counts by its effective size. Its largest weights are truncated, to steady the moments.
     """
     weights = []
     for draws in rounds:
-        truncated_count = max(10, 2 * draws.points.shape[1])
+        truncated_count = max(10, 2 * size)
         ceiling = np.sort(draws.log_weights[np.isfinite(draws.log_weights)])[-truncated_count:][0]
         truncated = np.exp(np.minimum(draws.log_weights - ceiling, 0.0))
         weights.append(truncated / truncated.sum() * draws.ess)
-    return np.vstack([draws.points for draws in rounds]), np.concatenate(weights)
+    return np.vstack([draws.points[:, :size] for draws in rounds]), np.concatenate(weights)
 
 
 def _if_surrogate_holds(
@@ -375,8 +391,9 @@ def _if_surrogate_holds(
     Their weights are then corrected by the mean difference between the two log densities.
     """
     draws = weighted.points[np.unique(weighted.resampled(len(weighted.points), rng))]
-    overall = np.linalg.norm(Gaussian(*surrogate.peaks[0]).standardise(draws), axis=1)
-    along_an_axis = (np.abs(draws - draws.mean(0)) / draws.std(0)).max(axis=1)
+    leading = draws[:, : draws.shape[1] - exact.trailing]
+    overall = np.linalg.norm(Gaussian(*surrogate.peaks[0]).standardise(leading), axis=1)
+    along_an_axis = (np.abs(leading - leading.mean(0)) / leading.std(0)).max(axis=1)
     farthest = [
         np.argsort(distances)[-CHECKED_EXTREMES // 2 :] for distances in (overall, along_an_axis)
     ]

@@ -31,7 +31,8 @@ LARGEST_RECORDED = 1000
 
 def emulated(batched: Batched) -> Batched:
     """Return the same density with surrogates as its `shortcuts`, if they are likely to pay."""
-    if batched.cost < COSTLY or len(batched.peaks) > 1 or len(batched.peaks[0][0]) > MOST_UNKNOWNS:
+    is_small = len(batched.peaks[0][0]) <= MOST_UNKNOWNS and not batched.trailing
+    if batched.cost < COSTLY or len(batched.peaks) > 1 or not is_small:
         return batched
     evaluated: list[tuple[Array, Array]] = []
 

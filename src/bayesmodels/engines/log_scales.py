@@ -45,4 +45,5 @@ def with_normal_tails(batched: Batched, places: Array) -> Batched:
         batched.cost,
         shortcuts,
         lambda points, rng: batched.sample(in_logs(points)[0], rng),
+        trailing=batched.trailing,
     )

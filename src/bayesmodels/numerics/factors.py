@@ -21,6 +21,8 @@ NARROW_COLUMNS = range(8, 32)
 """The widths that get such blocks. With fewer columns, `BLOCK_ROWS` is already small enough; with
 more, the block would have too few rows to outweigh its factor.
 """
+MOST_STACKED = 16
+"""Up to this size, NumPy's general solver of a whole stack beats one triangular solve at a time."""
 LAPACK_BLOCK = 64
 """The workspace for each column, with which LAPACK can use its blocked algorithm."""
 
@@ -61,6 +63,16 @@ def diagonal(matrices: Array) -> Array:
 def log_diagonal(root: Array) -> Array:
     """Return half the log determinant of each matrix, from its Cholesky factor. Shape (...)."""
     return np.log(diagonal(root)).sum(axis=-1)
+
+
+def solve_lower(factors: Array, vectors: Array, transposed: bool = False) -> Array:
+    """Solve L x = v, or L' x = v, for (stack, d, d) lower triangles and (stack, vectors, d) vectors."""
+    from scipy.linalg.blas import dtrsm
+
+    if factors.shape[-1] <= MOST_STACKED:
+        return np.linalg.solve(factors.mT if transposed else factors, vectors.mT).mT
+    pairs = zip(factors, vectors, strict=True)
+    return np.array([dtrsm(1.0, lower.T, v.T, trans_a=not transposed).T for lower, v in pairs])
 
 
 def whitener(cov: Array) -> Array:

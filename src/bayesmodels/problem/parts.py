@@ -106,6 +106,9 @@ class Batched:
     gradient: Callable[[Array], Array] | None = None
     """The gradient of `log_density` at each point, if the posterior has one mode and no funnel. Where
     the weights stay uneven, the draws then come from Hamiltonian steps."""
+    trailing: int = 0
+    """So many more coordinates follow those of a peak. Their posterior is about standard normal, so a
+    proposal need not learn them. The density also takes points without them, to locate a peak."""
 
     def sample(self, points: Array, rng: np.random.Generator) -> Draws:
         """Turn (draws, size) points into draws of every variable, latent ones included."""

@@ -37,6 +37,11 @@ MARGIN = 1.3
 """A further run is this much longer than the error so far predicts, so that it seldom falls just short."""
 IMPORTANCE_DRAWS = 8000
 """The first batch of importance sampling, which gives an error near 0.01 if half are effective."""
+FEWEST_WEIGHTS = 1000.0
+"""The effective draws that are asked for first if the density is costly. They give an error under
+0.03, and are enough to judge the weights' tail."""
+CHEAP = Budget(0.2)
+"""A density is costly if `IMPORTANCE_DRAWS` take longer than this."""
 MOST_WEIGHTS = 2e6
 """The most effective draws to ask of adaptive importance sampling, which holds them all."""
 TAIL_FREEDOM = 7.0
@@ -89,8 +94,10 @@ def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
     The fit's own weights are used if they meet the target.
     """
     estimate = fitted.posterior.evidence if fitted.by_importance else None
-    wanted, rng = IMPORTANCE_DRAWS / 2, fitted.sampling.rng("adaptive")
+    rng = fitted.sampling.rng("adaptive")
     try:
+        is_cheap = CHEAP.allows(IMPORTANCE_DRAWS, fitted.target.batched.cost)
+        wanted = IMPORTANCE_DRAWS / 2 if is_cheap or estimate else FEWEST_WEIGHTS
         while estimate is None or estimate.se > target_se:
             if estimate and not (
                 BUDGET.allows(2 * wanted, fitted.target.batched.cost) and wanted < MOST_WEIGHTS

@@ -1,18 +1,20 @@
 """The likelihood of held-out rows, with the effects that they alone may inform integrated out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, count_draws, log_mean_exp, take
+from bayesmodels.core.arrays import Array, Draws, count_draws, log_mean_exp, log_sum_exp, take
 from bayesmodels.data.regression.grouped_rows import GroupedRows
-from bayesmodels.families.regression.groups.elimination import FactorRows
-from bayesmodels.families.regression.groups.marginal import BLOCK_CELLS, factor_rows
-from bayesmodels.families.regression.groups.quadrature import LevelPosteriors
+from bayesmodels.families.regression.groups.factor_rows import FactorRows
+from bayesmodels.families.regression.groups.solver.level_rule import LevelRule
+from bayesmodels.families.regression.groups.solver.marginal import row_blocks
+from bayesmodels.families.regression.groups.solver.quadrature import LevelPosteriors
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.families.regression.responses import Response
+from bayesmodels.families.regression.responses.arithmetic import NUMPY
 from bayesmodels.families.regression.solvers.coordinates import outcomes_of
 
 type Arguments = Callable[[Draws, GroupedRows], tuple[Array, Mapping[str, Any]]]
@@ -35,80 +37,101 @@ class IntegratedFactor:
     """One grouping factor, to be integrated out at draws of all the model's other variables."""
 
     term: GroupTerm
-    family: Response
     arguments: Arguments
-    nodes: int
+    rule: LevelRule
 
     def log_likelihood(self, draws: Draws, data: GroupedRows) -> Array:
         """Return the log likelihood of all the rows. Shape (draws,)."""
-        groups = factor_rows(self.term, data)
-        return self._by_draws(
-            lambda levels: levels.log_integrals(self.nodes).sum(axis=1), draws, data, groups
-        )
+        blocks = self._posteriors(draws, data, FactorRows.of(self.term, data))
+        with np.errstate(all="ignore"):
+            return np.concatenate([self.rule.log_likelihood(levels) for levels in blocks])
 
     def left_out(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:
-        """Return log p(one case of a row | all other cases). Shape (draws, rows)."""
+        """Return log p(one case of a row | all other cases). Shape (draws, rows).
+
+        It is the ratio of its level's integrals with and without the case.
+        """
         codes = np.asarray(data.random_rows[self.term.place].codes)
         members = np.flatnonzero(np.isin(codes, codes[rows]))
-        member_rows = data.take(members)
-        places = np.searchsorted(members, rows)
+        members = members[np.argsort(codes[members], kind="stable")]
+        data, places = (
+            data.take(members),
+            np.argsort(members)[np.searchsorted(np.sort(members), rows)],
+        )
         levels, kinds = np.unique(codes[members], return_inverse=True)
-        groups = replace(factor_rows(self.term, member_rows), codes=kinds, count=len(levels))
-        nodes = self.nodes
-        terms = self._by_draws(
-            lambda posteriors: posteriors.left_out(nodes)[:, places], draws, member_rows, groups
-        )
-        if self.family.name == "normal":
-            return terms
-        few = take(draws, slice(None, None, max(1, count_draws(draws) // LEVERAGE_DRAWS)))
-        leverages = self._by_draws(
-            lambda posteriors: posteriors.leverages[:, places], few, member_rows, groups
-        )
-        if len(influential := np.flatnonzero(leverages.mean(axis=0) > MOST_LEVERAGE)):
-            # Each such case gets a copy of its level that lacks it.
-            order = np.argsort(kinds, kind="stable")
-            starts = np.append(0, np.cumsum(np.bincount(kinds)))
-            their_levels = kinds[places[influential]]
-            copies = np.concatenate(
-                [order[starts[kind] : starts[kind + 1]] for kind in their_levels]
-            )
-            owners = np.repeat(np.arange(len(their_levels)), np.diff(starts)[their_levels])
-            fewer = replace(
-                member_rows.take(copies),
-                weights=member_rows.frequencies[copies] - (copies == places[influential][owners]),
-            )
-            copied_groups = FactorRows(owners, groups.columns[:, copies], len(their_levels))
-            whole = self._by_draws(
-                lambda posteriors: posteriors.log_integrals(nodes)[:, their_levels],
-                draws,
-                member_rows,
-                groups,
-            )
-            terms[:, influential] = whole - self._by_draws(
-                lambda posteriors: posteriors.log_integrals(nodes), draws, fewer, copied_groups
-            )
-        return terms
-
-    def _by_draws(
-        self,
-        measure: Callable[[LevelPosteriors], Array],
-        draws: Draws,
-        data: GroupedRows,
-        groups: FactorRows,
-    ) -> Array:
-        """Apply `measure` to the levels' posteriors, for a block of draws at a time."""
-        outcomes = outcomes_of(data, self.family)
-        step = max(1, BLOCK_CELLS // len(data.y))
-        results = []
+        groups = replace(FactorRows.of(self.term, data), codes=kinds, count=len(levels))
         with np.errstate(all="ignore"):
-            for start in range(0, count_draws(draws), step):
-                block = take(draws, slice(start, start + step))
-                eta, params = self.arguments(block, data)
-                eta = np.broadcast_to(eta, (count_draws(block), len(data.y)))
-                results.append(
-                    measure(LevelPosteriors(groups, outcomes, eta, params, self.term.root(block)))
-                )
-        return np.concatenate(results)
+            blocks = (block.at_modes() for block in self._posteriors(draws, data, groups))
+            if self.rule.is_normal:
+                return np.vstack([_normal_left_out(block)[:, places] for block in blocks])
+            parts = [_on_shared_nodes(block, self.rule.nodes, places) for block in blocks]
+            whole, without = (np.vstack(arrays) for arrays in zip(*parts, strict=True))
+            few = take(draws, slice(None, None, max(1, count_draws(draws) // LEVERAGE_DRAWS)))
+            leverages = np.vstack(
+                [b.at_modes().leverages for b in self._posteriors(few, data, groups)]
+            )
+            if (influential := leverages.mean(axis=0)[places] > MOST_LEVERAGE).any():
+                without[:, influential] = self._without(draws, data, groups, places[influential])
+        return whole - without
+
+    def _without(self, draws: Draws, data: GroupedRows, groups: FactorRows, rows: Array) -> Array:
+        """Integrate a copy of each row's level that lacks one of its cases. Shape (draws, rows)."""
+        starts = np.append(0, np.cumsum(np.bincount(groups.codes)))
+        levels = groups.codes[rows]
+        copies = np.concatenate([np.arange(starts[level], starts[level + 1]) for level in levels])
+        owners = np.repeat(np.arange(len(rows)), np.diff(starts)[levels])
+        weights = data.frequencies[copies] - (copies == rows[owners])
+        if not (kept := weights > 0).any():  # the integral of the prior alone is one
+            return np.zeros((count_draws(draws), len(rows)))
+        fewer = replace(data.take(copies[kept]), weights=weights[kept])
+        copied = FactorRows(owners[kept], groups.columns[:, copies[kept]], len(rows))
+        blocks = self._posteriors(draws, fewer, copied)
+        return np.vstack([block.at_modes().log_integrals(self.rule.nodes) for block in blocks])
+
+    def _posteriors(
+        self, draws: Draws, data: GroupedRows, groups: FactorRows
+    ) -> Iterator[LevelPosteriors]:
+        """Yield the levels' posteriors for a block of draws at a time, with the prior as their frame."""
+        outcomes, width = outcomes_of(data, self.rule.family), self.term.width
+        for part in row_blocks(count_draws(draws), len(data.y)):
+            block = take(draws, part)
+            eta, params = self.arguments(block, data)
+            eta = np.broadcast_to(eta, (count_draws(block), len(data.y)))
+            centres = np.zeros((width, len(eta), groups.count))
+            factors = np.eye(width)[..., None, None]
+            yield LevelPosteriors(
+                groups, outcomes, eta, params, self.term.root(block), centres, factors
+            )
+
+
+def _constants(levels: LevelPosteriors) -> Array:
+    """Return what the kernels leave out of each row's log density. Shape (points, rows)."""
+    outcomes = levels.outcomes
+    return np.broadcast_to(
+        outcomes.family.log_constant(outcomes.y, levels.params, NUMPY), levels.eta.shape
+    )
+
+
+def _normal_left_out(levels: LevelPosteriors) -> Array:
+    """Return each case's log density given the others of its level, in closed form for a normal."""
+    free = np.maximum(1 - levels.leverages, 1e-15)
+    kernels = levels.kernels(levels.eta + levels.shift(levels.centres))
+    return kernels / free + _constants(levels) + np.log(free) / 2
+
+
+def _on_shared_nodes(levels: LevelPosteriors, nodes: int, rows: Array) -> tuple[Array, Array]:
+    """Return the log integrals of the rows' levels, with and without a case of each.
+
+    The first includes that case's constant. Both use the whole level's nodes, so the second needs a
+    small leverage. Their shape is (points, rows).
+    """
+    codes = levels.groups.codes[rows]
+    pairs = [
+        (terms, terms[:, codes] - kernels[:, rows]) for _, kernels, terms in levels.nodes(nodes)
+    ]
+    whole, without = (np.fmax(terms, -np.inf) for terms in zip(*pairs, strict=True))
+    with_case = log_sum_exp(whole, axis=0)[:, codes] + _constants(levels)[:, rows]
+    return with_case, log_sum_exp(without, axis=0)
 
 
 def in_new_groups(

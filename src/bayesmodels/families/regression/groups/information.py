@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.regression.grouped_rows import GroupedRows
-from bayesmodels.families.regression.groups.elimination import FactorRows
+from bayesmodels.families.regression.groups.factor_rows import FactorRows
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.numerics.factors import diagonal
 

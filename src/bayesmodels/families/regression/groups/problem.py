@@ -6,7 +6,7 @@ three is three cases. `surface` and `plain` belong to the regression without any
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,15 +21,19 @@ from bayesmodels.errors import DataError, MethodError, listing
 from bayesmodels.families.regression.default_priors.defaults import Defaults
 from bayesmodels.families.regression.description import describe
 from bayesmodels.families.regression.groups import terms as random_terms
-from bayesmodels.families.regression.groups.general import MOST_OTHERS, GeneralMarginal
 from bayesmodels.families.regression.groups.held_out import IntegratedFactor, in_new_groups
 from bayesmodels.families.regression.groups.information import level_derivatives
-from bayesmodels.families.regression.groups.marginal import MarginalPosterior, largest_factor
-from bayesmodels.families.regression.groups.normal import NormalMarginal
-from bayesmodels.families.regression.groups.quadrature import NODE_COUNTS
 from bayesmodels.families.regression.groups.shifts import PARTS, group_shifts, new_group_variance
+from bayesmodels.families.regression.groups.solver.corrected import CorrectedMarginal
+from bayesmodels.families.regression.groups.solver.design import EffectDesign, largest_factor
+from bayesmodels.families.regression.groups.solver.level_rule import LevelRule
+from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
+from bayesmodels.families.regression.groups.solver.normal import NormalMarginal
+from bayesmodels.families.regression.groups.solver.quadrature import NODE_COUNTS
+from bayesmodels.families.regression.groups.solver.search import corrected_marginal
+from bayesmodels.families.regression.groups.solver.several_modes import SeveralModes
+from bayesmodels.families.regression.groups.solver.unequal import UnequalNoiseMarginal
 from bayesmodels.families.regression.groups.terms import GroupTerm
-from bayesmodels.families.regression.groups.unequal import UnequalNoiseMarginal
 from bayesmodels.families.regression.priors import Shrinkage
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response
@@ -120,20 +124,17 @@ class GroupedRegression(Regression):
         """The posterior with effects integrated out, or the reason that it cannot be had."""
         if reason := self.surface.unsuited:
             return reason
-        shared = self.coordinates, self.data, self.random
-        plain = self.surface.peaks[0].point
+        base = _unsolved(self)
         if _integrates_exactly(self):
-            return NormalMarginal(*shared, largest_factor(self.random), plain)
-        general = GeneralMarginal(*shared, self._integrated, plain)
-        if sum(term.size for term in general.others) > MOST_OTHERS:
-            return Unavailable(f"it has over {MOST_OTHERS} effects outside its largest factor")
+            return NormalMarginal(**field_values(base))
         try:
-            general = general.fitted()
+            corrected = corrected_marginal(base)
         except np.linalg.LinAlgError:
             return Unavailable("the search for the posterior's mode broke down")
-        if _is_normal(self) and any(t.design.part == "mean" for t in general.others):
-            return UnequalNoiseMarginal(*shared, general.largest, plain, general)
-        return general
+        others = [term for term in self.random if term is not self._integrated]
+        if _is_normal(self) and any(term.design.part == "mean" for term in others):
+            return UnequalNoiseMarginal.of(base, corrected.modes[0])
+        return corrected
 
     @cached_property
     def _integrated(self) -> GroupTerm | None:
@@ -379,11 +380,24 @@ def _at_nodes(
 ) -> list[tuple[float, Regression]]:
     """Return the model at each of `count` Gauss-Hermite nodes, with its weight."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    shared = field_values(problem)
+    shared = {field.name: getattr(problem, field.name) for field in fields(GroupedRegression)}
     return [
         (weight / weights.sum(), _AtQuantile(**shared, averaged=averaged, z=z))
         for z, weight in zip(nodes, weights, strict=True)
     ]
+
+
+def _unsolved(problem: GroupedRegression) -> MarginalPosterior:
+    """Return what every solver starts from. The rows are sorted, as sums by level are then quicker."""
+    data, largest = problem.data, problem._integrated
+    if largest:
+        data = data.take(
+            np.argsort(np.asarray(data.random_rows[largest.place].codes), kind="stable")
+        )
+    design = EffectDesign.of(data, problem.random, largest)
+    return MarginalPosterior(
+        problem.coordinates, design, problem.random, problem.surface.peaks[0].point
+    )
 
 
 def _is_normal(problem: GroupedRegression) -> bool:
@@ -436,14 +450,11 @@ def _integrated_factor(problem: GroupedRegression) -> IntegratedFactor:
     """Return the largest factor, with enough quadrature nodes for scores."""
     term = problem._integrated
     assert term
-    if problem.response is NORMAL:
-        nodes = 1
-    elif isinstance(problem.marginal, GeneralMarginal):
-        nodes = problem.marginal.finer
-    else:  # no solver has tested the quadrature, so take a middling number
-        nodes = NODE_COUNTS[term.width][2]
-    arguments = partial(_known_arguments, problem, without=term)
-    return IntegratedFactor(term, problem.response, arguments, nodes)
+    if isinstance(marginal := problem.marginal, CorrectedMarginal | SeveralModes):
+        rule = marginal.modes[0].rule.finer
+    else:  # no solver has tested the quadrature, so take a middling number of nodes
+        rule = LevelRule.ladder(problem.response, term.width)[:3][-1]
+    return IntegratedFactor(term, partial(_known_arguments, problem, without=term), rule)
 
 
 def _central_point(problem: GroupedRegression) -> dict[str, Array]:
@@ -451,8 +462,7 @@ def _central_point(problem: GroupedRegression) -> dict[str, Array]:
     if not isinstance(marginal := problem.marginal, Unavailable):
         draws = marginal.draws(marginal.peaks[0].point[None], None)
         return {name: values[0] for name, values in draws.items()}
-    plain = problem.surface.peaks[0].point
-    rough = MarginalPosterior(problem.coordinates, problem.data, problem.random, None, plain)
+    rough = _unsolved(problem)
     scales = {name: values[0] for name, values in rough.scales(rough.starts[0][None]).items()}
     effects = {term.effect: np.zeros((term.count, term.width)) for term in problem.random}
     return optima.starts(problem.surface)[0] | scales | effects

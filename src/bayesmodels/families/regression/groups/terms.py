@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from bayesmodels.families.regression.groups.covariance import (
     SeparateCovariance,
 )
 from bayesmodels.numerics.factors import r_factor
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 WIDTH = 2.0
 """The scale of a default sd, in units of a large change in the linear predictor."""
@@ -103,20 +100,6 @@ class GroupTerm:
     @cached_property
     def _unwhitening(self) -> Array:
         return np.linalg.inv(self.whitening)
-
-    def matrix(self, data: GroupedRows) -> "csr_array":
-        """Return the whitened columns of every level, side by side. Shape (rows, size)."""
-        from scipy.sparse import csr_array
-
-        rows = data.random_rows[self.place]
-        if rows.codes is None:
-            return csr_array(rows.columns)
-        places = rows.codes[:, None] * self.width + np.arange(self.width)
-        starts = np.arange(0, places.size + 1, self.width)
-        return csr_array(
-            ((rows.columns @ self.whitening).ravel(), places.ravel(), starts),
-            (len(places), self.size),
-        )
 
     def shift(self, draws: Draws, data: GroupedRows) -> Array:
         """Return what the term adds to its predictor, with zero in new groups. Shape (draws, rows)."""

@@ -1,7 +1,7 @@
 """The functions in which a density is written once, to run on arrays or build a PyTensor graph."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,3 +72,29 @@ NUMPY = Arithmetic(
     lambda values, places: values.take(places.astype(int), axis=-1, mode="clip"),
     np.asarray,
 )
+
+
+def single(values: Operand) -> Operand:
+    """Convert an array of floats to single precision. Anything else is left as it is."""
+    is_floats = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+    return values.astype(np.float32, copy=False) if is_floats else values
+
+
+def _log1p_by_log(x: Array) -> Array:
+    """Compute log(1 + x) from the log, and put back what rounding 1 + x loses (Goldberg 1991)."""
+    rounded = 1 + x
+    return np.log(rounded) + (x - (rounded - 1)) / rounded
+
+
+def _log1mexp_by_exp(x: Array) -> Array:
+    """Compute log(1 - exp(x)), by a series near zero, where three terms give single precision."""
+    return np.log(np.where(x > -0.02, -x * (1 + x * (1 / 2 + x / 6)), 1 - np.exp(x)))
+
+
+SINGLE = replace(
+    NUMPY,
+    log1p=_log1p_by_log,
+    softplus=lambda x: _log1p_by_log(np.exp(-(size := np.abs(x)))) + (x + size) / 2,
+    log1mexp=_log1mexp_by_exp,
+)
+"""For single precision, in which NumPy vectorises exp and log on any processor, but no other function."""

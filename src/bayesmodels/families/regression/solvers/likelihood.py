@@ -18,7 +18,7 @@ from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.core.threads import cores, in_threads, one_blas_thread
 from bayesmodels.families.regression.predictors import arguments
 from bayesmodels.families.regression.responses import Response
-from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic
+from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, single
 from bayesmodels.numerics.newton import STEP, Expansion, differences, stencil
 
 BLOCK_ROWS = 4096
@@ -27,6 +27,9 @@ BLOCK_CELLS = 2**15
 """The most rows times points that are evaluated at once, for the same reason."""
 THREADED_CELLS = 3e6
 """Below this many rows times points, starting threads costs more than it saves."""
+
+type Shifts = Mapping[str, Array] | None
+"""What group effects add to the linear predictor of each part that has any."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,11 @@ class WeightedOutcomes:
         values, kind = np.unique(self.y, return_inverse=True)
         return values, np.bincount(kind, self.weights)
 
+    @cached_property
+    def single(self) -> "WeightedOutcomes":
+        """The same outcomes in single precision."""
+        return replace(self, y=single(self.y), weights=single(self.weights))
+
     def terms(self, eta: Any, params: Mapping[str, Any], xp: Arithmetic) -> Any:
         """Return the log density of one case of each row. Shape (..., rows)."""
         y, family = xp.data(self.y), self.family
@@ -119,9 +127,15 @@ class WeightedOutcomes:
         weights = xp.data(self.weights)
         if self.noise_varies or not self.family.parameter_names:
             return self.terms(eta, params, xp) @ weights  # row by row: large counts lose no digits
-        values, counts = map(xp.data, self._table)
         kernel = self.family.log_kernel(xp.data(self.y), eta, params, xp) @ weights
-        return kernel + (self.family.log_constant(values, params, xp) * counts).sum(axis=-1)
+        return kernel + self.constant_total(params, xp)
+
+    def constant_total(self, params: Mapping[str, Any], xp: Arithmetic) -> Any:
+        """Return the weighted total of the part of the log density that does not depend on eta."""
+        if not self.family.parameter_names:
+            return self._constants @ self.weights
+        values, counts = map(xp.data, (self.y, self.weights) if self.noise_varies else self._table)
+        return (self.family.log_constant(values, params, xp) * counts).sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,9 +207,9 @@ class RegressionLikelihood:
             )
         return float(value), np.asarray(gradient), np.asarray(curvature)
 
-    def arguments(self, points: Array) -> tuple[Any, dict[str, Any]]:
+    def arguments(self, points: Array, shifts: Shifts = None) -> tuple[Any, dict[str, Any]]:
         """Return the family's `eta` and `params` at each point."""
-        return self._arguments(self._channels(points))
+        return self._arguments(self._channels(points, shifts))
 
     @property
     def columns(self) -> list[Array]:
@@ -203,13 +217,13 @@ class RegressionLikelihood:
         ones = np.ones((len(self), 1))
         return [self.matrices[part] if part else ones for part, _ in self.layout.channels]
 
-    def derivatives(self, point: Array) -> tuple[float, Array, Array]:
+    def derivatives(self, point: Array, shifts: Shifts = None) -> tuple[float, Array, Array]:
         """Return the total, and each row's weighted derivatives in the channels.
 
         The slopes have shape (channels, rows), and the curvatures have
         shape (channels, channels, rows).
         """
-        channels = self._channels(point[None])
+        channels = self._channels(point[None], shifts)
         weights = self.outcomes.weights
         count, places = len(channels), self.layout.channels
         steps = np.full((count, len(self)), STEP)
@@ -220,8 +234,8 @@ class RegressionLikelihood:
                 np.log2(np.hypot(params["sigma"], self.outcomes.y - eta)[0])
             )
         shifted = [
-            channel + shifts[:, None] * (step if part else STEP)
-            for channel, shifts, step, (part, _) in zip(
+            channel + moves[:, None] * (step if part else STEP)
+            for channel, moves, step, (part, _) in zip(
                 channels, stencil(count).T, steps, places, strict=True
             )
         ]
@@ -252,12 +266,14 @@ class RegressionLikelihood:
         value, slopes, curvatures = self.derivatives(point)
         return value, *self.assembled(slopes, curvatures)
 
-    def _channels(self, points: Array) -> list[Array]:
+    def _channels(self, points: Array, shifts: Shifts) -> list[Array]:
         """Return each channel's values: (points, rows) for a linear predictor, and else (points, 1)."""
-        return [
-            points[:, place] @ self.matrices[part].T if part else points[:, place]
-            for part, place in self.layout.channels
-        ]
+        channels = []
+        for part, place in self.layout.channels:
+            channels.append(points[:, place] @ self.matrices[part].T if part else points[:, place])
+            if shifts and part in shifts:
+                channels[-1] += shifts[part]
+        return channels
 
     def _arguments(self, channels: Sequence[Array]) -> tuple[Any, dict[str, Any]]:
         layout = self.layout

@@ -35,6 +35,8 @@ class Quadratics:
     slopes: Array
     curvature: Curvature
     weights: Array
+    log_density: Callable[[Array, Array], Array] | None = None
+    """Unless they are exact, this gives the true log density at each point's b and trailing normals."""
 
     def at(self, x: Array) -> Array:
         """Evaluate each point's quadratic at its own row of `x`. Shape (points,)."""
@@ -98,13 +100,20 @@ class CoefficientConditional:
         """Return the quadratic in b at each of (points, nuisance) points."""
         raise NotImplementedError
 
-    def log_density(self, nuisance: Array, b: Array) -> Array:
-        """Return the true log density, for a solver whose quadratics are not exact. Shape (points,)."""
-        raise NotImplementedError
-
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
         """Return the model's variables. Group effects are drawn or, without `rng`, at their mode."""
         raise NotImplementedError
+
+    @property
+    def trailing(self) -> int:
+        """The number of standard normal coordinates of group effects that may end a point."""
+        return 0
+
+    def for_sampling(self) -> Self:
+        """Return the same conditional, in coordinates that are tuned for sampling."""
+        return self
 
     def near(self, b: Array, sds: Array) -> "CoefficientConditional | Unavailable":
         """Remake the quadratics near b, the mean under priors of these sds; or say why that failed."""
@@ -147,7 +156,9 @@ class LinearConditional(CoefficientConditional):
         slopes = np.outer(weights, residuals @ columns)
         return Quadratics(values + self.noise.log_prior(logs), slopes, curvature, weights)
 
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
         coef = b @ self.prior.inverse.T
         coef[:, 0] -= coef @ self.prior.center
         return {"coef": coef, "sigma": np.exp(nuisance[:, 0])}
@@ -234,13 +245,16 @@ class SurfaceConditional(CoefficientConditional):
         mode = self.modes[0].nuisance
         weights = (self.noise_sd(mode[None]) / self.noise_sd(nuisance)) ** 2
         slopes = slope - (nuisance - mode) @ crossed.T
-        return Quadratics(np.zeros(len(nuisance)), slopes, curvature, weights)
 
-    def log_density(self, nuisance: Array, b: Array) -> Array:
-        x = b @ self.standardised.inverse.T
-        return self.batched.values(np.hstack([x, nuisance])) - self.standardised.log_prior(x)
+        def log_density(b: Array, trailing: Array) -> Array:
+            x = b @ self.standardised.inverse.T
+            return self.batched.values(np.hstack([x, nuisance])) - self.standardised.log_prior(x)
 
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
+        return Quadratics(np.zeros(len(nuisance)), slopes, curvature, weights, log_density)
+
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
         return dict(self.batched.draws(np.hstack([b @ self.standardised.inverse.T, nuisance])))
 
     def near(self, b: Array, sds: Array) -> "SurfaceConditional | Unavailable":

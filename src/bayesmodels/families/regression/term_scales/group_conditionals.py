@@ -4,19 +4,21 @@ Each gives the log density of the standardised coefficients b without their prio
 describes, with the largest factor's effects integrated out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.errors import Refusal
-from bayesmodels.families.regression.groups.elimination import quadratic_values
-from bayesmodels.families.regression.groups.general import GeneralMarginal
-from bayesmodels.families.regression.groups.marginal import MarginalPosterior
-from bayesmodels.families.regression.groups.normal import NormalMarginal
-from bayesmodels.families.regression.groups.unequal import UnequalNoiseMarginal
+from bayesmodels.families.regression.groups.solver.corrected import CorrectedMarginal
+from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
+from bayesmodels.families.regression.groups.solver.normal import NormalMarginal
+from bayesmodels.families.regression.groups.solver.quadratics import quadratic_values
+from bayesmodels.families.regression.groups.solver.search import Corrected, under_another_prior
+from bayesmodels.families.regression.groups.solver.several_modes import SeveralModes, in_order
+from bayesmodels.families.regression.groups.solver.unequal import UnequalNoiseMarginal
 from bayesmodels.families.regression.term_scales.conditionals import (
     CoefficientConditional,
     NuisanceMode,
@@ -24,7 +26,6 @@ from bayesmodels.families.regression.term_scales.conditionals import (
     Standardised,
 )
 from bayesmodels.families.regression.term_scales.gaussians import Curvature
-from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.problem import Unavailable
 
 
@@ -39,8 +40,8 @@ def group_conditional(
         return NormalGroups(marginal, standardised)
     if isinstance(marginal, UnequalNoiseMarginal):
         return UnequalNoiseGroups(marginal, standardised)
-    assert isinstance(marginal, GeneralMarginal)
-    return marginal.refusal or GeneralGroups(marginal, standardised)
+    assert isinstance(marginal, CorrectedMarginal | SeveralModes)
+    return marginal.refusal or CorrectedGroups(marginal, standardised)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,18 @@ class _Groups[M: MarginalPosterior](CoefficientConditional):
     def searched(self) -> int:
         return int(self.marginal.ends[-1])
 
+    @property
+    def trailing(self) -> int:
+        return self.marginal.trailing
+
+    def for_sampling(self) -> Self:
+        return replace(self, marginal=self.marginal.for_sampling())
+
+    def shortcuts(self, rng: np.random.Generator) -> Iterable[Self]:
+        return (replace(self, marginal=version) for version in self.marginal.coarse_versions())
+
     def _in_b(self, matrices: Array, constants: Array | float) -> Quadratics:
-        """Convert quadratics in the solver's coordinates, held as in `elimination`, to ones in b."""
+        """Convert quadratics in the solver's coordinates, held as in `quadratics`, to ones in b."""
         inverse = self.standardised.inverse
         return Quadratics(
             constants - matrices[:, -1, -1] / 2,
@@ -88,21 +99,17 @@ class NormalGroups(_Groups[NormalMarginal]):
         return [NuisanceMode(p.point, p.root) for p in [first, *(p for p in rivals if p.converged)]]
 
     def quadratics(self, nuisance: Array) -> Quadratics:
-        marginal = self.marginal
-        matrices, constants = marginal.in_fixed_effects(nuisance)
-        log_prior = marginal.coordinates.family_log_prior(
-            nuisance[:, : len(marginal.parameter_places)], True
+        factorisation, constants = self.marginal.factorised(nuisance)
+        return self._in_b(
+            factorisation.fixed, constants + self.marginal.log_prior_of_scales(nuisance)
         )
-        return self._in_b(matrices, constants + log_prior + marginal.log_prior_of_terms(nuisance))
 
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        if self.marginal.blocks is None:
-            raise Refusal(
-                "method='importance' cannot be used: under TermScales it cannot draw so many crossed "
-                "effects. Use method='nuts'."
-            )
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        fixed = (b - self.origin) @ self.standardised.inverse.T
         return self.marginal.given_fixed(
-            nuisance, (b - self.origin) @ self.standardised.inverse.T, rng
+            nuisance, self.marginal.factorised(nuisance)[0], fixed, rng
         )
 
 
@@ -129,9 +136,9 @@ class _Weighted[M: MarginalPosterior](_Groups[M]):
         """The positions of those coefficients in the solver's points."""
         return self.marginal.ends[-1] + np.arange(len(self.origin))
 
-    def _padded(self, nuisance: Array) -> Array:
-        """Convert nuisance points to the solver's, with the coefficients at their mode."""
-        return np.insert(nuisance, [self.marginal.ends[-1]] * len(self._of_fixed), 0.0, axis=1)
+    def _normals(self, nuisance: Array, trailing: Array) -> Array:
+        """Return the coordinates of the effects that are left to importance sampling."""
+        return np.hstack([nuisance[:, self.marginal.ends[-1] :], trailing])
 
 
 class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
@@ -143,86 +150,88 @@ class UnequalNoiseGroups(_Weighted[UnequalNoiseMarginal]):
 
     def quadratics(self, nuisance: Array) -> Quadratics:
         """Return quadratics that are exact in the mean, with the noise's coefficients at their mode."""
-        marginal, points = self.marginal, self._padded(nuisance)
-        matrices = marginal.general.located(marginal.whole(points))[0].fixed
-        places = np.append(np.arange(self._in_mean), -1)
-        matrices[:, places[:, None], places] = marginal.in_mean(points)[0]
-        return self._in_b(matrices, 0.0)
+        marginal, origin = self.marginal, self.marginal.origin
+        at_mode = np.insert(nuisance, [marginal.ends[-1]] * len(self.origin), 0.0, axis=1)
+        factorisation, _, fixed, normals = marginal.noise.conditioned(at_mode)
+        from_origin = np.eye(len(origin) + 1)
+        from_origin[:-1, -1] = origin
+        of_mean = marginal.given_noise(nuisance, factorisation, fixed, normals).mean.fixed
+        matrices, places = factorisation.fixed.copy(), np.append(np.arange(len(origin)), -1)
+        matrices[:, places[:, None], places] = from_origin.T @ of_mean @ from_origin
 
-    def log_density(self, nuisance: Array, b: Array) -> Array:
-        points, x, log_jacobian = self._points(nuisance, b)
-        matrices, constants = self.marginal.in_mean(points)
-        total = constants + quadratic_values(matrices, x[:, : self._in_mean]) + log_jacobian
-        for frame, place in self.marginal.coordinates.places[1:]:
-            total -= frame.log_prior(x[:, place])
-        return total
+        def log_density(b: Array, trailing: Array) -> Array:
+            x = b @ self.standardised.inverse.T
+            given = marginal.given_noise(
+                nuisance, factorisation, x, self._normals(nuisance, trailing)
+            )
+            return given.log_density + quadratic_values(
+                given.mean.fixed, x[:, : len(origin)] - origin
+            )
 
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        points, x, _ = self._points(nuisance, b)
-        return self.marginal.given_mean(points, x[:, : self._in_mean], rng)
+        return replace(self._in_b(matrices, 0.0), log_density=log_density)
 
-    @property
-    def _in_mean(self) -> int:
-        """How many of the coefficients are those of the mean, which come first."""
-        return len(self.marginal.coordinates.frames[0].to_coef)
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        marginal, x = self.marginal, b @ self.standardised.inverse.T
+        factorisation = marginal.noise.approximation.factorised(marginal, nuisance)
+        given = marginal.given_noise(nuisance, factorisation, x, self._normals(nuisance, trailing))
+        return marginal.given_mean(
+            nuisance, given, x[:, : len(marginal.origin)] - marginal.origin, rng
+        )
 
     @property
     def _of_fixed(self) -> Array:
-        return self.marginal.ends[-1] + np.arange(len(self.origin) - self._in_mean)
-
-    def _points(self, nuisance: Array, b: Array) -> tuple[Array, Array, Array]:
-        """Return the solver's points, its coordinates of the coefficients, and their log Jacobian."""
-        points = self._padded(nuisance)
-        x = b @ self.standardised.inverse.T
-        fixed = self.marginal.general.located(self.marginal.whole(points))[1]
-        noise = self._in_mean
-        points[:, self._of_fixed] = ((x[:, None] @ fixed.factor)[:, 0] - fixed.centre)[:, noise:]
-        return points, x, log_diagonal(fixed.factor[:, noise:, noise:])
+        return self.marginal.ends[-1] + np.arange(len(self.origin) - len(self.marginal.origin))
 
 
-class GeneralGroups(_Weighted[GeneralMarginal]):
+class CorrectedGroups(_Weighted[Corrected]):
     """The conditional of any other family. Effects outside the largest factor follow the scales."""
 
     @property
     def expanded_at(self) -> Array:
-        state = self.marginal.located(self._padded(self.modes[0].nuisance[None]))[2]
-        return self.standardised.matrix @ state.fixed[0]
+        mode = self.marginal.modes[0]
+        return (
+            self.standardised.matrix
+            @ mode.approximation.mode(mode, mode.peaks[0].point[None]).fixed[0]
+        )
 
     def quadratics(self, nuisance: Array) -> Quadratics:
-        points, size = self._padded(nuisance), len(self.origin) + 1
+        size = len(self.origin) + 1
         # Only the cutpoints' part of the solver's prior is kept. It is independent of the rest.
         kept = np.arange(size) >= size - 1 - self.standardised.extra
-        matrices = np.empty((len(points), size, size))
-        for mode, served in self.marginal.by_mode(points):
-            assert mode.approximation
-            prior = mode.approximation.prior * np.outer(kept, kept)
-            matrices[served] = mode.located(points[served])[0].fixed + prior
-        return self._in_b(matrices, 0.0)
+        matrices, parts = np.empty((len(nuisance), size, size)), []
+        for mode, served in self.marginal.by_mode(nuisance):
+            factorisation = mode.approximation.factorised(mode, nuisance[served])
+            matrices[served] = factorisation.fixed + mode.approximation.prior * np.outer(kept, kept)
+            parts.append((mode, served, factorisation))
 
-    def log_density(self, nuisance: Array, b: Array) -> Array:
-        points, log_jacobian = self._points(nuisance, b)
-        prior = self.standardised.log_prior(b @ self.standardised.inverse.T)
-        return self.marginal.log_density(points, "posterior") + log_jacobian - prior
+        def log_density(b: Array, trailing: Array) -> Array:
+            x, normals = b @ self.standardised.inverse.T, self._normals(nuisance, trailing)
+            total = self.marginal.log_prior(nuisance, x) - self.standardised.log_prior(x)
+            for mode, served, factorisation in parts:
+                total[served] += mode.given_fixed(
+                    nuisance[served], factorisation, x[served], normals[served]
+                )
+            return total
 
-    def draws(self, nuisance: Array, b: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        return self.marginal.draws(self._points(nuisance, b)[0], rng)
+        return replace(self._in_b(matrices, 0.0), log_density=log_density)
 
-    def near(self, b: Array, sds: Array) -> "GeneralGroups | Unavailable":
-        coordinates = self.standardised.under(sds)
-        old = self.marginal
-        start = old.joined(old.peaks[0].point[None], (self.standardised.inverse @ b)[None])[0]
-        marginal = GeneralMarginal(coordinates, old.data, old.terms, old.largest, start).fitted()
+    def draws(
+        self, nuisance: Array, b: Array, trailing: Array, rng: np.random.Generator | None
+    ) -> dict[str, Array]:
+        x, normals, parts = b @ self.standardised.inverse.T, self._normals(nuisance, trailing), []
+        for mode, served in self.marginal.by_mode(nuisance):
+            points = nuisance[served]
+            factorisation = mode.approximation.factorised(mode, points)
+            draws = mode.variables_given_fixed(
+                points, factorisation, x[served], normals[served], rng
+            )
+            parts.append((draws, served))
+        return in_order(parts)
+
+    def near(self, b: Array, sds: Array) -> "CorrectedGroups":
+        old, coordinates = self.marginal, self.standardised.under(sds)
+        base = MarginalPosterior(coordinates, old.design, old.terms, old.plain)
         standardised = replace(self.standardised, reference=coordinates)
-        return marginal.refusal or GeneralGroups(marginal, standardised)
-
-    def _points(self, nuisance: Array, b: Array) -> tuple[Array, Array]:
-        """Return the solver's points, which hold the coefficients in sds, and the log Jacobian of that."""
-        points = self._padded(nuisance)
-        x = b @ self.standardised.inverse.T
-        log_jacobians = np.empty(len(points))
-        for mode, served in self.marginal.by_mode(points):
-            fixed = mode.located(points[served])[1]
-            in_sds = (x[served, None] @ fixed.factor)[:, 0] - fixed.centre
-            points[np.ix_(served, self._of_fixed)] = in_sds
-            log_jacobians[served] = log_diagonal(fixed.factor)
-        return points, log_jacobians
+        return CorrectedGroups(under_another_prior(old, base), standardised)

@@ -2,7 +2,7 @@
 
 A point holds the nuisance coordinates that `conditionals` describes; then a standard normal for the
 sd of each term; and then, unless they are integrated out exactly, the coefficients in sds from
-their mean given all that. The density is the true one, so the approximations decide only how even
+their mean given all that; and last, any trailing normals of group effects. The density is the true one, so the approximations decide only how even
 the importance weights are.
 """
 
@@ -14,9 +14,11 @@ from typing import Self
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array, normal_log_density
-from bayesmodels.engines.emulator import emulated
-from bayesmodels.engines.log_scales import with_normal_tails
-from bayesmodels.families.regression.groups.marginal import MODE_TOLERANCE, where_factorisable
+from bayesmodels.engines.surrogates import with_surrogates
+from bayesmodels.families.regression.groups.solver.marginal import (
+    MODE_TOLERANCE,
+    where_factorisable,
+)
 from bayesmodels.families.regression.term_scales.conditionals import (
     CoefficientConditional,
     NuisanceMode,
@@ -45,7 +47,7 @@ EXPANSION_SDS = 3.5
 Where a level separates the outcomes the likelihood is one-sided, and its curvature falls as the prior
 widens. A quadratic made at the median would be too narrow at larger scales, and the weights unbounded.
 """
-BLOCK_CELLS = 2**18
+BLOCK_CELLS = 2**19
 """The numbers that a block of points may hold, so that it stays in the processor's cache."""
 UNINFORMED = 1e-10
 """The least share of a direction's posterior precision that rounding lets us credit to the rows."""
@@ -118,21 +120,28 @@ class ScaledPosterior:
         """Describe the posterior for the importance engine."""
         from scipy.linalg import block_diag
 
+        tuned = replace(self, conditional=self.conditional.for_sampling())
+
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
-            for approximation in self.conditional.shortcuts(rng):
+            for approximation in tuned.conditional.shortcuts(rng):
                 cheaper = replace(self, conditional=approximation)
-                yield replace(whole, log_density=cheaper.values, cost=cheaper.cost, shortcuts=None)
+                yield replace(whole, log_density=cheaper.values, cost=cheaper.cost)
 
         main = self.centre, block_diag(self.mode.root, np.eye(self._normals))
-        peaks = [main, *map(self._rival, self.conditional.modes[1:])]
         whole = Batched(
-            self.values, peaks, lambda x: self.draws(x, None), self.cost, shortcuts, self.draws
+            tuned.values,
+            [main, *map(self._rival, self.conditional.modes[1:])],
+            lambda points: tuned.draws(points, None),
+            self.cost,
+            latent=tuned.draws,
+            trailing=self.conditional.trailing,
         )
         if not self.prior.groups:
-            return whole
+            return replace(whole, shortcuts=shortcuts)
         groups = zip(self.prior.groups, self.prior.group_places, strict=True)
         logs = np.concatenate([places[0] + np.arange(term.width) for term, places in groups])
-        return with_normal_tails(emulated(whole), logs)
+        coarse = list(shortcuts(np.random.default_rng(0)))  # which for groups draw nothing
+        return with_surrogates(whole, coarse, logs)
 
     def information(self) -> tuple[Array, Array]:
         """Return the likelihood's precision of each coefficient, and that times its estimate."""
@@ -144,36 +153,36 @@ class ScaledPosterior:
         return precision, (posterior * mean)[:size] - self.prior.reference[0] / sds**2
 
     def _log_density(self, points: Array) -> Array:
-        nuisance, log_sds, log_jacobian, normals = self._split(points)
+        nuisance, log_sds, log_jacobian, normals, trailing = self._split(points)
         quadratics = self.conditional.quadratics(nuisance)
         sds = self.prior.sds(log_sds)
         gaussians = self._gaussians(quadratics, sds)
         origin = self.conditional.origin
         total = log_half_cauchy(log_sds - self.prior.log_units(nuisance)).sum(axis=1) + log_jacobian
         total += self.prior.log_ratio_of_groups(nuisance) - gaussians.log_det
-        if self.conditional.is_exact:  # the integral is the height at the mean, times a volume
+        if quadratics.log_density is None:  # the integral is the height at the mean, times a volume
             b = origin + gaussians.place(0.0)
             rest = quadratics.at(b - origin) + len(origin) * LOG_2PI / 2
         else:
             b = origin + gaussians.place(normals)
-            rest = self.conditional.log_density(nuisance, b)
+            rest = quadratics.log_density(b, trailing)
         means = self.prior.reference[0]
         return total + rest + normal_log_density(b[:, : len(means)], means, sds).sum(axis=1)
 
     def _variables(self, points: Array, rng: np.random.Generator | None) -> dict[str, Array]:
-        nuisance, log_sds, _, normals = self._split(points)
+        nuisance, log_sds, _, normals, trailing = self._split(points)
         origin = self.conditional.origin
         if self.conditional.is_exact:
             normals = (rng.standard_normal if rng else np.zeros)((len(points), len(origin)))
         gaussians = self._gaussians(self.conditional.quadratics(nuisance), self.prior.sds(log_sds))
-        draws = self.conditional.draws(nuisance, origin + gaussians.place(normals), rng)
+        draws = self.conditional.draws(nuisance, origin + gaussians.place(normals), trailing, rng)
         return draws | {"term_scale": np.exp(log_sds - self.prior.log_units(nuisance))}
 
-    def _split(self, points: Array) -> tuple[Array, Array, Array, Array]:
-        """Return the nuisance coordinates, the terms' log sds, their log Jacobian, and the remainder."""
-        ends = np.cumsum([len(self.mode.nuisance), len(self.transport.quantiles)])
-        nuisance, of_terms, normals = np.hsplit(points, ends)
-        return nuisance, *self.transport(of_terms), normals
+    def _split(self, points: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """Return the nuisance, the terms' log sds, their log Jacobian, b's normals and the trailing ones."""
+        ends = len(self.mode.nuisance) + np.array([0, len(self.transport.quantiles), self._normals])
+        nuisance, of_terms, normals, trailing = np.hsplit(points, ends)
+        return nuisance, *self.transport(of_terms), normals, trailing
 
     def _gaussians(self, quadratics: Quadratics, sds: Array) -> Gaussians:
         """Return the posteriors of b - origin under priors with these (points, coefficients) sds."""
@@ -263,9 +272,11 @@ class ScaledPosterior:
         after, root = self._moments(nuisance, self._expansion_log_sds)
         distance = np.linalg.norm(np.linalg.solve(root, after - before)) or 1.0
         points = np.array([before, after, after + PROBE_SDS * (after - before) / distance])
-        guesses = self._central.at(points - self.conditional.origin)
+        quadratics = self.conditional.quadratics(np.tile(nuisance, (3, 1)))
+        assert quadratics.log_density
         with np.errstate(all="ignore"):
-            gaps = self.conditional.log_density(np.tile(nuisance, (3, 1)), points) - guesses
+            gaps = quadratics.log_density(points, np.empty((3, 0)))
+        gaps -= quadratics.at(points - self.conditional.origin)
         return bool(np.ptp(gaps[:2]) < QUADRATIC_NATS and np.ptp(gaps[1:]) < PROBE_NATS)
 
     def _recentred(self) -> Self:

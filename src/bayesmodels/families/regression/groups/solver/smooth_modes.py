@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.families.regression.groups.marginal import MarginalPosterior
+from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
 from bayesmodels.numerics.newton import Peak, distinct
 
 LOG_SD_GRID = np.arange(-5.0, 9.5, 0.75)

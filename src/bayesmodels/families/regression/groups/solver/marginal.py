@@ -1,51 +1,45 @@
-"""The base of the solvers that integrate group effects out of a regression's posterior.
+"""The base of the posteriors from which group effects are integrated out.
 
-`normal` is exact for a linear mixed model, `unequal` adds a formula for its noise, and `general`
-serves every other family. A point's *scales* are its first coordinates: the logs of the family's
-parameters, and then those of each term's covariance.
+A point's *scales* are its first coordinates: the logs of the family's parameters, and then those of
+each term's covariance.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws
-from bayesmodels.data.regression.grouped_rows import GroupedRows
-from bayesmodels.engines.emulator import emulated
-from bayesmodels.engines.log_scales import with_normal_tails
-from bayesmodels.families.regression.groups.elimination import FactorRows
+from bayesmodels.core.arrays import Array
+from bayesmodels.engines.surrogates import with_surrogates
+from bayesmodels.families.regression.groups.solver.design import EffectDesign
 from bayesmodels.families.regression.groups.terms import GroupTerm, column_sizes
 from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
 from bayesmodels.families.regression.solvers.surface import Goal
 from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched, Unavailable
 
-BLOCK_CELLS = 2**17
-"""Points are evaluated in blocks that hold about this many numbers, to stay in the cache."""
+BLOCK_CELLS = 2**19
+"""Points are factorised in blocks that hold about this many numbers, to outweigh the calls."""
+ROW_CELLS = 2**16
+"""Rows are evaluated for blocks of points with about this many cells, to stay in the cache."""
 HOPELESS_NATS = 500.0
 """A point whose scales have a log prior below minus this is not worth a factorisation."""
 ROUGH = 30.0
 """A search also starts with a smooth's sd this many times larger, as a wavy curve needs."""
 FARTHEST = 300.0
 """The square of a scale whose log is larger would be near to overflow."""
-MOST_WIDTH = 20
-"""A factor with more effects in each level is too slow to eliminate level by level."""
 MODE_TOLERANCE = 1e-2
 """A mode only centres a proposal, so its search stops within this many nats."""
 OPTIMUM_TOLERANCE = 1e-8
 """A point estimate is reported, so its search goes on to the limit of finite differences."""
 
 
-def largest_factor(terms: Sequence[GroupTerm], most_width: int = MOST_WIDTH) -> GroupTerm | None:
-    """Return the grouping factor of the mean that has the most effects, if any is narrow enough."""
-    factors = (
-        t
-        for t in terms
-        if not t.design.is_smooth and t.design.part == "mean" and t.width <= most_width
-    )
-    return max(factors, key=lambda term: term.size, default=None)
+def row_blocks(points: int, rows: int) -> Iterator[slice]:
+    """Cut so many points into the blocks for which all rows are evaluated at once."""
+    step = max(1, ROW_CELLS // rows)
+    return (slice(start, start + step) for start in range(0, points, step))
 
 
 def where_factorisable(log_density: Callable[[Array], Array], points: Array) -> Array:
@@ -55,17 +49,11 @@ def where_factorisable(log_density: Callable[[Array], Array], points: Array) -> 
     """
     try:
         return log_density(points)
-    except (np.linalg.LinAlgError, RuntimeError):  # SuperLU raises the second
+    except np.linalg.LinAlgError:
         if len(points) == 1:
             return np.array([-np.inf])
         halves = np.array_split(points, 2)
         return np.concatenate([where_factorisable(log_density, half) for half in halves])
-
-
-def factor_rows(term: GroupTerm, data: GroupedRows) -> FactorRows:
-    """Return a grouping factor's levels and whitened columns at these rows."""
-    rows = data.random_rows[term.place]
-    return FactorRows(np.asarray(rows.codes), (rows.columns @ term.whitening).T.copy(), term.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +61,11 @@ class MarginalPosterior:
     """A grouped regression's posterior over points that start with the scales."""
 
     coordinates: RegressionCoordinates
-    data: GroupedRows
+    design: EffectDesign
     terms: Sequence[GroupTerm]
-    largest: GroupTerm | None
-    """The factor whose effects are integrated out level by level."""
+    """Every group term and smooth, in the order of their scales."""
     plain: Array
     """The mode of the regression without any group terms, in `coordinates`."""
-
-    @cached_property
-    def others(self) -> list[GroupTerm]:
-        """The terms other than the largest factor."""
-        return [term for term in self.terms if term is not self.largest]
 
     @cached_property
     def parameter_places(self) -> Array:
@@ -117,12 +99,11 @@ class MarginalPosterior:
         parts = zip(self.terms, np.hsplit(points, self.ends)[1:], strict=False)
         return sum((term.covariance.log_prior(part) for term, part in parts), np.zeros(len(points)))
 
-    def roots(self, scales: Draws) -> tuple[Array, list[Array]]:
-        """Return the covariance roots of the largest factor (ones, if there is none) and the others."""
-        others = [term.root(scales) for term in self.others]
-        return self.largest.root(scales) if self.largest else np.ones(
-            (len(others[0]), 1, 1)
-        ), others
+    def log_prior(self, points: Array, fixed: Array) -> Array:
+        """Return the log prior of the points' scales and of these fixed effects. Shape (points,)."""
+        return self.coordinates.log_prior(self.joined(points, fixed)) + self.log_prior_of_terms(
+            points
+        )
 
     def joined(self, points: Array, fixed: Array) -> Array:
         """Combine the points' family parameters with fixed effects, as points of `coordinates`."""
@@ -131,24 +112,15 @@ class MarginalPosterior:
         joined[:, self.fixed] = fixed
         return joined
 
-    def named(
-        self, points: Array, fixed: Array, others: Array, largest: Array | None
-    ) -> dict[str, Array]:
-        """Return every variable, given the effects of the whitened columns.
-
-        `others` has shape (points, effects), and `largest` has shape (terms, points, levels).
-        """
-        draws = self.coordinates.named(self.joined(points, fixed)) | self.scales(points)
-        parts = np.hsplit(others, np.cumsum([term.size for term in self.others], dtype=int))
-        for term, part in zip(self.others, parts, strict=False):
-            draws[term.effect] = part.reshape(len(part), -1, term.width) @ term.whitening.T
-        if self.largest and largest is not None:
-            draws[self.largest.effect] = np.einsum("ab,bpm->pma", self.largest.whitening, largest)
-        return draws
+    def named(self, points: Array, fixed: Array, effects: Array) -> dict[str, Array]:
+        """Return every variable, given the fixed effects and the design's (points, effects) vectors."""
+        of_rows = self.coordinates.named(self.joined(points, fixed))
+        return of_rows | self.scales(points) | self.design.named(effects)
 
     @cached_property
     def starts(self) -> list[Array]:
         """Starting scales, at which each column adds half a unit. The last has any smooths rough."""
+        data = self.design.data
         has_sigma = self.coordinates.layout.free[:1] == ("sigma",)
         unit = np.exp(self.plain[self.parameter_places[0]]) if has_sigma else 1.0
 
@@ -158,7 +130,7 @@ class MarginalPosterior:
                 size = 1.0
                 if term.design.part == "mean":
                     size = unit * roughness if term.design.is_smooth else unit
-                columns = column_sizes(self.data.random_rows[term.place], self.data)
+                columns = column_sizes(data.random_rows[term.place], data)
                 parts.append(term.covariance.start(size / 2 / columns))
             return np.concatenate(parts)
 
@@ -196,17 +168,44 @@ class MarginalPosterior:
         """Return the maximum of the goal, for a point estimate."""
         raise NotImplementedError
 
+    @property
+    def refusal(self) -> Unavailable | None:
+        """The reason why the density cannot be trusted, if there is one."""
+        return None
+
+    @property
+    def trailing(self) -> int:
+        """The number of standard normal coordinates that may follow those of a peak."""
+        return 0
+
+    def for_sampling(self) -> Self:
+        """Return the same posterior, in coordinates that are tuned for sampling."""
+        return self
+
+    def coarse_versions(self) -> Sequence[Self]:
+        """Return cheaper approximations of this density, the cheapest first."""
+        return []
+
     def batched(self) -> Batched | Unavailable:
         """Describe the posterior for the importance engine, or say why that cannot be used."""
+        if self.refusal:
+            return self.refusal
         if not self.peaks[0].converged:
             return Unavailable("the search for the posterior's mode did not settle")
+        tuned = self.for_sampling()
         peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
         log_sd_places = [
             start + np.arange(term.width * bool(term.covariance.size))
             for start, term in zip(self.ends, self.terms, strict=False)
         ]
-        whole = Batched(self.values, peaks, self.scales, self.cost, latent=self.draws)
-        return with_normal_tails(emulated(whole), np.concatenate(log_sd_places))
+        whole = Batched(
+            tuned.values, peaks, self.scales, self.cost, latent=tuned.draws, trailing=self.trailing
+        )
+        coarse = [
+            replace(whole, log_density=version.values, cost=version.cost)
+            for version in tuned.coarse_versions()
+        ]
+        return with_surrogates(whole, coarse, np.concatenate(log_sd_places))
 
     # In blocks
 
@@ -218,7 +217,7 @@ class MarginalPosterior:
             likely = np.all(np.abs(points[:, len(self.parameter_places) :]) < FARTHEST, axis=1)
             likely &= (self.log_prior_of_terms(points) > -HOPELESS_NATS) | (goal == "mle")
             if likely.any():
-                values[likely] = np.concatenate(self._in_blocks(log_density, points[likely]))
+                values[likely] = np.concatenate([*map(log_density, self.blocks_of(points[likely]))])
         return np.where(np.isnan(values), -np.inf, values)
 
     def draws(
@@ -226,19 +225,18 @@ class MarginalPosterior:
     ) -> dict[str, Array]:
         """Return every variable at any number of points, as `variables` does for one block."""
         draws, done = dict[str, Array](), 0
-
-        def fill(block: Array) -> None:  # in place, as the effects may be most of the memory
-            nonlocal done
-            for name, values in self.variables(block, rng, goal).items():
-                if name not in draws:
-                    draws[name] = np.empty((len(points), *values.shape[1:]))
-                draws[name][done : done + len(block)] = values
-            done += len(block)
-
         with np.errstate(all="ignore"):
-            self._in_blocks(fill, points)
+            for block in self.blocks_of(points):
+                for name, values in self.variables(block, rng, goal).items():
+                    if (
+                        name not in draws
+                    ):  # filled in place, as the effects may be most of the memory
+                        draws[name] = np.empty((len(points), *values.shape[1:]))
+                    draws[name][done : done + len(block)] = values
+                done += len(block)
         return draws
 
-    def _in_blocks[T](self, work: Callable[[Array], T], points: Array) -> list[T]:
+    def blocks_of(self, points: Array) -> list[Array]:
+        """Cut points into the blocks that are factorised at once."""
         step = max(1, BLOCK_CELLS // self.cells)
-        return [work(points[at : at + step]) for at in range(0, len(points), step)]
+        return [points[start : start + step] for start in range(0, len(points), step)]
