@@ -1,7 +1,6 @@
 """Adaptive importance sampling: the engine for few unknowns. It needs no PyMC, and compiles nothing."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -37,6 +36,8 @@ ROUNDS = 12
 that is asked for has fallen to `LEAST_SHARE`."""
 GOOD_SHARE = 0.6
 """With this share of the draws effective, adapting further would cost more than it saves."""
+ADAPTED_SHARE = 0.75
+"""The share that adapting usually reaches."""
 LEAST_SHARE = 0.04
 """Below this share, NUTS gives an effective draw for fewer evaluations."""
 PATIENCE_FALL = 0.78
@@ -276,11 +277,14 @@ def weighted_draws(
     if hasty and rough_draws(batched, rng.spawn(1)[0]).ess < ROUGH_ESS:
         raise _refusal("its weights stay uneven, as the posterior is far from normal")
     for surrogate in batched.shortcuts(rng) if batched.shortcuts else ():
-        with suppress(Refusal):  # which may be the surrogate's own fault
-            if weighted := _if_surrogate_holds(
-                _adapt(surrogate, wanted, rng), surrogate, batched, rng
-            ):
-                return weighted
+        try:
+            approximate = _adapt(surrogate, wanted, rng)
+        except Refusal:
+            if surrogate.is_screened:
+                raise
+            continue
+        if weighted := _if_surrogate_holds(approximate, surrogate, batched, rng):
+            return weighted
     return _adapt(batched, wanted, rng)
 
 
@@ -309,6 +313,8 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         0,
     )
     pilot = max(PILOT_DRAWS, 30 * proposal.body.size)
+    # At this efficiency, another round would cost as many draws as it could save.
+    good_share = min(GOOD_SHARE, wanted / (wanted / ADAPTED_SHARE + PILOT_DRAWS))
     for rounds_done in range(ROUNDS):
         weighted = _draw(batched, proposal, pilot, rng)
         is_gaining, best_efficiency = (
@@ -319,7 +325,7 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
             break
         # The longer it has adapted, the less it asks. Further draws may show a flaw, and end a round.
         least_efficiency = max(
-            GOOD_SHARE * PATIENCE_FALL ** max(rounds_done - is_gaining, 0), LEAST_SHARE
+            good_share * PATIENCE_FALL ** max(rounds_done - is_gaining, 0), LEAST_SHARE
         )
         while weighted.efficiency >= least_efficiency * (
             1 if len(weighted.points) == pilot else 0.7

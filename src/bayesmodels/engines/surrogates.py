@@ -59,7 +59,7 @@ def _corrected(
             def log_density(x: Array, version: Batched = version, slopes: Array = slopes) -> Array:
                 return version.log_density(x) + slopes[0] + x[:, : len(slopes) - 1] @ slopes[1:]
 
-            yield replace(version, log_density=log_density)
+            yield replace(version, log_density=log_density, is_screened=True)
 
 
 def _regression(inputs: Array, errors: Array) -> tuple[float, Array]:

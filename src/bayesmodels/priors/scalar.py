@@ -133,6 +133,11 @@ class LogNormal(ScalarPrior):
     def scipy_arguments(self) -> tuple[Numbers, ...]:
         return self.sigma, 0.0, np.exp(self.mu)
 
+    def log_density(self, x: Array) -> Array:
+        logs = np.log(np.where(x > 0, x, 1.0))
+        inside = normal_log_density(logs, np.asarray(self.mu), np.asarray(self.sigma)) - logs
+        return np.where(x > 0, inside, -np.inf)
+
     def widened(self, factor: float) -> "LogNormal":
         """Return the prior of a value `factor` times as large."""
         mu, labels = split_labels(self.mu)

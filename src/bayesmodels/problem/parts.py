@@ -106,6 +106,8 @@ class Batched:
     gradient: Callable[[Array], Array] | None = None
     """The gradient of `log_density` at each point, if the posterior has one mode and no funnel. Where
     the weights stay uneven, the draws then come from Hamiltonian steps."""
+    is_screened: bool = False
+    """Whether this is a surrogate that is known to be close, so that uneven weights are not its fault."""
     trailing: int = 0
     """So many more coordinates follow those of a peak. Their posterior is about standard normal, so a
     proposal need not learn them. The density also takes points without them, to locate a peak."""

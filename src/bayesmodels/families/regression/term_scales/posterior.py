@@ -2,8 +2,8 @@
 
 A point holds the nuisance coordinates that `conditionals` describes; then a standard normal for the
 sd of each term; and then, unless they are integrated out exactly, the coefficients in sds from
-their mean given all that; and last, any trailing normals of group effects. The density is the true one, so the approximations decide only how even
-the importance weights are.
+their mean given all that; and last, any trailing normals of group effects. The density is the true
+one, so the approximations decide only how even the importance weights are.
 """
 
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ EXPANSION_SDS = 3.5
 Where a level separates the outcomes the likelihood is one-sided, and its curvature falls as the prior
 widens. A quadratic made at the median would be too narrow at larger scales, and the weights unbounded.
 """
-BLOCK_CELLS = 2**19
+BLOCK_CELLS = 2**20
 """The numbers that a block of points may hold, so that it stays in the processor's cache."""
 UNINFORMED = 1e-10
 """The least share of a direction's posterior precision that rounding lets us credit to the rows."""

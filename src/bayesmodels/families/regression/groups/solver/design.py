@@ -7,6 +7,7 @@ once for each part that has a grouping factor, so that one sparse matrix holds a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from bayesmodels.families.regression.groups.solver.ordering import (
 )
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.numerics.sparse_stacks import SparseStack
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def largest_factor(terms: Sequence[GroupTerm], most_width: int = MOST_WIDTH) -> GroupTerm | None:
@@ -75,21 +79,15 @@ class EffectDesign:
             np.arange(start, stop)[:, None] for start, stop in zip(ends, ends[1:], strict=False)
         ]
         members = self._stacked(levels, [np.ones((len(self.data.y), 1), bool)] * len(levels))
-        return elimination_order(members.matrix, terms, len(levels), self.largest is not None)
+        return elimination_order(members, terms, len(levels), self.largest is not None)
 
-    @cached_property
+    @property
     def positions(self) -> list[Array]:
         """For each of `terms`, where its effects are in a vector. Shape (levels, terms)."""
-        positions = [np.empty((term.count, term.width), int) for term in self.terms]
-        order = self.order
-        for part, place in zip((*order.stages, *order.dense), order.slices, strict=True):
-            if part.size:
-                places = np.arange(place.start, place.stop).reshape(part.width, -1)
-                positions[part.term][part.levels] = places.T
-        return positions
+        return self.order.positions
 
     @cached_property
-    def matrix(self) -> SparseStack:
+    def matrix(self) -> "csr_array":
         """The columns of the factors' effects. Shape (stacked rows, those effects)."""
         columns = [self.data.random_rows[t.place].columns @ t.whitening for t in self.factors]
         return self._stacked(self.positions[: len(columns)], columns)
@@ -127,38 +125,32 @@ class EffectDesign:
         (points, dense, stacked rows) are those between that predictor and the dense variables: the
         smooths' effects, the fixed effects and the -1. `border` (points, dense, dense) is their block.
         """
-        order, count = self.order, len(weights)
+        order, count, matrix = self.order, len(weights), self.matrix
         if not self.factors:
-            return QuadraticBlocks(order, np.empty((1, 1, count, 0)), border[..., :0], border)
-        columns = self.matrix.scaled(np.ones(count))
-        gram = columns.transposed @ columns.with_rows_scaled(weights)
-        crossed = columns.transposed.times(ties)
-        first, size = order.stages[0], order.sparse_size
-        if size < gram.shape[0]:  # some factors join the border
-            crossed = np.hstack([gram.part(slice(size, None), slice(None)).dense(), crossed])
-            joined = gram.shape[0] - size
-            corner = crossed[..., size:]
-            border = np.block(
-                [[corner[:, :joined], corner[:, joined:].mT], [corner[:, joined:], border]]
-            )
-        crossed = np.ascontiguousarray(crossed[..., :size])
-        levels = gram.level_blocks(first.width, len(first.levels))
-        if size == first.size:
-            return QuadraticBlocks(order, levels, crossed, border)
-        own, later = slice(first.size), slice(first.size, size)
-        sparse = gram.part(own, later), gram.part(later, later)
-        return QuadraticBlocks(order, levels, crossed, border, *sparse)
+            return QuadraticBlocks(order, weights[:, :0], border[..., :0], border)
+        pattern = matrix.indptr, matrix.indices, matrix.shape[1]
+        columns = SparseStack.of(np.tile(matrix.data, (count, 1)), *pattern).transposed
+        weighted = matrix.data * np.repeat(weights, np.diff(matrix.indptr), axis=1)
+        gram, crossed = columns @ SparseStack.of(weighted, *pattern), columns.times(ties)
+        (starts, cell_columns), size = order.rows, order.sparse_size
+        staged = len(starts) - 1
+        entries = gram.cells(np.repeat(np.arange(staged), np.diff(starts)), cell_columns)
+        # Small factors join the border, in front of the dense variables.
+        rows = np.hstack([gram.dense_rows(np.arange(staged, matrix.shape[1])), crossed])
+        dense = np.hstack([crossed[..., staged:].mT, border])
+        unstaged = np.concatenate([rows[..., staged:], dense], axis=-1)
+        return QuadraticBlocks(order, entries, rows[:, size - staged :, :size].copy(), unstaged)
 
-    def _stacked(self, places: Sequence[Array], values: Sequence[Array]) -> SparseStack:
+    def _stacked(self, places: Sequence[Array], values: Sequence[Array]) -> "csr_array":
         """Put each factor's (rows, terms) values in the columns that `places` gives for their levels."""
         from scipy.sparse import csr_array
 
         rows = len(self.data.y)
         shape = len(self.parts) * rows, sum(by_level.size for by_level in places)
-        matrix = csr_array(shape, dtype=values[0].dtype if values else float)
+        matrix = csr_array(shape, dtype=bool)
         for term, by_level, cells in zip(self.factors, places, values, strict=True):
             first_row = self.parts.index(term.design.part) * rows
             row_places = np.repeat(first_row + np.arange(rows), cells.shape[1])
             columns = by_level[self.data.random_rows[term.place].codes].ravel()
-            matrix += csr_array((cells.ravel(), (row_places, columns)), shape)
-        return SparseStack(matrix)
+            matrix = matrix + csr_array((cells.ravel(), (row_places, columns)), shape)
+        return matrix

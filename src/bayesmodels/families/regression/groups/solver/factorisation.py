@@ -20,8 +20,10 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.families.regression.groups.solver.ordering import (
     DENSE_CELL_NS,
     DENSE_PRODUCT_NS,
+    SPARSE_PRODUCT_NS,
     EliminationOrder,
 )
+from bayesmodels.families.regression.groups.solver.pattern import StagePattern
 from bayesmodels.numerics import stacks
 from bayesmodels.numerics.factors import diagonal, solve_lower
 from bayesmodels.numerics.sparse_stacks import SparseStack
@@ -67,47 +69,31 @@ class QuadraticBlocks:
     """A quadratic in all effects, by block. An axis of points has length one if all points share it."""
 
     order: EliminationOrder
-    levels: Array
-    """The first stage's diagonal blocks. Shape (terms, terms, points, levels)."""
+    entries: Array
+    """The rows of the staged effects, in the pattern of `order.rows`. Shape (points, cells)."""
     crossed: Array
-    """The border against the effects that are held sparse. Shape (points, border, sparse effects)."""
-    border: Array
-    """The border against itself. Shape (points, border, border)."""
-    links: SparseStack | None = None
-    """The first stage against the later sparse effects, if there are any."""
-    later: SparseStack | None = None
-    """Those effects against themselves."""
+    """The border against all the sparse effects. Shape (points, border, sparse effects)."""
+    unstaged: Array
+    """The square block of the sparse effects that no stage takes, and then the border.
+
+    The cells between those two are not read, since `crossed` has them.
+    """
 
     @property
     def cells(self) -> int:
         """Roughly the numbers that are held for each point."""
-        sparse = sum(part.matrix.nnz // part.count for part in (self.links, self.later) if part)
-        return 2 * self.crossed[0].size + 4 * sparse + 3 * self._dense_side**2
+        return 2 * self.crossed[0].size + 4 * self.entries[0].size + 2 * self.unstaged[0].size
 
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that a point takes."""
-        side, border = self._dense_side, len(self.border[0])
+        border, side = len(self.crossed[0]), len(self.unstaged[0])
         dense = side**2 * (DENSE_CELL_NS + DENSE_PRODUCT_NS * side / 3)
         crossed = self.crossed[0].size * (3 + 2 * DENSE_PRODUCT_NS * border)
-        return dense + crossed + 15 * self.levels[:, :, 0].size + self.order.sparse_cost + 1e3
-
-    @property
-    def _dense_side(self) -> int:
-        staged = self.order.size - self.order.dense_size
-        return self.order.sparse_size - staged + len(self.border[0])
-
-    def times(self, vectors: Array) -> Array:
-        """Multiply vectors by the matrix M."""
-        first = self.order.stages[0].size
-        own, later, border = np.split(vectors, [first, self.order.sparse_size], axis=-1)
-        sparse = border @ self.crossed
-        sparse[..., :first] += by_level(self.levels, own)
-        if self.links and self.later:
-            sparse[..., :first] += self.links.times(later)
-            sparse[..., first:] += self.links.transposed.times(own) + self.later.times(later)
-        dense = vectors[..., : self.order.sparse_size] @ self.crossed.mT + border @ self.border
-        return np.concatenate([sparse, dense], axis=-1)
+        sparse = (
+            self.entries[0].size * (15 + border) + SPARSE_PRODUCT_NS * self.order.sparse_products
+        )
+        return dense + crossed + sparse + 1e3
 
     def factorised(self, roots: Sequence[Array], scale: Array) -> "Factorisation":
         """Integrate out all but the fixed effects, at each point.
@@ -115,21 +101,34 @@ class QuadraticBlocks:
         `roots` has each term's (points, terms, terms) covariance root. `scale` multiplies the whole
         quadratic at each point, as 1 / sigma^2 does.
         """
-        first, *others = self.order.stages
-        root = roots[first.term] if first.size else np.ones((len(scale), 1, 1))
-        own, crossed = np.split(self.crossed, [first.size], axis=-1)
-        links = self.links and self.links.scaled(scale)
-        stages = [Stage.of(root, self.levels * scale[:, None], own, links, scale)]
-        rest = Remainder(
-            self.later and self.later.scaled(scale),
-            scale[:, None, None] * crossed,
-            scale[:, None, None] * self.border,
-        ).without(stages[0])
-        for levels in others:
-            stage, rest = rest.next_stage(roots[levels.term], len(levels.levels))
-            stages.append(stage)
-        dense_roots = [(roots[part.term], part.size) for part in self.order.dense]
-        return Factorisation(self.order, stages, *DenseBlock.of(dense_roots, rest.dense()))
+        order, factor = self.order, scale[:, None, None]
+        entries, unstaged = scale[:, None] * self.entries, factor * self.unstaged
+        first = len(unstaged[0]) - len(self.crossed[0])
+        border = unstaged[:, first:, first:]
+        # The first stage's part of `crossed` may be most of the memory, so it is scaled as it is used.
+        own, crossed = np.split(self.crossed, [order.stages[0].size], axis=-1)
+        crossed, own_scale, stages = factor * crossed, scale, []
+        for levels, place, pattern in zip(order.stages, order.slices, order.patterns, strict=False):
+            if stages:
+                (own, crossed), own_scale = np.split(crossed, [levels.size], axis=-1), np.ones(1)
+            root = roots[levels.term] if levels.size else np.ones((len(scale), 1, 1))
+            rows = entries[:, order.rows[0][place.start] : order.rows[0][place.stop]]
+            later = slice(place.stop, order.sparse_size)
+            stages.append(stage := Stage.of(pattern, root, rows, own, own_scale, later))
+            border -= stage.ties @ stage.ties.mT
+            if stage.links:
+                from bayesmodels.families.regression.groups.solver.fill_kernel import (
+                    subtract_products,
+                )
+
+                crossed -= stage.links.transposed.times(stage.ties)
+                links = stage.links.matrix.data.reshape(len(scale), levels.width, -1)
+                subtract_products(
+                    entries, unstaged, links, pattern.link_starts, pattern.link_columns, *order.rows
+                )
+        unstaged[:, first:, :first], unstaged[:, :first, first:] = crossed, crossed.mT
+        dense_roots = [(roots[part.term], part.size) for part in order.dense]
+        return Factorisation(order, stages, *DenseBlock.of(dense_roots, unstaged))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,60 +142,39 @@ class Stage:
     ties: Array
     """The block of L between the border and these effects. Shape (points, border, effects)."""
     links: SparseStack | None
-    """The transposed block of L between the later sparse effects and these."""
+    """The block of L' between these effects and the later sparse ones, if they are linked."""
 
     @classmethod
     def of(
-        cls, roots: Array, levels: Array, crossed: Array, links: SparseStack | None, scale: Array
+        cls,
+        pattern: StagePattern,
+        roots: Array,
+        rows: Array,
+        crossed: Array,
+        scale: Array,
+        later: slice,
     ) -> "Stage":
-        """Factor the diagonal blocks `levels`. Of the inputs, `crossed` alone is still to be scaled."""
+        """Factor a stage, from its (points, cells) `rows` and `scale` times its part of `crossed`."""
+        rows = rows.reshape(len(rows), pattern.width, len(pattern.columns))
+        levels = rows.take(pattern.own_cells, axis=-1).transpose(1, 2, 0, 3)
         factors = stacks.cholesky(precisions(roots, levels))
         whitener = stacks.forward(factors[:, :, None], roots.T[..., None])
         ties = by_level(whitener * scale[:, None], crossed)
-        return cls(roots, factors, ties, links and SparseStack.of_levels(whitener) @ links)
+        if not (count := len(pattern.link_cells)):
+            return cls(roots, factors, ties, None)
+        links = rows.take(pattern.link_cells, axis=-1).reshape(len(rows), 1, -1)
+        links = by_level(whitener.take(pattern.link_levels, axis=-1), links)[:, 0]
+        starts = np.append(0, pattern.link_starts[1:] + count * np.arange(pattern.width)[:, None])
+        columns = np.tile(pattern.link_columns - later.start, pattern.width)
+        return cls(
+            roots, factors, ties, SparseStack.of(links, starts, columns, later.stop - later.start)
+        )
 
     def solve(self, vectors: Array, transposed: bool = False) -> Array:
         """Solve with each level's factor, or with its transpose."""
         substitute = stacks.backward if transposed else stacks.forward
         parts = np.array(np.split(vectors, len(self.factors), axis=-1))
         return np.concatenate(substitute(self.factors[:, :, :, None], parts), axis=-1)
-
-
-@dataclass(frozen=True, eq=False)
-class Remainder:
-    """The Schur complement that is left after some stages, in the blocks of `QuadraticBlocks`."""
-
-    later: SparseStack | None
-    crossed: Array
-    border: Array
-
-    def without(self, stage: Stage) -> "Remainder":
-        """Subtract what a stage's effects account for."""
-        border = self.border - stage.ties @ stage.ties.mT
-        if not (self.later and stage.links):
-            return Remainder(None, self.crossed, border)
-        onward = stage.links.transposed
-        return Remainder(
-            self.later - onward @ stage.links, self.crossed - onward.times(stage.ties), border
-        )
-
-    def next_stage(self, roots: Array, count: int) -> tuple[Stage, "Remainder"]:
-        """Eliminate the first `count` levels."""
-        assert self.later
-        width = roots.shape[1]
-        own, others = slice(count * width), slice(count * width, None)
-        is_last = own.stop == self.crossed.shape[-1]
-        links = None if is_last else self.later.part(own, others)
-        levels = self.later.level_blocks(width, count)
-        stage = Stage.of(roots, levels, self.crossed[..., own], links, np.ones(len(roots)))
-        later = None if is_last else self.later.part(others, others)
-        return stage, Remainder(later, self.crossed[..., others], self.border).without(stage)
-
-    def dense(self) -> Array:
-        """Return the whole matrix in full."""
-        if not self.later:
-            return self.border
-        return np.block([[self.later.dense(), self.crossed.mT], [self.crossed, self.border]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,13 +190,13 @@ class DenseBlock:
 
     @classmethod
     def of(cls, roots: Sequence[tuple[Array, int]], matrix: Array) -> tuple["DenseBlock", Array]:
-        """Factor the leading effects of `matrix`. Also return the quadratic that is left."""
+        """Factor the leading effects of `matrix`, which is overwritten. Also return what is left."""
         size = sum(count for _, count in roots)
-        half = _by_term(roots, matrix[..., :size], transposed=True)
-        precision = _by_term(roots, half[:, :size].mT, transposed=True)
+        _scale_in_place(roots, matrix, transposed=True)
+        precision = _scale_in_place(roots, matrix[:, :size, :size].mT, transposed=True)
         diagonal(precision)[:] += 1
         factor = np.linalg.cholesky(precision)
-        ties = solve_lower(factor, half[:, size:])
+        ties = solve_lower(factor, matrix[:, size:, :size])
         return cls(roots, factor, ties), matrix[:, size:, size:] - ties @ ties.mT
 
 
@@ -249,7 +227,7 @@ class Factorisation:
         whitened = np.empty(normals.shape)
         pulls = normals[..., last] - ended @ dense.ties
         whitened[..., last] = solve_lower(dense.factor, pulls, transposed=True)
-        values[..., last] = _by_term(dense.roots, whitened[..., last])
+        values[..., last] = _scale_in_place(dense.roots, whitened[..., last].copy())
         for stage, own in reversed(list(zip(self.stages, order.slices, strict=False))):
             pulls = normals[..., own] - values[..., order.sparse_size :] @ stage.ties
             if stage.links:
@@ -273,7 +251,7 @@ class Factorisation:
             slopes[..., order.sparse_size :] -= solved @ stage.ties.mT
             if stage.links:
                 slopes[..., own.stop : order.sparse_size] -= stage.links.transposed.times(solved)
-        pulls = _by_term(dense.roots, slopes[..., last], transposed=True)
+        pulls = _scale_in_place(dense.roots, slopes[..., last], transposed=True)
         result[..., last] = solve_lower(dense.factor, pulls + whitened_slopes[..., last])
         return result, slopes[..., order.size :] - result[..., last] @ dense.ties.mT
 
@@ -290,11 +268,15 @@ def with_minus_one(x: Array) -> Array:
     return np.hstack([x, np.full((len(x), 1), -1.0)])
 
 
-def _by_term(roots: Sequence[tuple[Array, int]], vectors: Array, transposed: bool = False) -> Array:
-    """Multiply vectors by a block-diagonal matrix of several terms' roots, or by its transpose."""
-    parts = np.split(vectors, np.cumsum([count for _, count in roots], dtype=int), axis=-1)
-    products = [
-        in_each_level(root.mT if transposed else root, part)
-        for (root, _), part in zip(roots, parts, strict=False)
-    ]
-    return products[0] if len(products) == 1 else np.concatenate([*products, parts[-1]], axis=-1)
+def _scale_in_place(
+    roots: Sequence[tuple[Array, int]], vectors: Array, transposed: bool = False
+) -> Array:
+    """Multiply the vectors' leading effects by their terms' roots, or by the transposes of those."""
+    start = 0
+    for root, count in roots:
+        part, start = vectors[..., start : start + count], start + count
+        if root.shape[1] == 1:  # the usual case needs no copy of what may be a large matrix
+            part *= root
+        else:
+            part[:] = in_each_level(root.mT if transposed else root, part)
+    return vectors

@@ -10,6 +10,7 @@ roots, and `scales` has 1 / sigma^2, for each of the points.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from bayesmodels.families.regression.groups.solver.factorisation import (
     QuadraticBlocks,
     in_each_level,
 )
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BLOCK_DRAWS = 32
 """The draws that are found together: enough for products of matrices to be efficient."""
@@ -93,7 +97,7 @@ class IterativeDraws:
         """Multiply each vector by the joint precision at its own point."""
         size = self.design.order.size
         of_priors = self._by_term(precisions, vectors), vectors[:, size:] @ self.prior[:-1, :-1]
-        of_rows = self.blocks.times(_padded(vectors)[None])[0, :, :-1]
+        of_rows = self._gram_times(_padded(vectors))[:, :-1]
         return scales[:, None] * of_rows + np.hstack(of_priors)
 
     def _perturbed(
@@ -102,28 +106,36 @@ class IterativeDraws:
         """Return the precision times the mean, plus noise whose covariance is the precision."""
         count, design = len(scales), self.design
         errors = rng.standard_normal((len(self.columns), count))
-        of_rows = np.vstack([columns @ errors for columns in self._weighted_columns]).T
+        of_rows = np.vstack([columns @ errors for columns in self._weighted_columns])[:-1].T
         eigenvalues, axes = np.linalg.eigh(self.prior[:-1, :-1])
         of_fixed = rng.standard_normal((count, len(axes))) * np.sqrt(np.maximum(eigenvalues, 0))
         normals = rng.standard_normal((count, design.order.size))
         of_effects = self._by_term([root.mT for root in inverses], normals)
         of_priors = np.hstack([of_effects, self.prior[-1, :-1] + of_fixed @ axes.T])
-        return scales[:, None] * self._pull + np.sqrt(scales)[:, None] * of_rows + of_priors
+        pull = np.append(self._gram[1][:, -1], self._gram[2][:-1, -1])  # with the response
+        return scales[:, None] * pull + np.sqrt(scales)[:, None] * of_rows + of_priors
 
     @cached_property
-    def _weighted_columns(self) -> tuple[Array, Array]:
-        """The transposed sparse and dense columns, with each row scaled by the root of its weight."""
+    def _weighted_columns(self) -> tuple["csr_array", Array]:
+        """Z' and [X y]', with each row scaled by the root of its weight. X includes any smooths."""
         design = self.design
-        sizes = np.sqrt(design.data.frequencies)
-        dense = np.hstack([*design.smooth_columns, self.columns[:, :-1]]) * sizes[:, None]
-        return design.matrix.with_rows_scaled(sizes[None]).matrix.T, dense.T
+        sizes = np.sqrt(design.data.frequencies)[:, None]
+        dense = np.hstack([*design.smooth_columns, self.columns]) * sizes
+        return (design.matrix * sizes).tocsr().T, dense.T
 
     @cached_property
-    def _pull(self) -> Array:
-        """The products of the response with every column."""
-        last = np.zeros((1, 1, self.design.order.size + len(self.prior)))
-        last[..., -1] = 1.0
-        return self.blocks.times(last)[0, 0, :-1]
+    def _gram(self) -> tuple["csr_array", Array, Array]:
+        """Z'Z, Z'[X y] and [X y]'[X y]."""
+        sparse, dense = self._weighted_columns
+        return (sparse @ sparse.T).tocsr(), sparse @ dense.T, dense @ dense.T
+
+    def _gram_times(self, vectors: Array) -> Array:
+        """Multiply vectors that end with a place for the response by [Z X y]'[Z X y]."""
+        square, crossed, border = self._gram
+        sparse, dense = np.hsplit(vectors, [len(crossed)])
+        return np.hstack(
+            [(square @ sparse.T).T + dense @ crossed.T, sparse @ crossed + dense @ border]
+        )
 
     def _by_term(self, matrices: Sequence[Array], vectors: Array) -> Array:
         """Multiply each level's effects by its term's (points, terms, terms) matrices."""

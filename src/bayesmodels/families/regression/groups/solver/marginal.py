@@ -20,7 +20,7 @@ from bayesmodels.families.regression.solvers.surface import Goal
 from bayesmodels.numerics.newton import Peak
 from bayesmodels.problem import Batched, Unavailable
 
-BLOCK_CELLS = 2**19
+BLOCK_CELLS = 2**20
 """Points are factorised in blocks that hold about this many numbers, to outweigh the calls."""
 ROW_CELLS = 2**16
 """Rows are evaluated for blocks of points with about this many cells, to stay in the cache."""
