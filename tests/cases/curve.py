@@ -1,7 +1,7 @@
 import numpy as np
+from cases import Case
 
 from bayesmodels import priors
-from cases import Case
 
 rng = np.random.default_rng(0)
 x = rng.uniform(10, 16, 70)

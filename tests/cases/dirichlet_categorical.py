@@ -1,5 +1,4 @@
 import numpy as np
-
 from cases import Case
 
 colours = np.random.default_rng(0).choice(["red", "green", "blue"], 70, p=[0.5, 0.2, 0.3])

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-
 from cases import Case
 
 rng = np.random.default_rng(0)

@@ -1,5 +1,4 @@
 import numpy as np
-
 from cases import Case
 
 times = np.random.default_rng(0).exponential(3600, 50)

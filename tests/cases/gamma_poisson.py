@@ -1,5 +1,4 @@
 import numpy as np
-
 from cases import Case
 
 rng = np.random.default_rng(0)

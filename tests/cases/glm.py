@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
+from cases import Case
 
 from bayesmodels import priors
-from cases import Case
 
 rng = np.random.default_rng(0)
 frame = pd.DataFrame({"x": rng.normal(500, 30, 130), "log_hours": rng.uniform(-1, 1, 130)})

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
+from cases import Case
 
 from bayesmodels import priors
-from cases import Case
 
 rng = np.random.default_rng(0)
 centres = np.array([[0, 0], [7, 4]])[rng.integers(2, size=130)]

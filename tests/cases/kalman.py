@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
+from cases import Case
 
 from bayesmodels import kalman
-from cases import Case
 
 rng = np.random.default_rng(0)
 dates = pd.date_range("2001-01-01", periods=66, freq="QS")

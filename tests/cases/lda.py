@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
+from cases import Case
 
 from bayesmodels import priors
-from cases import Case
 
 rng = np.random.default_rng(0)
 topics = np.array([[0.5, 0.35, 0.05, 0.05, 0.05], [0.05, 0.05, 0.2, 0.3, 0.4]])

@@ -15,6 +15,7 @@ from scipy import optimize, stats
 
 import bayesmodels as bm
 from bayesmodels.families.custom.problem import CustomProblem
+from bayesmodels.families.custom.result import CustomFit
 
 pytestmark = pytest.mark.slow  # each model is compiled
 
@@ -191,7 +192,7 @@ def test_prior_draws_obey_transforms_and_constraints():
         pm.Potential("floor", pt.where(pm.Uniform("u", initval=0.7) > 0.4, 0, -np.inf))
         pm.Normal("y", pm.Deterministic("top", alike[-1]), 0.01, observed=[1.0])
     problem, posterior = CustomProblem.of(model), bm.gamma_poisson.fit([1], random_seed=0)
-    fit = bm.catalogue.custom.result.CustomFit(problem, posterior.posterior, posterior.sampling)
+    fit = CustomFit(problem, posterior.posterior, posterior.sampling)
     draws = fit.prior_predictive(600)
     assert np.all(np.diff(draws["alike"]) > 0)
     assert_mean(draws["y"][:, 0], stats.norm.expect(lambda x: 8 * x * stats.norm.cdf(x) ** 7))

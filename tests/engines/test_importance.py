@@ -13,9 +13,9 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import bayesmodels as bm
-from bayesmodels.engines.adaptive import weighted_draws
 from bayesmodels.engines.emulator import emulated
 from bayesmodels.engines.log_scales import with_normal_tails
+from bayesmodels.engines.weighted_draws import weighted_draws
 from bayesmodels.errors import Refusal
 from bayesmodels.numerics.pareto import smoothed
 from bayesmodels.problem import Batched

@@ -9,7 +9,6 @@ from scipy import special, stats
 
 import bayesmodels as bm
 from bayesmodels.engines import advi, search
-from bayesmodels.engines.adaptive import weighted_draws
 from bayesmodels.engines.approximation import approximate_posterior, for_correction
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.chains import run_until_mixed
@@ -19,6 +18,7 @@ from bayesmodels.engines.modes import Mode, find_modes
 from bayesmodels.engines.nutpie_chains import run_chains
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import Target
+from bayesmodels.engines.weighted_draws import weighted_draws
 from bayesmodels.errors import Refusal
 from bayesmodels.problem import Batched, Chain, Density, Description, Problem
 from bayesmodels.scores import estimators

@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, logsumexp
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
 from bayesmodels.errors import Refusal
-from bayesmodels.families.regression.groups import quadrature
+from bayesmodels.families.regression.groups.solver import level_draws
 
 pytestmark = pytest.mark.xdist_group("groups")
 
@@ -126,12 +126,13 @@ def test_the_effects_of_groups_without_a_failure_meet_quadrature():
     effects = fit.draws["effect_g"][:, frame.groupby("g").y.min() == 1, 0] / sd
     ranks = np.ravel([np.interp(row, z, cdf) for row, cdf in zip(effects, below, strict=True)])
     assert (
-        stats.kstest(ranks, "uniform").statistic < quadrature.MOST_DISTANCE + 2 / len(ranks) ** 0.5
+        stats.kstest(ranks, "uniform").statistic < level_draws.MOST_DISTANCE + 2 / len(ranks) ** 0.5
     )
     assert_mean(stats.norm.ppf(ranks) ** 2, 1.0)
 
 
 def test_draws_of_effects_that_cannot_be_trusted_are_refused(monkeypatch):
-    monkeypatch.setattr(quadrature, "MOST_JUMPS", quadrature.FEWEST_JUMPS + 1)
+    monkeypatch.setattr(level_draws, "MOST_QUICK_JUMPS", 2)
+    monkeypatch.setattr(level_draws, "MOST_JUMPS", 2)
     with pytest.raises(Refusal, match="too far from normal"):
         glm.fit("y ~ 1 + (1 | g)", in_threes(), method="importance", random_seed=1)

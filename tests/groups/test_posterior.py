@@ -12,7 +12,8 @@ from scipy.special import log_expit, logsumexp
 import bayesmodels as bm
 from bayesmodels import glm, linear, priors
 from bayesmodels.core.arrays import thin
-from bayesmodels.families.regression.groups import normal
+from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
+from bayesmodels.families.regression.groups.solver.search import corrected_marginal
 
 pytestmark = pytest.mark.xdist_group("groups")
 
@@ -75,27 +76,6 @@ def test_a_smooth_noise_suits_the_motorcycle(reference):
     assert uneven.method == "importance"
     assert np.all(high - low < 10)
     assert uneven.evidence().log > even.evidence().log + 20
-
-
-def test_the_sparse_solver_equals_the_blocks(monkeypatch):
-    def marginal():
-        return linear.fit("y ~ s(x, k=4) + (x | g) + (1 | h)", rows, method="map").problem.marginal
-
-    blocks = marginal()
-    monkeypatch.setattr(normal, "MOST_DENSE", 0)
-    sparse = marginal()
-    assert sparse.blocks is None is not blocks.blocks
-    peak = blocks.peaks[0]
-    points = peak.point + np.random.default_rng(0).normal(size=(5, len(peak.point))) @ peak.root.T
-    np.testing.assert_allclose(sparse.values(points), blocks.values(points))
-    repeated, means = points[:1].repeat(4000, axis=0), blocks.draws(points[:1], None)
-    ours, theirs = (
-        each.draws(repeated, np.random.default_rng(seed))
-        for seed, each in enumerate((sparse, blocks))
-    )
-    for name in ("coef", "effect_g", "effect_h"):
-        assert_mean(ours[name], means[name][0])
-        assert_mean((ours[name] - means[name]) ** 2 - (theirs[name] - means[name]) ** 2, 0.0)
 
 
 def test_crossed_factors_meet_dense_quadrature():
@@ -248,11 +228,13 @@ def test_a_known_sd_is_a_plain_regression_on_dummies():
 
 def test_unequal_noise_has_one_evidence_by_either_way():
     """The mean is integrated out exactly in one, and weighted in the other."""
-    from bayesmodels.engines.adaptive import weighted_draws
+    from bayesmodels.engines.weighted_draws import weighted_draws
 
     wave = rows.assign(y=rows.y + np.sin(2 * rows.x))
     fit = linear.fit("y ~ s(x, k=5) + (1 | g)", wave, noise="~ x", prior="wide", random_seed=1)
-    general = type("Target", (), {"batched": fit.problem.marginal.general.batched()})
+    exact = fit.problem.marginal
+    base = MarginalPosterior(exact.coordinates, exact.design, exact.terms, exact.plain)
+    general = type("Target", (), {"batched": corrected_marginal(base).batched()})
     other = weighted_draws(general, 3000, np.random.default_rng(0)).evidence
     assert_evidence(fit.evidence(), other.log, other.se)
 

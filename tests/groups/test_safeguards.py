@@ -5,18 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse as sp
 from scipy import stats
 from scipy.special import betaln, expit, log_expit, logsumexp
 
 from bayesmodels import glm, priors
-from bayesmodels.families.regression.groups import general, sparse
 from bayesmodels.families.regression.groups.covariance import (
     IsotropicCovariance,
     SeparateCovariance,
 )
-from bayesmodels.families.regression.groups.marginal import where_factorisable
+from bayesmodels.families.regression.groups.solver import quadrature
+from bayesmodels.families.regression.groups.solver.marginal import (
+    where_factorisable,
+)
+from bayesmodels.families.regression.groups.solver.several_modes import SeveralModes
 from bayesmodels.families.regression.term_scales.group_conditionals import group_conditional
+from bayesmodels.problem import Unavailable
 
 pytestmark = pytest.mark.xdist_group("groups")
 
@@ -40,34 +43,24 @@ def test_the_nodes_are_enough_for_one_sided_groups(one_sided):
     terms = successes * log_expit(eta) + (4 - successes) * log_expit(-eta) + stats.norm.logpdf(z)
     exact = np.sum(logsumexp(terms, axis=1) + np.log(step))
     assert marginal.values(point, "mle")[0] == pytest.approx(exact, abs=0.02)
-    assert abs(replace(marginal, nodes=9).values(point, "mle")[0] - exact) > 0.02
+    assert (
+        abs(replace(marginal, rule=replace(marginal.rule, nodes=9)).values(point, "mle")[0] - exact)
+        > 0.02
+    )
 
 
 def test_quadrature_that_does_not_settle_is_refused(one_sided, monkeypatch):
-    monkeypatch.setitem(general.NODE_COUNTS, 1, (3, 5))
+    monkeypatch.setitem(quadrature.NODE_COUNTS, 1, (3, 5))
     assert "does not settle" in replace(one_sided).marginal.batched().reason
 
 
 def test_a_doubt_at_a_lower_mode_stops_the_default_evidence_too(one_sided):
     marginal = one_sided.marginal
-    doubted = replace(marginal, rivals=(replace(marginal, doubt="it does not settle"),))
+    modes = marginal, replace(marginal, doubt=Unavailable("it does not settle"))
+    doubted = SeveralModes(
+        marginal.coordinates, marginal.design, marginal.terms, marginal.plain, modes
+    )
     assert doubted.batched().reason == group_conditional(doubted).reason == "it does not settle"
-
-
-def test_a_point_that_defeats_conjugate_gradients_is_solved_directly():
-    rng = np.random.default_rng(0)
-    effects = np.hstack([np.eye(40)[rng.integers(40, size=200)] for _ in range(3)])
-    effects *= np.exp(rng.normal(0, 2, (200, 1)))  # uneven weights spread the eigenvalues
-    x, y = np.ones((200, 1)), rng.normal(size=200)
-    system = sparse.SparseSystem(sp.csr_array(effects), np.c_[x, y], [(40, 1)] * 3)
-    prior, sds = np.diag([1.0, 0.0]), np.array([100.0, 0.2])
-    at_the_first = system.solver([np.array([[sds[0]]])] * 3, 1.0, prior)
-    means = system.draws([sds[:, None, None]] * 3, np.ones(2), prior, at_the_first, None)
-    columns = np.c_[effects, x]
-    for mean, sd in zip(means.T, sds, strict=True):
-        precision = columns.T @ columns + np.diag(np.append(np.full(120, sd**-2), 1.0))
-        error = mean - np.linalg.solve(precision, columns.T @ y)
-        assert error @ precision @ error < sparse.TOLERANCE
 
 
 def log_jacobian(function, point, step=1e-5):

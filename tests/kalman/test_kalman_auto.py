@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 import bayesmodels as bm
 from bayesmodels import kalman
-from bayesmodels.engines import adaptive
+from bayesmodels.engines import weighted_draws
 from bayesmodels.families.series import choosing
 
 pytestmark = pytest.mark.xdist_group("kalman")
@@ -78,8 +78,8 @@ def test_a_rough_fit_that_misses_the_mode_is_marked_unreliable(monkeypatch):
 
 def test_contenders_whose_rough_fits_have_few_effective_draws_are_fitted_in_full(monkeypatch):
     sound = kalman.auto(SALES, random_seed=0).comparison
-    monkeypatch.setattr(adaptive, "ROUGH_DRAWS", 8)
-    monkeypatch.setattr(adaptive, "ROUGH_ESS", 0)
+    monkeypatch.setattr(weighted_draws, "ROUGH_DRAWS", 8)
+    monkeypatch.setattr(weighted_draws, "ROUGH_ESS", 0)
     starved = kalman.auto(SALES, random_seed=0).comparison
     for name in starved.ranked[:5]:  # at most three could be refitted for their probability alone
         expected, evidence = sound.fits[name].evidence(), starved.fits[name].evidence()

@@ -1,6 +1,7 @@
 """Giving the transform of `numerics.scale_transform` to a posterior that is written in log sds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,12 +39,11 @@ def with_normal_tails(batched: Batched, places: Array) -> Batched:
         for surrogate in batched.shortcuts(rng) if batched.shortcuts else ():
             yield with_normal_tails(surrogate, places)
 
-    return Batched(
-        log_density,
-        [moved(*peak) for peak in batched.peaks],
-        lambda points: batched.draws(in_logs(points)[0]),
-        batched.cost,
-        shortcuts,
-        lambda points, rng: batched.sample(in_logs(points)[0], rng),
-        trailing=batched.trailing,
+    return replace(
+        batched,
+        log_density=log_density,
+        peaks=[moved(*peak) for peak in batched.peaks],
+        draws=lambda points: batched.draws(in_logs(points)[0]),
+        shortcuts=shortcuts,
+        latent=lambda points, rng: batched.sample(in_logs(points)[0], rng),
     )

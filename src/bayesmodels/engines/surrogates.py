@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.engines.adaptive import SURROGATE_SD, first_proposal, with_trailing
 from bayesmodels.engines.emulator import emulated
 from bayesmodels.engines.log_scales import with_normal_tails
+from bayesmodels.engines.weighted_draws import SURROGATE_SD, first_proposal, with_trailing
 from bayesmodels.problem import Batched
 
 PROBES = 20

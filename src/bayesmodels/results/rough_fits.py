@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from bayesmodels.core.arrays import split_chains
-from bayesmodels.engines.adaptive import ROUGH_DRAWS, Importance, rough_draws
+from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.annealing import anneal
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import finished
+from bayesmodels.engines.weighted_draws import ROUGH_DRAWS, rough_draws
 from bayesmodels.errors import Refusal
 from bayesmodels.problem import Batched, Unavailable
 from bayesmodels.results.fit import Fit

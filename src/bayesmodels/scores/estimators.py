@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_mean_exp
-from bayesmodels.engines.adaptive import weighted_draws
+from bayesmodels.engines.adaptive import ANNEALING_STEPS, annealed_instead
 from bayesmodels.engines.advi import ADVI
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget
 from bayesmodels.engines.gaussian import Gaussian
@@ -15,8 +15,9 @@ from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.mode_survey import MOST_MISSED_SHARE, MOST_WHITENED
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import Target
+from bayesmodels.engines.weighted_draws import UnevenWeights, weighted_draws
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Evidence
+from bayesmodels.problem import Batched, Evidence
 from bayesmodels.scores.bridge import (
     MOST_SE,
     Bridged,
@@ -108,9 +109,24 @@ def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
             draws = weighted_draws(fitted.target, wanted, rng)
             estimate = draws.evidence
             wanted = draws.ess * np.clip(MARGIN * (estimate.se / target_se) ** 2, 2, 30)
+    except UnevenWeights as refusal:
+        return estimate or _annealed(fitted, refusal.density, target_se, rng)
     except Refusal:
         return estimate
     return estimate
+
+
+def _annealed(
+    fitted: Fitted, density: Batched, target_se: float, rng: np.random.Generator
+) -> Evidence | None:
+    """Estimate by annealing, with longer chains if the first miss the target. None if that fails."""
+    for steps in ANNEALING_STEPS * np.array([1, 4]):
+        if not (annealed := annealed_instead(density, fitted.target.batched, int(steps), rng)):
+            return None
+        if (estimate := annealed.evidence).se <= target_se:
+            return estimate
+    note = f"{estimate.note} {stopping_note(estimate.se, target_se)}"
+    return replace(estimate, note=note) if estimate.se <= MOST_SE else None
 
 
 def importance(fitted: Fitted, target_se: float) -> Evidence:

@@ -13,7 +13,7 @@ from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.new_rows import new_observations
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
-from bayesmodels.engines.adaptive import MOST_UNKNOWNS
+from bayesmodels.engines.weighted_draws import MOST_UNKNOWNS
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.regression import further_priors, notes
 from bayesmodels.families.regression.components import SELF_BLOCKING, RegressionComponents

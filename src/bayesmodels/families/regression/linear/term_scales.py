@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import Draws, Point
-from bayesmodels.engines.adaptive import MOST_UNKNOWNS
+from bayesmodels.engines.weighted_draws import MOST_UNKNOWNS
 from bayesmodels.errors import DataError
 from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.linear.problem import LinearProblem

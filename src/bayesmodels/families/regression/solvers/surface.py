@@ -125,7 +125,14 @@ class PosteriorSurface:
         rows = getattr(self.likelihood, "rows", self.likelihood)
         if (root := wider_root(self.peaks[0], rows, self.values)) is not None:
             peaks.append((self.peaks[0].point, root))
-        whole = Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost)
+        whole = Batched(
+            self.values,
+            peaks,
+            self.coordinates.named,
+            self.likelihood.cost,
+            may_anneal=True,
+            suits_nuts=True,
+        )
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
             widest = replace(self.peaks[0], root=peaks[-1][1])

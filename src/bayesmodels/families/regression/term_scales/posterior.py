@@ -134,6 +134,8 @@ class ScaledPosterior:
             lambda points: tuned.draws(points, None),
             self.cost,
             latent=tuned.draws,
+            may_anneal=True,
+            suits_nuts=True,
             trailing=self.conditional.trailing,
         )
         if not self.prior.groups:

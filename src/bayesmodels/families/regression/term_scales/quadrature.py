@@ -7,9 +7,8 @@ points. The scrambles are fixed, so the answer is a function of the data alone, 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_mean_exp
-from bayesmodels.engines.adaptive import MOST_K
 from bayesmodels.engines.base import Budget
-from bayesmodels.engines.importance import psis
+from bayesmodels.engines.importance import MOST_K, psis
 from bayesmodels.families.regression.term_scales.posterior import ScaledPosterior
 from bayesmodels.problem import Evidence
 

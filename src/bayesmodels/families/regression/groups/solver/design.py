@@ -7,6 +7,7 @@ once for each part that has a grouping factor, so that one sparse matrix holds a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,9 +76,7 @@ class EffectDesign:
             for number, term in enumerate(self.terms)
         ]
         ends = np.cumsum([0, *(term.count for term in self.factors)])
-        levels = [
-            np.arange(start, stop)[:, None] for start, stop in zip(ends, ends[1:], strict=False)
-        ]
+        levels = [np.arange(start, stop)[:, None] for start, stop in pairwise(ends)]
         members = self._stacked(levels, [np.ones((len(self.data.y), 1), bool)] * len(levels))
         return elimination_order(members, terms, len(levels), self.largest is not None)
 

@@ -199,7 +199,14 @@ class MarginalPosterior:
             for start, term in zip(self.ends, self.terms, strict=False)
         ]
         whole = Batched(
-            tuned.values, peaks, self.scales, self.cost, latent=tuned.draws, trailing=self.trailing
+            tuned.values,
+            peaks,
+            self.scales,
+            self.cost,
+            latent=tuned.draws,
+            may_anneal=True,
+            suits_nuts=True,
+            trailing=self.trailing,
         )
         coarse = [
             replace(whole, log_density=version.values, cost=version.cost)
