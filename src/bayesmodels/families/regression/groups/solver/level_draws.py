@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmodels.core.arrays import LOG_2PI, Array, log_sum_exp
+from bayesmodels.core.arrays import Array, log_sum_exp
 from bayesmodels.errors import Refusal
 from bayesmodels.families.regression.groups.solver.level_rule import LevelRule
 from bayesmodels.families.regression.groups.solver.quadrature import LevelPosteriors
@@ -76,7 +76,7 @@ class LevelSampler:
 def _trial_weights(levels: LevelPosteriors, nodes: int, rng: np.random.Generator) -> Array:
     """Return the log weights of some proposals, over their mean. Shape (proposals, points, levels)."""
     log_weights = np.array([_proposed(levels, rng)[1] for _ in range(TRIAL_PROPOSALS)])
-    log_weights += -levels.log_integrals(nodes) - len(levels.centres) * LOG_2PI / 2
+    log_weights -= levels.log_integrals(nodes)
     # Where the weights show that quadrature found under half the mass, as at a lesser mode of a
     # Student's t, they are their own measure.
     return log_weights - np.maximum(
