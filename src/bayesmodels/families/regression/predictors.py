@@ -117,11 +117,14 @@ def data_parameters(rows: RegressionData, xp: Arithmetic) -> dict[str, Any]:
     return {name: xp.data(values) for name, values in rows.response_columns.items()}
 
 
-def distinct_rows(data: RegressionData) -> tuple[Array, Array]:
-    """Group identical rows. Return the first row of each kind, and the kind of every row."""
+def distinct_rows(data: RegressionData, *further: Array | None) -> tuple[Array, Array]:
+    """Group identical rows. Return the first row of each kind, and the kind of every row.
+
+    Rows must also agree in any `further` arrays.
+    """
 
     def kinds(rows: slice) -> Array:
-        arrays = (data.y, data.offset, *data.response_columns.values(), data.matrix)
+        arrays = (data.y, data.offset, *data.response_columns.values(), data.matrix, *further)
         arrays += tuple(data.part(name).matrix for name in data.parts)
         table = pd.DataFrame(
             np.column_stack([array[rows] for array in arrays if array is not None])

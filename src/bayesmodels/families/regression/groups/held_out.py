@@ -44,7 +44,7 @@ class IntegratedFactor:
         """Return the log likelihood of all the rows. Shape (draws,)."""
         blocks = self._posteriors(draws, data, FactorRows.of(self.term, data))
         with np.errstate(all="ignore"):
-            return np.concatenate([self.rule.log_likelihood(levels) for levels in blocks])
+            return np.concatenate([self.rule.finer.log_likelihood(levels) for levels in blocks])
 
     def left_out(self, draws: Draws, data: GroupedRows, rows: Array) -> Array:
         """Return log p(one case of a row | all other cases). Shape (draws, rows).

@@ -34,6 +34,7 @@ from bayesmodels.families.regression.groups.solver.search import corrected_margi
 from bayesmodels.families.regression.groups.solver.several_modes import SeveralModes
 from bayesmodels.families.regression.groups.solver.unequal import UnequalNoiseMarginal
 from bayesmodels.families.regression.groups.terms import GroupTerm
+from bayesmodels.families.regression.predictors import distinct_rows
 from bayesmodels.families.regression.priors import Shrinkage
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response
@@ -388,8 +389,12 @@ def _at_nodes(
 
 
 def _unsolved(problem: GroupedRegression) -> MarginalPosterior:
-    """Return what every solver starts from. The rows are sorted, as sums by level are then quicker."""
+    """Return what every solver starts from. Equal rows are merged, and all are sorted by level."""
     data, largest = problem.data, problem._integrated
+    if not _integrates_exactly(problem):  # which reads the rows only once
+        of_terms = [array for rows in data.random_rows for array in (rows.codes, rows.columns)]
+        first, kind = distinct_rows(data, *of_terms)
+        data = replace(data.take(first), weights=np.bincount(kind, data.frequencies))
     if largest:
         data = data.take(
             np.argsort(np.asarray(data.random_rows[largest.place].codes), kind="stable")
@@ -450,10 +455,12 @@ def _integrated_factor(problem: GroupedRegression) -> IntegratedFactor:
     """Return the largest factor, with enough quadrature nodes for scores."""
     term = problem._integrated
     assert term
+    # Leaving a case out widens its level's posterior, so the fewest nodes of the ladder will not do.
+    rule = LevelRule.ladder(problem.response, term.width)[0].finer
     if isinstance(marginal := problem.marginal, CorrectedMarginal | SeveralModes):
-        rule = marginal.modes[0].rule.finer
-    else:  # no solver has tested the quadrature, so take a middling number of nodes
-        rule = LevelRule.ladder(problem.response, term.width)[:3][-1]
+        rule = replace(rule, nodes=max(rule.nodes, marginal.modes[0].rule.nodes))
+    else:  # no solver has tested the quadrature
+        rule = rule.finer
     return IntegratedFactor(term, partial(_known_arguments, problem, without=term), rule)
 
 
