@@ -1,5 +1,6 @@
 """Hidden Markov models against sums over every path of states, and against known truths."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,7 @@ import bayesmodels as bm
 from bayesmodels import hmm, priors
 from bayesmodels.core.arrays import take
 from bayesmodels.engines.annealing import anneal
+from bayesmodels.families.mixtures.hidden_markov.drift import drifts
 from bayesmodels.families.mixtures.hidden_markov.options import problems
 from bayesmodels.families.mixtures.hidden_markov.recursions import value_and_gradient
 from bayesmodels.families.mixtures.labels import best_orders
@@ -225,6 +227,15 @@ def test_a_spare_state_is_annealed_and_passes_its_checks():
     states, rng = regimes(60)
     fit = hmm.fit(rng.normal(3 * states), 4, random_seed=0)
     assert "annealed" in str(fit.diagnostics) and fit.diagnostics.ok and fit.evidence().reliable
+
+
+def test_a_season_stops_the_climb_with_its_cause_and_many_true_states_do_not():
+    states, rng = regimes(300, k=6)
+    with pytest.warns(bm.ConvergenceWarning, match="More states keep helping.*kalman.auto"):
+        fit = hmm.fit(rng.normal(10 * np.sin(np.arange(300) / 4)), random_seed=0)
+    assert [each.k for each in fit.comparison.fits.values()] == [1, 2, 3, 4]
+    switching = hmm.fit(rng.normal(5 * states), 1, random_seed=0).problem
+    assert not drifts(replace(switching, k=8))
 
 
 def test_drift_within_states_fails_a_check():
