@@ -11,6 +11,7 @@ from scipy.special import gammaln, logsumexp
 
 import bayesmodels as bm
 from bayesmodels.engines.base import Budget
+from bayesmodels.families.topics.held_out import cross_validate
 
 pytestmark = pytest.mark.xdist_group("lda")
 
@@ -188,6 +189,21 @@ def test_a_choice_at_the_largest_size_is_flagged(monkeypatch):
     for counts in (corpus(60)[0], [[6, 4, 0, 0], [0, 0, 5, 5]] * 3):
         with pytest.warns(bm.ConvergenceWarning, match="largest that was tried, 2"):
             bm.lda.fit(counts, draws=10, random_seed=0)
+
+
+@pytest.mark.parametrize(("haste", "in_full"), [(0.02, set()), (np.inf, {1, 2, 3})])
+def test_sizes_get_full_runs_only_if_haste_could_explain_their_gaps(monkeypatch, haste, in_full):
+    run_in_full = set()
+
+    def spy(problem, *arguments, starts):
+        if starts is None:
+            run_in_full.add(problem.k)
+        return cross_validate(problem, *arguments, starts=starts)
+
+    monkeypatch.setattr("bayesmodels.families.topics.selection.cross_validate", spy)
+    monkeypatch.setattr("bayesmodels.families.topics.selection.HASTE_NATS_PER_TOKEN", haste)
+    fit = bm.lda.fit(corpus(60)[0], [1, 2, 3], draws=8, chains=1, random_seed=0)
+    assert (fit.k, run_in_full) == (3, in_full)
 
 
 def test_a_screened_candidate_is_flagged_but_its_held_out_score_stands(chosen):

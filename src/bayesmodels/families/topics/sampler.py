@@ -51,19 +51,27 @@ class TopicSampler:
 
         From a start with just k, one topic often covers two themes while two others share one.
         """
+        spare = self.with_spare_topics(rng)
+        spare.run(STEPS_PER_BLOCK)
+        chain = self.merged(spare.state, rng)
+        chain.settle()
+        return chain
+
+    def with_spare_topics(self, rng: np.random.Generator) -> "TopicChain":
+        """Start a chain from random assignments to more than k topics."""
         corpus = self.corpus
         starting_k = self.k + (max(LEAST_SPARE_TOPICS, self.k // 2) if self.k > 1 else 0)
         assignments = rng.integers(starting_k, size=corpus.token_count)
         state = TopicState.of(corpus, assignments, np.full(starting_k + 1, STARTING_CONCENTRATION))
-        TopicChain(corpus, self.prior[[0] * starting_k + [-1]], state, rng).run(STEPS_PER_BLOCK)
+        return TopicChain(corpus, self.prior[[0] * starting_k + [-1]], state, rng)
 
+    def merged(self, state: TopicState, rng: np.random.Generator) -> "TopicChain":
+        """Start a chain from a state with k topics or more, which is left as it is."""
         merged_topic = _merge_topics(state.by_word.T.astype(float), self.k)
         alpha, beta = state.concentrations[:-1], state.concentrations[-1]
         concentrations = np.append(np.bincount(merged_topic, alpha), beta)
-        state = TopicState.of(corpus, merged_topic[state.assignments], concentrations)
-        chain = TopicChain(corpus, self.prior, state, rng)
-        chain.settle()
-        return chain
+        state = TopicState.of(self.corpus, merged_topic[state.assignments], concentrations)
+        return TopicChain(self.corpus, self.prior, state, rng)
 
 
 class TopicChain(Chain):

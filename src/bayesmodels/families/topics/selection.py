@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import takewhile
 
 import numpy as np
 
 from bayesmodels.core.arrays import thin
 from bayesmodels.core.executors import Workers, spread
+from bayesmodels.core.progress import progress
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
@@ -15,9 +17,10 @@ from bayesmodels.families.topics.alignment import align_topics
 from bayesmodels.families.topics.corpus import Corpus
 from bayesmodels.families.topics.documents import filter_corpus
 from bayesmodels.families.topics.evidence import MOST_RELIABLE_SE
-from bayesmodels.families.topics.held_out import FOLDS, cross_validate
+from bayesmodels.families.topics.held_out import FOLDS, cross_validate, shared_starts
 from bayesmodels.families.topics.problem import TopicProblem
 from bayesmodels.families.topics.result import TopicFit
+from bayesmodels.families.topics.sampler import TopicChain
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import (
@@ -49,6 +52,10 @@ REACH_NATS = 2.0
 
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 76, 100)
 """The sizes that held-out documents try first. Each is about half as large again as the last."""
+STARTING_SIZES = (16, 36, 100)
+"""Each candidate is merged down from the chains of the next of these, so that few start from nothing."""
+HASTE_NATS_PER_TOKEN = 0.02
+"""On simulated corpora with faint topics, quick scores fell short of full ones by up to this much."""
 RESOLUTION = 15
 """The search stops halving gaps at one part in so many of k, which held-out scores cannot resolve."""
 
@@ -126,12 +133,30 @@ def choose_by_documents(
     """Screen these `sizes`, or those that a search asks for, and fit only the chosen one in full."""
     if problem_for(1).data.shape[0] < FOLDS:
         raise DataError(f"Choosing k takes at least {FOLDS} documents. Give k, or more documents.")
-    fits: dict[int, TopicFit] = {}
-    screen, show = partial(_screen, sampling), sampling.progressbar
-    while wanted := [k for k in sizes or _next_sizes(fits) if k not in fits]:
-        problems = [problem_for(k) for k in wanted]
-        screened = spread(screen, problems, executor, "Holding documents out", show)
-        fits = dict(sorted((fits | dict(zip(wanted, screened, strict=True))).items()))
+
+    @cache
+    def starts_up_to(largest: int) -> list[TopicChain]:
+        problem = problem_for(largest)
+        with progress("Finding topics", 1, sampling.progressbar):
+            return shared_starts(problem, FOLDS, sampling.bound(problem))
+
+    def starts_for(k: int) -> list[TopicChain]:
+        return starts_up_to(min(n for n in (*STARTING_SIZES, max(sizes or SIZES)) if n >= k))
+
+    def search(fits: dict[int, TopicFit], is_quick: bool) -> dict[int, TopicFit]:
+        screen, show = partial(_screen, sampling), sampling.progressbar
+        while wanted := [k for k in sizes or _next_sizes(fits) if k not in fits]:
+            candidates = [(problem_for(k), starts_for(k) if is_quick else None) for k in wanted]
+            screened = spread(screen, candidates, executor, "Holding documents out", show)
+            fits = dict(sorted((fits | dict(zip(wanted, screened, strict=True))).items()))
+        return fits
+
+    # A quick search settles the choice if the last topic is plain to see. If not, it only rules out
+    # the sizes that are far too small. A small corpus has no plain topics, and no need of haste.
+    fits = {} if problem_for(1).data.is_small else search({}, is_quick=True)
+    too_small = _far_too_small(fits)
+    if not too_small or list(fits)[len(too_small)] != _smallest_adequate(fits):
+        fits = search(too_small, is_quick=False)
     k = _smallest_adequate(fits)
     fits[k] = replace(fit_problem(TopicFit, fits[k].problem, method, sampling), cache=fits[k].cache)
     doubts = (AT_THE_LIMIT.format(k),) if k == SIZES[-1] and not sizes else ()
@@ -140,14 +165,26 @@ def choose_by_documents(
     return replace(fits[k], candidates=comparison)
 
 
-def _screen(sampling: Sampling, problem: TopicProblem) -> TopicFit:
-    """Score a candidate by cross-validation, and let one draw from a fold be its point."""
-    held_out = cross_validate(problem, FOLDS, sampling.bound(problem))
+def _screen(
+    sampling: Sampling, candidate: tuple[TopicProblem, list[TopicChain] | None]
+) -> TopicFit:
+    """Score a problem by cross-validation from its starts, and let one draw from a fold be its point."""
+    problem, starts = candidate
+    held_out = cross_validate(problem, FOLDS, sampling.bound(problem), starts=starts)
     draw = thin(held_out.draws, 1)
     draw["shares"] = filter_corpus(problem.data, draw, work=0).shares[None]
     point = align_topics(draw, problem.data)
     score = held_out.score(problem.data, FOLDS)
     return ScreenedCandidate(problem, point, score).as_fit(TopicFit, sampling)
+
+
+def _far_too_small(fits: Mapping[int, TopicFit]) -> dict[int, TopicFit]:
+    """Keep the smallest candidates, as long as they trail the choice by more than haste can explain."""
+    if not fits:
+        return {}
+    choice = fits[_smallest_adequate(fits)]
+    least = choice.scores.loo().elpd - HASTE_NATS_PER_TOKEN * choice.problem.data.token_count
+    return dict(takewhile(lambda item: item[1].scores.loo().elpd < least, fits.items()))
 
 
 def _smallest_adequate(fits: Mapping[int, TopicFit]) -> int:
