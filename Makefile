@@ -60,6 +60,7 @@ trial: .venv/dev
 bench: .venv/bench
 	$(BIN)/python -m compileall -q src  # as an installed package has it
 	$(BIN)/python -m benchmarks.speed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.first_use
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.hidden_markov

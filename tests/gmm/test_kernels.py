@@ -4,11 +4,15 @@ import numpy as np
 from numba import types
 
 from bayesmodels.families.mixtures.gmm.likelihood import block_densities, normalise_block
-from bayesmodels.numerics.compiled import fast_exp, inner
+from bayesmodels.numerics.compiled import fast_exp
+from bayesmodels.numerics.kernels import compiled_kernel
 
 
-def machine_code(kernel, *signature):
-    fresh = inner(kernel.py_func)
+def machine_code(function, *signature):
+    # Only what Python can call is optimised, and cached code cannot be inspected.
+    fresh = compiled_kernel(cache=False, fastmath=function.targetoptions["fastmath"])(
+        function.py_func
+    )
     fresh.compile(signature)
     return fresh.inspect_llvm(signature)
 

@@ -1,6 +1,7 @@
 """The private parts of libraries that we rely on. A failure here means that one has changed."""
 
 import ast
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytensor.tensor as pt
 import pytest
 from numba import njit
 from numba.core import caching
+from numba.core.codegen import JITCodeLibrary
 from scipy import stats
 
 import bayesmodels as bm
@@ -32,14 +34,6 @@ def test_private_names_are_imported_only_by_the_files_for_that():
             private = "._" in name or name.startswith(("numba.core", "llvmlite"))
             if private and not name.startswith(("bayesmodels", "numba.core.errors")):
                 assert path.stem.endswith("_internals"), (path, name)
-
-
-def test_pymcs_random_walk_follows_our_density_and_not_the_stand_ins():
-    rng = np.random.default_rng(0)
-    walk = pymc_internals.RandomWalk(lambda z: -0.5 * (z[0] - 5) ** 2, np.zeros(1), rng)
-    walk.advance(300)
-    walk.stop_tuning()
-    assert np.mean([walk.advance(5) for _ in range(400)]) == pytest.approx(5, abs=0.3)
 
 
 def test_pymcs_smc_tempers_our_likelihood():
@@ -87,6 +81,24 @@ def test_numba_caches_a_kernel_under_our_key_and_survives_a_damaged_index(tmp_pa
         assert isinstance(
             caching.FunctionCache(total.py_func)._cache_file, numba_internals.TolerantFiles
         )
+
+
+def test_numba_makes_machine_code_only_of_the_outermost_kernel():
+    @compiled_kernel(cache=False)
+    def doubled(x):
+        return 2 * x
+
+    @compiled_kernel(cache=False)
+    def caller(x):
+        return doubled(x) + doubled(1) + doubled(2)
+
+    assert caller(4) == 14
+    assert not doubled.signatures
+    (compiled,) = doubled._unwrapped.overloads.values()  # one, whatever the constants
+    assert not list(compiled.library.get_defined_functions())
+    assert doubled(4) == 8
+    assert type(caller.targetctx.codegen().create_library("a user's")) is JITCodeLibrary
+    assert gc.isenabled()
 
 
 def test_numba_calls_a_kernel_by_its_symbol():

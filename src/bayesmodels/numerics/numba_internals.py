@@ -1,16 +1,17 @@
 """All that we use of Numba's private parts. tests/system/test_internals.py fails if they change.
 
 They make its cache on disk safe against damaged files, full disks and upgrades, let Ctrl-C through,
-and keep a kernel from being compiled again inside every graph.
+and keep a kernel from being compiled again inside every kernel and graph that calls it.
 """
 
 import _signal  # `signal` wraps this in conversions to enums, which cost more than a short kernel
+import gc
 import hashlib
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -18,15 +19,19 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from llvmlite.binding import add_symbol
+from llvmlite.binding import Linkage, add_symbol, parse_assembly
 from numba import types
 from numba.core import caching, cgutils
-from numba.core.registry import CPUDispatcher
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic, is_jitted
 
 from bayesmodels.core.threads import stop_if_abandoned
 
 VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
+WRAPPERS = "_ZN7cpython", "cfunc."
+"""How the names begin of the functions through which Python and C call compiled code."""
 
 
 class TolerantFiles(caching.IndexDataCacheFile):
@@ -112,6 +117,69 @@ class _Interruptible(CPUDispatcher):
                 return super().__call__(*arguments, **named)
         except SystemError as error:  # another signal's handler raised
             raise cause_of(error) from None
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, _optimising_once(self.targetctx):
+            return super().compile(signature)
+
+    def get_call_template(self, arguments: Any, named: Any) -> Any:
+        """Type a call from another kernel. Numba would compile anew for each constant argument."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), named)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What other kernels call: the same function, without the wrapper that Python needs."""
+        if self.targetoptions.get("no_cpython_wrapper"):
+            return types.Dispatcher(self)
+        options = self.targetoptions | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        self._unwrapped = type(self)(self.py_func, targetoptions=options)
+        return types.Dispatcher(self._unwrapped)
+
+
+class _OptimisedOnce(JITCodeLibrary):
+    """The code of one function, which is optimised and made machine code only if Python can call it.
+
+    Numba does both for every function, and again for each copy of it in a caller, at every level.
+    Yet only the copy in the outermost caller ever runs.
+    """
+
+    _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Leave this to the passes over the whole module, which repeat it."""
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        module = self._final_module
+        if any(function.name.startswith(WRAPPERS) for function in module.functions):
+            # Numba's cheap first round of passes is left out too. It makes our kernels no faster.
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(module, builder)
+            return
+        # Callers link to all the code. The engine gets only the pointers that Numba sets at once.
+        self._finalized = True
+        self._get_module_for_linking()
+        pointers = self._codegen._create_empty_module(self.name)
+        for variable in module.global_variables:
+            if variable.linkage == Linkage.common:
+                cpu_target.target_context.declare_env_global(pointers, variable.name)
+        self._final_module = parse_assembly(str(pointers))
+
+
+@contextmanager
+def _optimising_once(context: Any) -> Iterator[None]:
+    """Compile into `_OptimisedOnce` libraries within this block, which must hold the compiler's lock."""
+    context.refresh()  # this compiles Numba's own runtime, which must be machine code
+    codegen = context.codegen()
+    usual, codegen._library_class = codegen._library_class, _OptimisedOnce
+    collects = gc.isenabled()
+    gc.disable()  # the compiler makes millions of objects, and collecting among them frees few
+    try:
+        yield
+    finally:
+        codegen._library_class = usual
+        if collects:
+            gc.enable()
 
 
 @contextmanager

@@ -232,7 +232,7 @@ def _residual_squares(scores: Array, column: Array, coefficients: Array) -> floa
     return squared_norm(residuals)
 
 
-@inner
+@kernel  # as an inner kernel, it would compile its own copy of the gamma sampler
 def _draw_noise(
     squares: float, cells: float, current: float, prior: GibbsPrior, rng: Generator
 ) -> float:
