@@ -147,16 +147,13 @@ def test_several_observed_variables():
     )
 
 
-def test_discrete_unknowns_are_sampled_and_their_evidence_is_refused():
+def test_unbounded_discrete_unknowns_are_sampled_and_their_evidence_is_refused():
     with pm.Model() as model:
-        pm.Normal("y", 1.0 * pm.Bernoulli("on", 0.3), 1, observed=[0.9, 0.4])
+        pm.Binomial("seen", pm.Poisson("count", 4, initval=3), 0.5, observed=3)
     fit = bm.fit(model, random_seed=1)
-    odds = (
-        0.3 / 0.7 * np.exp(np.sum(stats.norm.logpdf([0.9, 0.4], 1) - stats.norm.logpdf([0.9, 0.4])))
-    )
     assert fit.method == "metropolis"
-    assert_mean(fit.draws["on"], odds / (1 + odds), min(4000, fit.diagnostics.ess_bulk))
-    with pytest.raises(bm.EvidenceError, match="'on' are discrete") as refusal:
+    assert_mean(fit.draws["count"], 3 + 2, min(4000, fit.diagnostics.ess_bulk))  # Poisson thinning
+    with pytest.raises(bm.EvidenceError, match="'count' are discrete") as refusal:
         fit.evidence()
     assert "metropolis" not in str(refusal.value)  # which is how it was fitted
     with pytest.raises(bm.MethodError, match="method='metropolis'"):

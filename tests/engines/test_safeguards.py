@@ -51,7 +51,7 @@ class NumpyDensity:
     def prior_points(self, count, rng):
         return rng.normal(0, 5, (count, self.size))
 
-    def constrain(self, points):
+    def constrain(self, points, rng=None):
         return {"x": points}
 
     def unconstrain(self, draws):

@@ -28,7 +28,8 @@ def fit(
     model
         A `pm.Model`, which is copied as it stands, or a `bayesmodels.extend.Problem`.
     method
-        "auto" is NUTS or, with discrete unknowns, PyMC's Metropolis steps.
+        "auto" is NUTS for a smooth model. Discrete unknowns with few values are summed out. Others,
+        and a density that jumps, get Metropolis steps.
     assume_normalized
         Vouches that the prior integrates to one where that cannot be checked, as with a
         `pm.Potential`. Only the evidence needs it.

@@ -1,6 +1,7 @@
 """Turning a user's `method` into an engine, and running it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from bayesmodels.engines.adaptive import Importance
@@ -10,7 +11,7 @@ from bayesmodels.engines.exact import Exact
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.grid import Grid
 from bayesmodels.engines.laplace import Laplace
-from bayesmodels.engines.metropolis import Metropolis
+from bayesmodels.engines.metropolis import MOST_PARAMETERS, Metropolis
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.optimum import MAP, MLE
 from bayesmodels.engines.smc import SMC
@@ -32,8 +33,8 @@ ENGINES: dict[str, Callable[[], Any]] = {
     engine.name: engine
     for engine in (Exact, Gibbs, Importance, NUTS, ADVI, Laplace, MAP, MLE, Metropolis, SMC, Grid)
 }
-AUTOMATIC = (Exact(), Gibbs(), Importance(), NUTS(), Metropolis())
-"""What "auto" tries in turn: the methods that give the true posterior, the fastest first."""
+SPECIALISED = (Exact(), Gibbs(), Importance())
+"""What "auto" tries first, in turn: the true methods that suit only some models, the fastest first."""
 
 type Method = str | Engine
 
@@ -59,9 +60,18 @@ def run(engine: Engine | None, target: Target, sampling: Sampling) -> Posterior:
             if not (others := [f"method={n!r}" for n in refusal.instead if n != engine.name]):
                 raise
             raise Refusal(f"{refusal} Use {' or '.join(others)}.") from None
-    for candidate in AUTOMATIC[:-1]:
-        try:
+    for candidate in SPECIALISED:
+        with suppress(Refusal):
             return candidate.run(target, sampling)
-        except Refusal:
-            continue
-    return AUTOMATIC[-1].run(target, sampling)
+    with suppress(Refusal):  # as for a model with no gradient
+        return general_engine(target).run(target, sampling)
+    return Metropolis().run(target, sampling)
+
+
+def general_engine(target: Target) -> Engine:
+    """Return the engine that best suits a compiled density: NUTS, unless the model rules that out."""
+    if target.is_finite:
+        return Grid()
+    if target.discrete:
+        return NUTS() if target.sums_cheaply else Metropolis()
+    return Metropolis() if target.density.size <= MOST_PARAMETERS and target.has_jumps else NUTS()

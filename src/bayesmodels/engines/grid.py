@@ -11,7 +11,7 @@ from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import Refusal
+from bayesmodels.errors import MethodError, Refusal
 from bayesmodels.numerics.quadrature import integrate
 from bayesmodels.problem import Evidence
 
@@ -58,6 +58,8 @@ class Grid:
 
     def run(self, target: Target, sampling: Sampling) -> Posterior:
         """Integrate the posterior on ever finer grids, and draw from the cells of the last."""
+        if target.is_finite:
+            return self._of_states(target, sampling)
         size = target.density.size
         if size > MOST_PARAMETERS:
             raise Refusal(
@@ -99,6 +101,16 @@ class Grid:
                 grid.log_integral, grid.error, self.name, not problems, " ".join([note, *problems])
             ),
         )
+
+    def _of_states(self, target: Target, sampling: Sampling) -> Posterior:
+        """Draw from a posterior whose unknowns are all discrete, and sum it exactly."""
+        points = np.empty((sampling.chains, sampling.draws, 0))
+        if (log := float(target.density.values(points[0, :1])[0])) == -np.inf:
+            raise MethodError("The data are impossible under every value of the model's unknowns.")
+        note = "Summed over every value of the unknowns."
+        chains = target.chains_at(points, sampling.rng("grid"))
+        evidence = Evidence(log, 0.0, self.name, True, note)
+        return Posterior(self.name, "sample", chains, Diagnostics((), (note,)), evidence=evidence)
 
 
 def _frame(target: Target) -> Gaussian:

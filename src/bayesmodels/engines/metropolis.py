@@ -1,4 +1,4 @@
-"""PyMC's Metropolis samplers: for discrete unknowns, and for models without a gradient."""
+"""Metropolis samplers: for densities with jumps, discrete unknowns, and models without a gradient."""
 
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.chains import run_until_mixed
 from bayesmodels.engines.diagnostics import check_chains
-from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.engines.gaussian import Gaussian, matching
 from bayesmodels.engines.nuts import starting_points
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
@@ -21,6 +21,20 @@ MOST_PARAMETERS = 50
 """A random walk's efficiency falls as 1 / parameters, and beyond this the budget cannot make up for it."""
 WARM_UP = 1000
 """The steps in which the proposal's scale is tuned, as in PyMC."""
+PILOT_SWEEPS = 600
+"""Enough for steps to grow or shrink a millionfold, and for the second half to show a covariance."""
+STUCK_NATS = 10.0
+"""Draws of one mode differ in log density by less than a nat for each unknown, and this much more."""
+BEST_ACCEPTANCE = 0.44
+"""The share of accepted moves at which a random walk in one dimension mixes best."""
+BEST_JOINT_ACCEPTANCE = 0.28
+"""That share for several dimensions at once. It falls from 0.35 for two towards 0.23."""
+OPTIMAL_SCALING = 2.4
+"""A random walk on a standard normal in d dimensions mixes best with steps of this over sqrt(d)."""
+TUNING_BLOCK = 10
+"""The steps between changes of the scale: few, so that one that is far out is soon corrected."""
+TUNING_GAIN = 1.5
+"""With this, the scale can shrink by e^20 in the warm-up, and ends within about a fifth of its best."""
 
 
 @record("Metropolis", eq=True)
@@ -49,6 +63,8 @@ class Metropolis:
         """Walk on the compiled density or, if the model has none, leave the steps to PyMC."""
         if not target.model.free_RVs:
             raise Refusal("The model has no unknowns, so there is nothing to sample.")
+        if target.is_summed:
+            return self._by_variable(target, sampling)
         try:
             target.density.function()
         except Refusal:
@@ -62,11 +78,13 @@ class Metropolis:
         mode = target.modes.main
         frame = mode.gaussian if mode.peaked else Gaussian(target.modes.starts[0], np.ones(size))
         starts = starting_points(target, sampling.chains, rng)
+        if target.has_jumps:
+            frame, starts = _learn_frame(target, starts, rng)
         raw, chains, diagnostics = run_until_mixed(
             [_RandomWalkChain(target, frame, start, rng.spawn(1)[0]) for start in starts],
             lambda draws: target.draws_at(draws["x"], rng),
             sampling,
-            PYMC_STEP_COST + target.step_cost,
+            target.step_cost,
             Budget(self.budget),
             "Metropolis",
             thin=min(size + 1, 10),
@@ -111,21 +129,65 @@ class Metropolis:
         return Posterior(self.name, "sample", chains, diagnostics)
 
 
+def _learn_frame(target: Target, starts: Array, rng: np.random.Generator) -> tuple[Gaussian, Array]:
+    """Measure the posterior's scales, and move the (chains, size) starts into its bulk.
+
+    Across jumps, the curvature at a mode says nothing of the spread. So each coordinate is walked in
+    turn, with a step of its own that is tuned by the Robbins-Monro rule.
+    """
+    function, (chains, size) = target.density.function(), starts.shape
+    visited, steps = np.empty((PILOT_SWEEPS, chains, size)), np.ones((chains, size))
+    points = np.vstack([target.modes.main.gaussian.mean, starts[1:]])
+    values = target.density.values(points)
+    for sweep in range(PILOT_SWEEPS):
+        if sweep == PILOT_SWEEPS // 3:  # a chain may be stuck where a segment has no rows
+            best, is_stuck = np.argmax(values), values < values.max() - STUCK_NATS - size
+            points[is_stuck], values[is_stuck] = points[best], values[best]
+            steps[is_stuck] = steps[best]
+        for chain, axis in np.ndindex(chains, size):
+            proposed = points[chain].copy()
+            proposed[axis] += steps[chain, axis] * rng.standard_normal()
+            value = function(proposed)[0]
+            if is_accepted := np.log(rng.random()) < value - values[chain]:
+                points[chain], values[chain] = proposed, value
+            steps[chain, axis] *= np.exp(
+                (is_accepted - BEST_ACCEPTANCE) * (1 - sweep / PILOT_SWEEPS)
+            )
+        visited[sweep] = points
+    return matching(np.concatenate(visited[PILOT_SWEEPS // 2 :])) or Gaussian(
+        points[0], steps[0]
+    ), points
+
+
 class _RandomWalkChain(Chain):
-    """One `pm.Metropolis` chain on the compiled density, in whitened coordinates."""
+    """One chain on the compiled density, whose normal steps have the shape of `frame`."""
 
     def __init__(
         self, target: Target, frame: Gaussian, start: Array, rng: np.random.Generator
     ) -> None:
-        from bayesmodels.symbolic.pymc_internals import RandomWalk
-
-        function, self.frame = target.density.function(), frame
-        start = frame.standardise(start[None])[0]
-        self.walk = RandomWalk(lambda z: function(frame.place(z))[0], start, rng)
-        self.advance(1, WARM_UP)
-        self.walk.stop_tuning()
+        self.function, self.rng = target.density.function(), rng
+        self.steps = Gaussian(np.zeros(len(start)), frame.root)
+        self.point, self.value = start, self.function(start.copy())[0]
+        self.scale = OPTIMAL_SCALING / np.sqrt(len(start))
+        wanted = BEST_ACCEPTANCE if len(start) == 1 else BEST_JOINT_ACCEPTANCE
+        for done in range(0, WARM_UP, TUNING_BLOCK):  # the Robbins-Monro rule, with a falling gain
+            accepted = self._walk(TUNING_BLOCK) / TUNING_BLOCK
+            self.scale *= np.exp(TUNING_GAIN * (accepted - wanted) * (1 - done / WARM_UP))
 
     def advance(self, draws: int, thin: int) -> Draws:
+        points = np.empty((draws, len(self.point)))
+        for draw in range(draws):
+            self._walk(thin)
+            points[draw] = self.point
+        return {"x": points}
+
+    def _walk(self, count: int) -> int:
+        """Propose so many moves in turn, and return how many were accepted."""
+        moves = self.steps.place(self.scale * self.rng.standard_normal((count, len(self.point))))
+        accepted = 0
         with np.errstate(all="ignore"):
-            z = np.array([self.walk.advance(thin) for _ in range(draws)])
-            return {"x": self.frame.place(z)}
+            for move, allowed_fall in zip(moves, self.rng.exponential(size=count), strict=True):
+                value = self.function(proposed := self.point + move)[0]
+                if value > self.value - allowed_fall:
+                    self.point, self.value, accepted = proposed, value, accepted + 1
+        return accepted

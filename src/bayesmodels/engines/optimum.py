@@ -71,7 +71,7 @@ def optimum_at(
 
     `owners` names the variable that each of the mode's coordinates belongs to.
     """
-    draws = target.draws_at(point[None], rng)
+    draws = target.finish(target.density.constrain(point[None]), rng)
     return Optimum(
         {name: np.asarray(values[0]) for name, values in draws.items()}, doubts_about(mode, owners)
     )

@@ -20,6 +20,8 @@ CALL_COST = 30e3
 """Roughly the nanoseconds that Python adds to each call of a compiled gradient."""
 CELL_COST = 4.0
 """Roughly the nanoseconds that a gradient spends on each number in the data."""
+MOST_SUMMED_COST = 1.5e6
+"""If a sum over discrete unknowns takes more nanoseconds, it is quicker to sample them."""
 
 
 class Target:
@@ -49,23 +51,68 @@ class Target:
         """The model's compiled log density, as a function of one unconstrained vector."""
         from bayesmodels.symbolic.density import CompiledDensity
         from bayesmodels.symbolic.quiet import quiet
+        from bayesmodels.symbolic.summed_density import MOST_STATES, SummedDensity
 
         model, fast_likelihood = self.model, self.problem.density.log_likelihood
         if not model.free_RVs:
             raise Refusal("The model has no unknowns, so there is nothing to sample or optimise.")
-        if discrete := [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]:
+        if self.discrete and not self.is_summed:
+            why = f", and not known to have at most {MOST_STATES:,} values between them"
             raise Refusal(
-                f"This needs continuous unknowns, and {listing(discrete)} are discrete. They "
-                "can be summed out of the model, as pm.Mixture does for labels.",
+                f"This needs continuous unknowns, and {listing(self.discrete)} are discrete"
+                f"{why if self.problem.density.is_users else ''}. They can be summed out of the "
+                "model, as pm.Mixture does for labels.",
                 instead=["metropolis"],
             )
         with quiet():
+            if self._states is not None:
+                return SummedDensity(model, self._states)
             return CompiledDensity(model, fast_likelihood(model) if fast_likelihood else None)
+
+    @property
+    def discrete(self) -> list[str]:
+        """The names of the model's discrete unknowns."""
+        return [rv.name for rv in self.model.free_RVs if not rv.dtype.startswith("float")]
+
+    @cached_property
+    def _states(self) -> Array | None:
+        """The values of the discrete unknowns, if there are some and they are to be summed out."""
+        if not (self.problem.density.is_users and self.discrete):
+            return None
+        from bayesmodels.symbolic.quiet import quiet
+        from bayesmodels.symbolic.summed_density import discrete_states
+
+        with quiet():
+            return discrete_states(self.model)
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether discrete unknowns are summed out, so that a point determines only part of a draw."""
+        return self._states is not None
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether every unknown is discrete and is summed out, so that no integral is left."""
+        return self.is_summed and not self.density.size
+
+    @property
+    def sums_cheaply(self) -> bool:
+        """Whether discrete unknowns are summed out, and quickly enough for a sampler to run on that."""
+        return self.is_summed and self.step_cost <= MOST_SUMMED_COST
+
+    @cached_property
+    def has_jumps(self) -> bool:
+        """Whether the density is found to jump as a continuous unknown moves."""
+        if not self.problem.density.is_users or self.discrete:
+            return False
+        from bayesmodels.symbolic.discontinuities import has_jumps
+
+        return has_jumps(self.density, self.modes.starts)
 
     @cached_property
     def batched(self) -> Batched:
         """The family's posterior in NumPy. It raises a `Refusal` if there is none."""
-        make = self.problem.density.batched
+        make = self._summed_batched if self.sums_cheaply else self.problem.density.batched
         batched = (
             make()
             if make
@@ -74,6 +121,15 @@ class Target:
         if isinstance(batched, Unavailable):
             raise Refusal(f"method='importance' cannot be used: {batched}. Use method='auto'.")
         return batched
+
+    def _summed_batched(self) -> Batched | Unavailable:
+        """Offer a sum to importance sampling, which takes a few times fewer evaluations than NUTS."""
+        density, modes = self.density, self.modes
+        if modes.doubts or modes.count != 1 or self.problem.description.no_evidence:
+            return Unavailable("the posterior may not have one proper peak")
+        peaks = [(modes.main.gaussian.mean, modes.main.gaussian.root)]
+        constrain = density.constrain
+        return Batched(density.values, peaks, constrain, self.step_cost, latent=constrain)
 
     @property
     def step_cost(self) -> float:
@@ -94,11 +150,15 @@ class Target:
     @cached_property
     def modes(self) -> ModeSurvey:
         """The modes of the compiled density."""
+        if self.is_finite:
+            raise Refusal(
+                "This needs a continuous unknown, and all are discrete.", instead=["grid"]
+            )
         return ModeSurvey(self.problem, self.density, self.step_cost, self.seed)
 
     def draws_at(self, points: Array, rng: np.random.Generator) -> Draws:
         """Turn (draws, size) unconstrained points into draws of the problem's variables."""
-        return self.finish(self.density.constrain(points), rng)
+        return self.finish(self.density.constrain(points, rng), rng)
 
     def chains_at(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Turn (chain, draw, size) unconstrained points into chains of the problem's variables."""

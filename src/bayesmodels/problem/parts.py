@@ -143,3 +143,6 @@ class Density:
     """If the density is symmetric, the log of how many copies it has of each mode."""
     batched: Callable[[], Batched | Unavailable] | None = None
     """With this, "auto" tries importance sampling before NUTS."""
+    is_users: bool = False
+    """Whether the model may be any at all. Its discrete unknowns are then summed out if they have
+    few values, and it is searched for jumps."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.engines.base import DEFAULT_CHAINS
+from bayesmodels.engines.grid import Grid
 from bayesmodels.engines.smc import SMC
 from bayesmodels.errors import EvidenceError, MethodError, Refusal, suggest
 from bayesmodels.problem import Evidence, Problem, Unavailable
@@ -113,6 +114,8 @@ def estimate(fitted: Fitted, method: str, target_se: float) -> Evidence:
         method, chains, target_se, fitted.sampling.rng("evidence")
     ):
         return by_family
+    if fitted.target.is_finite and (summed := Grid().run(fitted.target, fitted.sampling).evidence):
+        return summed
     if method == "exact":
         raise EvidenceError(f"There is no exact evidence: {solution}. Use evidence().")
     # If NUTS made the fit, the weights have failed already, or the user asked for it.

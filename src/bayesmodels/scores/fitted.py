@@ -13,7 +13,7 @@ from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.approximation import for_correction
 from bayesmodels.engines.base import Posterior, Sampling
-from bayesmodels.engines.choice import Engine, run
+from bayesmodels.engines.choice import Engine, general_engine, run
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.engines.nuts import NUTS
 from bayesmodels.engines.target import Target
@@ -126,10 +126,12 @@ class Fitted:
         return self._with_posterior(for_correction(approximation, self.target, self.sampling))
 
     def resampled(self, draws: int | None, attempt: int = 0) -> "Fitted":
-        """Make an independent run of NUTS on the same problem, with so many draws in each chain."""
-        engine = self.engine if isinstance(self.engine, NUTS) else NUTS()
+        """Make an independent run on the compiled density, with so many draws in each chain."""
+        engine = self.engine if isinstance(self.engine, NUTS) else general_engine(self.target)
         sampling = self.sampling.inner("resampled", attempt, draws=draws)
-        return Fitted(self.target, engine.run(self.target, sampling), sampling, engine)
+        return Fitted(
+            self.target, engine.run(self.target, sampling), sampling, engine
+        ).with_coordinates
 
     def refitted(self, problem: Problem, *purpose: object) -> Self:
         """Fit the true posterior of a related problem. `purpose` names its random streams."""

@@ -231,7 +231,7 @@ def _positions_of_new_rows(whole: Problem, count: int, held: Problem) -> Array:
 
 def _can_match(fitted: Fitted) -> bool:
     """Whether the fit has draws in coordinates that moment matching can move."""
-    if fitted.with_coordinates.posterior.unconstrained is None:
+    if fitted.target.is_summed or fitted.with_coordinates.posterior.unconstrained is None:
         return False
     return fitted.posterior.kind == "sample" or fitted.corrected.posterior.diagnostics.ok
 

@@ -92,7 +92,7 @@ def _mend_by_matching(fitted: Fitted, terms: Array, k: Array, most_k: float, ref
     failing = _failing_rows(k, most_k)
     # The importance engine refits in fewer evaluations than moment matching takes.
     left_to_refits = refits if fitted.by_importance else 0
-    if not left_to_refits < len(failing) <= MOST_MATCHED:
+    if not left_to_refits < len(failing) <= MOST_MATCHED or fitted.target.is_summed:
         return 0
     fitted, evaluations = fitted.with_coordinates, 0
     if fitted.posterior.unconstrained is None:

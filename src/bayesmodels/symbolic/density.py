@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.gradient import NullTypeGradError
+from pytensor.gradient import NullTypeGradError, disconnected_grad
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor import TensorVariable
 
@@ -107,8 +107,11 @@ class CompiledDensity:
             for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
 
-    def constrain(self, points: Array) -> dict[str, Array]:
-        """Turn (draws, size) points into draws of the free and deterministic variables."""
+    def constrain(self, points: Array, rng: np.random.Generator | None = None) -> dict[str, Array]:
+        """Turn (draws, size) points into draws of the free and deterministic variables.
+
+        `rng` draws any variables that have been summed out.
+        """
         return self._constrain(self.split(points))
 
     def unconstrain(self, draws: Draws) -> Array:
@@ -182,6 +185,10 @@ def _log_terms(
         size = reduce(mul, shape) if shape else 1
         piece = x[offset : offset + size].reshape(shape) if shape else x[offset]
         offset = offset + size
+        if not rv.dtype.startswith(
+            "float"
+        ):  # it has no gradient, and `SummedDensity` asks for none
+            piece = disconnected_grad(piece)
         if fitted:
             # It is applied here, and hidden from PyMC, so that its numbers can be inputs.
             lifted = transform.lifted()

@@ -1,8 +1,8 @@
 """All that we use of PyMC's private parts. tests/system/test_internals.py fails if they change.
 
-Its gradient-free samplers are set up on a dummy model, and are then given our log density. With the
-real model they would compile it again, without its fast likelihood, and would work in its raw
-units, in which their fixed tolerances fail.
+Its SMC kernel is set up on a dummy model, and is then given our log density. With the
+real model it would compile it again, without its fast likelihood, and would work in its raw
+units, in which its fixed tolerances fail.
 """
 
 import inspect
@@ -23,40 +23,6 @@ from pytensor.tensor import TensorVariable
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.symbolic.quiet import quiet
-
-OPTIMAL_SCALING = 2.4
-"""A random walk on a standard normal in d dimensions mixes best with steps of this over sqrt(d)."""
-
-
-class RandomWalk:
-    """One `pm.Metropolis` chain on a log density whose coordinates have sds near one.
-
-    It adapts its step size until `stop_tuning` is called.
-    """
-
-    def __init__(
-        self, log_density: Callable[[Array], float], start: Array, rng: np.random.Generator
-    ) -> None:
-        size, self._point = len(start), pm.blocking.DictToArrayBijection.map({"z": start})
-        with _dummy_model(size) as options:
-            self._sampler = pm.Metropolis(
-                S=np.eye(size),
-                scaling=OPTIMAL_SCALING / np.sqrt(size),
-                blocked=True,
-                rng=rng,
-                **options,
-            )
-        cached = _memoised(log_density, 4)  # the current point is asked for at every step
-        self._sampler.delta_logp = lambda new, old: cached(new) - cached(old)
-
-    def stop_tuning(self) -> None:
-        self._sampler.stop_tuning()
-
-    def advance(self, steps: int) -> Array:
-        """Take so many steps, and return the point that they reach."""
-        for _ in range(steps):
-            self._point, _ = self._sampler.astep(self._point)
-        return self._point.data.copy()
 
 
 def tempered(

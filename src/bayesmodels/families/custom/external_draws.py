@@ -50,11 +50,12 @@ def checked_posterior(target: Target, idata: object) -> Posterior:
     points, doubts = None, list[str]()
     try:
         points = _unconstrained(target, merge_chains(chains))
-        points = points.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+        points = points.reshape(posterior.sizes["chain"], posterior.sizes["draw"], points.shape[1])
         doubts = _stein_doubts(target, points) or list(target.modes.missed_by(points))
-        derived = target.chains_at(points, stream(target.seed, "given"))
-        chains = derived | {name: chains[name] for name in free}
-    except Refusal:  # discrete unknowns, or no gradient: the draws still serve for LOO and WAIC
+        if not target.discrete:  # those would be drawn afresh, and so would what depends on them
+            derived = target.chains_at(points, stream(target.seed, "given"))
+            chains = derived | {name: chains[name] for name in free}
+    except Refusal:  # many discrete unknowns, or no gradient: the draws still serve LOO and WAIC
         pass
     diagnostics = check_chains(chains, int(np.sum(stats.get("diverging", 0)))).adding(*doubts)
     return Posterior("given", "sample", chains, diagnostics, points, stats=stats)
@@ -97,7 +98,7 @@ def _stein_doubts(target: Target, points: Array) -> list[str]:
     identities are screened as if the draws were independent, and suspects are then judged by their
     effective sample size.
     """
-    if points.shape[1] < FEWEST_DRAWS:
+    if points.shape[1] < FEWEST_DRAWS or not points.size:
         return []
     points = points[:, :: max(1, points.shape[1] * len(points) // CHECKED_DRAWS)]
     function = target.density.function()

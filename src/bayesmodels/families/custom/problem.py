@@ -143,7 +143,7 @@ class CustomProblem(Problem):
 
     @property
     def density(self) -> Density:
-        return Density(self._sampler_model)
+        return Density(self._sampler_model, is_users=True)
 
     def _sampler_model(self) -> "pm.Model":
         from bayesmodels.families.custom.sampler_model import prepare_for_engines
