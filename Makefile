@@ -62,6 +62,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.first_use
 	$(BIN)/python -m benchmarks.growth
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.hidden_markov
 
