@@ -330,8 +330,6 @@ def row(name: str, case: Case) -> dict[str, str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    wanted = sys.argv[1:]
-    rows = [
-        row(name, CASES[name]) for name in CASES if not wanted or any(w in name for w in wanted)
-    ]
-    rewrite_section("performance.md", "calls", markdown(rows), partial=bool(wanted))
+    for name, case in CASES.items():
+        if any(word in name for word in sys.argv[1:] or [""]):
+            rewrite_section("performance.md", "calls", markdown([row(name, case)]), partial=True)

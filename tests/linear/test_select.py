@@ -343,3 +343,11 @@ def test_a_term_that_adds_nothing_does_not_matter(idle, keep):
     assert fit.inclusion[idle] == 0 and repr(idle) in fit.notes[-1]
     assert fit.evidence().log == pytest.approx(plain.evidence().log)
     assert idle not in fit._finding().sentence
+
+
+@pytest.mark.slow
+def test_a_selection_is_exported_without_the_prior_of_variables_that_it_does_not_draw():
+    x, y = np.random.default_rng(0).normal(size=(2, 20))
+    tree = linear.select("y ~ x", {"x": x, "y": y}, draws=50, random_seed=1).to_arviz()
+    assert "log_likelihood" in tree
+    assert "log_prior" not in tree

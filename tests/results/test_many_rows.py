@@ -130,3 +130,12 @@ def test_a_report_waits_for_no_slow_score(tmp_path, monkeypatch):
     assert elpd in page
     assert "Call loo() or waic() first" in page
     assert "waic" not in {name for name, _ in fit.cache}
+
+
+def test_residuals_of_many_rows_are_those_of_all_the_draws():
+    fit = bm.glm.fit("amount ~ x", data := rows(2500), family="gamma", random_seed=1)
+    coef, shape = fit.posterior.draws["coef"], fit.posterior.draws["shape"][:, None]
+    some = data[::100]
+    scales = np.exp(coef[:, :1] + coef[:, 1:] * some.x.to_numpy()) / shape
+    exact = special.ndtri(special.gammainc(shape, some.amount.to_numpy() / scales).mean(axis=0))
+    np.testing.assert_allclose(fit.residuals()[::100], exact, atol=0.005)

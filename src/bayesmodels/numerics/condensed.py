@@ -167,6 +167,7 @@ class CondensedMarginals:
     """Gives the marginals of the rows at some positions, under some draws."""
     has_noise: bool = True
     """Whether each draw is a distribution. If it is a point, quantiles need all the draws."""
+    _quantiles: dict[float, Array] = field(default_factory=dict)
 
     @cached_property
     def mean(self) -> Array:
@@ -192,7 +193,13 @@ class CondensedMarginals:
     def quantile(self, q: float) -> Array:
         fewest, figure = self.fewest, self._figure(lambda cells: cells.quantile(q))
         if not self.has_noise:
-            return fewest.in_blocks(figure, fewest.draws, np.arange(fewest.rows)).ravel()
+            if q not in self._quantiles:  # one sort serves the other end of an interval too
+                ends = self._figure(
+                    lambda cells: np.column_stack([cells.quantile(q), cells.quantile(1 - q)])
+                )
+                both = fewest.in_blocks(ends, fewest.draws, np.arange(fewest.rows)).reshape(-1, 2)
+                self._quantiles.update({1 - q: both[:, 1], q: both[:, 0]})
+            return self._quantiles[q]
         # It is the cdf at the quantile that is checked, as that is cheaper and has no jumps.
         with np.errstate(all="ignore"):
             x = figure(fewest.few(COUNTS[0]), fewest.probes).ravel()

@@ -83,11 +83,16 @@ def full_tree(
         }
         add("prior_predictive", data, 1, dims)
     with suppress(MethodError):
-        if count > 1:  # a point has no spread for the prior to act on
+        # A point has no spread for the prior to act on, and a selection lacks its model's white noise.
+        if (
+            count > 1
+            and (built := model()).free_RVs
+            and all(rv.name in fitted.draws for rv in built.free_RVs)
+        ):
             # ArviZ fails on the ties of a flat prior, where it should find no sensitivity.
             untied = np.linspace(0, 1e-10, count)
             densities = {
-                name: terms + untied for name, terms in log_priors(model(), fitted.draws).items()
+                name: terms + untied for name, terms in log_priors(built, fitted.draws).items()
             }
             add("log_prior", densities, chains, {})
     for part in layout.parts:

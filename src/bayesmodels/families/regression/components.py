@@ -181,14 +181,8 @@ class RegressionComponents(Problem):
         """Return the predictive, with a component for each draw. Categories are level positions."""
         return self.response.distribution(*self._arguments(draws, rows or self.data))
 
-    def row_marginals(
-        self,
-        given: Callable[[Draws, RegressionData], Marginals],
-        draws: Draws,
-        rows: RegressionData,
-        has_noise: bool = True,
-    ) -> Marginals:
-        """Return `given(draws, rows)` or, for many rows, its equal from fewer draws where they will do."""
+    def fewest_draws(self, draws: Draws, rows: RegressionData) -> FewestDraws:
+        """Prepare to work out figures of these rows, each from the fewest draws that will do."""
 
         def spread(few: Draws, positions: Array) -> Array:
             eta, params = self._arguments(few, rows.take(positions))
@@ -199,7 +193,17 @@ class RegressionComponents(Problem):
 
         linear = [name for name in draws if name.startswith(LINEAR_VARIABLES)]
         positive, width = self.response.parameter_names, len(rows.levels or ()) or 1
-        fewest = FewestDraws(draws, linear, positive, len(rows.y), spread, width)
+        return FewestDraws(draws, linear, positive, len(rows.y), spread, width)
+
+    def row_marginals(
+        self,
+        given: Callable[[Draws, RegressionData], Marginals],
+        draws: Draws,
+        rows: RegressionData,
+        has_noise: bool = True,
+    ) -> Marginals:
+        """Return `given(draws, rows)` or, for many rows, its equal from fewer draws where they will do."""
+        fewest = self.fewest_draws(draws, rows)
         if not fewest.is_worthwhile:
             return given(draws, rows)
         return CondensedMarginals(

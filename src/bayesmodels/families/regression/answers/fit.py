@@ -485,6 +485,13 @@ class RegressionFit(Fit):
         return True
 
     @property
+    def _pointwise_cost(self) -> float:
+        problem = self.problem
+        if self._exact or not problem.observed.held:
+            return 0.0
+        return len(problem.merged.y) * problem.response.row_cost
+
+    @property
     def _closed_form(self) -> ClosedForm | None:
         """The exact posterior of weighted sums of `coef`, if the fit has one."""
         return None

@@ -42,11 +42,13 @@ def quantile_residuals(problem: Regression, draws: Draws, rng: np.random.Generat
     draws = thin(
         draws, int(np.clip(RESIDUAL_CELLS / len(data.y), FEWEST_RESIDUAL_DRAWS, ENOUGH_DRAWS))
     )
-    uniform, scores = rng.random(len(data.y)), np.empty(len(data.y))
-    for part in blocks(len(data.y), count_draws(draws) * count_categories(problem)):
-        rows = data.take(part)
-        scores[part] = normal_scores(problem.distribution(draws, rows), rows.y, uniform[part])
-    return scores
+    uniform = rng.random(len(data.y))
+
+    def scores(some: Draws, positions: Array) -> Array:
+        rows = data.take(positions)
+        return normal_scores(problem.distribution(some, rows), rows.y, uniform[positions])
+
+    return problem.fewest_draws(draws, data).each_row(scores)
 
 
 def r_squared(problem: Regression, draws: Draws) -> Array:
@@ -57,7 +59,7 @@ def r_squared(problem: Regression, draws: Draws) -> Array:
     weights, sizes = data.frequencies * trials, np.maximum(trials, 1)[:, None]
     weights, y = weights / weights.sum(), outcomes(problem, data) / sizes
     origin, (sums, squares) = weights @ y, np.zeros(2)  # so that large means cost no digits
-    for part in blocks(len(y), 4 * count_draws(draws) * count_categories(problem)):
+    for part in blocks(len(y), 16 * count_draws(draws) * count_categories(problem)):
         fitted = expectations(problem, draws, data.take(part)) / sizes[part]
         deviations = np.array([fitted - origin, y[part] - fitted])
         sums, squares = sums + weights[part] @ deviations, squares + weights[part] @ deviations**2

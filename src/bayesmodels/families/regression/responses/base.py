@@ -143,8 +143,17 @@ class Response:
 
     def log_density(self, y: Array, eta: Array, params: Point) -> Array:
         """Return each row's whole log density, from NumPy arrays."""
+        values = kinds = y
+        is_by_draw = all(np.shape(params[name])[1:] == (1,) for name in self.parameter_names)
+        if self.discrete and self.parameter_names and is_by_draw and np.ndim(y) == 1:
+            values, kinds = np.unique(
+                y, return_inverse=True
+            )  # log gammas cost more than the kernel
         with np.errstate(over="ignore"):
-            return self.log_kernel(y, eta, params, NUMPY) + self.log_constant(y, params, NUMPY)
+            constants = self.log_constant(values, params, NUMPY)
+            return self.log_kernel(y, eta, params, NUMPY) + (
+                constants if values is y else constants[:, kinds]
+            )
 
     def refuse(self, data: RegressionData, wrong: Array, must: str, cure: str = "") -> None:
         """Raise an error if any row is `wrong`, naming the first and what the response `must` hold."""
