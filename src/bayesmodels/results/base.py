@@ -24,6 +24,11 @@ from bayesmodels.results.prediction import Prediction, noted
 if TYPE_CHECKING:
     import xarray as xr
 
+ROW_COST = 15.0
+"""Roughly the nanoseconds that a pointwise score spends on one row at one draw."""
+CELL_COST = 8.0
+"""What each of the row's columns adds to that."""
+
 
 @record()
 class BaseFit(PosteriorView):
@@ -164,8 +169,11 @@ class BaseFit(PosteriorView):
 
     @property
     def _pointwise_cost(self) -> float:
-        """Roughly the nanoseconds that LOO or WAIC takes for each draw, in a family where that is much."""
-        return 0.0
+        """Roughly the nanoseconds that LOO or WAIC takes for each draw. An exact fit's are quick."""
+        observed = self.problem.observed
+        if self.posterior.kind == "exact" or not observed.held:
+            return 0.0
+        return len(observed) * (ROW_COST + CELL_COST * len(observed.columns))
 
     @cached_property
     def _checks(self) -> pd.DataFrame:
