@@ -33,6 +33,8 @@ from benchmarks.tables import markdown, rewrite_section
 SIZES = (1_000, 10_000)
 WARM_UP_ROWS = 100
 """A first fit of this size pays for imports and compiling, and is not timed."""
+LATER_ROWS = 100
+"""The rows that follow the fitted ones, for `update` and `log_predictive`."""
 CAP_SECONDS = 6.0
 """A little over the 5 s that no ordinary call should take."""
 SHOWN_SECONDS = 1.0
@@ -162,13 +164,15 @@ CASES = {
     ),
     "`glm`, binomial": glm("binomial"),
     "`glm`, poisson": glm("poisson", smf.poisson),
-    "`glm`, negative binomial": glm("negative_binomial", smf.negativebinomial, only=None),
+    "`glm`, negative binomial": glm(
+        "negative_binomial", smf.negativebinomial, (*ANSWERS, "residuals", "loo", "to_html")
+    ),
     "`glm`, zero-inflated": glm("zero_inflated_negative_binomial"),
     "`glm`, hurdle": glm("hurdle_lognormal"),
     "`glm`, student_t": glm("student_t"),
     "`glm`, gamma": glm("gamma"),
     "`glm`, beta": glm("beta"),
-    "`glm`, ordinal": glm("ordinal", only=None),
+    "`glm`, ordinal": glm("ordinal", only=(*ANSWERS, "expected", "plot", "r2", "to_html")),
     "`glm`, categorical": glm("categorical", only=(*ANSWERS, "loo", "to_html")),
     "`beta_bernoulli`": of_column(bm.beta_bernoulli.fit, "bernoulli"),
     "`gamma_poisson`": of_column(bm.gamma_poisson.fit, "poisson"),
@@ -213,29 +217,29 @@ CASES = {
 }
 
 
-class Capped(KeyboardInterrupt):
-    """Stops a call as Ctrl-C would, which every call survives."""
-
-
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    """Return a call's CPU seconds and its result, or infinity and None if it reached the cap."""
+    """Return a call's CPU seconds and its result, or infinity and None if it reached the cap.
 
-    def stop(*_: object) -> None:
-        raise Capped
-
-    signal.signal(signal.SIGPROF, stop)
+    The cap presses Ctrl-C, which is the one interruption that every compiled kernel survives.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
     start = time.process_time()
     signal.setitimer(signal.ITIMER_PROF, CAP_SECONDS)
     try:
         result = call()
         return time.process_time() - start, result
-    except Capped:
+    except KeyboardInterrupt:
+        if signal.getitimer(signal.ITIMER_PROF)[0]:  # the user's own
+            raise
         return np.inf, None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def calls(case: Case, fit: Any, table: pd.DataFrame, folder: Path) -> dict[str, Callable[[], Any]]:
+def calls(
+    case: Case, fit: Any, table: pd.DataFrame, later: pd.DataFrame, folder: Path
+) -> dict[str, Callable[[], Any]]:
     """Find the fit's public methods that can be called, each with its arguments."""
     arguments = {
         "band": (np.linspace(-2, 2, 100),),
@@ -248,7 +252,7 @@ def calls(case: Case, fit: Any, table: pd.DataFrame, folder: Path) -> dict[str, 
     }
     arguments |= {name: given(table) for name, given in case.arguments.items()}
     if case.only is None:
-        arguments |= dict.fromkeys(("log_predictive", "update"), case.new(table[:100]))
+        arguments |= dict.fromkeys(("log_predictive", "update"), case.new(later))
         arguments["interval"] = (next(iter(fit.point())),)
     found = {}
     for name, method in inspect.getmembers(type(fit), inspect.isfunction):
@@ -271,9 +275,10 @@ def finished(call: Callable[[], Any]) -> None:
         result.draw_without_rendering()
 
 
-def measured(case: Case, table: pd.DataFrame, skipped: set[str]) -> dict[str, float]:
+def measured(case: Case, rows: int, skipped: set[str]) -> dict[str, float]:
     """Time the fit and its calls, each without the scores that earlier ones left. Refusals are left out."""
-    seconds = dict.fromkeys(skipped, np.inf)
+    whole, seconds = simulated(rows + LATER_ROWS), dict.fromkeys(skipped, np.inf)
+    table, later = whole[:rows], whole[rows:]
     if "fit" in skipped:
         return {"fit": np.inf}
     seconds["fit"], fit = timed(partial(case.fit, table))
@@ -282,7 +287,7 @@ def measured(case: Case, table: pd.DataFrame, skipped: set[str]) -> dict[str, fl
     scores = getattr(fit, "cache", {})
     at_first = dict(scores)
     with tempfile.TemporaryDirectory() as folder:
-        for name, call in calls(case, fit, table, Path(folder)).items():
+        for name, call in calls(case, fit, table, later, Path(folder)).items():
             if name in skipped:
                 continue
             try:
@@ -308,11 +313,11 @@ def slowest(seconds: Mapping[str, float]) -> str:
 def row(name: str, case: Case) -> dict[str, str]:
     """Measure one case at both sizes. What is capped at the smaller is not tried at the larger."""
     case.fit(simulated(WARM_UP_ROWS))
-    small = measured(case, simulated(SIZES[0]), set())
+    small = measured(case, SIZES[0], set())
     capped = {
         call for call, seconds in small.items() if np.isinf(seconds) and call not in REFITTING
     }
-    large = measured(case, table := simulated(SIZES[1]), capped)
+    large = measured(case, SIZES[1], capped)
     for rows, seconds in zip(SIZES, (small, large), strict=True):
         print(
             name, rows, *(f"{call}={written(taken)}" for call, taken in seconds.items()), flush=True
@@ -321,7 +326,9 @@ def row(name: str, case: Case) -> dict[str, str]:
         "case": name,
         "fit, 1,000 rows": written(small["fit"]),
         "10,000": written(large["fit"]),
-        "peer, 10,000": written(timed(partial(case.peer, table))[0]) if case.peer else "",
+        "peer, 10,000": written(timed(partial(case.peer, simulated(SIZES[1])))[0])
+        if case.peer
+        else "",
         "calls": str(len(small) - 1),
         "slowest calls, 1,000 rows": slowest(small),
         "10,000 rows": slowest(large),

@@ -19,7 +19,7 @@ from bayesmodels.numerics.marginals import Marginals
 type Figure = Callable[[Draws, Array], Array]
 """A summary over some draws, for the rows at some positions. The rows are its first axis."""
 
-COUNTS = (16, 64, 256)
+COUNTS = (16, 64, 256, 1024)
 """The numbers of draws that are tried. Each halves the error that is left from the one before."""
 JOINT_SHARE = 0.75
 """The most numbers whose whole covariance is matched, as a share of the draws that must span them."""
@@ -147,7 +147,7 @@ class FewestDraws:
             error = (upper - lower) / QUARTILES_APART * np.sqrt(size / total)
             allowed = np.nan_to_num(error + ROUNDING * np.abs(exact), posinf=0.0)
             for count in COUNTS:
-                if done == self.rows or 2 * count > total:
+                if self.rows - done < count or 2 * count > total:  # it would not repay condensing
                     break
                 rough = test(self.few(count), probes)
                 is_close = (rough == exact) | (np.abs(rough - exact) <= allowed)

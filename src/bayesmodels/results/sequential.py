@@ -80,6 +80,10 @@ class SequentialFit(Fit):
         """The rows that the model must have seen before its first forecast."""
         return 1
 
+    @property
+    def _pointwise_cost(self) -> float:
+        return self.problem.pass_cost
+
     def _leaving_future_out(
         self, start: int, refits: int, horizon: int
     ) -> Callable[[], PredictiveScore]:

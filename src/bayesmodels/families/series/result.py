@@ -298,10 +298,6 @@ class KalmanFit(SequentialFit):
     def _checks_quickly(self) -> bool:
         return True
 
-    @property
-    def _pointwise_cost(self) -> float:
-        return self.problem.state_space.cost
-
     def _card(self) -> Card:
         card = super()._card()
         if not self.candidates:
