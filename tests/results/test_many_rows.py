@@ -139,3 +139,11 @@ def test_residuals_of_many_rows_are_those_of_all_the_draws():
     scales = np.exp(coef[:, :1] + coef[:, 1:] * some.x.to_numpy()) / shape
     exact = special.ndtri(special.gammainc(shape, some.amount.to_numpy() / scales).mean(axis=0))
     np.testing.assert_allclose(fit.residuals()[::100], exact, atol=0.005)
+
+
+def test_a_costly_series_scores_its_even_rows_on_some_draws(monkeypatch):
+    fit = bm.kalman.fit(rows(150).x.cumsum() + rows(150).z, draws=250, random_seed=1)
+    terms = fit.problem.log_likelihood(fit.posterior.draws, slice(None))
+    exact = np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0, ddof=1)
+    monkeypatch.setattr(type(fit.problem), "pass_cost", 1e9)
+    assert 1e-9 < np.abs(fit.waic().pointwise - exact).max() < 0.02

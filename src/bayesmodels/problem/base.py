@@ -142,6 +142,11 @@ class Problem:
         """If rows may have the same likelihood, the first row of each kind and each row's kind."""
         return None
 
+    @property
+    def pass_cost(self) -> float:
+        """Roughly the nanoseconds that a draw takes, if any row's term needs a pass over all the rows."""
+        return 0.0
+
     def left_out_log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         """Return the terms for LOO and WAIC: `log_likelihood`, with the variables that few rows
         inform integrated out."""

@@ -31,6 +31,8 @@ MOST_CELLS = 2e7
 """The rows x draws numbers that are held at once, or 160 MB. A long series gets fewer draws."""
 FEWEST_DRAWS = 500
 """However long the series, Pareto smoothing needs about this many."""
+SMOOTHING_ROW_COST = 150.0
+"""Roughly the nanoseconds that a forward and a backward pass spend on a row, with a few states."""
 IN_SAMPLE_DRAWS = 1000
 """The draws for the effective number of parameters, which need not be precise."""
 
@@ -44,6 +46,10 @@ class Sequential(Problem):
     def times(self) -> Array:
         """The position of each row among all the times, of which some may be gaps."""
         return np.flatnonzero(self.data.table.has_data)
+
+    @property
+    def pass_cost(self) -> float:
+        return SMOOTHING_ROW_COST * len(self.times)
 
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
         """Return log p(row | the rows at least `horizon` steps before it, parameters): (draws, rows)."""

@@ -23,6 +23,8 @@ REFIT_SECONDS = 90.0
 """The processor time for all of them. A slow model gets fewer refits."""
 MANY_CELLS = 5e7
 """Beyond this many draws x rows, which take about a second, even rows get only some of the draws."""
+CELL_COST = 20.0
+"""The nanoseconds of one such cell, by which a pass over a series is counted in them."""
 FEWEST_DRAWS = 500
 """The least draws that they get, which keeps the error of the total to about a tenth of a nat."""
 EVEN_SD = 0.15
@@ -164,13 +166,17 @@ def by_row(fitted: Fitted, label: str, measure: Callable[[Array, Array], Array])
     problem, count = fitted.problem, count_draws(fitted.draws)
     repeats = problem.repeats
     rows, kind_of_row = repeats or (np.arange(len(problem.observed)), slice(None))
-    few = _few_draws(fitted, len(rows)) if repeats else np.arange(count)
+    takes_positions = bool(repeats or problem.pass_cost)  # a user's model may take only slices
+    cells = max(len(rows), problem.pass_cost / CELL_COST)
+    few = _few_draws(fitted, cells) if takes_positions else np.arange(count)
     with progress(label, len(rows), fitted.sampling.progressbar) as advance:
 
         def log_likelihood_blocks(rows: Array, draw_numbers: Array) -> Iterator[Array]:
             draws = fitted.draws if len(draw_numbers) == count else take(fitted.draws, draw_numbers)
             for outer in rows_at_once(problem, len(rows), len(draw_numbers)):
-                values = problem.left_out_log_likelihood(draws, rows[outer] if repeats else outer)
+                values = problem.left_out_log_likelihood(
+                    draws, rows[outer] if takes_positions else outer
+                )
                 for inner in blocks(values.shape[1], 8 * len(draw_numbers)):  # to stay in the cache
                     yield np.ascontiguousarray(values[:, inner])
                 advance(values.shape[1])
@@ -202,7 +208,7 @@ def is_even(values: Array) -> Array:
         return (sd < EVEN_SD) & (deviations.min(axis=0) > -EVEN_REACH)
 
 
-def _few_draws(fitted: Fitted, rows: int) -> Array:
+def _few_draws(fitted: Fitted, rows: float) -> Array:
     """Choose the draws for even rows, evenly spread in the order of their posterior density.
 
     The sum over rows depends mostly on that density, so this is a stratified sample.

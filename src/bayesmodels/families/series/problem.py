@@ -132,6 +132,10 @@ class KalmanProblem(Sequential):
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         return None if self.layout.unknowns else Optimum({})
 
+    @property
+    def pass_cost(self) -> float:
+        return self.state_space.cost
+
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         return self.state_space.leave_one_out(draws, self.times[rows])
 
