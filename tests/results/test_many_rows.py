@@ -147,3 +147,11 @@ def test_a_costly_series_scores_its_even_rows_on_some_draws(monkeypatch):
     exact = np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0, ddof=1)
     monkeypatch.setattr(type(fit.problem), "pass_cost", 1e9)
     assert 1e-9 < np.abs(fit.waic().pointwise - exact).max() < 0.02
+
+
+def test_rare_ordinal_levels_keep_their_digits():
+    eta, cutpoints = np.array([[-60.0, 0.0, 60.0]]), np.array([[-1.0, 0.5, 2.0]])
+    shares = glm_family("ordinal", None, None).mean(eta, {"cutpoints": cutpoints})[0]
+    np.testing.assert_allclose(shares[0, 1:], -np.diff(np.exp(-60 - cutpoints[0]), append=0))
+    np.testing.assert_allclose(shares[2, :-1], np.diff(np.exp(cutpoints[0] - 60), prepend=0))
+    np.testing.assert_allclose(shares.sum(axis=1), 1)

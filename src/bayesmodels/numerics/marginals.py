@@ -132,7 +132,10 @@ class Mixture:
         with np.errstate(divide="ignore"):
             return log_sum_exp(log(x, *self._arguments) + np.log(self._weights), axis=0)
 
-    def quantile(self, q: float | Array) -> Array:
+    def quantile(self, q: float) -> Array:
+        return self.quantiles_at(q)
+
+    def quantiles_at(self, q: float | Array) -> Array:
         """Return each quantity's quantile, at one probability or each at its own."""
         from scipy.special import ndtr, ndtri
 

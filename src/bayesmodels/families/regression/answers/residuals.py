@@ -71,7 +71,7 @@ def expectations(problem: Regression, draws: Draws, rows: RegressionData) -> Arr
     """Return the mean of `outcomes` at each draw. Shape (draws, rows, columns)."""
     means = problem.mean_response(draws, rows)
     if problem.family == "ordinal":
-        means = means @ np.arange(count_categories(problem))
+        means = np.einsum("drl,l->dr", means, np.arange(count_categories(problem), dtype=float))
     return means.reshape(*means.shape[:2], -1)
 
 

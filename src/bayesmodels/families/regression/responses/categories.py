@@ -21,6 +21,9 @@ from bayesmodels.families.regression.responses.links import LINKS
 from bayesmodels.families.regression.responses.mixtures import CategoryMixture
 from bayesmodels.numerics.marginals import Mixture
 
+LEAST_DIFFERENCE = 1e-5
+"""A smaller probability, taken as a difference from one, would keep fewer than eleven digits."""
+
 
 class CategoryResponse(Response):
     """A response with levels. Its mean is the probability of each level, along a last axis."""
@@ -82,10 +85,15 @@ class OrdinalResponse(CategoryResponse):
 
     def _shares(self, eta: Operand, params: Point) -> Array:
         margins = np.moveaxis(params["cutpoints"], -1, 0)[..., None] - eta
-        below, above = self.link.p(margins), self.link.q(margins)
-        # A middle level is the difference of the smaller tails, so that a rare one keeps its digits.
-        middle = np.where(margins[:-1] > 0, above[:-1] - above[1:], below[1:] - below[:-1])
-        return np.concatenate([below[:1], middle, above[-1:]])
+        below = self.link.p(margins)
+        shares = np.empty((len(below) + 1, *below.shape[1:]))
+        shares[0], shares[-1] = below[0], 1 - below[-1]
+        np.subtract(below[1:], below[:-1], out=shares[1:-1])
+        if shares[-1].min(initial=1.0) < LEAST_DIFFERENCE:  # rare high levels need the upper tails
+            above = self.link.q(margins)
+            shares[1:-1] = np.where(margins[:-1] > 0, above[:-1] - above[1:], shares[1:-1])
+            shares[-1] = above[-1]
+        return shares
 
 
 class NominalResponse(CategoryResponse):

@@ -20,7 +20,7 @@ BOUNDED = ("binom", "beta")
 class BernoulliMixture(Mixture):
     """A mixture of Bernoulli distributions is one itself."""
 
-    def quantile(self, q: float | Array) -> Array:
+    def quantile(self, q: float) -> Array:
         return 1.0 * (q > 1 - self.mean)
 
 
@@ -39,9 +39,9 @@ class SlowMixture(Mixture):
     Quantiles use the middle draw of each of a few hundred strata, in the order of the draws' means.
     """
 
-    def quantile(self, q: float | Array) -> Array:
+    def quantile(self, q: float) -> Array:
         count = len(self._weights)
-        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / np.minimum(q, 1 - q).min()))
+        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / min(q, 1 - q)))
         if count <= strata:
             return self._quantile(q)
         middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
@@ -49,7 +49,7 @@ class SlowMixture(Mixture):
         arguments = tuple(np.take_along_axis(argument, chosen, 0) for argument in self._arguments)
         return replace(self, arguments=arguments)._quantile(q)
 
-    def _quantile(self, q: float | Array) -> Array:
+    def _quantile(self, q: float) -> Array:
         return super().quantile(q)
 
     @cached_property
@@ -108,14 +108,14 @@ class _ZerosMixture(SlowMixture):
         kept = 1 - self._arguments[0] + 1e-300
         return Mixture(self.family, self._rest.arguments, kept / kept.sum(axis=0))
 
-    def _quantile(self, q: float | Array) -> Array:
+    def _quantile(self, q: float) -> Array:
         """Find an amount's quantile among the other values, since the step at zero would mislead."""
         if self.discrete:
             return invert_cdf(self, q, self.mean, self.sd)
         zeros = self._arguments[0].mean(axis=0)
         is_zero = zeros >= q
         among_others = np.where(is_zero, 0.5, (q - zeros) / np.where(is_zero, 1.0, 1 - zeros))
-        return np.where(is_zero, 0.0, self._others.quantile(among_others))
+        return np.where(is_zero, 0.0, self._others.quantiles_at(among_others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class CategoryMixture(Mixture):
     def log_density(self, x: Array) -> Array:
         return np.log(np.take_along_axis(self._shares, x.astype(int)[None], 0)[0])
 
-    def quantile(self, q: float | Array) -> Array:
+    def quantile(self, q: float) -> Array:
         return 1.0 * (np.cumsum(self._shares, axis=0)[:-1] < q).sum(axis=0)
 
     def sample(self, rng: np.random.Generator) -> Array:

@@ -58,7 +58,7 @@ class DifferentiablePosterior:
 
     @cached_property
     def is_sparse(self) -> bool:
-        return np.count_nonzero(self.rows.matrix) < SPARSE_SHARE * self.rows.matrix.size
+        return bool(np.count_nonzero(self.rows.matrix) < SPARSE_SHARE * self.rows.matrix.size)
 
     def values(self, points: Array) -> Array:
         """Return the log density at (points, size) points."""
