@@ -34,6 +34,7 @@ def unsolved_marginal(terms, monkeypatch):
     rows["rater"], rows["neighbour"] = rng.integers(20, size=ROWS), (row + 1) // 6
     rows["x"], rows["y"] = rng.normal(size=(2, ROWS))
     monkeypatch.setattr(ordering, "FEW_EFFECTS", 4)
+    monkeypatch.setattr(ordering, "STAGE_NS", 0.0)
     monkeypatch.setattr(ordering, "DENSE_SHARE", 1.0)
     monkeypatch.setattr(NormalMarginal, "peaks", property(lambda self: [_at_start(self)]))
     monkeypatch.setattr(NormalMarginal, "best", lambda self, goal: _at_start(self))

@@ -45,5 +45,6 @@ def with_normal_tails(batched: Batched, places: Array) -> Batched:
         peaks=[moved(*peak) for peak in batched.peaks],
         draws=lambda points: batched.draws(in_logs(points)[0]),
         shortcuts=shortcuts,
+        long_tailed=places.tolist(),
         latent=lambda points, rng: batched.sample(in_logs(points)[0], rng),
     )

@@ -17,6 +17,11 @@ TAIL_FREEDOM = 2.0
 """The degrees of freedom of those tails, which have no variance and so outlast any usual posterior's."""
 TAIL_WIDTH = 1.4
 """The scale of those tails against the body's: about twice its variance."""
+STRETCHED_SHARE = 0.15
+"""The share of the draws that are stretched along one coordinate that may have a long tail. Among
+many coordinates, tails that are heavy in all at once seldom reach far along any one."""
+STRETCH = 2.5
+"""The factor by which they are stretched, which brings five sds within easy reach."""
 MOST_COMPONENTS = 8
 """More would follow a curved posterior better, but each is evaluated at every draw."""
 EM_STEPS = 6
@@ -36,14 +41,18 @@ class Proposal:
     """A mixture of Student's t distributions (the `body`), each with a heavier-tailed copy."""
 
     body: ModeMixture
+    long_tailed: Sequence[int] = ()
+    """The coordinates along which the body also has stretched copies."""
 
     @classmethod
-    def at(cls, peaks: Sequence[Gaussian], log_densities: Array) -> "Proposal":
+    def at(
+        cls, peaks: Sequence[Gaussian], log_densities: Array, long_tailed: Sequence[int] = ()
+    ) -> "Proposal":
         """Put a component on each peak, in proportion to Laplace's estimate of its mass."""
         # A peak on the edge of the region that is kept may have no density at its very centre.
         log_masses = np.maximum(log_densities + np.array([peak.log_det for peak in peaks]), -1e10)
         shares = np.exp(log_masses - log_sum_exp(log_masses)) + EVEN_SHARE / len(peaks)
-        return cls(ModeMixture(peaks, shares / shares.sum()))
+        return cls(ModeMixture(peaks, shares / shares.sum()), long_tailed)
 
     @cached_property
     def tails(self) -> ModeMixture:
@@ -51,20 +60,40 @@ class Proposal:
         frames = [Gaussian(frame.mean, TAIL_WIDTH * frame.root) for frame in self.body.frames]
         return replace(self.body, frames=frames, stated_freedom=TAIL_FREEDOM)
 
+    @cached_property
+    def core(self) -> ModeMixture:
+        """The body, with any stretched copies. The other coordinates follow by their regression."""
+        body = self.body
+        if not self.long_tailed:
+            return body
+        frames = list(body.frames)
+        for place in self.long_tailed:
+            for frame in body.frames:
+                axis = frame.root[place] / frame.sd[place]
+                stretching = np.eye(body.size) + (STRETCH - 1) * np.outer(axis, axis)
+                frames.append(Gaussian(frame.mean, frame.root @ stretching))
+        copies = np.tile(body.shares, len(self.long_tailed)) / len(self.long_tailed)
+        shares = np.append((1 - STRETCHED_SHARE) * body.shares, STRETCHED_SHARE * copies)
+        return ModeMixture(frames, shares)
+
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return (count, size) independent draws, and the proposal's log density at each."""
         is_tail = rng.random(count) < TAIL_SHARE
         points = np.empty((count, self.body.size))
         points[is_tail] = self.tails.sample(int(is_tail.sum()), rng)
-        points[~is_tail] = self.body.sample(int((~is_tail).sum()), rng)
+        points[~is_tail] = self.core.sample(int((~is_tail).sum()), rng)
         return points, self.log_density(points)
 
     def log_density(self, points: Array) -> Array:
         """Return the normalised log density at each of the (count, size) points."""
         squares = self.body.squares(points)
+        stretched = []
+        for place in self.long_tailed:
+            in_sds = [(points[:, place] - f.mean[place]) / f.sd[place] for f in self.body.frames]
+            stretched.append(squares - (1 - STRETCH**-2) * np.square(in_sds).T)
         terms = np.hstack(
             [
-                self.body.log_terms(squares) + np.log1p(-TAIL_SHARE),
+                self.core.log_terms(np.hstack([squares, *stretched])) + np.log1p(-TAIL_SHARE),
                 self.tails.log_terms(squares / TAIL_WIDTH**2) + np.log(TAIL_SHARE),
             ]
         )
@@ -94,7 +123,7 @@ class Proposal:
             kept = np.flatnonzero(shares > LEAST_SHARE).tolist()
             frames = [_refitted(body.frames[k], points, responsibilities[k]) for k in kept]
             body = ModeMixture(frames, shares[kept] / shares[kept].sum())
-        return Proposal(body)
+        return replace(self, body=body)
 
 
 def _refitted(frame: Gaussian, points: Array, weights: Array) -> Gaussian:

@@ -17,6 +17,8 @@ from bayesmodels.problem import Batched
 
 PROBES = 20
 """The draws at which versions are compared with the true density, beyond one for each regressor."""
+PROBE_WIDTH = 1.2
+"""They are spread so much wider than Laplace's approximation, which is often off centre."""
 MOST_REGRESSORS = 16
 """The error is regressed on so many of the first coordinates, which the scales lead."""
 CHECK_MARGIN = 0.6
@@ -43,7 +45,9 @@ def _corrected(
 ) -> Iterator[Batched]:
     """Yield the versions that are close to the true density once their linear error is taken out."""
     count = min(len(exact.peaks[0][0]), MOST_REGRESSORS)
-    leading = first_proposal(versions[0]).body.sample(PROBES + count, rng)
+    body = first_proposal(versions[0]).body
+    wider = [replace(frame, root=PROBE_WIDTH * frame.root) for frame in body.frames]
+    leading = replace(body, frames=wider).sample(PROBES + count, rng)
     probes = with_trailing(leading, exact, rng)[0]
     truth = exact.values(probes)
     plausible = truth > 2 * np.median(truth) - truth.max() - IMPLAUSIBLE_NATS

@@ -44,7 +44,9 @@ NUTS_STEPS = 15
 """Roughly the gradients that NUTS takes for a draw. Once its `PATIENCE` is spent, importance
 sampling gives up at this many points for each effective draw."""
 ANNEALED_STEPS = 4
-"""In place of `NUTS_STEPS` where it can go on to annealing, which is cheaper than NUTS."""
+"""In place of `NUTS_STEPS` for a model that only anneals, which is cheaper than NUTS."""
+ANNEALED_SHARE = 0.1
+"""With a smaller share of the draws effective after a few rounds, annealing is the quicker."""
 BRIEF_PATIENCE = Budget(0.4)
 """In place of `PATIENCE` there, since annealing compiles nothing."""
 OVERHEAD = 5e3
@@ -65,6 +67,9 @@ SURROGATE_SD = 0.02
 """The sd, in nats, that a surrogate's error may have. It changes weights by about 2%."""
 SURROGATE_REACH = 0.15
 """The largest error, in nats, that it may have at any checked draw."""
+SCREENED_REACH = 0.5
+"""In its place for a screened surrogate, whose error grows smoothly and so warns of no hidden bump.
+At the farthest draws this moves under a thousandth of the mass."""
 ROUGH_DRAWS = 512
 """In each round of a rough run. A tenth of them must be effective to reach `ROUGH_ESS`."""
 ROUGH_ROUNDS = 4
@@ -206,7 +211,9 @@ def rough_draws(batched: Batched, rng: np.random.Generator) -> WeightedDraws:
 def first_proposal(batched: Batched) -> Proposal:
     """Make the proposal that has a component at each of the density's peaks."""
     peaks = [Gaussian(mean, root) for mean, root in batched.peaks]
-    return Proposal.at(peaks, batched.values(np.array([peak.mean for peak in peaks])))
+    return Proposal.at(
+        peaks, batched.values(np.array([peak.mean for peak in peaks])), batched.long_tailed
+    )
 
 
 def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> WeightedDraws:
@@ -231,8 +238,9 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         )
         if rounds_done >= 4 and best_efficiency < LEAST_SHARE / 2:  # it will not get there
             break
-        if rounds_done >= 3 and _is_too_much(full / (2 * best_efficiency), full, batched):
-            break
+        if rounds_done >= 3 and best_efficiency < ANNEALED_SHARE and can_anneal(batched):
+            if not BRIEF_PATIENCE.allows(full / best_efficiency, batched.cost + OVERHEAD):
+                break
         # The longer it has adapted, the less it asks. Further draws may show a flaw, and end a round.
         least_efficiency = max(
             good_share * PATIENCE_FALL ** max(rounds_done - is_gaining, 0), LEAST_SHARE
@@ -242,9 +250,11 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         ):
             if weighted.ess >= wanted and weighted.sound:
                 return weighted
-            needed = max(1.05 * wanted / weighted.efficiency - len(weighted.points), 0)
+            # Short of the full number, more draws may dilute one that weighs too much.
+            goal = wanted if weighted.ess < wanted else min(2 * weighted.ess, full)
+            needed = max(1.05 * goal / weighted.efficiency - len(weighted.points), 0)
             work = spent + len(weighted.points) + needed
-            if weighted.ess >= wanted or _is_too_much(work, full, batched):
+            if weighted.ess >= full or _is_too_much(work, full, batched):
                 break
             more = min(int(needed) + 1, 4 * len(weighted.points))
             weighted = weighted.followed_by(_draw(batched, proposal, more, rng))
@@ -260,9 +270,8 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
 
 def _is_too_much(points: float, wanted: float, batched: Batched) -> bool:
     """Whether so many points cost more than the next method would for `wanted` effective draws."""
-    steps, patience = (
-        (ANNEALED_STEPS, BRIEF_PATIENCE) if can_anneal(batched) else (NUTS_STEPS, PATIENCE)
-    )
+    is_brief = batched.may_anneal and not batched.suits_nuts
+    steps, patience = (ANNEALED_STEPS, BRIEF_PATIENCE) if is_brief else (NUTS_STEPS, PATIENCE)
     return points > steps * wanted and not patience.allows(points, batched.cost + OVERHEAD)
 
 
@@ -322,7 +331,8 @@ def if_surrogate_holds(
     if not np.isfinite(errors).all():
         return None
     shift, sd = log_mean_exp(errors[:CHECKED_DRAWS]), float(errors[:CHECKED_DRAWS].std(ddof=1))
-    if sd > SURROGATE_SD or (largest_error := np.abs(errors - shift).max()) > SURROGATE_REACH:
+    reach = SCREENED_REACH if surrogate.is_screened else SURROGATE_REACH
+    if sd > SURROGATE_SD or (largest_error := np.abs(errors - shift).max()) > reach:
         return None
     note = (
         f"A surrogate for the rows was within {max(largest_error, 1e-4):.1g} nats of them at "

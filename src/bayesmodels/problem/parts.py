@@ -111,6 +111,8 @@ class Batched:
     the weights stay uneven, the draws then come from Hamiltonian steps."""
     is_screened: bool = False
     """Whether this is a surrogate that is known to be close, so that uneven weights are not its fault."""
+    long_tailed: Sequence[int] = ()
+    """The coordinates that may have a long tail of their own, as the sd of a few groups has."""
     trailing: int = 0
     """So many more coordinates follow those of a peak. Their posterior is about standard normal, so a
     proposal need not learn them. The density also takes points without them, to locate a peak."""

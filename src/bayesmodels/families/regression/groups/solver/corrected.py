@@ -15,6 +15,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.engines.gaussian import Gaussian
+from bayesmodels.families.regression.groups.solver.effect_likelihood import LatentValues
 from bayesmodels.families.regression.groups.solver.effect_normals import EffectNormals
 from bayesmodels.families.regression.groups.solver.factorisation import Factorisation
 from bayesmodels.families.regression.groups.solver.laplace import QuadraticApproximation
@@ -30,12 +32,15 @@ from bayesmodels.families.regression.groups.solver.marginal import (
 )
 from bayesmodels.families.regression.groups.solver.quadratics import CompletedSquare
 from bayesmodels.families.regression.groups.solver.quadrature import LevelPosteriors
+from bayesmodels.families.regression.groups.solver.skew import SkewMap
 from bayesmodels.families.regression.responses.arithmetic import NUMPY
 from bayesmodels.families.regression.solvers.surface import Goal
 from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.numerics.newton import Peak, climb_by_values
 from bayesmodels.problem import Unavailable
 
+SKEW_PAIRS = 24
+"""The pairs of opposite draws to which the skew map is fitted, beyond two for each scale."""
 TRIAL_POINTS = 32
 """The draws from Laplace's approximation at which the levels' rule and jumps are tried."""
 IMPLAUSIBLE_NATS = 6.0
@@ -106,6 +111,13 @@ class CorrectedMarginal(MarginalPosterior):
         _, in_sds, normals = np.hsplit(points, self.ends[-1] + np.array([0, len(self.fixed)]))
         return factorisation, square, square.place(in_sds), normals
 
+    def located(self, points: Array) -> tuple[Factorisation, LatentValues]:
+        """Return the quadratic's factor at these points, and the values that they stand for."""
+        factorisation, _, fixed, normals = self.conditioned(points)
+        return factorisation, self.normals.located(
+            self.approximation, points, factorisation, fixed, normals
+        )[0]
+
     def given_fixed(
         self, points: Array, factorisation: Factorisation, fixed: Array, normals: Array
     ) -> Array:
@@ -150,7 +162,15 @@ class CorrectedMarginal(MarginalPosterior):
         """Maximise over the first `count` coordinates, holding the others at `point`."""
 
         def values(first: Array) -> Array:
-            return self.values(np.hstack([first, np.tile(point[count:], (len(first), 1))]), goal)
+            points = np.hstack([first, np.tile(point[count:], (len(first), 1))])
+            if not self.trailing:
+                return self.values(points, goal)
+            # One sd to either side, the trailing effects feel their true curvature, as they do in
+            # the integral. At their mean they would feel only the quadratic's, and bias the scales.
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], self.trailing)
+            sides = np.tile(signs, (len(points), 1))
+            both = self.values(np.block([[points, sides], [points, -sides]]), goal)
+            return both.reshape(2, -1).mean(axis=0) + self.trailing / 2
 
         root = np.eye(len(point))
         if not count:
@@ -162,10 +182,22 @@ class CorrectedMarginal(MarginalPosterior):
     # What sampling needs beyond a point estimate
 
     def for_sampling(self) -> "CorrectedMarginal":
-        point = self.peaks[0].point[None]
-        factorisation, _, fixed, _ = self.conditioned(point)
-        normals = self.normals.with_skew(self.approximation, point, factorisation, fixed)
-        return replace(self, normals=normals)
+        if not self.trailing:
+            return self
+        peak, count, rng = self.peaks[0], self.ends[-1], np.random.default_rng(0)
+        frame = Gaussian(peak.point[:count], np.linalg.norm(peak.root[:count], axis=1))
+        leading = np.tile(peak.point, (SKEW_PAIRS + 2 * count, 1))
+        leading[:, :count] = frame.place(rng.standard_normal((len(leading), count)))
+        normals = rng.standard_normal((len(leading), self.trailing))
+        points, slopes = np.block([[leading, normals], [leading, -normals]]), []
+        with np.errstate(all="ignore"):
+            for block in self.blocks_of(points):
+                factorisation, values = self.located(block)
+                slopes.append(
+                    self.normals.slopes(self.approximation.likelihood, factorisation, values)
+                )
+        skew = SkewMap.fitted(frame, points, points[:, -self.trailing :], np.vstack(slopes))
+        return replace(self, normals=replace(self.normals, skew=skew))
 
     def coarse_versions(self) -> Sequence["CorrectedMarginal"]:
         if not self.design.largest:
@@ -195,9 +227,6 @@ class CorrectedMarginal(MarginalPosterior):
         """Yield the largest factor's posteriors at the trial points, a block at a time."""
         likelihood = self.approximation.likelihood
         for block in self.blocks_of(self._trial_points):
-            factorisation, _, fixed, normals = self.conditioned(block)
-            values, _ = self.normals.located(
-                self.approximation, block, factorisation, fixed, normals
-            )
+            values = self.located(block)[1]
             for rows in row_blocks(len(block), len(likelihood.wide)):
                 yield likelihood.levels(values[rows])

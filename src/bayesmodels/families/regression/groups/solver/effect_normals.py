@@ -6,13 +6,16 @@ point as *trailing normals*, which `skew` makes about standard normal.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
 from bayesmodels.families.regression.groups.solver.design import EffectDesign
-from bayesmodels.families.regression.groups.solver.effect_likelihood import LatentValues
+from bayesmodels.families.regression.groups.solver.effect_likelihood import (
+    EffectLikelihood,
+    LatentValues,
+)
 from bayesmodels.families.regression.groups.solver.factorisation import Factorisation
 from bayesmodels.families.regression.groups.solver.laplace import QuadraticApproximation
 from bayesmodels.families.regression.groups.solver.marginal import row_blocks
@@ -20,8 +23,6 @@ from bayesmodels.families.regression.groups.solver.skew import SkewMap, effect_s
 
 MOST_ADAPTED = 15
 """A factor with more effects than this is left out of the proposal that the engine adapts."""
-SKEW_PAIRS = 24
-"""The pairs of opposite draws to which the map is fitted. Its noise is then 5% of what it cannot fit."""
 SKEW_NODES = 3
 """The quadrature nodes along each effect of the largest factor, or two if it has over two effects."""
 
@@ -61,7 +62,7 @@ class EffectNormals:
         log_jacobian = np.zeros(len(points))
         if trailing.size:
             if self.skew:
-                trailing, log_jacobian = self.skew(trailing)
+                trailing, log_jacobian = self.skew(points, trailing)
             in_sds[:, self.trailing] = trailing
         values = approximation.values(points, factorisation, fixed, in_sds)
         places = np.append(self.adapted, self.trailing)
@@ -69,28 +70,14 @@ class EffectNormals:
         log_priors -= factorisation.log_diagonal[:, places]
         return values, log_priors.sum(axis=1) + log_jacobian
 
-    def with_skew(
-        self,
-        approximation: QuadraticApproximation,
-        point: Array,
-        factorisation: Factorisation,
-        fixed: Array,
-    ) -> "EffectNormals":
-        """Fit the map of the trailing normals, at the scales and the fixed effects of one point."""
-        if not len(self.trailing):
-            return self
-        likelihood, size = approximation.likelihood, factorisation.order.size
-        normals = np.random.default_rng(0).standard_normal((SKEW_PAIRS, len(self.trailing)))
-        in_sds = np.zeros((2 * SKEW_PAIRS, size))
-        in_sds[:, self.trailing] = np.vstack([normals, -normals])
-        values = approximation.values(point, factorisation, fixed, in_sds)
-        nodes = SKEW_NODES if values.roots.shape[1] <= 2 else 2
-        slopes = np.zeros((len(in_sds), size + fixed.shape[1] + 1))
-        with np.errstate(all="ignore"):
-            for block in row_blocks(len(in_sds), len(likelihood.wide)):
-                slopes[block, :size] = effect_slopes(likelihood, values[block], nodes)
-            of_prior = np.zeros(in_sds.shape)
-            of_prior[:, likelihood.others] = -values.whitened[:, likelihood.others]
-            in_normals = factorisation.forward(slopes[None], of_prior[None])[0][0]
-        skew = SkewMap.fitted(in_sds[:, self.trailing], in_normals[:, self.trailing])
-        return replace(self, skew=skew)
+    def slopes(
+        self, likelihood: EffectLikelihood, factorisation: Factorisation, values: LatentValues
+    ) -> Array:
+        """Return the log density's slope in each trailing normal. Shape (points, trailing)."""
+        size, nodes = factorisation.order.size, SKEW_NODES if values.roots.shape[1] <= 2 else 2
+        of_rows = np.zeros((len(values), size + values.fixed.shape[1] + 1))
+        for block in row_blocks(len(values), len(likelihood.wide)):
+            of_rows[block, :size] = effect_slopes(likelihood, values[block], nodes)
+        of_prior = np.zeros((len(values), size))
+        of_prior[:, likelihood.others] = -values.whitened[:, likelihood.others]
+        return factorisation.forward(of_rows[:, None], of_prior[:, None])[0][:, 0, self.trailing]

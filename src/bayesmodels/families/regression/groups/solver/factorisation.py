@@ -256,11 +256,9 @@ class Factorisation:
         return result, slopes[..., order.size :] - result[..., last] @ dense.ties.mT
 
     def effects(self, fixed: Array, normals: Array) -> tuple[Array, Array]:
-        """Call `backward` with a row of `normals` for each point, or with several for a single one."""
-        by_point = normals.reshape(len(fixed), len(normals) // len(fixed), normals.shape[1])
-        ended = np.repeat(with_minus_one(fixed)[:, None], by_point.shape[1], axis=1)
-        values, whitened = self.backward(ended, by_point)
-        return values.reshape(normals.shape), whitened.reshape(normals.shape)
+        """Call `backward` with one vector for each point. All shapes are (points, length)."""
+        values, whitened = self.backward(with_minus_one(fixed)[:, None], normals[:, None])
+        return values[:, 0], whitened[:, 0]
 
 
 def with_minus_one(x: Array) -> Array:

@@ -58,21 +58,14 @@ class QuadraticApproximation:
     def values(
         self, points: Array, factorisation: Factorisation, fixed: Array, normals: Array
     ) -> LatentValues:
-        """Return the values that have the effects `normals` sds from their mean given `fixed`.
-
-        There may be one point for all the (vectors, effects) `normals`.
-        """
-        first, count = factorisation.stages[0], len(normals)
-
-        def repeated(values: Array) -> Array:
-            return np.broadcast_to(values, (count, *values.shape[1:]))
-
+        """Return the values that have the effects `normals` sds from their mean given `fixed`."""
+        first = factorisation.stages[0]
         return LatentValues(
-            repeated(points[:, : self.parameters.shape[1]]),
-            repeated(fixed),
+            points[:, : self.parameters.shape[1]],
+            fixed,
             *factorisation.effects(fixed, normals),
-            repeated(first.roots),
-            repeated(first.factors.transpose(2, 0, 1, 3)),
+            first.roots,
+            first.factors.transpose(2, 0, 1, 3),
         )
 
     def mode(self, marginal: MarginalPosterior, point: Array) -> LatentValues:

@@ -10,7 +10,7 @@ from bayesmodels.families.regression.groups.solver.quadrature import NODE_COUNTS
 from bayesmodels.families.regression.responses import Response
 from bayesmodels.families.regression.responses.arithmetic import NUMPY
 
-COARSE_COUNTS = (2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 41, 61)
+COARSE_COUNTS = (2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 41, 56, 76, 104, 141)
 """The numbers of nodes that are tried on the quadratic's frame, each about a third above the last."""
 NEWTON_PASSES = 10
 """Roughly the passes over the rows that finding each level's mode takes."""

@@ -31,7 +31,10 @@ DENSE_SHARE = 0.25
 MOST_CROSSED_CELLS = 3e7
 """It stays sparse all the same if those columns would exceed 240 MB."""
 LEAST_SAVING = 0.01
-"""A stage must save this share of the dense block's cost, or its own calls would cost more."""
+"""A stage must save this share of the dense block's cost, which bounds the number of stages."""
+STAGE_NS = 50.0
+"""Roughly the nanoseconds that a stage's calls add to a point, for each effect of the whole model.
+The more effects there are, the fewer points share those calls."""
 SPARSE_PRODUCT_NS = 1.0
 """Roughly the nanoseconds that each product of two links takes."""
 DENSE_PRODUCT_NS = 0.04
@@ -146,12 +149,13 @@ def elimination_order(
     every_level = eye_array(len(owners), dtype=bool, format="csr")
     left = np.flatnonzero(np.isin(owners, [first.term, *sparse]))
     stages, neighbours = [first], []
+    overhead = STAGE_NS * sum(term.size for term in terms)
     links, chosen = links[left][:, left], owners[left] == first.term
     while True:
         onward, left = links[chosen][:, ~chosen], left[~chosen]
         neighbours.append(onward @ every_level[left])
         links = (links[~chosen][:, ~chosen] + onward.T @ onward).tocsr()
-        if not (chosen := _next_stage(links, owners[left], widths)).any():
+        if not (chosen := _next_stage(links, owners[left], widths, overhead)).any():
             break
         term = int(owners[left[chosen][0]])
         stages.append(LevelSet(term, labels[left[chosen]], int(widths[term])))
@@ -173,7 +177,7 @@ def _stays_sparse(term: LevelSet, first: LevelSet, links: "csr_array", owners: A
     return is_thin or first.size * term.size > MOST_CROSSED_CELLS
 
 
-def _next_stage(links: "csr_array", owners: Array, widths: Array) -> Array:
+def _next_stage(links: "csr_array", owners: Array, widths: Array, overhead: float) -> Array:
     """Return a mask of the levels to eliminate next, with none if the dense block would be quicker.
 
     A level is a candidate if eliminating it costs less than its place in the dense block. It is taken
@@ -191,4 +195,8 @@ def _next_stage(links: "csr_array", owners: Array, widths: Array) -> Array:
     is_free = gains > 0
     is_free[level[(owners[level] == owners[other]) & (ranks[other] < ranks[level])]] = False
     by_term = np.bincount(owners, gains * is_free)
-    return is_free & (owners == by_term.argmax()) & (by_term.max() > LEAST_SAVING * saved * size)
+    return (
+        is_free
+        & (owners == by_term.argmax())
+        & (by_term.max() > overhead + LEAST_SAVING * saved * size)
+    )

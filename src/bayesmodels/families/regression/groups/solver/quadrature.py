@@ -20,7 +20,12 @@ from bayesmodels.families.regression.responses.arithmetic import NUMPY, SINGLE, 
 from bayesmodels.families.regression.solvers.likelihood import WeightedOutcomes
 from bayesmodels.numerics import stacks
 
-NODE_COUNTS = {1: (5, 9, 15, 25, 41, 61), 2: (3, 5, 9, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5, 7)}
+NODE_COUNTS = {
+    1: (5, 9, 15, 25, 41, 61, 91, 141),
+    2: (3, 5, 9, 15, 21),
+    3: (3, 5, 7, 9),
+    4: (3, 5, 7),
+}
 """By the number of effects in a level, the numbers of nodes to try along each of them."""
 MOST_STEPS = 40
 """Newton's method needs a few steps. This many leave room for halving at a one-sided level."""

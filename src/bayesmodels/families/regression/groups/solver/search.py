@@ -123,8 +123,7 @@ class _Search:
         if not coordinates.family.is_robust:
             return []
         point = mode.peaks[0].point[None]
-        factorisation, _, fixed, normals = mode.conditioned(point)
-        values, _ = mode.normals.located(mode.approximation, point, factorisation, fixed, normals)
+        values = mode.located(point)[1]
         eta = likelihood.arguments(values)[0]
         if self.base.design.largest:
             levels = likelihood.levels(values)

@@ -3,7 +3,8 @@
 Importance weights would otherwise grow uneven with the number of effects, since each adds its own
 skew to their variance. If a coordinate's log density has the slope -z + a + b z + c (z^2 - 1), then to
 first order it is the image of a standard normal z under a + (1 - b)^(-1/2) (z + c (z^2 - 1) / 3).
-The coefficients come from a regression of the true slopes at a few draws, as in score matching.
+The coefficients come from a regression of the true slopes at a few draws, as in score matching. The
+quadratic's mean drifts from the true one as the scales move, so a is linear in them.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.families.regression.groups.solver.effect_likelihood import (
     EffectLikelihood,
     LatentValues,
@@ -28,36 +30,48 @@ MOST_SKEW = 0.13
 """The largest coefficient of the square. At 1 / (2 `BEND_SDS`) the map would stop rising."""
 MOST_SHIFT = 1.0
 """In sds. A first-order correction says nothing about a larger shift."""
+MOST_SCALE_SDS = 3.0
+"""The shift stops following a scale this far from its mode, where no draw has shown its trend."""
 PRECISIONS = (0.5, 2.0)
 """The range of 1 - b, for the same reason."""
 
 
 @dataclass(frozen=True, eq=False)
 class SkewMap:
-    """An increasing map for each of several coordinates. Each array has shape (coordinates,)."""
+    """An increasing map for each of several coordinates, which is the last axis of its arrays."""
 
-    shift: Array
-    scale: Array
+    scales: Gaussian
+    """The normal approximation to the posterior of the scales, in whose sds they are measured."""
+    shifts: Array
+    """The shift at their mode, and then its slope in each. Shape (1 + scales, coordinates)."""
+    stretch: Array
     skew: Array
 
     @classmethod
-    def fitted(cls, normals: Array, slopes: Array) -> "SkewMap":
+    def fitted(cls, frame: Gaussian, scales: Array, normals: Array, slopes: Array) -> "SkewMap":
         """Fit the map to the log density's `slopes` at standard `normals`, both (draws, coordinates)."""
-        powers = np.stack([np.ones(normals.shape), normals, normals**2 - 1]).T
+        shared = np.tile(_regressors(frame, scales), (normals.shape[1], 1, 1))
+        inputs = np.concatenate([np.stack([normals, normals**2 - 1]).T, shared], axis=-1)
         excess = np.where(np.isfinite(slopes), slopes + normals, 0.0).T[..., None]
-        a, b, c = np.linalg.solve(powers.mT @ powers, powers.mT @ excess)[..., 0].T
+        b, c, *a = (np.linalg.pinv(inputs) @ excess)[..., 0].T
+        precision = np.clip(1 - b, *PRECISIONS)
         return cls(
-            np.clip(a, -MOST_SHIFT, MOST_SHIFT),
-            np.clip(1 - b, *PRECISIONS) ** -0.5,
-            np.clip(c / 3, -MOST_SKEW, MOST_SKEW),
+            frame, np.array(a) / precision, precision**-0.5, np.clip(c / 3, -MOST_SKEW, MOST_SKEW)
         )
 
-    def __call__(self, normals: Array) -> tuple[Array, Array]:
+    def __call__(self, scales: Array, normals: Array) -> tuple[Array, Array]:
         """Map (points, coordinates) normals. Return their images, and each point's log Jacobian."""
+        shift = np.clip(_regressors(self.scales, scales) @ self.shifts, -MOST_SHIFT, MOST_SHIFT)
         root = np.sqrt(1 + (normals / BEND_SDS) ** 2)
         bend = 2 * BEND_SDS**2 * (root - 1) - MEAN_BEND
-        slopes = self.scale * (1 + 2 * self.skew * normals / root)
-        return self.shift + self.scale * (normals + self.skew * bend), np.log(slopes).sum(axis=1)
+        slopes = self.stretch * (1 + 2 * self.skew * normals / root)
+        return shift + self.stretch * (normals + self.skew * bend), np.log(slopes).sum(axis=1)
+
+
+def _regressors(frame: Gaussian, points: Array) -> Array:
+    """Return a one and the standardised scales of each point. Shape (points, 1 + scales)."""
+    in_sds = frame.standardise(points[:, : len(frame.mean)])
+    return np.c_[np.ones(len(points)), np.clip(in_sds, -MOST_SCALE_SDS, MOST_SCALE_SDS)]
 
 
 def effect_slopes(likelihood: EffectLikelihood, values: LatentValues, nodes: int) -> Array:

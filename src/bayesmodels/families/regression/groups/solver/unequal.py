@@ -99,7 +99,8 @@ class UnequalNoiseMarginal(MarginalPosterior):
         return climb_by_values(values, self.peaks[0].point, OPTIMUM_TOLERANCE)
 
     def for_sampling(self) -> "UnequalNoiseMarginal":
-        peak = replace(self.peaks[0], point=self.whole(self.peaks[0].point[None])[0])
+        peak = self.peaks[0]
+        peak = replace(peak, point=self.whole(peak.point[None])[0], root=self.whole(peak.root.T).T)
         noise = replace(self.noise, peak=peak).for_sampling()
         return replace(self, noise=noise, known_peaks=self.peaks)
 
