@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 from scipy.special import betaln, expit, log_expit, logsumexp
 
-from bayesmodels import glm, priors
+from bayesmodels import glm, linear, priors
+from bayesmodels.errors import DataError
 from bayesmodels.families.regression.groups.covariance import (
     IsotropicCovariance,
     SeparateCovariance,
@@ -113,3 +114,14 @@ def test_a_failed_factorisation_costs_only_its_own_point():
 
     values = where_factorisable(log_roots, np.array([[4.0], [-1.0], [9.0]]))
     np.testing.assert_allclose(values, [np.log(2), -np.inf, np.log(3)])
+
+
+@pytest.mark.parametrize("group_sd", [0.0, 1.0])
+def test_a_response_without_noise_is_refused_and_one_with_little_is_fitted(group_sd):
+    rng, g = np.random.default_rng(0), np.arange(200) % 20
+    x, noise = rng.normal(size=(2, 200))
+    exact = 2 * x + group_sd * rng.normal(size=20)[g]
+    with pytest.raises(DataError, match="no noise to learn"):
+        linear.fit("y ~ x + (1 | g)", {"x": x, "g": g, "y": exact})
+    fit = linear.fit("y ~ x + (1 | g)", {"x": x, "g": g, "y": exact + 1e-4 * noise}, random_seed=1)
+    assert fit.draws["sigma"].mean() == pytest.approx(1e-4 * noise.std(), rel=0.1)

@@ -1,6 +1,5 @@
 """The sparse factorisation against dense algebra, and many effects against nested quadrature."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -201,3 +200,23 @@ def test_a_coarse_version_is_offered_only_if_its_error_is_linear():
     (offered,) = surrogates.with_surrogates(exact, versions, np.arange(0)).shortcuts(rng)
     points = rng.normal(size=(5, 2))
     np.testing.assert_allclose(offered.values(points), exact.values(points))
+
+
+def test_a_noise_for_each_of_many_groups_meets_quadrature():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(60), 10)
+    y = rng.normal(0, np.exp(rng.normal(0, 0.5, 60))[g])
+    prior = {"coef": priors.Normal(0, 1), "sigma": priors.LogNormal(0, 1)}
+    prior["effect_noise_g"] = priors.Normal(0, 0.5)
+    fit = linear.fit("y ~ 1", {"g": g, "y": y}, noise="~ (1 | g)", prior=prior, random_seed=1)
+    (means, mean_step), (levels, level_step), (logs, step) = (
+        np.linspace(-reach, reach, count, retstep=True)
+        for reach, count in ((0.3, 31), (0.6, 31), (3.5, 141))
+    )
+    squares = np.sum((y.reshape(60, 10) - means[:, None, None]) ** 2, axis=2)[..., None]
+    of_groups = np.exp(-10 * (logs + np.log(2 * np.pi) / 2) - squares * np.exp(-2 * logs) / 2)
+    total = np.log(of_groups @ stats.norm.pdf(logs[:, None], levels, 0.5) * step).sum(axis=1)
+    total += stats.norm.logpdf(means)[:, None] + stats.norm.logpdf(levels)
+    assert fit.method == "importance"
+    assert_evidence(fit.evidence(), logsumexp(total) + np.log(mean_step * level_step), 0.005)
+    shares = np.exp(total - logsumexp(total)).sum(axis=0)
+    assert_mean(np.log(fit.draws["sigma"]), shares @ levels, fit.diagnostics.ess_bulk)

@@ -95,6 +95,13 @@ class QuadraticBlocks:
         )
         return dense + crossed + sparse + 1e3
 
+    def towards(self, other: "QuadraticBlocks", shares: Array) -> "QuadraticBlocks":
+        """Return, at each point, the quadratic that is this share of the way to one with other slopes."""
+        shares = shares[:, None, None]
+        crossed = self.crossed + shares * (other.crossed - self.crossed)
+        unstaged = self.unstaged + shares * (other.unstaged - self.unstaged)
+        return QuadraticBlocks(self.order, self.entries, crossed, unstaged)
+
     def factorised(self, roots: Sequence[Array], scale: Array) -> "Factorisation":
         """Integrate out all but the fixed effects, at each point.
 

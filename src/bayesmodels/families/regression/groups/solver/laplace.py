@@ -46,6 +46,9 @@ class QuadraticApproximation:
     """The quadratic of the fixed effects' prior."""
     parameters: Array
     """The logs of the family's parameters at which it was made. Shape (1, parameters)."""
+    with_more_noise: QuadraticBlocks | None
+    """If the noise has a formula, the blocks with one added to its predictor. That predictor adds to
+    the log of the first parameter, so its effects must make up for a change in that."""
 
     def factorised(self, marginal: MarginalPosterior, points: Array) -> Factorisation:
         """Integrate the effects out of the quadratic, at the scales of these points."""
@@ -53,7 +56,10 @@ class QuadraticApproximation:
         parameters = points[:, : self.parameters.shape[1]]
         # A row's information is inversely as the square of its noise.
         scale = (self._noise_sd(self.parameters) / self._noise_sd(parameters)) ** 2
-        return self.blocks.factorised(roots, scale)
+        blocks = self.blocks
+        if self.with_more_noise:
+            blocks = blocks.towards(self.with_more_noise, parameters[:, 0] - self.parameters[0, 0])
+        return blocks.factorised(roots, scale)
 
     def values(
         self, points: Array, factorisation: Factorisation, fixed: Array, normals: Array
@@ -170,13 +176,28 @@ class _Expansion:
 
     def approximation(self) -> QuadraticApproximation:
         """Expand the log likelihood and the prior to second order."""
-        likelihood, wide, design = self.likelihood, self.likelihood.wide, self.likelihood.design
+        likelihood, parts = self.likelihood, list(self.likelihood.wide.matrices)
         at = likelihood.wide_points(self.values)[0]
-        dense = likelihood.places[: len(at) - len(wide.layout.free)]
         slopes, curvatures, shifts = self._row_derivatives(at)
+        for (
+            part
+        ) in likelihood.design.parts:  # as if it were made where the factors' effects are zero
+            slopes = slopes + curvatures[parts.index(part)] * shifts[part][0]
+        blocks, with_more_noise = self._blocks(at, slopes, curvatures), None
+        if "noise" in parts:
+            with_more_noise = self._blocks(
+                at, slopes - curvatures[parts.index("noise")], curvatures
+            )
+        parameters = self.values.parameters
+        return QuadraticApproximation(
+            likelihood, blocks, self._prior(), parameters, with_more_noise
+        )
+
+    def _blocks(self, at: Array, slopes: Array, curvatures: Array) -> QuadraticBlocks:
+        """Apply the chain rule to the rows' derivatives `at` a point of the wide likelihood."""
+        wide, design = self.likelihood.wide, self.likelihood.design
+        dense = self.likelihood.places[: len(at) - len(wide.layout.free)]
         channels = [list(wide.matrices).index(part) for part in design.parts]
-        for part, channel in zip(design.parts, channels, strict=True):
-            slopes = slopes + curvatures[channel] * shifts[part][0]  # as if made at zero effects
         gradient, curvature = wide.assembled(slopes, curvatures)
         border = quadratic(0.0, gradient[dense], curvature[np.ix_(dense, dense)], at[dense])
         ties = [np.empty((len(border), 0))]
@@ -185,8 +206,7 @@ class _Expansion:
             of_part = np.vstack([columns.T * by_row for columns, by_row in pairs])[dense]
             ties.append(np.vstack([of_part, slopes[channel] + at[dense] @ of_part]))
         weights = curvatures[channels, channels].reshape(1, -1)
-        blocks = design.blocks(weights, np.hstack(ties)[None], border[None])
-        return QuadraticApproximation(likelihood, blocks, self._prior(), self.values.parameters)
+        return design.blocks(weights, np.hstack(ties)[None], border[None])
 
     def _row_derivatives(self, at: Array) -> tuple[Array, Array, dict[str, Any]]:
         """Return each row's mean slopes and curvatures in the channels, and the mean of the shifts."""

@@ -6,6 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
+from bayesmodels.errors import DataError
+from bayesmodels.families.regression.compressed import rounding_error
 from bayesmodels.families.regression.groups.solver.factorisation import (
     Factorisation,
     QuadraticBlocks,
@@ -24,6 +26,11 @@ from bayesmodels.families.regression.groups.solver.smooth_modes import every_mod
 from bayesmodels.families.regression.solvers.surface import TOLERANCES, Goal
 from bayesmodels.numerics.factors import log_diagonal
 from bayesmodels.numerics.newton import Peak, climb_by_values
+
+LEAST_NOISE_SHARE = 1e-6
+"""A sigma below this share of the one without groups is lost in the rounding of the sums of squares."""
+LEAST_ROUNDINGS = 100.0
+"""Residuals of fewer rounding errors than this may be nothing else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +58,15 @@ class NormalMarginal(MarginalPosterior):
         def settle(start: Array) -> tuple[MarginalPosterior, Peak]:
             return self, climb_by_values(self.values, start, TOLERANCES["posterior"])
 
-        return [peak for _, peak in every_mode(settle, self.starts[0])]
+        data, plain_sigma = self.design.data, self._sigma(self.starts[0][None])[0]
+        if plain_sigma > LEAST_ROUNDINGS * rounding_error(data.y):
+            peaks = [peak for _, peak in every_mode(settle, self.starts[0])]
+            if self._sigma(peaks[0].point[None])[0] > LEAST_NOISE_SHARE * plain_sigma:
+                return peaks
+        raise DataError(
+            f"The columns and groups give {data.response!r} exactly, so it has no noise to learn. "
+            "If it was computed from one of them, leave that one out."
+        )
 
     def best(self, goal: Goal) -> Peak:
         ends = (
