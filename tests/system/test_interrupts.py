@@ -17,20 +17,22 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs 
 # A crash would end the tests too, so these run in a process of their own. A thread sends the
 # signal, as a terminal does: it arrives while a kernel runs, and waits for the next Python code.
 PRELUDE = """
-    import os, signal, threading, time, warnings
+    import itertools, os, signal, threading, time, warnings
     import numpy as np
     import bayesmodels as bm
 
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)  # as a time limit would
     rng = np.random.default_rng(0)
 
     def interrupt(call, moments):
         call()
         start = time.perf_counter()
         call()
-        for delay in np.linspace(0.05, 0.9, moments) * (time.perf_counter() - start):
-            timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+        delays = np.linspace(0.05, 0.9, moments) * (time.perf_counter() - start)
+        for delay, number in zip(delays, itertools.cycle([signal.SIGINT, signal.SIGALRM])):
+            timer = threading.Timer(delay, os.kill, (os.getpid(), number))
             try:
                 timer.start()
                 call()

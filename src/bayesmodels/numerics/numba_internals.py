@@ -32,6 +32,12 @@ from bayesmodels.core.threads import stop_if_abandoned
 VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
 WRAPPERS = "_ZN7cpython", "cfunc."
 """How the names begin of the functions through which Python and C call compiled code."""
+RAISING_SIGNALS = [
+    getattr(_signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGVTALRM", "SIGPROF")
+    if hasattr(_signal, name)
+]
+"""The signals whose handlers usually raise, to stop a call: Ctrl-C, a request to end, and timers."""
 
 
 class TolerantFiles(caching.IndexDataCacheFile):
@@ -103,7 +109,7 @@ def cause_of(error: SystemError) -> BaseException:
 
 
 class _Interruptible(CPUDispatcher):
-    """Holds Ctrl-C back until the kernel's result has been handed over.
+    """Holds Ctrl-C and timers back until the kernel's result has been handed over.
 
     Python handles a signal in the next Python code that runs, which is the code with which Numba
     rebuilds a result's class. Numba does not check that for failure, and for a named tuple goes on
@@ -113,7 +119,7 @@ class _Interruptible(CPUDispatcher):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         stop_if_abandoned()
         try:
-            with _ctrl_c_held_back():
+            with _signals_held_back():
                 return super().__call__(*arguments, **named)
         except SystemError as error:  # another signal's handler raised
             raise cause_of(error) from None
@@ -183,27 +189,27 @@ def _optimising_once(context: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
-    """Handle a Ctrl-C only on leaving, unless it comes while Numba compiles."""
-    handler = _signal.getsignal(_signal.SIGINT)
-    if not (callable(handler) and threading.current_thread() is threading.main_thread()):
-        yield
-        return
-    held: list[FrameType | None] = []
+def _signals_held_back() -> Iterator[None]:
+    """Handle a Ctrl-C or a timer's signal only on leaving, unless it comes while Numba compiles."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {n: h for n in RAISING_SIGNALS if is_main and callable(h := _signal.getsignal(n))}
+    held: dict[int, FrameType | None] = {}
 
     def hold(number: int, frame: FrameType | None) -> None:
         if _is_compiling(frame):  # which takes seconds, and is safe to interrupt
-            handler(number, frame)
+            handlers[number](number, frame)
         else:
-            held.append(frame)
+            held.setdefault(number, frame)
 
-    _signal.signal(_signal.SIGINT, hold)
+    for number in handlers:
+        _signal.signal(number, hold)
     try:
         yield
     finally:
-        _signal.signal(_signal.SIGINT, handler)
-        if held:
-            handler(_signal.SIGINT, held[0])
+        for number, handler in handlers.items():
+            _signal.signal(number, handler)
+        for number, frame in held.items():
+            handlers[number](number, frame)
 
 
 def _is_compiling(frame: FrameType | None) -> bool:

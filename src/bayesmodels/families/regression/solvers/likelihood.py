@@ -271,7 +271,7 @@ class RegressionLikelihood:
         channels = []
         for part, place in self.layout.channels:
             channels.append(points[:, place] @ self.matrices[part].T if part else points[:, place])
-            if shifts and part in shifts:
+            if shifts and part and part in shifts:
                 channels[-1] += shifts[part]
         return channels
 

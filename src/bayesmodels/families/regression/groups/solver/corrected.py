@@ -150,7 +150,7 @@ class CorrectedMarginal(MarginalPosterior):
         for block in row_blocks(len(points), len(likelihood.wide)) if self.design.largest else ():
             levels = likelihood.levels(values[block])
             whitened = self.draws_of_levels.drawn(levels, rng) if rng else levels.at_modes().centres
-            values.effects[block, : likelihood.others.start] = np.hstack(levels.scaled(whitened))
+            values.effects[block, : likelihood.others.start] = np.hstack([*levels.scaled(whitened)])
         return self.named(points, fixed, values.effects)
 
     def best(self, goal: Goal) -> Peak:

@@ -114,7 +114,7 @@ class QuadraticBlocks:
         border = unstaged[:, first:, first:]
         # The first stage's part of `crossed` may be most of the memory, so it is scaled as it is used.
         own, crossed = np.split(self.crossed, [order.stages[0].size], axis=-1)
-        crossed, own_scale, stages = factor * crossed, scale, []
+        crossed, own_scale, stages = factor * crossed, scale, list[Stage]()
         for levels, place, pattern in zip(order.stages, order.slices, order.patterns, strict=False):
             if stages:
                 (own, crossed), own_scale = np.split(crossed, [levels.size], axis=-1), np.ones(1)

@@ -85,7 +85,7 @@ class QuadraticApproximation:
         wide = self.likelihood.wide
         if len(wide.matrices) > 1:
             return np.ones(len(parameters))
-        params = dict(wide.layout.fixed) | dict(
+        params: dict[str, Any] = dict(wide.layout.fixed) | dict(
             zip(wide.layout.free, np.exp(parameters.T), strict=True)
         )
         return np.broadcast_to(wide.outcomes.family.noise_sd(params, self._mean), len(parameters))

@@ -85,7 +85,9 @@ class LevelPosteriors:
             self.outcomes.single,
             single(self.eta),
             {name: single(value) for name, value in self.params.items()},
-            *map(single, (self.roots, self.centres, self.factors)),
+            single(self.roots),
+            single(self.centres),
+            single(self.factors),
             SINGLE,
         )
 
