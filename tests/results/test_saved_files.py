@@ -24,6 +24,8 @@ CORRECTED = {
     "version_1-formula-centred_twice": ("new", "held_out"),  # tested below
     "version_1-index-named_offset": ("fitted labels",),  # tested below
     "version_1-formula-at_zero": ("held_out",),  # new rows had a Jacobian, and fitted ones none
+    # It predicts y from y, so its residuals are rounding errors, which differ between processors.
+    "version_1-formula-response_in_dot": ("held_out",),
     "version_1-formula-lost_in_product": ("rows",),  # they showed a memory address
 }
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmodels.errors.ConvergenceWarning")

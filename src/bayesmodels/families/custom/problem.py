@@ -36,6 +36,8 @@ FEWEST_SIMULATIONS = 200
 """However many cells there are, fewer simulations would not place the ends of an interval."""
 POINT_SIMULATIONS = 1000
 """A point fit has one draw, which is repeated so often to show the noise around it."""
+DATA_TOLERANCE = 1e-14
+"""Data that were computed, as by a log, may differ in their last digits on another processor."""
 DIGEST_TOLERANCE = 1e-7
 """The same model's log density may differ by this share between machines and library versions."""
 
@@ -130,7 +132,7 @@ class CustomProblem(Problem):
         other = CustomProblem.of(model)
         same = dict(other.description.variables) == dict(self.description.variables)
         ours, theirs = (x[~np.isnan(x)] for x in (self.whole.values, other.whole.values))
-        same = same and np.array_equal(ours, theirs)
+        same = same and ours.shape == theirs.shape and np.allclose(ours, theirs, DATA_TOLERANCE, 0)
         if not (
             same and np.isclose(other.digest, self.digest, rtol=DIGEST_TOLERANCE, equal_nan=True)
         ):
