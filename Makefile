@@ -61,6 +61,7 @@ bench: .venv/bench
 	$(BIN)/python -m compileall -q src  # as an installed package has it
 	$(BIN)/python -m benchmarks.speed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.first_use
+	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python -m benchmarks.growth
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.streaming

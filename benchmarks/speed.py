@@ -7,7 +7,6 @@
 import json
 import logging
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -273,7 +272,6 @@ ROWS = {
         "`linear`, sleepstudy, correlated slopes", "Bambi, whole call", sleepstudy, "ESS/s"
     ),
     "cbpp": Row("`glm`, cbpp, binomial with herds", "Bambi, whole call", cbpp, "ESS/s"),
-    "inst-eval": Row("`linear`, InstEval, 2,972 x 1,128 crossed", "`lmer`", glm.inst_eval),
     "seasons-120": Row(
         "`kalman`, trend and 12 seasons, 120 steps",
         "`UnobservedComponents.fit`",
@@ -338,7 +336,5 @@ if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if word != "--warm"] or ROWS:
         if name in ("faithful", "pima", "sleepstudy", "cbpp") and not REFERENCE.is_dir():
             print(f"Skipping {name}: its data are not in ../shared/reference.")
-        elif name == "inst-eval" and not shutil.which("Rscript"):
-            print(f"Skipping {name}: it needs R, with lme4.")
         else:
             rewrite_section("performance.md", "speed", markdown([ROWS[name].run()]), partial=True)

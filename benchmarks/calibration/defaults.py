@@ -55,12 +55,13 @@ def row(design: Design, found: Coverage) -> dict[str, str]:
     }
 
 
-def main(entries: list[str]) -> int:
-    designs = [design for design in DESIGNS if design.entry in entries or not entries]
+def main(words: list[str]) -> int:
+    """Run the designs whose entry or name has one of these words, or else all of them."""
+    designs = [d for d in DESIGNS if not words or any(w in f"{d.entry} {d.name}" for w in words)]
     with ProcessPoolExecutor(2) as pool:
         results = list(pool.map(on_trial, designs))
     rows = list(map(row, designs, results))
-    rewrite_section("calibration.md", "defaults", markdown(rows), partial=bool(entries))
+    rewrite_section("calibration.md", "defaults", markdown(rows), partial=bool(words))
     missed = {
         d.name for d, found in zip(designs, results, strict=True) if not found.passes(errors=2)
     }

@@ -1,16 +1,9 @@
 """Generalised and multilevel regressions, by us and by the peers. Imports are inside, as in `linear`."""
 
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-LMER = """library(lme4); write.csv(InstEval, commandArgs(TRUE)[1], row.names = FALSE)
-seconds <- system.time(fit <- lmer(y ~ service + (1 | s) + (1 | d), InstEval, REML = FALSE))
-cat(seconds[["elapsed"]], sigma(fit))"""
 
 
 def simulate(rows: int, family: str = "bernoulli") -> tuple[np.ndarray, np.ndarray]:
@@ -70,16 +63,3 @@ def ours(formula: str, frame: Any, names: list[str], **options: Any) -> tuple[np
     fit = glm.fit(formula, frame, random_seed=1, progressbar=False, **options)
     fit.evidence()
     return np.dstack([fit.posterior.chains[name] for name in names]), time.perf_counter() - start
-
-
-def inst_eval() -> tuple[float, float]:
-    """Our seconds and lmer's. The data come from R, whose lme4 ships them."""
-    import pandas as pd
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "ratings.csv")
-        theirs, sigma = map(float, subprocess.check_output(["Rscript", "-e", LMER, path]).split())
-        frame = pd.read_csv(path)
-    draws, seconds = ours("y ~ service + (1 | s) + (1 | d)", frame, ["sigma"], family="normal")
-    np.testing.assert_allclose(draws.mean(), sigma, atol=0.001)
-    return seconds, theirs
