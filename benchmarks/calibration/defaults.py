@@ -1,6 +1,6 @@
 """Every entry's defaults against fixed truths. Run it as `python -m benchmarks.calibration.defaults`.
 
-Names of entries as arguments run those rows alone.
+Words as arguments, such as the names of entries, run only the rows that have one of them.
 """
 
 import sys

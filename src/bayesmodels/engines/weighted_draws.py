@@ -218,29 +218,19 @@ def first_proposal(batched: Batched) -> Proposal:
 
 def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> WeightedDraws:
     """Refit the proposal round by round, until its weights are even enough to go on drawing from it."""
-    proposal, recent_rounds, best_efficiency, spent = (
-        first_proposal(batched),
-        list[WeightedDraws](),
-        0.0,
-        0,
-    )
+    proposal, recent_rounds = first_proposal(batched), list[WeightedDraws]()
+    best_efficiency, spent = 0.0, 0
     pilot = max(PILOT_DRAWS, 30 * proposal.body.size)
-    full = max(
-        wanted, WANTED_SHARE * DEFAULT_CHAINS * DEFAULT_DRAWS
-    )  # the next method makes no fewer
+    # The next method would make a whole posterior, even where fewer draws are wanted.
+    full = max(wanted, WANTED_SHARE * DEFAULT_CHAINS * DEFAULT_DRAWS)
     # At this efficiency, another round would cost as many draws as it could save.
     good_share = min(GOOD_SHARE, wanted / (wanted / ADAPTED_SHARE + PILOT_DRAWS))
     for rounds_done in range(ROUNDS):
         weighted = _draw(batched, proposal, pilot, rng)
-        is_gaining, best_efficiency = (
-            weighted.efficiency > 1.15 * best_efficiency,
-            max(best_efficiency, weighted.efficiency),
-        )
-        if rounds_done >= 4 and best_efficiency < LEAST_SHARE / 2:  # it will not get there
+        is_gaining = weighted.efficiency > 1.15 * best_efficiency
+        best_efficiency = max(best_efficiency, weighted.efficiency)
+        if _is_hopeless(rounds_done, best_efficiency, full, batched):
             break
-        if rounds_done >= 3 and best_efficiency < ANNEALED_SHARE and can_anneal(batched):
-            if not BRIEF_PATIENCE.allows(full / best_efficiency, batched.cost + OVERHEAD):
-                break
         # The longer it has adapted, the less it asks. Further draws may show a flaw, and end a round.
         least_efficiency = max(
             good_share * PATIENCE_FALL ** max(rounds_done - is_gaining, 0), LEAST_SHARE
@@ -266,6 +256,14 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
             *_pooled(recent_rounds, proposal.body.size), grow=rounds_done > 0
         )
     raise UnevenWeights(batched)
+
+
+def _is_hopeless(rounds_done: int, efficiency: float, wanted: float, batched: Batched) -> bool:
+    """Whether the best efficiency, after the rounds that most posteriors need, is too low to go on."""
+    if rounds_done >= 4 and efficiency < LEAST_SHARE / 2:
+        return True
+    is_slow = not BRIEF_PATIENCE.allows(wanted / efficiency, batched.cost + OVERHEAD)
+    return rounds_done >= 3 and efficiency < ANNEALED_SHARE and is_slow and can_anneal(batched)
 
 
 def _is_too_much(points: float, wanted: float, batched: Batched) -> bool:

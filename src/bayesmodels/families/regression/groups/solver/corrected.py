@@ -114,18 +114,15 @@ class CorrectedMarginal(MarginalPosterior):
     def located(self, points: Array) -> tuple[Factorisation, LatentValues]:
         """Return the quadratic's factor at these points, and the values that they stand for."""
         factorisation, _, fixed, normals = self.conditioned(points)
-        return factorisation, self.normals.located(
-            self.approximation, points, factorisation, fixed, normals
-        )[0]
+        values, _ = self.normals.located(self.approximation, points, factorisation, fixed, normals)
+        return factorisation, values
 
     def given_fixed(
         self, points: Array, factorisation: Factorisation, fixed: Array, normals: Array
     ) -> Array:
         """Return the log density of the rows and the effects' `normals`, given all else."""
-        likelihood, outcomes = (
-            self.approximation.likelihood,
-            self.approximation.likelihood.wide.outcomes,
-        )
+        likelihood = self.approximation.likelihood
+        outcomes = likelihood.wide.outcomes
         values, total = self.normals.located(
             self.approximation, points, factorisation, fixed, normals
         )
