@@ -12,7 +12,7 @@ from bayesmodels.families.regression.answers.averages import Averages
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.linear.fitting import glm_family, regression_problem
 from bayesmodels.numerics.condensed import condensed
-from bayesmodels.numerics.marginals import Empirical, Mixture
+from bayesmodels.numerics.marginals import Empirical, Interleaved, Mixture
 
 MONTE_CARLO_ERROR = 4000**-0.5
 
@@ -57,6 +57,28 @@ def test_the_interval_of_many_rows_has_its_mass_under_all_the_draws():
     for end, tail in zip(fit.predict(data).interval(), (0.025, 0.975), strict=True):
         masses = special.gammainc(shape, end[::20] / scales)
         assert np.abs((masses.mean(0) - tail) / masses.std(0)).max() < 3 * MONTE_CARLO_ERROR
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson", "ordinal"])
+def test_rows_in_new_groups_and_in_known_ones_do_not_affect_each_other(family):
+    data = rows(700).assign(g=lambda table: table.g % 5, y=lambda table: np.ceil(table.amount) % 4)
+    fit = bm.glm.fit("y ~ x + (1 | g)", data, family=family, random_seed=1)
+    is_new = data.index % 50 == 0
+    mixed = data.assign(g=np.where(is_new, 99, data.g))
+    for call in (fit.predict, fit.expected):
+        together = call(mixed).to_frame()
+        for some in (mixed[is_new], mixed[~is_new]):
+            pd.testing.assert_frame_equal(together.loc[some.index], call(some).to_frame())
+
+
+def test_interleaved_quantities_keep_their_places():
+    draws, owners = np.random.default_rng(0).normal(size=(50, 5)), np.array([1, 0, 2, 0, 1])
+    whole = Empirical(draws)
+    parts = Interleaved([Empirical(draws[:, owners == owner]) for owner in range(3)], owners)
+    x, which = np.array([0.3, -1, 0, 1]), np.array([4, 0, 3, 4])
+    np.testing.assert_allclose(parts.cdf(x, which), whole.cdf(x, which))
+    np.testing.assert_allclose(parts.quantile(0.2), whole.quantile(0.2))
+    np.testing.assert_allclose([parts.mean, parts.sd], [whole.mean, whole.sd])
 
 
 @pytest.mark.parametrize(("sd", "is_short"), [(0.2, True), (4.0, False)])

@@ -266,6 +266,42 @@ class WithMoments:
 
 
 @dataclass(frozen=True, eq=False)
+class Interleaved:
+    """Quantities that are shared out among several `parts`, each of which keeps their order."""
+
+    parts: Sequence[Marginals]
+    owners: Array
+    """The position in `parts` of each quantity's own part. Shape (m,)."""
+
+    @property
+    def mean(self) -> Array:
+        return self._gathered([part.mean for part in self.parts])
+
+    @property
+    def sd(self) -> Array:
+        return self._gathered([part.sd for part in self.parts])
+
+    @property
+    def discrete(self) -> bool:
+        return self.parts[0].discrete
+
+    def cdf(self, x: Array, which: Array) -> Array:
+        within_part = self._gathered([np.arange(size) for size in np.bincount(self.owners)])
+        chances, owners = np.empty(len(which)), self.owners[which]
+        for owner in np.unique(owners):
+            asked = owners == owner
+            chances[asked] = self.parts[owner].cdf(x[asked], within_part[which[asked]])
+        return chances
+
+    def quantile(self, q: float) -> Array:
+        return self._gathered([part.quantile(q) for part in self.parts])
+
+    def _gathered(self, by_part: Sequence[Array]) -> Array:
+        """Put the values of each part in the places of its quantities."""
+        return np.concatenate(by_part)[np.argsort(np.argsort(self.owners, kind="stable"))]
+
+
+@dataclass(frozen=True, eq=False)
 class LogGridded:
     """The distribution of one positive quantity, from an evenly spaced grid on its log.
 

@@ -45,7 +45,7 @@ SHORTCUT_ROWS = (64, 256, 1024, 2048, 4096)
 LEAST_SAVING = 3
 """A shortcut is tried only if it leaves this many times less to evaluate."""
 LEAST_CELLS = 2_000_000
-"""Up to so many draws times rows, an average is too quick to need a shortcut."""
+"""Up to so many draws times rows times nodes, an average is too quick to need a shortcut."""
 CHECKED_DRAWS = 32
 """The draws at which a shortcut is compared with all the rows. They measure its error to about 12%."""
 SHORTCUT_ERROR = 0.09
@@ -136,7 +136,8 @@ class Averages:
         """
         count, rows = count_draws(self.draws), len(self.shares)
         sizes = [size for size in SHORTCUT_ROWS if LEAST_SAVING * size * len(self.labels) <= rows]
-        if not sizes or count * rows <= LEAST_CELLS or count < LEAST_SAVING * CHECKED_DRAWS:
+        cells = count * rows * max(len(self.response.population), 1)
+        if not sizes or cells <= LEAST_CELLS or count < LEAST_SAVING * CHECKED_DRAWS:
             return quantities(self)
         tangent = Tangent.of(self.response.problem, self.draws)
         if LEAST_SAVING * count_draws(tangent.points) > count:

@@ -106,11 +106,9 @@ class MeanResponse:
     def predictive(self, draws: Draws, rows: RegressionData) -> Predictive:
         """Return the posterior of the mean response at these rows, without the noise."""
 
-        has_new_groups = self._needs_new_group_moments(rows)
-
         def given(some: Draws, block: RegressionData) -> Marginals:
             posterior = self.summarised(self.at(some, block))
-            if has_new_groups:
+            if self._needs_new_group_moments(block):
                 return WithMoments(posterior, partial(self._moments, some, block, noise=False))
             return posterior
 

@@ -5,7 +5,7 @@ are what its effects add to each row of its part. A *case* is one observation, s
 three is three cases. `surface` and `plain` belong to the regression without any group terms.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -39,6 +39,7 @@ from bayesmodels.families.regression.priors import Shrinkage
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response
 from bayesmodels.families.regression.solvers import optima
+from bayesmodels.numerics.marginals import Interleaved, Marginals
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import (
     Batched,
@@ -304,6 +305,31 @@ class GroupedRegression(Regression):
         """Average over each factor's distribution by quadrature, unless its columns are `held`."""
         averaged = tuple(term.place for term in self.random if term.is_averaged(held))
         return _at_nodes(self, averaged, 1 if linear or not averaged else NODES)
+
+    def row_marginals(
+        self,
+        given: Callable[[Draws, RegressionData], Marginals],
+        draws: Draws,
+        rows: RegressionData,
+        has_noise: bool = True,
+    ) -> Marginals:
+        """Work out the rows of known groups apart from those that are new in each factor.
+
+        A new group brings the long tail of an sd, so a shortcut that is checked on other rows may
+        fail for it.
+        """
+        assert isinstance(rows, GroupedRows)
+        is_new = np.zeros((len(rows.y), len(self.random)), bool)
+        for column, term in enumerate(self.random):
+            is_new[term.unseen(rows), column] = True
+        if np.all(is_new == is_new[:1]):
+            return super().row_marginals(given, draws, rows, has_noise)
+        kinds = np.unique(is_new, axis=0, return_inverse=True)[1]
+        parts = [
+            self.row_marginals(given, draws, rows.take(np.flatnonzero(kinds == kind)), has_noise)
+            for kind in np.unique(kinds)
+        ]
+        return Interleaved(parts, kinds.repeat(len(rows.levels or ()) or 1))
 
     def over_new_groups(self, rows: RegressionData) -> list[tuple[float, Regression]]:
         assert isinstance(rows, GroupedRows)
