@@ -58,6 +58,22 @@ def test_the_sum_has_the_gradient_of_its_value_and_parts_that_add_up_to_it():
     assert prior + likelihood + jacobian == pytest.approx(value)
 
 
+def test_indicators_that_switch_coefficients_on_need_no_nuts():
+    rng = np.random.default_rng(0)
+    x, z, error, noise = rng.normal(size=(4, 40))
+    columns, y = np.c_[x, error / 500 - x / 4, z], 2 * x + 0.3 * noise
+    with pm.Model() as model:
+        used, coef = pm.Bernoulli("used", 0.5, shape=3), pm.Normal("coef", 0, 5, shape=3)
+        pm.Normal("y", pm.math.dot(columns, used * coef), 0.3, observed=y)
+    states = np.array(list(np.ndindex(2, 2, 2)))
+    covariances = [0.09 * np.eye(40) + 25 * (columns * state) @ columns.T for state in states]
+    logs = [stats.multivariate_normal(cov=covariance).logpdf(y) for covariance in covariances]
+    fit = bm.fit(model, random_seed=0)
+    assert fit.method == "importance"
+    assert_evidence(fit.evidence(), logsumexp(logs) - np.log(8))
+    assert_mean(fit.draws["used"], softmax(logs) @ states, fit.diagnostics.ess_bulk)
+
+
 def test_a_costly_sum_is_left_to_metropolis(monkeypatch):
     monkeypatch.setattr("bayesmodels.engines.target.MOST_SUMMED_COST", 0)
     target = Target(CustomProblem.of(change_point(pm.DiscreteUniform, 1)), 0)

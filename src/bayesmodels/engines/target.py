@@ -1,12 +1,13 @@
 """A problem with what has been compiled and found for it, which its engine and its scores share."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, split_chains
 from bayesmodels.engines.mode_survey import ModeSurvey
+from bayesmodels.engines.modes import find_modes
 from bayesmodels.errors import Refusal, listing
 from bayesmodels.problem import Batched, Problem, Unavailable
 from bayesmodels.problem.parts import Finish
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
     from bayesmodels.symbolic.density import CompiledDensity
+    from bayesmodels.symbolic.summed_density import SummedDensity
 
 CALL_COST = 30e3
 """Roughly the nanoseconds that Python adds to each call of a compiled gradient."""
@@ -22,6 +24,8 @@ CELL_COST = 4.0
 """Roughly the nanoseconds that a gradient spends on each number in the data."""
 MOST_SUMMED_COST = 1.5e6
 """If a sum over discrete unknowns takes more nanoseconds, it is quicker to sample them."""
+MINOR_STATE_NATS = float(np.log(1000))
+"""A state with under a thousandth of the main peak's mass gets no part of the proposal."""
 
 
 class Target:
@@ -123,11 +127,19 @@ class Target:
         return batched
 
     def _summed_batched(self) -> Batched | Unavailable:
-        """Offer a sum to importance sampling, which takes a few times fewer evaluations than NUTS."""
-        density, modes = self.density, self.modes
-        if modes.doubts or modes.count != 1 or self.problem.description.no_evidence:
-            return Unavailable("the posterior may not have one proper peak")
-        peaks = [(modes.main.gaussian.mean, modes.main.gaussian.root)]
+        """Offer a sum to importance sampling, which takes a few times fewer evaluations than NUTS.
+
+        Each state brings its own peak, since their widths may differ greatly: a coefficient is
+        narrow in a state that uses it, and as wide as its prior in one that does not.
+        """
+        density, modes = cast("SummedDensity", self.density), self.modes
+        if modes.doubts or not modes.rivals or self.problem.description.no_evidence:
+            return Unavailable("the posterior may have mass away from its known peaks")
+        start = [modes.main.gaussian.mean]
+        found = [mode for given in density.given_each_state() for mode in find_modes(given, start)]
+        least = modes.main.log_mass - MINOR_STATE_NATS
+        kept = [*modes.rivals, *(mode for mode in found if mode.peaked and mode.log_mass > least)]
+        peaks = [(mode.gaussian.mean, mode.gaussian.root) for mode in kept]
         constrain = density.constrain
         return Batched(density.values, peaks, constrain, self.step_cost, latent=constrain)
 

@@ -8,6 +8,7 @@ and the gradient of the first's log is the mean of the states' gradients under t
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -102,6 +103,18 @@ class SummedDensity(CompiledDensity):
             return float(top + np.log(weights.sum())), gradient
 
         return evaluate
+
+    def given_each_state(self) -> list[Callable[[Array], tuple[float, Array]]]:
+        """Return log p(x, state, data) for each state, as a function of x with its gradient."""
+        joint = self.joint.function()
+
+        def evaluate(state: Array, x: Array) -> tuple[float, Array]:
+            point = np.empty(self.joint.size)
+            point[self._is_continuous], point[~self._is_continuous] = x, state
+            value, gradient = joint(point)
+            return value, gradient[self._is_continuous]
+
+        return [partial(evaluate, state) for state in self._states]
 
     def parts(self, x: Array) -> Array:
         by_state = np.array([self.joint.parts(point) for point in self._in_each_state(x)])
