@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from cases import all_cases, every_case, every_entry, over
+from cases import all_cases, every_case, every_entry, first_cases, over
 from checks import SIGMAS
 
 import bayesmodels as bm
@@ -108,7 +108,7 @@ def test_misspelt_options_and_methods_get_the_nearest_name(case):
         entry.fit(*case.data, **case.options, method="nutz")
 
 
-@every_case()
+@every_case(quick=first_cases())
 def test_checks_are_a_table_that_a_saved_fit_repeats_and_printing_shows(case, tmp_path):
     for fit in (case.fit(), case.fit("map")):
         found = fit.check()

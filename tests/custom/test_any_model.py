@@ -160,6 +160,7 @@ def test_unbounded_discrete_unknowns_are_sampled_and_their_evidence_is_refused()
         bm.fit(model, "nuts")
 
 
+@pytest.mark.slow
 def test_a_marginal_gaussian_process_is_not_predicted_from_its_prior():
     x = np.linspace(0, 6, 12)
     with pm.Model() as model:

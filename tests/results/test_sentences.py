@@ -152,6 +152,7 @@ def test_clusters_are_given_with_their_shares_and_a_skewed_one_as_one_hump():
     assert skewed.k == 2 and "one hump" in skewed._finding().sentence
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("kalman")
 def test_a_forecast_is_dated_and_is_that_of_the_average(tmp_path):
     rng = np.random.default_rng(1)

@@ -50,6 +50,7 @@ def test_a_quick_subset_of_the_calibration():
     assert (runs.error.abs() <= 2 * runs.se).sum() >= stats.binom.ppf(0.001, len(runs), 0.95)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("linear")
 def test_each_estimator_says_what_it_is():
     exact, fit = WIDE.fit().evidence().log, WIDE.fit("nuts")
