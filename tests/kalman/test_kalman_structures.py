@@ -131,6 +131,12 @@ def test_scores_several_steps_ahead_learn_only_from_the_rows_before_the_origin()
         (pd.date_range("2020", periods=90, freq="bh"), [8, 40, 365.25 * 40 / 7]),
         (pd.date_range("2020", periods=30, freq="30min"), [48, 336, 17532]),
         (pd.RangeIndex(30), []),
+        (pd.Index(1980 + np.arange(30) / 12), [12]),
+        (pd.Index(np.round(1980 + np.arange(30) / 12, 2)), [12]),
+        (pd.Index(1980.25 + np.arange(30) / 4), [4]),
+        (pd.Index(2001 + np.arange(30) * 7 / 365.25), [52.18]),
+        (pd.Index(1980.0 + np.arange(30)), []),
+        (pd.Index(np.arange(30) / 10), []),
     ],
 )
 def test_the_dates_suggest_their_periods(index, periods):

@@ -36,6 +36,8 @@ LONGEST_EVEN_STEP = 14.5
 """In days. Longer steps, from half months up, are of unequal length but divide a year evenly."""
 YEAR_TOLERANCE = 0.04
 """How far a year may be from a whole number of long steps, as a share, and still be a season."""
+DECIMAL_YEARS = (1500, 2200)
+"""Fractional times in this range are taken for years, as R writes them: 1980.25 is April 1980."""
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 
@@ -86,6 +88,8 @@ def calendar_periods(times: pd.Index, step: Step) -> list[float]:
 
     For steps under a minute, the steps in an hour come first.
     """
+    if times.dtype.kind == "f" and isinstance(step, float):
+        return _steps_in_decimal_year(times, step)
     if step is None or not isinstance(times, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         return []
     if re.match(r"B$|days |hours ", str(step)):  # whole weeks, whatever their number of steps
@@ -106,6 +110,15 @@ def calendar_periods(times: pd.Index, step: Step) -> list[float]:
     if per_day > 24 * 60:
         periods.insert(0, per_day / 24)
     return [round(period, 4) for period in periods if period >= 2]
+
+
+def _steps_in_decimal_year(times: pd.Index, step: float) -> list[float]:
+    """List the steps in a year, if these numbers are years and it has two or more."""
+    if not (DECIMAL_YEARS[0] <= times[0] and times[-1] <= DECIMAL_YEARS[1] and step <= 1 / 2):
+        return []
+    # Rounded times blur the step. Weeks and days do not divide a year evenly, and so are left alone.
+    is_whole = step > LONGEST_EVEN_STEP / YEAR
+    return [float(round(1 / step)) if is_whole else round(1 / step, 2)]
 
 
 def ticks(first: Any, step: Any, count: int) -> pd.Index:
