@@ -78,7 +78,8 @@ class Record:
         """Keep words that a user would read, which must not show a missing number."""
         if (words := self.call(name, action)) is not None:
             self.texts[name] = words
-            self.require(not re.search(r"\b(nan|NaN)\b", words), "NaN", f"{name}: {words[:600]}")
+            missing = re.search(r"(?<!set it to )\b(nan|NaN)\b", " ".join(words.split()))
+            self.require(not missing, "NaN", f"{name}: {words[:600]}")
 
     def estimates(
         self, name: str, action: Callable[[], pd.DataFrame], *, within: bool = True

@@ -77,6 +77,31 @@ def test_a_level_without_spread_cannot_have_its_own_noise(last):
         bm.linear.fit("y ~ arm", data, noise="~ arm")
 
 
+def test_groups_without_spread_cannot_have_their_own_noise_and_are_not_advised_it():
+    data = by_level(12, 20, 1.0)
+    level = pd.factorize(data.g)[0]
+    data["y"] = data.x * np.where(level % 4, np.exp(level % 3), 0) + (level % 4 == 0)
+    advice = bm.linear.fit("y ~ (1 | g)", data, random_seed=1).check().advice["unequal noise"]
+    assert "only one value in 'g000', 'g004', 'g008'" in advice and "noise=" not in advice
+    with pytest.raises(bm.DataError, match=r"only one value in 3 levels.*\(1 \| g\) in noise="):
+        bm.linear.fit("y ~ (1 | g)", data, noise="~ (1 | g)")
+
+
+def test_pooling_holds_up_the_noise_of_one_group_with_equal_values():
+    data = by_level(12, 8, 1.0)
+    data.loc[:7, "g"], data.loc[:1, ["g", "x"]] = "g001", ["g000", 0.5]
+    fit = bm.linear.fit("x ~ 1", data, noise="~ (1 | g)", random_seed=1)
+    assert fit.diagnostics.ok and fit.point()["sigma"] == pytest.approx(data.x.std(), rel=0.2)
+
+
+@pytest.mark.parametrize("family", ["gamma", "student_t", "hurdle_lognormal"])
+def test_a_response_without_noise_is_refused(family):
+    data = by_level(4, 20, 1.5)
+    amounts = (1 + pd.factorize(data.g)[0]) * (data.yes if "hurdle" in family else 1)
+    with pytest.raises(bm.DataError, match="give 'y' exactly"):
+        bm.glm.fit("y ~ g + x", data.assign(y=amounts), family=family)
+
+
 @pytest.mark.parametrize(
     "family", ["poisson", pytest.param("negative_binomial", marks=pytest.mark.slow)]
 )

@@ -1,11 +1,15 @@
 """Refuse, with the cause, the regressions on which the default method would run long and then fail."""
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.core.arrays import Array
 from bayesmodels.data.streams.rows import StreamedRows
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.problem import Regression
+from bayesmodels.families.regression.responses import NORMAL
+from bayesmodels.problem import Unavailable
 
 LARGE_COUNT = 1e9
 """Smaller counts leave a log density many more digits than it needs."""
@@ -17,16 +21,31 @@ PROBES = 16
 """The points, a few floating-point steps apart, at which the rounding error is measured."""
 EXACT_SHARE = 1e-9
 """A residual below this share of the largest is rounding error."""
+VANISHED_SHARE = 1e-4
+"""Without noise in the data, the search for the mode goes on to below this share of their size."""
 
 
 def refuse_stalls(problem: Regression) -> None:
-    """Raise an error if the posterior of held rows, without group terms, cannot be sampled."""
-    if isinstance(problem.data, StreamedRows | GroupedRows):
+    """Raise an error if the posterior of held rows cannot be sampled."""
+    data, response = problem.data, problem.response
+    if isinstance(data, StreamedRows):
         return
-    if problem.response.discrete:
+    if isinstance(problem, GroupedRegression):
+        if not response.discrete:
+            _refuse_groups_without_spread(problem)
+    elif response.discrete:
         _refuse_rounding(problem)
-    elif "noise" in problem.data.parts and not problem.response.has_zeros:
+    elif "noise" not in data.parts:
+        if response is not NORMAL:  # whose closed form holds even without noise
+            _refuse_exact_fit(problem)
+    elif not response.has_zeros:
         _refuse_vanishing_noise(problem)
+
+
+def levels_without_spread(y: Array, labels: Array | pd.Series) -> pd.Series:
+    """Count the rows of each level in which the response has only one value."""
+    by_level = pd.Series(y).groupby(np.asarray(labels), sort=False)
+    return by_level.size()[by_level.nunique() == 1]
 
 
 def _refuse_rounding(problem: Regression) -> None:
@@ -51,12 +70,8 @@ def _refuse_vanishing_noise(problem: Regression) -> None:
 
     The likelihood then has no bound, and the posterior is a funnel.
     """
-    data, noise = problem.data, problem.data.part("noise").matrix
-    target = problem.response.rough_eta(data) - data.offsets
-    columns, noise = (
-        matrix / np.maximum(np.abs(matrix).max(axis=0), 1e-300) for matrix in (data.matrix, noise)
-    )
-    residuals = np.abs(target - columns @ np.linalg.lstsq(columns, target)[0])
+    data, residuals = problem.data, _rough_residuals(problem)
+    noise = _rescaled(data.part("noise").matrix)
     is_exact = residuals < EXACT_SHARE * residuals.max()
     if is_exact.any() and np.linalg.matrix_rank(noise[~is_exact]) < np.linalg.matrix_rank(noise):
         raise DataError(
@@ -65,3 +80,51 @@ def _refuse_vanishing_noise(problem: Regression) -> None:
             "the data cannot tell from zero. This happens when a level is seen once, or has one value. "
             "Merge or drop the level, or state a firm prior for 'noise_coef' and use method='nuts'."
         )
+
+
+def _refuse_exact_fit(problem: Regression) -> None:
+    """Refuse a response without noise, unless its prior has kept the noise from shrinking to nothing."""
+    if problem.surface.unsuited:
+        return
+    data, response, layout = problem.data, problem.response, problem.coordinates.layout
+    mode = problem.surface.peaks[0].point[None, layout.n_coefficients :]
+    noise = response.noise_sd(layout.parameters(mode, response), data.y.mean())
+    size = np.nanmax(np.abs(response.rough_eta(data)))
+    if noise < VANISHED_SHARE * size and _rough_residuals(problem).max() <= EXACT_SHARE * size:
+        raise DataError(
+            f"The columns give {data.response!r} exactly, so it has no noise to learn. "
+            "If it was computed from one of them, leave that one out."
+        )
+
+
+def _refuse_groups_without_spread(problem: GroupedRegression) -> None:
+    """Refuse groups whose own noise has shrunk to nothing in the search for the mode.
+
+    Pooling usually holds up the noise of a group with one value, so such a group alone is no cause.
+    """
+    data = problem.data
+    for term, rows in zip(data.random, data.random_rows, strict=True):
+        if term.part != "noise" or rows.codes is None or problem.surface.unsuited:
+            continue
+        sizes = levels_without_spread(data.y, rows.codes).sort_values(ascending=False)
+        marginal = problem.marginal
+        if len(sizes) and (isinstance(marginal, Unavailable) or not marginal.peaks[0].converged):
+            raise DataError(
+                f"{data.response!r} has only one value in {counted(len(sizes), 'level')} "
+                f"({listing(term.levels[code] for code in sizes.index)}), and {term.written.text} in "
+                "noise= gives each a noise of its own, which the data cannot tell from zero. Merge or "
+                "drop them, or state a firm prior for that term's sd."
+            )
+
+
+def _rough_residuals(problem: Regression) -> Array:
+    """Return the sizes of the least-squares residuals, on the link's scale, of the rows that have one."""
+    target = problem.response.rough_eta(problem.data) - problem.data.offsets
+    is_known = ~np.isnan(target)
+    columns, target = _rescaled(problem.data.matrix)[is_known], target[is_known]
+    return np.abs(target - columns @ np.linalg.lstsq(columns, target)[0])
+
+
+def _rescaled(matrix: Array) -> Array:
+    """Divide each column by its largest size, so that units do not decide the matrix's rank."""
+    return matrix / np.maximum(np.abs(matrix).max(axis=0), 1e-300)

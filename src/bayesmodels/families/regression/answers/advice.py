@@ -12,8 +12,10 @@ from bayesmodels import priors
 from bayesmodels.data.formulas.design import FormulaDesign
 from bayesmodels.data.formulas.random_designs import RandomDesign
 from bayesmodels.data.regression.grouped_rows import GroupedRows
+from bayesmodels.errors import listing
 from bayesmodels.families.regression.answers.neighbours import Neighbours
 from bayesmodels.families.regression.problem import Regression
+from bayesmodels.families.regression.stalls import levels_without_spread
 from bayesmodels.families.regression.structure import by_name
 
 type Cures = Mapping[str, tuple[str, str]]
@@ -137,18 +139,26 @@ def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
         return (
             f"{symptom} The formula for noise= does not follow that: look for outliers, or a bend."
         )
-    column = data.held_inputs[name]
+    column, or_log = data.held_inputs[name], f", or {log}" if log else ""
+    is_grouping = isinstance(data, GroupedRows) and name in data.keys
+    if column.dtype == "category" and not problem.response.discrete:
+        # A group's mean is pooled, so it takes a few equal values before its noise can vanish.
+        flat = levels_without_spread(data.y, column)
+        if len(flat := flat[flat >= (ROWS_FOR_A_TERM if is_grouping else 1)]):
+            return (
+                f"{symptom} The response has only one value in {listing(flat.index)}, which leaves no "
+                f"spread to learn there. Try merging or dropping such levels{or_log}."
+            )
     # Without pooling, a level of one or two rows could be fitted exactly, with no noise at all.
     sizes = column.value_counts().loc[lambda counts: counts > 0]
     needs_pooling = column.dtype == "category" and (
         len(sizes) > FEW_VALUES or sizes.min() < ROWS_FOR_A_TERM
     )
-    is_grouping = isinstance(data, GroupedRows) and name in data.keys
     terms = [data.part_formula("noise")] if "noise" in data.parts else []
     terms.append(
         f"(1 | {_in_formula(name)})" if is_grouping or needs_pooling else _in_formula(name)
     )
-    formula, or_log = "~ " + " + ".join(terms), f", or {log}" if log else ""
+    formula = "~ " + " + ".join(terms)
     return f"{symptom} Try {entry}noise={formula!r}{or_log}."
 
 

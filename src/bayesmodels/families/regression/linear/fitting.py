@@ -93,6 +93,8 @@ def _checked(data: RegressionData, family: Response, prior: object, hyper: Hyper
 
 def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> RegressionFit:
     """Fit a regression, and return the kind of `Fit` that belongs to its problem."""
+    if choose(method) is None:
+        refuse_stalls(problem)
     if isinstance(problem, GroupedRegression):
         # Very many effects get fewer draws, unless the user has asked for a number.
         affordable = MOST_EFFECT_DRAWS // (
@@ -101,8 +103,6 @@ def fit_regression(problem: Regression, method: Method, sampling: Sampling) -> R
         if sampling.fixed_draws is None and affordable < sampling.draws:
             sampling = replace(sampling, fixed_draws=max(affordable, FEWEST_DRAWS))
         return fit_problem(GroupedFit, problem, method, sampling)
-    if choose(method) is None:
-        refuse_stalls(problem)
     kind = LinearFit if isinstance(problem, LinearProblem) else RegressionFit
     return fit_problem(kind, problem, method, sampling)
 
