@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmodels as bm
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.scores.ranking import BayesFactor
 from benchmarks.trial import common
 from benchmarks.trial.jobs import Job
@@ -186,7 +187,9 @@ def _judge_twin(
     measured = [name for name in measured if rows[name].nunique() > 2]
     measured += [job.response] if job.kind.family in MEASURED else []
     shuffled = rows.sample(frac=1, random_state=job.seed)
-    shuffled = shuffled.assign(**{name: shuffled[name] * common.UNIT_CHANGE for name in measured})
+    shuffled = with_columns(
+        shuffled, {name: shuffled[name] * common.UNIT_CHANGE for name in measured}
+    )
     if not (twin := record.call("twin fit", lambda: call.fit(shuffled, job.seed + 1))):
         return
     focus = job.columns[0]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmodels as bm
+from bayesmodels.data.tables.frames import with_columns
 from benchmarks.trial import common
 from benchmarks.trial.jobs import Job
 from benchmarks.trial.record import Record
@@ -22,7 +23,10 @@ def run(job: Job, record: Record) -> None:
     record.text("verdict", lambda: fit.comparison.verdict)
 
     if not held_out.empty:  # each row's first cell is predicted from its others
-        hidden, truth = held_out.assign(**{job.columns[0]: np.nan}), held_out.iloc[:, 0].to_numpy()
+        hidden, truth = (
+            with_columns(held_out, {job.columns[0]: np.nan}),
+            held_out.iloc[:, 0].to_numpy(),
+        )
         if (
             cells := record.estimates("predict", lambda: fit.impute(hidden).to_frame())
         ) is not None:

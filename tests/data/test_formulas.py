@@ -285,3 +285,19 @@ def test_a_design_that_cannot_fit_in_memory_is_refused_with_its_size(monkeypatch
         linear.fit("y ~ C(site)", frame)
     with pytest.raises(bm.DataError, match=size):
         linear.fit(np.broadcast_to(0.0, (300_000, 3999)), frame.y)
+
+
+@pytest.mark.parametrize("formula", ["cross ~ self + pot", "log(self) ~ cross * pot"])
+def test_a_column_may_be_called_self(formula):
+    rng = np.random.default_rng(0)
+    plants = pd.DataFrame(rng.uniform(10, 20, (40, 2)), columns=["cross", "self"])
+    plants["pot"] = rng.choice(["a", "b"], 40)
+    renamed = plants.rename(columns={"self": "selfed"})
+    fit = bm.linear.fit(formula, plants, random_seed=0)
+    twin = bm.linear.fit(formula.replace("self", "selfed"), renamed, random_seed=0)
+    name = "cross" if formula.startswith("log") else "self"
+    for answer in ("means", "effects"):
+        found = getattr(fit, answer)(name)
+        expected = getattr(twin, answer)(name.replace("self", "selfed"))
+        np.testing.assert_allclose(found["mean"], expected["mean"])
+    assert fit.evidence().log == pytest.approx(twin.evidence().log)

@@ -15,7 +15,7 @@ from bayesmodels.data.formulas.evaluation import Evaluator, evaluating
 from bayesmodels.data.formulas.expressions import Expression, column_of
 from bayesmodels.data.formulas.factors import INTERCEPT, Block, fill, learn_blocks
 from bayesmodels.data.formulas.parsing import Parsed, parse, quoting_hint, refuse_misleading
-from bayesmodels.data.tables.frames import as_frame, as_row, select
+from bayesmodels.data.tables.frames import as_frame, as_row, select, with_columns
 from bayesmodels.data.tables.labels import as_labels, with_levels
 from bayesmodels.data.tables.numbers import LARGEST_VALUE, as_numbers, is_text, refuse_infinite
 from bayesmodels.data.tables.table import Table
@@ -216,7 +216,8 @@ class FormulaDesign:
         """Return whether any row's slope has the other sign at one of the probe values."""
         return any(
             np.any(
-                np.sign(slope) * np.sign(self._slope(frame.assign(**{source: value}), source)) < 0
+                np.sign(slope) * np.sign(self._slope(with_columns(frame, {source: value}), source))
+                < 0
             )
             for value in self._probe_values(source)
         )
@@ -294,7 +295,7 @@ def trained(design: FormulaDesign, complete: pd.DataFrame) -> FormulaDesign:
         for name, column in complete.items()
         if is_text(column) and name != design.response_column
     }
-    return replace(design, training=complete.assign(**present))
+    return replace(design, training=with_columns(complete, present))
 
 
 def term_labels(design: FormulaDesign) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.data.formulas.design import FormulaDesign
 from bayesmodels.data.formulas.evaluation import Evaluator
 from bayesmodels.data.formulas.expressions import SCALINGS, column_of, columns_of, function_of
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.errors import DataError
 
 type TransformStep = tuple[str, Array | float, Array | float]
@@ -163,7 +164,8 @@ def _steps(
     def line(inner: ast.expr) -> tuple[Array, Array]:
         """Return the slope and intercept of an expression that is taken to be linear in y."""
         ends = [
-            replace(rows, frame=rows.frame.assign(**{name: y})).numbers(inner) for y in (0.0, 1.0)
+            replace(rows, frame=with_columns(rows.frame, {name: y})).numbers(inner)
+            for y in (0.0, 1.0)
         ]
         return ends[1] - ends[0], ends[0]
 

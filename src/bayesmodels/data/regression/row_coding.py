@@ -25,7 +25,7 @@ from bayesmodels.data.regression.outcomes import Coding, encoded
 from bayesmodels.data.regression.per_row import PER_ROW, stated_only
 from bayesmodels.data.regression.row_arrays import with_per_row
 from bayesmodels.data.regression.rows import RegressionData
-from bayesmodels.data.tables.frames import Framed
+from bayesmodels.data.tables.frames import Framed, with_columns
 from bayesmodels.data.tables.missing import Omissions, omissions
 from bayesmodels.data.tables.numbers import is_text
 from bayesmodels.data.tables.table import Table
@@ -122,7 +122,7 @@ def part_design(data: RegressionData, right: str) -> FormulaDesign:
         response = data.design.parsed.response.columns[0]
     else:
         columns, response = data.design.input_names, f"{data.response} (response)"
-        training = pd.DataFrame(data.inputs).assign(**{response: data.y})
+        training = with_columns(pd.DataFrame(data.inputs), {response: data.y})
     formula = f"`{response}` ~ {right} + 1"
     # This is read only for its checks, which name any missing column. They need a row.
     read_formula(formula, training if len(training) else training.reindex([0]))
@@ -138,7 +138,7 @@ def usable_rows(
     """
     if per_row:
         gaps = {f"the {name}": np.isnan(values) for name, values in per_row.items()}
-        absent = absent.assign(**gaps)
+        absent = with_columns(absent, gaps)
     keep, left_out = omissions(absent, source)
     if "weights" in per_row:
         keep = keep & (per_row["weights"] > 0)

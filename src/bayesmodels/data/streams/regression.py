@@ -43,6 +43,7 @@ from bayesmodels.data.streams.partitions import (
     partitions_of,
     rows_per_batch,
 )
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.data.tables.labels import as_labels, noted_spellings, with_levels
 from bayesmodels.data.tables.missing import Ending, Omissions
 from bayesmodels.data.tables.numbers import is_text
@@ -167,7 +168,9 @@ def _formula_stream(
         for name in levels
         if name != response
     }
-    layout = checked.iloc[:0].assign(**{name: column.iloc[:0] for name, column in used.items()})
+    layout = with_columns(
+        checked.iloc[:0], {name: column.iloc[:0] for name, column in used.items()}
+    )
     response_labels = (in_all_rows if outcome == "binary" else in_usable_rows).get(response)
     coding = outcome_coding(response_labels, design.response_name, outcome, success)
     over = partial(_over_frames, parts, checker)

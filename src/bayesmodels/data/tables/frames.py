@@ -137,6 +137,14 @@ def select(frame: pd.DataFrame, names: list[str], what: str) -> pd.DataFrame:
     return frame[names]
 
 
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the frame with these columns set. `DataFrame.assign` fails on a column called "self"."""
+    changed = frame.copy(deep=False)
+    for name, column in columns.items():
+        changed[name] = column
+    return changed
+
+
 def _column_name(name: Any) -> str:
     parts = name if isinstance(name, tuple) else (name,)
     return " ".join(map(str, parts)).strip()  # headers often carry a space after the comma

@@ -20,6 +20,7 @@ from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
 from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.row_arrays import with_per_row
 from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.families.regression.answers import slopes
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
@@ -208,7 +209,7 @@ class Averages:
             if wanted.empty:
                 raise DataError("at= needs at least one value.")
             example = self.rows.held_inputs.iloc[np.zeros(len(wanted), dtype=int)]
-            new = example.assign(**{self.name: wanted.infer_objects().array})
+            new = with_columns(example, {self.name: wanted.infer_objects().array})
             return list(dict.fromkeys(self.rows.read_inputs(new.reset_index(drop=True))[self.name]))
         if self.has_levels or column.nunique() <= FEW_VALUES:
             return column.drop_duplicates().sort_values().tolist()
@@ -221,7 +222,7 @@ class Averages:
 
         def mean(value: Any) -> Array:
             column = pd.Series([value], dtype=dtype).array.repeat(len(inputs))
-            return self._total(inputs.assign(**{self.name: column}), self.shares)
+            return self._total(with_columns(inputs, {self.name: column}), self.shares)
 
         return np.stack([mean(value) for value in values], axis=1)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.families.regression.answers.changes import chance_of_zero
 
 PAIRS_OF_ROWS = 1000
@@ -35,7 +36,7 @@ def interaction_contrasts(data: RegressionData, first: str, second: str) -> Arra
         for rows in np.random.default_rng(0).integers(len(inputs), size=(2, PAIRS_OF_ROWS))
     )
     both, only_first, only_second, neither = corners = [
-        data.design.matrix(base.assign(**{name: other[name] for name in swapped}))
+        data.design.matrix(with_columns(base, {name: other[name] for name in swapped}))
         for swapped in ((first, second), (first,), (second,), ())
     ]
     differences = (both - only_first) - (only_second - neither)

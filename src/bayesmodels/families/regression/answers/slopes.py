@@ -9,6 +9,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.data.formulas.design import Design, FormulaDesign
 from bayesmodels.data.formulas.expressions import Expression, columns_of, function_of
 from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.errors import DataError
 
 STEP = 1e-4
@@ -71,7 +72,7 @@ def either_side(
 
     def stepped(steps: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
         low, high = (np.clip(x + move, x.min(), x.max()) for move in (-steps, steps))
-        return inputs.assign(**{name: low}), inputs.assign(**{name: high})
+        return with_columns(inputs, {name: low}), with_columns(inputs, {name: high})
 
     def mean_absolute_slopes(design: Design, steps: Array) -> Array:
         low, high = (side[list(design.input_names)] for side in stepped(steps))
