@@ -301,3 +301,17 @@ def test_a_column_may_be_called_self(formula):
         expected = getattr(twin, answer)(name.replace("self", "selfed"))
         np.testing.assert_allclose(found["mean"], expected["mean"])
     assert fit.evidence().log == pytest.approx(twin.evidence().log)
+
+
+@pytest.mark.parametrize("right", ["x", "x + (1 | g)"])
+def test_a_term_is_tested_when_the_transformed_response_is_in_backticks(right):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"y": rng.lognormal(size=40), "x": rng.normal(size=40), "g": [*"abcd"] * 10}
+    )
+    dotted = bm.linear.fit(
+        f"log(`y.1`) ~ {right}", rows.rename(columns={"y": "y.1"}), random_seed=0
+    )
+    plain = bm.linear.fit(f"log(y) ~ {right}", rows, random_seed=0)
+    pd.testing.assert_frame_equal(dotted.test(), plain.test())
+    assert dotted.test("x").log == pytest.approx(plain.test("x").log)

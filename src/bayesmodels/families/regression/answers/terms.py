@@ -27,7 +27,7 @@ def testable(data: RegressionData, term: str) -> str:
     labels, in_model = term_labels(design), _columns_by_term(design.formula, design.columns)
     typed = f"`{term}`" if term in design.input_names else term
     try:
-        asked = _columns_by_term(f"`{data.response} (response)` ~ {typed}", ())
+        asked = _columns_by_term(f"`(response)` ~ {typed}", ())
     except DataError:
         asked = {}
     if not asked.keys() <= in_model.keys() and term in design.input_names:
