@@ -28,7 +28,7 @@ coefs <- if (inherits(fit, "glmmTMB")) fixef(fit)$cond else fixef(fit)
 cat(seconds[["user.self"]] + seconds[["sys.self"]], coefs[[2]])"""
 R_FAMILIES = {"bernoulli": "binomial", "poisson": "poisson", "gamma": "Gamma('log')"}
 MOST_SDS = 0.6
-"""A posterior mean may be so many sds from the peer's estimate, which rests on Laplace's integral."""
+"""Our estimate may be so many posterior sds from the peer's, which rests on Laplace's integral."""
 
 
 @dataclass(frozen=True)
@@ -97,14 +97,16 @@ def measured(model: Model) -> dict[str, str]:
         script = PEER.format(call=model.peer_call())
         theirs, slope = map(float, subprocess.check_output(["Rscript", "-e", script, path]).split())
     options = {"family": model.family, "random_seed": 1, "progressbar": False}
+    options |= {"zeros": model.zeros} if model.zeros else {}
     start = time.process_time()
-    fit = bm.glm.fit(
-        model.formula, rows, **options, **({"zeros": model.zeros} if model.zeros else {})
-    )
+    fit = bm.glm.fit(model.formula, rows, **options)
     fitted = time.process_time()
     assert fit.diagnostics.ok and fit.evidence().reliable
     total, draws = time.process_time() - start, fit.draws["coef"][:, 1]
-    assert abs(draws.mean() - slope) < MOST_SDS * draws.std(), (draws.mean(), slope)
+    ours = draws.mean()
+    if model.zeros:  # the posterior is far from the peer's maximum, so our own maximum is compared
+        ours = bm.glm.fit(model.formula, rows, **options, method="mle").draws["coef"][0, 1]
+    assert abs(ours - slope) < MOST_SDS * draws.std(), (ours, slope)
     return {
         "data": model.table,
         "model": f"{model.family.replace('_', ' ')}, `{model.formula}`".replace("|", r"\|"),

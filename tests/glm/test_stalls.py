@@ -119,3 +119,16 @@ def test_huge_counts_with_real_spread_are_a_gamma():
     fit = bm.glm.fit("y ~ 1", {"y": y}, family="negative_binomial", random_seed=1)
     assert (fit.method, fit.notes) == ("importance", ())
     assert np.exp(fit.point()["coef"][0]) == pytest.approx(y.mean(), rel=0.01)
+
+
+def test_a_posterior_with_a_plateau_is_left_to_nuts(reference):
+    """Most of its mass is where extra zeros are rare, far from the mode, and annealing misses that."""
+    model = {"family": "zero_inflated_negative_binomial", "zeros": "~ spp + mined"}
+    with pytest.raises(bm.MethodError, match="weights stay uneven"):
+        bm.glm.fit(
+            "count ~ spp + mined",
+            reference("salamanders"),
+            **model,
+            method="importance",
+            random_seed=1,
+        )

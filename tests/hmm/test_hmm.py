@@ -14,6 +14,7 @@ import bayesmodels as bm
 from bayesmodels import hmm, priors
 from bayesmodels.core.arrays import take
 from bayesmodels.engines.annealing import anneal
+from bayesmodels.engines.base import Budget
 from bayesmodels.families.mixtures.hidden_markov.drift import drifts
 from bayesmodels.families.mixtures.hidden_markov.options import problems
 from bayesmodels.families.mixtures.hidden_markov.recursions import value_and_gradient
@@ -61,7 +62,7 @@ def test_sequences_start_afresh_from_learned_probabilities():
 
 def test_annealing_gives_the_same_evidence_with_spare_states():
     (problem,) = problems(COUNTS[:8], 4, None, None, GAMMA)
-    annealed = anneal(problem.batched(), 16, np.random.default_rng(0))
+    annealed = anneal(problem.batched(), 0.1, Budget(1.0), np.random.default_rng(0))
     # The error comes from eight runs, so it is itself known only roughly.
     assert_evidence(annealed.evidence, evidence_of_counts(COUNTS[:8], 4), annealed.evidence.se)
 
@@ -220,6 +221,18 @@ def test_it_is_preferred_to_a_mixture_and_a_random_walk_just_when_it_is_true(tru
     # With independent rows the models are nested, and differ by one parameter and their priors.
     assert logs[truth] > max(logs.values()) - (3 if truth == "gmm" else 1e-9)
     assert bm.compare(fits).probabilities.sum() == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_the_error_of_short_chains_allows_for_the_mass_that_they_all_miss():
+    rng = np.random.default_rng(0)
+    (problem,) = problems(rng.normal(size=150), 3, None, None, None)
+    batched = problem.batched()
+    long = anneal(batched, 0.0, Budget(5.0), rng).evidence
+    short = [anneal(batched, np.inf, Budget(0.0), rng).evidence for _ in range(8)]
+    shortfalls, errors = np.transpose([(long.log - each.log, each.se) for each in short])
+    # Each error rests on one difference, so they are judged together. The spread alone is far too small.
+    assert np.mean(shortfalls**2) / (np.mean(errors**2) + long.se**2) < 4
 
 
 @pytest.mark.slow

@@ -19,25 +19,21 @@ from bayesmodels.engines.diagnostics import check_chains
 from bayesmodels.engines.hamiltonian import hamiltonian_runs
 from bayesmodels.engines.target import Target
 from bayesmodels.engines.weighted_draws import (
-    ANNEALING_BUDGET,
     OVERHEAD,
     WANTED_SHARE,
-    UnevenWeights,
-    WeightedDraws,
-    can_anneal,
     first_proposal,
-    if_surrogate_holds,
     weighted_draws,
 )
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Batched
 
 CHEAP = Budget(0.03)
 """Work that no user would notice."""
-ANNEALING_STEPS = 16
-"""The steps of each chain at each stage. They give an evidence to about 0.1 nats with 20 unknowns."""
-MOST_THINNING = 12
-"""Chains that need more steps between draws are slower than NUTS too."""
+ANNEALED_SE = 0.2
+"""In nats. An annealed evidence that is this sharp shows that the chains have found nearly all the mass."""
+LENGTHENING_BUDGET = Budget(2.0)
+"""For each further run of annealing, with longer chains, that a fit makes to get there."""
+MIXING_BUDGET = Budget(30.0)
+"""For running annealed chains on until they have mixed."""
 
 
 @record("Importance", eq=True)
@@ -64,12 +60,12 @@ class Importance:
             wanted *= 2
         try:
             weighted = weighted_draws(target, wanted, rng, hasty=bool(target.batched.gradient))
-        except Refusal as refusal:
-            density = refusal.density if isinstance(refusal, UnevenWeights) else target.batched
-            annealed = annealed_instead(density, target.batched, ANNEALING_STEPS, rng)
-            if annealed and (posterior := _annealed_posterior(annealed, target, sampling, rng)):
-                return posterior
-            if target.batched.gradient and (moved := _hamiltonian_posterior(target, sampling, rng)):
+        except Refusal:
+            batched = target.batched
+            if batched.may_anneal:
+                if annealed := anneal(batched, ANNEALED_SE, LENGTHENING_BUDGET, rng):
+                    return _annealed_posterior(annealed, target, sampling, rng)
+            if batched.gradient and (moved := _hamiltonian_posterior(target, sampling, rng)):
                 return moved
             raise
         chosen = weighted.resampled(sampling.total, rng)
@@ -123,12 +119,8 @@ def _hamiltonian_posterior(
 
 def _annealed_posterior(
     annealed: Annealed, target: Target, sampling: Sampling, rng: np.random.Generator
-) -> Posterior | None:
-    """Run the annealed chains on, ever more thinned, until they pass the checks or the budget ends.
-
-    If they have not passed by then and NUTS suits the model, there is no posterior.
-    """
-    density = annealed.path.batched
+) -> Posterior:
+    """Run the annealed chains on, ever more thinned, until they pass the checks or the budget ends."""
     evidence, walkers = annealed.evidence, POPULATIONS * WALKERS
     steps, thin = -(-sampling.total // walkers), 3
     while True:
@@ -143,28 +135,11 @@ def _annealed_posterior(
             points[kept], log_densities.ravel()[kept], target, sampling, rng, independent=False
         )
         thin *= 2
-        affordable = ANNEALING_BUDGET.allows(2 * walkers * steps * thin, density.cost + OVERHEAD)
-        if density.suits_nuts and not posterior.diagnostics.ok:
-            if not affordable or thin > MOST_THINNING:
-                return None
-        elif posterior.diagnostics.ok or not affordable or sampling.fixed_draws:
+        affordable = MIXING_BUDGET.allows(
+            2 * walkers * steps * thin, target.batched.cost + OVERHEAD
+        )
+        if posterior.diagnostics.ok or not affordable or sampling.fixed_draws:
             note = "The posterior is far from normal, so the draws were annealed."
             return replace(
                 posterior, diagnostics=posterior.diagnostics.adding(note=note), evidence=evidence
             )
-
-
-def annealed_instead(
-    density: Batched, exact: Batched, steps: int, rng: np.random.Generator
-) -> Annealed | None:
-    """Anneal on a density that importance sampling has failed on, if the model allows that."""
-    if not (can_anneal(density) and (annealed := anneal(density, steps, rng))):
-        return None
-    if density is exact:
-        return annealed
-    particles = annealed.particles
-    points = particles.points.reshape(-1, particles.points.shape[-1])
-    even = WeightedDraws(points, particles.log_posterior.ravel(), np.zeros(len(points)))
-    if not (checked := if_surrogate_holds(even, density, exact, rng)):
-        return annealed_instead(exact, exact, steps, rng)
-    return replace(annealed, log_evidences=annealed.log_evidences + checked.log_weights[0])

@@ -44,7 +44,7 @@ NUTS_STEPS = 15
 """Roughly the gradients that NUTS takes for a draw. Once its `PATIENCE` is spent, importance
 sampling gives up at this many points for each effective draw."""
 ANNEALED_STEPS = 4
-"""In place of `NUTS_STEPS` for a model that only anneals, which is cheaper than NUTS."""
+"""In place of `NUTS_STEPS` for a model that anneals, which is cheaper than NUTS."""
 ANNEALED_SHARE = 0.1
 """With a smaller share of the draws effective after a few rounds, annealing is the quicker."""
 BRIEF_PATIENCE = Budget(0.4)
@@ -76,12 +76,7 @@ ROUGH_ROUNDS = 4
 """Most posteriors need fewer, and a rough run is not worth more."""
 ROUGH_ESS = 50
 """A rough run stops at an error of about 0.15 nats in the evidence, which is enough to rank by."""
-ANNEALING_BUDGET = Budget(30.0)
-"""For running annealed chains on until they have mixed."""
-ANNEALED_POINTS = 50_000
-"""Roughly the points that annealing takes for a posterior."""
-MOST_ANNEALED = 40
-"""With more unknowns, annealed chains mix too slowly to be quicker than NUTS."""
+UNEVEN = "its weights stay uneven, as the posterior is far from normal"
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,26 +148,6 @@ class WeightedDraws:
         )
 
 
-class UnevenWeights(Refusal):
-    """Importance sampling has failed on `density`, which is the true one or a close surrogate."""
-
-    def __init__(self, density: Batched) -> None:
-        super().__init__(
-            *_refusal("its weights stay uneven, as the posterior is far from normal").args
-        )
-        self.density = density
-
-
-def can_anneal(batched: Batched) -> bool:
-    """Whether annealing is the next method for this density."""
-    if not (batched.may_anneal and batched.suits_nuts):
-        return batched.may_anneal
-    is_small = len(batched.peaks[0][0]) <= MOST_ANNEALED and not batched.trailing
-    return (
-        is_small and not batched.gradient and ANNEALING_BUDGET.allows(ANNEALED_POINTS, batched.cost)
-    )
-
-
 def weighted_draws(
     target: Target, wanted: float, rng: np.random.Generator, hasty: bool = False
 ) -> WeightedDraws:
@@ -185,7 +160,7 @@ def weighted_draws(
     if (size := len(batched.peaks[0][0]) if batched.peaks else 0) > MOST_UNKNOWNS or not size:
         raise _refusal(f"the model has {size:,} unknowns" if size else "no mode was found")
     if hasty and rough_draws(batched, rng.spawn(1)[0]).ess < ROUGH_ESS:
-        raise UnevenWeights(batched)
+        raise _refusal(UNEVEN)
     for surrogate in batched.shortcuts(rng) if batched.shortcuts else ():
         try:
             approximate = _adapt(surrogate, wanted, rng)
@@ -255,7 +230,7 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         proposal = proposal.adapted(
             *_pooled(recent_rounds, proposal.body.size), grow=rounds_done > 0
         )
-    raise UnevenWeights(batched)
+    raise _refusal(UNEVEN)
 
 
 def _is_hopeless(rounds_done: int, efficiency: float, wanted: float, batched: Batched) -> bool:
@@ -263,13 +238,14 @@ def _is_hopeless(rounds_done: int, efficiency: float, wanted: float, batched: Ba
     if rounds_done >= 4 and efficiency < LEAST_SHARE / 2:
         return True
     is_slow = not BRIEF_PATIENCE.allows(wanted / efficiency, batched.cost + OVERHEAD)
-    return rounds_done >= 3 and efficiency < ANNEALED_SHARE and is_slow and can_anneal(batched)
+    return rounds_done >= 3 and efficiency < ANNEALED_SHARE and is_slow and batched.may_anneal
 
 
 def _is_too_much(points: float, wanted: float, batched: Batched) -> bool:
     """Whether so many points cost more than the next method would for `wanted` effective draws."""
-    is_brief = batched.may_anneal and not batched.suits_nuts
-    steps, patience = (ANNEALED_STEPS, BRIEF_PATIENCE) if is_brief else (NUTS_STEPS, PATIENCE)
+    steps, patience = (
+        (ANNEALED_STEPS, BRIEF_PATIENCE) if batched.may_anneal else (NUTS_STEPS, PATIENCE)
+    )
     return points > steps * wanted and not patience.allows(points, batched.cost + OVERHEAD)
 
 

@@ -102,10 +102,8 @@ class Batched:
     """If `log_density` integrates variables out, this draws them and returns all the variables."""
     may_anneal: bool = False
     """Whether to anneal, and not to refuse, if the weights stay uneven. Mass that is far from every
-    peak is found only in coordinates whose plausible values lie within a few units of zero."""
-    suits_nuts: bool = False
-    """Whether NUTS suits the model too. Annealing is then tried only where it is likely to be quicker,
-    and gives way to NUTS if its chains do not mix."""
+    peak is found only in coordinates whose plausible values lie within a few units of zero.
+    A regression's are not so, and it would lose the long tails that made its weights uneven."""
     gradient: Callable[[Array], Array] | None = None
     """The gradient of `log_density` at each point, if the posterior has one mode and no funnel. Where
     the weights stay uneven, the draws then come from Hamiltonian steps."""

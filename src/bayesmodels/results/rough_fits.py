@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayesmodels.core.arrays import split_chains
 from bayesmodels.engines.adaptive import Importance
 from bayesmodels.engines.annealing import anneal
-from bayesmodels.engines.base import Posterior, Sampling
+from bayesmodels.engines.base import Budget, Posterior, Sampling
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import finished
 from bayesmodels.engines.weighted_draws import ROUGH_DRAWS, rough_draws
@@ -16,8 +18,8 @@ from bayesmodels.results.selection import Candidate, full_fit, with_evidence
 
 LEAST_ESS = 10
 """With fewer effective draws, the weights' own spread says little of the evidence's error."""
-ANNEALING_STEPS = 12
-"""The steps of each chain at each stage, which give an evidence to about 0.3 nats."""
+KEPT_EVERY = 8
+"""Of an annealed candidate's correlated draws, one in so many is kept."""
 
 
 def rough_fit[F: Fit](
@@ -44,9 +46,11 @@ def rough_fit[F: Fit](
 def annealed_fit[F: Fit](fit: F, batched: Batched | Unavailable) -> F:
     """Mend a rough fit whose weights were too uneven, by annealing."""
     rng = fit.sampling.rng("annealed")
-    if isinstance(batched, Unavailable) or not (annealed := anneal(batched, ANNEALING_STEPS, rng)):
+    if isinstance(batched, Unavailable) or not (
+        annealed := anneal(batched, np.inf, Budget(0.0), rng)
+    ):
         return fit
-    points = annealed.particles.points[:, :, :: ANNEALING_STEPS // 2]
+    points = annealed.particles.points[:, :, ::KEPT_EVERY]
     draws = finished(fit.problem, None, batched.draws(points.reshape(-1, points.shape[-1])), rng)
     diagnostics = Diagnostics(notes=("A short annealed run, of a candidate that was not chosen.",))
     posterior = Posterior(Importance.name, "sample", split_chains(draws, 1), diagnostics)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmodels.core.arrays import Array, log_mean_exp
-from bayesmodels.engines.adaptive import ANNEALING_STEPS, annealed_instead
 from bayesmodels.engines.advi import ADVI
+from bayesmodels.engines.annealing import anneal
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.importance import FINITE_VARIANCE_K, MOST_K, psis
@@ -15,9 +15,9 @@ from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.mode_survey import MOST_MISSED_SHARE, MOST_WHITENED
 from bayesmodels.engines.optimum import doubts_about
 from bayesmodels.engines.target import Target
-from bayesmodels.engines.weighted_draws import UnevenWeights, weighted_draws
+from bayesmodels.engines.weighted_draws import weighted_draws
 from bayesmodels.errors import Refusal
-from bayesmodels.problem import Batched, Evidence
+from bayesmodels.problem import Evidence
 from bayesmodels.scores.bridge import (
     MOST_SE,
     Bridged,
@@ -97,36 +97,31 @@ def adaptive(fitted: Fitted, target_se: float) -> Evidence | None:
     estimate = fitted.posterior.evidence if fitted.by_importance else None
     rng = fitted.sampling.rng("adaptive")
     try:
-        is_cheap = CHEAP.allows(IMPORTANCE_DRAWS, fitted.target.batched.cost)
+        batched = fitted.target.batched
+    except Refusal:
+        return estimate
+    try:
+        is_cheap = CHEAP.allows(IMPORTANCE_DRAWS, batched.cost)
         wanted = IMPORTANCE_DRAWS / 2 if is_cheap or estimate else FEWEST_WEIGHTS
         while estimate is None or estimate.se > target_se:
-            if estimate and not (
-                BUDGET.allows(2 * wanted, fitted.target.batched.cost) and wanted < MOST_WEIGHTS
-            ):
+            if estimate and not (BUDGET.allows(2 * wanted, batched.cost) and wanted < MOST_WEIGHTS):
                 return replace(
                     estimate, note=f"{estimate.note} {stopping_note(estimate.se, target_se)}"
                 )
             draws = weighted_draws(fitted.target, wanted, rng)
             estimate = draws.evidence
             wanted = draws.ess * np.clip(MARGIN * (estimate.se / target_se) ** 2, 2, 30)
-    except UnevenWeights as refusal:
-        return estimate or _annealed(fitted, refusal.density, target_se, rng)
     except Refusal:
-        return estimate
+        return estimate or (_annealed(fitted, target_se, rng) if batched.may_anneal else None)
     return estimate
 
 
-def _annealed(
-    fitted: Fitted, density: Batched, target_se: float, rng: np.random.Generator
-) -> Evidence | None:
-    """Estimate by annealing, with longer chains if the first miss the target. None if that fails."""
-    for steps in ANNEALING_STEPS * np.array([1, 4]):
-        if not (annealed := annealed_instead(density, fitted.target.batched, int(steps), rng)):
-            return None
-        if (estimate := annealed.evidence).se <= target_se:
-            return estimate
-    note = f"{estimate.note} {stopping_note(estimate.se, target_se)}"
-    return replace(estimate, note=note) if estimate.se <= MOST_SE else None
+def _annealed(fitted: Fitted, target_se: float, rng: np.random.Generator) -> Evidence | None:
+    """Estimate by annealing, or return None if that fails."""
+    if not (annealed := anneal(fitted.target.batched, target_se, BUDGET, rng)):
+        return None
+    estimate = annealed.evidence
+    return replace(estimate, note=f"{estimate.note} {stopping_note(estimate.se, target_se)}")
 
 
 def importance(fitted: Fitted, target_se: float) -> Evidence:

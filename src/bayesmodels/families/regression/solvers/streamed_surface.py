@@ -158,7 +158,7 @@ class StreamedSurface(PosteriorSurface):
         near = _SettledSurface(self.coordinates, cast(Any, local), [local.centre], self.peaks)
         if isinstance(rough := near.batched(), Unavailable):
             return rough
-        rough = replace(rough, shortcuts=None, may_anneal=False)  # each step would be a pass
+        rough = replace(rough, shortcuts=None)
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
             yield rough

@@ -130,8 +130,6 @@ class PosteriorSurface:
             peaks,
             self.coordinates.named,
             self.likelihood.cost,
-            may_anneal=True,
-            suits_nuts=True,
         )
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:

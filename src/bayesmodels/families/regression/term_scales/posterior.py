@@ -134,8 +134,6 @@ class ScaledPosterior:
             lambda points: tuned.draws(points, None),
             self.cost,
             latent=tuned.draws,
-            may_anneal=True,
-            suits_nuts=True,
             trailing=self.conditional.trailing,
         )
         if not self.prior.groups:

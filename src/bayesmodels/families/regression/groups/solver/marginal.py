@@ -204,8 +204,6 @@ class MarginalPosterior:
             self.scales,
             self.cost,
             latent=tuned.draws,
-            may_anneal=True,
-            suits_nuts=True,
             trailing=self.trailing,
         )
         coarse = [
