@@ -101,7 +101,7 @@ def measured(model: Model) -> dict[str, str]:
     start = time.process_time()
     fit = bm.glm.fit(model.formula, rows, **options)
     fitted = time.process_time()
-    assert fit.diagnostics.ok and fit.evidence().reliable
+    is_clean = fit.evidence().reliable and fit.diagnostics.ok
     total, draws = time.process_time() - start, fit.draws["coef"][:, 1]
     ours = draws.mean()
     if model.zeros:  # the posterior is far from the peer's maximum, so our own maximum is compared
@@ -111,7 +111,7 @@ def measured(model: Model) -> dict[str, str]:
         "data": model.table,
         "model": f"{model.family.replace('_', ' ')}, `{model.formula}`".replace("|", r"\|"),
         "fit": f"{fitted - start:.1f}",
-        "with evidence": f"{total:.1f}",
+        "with evidence": f"{total:.1f}" + ("" if is_clean else ", with a warning"),
         "peer": f"{theirs:.2f}",
     }
 
