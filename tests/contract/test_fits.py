@@ -13,7 +13,7 @@ from bayesmodels.core.arrays import log_mean_exp
 from bayesmodels.reports.canvas import png
 
 
-@every_case()
+@every_case(quick=first_cases())
 def test_prediction_moments_and_intervals_match_its_draws(case):
     prediction = case.fit().predict(*case.inputs)
     draws, (lower, upper) = prediction.draws(), prediction.interval(0.8)
@@ -31,7 +31,7 @@ def test_prediction_moments_and_intervals_match_its_draws(case):
     assert "<table" in prediction._repr_html_()
 
 
-@every_case()
+@every_case(quick=first_cases())
 def test_update_and_log_predictive_obey_the_chain_rule(case):
     """p(new | old) is a ratio of evidences; row by row, it is the likelihood averaged over draws."""
     fit = case.fit()
@@ -48,7 +48,7 @@ def test_update_and_log_predictive_obey_the_chain_rule(case):
     assert np.all(np.abs(rows - log_mean_exp(terms)) <= SIGMAS * error + 1e-9)
 
 
-@every_case()
+@every_case(quick=first_cases())
 def test_loo_agrees_with_a_refit(case):
     fit = case.fit()
     loo = fit.loo()
@@ -66,7 +66,7 @@ def test_loo_agrees_with_a_refit(case):
         assert abs(loo.pointwise.iloc[row] - log_mean_exp(terms)) <= SIGMAS * error + 1e-9
 
 
-@every_case()
+@every_case(quick=first_cases())
 def test_a_saved_or_pickled_fit_gives_the_same_answers(case, tmp_path):
     fit = case.fit()
     loo, prediction = fit.loo(), fit.predict(*case.inputs)

@@ -306,6 +306,7 @@ def test_a_move_that_is_never_made_puts_the_optimum_on_a_boundary():
         hmm.fit(y, 2, method="mle")
 
 
+@pytest.mark.slow
 def test_a_state_of_one_stray_row_is_named_and_a_gap_cures_it():
     y = np.random.default_rng(0).normal(size=100)
     y[77] = 9999

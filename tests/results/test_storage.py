@@ -198,7 +198,9 @@ def test_the_file_has_a_place_for_every_field_of_a_score(fit):
 
 
 @pytest.mark.filterwarnings("ignore::bayesmodels.errors.ConvergenceWarning")
-@pytest.mark.parametrize("method", ["nuts", "advi", "laplace"])
+@pytest.mark.parametrize(
+    "method", ["nuts", pytest.param("advi", marks=pytest.mark.slow), "laplace"]
+)
 def test_scores_that_need_the_sampler_s_coordinates_do_not_change(method, tmp_path):
     frame = OLD.assign(calls=[*OLD.calls[:-1], 40])  # one row far from the others
     fit = bm.glm.fit("calls ~ x", frame, family="poisson", method=method, random_seed=1)

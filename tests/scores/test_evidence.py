@@ -71,6 +71,7 @@ def test_each_estimator_says_what_it_is():
         fit.evidence("brige")
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("linear")
 def test_the_bridge_draws_more_to_meet_its_target_and_says_when_it_cannot(monkeypatch):
     fit = WIDE.fit("nuts")
