@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs 
 # A crash would end the tests too, so these run in a process of their own. A thread sends the
 # signal, as a terminal does: it arrives while a kernel runs, and waits for the next Python code.
 PRELUDE = """
-    import itertools, os, signal, threading, time, warnings
+    import itertools, os, signal, sys, threading, time, warnings
     import numpy as np
     import bayesmodels as bm
 
@@ -25,6 +25,13 @@ PRELUDE = """
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGALRM, signal.default_int_handler)  # as a time limit would
     rng = np.random.default_rng(0)
+
+    def press_again(dropped):
+        # Python itself drops whatever is raised while a finaliser or a weak reference's callback runs.
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.005, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+    sys.unraisablehook = press_again
 
     def interrupt(call, moments):
         call()
