@@ -31,7 +31,7 @@ CHEAP = Budget(0.03)
 ANNEALED_SE = 0.2
 """In nats. An annealed evidence that is this sharp shows that the chains have found nearly all the mass."""
 LENGTHENING_BUDGET = Budget(2.0)
-"""For each further run of annealing, with longer chains, that a fit makes to get there."""
+"""The most work for one more run of annealing with longer chains, if the error is above `ANNEALED_SE`."""
 MIXING_BUDGET = Budget(30.0)
 """For running annealed chains on until they have mixed."""
 

@@ -204,13 +204,14 @@ def _run(batched: Batched, steps: int, rng: np.random.Generator) -> Annealed | N
     if not np.isfinite(particles.log_ratios).any(axis=1).all():
         return None
     power, stages, log_evidences = 0.0, 0, np.zeros(POPULATIONS)
-    guide = Guide(points.reshape(2, -1, points.shape[-1]), (path.proposal,) * 2)
+    mixtures: tuple[Proposal, ...] = (path.proposal, path.proposal)
     while power < 1:
         stages += 1
         rise = 1 - power if stages == MOST_STAGES else _next_rise(particles.log_ratios, 1 - power)
         log_weights, power = rise * particles.log_ratios, min(power + rise, 1.0)
         log_evidences += log_mean_exp(log_weights.T)
-        guide = Guide.of(particles.resampled(log_weights, WALKERS * steps, rng), guide.mixtures)
+        guide = Guide.of(particles.resampled(log_weights, WALKERS * steps, rng), mixtures)
+        mixtures = guide.mixtures
         particles = path.walk(
             power, particles.resampled(log_weights, WALKERS, rng), guide, steps, 1, rng
         )

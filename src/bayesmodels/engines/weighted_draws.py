@@ -44,7 +44,8 @@ NUTS_STEPS = 15
 """Roughly the gradients that NUTS takes for a draw. Once its `PATIENCE` is spent, importance
 sampling gives up at this many points for each effective draw."""
 ANNEALED_STEPS = 4
-"""In place of `NUTS_STEPS` for a model that anneals, which is cheaper than NUTS."""
+"""If the model can be annealed, importance sampling gives up at this many points for each effective
+draw. That is sooner than for NUTS, since annealing is the cheaper alternative."""
 ANNEALED_SHARE = 0.1
 """With a smaller share of the draws effective after a few rounds, annealing is the quicker."""
 BRIEF_PATIENCE = Budget(0.4)
@@ -168,7 +169,7 @@ def weighted_draws(
             if surrogate.is_screened:
                 raise
             continue
-        if weighted := if_surrogate_holds(approximate, surrogate, batched, rng):
+        if weighted := _if_surrogate_holds(approximate, surrogate, batched, rng):
             return weighted
     return _adapt(batched, wanted, rng)
 
@@ -281,7 +282,7 @@ def _pooled(rounds: Sequence[WeightedDraws], size: int) -> tuple[Array, Array]:
     return np.vstack([draws.points[:, :size] for draws in rounds]), np.concatenate(weights)
 
 
-def if_surrogate_holds(
+def _if_surrogate_holds(
     weighted: WeightedDraws, surrogate: Batched, exact: Batched, rng: np.random.Generator
 ) -> WeightedDraws | None:
     """Accept a surrogate's draws only if it is near the true density at typical and at far ones.

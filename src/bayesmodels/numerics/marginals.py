@@ -267,11 +267,14 @@ class WithMoments:
 
 @dataclass(frozen=True, eq=False)
 class Interleaved:
-    """Quantities that are shared out among several `parts`, each of which keeps their order."""
+    """The distributions of m quantities that were worked out in separate sets, in their first order.
+
+    For example, predictions for the rows of known groups are one part, and for new groups another.
+    """
 
     parts: Sequence[Marginals]
     owners: Array
-    """The position in `parts` of each quantity's own part. Shape (m,)."""
+    """For each of the m quantities, the index of the part that has its distribution. Shape (m,)."""
 
     @property
     def mean(self) -> Array:
@@ -297,7 +300,7 @@ class Interleaved:
         return self._gathered([part.quantile(q) for part in self.parts])
 
     def _gathered(self, by_part: Sequence[Array]) -> Array:
-        """Put the values of each part in the places of its quantities."""
+        """Join one array for each part into one of shape (m,), in the quantities' first order."""
         return np.concatenate(by_part)[np.argsort(np.argsort(self.owners, kind="stable"))]
 
 

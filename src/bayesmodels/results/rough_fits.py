@@ -19,7 +19,7 @@ from bayesmodels.results.selection import Candidate, full_fit, with_evidence
 LEAST_ESS = 10
 """With fewer effective draws, the weights' own spread says little of the evidence's error."""
 KEPT_EVERY = 8
-"""Of an annealed candidate's correlated draws, one in so many is kept."""
+"""A candidate model's annealed chains are thinned by this factor, since neighbouring draws are alike."""
 
 
 def rough_fit[F: Fit](

@@ -46,7 +46,8 @@ SHORTCUT_ROWS = (64, 256, 1024, 2048, 4096)
 LEAST_SAVING = 3
 """A shortcut is tried only if it leaves this many times less to evaluate."""
 LEAST_CELLS = 2_000_000
-"""Up to so many draws times rows times nodes, an average is too quick to need a shortcut."""
+"""An average over rows is computed in full if it takes at most this many evaluations of the mean:
+one for each posterior draw, row, and quadrature node over the groups' effects."""
 CHECKED_DRAWS = 32
 """The draws at which a shortcut is compared with all the rows. They measure its error to about 12%."""
 SHORTCUT_ERROR = 0.09
