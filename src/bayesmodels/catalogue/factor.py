@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.data.tables.lazy import collected
-from bayesmodels.data.tables.table import refuse_collinear_columns, require_width
+from bayesmodels.data.tables.redundancy import refuse_collinear_columns
+from bayesmodels.data.tables.table import require_width
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError

@@ -8,7 +8,12 @@ from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.families.mixtures.gmm import saving  # noqa: F401  (lets its fits be saved)
 from bayesmodels.families.mixtures.gmm.choosing import fit_mixtures
-from bayesmodels.families.mixtures.gmm.options import checked_kinds, checked_sizes, single_problem
+from bayesmodels.families.mixtures.gmm.options import (
+    Transforms,
+    checked_kinds,
+    checked_sizes,
+    single_problem,
+)
 from bayesmodels.families.mixtures.gmm.prior import MixturePrior
 from bayesmodels.families.mixtures.gmm.result import MixtureFit
 from bayesmodels.results.entry import build_model, entry
@@ -28,6 +33,7 @@ def fit(
     *,
     covariance: str | Iterable[str] = "full",
     components: str | Iterable[str] | None = None,
+    transform: Transforms = "auto",
     method: Method = "auto",
     draws: int | None = None,
     chains: int | None = None,
@@ -35,12 +41,14 @@ def fit(
     progressbar: bool = True,
     executor: Workers = None,
 ) -> MixtureFit:
-    """Fit a mixture. The posterior variables are `weights`, `means` and `covariances`.
+    """Fit a mixture. The posterior variables are `weights`, `means`, `covariances` and,
+    for categories, `probabilities`.
 
     Parameters
     ----------
     x
-        Rows by columns of numbers, or one column. Missing cells are integrated out.
+        A table, or one column. Text, categoricals, booleans and columns of only two numbers are
+        taken as categories. Missing cells are integrated out.
     k
         The number of components. Given a range, or None for 1, 2, ..., the result is the most
         probable fit, and its `.comparison` holds them all.
@@ -55,17 +63,22 @@ def fit(
         "normal" or "student_t", or both, to weigh them. None is "normal" but, when k is chosen under
         the default prior, "student_t" too if that fits better. A t has the variable `df`, and its
         `covariances` are scale matrices.
+    transform
+        "auto" finds the clusters on the logs or roots of skewed columns, but only where skew would
+        otherwise add components. None never does. Or name them, as in `{"income": "log"}`, with
+        "log", "cbrt" or "sqrt". Profiles, predictions and scores stay in the data's units.
     method
         "auto" is Gibbs sampling.
     draws, chains, random_seed, progressbar
-        As in PyMC. The default is 4 chains of 1,000 draws.
+        As in PyMC. The default is 4 chains of 1,000 draws, or of 500 or 250 if they are costly.
     executor
         A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the candidates.
 
     Returns
     -------
     MixtureFit
-        A `Fit` that also has `k`, `labels`, `responsibilities`, `humps` and `impute`.
+        A `Fit` that also has `k`, `likely_k`, `profiles`, `stability`, `labels`,
+        `responsibilities`, `transformed`, `humps` and `impute`.
 
     Examples
     --------
@@ -75,7 +88,7 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = checked_sizes(k)
-    kinds = checked_kinds(x, sizes, prior, concentration, covariance, components)
+    kinds = checked_kinds(x, sizes, prior, concentration, covariance, components, transform)
     may_add_t = components is None and prior is None
     return fit_mixtures(kinds, sizes, may_add_t, method, sampling, executor)
 
@@ -89,12 +102,13 @@ def build(
     *,
     covariance: str = "full",
     components: str | None = None,
+    transform: Transforms = "auto",
 ) -> "pm.Model":
     """The PyMC model that `fit` fits, given the same arguments and one `k`.
 
     Parameters
     ----------
-    x, k, prior, concentration, covariance, components
+    x, k, prior, concentration, covariance, components, transform
         As in `fit`, but each must be one value.
 
     Returns
@@ -108,4 +122,6 @@ def build(
     >>> sorted(variable.name for variable in model.free_RVs)
     ['covariances', 'kappa', 'means', 'nu', 'scale', 'weights']
     """
-    return build_model(single_problem(x, k, prior, concentration, covariance, components))
+    return build_model(
+        single_problem(x, k, prior, concentration, covariance, components, transform)
+    )

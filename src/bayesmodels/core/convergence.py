@@ -19,12 +19,14 @@ def convergence(series: Array) -> Array:
     that of the folded draws, which sees chains that differ in scale.
     """
     halves = _split(series)
-    low, high = np.quantile(series.reshape(len(series), -1), TAIL_QUANTILES, axis=1)[
-        ..., None, None
-    ]
-    bulk = _normal_scores(halves)
-    folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
-    tail = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in (low, high)))
+    bulk, ordered = _normal_scores(halves)
+    middle = (ordered.shape[1] - 1) / 2
+    medians = (ordered[:, int(middle)] + ordered[:, int(middle + 0.5)]) / 2
+    folded, _ = _normal_scores(np.abs(halves - medians[:, None, None]))
+    if halves.size < series.size:  # chains of odd length have lost their middle draw
+        ordered = np.sort(series.reshape(len(series), -1))
+    ends = (_quantile(ordered, q)[:, None, None] for q in TAIL_QUANTILES)
+    tail = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in ends))
     return np.array([np.fmax(_rhat(bulk), _rhat(folded)), _effective_size(bulk), tail])
 
 
@@ -39,22 +41,29 @@ def _split(series: Array) -> Array:
     return np.concatenate([series[:, :, :half], series[:, :, -half:]], axis=1)
 
 
-def _normal_scores(series: Array) -> Array:
-    """Replace the S draws of each series by Phi^-1((rank - 3/8) / (S + 1/4))."""
+def _quantile(ordered: Array, q: float) -> Array:
+    """Interpolate a quantile of each row of sorted draws."""
+    place = q * (ordered.shape[1] - 1)
+    return np.quantile(ordered[:, int(place) : int(place) + 2], place % 1, axis=1)
+
+
+def _normal_scores(series: Array) -> tuple[Array, Array]:
+    """Replace the S draws of each series by Phi^-1((rank - 3/8) / (S + 1/4)). Return them sorted too."""
     from scipy.special import ndtri
 
     flat = series.reshape(len(series), -1)
-    size, order = flat.shape[1], np.argsort(flat, axis=1)
-    # Tied values share the mean of their first and last places.
-    positions, rises = np.arange(size), np.diff(np.take_along_axis(flat, order, axis=1)) != 0
-    first = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * positions, axis=1)
-    from_end = np.maximum.accumulate(np.pad(rises[:, ::-1], ((0, 0), (1, 0))) * positions, axis=1)
+    size = flat.shape[1]
+    order = np.argsort(flat, axis=1) + size * np.arange(len(flat))[:, None]
+    ordered, scores = flat.take(order), np.empty(flat.size)
     score_of_half_rank = ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))
-    scores = np.empty_like(flat)
-    np.put_along_axis(
-        scores, order, score_of_half_rank[first + size - 1 - from_end[:, ::-1]], axis=1
-    )
-    return scores.reshape(series.shape)
+    scores[order] = score_of_half_rank[::2]
+    # Tied values share the mean of their first and last places.
+    rows, places = np.nonzero(ordered[:, 1:] == ordered[:, :-1])
+    starts_run = np.diff(rows * (size + 1) + places, prepend=-2) > 1
+    firsts, run = places[starts_run], np.cumsum(starts_run) - 1
+    tied_scores = score_of_half_rank[2 * firsts + np.bincount(run)][run]
+    scores[order[rows, places]] = scores[order[rows, places + 1]] = tied_scores
+    return scores.reshape(series.shape), ordered
 
 
 def _rhat(series: Array) -> Array:

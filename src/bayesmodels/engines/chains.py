@@ -49,6 +49,7 @@ def run_until_mixed(
     budget: Budget,
     label: str,
     thin: int = 1,
+    check: Callable[[Draws], Diagnostics] = check_chains,
 ) -> tuple[Draws, Draws, Diagnostics]:
     """Run the chains, and return their raw draws, their finished draws and the diagnostics of those.
 
@@ -59,7 +60,7 @@ def run_until_mixed(
     first_thin = thin
     while True:
         finished = split_chains(finish(merge_chains(raw)), len(chains))
-        diagnostics = check_chains(finished)
+        diagnostics = check(finished)
         wanted_factor = (
             ESS_MARGIN
             * LEAST_ESS_PER_CHAIN

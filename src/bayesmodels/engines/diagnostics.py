@@ -1,7 +1,8 @@
 """Whether a fit can be trusted, and if not, why not in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,16 @@ FEWEST_DRAWS = 8
 """Chains are split in two, and each half needs a few draws for its autocorrelations."""
 ROUNDING = 1e-14
 """Draws that vary by less than this share of their size are a constant."""
+
+
+class Standard(NamedTuple):
+    """What chains must reach to count as mixed."""
+
+    most_rhat: float = MOST_RHAT
+    least_ess_per_chain: float = LEAST_ESS_PER_CHAIN
+
+
+USUAL_STANDARD = Standard()
 
 
 @record()
@@ -80,7 +91,12 @@ class Diagnostics(OneLiner):
         return " ".join([verdict, *self.problems, *self.details])
 
 
-def check_chains(chains: Draws, divergences: int = 0, independent: bool = False) -> Diagnostics:
+def check_chains(
+    chains: Draws,
+    divergences: int = 0,
+    independent: bool = False,
+    standard: Standard = USUAL_STANDARD,
+) -> Diagnostics:
     """Diagnose (chain, draw, ...) draws by rank-normalised split R-hat and ESS (Vehtari et al. 2021).
 
     `independent` draws have no chains to disagree, so a large R-hat among them is only chance.
@@ -92,13 +108,13 @@ def check_chains(chains: Draws, divergences: int = 0, independent: bool = False)
         return Diagnostics((f"{counted(length, 'draw')} in a chain are too few to check.",))
     tables = {name: _convergence_table(values) for name, values in chains.items()}
     diagnostics = Diagnostics(by_variable=tables, divergences=divergences)
-    least_ess = LEAST_ESS_PER_CHAIN * min(count, 4)
+    least_ess = standard.least_ess_per_chain * min(count, 4)
     problems = []
-    unmixed = [name for name, table in tables.items() if np.any(table[0] > MOST_RHAT)]
+    unmixed = [name for name, table in tables.items() if np.any(table[0] > standard.most_rhat)]
     if unmixed and not independent:
         problems.append(
             f"The chains disagree about {listing(unmixed, 3)}: R-hat reaches "
-            f"{diagnostics.rhat:.3f}, over {MOST_RHAT}. Try more draws, or a simpler model."
+            f"{diagnostics.rhat:.3f}, over {standard.most_rhat}. Try more draws, or a simpler model."
         )
     if scant := [name for name, table in tables.items() if np.any(table[1:] < least_ess)]:
         problems.append(
@@ -114,6 +130,24 @@ def check_chains(chains: Draws, divergences: int = 0, independent: bool = False)
             "may be missed. Reparameterise (non-centred, for a hierarchy) or use firmer priors."
         )
     return diagnostics.adding(*problems)
+
+
+class TablesOnDemand(Mapping[str, Array]):
+    """A `Diagnostics.by_variable` whose tables, beyond those `known`, are made when they are first read."""
+
+    def __init__(self, chains: Draws, known: Mapping[str, Array]) -> None:
+        self._chains, self._known = chains, dict(known)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._known:
+            self._known[name] = _convergence_table(self._chains[name])
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._chains)
+
+    def __len__(self) -> int:
+        return len(self._chains)
 
 
 def effective_size(series: Array) -> float:

@@ -36,7 +36,7 @@ class Gibbs:
         if isinstance(sweeps := problem.gibbs, Unavailable):
             raise Refusal(f"Gibbs sampling cannot be used: {sweeps}. Use method='auto' or 'nuts'.")
         if sweeps.run:
-            return sweeps.run(sampling)
+            return sweeps.run(sampling, Budget(self.budget))
         rng = sampling.rng("gibbs")
         _, chains, diagnostics = run_until_mixed(
             sweeps.chains(sampling.chains, rng),

@@ -4,6 +4,7 @@ Restored rows are checked for their shapes and values, but do not pass through t
 what `fit` decided about them, such as their levels and which to leave out, is part of the model.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +21,17 @@ from bayesmodels.data.regression.outcomes import MOST_LEVELS
 from bayesmodels.data.regression.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS
 from bayesmodels.data.regression.rows import RegressionData
 from bayesmodels.data.tables.labels import BinaryCoding
-from bayesmodels.data.tables.table import Table
-from bayesmodels.files.document import Part, Texts, require
+from bayesmodels.data.tables.table import LeftOutColumn, Table
+from bayesmodels.files.document import Count, Part, Texts, require, translated
 
 LARGEST = 1e150
 """The bound on a saved number. Squares of larger ones come near to overflowing."""
+
+
+class SavedLeftOutColumn(Part):
+    name: str
+    position: Count
+    reason: str
 
 
 class Columns(Part):
@@ -33,6 +40,9 @@ class Columns(Part):
     """Whether the user named them."""
     numbered: bool
     """Whether the user's labels were 0, 1, ..."""
+    levels: dict[str, list[Any]] = {}
+    """Those of each column whose values are the places of labels."""
+    left_out: list[SavedLeftOutColumn] = []
 
 
 class Cells(Part):
@@ -130,15 +140,26 @@ def numbers(values: Array, shape: tuple[int, ...], what: str, gaps: bool = False
 
 
 def store_columns(table: Table) -> Columns:
-    return Columns(table.columns, table.named, table.numbered)
+    levels = {name: list(its_levels) for name, its_levels in table.levels.items()}
+    left_out = [
+        translated(column, SavedLeftOutColumn, SavedLeftOutColumn) for column in table.left_out
+    ]
+    return Columns(table.columns, table.named, table.numbered, levels, left_out)
 
 
 def restore_columns(columns: Columns) -> Table:
     """Restore a table that has these columns and no rows."""
     names = columns.names
     require(len(set(names)) == len(names) <= limits.COLUMNS, "the columns have distinct names")
+    require(columns.levels.keys() <= set(names), "levels belong to columns")
+    levels = {name: labels(its_levels) for name, its_levels in columns.levels.items()}
+    left_out = tuple(
+        translated(column, LeftOutColumn, SavedLeftOutColumn) for column in columns.left_out
+    )
+    places = {column.position for column in left_out} & set(range(len(names) + len(left_out)))
+    require(len(places) == len(left_out), "each column that was left out had a place of its own")
     empty = np.empty((0, len(names)))
-    return Table(empty, names, pd.RangeIndex(0), columns.named, columns.numbered)
+    return Table(empty, names, pd.RangeIndex(0), columns.named, columns.numbered, levels, left_out)
 
 
 def store_table(table: Table) -> Cells:
@@ -150,7 +171,10 @@ def restore_table(cells: Cells, most_columns: int = limits.COLUMNS) -> Table:
     values = numbers(cells.values, (len(cells.index), len(columns.columns)), "the table", gaps=True)
     limits.require_at_most("The number of columns", values.shape[1], most_columns)
     require(values.size and not np.isnan(values).all(axis=0).any(), "every column has a value")
-    return Table(values, columns.columns, cells.index, columns.named, columns.numbered)
+    for name, levels in columns.levels.items():
+        codes = values[:, columns.columns.index(name)]
+        require(np.all(np.isin(codes, range(len(levels))) | np.isnan(codes)), "codes have levels")
+    return replace(columns, values=values, index=cells.index)
 
 
 def store_outcome(coding: BinaryCoding) -> SavedOutcome:

@@ -9,9 +9,13 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
 from bayesmodels.core.unheld import RowsNotHeld, is_held
 from bayesmodels.data.tables.table import Table
+from bayesmodels.errors import listing
 from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.numerics.partly_known import PartlyKnown
 from bayesmodels.problem import Observed, Predictive, Problem
+
+MOST_EXPLAINED = 6
+"""A note gives the reason for so many of the columns that were left out, and only names the rest."""
 
 
 class MultivariateProblem(Problem):
@@ -62,10 +66,12 @@ class MultivariateProblem(Problem):
             values = rows.values[block]
             incomplete = values[np.isnan(values).any(axis=1)]
             unknown = gap_marginals(incomplete) if len(incomplete) else Mixture("norm", ([], []))
-            return PartlyKnown(values.ravel(), unknown)
+            return PartlyKnown(rows.with_indicators(values).ravel(), unknown)
 
-        simulate = partial(self._fill_gaps, draws, rows.values)
-        return Predictive(rows.index, rows.columns, marginals, simulate, vector=True)
+        def simulate(rng: np.random.Generator) -> Array:
+            return rows.with_indicators(self._fill_gaps(draws, rows.values, rng))
+
+        return Predictive(rows.index, rows.indicator_names, marginals, simulate, vector=True)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return self._fill_gaps(draws, np.full(self.table.values.shape, np.nan), rng)
@@ -80,7 +86,16 @@ class MultivariateProblem(Problem):
         return filled
 
 
-def missing_note(table: Table) -> tuple[str, ...]:
-    """Make the note, for a fit's summary, of how many cells are missing, if any are."""
-    missing = int(table.values.size - table.counts.sum())
-    return (f"Missing cells ({missing:,}) are integrated out.",) if missing else ()
+def table_notes(table: Table) -> tuple[str, ...]:
+    """Make the notes, for a fit's summary, on columns that were left out and cells that are missing."""
+    notes = []
+    if table.left_out:
+        shown = "; ".join(
+            f"{column.name!r} {column.reason}" for column in table.left_out[:MOST_EXPLAINED]
+        )
+        if others := [column.name for column in table.left_out[MOST_EXPLAINED:]]:
+            shown += f"; and likewise {listing(others)}"
+        notes.append(f"Left out of the model, as adding nothing: {shown}.")
+    if missing := int(table.values.size - table.counts.sum()):
+        notes.append(f"Missing cells ({missing:,}) are integrated out.")
+    return tuple(notes)

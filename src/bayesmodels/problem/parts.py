@@ -75,8 +75,8 @@ class Sweeps:
     cost: float
     """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
     finish: Finish | None = None
-    run: Callable[[Any], Any] | None = None
-    """From `Sampling` to a `Posterior`, for a family that keeps and judges its draws itself."""
+    run: Callable[[Any, Any], Any] | None = None
+    """From a `Sampling` and a `Budget` to a `Posterior`, for a family that keeps and judges its draws itself."""
 
 
 @dataclass(frozen=True, eq=False)

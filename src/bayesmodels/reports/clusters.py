@@ -15,13 +15,14 @@ from bayesmodels.reports.canvas import (
     new_figure,
     plain_label,
     say_omitted,
-    some_rows,
 )
-
-__all__ = ["density_figure", "scatter_figure", "some_rows"]
 
 MOST_IN_LEGEND = 24
 """A longer legend would leave too little room for the plot."""
+MOST_LEVELS = 24
+"""The rows of a heat map, which then about fills a page."""
+MOST_WRITTEN = 12
+"""With more clusters, its cells are too narrow for their figures."""
 
 
 def density_figure(
@@ -110,6 +111,28 @@ def scatter_figure(
             )
     add_legend(figure, 5, markerscale=1.8, handletextpad=0.1)
     say_omitted(figure, columns=(min(3, len(columns)), len(columns)))
+    return figure
+
+
+def levels_figure(weights: Array, probabilities: Array, names: Sequence[str] | Array) -> Figure:
+    """Draw a heat map of (k, levels) probabilities, for the levels in which the clusters differ most."""
+    differences = weights @ np.abs(probabilities - weights @ probabilities)
+    shown = np.sort(np.argsort(-differences, kind="stable")[:MOST_LEVELS])
+    shares, k = probabilities[:, shown].T, len(weights)
+    figure, (axes,) = new_figure(height=1.1 + 0.26 * len(shown))
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, cluster), share in np.ndenumerate(shares if k <= MOST_WRITTEN else shares[:0]):
+        ink = "white" if share > 0.6 else INK
+        axes.text(cluster, row, f"{share:.0%}", ha="center", va="center", color=ink, fontsize=9)
+    axes.set_yticks(range(len(shown)), [plain_label(names[level], 32) for level in shown])
+    sizes = [
+        f"{c}\n({weight:.0%})" if k <= MOST_WRITTEN else str(c) for c, weight in enumerate(weights)
+    ]
+    axes.set_xticks(range(k), sizes)
+    axes.set(xlabel="cluster")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    say_omitted(figure, levels=(len(shown), len(names)))
     return figure
 
 

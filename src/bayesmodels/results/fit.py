@@ -343,14 +343,17 @@ class Fit(BaseFit):
         if self.candidates:
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")
-        table = self.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
         cautions = self.diagnostics.problems
         if self._checks_quickly or "_checks" in vars(self):  # cheap, or made already
             with suppress(BayesModelsError):
                 cautions += checks.failures(self._checks)
         elif self.problem.observed.held:
             lines.append("Whether the model suits the data is not yet known: call check().")
-        return Card(self.name, tuple(facts), tuple(lines), cautions, table)
+        return Card(self.name, tuple(facts), tuple(lines), cautions, self._printed_table())
+
+    def _printed_table(self) -> pd.DataFrame:
+        """Give the table that printing shows, which is the summary unless the family has a better one."""
+        return self.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
         """Label held-out terms and flag them. It warns only of doubts that the fit has not warned of."""

@@ -16,15 +16,11 @@ from bayesmodels.data.formulas.expressions import Expression, column_of
 from bayesmodels.data.formulas.factors import INTERCEPT, Block, fill, learn_blocks
 from bayesmodels.data.formulas.parsing import Parsed, parse, quoting_hint, refuse_misleading
 from bayesmodels.data.tables.frames import as_frame, as_row, select, with_columns
-from bayesmodels.data.tables.labels import as_labels, with_levels
+from bayesmodels.data.tables.labels import as_factor, as_labels, with_levels
 from bayesmodels.data.tables.numbers import LARGEST_VALUE, as_numbers, is_text, refuse_infinite
 from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import DataError, counted, listing, suggest
 
-MOST_DISTINCT_SHARE = 0.8
-"""Text with more distinct labels than this share of its rows is an identifier, not a factor."""
-FEW_LABELS = 5
-"""So few labels are taken as a factor however few the rows are."""
 PROBE_COUNT = 5
 """The quantiles of a response's column, ends included, at which its transform's slope is tried."""
 
@@ -275,7 +271,10 @@ def read_formula(
         if name in coded and (name not in plain or is_text(column)):
             checked[name] = as_labels(column, stated=True, keep_unused=True)
         else:
-            checked[name] = _as_factor(column) if is_text(column) else as_numbers(column)
+            cure = f"or write C({name}) to give each label a coefficient"
+            checked[name] = (
+                as_factor(column, cure, keep_unused=True) if is_text(column) else as_numbers(column)
+            )
 
     def is_number(factor: Expression) -> bool:
         name = column_of(factor.core)
@@ -342,21 +341,6 @@ def _assemble(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
     """Make a frame of columns by position, so that repeated row labels do no harm."""
     unlabelled = {name: getattr(values, "array", values) for name, values in columns.items()}
     return pd.DataFrame(unlabelled, index=index.copy())
-
-
-def _as_factor(column: pd.Series) -> pd.Series:
-    """Code a text column as labels, refusing one that looks like an identifier."""
-    labels = as_labels(column, keep_unused=True)
-    levels, rows = len(labels.cat.categories), labels.count()
-    if levels > max(FEW_LABELS, MOST_DISTINCT_SHARE * rows) and not isinstance(
-        column.dtype, pd.CategoricalDtype
-    ):
-        raise DataError(
-            f"Column {column.name!r} has {levels:,} different labels in {rows:,} rows, such as "
-            f"{labels.dropna().iloc[0]!r}, so it looks like an identifier or free text. Leave it "
-            f"out, or write C({column.name}) to give each label a coefficient."
-        )
-    return labels
 
 
 def require_defined(matrix: Array, terms: tuple[str, ...], index: pd.Index) -> None:

@@ -20,6 +20,7 @@ from bayesmodels.data.streams.partitions import Piece, merged, partitions_of
 from bayesmodels.data.tables.frames import as_frame
 from bayesmodels.data.tables.missing import Ending
 from bayesmodels.data.tables.numbers import as_matrix
+from bayesmodels.data.tables.redundancy import redundant_columns
 from bayesmodels.data.tables.table import (
     Table,
     read_table,
@@ -80,13 +81,17 @@ class StreamedTable(Table):
         margins = _margins(patterns, len(layout.columns))
         values: Any = Unheld((fingerprint.rows, len(layout.columns)), margins, fingerprint)
         index: Any = Unheld((fingerprint.rows,))
-        return cls(values, layout.columns, index, layout.named, layout.numbered, patterns)
+        naming = layout.named, layout.numbered
+        return cls(
+            values, layout.columns, index, *naming, left_out=layout.left_out, patterns=patterns
+        )
 
     @cached_property
     def layout(self) -> Table:
         """A table in memory with these columns and no rows."""
         empty = np.empty((0, len(self.columns)))
-        return Table(empty, self.columns, pd.RangeIndex(0), self.named, self.numbered)
+        naming = self.named, self.numbered
+        return Table(empty, self.columns, pd.RangeIndex(0), *naming, left_out=self.left_out)
 
     @property
     def counts(self) -> Array:
@@ -186,6 +191,18 @@ def read_any_table(data: Any, what: str = "x", most_columns: int = limits.COLUMN
     refuse_misread(table, head, what)
     summary.ending.refuse_total()
     return table
+
+
+def read_without_redundancy(data: Any, model: str) -> Table:
+    """Read `x` as `read_any_table` does, and leave out the columns that follow from the others."""
+    table = read_any_table(data)
+    left_out = redundant_columns(table, model)
+    if not (left_out and isinstance(table, StreamedTable)):
+        return table.without(left_out)
+    layout, parts = table.layout.without(left_out), partitions_of(x=data)
+    assert parts is not None
+    summary = parts.reduce(partial(_summary, "x", layout.columns))
+    return StreamedTable.of(layout, summary.patterns, summary.fingerprint)
 
 
 @dataclass(frozen=True, eq=False)

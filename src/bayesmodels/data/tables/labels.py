@@ -23,6 +23,10 @@ from bayesmodels.errors import DataError, DataWarning, listing, suggest, warn
 
 MOST_FRACTIONAL_GROUPS = 12
 """A few values with fractions, such as doses, may name groups. More of them are a measurement."""
+MOST_DISTINCT_SHARE = 0.8
+"""Text with more distinct labels than this share of its rows is an identifier, not a factor."""
+FEW_LABELS = 5
+"""So few labels are taken as a factor however few the rows are."""
 MERGES_SHOWN = 6
 """How many merged spellings a note quotes, which is as many items as other messages list."""
 _PLACEHOLDERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "—", "–", ".", "#value!"}
@@ -31,6 +35,11 @@ _PLACEHOLDERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "—", "�
 def is_declared(column: pd.Series) -> bool:
     """Return whether the column is a categorical, whose type declares its categories."""
     return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def holds_labels(column: pd.Series) -> bool:
+    """Return whether a column is text, a categorical or booleans, which may have gaps."""
+    return is_text(column) or pd.api.types.infer_dtype(column) == "boolean"
 
 
 def as_labels(column: pd.Series, stated: bool = False, keep_unused: bool = False) -> pd.Series:
@@ -54,6 +63,27 @@ def as_labels(column: pd.Series, stated: bool = False, keep_unused: bool = False
         )
     places = {label: place for place, label in enumerate(levels)}
     return _recoded(column, codes, [places.get(label, -1) for label in labels], levels)
+
+
+def as_factor(column: pd.Series, other_cure: str, keep_unused: bool = False) -> pd.Series:
+    """Convert a column as `as_labels` does, but refuse text that looks like an identifier.
+
+    The message says to leave it out, and then gives the `other_cure`.
+    """
+    labels = as_labels(column, keep_unused=keep_unused)
+    levels, rows = len(labels.cat.categories), labels.count()
+    if levels > max(FEW_LABELS, MOST_DISTINCT_SHARE * rows) and not is_declared(column):
+        raise DataError(
+            f"Column {column.name!r} has {levels:,} different labels in {rows:,} rows, such as "
+            f"{labels.dropna().iloc[0]!r}, so it looks like an identifier or free text. Leave it "
+            f"out, {other_cure}."
+        )
+    return labels
+
+
+def as_codes(labels: pd.Series) -> pd.Series:
+    """Replace a categorical's labels by their places among its levels, with NaN in the gaps."""
+    return labels.cat.codes.where(labels.notna()).astype(float).rename(labels.name)
 
 
 def with_levels(column: pd.Series, levels: Sequence[Any], extend: bool = False) -> pd.Series:

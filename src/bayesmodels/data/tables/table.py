@@ -1,8 +1,8 @@
 """A checked numeric table, for models that describe whole rows."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,14 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.core.unheld import is_held
-from bayesmodels.data.tables.frames import as_frame, as_row, select
+from bayesmodels.data.tables.frames import as_frame, as_row, select, with_columns
+from bayesmodels.data.tables.labels import (
+    as_codes,
+    as_factor,
+    holds_labels,
+    noted_merges,
+    with_levels,
+)
 from bayesmodels.data.tables.missing import refuse_totals_row
 from bayesmodels.data.tables.numbers import as_matrix
 from bayesmodels.errors import DataError, listing
@@ -21,11 +27,17 @@ from bayesmodels.numerics.gaussians import column_means
 
 COUNTING_ROWS = 12
 """Measurements do not rise by exactly one for this many rows by chance, and row numbers do."""
-NULL_EIGENVALUE = 1e-13
-"""An eigenvalue of a correlation matrix below this is rounding error: some 500 machine epsilons."""
-NULL_LOADING = 1e-4
-"""A column with less weight than this in an exact dependence is not named as a part of it."""
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key)|unnamed: \d+|row_?(names?)?)|.*[a-z]I[dD]")
+
+
+@record(eq=True)
+class LeftOutColumn:
+    """A column of the user's table that the model does without."""
+
+    name: str
+    position: int
+    reason: str
+    """Words that can follow its name, such as "is constant"."""
 
 
 @record("table")
@@ -40,11 +52,21 @@ class Table:
     """Whether the user named the columns."""
     numbered: bool = False
     """Whether the user's columns had the labels 0, 1, ..., as pandas' do if they have no names."""
+    levels: Mapping[str, tuple[object, ...]] = field(default_factory=dict)
+    """The levels of each column that holds labels. Its values are their places: 0, 1, ..."""
+    left_out: tuple[LeftOutColumn, ...] = ()
+    """The user's other columns, which new rows may have too."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The user's own column labels, or the generated names if there were none."""
-        return tuple(map(str, range(len(self.columns)))) if self.numbered else self.columns
+        return tuple(map(str, self.positions)) if self.numbered else self.columns
+
+    @property
+    def positions(self) -> list[int]:
+        """Where each column stood in the user's table."""
+        taken = {column.position for column in self.left_out}
+        return [j for j in range(len(self.columns) + len(taken)) if j not in taken]
 
     @property
     def has_data(self) -> Array:
@@ -82,8 +104,46 @@ class Table:
         """Compress the rows less `origin` by their patterns of gaps, for a normal likelihood."""
         return CompressedRows.of(gap_patterns(self.values - origin))
 
+    @property
+    def indicator_widths(self) -> list[int]:
+        """For each column, how many it becomes in `with_indicators`."""
+        return [len(self.levels.get(name, [name])) for name in self.columns]
+
+    @property
+    def indicator_names(self) -> tuple[str, ...]:
+        """The names of the columns of `with_indicators`, such as "age" and "sex=male"."""
+        return tuple(
+            f"{name}={level}" if name in self.levels else name
+            for name in self.columns
+            for level in self.levels.get(name, [name])
+        )
+
+    def with_indicators(self, values: Array) -> Array:
+        """In (..., columns) values, replace each column of labels by a 0 or 1 for each of its levels."""
+        if not self.levels:
+            return values
+        wide = np.repeat(values, self.indicator_widths, axis=-1)
+        is_label = np.repeat([name in self.levels for name in self.columns], self.indicator_widths)
+        codes = np.concatenate([np.arange(width) for width in self.indicator_widths])
+        return np.where(is_label & ~np.isnan(wide), wide == codes, wide)
+
     def take(self, rows: Array) -> "Table":
         return replace(self, values=self.values[rows], index=self.index[rows])
+
+    def of_columns(self, positions: Sequence[int] | Array) -> "Table":
+        """Select columns by their positions, as a table in its own right."""
+        names = tuple(self.columns[j] for j in positions)
+        levels = {name: self.levels[name] for name in names if name in self.levels}
+        return Table(
+            self.values.take(positions, axis=1), names, self.index, self.named, levels=levels
+        )
+
+    def without(self, columns: tuple[LeftOutColumn, ...]) -> "Table":
+        """Leave out these of the user's columns, and remember them."""
+        if not columns:
+            return self
+        kept = np.delete(np.arange(len(self.columns)), [column.position for column in columns])
+        return replace(self.of_columns(kept), numbered=self.numbered, left_out=columns)
 
     def subset(self, rows: Array) -> "Table":
         """Select rows by their positions among the rows that have data."""
@@ -99,27 +159,36 @@ class Table:
 
     def matching(self, new: Any, what: str = "the new data") -> "Table":
         """Read new rows with this table's columns: by label if both have labels, else by position."""
-        width = len(self.columns)
+        width, given_width = len(self.columns), len(self.columns) + len(self.left_out)
         row = as_row(as_row(new, self.columns), self.labels)
         framed = as_frame(row, what)
         frame, labelled = framed.frame, framed.labelled
-        is_one_row = frame.shape == (width, 1) and width > 1
+        is_one_row = frame.shape == (given_width, 1) and given_width > 1
         if is_one_row and isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex):
             framed = as_frame(frame.T.reset_index(drop=True), what)  # a row with other labels
             frame, labelled, is_one_row = framed.frame, framed.labelled, False
         if framed.named and set(self.columns) <= set(frame.columns):
             frame = frame[list(self.columns)]
         elif is_one_row and not (self.named and framed.named):  # one row
-            frame = frame.T.reset_index(drop=True)
+            frame = frame.T.reset_index(drop=True).infer_objects()
         elif (self.named and framed.named) or (
             _has_number(self.labels) and _has_number(labelled.columns)
         ):
             frame = select(labelled, list(self.labels), what.capitalize())
+        if frame.shape[1] == given_width > width:
+            frame = frame.iloc[:, self.positions]
         if frame.shape[1] != width:
             raise DataError(
                 f"The fit has {width} columns ({listing(self.columns)}), but {what} has "
                 f"{frame.shape[1]}."
             )
+        if self.levels:
+            frame = frame.set_axis(self.columns, axis="columns")
+            codes = {
+                name: as_codes(with_levels(frame[name], levels))
+                for name, levels in self.levels.items()
+            }
+            frame = with_columns(frame, codes)
         return replace(self, values=as_matrix(frame), index=frame.index.copy())
 
     def to_predict(self, new: Any = None) -> "Table":
@@ -145,20 +214,37 @@ class Table:
         return pd.DataFrame(cells, index=self.index.copy(), columns=list(self.columns), copy=True)
 
 
-def read_table(data: Any, what: str = "x", most_columns: int = limits.COLUMNS) -> Table:
-    """Check and copy a table in which every column is a measurement."""
+def read_table(
+    data: Any, what: str = "x", most_columns: int = limits.COLUMNS, *, takes_labels: bool = False
+) -> Table:
+    """Check and copy a table in which every column is a measurement or, if it `takes_labels`, a factor."""
     framed = as_frame(data, what)
-    frame = framed.frame
+    frame, levels = framed.frame, {}
     require_width(frame.shape[1], most_columns)
     limits.require_memory(f"{what}, of {len(frame):,} rows,", frame.size, copies=2)
+    if takes_labels:
+        frame, levels = _with_labels_coded(frame)
     columns, index = tuple(frame.columns), frame.index.copy()
-    table = Table(as_matrix(frame), columns, index, framed.named, framed.numbered)
+    table = Table(as_matrix(frame), columns, index, framed.named, framed.numbered, levels)
     blank = np.isnan(table.values).all(axis=0)
-    if (used := used_columns(columns, blank)) != columns:
-        table = replace(table, values=table.values[:, ~blank].copy(), columns=used)
-    refuse_misread(table, table, what)
-    refuse_totals_row(table.values, table.index)
+    if used_columns(columns, blank) != columns:
+        table = replace(table.of_columns(np.flatnonzero(~blank)), numbered=framed.numbered)
+    measured = [j for j, name in enumerate(table.columns) if name not in levels]
+    if measured:
+        numbers = table.of_columns(measured) if levels else table
+        refuse_misread(numbers, numbers, what)
+        refuse_totals_row(numbers.values, numbers.index)
     return table
+
+
+def _with_labels_coded(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[object, ...]]]:
+    """Replace each column of labels by its codes, and return the levels of those columns too."""
+    codes, levels = {}, {}
+    for name in (name for name in frame.columns if holds_labels(frame[name])):
+        labels = as_factor(frame[name], "or make it the index")
+        noted_merges(frame[name], labels)
+        codes[name], levels[name] = as_codes(labels), tuple(labels.cat.categories)
+    return with_columns(frame, codes), levels
 
 
 def require_width(columns: int, most: int) -> None:
@@ -184,72 +270,6 @@ def refuse_misread(table: Table, head: Table, what: str) -> None:
     if table.named:
         _refuse_misread_header(table, what)
         _refuse_identifiers(head)
-
-
-def refuse_constant_columns(table: Table, model: str) -> None:
-    """Refuse columns with no spread, for which no default prior has a scale."""
-    if len(table.without_empty_rows().values) < 2:
-        raise DataError(
-            f"There is only one row, so the columns ({listing(table.columns)}) have no spread "
-            f"from which {model} could set its prior. Give more rows."
-        )
-    constant = np.nanmin(table.values, axis=0) == np.nanmax(table.values, axis=0)
-    if constant.any():
-        raise DataError(
-            f"{model} cannot use the constant columns {listing(np.array(table.columns)[constant])}:"
-            " they have no spread. Leave them out."
-        )
-
-
-def refuse_collinear_columns(table: Table, model: str) -> None:
-    """Refuse columns that are exact linear functions of each other: they have no density."""
-    values, weights = table.weighted()
-    is_complete = ~np.isnan(values).any(axis=1)
-    complete, width = values[is_complete], len(table.columns)
-    if round(weights[is_complete].sum()) <= width + 1 or np.any((sd := complete.std(axis=0)) == 0):
-        return
-    involved = _dependent_columns((complete - complete.mean(axis=0)) / sd)
-    held = is_held(table.values)
-    if not involved.any() or (held and len(np.unique(complete, axis=0)) <= width):
-        return
-    refuse_dominant_row(table, model)
-    raise DataError(
-        f"The columns {listing(np.array(table.columns)[involved])} are duplicated or "
-        f"collinear: one follows exactly from the others, so {model} has no density for "
-        f"them. Leave one out{'' if held else ', or correct any row that dwarfs all the others'}."
-    )
-
-
-def _dependent_columns(standardised: Array) -> Array:
-    """Mark the columns that take part in a linear combination that is zero in every row."""
-    variances, axes = np.linalg.eigh(standardised.T @ standardised / len(standardised))
-    return (np.abs(axes[:, variances < NULL_EIGENVALUE]) > NULL_LOADING).any(axis=1)
-
-
-def refuse_dominant_row(table: Table, model: str) -> None:
-    """Refuse columns that look collinear only because a few rows dwarf the rest.
-
-    Each row, with a constant 1 beside it, is scaled to unit length. A true linear dependence
-    survives that scaling, whereas one that is due to a few huge rows does not.
-    """
-    if not is_held(table.values):
-        return
-    is_complete = ~np.isnan(table.values).any(axis=1)
-    values, index = table.values[is_complete], table.index[is_complete]
-    if len(values) <= len(table.columns) or np.any((sd := values.std(axis=0)) == 0):
-        return
-    if not _dependent_columns((values - values.mean(axis=0)) / sd).any():
-        return
-    deviations = values - np.median(values, axis=0)
-    typical = np.nanmedian(np.where(deviations == 0, np.nan, np.abs(deviations)), axis=0)
-    rows = np.column_stack([np.ones(len(values)), deviations / typical])
-    lengths = np.linalg.norm(rows, axis=1)
-    if not _dependent_columns(rows / lengths[:, None]).any():
-        raise DataError(
-            f"Row {index[np.argmax(lengths)]} lies about {lengths.max() / np.median(lengths):.0e} "
-            f"times as far out as most rows do, so {model} cannot see any spread among those. "
-            "Correct its units, or leave out such rows."
-        )
 
 
 def joined_index(old: pd.Index, new: pd.Index) -> pd.Index:

@@ -8,12 +8,15 @@ from bayesmodels.errors import listing
 
 FEWEST_ON_A_GRID = 5
 """Fewer distinct values cannot show a grid: they may be clusters, and far apart."""
-FEWEST_TIED = 5
+FEWEST_IN_A_HEAP = 10
 """Fewer rows can share a value by chance, however small the table."""
-HEAVY_SHARE = 0.2
-"""Rounding to a fraction of the sd stays below this share of the rows at any one value."""
-TOWERING = 8
-"""A value with a smaller share is still a heap if it is this many times as common as those beside it."""
+LEAST_HEAP_SHARE = 0.05
+"""A smaller heap is too slight to be worth a parameter in every component."""
+TOWERING = 4
+"""A heap is this many times as common as any value near it. Rounding to fives and tens makes many
+common values, but none that stands so far above the others."""
+NEARBY_VALUES = 12
+"""How many distinct values count as near, on each side. They reach the next round number."""
 
 
 def rounding_step(column: Array) -> tuple[float, int]:
@@ -35,21 +38,25 @@ def rounding_step(column: Array) -> tuple[float, int]:
     return float(step), int(counts.max())
 
 
-def heap(cells: Array) -> float | None:
-    """Return a column's commonest value, if it is commoner than rounding alone would make it."""
+def heaps(cells: Array) -> tuple[float, ...]:
+    """Return the values that are far commoner than rounding would make them, such as a floor or a cap.
+
+    At least two other values are left, so that the rest of the column has a spread.
+    """
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    if counts.max(initial=0) < FEWEST_TIED:
-        return None
-    top = int(counts.argmax())
-    share = counts[top] / counts.sum()
-    neighbouring_count = np.median(counts[max(0, top - 2) : top + 3])
-    stands_out = share > HEAVY_SHARE / 4 and counts[top] > TOWERING * neighbouring_count
-    return float(values[top]) if share > HEAVY_SHARE or stands_out else None
+    is_common = counts >= max(FEWEST_IN_A_HEAP, LEAST_HEAP_SHARE * counts.sum())
+    found = []
+    for at in np.flatnonzero(is_common & (len(values) > 2)):
+        first = max(0, at - NEARBY_VALUES)
+        nearby = np.delete(counts[first : at + NEARBY_VALUES + 1], at - first)
+        if counts[at] >= TOWERING * nearby.max():
+            found.append(float(values[at]))
+    return tuple(found)
 
 
 def ties_note(table: Table, consequence: str) -> tuple[str, ...]:
     """Name the columns that have a heap, if any do, and say what follows for the model."""
     pairs = zip(table.columns, table.values.T, strict=True)
-    if not (tied := [name for name, cells in pairs if heap(cells) is not None]):
+    if not (tied := [name for name, cells in pairs if heaps(cells)]):
         return ()
     return (f"Heavy ties in {listing(tied)}: many of the rows share one value, so {consequence}.",)

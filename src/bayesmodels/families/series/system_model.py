@@ -11,7 +11,7 @@ from bayesmodels import priors
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
-from bayesmodels.data.tables.table import refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.tables.redundancy import refuse_collinear_columns, refuse_constant_columns
 from bayesmodels.data.times.series import Series
 from bayesmodels.engines.declared.parameters import (
     Coords,

@@ -177,7 +177,9 @@ class TopicProblem(Problem):
     @property
     def gibbs(self) -> Sweeps:
         run = partial(sample_posterior, self.sampler, self.description)
-        return Sweeps(self.sampler.chains, self.sampler.cost, run=run)
+        return Sweeps(
+            self.sampler.chains, self.sampler.cost, run=lambda sampling, budget: run(sampling)
+        )
 
     @property
     def density(self) -> Density:

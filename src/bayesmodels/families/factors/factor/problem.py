@@ -21,7 +21,7 @@ from bayesmodels.families.factors.gaussian.parameters import FactorParameters
 from bayesmodels.families.factors.gaussian.prior import GibbsPrior
 from bayesmodels.families.factors.gaussian.problem import FactorModel
 from bayesmodels.families.factors.gaussian.spectrum import Spectrum
-from bayesmodels.multivariate.problem import missing_note
+from bayesmodels.multivariate.problem import table_notes
 from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class FactorProblem(FactorModel):
             coords=coords,
             prior=self.prior,
             caption=caption,
-            notes=missing_note(self.table),
+            notes=table_notes(self.table),
         )
 
     @property

@@ -6,7 +6,7 @@ With nothing left over for the noise, its variance goes to zero and the likeliho
 import numpy as np
 
 from bayesmodels.core.unheld import is_held
-from bayesmodels.data.tables.table import refuse_dominant_row
+from bayesmodels.data.tables.redundancy import refuse_dominant_row
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.families.factors.gaussian.measurements import Measurements
 

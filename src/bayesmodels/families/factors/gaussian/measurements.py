@@ -11,7 +11,8 @@ from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import is_held
 from bayesmodels.data.streams.table import read_any_table
-from bayesmodels.data.tables.table import Table, refuse_constant_columns
+from bayesmodels.data.tables.redundancy import refuse_constant_columns
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.factors.gaussian.spectrum import Spectrum
 from bayesmodels.numerics.factors import r_factor, row_blocks

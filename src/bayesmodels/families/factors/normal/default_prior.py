@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import Array
-from bayesmodels.data.tables.table import Table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.tables.redundancy import refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.factors.normal.gaps import IncompleteSample
 from bayesmodels.numerics.factors import is_definite

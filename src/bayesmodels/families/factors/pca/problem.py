@@ -23,7 +23,7 @@ from bayesmodels.families.factors.pca.method import gibbs_drawback, gibbs_rounds
 from bayesmodels.families.factors.pca.mode import posterior_mode
 from bayesmodels.families.factors.pca.posterior import PCAPosterior
 from bayesmodels.families.factors.pca.prior import LowRank
-from bayesmodels.multivariate.problem import missing_note
+from bayesmodels.multivariate.problem import table_notes
 from bayesmodels.problem import (
     Density,
     Description,
@@ -70,7 +70,7 @@ class PCAProblem(FactorModel):
             coords={"feature": data.table.columns, **components},
             prior=self.prior,
             caption=caption,
-            notes=(*missing_note(data.nonempty), *_note_on_units(data)),
+            notes=(*table_notes(data.nonempty), *_note_on_units(data)),
         )
 
     @property

@@ -15,7 +15,8 @@ import numpy as np
 
 from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
-from bayesmodels.data.tables.table import Table, refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.tables.redundancy import refuse_collinear_columns, refuse_constant_columns
+from bayesmodels.data.tables.table import Table
 from bayesmodels.engines.declared.parameters import (
     Coords,
     Correlation,

@@ -14,16 +14,15 @@ from scipy.special import gammaln
 from bayesmodels.core.arrays import Array, Draws, blocks, merge_chains
 from bayesmodels.engines.gaussian import Gaussian, standard_log_density
 from bayesmodels.families.mixtures.gmm.alignment import aligned, find_template
+from bayesmodels.families.mixtures.gmm.conjugate import log_joint
 from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
 from bayesmodels.families.mixtures.gmm.sweeps import summarise
-from bayesmodels.families.mixtures.gmm.values import Mixtures
+from bayesmodels.families.mixtures.gmm.values import Mixtures, covariances_of
 from bayesmodels.numerics.factors import diagonal, log_diagonal
 from bayesmodels.scores.bridge import Bridged, bridge_ratios
 
-MOST_ROTATED = 1000
-"""With more parameters, the draws cannot show their correlations, so the proposal has none."""
-
-
+DRAWS_TO_ROTATE = 2
+"""With fewer draws for each parameter, they cannot show its correlations, so the proposal has none."""
 LABEL_PSEUDOCOUNT = 0.1
 """It is added to each row's count of each label, so that the proposal rules out no labelling."""
 
@@ -40,7 +39,7 @@ def by_parameters(
     k, coordinates = sampler.k, sampler.coordinates
     mixtures, chain_count, shaping = _split(chains, max(size, 10 * coordinates.size), size)
     template = find_template(mixtures)
-    mixtures = mixtures.relabelled(template.match(mixtures)[0])
+    mixtures = mixtures.relabelled(template.match(mixtures, covariances_of(mixtures.roots))[0])
     mean_root = mixtures.roots.mean(axis=0)
     z = np.einsum("skij,skj->ski", mixtures.roots, mixtures.means - template.means)
     relative = mixtures._replace(means=z, roots=mixtures.roots @ np.linalg.inv(mean_root))
@@ -60,7 +59,10 @@ def by_parameters(
 
     def log_ratio(z: Array) -> Array:
         # Mirroring the posterior about its mean removes its skew, and keeps its integral.
-        parts = [z[part] for part in blocks(len(z), 8 * mean_root.size)]
+        parts = [
+            z[part]
+            for part in blocks(len(z), 8 * (mean_root.size + k * k * sampler.d + coordinates.size))
+        ]
         with np.errstate(all="ignore"):
             sides = [
                 [log_density(proposal.place(sign * block)) for block in parts] for sign in (1, -1)
@@ -88,10 +90,10 @@ def by_labels(
     """
     prior = sampler.prior
     k = sampler.k
-    rows = sampler.data.rows
-    ones = np.ones(sampler.data.rows)
+    rows = sampler.rows.size
+    ones = np.ones(sampler.rows.size)
     mixtures, chain_count, shaping = _split(chains, size // 2, size)
-    labels = sampler.draw_labels(aligned(mixtures), rng).reshape(chain_count, -1, rows)
+    labels = sampler.draw_labels(aligned(mixtures)[0], rng).reshape(chain_count, -1, rows)
     tallies = (labels[:, :shaping, :, None] == np.arange(k)).sum(axis=(0, 1))
     chances = (tallies + LABEL_PSEUDOCOUNT) / (chain_count * shaping + LABEL_PSEUDOCOUNT * k)
     log_chances = np.log(chances)
@@ -109,9 +111,10 @@ def by_labels(
         shared[:, prior.learned] += np.exp(excess)
         logs = sampler.coordinates.log_prior_of_shared(shared) - proposal.log_density(excess)
         for s, labelling in enumerate(labellings):
-            summary = summarise(sampler.data.complete, ones, False, labelling, k)
+            summary = summarise(sampler.rows, ones, False, labelling, k, prior.level_starts[-1])
             logs[s] += (
-                sampler.log_marginal(shared[s], summary) - log_chances[range(rows), labelling].sum()
+                log_joint(prior, sampler.concentration, shared[s], summary)
+                - log_chances[range(rows), labelling].sum()
             )
         return logs
 
@@ -156,7 +159,7 @@ def _gaussian(points: Array) -> Gaussian:
     Some draws give its axes and others the sd along each, so that noise does not pass for shape.
     """
     mean, sd = points.mean(axis=(0, 1)), points.std(axis=(0, 1))
-    if not 1 < len(mean) <= MOST_ROTATED:
+    if not 1 < len(mean) <= points.shape[0] * points.shape[1] / DRAWS_TO_ROTATE:
         return Gaussian(mean, sd)
     parts = np.split((points - mean) / sd, [2 * points.shape[1] // 3], axis=1)
     first, second = (part.reshape(-1, len(mean)) for part in parts)

@@ -1,58 +1,44 @@
 """Choosing a mixture: screen the candidates by variational fits, and sample those that contend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method, choose
-from bayesmodels.families.mixtures.gmm.contenders import (
-    REACH_NATS,
-    Contenders,
-    refined,
-    require_room,
-    settled,
-)
+from bayesmodels.families.mixtures.gmm import contenders, screening
+from bayesmodels.families.mixtures.gmm.contenders import Contenders
 from bayesmodels.families.mixtures.gmm.options import Sizes
 from bayesmodels.families.mixtures.gmm.problem import MixtureProblem
-from bayesmodels.families.mixtures.gmm.result import MixtureFit
-from bayesmodels.families.mixtures.gmm.screening import (
-    ScreenedMixture,
-    leader_of,
-    screen,
-    unscreened,
-    with_heavy_tails,
-)
+from bayesmodels.families.mixtures.gmm.result import VARIATIONAL, MixtureFit
+from bayesmodels.families.mixtures.gmm.screening import ScreenedMixture, leader_of
 from bayesmodels.results.entry import fit_problem
-from bayesmodels.results.selection import (
-    Ladder,
-    Refinement,
-    Selection,
-    in_doubt,
-)
+from bayesmodels.results.selection import Ladder, Refinement, Selection
+from bayesmodels.scores.ranking import Ranking
 
-CAP = 12
-"""The largest k that is weighed unasked. A fit that reaches it says so."""
-USUAL_REACH = 4
-"""The search goes this far even if there are only two clusters, so their draws must fit in memory."""
-FALLEN_NATS = float(np.log(20))
-"""Larger k are no longer weighed once the last has under a twentieth of the best one's probability."""
+REACH_NATS = 3.0
+"""A candidate whose bound is within this of the best, and its error more, could have 5% of the probability."""
 HOPELESS_NATS = 12.0
-"""A bound this far behind the best, and three of its errors more, rules a candidate out."""
+"""In a large table, a listed k is not sampled if it is this far behind, and three of its errors more."""
 LARGE_CELLS = 40_000
-"""In a larger table, screening alone rules out spare components, whose chains are slow to mix."""
-RESERVE_ODDS = 1 / 4
-"""The prior odds of Student-t components that nobody asked for, against normal ones."""
-CAP_DOUBT = (
-    "The most probable k is the cap of {0}, so a larger one may be better. Try k=range({0}, {1})."
-)
+"""A table with more cells than this is large."""
+RIVAL_DRAW_COST = 2.2e5
+"""Rivals are sampled only if a draw takes under this many nanoseconds, which makes a quarter of a second each."""
+PARAMETER_COST = 200.0
+"""The nanoseconds that each parameter of a draw adds, in aligning it and in the bridge."""
+PROBABLE = 0.15
+"""If a sampled k has this probability, the next may well have 5%."""
+DOUBT_NATS = 2.0
+"""How far, besides three of its errors, a listed k with a doubtful evidence must trail to leave the choice sound."""
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
 RESERVE_NOTE = " Student-t components fit better, and are weighed at a quarter of the prior odds."
-LARGE_NOTE = " In so large a table, spare components are ruled out by variational fits alone."
+BOUNDS_NOTE = " The candidates are ranked by variational bounds, so their probabilities are rough."
+
+type Kinds = Sequence[Sequence[ScreenedMixture]]
+"""The candidates of each kind, in order of k."""
 
 
 def fit_mixtures(
@@ -63,118 +49,108 @@ def fit_mixtures(
     sampling: Sampling,
     executor: Workers,
 ) -> MixtureFit:
-    """Fit the one mixture that was named, or else choose among the kinds and sizes.
+    """Fit the one mixture that was named, or else return the most probable of the kinds and sizes.
 
-    If `may_add_t` and k is being chosen, each kind has a reserve with Student-t components.
+    If `may_add_t` and k is being chosen, each kind is also weighed with Student-t components.
     """
-    limits.require_at_most(
-        "The number of covariance entries drawn",
-        sampling.total * kinds[0].k * len(kinds[0].table.columns) ** 2,
-        limits.DRAWN_CELLS,
-        "Use fewer draws, components or columns; pca can reduce the columns.",
-    )
-    if not isinstance(sizes, int):
-        reserves = [replace(kind, components="student_t") for kind in kinds if may_add_t]
-        return choose_mixture(kinds, reserves, sizes, method, sampling, executor)
-    if len(kinds) > 1:
-        return choose_mixture(kinds, [], [sizes], method, sampling, executor)
-    require_room(kinds[0], [sizes], sampling)
-    return fit_problem(MixtureFit, kinds[0], method, sampling)
+    listed = [sizes] if isinstance(sizes, int) else sizes
+    contenders.require_room(kinds[0], listed or [1], sampling)
+    if isinstance(sizes, int) and len(kinds) == 1:
+        return fit_problem(MixtureFit, kinds[0].with_k(sizes), method, sampling)
+    by_kind = [
+        [ScreenedMixture.of(kind, k) for k in listed] if listed else screening.screen(kind)
+        for kind in kinds
+    ]
+    if may_add_t and not isinstance(sizes, int):
+        by_kind += _reserves(by_kind, listed)
+    sampled = _worth_sampling(by_kind) if not listed else _not_hopeless(by_kind)
 
-
-def choose_mixture(
-    kinds: Sequence[MixtureProblem],
-    reserves: Sequence[MixtureProblem],
-    sizes: list[int] | None,
-    method: Method,
-    sampling: Sampling,
-    executor: Workers,
-) -> MixtureFit:
-    """Return the most probable of these kinds and numbers of components or, given None, of 1, 2, ...
-
-    A reserve is a kind that is weighed only if its screening beats that of the others.
-    """
-    table, engine = kinds[0].table.values, choose(method)
-    is_large, is_listed = table.size > LARGE_CELLS, bool(sizes)
-    all_sizes = sizes or range(1, min(CAP, len(table)) + 1)
-    require_room(kinds[0], sizes or all_sizes[:USUAL_REACH], sampling)
-    by_kind = [screen(kind, all_sizes, is_listed, sampling) for kind in kinds]
-    best_unreserved = _best_merit(by_kind)
-    for kind, twins in zip(reserves, by_kind[:], strict=False):
-        candidates = with_heavy_tails(kind, np.log(RESERVE_ODDS), twins, sampling)
-        if _best_merit([candidates]) > best_unreserved:
-            by_kind.append(candidates)
-    best = _best_merit(by_kind)
-
-    ladders, contenders = [], dict[str, Contenders]()
-    cap = CAP_DOUBT.format(CAP, 2 * CAP) if len(table) > CAP else ""
+    engine, owners = choose(method), dict[str, Contenders]()
     for candidates in by_kind:
-        leader = leader_of(candidates)
-        if is_large or not is_listed:
-            candidates = _marking_hopeless(candidates, best, is_large)
-        if is_listed:
-            ladder = Ladder(candidates)
-        elif is_large or _is_far_behind(candidates[leader], best):
-            near = [i for i, other in enumerate(candidates) if other.merit > best - FALLEN_NATS]
-            candidates = candidates[: max([leader, *near]) + 1]
-            ladder = Ladder(candidates, cap=cap if len(candidates) == len(all_sizes) else "")
-        else:  # sampling may go on past the sizes that were screened
-            single, larger = candidates[0], all_sizes[len(candidates) :]
-            candidates += [unscreened(single.problem, single.log_prior, k) for k in larger]
-            ladder = Ladder(candidates, enough=partial(_has_fallen_off, leader, best), cap=cap)
-        ladders.append(ladder)
-        of_kind = Contenders(
-            candidates, candidates[leader], best, is_listed, is_large, engine, sampling
-        )
-        contenders |= {candidate.name: of_kind for candidate in candidates}
+        by_size = {candidate.problem.k: candidate for candidate in candidates}
+        first = {k for k, candidate in by_size.items() if candidate in sampled}
+        of_kind = Contenders(by_size, first, bool(listed), engine, sampling)
+        owners |= {candidate.name: of_kind for candidate in candidates}
+    steps = [Refinement(lambda ranking: ranking.ranked[:1], partial(contenders.settled, sampling))]
+    if listed:
+        steps.insert(0, Refinement(lambda ranking: ranking.shaky, contenders.refined))
+    elif sampled:
+        steps.insert(0, Refinement(partial(_next_larger, by_kind), partial(_sampled_late, owners)))
+    note = (
+        NOTE
+        + (RESERVE_NOTE if len(by_kind) > len(kinds) else "")
+        + ("" if sampled else BOUNDS_NOTE)
+    )
+    # In an open search a rough evidence is no failure. It widens the range of k that the fit reports.
+    reach = DOUBT_NATS if listed else -np.inf
+    selection = Selection(
+        partial(_first_fit, owners), steps, note, spread_first=bool(sampled), reach=reach
+    )
+    return selection.run([Ladder(candidates) for candidates in by_kind], sampling, executor)
 
-    steps = [
-        Refinement(
-            lambda ranking: ranking.shaky if sizes else in_doubt(ranking, REACH_NATS), refined
-        ),
-        Refinement(lambda ranking: ranking.ranked[:1], settled),  # until one keeps its lead
+
+def _reserves(by_kind: Kinds, listed: list[int] | None) -> list[list[ScreenedMixture]]:
+    """Screen each kind with Student-t components, and return those that beat every normal one."""
+    best = max(leader_of(candidates).merit for candidates in by_kind)
+    reserves = [
+        [
+            twin
+            for twin in screening.with_heavy_tails(normals)
+            if not listed or twin.problem.k in listed
+        ]
+        for normals in by_kind
     ]
-    note = NOTE
-    if len(by_kind) > len(kinds):
-        note += RESERVE_NOTE
-    if is_large and not is_listed:
-        note += LARGE_NOTE
-    selection = Selection(partial(_first_fit, contenders), steps, note, reach=REACH_NATS)
-    return selection.run(ladders, sampling, executor)
+    return [twins for twins in reserves if twins and leader_of(twins).merit > best]
 
 
-def _best_merit(by_kind: Sequence[Sequence[ScreenedMixture]]) -> float:
-    return max(candidate.merit for candidates in by_kind for candidate in candidates)
+def _worth_sampling(by_kind: Kinds) -> list[ScreenedMixture]:
+    """Return the leader and its close rivals or, if any of them is too costly, none.
 
-
-def _is_far_behind(candidate: ScreenedMixture, best: float) -> bool:
-    return best - candidate.merit > HOPELESS_NATS + 3 * candidate.error
-
-
-def _marking_hopeless(
-    candidates: list[ScreenedMixture], best: float, is_large: bool
-) -> list[ScreenedMixture]:
-    """Mark the candidates of one kind that need not be sampled.
-
-    The bound is hard on spare components, so it rules out only smaller k, or the whole kind. A
-    search can miss, so the k just below the leader's is sampled too, unless that is slow or needless.
+    A sampled evidence is higher than a bound, so to sample only some would favour those.
     """
-    leader = candidates[leader_of(candidates)]
-    k = leader.problem.k
-    least_sampled = leader.filled if is_large else k - 1 if k > 2 else k
-    is_kind_out = _is_far_behind(leader, best)
+    everyone = [candidate for candidates in by_kind for candidate in candidates]
+    best = leader_of(everyone).merit
+    close = [
+        rival
+        for candidates in by_kind
+        for rival in candidates[: leader_of(candidates).problem.k + 1]
+        if rival.merit + rival.error > best - REACH_NATS
+    ]
+    samplers = (rival.problem.sampler for rival in close)
+    dearest = max(sampler.sweep_cost + PARAMETER_COST * sampler.coordinates.size for sampler in samplers)
+    return close if dearest < RIVAL_DRAW_COST else []
+
+
+def _not_hopeless(by_kind: Kinds) -> list[ScreenedMixture]:
+    """Return the listed candidates to sample: all of them, unless the table is large.
+
+    The bound is hard on spare components, so it rules out only smaller k, or a whole kind.
+    """
+    everyone = [candidate for candidates in by_kind for candidate in candidates]
+    if everyone[0].problem.table.values.size <= LARGE_CELLS:
+        return everyone
+    best = leader_of(everyone).merit
+    return [rival for rival in everyone if best - rival.merit <= HOPELESS_NATS + 3 * rival.error]
+
+
+def _next_larger(by_kind: Kinds, ranking: Ranking) -> list[str]:
+    """Name the candidates that are only screened, though the one just below is sampled and probable.
+
+    The bound is hardest on spare components, so it cannot say where the probability of k falls off.
+    """
+    is_screened = ranking.columns.evidence_method == VARIATIONAL
+    is_probable = ~is_screened & (ranking.columns.probability > PROBABLE)
+    pairs = (pair for candidates in by_kind for pair in pairwise(candidates))
     return [
-        replace(candidate, hopeless=True)
-        if _is_far_behind(candidate, best) and (candidate.problem.k < least_sampled or is_kind_out)
-        else candidate
-        for candidate in candidates
+        larger.name
+        for smaller, larger in pairs
+        if is_probable[smaller.name] and is_screened[larger.name]
     ]
 
 
-def _first_fit(contenders: Mapping[str, Contenders], candidate: ScreenedMixture) -> MixtureFit:
-    return contenders[candidate.name].first_fit(candidate)
+def _sampled_late(owners: Mapping[str, Contenders], screened: MixtureFit) -> MixtureFit:
+    return owners[screened.name].sampled(screened.k) if screened.posterior.screened else screened
 
 
-def _has_fallen_off(leader: int, best: float, merits: Sequence[float]) -> bool:
-    """Return whether a ladder, now at or past its screened leader, is far behind the best of any."""
-    return len(merits) > leader and max(best, *merits) - merits[-1] > FALLEN_NATS
+def _first_fit(owners: Mapping[str, Contenders], candidate: ScreenedMixture) -> MixtureFit:
+    return owners[candidate.name].first_fit(candidate)

@@ -36,6 +36,8 @@ class ComponentSummary(NamedTuple):
     """Their mean, weighted by precision: (k, d)."""
     scatters: Array
     """The lower triangle of their weighted scatter about that mean: (k, d, d)."""
+    level_counts: Array
+    """The number of rows with each level of each categorical column: (k, levels)."""
 
 
 class ComponentPosteriors(NamedTuple):
@@ -70,7 +72,7 @@ def condition(
     prior: Hyperprior, shared: Array, summary: ComponentSummary, out: ComponentPosteriors
 ) -> None:
     """Write each component's posterior into `out`. Tied or spherical ones pool their scatters."""
-    (counts, totals, means, scatters), (centres, scales, nus) = summary, out
+    (counts, totals, means, scatters, _), (centres, scales, nus) = summary, out
     k, d = means.shape
     for c in range(k):
         nus[c] = set_prior_scale(prior, shared, scales[c])
@@ -125,15 +127,62 @@ def _log_normaliser(prior: Hyperprior, scale: Array, nu: float) -> float:
 
 
 @kernel
-def posteriors(
-    prior: Hyperprior, shared: Array, summary: ComponentSummary
-) -> tuple[ComponentPosteriors, float]:
-    """Return the results of `condition` and `log_marginal`, for Python to call."""
+def empty_summary(k: int, d: int, levels: int) -> ComponentSummary:
+    """Return the statistics of k components that have no rows."""
+    return ComponentSummary(
+        np.zeros(k), np.zeros(k), np.zeros((k, d)), np.zeros((k, d, d)), np.zeros((k, levels))
+    )
+
+
+@kernel
+def posteriors(prior: Hyperprior, shared: Array, summary: ComponentSummary) -> ComponentPosteriors:
+    """Return each component's posterior, in new arrays."""
     k, d = summary.means.shape
     result = ComponentPosteriors(np.zeros((k, d)), np.zeros((k, d, d)), np.zeros(k))
-    value = log_marginal(prior, shared, summary, result)
     condition(prior, shared, summary, result)
-    return result, value
+    return result
+
+
+@kernel
+def log_joint(
+    prior: Hyperprior, concentration: float, shared: Array, summary: ComponentSummary
+) -> float:
+    """Return the log density of the rows and their labels, given `shared`.
+
+    The weights and components are integrated out, and the distinct relabellings are summed over.
+    """
+    (k, d), starts, empty = summary.means.shape, prior.level_starts, 0
+    total = log_marginal(prior, shared, summary, posteriors(prior, shared, summary))
+    total += _log_sequence(summary.counts, concentration)
+    for c in range(k):
+        empty += summary.counts[c] < 0.5
+        shrinkage = np.log1p(summary.totals[c] / shared[KAPPA])
+        total -= d / 2 * (shrinkage + summary.counts[c] * np.log(np.pi))
+        for j in range(len(starts) - 1):
+            counts = summary.level_counts[c, starts[j] : starts[j + 1]]
+            total += _log_sequence(counts, prior.pseudocount)
+    return total + lgamma(k + 1) - lgamma(empty + 1)
+
+
+@inner
+def _log_sequence(counts: Array, pseudocount: float) -> float:
+    """Return the log probability of one sequence with these counts, under a symmetric Dirichlet prior."""
+    log_probability, length, prior_length = 0.0, 0.0, len(counts) * pseudocount
+    for count in counts:
+        log_probability += lgamma(pseudocount + count) - lgamma(pseudocount)
+        length += count
+    return log_probability + lgamma(prior_length) - lgamma(prior_length + length)
+
+
+@inner
+def draw_log_dirichlet(counts: Array, pseudocount: float, out: Array, rng: Generator) -> None:
+    """Draw the logs of probabilities from Dirichlet(pseudocount + counts) into `out`."""
+    total = 0.0
+    for i in range(len(counts)):
+        out[i] = compiled.draw_gamma(pseudocount + counts[i], rng)
+        total += out[i]
+    for i in range(len(counts)):
+        out[i] = np.log(out[i] / total)
 
 
 @inner

@@ -14,13 +14,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import betaln, comb
 
-from bayesmodels.core.arrays import Array, Draws, stream
+from bayesmodels.core.arrays import Array, Draws, merge_chains, stream
 from bayesmodels.engines.base import Budget
 from bayesmodels.engines.chains import advance_all
 from bayesmodels.engines.diagnostics import effective_size
 from bayesmodels.families.mixtures.gmm.bridges import by_labels, by_parameters
+from bayesmodels.families.mixtures.gmm.modes import Mode, unvisited_shares
 from bayesmodels.families.mixtures.gmm.prior import DF
 from bayesmodels.families.mixtures.gmm.sampler import MixtureChain, MixtureSampler
+from bayesmodels.families.mixtures.gmm.search import ModeSearch
 from bayesmodels.families.mixtures.gmm.values import Mixtures
 from bayesmodels.problem import Evidence, Sweeps
 from bayesmodels.scores.bridge import MOST_SE, Bridged, bridge_to_target
@@ -40,6 +42,8 @@ AGREED_ERRORS = 5
 """Two sound estimates are hardly ever so many standard errors apart, even if those are rough."""
 AGREED_NATS = 0.1
 """A further allowance, since so small a difference would change no conclusion."""
+SHARE_ERROR = 0.5
+"""The error in nats of the difference between two modes' bounds. Most of each one's gap is common."""
 ROWS_TO_A_PARAMETER = 8
 """With more than this, the labels are harder to match than the parameters."""
 
@@ -48,7 +52,7 @@ ROWS_TO_A_PARAMETER = 8
 class EvidenceByK:
     """The evidence for any k, found once by its own chains, and the same in whatever order they are asked."""
 
-    sampler: MixtureSampler
+    search: ModeSearch
     target_se: float
     budget: Budget
     seed: int
@@ -56,13 +60,14 @@ class EvidenceByK:
 
     def __call__(self, k: int) -> Evidence:
         if k not in self.known:
-            sampler, rng = replace(self.sampler, k=k), stream(self.seed, k)
-            self.known[k] = estimate(sampler, None, self.target_se, self.budget, rng, self)
+            rng = stream(self.seed, k)
+            self.known[k] = estimate(self.search, k, None, self.target_se, self.budget, rng, self)
         return self.known[k]
 
 
 def estimate(
-    sampler: MixtureSampler,
+    search: ModeSearch,
+    k: int,
     draws: Draws | None,
     target_se: float,
     budget: Budget,
@@ -76,9 +81,10 @@ def estimate(
     evidence for a smaller k, if the caller has a use for that too. An evidence that is surely below
     `floor` is sharp enough.
     """
+    sampler, modes = replace(search.sampler, k=k), search.modes(k)
     count, length = (0, 0) if draws is None else draws["occupied"].shape
     if draws is None or count < 2 or length < LEAST_DRAWS:
-        chains = sampler.chains(4, rng)
+        chains = sampler.chains(modes[0].mixture, 4, rng)
         draws = advance_all(chains, DRAWS // 2, 1, sampler.step_cost, "Evidence", False)
     else:
         ends = Mixtures.of({name: values[:, -1] for name, values in draws.items()})
@@ -89,13 +95,14 @@ def estimate(
         draws = {**draws, "tally": np.eye(sampler.k + 1)[draws["occupied"].astype(int)]}
 
     smaller = smaller or EvidenceByK(
-        sampler, ANCHOR_SHARE * target_se, Budget(budget.seconds / 4), int(rng.integers(2**62))
+        search, ANCHOR_SHARE * target_se, Budget(budget.seconds / 4), int(rng.integers(2**62))
     )
 
     efforts = (min(2**doublings, 8) for doublings in itertools.count())
 
     def bridge(draws: Draws) -> Bridged:
-        return _best(_attempts(sampler, draws, smaller, next(efforts), target_se, rng), target_se)
+        attempts = _attempts(sampler, draws, smaller, next(efforts), target_se, rng)
+        return _with_unvisited(_best(attempts, target_se), modes, draws)
 
     rounds = bridges_on_longer_runs(
         bridge,
@@ -108,6 +115,17 @@ def estimate(
         chain_count=len(chains),
     )
     return bridge_to_target(rounds, target_se, max(2 * MOST_SE, 2 * min(target_se, 0.3)), floor)
+
+
+def _with_unvisited(estimate: Bridged, modes: list[Mode], chains: Draws) -> Bridged:
+    """Add the modes that the chains never reached, by their variational shares of the evidence."""
+    share = unvisited_shares(modes, Mixtures.of(merge_chains(chains))).sum()
+    if not share:
+        return estimate
+    how = f"{estimate.how} Partitions that the chains did not reach add {share:.0%} of it, by their bounds."
+    gain = -float(np.log1p(-share))
+    se = float(np.hypot(estimate.se, SHARE_ERROR * share))
+    return replace(estimate, log=estimate.log + gain, se=se, how=how, futile=se > 2 * estimate.se)
 
 
 def _best(attempts: Iterator[Bridged], target_se: float) -> Bridged:
@@ -140,11 +158,11 @@ def _attempts(
 
     `effort` multiplies the draws that a bridge scores.
     """
-    data, coordinates = sampler.data, sampler.coordinates
+    rows, coordinates = sampler.rows, sampler.coordinates
     # Enough draws for the target, unless their likelihoods would take over 0.3 seconds.
-    size = int(effort * max(min(3e8 / data.pass_cost(sampler.k), 5 / target_se**2), 300))
-    conjugate = data.incomplete is None and not sampler.prior.learned[DF]
-    use_labels = conjugate and data.rows < ROWS_TO_A_PARAMETER * coordinates.size
+    size = int(effort * max(min(3e8 / rows.pass_cost(sampler.k), 5 / target_se**2), 300))
+    conjugate = not (rows.has_gaps or sampler.prior.learned[DF])
+    use_labels = conjugate and rows.size < ROWS_TO_A_PARAMETER * coordinates.size
     size = size if use_labels else max(size, 2 * effort * min(coordinates.size, DRAWS))
     link = _by_empty_components(sampler, chains["tally"], target_se)
     # A component that is ever empty wanders among modes, of which a bridge may see only some.
@@ -169,7 +187,7 @@ def _by_empty_components(
     evidences Z is the prior chance of that over its posterior chance. `tally`, (chains, draws, k +
     1), counts the sweeps with each number of components occupied.
     """
-    k, alpha, rows = sampler.k, sampler.concentration, sampler.data.rows
+    k, alpha, rows = sampler.k, sampler.concentration, sampler.rows.size
     options = []
     for h in range(1, k):
         chances = tally @ (comb(k - np.arange(k + 1), k - h) / comb(k, k - h)) / tally.sum(axis=2)

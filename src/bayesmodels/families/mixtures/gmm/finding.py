@@ -1,86 +1,143 @@
 """The headline of a mixture's report: its clusters, and how they differ."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.core.arrays import Array, Point
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import counted
-from bayesmodels.numerics.factors import diagonal
-from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out, rounded_text
+from bayesmodels.families.mixtures.gmm import profiles
+from bayesmodels.families.mixtures.gmm.coding import Coding
+from bayesmodels.reports.findings import Finding, joined, rounded_text
 from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_COLUMNS = 5
-"""The most columns in the table of clusters, so that it fits across a page."""
 SURE = 0.9
 """A row counts as surely placed if one cluster has more than this probability."""
+STABLE = 0.6
+"""Below this Jaccard index, a cluster is not to be relied on (Hennig 2007)."""
 
 
-def separation(mixture: Point) -> Array:
-    """Return, for each column, the variance between the clusters over that within them."""
-    weights, means = mixture["weights"], mixture["means"]
-    within = weights @ diagonal(mixture["covariances"])
-    return weights @ (means - weights @ means) ** 2 / within
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """What a report says of a mixture."""
 
+    table: Table
+    coding: Coding
+    memberships: Array
+    """Each row's probability of each cluster: (k, rows)."""
+    stability: Array | None
+    """That of each cluster, unless the fit is one point."""
+    humps: int
+    """How many groups are left once overlapping components are merged."""
+    likely_k: range | None
+    """The plausible numbers of clusters, or None if the user gave the number."""
 
-def finding(
-    mixture: Point,
-    memberships: Array,
-    columns: Sequence[str],
-    humps: int,
-    chosen: bool,
-    plot: Callable[[], "Figure"],
-) -> Finding:
-    """Describe the clusters of a typical `mixture`, whose density has so many `humps`.
-
-    `memberships` are (rows, k) probabilities. `chosen` is whether k was found, rather than given.
-    """
-    weights, k = mixture["weights"], len(mixture["weights"])
-    shown = np.argsort(-separation(mixture), kind="stable")[:MOST_COLUMNS]
-    if k == 1:
-        sentence = "The rows are best described as one group, with no separate clusters."
-        sentence = sentence if chosen else "As asked, the rows are described as one group."
-    elif humps == 1 and chosen:
-        sentence = (
-            "The rows form one hump, with no gap between groups. It is not bell-shaped, as when a "
-            f"cluster is skewed or groups overlap, so it takes {k} components to describe."
+    def finding(self, pictures: Mapping[str, Callable[[], "Figure"]]) -> Finding:
+        order = np.argsort(
+            -profiles.informativeness(self.table, self.coding, self.memberships), kind="stable"
         )
-    else:
-        opening = "The rows fall into" if chosen else "As asked, the rows are divided into"
-        shares = joined((f"{weight:.0%}" for weight in weights), 12)
-        differ = f" Their centres differ most in {columns[shown[0]]}." if len(columns) > 1 else ""
-        sure = np.mean(memberships.max(axis=1) > SURE)
-        sentence = (
-            f"{opening} {k} clusters, which hold {shares} of them.{differ} "
-            f"For {sure:.0%} of the rows, the cluster is over {SURE:.0%} certain."
+        return Finding(
+            "Clusters in the data", self._sentence(order[0]), self._profiles(order), pictures
         )
-        if humps < k:
-            sentence += f" Some overlap, so there may be only {counted(humps, 'distinct group')}."
-    sds = np.sqrt(diagonal(mixture["covariances"]))
 
-    def cells(c: int) -> list[Cell]:
-        centres = [
-            Cell(
-                rounded_text(mixture["means"][c, j], sds[:, j].min()),
-                f"± {rounded_text(sds[c, j], sds[:, j].min())}",
+    def _sentence(self, most_telling: int) -> str:
+        k, columns = len(self.memberships), self.table.columns
+        if k == 1 and self.likely_k is None:
+            return "As asked, the rows are described as one group."
+        if k == 1:
+            sentences = ["The rows are best described as one group, with no separate clusters."]
+        elif self.humps == 1 and self.likely_k is not None:
+            sentences = [
+                "The rows form one hump, with no gap between groups. It is not bell-shaped, as when a "
+                f"cluster is skewed or groups overlap, so it takes {k} components to describe."
+            ]
+        else:
+            opening = (
+                "As asked, the rows are divided into"
+                if self.likely_k is None
+                else "The rows fall into"
             )
-            for j in shown
-        ]
-        return [Cell(f"{weights[c]:.0%}", bar=(0, weights[c]), strong=True), *centres]
+            shares = joined((f"{share:.0%}" for share in self.memberships.mean(axis=1)), 12)
+            sure = np.mean(self.memberships.max(axis=0) > SURE)
+            sentences = [f"{opening} {k} clusters, which hold {shares} of them."]
+            if len(columns) > 1:
+                sentences.append(f"They differ most in {columns[most_telling]}.")
+            sentences.append(f"For {sure:.0%} of the rows, the cluster is over {SURE:.0%} certain.")
+            if self.humps < k:
+                sentences.append(
+                    f"Some overlap, so there may be only {counted(self.humps, 'distinct group')}."
+                )
+        return " ".join([*sentences, *doubts(self.likely_k, self.stability)])
 
-    story = "Each cluster's centre ± the spread of its rows"
-    if len(shown) < len(columns):
-        story += f", in the {len(shown)} of {len(columns):,} columns that part them best"
-    rows = [(f"cluster {c}", cells(c)) for c in range(min(k, MOST_ROWS))]
-    names = ["Share of the rows", *(columns[j] for j in shown)]
-    caption = "The rows by cluster. Each ellipse should hold 95% of its own."
-    return Finding(
-        "Clusters in the data",
-        sentence,
-        ReportTable("", names, rows, story=f"{story}. {left_out(k)}"),
-        {caption if len(columns) > 1 else "The data under the fitted clusters.": plot},
-    )
+    def _profiles(self, order: Array) -> ReportTable:
+        """Tabulate the clusters side by side, with the table's columns in this order."""
+        table, memberships = self.table, self.memberships
+        described = profiles.profiles(table, self.coding, memberships)
+        shares = [Cell(f"{share:.0%}", bar=(0, share), strong=True) for share in described["share"]]
+        rows = [("Share of the rows", shares)]
+        if self.stability is not None and len(memberships) > 1:
+            rows.append(
+                ("Stability, out of 1", [Cell(f"{figure:.2f}") for figure in self.stability])
+            )
+        for j in order:
+            name, column, values = table.columns[j], self.coding.columns[j], table.values[:, j]
+            if name in table.levels:
+                rows.append((name, [Cell(text) for text in described[profiles.heading(name)]]))
+                continue
+            if column.is_measured:
+                rows.append((name, _quartile_cells(values, memberships)))
+            atoms = column.atoms if column.is_measured else column.atoms[1:]
+            for atom, of_atom in zip(
+                atoms, profiles.atom_shares(values, atoms, memberships).T, strict=True
+            ):
+                cells = [Cell("" if np.isnan(share) else f"{share:.0%}") for share in of_atom]
+                rows.append((f"{name} is {atom:.12g}", cells))
+        story = (
+            "Each cluster's median, with the range of its middle half, or its commonest levels. The "
+            "columns that part the clusters best come first."
+        )
+        return ReportTable("", [f"cluster {c}" for c in range(len(memberships))], rows, story=story)
+
+
+def doubts(likely_k: range | None, stability: Array | pd.Series | None) -> list[str]:
+    """Write a sentence on the other plausible numbers of clusters, and one on any that are unstable."""
+    sentences = []
+    if likely_k is not None and len(likely_k) > 1:
+        link = "or" if len(likely_k) == 2 else "to"
+        sentences.append(f"The data leave room for {likely_k[0]} {link} {likely_k[-1]} clusters.")
+    if stability is not None and len(unstable := np.flatnonzero(np.asarray(stability) < STABLE)):
+        subject = (
+            f"Clusters {joined(unstable, 12)} are"
+            if len(unstable) > 1
+            else f"Cluster {unstable[0]} is"
+        )
+        sentences.append(
+            f"{subject} unstable: other good partitions divide those rows differently."
+        )
+    return sentences
+
+
+def _quartile_cells(values: Array, memberships: Array) -> list[Cell]:
+    """Write each cluster's median and quartiles, to two digits of a typical cluster's spread."""
+    lower, median, upper = (profiles.quantiles(values, memberships, q) for q in (0.25, 0.5, 0.75))
+    widths = (upper - lower)[upper > lower]
+    error = np.median(widths) if len(widths) else np.nanstd(values)
+    error = (
+        max(error, 10.0) if np.all(np.nan_to_num(values) % 1 == 0) else error
+    )  # counts get no decimals
+    return [
+        Cell()
+        if np.isnan(middle)
+        else Cell(
+            rounded_text(middle, error),
+            f"{rounded_text(low, error)} to {rounded_text(high, error)}",
+        )
+        for low, middle, high in zip(lower, median, upper, strict=True)
+    ]

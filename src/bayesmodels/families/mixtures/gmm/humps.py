@@ -4,11 +4,14 @@ from itertools import permutations
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, Point, log_sum_exp
-from bayesmodels.families.mixtures.gmm.rows import log_terms
+from bayesmodels.core.arrays import Array, Draws, Point, as_draws, log_sum_exp
+from bayesmodels.families.mixtures.gmm.coding import CodedRows
+from bayesmodels.families.mixtures.gmm.predictions import log_terms
 
 LEAST_DIP = 0.75
 """A valley parts two humps if the density falls below this share of the lower one's height."""
+MOST_LEVEL_GAP = 0.4
+"""Components whose shares of some level differ by more are distinct groups, however they overlap."""
 
 
 def typical(draws: Draws) -> Point:
@@ -19,7 +22,9 @@ def typical(draws: Draws) -> Point:
     shares = draws["weights"] + 1e-300
     shares = shares / shares.sum(axis=0)
     moments = {
-        name: np.einsum("sk,sk...->k...", shares, draws[name]) for name in ("means", "covariances")
+        name: np.einsum("sk,sk...->k...", shares, draws[name])
+        for name in ("means", "covariances", "probabilities")
+        if name in draws
     }
     return moments | {name: draws[name].mean(axis=0) for name in ("weights", "df") if name in draws}
 
@@ -27,27 +32,36 @@ def typical(draws: Draws) -> Point:
 def humps(mixture: Point) -> tuple[tuple[int, ...], ...]:
     """Group the components of a mixture into the humps of its density.
 
-    Each component joins the higher one to which its path dips least, unless that dip is a valley.
-    It joins only one, so a wide, low component cannot tie two clusters together.
+    Each component joins a higher one to which its path has no valley, and whose levels are alike:
+    of those, the one under which its centre is likeliest. It joins only one, so a wide, low
+    component cannot tie two clusters together.
     """
-    draws = {name: np.asarray(v)[None] for name, v in mixture.items()}
-    means = mixture["means"]
+    k = len(mixture["weights"])
+    if "means" not in mixture:
+        return tuple((c,) for c in range(k))
+    draws, means = as_draws(mixture), mixture["means"]
+    probabilities = mixture.get("probabilities", np.zeros((k, 1)))
 
-    def log_densities(points: Array) -> Array:
-        return log_sum_exp(log_terms(draws, points)[0], axis=0)
+    def by_component(points: Array) -> Array:
+        no_levels = np.empty((len(points), 0), np.int64)
+        return log_terms(draws, CodedRows(points, no_levels, np.zeros(len(points))))[0]
 
-    rank = np.argsort(np.argsort(log_densities(means)))
-    k = len(means)
-    dips = np.full((k, k), -np.inf)
+    at_centres = by_component(means)
+    rank, closeness = (
+        np.argsort(np.argsort(log_sum_exp(at_centres, axis=0))),
+        np.full((k, k), -np.inf),
+    )
     for a, b in permutations(range(k), 2):
-        if rank[a] < rank[b]:
-            path = log_densities(_ridgeline(means[[a, b]], mixture["covariances"][[a, b]]))
+        if rank[a] < rank[b] and np.abs(probabilities[a] - probabilities[b]).max() < MOST_LEVEL_GAP:
+            ridgeline = _ridgeline(means[[a, b]], mixture["covariances"][[a, b]])
+            path = log_sum_exp(by_component(ridgeline), axis=0)
             peaks = np.maximum.accumulate(path), np.maximum.accumulate(path[::-1])[::-1]
-            dips[a, b] = np.min(path - np.minimum(*peaks))
+            if np.min(path - np.minimum(*peaks)) > np.log(LEAST_DIP):
+                closeness[a, b] = at_centres[b, a]
     tops = np.arange(k)
     for a in np.argsort(-rank):
-        if dips[a].max() > np.log(LEAST_DIP):
-            tops[a] = tops[np.argmax(dips[a])]
+        if np.isfinite(closeness[a].max()):
+            tops[a] = tops[np.argmax(closeness[a])]
     return tuple(tuple(np.flatnonzero(tops == top).tolist()) for top in dict.fromkeys(tops))
 
 

@@ -1,4 +1,4 @@
-"""Kernels for the likelihood of a mixture of k components in d columns.
+"""Kernels for the likelihood of a mixture of k components in d measured columns.
 
 A component's `root` is lower triangular, and root' root is its precision. With the squared distance
 q = |root (row - mean)|^2, a row's weighted log density under it is
@@ -6,38 +6,89 @@ q = |root (row - mean)|^2, a row's weighted log density under it is
     log weight + log |root| + constant - q / 2                           if df is infinite (a normal)
     log weight + log |root| + constant - (df + d) / 2 log(1 + q / df)    otherwise (a Student t)
 
-`x` holds the complete rows as (d, rows), so that inner loops run along rows. `incomplete` holds any
-rows with missing cells as (rows, d), and in results they come after the others.
+plus the log probability of each of the row's levels. Missing cells are integrated out. Results are
+in the order of the packed rows.
 """
 
 from math import lgamma
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array
-from bayesmodels.families.mixtures.gmm.conjugate import ComponentSummary
+from bayesmodels.families.mixtures.gmm import gaps
+from bayesmodels.families.mixtures.gmm.conjugate import ComponentSummary, empty_summary
+from bayesmodels.families.mixtures.gmm.gaps import GapFactor
+from bayesmodels.families.mixtures.gmm.packed_rows import PackedRows
 from bayesmodels.families.mixtures.gmm.prior import DF
 from bayesmodels.families.mixtures.gmm.values import Mixtures
-from bayesmodels.numerics.compiled import add_multiple, add_outer, dot, fast_exp, inner, kernel
-from bayesmodels.numerics.gaussian_kernels import factor_gaps, fill_gaps, find_gaps, gradients
+from bayesmodels.numerics.compiled import add_multiple, dot, fast_exp, inner, kernel
 
-BLOCK = 256
-"""The rows that are worked on together: enough to vectorise, and few enough to stay in the cache."""
+BLOCK = 248
+"""The rows that are worked on together: enough to vectorise, and few enough to stay in the cache.
+With a power of two, one row's cells would all compete for the same lines of it."""
+NEGLIGIBLE_SHARE = 1e-13
+"""A row with less probability than this for a component is left out of that one's statistics."""
 
-type ComponentArrays = tuple[Array, Array, Array, float]
-"""Each component's `log_peaks`, mean and root, and their df."""
-type RowScratch = tuple[Array, Array, Array, Array, Array, Array]
-"""The four results of `row_densities`, then scratch space for the gaps' places and a factorisation."""
+
+class Components(NamedTuple):
+    """The k components of one mixture, ready for their densities."""
+
+    peaks: Array
+    """log weight + log |root|, the log density at the mean but for a constant: (k,)."""
+    means: Array
+    roots: Array
+    precisions: Array
+    """The lower and upper triangles of root' root, if there are gaps to use them."""
+    log_probabilities: Array
+    df: float
+
+
+class Workspace(NamedTuple):
+    """The arrays in which one block of rows is worked on."""
+
+    shares: Array
+    """Each component's weighted log density of each row, and later that density: (k, BLOCK)."""
+    squares: Array
+    """Each row's squared distance from each component, over its present cells: (k, BLOCK)."""
+    residuals: Array
+    """(d, BLOCK)"""
+    present: Array
+    """The number of measurements that each row has: (BLOCK,)."""
+    spare: Array
+    """(4, BLOCK)"""
+    members: Array
+    """The positions in the block of some rows that have been gathered: (BLOCK,)."""
+    patterns: Array
+    """Their patterns of gaps: (BLOCK,)."""
+    gaps: GapFactor
 
 
 @kernel
-def log_peaks(log_weights: Array, roots: Array) -> Array:
-    """Return log weight + log |root| for each component, its log density at its mean but for a constant."""
-    peaks = log_weights.copy()
-    for c in range(len(roots)):
-        for i in range(roots.shape[1]):
+def workspace(k: int, d: int) -> Workspace:
+    """Allocate the arrays for k components in d columns."""
+    by_row = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d, BLOCK)), np.empty(BLOCK)
+    factor = GapFactor(np.empty(d, np.int64), np.empty((d, d)), np.empty((d, BLOCK)))
+    return Workspace(
+        *by_row, np.empty((4, BLOCK)), np.empty(BLOCK, np.uint64), np.empty(BLOCK, np.int64), factor
+    )
+
+
+@kernel
+def components_of(mixtures: Mixtures, s: int, rows: PackedRows) -> Components:
+    """Prepare mixture s for the densities of these rows."""
+    (k, d), roots = mixtures.means.shape[1:], mixtures.roots[s]
+    peaks, precisions = np.empty(k), np.zeros((k if len(rows.absent) > 1 else 0, d, d))
+    for c in range(k):
+        peaks[c] = mixtures.log_weights[s, c]
+        for i in range(d):
             peaks[c] += np.log(roots[c, i, i])
-    return peaks
+    for c in range(len(precisions)):
+        for i in range(d):
+            for j in range(i + 1):
+                add_multiple(precisions[c, j, : i + 1], roots[c, i, j], roots[c, i])
+    log_probabilities, df = mixtures.log_probabilities[s], mixtures.shared[s, DF]
+    return Components(peaks, mixtures.means[s], roots, precisions, log_probabilities, df)
 
 
 @inner
@@ -50,88 +101,96 @@ def log_constant(df: float, cells: int) -> float:
 
 @inner
 def block_densities(
-    x: Array,
-    start: int,
-    count: int,
-    components: ComponentArrays,
-    logs: Array,
-    squares: Array,
-    work: Array,
+    rows: PackedRows, start: int, count: int, components: Components, space: Workspace
 ) -> None:
-    """Set the weighted log densities and squared distances of `count` complete rows from `start`.
-
-    Both are (k, BLOCK), and the scratch space `work` is (d + 2, BLOCK).
-    """
-    (peaks, means, roots, df), d, z = components, len(x), work[-1]
-    for c in range(len(peaks)):
-        log_density = logs[c]
-        square = squares[c]
-        peak = peaks[c] + log_constant(df, d)
+    """Set the `shares`, `squares` and `present` of the workspace, for `count` rows from `start`."""
+    d, df, present = len(rows.cells), components.df, space.present
+    for n in range(count):
+        present[n] = d
+    for c in range(len(components.peaks)):
+        log_density, square = space.shares[c], space.squares[c]
+        peak = components.peaks[c] + log_constant(df, d)
         for n in range(count):
-            square[n] = 0.0
+            log_density[n] = peak
         for i in range(d):
-            column, residual = x[i, start : start + count], work[i]
-            mean, factor = means[c, i], roots[c, i, i]
+            column, residual = rows.cells[i, start:], space.residuals[i]
+            mean = components.means[c, i]
             for n in range(count):
                 residual[n] = column[n] - mean
-                z[n] = factor * residual[n]
-            for j in range(i):
-                if roots[c, i, j]:
-                    add_multiple(z[:count], roots[c, i, j], work[j])
-            for n in range(count):
-                square[n] += z[n] * z[n]
+        if rows.patterns[start + count - 1]:
+            _integrate_gaps(rows, start, count, components, c, space)
+        _squared_distances(components.roots[c], space.residuals, square[:count], space.spare[0])
         if df == np.inf:
             for n in range(count):
-                log_density[n] = peak - 0.5 * square[n]
+                log_density[n] -= 0.5 * square[n]
         else:
             for n in range(count):
-                log_density[n] = peak - (df + d) / 2 * np.log(1 + square[n] / df)
-
-
-@kernel
-def row_scratch(k: int, d: int) -> RowScratch:
-    """Allocate the arrays that `row_densities` writes to."""
-    probabilities, squares = np.empty(k), np.empty(k)
-    residuals, spreads = np.empty((k, d)), np.empty((k, d, d))
-    return probabilities, squares, residuals, spreads, np.empty(d, np.int64), np.empty((d, d))
+                log_density[n] -= (df + present[n]) / 2 * np.log(1 + square[n] / df)
+        for j in range(len(rows.codes)):
+            codes, log_probabilities = rows.codes[j, start:], components.log_probabilities[c]
+            for n in range(count):
+                if codes[n] >= 0:
+                    log_density[n] += log_probabilities[np.uint64(codes[n])]
 
 
 @inner
-def row_densities(
-    row: Array, components: ComponentArrays, scratch: RowScratch
-) -> tuple[float, int]:
-    """Return the log likelihood of a row with gaps, and how many cells it has.
-
-    `scratch` then starts with each component's probability, squared distance, residual and spread:
-    given component c and a precision of one, row - mean is residuals[c] + spreads[c]' noise.
-    """
-    peaks, means, roots, df = components
-    logs, squares, residuals, spreads, places, work = scratch
-    absent = places[: find_gaps(row, places)]
-    cells, top, total = len(row) - len(absent), -np.inf, 0.0
-    for c in range(len(peaks)):
-        for i in range(len(row)):
-            residuals[c, i] = row[i] - means[c, i]
-        logs[c] = peaks[c] + factor_gaps(roots[c], absent, spreads[c], work)
-        squares[c] = square = fill_gaps(roots[c], absent, spreads[c], residuals[c], work[0])
-        logs[c] -= square / 2 if df == np.inf else (df + cells) / 2 * np.log(1 + square / df)
-        top = max(top, logs[c])
-    for c in range(len(peaks)):
-        logs[c] = np.exp(logs[c] - top)
-        total += logs[c]
-    for c in range(len(peaks)):
-        logs[c] /= total
-    return top + np.log(total) + log_constant(df, cells) - len(absent) * LOG_2PI / 2, cells
+def _integrate_gaps(
+    rows: PackedRows, start: int, count: int, components: Components, c: int, space: Workspace
+) -> None:
+    """Complete the block's residuals from component c, and correct its rows' constants."""
+    d, df, precision = len(rows.cells), components.df, components.precisions[c]
+    patterns, first = rows.patterns[start:], 0
+    while first < count:
+        last = gaps.run_end(patterns, first, count)
+        missing, correction = gaps.fill(
+            precision, rows.absent[patterns[first]], space.residuals, first, last, space.gaps
+        )
+        if df < np.inf:
+            correction += (
+                log_constant(df, d - missing) - log_constant(df, d) - missing * LOG_2PI / 2
+            )
+        for n in range(first, last):
+            space.shares[c, n] += correction
+            space.present[n] = d - missing
+        first = last
 
 
 @inner
-def normalise_block(shares: Array, count: int, work: Array) -> float:
+def _squared_distances(root: Array, residuals: Array, squares: Array, z: Array) -> None:
+    """Set `squares` to |root residual|^2 for the first so many residuals. `z` is scratch space."""
+    count = len(squares)
+    for n in range(count):
+        squares[n] = 0.0
+    for i in range(len(root)):
+        last, factor = residuals[i], root[i, i]
+        for n in range(count):
+            z[n] = factor * last[n]
+        # Four columns at a time, since loading and storing z costs more than the arithmetic.
+        for j in range(0, i - 3, 4):
+            a, b, c, e = root[i, j], root[i, j + 1], root[i, j + 2], root[i, j + 3]
+            first, second, third, fourth = (
+                residuals[j],
+                residuals[j + 1],
+                residuals[j + 2],
+                residuals[j + 3],
+            )
+            for n in range(count if a or b or c or e else 0):
+                z[n] += a * first[n] + b * second[n] + c * third[n] + e * fourth[n]
+        for j in range(i - i % 4, i):
+            if root[i, j]:
+                add_multiple(z[:count], root[i, j], residuals[j])
+        for n in range(count):
+            squares[n] += z[n] * z[n]
+
+
+@inner
+def normalise_block(shares: Array, count: int, spare: Array) -> float:
     """Turn (k, BLOCK) log densities into densities relative to each row's largest, in place.
 
     It returns the rows' log likelihood. It leaves the log of each row's largest density in
-    `work[-2]`, and the sum of its relative densities in `work[-1]`.
+    `spare[0]`, and the sum of its relative densities in `spare[1]`.
     """
-    top, total, result = work[-2], work[-1], 0.0
+    top, total, result = spare[0], spare[1], 0.0
     for c in range(len(shares)):
         component = shares[c]
         for n in range(count):
@@ -151,115 +210,112 @@ def normalise_block(shares: Array, count: int, work: Array) -> float:
 
 
 @kernel
-def log_likelihoods(x: Array, incomplete: Array | None, mixtures: Mixtures, by_row: bool) -> Array:
-    """Return each row's term, (mixtures, rows), if `by_row`, and otherwise the totals, (mixtures, 1)."""
-    (size, k, d), complete = mixtures.means.shape, x.shape[1]
-    rows = complete if incomplete is None else complete + len(incomplete)
-    result = np.zeros((size, rows if by_row else 1))
-    shares, squares, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
+def evaluate(rows: PackedRows, mixtures: Mixtures, terms: Array, memberships: Array) -> Array:
+    """Return each mixture's log likelihood: (mixtures,).
+
+    Unless it is empty, `terms` gets each row's part of that, (mixtures, rows). Likewise, each row's
+    probability of each component under each mixture is added to `memberships`, (k, rows).
+    """
+    size, k, d = mixtures.means.shape
+    totals, space = np.zeros(size), workspace(k, d)
+    top, norm = space.spare[0], space.spare[1]
     for s in range(size):
-        roots, df = mixtures.roots[s], mixtures.shared[s, DF]
-        components = log_peaks(mixtures.log_weights[s], roots), mixtures.means[s], roots, df
-        for start in range(0, complete, BLOCK):
-            count = min(BLOCK, complete - start)
-            block_densities(x, start, count, components, shares, squares, work)
-            total = normalise_block(shares, count, work)
-            if by_row:
+        components = components_of(mixtures, s, rows)
+        for start in range(0, len(rows.patterns), BLOCK):
+            count = min(BLOCK, len(rows.patterns) - start)
+            block_densities(rows, start, count, components, space)
+            totals[s] += normalise_block(space.shares, count, space.spare)
+            for n in range(count if len(terms) else 0):
+                terms[s, start + n] = top[n] + np.log(norm[n])
+            for c in range(len(memberships)):
+                membership, share = memberships[c, start:], space.shares[c]
                 for n in range(count):
-                    result[s, start + n] = work[d, n] + np.log(work[d + 1, n])
-            else:
-                result[s, 0] += total
-        if incomplete is not None:
-            scratch = row_scratch(k, d)
-            for n in range(len(incomplete)):
-                total, _ = row_densities(incomplete[n], components, scratch)
-                result[s, complete + n if by_row else 0] += total
-    return result
+                    membership[n] += share[n] / norm[n]
+    return totals
 
 
 @kernel
-def expected_summary(
-    x: Array, incomplete: Array | None, log_weights: Array, means: Array, roots: Array, df: float
-) -> tuple[float, ComponentSummary]:
-    """Take the E step of EM: return the log likelihood, and the rows' expected statistics.
+def expected_summary(rows: PackedRows, mixture: Mixtures) -> tuple[float, ComponentSummary]:
+    """Take the E step of EM: return one mixture's log likelihood, and the rows' expected statistics.
 
     Unlike a usual summary, its `means` are weighted sums of row - mean, and its scatters are about
     those same present means. A Student-t row has the expected precision (df + d) / (df + q).
     """
-    k, d = means.shape
-    counts, totals, sums, scatters = np.zeros(k), np.zeros(k), np.zeros((k, d)), np.zeros((k, d, d))
-    shares, squares, work = np.empty((k, BLOCK)), np.empty((k, BLOCK)), np.empty((d + 2, BLOCK))
-    components = (log_peaks(log_weights, roots), means, roots, df)
-    total = 0.0
-    for start in range(0, x.shape[1], BLOCK):
-        count = min(BLOCK, x.shape[1] - start)
-        block_densities(x, start, count, components, shares, squares, work)
-        total += normalise_block(shares, count, work)
+    k, d = mixture.means.shape[1:]
+    summary, space = empty_summary(k, d, mixture.log_probabilities.shape[2]), workspace(k, d)
+    components, total = components_of(mixture, np.int64(0), rows), 0.0
+    for start in range(0, len(rows.patterns), BLOCK):
+        count = min(BLOCK, len(rows.patterns) - start)
+        block_densities(rows, start, count, components, space)
+        total += normalise_block(space.shares, count, space.spare)
         for c in range(k):
-            row_weights = shares[c]
-            weighted = work[d, :count]
-            norm = work[d + 1]
-            rows = 0.0
-            value = 0.0
-            for n in range(count):
-                rows += row_weights[n] / norm[n]
-                row_weights[n] *= (1 + d / df) / (1 + squares[c, n] / df) / norm[n]
-                value += row_weights[n]
-            counts[c], totals[c] = counts[c] + rows, totals[c] + value
-            for i in range(d):
-                column = x[i, start:]
-                residual = work[i]
-                mean = means[c, i]
-                value = 0.0
-                for n in range(count):
-                    residual[n] = column[n] - mean
-                    weighted[n] = row_weights[n] * residual[n]
-                    value += weighted[n]
-                sums[c, i] += value
-                for j in range(i + 1):
-                    scatters[c, i, j] += dot(weighted, work[j])
-    if incomplete is not None:
-        scratch = row_scratch(k, d)
-        chance, distances, residuals, spreads, _, _ = scratch
-        for n in range(len(incomplete)):
-            value, cells = row_densities(incomplete[n], components, scratch)
-            total += value
-            for c in range(k):
-                weight = chance[c] * (1 + cells / df) / (1 + distances[c] / df)
-                counts[c], totals[c] = counts[c] + chance[c], totals[c] + weight
-                add_multiple(sums[c], weight, residuals[c])
-                add_outer(scatters[c], weight, residuals[c])
-                for m in range(d - cells):
-                    add_outer(scatters[c], chance[c], spreads[c, m])
-    return total, ComponentSummary(counts, totals, sums, scatters)
+            _add_block(rows, start, count, components, c, space, summary)
+    return total, summary
 
 
-@kernel
-def value_and_gradient(parameters: Array, data: Array, sizes: Array) -> tuple[float, Array]:
-    """Return the log likelihood, and its gradient in the joined log weights, means, roots and df.
+@inner
+def gather(rows: PackedRows, start: int, size: int, mean: Array, space: Workspace) -> None:
+    """Set the `residuals` and `patterns` of the workspace to those of its first `size` members."""
+    members, patterns = space.members, rows.patterns[start:]
+    for m in range(size):
+        space.patterns[m] = patterns[members[m]]
+    for i in range(len(mean)):
+        column, residual, centre = rows.cells[i, start:], space.residuals[i], mean[i]
+        for m in range(size):
+            residual[m] = column[members[m]] - centre
 
-    `data` is one row, holding x and then the incomplete rows, and `sizes` is (k, d, complete rows).
-    By Fisher's identity, the gradient follows from the expected statistics.
-    """
-    k = sizes[0]
-    d = sizes[1]
-    cells = sizes[1] * sizes[2]
-    df = parameters[-1]
-    x = data[0, :cells].reshape(d, sizes[2])
-    incomplete = data[0, cells:].reshape(-1, d)
-    gradient, end = np.zeros(len(parameters)), k + k * d
-    means = parameters[k:end].reshape(k, d)
-    roots = parameters[end:-1].reshape(k, d, d)
-    by_mean = gradient[k:end].reshape(k, d)
-    by_root = gradient[end:-1].reshape(k, d, d)
-    total, (counts, _, sums, scatters) = expected_summary(
-        x, incomplete, parameters[:k], means, roots, df
-    )
-    for c in range(k):
-        gradient[c] = counts[c]
-        gradients(roots[c], counts[c], sums[c], scatters[c], by_mean[c], by_root[c])
-    if df < np.inf:  # by differences, since Numba has no digamma function
-        for step in (1e-4 * df, -1e-4 * df):
-            moved, _ = expected_summary(x, incomplete, parameters[:k], means, roots, df + step)
-            gradient[-1] += (moved - total) / (2 * step)
-    return (total if np.isfinite(total) else -np.inf), gradient
+
+@inner
+def _add_block(
+    rows: PackedRows,
+    start: int,
+    count: int,
+    components: Components,
+    c: int,
+    space: Workspace,
+    summary: ComponentSummary,
+) -> None:
+    """Add a block's rows to the expected statistics of component c, gathering those that matter."""
+    df, members, residuals = components.df, space.members, space.residuals
+    weighted, norm, shares, weights = space.spare[0], space.spare[1], space.spare[2], space.spare[3]
+    size = 0
+    for n in range(count):
+        members[size], shares[size] = n, space.shares[c, n] / norm[n]
+        size += shares[size] > NEGLIGIBLE_SHARE
+    expected_rows, total = 0.0, 0.0
+    for m in range(size):
+        weights[m] = shares[m]
+        if df < np.inf:
+            weights[m] *= (df + space.present[members[m]]) / (df + space.squares[c, members[m]])
+        expected_rows += shares[m]
+        total += weights[m]
+    summary.counts[c] += expected_rows
+    summary.totals[c] += total
+    for j in range(len(rows.codes)):
+        codes = rows.codes[j, start:]
+        for m in range(size):
+            if codes[members[m]] >= 0:
+                summary.level_counts[c, codes[members[m]]] += shares[m]
+    gather(rows, start, size, components.means[c], space)
+    first = 0
+    while first < size and rows.patterns[start + count - 1]:
+        last, is_absent = (
+            gaps.run_end(space.patterns, first, size),
+            rows.absent[space.patterns[first]],
+        )
+        missing, _ = gaps.fill(
+            components.precisions[c], is_absent, residuals, first, last, space.gaps
+        )
+        alike = 0.0
+        for m in range(first, last):
+            alike += shares[m]
+        gaps.add_covariance(summary.scatters[c], alike, missing, space.gaps)
+        first = last
+    for i in range(len(residuals)):
+        residual, value = residuals[i], 0.0
+        for m in range(size):
+            weighted[m] = weights[m] * residual[m]
+            value += weighted[m]
+        summary.means[c, i] += value
+        for j in range(i + 1):
+            summary.scatters[c, i, j] += dot(weighted[:size], residuals[j])

@@ -1,38 +1,35 @@
-"""EM for a mixture: its posterior mode, its maximum likelihood, and a variational evidence.
+"""EM for a mixture's posterior mode, or for its maximum likelihood.
 
 `shared` holds the hyperparameters kappa, nu and the scale, and a Student t's df.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.families.mixtures.gmm import variational
 from bayesmodels.families.mixtures.gmm.conjugate import ComponentSummary, posteriors
+from bayesmodels.families.mixtures.gmm.likelihood import expected_summary
 from bayesmodels.families.mixtures.gmm.prior import DF, KAPPA, NU, SCALE
 from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
 from bayesmodels.families.mixtures.gmm.values import Mixtures, symmetric
 from bayesmodels.numerics import factors
-from bayesmodels.numerics.special import log_gamma_integral
 from bayesmodels.problem import Objective
 
-STARTS = 8
-"""The searches from which EM starts. More would find a rare optimum more often, at a cost in proportion."""
 ROUND = 5
-"""The steps of EM between updates of `shared`, each of which needs a line search."""
+"""The steps of EM between updates of df, each of which needs a line search."""
 FIRST_ROUNDS = 6
 """The rounds that every start gets, which serve only to rank them."""
 MOST_ROUNDS = 600
 """The most rounds for the best start. EM is slow where components overlap."""
 EM_BUDGET = 2e10
 """The nanoseconds that those rounds may take, which on a large table allows fewer."""
-LARGEST_EXCESS = 1000.0
-"""The most by which nu and df may exceed their floors. The best df of normal rows is infinite."""
-
-type Goal = Objective | Literal["bound"]
-"""What EM maximises: the posterior, the likelihood, or the variational bound on the evidence."""
+LARGEST_DF = 1000.0
+"""The search for the best df ends here. That of normal rows is infinite."""
+LEAST_LEVEL_COUNT = 1e-12
+"""A level that a component never has gets this count, so that the log of its probability is finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +43,11 @@ class EMRun:
 
 
 def optimum(
-    sampler: MixtureSampler, objective: Objective, rng: np.random.Generator
+    sampler: MixtureSampler, starts: Sequence[Mixtures], objective: Objective
 ) -> tuple[Mixtures, tuple[str, ...]]:
     """Return the best interior optimum that the starts lead to, and any reason to doubt it."""
-    starts = [
-        sampler.search(2, start_rng).state
-        for start_rng in rng.spawn(STARTS if sampler.k > 1 else 1)
-    ]
     runs = [_run_em(sampler, start, objective, FIRST_ROUNDS) for start in starts]
-    cost = 3 * ROUND * sampler.data.pass_cost(sampler.k)
+    cost = 3 * ROUND * sampler.rows.pass_cost(sampler.k)
     rounds = int(np.clip(EM_BUDGET / cost, 20, MOST_ROUNDS))
     for first in sorted(runs, key=lambda run: (run.degenerate, -run.value))[:4]:
         best = first if first.converged else _run_em(sampler, first.mixture, objective, rounds)
@@ -68,131 +61,79 @@ def optimum(
     return best.mixture, () if best.converged else ("EM did not converge. Use method='auto'.",)
 
 
-def variational(sampler: MixtureSampler, start: Mixtures) -> tuple[Mixtures, float]:
-    """Return a variational fit from this start, and roughly a lower bound on the log evidence.
-
-    That is `MixtureSampler.bound`, which is at one value of `shared`, plus the log volume
-    of its posterior.
-    """
-    mixture = _run_em(sampler, start, "bound", 2).mixture
-    # In logs, each element of `shared` has a variance of about one over its Gamma's shape.
-    shapes = _shapes(sampler, mixture.shared[0], int(mixture.occupied[0]))
-    shapes[[NU, DF]] = 10.0  # these have no Gamma posterior, and count as known to about a third
-    return mixture, sampler.bound(mixture) + np.log(
-        2 * np.pi / shapes[sampler.prior.learned]
-    ).sum() / 2
-
-
-def _run_em(sampler: MixtureSampler, mixture: Mixtures, objective: Goal, rounds: int) -> EMRun:
+def _run_em(sampler: MixtureSampler, mixture: Mixtures, objective: Objective, rounds: int) -> EMRun:
     """Run EM for so many rounds, or until a round gains nothing."""
-    value = -np.inf
+    previous = -np.inf
     for _ in range(rounds):
-        previous = value
-        for step in range(ROUND):
-            value, summary = sampler.expected(mixture)
-            if step == 0:
-                value += _log_prior_of_mode(sampler, mixture) if objective == "map" else 0.0
-                round_value = value
-                shared = _best_shared(sampler, mixture, summary, objective)
-            if (better := _maximise(sampler, shared, summary, objective)) is None:
-                return EMRun(mixture, round_value, degenerate=True)
+        shared = mixture.shared[0].copy()
+        if sampler.prior.learned[DF]:
+            shared[DF] = _best_df(sampler, mixture, objective)
+        for _ in range(ROUND):
+            value, summary = expected_summary(sampler.rows, mixture)
+            variational.recentre(summary, mixture.means[0])
+            if objective == "map":
+                value += _log_prior_of_mode(sampler, mixture)
+                variational.update_shared(sampler.prior, summary, shared)
+            if (better := _maximise(sampler, shared.copy(), summary, objective)) is None:
+                return EMRun(mixture, value, degenerate=True)
             mixture = better
-        if abs((value := round_value) - previous) < 1e-8 + 1e-12 * abs(value):
+        if abs(value - previous) < 1e-8 + 1e-12 * abs(value):
             return EMRun(mixture, value, converged=True)
-    return EMRun(mixture, value)
+        previous = value
+    return EMRun(mixture, previous)
+
+
+def _best_df(sampler: MixtureSampler, mixture: Mixtures, objective: Objective) -> float:
+    """Return the df that suits one Student-t mixture best, by a line search in its log."""
+    from scipy.optimize import minimize_scalar
+
+    floor, trial = sampler.prior.floors[DF], mixture.take(slice(None))
+
+    def loss(log_excess: float) -> float:
+        trial.shared[0, DF] = floor + np.exp(log_excess)
+        log_prior = sampler.coordinates.log_prior_of_shared(trial.shared[0])
+        return -sampler.log_likelihood(trial)[0] - (log_prior if objective == "map" else 0.0)
+
+    best = minimize_scalar(loss, bounds=(-5, np.log(LARGEST_DF)), options={"xatol": 1e-7}).x
+    return float(floor + np.exp(best))
 
 
 def _maximise(
-    sampler: MixtureSampler, shared: Array, summary: ComponentSummary, objective: Goal
+    sampler: MixtureSampler, shared: Array, summary: ComponentSummary, objective: Objective
 ) -> Mixtures | None:
     """Take the M step, or return None if a component has collapsed.
 
     Each covariance is the conjugate posterior's scale over its degrees of freedom plus an offset,
-    which makes it the mode, the maximum likelihood, or the inverse of the expected precision.
+    which makes it the mode or the maximum likelihood.
     """
-    prior = sampler.prior
-    counts = summary.counts
-    alpha = sampler.concentration
-    in_force = shared.copy()
-    nu_offset, weights, least_weight = 0.0, counts + alpha, 0.0
+    prior, counts, in_force = sampler.prior, summary.counts, shared.copy()
     if objective == "map":
         nu_offset = prior.block + 1 + prior.copies(sampler.k)
-        weights = counts + alpha - 1
-        least_weight = 1e-3
-    elif objective == "mle":
+        weights, least_weight = counts + sampler.concentration - 1, 1e-3
+        level_counts = summary.level_counts + prior.pseudocount - 1
+    else:
         in_force[KAPPA] = in_force[SCALE:] = 0.0
         nu_offset = sampler.d - prior.block - shared[NU]
-        weights = counts
-        least_weight = 0.5 + (0 if prior.tied else prior.block)
+        weights, least_weight = counts, 0.5 + (0 if prior.tied else prior.block)
+        level_counts = summary.level_counts
     if not np.all(weights > least_weight):
         return None
-    (centres, scales, nus), _ = posteriors(prior, in_force, summary)
-    covs = symmetric(scales) / (nus + nu_offset)[:, None, None]
-    if not (np.all(factors.diagonal(covs) > 1e-22) and factors.is_definite(covs, 1e-11)):
+    centres, scales, nus = posteriors(prior, in_force, summary)
+    covariances = symmetric(scales) / (nus + nu_offset)[:, None, None]
+    has_volume = np.all(factors.diagonal(covariances) > 1e-22)
+    if sampler.d and not (has_volume and factors.is_definite(covariances, 1e-11)):
         return None
-    parts = np.log(weights / weights.sum()), centres, factors.whitener(covs), shared
+    log_weights, roots = np.log(weights / weights.sum()), factors.whitener(covariances)
+    log_probabilities = prior.log_shares(np.maximum(level_counts, LEAST_LEVEL_COUNT))
     occupied = np.array(max(1.0, np.sum(counts > 0.5)), dtype=float)
-    return Mixtures(*(part[None] for part in (*parts, occupied)))
-
-
-def _best_shared(
-    sampler: MixtureSampler, mixture: Mixtures, summary: ComponentSummary, objective: Goal
-) -> Array:
-    """Update `shared` with the components integrated out, since a joint mode would make them all alike.
-
-    Line searches give df and nu. Kappa and the scale are the means of their
-    truncated Gamma conditionals.
-    """
-    from scipy.optimize import minimize_scalar
-
-    prior = sampler.prior
-    shared = mixture.shared[0].copy()
-    d = sampler.d
-
-    def tune(at: int, log_likelihood: Callable[[], float]) -> None:
-        def loss(log_excess: float) -> float:
-            shared[at] = value = prior.floors[at] + np.exp(log_excess)
-            log_prior = (prior.shapes[at] - 1) * np.log(value) - prior.rates[at] * value
-            return -log_likelihood() - (objective != "mle") * (log_prior + log_excess)
-
-        options = {"xatol": 0.2 if objective == "bound" else 1e-7}
-        loss(minimize_scalar(loss, bounds=(-5, np.log(LARGEST_EXCESS)), options=options).x)
-
-    if prior.learned[DF]:
-        tune(DF, lambda: sampler.log_likelihood(mixture._replace(shared=shared[None])).item())
-    if objective == "mle" or not prior.learned[SCALE]:
-        return shared
-    if prior.learned[NU]:
-        tune(NU, lambda: posteriors(prior, shared, summary)[1])
-    (centres, scales, nus), _ = posteriors(prior, shared, summary)
-    is_occupied = summary.counts >= min(0.5, summary.counts.max())
-    precisions = np.linalg.inv(symmetric(scales[is_occupied]) / nus[is_occupied, None, None])
-    gaps = centres[is_occupied] - prior.centre
-    rates = prior.rates.copy()
-    outside_block = d - prior.block
-    squares = np.einsum("ki,kij,kj", gaps, precisions, gaps)
-    rates[KAPPA] += (squares + np.sum(d / (shared[KAPPA] + summary.totals[is_occupied]))) / 2
-    traces = factors.diagonal(precisions).sum(axis=0) / (is_occupied.sum() if prior.tied else 1)
-    stretch = (shared[NU] - outside_block) / (prior.floors[NU] - outside_block)
-    rates[SCALE:] += stretch * traces[: len(rates) - SCALE] / 2
-    which = np.r_[KAPPA, SCALE : len(rates)]
-    shapes = _shapes(sampler, shared, int(is_occupied.sum()))[which]
-    logs = [log_gamma_integral(shapes + up, rates[which], prior.floors[which]) for up in (1, 0)]
-    shared[which] = np.exp(logs[0] - logs[1])
-    return shared
-
-
-def _shapes(sampler: MixtureSampler, shared: Array, occupied: int) -> Array:
-    """Return the shapes of the Gamma conditionals of kappa and the scale, given so many components."""
-    prior, shapes = sampler.prior, sampler.prior.shapes.copy()
-    shapes[KAPPA] += occupied * sampler.d / 2
-    shapes[SCALE:] += (1 if prior.tied else occupied) * (shared[NU] - sampler.d + prior.block) / 2
-    return shapes
+    parts = log_weights, centres, roots, log_probabilities, shared, occupied
+    return Mixtures(*(np.ascontiguousarray(part[None]) for part in parts))
 
 
 def _log_prior_of_mode(sampler: MixtureSampler, mixture: Mixtures) -> float:
     """Return the log prior as a density of the weights and covariances, and not of the free vector."""
     prior = sampler.prior
     powers = (2 * prior.block - np.arange(sampler.d) % prior.block) / prior.copies(sampler.k)
-    jacobian = np.sum(np.log(factors.diagonal(mixture.roots)) * powers) - mixture.log_weights.sum()
+    jacobian = np.sum(np.log(factors.diagonal(mixture.roots)) * powers)
+    jacobian -= mixture.log_weights.sum() + mixture.log_probabilities.sum()
     return float(sampler.coordinates.log_prior(mixture)[0] + jacobian)

@@ -13,7 +13,10 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.families.mixtures.gmm.values import ColumnUnits
 from bayesmodels.numerics.factors import outer
 
-type MixturePrior = priors.NormalInverseWishart | priors.LearnedNormalInverseWishart
+type MixturePrior = (
+    priors.NormalInverseWishart | priors.LearnedNormalInverseWishart | priors.Dirichlet
+)
+"""The prior of the measured columns or, in a table that has none, that of the levels."""
 
 COVARIANCES = ("full", "tied", "diag", "spherical")
 COMPONENTS = ("normal", "student_t")
@@ -25,6 +28,8 @@ the Student t's. From `SCALE` on come the multiples of the scale's diagonal.
 """
 MOST_CONCENTRATION = 1e12
 """Beyond this, rounding in the log-gammas of the Dirichlet's constant would show in the evidence."""
+PSEUDOCOUNT = 1.0
+"""Each component's probabilities of a column's levels are uniform beforehand."""
 DF_PRIOR = 2.0, 0.1, 1.0
 """The shape, rate and floor of the t's degrees of freedom (Juárez and Steel 2010)."""
 
@@ -48,12 +53,27 @@ class Hyperprior(NamedTuple):
     """The side of a block of the covariance: d, or 1 if it is diagonal."""
     tied: bool
     spherical: bool
+    level_starts: Array
+    """Where each categorical column's levels start among all the levels, and where the last end."""
+    pseudocount: float
+    """The parameter of the symmetric Dirichlet prior of each such column's probabilities."""
 
     @classmethod
     def of(
-        cls, prior: MixturePrior, units: ColumnUnits, covariance: str, components: str
+        cls,
+        prior: MixturePrior,
+        units: ColumnUnits,
+        covariance: str,
+        components: str,
+        level_starts: Array,
     ) -> "Hyperprior":
         """Put a user's prior into standard units, for this structure and kind of component."""
+        if isinstance(prior, priors.Dirichlet):
+            fixed = np.zeros(SCALE + 1, bool), *np.zeros((2, SCALE + 1))
+            floors, pseudocount = np.array([1.0, 1.0, np.inf, 1.0]), float(prior.array("a", ()))
+            return cls(
+                np.zeros(0), np.eye(0), *fixed, floors, 1, False, False, level_starts, pseudocount
+            )
         d = len(units.unit)
         variances = units.unit**2
         spherical = covariance == "spherical"
@@ -79,8 +99,19 @@ class Hyperprior(NamedTuple):
             gammas[DF] = DF_PRIOR
         shapes, rates, floors = gammas[: SCALE + (1 if spherical else d)].T.copy()
         centre = units.standard(prior.array("mean", (d,), "x"))
-        tied = covariance == "tied"
-        return cls(centre, scale, shapes > 0, shapes, rates, floors, block, tied, spherical)
+        structure = block, covariance == "tied", spherical
+        return cls(
+            centre, scale, shapes > 0, shapes, rates, floors, *structure, level_starts, PSEUDOCOUNT
+        )
+
+    @property
+    def level_columns(self) -> Array:
+        """The categorical column to which each level belongs, counted from zero: (levels,)."""
+        return np.repeat(np.arange(len(self.level_starts) - 1), np.diff(self.level_starts))
+
+    def log_shares(self, counts: Array) -> Array:
+        """Turn (..., levels) counts into the log of each level's share of its column."""
+        return np.log(counts / (counts @ (self.level_columns[:, None] == self.level_columns)))
 
     def copies(self, k: int) -> int:
         """Return how many times each free entry stands in the covariances of k components."""
@@ -88,8 +119,9 @@ class Hyperprior(NamedTuple):
 
     def n_parameters(self, k: int) -> int:
         """Count the free parameters of k components, without their weights."""
-        d = len(self.centre)
-        return k * d + k * d * (self.block + 1) // 2 // self.copies(k) + int(self.learned[DF])
+        d, of_levels = len(self.centre), int(np.sum(np.diff(self.level_starts) - 1))
+        of_covariances = k * d * (self.block + 1) // 2 // self.copies(k)
+        return k * (d + of_levels) + of_covariances + int(self.learned[DF])
 
     def first_guess(self, variance: float) -> Array:
         """Return values of `shared` from which to start, for round clusters with this variance."""

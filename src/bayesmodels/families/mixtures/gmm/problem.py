@@ -1,39 +1,50 @@
 """A mixture bound to its data. Its kernels are imported only when they run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lgamma
-from typing import TYPE_CHECKING, Self
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayesmodels.core import arrays
 from bayesmodels.core.arrays import Array, Draws, Point, Rows
 from bayesmodels.data.tables.table import Table
-from bayesmodels.engines.base import Budget
-from bayesmodels.families.mixtures.gmm import rows as by_row
+from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.families.mixtures.gmm import predictions
 from bayesmodels.families.mixtures.gmm.alignment import aligned
-from bayesmodels.families.mixtures.gmm.notes import notes
+from bayesmodels.families.mixtures.gmm.coding import CodedRows, Coding
+from bayesmodels.families.mixtures.gmm.description import describe
+from bayesmodels.families.mixtures.gmm.packed_rows import PackedRows
 from bayesmodels.families.mixtures.gmm.prior import Hyperprior, MixturePrior
-from bayesmodels.families.mixtures.gmm.values import ColumnUnits, Mixtures, PackedRows
+from bayesmodels.families.mixtures.gmm.values import ColumnUnits, Mixtures
 from bayesmodels.families.mixtures.gmm.variables import MixtureVariables
 from bayesmodels.multivariate.problem import MultivariateProblem
-from bayesmodels.problem import Density, Description, Evidence, Objective, Optimum, Sweeps
+from bayesmodels.numerics.marginals import Marginals
+from bayesmodels.problem import Density, Description, Evidence, Objective, Observed, Optimum, Sweeps
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
+    from bayesmodels.families.mixtures.gmm.sampler import MixtureChain, MixtureSampler
+    from bayesmodels.families.mixtures.gmm.search import ModeSearch
 
 EVIDENCE_BUDGET = Budget(20.0)
-"""The most work for the evidence of a fit that a user is given."""
+"""The most work for an evidence that a user asks for."""
 HYPERPARAMETERS = ("kappa", "nu", "scale")
 """The variables of the prior, which a maximum likelihood point does not have."""
-_STANDARDISED: WeakKeyDictionary[Table, dict[bool, tuple[ColumnUnits, PackedRows, Array]]] = (
-    WeakKeyDictionary()
+SAME_FOR_ANY_K = (
+    "table",
+    "observed",
+    "_coded",
+    "units",
+    "_packed",
+    "hyperprior",
+    "search",
+    "heavy_tailed",
 )
+"""The cached properties that the candidates of one kind share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,123 +52,162 @@ class MixtureProblem(MultivariateProblem):
     """A mixture of k components, with its table and its prior."""
 
     data: Table
+    coding: Coding
     k: int
     prior: MixturePrior
     concentration: float
     covariance: str = "full"
     components: str = "normal"
-    near: Mixtures | None = field(default=None, compare=False)
-    """A good fit from which searches also start. It is no part of the model, and is not saved."""
 
-    gap_marginals = staticmethod(by_row.gap_marginals)
-    draw_gaps = staticmethod(by_row.draw_gaps)
+    def with_k(self, k: int) -> Self:
+        """Return the same kind of mixture with k components, which shares the work done so far."""
+        other = replace(self, k=k)
+        vars(other).update({name: getattr(self, name) for name in SAME_FOR_ANY_K})
+        return other
+
+    @cached_property
+    def heavy_tailed(self) -> "MixtureProblem":
+        """The same mixture with Student-t components."""
+        return replace(self, components="student_t")
+
+    @cached_property
+    def description(self) -> Description:
+        return describe(
+            self.table, self.coding, self.variables, self.k, self.concentration, self.prior
+        )
+
+    @cached_property
+    def observed(self) -> Observed:
+        table = self.table
+        # Booleans count as the numbers 0 and 1, for which a probability is also a density.
+        is_text = [table.levels.get(name, (False, True)) != (False, True) for name in table.columns]
+        kind = {"discrete": all(is_text), "discrete_cells": int(table.counts @ is_text)}
+        return Observed(table.values, table.index, table.columns, variable="x", vector=True, **kind)  # type: ignore[arg-type]
+
+    def build(self) -> "pm.Model":
+        from bayesmodels.families.mixtures.gmm import model
+
+        guess = self.variables.point(self._chains(1, arrays.stream(0, "guess"))[0].state)
+        return model.build(self.table, self.coding, self.variables, self.concentration, guess)
+
+    # Standard units
+
+    @cached_property
+    def units(self) -> ColumnUnits:
+        return ColumnUnits.of(self._coded.cells, common=self.covariance == "spherical")
 
     @cached_property
     def hyperprior(self) -> Hyperprior:
-        return Hyperprior.of(self.prior, self.units, self.covariance, self.components)
-
-    @property
-    def units(self) -> ColumnUnits:
-        return self._standardised[0]
-
-    @property
-    def log_units(self) -> Array:
-        """What each row's log density loses in going from standard units to the user's: (rows,)."""
-        return self._standardised[2]
-
-    @cached_property
-    def sampler(self) -> "MixtureSampler":
-        from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
-
-        return MixtureSampler(
-            self._standardised[1], self.hyperprior, self.k, self.concentration, near=self.near
-        )
+        kind = self.covariance, self.components
+        return Hyperprior.of(self.prior, self.units, *kind, self.coding.level_starts)
 
     @cached_property
     def variables(self) -> MixtureVariables:
         return MixtureVariables(self.hyperprior, self.units, self.covariance)
 
+    @property
+    def log_units(self) -> float:
+        """What the log likelihood loses in going from standard units to the user's."""
+        return float(self._packed[1].sum())
+
     @cached_property
-    def description(self) -> Description:
-        k, columns = self.k, self.table.columns
-        unusual = [
-            word for word in (self.covariance, self.components) if word not in ("full", "normal")
-        ]
-        density = "Normal(" if self.components == "normal" else "StudentT(df, "
-        structure = "" if self.covariance == "full" else f" and {self.covariance} covariances"
-        df_prior = "" if self.components == "normal" else "; df ~ Gamma(2, 0.1), above 1"
-        return Description(
-            name=" ".join([f"gmm k={k}", *unusual]),
-            equation=(
-                f"row ~ Σ weights[c] {density}means[c], covariances[c]), with k = {k}{structure}; "
-                f"weights ~ Dirichlet({self.concentration:g}){df_prior}"
-            ),
-            variables=self.variables.dims,
-            n_parameters=k - 1 + self.hyperprior.n_parameters(k),
-            coords={"component": range(k), "feature": columns, "other_feature": columns},
-            prior=self.prior,
-            notes=notes(self.table),
-        )
+    def _coded(self) -> CodedRows:
+        return self.coding.coded(self.table.values)
 
-    def build(self) -> "pm.Model":
-        from bayesmodels.families.mixtures.gmm import model
+    @cached_property
+    def _packed(self) -> tuple[PackedRows, Array]:
+        return self._pack(self._coded)
 
-        guess = self.variables.point(self.sampler.search(3, arrays.stream(0, "guess")).state)
-        return model.build(self.table, self.hyperprior, self.units, self.concentration, guess)
+    def _pack(self, rows: CodedRows) -> tuple[PackedRows, Array]:
+        """Put rows in standard units, and return what each one's log density loses in going back."""
+        log_units = ~np.isnan(rows.cells) @ np.log(self.units.unit) - rows.log_jacobians
+        return PackedRows.of(self.units.standard(rows.cells), rows.codes), log_units
+
+    # The rows
+
+    def read(self, x: Any) -> Table:
+        table = self.all_rows.matching(x)
+        self.coding.check(table)
+        return table
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        data = PackedRows.of(self.units.standard(self.table.values[rows]))
-        values = self.sampler.log_likelihood(self.variables.mixtures(draws), data)
-        values = values if data.incomplete is None else values[:, np.argsort(data.order)]
-        return np.subtract(values, self.log_units[rows], out=values)
+        packed, log_units = self._pack(self.coding.coded(self.table.values[rows]))
+        terms = self.sampler.terms(self.variables.mixtures(draws), packed)
+        terms = terms[:, np.argsort(packed.order)] if packed.has_gaps else terms
+        return np.subtract(terms, log_units, out=terms)
+
+    def memberships(self, mixtures: Mixtures, values: Array) -> Array:
+        """Return each of these rows' probability of each component, averaged over the mixtures: (k, rows)."""
+        packed, _ = self._pack(self.coding.coded(values))
+        return self.sampler.memberships(mixtures, packed)[:, np.argsort(packed.order)]
+
+    def gap_marginals(self, draws: Draws, values: Array) -> Marginals:
+        return predictions.gap_marginals(self.table, self.coding, draws, values)
+
+    def draw_gaps(self, draws: Draws, values: Array, rng: np.random.Generator) -> Array:
+        return predictions.draw_gaps(self.coding, draws, values, rng)
 
     # Inference
 
+    @cached_property
+    def sampler(self) -> "MixtureSampler":
+        return replace(self.search.sampler, k=self.k)
+
+    @cached_property
+    def search(self) -> "ModeSearch":
+        from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
+        from bayesmodels.families.mixtures.gmm.search import ModeSearch
+
+        return ModeSearch(MixtureSampler(self._packed[0], self.hyperprior, 1, self.concentration))
+
+    @property
+    def bound(self) -> float:
+        """Roughly a lower bound on the log evidence, from variational fits."""
+        return self.search.bound(self.k) - self.log_units
+
     @property
     def gibbs(self) -> Sweeps:
-        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+        def finish(draws: Draws) -> Draws:
             return self.variables.named(Mixtures.of(draws))
 
-        return Sweeps(self.sampler.chains, self.sampler.step_cost, finish)
+        def run(sampling: Sampling, budget: Budget) -> Posterior:
+            from bayesmodels.families.mixtures.gmm.mixing import sample
+
+            label = f"Gibbs sampling {self.description.name}"
+            return sample(self.sampler, self.search.modes(self.k), finish, label, sampling, budget)
+
+        return Sweeps(self._chains, self.sampler.step_cost, lambda draws, rng: finish(draws), run)
 
     @property
     def density(self) -> Density:
         def model() -> "pm.Model":
             from bayesmodels.families.mixtures.gmm.model import sampler_model
 
-            return sampler_model(self.sampler, self.log_units.sum())
+            return sampler_model(self.sampler, self.log_units)
 
         def starts(count: int, rng: np.random.Generator) -> Sequence[Point]:
-            states = (aligned(chain.state) for chain in self.sampler.chains(min(count, 4), rng))
+            states = (aligned(chain.state)[0] for chain in self._chains(min(count, 4), rng))
             return [{"theta": self.sampler.coordinates.unconstrain(state)[0]} for state in states]
 
         def finish(draws: Draws, rng: np.random.Generator) -> Draws:
             mixtures = self.sampler.coordinates.constrain(draws["theta"])
-            return self.variables.named(
-                mixtures._replace(occupied=self.sampler.occupied(mixtures, rng))
-            )
+            occupied = self.sampler.occupied(mixtures, rng)
+            return self.variables.named(mixtures._replace(occupied=occupied))
 
         return Density(
             model,
             starts=starts,
             finish=finish,
-            cost=lambda: 2 * self.sampler.data.pass_cost(self.k),
+            cost=lambda: 2 * self.sampler.rows.pass_cost(self.k),
             log_copies=lgamma(self.k + 1),
         )
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum:
         from bayesmodels.families.mixtures.gmm.optimum import optimum
 
-        mixture, problems = optimum(self.sampler, objective, rng)
-        unused = HYPERPARAMETERS if objective == "mle" else ()
-        return Optimum(
-            {
-                name: value
-                for name, value in self.variables.point(mixture).items()
-                if name not in unused
-            },
-            problems,
-        )
+        mixture, problems = optimum(self.sampler, self.search.starts(self.k, rng), objective)
+        point, unused = self.variables.point(mixture), HYPERPARAMETERS if objective == "mle" else ()
+        return Optimum({name: point[name] for name in point if name not in unused}, problems)
 
     def estimate_evidence(
         self,
@@ -177,32 +227,10 @@ class MixtureProblem(MultivariateProblem):
         if chains is not None:
             mixtures = self.variables.mixtures(arrays.merge_chains(chains))
             chains = arrays.split_chains(mixtures._asdict(), len(chains["weights"]))
-        units = float(self.log_units.sum())
-        evidence = estimate(self.sampler, chains, target_se, budget, rng, smaller, floor + units)
-        return replace(evidence, log=evidence.log - units)
+        options = target_se, budget, rng, smaller, floor + self.log_units
+        evidence = estimate(self.search, self.k, chains, *options)
+        return replace(evidence, log=evidence.log - self.log_units)
 
-    def starting_near(self, mixture: Mixtures | None) -> Self:
-        """Return the same model, whose searches also start from this fit, which may have another k."""
-        return replace(self, near=mixture)
-
-    def continuing(self, draws: Draws) -> Self:
-        """Return the same model, whose searches also start from the last of these draws."""
-        return self.starting_near(self.variables.mixtures(arrays.take(draws, slice(-1, None))))
-
-    def screened(self, tries: int, rng: np.random.Generator) -> tuple[Mixtures, float]:
-        """Return a variational fit from so many `tries`, and roughly a lower bound on the log evidence."""
-        from bayesmodels.families.mixtures.gmm.optimum import variational
-
-        mixture, bound = variational(self.sampler, self.sampler.search(tries, rng).state)
-        return mixture, bound - float(self.log_units.sum())
-
-    @property
-    def _standardised(self) -> tuple[ColumnUnits, PackedRows, Array]:
-        """The units, the rows in them, and `log_units`. All the candidates for a table share one copy."""
-        by_common = _STANDARDISED.setdefault(self.data, {})
-        common = self.covariance == "spherical"
-        if common not in by_common:
-            units = ColumnUnits.of(values := self.table.values, common)
-            log_units = ~np.isnan(values) @ np.log(units.unit)
-            by_common[common] = units, PackedRows.of(units.standard(values)), log_units
-        return by_common[common]
+    def _chains(self, count: int, rng: np.random.Generator) -> list["MixtureChain"]:
+        """Return so many free chains that have been warmed up from the best mode."""
+        return self.sampler.chains(self.search.modes(self.k)[0].mixture, count, rng)

@@ -1,27 +1,44 @@
-"""A fitted mixture: the clusters of its rows, its humps and its plot."""
+"""A fitted mixture: its clusters, what they are like, and how sure they are."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import thin
+from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
-from bayesmodels.errors import counted, listing
-from bayesmodels.families.mixtures.gmm import finding
+from bayesmodels.errors import MethodError, counted, listing
+from bayesmodels.families.mixtures.gmm import checks, finding, plots
 from bayesmodels.families.mixtures.gmm.humps import humps, typical
 from bayesmodels.families.mixtures.gmm.problem import MixtureProblem
-from bayesmodels.families.mixtures.gmm.rows import responsibilities
+from bayesmodels.families.mixtures.gmm.profiles import profiles
 from bayesmodels.multivariate.advice import OtherShapes
 from bayesmodels.multivariate.result import MultivariateFit
+from bayesmodels.problem import Evidence
 from bayesmodels.reports.findings import Finding
+from bayesmodels.results.checks import Statistic, on_sampled_rows
+from bayesmodels.results.estimates import captioned
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SHOWN_DRAWS = 400
-"""The draws behind a plot or a report. More would not visibly change either."""
+VARIATIONAL = "variational"
+"""The `method` of an evidence that is only a bound. Saved files hold this word."""
+ROUGH_SE = 0.3
+"""The error in nats that is enough to choose by."""
+MOST_DRAWS = 1000
+"""Averaging over this many draws gives a row's membership to about 0.01."""
+FEWEST_DRAWS = 100
+"""Even a long table gets this many, which give a membership to about 0.03."""
+MEMBERSHIP_COST = 2e8
+"""The nanoseconds within which the draws between those two are chosen."""
+STABILITY_ROWS = 4000
+"""Stability is judged on no more rows than this."""
+PLAUSIBLE_NATS = float(np.log(20))
+"""A k is plausible if, allowing for its error, it could have a twentieth of the best one's probability."""
 
 
 @record()
@@ -41,6 +58,23 @@ class MixtureFit(MultivariateFit):
         """The number of components."""
         return self.problem.k
 
+    @property
+    def likely_k(self) -> range:
+        """The plausible numbers of components, among those that were weighed."""
+        if not self.candidates:
+            return range(self.k, self.k + 1)
+        ranking = self.candidates.scores("evidence")
+        highest = ranking.merit + ranking.columns.log_evidence_se
+        names = highest.index[highest >= ranking.merit.max() - PLAUSIBLE_NATS]
+        sizes = [self.k, *(self.candidates.fits[name].k for name in names)]
+        return range(min(sizes), max(sizes) + 1)
+
+    @property
+    def transformed(self) -> dict[str, str]:
+        """The columns that were transformed, each with its transform, as `transform=` takes them."""
+        columns = zip(self.problem.table.columns, self.problem.coding.columns, strict=True)
+        return {name: column.transform for name, column in columns if column.transform}
+
     @cached_property
     def humps(self) -> tuple[tuple[int, ...], ...]:
         """The merged clusters: for each, the components that no valley in the density parts."""
@@ -48,13 +82,66 @@ class MixtureFit(MultivariateFit):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What was done to the data, and which components overlap into one hump."""
-        joined = "; ".join(listing(hump) for hump in self.humps if len(hump) > 1)
-        note = (
-            f"Components overlap into one hump ({joined}), as when a cluster is skewed, so there "
-            f"may be only {counted(len(self.humps), 'cluster')}. labels(merged=True) merges them."
+        """What was done to the data, and what is uncertain about the clusters."""
+        notes = list(self.problem.description.notes)
+        if joined := "; ".join(listing(hump) for hump in self.humps if len(hump) > 1):
+            notes.append(
+                f"Components overlap into one hump ({joined}), as when a cluster is skewed, so there "
+                f"may be only {counted(len(self.humps), 'cluster')}. labels(merged=True) merges them."
+            )
+        notes += finding.doubts(self.likely_k, self._stability)
+        if self._is_chosen and self.k == max(fit.k for fit in self.comparison.fits.values()):
+            notes.append(
+                f"No k above {self.k} was weighed, and one may fit better. Try k=range({self.k}, {2 * self.k})."
+            )
+        if self.method.startswith("anchored"):
+            notes.append(self.posterior.diagnostics.notes[-1])
+        return tuple(notes)
+
+    def profiles(self) -> pd.DataFrame:
+        """What each cluster is like, in the data's units.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each cluster, with its `share` of the rows and a column for each of the data's:
+            the median of a measurement, the commonest levels of labels, or the mean of a column
+            that has only two numbers. A heap adds the share of the rows on it, as in `spending=0`.
+
+        Examples
+        --------
+        >>> fit = bm.gmm.fit({"age": [20, 21, 22, 60, 61, 62]}, 2, method="mle", random_seed=0)
+        >>> fit.profiles().round(1).to_dict("list")
+        {'share': [0.5, 0.5], 'age': [21.0, 61.0]}
+        """
+        described = profiles(self.problem.table, self.problem.coding, self._fitted_memberships)
+        return captioned(described, "", self.diagnostics.ok)
+
+    def stability(self) -> pd.Series:
+        """How much of each cluster stays together in the other partitions that the data allow.
+
+        It is the expected Jaccard index between the cluster and its best match, over the doubt
+        about k, about the partition and about each row. Above 0.85 a cluster is very stable, and
+        below 0.6 it is not to be relied on.
+
+        Returns
+        -------
+        pandas.Series
+            From 0 to 1, for each cluster.
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(0).normal(np.repeat([0, 20], 50))
+        >>> bm.gmm.fit(x, 2, random_seed=0).stability().round(1).tolist()
+        [1.0, 1.0]
+        """
+        if self._stability is None:
+            raise MethodError(
+                "Stability needs a posterior, and this fit is one point. Use method='auto'."
+            )
+        return pd.Series(
+            self._stability, pd.RangeIndex(self.k, name="component"), name="stability", copy=True
         )
-        return self.problem.description.notes + ((note,) if joined else ())
 
     def responsibilities(self, x: Any = None, *, merged: bool = False) -> pd.DataFrame:
         """The probability that each row is from each component, averaged over the posterior.
@@ -78,7 +165,7 @@ class MixtureFit(MultivariateFit):
         [[1.0, 0.0], [0.5, 0.5]]
         """
         table = self._rows(x)
-        probabilities = responsibilities(self.posterior.draws, table.values)
+        probabilities = self._memberships(table.values).T
         if merged:
             probabilities = np.column_stack(
                 [probabilities[:, hump].sum(axis=1) for hump in self.humps]
@@ -99,7 +186,7 @@ class MixtureFit(MultivariateFit):
         Returns
         -------
         pandas.Series
-            Numbers from 0 to k - 1, which run roughly in the order of the first column.
+            Numbers from 0 to k - 1, which run roughly in the order of the first measured column.
 
         Examples
         --------
@@ -110,23 +197,73 @@ class MixtureFit(MultivariateFit):
         probabilities = self.responsibilities(x, merged=merged)
         return probabilities.idxmax(axis="columns").rename(probabilities.columns.name)
 
-    def plot(self) -> "Figure":
-        """The clusters with their 95% ellipses or, for one column, the density over the data."""
-        from bayesmodels.reports import clusters
+    def evidence(
+        self,
+        method: str = "auto",
+        *,
+        target_se: float | None = None,
+        assume_normalized: bool = False,
+    ) -> Evidence:
+        """The log marginal likelihood, as for any fit.
 
-        table = self.problem.table
-        draws = thin(self.posterior.draws, SHOWN_DRAWS)
-        if len(table.columns) == 1:
-            parts = draws["weights"], draws["means"][..., 0], draws["covariances"][..., 0, 0] ** 0.5
-            df = draws.get("df", np.full(len(parts[0]), np.inf))
-            return clusters.density_figure(table.values[:, 0], *parts, df, table.columns[0])
-        values = table.values[clusters.some_rows(len(table.values))]
-        mixture = typical(self.posterior.draws)
-        labels = responsibilities(draws, values).argmax(axis=1)
-        parts = mixture["weights"], mixture["means"], mixture["covariances"]
-        mean_df = float(mixture.get("df", np.inf))
-        separations = finding.separation(mixture)
-        return clusters.scatter_figure(values, labels, *parts, mean_df, table.columns, separations)
+        A winner that was ranked by a variational bound gets a sampled figure here, when it is
+        first asked for.
+        """
+        ranked_by = self.cache.get(DEFAULT_EVIDENCE)
+        if target_se is None and ranked_by and not (ranked_by.reliable or self.posterior.screened):
+            target_se = ROUGH_SE
+        return MultivariateFit.evidence(
+            self, method, target_se=target_se, assume_normalized=assume_normalized
+        )
+
+    def plot(self) -> "Figure":
+        """The clusters with their 95% ellipses; or one column's density; or each level's shares."""
+        return next(iter(plots.pictures(self.problem, self.posterior.draws).values()))()
+
+    def _memberships(self, values: Array) -> Array:
+        """Return these rows' probability of each component, averaged over the posterior: (k, rows)."""
+        problem = self.problem
+        cost = problem.sampler.rows.pass_cost(self.k) * len(values) / len(problem.table.values)
+        draws = thin(
+            self.posterior.draws, int(np.clip(MEMBERSHIP_COST / cost, FEWEST_DRAWS, MOST_DRAWS))
+        )
+        return problem.memberships(problem.variables.mixtures(draws), values)
+
+    @cached_property
+    def _fitted_memberships(self) -> Array:
+        return self._memberships(self.problem.table.values)
+
+    @cached_property
+    def _stability(self) -> Array | None:
+        """That of each cluster, or None if the fit is one point."""
+        from bayesmodels.families.mixtures.gmm.stability import Rival, stability
+
+        if self.posterior.kind == "point":
+            return None
+        rivals = [Rival(self.problem, self.posterior, 1.0)]
+        if self.candidates:
+            chances = self.candidates.probabilities
+            rivals = [
+                Rival(fit.problem, fit.posterior, chances[name])
+                for name, fit in self.candidates.fits.items()
+            ]
+        values, rng = self.problem.table.values, self.sampling.rng("stability")
+        rows = rng.permutation(len(values))[:STABILITY_ROWS]
+        return stability(self._fitted_memberships[:, rows], values[rows], rivals, rng)
+
+    @property
+    def _is_chosen(self) -> bool:
+        """Whether k was chosen among several."""
+        return len({fit.k for fit in self.comparison.fits.values()}) > 1
+
+    def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
+        problem, statistics = self.problem, list[Statistic]()
+        if problem.coding.measured:
+            statistics += checks.of_measurements(super()._statistics(rng), problem)
+        sample, more = on_sampled_rows(problem, rng), self._other_shapes.more_clusters
+        assert isinstance(sample, MixtureProblem)
+        cure = f"If one only restates the other, leave it out{f'; otherwise try {more}' if more else ''}."
+        return statistics + checks.of_levels(sample, self.posterior.draws, rng, cure)
 
     @property
     def _other_shapes(self) -> OtherShapes:
@@ -139,13 +276,16 @@ class MixtureFit(MultivariateFit):
         )
 
     def _finding(self) -> Finding:
-        from bayesmodels.reports.canvas import some_rows
+        problem, likely_k = self.problem, self.likely_k if self._is_chosen else None
+        found = self._fitted_memberships, self._stability, len(self.humps), likely_k
+        clusters = finding.Clusters(problem.table, problem.coding, *found)
+        return clusters.finding(plots.pictures(problem, self.posterior.draws))
 
-        table, draws = self.problem.table, self.posterior.draws
-        probabilities = responsibilities(
-            thin(draws, SHOWN_DRAWS), table.values[some_rows(len(table.values))]
-        )
-        chosen = self.candidates and len({fit.k for fit in self.candidates.fits.values()}) > 1
-        return finding.finding(
-            typical(draws), probabilities, table.columns, len(self.humps), bool(chosen), self.plot
-        )
+    def _printed_table(self) -> pd.DataFrame:
+        """Show the clusters' profiles, side by side. `summary()` has the parameters."""
+        table = profiles(self.problem.table, self.problem.coding, self._fitted_memberships, most_levels=1)
+        if self._stability is not None and self.k > 1:
+            table.insert(1, "stability", self._stability)
+        shares = table.columns.intersection(["share", "stability"])
+        table[shares] = table[shares].round(2)
+        return table.rename(index="cluster {}".format).rename_axis(None).T

@@ -1,119 +1,113 @@
-"""Variational fits of mixtures, which say which are worth sampling and where to start.
+"""Variational bounds for k = 1, 2, ..., which say which mixtures are worth sampling.
 
-A *kind* is a mixture's problem apart from its number of components, k: it fixes the form of the
-covariances, and whether the components are normal or Student-t. A search is *open* if it may stop
-before the end of its list of k. A fit's *bound* is its evidence lower bound (ELBO).
+A *kind* is a mixture's problem apart from its number of components, k: it fixes how the columns are
+coded, the form of the covariances, and whether the components are normal or Student-t. A search is
+*open* if it chooses for itself how far to go.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import lgamma
 
 import numpy as np
 
-from bayesmodels.engines.base import Sampling
 from bayesmodels.families.mixtures.gmm.problem import MixtureProblem
-from bayesmodels.families.mixtures.gmm.values import Mixtures
 from bayesmodels.results.selection import Candidate
 
-TRIES = 3
-"""The scattered starts for each k, besides those made from the fit of the k before."""
-STRAY_ROWS = 3
-"""A component that expects no more rows than this holds only strays, and counts as empty."""
-PATIENCE = 3
+CAP = 12
+"""The largest k of an open search, unless the clusters are distinct."""
+DISTINCT_CAP = 30
+"""The largest k while they are, and while a sweep takes under `CHEAP_SWEEP`."""
+CHEAP_SWEEP = 4e5
+"""In nanoseconds. With costlier sweeps, sampling so many clusters would take several seconds."""
+DISTINCT_CERTAINTY = 0.97
+"""Clusters are distinct if the average row has this probability of its own. Past the cap, components
+that overlap only refine the density, and no longer describe groups."""
+PATIENCE = 2
 """An open search stops once this many larger k in a row have failed to beat the best."""
+RESERVE_ODDS = 1 / 4
+"""The prior odds of Student-t components that nobody asked for, against normal ones."""
+TRIAL_STEPS = 10
+"""The variational steps that show whether heavier tails would suit a normal mode."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScreenedMixture(Candidate):
-    """A candidate with a variational fit, and its bound on the log evidence."""
+    """A candidate with variational fits, and their bound on its log evidence."""
 
     problem: MixtureProblem
-    mixture: Mixtures | None = None
-    bound: float = -np.inf
-    hopeless: bool = False
-    """Whether its bound is so low that it will not be sampled."""
+
+    @classmethod
+    def of(cls, kind: MixtureProblem, k: int, log_odds: float = 0.0) -> "ScreenedMixture":
+        """Make the candidate with k components of a kind that has these log prior odds.
+
+        The prior of k is a Poisson with mean one (Nobile 2005): p(k) ∝ 1 / k!.
+        """
+        problem = kind.with_k(k)
+        return cls(problem.description.name, problem, log_odds - lgamma(k + 1))
 
     @property
     def merit(self) -> float:
         """Its bound plus its log prior probability, by which candidates are ranked."""
-        return self.bound + self.log_prior
-
-    @property
-    def filled(self) -> int:
-        """How many components of its fit have more than a stray row or two."""
-        assert self.mixture is not None
-        return int(
-            np.sum(np.exp(self.mixture.log_weights) * len(self.problem.observed) > STRAY_ROWS)
-        )
+        return self.problem.bound + self.log_prior
 
     @property
     def error(self) -> float:
         """Roughly how far below the evidence the bound may lie."""
         return 2 + self.problem.description.n_parameters / 100
 
-
-def log_prior_of_k(k: int) -> float:
-    """Return log p(k), up to a constant, for a Poisson with mean one (Nobile 2005): p(k) ∝ 1 / k!."""
-    return -lgamma(k + 1)
-
-
-def unscreened(kind: MixtureProblem, log_odds: float, k: int) -> ScreenedMixture:
-    """Return the candidate with k components of a kind that has these log prior odds, as yet unfitted."""
-    problem = replace(kind, k=k)
-    return ScreenedMixture(problem.description.name, problem, log_odds + log_prior_of_k(k))
+    @property
+    def filled(self) -> int:
+        """How many components of its best mode have a row."""
+        return int(self.problem.search.modes(self.problem.k)[0].mixture.occupied[0])
 
 
 def screen(
-    kind: MixtureProblem, sizes: Sequence[int], whole: bool, sampling: Sampling
+    kind: MixtureProblem, most: int = DISTINCT_CAP, log_odds: float = 0.0
 ) -> list[ScreenedMixture]:
-    """Fit each of the `sizes` variationally: the `whole` list, or until larger ones stop gaining."""
+    """Screen k = 1, 2, ..., up to `most`, until larger ones stop gaining."""
     candidates: list[ScreenedMixture] = []
-    for k in sizes:
-        candidates.append(
-            searched(
-                unscreened(kind, 0.0, k), TRIES, candidates[-1] if candidates else None, sampling
-            )
-        )
-        if not whole and len(candidates) > leader_of(candidates) + PATIENCE:
+    for k in range(1, min(most, len(kind.table.values)) + 1):
+        candidates.append(ScreenedMixture.of(kind, k, log_odds))
+        if k >= leader_of(candidates).problem.k + PATIENCE:
             break
-    return _backwards(candidates, sampling)
-
-
-def with_heavy_tails(
-    kind: MixtureProblem, log_odds: float, twins: Sequence[ScreenedMixture], sampling: Sampling
-) -> list[ScreenedMixture]:
-    """Screen a Student-t kind, starting from the fits of its normal `twins`.
-
-    Heavier tails never need more components, so it stops at the best of those.
-    """
-    candidates = [
-        searched(unscreened(kind, log_odds, twin.problem.k), 0, twin, sampling)
-        for twin in twins[: leader_of(twins) + 1]
-    ]
-    return _backwards(candidates, sampling)
-
-
-def _backwards(screened: Sequence[ScreenedMixture], sampling: Sampling) -> list[ScreenedMixture]:
-    """Search for each again from the next larger, since a spare component helps to find the others."""
-    candidates = list(screened)
-    for i in reversed(range(min(leader_of(candidates) + 1, len(candidates) - 1))):
-        candidates[i] = searched(candidates[i], 0, candidates[i + 1], sampling)
+        if k >= CAP and not _may_pass_cap(candidates[-1].problem):
+            break
     return candidates
 
 
-def searched(
-    candidate: ScreenedMixture, tries: int, near: ScreenedMixture | None, sampling: Sampling
-) -> ScreenedMixture:
-    """Search from so many scattered starts and from a neighbour's fit, and keep the better fit."""
-    problem = candidate.problem
-    searching = problem.starting_near(near.mixture if near else None)
-    mixture, bound = searching.screened(tries, sampling.rng("screen", problem.k, tries))
-    if bound <= candidate.bound:
-        return candidate
-    return replace(candidate, mixture=mixture, bound=bound)
+def with_heavy_tails(
+    normals: Sequence[ScreenedMixture], most: int = DISTINCT_CAP
+) -> list[ScreenedMixture]:
+    """Screen the Student-t twins of these candidates, or return none if they would not fit better.
+
+    Heavier tails never need more components, so the trial is at the best normal k and just below.
+    """
+    from bayesmodels.families.mixtures.gmm.modes import Mode
+
+    leader, log_odds = leader_of(normals), float(np.log(RESERVE_ODDS))
+    if not leader.problem.coding.measured:
+        return []
+    kind = leader.problem.heavy_tailed
+
+    def trial_merit(k: int) -> float:
+        mode = Mode.climbed(
+            kind.search.sampler, leader.problem.search.modes(k)[0].mixture, TRIAL_STEPS
+        )
+        return mode.bound - kind.log_units + log_odds - lgamma(k + 1)
+
+    nearest = range(leader.problem.k, max(leader.problem.k - 3, 0), -1)
+    if not any(trial_merit(k) > leader.merit for k in nearest):
+        return []
+    return screen(kind, most, log_odds)
 
 
-def leader_of(candidates: Sequence[ScreenedMixture]) -> int:
-    """Return the position of the candidate with the highest merit."""
-    return int(np.argmax([candidate.merit for candidate in candidates]))
+def leader_of(candidates: Sequence[ScreenedMixture]) -> ScreenedMixture:
+    """Return the candidate with the highest merit."""
+    return max(candidates, key=lambda candidate: candidate.merit)
+
+
+def _may_pass_cap(problem: MixtureProblem) -> bool:
+    """Say whether this mixture's clusters are distinct, and cheap enough to look for more."""
+    certainty = problem.search.modes(problem.k)[0].memberships.max(axis=0).mean()
+    return bool(certainty >= DISTINCT_CERTAINTY and problem.sampler.sweep_cost <= CHEAP_SWEEP)

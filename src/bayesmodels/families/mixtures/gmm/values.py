@@ -1,17 +1,22 @@
-"""A mixture's data and parameters in standard units, as its kernels take them."""
+"""A mixture's parameters in standard units, as its kernels take them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Rows
-from bayesmodels.numerics.factors import outer, whitener
+from bayesmodels.numerics.factors import outer
 from bayesmodels.numerics.gaussians import column_means
+
+BY_COMPONENT = ("log_weights", "means", "roots", "log_probabilities")
+"""The fields of `Mixtures` whose second axis is of components."""
 
 
 class Mixtures(NamedTuple):
-    """Many mixtures of k components in d columns, along the first axis of each field."""
+    """Many mixtures of k components in d measured columns, along the first axis of each field."""
 
     log_weights: Array
     """The logs of the weights: (mixtures, k)."""
@@ -19,16 +24,17 @@ class Mixtures(NamedTuple):
     """The components' means: (mixtures, k, d)."""
     roots: Array
     """Lower triangular: (mixtures, k, d, d). A covariance, or a t's scale matrix, is (root' root)^-1."""
+    log_probabilities: Array
+    """Those of each categorical column's levels, one column after another: (mixtures, k, levels)."""
     shared: Array
     """The parameters that belong to no one component, as `prior.py` lays them out."""
     occupied: Array
     """How many components had a row: (mixtures,)."""
 
     @classmethod
-    def empty(cls, size: int, k: int, d: int, shared: int) -> "Mixtures":
-        return cls(
-            *(np.zeros((size, *shape)) for shape in ((k,), (k, d), (k, d, d), (shared,), ()))
-        )
+    def empty(cls, size: int, k: int, d: int, levels: int, shared: int) -> "Mixtures":
+        shapes = (k,), (k, d), (k, d, d), (k, levels), (shared,), ()
+        return cls(*(np.zeros((size, *shape)) for shape in shapes))
 
     @classmethod
     def of(cls, draws: Draws) -> "Mixtures":
@@ -41,18 +47,15 @@ class Mixtures(NamedTuple):
     def relabelled(self, orders: Array) -> "Mixtures":
         """Return the mixtures with component `orders[s, c]` of mixture s as its component c."""
         which = np.arange(len(orders))[:, None], orders
-        return self._replace(
-            log_weights=self.log_weights[which], means=self.means[which], roots=self.roots[which]
-        )
+        return self._replace(**{name: getattr(self, name)[which] for name in BY_COMPONENT})
 
     @property
     def size(self) -> int:
         return len(self.means)
 
     @property
-    def covariances(self) -> Array:
-        factors = np.linalg.inv(self.roots)
-        return factors @ factors.mT
+    def k(self) -> int:
+        return self.means.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,51 +77,29 @@ class ColumnUnits:
         return (values - self.origin) / self.unit
 
     def roots(self, covariances: Array) -> Array:
-        """Turn covariances in the user's units into precision roots in standard ones."""
-        # A nudge at the level of rounding keeps an all but flat cluster positive definite.
-        return whitener(covariances / outer(self.unit) * (1 + 1e-14 * np.eye(len(self.unit))))
+        """Turn (..., d, d) covariances in the user's units into precision roots in standard ones."""
+        return precision_roots(covariances / outer(self.unit))
 
 
-@dataclass(frozen=True, eq=False)
-class PackedRows:
-    """Rows in standard units: the complete ones as (d, rows), and any others as (rows, d)."""
+def precision_roots(covariances: Array) -> Array:
+    """Return the lower triangular root of each of these (..., d, d) covariances' inverses."""
+    from bayesmodels.families.mixtures.gmm.matrices import inverse_factors
 
-    complete: Array
-    incomplete: Array | None
-    order: Array
-    """The original position of each row, complete ones first."""
+    return _each_matrix(inverse_factors, covariances)
 
-    @classmethod
-    def of(cls, standard: Array) -> "PackedRows":
-        gappy = np.isnan(standard).any(axis=1)
-        incomplete = np.ascontiguousarray(standard[gappy]) if gappy.any() else None
-        return cls(
-            np.array(standard[~gappy].T, order="C"), incomplete, np.argsort(gappy, kind="stable")
-        )
 
-    @property
-    def rows(self) -> int:
-        return len(self.order)
+def covariances_of(roots: Array) -> Array:
+    """Invert `precision_roots`."""
+    from bayesmodels.families.mixtures.gmm.matrices import inverse_squares
 
-    def filled(self) -> Array:
-        """Return all the rows as (d, rows). If cells are missing it is a fresh copy, with zeros there."""
-        if self.incomplete is None:
-            return self.complete
-        return np.ascontiguousarray(np.hstack([self.complete, np.nan_to_num(self.incomplete).T]))
+    return _each_matrix(inverse_squares, roots)
 
-    def some(self, most: int, rng: np.random.Generator) -> "PackedRows":
-        """Return at most this many of the rows, chosen at random."""
-        if self.rows <= most:
-            return self
-        rows = self.complete.T
-        rows = rows if self.incomplete is None else np.vstack([rows, self.incomplete])
-        return PackedRows.of(rows[rng.choice(self.rows, most, replace=False)])
 
-    def pass_cost(self, k: int) -> float:
-        """Estimate the nanoseconds that the likelihood of one mixture of k components takes."""
-        d = len(self.complete)
-        gappy = 0 if self.incomplete is None else len(self.incomplete)
-        return k * (self.complete.shape[1] * (1.5 + 0.12 * d * (d + 4)) + gappy * (100 + 6 * d * d))
+def _each_matrix(kernel: Callable[[Array], Array], matrices: Array) -> Array:
+    stack = np.require(matrices, float, ["C", "W"]).reshape(
+        prod(matrices.shape[:-2]), *matrices.shape[-2:]
+    )
+    return kernel(stack).reshape(matrices.shape)
 
 
 def symmetric(lower: Array) -> Array:

@@ -13,13 +13,8 @@ from bayesmodels.numerics.factors import diagonal, outer
 type Dims = dict[str, tuple[str, ...]]
 
 SQUARE = ("feature", "other_feature")
-COMMON_DIMS: Dims = {
-    "weights": ("component",),
-    "means": ("component", "feature"),
-    "covariances": ("component", *SQUARE),
-    "occupied": (),
-}
-"""The variables that every mixture has."""
+MEASURED_DIMS: Dims = {"means": ("component", "feature"), "covariances": ("component", *SQUARE)}
+"""The variables of a mixture that has any measured column."""
 STRUCTURE_DIMS: dict[str, Dims] = {
     "full": {},
     "tied": {"covariance": SQUARE},
@@ -41,17 +36,23 @@ class MixtureVariables:
     def dims(self) -> Dims:
         """The dims of each variable, in the order of a summary."""
         shared = {name: ("feature",) * np.ndim(at) for name, (at, _) in self._shared.items()}
-        return COMMON_DIMS | STRUCTURE_DIMS[self.covariance] | shared
+        dims: Dims = {"weights": ("component",)}
+        if len(self.units.unit):
+            dims |= MEASURED_DIMS
+        if self.prior.level_starts[-1]:
+            dims["probabilities"] = ("component", "level")
+        return dims | {"occupied": ()} | STRUCTURE_DIMS[self.covariance] | shared
 
     def named(self, mixtures: Mixtures) -> dict[str, Array]:
         """Return the mixtures as draws of the variables, with their labels aligned."""
-        mixtures, units = aligned(mixtures), self.units
+        (mixtures, covariances), units = aligned(mixtures), self.units
         weights = np.exp(mixtures.log_weights)
-        covariances = mixtures.covariances * outer(units.unit)
+        covariances *= outer(units.unit)
         draws = {
             "weights": weights / weights.sum(axis=1, keepdims=True),
             "means": units.origin + units.unit * mixtures.means,
             "covariances": covariances,
+            "probabilities": np.exp(mixtures.log_probabilities),
             "occupied": mixtures.occupied.astype(int),
         }
         for name, dims in STRUCTURE_DIMS[self.covariance].items():
@@ -59,7 +60,7 @@ class MixtureVariables:
             draws[name] = np.array(variances if name == "variances" else covariances[:, 0])
         for name, (at, unit) in self._shared.items():
             draws[name] = mixtures.shared[:, at] * unit
-        return draws
+        return {name: draws[name] for name in self.dims}
 
     def point(self, mixture: Mixtures) -> Point:
         """Return the variables of a single mixture, with no axis of draws."""
@@ -72,10 +73,12 @@ class MixtureVariables:
         for name, (at, unit) in self._shared.items():
             if name in draws:
                 shared[:, at] = draws[name] / unit
+        nothing = np.empty((size, k, 0))
         return Mixtures(
             np.log(np.maximum(draws["weights"], 1e-300)),
-            self.units.standard(draws["means"]),
-            self.units.roots(draws["covariances"]),
+            self.units.standard(draws.get("means", nothing)),
+            self.units.roots(draws.get("covariances", np.empty((size, k, 0, 0)))),
+            np.log(np.maximum(draws.get("probabilities", nothing), 1e-300)),
             shared,
             np.array(draws.get("occupied", np.full(size, k)), dtype=float),
         )
@@ -83,7 +86,8 @@ class MixtureVariables:
     @property
     def _shared(self) -> dict[str, tuple[int | Array, float | Array]]:
         """The learned parts of `Mixtures.shared`, by name, each with its places there and its unit."""
-        variances = self.units.unit**2
+        if not len(variances := self.units.unit**2):
+            return {}
         columns = 0 if self.prior.spherical else np.arange(len(variances))
         parts: dict[str, tuple[int | Array, float | Array]] = {
             "kappa": (KAPPA, 1.0),

@@ -11,8 +11,13 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.tables.frames import as_frame
-from bayesmodels.data.tables.labels import as_labels, is_declared, noted_merges, with_levels
-from bayesmodels.data.tables.numbers import is_text
+from bayesmodels.data.tables.labels import (
+    as_codes,
+    as_labels,
+    holds_labels,
+    noted_merges,
+    with_levels,
+)
 from bayesmodels.data.tables.table import COUNTING_ROWS, Table, joined_index, read_table
 from bayesmodels.data.times.series import Series, read_series
 from bayesmodels.data.times.time_columns import LongTableError, dated_observations, names_time
@@ -68,7 +73,7 @@ class Sequences:
             name = self.table.columns[0] if frame.shape[1] > 1 else frame.columns[0]
             if name not in frame:
                 raise DataError(f"The new data lack the column {name!r}.")
-            y = _codes(with_levels(frame[name].rename(self.table.columns[0]), self.levels))
+            y = as_codes(with_levels(frame[name].rename(self.table.columns[0]), self.levels))
         if lengths is None:
             return replace(self, series=self.series.later(y))
         new, gaps = self.table.matching(y), self.series.subset(np.arange(0)).table
@@ -99,7 +104,7 @@ def _read(y: Any, lengths: Iterable[int] | None, as_categories: bool) -> Sequenc
     limits.require_at_most(
         "The number of columns", frame.shape[1], MOST_COLUMNS, "pca can reduce them."
     )
-    labelled = [name for name, column in frame.items() if _holds_labels(column)]
+    labelled = [name for name, column in frame.items() if holds_labels(column)]
     if (labelled or as_categories) and frame.shape[1] > 1:
         raise DataError(
             f"A series of labels must be the only column, but y has {listing(frame.columns)}. If "
@@ -109,7 +114,7 @@ def _read(y: Any, lengths: Iterable[int] | None, as_categories: bool) -> Sequenc
     if labelled or as_categories:
         labels = as_labels(frame.iloc[:, 0], stated=as_categories, keep_unused=True)
         y, levels, notes = (
-            _codes(labels),
+            as_codes(labels),
             tuple(labels.cat.categories),
             noted_merges(frame.iloc[:, 0], labels),
         )
@@ -153,14 +158,6 @@ def _numbers_sequences(cells: Array) -> bool:
     runs = 1 + np.count_nonzero(np.diff(cells))
     are_long = np.sum(counts > 1) > 1 and counts.mean() >= LEAST_MEAN_RUN
     return bool(runs == len(counts) and are_long and not np.any(cells % 1))
-
-
-def _holds_labels(column: pd.Series) -> bool:
-    return is_text(column) or is_declared(column) or pd.api.types.is_bool_dtype(column)
-
-
-def _codes(labels: pd.Series) -> pd.Series:
-    return labels.cat.codes.where(labels.notna()).astype(float).rename(labels.name)
 
 
 def _firsts(lengths: Iterable[int], rows: int) -> tuple[int, ...]:
