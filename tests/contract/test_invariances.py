@@ -65,6 +65,19 @@ MODELS = {
     "groups": Model("linear", lambda f: (("c ~ s(b) + (a | g)", f), {}), ("c",), True),
     "normal": Model("normal", lambda f: ((numbers(f),), {}), tuple(NUMBERS)),
     "gmm": Model("gmm", lambda f: ((numbers(f), 2), {}), tuple(NUMBERS), True),
+    "mixed": Model(
+        "gmm",
+        lambda f: ((f[[n for n in f.columns if n in ("a", "g", "won")]], 2), {}),
+        ("a",),
+        True,
+    ),
+    "skewed": Model("gmm", lambda f: ((f[["wait"]], 1), {"transform": "log"}), ("wait",), True),
+    "items": Model(
+        "factor",
+        lambda f: ((f[[n for n in f.columns if n in ("a", "b", "won")]], 1), {}),
+        ("a", "b"),
+        True,
+    ),
     "pca": Model("pca", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True, one_unit=True),
     "factor": Model("factor", lambda f: ((numbers(f), 1), {}), tuple(NUMBERS), True),
     "lda": Model(

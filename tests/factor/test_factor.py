@@ -55,9 +55,9 @@ def test_screening_is_near_the_evidence(chosen):
 
 
 def test_printing_starts_with_each_columns_main_loading(chosen):
-    rows = list(chosen._card().table.index)
-    assert rows[:4] == [f"loadings[{name}, F1]" for name in "abcd"]
-    assert rows[-1] == "mean[l]"
+    printed = chosen._card().table
+    assert list(printed.index[:4]) == list("abcd")
+    assert printed.loc["a", "F1"] == f"{chosen.loadings().loc['a', 'F1']:.2f}"
 
 
 def test_the_report_has_the_heat_map(chosen, tmp_path):
@@ -201,8 +201,15 @@ def test_a_lazy_frame_gives_the_fit_of_its_rows():
     ("x", "options", "message"),
     [
         (table().iloc[:, :4], {"k": 2}, "too many for 4 columns.*k=1"),
-        (table().assign(m=1.0), {}, "factor cannot use the constant columns 'm'"),
-        (table().assign(m=table().a * 2), {}, "'a', 'm' are duplicated"),
+        (table().assign(m=1.0), {"prior": bm.factor.CommonFactors(0)}, "constant columns 'm'"),
+        (
+            table().assign(m=table().a * 2),
+            {"prior": bm.factor.CommonFactors(0)},
+            "'a', 'm' are duplicated",
+        ),
+        (table(), {"items": "ordinals"}, "'ordinal'"),
+        (table(), {"items": "ordinal"}, "too many values"),
+        (table().assign(m=np.resize(["low", "mid", "high"], 400)), {}, "'m'.*order is not known"),
         (table(10).assign(m=table(10).a), {"k": 2}, "'a', 'm' exactly"),
         (table(4), {"k": 3}, "at least 5 different rows"),
         (np.random.default_rng(0).normal(size=(30, 600)), {"k": 17}, "number of loadings"),

@@ -33,10 +33,8 @@ def test_twelve_rows_match_enumeration(k, alpha):
 def test_each_estimator_matches_enumeration():
     problem = gmm.fit(TWELVE, 3, priors.NormalInverseWishart(*PRIOR), random_seed=0).problem
     sampler, rng = problem.sampler, np.random.default_rng(1)
-    chains = advance_all(sampler.chains(4, rng), 2000, 1, sampler.step_cost, "", False)
-    truth = [
-        enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units.sum() for k in (1, 2, 3)
-    ]
+    chains = advance_all(problem.gibbs.chains(4, rng), 2000, 1, sampler.step_cost, "", False)
+    truth = [enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units for k in (1, 2, 3)]
     for found in (
         bridges.by_labels(sampler, chains, 1500, rng),
         bridges.by_parameters(sampler, chains, 1500, rng),
@@ -51,11 +49,11 @@ def test_estimators_that_disagree_put_the_evidence_in_doubt(is_stuck):
     """Chains that seldom empty a component misjudge the chance of that, with a small stated error."""
     problem = gmm.fit(TWELVE, 3, priors.NormalInverseWishart(*PRIOR), random_seed=0).problem
     sampler, rng = problem.sampler, np.random.default_rng(1)
-    chains = advance_all(sampler.chains(4, rng), 2000, 1, sampler.step_cost, "", False)
+    chains = advance_all(problem.gibbs.chains(4, rng), 2000, 1, sampler.step_cost, "", False)
     tally = chains["tally"] + (np.array([0, 0, 0, 30]) if is_stuck else 0)
 
     def smaller(k):
-        log = enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units.sum()
+        log = enumerated_evidence(TWELVE, k, 1.0, *PRIOR) + problem.log_units
         return Evidence(log, 0.0, "exact")
 
     linked = estimators._anchored(*estimators._by_empty_components(sampler, tally, 0.05), smaller)
@@ -109,7 +107,7 @@ def test_the_variational_figure_lies_a_little_below_the_evidence():
     x = np.random.default_rng(0).normal(size=(120, 3)) + np.resize([0, 9], 120)[:, None]
     for covariance in ("full", "tied", "diag", "spherical"):
         fit = gmm.fit(x, 2, covariance=covariance, random_seed=0)
-        assert -0.5 < fit.evidence().log - fit.problem.screened(2, np.random.default_rng(0))[1] < 6
+        assert -0.5 < fit.evidence().log - fit.problem.bound < 6
 
 
 def test_a_missing_cell_is_integrated_out():

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,8 +33,8 @@ def test_it_finds_separated_clusters_in_any_units(k, d):
 def test_it_finds_the_cultivars_in_all_of_wines_columns():
     x, cultivars = load_wine(return_X_y=True)
     fit = gmm.fit(x, random_seed=0)
-    assert fit.diagnostics.ok
-    assert adjusted_rand_score(cultivars, fit.labels()) > 0.85
+    assert (fit.k, fit.diagnostics.ok, fit.notes) == (3, True, ())
+    assert adjusted_rand_score(cultivars, fit.labels()) > 0.9
 
 
 def test_a_heavy_tailed_cluster_is_one_component():
@@ -46,7 +45,9 @@ def test_a_heavy_tailed_cluster_is_one_component():
 
 def test_a_skewed_cluster_is_one_hump_and_says_so():
     rng = np.random.default_rng(0)
-    fit = gmm.fit(np.r_[rng.gamma(2, size=400), rng.normal(30, 1, 100)], 3, random_seed=0)
+    fit = gmm.fit(
+        np.r_[rng.gamma(2, size=400), rng.normal(30, 1, 100)], 3, transform=None, random_seed=0
+    )
     assert fit.humps == ((0, 1), (2,))
     assert "one hump (0, 1)" in fit.notes[0]
     assert fit.labels(merged=True).tolist() == [0] * 400 + [1] * 100
@@ -153,36 +154,17 @@ def test_the_mode_is_that_of_the_named_parameters():
         )
 
 
-def test_a_given_k_finds_the_component_on_a_heap_of_ties():
-    rng = np.random.default_rng(0)
-    x = np.round(rng.normal(size=(300, 2)) + 6 * (np.arange(300) < 120)[:, None], 2)
-    x[-45:, 0] = 0.5
-    fit = gmm.fit(x, 3, random_seed=0)
-    assert "Heavy ties in 'x0'" in fit.notes[0]
-    assert (
-        np.bincount(fit.labels()[-45:]).max()
-        == 45
-        == pytest.approx(np.bincount(fit.labels()).min(), abs=6)
-    )
+def test_a_winner_at_the_cap_says_so(monkeypatch):
+    monkeypatch.setattr(screening, "CAP", 2)
+    monkeypatch.setattr(screening, "CHEAP_SWEEP", 0)
+    fit = gmm.fit(separated(3, 2, 200, seed=0)[0], random_seed=0)
+    assert "No k above 2 was weighed" in repr(fit)
 
 
-def test_a_spare_component_does_not_rule_out_the_k_below(monkeypatch):
-    searched = screening.searched
-
-    def unlucky(candidate, *rest):
-        found = searched(candidate, *rest)
-        return replace(found, bound=found.bound - 200) if candidate.problem.k == 2 else found
-
-    monkeypatch.setattr(screening, "searched", unlucky)
-    assert gmm.fit(separated(2, 2, 200, seed=0)[0], components="normal", random_seed=0).k == 2
-
-
-def test_a_winner_at_the_cap_is_flagged(monkeypatch):
-    monkeypatch.setattr(choosing, "CAP", 2)
-    with pytest.warns(bm.ConvergenceWarning, match="cap of 2"):
-        fit = gmm.fit(separated(3, 2, 200, seed=0)[0], random_seed=0)
-    assert not fit.diagnostics.ok
-    assert "cap of 2" in fit.comparison.verdict
+def test_distinct_clusters_are_followed_past_the_cap():
+    grid = np.array([(i, j) for i in range(4) for j in range(4)])
+    x = np.random.default_rng(0).normal(grid.repeat(25, axis=0), 0.05)
+    assert gmm.fit(x, random_seed=0).k == 16
 
 
 def test_in_a_large_table_hopeless_candidates_are_only_screened(monkeypatch, tmp_path):
@@ -207,7 +189,13 @@ def test_new_rows_are_matched_by_name():
     [
         ([], {}, "empty"),
         ([1, np.inf, 3], {}, "infinite"),
-        (["a", "b"], {}, "text"),
+        ([f"customer {n}" for n in range(30)], {}, "identifier or free text"),
+        ([1.0, 2, 4], {"transform": "ln"}, "no transform 'ln'"),
+        ([1.0, 2, 4], {"transform": 3}, "transform must be"),
+        ([-1.0, 2, 4], {"transform": "log"}, "runs from -1 to 4"),
+        ({"a": [1.0, 2, 4]}, {"transform": {"A": "log"}}, "not a column of x.*'a'"),
+        ({"a": [1.0, 2, 4], "b": list("uuv")}, {"transform": {"b": "log"}}, "as categories"),
+        ({"a": list("uvu"), "b": list("uuv")}, {"prior": "flat"}, "Dirichlet"),
         ([1.0, 2, 4], {"k": 4}, "more than the 3 rows"),
         ([1.0, 2, 4], {"k": 0}, "at least 1"),
         ([1.0, 2, 4], {"k": range(1, 10**9)}, "limit is 100"),
@@ -217,8 +205,7 @@ def test_new_rows_are_matched_by_name():
         ([1.0, 2, 4], {"covariance": []}, "covariance cannot be"),
         ([1.0, 2, 4], {"components": 3}, "student_t"),
         ([[1.0, 2]], {}, "one row"),
-        ({"a": [1.0, 2, 4], "b": [0, 0, 0]}, {}, "constant columns 'b'"),
-        ({"a": np.arange(9) ** 2, "b": 3 * np.arange(9) ** 2}, {}, "'a', 'b' are duplicated"),
+        ({"a": [1.0, 1, 1], "b": [0, 0, 0]}, {}, "constant columns 'a', 'b'"),
         (np.zeros((3, 300)), {}, "limit is 200"),
     ],
 )

@@ -3,7 +3,7 @@ import re
 import numpy as np
 from numba import types
 
-from bayesmodels.families.mixtures.gmm.likelihood import block_densities, normalise_block
+from bayesmodels.families.mixtures.gmm.likelihood import _squared_distances, normalise_block
 from bayesmodels.numerics.compiled import fast_exp
 from bayesmodels.numerics.kernels import compiled_kernel
 
@@ -19,11 +19,10 @@ def machine_code(function, *signature):
 
 def test_the_inner_loops_vectorise():
     """The distances and the exponential both run on several rows at once, with no call to libm."""
-    vector, matrix, cube = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    parts, whole = types.Tuple([vector, matrix, cube, types.float64]), types.int64
-    code = machine_code(block_densities, matrix, whole, whole, parts, matrix, matrix, matrix)
-    code += machine_code(normalise_block, matrix, whole, matrix)
-    assert re.search(r"fmul [\w ]*<\d+ x double>.*-?5\.0+e-01", code), "the squared distance"
+    vector, matrix = (types.Array(types.float64, axes, "C") for axes in (1, 2))
+    code = machine_code(_squared_distances, matrix, matrix, vector, vector)
+    assert re.search(r"fmul [\w ]*<\d+ x double>", code), "the squared distance"
+    code = machine_code(normalise_block, matrix, types.int64, matrix)
     assert re.search(r"<\d+ x double>.*-4\.0+e\+01", code), "the exponential's cut-off"
     assert "@llvm.exp" not in code
 

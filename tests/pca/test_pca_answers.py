@@ -128,7 +128,7 @@ def test_gibbs_sampling_agrees_with_nuts(rows, columns, missing):
 @pytest.mark.parametrize(
     ("x", "k", "why"),
     [
-        (simulate(2000, 12, 2), 3, "slower than NUTS"),
+        (simulate(50_000, 12, 2), 3, "slower than NUTS"),
         (simulate(600, 300, 2), 2, "slower than NUTS"),
         (
             np.where(np.outer(np.arange(900) > 5, [1, 0, 0]), np.nan, simulate(900, 3, 1)),
@@ -248,7 +248,7 @@ def test_it_finds_the_rank_and_says_how(rank):
 
 @pytest.mark.parametrize(("columns", "missing"), [(6, 0.0), (6, 0.15), (16, 0.35)])
 def test_noise_a_thousandth_of_the_signal_is_recovered(columns, missing):
-    sigma = fit(simulate(50, columns, 2, 1e-3, missing), 2).draws["sigma"]
+    sigma = fit(simulate(50, columns, 2, 1e-3, missing), 2, standardize=False).draws["sigma"]
     assert abs(np.log(sigma / 1e-3).mean()) < SIGMAS * np.log(sigma).std() < 0.4
 
 

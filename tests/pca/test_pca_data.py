@@ -11,6 +11,7 @@ rng = np.random.default_rng(0)
 signal = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 4))
 clean = pd.DataFrame(signal, [f"r{i}" for i in range(40)], ["a", "b", "größe", "d e"])
 frame = clean + rng.normal(0, 0.2, clean.shape)
+OWN_PRIOR = pca.LowRank(0, 1, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -19,10 +20,13 @@ frame = clean + rng.normal(0, 0.2, clean.shape)
         (frame.assign(kind="red"), {}, "'kind' holds text"),
         (frame.assign(day=pd.date_range("2020", periods=40)), {}, "'day' holds dates"),
         (frame.assign(id=np.arange(40)), {}, "'id' looks like an identifier"),
-        (frame.assign(copy=frame.b), {}, "'b', 'copy' are duplicated"),
-        (frame.assign(copy=frame.b), {"k": range(5)}, "'b', 'copy' are duplicated"),
-        (frame.assign(one=0.1), {}, "'one' are constant"),
-        (frame.assign(one=0.1), {"k": 1, "standardize": True}, "constant columns 'one'"),
+        (frame.assign(copy=frame.b), {"prior": OWN_PRIOR}, "'b', 'copy' are duplicated"),
+        (frame.assign(one=0.1), {"prior": OWN_PRIOR}, "'one' are constant"),
+        (
+            frame.assign(one=0.1),
+            {"k": 1, "standardize": True, "prior": OWN_PRIOR},
+            "constant columns 'one'",
+        ),
         (clean, {"k": 2}, "noise-free.*k=1 or fewer"),
         (clean + 1e9, {}, "noise-free"),
         (clean.mask(rng.random(clean.shape) < 0.05), {}, "noise-free"),
@@ -88,21 +92,16 @@ def test_a_component_that_vanishes_at_the_mode_is_flagged():
         )
 
 
-def test_a_column_in_far_larger_units_is_pointed_out():
+def test_a_column_in_far_larger_units_is_standardised_or_pointed_out():
     grams = frame.assign(b=1000 * frame.b)
-    assert "'b' has over 99% of the variance" in repr(pca.fit(grams, 1, method="mle"))
-    assert not pca.fit(grams, 1, standardize=True, method="mle").notes
-    assert not pca.fit(frame, 1, method="mle").notes
+    assert pca.fit(grams, 1, method="mle").name == "pca k=1 standardized"
+    assert pca.fit(frame, 1, method="mle").name == "pca k=1"
+    assert "'b' has over 99% of the variance" in repr(pca.fit(grams, 1, False, method="mle"))
 
 
-def test_printing_shows_the_loadings_before_the_means():
-    rows = list(pca.fit(frame, 2, method="mle")._card().table.index)
-    assert [row.partition("[")[0] for row in rows[:: frame.shape[1]]][:3] == [
-        "loadings",
-        "loadings",
-        "sigma",
-    ]
-    assert rows[-1].startswith("mean")
+def test_printing_shows_the_standardised_loadings():
+    fit = pca.fit(frame, 2, method="mle")
+    np.testing.assert_allclose(fit._card().table.astype(float), fit.loadings(), atol=0.005)
 
 
 def test_em_that_runs_out_of_steps_is_flagged(monkeypatch):
@@ -135,5 +134,5 @@ def test_an_axis_whose_largest_elements_tie_keeps_its_sign_when_columns_swap():
 def test_a_column_that_is_a_component_has_no_noise_to_check():
     from scipy.linalg import hadamard
 
-    fit = pca.fit(hadamard(64)[:, 1:5] * [9, 1, 1, 1], 1, method="mle")
+    fit = pca.fit(hadamard(64)[:, 1:5] * [9, 1, 1, 1], 1, False, method="mle")
     assert fit.check().ok["unequal noise"]

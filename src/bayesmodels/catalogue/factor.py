@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING, Any, Literal
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
 from bayesmodels.data.tables.lazy import collected
-from bayesmodels.data.tables.redundancy import refuse_collinear_columns
-from bayesmodels.data.tables.table import require_width
 from bayesmodels.engines.base import Sampling, Seed
-from bayesmodels.engines.choice import Method
+from bayesmodels.engines.choice import Method, choose
+from bayesmodels.engines.optimum import MLE
 from bayesmodels.errors import DataError
 from bayesmodels.families.factors.factor import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.families.factors.factor.prior import CommonFactors, default_prior
-from bayesmodels.families.factors.factor.problem import FactorProblem, most_factors
+from bayesmodels.families.factors.factor.options import (
+    MOST_LOADINGS,
+    Items,
+    checked_data,
+    checked_prior,
+    checked_problem,
+)
+from bayesmodels.families.factors.factor.prior import CommonFactors
+from bayesmodels.families.factors.factor.problem import most_factors
 from bayesmodels.families.factors.factor.result import FactorFit
-from bayesmodels.families.factors.factor.rotation import ROTATIONS, Rotation
-from bayesmodels.families.factors.gaussian.degeneracy import no_noise_error
-from bayesmodels.families.factors.gaussian.measurements import Measurements, read_measurements
+from bayesmodels.families.factors.factor.rotation import ROTATIONS
 from bayesmodels.families.factors.gaussian.selection import candidates, choose_k
-from bayesmodels.priors.base import unusable_prior
 from bayesmodels.results.entry import build_model, entry, fit_problem
 from bayesmodels.results.selection import read_sizes, sweep
 
@@ -29,11 +32,6 @@ if TYPE_CHECKING:
 
 __all__ = ["CommonFactors", "build", "fit"]
 
-MOST_COLUMNS = 1000
-"""Each step of the search for a start costs up to the cube of the columns."""
-MOST_LOADINGS = 10_000
-"""Bridge sampling holds tens of thousands of draws of every loading."""
-
 
 @entry
 def fit(
@@ -41,6 +39,7 @@ def fit(
     k: int | Iterable[int] | None = None,
     rotation: Literal["varimax", "promax"] | None = "varimax",
     *,
+    items: Items = "auto",
     prior: CommonFactors | None = None,
     method: Method = "auto",
     draws: int | None = None,
@@ -54,14 +53,19 @@ def fit(
     Parameters
     ----------
     x
-        A table of numbers in any units, with a row for each observation. Missing cells are
-        integrated out. A Dask or lazy Polars table is read a partition at a time.
+        A table of numbers in any units, of ordered categoricals or of yes-or-no answers, with a row
+        for each observation. Missing cells are integrated out.
+        A Dask or lazy Polars table is read a partition at a time.
     k
         The number of factors. Given several, each is fitted and the most probable is returned.
         None screens k from zero up, and fits those that could win.
     rotation
         It changes how the factors are described, and not the model. "promax" lets them correlate,
         and adds the variable `factor_corr`. None gives the principal axes of loadings / noise_sd.
+    items
+        "ordinal" takes each column of at most 11 values as cut from a normal variable, as a
+        polychoric analysis does. "normal" takes all values as measurements. "auto" is "ordinal"
+        where there are such columns, except under `method="mle"` and for a lazy table.
     prior
         None for the default, or a `factor.CommonFactors`.
     method
@@ -74,7 +78,8 @@ def fit(
     Returns
     -------
     FactorFit
-        A `Fit` that also has `loadings`, `uniqueness`, and what a fit of `pca` adds.
+        A `Fit` that also has `k`, `loadings`, `uniqueness`, `explained_variance`, `transform`,
+        `reconstruct` and `impute`.
 
     Examples
     --------
@@ -86,8 +91,9 @@ def fit(
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
     if not isinstance(rotation, str | None) or rotation not in ROTATIONS:
         raise DataError(f"rotation must be 'varimax', 'promax' or None, not {rotation!r}.")
-    data = _checked_data(x)
-    problem_for = partial(_checked_problem, data, _checked_prior(prior, data), rotation)
+    is_classical = items == "auto" and isinstance(choose(method), MLE)
+    data = checked_data(x, "normal" if is_classical else items, prior is not None)
+    problem_for = partial(checked_problem, data, checked_prior(prior, data), rotation)
     if isinstance(sizes, int):
         return fit_problem(FactorFit, problem_for(sizes), method, sampling)
     if sizes is not None:
@@ -100,17 +106,18 @@ def fit(
         sampling,
         executor,
         costly_screening=True,
-        only_winner_mixes=True,
     )
 
 
 @entry
-def build(x: Any, k: int, *, prior: CommonFactors | None = None) -> "pm.Model":
+def build(
+    x: Any, k: int, *, items: Items = "auto", prior: CommonFactors | None = None
+) -> "pm.Model":
     """The PyMC model that `fit` fits, for one `k`. Its loadings are free to rotate.
 
     Parameters
     ----------
-    x, k, prior
+    x, k, items, prior
         As in `fit`, but `k` must be one number.
 
     Returns
@@ -126,35 +133,5 @@ def build(x: Any, k: int, *, prior: CommonFactors | None = None) -> "pm.Model":
     """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as factor.fit(x).k.")
-    data = _checked_data(collected(x, "x"))
-    return build_model(_checked_problem(data, _checked_prior(prior, data), None, size))
-
-
-def _checked_data(x: Any) -> Measurements:
-    data = read_measurements(x, True, "factor")
-    require_width(data.shape[1], MOST_COLUMNS)
-    refuse_collinear_columns(data.nonempty, "factor")
-    return data
-
-
-def _checked_prior(prior: object, data: Measurements) -> CommonFactors:
-    if prior is None:
-        return default_prior(data)
-    if not isinstance(prior, CommonFactors):
-        raise unusable_prior(prior, "factor", "None or factor.CommonFactors")
-    return prior.for_columns(data)
-
-
-def _checked_problem(
-    data: Measurements, prior: CommonFactors, rotation: Rotation, k: int
-) -> FactorProblem:
-    width, most = data.shape[1], most_factors(data)
-    if k > most:
-        if most == data.most_components < width - 1:  # the rows set the limit, not the columns
-            raise no_noise_error(data, k)
-        raise DataError(
-            f"k={k} is too many for {width} columns: the factors and the noise would have more "
-            f"parameters than there are covariances. Use k={most} or fewer, or pca.fit."
-        )
-    limits.require_at_most("The number of loadings", width * k, MOST_LOADINGS, "Use a smaller k.")
-    return FactorProblem(data, k, prior, rotation)
+    data = checked_data(collected(x, "x"), items, prior is not None)
+    return build_model(checked_problem(data, checked_prior(prior, data), None, size))

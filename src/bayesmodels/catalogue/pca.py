@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
@@ -11,13 +11,17 @@ from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
 from bayesmodels.errors import DataError
 from bayesmodels.families.factors.gaussian.degeneracy import is_noise_free, no_noise_error
-from bayesmodels.families.factors.gaussian.measurements import Measurements, read_measurements
 from bayesmodels.families.factors.gaussian.selection import candidates, choose_k
 from bayesmodels.families.factors.pca import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.families.factors.pca.prior import LowRank, default_prior
+from bayesmodels.families.factors.pca.options import (
+    checked_data,
+    checked_prior,
+    checked_problem,
+    require_room,
+)
+from bayesmodels.families.factors.pca.prior import LowRank
 from bayesmodels.families.factors.pca.problem import PCAProblem
 from bayesmodels.families.factors.pca.result import PCAFit
-from bayesmodels.priors.base import unusable_prior
 from bayesmodels.results.entry import build_model, entry, fit_problem
 from bayesmodels.results.selection import read_sizes, sweep
 
@@ -26,15 +30,12 @@ if TYPE_CHECKING:
 
 __all__ = ["LowRank", "build", "fit"]
 
-MOST_LOADINGS = 50_000
-"""The default 4,000 draws of so many loadings take 1.6 GB."""
-
 
 @entry
 def fit(
     x: Any,
     k: int | Iterable[int] | None = None,
-    standardize: bool = False,
+    standardize: bool | Literal["auto"] = "auto",
     *,
     prior: LowRank | None = None,
     method: Method = "auto",
@@ -57,7 +58,8 @@ def fit(
         fits those that could win. With k = 0 there are no `loadings`.
     standardize
         Whether to measure each column in its own standard deviations, as is right when their
-        units differ. `loadings` and `sigma` are then in those; `mean`, predictions and scores
+        units differ. "auto" does if their scales plainly differ.
+        `loadings` and `sigma` are then in those; `mean`, predictions and scores
         stay in the data's units.
     prior
         None for the default, which follows the data's units, or a `pca.LowRank`.
@@ -72,7 +74,8 @@ def fit(
     Returns
     -------
     PCAFit
-        A `Fit` that also has `k`, `explained_variance`, `explained_variance_ratio`, `transform`,
+        A `Fit` that also has `k`, `leading`, `above_chance`, `loadings`, `explained_variance`,
+        `explained_variance_ratio`, `transform`,
         `reconstruct` and `impute`.
 
     Examples
@@ -83,12 +86,13 @@ def fit(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     sizes = read_sizes("k", k, 0, limits.COMPONENTS)
-    data = read_measurements(x, standardize, "pca")
-    prior = _checked_prior(prior, data)
+    largest = max(sizes) if isinstance(sizes, list) else sizes
+    data = checked_data(x, standardize, largest, prior is not None)
+    prior = checked_prior(prior, data)
     if isinstance(sizes, int):
-        return fit_problem(PCAFit, _checked_problem(data, sizes, prior), method, sampling)
+        return fit_problem(PCAFit, checked_problem(data, sizes, prior), method, sampling)
     if sizes is not None:
-        _require_room(data, max(sizes))
+        require_room(data, max(sizes))
     if (sizes is None or max(sizes) >= data.rank) and is_noise_free(data):
         raise no_noise_error(data, data.rank)  # that k has an infinite evidence
     problem_for = partial(PCAProblem, data, prior=prior)
@@ -101,7 +105,9 @@ def fit(
 
 
 @entry
-def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = None) -> "pm.Model":
+def build(
+    x: Any, k: int, standardize: bool | Literal["auto"] = "auto", *, prior: LowRank | None = None
+) -> "pm.Model":
     """The PyMC model that `fit` fits, for one `k`. Its loadings are free to rotate.
 
     Parameters
@@ -122,25 +128,5 @@ def build(x: Any, k: int, standardize: bool = False, *, prior: LowRank | None = 
     """
     if not isinstance(size := read_sizes("k", k, 0, limits.COMPONENTS), int):
         raise DataError("A PyMC model has one k. Give a number, such as pca.fit(x).k.")
-    data = read_measurements(collected(x, "x"), standardize, "pca")
-    return build_model(_checked_problem(data, size, _checked_prior(prior, data)))
-
-
-def _checked_problem(data: Measurements, k: int, prior: LowRank) -> PCAProblem:
-    if k > data.most_components:
-        raise no_noise_error(data, k)
-    _require_room(data, k)
-    return PCAProblem(data, k, prior)
-
-
-def _require_room(data: Measurements, k: int) -> None:
-    count = data.shape[1] * k
-    limits.require_at_most("The number of loadings", count, MOST_LOADINGS, "Use a smaller k.")
-
-
-def _checked_prior(prior: object, data: Measurements) -> LowRank:
-    if prior is None:
-        return default_prior(data)
-    if not isinstance(prior, LowRank):
-        raise unusable_prior(prior, "pca", "None or pca.LowRank")
-    return prior.for_columns(data)
+    data = checked_data(collected(x, "x"), standardize, size, prior is not None)
+    return build_model(checked_problem(data, size, checked_prior(prior, data)))

@@ -1,6 +1,7 @@
 """Running Markov chains that can be resumed, for as long as their diagnostics ask."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, merge_chains, split_chains
 from bayesmodels.core.progress import progress
 from bayesmodels.core.threads import in_threads
-from bayesmodels.engines.base import Budget, Sampling
+from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget, Sampling
 from bayesmodels.engines.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics, check_chains
 from bayesmodels.problem import Chain
 
@@ -18,6 +19,15 @@ ESS_MARGIN = 3
 """A longer run aims at this many times the least effective size, as that of a poor run is overestimated."""
 MOST_GROWTH = 12
 """The most by which a run is lengthened at once, before its diagnostics are read again."""
+FEWER_DRAWS = (DEFAULT_DRAWS // 2, DEFAULT_DRAWS // 4)
+"""What a sampler whose draws are costly may take in each chain, in place of the default."""
+
+
+def with_affordable_draws(sampling: Sampling, draw_cost: float, budget: Budget) -> Sampling:
+    """Unless the user gave their number, take fewer draws if that keeps a first run within the budget."""
+    counts = (DEFAULT_DRAWS, *FEWER_DRAWS)
+    affordable = (count for count in counts if budget.allows(DEFAULT_CHAINS * count, draw_cost))
+    return replace(sampling, fixed_draws=sampling.fixed_draws or next(affordable, counts[-1]))
 
 
 def advance_all(

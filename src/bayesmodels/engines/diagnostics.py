@@ -30,6 +30,10 @@ class Standard(NamedTuple):
 
 
 USUAL_STANDARD = Standard()
+ENOUGH = Standard(most_rhat=1.05, least_ess_per_chain=25)
+"""For samplers with hundreds of parameters, among which some R-hat passes 1.01 by chance unless the
+run is very long. They aim at the usual standard, and accept this. A mean is then known to a tenth
+of its posterior sd."""
 
 
 @record()

@@ -1,6 +1,6 @@
 """What every fitted model of whole rows offers: imputation, and checks of each column's shape."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -14,10 +14,14 @@ from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import BayesModelsError
 from bayesmodels.multivariate.advice import OtherShapes, shape_advice
 from bayesmodels.multivariate.problem import MultivariateProblem
+from bayesmodels.problem import Evidence
 from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.prediction import Prediction
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
+ROUGH_SE = 0.3
+"""The error of a log evidence, in nats, that is small enough to choose by."""
 QUICK_COLUMNS = 500
 """Printing a fit runs its checks on up to so many columns. On more, they would keep the user waiting."""
 
@@ -49,6 +53,22 @@ class MultivariateFit(Fit):
         """
         return self.predict(self._rows(x))
 
+    def evidence(
+        self,
+        method: str = "auto",
+        *,
+        target_se: float | None = None,
+        assume_normalized: bool = False,
+    ) -> Evidence:
+        """The log marginal likelihood, as for any other fit.
+
+        A winner that was ranked by a rough figure gets a sampled one when it is first asked for.
+        """
+        ranked_by = self.cache.get(DEFAULT_EVIDENCE)
+        if self.candidates and target_se is None and ranked_by and not ranked_by.reliable:
+            target_se = ROUGH_SE
+        return Fit.evidence(self, method, target_se=target_se, assume_normalized=assume_normalized)
+
     def save(self, path: str | PathLike[str]) -> Path:
         """Save the fit, as for any other.
 
@@ -64,6 +84,10 @@ class MultivariateFit(Fit):
         """Read the user's rows with the fitted columns or, given None, take the fitted table."""
         table = self.problem.all_rows
         return table if x is None else table.matching(x)
+
+    @property
+    def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:
+        return self.problem.observed.columns, self.problem.table.levels
 
     @property
     def _other_shapes(self) -> OtherShapes:

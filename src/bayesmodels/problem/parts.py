@@ -76,7 +76,7 @@ class Sweeps:
     """Roughly the nanoseconds that a sweep takes. Budgets use it, and never a clock."""
     finish: Finish | None = None
     run: Callable[[Any, Any], Any] | None = None
-    """From a `Sampling` and a `Budget` to a `Posterior`, for a family that keeps and judges its draws itself."""
+    """From a `Sampling` and a `Budget` to a `Posterior`, for a family that runs its own chains."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,13 +31,13 @@ def components_figure(
 ) -> Figure:
     """Draw the components' shares of the variance, above a panel of loadings for each.
 
-    `shares` are (draws, k), and `loadings` are (draws, features, k), in `units`. `sample_shares`
-    are those of the sample covariance's eigenvalues.
+    `shares` are (draws, k), and `loadings` are (draws, features, leading), in `units`, for the first
+    so many. `sample_shares` are those of the sample covariance's eigenvalues.
     """
-    panels = min(shares.shape[1], MOST_PANELS)
+    panels = min(leading := loadings.shape[2], MOST_PANELS)
     if not panels:
         figure, (axes,) = new_figure(height=2.8)
-        _draw_shares(axes, shares, sample_shares)
+        _draw_shares(axes, shares, sample_shares, leading)
         return figure
     sizes = np.sum(loadings[:, :, :panels].mean(axis=0) ** 2, axis=1)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_FEATURES])
@@ -47,7 +47,7 @@ def components_figure(
     grid[0].set_subplotspec(grid[0].get_gridspec()[0, :])
     for spare in (*grid[1:across], *grid[across + panels :]):
         spare.remove()
-    _draw_shares(grid[0], shares, sample_shares)
+    _draw_shares(grid[0], shares, sample_shares, leading)
     for j, axes in enumerate(grid[across : across + panels]):
         _draw_loadings(axes, loadings[:, shown, j], COLOURS[j % len(COLOURS)])
         axes.set_title(f"PC{j + 1}", fontsize=10)
@@ -111,20 +111,26 @@ def _draw_heat_map(axes: Axes, draws: Array) -> None:
             axes.text(j, i + 0.25, f"{lower[i, j]:z.2f}, {upper[i, j]:z.2f}", size=6, **style)
 
 
-def _draw_shares(axes: Axes, shares: Array, sample_shares: Array) -> None:
+def _draw_shares(axes: Axes, shares: Array, sample_shares: Array, leading: int) -> None:
     """Draw the components' (draws, k) shares of the variance as bars, under the sample's own."""
     k = shares.shape[1]
     sample_shares = sample_shares[: max(k + 5, 15)]
     places = np.arange(1, len(sample_shares) + 1)
-    if k:
-        axes.bar(places[:k], shares.mean(axis=0), color=BLUE, alpha=0.75, label="components")
+    means = shares.mean(axis=0)
+    if leading:
+        axes.bar(places[:leading], means[:leading], color=BLUE, alpha=0.75, label="components")
+    if k > leading:
+        axes.bar(
+            places[leading:k], means[leading:], color=GREY, alpha=0.4, label="not above chance"
+        )
     if k and len(shares) > 1:
         lower, upper = np.quantile(shares, TAILS, axis=0)
         axes.vlines(places[:k], lower, upper, INK, label="95% interval")
     axes.plot(places, sample_shares, "o", color=GREY, mfc="white", ms=4, label="sample eigenvalues")
     title = "No components: all the variance is taken as noise"
     if k:
-        title = f"{counted(k, 'component')}: {shares.sum(axis=1).mean():.0%} of the variance"
+        noun = "component" if leading == k else "leading component"
+        title = f"{counted(leading, noun)}: {means[:leading].sum():.0%} of the variance"
     axes.set(title=title, xlabel="Principal axis", ylabel="Share of the variance")
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

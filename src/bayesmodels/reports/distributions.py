@@ -47,12 +47,12 @@ def check_figure(
     observed: Array,
     replicated: Array,
     columns: Sequence[str],
-    labels: Sequence[object] | None = None,
+    levels: Mapping[str, Sequence[object]],
 ) -> Figure:
     """Draw a histogram of each column of (rows, columns) data, over those of
     (draws, rows, columns) replicates.
 
-    `labels` are what the values 0, 1, ... stand for, if they are codes.
+    `levels` has, for each column of codes, the labels that its values 0, 1, ... stand for.
     """
     count = min(MOST_CHECKED, len(columns))
     figure, axes = new_panels(
@@ -62,7 +62,7 @@ def check_figure(
         present = ~np.isnan(observed[:, column])
         data, replicates = observed[present, column], replicated[:, present, column].astype(float)
         edges = _bin_edges(data, int(np.clip(np.sqrt(len(data)), 6, 30)), replicates)
-        places, ticks = edges, labels
+        places, ticks = edges, (labels := levels.get(columns[column]))
         if labels is not None:
             places = edges = np.arange(len(labels) + 1) - 0.5
         elif _hides_zeros(data, replicates, edges):
@@ -82,7 +82,7 @@ def check_figure(
             panel.set_xticks(
                 range(len(ticks))[::stride], [plain_label(tick, 14) for tick in ticks[::stride]]
             )
-            crowded = len("".join(map(str, ticks))) > 36
+            crowded = len("".join(map(str, ticks))) > (36 if count == 1 else 18)
             panel.tick_params("x", labelrotation=35 if crowded else 0)
     add_legend(figure, 2)
     say_omitted(figure, columns=(count, len(columns)))

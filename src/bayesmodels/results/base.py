@@ -1,6 +1,6 @@
 """The part of a fit that predicts, checks the model and exports to ArviZ, and the families' hooks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -148,9 +148,9 @@ class BaseFit(PosteriorView):
         return Finding(f"A model of {joined(columns, 3)}", sentence, table, pictures)
 
     @property
-    def _as_modelled(self) -> tuple[Sequence[str], Sequence[Any] | None]:
-        """The names of the columns that the model simulates and, if those are codes, their labels."""
-        return self.problem.observed.columns, None
+    def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:
+        """The names of the columns that the model simulates, and the labels of any that hold codes."""
+        return self.problem.observed.columns, {}
 
     def _chosen_from(self, candidates: Any) -> Self:
         """Return this fit as the winner of a `Comparison`, whose predictions some families average."""

@@ -331,7 +331,7 @@ class Fit(BaseFit):
 
     def _card(self) -> Card:
         """Gather what printing shows. It starts no costly work."""
-        description, (chains, draws) = self.problem.description, self.posterior.shape
+        chains, draws = self.posterior.shape
         facts = [counted(len(self.problem.observed), "row"), f"method {self.method}"]
         if self.posterior.kind == "sample":
             facts.append(f"{chains} x {draws:,} draws")
@@ -339,7 +339,7 @@ class Fit(BaseFit):
             flag = "" if evidence.reliable else " (not reliable)"
             facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
         remark = self.problem.evidence_remark if evidence else ""
-        lines = [line for line in (description.caption, *self.notes, remark) if line]
+        lines = [line for line in (self._printed_caption, *self.notes, remark) if line]
         if self.candidates:
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")
@@ -350,6 +350,11 @@ class Fit(BaseFit):
         elif self.problem.observed.held:
             lines.append("Whether the model suits the data is not yet known: call check().")
         return Card(self.name, tuple(facts), tuple(lines), cautions, self._printed_table())
+
+    @property
+    def _printed_caption(self) -> str:
+        """What a reader needs to understand `_printed_table`."""
+        return self.problem.description.caption
 
     def _printed_table(self) -> pd.DataFrame:
         """Give the table that printing shows, which is the summary unless the family has a better one."""

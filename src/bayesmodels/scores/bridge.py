@@ -136,10 +136,12 @@ def warp_bridge(
     chains: Array,
     rng: np.random.Generator,
     guide: Gaussian | None = None,
+    thin: int = 1,
 ) -> Bridged:
     """Estimate the log integral of exp(`log_density`), from (chain, draw, size) draws of it.
 
-    The first part of each chain shapes the proposal, and only the rest is scored. `guide` is a
+    The first part of each chain shapes the proposal, and only every `thin`-th of the rest is scored.
+    `guide` is a
     candidate shape that costs no draws.
     """
     count, length, size = chains.shape
@@ -156,7 +158,7 @@ def warp_bridge(
         mirrored = np.logaddexp(log_density(frame.place(z)), log_density(frame.place(-z)))
         return mirrored - np.log(2) + frame.log_det - standard_log_density(z)
 
-    scored = frame.standardise(chains[:, split:].reshape(-1, size))
+    scored = frame.standardise(chains[:, split::thin].reshape(-1, size))
     fresh = rng.standard_normal((len(scored), size))
     return bridge_ratios(log_ratio(scored).reshape(count, -1), log_ratio(fresh))
 

@@ -52,7 +52,12 @@ def evidence(
         result = estimate(fitted, method, target_se)
     except Refusal as refusal:
         raise EvidenceError(f"The evidence cannot be estimated. {refusal}") from None
-    log = result.log + fitted.problem.observed.total_jacobian
+    return qualified(result, fitted.problem)
+
+
+def qualified(result: Evidence, problem: Problem) -> Evidence:
+    """Put an estimate of a problem's own integral in the user's units, with notes on what qualifies it."""
+    description, log = problem.description, result.log + problem.observed.total_jacobian
     result = replace(result, log=log, note=f"{result.note} {description.evidence_note}".strip())
     if description.improper:
         note = (

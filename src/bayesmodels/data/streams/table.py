@@ -20,8 +20,8 @@ from bayesmodels.data.streams.partitions import Piece, merged, partitions_of
 from bayesmodels.data.tables.frames import as_frame
 from bayesmodels.data.tables.missing import Ending
 from bayesmodels.data.tables.numbers import as_matrix
-from bayesmodels.data.tables.redundancy import redundant_columns
 from bayesmodels.data.tables.table import (
+    LeftOutColumn,
     Table,
     read_table,
     refuse_misread,
@@ -193,10 +193,8 @@ def read_any_table(data: Any, what: str = "x", most_columns: int = limits.COLUMN
     return table
 
 
-def read_without_redundancy(data: Any, model: str) -> Table:
-    """Read `x` as `read_any_table` does, and leave out the columns that follow from the others."""
-    table = read_any_table(data)
-    left_out = redundant_columns(table, model)
+def without_columns(table: Table, data: Any, left_out: tuple[LeftOutColumn, ...]) -> Table:
+    """Leave columns out of the table that was read from `data`. A streamed one is read again."""
     if not (left_out and isinstance(table, StreamedTable)):
         return table.without(left_out)
     layout, parts = table.layout.without(left_out), partitions_of(x=data)

@@ -32,7 +32,9 @@ LEAST_ROWS_PER_LEVEL = 5
 """With fewer, two columns of labels could pair off exactly by chance."""
 
 
-def redundant_columns(table: Table, model: str, *, through_logs: bool = False) -> tuple[LeftOutColumn, ...]:
+def redundant_columns(
+    table: Table, model: str, *, through_logs: bool = False
+) -> tuple[LeftOutColumn, ...]:
     """Find the columns that `model` can leave out at no loss. It refuses a table with no others.
 
     A model that may take logs must also look `through_logs`, for logs, powers and products of columns.
@@ -168,9 +170,13 @@ def _products(table: Table, columns: Array) -> list[tuple[int, list[int]]]:
     features = (features - features.mean(axis=0)) / np.where(is_kept, features.std(axis=0), 1)
     while (relations := _null_space(features[:, is_kept], SINGLE_PRECISION_EIGENVALUE)).size:
         sizes, kept = np.linalg.norm(relations, axis=1).round(TIE_DIGITS // 2), owners[is_kept]
-        derived = kept[sizes == sizes.max()].max()
+        is_log = np.flatnonzero(is_kept) >= len(columns)
+        # Of an amount and a column that holds its log, the amount stays.
+        derived = kept[np.lexsort((kept, ~is_log, sizes))[-1]]
         weights = relations @ relations[np.argmax(sizes * (kept == derived))]
-        found.append((int(derived), np.setdiff1d(kept[np.abs(weights) > NULL_LOADING], derived).tolist()))
+        found.append(
+            (int(derived), np.setdiff1d(kept[np.abs(weights) > NULL_LOADING], derived).tolist())
+        )
         is_kept &= owners != derived
     return [(derived, sources) for derived, sources in found if sources]
 

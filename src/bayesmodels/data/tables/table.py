@@ -219,7 +219,7 @@ def read_table(
 ) -> Table:
     """Check and copy a table in which every column is a measurement or, if it `takes_labels`, a factor."""
     framed = as_frame(data, what)
-    frame, levels = framed.frame, {}
+    frame, levels = framed.frame, dict[str, tuple[object, ...]]()
     require_width(frame.shape[1], most_columns)
     limits.require_memory(f"{what}, of {len(frame):,} rows,", frame.size, copies=2)
     if takes_labels:

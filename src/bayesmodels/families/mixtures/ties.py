@@ -47,7 +47,7 @@ def heaps(cells: Array) -> tuple[float, ...]:
     is_common = counts >= max(FEWEST_IN_A_HEAP, LEAST_HEAP_SHARE * counts.sum())
     found = []
     for at in np.flatnonzero(is_common & (len(values) > 2)):
-        first = max(0, at - NEARBY_VALUES)
+        first = max(0, int(at) - NEARBY_VALUES)
         nearby = np.delete(counts[first : at + NEARBY_VALUES + 1], at - first)
         if counts[at] >= TOWERING * nearby.max():
             found.append(float(values[at]))

@@ -10,6 +10,7 @@ from bayesmodels.families.factors.gaussian.measurements import Measurements
 from bayesmodels.families.factors.gaussian.prior import (
     DEFAULT_KAPPA,
     FactorModelPrior,
+    GibbsPrior,
     log_cauchy_constant,
 )
 from bayesmodels.families.factors.gaussian.tied_noise import central_row
@@ -53,6 +54,13 @@ class CommonFactors(FactorModelPrior):
     noise_shape: float = 2.0
     noise_rate: float = 3.0
     positive = ("kappa", "loading_scale", "noise_shape", "noise_rate")
+
+    @property
+    def for_gibbs(self) -> GibbsPrior:
+        """The prior of the loadings and the noise, as the Gibbs kernel takes it."""
+        return GibbsPrior(
+            self.loading_scale, False, noise_shape=self.noise_shape, noise_rate=self.noise_rate
+        )
 
     def log_constant(self, width: int, k: int) -> float:
         """Give the log normalising constant of the standardised loadings and noise variances."""

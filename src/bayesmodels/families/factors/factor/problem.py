@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.unheld import is_held
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.factors.factor import estimates
 from bayesmodels.families.factors.factor.coordinates import FactorCoordinates
-from bayesmodels.families.factors.factor.estimates import FactorEstimate
+from bayesmodels.families.factors.factor.estimates import FactorEstimate, Maximiser
 from bayesmodels.families.factors.factor.posterior import FactorPosterior
 from bayesmodels.families.factors.factor.prior import CommonFactors
 from bayesmodels.families.factors.factor.rotation import Rotation, rotate
@@ -18,7 +19,6 @@ from bayesmodels.families.factors.gaussian.em import OPTIMUM_NATS
 from bayesmodels.families.factors.gaussian.gibbs import FactorSampler
 from bayesmodels.families.factors.gaussian.measurements import Measurements
 from bayesmodels.families.factors.gaussian.parameters import FactorParameters
-from bayesmodels.families.factors.gaussian.prior import GibbsPrior
 from bayesmodels.families.factors.gaussian.problem import FactorModel
 from bayesmodels.families.factors.gaussian.spectrum import Spectrum
 from bayesmodels.multivariate.problem import table_notes
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 GIBBS_ROUNDS = 3
 """The rounds in a sweep. More make successive draws less alike, and each costs as much as the first."""
-TYPICAL_NATS = 1e-2
-"""EM may stop at this change for the rough fit, which need only be well inside the posterior."""
+LONGEST_SCALE = 10
+"""The range of ratings from 0 to 10."""
 HEYWOOD_SHARE = 1e-3
 """A noise share below this is heading for zero, which the search approaches ever more slowly."""
 VANISHED_SIGNAL = 1e-6
@@ -48,6 +48,9 @@ class FactorProblem(FactorModel):
     """It changes how the loadings are reported, and not the model."""
     most_reliable_se: ClassVar[float] = 0.5
     """A spare factor makes the bridge noisy, but each k mostly trails the best by several nats."""
+    typical_nats: ClassVar[float] = 1e-2
+    """EM may stop at this change for the rough fit, which need only be well inside the posterior."""
+    rivals_cost: ClassVar[float] = 2e10
 
     @cached_property
     def description(self) -> Description:
@@ -71,7 +74,7 @@ class FactorProblem(FactorModel):
             coords=coords,
             prior=self.prior,
             caption=caption,
-            notes=table_notes(self.table),
+            notes=(*table_notes(self.table), *_note_on_streamed_ratings(self.data)),
         )
 
     @property
@@ -106,26 +109,29 @@ class FactorProblem(FactorModel):
                 variables["factor_corr"] = correlations
         return variables | {"noise_sd": data.scale * parameters.noise_sd}
 
+    def score_root(self, draws: Draws) -> Array | None:
+        return np.linalg.cholesky(draws["factor_corr"]) if "factor_corr" in draws else None
+
     # Sampling
 
     @cached_property
     def sampler(self) -> FactorSampler:
-        shape, rate = self.prior.noise_shape, self.prior.noise_rate
-        prior = GibbsPrior(self.prior.loading_scale, False, noise_shape=shape, noise_rate=rate)
-        return FactorSampler(self._posterior.rows, self.k, prior, GIBBS_ROUNDS, self._posterior)
+        return FactorSampler(
+            self._posterior.rows, self.k, self.prior.for_gibbs, GIBBS_ROUNDS, self._posterior
+        )
+
+    def _sampler_model(self) -> "pm.Model":
+        from bayesmodels.families.factors.factor.model import sampler_model
+
+        return sampler_model(self._posterior)
 
     @property
     def density(self) -> Density:
-        def model() -> "pm.Model":
-            from bayesmodels.families.factors.factor.model import sampler_model
-
-            return sampler_model(self._posterior)
-
         def finish(draws: Draws, rng: np.random.Generator) -> Draws:
             return self.variables(self._posterior.parameters(draws["parameters"], rng))
 
         return Density(
-            model,
+            self._sampler_model,
             starts=lambda count, rng: [{"parameters": np.zeros(self._posterior.size)}],
             finish=finish,
         )
@@ -135,7 +141,7 @@ class FactorProblem(FactorModel):
     @cached_property
     def typical(self) -> FactorEstimate:
         maximise = partial(estimates.maximise_profile, k=self.k, prior=self.prior)
-        estimate = estimates.maximise_with_gaps(self.data, maximise, TYPICAL_NATS)
+        estimate = self._maximised(maximise, self.typical_nats)
         if (at_bound := estimate.noise < 10 * estimates.LEAST_NOISE).any():
             raise DataError(
                 f"k={self.k} fits the columns {listing(np.array(self.table.columns)[at_bound])} "
@@ -151,7 +157,7 @@ class FactorProblem(FactorModel):
             spectrum = spectrum.with_prior_mean(centre, self.prior.kappa)
             return estimates.posterior_mode(spectrum, start, self.k, self.prior)
 
-        estimate = estimates.maximise_with_gaps(self.data, maximise, OPTIMUM_NATS)
+        estimate = self._maximised(maximise, OPTIMUM_NATS)
         parameters, problems = estimate.parameters, []
         if objective == "mle" and (is_heywood := estimate.noise_shares < HEYWOOD_SHARE).any():
             names = listing(np.array(self.table.columns)[is_heywood])
@@ -163,6 +169,10 @@ class FactorProblem(FactorModel):
         cure = "Use a smaller k, or method='auto' for the whole posterior."
         point = {name: values[0] for name, values in self.variables(parameters, parameters).items()}
         return Optimum(point, tuple(f"{problem} {cure}" for problem in problems))
+
+    def _maximised(self, maximise: Maximiser, tolerance: float) -> FactorEstimate:
+        """Apply `maximise` to the rows, inside EM to this `tolerance` in nats if it needs that."""
+        return estimates.maximise_with_gaps(self.data, maximise, tolerance)
 
     def approximate_evidence(self) -> Evidence:
         posterior, k, (count, width) = self._posterior, self.k, self.data.shape
@@ -176,6 +186,18 @@ class FactorProblem(FactorModel):
         effective_rows = self.data.share_present * self.data.shape[0]
         coordinates = FactorCoordinates.around(self.typical, self.prior, effective_rows)
         return FactorPosterior(self.data, self.prior, coordinates)
+
+
+def _note_on_streamed_ratings(data: Measurements) -> tuple[str, ...]:
+    """Say so if a streamed table, whose distinct values are not known, has the range of ratings."""
+    low, high = data.nonempty.ends
+    if is_held(data.table.values) or np.any(
+        (low % 1 != 0) | (high % 1 != 0) | (high - low > LONGEST_SCALE)
+    ):
+        return ()
+    return (
+        "These may be ratings, but a lazy table is taken as measurements. items='ordinal' loads it.",
+    )
 
 
 def most_factors(data: Measurements) -> int:

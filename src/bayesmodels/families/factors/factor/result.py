@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, thin
+from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.families.factors.factor.checks import leftover_correlation
 from bayesmodels.families.factors.factor.problem import FactorProblem
-from bayesmodels.families.factors.gaussian.result import AVERAGED_DRAWS, FactorModelFit
-from bayesmodels.families.factors.gaussian.rows import expected_scores
+from bayesmodels.families.factors.gaussian.result import FactorModelFit
+from bayesmodels.multivariate.sizes import sizes_note
 from bayesmodels.results.checks import Statistic
-from bayesmodels.results.estimates import estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,31 +32,10 @@ class FactorFit(FactorModelFit):
     problem: FactorProblem
     _noun: ClassVar[str] = "factor"
 
-    def loadings(self, prob: float | None = None) -> pd.DataFrame:
-        """The rotated loadings, in standard deviations of each column.
-
-        Parameters
-        ----------
-        prob
-            The probability inside an equal-tailed interval, if intervals are wanted.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Posterior means, with a row for each column of the data and a column for each factor.
-            Given `prob`, a row for each such pair, with `mean`, `sd`, `lower` and `upper`.
-
-        Examples
-        --------
-        >>> x = np.random.default_rng(0).multivariate_normal([0, 0, 0], np.eye(3) + 1, 5000)
-        >>> bm.factor.fit(x, 1, method="mle").loadings()["F1"].round(1).tolist()
-        [0.7, 0.7, 0.7]
-        """
-        draws = self._standardised_loadings()
-        if prob is None:
-            return pd.DataFrame(draws.mean(axis=0), self._features, self._components)
-        pairs = pd.MultiIndex.from_product([self._features, self._components])
-        return estimates(draws.reshape(len(draws), len(pairs)), pairs, prob)
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and any doubt about the number of factors."""
+        return self.problem.description.notes + sizes_note(self.likely_k, "factors")
 
     def uniqueness(self) -> pd.Series:
         """The posterior mean of the share of each column's variance that is its own noise.
@@ -84,12 +62,15 @@ class FactorFit(FactorModelFit):
         return factors_figure(loadings, self._uniquenesses(), columns, title)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
-        correlation = leftover_correlation(self.problem, self._thinned_parameters(), rng)
+        problem = self.problem
+        # The variables behind items are known only through an estimate, and on that estimate's scale.
+        parameters = (
+            problem.typical.parameters
+            if problem.observed.discrete_cells
+            else self._thinned_parameters()
+        )
+        correlation = leftover_correlation(problem, parameters, rng)
         return [*correlation, *super()._statistics(rng)]
-
-    @property
-    def _features(self) -> pd.Index:
-        return pd.Index(self.problem.table.columns, name="feature")
 
     def _standardised_loadings(self) -> Array:
         """Divide the rotated loadings by the model's sd of each column. Shape (draws, columns, k)."""
@@ -103,23 +84,21 @@ class FactorFit(FactorModelFit):
         parameters = self.problem.parameters(self.posterior.draws)
         return (parameters.noise_sd / parameters.column_sds[..., 0]) ** 2
 
-    def _mean_loadings(self) -> Array:
-        return self.loadings().to_numpy()
-
     def _variance_shares(self) -> Array:
         """Give each factor's share of the standardised variance, without noise. Shape (draws, k)."""
         loadings = self._standardised_loadings()
         correlations = self.posterior.draws.get("factor_corr", np.eye(self.k))
         return np.mean(loadings @ correlations * loadings, axis=1)
 
-    def _expected_scores(self, values: Array) -> Array:
-        """Give the scores of the factors as reported, which under promax are correlated."""
-        draws = thin(self.posterior.draws, AVERAGED_DRAWS)
-        root = np.linalg.cholesky(draws["factor_corr"]) if "factor_corr" in draws else None
-        return expected_scores(self.problem.parameters(draws), values, root)
+    def _printed_table(self) -> pd.DataFrame:
+        """Show the loadings, with the columns of one factor together, beside the uniquenesses."""
+        table, sizes = super()._printed_table(), self.loadings().abs().to_numpy()
+        table["uniqueness"] = self.uniqueness().map("{:.2f}".format).to_numpy()
+        return (
+            table.iloc[np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))] if self.k else table
+        )
 
-    def _printing_order(self) -> Array:
-        """Put each column's largest loading first, and sort by factor and then by size."""
-        sizes = np.abs(self._mean_loadings())
-        is_minor = sizes < sizes.max(axis=1, keepdims=True)
-        return np.lexsort((-sizes.ravel(), np.arange(sizes.size) % self.k, is_minor.ravel()))
+    @property
+    def _printed_caption(self) -> str:
+        rotation = (self.problem.rotation or "unrotated").capitalize()
+        return f"{rotation} loadings, in standard deviations of each column." if self.k else ""

@@ -5,6 +5,7 @@ solution for complete rows, and few iterations are needed unless most cells are 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,9 +58,22 @@ def run_em[E: PointEstimate](
     (count, width), k = values.shape, estimate.parameters.k
     # The scatter of the filled rows, its eigenvectors, and a small solve for each row.
     step_cost = width**2 * (count * (k + 1) + 10 * width) + 2000 * count
+    steps = int(np.clip(MOST_MULTIPLICATIONS / step_cost, *step_limits))
+    expect = partial(_expected_spectrum, values=values, weights=weights)
+    return iterate(expect, estimate, maximise, tolerance, steps)
+
+
+def iterate[E: PointEstimate](
+    expect: Callable[[FactorParameters], tuple[Spectrum, float]],
+    estimate: E,
+    maximise: Callable[[Spectrum, E], E],
+    tolerance: float,
+    steps: int,
+) -> EMResult[E]:
+    """Take at most so many steps of EM. `expect` gives the expected spectrum, and the log likelihood."""
     previous = -np.inf
-    for _ in range(int(np.clip(MOST_MULTIPLICATIONS / step_cost, *step_limits))):
-        spectrum, log_likelihood = _expected_spectrum(estimate.parameters, values, weights)
+    for _ in range(steps):
+        spectrum, log_likelihood = expect(estimate.parameters)
         estimate = maximise(spectrum, estimate)
         change, previous = abs(log_likelihood - previous), log_likelihood
         if change < tolerance + RELATIVE_ROUNDING * abs(log_likelihood):

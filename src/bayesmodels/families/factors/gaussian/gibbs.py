@@ -1,13 +1,16 @@
 """Gibbs chains for a factor model, and the evidence from their draws. Neither needs PyMC."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, merge_chains
-from bayesmodels.engines.chains import advance_all
+from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.engines.chains import advance_all, run_until_mixed
+from bayesmodels.engines.diagnostics import ENOUGH, check_chains
 from bayesmodels.families.factors.gaussian.parameters import FactorParameters
 from bayesmodels.families.factors.gaussian.prior import GibbsPrior
 from bayesmodels.numerics.gap_patterns import CompressedRows
@@ -16,6 +19,8 @@ from bayesmodels.scores.bridge import Bridged, warp_bridge
 
 WARM_UP = 150
 """The sweeps that are discarded. Chains start near the posterior, so a few would mostly do."""
+AIMING_SHARE = 0.05
+"""The share of the engine's budget that may be spent to reach the usual standard of mixing."""
 START_SPREAD = 2.0
 """Chains start about this many posterior sds from its middle, so that R-hat can see slow mixing."""
 
@@ -52,6 +57,8 @@ class FactorSampler:
     """How often a sweep draws the loadings and noise, for each time that it draws the gaps."""
     posterior: IdentifiedPosterior
     """It gives the chains their starts, and bridge sampling its density."""
+    scoring_thin: ClassVar[int] = 1
+    """A bridge scores one in so many draws."""
 
     @cached_property
     def cost(self) -> float:
@@ -63,22 +70,45 @@ class FactorSampler:
         filling = values.size * (3 + k / 4 + width / 10) + np.sum(200 * gaps + gaps**3 / 3)
         length = width if is_tall else count
         if self.prior.tied:
-            one_round = 2000 + width * (250 + (k + 1) * (30 + length))
+            one_round = 3000 + width * (250 + (k + 1) * (60 + 2 * length)) + 2 * k**3
         else:
             one_round = width * (800 + (k + 2) ** 2 * (25 + length / 2))
         return float(filling + self.rounds * one_round)
 
+    def chain(self, rng: np.random.Generator) -> "FactorChain":
+        """Start one chain."""
+        return FactorChain(self, rng)
+
     def chains(self, count: int, rng: np.random.Generator) -> list[Chain]:
         """Start so many chains, and warm them up."""
-        chains: list[Chain] = [FactorChain(self, stream) for stream in rng.spawn(count)]
+        chains: list[Chain] = [self.chain(stream) for stream in rng.spawn(count)]
         advance_all(chains, WARM_UP, 1, self.cost, "", False)
         return chains
+
+    def sample(
+        self, finish: Callable[[Draws], Draws], label: str, sampling: Sampling, budget: Budget
+    ) -> Posterior:
+        """Run the chains. `finish` turns their draws into the posterior's variables.
+
+        A weak component, or an answer that few rows give, mixes slowly. So
+        the whole budget is spent only to reach `ENOUGH`.
+        """
+        chains, to_enough = (
+            self.chains(sampling.chains, sampling.rng("gibbs")),
+            partial(check_chains, standard=ENOUGH),
+        )
+        run = partial(run_until_mixed, chains, finish, sampling, self.cost, label=label)
+        _, drawn, diagnostics = run(Budget(AIMING_SHARE * budget.seconds))
+        if not (diagnostics.ok or (diagnostics := to_enough(drawn)).ok) and budget.seconds:
+            _, drawn, diagnostics = run(budget, check=to_enough)
+        return Posterior("gibbs", "sample", drawn, diagnostics)
 
     def bridge(self, chains: Draws, rng: np.random.Generator) -> Bridged:
         """Estimate the log evidence from the fields of `FactorParameters`, as (chain, draw, ...)."""
         count, length = chains["mean"].shape[:2]
         points = self.posterior.points(FactorParameters(**merge_chains(chains)))
-        estimate = warp_bridge(self.posterior.log_density, points.reshape(count, length, -1), rng)
+        points = points.reshape(count, length, -1)
+        estimate = warp_bridge(self.posterior.log_density, points, rng, thin=self.scoring_thin)
         return replace(estimate, how=f"Bridge sampling on {count * length:,} draws.")
 
 
@@ -96,12 +126,16 @@ class FactorChain(Chain):
             for part in (start.mean[0], start.loadings[0], start.noise_variances[0, 0])
         )
 
-    def advance(self, draws: int, thin: int) -> Draws:
+    def sweep(self, kept: tuple[Array, ...], thin: int) -> None:
+        """Run on, and fill the arrays in `kept` with every `thin`-th state."""
         from bayesmodels.families.factors.gaussian.gibbs_kernel import run_sweeps
 
         sampler = self.sampler
-        kept = tuple(np.empty((draws, *part.shape)) for part in self.state)
         run_sweeps(sampler.rows, self.state, kept, sampler.prior, thin, sampler.rounds, self.rng)
+
+    def advance(self, draws: int, thin: int) -> Draws:
+        kept = tuple(np.empty((draws, *part.shape)) for part in self.state)
+        self.sweep(kept, thin)
         mean, loadings, noise = kept
-        noise_sd = np.sqrt(noise[:, 0] if sampler.prior.tied else noise)
+        noise_sd = np.sqrt(noise[:, 0] if self.sampler.prior.tied else noise)
         return FactorParameters(mean, loadings, noise_sd).as_draws()

@@ -8,6 +8,8 @@ a few rounds over the loadings and the noise, in each of which it draws them in 
 2. Given drawn scores. All the loadings can then be rescaled together (Liu and Wu 1999), which the
    first way cannot do.
 
+Tied noise then gets one more move, which trades it against the sizes of all the components at once.
+
 The matrix Cauchy prior makes each column's loadings normal, with a k x k `prior_precision` that is
 Wishart. `loadings` (W) has the shape (columns, k), and `noise` (the diagonal of Psi) holds a
 variance for each column. It is *tied* if the columns share one variance, as in PCA.
@@ -28,12 +30,19 @@ from bayesmodels.families.factors.gaussian.small_matrices import (
     identity,
     matmul,
     matvec,
-    solve_with_noise,
     squared_norm,
     standard_normals,
     transposed,
 )
-from bayesmodels.numerics.compiled import add_multiple, cholesky, dot, inner, kernel, whiten
+from bayesmodels.numerics.compiled import (
+    LEAST_PIVOT,
+    add_multiple,
+    cholesky,
+    dot,
+    inner,
+    kernel,
+    whiten,
+)
 from bayesmodels.numerics.gap_patterns import CompressedRows
 
 type FactorState = tuple[Array, Array, Array]
@@ -71,6 +80,8 @@ def run_sweeps(
                 if not prior.tied:
                     _draw_by_column(columns, count, loadings, noise, prior_precision, prior, rng)
                 _draw_given_scores(columns, count, loadings, noise, prior_precision, prior, rng)
+            if prior.tied and k:
+                _draw_tied_noise(columns, count, loadings, noise, prior, rng)
         for j in range(width):
             kept_means[draw, j], kept_noises[draw, j] = mean[j], noise[j]
             for a in range(k):
@@ -122,9 +133,8 @@ def _draw_by_column(
         score_variance = squared_norm(matvec(root, loadings[j]))
         variance = noise[j] + score_variance
 
-        proposed = _draw_coefficients(
-            gram(scores, 0.0), scores, columns[j], variance, prior_precision, rng
-        )
+        coefficient_root = _coefficient_root(gram(scores, 0.0), variance, prior_precision)
+        proposed = _draw_coefficients(coefficient_root, scores, columns[j], variance, rng)
         new_noise = variance - squared_norm(matvec(root, proposed))
         if _accepts_noise(new_noise, noise[j], 1.0, prior, rng):
             noise[j], score_variance = new_noise, variance - new_noise
@@ -153,10 +163,11 @@ def _draw_given_scores(
     width, k = loadings.shape
     scores = _draw_scores(columns, count, loadings, noise, rng)
     score_scatter, total_squares = gram(scores, 0.0), 0.0
+    root = _coefficient_root(score_scatter, noise[0], prior_precision)
     for j in range(width):
-        drawn = _draw_coefficients(
-            score_scatter, scores, columns[j], noise[j], prior_precision, rng
-        )
+        if j and not prior.tied:
+            root = _coefficient_root(score_scatter, noise[j], prior_precision)
+        drawn = _draw_coefficients(root, scores, columns[j], noise[j], rng)
         for a in range(k):
             loadings[j, a] = drawn[a]
         squares = _residual_squares(scores, columns[j], drawn)
@@ -177,6 +188,44 @@ def _draw_given_scores(
         rescaled = matvec(rescaling, loadings[j])
         for a in range(k):
             loadings[j, a] = rescaled[a]
+
+
+@kernel
+def _draw_tied_noise(
+    columns: Array, count: float, loadings: Array, noise: Array, prior: GibbsPrior, rng: Generator
+) -> None:
+    """Update the tied noise, with the total variance along each component held fixed.
+
+    Given the scores, the noise barely moves if few axes are left outside the components. But those
+    axes alone inform it here, and their residual gives the proposal. G = W'W gains what the noise
+    loses on its diagonal, and has the density |G|^((columns - k - 1) / 2) times the prior of W.
+    """
+    width, k = loadings.shape
+    by_component = transposed(loadings)
+    inverse_root = gram(by_component, 0.0)
+    log_ratio = (width - k - 1) * whiten(inverse_root, k)
+    basis = matmul(inverse_root, by_component)  # its rows are orthonormal
+    residuals, squares = matmul(transposed(basis), matmul(basis, columns)), 0.0
+    for j in range(width):
+        add_multiple(residuals[j], -1.0, columns[j])
+        squares += squared_norm(residuals[j])
+    proposed = squares / 2 / rng.standard_gamma(count * (width - k) / 2)
+    gain, squared_scale = noise[0] - proposed, prior.loading_scale**2
+    root = gram(matmul(basis, loadings), gain)  # the new W W', in that basis
+    resized_gram = root.copy()
+    cholesky(root, k)
+    for a in range(k):
+        if not root[a, a] ** 2 > 10 * LEAST_PIVOT * resized_gram[a, a]:  # a component would vanish
+            return
+        log_ratio += (width - k - 1) * np.log(root[a, a])
+    log_ratio += (width + k) * whiten(gram(by_component, squared_scale + gain), k)
+    log_ratio -= (width + k) * whiten(gram(by_component, squared_scale), k)
+    if _accepts_noise(proposed, noise[0], np.exp(log_ratio) * proposed / noise[0], prior, rng):
+        resized = matmul(transposed(basis), root)
+        for j in range(width):
+            noise[j] = proposed
+            for a in range(k):
+                loadings[j, a] = resized[j, a]
 
 
 @kernel
@@ -204,21 +253,26 @@ def _draw_scores(
 
 
 @kernel
+def _coefficient_root(score_scatter: Array, variance: float, prior_precision: Array) -> Array:
+    """Give R, where R'R is the covariance of a column's coefficients given its residual variance."""
+    root = prior_precision.copy()
+    for a in range(len(root)):
+        add_multiple(root[a], 1 / variance, score_scatter[a])
+    whiten(root, len(root))
+    return root
+
+
+@kernel
 def _draw_coefficients(
-    score_scatter: Array,
-    scores: Array,
-    column: Array,
-    variance: float,
-    prior_precision: Array,
-    rng: Generator,
+    root: Array, scores: Array, column: Array, variance: float, rng: Generator
 ) -> Array:
-    """Draw the k coefficients of a column's regression on the scores, given its residual variance."""
-    k = len(prior_precision)
-    precision, coefficients = prior_precision.copy(), np.empty(k)
+    """Draw the k coefficients of a column's regression on the scores, given their `_coefficient_root`."""
+    k = len(root)
+    products, coefficients = np.empty(k), np.zeros(k)
     for a in range(k):
-        add_multiple(precision[a], 1 / variance, score_scatter[a])
-        coefficients[a] = dot(column, scores[a]) / variance
-    solve_with_noise(precision, coefficients, standard_normals(k, rng))
+        products[a] = dot(column, scores[a]) / variance
+        standard = dot(root[a, : a + 1], products) + rng.standard_normal()
+        add_multiple(coefficients[: a + 1], standard, root[a])
     return coefficients
 
 

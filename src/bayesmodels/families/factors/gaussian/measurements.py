@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Rows
 from bayesmodels.core.records import record
 from bayesmodels.core.unheld import is_held
-from bayesmodels.data.streams.table import read_any_table
 from bayesmodels.data.tables.redundancy import refuse_constant_columns
 from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import DataError, listing
@@ -156,11 +154,8 @@ class Measurements:
         return int(np.cumprod(equations > (k + 1) * (self.shape[1] - k)).sum())
 
 
-def read_measurements(x: Any, standardize: object, entry: str) -> Measurements:
-    """Check a user's table and choose its units. `entry` names the model in any error."""
-    if not isinstance(standardize, bool | np.bool_):
-        raise DataError(f"standardize must be True or False, not {standardize!r}.")
-    table = read_any_table(x)
+def measurements(table: Table, standardize: bool, entry: str) -> Measurements:
+    """Check a table and choose its units. `entry` names the model in any error."""
     width = len(table.columns)
     if width < 2:
         raise DataError(
@@ -173,7 +168,7 @@ def read_measurements(x: Any, standardize: object, entry: str) -> Measurements:
         refuse_constant_columns(table, entry + option)
     origin = low + table.column_means(low)  # exact for a constant column
     scale = np.sqrt(table.column_means(origin, power=2)) if standardize else np.ones(width)
-    data = Measurements(table, origin, scale, bool(standardize))
+    data = Measurements(table, origin, scale, standardize)
     if data.rank == 0:
         raise DataError(
             f"The columns {listing(table.columns)} vary by no more than rounding error. Subtract "

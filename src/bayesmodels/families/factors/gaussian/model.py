@@ -1,4 +1,4 @@
-"""The parts of the PyMC model that `pca` and `factor` share: the loadings, the mean and the rows."""
+"""The parts of the PyMC model that `pca` and `factor` share: the loadings and the mean."""
 
 import numpy as np
 import pymc as pm
@@ -8,7 +8,6 @@ from pytensor.tensor import TensorVariable
 from bayesmodels.core.arrays import Array
 from bayesmodels.families.factors.gaussian.measurements import Measurements
 from bayesmodels.families.factors.gaussian.prior import FactorModelPrior, log_cauchy_constant
-from bayesmodels.multivariate.model import observe_rows
 from bayesmodels.symbolic.covariance import half_log_det, start_at_last
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.transforms import Rescaled
@@ -36,21 +35,20 @@ def add_loadings(scales: Array, start: Array, rough_sds: Array, dim: str) -> Ten
     )
 
 
-def add_mean_and_rows(
+def add_mean(
     data: Measurements, prior: FactorModelPrior, cov: TensorVariable, rough_sds: Array
-) -> None:
-    """Add mean ~ N(prior.mean, cov / kappa) and x ~ N(mean, cov) to the open model.
+) -> TensorVariable:
+    """Add mean ~ N(prior.mean, cov / kappa) to the open model.
 
     All is in the user's units. Samplers move the mean in units of its `rough_sds`.
     """
-    mean = pm.MvNormal(
+    return pm.MvNormal(
         "mean",
         as_input(prior.array("mean", data.origin.shape)),
         cov / as_input(prior.kappa),
         dims="feature",
         default_transform=Rescaled(data.origin, rough_sds, axes=1),
     )
-    observe_rows(data.nonempty.values, mean, cov)
 
 
 def _cauchy_logp(

@@ -6,20 +6,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, Rows, merge_chains, split_chains
+from bayesmodels.core.arrays import Array, Draws, Rows, merge_chains, split_chains, thin
 from bayesmodels.data.tables.table import Table
 from bayesmodels.engines.base import DEFAULT_DRAWS, Budget
 from bayesmodels.families.factors.gaussian.em import PointEstimate
 from bayesmodels.families.factors.gaussian.gibbs import FactorSampler
 from bayesmodels.families.factors.gaussian.measurements import Measurements
 from bayesmodels.families.factors.gaussian.parameters import FactorParameters
-from bayesmodels.families.factors.gaussian.rows import ScoresGivenRows, log_density, tiles
+from bayesmodels.families.factors.gaussian.rows import (
+    ScoresGivenRows,
+    expected_rows,
+    expected_scores,
+    log_density,
+    tiles,
+)
 from bayesmodels.multivariate.problem import MultivariateProblem
 from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.problem import Evidence, Sweeps, Unavailable
 from bayesmodels.scores.bridge import MOST_SE, bridge_to_target
+from bayesmodels.scores.evidence import TARGET_SE
 from bayesmodels.scores.longer_runs import RunLength, bridges_on_longer_runs
 
+AVERAGED_DRAWS = 1000
+"""Averages over the posterior use so many draws, for an error of about 3% of a posterior sd."""
 EVIDENCE_BUDGET = Budget(12.0)
 """For all the further runs of one evidence. It is modest, since a choice of k may need several."""
 EVIDENCE_RUNS = (
@@ -38,6 +47,10 @@ class FactorModel(MultivariateProblem):
     k: int
     most_reliable_se: ClassVar[float] = MOST_SE
     """The largest error with which a log evidence counts as reliable."""
+    rivals_cost: ClassVar[float] = 2.5e9
+    """The nanoseconds that a choice of k may spend on sampling the candidates that could win."""
+    winners_se: ClassVar[float] = TARGET_SE
+    """The error to which the evidence of a winner with no rivals is found."""
 
     # What `pca` and `factor` each give
 
@@ -110,20 +123,55 @@ class FactorModel(MultivariateProblem):
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         return self.data.unscale(self.parameters(draws).simulate(self.data.shape[0], rng))
 
+    def score_root(self, draws: Draws) -> Array | None:
+        """Give the (draws, k, k) matrix that makes the reported factors from uncorrelated ones, if any."""
+        return None
+
+    def expected_scores(self, draws: Draws, values: Array) -> Array:
+        """Give the posterior mean of the reported scores of the user's rows. Shape (rows, k)."""
+        draws = thin(draws, AVERAGED_DRAWS)
+        return expected_scores(
+            self.parameters(draws), self.data.scaled(values), self.score_root(draws)
+        )
+
+    def expected_rows(self, draws: Draws, values: Array) -> Array:
+        """Give the posterior mean of the user's rows without their noise. Shape (rows, columns)."""
+        parameters = self.parameters(thin(draws, AVERAGED_DRAWS))
+        return self.data.unscale(expected_rows(parameters, self.data.scaled(values)))
+
     # Gibbs sampling, and the evidence from it
 
     @property
     def gibbs(self) -> Sweeps | Unavailable:
-        def finish(draws: Draws, rng: np.random.Generator) -> Draws:
+        def finish(draws: Draws) -> Draws:
             return self.variables(FactorParameters(**draws))
 
-        return Sweeps(self.sampler.chains, self.sampler.cost, finish)
+        run = partial(self.sampler.sample, finish, f"Gibbs sampling {self.description.name}")
+        return Sweeps(self.sampler.chains, self.sampler.cost, run=run)
+
+    @property
+    def density_cost(self) -> float:
+        """Roughly the nanoseconds that the posterior's density takes at one point of a bridge."""
+        return 60.0 * self.description.n_parameters
+
+    @property
+    def scoring_cost(self) -> float:
+        """Roughly the nanoseconds that a bridge takes for each draw: half are scored, at four points each."""
+        return 2 * self.density_cost / self.sampler.scoring_thin
 
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        if method not in ("auto", "bridge"):
-            return None
+        return (
+            self.bridged(chains, target_se, EVIDENCE_BUDGET, rng)
+            if method in ("auto", "bridge")
+            else None
+        )
+
+    def bridged(
+        self, chains: Draws | None, target_se: float, budget: Budget, rng: np.random.Generator
+    ) -> Evidence:
+        """Estimate the evidence from these Gibbs chains, and from longer ones if the budget allows."""
         sampler, in_hand = self.sampler, None
         if chains is not None:
             parameters = self.parameters(merge_chains(chains))
@@ -132,9 +180,10 @@ class FactorModel(MultivariateProblem):
             partial(sampler.bridge, rng=rng),
             in_hand,
             Sweeps(sampler.chains, sampler.cost),
-            EVIDENCE_BUDGET,
+            budget,
             rng,
             runs=EVIDENCE_RUNS,
+            scoring_cost=self.scoring_cost,
         )
         return bridge_to_target(rounds, target_se, self.most_reliable_se)
 

@@ -1,24 +1,18 @@
 """What fits of `pca` and `factor` both offer: scores, reconstructions and shares of the variance."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
 from bayesmodels.families.factors.gaussian.finding import shared_patterns
 from bayesmodels.families.factors.gaussian.parameters import FactorParameters
-from bayesmodels.families.factors.gaussian.problem import FactorModel
-from bayesmodels.families.factors.gaussian.rows import expected_rows, expected_scores
+from bayesmodels.families.factors.gaussian.problem import AVERAGED_DRAWS, FactorModel
 from bayesmodels.multivariate.result import MultivariateFit
-from bayesmodels.reports.cards import Card
+from bayesmodels.multivariate.sizes import likely_sizes
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.estimates import estimates
-
-AVERAGED_DRAWS = 1000
-"""Averages over the posterior use so many draws, for an error of about 3% of a posterior sd."""
 
 
 @record()
@@ -33,6 +27,39 @@ class FactorModelFit(MultivariateFit):
     def k(self) -> int:
         """The number of components."""
         return self.problem.k
+
+    @property
+    def likely_k(self) -> range:
+        """The plausible numbers of components, among those that were weighed."""
+        return likely_sizes(self.k, self.candidates)
+
+    def loadings(self, prob: float | None = None) -> pd.DataFrame:
+        """The loadings, in standard deviations of each column.
+
+        Unless they are rotated obliquely, they are the correlations of the columns with the scores.
+
+        Parameters
+        ----------
+        prob
+            The probability inside an equal-tailed interval, if intervals are wanted.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Posterior means, with a row for each column of the data and a column for each component.
+            Given `prob`, a row for each such pair, with `mean`, `sd`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(0).multivariate_normal([0, 0, 0], np.eye(3) + 1, 5000)
+        >>> bm.factor.fit(x, 1, method="mle").loadings()["F1"].round(1).tolist()
+        [0.7, 0.7, 0.7]
+        """
+        draws = self._standardised_loadings()
+        if prob is None:
+            return pd.DataFrame(draws.mean(axis=0), self._features, self._components)
+        pairs = pd.MultiIndex.from_product([self._features, self._components])
+        return estimates(draws.reshape(len(draws), len(pairs)), pairs, prob)
 
     def explained_variance_ratio(self) -> pd.Series:
         """The posterior mean of each component's share of the total variance.
@@ -97,7 +124,7 @@ class FactorModelFit(MultivariateFit):
         [-1.3, -0.5, 0.5, 1.3]
         """
         table = self._rows(x)
-        scores = self._expected_scores(self.problem.data.scaled(table.values))
+        scores = self.problem.expected_scores(self.posterior.draws, table.values)
         return pd.DataFrame(scores, table.index.copy(), self._components)
 
     def reconstruct(self, x: Any = None) -> pd.DataFrame:
@@ -119,42 +146,43 @@ class FactorModelFit(MultivariateFit):
         >>> fit.reconstruct([[3, np.nan]]).round(1).to_numpy().tolist()
         [[3.0, 6.0]]
         """
-        table, data = self._rows(x), self.problem.data
-        values = expected_rows(self._thinned_parameters(), data.scaled(table.values))
-        return table.to_frame(data.unscale(values))
+        table = self._rows(x)
+        return table.to_frame(self.problem.expected_rows(self.posterior.draws, table.values))
 
     @property
     def _components(self) -> pd.Index:
         return pd.Index(self.problem.component_names, name=self._noun)
 
-    def _finding(self) -> Finding:
-        loadings = pd.DataFrame(self._mean_loadings(), self.problem.table.columns, self._components)
-        return shared_patterns(self._noun, self.explained_variance_ratio(), loadings, self.plot)
+    @property
+    def _worth_reading(self) -> int:
+        """How many of the first components a reader is shown."""
+        return self.k
 
-    def _mean_loadings(self) -> Array:
-        """Give the loadings' posterior mean, in units common to all columns. Shape (columns, k)."""
-        return self._thinned_parameters().loadings.mean(axis=0)
+    @property
+    def _features(self) -> pd.Index:
+        return pd.Index(self.problem.table.columns, name="feature")
+
+    def _standardised_loadings(self) -> Array:
+        """Give the draws of `loadings()`. Shape (draws, columns, k)."""
+        raise NotImplementedError
+
+    def _finding(self) -> Finding:
+        count = self._worth_reading
+        shares, loadings = self.explained_variance_ratio()[:count], self.loadings().iloc[:, :count]
+        return shared_patterns(self._noun, shares, loadings, self.plot)
 
     def _thinned_parameters(self) -> FactorParameters:
         return self.problem.parameters(thin(self.posterior.draws, AVERAGED_DRAWS))
-
-    def _expected_scores(self, values: Array) -> Array:
-        """Give the posterior mean of the scores of these scaled rows. Shape (rows, k)."""
-        return expected_scores(self._thinned_parameters(), values)
 
     def _variance_shares(self) -> Array:
         """Give each component's share of the total variance in each draw. Shape (draws, k)."""
         raise NotImplementedError
 
-    def _printing_order(self) -> Array:
-        """Order the flattened (columns, k) loadings for printing: one component after another."""
-        return np.arange(self.problem.data.shape[1] * self.k).reshape(-1, self.k).T.ravel()
+    def _printed_table(self) -> pd.DataFrame:
+        """Show the standardised loadings. `summary()` has the parameters in the data's units."""
+        loadings = self.loadings().iloc[:, : self._worth_reading]
+        return loadings.map("{:z.2f}".format).rename_axis(index=None, columns=None)
 
-    def _card(self) -> Card:
-        """Print the loadings first, and move the means, which the summary starts with, to the end."""
-        card, width = super()._card(), self.problem.data.shape[1]
-        assert card.table is not None
-        order = np.roll(np.arange(len(card.table)), -width)
-        if self.k:
-            order[: width * self.k] = width + self._printing_order()
-        return replace(card, table=card.table.iloc[order])
+    @property
+    def _printed_caption(self) -> str:
+        return "Loadings, in standard deviations of each column." if self._worth_reading else ""

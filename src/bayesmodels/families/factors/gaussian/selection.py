@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+
+import numpy as np
 
 from bayesmodels.core import limits
 from bayesmodels.core.executors import Workers
-from bayesmodels.engines.base import Sampling
+from bayesmodels.engines.base import DEFAULT_CHAINS, Budget, Sampling
 from bayesmodels.engines.choice import Method, choose
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.errors import DataError
+from bayesmodels.families.factors.gaussian.gibbs import WARM_UP
 from bayesmodels.families.factors.gaussian.problem import FactorModel
 from bayesmodels.families.factors.gaussian.result import FactorModelFit
+from bayesmodels.multivariate.result import ROUGH_SE
+from bayesmodels.problem import Unavailable
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import (
     Candidate,
@@ -22,7 +27,8 @@ from bayesmodels.results.selection import (
     full_fit,
     with_evidence,
 )
-from bayesmodels.scores.ranking import OUT_OF_REACH_NATS
+from bayesmodels.scores.evidence import qualified
+from bayesmodels.scores.ranking import OUT_OF_REACH_NATS, Ranking
 
 SHOWN_BEYOND = 2
 """The table keeps so many candidates after the last that was sampled, to show the evidence falling."""
@@ -30,11 +36,17 @@ PATIENCE = 3
 """Costly screening ends once so many successive k are far behind. One alone could be a dip."""
 FAR_BEHIND_NATS = 4 * OUT_OF_REACH_NATS
 """What counts as far behind there. It is generous, since a screened evidence has an error of nats."""
-RANKING_SE = 0.25
-"""The error of a log evidence that is small enough to rank by: it moves a Bayes factor by 30%."""
+CLOSE_NATS = 3.0
+"""A candidate within this of the best, and its error more, could have 5% of the probability."""
+RIVAL_DRAWS = 400
+"""The draws in each chain of a candidate that is sampled only for its evidence."""
+PARAMETER_COST = 400.0
+"""The nanoseconds that each parameter of a draw takes to be rotated and diagnosed."""
+NUTS_COST = 5e9
+"""Roughly the nanoseconds that NUTS takes on a candidate that Gibbs sampling does not suit."""
 HOW_CHOSEN = (
     "Every k from zero up was screened by an approximation to its evidence, and those that could "
-    "win were then fitted in full. `evidence_method` tells them apart."
+    "win were then sampled, if that was quick. `evidence_method` tells them apart."
 )
 AT_THE_LIMIT = f"The most probable k is the limit, {limits.COMPONENTS}: more may fit better."
 
@@ -53,23 +65,27 @@ def choose_k[F: FactorModelFit](
     executor: Workers,
     *,
     costly_screening: bool,
-    only_winner_mixes: bool = False,
 ) -> F:
     """Return the most probable fit with k from zero to `most`, which carries the comparison.
 
     With `costly_screening`, it stops well past the peak of the evidence, and uses the executor.
-    With `only_winner_mixes`, the default method runs each contender's chains just once. A spare
-    factor's rotated loadings are slow to mix, and the evidence does not need them to.
+    Under the default method, only the winner's chains run on until they mix. A spare factor's
+    rotated loadings are slow to mix, and the evidence does not need them to.
     """
-    engine = choose(method)
-    fit_in_full = partial(full_fit, kind, engine or "auto", sampling)
-    if only_winner_mixes and engine is None:
+    engine, problem_for = choose(method), cache(problem_for)
+    if engine is None:
         refinements = [
-            Refinement(lambda ranking: ranking.contenders, partial(_sample_once, sampling)),
-            Refinement(lambda ranking: ranking.ranked[:1], partial(_refit_unmixed, fit_in_full)),
+            Refinement(
+                partial(_affordable_rivals, problem_for), partial(_sample_briefly, sampling)
+            ),
+            Refinement(lambda ranking: ranking.ranked[:1], partial(_settled, sampling)),
         ]
     else:
-        refinements = [Refinement(lambda ranking: ranking.contenders, fit_in_full)]
+        refinements = [
+            Refinement(
+                lambda ranking: ranking.contenders, partial(full_fit, kind, engine, sampling)
+            )
+        ]
     ladder = Ladder(
         candidates(map(problem_for, range(min(most, limits.COMPONENTS) + 1))),
         enough=_is_past_the_peak if costly_screening else None,
@@ -82,6 +98,8 @@ def choose_k[F: FactorModelFit](
         spread_first=costly_screening,
         fatal=(DataError,),  # missing cells hide noise-free data until EM runs
         shown_beyond=SHOWN_BEYOND,
+        # Under the default method a rough evidence is no failure. It widens the range of k that is reported.
+        reach=OUT_OF_REACH_NATS if engine else -np.inf,
     )
     return selection.run([ladder], sampling, executor)
 
@@ -93,16 +111,61 @@ def _screen[F: FactorModelFit](kind: type[F], sampling: Sampling, candidate: Can
     return ScreenedCandidate(problem, point, problem.approximate_evidence()).as_fit(kind, sampling)
 
 
-def _sample_once[F: FactorModelFit](sampling: Sampling, screened: F) -> F:
-    """Run Gibbs chains for the usual length and no longer, and find an evidence to rank by."""
-    fit = fit_problem(type(screened), screened.problem, Gibbs(budget=0), sampling)
-    fit = replace(fit, engine=None)  # the user asked for "auto", which refits should use
-    return with_evidence(fit, fit.scores.evidence(target_se=RANKING_SE))
+def _affordable_rivals(problem_for: Callable[[int], FactorModel], ranking: Ranking) -> list[str]:
+    """Name the candidates that could win or, if those cost too much, the close ones, or else none.
+
+    A sampled evidence is mostly higher than a screened one, so to sample only some would favour them.
+    """
+    merit, errors = ranking.merit, ranking.columns.log_evidence_se
+    close = list(merit.index[merit + errors + CLOSE_NATS > merit.max()])
+    for names in (ranking.contenders, close):
+        problems = [problem_for(int(name.removeprefix("k="))) for name in names]
+        if len(names) > 1 and sum(map(_rival_cost, problems)) <= problems[0].rivals_cost:
+            return names
+    return []
 
 
-def _refit_unmixed[F: FactorModelFit](fit_in_full: Callable[[F], F], fit: F) -> F:
-    """Refit the winner with a full sampling budget if its short run did not converge."""
-    return fit if fit.diagnostics.ok else fit_in_full(fit)
+def _rival_cost(problem: FactorModel) -> float:
+    """Estimate the nanoseconds that a brief run and its evidence take."""
+    if isinstance(problem.gibbs, Unavailable):
+        return NUTS_COST
+    draws = DEFAULT_CHAINS * RIVAL_DRAWS
+    finishing = problem.scoring_cost + PARAMETER_COST * problem.description.n_parameters
+    return (draws + DEFAULT_CHAINS * WARM_UP) * problem.sampler.cost + draws * finishing
+
+
+def _sample_briefly[F: FactorModelFit](sampling: Sampling, screened: F) -> F:
+    """Run chains for a fixed length, and rank by their evidence unless that is the rougher figure."""
+    problem, rough = screened.problem, screened.scores.evidence()
+    if isinstance(problem.gibbs, Unavailable):
+        return full_fit(type(screened), "auto", sampling, screened)
+    brief = replace(sampling, fixed_draws=min(sampling.draws, RIVAL_DRAWS))
+    fit = fit_problem(type(screened), problem, Gibbs(budget=0), brief)
+    evidence = problem.bridged(
+        fit.posterior.chains, ROUGH_SE, Budget(0), fit.sampling.rng("evidence")
+    )
+    is_better = evidence.reliable or (
+        evidence.se < rough.se and evidence.log > rough.log - rough.se
+    )
+    ranked_by = qualified(evidence, problem) if is_better else rough
+    return with_evidence(
+        replace(fit, engine=None), ranked_by
+    )  # refits should use "auto", as was asked
+
+
+def _settled[F: FactorModelFit](sampling: Sampling, winner: F) -> F:
+    """Give the winner a full fit, unless it has had one, with a sampled evidence if that is quick."""
+    problem, is_screened = winner.problem, winner.posterior.screened
+    if (
+        not is_screened
+        and winner.sampling.fixed_draws == sampling.fixed_draws
+        and winner.diagnostics.ok
+    ):
+        return winner
+    fit = fit_problem(type(winner), problem, "auto", sampling)
+    if is_screened and sampling.total * problem.scoring_cost <= problem.rivals_cost:
+        return with_evidence(fit, fit.scores.evidence(target_se=problem.winners_se))
+    return with_evidence(fit, winner.scores.evidence())
 
 
 def _is_past_the_peak(log_evidences: Sequence[float]) -> bool:

@@ -24,7 +24,7 @@ from bayesmodels.families.factors.pca.approximation import PCAApproximation
 
 MOST_TILT = 0.03
 """The largest squared tangent, about ten degrees, between a strong component and an axis left out."""
-MOST_LOG_SIGNAL_SD = 0.3
+MOST_LOG_SIGNAL_SD = 0.1
 """A strong component's log signal has an sd below this, so that its pivot keeps well off zero."""
 CLEAR_SIGNAL_TO_NOISE = 4.0
 """So does that of a component whose signal is this many times the noise, however few the rows."""

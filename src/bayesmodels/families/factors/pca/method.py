@@ -23,14 +23,15 @@ MOST_SIGNAL_TO_NOISE = 1e9
 
 
 def gibbs_rounds(posterior: PCAPosterior, approximation: PCAApproximation) -> int:
-    """Give the rounds that a Gibbs sweep needs for its loadings to be nearly independent of the last.
+    """Give the rounds that a Gibbs sweep needs for its loadings to be little like the last.
 
     Given the scores, a loading has the variance noise / rows. A round therefore moves it by about
     that much, and crossing a posterior variance that is t times as large takes about 2 t rounds.
+    Half of that leaves every other draw effective.
     """
     variances = approximation.variances
     widest = np.max(variances.signal[:, None] * approximation.tilts, initial=0.0)
-    return round(2 * max(1.0, widest * posterior.spectrum.rows / variances.noise))
+    return round(max(2.0, widest * posterior.spectrum.rows / variances.noise))
 
 
 def gibbs_drawback(

@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.families.factors.gaussian.measurements import Measurements
-from bayesmodels.families.factors.gaussian.model import add_loadings, add_mean_and_rows
+from bayesmodels.families.factors.gaussian.model import add_loadings, add_mean
 from bayesmodels.families.factors.pca.posterior import PCAPosterior
 from bayesmodels.families.factors.pca.prior import LowRank
+from bayesmodels.multivariate.model import observe_rows
 from bayesmodels.symbolic.inputs import as_input
 from bayesmodels.symbolic.kernel import apply_kernel
 
@@ -32,7 +33,9 @@ def build(
         if data.standardized:
             column_sds = as_input(data.scale)
             cov *= pt.outer(column_sds, column_sds)
-        add_mean_and_rows(data, prior, cov, standard_errors * data.scale)
+        observe_rows(
+            data.nonempty.values, add_mean(data, prior, cov, standard_errors * data.scale), cov
+        )
     return model
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.engines.base import Budget
 from bayesmodels.errors import listing
 from bayesmodels.families.factors.gaussian import tied_noise
 from bayesmodels.families.factors.gaussian.axes import oriented, principal_axes
@@ -14,7 +15,7 @@ from bayesmodels.families.factors.gaussian.gibbs import FactorSampler
 from bayesmodels.families.factors.gaussian.measurements import Measurements
 from bayesmodels.families.factors.gaussian.parameters import FactorParameters
 from bayesmodels.families.factors.gaussian.prior import GibbsPrior
-from bayesmodels.families.factors.gaussian.problem import FactorModel
+from bayesmodels.families.factors.gaussian.problem import EVIDENCE_BUDGET, FactorModel
 from bayesmodels.families.factors.gaussian.spectrum import Spectrum
 from bayesmodels.families.factors.gaussian.tied_noise import TiedEstimate
 from bayesmodels.families.factors.pca.approximation import PCAApproximation, approximate
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 
 VANISHED_SIGNAL = 1e-9
 """A component whose variance is below this share of the noise's is zero, but for rounding."""
+HOPELESS_SE = 0.7
+"""A bridge with a larger error rests on a draw or two, and longer runs would not mend it."""
 DOMINANT_SHARE = 0.99
 """One column with more of the variance than this is almost surely in other units than the rest."""
 
@@ -127,10 +130,20 @@ class PCAProblem(FactorModel):
     def estimate_evidence(
         self, method: str, chains: Draws | None, target_se: float, rng: np.random.Generator
     ) -> Evidence | None:
-        """Bridge from the fit's Gibbs chains. The general estimators serve any other fit."""
-        if chains is None:
+        """Bridge from the fit's Gibbs chains. The general estimators serve any other fit.
+
+        They also take over if this fails, as it can with several components that are all but noise.
+        """
+        if chains is None or method not in ("auto", "bridge"):
             return None
-        return super().estimate_evidence(method, chains, target_se, rng)
+        first = self.bridged(chains, target_se, Budget(0), rng)
+        if first.se <= target_se and first.reliable:
+            return first
+        return (
+            self.bridged(chains, target_se, EVIDENCE_BUDGET, rng)
+            if first.se < HOPELESS_SE
+            else None
+        )
 
     # Without sampling
 
@@ -198,9 +211,11 @@ class PCAProblem(FactorModel):
 
 
 def _note_on_units(data: Measurements) -> tuple[str, ...]:
-    """Point out a column that has nearly all the variance, if the columns are not standardised."""
+    """Say that the columns are standardised or else point out one with nearly all the variance."""
+    if data.standardized:
+        return ("Each column is measured in its own standard deviations (standardize=True).",)
     variances = data.spectrum.column_sums_of_squares(data.rank)
-    if data.standardized or variances.max() <= DOMINANT_SHARE * variances.sum():
+    if variances.max() <= DOMINANT_SHARE * variances.sum():
         return ()
     return (
         f"Column {data.table.columns[np.argmax(variances)]!r} has over {DOMINANT_SHARE:.0%} of the "

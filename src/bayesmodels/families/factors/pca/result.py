@@ -1,14 +1,18 @@
-"""What a fitted PCA adds to a factor model's fit: its plot, its checks and a caution about units."""
+"""What a fitted PCA adds to a factor model's fit: its leading components, a plot and checks."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from bayesmodels.core.arrays import Array
+from bayesmodels.core.arrays import Array, stream
 from bayesmodels.core.records import record
+from bayesmodels.errors import counted
 from bayesmodels.families.factors.gaussian.result import FactorModelFit
+from bayesmodels.families.factors.pca import parallel
 from bayesmodels.families.factors.pca.checks import noise_statistics
 from bayesmodels.families.factors.pca.problem import PCAProblem
 from bayesmodels.reports.findings import Finding
@@ -17,6 +21,8 @@ from bayesmodels.results.checks import Statistic
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SURELY = 0.95
+"""A component leads if it stands above chance with this probability (Glorfeld 1995)."""
 UNEQUAL_VARIANCES = 10
 """A column with so many times the median variance will lead the first component on that alone."""
 
@@ -33,21 +39,82 @@ class PCAFit(FactorModelFit):
 
     problem: PCAProblem
 
+    @property
+    def leading(self) -> int:
+        """How many of the k components stand above chance. `above_chance()` has the details."""
+        return int(np.sum(self._above_chance["probability"] >= SURELY))
+
+    def above_chance(self) -> pd.DataFrame:
+        """Each component beside what independent columns would show, as in parallel analysis.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each component: its `eigenvalue` in the correlation matrix, the mean of that
+            `by_chance`, and the `probability` that independent columns would fall short of it and
+            of all before it. Those with 95% or more are `leading`.
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(0).multivariate_normal([0, 0, 0], np.eye(3) + 1, 5000)
+        >>> bm.pca.fit(x, 2, method="mle", random_seed=0).above_chance().round(1).to_dict("list")
+        {'eigenvalue': [2.0, 0.5], 'by_chance': [1.0, 1.0], 'probability': [1.0, 0.0]}
+        """
+        return self._above_chance.copy()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How many components stand above chance, and what was done to the data."""
+        chances, leading = self._above_chance["probability"], self.leading
+        verb = "stands" if leading == 1 else "stand"
+        note = f"{counted(leading, 'component')} {verb} above what independent columns would show."
+        if self.k > leading and chances.iloc[leading] > 1 - SURELY:
+            note += f" The next does so with a probability of {chances.iloc[leading]:.0%}."
+        if self.k > leading:
+            note += f" The model has {self.k}, and the others only refine its fit."
+        return ((note,) if self.k else ()) + self.problem.description.notes
+
+    @cached_property
+    def _above_chance(self) -> pd.DataFrame:
+        data, k = self.problem.data, self.k
+        rows, varied = (
+            round(data.shape[0] * data.share_present),
+            np.sum(np.less(*data.nonempty.ends)),
+        )
+        by_chance = parallel.chance_eigenvalues(max(rows, k + 2), int(varied), stream(0, "chance"))[
+            :, :k
+        ]
+        eigenvalues = parallel.correlation_eigenvalues(self.problem.typical.spectrum)[:k]
+        columns = {
+            "eigenvalue": eigenvalues,
+            "by_chance": by_chance.mean(axis=0),
+            "probability": np.logical_and.accumulate(eigenvalues > by_chance, axis=1).mean(axis=0),
+        }
+        return pd.DataFrame(columns, self._components)
+
+    @property
+    def _worth_reading(self) -> int:
+        """The leading components or, if the user gave k, all of them."""
+        return self.leading if self.candidates else self.k
+
     def plot(self) -> "Figure":
-        """The variance that each component explains, and the loadings of the first few."""
+        """The variance that each component explains, and the loadings of the leading ones."""
         from bayesmodels.reports.components import components_figure
 
         data, squares = self.problem.data, self.problem.typical.spectrum.sums_of_squares
         return components_figure(
             self._variance_shares(),
             squares[: data.rank] / squares.sum(),
-            self.problem.parameters(self.posterior.draws).loadings,
+            self.problem.parameters(self.posterior.draws).loadings[..., : self._worth_reading],
             data.table.columns,
             "standard deviations" if data.standardized else "the data's units",
         )
 
     def _finding(self) -> Finding:
         finding, data = super()._finding(), self.problem.data
+        if self.k and not self._worth_reading:
+            sentence = "No pattern that the columns share stands above what chance would give."
+            finding = replace(finding, sentence=sentence)
         if data.standardized or not self.problem.observed.held:
             return finding
         variances = np.nanvar(data.table.values, axis=0)
@@ -64,6 +131,21 @@ class PCAFit(FactorModelFit):
         # The model does not try to match each column's variance, except through the noise.
         shapes = (check for check in super()._statistics(rng) if check.name != "dispersion")
         return [*noise_statistics(self.problem, self.posterior.draws, rng), *shapes]
+
+    def _standardised_loadings(self) -> Array:
+        """Give each column's correlation with each principal axis. Shape (draws, columns, k).
+
+        An axis counts with its noise, so that its loadings do not depend on k. What a column varies
+        outside the k axes is taken from the sample, as the model gives all columns one figure for it.
+        """
+        data, spectrum = self.problem.data, self.problem.typical.spectrum
+        parameters = self.problem.parameters(self.posterior.draws)
+        signal = np.sum(parameters.loadings**2, axis=1, keepdims=True)
+        noise = parameters.noise_sd[:, None, None] ** 2
+        along = parameters.loadings * np.sqrt(1 + noise / np.where(signal > 0, signal, np.inf))
+        outside = np.sum(spectrum.covariance_root[self.k :] ** 2, axis=0)
+        sds = np.sqrt(np.sum(along**2, axis=2) + outside)
+        return along / np.where(np.less(*data.nonempty.ends), sds, np.inf)[..., None]
 
     def _variance_shares(self) -> Array:
         """Give each axis's share of the total variance, its noise included. Shape (draws, k)."""

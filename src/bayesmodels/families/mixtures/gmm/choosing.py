@@ -20,19 +20,19 @@ from bayesmodels.results.selection import Ladder, Refinement, Selection
 from bayesmodels.scores.ranking import Ranking
 
 REACH_NATS = 3.0
-"""A candidate whose bound is within this of the best, and its error more, could have 5% of the probability."""
+"""A candidate could have 5% of the probability if it trails by less than this plus its error."""
 HOPELESS_NATS = 12.0
 """In a large table, a listed k is not sampled if it is this far behind, and three of its errors more."""
 LARGE_CELLS = 40_000
 """A table with more cells than this is large."""
 RIVAL_DRAW_COST = 2.2e5
-"""Rivals are sampled only if a draw takes under this many nanoseconds, which makes a quarter of a second each."""
+"""Rivals are sampled only if a draw takes fewer nanoseconds, which is a quarter of a second for each."""
 PARAMETER_COST = 200.0
 """The nanoseconds that each parameter of a draw adds, in aligning it and in the bridge."""
 PROBABLE = 0.15
 """If a sampled k has this probability, the next may well have 5%."""
 DOUBT_NATS = 2.0
-"""How far, besides three of its errors, a listed k with a doubtful evidence must trail to leave the choice sound."""
+"""A listed k with a doubtful evidence is harmless if it trails by this plus three of its errors."""
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
 RESERVE_NOTE = " Student-t components fit better, and are weighed at a quarter of the prior odds."
 BOUNDS_NOTE = " The candidates are ranked by variational bounds, so their probabilities are rough."
@@ -117,7 +117,9 @@ def _worth_sampling(by_kind: Kinds) -> list[ScreenedMixture]:
         if rival.merit + rival.error > best - REACH_NATS
     ]
     samplers = (rival.problem.sampler for rival in close)
-    dearest = max(sampler.sweep_cost + PARAMETER_COST * sampler.coordinates.size for sampler in samplers)
+    dearest = max(
+        sampler.sweep_cost + PARAMETER_COST * sampler.coordinates.size for sampler in samplers
+    )
     return close if dearest < RIVAL_DRAW_COST else []
 
 

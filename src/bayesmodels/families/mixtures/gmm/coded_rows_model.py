@@ -28,7 +28,7 @@ CORE_SHAPES = {
 
 
 class LogOdds(Transform):
-    """Several columns' probabilities, side by side, as the log odds of each level against its column's first."""
+    """Several columns' probabilities, as the log odds of each level against its column's first."""
 
     name = "logodds"
     ndim_supp = 1

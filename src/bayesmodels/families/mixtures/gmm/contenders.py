@@ -10,8 +10,9 @@ from bayesmodels.engines.choice import Engine
 from bayesmodels.engines.gibbs import Gibbs
 from bayesmodels.errors import counted, listing
 from bayesmodels.families.mixtures.gmm.problem import MixtureProblem
-from bayesmodels.families.mixtures.gmm.result import ROUGH_SE, VARIATIONAL, MixtureFit
+from bayesmodels.families.mixtures.gmm.result import VARIATIONAL, MixtureFit
 from bayesmodels.families.mixtures.gmm.screening import ScreenedMixture
+from bayesmodels.multivariate.result import ROUGH_SE
 from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import ScreenedCandidate, with_evidence

@@ -9,6 +9,13 @@ from bayesmodels.families.mixtures.gmm.variables import MixtureVariables
 from bayesmodels.multivariate.problem import table_notes
 from bayesmodels.problem import Description
 
+SEVERAL_PARTITIONS = "The table has several good partitions"
+"""How the sampler's note on them starts. A fit repeats it, and the next, among its own notes."""
+SLOW_NOTE = (
+    "Rows cross slowly between these clusters, so each row was kept out of those in which it has "
+    "all but no chance. The intervals may be a little narrow."
+)
+
 
 def describe(
     table: Table,
@@ -56,7 +63,7 @@ def coordinates(table: Table, coding: Coding, k: int) -> dict[str, tuple[str, ..
         "other_feature": features,
         "level": levels,
     }
-    return {dim: labels for dim, labels in coords.items() if len(labels)}  # type: ignore[arg-type, misc]
+    return {dim: labels for dim, labels in coords.items() if len(labels)}  # type: ignore[misc]
 
 
 def _column_notes(table: Table, coding: Coding) -> list[str]:

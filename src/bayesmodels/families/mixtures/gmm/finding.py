@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.tables.table import Table
@@ -36,8 +35,8 @@ class Clusters:
     """That of each cluster, unless the fit is one point."""
     humps: int
     """How many groups are left once overlapping components are merged."""
-    likely_k: range | None
-    """The plausible numbers of clusters, or None if the user gave the number."""
+    is_chosen: bool
+    """Whether the number of clusters was found, rather than given."""
 
     def finding(self, pictures: Mapping[str, Callable[[], "Figure"]]) -> Finding:
         order = np.argsort(
@@ -49,11 +48,11 @@ class Clusters:
 
     def _sentence(self, most_telling: int) -> str:
         k, columns = len(self.memberships), self.table.columns
-        if k == 1 and self.likely_k is None:
+        if k == 1 and not self.is_chosen:
             return "As asked, the rows are described as one group."
         if k == 1:
             sentences = ["The rows are best described as one group, with no separate clusters."]
-        elif self.humps == 1 and self.likely_k is not None:
+        elif self.humps == 1 and self.is_chosen:
             sentences = [
                 "The rows form one hump, with no gap between groups. It is not bell-shaped, as when a "
                 f"cluster is skewed or groups overlap, so it takes {k} components to describe."
@@ -61,7 +60,7 @@ class Clusters:
         else:
             opening = (
                 "As asked, the rows are divided into"
-                if self.likely_k is None
+                if not self.is_chosen
                 else "The rows fall into"
             )
             shares = joined((f"{share:.0%}" for share in self.memberships.mean(axis=1)), 12)
@@ -74,7 +73,7 @@ class Clusters:
                 sentences.append(
                     f"Some overlap, so there may be only {counted(self.humps, 'distinct group')}."
                 )
-        return " ".join([*sentences, *doubts(self.likely_k, self.stability)])
+        return " ".join(sentences)
 
     def _profiles(self, order: Array) -> ReportTable:
         """Tabulate the clusters side by side, with the table's columns in this order."""
@@ -106,22 +105,14 @@ class Clusters:
         return ReportTable("", [f"cluster {c}" for c in range(len(memberships))], rows, story=story)
 
 
-def doubts(likely_k: range | None, stability: Array | pd.Series | None) -> list[str]:
-    """Write a sentence on the other plausible numbers of clusters, and one on any that are unstable."""
-    sentences = []
-    if likely_k is not None and len(likely_k) > 1:
-        link = "or" if len(likely_k) == 2 else "to"
-        sentences.append(f"The data leave room for {likely_k[0]} {link} {likely_k[-1]} clusters.")
-    if stability is not None and len(unstable := np.flatnonzero(np.asarray(stability) < STABLE)):
-        subject = (
-            f"Clusters {joined(unstable, 12)} are"
-            if len(unstable) > 1
-            else f"Cluster {unstable[0]} is"
-        )
-        sentences.append(
-            f"{subject} unstable: other good partitions divide those rows differently."
-        )
-    return sentences
+def instability_note(stability: Array | None) -> tuple[str, ...]:
+    """Name the clusters that are unstable, if any are."""
+    if stability is None or not len(unstable := np.flatnonzero(stability < STABLE)):
+        return ()
+    subject = (
+        f"Clusters {joined(unstable, 12)} are" if len(unstable) > 1 else f"Cluster {unstable[0]} is"
+    )
+    return (f"{subject} unstable: many of those rows could as well be grouped otherwise.",)
 
 
 def _quartile_cells(values: Array, memberships: Array) -> list[Cell]:

@@ -12,17 +12,25 @@ from functools import partial
 
 import numpy as np
 
-from bayesmodels.core.arrays import Array, Draws, log_sum_exp
-from bayesmodels.engines.base import DEFAULT_DRAWS, Budget, Posterior, Sampling
-from bayesmodels.engines.chains import run_until_mixed
+from bayesmodels.core.arrays import Array, Draws, merge_chains
+from bayesmodels.engines.base import Budget, Posterior, Sampling
+from bayesmodels.engines.chains import FEWER_DRAWS, run_until_mixed, with_affordable_draws
 from bayesmodels.engines.diagnostics import (
+    ENOUGH,
     USUAL_STANDARD,
     Diagnostics,
     Standard,
     TablesOnDemand,
     check_chains,
 )
-from bayesmodels.families.mixtures.gmm.modes import Mode, agreement, distinct
+from bayesmodels.families.mixtures.gmm.description import SEVERAL_PARTITIONS, SLOW_NOTE
+from bayesmodels.families.mixtures.gmm.modes import (
+    Mode,
+    agreement,
+    distinct,
+    shares,
+    unvisited_shares,
+)
 from bayesmodels.families.mixtures.gmm.sampler import MixtureSampler
 from bayesmodels.families.mixtures.gmm.search import FULL_STEPS
 from bayesmodels.families.mixtures.gmm.values import Mixtures
@@ -30,12 +38,8 @@ from bayesmodels.numerics.factors import diagonal
 
 ANCHORED = "anchored gibbs"
 """The `method` of a fit that samples one partition. Saved files hold these words."""
-ENOUGH = Standard(most_rhat=1.05, least_ess_per_chain=25)
-"""A mean is then known to a tenth of its posterior sd. The usual standard is aimed at, but among a
-mixture's hundreds of figures some R-hat passes 1.01 by chance unless the run is very long."""
-FIRST_RUN_COST = 6e8
-"""The nanoseconds within which the first run should end. A costly table gets fewer draws."""
-DRAW_COUNTS = (DEFAULT_DRAWS, DEFAULT_DRAWS // 2, DEFAULT_DRAWS // 4)
+FIRST_RUN = Budget(0.6)
+"""For the first run of the chains. A costly table gets fewer draws."""
 SUMMARY_COST = 50.0
 """Roughly the nanoseconds that it takes to align and diagnose one parameter of one draw."""
 AIMING_SHARE = 1 / 60
@@ -54,10 +58,6 @@ LEAST_CHANCE = 0.002
 """An anchored row may join only the clusters in which it has this probability, which changes little."""
 HELD_SHARE = 0.5
 """If the chains drifted to other partitions, this share of each cluster's surest rows cannot leave it."""
-SLOW_NOTE = (
-    "Rows cross slowly between these clusters, so each row was kept to those in which it has at "
-    f"least a {LEAST_CHANCE:.1%} chance. The intervals may be a little narrow."
-)
 
 
 def sample(
@@ -69,13 +69,14 @@ def sample(
     budget: Budget,
 ) -> Posterior:
     """Sample from the first of the `modes`. `finish` turns the chains' draws into named variables."""
-    sampling = replace(sampling, fixed_draws=sampling.fixed_draws or _affordable_draws(sampler))
-    rng, note = sampling.rng("gibbs"), ""
+    draw_cost = sampler.step_cost + SUMMARY_COST * sampler.coordinates.size
+    sampling = with_affordable_draws(sampling, draw_cost, FIRST_RUN)
+    rng, method, note = sampling.rng("gibbs"), "gibbs", ""
     run = partial(
         run_until_mixed, finish=finish, sampling=sampling, step_cost=sampler.step_cost, label=label
     )
     chains = sampler.chains(modes[0].mixture, sampling.chains, rng)
-    may_run_on = budget.seconds > 0 and sampling.draws >= DRAW_COUNTS[-1]
+    may_run_on = budget.seconds > 0 and sampling.draws >= FEWER_DRAWS[-1]
     to_usual, to_enough = _check, partial(_check, standard=ENOUGH)
     aiming = Budget(AIMING_SHARE * budget.seconds)
     raw, drawn, diagnostics = run(
@@ -92,21 +93,17 @@ def sample(
         if drifted or not mending.allows(HOPEFUL_ESS / diagnostics.ess_bulk, spent):
             reached = [Mode.climbed(sampler, chain.state, FULL_STEPS) for chain in chains]
             modes = distinct([*modes, *reached], np.inf)
-            note = _share_note(modes) if drifted else SLOW_NOTE
+            method, note = ANCHORED, _share_note(shares(modes)[0]) if drifted else SLOW_NOTE
             anchored = replace(sampler, allowed=_allowed(modes[0], HELD_SHARE if drifted else 0.0))
             chains = anchored.chains(modes[0].mixture, sampling.chains, rng)
-        _, drawn, diagnostics = run(chains, budget=mending, check=to_enough)
+        raw, drawn, diagnostics = run(chains, budget=mending, check=to_enough)
+    if not note and (missed := unvisited_shares(modes, Mixtures.of(merge_chains(raw))).sum()):
+        note = _share_note(1 - missed)
     if diagnostics.by_variable:
         diagnostics = replace(
             diagnostics, by_variable=TablesOnDemand(drawn, diagnostics.by_variable)
         )
-    return Posterior(ANCHORED if note else "gibbs", "sample", drawn, diagnostics.adding(note=note))
-
-
-def _affordable_draws(sampler: MixtureSampler) -> int:
-    """Return the most draws in each chain that a first run can afford, or else the fewest."""
-    cost = 4 * (sampler.step_cost + SUMMARY_COST * sampler.coordinates.size)
-    return next((count for count in DRAW_COUNTS if count * cost <= FIRST_RUN_COST), DRAW_COUNTS[-1])
+    return Posterior(method, "sample", drawn, diagnostics.adding(note=note))
 
 
 def _check(drawn: Draws, standard: Standard = USUAL_STANDARD) -> Diagnostics:
@@ -140,13 +137,10 @@ def _allowed(mode: Mode, held_share: float) -> Array:
     return allowed
 
 
-def _share_note(modes: Sequence[Mode]) -> str:
+def _share_note(share: float) -> str:
     """Say that one partition was sampled, and what share it has of those that were found."""
-    bounds = np.array([mode.bound for mode in modes])
-    share = np.exp(bounds[0] - log_sum_exp(bounds))
     odds = "over 99%" if share > 0.99 else f"about {share:.0%}"
     return (
-        "The table has several good partitions, and this fit describes the best that was found, "
-        f"which has {odds} of their probability. Its intervals do not allow for the others; "
-        "stability() says which clusters they share."
+        f"{SEVERAL_PARTITIONS}, and this fit describes the best that was found, which has {odds} of "
+        "their probability. Its intervals do not allow for the others; stability() does."
     )

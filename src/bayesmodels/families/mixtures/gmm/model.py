@@ -34,7 +34,7 @@ def build(
 
     `guess`, one plausible mixture, sets only where sampling starts and in what coordinates.
     """
-    k, prior, parameters = len(guess["weights"]), variables.prior, {}
+    k, prior, parameters = len(guess["weights"]), variables.prior, dict[str, TensorVariable]()
     with pm.Model(coords=coordinates(table, coding, k), model=None) as model:
         if k > 1:
             weights = pm.Dirichlet("weights", np.full(k, concentration), dims="component")

@@ -1,5 +1,6 @@
 """A mode of a mixture's posterior, which is one good partition of the rows, and how to reach one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -135,14 +136,19 @@ def distinct(modes: list[Mode], reach: float = RIVAL_NATS) -> list[Mode]:
     return kept
 
 
-def unvisited_shares(modes: list[Mode], draws: Mixtures) -> Array:
+def shares(modes: Sequence[Mode]) -> Array:
+    """Return each mode's share of the probability of them all, by their bounds."""
+    bounds = np.array([mode.bound for mode in modes])
+    return np.exp(bounds - log_sum_exp(bounds))
+
+
+def unvisited_shares(modes: Sequence[Mode], draws: Mixtures) -> Array:
     """Return each mode's share of the probability if the draws never came near it, and otherwise zero.
 
     A mode counts as missed only if its share would have given it several of the draws looked at.
     """
-    bounds = np.array([mode.bound for mode in modes])
-    shares, looked_at = np.exp(bounds - log_sum_exp(bounds)), min(draws.size, VISITING_DRAWS)
-    is_missed = shares * looked_at >= EXPECTED_VISITS
+    probabilities, looked_at = shares(modes), min(draws.size, VISITING_DRAWS)
+    is_missed = probabilities * looked_at >= EXPECTED_VISITS
     is_missed[0] = False  # the chains start there
     for s in np.linspace(0, draws.size - 1, looked_at).astype(int):
         if not is_missed.any():
@@ -151,7 +157,7 @@ def unvisited_shares(modes: list[Mode], draws: Mixtures) -> Array:
         is_missed[
             np.argmax([agreement(mode.memberships, memberships).mean() for mode in modes])
         ] = False
-    return shares * is_missed
+    return probabilities * is_missed
 
 
 def mixture_of_labels(sampler: MixtureSampler, labels: Array, k: int, shared: Array) -> Mixtures:

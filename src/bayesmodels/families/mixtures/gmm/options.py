@@ -139,7 +139,8 @@ def _with_transforms(table: Table, coding: Coding, transform: Transforms) -> Cod
             )
         if np.nanmin(column) < 0 or len(np.unique(column[column > 0])) < 2:
             raise DataError(
-                f"The {POWERS[power].words} needs amounts from zero up, of several sizes, but column {name!r} "
+                f"The {POWERS[power].words} needs amounts from zero up, of several sizes, "
+                f"but column {name!r} "
                 f"runs from {np.nanmin(column):g} to {np.nanmax(column):g}. Leave it out of transform."
             )
         columns[j] = columns[j].transformed(power, column)

@@ -8,9 +8,15 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, count_draws, log_sum_exp, thin
 from bayesmodels.data.tables.table import Table
 from bayesmodels.families.mixtures.components import NormalComponent, StudentTComponent
-from bayesmodels.families.mixtures.gmm.cell_marginals import TransformedMixture, WithAtoms
 from bayesmodels.families.mixtures.gmm.coding import CodedRows, Coding
-from bayesmodels.numerics.marginals import Interleaved, Marginals, Mixture
+from bayesmodels.families.mixtures.gmm.transformed_mixture import TransformedMixture
+from bayesmodels.multivariate.cell_marginals import (
+    Continuous,
+    WithAtoms,
+    by_column,
+    level_indicators,
+)
+from bayesmodels.numerics.marginals import Marginals, Mixture
 
 MOST_DRAWS = 1000
 """Averaging over this many draws gives a cell's mean to about 3% of its posterior sd."""
@@ -45,33 +51,31 @@ def gap_marginals(table: Table, coding: Coding, draws: Draws, values: Array) -> 
         _component(draws).gap_marginals(draws, rows.cells, weights) if is_unknown.any() else None
     )
     places = np.cumsum(is_unknown).reshape(is_unknown.shape) - 1
-    parts: list[Marginals] = []
-    for j in np.flatnonzero(np.isnan(values).any(axis=0)):
+
+    def measurements(j: int, is_gap: Array, weights: Array) -> Continuous:
+        assert normals is not None
+        column, which = coding.columns[j], places[is_gap, coding.measured.index(j)]
+        arguments = tuple(argument[:, which] for argument in normals.arguments)
+        mixture = Mixture(normals.family, arguments, weights.reshape(-1, len(which)))
+        if not column.power:
+            return mixture
+        fitted = column.measurements(table.values[:, j])
+        return TransformedMixture(mixture, column.power, np.nanmin(fitted), np.nanmax(fitted))
+
+    def of_column(j: int) -> Marginals:
         column, is_gap = coding.columns[j], np.isnan(values[:, j])
-        its_weights, measured = weights[..., is_gap], None
-        if column.atoms:
-            by_component = draws["probabilities"][..., coding.levels_of(j)]
-            chances = np.einsum("skl,skr->lr", by_component, its_weights)
-            its_weights = its_weights * by_component[..., -1:] / chances[-1]
-        if column.is_measured:
-            assert normals is not None
-            which = places[is_gap, coding.measured.index(j)]
-            arguments = tuple(argument[:, which] for argument in normals.arguments)
-            measured = Mixture(normals.family, arguments, its_weights.reshape(-1, len(which)))
-        if measured and column.power:
-            fitted = column.measurements(table.values[:, j])
-            measured = TransformedMixture(
-                measured, column.power, np.nanmin(fitted), np.nanmax(fitted)
-            )
+        if not column.atoms:
+            return measurements(j, is_gap, weights[..., is_gap])
+        by_component = draws["probabilities"][..., coding.levels_of(j)]
+        chances = np.einsum("skl,skr->lr", by_component, weights[..., is_gap])
         if table.columns[j] in table.levels:
-            parts.append(Mixture("bernoulli", (np.clip(chances.T.ravel(), 0, 1),)))
-        else:
-            parts.append(
-                WithAtoms(np.array(column.atoms), chances, measured) if column.atoms else measured
-            )
-    owners = np.repeat(np.arange(len(table.columns)), table.indicator_widths)
-    owners = owners[np.nonzero(np.isnan(table.with_indicators(values)))[1]]
-    return Interleaved(parts, np.unique(owners, return_inverse=True)[1])
+            return level_indicators(chances)
+        if not column.is_measured:
+            return WithAtoms(np.array(column.atoms), chances, None)
+        off_heaps = weights[..., is_gap] * by_component[..., -1:] / chances[-1]
+        return WithAtoms(np.array(column.atoms), chances, measurements(j, is_gap, off_heaps))
+
+    return by_column(table, values, of_column)
 
 
 def draw_gaps(coding: Coding, draws: Draws, values: Array, rng: np.random.Generator) -> Array:

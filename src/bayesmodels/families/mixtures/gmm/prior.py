@@ -69,10 +69,18 @@ class Hyperprior(NamedTuple):
     ) -> "Hyperprior":
         """Put a user's prior into standard units, for this structure and kind of component."""
         if isinstance(prior, priors.Dirichlet):
-            fixed = np.zeros(SCALE + 1, bool), *np.zeros((2, SCALE + 1))
-            floors, pseudocount = np.array([1.0, 1.0, np.inf, 1.0]), float(prior.array("a", ()))
             return cls(
-                np.zeros(0), np.eye(0), *fixed, floors, 1, False, False, level_starts, pseudocount
+                centre=np.zeros(0),
+                scale=np.eye(0),
+                learned=np.zeros(SCALE + 1, bool),
+                shapes=np.zeros(SCALE + 1),
+                rates=np.zeros(SCALE + 1),
+                floors=np.array([1.0, 1.0, np.inf, 1.0]),
+                block=1,
+                tied=False,
+                spherical=False,
+                level_starts=level_starts,
+                pseudocount=float(prior.array("a", ())),
             )
         d = len(units.unit)
         variances = units.unit**2

@@ -16,7 +16,9 @@ OWN_NAMES = ("share", "stability")
 """The figures that stand beside the user's columns. A column of the same name is marked."""
 
 
-def profiles(table: Table, coding: Coding, memberships: Array, most_levels: int = MOST_LEVELS_SHOWN) -> pd.DataFrame:
+def profiles(
+    table: Table, coding: Coding, memberships: Array, most_levels: int = MOST_LEVELS_SHOWN
+) -> pd.DataFrame:
     """Describe each cluster by the table's rows, weighted by their (k, rows) memberships.
 
     A measurement gets its median, with the share of the rows on each of its heaps. Labels get their

@@ -9,26 +9,25 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.records import record
+from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import MethodError, counted, listing
 from bayesmodels.families.mixtures.gmm import checks, finding, plots
+from bayesmodels.families.mixtures.gmm.description import SEVERAL_PARTITIONS, SLOW_NOTE
 from bayesmodels.families.mixtures.gmm.humps import humps, typical
 from bayesmodels.families.mixtures.gmm.problem import MixtureProblem
 from bayesmodels.families.mixtures.gmm.profiles import profiles
 from bayesmodels.multivariate.advice import OtherShapes
 from bayesmodels.multivariate.result import MultivariateFit
-from bayesmodels.problem import Evidence
+from bayesmodels.multivariate.sizes import likely_sizes, sizes_note
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic, on_sampled_rows
 from bayesmodels.results.estimates import captioned
-from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 VARIATIONAL = "variational"
 """The `method` of an evidence that is only a bound. Saved files hold this word."""
-ROUGH_SE = 0.3
-"""The error in nats that is enough to choose by."""
 MOST_DRAWS = 1000
 """Averaging over this many draws gives a row's membership to about 0.01."""
 FEWEST_DRAWS = 100
@@ -37,8 +36,6 @@ MEMBERSHIP_COST = 2e8
 """The nanoseconds within which the draws between those two are chosen."""
 STABILITY_ROWS = 4000
 """Stability is judged on no more rows than this."""
-PLAUSIBLE_NATS = float(np.log(20))
-"""A k is plausible if, allowing for its error, it could have a twentieth of the best one's probability."""
 
 
 @record()
@@ -61,13 +58,7 @@ class MixtureFit(MultivariateFit):
     @property
     def likely_k(self) -> range:
         """The plausible numbers of components, among those that were weighed."""
-        if not self.candidates:
-            return range(self.k, self.k + 1)
-        ranking = self.candidates.scores("evidence")
-        highest = ranking.merit + ranking.columns.log_evidence_se
-        names = highest.index[highest >= ranking.merit.max() - PLAUSIBLE_NATS]
-        sizes = [self.k, *(self.candidates.fits[name].k for name in names)]
-        return range(min(sizes), max(sizes) + 1)
+        return likely_sizes(self.k, self.candidates)
 
     @property
     def transformed(self) -> dict[str, str]:
@@ -89,13 +80,17 @@ class MixtureFit(MultivariateFit):
                 f"Components overlap into one hump ({joined}), as when a cluster is skewed, so there "
                 f"may be only {counted(len(self.humps), 'cluster')}. labels(merged=True) merges them."
             )
-        notes += finding.doubts(self.likely_k, self._stability)
+        notes += [
+            *sizes_note(self.likely_k, "clusters"),
+            *finding.instability_note(self._stability),
+        ]
         if self._is_chosen and self.k == max(fit.k for fit in self.comparison.fits.values()):
             notes.append(
-                f"No k above {self.k} was weighed, and one may fit better. Try k=range({self.k}, {2 * self.k})."
+                f"No k above {self.k} was weighed, and one may fit better. "
+                f"Try k=range({self.k}, {2 * self.k})."
             )
-        if self.method.startswith("anchored"):
-            notes.append(self.posterior.diagnostics.notes[-1])
+        of_sampler = self.posterior.diagnostics.notes
+        notes += [note for note in of_sampler if note.startswith((SEVERAL_PARTITIONS, SLOW_NOTE))]
         return tuple(notes)
 
     def profiles(self) -> pd.DataFrame:
@@ -197,28 +192,12 @@ class MixtureFit(MultivariateFit):
         probabilities = self.responsibilities(x, merged=merged)
         return probabilities.idxmax(axis="columns").rename(probabilities.columns.name)
 
-    def evidence(
-        self,
-        method: str = "auto",
-        *,
-        target_se: float | None = None,
-        assume_normalized: bool = False,
-    ) -> Evidence:
-        """The log marginal likelihood, as for any fit.
-
-        A winner that was ranked by a variational bound gets a sampled figure here, when it is
-        first asked for.
-        """
-        ranked_by = self.cache.get(DEFAULT_EVIDENCE)
-        if target_se is None and ranked_by and not (ranked_by.reliable or self.posterior.screened):
-            target_se = ROUGH_SE
-        return MultivariateFit.evidence(
-            self, method, target_se=target_se, assume_normalized=assume_normalized
-        )
-
     def plot(self) -> "Figure":
         """The clusters with their 95% ellipses; or one column's density; or each level's shares."""
         return next(iter(plots.pictures(self.problem, self.posterior.draws).values()))()
+
+    def _rows(self, x: Any) -> Table:
+        return self.problem.all_rows if x is None else self.problem.read(x)
 
     def _memberships(self, values: Array) -> Array:
         """Return these rows' probability of each component, averaged over the posterior: (k, rows)."""
@@ -276,14 +255,16 @@ class MixtureFit(MultivariateFit):
         )
 
     def _finding(self) -> Finding:
-        problem, likely_k = self.problem, self.likely_k if self._is_chosen else None
-        found = self._fitted_memberships, self._stability, len(self.humps), likely_k
+        problem = self.problem
+        found = self._fitted_memberships, self._stability, len(self.humps), self._is_chosen
         clusters = finding.Clusters(problem.table, problem.coding, *found)
         return clusters.finding(plots.pictures(problem, self.posterior.draws))
 
     def _printed_table(self) -> pd.DataFrame:
         """Show the clusters' profiles, side by side. `summary()` has the parameters."""
-        table = profiles(self.problem.table, self.problem.coding, self._fitted_memberships, most_levels=1)
+        table = profiles(
+            self.problem.table, self.problem.coding, self._fitted_memberships, most_levels=1
+        )
         if self._stability is not None and self.k > 1:
             table.insert(1, "stability", self._stability)
         shares = table.columns.intersection(["share", "stability"])

@@ -69,7 +69,8 @@ def screen(
     candidates: list[ScreenedMixture] = []
     for k in range(1, min(most, len(kind.table.values)) + 1):
         candidates.append(ScreenedMixture.of(kind, k, log_odds))
-        if k >= leader_of(candidates).problem.k + PATIENCE:
+        leader = leader_of(candidates)
+        if k >= leader.problem.k + PATIENCE and not _has_better_beyond(leader, k, log_odds):
             break
         if k >= CAP and not _may_pass_cap(candidates[-1].problem):
             break
@@ -105,6 +106,13 @@ def with_heavy_tails(
 def leader_of(candidates: Sequence[ScreenedMixture]) -> ScreenedMixture:
     """Return the candidate with the highest merit."""
     return max(candidates, key=lambda candidate: candidate.merit)
+
+
+def _has_better_beyond(leader: ScreenedMixture, k: int, log_odds: float) -> bool:
+    """Say whether the overfitted mixture has more than k components, and beats the leader."""
+    mode = leader.problem.search.overfitted
+    merit = mode.bound - leader.problem.log_units + log_odds - lgamma(mode.mixture.k + 1)
+    return mode.mixture.k > k and merit > leader.merit
 
 
 def _may_pass_cap(problem: MixtureProblem) -> bool:

@@ -43,6 +43,9 @@ RUNNER_UP_COST = 3e6
 SCATTERED_COST = 4e6
 """The nanoseconds that scattered starts may take for each k. Small tables get the most."""
 MOST_SCATTERED = 4
+OVERFITTED_COMPONENTS = 20
+LEAST_ROWS_EACH = 8
+"""A small table starts its overfitted mixture with fewer components, so that each has these rows."""
 EM_STARTS = 6
 """The scattered starts of a point estimate. More would find a rare optimum more often."""
 
@@ -81,6 +84,22 @@ class ModeSearch:
     def bound(self, k: int) -> float:
         """Return roughly a lower bound on the log evidence, which sums over the modes."""
         return float(log_sum_exp(np.array([mode.bound for mode in self.modes(k)])))
+
+    @cached_property
+    def overfitted(self) -> Mode:
+        """A fit from many scattered components, without those that it leaves empty.
+
+        Clusters in a row gain little from their first split, so growth by one can stall short of them.
+        """
+        k = max(1, min(OVERFITTED_COMPONENTS, self.sampler.rows.size // LEAST_ROWS_EACH))
+        rng = stream(0, "overfitted")
+        filled, order, (points, _) = self._geometry
+        labels = np.empty(len(order), int)
+        labels[order] = splits.scattered(points, k, rng)
+        start = mixture_of_labels(filled, labels, k, self.sampler.prior.first_guess(1 / k**2))
+        crowded = Mode.climbed(self._on_sample, start, FULL_STEPS // 2)
+        occupied = crowded.mixture.relabelled(np.flatnonzero(crowded.summary.counts >= 0.5)[None])
+        return Mode.climbed(self.sampler, occupied, WHOLE_TABLE_STEPS)
 
     def starts(self, k: int, rng: np.random.Generator) -> list[Mixtures]:
         """Return starts for EM: the modes, and scattered ones in case those leave a component empty."""

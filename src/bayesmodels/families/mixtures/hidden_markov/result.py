@@ -1,6 +1,6 @@
 """What a fitted hidden Markov model offers beyond every other fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -178,5 +178,6 @@ class HiddenMarkovFit(SequentialFit):
         return True
 
     @property
-    def _as_modelled(self) -> tuple[Sequence[str], Sequence[object] | None]:
-        return self.problem.observed.columns, self.problem.data.levels or None
+    def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:
+        columns, levels = self.problem.observed.columns, self.problem.data.levels
+        return columns, {columns[0]: levels} if levels else {}

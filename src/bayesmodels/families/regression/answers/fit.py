@@ -1,6 +1,6 @@
 """A fitted regression, with the public methods that `linear`, `glm` and `curve` share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -436,7 +436,7 @@ class RegressionFit(Fit):
         return self.problem.data.input_names
 
     @property
-    def _as_modelled(self) -> tuple[Sequence[str], Sequence[object] | None]:
+    def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:
         """The response's name and, if the model sees it as codes, the labels of those."""
         data, coding = self.problem.data, self.problem.data.coding
         labels: Sequence[object] | None = None
@@ -446,7 +446,7 @@ class RegressionFit(Fit):
             )
         elif data.levels and not all(isinstance(level, int | float) for level in data.levels):
             labels = sorted(map(str, data.levels))
-        return [data.response], labels
+        return [data.response], {data.response: labels} if labels else {}
 
     def _caption(self, caption: str, averages: Averages) -> str:
         """Complete the caption of a table of averages. A fit with groups says which it averaged over."""

@@ -1,4 +1,4 @@
-"""The `Marginals` of missing cells whose column has a transform, a heap, or only two values."""
+"""The `Marginals` of missing cells whose column has a transform."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.families.mixtures.gmm.powers import Power
-from bayesmodels.numerics.marginals import LEAST_TAIL, Mixture, pooled_moments
+from bayesmodels.numerics.marginals import Mixture, pooled_moments
 
 NODES = 12
 """The Gauss-Hermite nodes for a component's moments. They give a log-normal's to three digits, up to a
@@ -71,50 +71,3 @@ class TransformedMixture:
             squares += mass * values**2
         assert self.transformed.weights is not None
         return pooled_moments(self.transformed.weights, means, np.maximum(squares - means**2, 0))
-
-
-@dataclass(frozen=True, eq=False)
-class WithAtoms:
-    """The distributions of m cells that take some values with probabilities of their own."""
-
-    atoms: Array
-    """Those values, in rising order: (atoms,)."""
-    chances: Array
-    """The probability of each and then, if there are `others`, of those: (levels, m)."""
-    others: Mixture | TransformedMixture | None
-    discrete = False
-
-    @property
-    def mean(self) -> Array:
-        return self._moments[0]
-
-    @property
-    def sd(self) -> Array:
-        return self._moments[1]
-
-    def cdf(self, x: Array, which: Array) -> Array:
-        chances = self.chances[:, which]
-        of_atoms = np.sum(chances[: len(self.atoms)], axis=0, where=self.atoms[:, None] <= x)
-        return of_atoms + (chances[-1] * self.others.cdf(x, which) if self.others else 0.0)
-
-    def quantile(self, q: float) -> Array:
-        cells = np.arange(self.chances.shape[1])
-        tops = np.array([self.cdf(np.full(len(cells), atom), cells) for atom in self.atoms])
-        masses = self.chances[: len(self.atoms)]
-        next_atom = np.minimum(np.sum(tops < q, axis=0), len(self.atoms) - 1)
-        if self.others is None:
-            return self.atoms[next_atom]
-        is_on_atom = np.any((tops - masses < q) & (q <= tops), axis=0)
-        within = (q - np.sum(masses, axis=0, where=tops < q)) / self.chances[-1]
-        between = self.others.quantiles_at(
-            np.clip(np.where(is_on_atom, 0.5, within), LEAST_TAIL, 1 - LEAST_TAIL)
-        )
-        return np.where(is_on_atom, self.atoms[next_atom], between)
-
-    @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        means, variances = np.zeros((2, *self.chances.shape))
-        means[: len(self.atoms)] = self.atoms[:, None]
-        if self.others:
-            means[-1], variances[-1] = self.others.mean, self.others.sd**2
-        return pooled_moments(self.chances, means, variances)
