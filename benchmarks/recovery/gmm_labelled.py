@@ -1,15 +1,16 @@
-"""`gmm.fit(x)` against mclust's default, on data whose classes are known. It needs R with mclust."""
+"""`gmm.fit(x)` against mclust's default, on tables whose classes are known.
+
+    python -m benchmarks.recovery.gmm_labelled [NAME ...]
+
+It needs R with mclust, and rewrites its table in docs/gmm.md.
+"""
 
 import io
-import shutil
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,81 +19,95 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmodels as bm
-from benchmarks.speed import REFERENCE
-from benchmarks.tables import markdown
+from benchmarks.recovery.mclust import in_r, mclust
+from benchmarks.tables import markdown, rewrite_section
+from benchmarks.trial.tables import whole_table
 
-type Labelled = tuple[np.ndarray, np.ndarray]
-MCLUST = """suppressMessages(library(mclust)); x <- read.csv(commandArgs(TRUE)[1])
-seconds <- system.time(fit <- Mclust(x, verbose = FALSE))
-cat(sum(seconds[1:2]), fit$classification)"""
-
-
-def in_r(code: str, *arguments: str) -> str:
-    done = subprocess.run(["Rscript", "-e", code, *arguments], capture_output=True, check=True)
-    return done.stdout.decode()
+type Labelled = tuple[pd.DataFrame, pd.Series]
+HELD_OUT_SHARE = 0.2
 
 
-def from_r(package: str, name: str, label: str, *unused: str) -> Labelled:
-    code = f"data({name}, package = '{package}'); write.csv({name}, row.names = FALSE)"
-    frame = pd.read_csv(io.StringIO(in_r(code)))
-    return frame.drop(columns=[label, *unused]).to_numpy(float), frame[label].to_numpy()
+def labelled(frame: pd.DataFrame, classes: str, columns: str = "") -> Labelled:
+    """Take the complete rows of these columns, or else of all the numeric ones."""
+    names = columns.split() or list(frame.drop(columns=classes).select_dtypes("number"))
+    rows = frame[[*names, *classes.split()]].dropna()
+    return rows[names].astype(float), rows[classes.split()].astype(str).sum(axis=1)
 
 
-def from_reference(name: str, columns: list[str], labels: list[str]) -> Labelled:
-    frame = pd.read_csv(REFERENCE / f"{name}.csv").dropna(subset=columns)
-    return frame[columns].to_numpy(float), frame[labels].sum(axis=1).to_numpy()
+def from_rdatasets(name: str, classes: str, columns: str = "") -> Callable[[], Labelled]:
+    return lambda: labelled(whole_table(name), classes, columns)
+
+
+def from_mclust(name: str, classes: str) -> Callable[[], Labelled]:
+    code = f"data({name}, package = 'mclust'); write.csv({name}, row.names = FALSE)"
+    return lambda: labelled(pd.read_csv(io.StringIO(in_r(code))), classes)
 
 
 def digits() -> Labelled:
-    x, labels = datasets.load_digits(n_class=5, return_X_y=True)
-    return PCA(10, random_state=0).fit_transform(x), labels
+    x, classes = datasets.load_digits(n_class=5, return_X_y=True)
+    return pd.DataFrame(PCA(10, random_state=0).fit_transform(x)), pd.Series(classes)
 
 
-PENGUINS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+PENGUINS = "bill_length_mm bill_depth_mm flipper_length_mm body_mass_g"
+ACIDS = "palmitic palmitoleic stearic oleic linoleic linolenic arachidic eicosenoic"
+COLLEGE = "Apps Enroll Top10perc P.Undergrad Outstate Room.Board Expend S.F.Ratio"
+TUMOURS = (
+    "x.radius_mean x.texture_mean x.area_mean x.smoothness_mean x.compactness_mean "
+    "x.symmetry_mean x.area_se x.area_worst x.smoothness_worst"
+)
 SETS: dict[str, Callable[[], Labelled]] = {
-    # The default was tuned on the first four, and not on the others.
-    "iris": partial(datasets.load_iris, return_X_y=True),
-    "penguins": partial(from_reference, "penguins", PENGUINS, ["species"]),
-    "crabs": partial(from_reference, "crabs", ["FL", "RW", "CL", "CW", "BD"], ["sp", "sex"]),
-    "wine": partial(datasets.load_wine, return_X_y=True),
-    "banknote": partial(from_r, "mclust", "banknote", "Status"),
-    "thyroid": partial(from_r, "mclust", "thyroid", "Diagnosis"),
-    "diabetes": partial(from_r, "mclust", "diabetes", "class"),
-    "glass": partial(from_r, "MASS", "fgl", "type"),
+    "iris": partial(datasets.load_iris, return_X_y=True, as_frame=True),
+    "penguins": from_rdatasets("palmerpenguins/penguins", "species", PENGUINS),
+    "crabs": from_rdatasets("MASS/crabs", "sp sex", "FL RW CL CW BD"),
+    "wine": partial(datasets.load_wine, return_X_y=True, as_frame=True),
+    "athletes": from_rdatasets("DAAG/ais", "sex"),
+    "olive oils": from_rdatasets("dslabs/olive", "area", ACIDS),
+    "diabetes": from_rdatasets("heplots/Diabetes", "group"),
+    "hawks": from_rdatasets("Stat2Data/Hawks", "Species", "Wing Weight Culmen Hallux Tail"),
+    "colleges": from_rdatasets("ISLR/College", "Private", COLLEGE),
+    "tumours": from_rdatasets("dslabs/brca", "y", TUMOURS),
+    "occupations": from_rdatasets("carData/Prestige", "type", "education income women prestige"),
+    "leaves": from_rdatasets("DAAG/leafshape", "arch", "bladelen petiole bladewid"),
+    "scat": from_rdatasets("modeldata/scat", "Species", "Length Diameter Taper Mass d13C d15N CN"),
+    "pitches": from_rdatasets("Stat2Data/Kershaw", "PitchType", "StartSpeed EndSpeed HDev VDev"),
+    "banknotes": from_mclust("banknote", "Status"),
+    "thyroid": from_mclust("thyroid", "Diagnosis"),
+    "glass": from_rdatasets("MASS/fgl", "type"),
     "digits": digits,
 }
 
 
-def mclust(x: np.ndarray) -> tuple[float, np.ndarray]:
-    """Its CPU seconds, and its labels."""
-    with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(x).to_csv(path := Path(folder) / "x.csv", index=False)
-        seconds, *labels = in_r(MCLUST, str(path)).split()
-    return float(seconds), np.array(labels)
+def held_out_gain(x: pd.DataFrame) -> str:
+    """Give our mean log density of a fifth of the rows less mclust's, when both fit the rest."""
+    new = x.sample(frac=HELD_OUT_SHARE, random_state=0)
+    fit = bm.gmm.fit(x.drop(new.index), random_seed=0, progressbar=False)
+    if fit.problem.coding.categorical or fit.problem.table.left_out:
+        return ""  # a heap has a probability where mclust gives it a density
+    return f"{fit.log_predictive(new).mean() - mclust(x.drop(new.index), new).held_out:+.2f}"
 
 
 def row(name: str) -> dict[str, object]:
     x, classes = SETS[name]()
     start = time.process_time()
     fit = bm.gmm.fit(x, random_seed=0, progressbar=False)
-    seconds, (other, labels) = time.process_time() - start, mclust(x)
+    seconds, peer = time.process_time() - start, mclust(x, x)
     score = partial(adjusted_rand_score, classes)
     return {
-        "data (classes)": f"{name} ({len(set(classes))})",
-        "ours": f"{fit.name[4:]}, {score(fit.labels()):.2f}, {seconds:.1f} s",
-        "merged": f"{len(fit.humps)}, {score(fit.labels(merged=True)):.2f}",
-        "warned": "no" if fit.diagnostics.ok else "yes",
-        "mclust": f"{len(set(labels))}, {score(labels):.2f}, {other:.1f} s",
+        "table (classes)": f"{name} ({classes.nunique()})",
+        "k": f"{fit.k}{'' if fit.diagnostics.ok else ', warned'}",
+        "Rand index": f"{score(fit.labels()):.2f}",
+        "CPU s": f"{seconds:.1f}",
+        "mclust's k": len(np.unique(peer.labels)),
+        "its index": f"{score(peer.labels):.2f}",
+        "its CPU s": f"{peer.seconds:.1f}",
+        "held-out gain": held_out_gain(x),
     }
 
 
 def main(names: list[str]) -> None:
-    if not shutil.which("Rscript"):
-        print("Skipped: this needs Rscript on the PATH, with the package mclust.")
-        return
     warnings.simplefilter("ignore", bm.ConvergenceWarning)
     bm.gmm.fit(datasets.load_iris().data[:100], random_seed=0, progressbar=False)  # loads kernels
-    print(markdown([row(name) for name in names or SETS]))
+    rewrite_section("gmm.md", "labelled", markdown([row(n) for n in names or SETS]), bool(names))
 
 
 if __name__ == "__main__":

@@ -85,6 +85,8 @@ def test_spellings_of_one_label_are_merged_and_the_success_is_stated():
     ],
 )
 def test_columns_that_are_not_measurements_are_named(entry, name, column, cure):
+    if (entry, name) == (bm.gmm, "kind"):  # it takes categories, but not free text
+        column, cure = [f"remark number {row}" for row in range(30)], "Leave it out"
     with pytest.raises(bm.DataError, match=f"'{name}'.*{cure}"):
         entry.fit(FRAME[["x", "y"]].assign(**{name: column}))
 

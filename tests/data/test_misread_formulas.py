@@ -109,7 +109,7 @@ def test_a_huge_row_is_told_from_collinear_columns(entry):
     x[17] *= 1e9
     with pytest.raises(bm.DataError, match="Row 17 lies"):
         getattr(bm, entry).fit(x)
-    with pytest.raises(bm.DataError, match="collinear"):
+    with pytest.raises(bm.DataError, match="Row 17 lies"):  # even beside a true relation
         getattr(bm, entry).fit(np.c_[x, x[:, 0] - 2 * x[:, 1] + 3])
 
 

@@ -101,6 +101,24 @@ def test_a_mixtures_maximum_likelihood_is_scikit_learns():
     assert ours.score_samples(gaps).tolist() == [0, pytest.approx(ours.score_samples(x)[1])]
 
 
+@pytest.mark.xdist_group("gmm")
+def test_a_mixtures_means_stay_in_the_datas_units_whatever_is_done_to_a_column():
+    rng, group = np.random.default_rng(0), np.arange(400) // 200
+    x = np.c_[rng.normal(20 * group), rng.random(400) < 0.3, np.ones(400), rng.normal(size=400)]
+    mixture = Mixture(2, random_state=0).fit(x)
+    for cluster in range(2):
+        rows = x[mixture.labels_ == cluster]
+        np.testing.assert_allclose(mixture.means_[cluster], rows.mean(axis=0), atol=1e-8)
+        np.testing.assert_allclose(mixture.covariances_[cluster], np.cov(rows.T, ddof=0), atol=1e-8)
+
+
+@pytest.mark.xdist_group("factor")
+def test_factors_keep_a_place_for_a_column_that_is_left_out():
+    x = IRIS.data.to_numpy()
+    plain, wider = (Factors(1, method="map").fit(rows) for rows in (x, np.c_[np.ones(150), x]))
+    np.testing.assert_allclose(wider.components_, np.c_[np.nan, plain.components_], atol=1e-8)
+
+
 @pytest.mark.xdist_group("factor")
 def test_factors_give_labelled_frames_in_a_pipeline():
     rng = np.random.default_rng(0)

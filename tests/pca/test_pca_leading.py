@@ -28,7 +28,9 @@ def test_leading_is_what_a_parallel_analysis_by_brute_force_keeps():
 
 def test_unequal_noise_raises_k_and_leaves_the_leading_components():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(1000, 2)).repeat(3, axis=1) + rng.normal(0, [0.2, 0.5, 1] * 2, (1000, 6))
+    x = rng.normal(size=(1000, 2)).repeat([4, 2], axis=1) + rng.normal(
+        0, [0.2, 0.5, 1] * 2, (1000, 6)
+    )
     fit = pca.fit(x * [1, 1, 1, 1, 1, 1000], random_seed=0)
     assert (fit.leading, fit.k > 2) == (2, True)
     assert list(fit._card().table) == ["PC1", "PC2"]

@@ -38,6 +38,8 @@ TRIALS = rng.integers(20, 60, N + 6)
 WINS = rng.binomial(TRIALS, np.resize([0.1, 0.3, 0.5], N + 6))
 LEVEL = 50 + np.cumsum(rng.normal(0, 1.5, N + 6)) + rng.normal(0, 2, N + 6)
 DAYS = pd.date_range("2020-03-20", periods=N)
+MIXED = ALL[["y", "kind", "x"]].assign(spent=ALL.z.clip(0), total=ALL.x + ALL.y)
+RATINGS = ALL[[*XZY, "hours"]].add(ALL.x, axis=0).rank().floordiv(10.5)
 KNOWN = (1, 2, 1, 4, 50, 100)
 FEW = {"draws": 40, "chains": 2, "random_seed": 1, "progressbar": False}
 
@@ -436,6 +438,10 @@ EXAMPLES = {
     "gmm-tied_t": Example(
         call("gmm", BLOBS[:40], 2, covariance="tied", components="student_t"), (), (BLOBS[40:],)
     ),
+    "gmm-mixed": column("gmm", MIXED, k=2, transform={"y": "log"}),
+    "gmm-classes": column("gmm", ALL[["kind", "passed", "Treatment"]], k=2),
+    "pca-left_out": column("pca", ALL[[*XZY, "größe (cm)"]], later=()),
+    "factor-items": column("factor", RATINGS, k=1, later=("waic",), draws=150),
     "linear-streamed": streamed("linear", "log(y) ~ scale(x) + kind"),
     "glm-streamed": streamed("glm", "calls ~ x + kind", family="poisson"),
     "normal-streamed": Example(

@@ -110,7 +110,9 @@ def test_a_column_is_advised_only_a_transform_that_it_can_take():
 def test_a_t_mixture_is_not_told_to_try_t_components():
     x = np.random.default_rng(0).lognormal(size=400)
     for components in ("normal", "student_t"):
-        advice = " ".join(bm.gmm.fit(x, 1, components=components, random_seed=0).check().advice)
+        advice = " ".join(
+            bm.gmm.fit(x, 1, components=components, transform=None, random_seed=0).check().advice
+        )
         assert advice and ("student_t" in advice) == (components == "normal")
 
 

@@ -110,4 +110,4 @@ def test_a_mixture_notes_gaps_and_heavy_ties():
     assert gmm.fit(frame, 1).notes == ()
     gaps, ties = gmm.fit(frame.assign(a=frame.a.mask(frame.index < 3), b=NOISE.clip(0)), 1).notes
     assert "Missing cells (3)" in gaps
-    assert "ties in 'b':" in ties
+    assert "('b' at 0)" in ties

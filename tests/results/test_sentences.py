@@ -148,7 +148,9 @@ def test_clusters_are_given_with_their_shares_and_a_skewed_one_as_one_hump():
     sentence = bm.gmm.fit(x + rng.normal(size=(200, 2)), random_seed=0)._finding().sentence
     assert re.search("fall into 2 clusters, which hold (75% and 25%|25% and 75%)", sentence)
     assert "differ most in split" in sentence
-    skewed = bm.gmm.fit(rng.gamma(3, size=300), [1, 2], components="normal", random_seed=0)
+    skewed = bm.gmm.fit(
+        rng.gamma(3, size=300), [1, 2], components="normal", transform=None, random_seed=0
+    )
     assert skewed.k == 2 and "one hump" in skewed._finding().sentence
 
 
@@ -255,7 +257,7 @@ def test_a_legend_stays_inside_its_picture(k):
 def test_zeros_have_a_bin_of_their_own(whole):
     rng = np.random.default_rng(1)
     y = np.r_[np.zeros(30), rng.integers(1, 300, 70) + 0.5 * (not whole)][:, None]
-    axes = distributions.check_figure(y, np.stack([y + 1] * 20), ["y"]).axes[0]
+    axes = distributions.check_figure(y, np.stack([y + 1] * 20), ["y"], {}).axes[0]
     counts = axes.patches[1].get_data().values
     assert axes.get_xticklabels()[0].get_text() == "0" and counts[0] == 30 and counts.sum() == 100
 

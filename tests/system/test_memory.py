@@ -20,4 +20,4 @@ def test_exporting_many_rows():
 
 def test_choosing_k_on_many_columns():
     with pytest.raises(bm.DataError, match=r"200 columns would take \d+\.\d GB"):
-        bm.gmm.fit(np.random.default_rng(0).normal(size=(1000, 200)))
+        bm.gmm.fit(np.random.default_rng(0).normal(size=(1000, 200)), range(1, 13))

@@ -49,7 +49,8 @@ class Mixture(DensityEstimator):
     k_, labels_
         The number of components, and that of each fitted row.
     weights_, means_, covariances_
-        Posterior means.
+        Posterior means. If any column was transformed, taken as categories or left out, or has a
+        heap, the last two are instead the moments of each cluster's rows, in the data's units.
 
     Examples
     --------
@@ -78,8 +79,12 @@ class Mixture(DensityEstimator):
         options = {"covariance": self.covariance, "components": self.components} | self._sampling
         self.fit_ = gmm.fit(rows, self.k, self.prior, **options)
         self.k_, self.labels_, point = self.fit_.k, self.fit_.labels().to_numpy(), self.fit_.point()
-        self.weights_, self.means_ = point["weights"], point["means"]
-        self.covariances_ = point["covariances"]
+        self.weights_, problem = point["weights"], self.fit_.problem
+        if problem.coding.is_plain and not problem.table.left_out:
+            self.means_, self.covariances_ = point["means"], point["covariances"]
+        else:
+            memberships = self.fit_.responsibilities().to_numpy()
+            self.means_, self.covariances_ = _cluster_moments(np.asarray(rows, float), memberships)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
@@ -101,6 +106,22 @@ class Mixture(DensityEstimator):
         return tags
 
 
+def _cluster_moments(rows: Array, memberships: Array) -> tuple[Array, Array]:
+    """Return each cluster's weighted means (k, columns) and covariances (k, columns, columns).
+
+    `memberships` is (rows, k). Each figure uses the rows that have the cells which it needs.
+    """
+    is_present, cells = ~np.isnan(rows), np.nan_to_num(rows)
+    weights = memberships.T + np.finfo(float).tiny  # so an empty cluster gets the whole table's
+    means = weights @ cells / (weights @ is_present)
+    covariances = []
+    for mean, weight in zip(means, weights[..., None], strict=True):
+        deviations = (cells - mean) * is_present
+        pairs = (weight * is_present).T @ is_present
+        covariances.append((weight * deviations).T @ deviations / np.where(pairs > 0, pairs, 1))
+    return means, np.array(covariances)
+
+
 class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     """Factor scores, by `factor.fit`. The whole `Fit` is `fit_`.
 
@@ -110,6 +131,8 @@ class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimato
         The number of factors, several to weigh, or None to find it.
     rotation, prior, method, draws
         As in `factor.fit`.
+    items
+        As in `factor.fit`, but the default is "normal", which can score any number in a new row.
     random_state
         A seed.
 
@@ -118,7 +141,8 @@ class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimato
     k_
         The number of factors.
     components_, mean_, noise_variance_
-        Posterior means, in the data's units. `components_` is factors by features.
+        Posterior means, in the data's units. `components_` is factors by features. A column that
+        follows from the others, and so is left out, has NaN.
 
     Examples
     --------
@@ -134,22 +158,27 @@ class Factors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimato
         k: Any = None,
         *,
         rotation: Any = "varimax",
+        items: Any = "normal",
         prior: Any = None,
         method: Any = "auto",
         draws: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self.k, self.rotation, self.prior = k, rotation, prior
+        self.k, self.rotation, self.items, self.prior = k, rotation, items, prior
         self.method, self.draws, self.random_state = method, draws, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from rows of numbers. `y` is ignored."""
         rows = self._named(self._checked(X, ensure_min_samples=2, ensure_min_features=2))
-        self.fit_ = factor.fit(rows, self.k, self.rotation, prior=self.prior, **self._sampling)
+        options = {"items": self.items, "prior": self.prior} | self._sampling
+        self.fit_ = factor.fit(rows, self.k, self.rotation, **options)
         point, self.k_ = self.fit_.point(), self.fit_.k
-        self.components_ = point.get("loadings", np.empty((rows.shape[1], 0))).T
-        self.mean_, self._n_features_out = point["mean"], self.k_
-        self.noise_variance_ = np.mean(self.fit_.posterior.draws["noise_sd"] ** 2, axis=0)
+        self._n_features_out, kept = self.k_, list(self.fit_.problem.table.positions)
+        self.components_ = np.full((self.k_, rows.shape[1]), np.nan)
+        self.mean_, self.noise_variance_ = np.full((2, rows.shape[1]), np.nan)
+        self.components_[:, kept] = point.get("loadings", np.empty((len(kept), 0))).T
+        self.mean_[kept] = point["mean"]
+        self.noise_variance_[kept] = np.mean(self.fit_.posterior.draws["noise_sd"] ** 2, axis=0)
         return self
 
     def transform(self, X: Any) -> Array:

@@ -46,12 +46,14 @@ def redundant_columns(
     is_label = np.array([name in table.levels for name in table.columns])
     numeric, labelled = (np.flatnonzero((low < high) & kind) for kind in (~is_label, is_label))
     relations = _sums(table, numeric, model)
+    if not is_held(table.values) and len(relations) > len(numeric) / 2:
+        # One huge row would look the same, and the rows are not at hand to tell.
+        refuse_collinear_columns(table.of_columns(numeric), model)
     if through_logs:
         relations += _products(table, np.setdiff1d(numeric, [column for column, _ in relations]))
     relabellings = list(_relabellings(table, labelled))
-    if (
-        len(numeric) + len(labelled) - len(dict(relabellings)) > 1
-    ):  # or they are all there is to see
+    # If they are all that the table has, their agreement is the structure to be found.
+    if len(numeric) + len(labelled) - len(dict(relabellings)) > 1:
         relations += relabellings
     for column, sources in relations:
         names = listing(table.columns[source] for source in sources)
@@ -98,13 +100,13 @@ def refuse_dominant_row(table: Table, model: str) -> None:
     values, index = table.values[is_complete], table.index[is_complete]
     if len(values) <= len(table.columns) or np.any((sd := values.std(axis=0)) == 0):
         return
-    if not _null_space((values - values.mean(axis=0)) / sd).size:
+    if not (relations := _null_space((values - values.mean(axis=0)) / sd).shape[1]):
         return
     deviations = values - np.median(values, axis=0)
     typical = np.nanmedian(np.where(deviations == 0, np.nan, np.abs(deviations)), axis=0)
     rows = np.column_stack([np.ones(len(values)), deviations / typical])
     lengths = np.linalg.norm(rows, axis=1)
-    if not _null_space(rows / lengths[:, None]).size:
+    if _null_space(rows / lengths[:, None]).shape[1] < relations:
         raise DataError(
             f"Row {index[np.argmax(lengths)]} lies about {lengths.max() / np.median(lengths):.0e} "
             f"times as far out as most rows do, so {model} cannot see any spread among those. "

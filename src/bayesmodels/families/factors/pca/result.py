@@ -64,7 +64,7 @@ class PCAFit(FactorModelFit):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """How many components stand above chance, and what was done to the data."""
+        """What was done to the data, and how many components stand above chance."""
         chances, leading = self._above_chance["probability"], self.leading
         verb = "stands" if leading == 1 else "stand"
         note = f"{counted(leading, 'component')} {verb} above what independent columns would show."
@@ -72,7 +72,7 @@ class PCAFit(FactorModelFit):
             note += f" The next does so with a probability of {chances.iloc[leading]:.0%}."
         if self.k > leading:
             note += f" The model has {self.k}, and the others only refine its fit."
-        return ((note,) if self.k else ()) + self.problem.description.notes
+        return self.problem.description.notes + ((note,) if self.k else ())
 
     @cached_property
     def _above_chance(self) -> pd.DataFrame:

@@ -17,9 +17,9 @@ from bayesmodels.problem import Evidence
 from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.selection import ScreenedCandidate, with_evidence
 
-LISTED_BUDGET = Budget(1.0)
+LISTED_BUDGET = Budget(2.0)
 """For the evidence of each k that the user listed. Any left in doubt get `DOUBT_BUDGET` later."""
-ANCHOR_BUDGET = Budget(3.0)
+ANCHOR_BUDGET = Budget(6.0)
 """For a smaller mixture to which listed ones are linked. Its error enters all of theirs."""
 DOUBT_BUDGET = Budget(6.0)
 """For a second try at a listed k."""
