@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, ndtr
 
 import bayesmodels as bm
+from bayesmodels.families.factors.factor import options
 from bayesmodels.families.factors.factor.ordinal import gibbs_kernel, propagation
 from bayesmodels.numerics.compiled import kernel
 
@@ -133,9 +134,29 @@ def test_answers_as_words_numbers_or_categories_give_one_fit():
     assert first.reconstruct().to_numpy().max() < 2
 
 
-def test_the_classical_solution_and_a_lazy_table_take_ratings_as_numbers():
+def test_only_the_classical_solution_and_a_huge_lazy_table_take_ratings_as_numbers(monkeypatch):
     x = pd.DataFrame(np.digitize(variables(120, 3), [-0.4, 0.6]), columns=["a", "b", "c"])
     assert bm.factor.fit(x, 1, method="mle").name == "factor k=1"
     lazy = pl.from_pandas(x).lazy()
+    held, loaded = (bm.factor.fit(table, 1, method="map") for table in (x, lazy))
+    pd.testing.assert_frame_equal(held.loadings(), loaded.loadings())
+    monkeypatch.setattr(options, "MOST_COLLECTED_CELLS", 100)
     assert "items='ordinal' loads it" in bm.factor.fit(lazy, 1, method="map").notes[0]
     assert bm.factor.fit(lazy, 1, items="ordinal", method="map").name == "factor k=1 ordinal"
+
+
+@pytest.mark.slow
+def test_the_personality_items_have_the_polychoric_loadings_of_psych(reference):
+    """The figures are from psych's `fa(cor = "poly", fm = "ml")`, turned by varimax: each item's largest."""
+    largest = [
+        [0.46, 0.65, 0.69, 0.48, 0.61],
+        [0.56, 0.65, 0.58, 0.70, 0.61],
+        [0.62, 0.71, 0.52, 0.66, 0.52],
+        [0.85, 0.82, 0.74, 0.58, 0.55],
+        [0.58, 0.49, 0.65, 0.45, 0.57],
+    ]
+    items = reference("bfi").filter(regex="^[ACENO][1-5]$").dropna()
+    table = bm.factor.fit(items, 5, random_seed=0).loadings(0.95)
+    ours = table.loc[table["mean"].abs().groupby("feature", sort=False).idxmax()]
+    # Two estimators on the same rows should differ by less than the error of either.
+    assert np.all(np.abs(ours["mean"].abs() - np.ravel(largest)) < 0.005 + ours["sd"])

@@ -65,7 +65,8 @@ def fit(
     items
         "ordinal" takes each column of at most 11 values as cut from a normal variable, as a
         polychoric analysis does. "normal" takes all values as measurements. "auto" is "ordinal"
-        where there are such columns, except under `method="mle"` and for a lazy table.
+        where there are such columns, except under `method="mle"` and for a lazy table of over
+        2 million cells.
     prior
         None for the default, or a `factor.CommonFactors`.
     method

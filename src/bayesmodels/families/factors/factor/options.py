@@ -8,9 +8,14 @@ from bayesmodels.core import limits
 from bayesmodels.data.streams.table import read_any_table, without_columns
 from bayesmodels.data.tables.lazy import collected, is_lazy
 from bayesmodels.data.tables.redundancy import redundant_columns, refuse_collinear_columns
-from bayesmodels.data.tables.table import require_width
+from bayesmodels.data.tables.table import Table, require_width
 from bayesmodels.errors import DataError, suggest
-from bayesmodels.families.factors.factor.ordinal.items import Ratings, find_items, read_answers
+from bayesmodels.families.factors.factor.ordinal.items import (
+    MOST_ANSWERS,
+    Ratings,
+    find_items,
+    read_answers,
+)
 from bayesmodels.families.factors.factor.ordinal.problem import OrdinalFactorProblem
 from bayesmodels.families.factors.factor.prior import CommonFactors, default_prior
 from bayesmodels.families.factors.factor.problem import FactorProblem, most_factors
@@ -23,6 +28,8 @@ MOST_COLUMNS = 1000
 """Each step of the search for a start costs up to the cube of the columns."""
 MOST_LOADINGS = 10_000
 """Bridge sampling holds tens of thousands of draws of every loading."""
+MOST_COLLECTED_CELLS = 2_000_000
+"""A larger lazy table is not read into memory unasked, since its items would take minutes to sample."""
 ITEMS = ("auto", "ordinal", "normal")
 
 type Items = Literal["auto", "ordinal", "normal"]
@@ -32,8 +39,7 @@ def checked_data(x: Any, items: object, has_own_prior: bool) -> Measurements:
     """Read the table, as `Ratings` if it has items. A user's own prior needs all of its columns."""
     if not (isinstance(items, str) and items in ITEMS):
         raise DataError(f"items cannot be {items!r}. {suggest(items, ITEMS)}")
-    takes_items = items == "ordinal" or (items == "auto" and not is_lazy(x))
-    table = read_answers(collected(x, "x")) if takes_items else read_any_table(x)
+    table, takes_items = _read(x, items)
     require_width(len(table.columns), MOST_COLUMNS)
     if has_own_prior:
         refuse_collinear_columns(table, "factor")
@@ -52,6 +58,19 @@ def checked_data(x: Any, items: object, has_own_prior: bool) -> Measurements:
             "values for those. Use items='normal'."
         )
     return data
+
+
+def _read(x: Any, items: str) -> tuple[Table, bool]:
+    """Read the table, and say whether to look for items in it, which needs its rows in memory."""
+    if items == "normal":
+        return read_any_table(x), False
+    if items == "auto" and is_lazy(x):
+        summary = read_any_table(x)
+        low, high = summary.ends
+        may_be_items = (low % 1 == 0) & (high % 1 == 0) & (high - low < MOST_ANSWERS)
+        if not may_be_items.any() or summary.counts.sum() > MOST_COLLECTED_CELLS:
+            return summary, False
+    return read_answers(collected(x, "x")), True
 
 
 def checked_prior(prior: object, data: Measurements) -> CommonFactors:

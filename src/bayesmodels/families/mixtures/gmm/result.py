@@ -267,6 +267,6 @@ class MixtureFit(MultivariateFit):
         )
         if self._stability is not None and self.k > 1:
             table.insert(1, "stability", self._stability)
-        shares = table.columns.intersection(["share", "stability"])
+        shares = table.columns.difference(self.problem.table.columns)  # all but the data's own
         table[shares] = table[shares].round(2)
         return table.rename(index="cluster {}".format).rename_axis(None).T
