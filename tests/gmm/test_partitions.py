@@ -72,3 +72,16 @@ def test_a_choice_by_bounds_says_so_and_samples_its_evidence_on_request(monkeypa
     assert fit.k == sampled.k == 2
     assert set(sampled.likely_k) <= set(fit.likely_k)
     assert_evidence(fit.evidence(), sampled.evidence().log, sampled.evidence().se)
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+def test_clusters_with_one_round_covariance_mix_freely_and_find_its_size(covariance):
+    """Here nu is in the thousands, so that only a move without the covariances can shift their scale."""
+    rng, labels = np.random.default_rng(0), np.arange(900) % 3
+    x = rng.normal(size=(900, 20)) + rng.normal(0, 3, (3, 20))[labels]
+    fit = gmm.fit(x, 3, covariance=covariance, random_seed=0)
+    assert (fit.method, fit.diagnostics.ok) == ("gibbs", True)
+    assert fit.summary().filter(like="scale", axis=0).ess_bulk.min() > 200
+    pooled = np.mean([x[labels == c].var(axis=0, ddof=1) for c in range(3)], axis=0)
+    variances = np.diagonal(fit.draws["covariances"], axis1=2, axis2=3).mean(axis=1)
+    assert np.all(np.abs(variances.mean(axis=0) - pooled) < variances.std(axis=0))

@@ -13,6 +13,7 @@ from bayesmodels.families.mixtures.gmm import conjugate, gaps, likelihood
 from bayesmodels.families.mixtures.gmm.conjugate import ComponentPosteriors, ComponentSummary
 from bayesmodels.families.mixtures.gmm.likelihood import BLOCK, Components, Workspace
 from bayesmodels.families.mixtures.gmm.packed_rows import PackedRows
+from bayesmodels.families.mixtures.gmm.pooled_scale import move_scale
 from bayesmodels.families.mixtures.gmm.prior import DF, KAPPA, NU, SCALE, Hyperprior
 from bayesmodels.families.mixtures.gmm.reallocation import reallocate, reassign
 from bayesmodels.families.mixtures.gmm.values import Mixtures
@@ -281,6 +282,8 @@ def _draw_parameters(
             shared[NU], log_density = (
                 (shared[NU], new) if new - log_density > least_gain else (old, log_density)
             )
+    if prior.learned[SCALE]:
+        move_scale(prior, shared, summary, posteriors, rng)
     conjugate.draw_log_dirichlet(counts, concentration, state.log_weights[0], rng)
     state.occupied[0] = 0
     for c in range(k):
