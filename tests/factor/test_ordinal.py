@@ -160,3 +160,12 @@ def test_the_personality_items_have_the_polychoric_loadings_of_psych(reference):
     ours = table.loc[table["mean"].abs().groupby("feature", sort=False).idxmax()]
     # Two estimators on the same rows should differ by less than the error of either.
     assert np.all(np.abs(ours["mean"].abs() - np.ravel(largest)) < 0.005 + ours["sd"])
+
+
+@pytest.mark.filterwarnings("ignore::bayesmodels.errors.DataWarning")
+def test_an_answer_that_was_never_fitted_is_named_and_never_rewritten_by_an_update():
+    fit = bm.factor.fit(np.digitize(variables(120, 3), [-0.4, 0.6]), 1, method="map")
+    with pytest.warns(bm.DataWarning, match="did not: 99. Each counts as the nearest"):
+        fit.log_predictive([[0, 1, 99]])
+    with pytest.raises(bm.DataError, match="fit all the rows afresh"):
+        fit.update([[0, 1, 3]])

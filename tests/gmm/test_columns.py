@@ -52,10 +52,12 @@ def test_latent_classes_match_enumeration():
 
 
 def test_labels_a_heap_and_a_log_together_match_enumeration():
+    step = TEN.spending[TEN.spending > 0].min()  # a zero stands for any smaller amount
+
     def of_cluster(rows):
         present = rows.spending.dropna()
         logs = np.log(present[present > 0].to_numpy())
-        hurdle = log_sequence(present > 0, 2) - np.sum(present == 0) * np.log(0.3)
+        hurdle = log_sequence(present > 0, 2) - np.sum(present == 0) * np.log(step)
         return of_labels(rows) + hurdle + log_marginal(logs[:, None], *PRIOR) - logs.sum()
 
     prior = priors.NormalInverseWishart(*PRIOR)
@@ -127,7 +129,6 @@ def test_the_evidence_under_a_transform_has_its_jacobian():
     logged = gmm.fit(np.log(x), 2, transform=None, random_seed=0)
     fit = gmm.fit(x, 2, transform={0: "log", "x1": "log"}, random_seed=0)
     assert_evidence(fit.evidence(), logged.evidence().log - np.log(x).sum(), logged.evidence().se)
-    assert np.isfinite(fit.log_predictive([[0.0, -1.0]])).all()
 
 
 def test_profiles_are_in_the_datas_units_and_labels():
@@ -183,3 +184,38 @@ def test_rows_on_two_exact_lines_are_two_clusters(transform):
     fit = gmm.fit(np.c_[a, slopes * a], transform=transform, random_seed=0)
     assert adjusted_rand_score(slopes, fit.labels()) == 1
     assert np.isfinite(fit.predict().sd).all()
+
+
+def test_a_relation_among_the_complete_rows_alone_leaves_nothing_out():
+    rng = np.random.default_rng(0)
+    hourly, salary = rng.random(300) < 0.5, rng.normal(50, 10, 300)
+    x = pd.DataFrame({"salary": salary, "total": salary + ~hourly * rng.normal(40, 5, 300)})
+    x["overtime"] = np.where(hourly, rng.normal(10, 2, 300), np.nan)
+    assert gmm.fit(x, 1, method="map").problem.table.left_out == ()
+
+
+@pytest.mark.parametrize("order", [["cm", "inch", "w"], ["inch", "cm", "w"]])
+def test_of_two_copies_the_one_with_gaps_is_left_out(order):
+    x = pd.DataFrame(np.random.default_rng(0).normal(170, 10, (300, 2)), columns=["cm", "w"])
+    x = x.assign(inch=x.cm / 2.54, cm=x.cm.where(x.index < 50))
+    assert gmm.fit(x[order], 1, method="map").problem.table.columns == ("inch", "w")
+
+
+def test_a_few_zeros_do_not_win_the_evidence_for_a_transform():
+    x = np.r_[0, 0, 0, np.random.default_rng(1).normal(3, 1, 297).clip(0.3)]
+    plain, root = (gmm.fit(x, 1, transform=t, random_seed=1).evidence() for t in (None, "sqrt"))
+    assert plain.log > root.log
+
+
+def test_new_values_that_a_transform_cannot_take_are_named():
+    fit = gmm.fit(np.random.default_rng(0).lognormal(size=100), 1, transform="log", method="map")
+    with pytest.raises(bm.DataError, match="value -5, and the clusters were found on its log"):
+        fit.update([-5.0, 1.0])
+    with pytest.warns(bm.DataWarning, match="half the least"):
+        fit.labels([0.0])
+
+
+def test_a_needle_far_from_a_wide_cluster_is_a_hump_of_its_own():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(0, 0.001, 150), rng.normal(40, 5, 150)]
+    assert gmm.fit(x, 2, random_seed=1).humps == ((0,), (1,))

@@ -44,6 +44,16 @@ def test_independent_columns_have_no_leading_component(tmp_path):
     assert "stands above what chance" in fit.to_html(tmp_path / "fit.html").read_text()
 
 
+def test_a_wide_column_of_noise_does_not_pass_for_the_shared_component():
+    rng = np.random.default_rng(0)
+    shared = 0.8 * rng.normal(size=(500, 1)) + 0.6 * rng.normal(size=(500, 5))
+    fit = pca.fit(np.c_[shared, 3 * rng.normal(size=500)], random_seed=0)
+    table = fit.above_chance()
+    assert (fit.leading, table.probability.PC1 < 0.5, table.probability.PC2) == (2, True, 1)
+    np.testing.assert_allclose(table.eigenvalue, np.sum(fit.loadings() ** 2, axis=0), atol=0.1)
+    assert "put 'PC1' ahead" in fit.notes[-1]
+
+
 @pytest.mark.parametrize("missing", [0.0, 0.05])
 def test_strong_loadings_in_one_unit_are_not_standardised(missing):
     rng = np.random.default_rng(0)

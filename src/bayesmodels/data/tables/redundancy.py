@@ -18,6 +18,8 @@ NULL_EIGENVALUE = 1e-13
 """An eigenvalue of a correlation matrix below this is rounding error: some 500 machine epsilons."""
 SINGLE_PRECISION_EIGENVALUE = 1e-10
 """The same for logs, which files often hold to only six or seven digits."""
+RECHECK_SLACK = 1e5
+"""A relation is checked again without its least parts, which may leave this many times the error."""
 NULL_LOADING = 1e-4
 """A column with less weight than this in an exact dependence is not named as a part of it."""
 TIE_DIGITS = 6
@@ -119,7 +121,8 @@ def _sums(table: Table, columns: Array, model: str) -> list[tuple[int, list[int]
 
     Of the columns in a relation, the one with the most weight in standard units is taken to follow
     from the others. That picks a total over its parts, whatever their order and units, and leaves
-    the least correlated set. Of exact copies, the first stays.
+    the least correlated set. Of exact copies, the first stays. But a column with more gaps than the
+    others goes before any of them, since they cannot be had from it.
     """
     values, weights = table.weighted()
     is_complete = ~np.isnan(values[:, columns]).any(axis=1)
@@ -138,16 +141,27 @@ def _sums(table: Table, columns: Array, model: str) -> list[tuple[int, list[int]
     derived, remaining = [], relations
     for _ in range(relations.shape[1]):
         sizes = np.linalg.norm(remaining, axis=1).round(TIE_DIGITS)
-        derived.append(int(np.flatnonzero(sizes == sizes.max())[-1]))
+        derived.append(int(np.lexsort((sizes, -table.counts[columns], sizes > NULL_LOADING))[-1]))
         pivot = remaining[derived[-1]] / np.linalg.norm(remaining[derived[-1]])
         remaining = remaining - np.outer(remaining @ pivot, pivot)
     # In this basis each relation has one derived column, and otherwise only those that stay.
     is_involved = np.abs(relations @ np.linalg.inv(relations[derived])) > NULL_LOADING
     is_involved[derived] = False
-    return [
+    found = [
         (int(columns[j]), columns[sources].tolist())
         for j, sources in zip(derived, is_involved.T, strict=True)
     ]
+    return [(j, sources) for j, sources in found if _always_holds(values[:, [j, *sources]])]
+
+
+def _always_holds(features: Array, tolerance: float = NULL_EIGENVALUE) -> bool:
+    """Say whether some (rows, features) are linearly related in every row that has them all.
+
+    A relation is first found among the table's complete rows, and those may be of one kind only.
+    """
+    features = features[~np.isnan(features).any(axis=1)]
+    standardised = (features - features.mean(axis=0)) / features.std(axis=0)
+    return bool(_null_space(standardised, RECHECK_SLACK * tolerance).size)
 
 
 def _products(table: Table, columns: Array) -> list[tuple[int, list[int]]]:
@@ -164,8 +178,8 @@ def _products(table: Table, columns: Array) -> list[tuple[int, list[int]]]:
         ],
         dtype=bool,
     )
-    features, owners = np.hstack([values, logs[:, has_log]]), np.append(columns, columns[has_log])
-    features, found = features[~np.isnan(features).any(axis=1)], []
+    every_row, owners = np.hstack([values, logs[:, has_log]]), np.append(columns, columns[has_log])
+    features, found = every_row[~np.isnan(every_row).any(axis=1)], []
     if not has_log.any() or len(np.unique(features, axis=0)) <= 2 * len(owners):
         return []
     is_kept = np.ptp(features, axis=0) > 0
@@ -174,13 +188,14 @@ def _products(table: Table, columns: Array) -> list[tuple[int, list[int]]]:
         sizes, kept = np.linalg.norm(relations, axis=1).round(TIE_DIGITS // 2), owners[is_kept]
         is_log = np.flatnonzero(is_kept) >= len(columns)
         # Of an amount and a column that holds its log, the amount stays.
-        derived = kept[np.lexsort((kept, ~is_log, sizes))[-1]]
+        derived = kept[np.lexsort((kept, ~is_log, sizes, -table.counts[kept], sizes > 0))[-1]]
         weights = relations @ relations[np.argmax(sizes * (kept == derived))]
-        found.append(
-            (int(derived), np.setdiff1d(kept[np.abs(weights) > NULL_LOADING], derived).tolist())
-        )
+        involved = np.flatnonzero(is_kept)[np.abs(weights) > NULL_LOADING]
+        sources = np.setdiff1d(owners[involved], derived).tolist()
+        if sources and _always_holds(every_row[:, involved], SINGLE_PRECISION_EIGENVALUE):
+            found.append((int(derived), sources))
         is_kept &= owners != derived
-    return [(derived, sources) for derived, sources in found if sources]
+    return found
 
 
 def _relabellings(table: Table, columns: Array) -> Iterator[tuple[int, list[int]]]:

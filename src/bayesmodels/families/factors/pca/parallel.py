@@ -30,13 +30,13 @@ def chance_eigenvalues(rows: int, width: int, rng: np.random.Generator) -> Array
     return np.linalg.eigvalsh(roots.mT @ roots)[:, ::-1]
 
 
-def correlation_eigenvalues(spectrum: Spectrum) -> Array:
-    """Return the eigenvalues of the varying columns' correlations, largest first."""
-    root = spectrum.covariance_root
-    sds = np.linalg.norm(root, axis=0)
-    return (
-        np.linalg.svd(
-            root / np.where(sds > LEAST_SD_RATIO**2 * sds.max(), sds, np.inf), compute_uv=False
-        )
-        ** 2
-    )
+def standardised_variances(spectrum: Spectrum) -> Array:
+    """Return the sum of each principal axis's squared correlations with the columns. Shape (axes,).
+
+    For standardised columns these are the eigenvalues of the correlation matrix. Otherwise they need
+    not be in order, since an axis may be long only because one column has a large sd.
+    """
+    squares = spectrum.covariance_root**2
+    variances = squares.sum(axis=0)
+    is_varied = variances > LEAST_SD_RATIO**4 * variances.max()
+    return np.sum(squares[:, is_varied] / variances[is_varied], axis=1)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, stream
 from bayesmodels.core.records import record
-from bayesmodels.errors import counted
+from bayesmodels.errors import counted, listing
 from bayesmodels.families.factors.gaussian.result import FactorModelFit
 from bayesmodels.families.factors.pca import parallel
 from bayesmodels.families.factors.pca.checks import noise_statistics
@@ -41,8 +41,10 @@ class PCAFit(FactorModelFit):
 
     @property
     def leading(self) -> int:
-        """How many of the k components stand above chance. `above_chance()` has the details."""
-        return int(np.sum(self._above_chance["probability"] >= SURELY))
+        """How many of the k components to read: those up to the last that stands above chance."""
+        return int(
+            np.max(1 + np.flatnonzero(self._above_chance["probability"] >= SURELY), initial=0)
+        )
 
     def above_chance(self) -> pd.DataFrame:
         """Each component beside what independent columns would show, as in parallel analysis.
@@ -50,9 +52,9 @@ class PCAFit(FactorModelFit):
         Returns
         -------
         pandas.DataFrame
-            A row for each component: its `eigenvalue` in the correlation matrix, the mean of that
-            `by_chance`, and the `probability` that independent columns would fall short of it and
-            of all before it. Those with 95% or more are `leading`.
+            A row for each component. Its `eigenvalue` is the sum of its squared correlations with the
+            columns, and `by_chance` the mean of that for independent columns. `probability` is the
+            chance that those would fall short of it, and of all larger ones.
 
         Examples
         --------
@@ -66,8 +68,14 @@ class PCAFit(FactorModelFit):
     def notes(self) -> tuple[str, ...]:
         """What was done to the data, and how many components stand above chance."""
         chances, leading = self._above_chance["probability"], self.leading
-        verb = "stands" if leading == 1 else "stand"
-        note = f"{counted(leading, 'component')} {verb} above what independent columns would show."
+        lesser = chances.index[:leading][chances.iloc[:leading] < SURELY]
+        standing = leading - len(lesser)
+        verb = "stands" if standing == 1 else "stand"
+        note = f"{counted(standing, 'component')} {verb} above what independent columns would show."
+        if len(lesser):
+            note += (
+                f" Only the columns' unequal sds put {listing(lesser)} ahead: try standardize=True."
+            )
         if self.k > leading and chances.iloc[leading] > 1 - SURELY:
             note += f" The next does so with a probability of {chances.iloc[leading]:.0%}."
         if self.k > leading:
@@ -81,14 +89,15 @@ class PCAFit(FactorModelFit):
             round(data.shape[0] * data.share_present),
             np.sum(np.less(*data.nonempty.ends)),
         )
-        by_chance = parallel.chance_eigenvalues(max(rows, k + 2), int(varied), stream(0, "chance"))[
-            :, :k
-        ]
-        eigenvalues = parallel.correlation_eigenvalues(self.problem.typical.spectrum)[:k]
+        by_chance = parallel.chance_eigenvalues(max(rows, k + 2), int(varied), stream(0, "chance"))
+        eigenvalues = parallel.standardised_variances(self.problem.typical.spectrum)[:k]
+        order = np.argsort(-eigenvalues)
+        is_above = np.logical_and.accumulate(eigenvalues[order] > by_chance[:, :k], axis=1)
+        ranks = np.argsort(order)
         columns = {
             "eigenvalue": eigenvalues,
-            "by_chance": by_chance.mean(axis=0),
-            "probability": np.logical_and.accumulate(eigenvalues > by_chance, axis=1).mean(axis=0),
+            "by_chance": by_chance.mean(axis=0)[ranks],
+            "probability": is_above.mean(axis=0)[ranks],
         }
         return pd.DataFrame(columns, self._components)
 

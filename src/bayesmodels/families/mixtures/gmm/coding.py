@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.tables.table import Table
-from bayesmodels.errors import DataError, listing
+from bayesmodels.errors import DataError, DataWarning, listing, warn
 from bayesmodels.families.mixtures.gmm.powers import POWERS, Power
 from bayesmodels.families.mixtures.ties import heaps, rounding_step
 
@@ -36,7 +36,7 @@ class ColumnCoding:
     transform: str = ""
     """The name of the power that its measurements are normal in, if any."""
     least: float = 0.0
-    """With a transform, what stands in for a new value of zero or less: half the least fitted one."""
+    """With a transform, what stands in for a new value of zero: half the least fitted one."""
 
     @classmethod
     def of_labels(cls, count: int) -> "ColumnCoding":
@@ -83,11 +83,12 @@ class ColumnCoding:
 
     def transformed(self, name: str, column: Array) -> "ColumnCoding":
         """Return the coding with this transform. Any zeros become a heap, since they have no slope."""
-        atoms, step = self.atoms, self.step
+        atoms, step, least = self.atoms, self.step, float(np.min(column[column > 0]))
         if np.any(column == 0) and 0 not in atoms:
-            atoms, step = tuple(sorted((0.0, *atoms))), rounding_step(column)[0]
-        least = float(np.min(column[column > 0])) / 2
-        return replace(self, atoms=atoms, step=step, transform=name, least=least)
+            # Without the transform these zeros are no heap. Spread over a finer step than the gap
+            # above them, they would win it the evidence on their own.
+            atoms, step = tuple(sorted((0.0, *atoms))), step if atoms else least
+        return replace(self, atoms=atoms, step=step, transform=name, least=least / 2)
 
 
 class CodedRows(NamedTuple):
@@ -158,7 +159,7 @@ class Coding:
         return CodedRows(np.reshape(cells, (-1, rows)).T, codes, np.asarray(jacobians))
 
     def check(self, table: Table) -> None:
-        """Refuse a new value in a column that was taken for two levels."""
+        """Refuse a new value that a column of two levels, or a transformed one, cannot take."""
         for name, coding, column in zip(table.columns, self.columns, table.values.T, strict=True):
             is_unseen = ~(coding.is_measured | np.isin(column, coding.atoms) | np.isnan(column))
             if is_unseen.any():
@@ -166,6 +167,17 @@ class Coding:
                     f"Column {name!r} has the value {column[is_unseen][0]:g}. The fitted rows had only "
                     f"{listing(f'{atom:g}' for atom in coding.atoms)}, so those were taken as its "
                     "levels. Set it to NaN, or fit again with such rows."
+                )
+            if coding.power and np.any(column < 0):
+                raise DataError(
+                    f"Column {name!r} has the value {np.nanmin(column):g}, and the clusters were found "
+                    f"on its {coding.power.words}. Set it to NaN, or fit again with such rows."
+                )
+            if coding.power and 0 not in coding.atoms and np.any(column == 0):
+                warn(
+                    f"The clusters were found on the {coding.power.words} of {name!r}, which had no "
+                    f"zeros. Its new zeros are read as {coding.least:g}, half the least fitted value.",
+                    DataWarning,
                 )
 
     def feature_names(self, table: Table) -> tuple[str, ...]:

@@ -66,11 +66,13 @@ def humps(mixture: Point) -> tuple[tuple[int, ...], ...]:
 
 
 def _ridgeline(means: Array, covariances: Array) -> Array:
-    """Return 101 points of the curve on which two normals' modes and saddles lie (Ray and Lindsay 2005).
+    """Return 141 points of the curve on which two normals' modes and saddles lie (Ray and Lindsay 2005).
 
-    They crowd towards both ends, where a narrow component's density changes fastest.
+    They crowd towards both ends, where a narrow component's density changes fastest, and reach
+    the ends even if one component's sd is a millionth of the other's.
     """
-    share = 1 / (1 + np.exp(-np.sinh(np.linspace(-3, 3, 101))))[:, None, None]
-    blends = share * covariances[0] + (1 - share) * covariances[1]
+    odds = np.exp(np.sinh(np.linspace(-4.2, 4.2, 141)))[:, None, None]
+    share = odds / (1 + odds)
+    blends = share * covariances[0] + covariances[1] / (1 + odds)
     pulls = np.linalg.solve(blends, share * (means[1] - means[0])[:, None])[..., 0]
     return means[0] + pulls @ covariances[0]

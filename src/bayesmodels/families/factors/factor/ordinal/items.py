@@ -101,7 +101,19 @@ class Ratings(Measurements):
 
     def followed_by(self, other: Measurements) -> "Ratings":
         assert isinstance(other, Ratings)
+        if unseen := other.unseen_answers():
+            raise DataError(f"{unseen} Their thresholds are not known, so fit all the rows afresh.")
         return self.with_rows(self.given.followed_by(other.given))
+
+    def unseen_answers(self) -> str:
+        """Write a sentence on the first item that has values other than its fitted answers, if any."""
+        for name, item, column in zip(
+            self.given.columns, self.items, self.given.values.T, strict=True
+        ):
+            if item and len(unseen := np.setdiff1d(column[~np.isnan(column)], item.answers)):
+                values = ", ".join(f"{value:g}" for value in unseen[:MOST_ANSWERS])
+                return f"Column {name!r} has answers that the fitted rows did not: {values}."
+        return ""
 
     @property
     def pivots(self) -> Array:

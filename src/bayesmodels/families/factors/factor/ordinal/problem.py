@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Rows, thin
 from bayesmodels.data.tables.table import Table
-from bayesmodels.errors import listing
+from bayesmodels.errors import DataWarning, listing, warn
 from bayesmodels.families.factors.factor.coordinates import FactorCoordinates
 from bayesmodels.families.factors.factor.estimates import FactorEstimate, Maximiser
 from bayesmodels.families.factors.factor.ordinal import rows as by_row
@@ -104,7 +104,10 @@ class OrdinalFactorProblem(FactorProblem):
         return replace(super().observed, discrete=all(is_item), discrete_cells=cells)
 
     def read(self, x: Any) -> Ratings:
-        return self.data.with_rows(self.all_rows.matching(x))
+        rows = self.data.with_rows(self.all_rows.matching(x))
+        if unseen := rows.unseen_answers():
+            warn(f"{unseen} Each counts as the nearest fitted answer.", DataWarning)
+        return rows
 
     def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
         values = self.table.values[rows]
