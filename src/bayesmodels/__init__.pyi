@@ -15,6 +15,7 @@ from .catalogue import lda as lda
 from .catalogue import linear as linear
 from .catalogue import normal as normal
 from .catalogue import pca as pca
+from .catalogue import survival as survival
 from .catalogue.custom import fit as fit
 from .catalogue.custom import from_pymc as from_pymc
 from .engines.adaptive import Importance as Importance

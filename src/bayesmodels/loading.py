@@ -104,6 +104,8 @@ def _restore_result(content: document.Document) -> Fit | Comparison:
 def _restore_fit(saved: document.SavedFit) -> Fit:
     kind = _fit_class(saved.model.entry)
     problem, engine = restored(saved.model), built(saved.method)
+    if (entry := ENTRIES.get(saved.model.entry)) and entry.fit_for:
+        kind = entry.fit_for(problem)
     require(isinstance(engine, Engine | None), "it names a method")
     posterior = inference.restore_posterior(saved.posterior, problem.description)
     cache = inference.restore_scores(saved.scores)

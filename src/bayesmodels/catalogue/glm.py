@@ -55,7 +55,7 @@ def fit(
     family
         "bernoulli", "binomial", "poisson", "negative_binomial", "normal", "student_t", "gamma",
         "beta", "ordinal", "categorical", "zero_inflated_poisson", "zero_inflated_negative_binomial",
-        "hurdle_gamma" or "hurdle_lognormal".
+        "hurdle_poisson", "hurdle_negative_binomial", "hurdle_gamma" or "hurdle_lognormal".
     link
         For a probability: "logit", which is the default, "probit" or "cloglog".
     offset, exposure, trials, weights

@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
-from bayesmodels.families.regression.linear.fitting import fit_regression, regression_problem
+from bayesmodels.families.regression.linear.fitting import (
+    fit_regression,
+    linear_family,
+    regression_problem,
+)
 from bayesmodels.families.regression.linear.result import LinearFit
 from bayesmodels.families.regression.linear.selection.fitting import fit_selection
 from bayesmodels.families.regression.linear.selection.result import SelectFit
 from bayesmodels.families.regression.linear.selection.space import ModelPrior
-from bayesmodels.families.regression.responses import NORMAL
 from bayesmodels.priors.named import Hyper
 from bayesmodels.results.entry import build_model, entry
 
@@ -27,6 +30,8 @@ def fit(
     *,
     weights: Any = None,
     noise: str | None = None,
+    se: Any = None,
+    bounds: tuple[float | None, float | None] | None = None,
     formula: str | None = None,
     data: Any = None,
     prior: Any = None,
@@ -43,13 +48,20 @@ def fit(
     ----------
     X, y
         A formula and a data frame, or the predictors and the response. Rows with missing values
-        are left out, with a warning.
+        are left out, with a warning. A formula may have group terms such as `(1 | g)`, smooths
+        such as `s(x)`, and serial errors, as in `ar1(week | id)`.
     intercept
         Whether to add an intercept.
     weights
         How many times each row occurred: numbers, or a column's name.
     noise
         A formula such as "~ arm", for the log of `sigma`. The fit is then by importance sampling.
+    se
+        Each row's known standard error, or a column's name, as for the studies of a meta-analysis.
+        `sigma` is then the spread of the true effects. The fit also has `new_study`,
+        `study_effects` and `heterogeneity`.
+    bounds
+        The values at which the response is censored, such as `(0, None)`, in its column's units.
     formula, data
         The formula and its frame, if you prefer to name them.
     prior
@@ -82,7 +94,14 @@ def fit(
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     rows = X if formula is None else formula, y if data is None else data
     problem = regression_problem(
-        *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise
+        *rows,
+        intercept,
+        linear_family(se, bounds),
+        prior,
+        hyper,
+        weights=weights,
+        noise=noise,
+        se=se,
     )
     return cast("LinearFit", fit_regression(problem, method, sampling))
 
@@ -95,6 +114,8 @@ def build(
     *,
     weights: Any = None,
     noise: str | None = None,
+    se: Any = None,
+    bounds: tuple[float | None, float | None] | None = None,
     formula: str | None = None,
     data: Any = None,
     prior: Any = None,
@@ -104,7 +125,7 @@ def build(
 
     Parameters
     ----------
-    X, y, intercept, weights, noise, formula, data, prior, hyper
+    X, y, intercept, weights, noise, se, bounds, formula, data, prior, hyper
         As for `fit`.
 
     Returns
@@ -120,7 +141,15 @@ def build(
     rows = X if formula is None else formula, y if data is None else data
     return build_model(
         regression_problem(
-            *rows, intercept, NORMAL, prior, hyper, weights=weights, noise=noise, stream=False
+            *rows,
+            intercept,
+            linear_family(se, bounds),
+            prior,
+            hyper,
+            weights=weights,
+            noise=noise,
+            se=se,
+            stream=False,
         )
     )
 

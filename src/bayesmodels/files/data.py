@@ -18,7 +18,7 @@ from bayesmodels.core.records import record
 from bayesmodels.data.formulas.design import ArrayDesign, Design, FormulaDesign
 from bayesmodels.data.formulas.parsing import Parsed, parse
 from bayesmodels.data.regression.outcomes import MOST_LEVELS
-from bayesmodels.data.regression.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS
+from bayesmodels.data.regression.per_row import MOST_CASES, PER_ROW, RESPONSE_COLUMNS, CodedColumn
 from bayesmodels.data.regression.rows import RegressionData
 from bayesmodels.data.tables.labels import BinaryCoding
 from bayesmodels.data.tables.table import LeftOutColumn, Table
@@ -111,6 +111,8 @@ class SavedRegression(_SavedResponseColumns):
     """The formulas of the noise and the zeros."""
     inputs: pd.DataFrame | None = None
     """The columns that the formulas read, if these rows are not those that they learned from."""
+    codings: dict[str, SavedOutcome] = {}
+    """The labels of each per-row argument whose column has two labels."""
 
 
 @record()
@@ -210,7 +212,12 @@ def store_regression(data: RegressionData) -> SavedRegression:
         notes=data.notes,
         weights=data.weights,
         levels=None if data.levels is None else list(data.levels),
-        sources=dict(data.sources),
+        sources={name: column and str(column) for name, column in data.sources.items()},
+        codings={
+            name: store_outcome(column.coding)
+            for name, column in data.sources.items()
+            if isinstance(column, CodedColumn)
+        },
         parts={name: _store_formula(part) for name, part in data.parts.items()},
         inputs=None if is_training or data.frame is None else data.inputs,
         **data.response_columns,
@@ -231,6 +238,9 @@ def restore_regression(saved: SavedRegression) -> RegressionData:
     )
     sources = saved.sources or {}
     require(sources.keys() <= PER_ROW.keys(), "rows have known extras")
+    for name, outcome in saved.codings.items():
+        require(sources.get(name), "a coding has its column")
+        sources[name] = CodedColumn.of(str(sources[name]), restore_outcome(outcome))
 
     def optional(values: Array | None, what: str) -> Array | None:
         return None if values is None else numbers(values, (rows,), what)

@@ -26,6 +26,8 @@ class Entry:
     """Returns a problem's options, its data and the prior in force."""
     restore: Callable[[Any, Any, Any], Any]
     """Rebuilds the problem from those three, decoded. It raises an error at anything amiss."""
+    fit_for: Callable[[Any], type] | None = None
+    """If the class of a fit depends on its problem, the function that gives it, in place of `fit`."""
 
 
 ENTRIES: dict[str, Entry] = {}

@@ -56,11 +56,12 @@ class Marginals(Protocol):
 class Mixture:
     """Mixtures of one SciPy family. A closed form is a mixture of one.
 
-    `family` names the distribution in `scipy.stats`. Its positional `arguments` broadcast to
-    (components, m). `weights` are (components,) or (components, m), and equal when left out.
+    `family` names a distribution in `scipy.stats`, or is an object with the same methods. Its
+    positional `arguments` broadcast to (components, m).
+    `weights` are (components,) or (components, m), and equal when left out.
     """
 
-    family: str
+    family: Any
     arguments: tuple[Any, ...]
     weights: Array | None = None
     finite_variance: bool = True
@@ -70,7 +71,7 @@ class Mixture:
     def _distribution(self) -> Any:
         from scipy import stats
 
-        return getattr(stats, self.family)
+        return getattr(stats, self.family) if isinstance(self.family, str) else self.family
 
     @cached_property
     def _arguments(self) -> Sequence[Array]:

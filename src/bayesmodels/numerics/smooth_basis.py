@@ -54,6 +54,23 @@ def smooth_basis(x: Array, knots: int, fences: Fences | None) -> Curves:
     return lambda points: np.hstack([basis(warped(points)), line(points)])
 
 
+def cycle_basis(x: Array, knots: int, period: float) -> Curves:
+    """Return the sines and cosines of a cycle, with a total mean square of one over it.
+
+    Harmonic j is divided by j^2, so that as for a spline the penalty is on the squared curvature.
+    There are no more of them than the fitted phases can tell apart.
+    """
+    phases = len(np.unique(np.round(x / period % 1, 9) % 1))
+    harmonics = np.arange(1, max(min(knots, phases) // 2, 1) + 1)
+    gains = np.tile(harmonics**-2.0 / np.sqrt(np.sum(harmonics**-4.0)), 2)
+
+    def waves(points: Array) -> Array:
+        angles = 2 * np.pi * np.outer(points / period % 1, harmonics)
+        return gains * np.hstack([np.cos(angles), np.sin(angles)])
+
+    return waves
+
+
 def _nonlinear_splines(x: Array, knots: int) -> Curves:
     """Make splines with knots at quantiles of `x`, less their line, and with a total mean square of one."""
     distinct, center, scale = np.unique(x), x.mean(), x.std()

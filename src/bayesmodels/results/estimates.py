@@ -12,9 +12,9 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
 
-type Kind = Literal["difference", "ratio"]
+type Kind = Literal["difference", "ratio", "odds_ratio", "link"]
 
-NO_EFFECT = {"difference": 0.0, "ratio": 1.0}
+NO_EFFECT = {"difference": 0.0, "ratio": 1.0, "odds_ratio": 1.0, "link": 0.0}
 """The value of each kind of effect when two means are equal."""
 MOST_LEVELS = 100
 """Every pair of levels gets a row, so this many already give 4,950."""
@@ -64,6 +64,16 @@ def require_kind(kind: str) -> None:
         raise MethodError(f"There is no kind of effect {kind!r}. {suggest(kind, NO_EFFECT)}")
 
 
+def is_ratio(kind: Kind) -> bool:
+    """Say whether effects of this kind divide one value by another, and do not subtract."""
+    return NO_EFFECT[kind] == 1
+
+
+def odds(chances: Array) -> Array:
+    """Convert probabilities to odds, which stay finite if one has been rounded to certainty."""
+    return chances / np.maximum(1 - chances, np.finfo(float).epsneg)
+
+
 def require_pairs(name: str, levels: Sequence[object]) -> None:
     """Refuse an input with too few levels to contrast, or too many."""
     if not 2 <= len(levels) <= MOST_LEVELS:
@@ -75,16 +85,20 @@ def require_pairs(name: str, levels: Sequence[object]) -> None:
 
 def contrast_labels(levels: Sequence[object], kind: Kind) -> list[str]:
     """Name each of the `contrasts` between these levels, such as "b - a"."""
-    sign = "-" if kind == "difference" else "/"
+    sign = "/" if is_ratio(kind) else "-"
     texts = [f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels]
     return [f"{later} {sign} {earlier}" for earlier, later in combinations(texts, 2)]
 
 
 def contrasts(means: Array, kind: Kind) -> Array:
-    """Contrast each later level with each earlier one: from (draws, levels, ...) to (draws, pairs, ...)."""
+    """Contrast each later level with each earlier one: from (draws, levels, ...) to (draws, pairs, ...).
+
+    For the kind "link", the means must be on the link's scale already.
+    """
     earlier, later = np.transpose(list(combinations(range(means.shape[1]), 2)))
-    if kind == "difference":
+    if not is_ratio(kind):
         return means[:, later] - means[:, earlier]
+    means = odds(means) if kind == "odds_ratio" else means
     return ratio(means[:, later], means[:, earlier])
 
 

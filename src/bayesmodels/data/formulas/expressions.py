@@ -36,6 +36,7 @@ _R_SPELLINGS = {
     "offset": "Leave it out, and give offset= or, for the log of a column, exposure='column'.",
     "cbind": "For successes and failures, write 'successes ~ x' with family='binomial' and "
     "trials= their sum. Fit several responses one at a time.",
+    "Surv": "Write survival.fit('time ~ x', data, event='status'), with entry= for late entry.",
     "c": "Write a list in square brackets, as in levels=['a', 'b'].",
     "ns": "For a natural spline, write cr(x, df=4), or s(x) to learn its smoothness.",
     "relevel": "To choose the baseline, write C(x, Treatment('level')).",

@@ -10,12 +10,13 @@ from itertools import chain, count
 
 from bayesmodels.data.formulas.design import FormulaDesign
 from bayesmodels.data.formulas.random_terms import Written
+from bayesmodels.data.tables.numbers import is_text
 from bayesmodels.errors import DataError, suggest
 
 
 def left_design(term: Written, fixed: FormulaDesign) -> FormulaDesign:
     """Make the design of what stands left of a group term's bar, or inside a smooth."""
-    right = term.left if term.keys else f"0 + {term.left}"
+    right = term.left if term.keys else f"0 + {term.inputs}"
     response = fixed.parsed.response.columns[0]
     return FormulaDesign(f"`{response}` ~ {right}", fixed.columns, fixed.training)
 
@@ -36,8 +37,12 @@ def merged_terms(terms: Sequence[Written], fixed: FormulaDesign) -> list[Written
 
 def terms_without(terms: list[Written], dropped: Written, fixed: FormulaDesign) -> list[Written]:
     """Take the columns of `dropped` out of the term that has them. A term left empty goes."""
+    if dropped.is_smooth:
+        kept = [term for term in terms if not _is_same_smooth(term, dropped, fixed)]
+        if len(kept) < len(terms):
+            return kept
     for term in terms:
-        if (term.part, set(term.keys)) != (dropped.part, set(dropped.keys)):
+        if term.is_smooth or (term.part, set(term.keys)) != (dropped.part, set(dropped.keys)):
             continue
         present = _left_terms(left_design(term, fixed))
         unwanted = _left_terms(left_design(dropped, fixed))
@@ -48,7 +53,7 @@ def terms_without(terms: list[Written], dropped: Written, fixed: FormulaDesign) 
             return [other for other in terms if other != term]
         smaller = _uncorrelated_if_single(replace(term, left=_left_side(remaining)), fixed)
         return [smaller if other == term else other for other in terms]
-    known = [term.text for term in terms]
+    known = list(dict.fromkeys(term.text for term in terms))
     raise DataError(f"The model has no term {dropped.text!r}. {suggest(dropped.text, known)}")
 
 
@@ -56,7 +61,10 @@ def term_names(terms: Sequence[Written]) -> list[str]:
     """Name each term after its factor. As in lme4, a second term of one factor gets a number."""
     names: list[str] = []
     for term in terms:
-        stem = ":".join(term.keys) or f"s({term.left.strip('`')})"
+        inputs = ", ".join(name.strip("`") for name in (term.left, term.second) if name)
+        stem = ":".join(term.keys) or f"s({inputs})"
+        if term.level is not None:
+            stem = f"{stem}:{term.level}"
         if term.part != "mean":
             stem = f"{term.part}_{stem}"
         # netCDF reserves the slash, and PyMC the double colon.
@@ -64,6 +72,27 @@ def term_names(terms: Sequence[Written]) -> list[str]:
         candidates = chain([stem], (f"{stem}.{number}" for number in count(1)))
         names.append(next(name for name in candidates if name not in names))
     return names
+
+
+def for_each_level(term: Written, fixed: FormulaDesign) -> list[Written]:
+    """Make one smooth for each level of its `by`, so that each learns its own smoothness."""
+    if not term.by:
+        return [term]
+    column = fixed.training[term.by_column]
+    if not is_text(column) and column.nunique() > 2 and term.by.strip("`") == term.by_column:
+        raise DataError(
+            f"In {term.text}, {term.by_column!r} is a number. For a smooth at each of its values, write "
+            f"by=C({term.by}). For a smooth of both, write s({term.left}, {term.by})."
+        )
+    return [replace(term, level=str(level)) for level in column.drop_duplicates().sort_values()]
+
+
+def _is_same_smooth(term: Written, other: Written, fixed: FormulaDesign) -> bool:
+    """Say whether two smooths differ at most in their knots, their level or their spacing."""
+    kinds = {(t.is_smooth, t.part, t.by_column, t.period) for t in (term, other)}
+    return len(kinds) == 1 and {*left_design(term, fixed).terms} == {
+        *left_design(other, fixed).terms
+    }
 
 
 def _uncorrelated_if_single(term: Written, fixed: FormulaDesign) -> Written:

@@ -16,7 +16,8 @@ from bayesmodels.data.formulas.random_terms import Written
 from bayesmodels.data.tables.labels import as_labels
 from bayesmodels.data.tables.numbers import is_text
 from bayesmodels.errors import DataError
-from bayesmodels.numerics.smooth_basis import Curves, Fences, smooth_basis
+from bayesmodels.numerics.smooth_basis import Curves, Fences, cycle_basis, smooth_basis
+from bayesmodels.numerics.surface_basis import FEWEST_PLACES, SurfaceBasis, spans_a_surface
 
 FEWEST_SMOOTH_VALUES = 3
 """Two distinct values determine a straight line, and leave nothing to smooth."""
@@ -51,13 +52,13 @@ class Nesting:
 
     def codes(self, frame: pd.DataFrame, otherwise: Array) -> Array:
         """Code each row by its inner name. A row whose names are not known keeps `otherwise`."""
-        row_groups, names = _group_labels(frame, self.inner_keys)
+        row_groups, names = group_labels(frame, self.inner_keys)
         codes = np.array([self.places.get(str(name), -1) for name in names], dtype=np.int64)[
             row_groups
         ]
         is_known = codes >= 0
         for key, fitted in self.outer_labels.items():
-            row_groups, labels = _group_labels(frame, [key])
+            row_groups, labels = group_labels(frame, [key])
             is_known &= np.array([str(label) in fitted for label in labels], dtype=bool)[row_groups]
         return np.where(is_known, codes, otherwise)
 
@@ -89,6 +90,17 @@ class RandomDesign:
         return not self.written.keys
 
     @property
+    def is_surface(self) -> bool:
+        return bool(self.written.second)
+
+    @property
+    def squared_frequencies(self) -> Array:
+        """For a surface, how fast each basis function turns. Shape (levels,)."""
+        basis = self._basis[0]
+        assert isinstance(basis, SurfaceBasis)
+        return basis.squared_frequencies
+
+    @property
     def terms(self) -> tuple[str, ...]:
         return ("bend",) if self.is_smooth else self.design.terms
 
@@ -96,7 +108,7 @@ class RandomDesign:
         """Return the design with any new groups in these rows added after its present levels."""
         if self.is_smooth:
             return replace(self, levels=tuple(range(1, self._basis[1] + 1)))
-        labels = _group_labels(frame, self.written.keys)[1]
+        labels = group_labels(frame, self.written.keys)[1]
         levels = (*self.levels, *(label for label in labels if str(label) not in self._places))
         longer = replace(self, levels=levels)
         return replace(longer, nesting=_nesting(frame, self.written.keys, longer._codes(frame)))
@@ -105,7 +117,12 @@ class RandomDesign:
         """Evaluate the term's columns, and each row's level, at these inputs."""
         columns = self.design.matrix(frame)
         if self.is_smooth:
-            return TermRows(self._basis[0](columns[:, 0]))
+            basis = self._basis[0](columns if self.is_surface else columns[:, 0])
+            if self.written.level is not None:
+                basis *= (
+                    frame[self.written.by_column].astype(str) == self.written.level
+                ).to_numpy()[:, None]
+            return TermRows(basis)
         codes = self._codes(frame)
         if self.nesting is not None and np.any(codes >= len(self.levels)):
             codes = self.nesting.codes(frame, otherwise=codes)
@@ -116,7 +133,7 @@ class RandomDesign:
 
         An unseen level is coded by a hash of its label, so that it has one code in every call.
         """
-        row_groups, labels = _group_labels(frame, self.written.keys)
+        row_groups, labels = group_labels(frame, self.written.keys)
         places, count = self._places, len(self.levels)
         codes = [places.get(text, count + zlib.crc32(text.encode())) for text in map(str, labels)]
         return np.array(codes, dtype=np.int64)[row_groups]
@@ -129,29 +146,41 @@ class RandomDesign:
     def _basis(self) -> tuple[Curves, int]:
         """A function that evaluates a smooth's penalised basis, and the size of that basis."""
         x = self.design.matrix(self.design.training)
+        written = self.written
+        if self.is_surface:
+            if x.shape[1] != 2 or not spans_a_surface(x):
+                raise DataError(
+                    f"{written.text} needs two columns of numbers, with {FEWEST_PLACES} different pairs "
+                    "or more, that do not lie on one line."
+                )
+            surface = SurfaceBasis.of(x, written.knots)
+            return surface, len(surface.squared_frequencies)
         if x.shape[1] != 1 or len(np.unique(x)) < FEWEST_SMOOTH_VALUES:
             raise DataError(
-                f"{self.written.text} needs one column of numbers, with three values or more."
+                f"{written.text} needs one column of numbers, with three values or more."
             )
-        basis = smooth_basis(x[:, 0], self.written.knots, self.fences)
+        if written.period:
+            basis = cycle_basis(x[:, 0], written.knots, written.period)
+        else:
+            basis = smooth_basis(x[:, 0], written.knots, self.fences)
         return basis, basis(x[:1, 0]).shape[1]
 
 
 def _nesting(frame: pd.DataFrame, keys: Sequence[str], codes: Array) -> Nesting | None:
     """Find the fewest trailing keys that tell the groups `codes` apart; None if all are needed."""
     for start in range(len(keys) - 1, 0, -1):
-        row_groups, names = _group_labels(frame, keys[start:])
+        row_groups, names = group_labels(frame, keys[start:])
         if len(names) == len(np.unique(codes)):
             firsts = np.unique(row_groups, return_index=True)[1]
             places = dict(zip(map(str, names), codes[firsts].tolist(), strict=True))
             outer = {
-                key: frozenset(map(str, _group_labels(frame, [key])[1])) for key in keys[:start]
+                key: frozenset(map(str, group_labels(frame, [key])[1])) for key in keys[:start]
             }
             return Nesting(tuple(keys[start:]), places, outer)
     return None
 
 
-def _group_labels(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
+def group_labels(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[Array, list[Any]]:
     """Number each row's group among the combinations of keys that occur, and label those groups."""
     columns = [key if is_text(key) else as_labels(key) for _, key in frame[list(keys)].items()]
     row_groups = np.zeros(len(frame), dtype=np.int64)

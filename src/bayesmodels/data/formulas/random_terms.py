@@ -1,4 +1,4 @@
-"""Parsing of a formula's group terms and smooths, as lme4 and mgcv write them."""
+"""Parsing of a formula's group terms, smooths and serial errors, as lme4 and mgcv write them."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,13 @@ KNOTS = {"mean": 30, "noise": 12, "zeros": 12}
 The penalty sets the smoothness, so more knots only cost time. The data say less about the noise and
 the zeros than about the mean, so those get fewer.
 """
+LEVEL_KNOTS = 15
+"""The default knots of each level's smooth, which has only a share of the rows."""
+SURFACE_KNOTS = {"mean": 80, "noise": 30, "zeros": 30}
+"""The default knots of a surface."""
+_CALL = rf"(?<!{WORD})(?:s|ar1)\("
 _NAME = rf"`[^`]*`|{WORD}+"
+_AS_FACTOR = rf"(?:C|factor|as\.factor)\((?:{_NAME})\)"
 
 
 @record(eq=True)
@@ -42,40 +48,80 @@ class Written:
     A term of one column has no correlations, so it is shown with a single bar.
     """
 
+    second: str = ""
+    """A surface's second input."""
+    period: float = 0.0
+    """The length of a smooth's cycle, if it has one."""
+    by: str = ""
+    """The factor, as it was written, for each of whose levels there is a smooth."""
+    level: str | None = None
+    """The one of those levels that this term is for, once the data have been read."""
+    is_serial: bool = False
+    """Whether it is `ar1(left | keys)`, which correlates the errors and has no effects."""
+
+    @property
+    def is_smooth(self) -> bool:
+        return not (self.keys or self.is_serial)
+
+    @property
+    def inputs(self) -> str:
+        """The right side of a formula that gives what the term's own columns are made from."""
+        return f"{self.left} + {self.second}" if self.second else self.left
+
+    @property
+    def by_column(self) -> str:
+        return _column_name(self.by)
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """A smooth's straight parts, which are among the fixed terms. A cycle has none."""
+        if not self.is_smooth or self.period:
+            return ()
+        inputs = (self.left, self.second) if self.second else (self.left,)
+        return (*inputs, *(f"{name}:{self.by}" for name in inputs if self.by))
+
     @property
     def text(self) -> str:
+        if self.is_serial:
+            return f"ar1({self.left} | {':'.join(self.keys)})" if self.keys else f"ar1({self.left})"
         if not self.keys:
-            return f"s({self.left})"
+            options = [
+                f"by={self.by}" if self.by else "",
+                f"period={self.period:.12g}" if self.period else "",
+            ]
+            return f"s({', '.join(filter(None, [self.left, self.second, *options]))})"
         bar = "|" if self.correlated or self.width == 1 else "||"
         return f"({self.left} {bar} {':'.join(self.keys)})"
 
 
 def has_random_terms(text: object) -> bool:
-    """Return whether a formula has a bar or a call of s() outside quotes."""
-    return isinstance(text, str) and bool(
-        re.search(rf"\||(?<!{WORD})s\(", re.sub(QUOTED, "", text))
-    )
+    """Return whether a formula has a bar, or a call of s() or ar1(), outside quotes."""
+    return isinstance(text, str) and bool(re.search(rf"\||{_CALL}", re.sub(QUOTED, "", text)))
 
 
-def split_terms(right: str, part: str) -> tuple[str, list[Written]]:
+def split_terms(right: str, part: str, with_lines: bool = True) -> tuple[str, list[Written]]:
     """Split the right-hand side of a formula into its fixed part and its random terms.
 
-    The linear part of each smooth stays among the fixed terms.
+    Unless `with_lines` is false, the fixed part gains each smooth's straight parts and factor.
     """
     limits.require_at_most("The formula's length", len(right), limits.FORMULA_LENGTH)
     fixed, random = "", list[Written]()
     for sign, term in _split_outside_brackets(right, "+-"):
-        masked = _masked(term[1:] if term.startswith("s(") else term)
+        function = next((name for name in ("s", "ar1") if term.startswith(f"{name}(")), "")
+        masked = _masked(term[len(function) :])
         is_bracketed = bool(re.fullmatch(r"\(_*\)", masked)) and sign != "-"
-        if is_bracketed and term.startswith("s("):
-            random.append(_parse_smooth(term[2:-1], part))
-            term = random[-1].left
+        if is_bracketed and function:
+            parser = _parse_smooth if function == "s" else _parse_serial
+            random.append(written := parser(term[len(function) + 1 : -1], part))
+            term = " + ".join(filter(None, (written.by, *written.lines)))
+            if not (term and with_lines):
+                continue
         elif is_bracketed and "|" in _masked(term[1:-1]):
             random += _parse_group_term(term[1:-1], part)
             continue
         elif "|" in masked or _hides_random_term(term):
             raise DataError(
-                f"Cannot read {term!r:.100}. A group term or a smooth is added on its own, as in "
+                f"Cannot read {term!r:.100}. A group term, a smooth or ar1() is added on its own, as in "
                 "'y ~ x + (x | group) + s(time)'."
             )
         fixed += f" {sign} {term}" if fixed or sign == "-" else term
@@ -89,7 +135,7 @@ def _hides_random_term(term: str) -> bool:
     A bar inside a call or braces, as in `I(a | b)`, is a logical "or".
     """
     unquoted = re.sub(QUOTED, "", term)
-    has_smooth = re.search(rf"(?<!{WORD})s\(", unquoted)
+    has_smooth = re.search(_CALL, unquoted)
     has_bracketed_bar = re.search(r"(?<![\w)])\([^()]*\|", unquoted)
     return bool(has_smooth or (has_bracketed_bar and not re.match(r"\w+\(|\{", term)))
 
@@ -135,20 +181,57 @@ def _parse_group_term(text: str, part: str) -> list[Written]:
 
 
 def _parse_smooth(text: str, part: str) -> Written:
-    """Parse the arguments of s(): an expression, and perhaps `k=` for its knots."""
-    first, *options = [argument for _, argument in _split_outside_brackets(text, ",")] or [""]
-    stated_knots = re.fullmatch(r"k\s*=\s*(\d{1,6})", options[0]) if len(options) == 1 else None
-    if not first or (options and not stated_knots):
-        raise DataError(
-            f"Cannot read {f's({text})'!r:.100}. A smooth is s(x), or s(x, k=40) for 40 knots."
-        )
-    knots = (
-        limits.whole_number("k", int(stated_knots[1]), FEWEST_KNOTS, MOST_KNOTS)
-        if stated_knots
-        else KNOTS[part]
+    """Parse the arguments of s(): one or two expressions, and any of `k=`, `by=` and `period=`."""
+    arguments = [argument for _, argument in _split_outside_brackets(text, ",")]
+    patterns = {
+        "k": r"\d{1,6}",
+        "by": rf"{_NAME}|{_AS_FACTOR}",
+        "period": r"\d{1,20}(?:\.\d{0,20})?",
+    }
+    options, inputs = dict[str, str](), []
+    for argument in arguments:
+        if option := re.fullmatch(r"(\w+)\s*=(?!=)\s*(.*)", argument):
+            if re.fullmatch(patterns.get(option[1], "(?!)"), option[2]):
+                options[option[1]] = option[2]
+        else:
+            is_simple = re.fullmatch(_NAME, argument) or re.fullmatch(
+                r"[\w.]+\(_*\)", _masked(argument)
+            )
+            inputs.append(argument if is_simple else f"I({argument})")
+    period = float(options.get("period", 0))
+    is_read = len(set(inputs)) + len(options) == len(arguments) and ("period" in options) == (
+        period > 0
     )
-    is_simple = re.fullmatch(_NAME, first) or re.fullmatch(r"[\w.]+\(_*\)", _masked(first))
-    return Written(part, first if is_simple else f"I({first})", knots=knots)
+    if not (is_read and 1 <= len(inputs) <= (1 if period else 2)) or any(map(str.isdigit, inputs)):
+        raise DataError(
+            f"Cannot read {f's({text})'!r:.100}. A smooth is s(x); s(x, k=40) for 40 knots; "
+            "s(x, by=g) for each level of g; s(month, period=12) for a cycle; or s(lon, lat)."
+        )
+    knots = (SURFACE_KNOTS if len(inputs) == 2 else KNOTS)[part]
+    if "k" in options:
+        knots = limits.whole_number("k", int(options["k"]), FEWEST_KNOTS, MOST_KNOTS)
+    elif "by" in options and len(inputs) == 1:
+        knots = min(knots, LEVEL_KNOTS)
+    second, by = inputs[1] if len(inputs) == 2 else "", options.get("by", "")
+    return Written(part, inputs[0], knots=knots, second=second, period=period, by=by)
+
+
+def _parse_serial(text: str, part: str) -> Written:
+    """Parse the argument of ar1(): a column of times, and perhaps a bar and the series' columns."""
+    time, *rest = [piece for _, piece in _split_outside_brackets(text, "|")] or [""]
+    keys = [name for piece in rest for _, name in _split_outside_brackets(piece, ":/")]
+    are_names = all(re.fullmatch(rf"{_NAME}|{_AS_FACTOR}", key) for key in keys)
+    if part != "mean" or len(rest) > 1 or not (are_names and re.fullmatch(_NAME, time)):
+        raise DataError(
+            f"Cannot read {f'ar1({text})'!r:.100}. In the formula of the mean, write a column of "
+            "times, as in ar1(week), or that and the column that tells series apart, as in ar1(week | id)."
+        )
+    return Written(part, time, tuple(map(_column_name, keys)), is_serial=True)
+
+
+def _column_name(text: str) -> str:
+    """Take any C() and backticks from around a column's name."""
+    return re.sub(r"^(?:C|factor|as\.factor)\((.*)\)$", r"\1", text).strip("`")
 
 
 def _masked(text: str) -> str:

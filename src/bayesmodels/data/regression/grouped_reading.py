@@ -3,8 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayesmodels.data.formulas.random_algebra import merged_terms, term_names
-from bayesmodels.data.formulas.random_terms import Written, has_random_terms, split_terms
+import pandas as pd
+
+from bayesmodels.core import limits
+from bayesmodels.data.formulas.random_algebra import for_each_level, merged_terms, term_names
+from bayesmodels.data.formulas.random_terms import (
+    MOST_TERMS,
+    Written,
+    has_random_terms,
+    split_terms,
+)
+from bayesmodels.data.formulas.serial_design import SerialDesign, as_times
 from bayesmodels.data.regression.grouped_rows import GroupedRows, formula_design, random_design
 from bayesmodels.data.regression.reading import read_regression
 from bayesmodels.data.regression.row_coding import right_sides
@@ -41,21 +50,32 @@ def read_grouped(
         keys = list(dict.fromkeys(key for term in terms for key in term.keys))
         columns = select(as_frame(table, "the data").labelled, keys, "The data")
         groups = {key: as_groups(column) for key, column in columns.items()}
+        for time in (SerialDesign(term).time for term in terms if term.is_serial):
+            column = select(as_frame(table, "the data").labelled, [time], "The data")[time]
+            groups.setdefault(time, pd.Series(as_times(column)))
+    serial = [term for term in terms if term.is_serial]
+    if len(serial) > 1:
+        raise DataError("A model takes one ar1() term, since it has one set of errors.")
     fixed = read_regression(
         f"{left}~ {fixed_sides['mean']}",
         table,
         intercept,
         parts={part: fixed_sides[part] for part in sides},
         per_row=per_row,
-        random_sides=[term.left for term in terms],
+        random_sides=[term.inputs for term in terms if not term.is_serial],
         groups=groups,
         **options,
     )
     if not terms:  # the bar was a logical "or" inside an expression
         return fixed
-    terms = merged_terms(terms, formula_design(fixed))
+    design = formula_design(fixed)
+    merged = merged_terms([term for term in terms if not term.is_serial], design)
+    terms = [of_level for term in merged for of_level in for_each_level(term, design)]
+    cure = "Each level of by= has a smooth of its own. For many levels, use s(x) + (x | g)."
+    limits.require_at_most("The number of group terms and smooths", len(terms), MOST_TERMS, cure)
     random = [
         random_design(term, name, fixed)
         for term, name in zip(terms, term_names(terms), strict=True)
     ]
-    return GroupedRows.of(fixed, random, {"mean": formula, **sides})
+    errors = SerialDesign.of(serial[0], fixed.frame) if serial else None
+    return GroupedRows.of(fixed, random, {"mean": formula, **sides}, errors)

@@ -1,4 +1,4 @@
-"""The rows of a regression that has group terms or smooths."""
+"""The rows of a regression that has group terms, smooths or serial errors."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from bayesmodels.data.formulas.design import Design, FormulaDesign
 from bayesmodels.data.formulas.random_algebra import left_design, terms_without
 from bayesmodels.data.formulas.random_designs import RandomDesign, TermRows
 from bayesmodels.data.formulas.random_terms import Written, split_terms
+from bayesmodels.data.formulas.serial_design import UNKNOWN_TIME, SerialDesign, as_times
 from bayesmodels.data.regression.rows import RegressionData
 from bayesmodels.data.tables.frames import as_frame, as_row
 from bayesmodels.data.tables.labels import with_levels
@@ -35,14 +36,26 @@ class GroupedRows(RegressionData):
     """For each design in `random`, its columns and levels at these rows."""
     texts: Mapping[str, str] = field(default_factory=dict)
     """The whole formula of the mean, and the right side of each other part."""
+    serial: SerialDesign | None = None
+    """The term that correlates the errors, if there is one."""
 
     @classmethod
     def of(
-        cls, fixed: RegressionData, random: Sequence[RandomDesign], texts: Mapping[str, str]
+        cls,
+        fixed: RegressionData,
+        random: Sequence[RandomDesign],
+        texts: Mapping[str, str],
+        serial: SerialDesign | None = None,
     ) -> "GroupedRows":
         """Evaluate random terms at the rows of a regression's fixed part."""
         rows = tuple(design.rows(fixed.frame) for design in random)
-        return cls(**_fixed_fields(fixed), random=tuple(random), random_rows=rows, texts=texts)
+        return cls(
+            **_fixed_fields(fixed),
+            random=tuple(random),
+            random_rows=rows,
+            texts=texts,
+            serial=serial,
+        )
 
     @property
     def fixed(self) -> RegressionData:
@@ -59,7 +72,12 @@ class GroupedRows(RegressionData):
     @property
     def keys(self) -> tuple[str, ...]:
         """The names of the grouping columns."""
-        return tuple(dict.fromkeys(key for term in self.random for key in term.written.keys))
+        return tuple(dict.fromkeys(key for term in self.written for key in term.keys))
+
+    @property
+    def written(self) -> list[Written]:
+        """Every random term as it was written, with any serial one last."""
+        return [term.written for term in (*self.random, self.serial) if term]
 
     @property
     def designs(self) -> tuple[Design, ...]:
@@ -67,7 +85,8 @@ class GroupedRows(RegressionData):
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(super().input_names + self.keys))
+        times = (self.serial.time,) if self.serial else ()
+        return tuple(dict.fromkeys(super().input_names + self.keys + times))
 
     def take(self, rows: Array | slice) -> Self:
         taken = tuple(term.take(rows) for term in self.random_rows)
@@ -81,13 +100,15 @@ class GroupedRows(RegressionData):
             groups = dict.fromkeys(label for rows in frames for label in rows[key].cat.categories)
             frame[key] = pd.Categorical(frame[key], pd.Index(list(groups), dtype=object))
         random = [term.learned(frame) for term in self.random]
-        return self.of(replace(joined, frame=frame), random, self.texts)
+        if self.serial:
+            self.serial.require_distinct_times(frame)
+        return self.of(replace(joined, frame=frame), random, self.texts, self.serial)
 
     def with_inputs(self, inputs: pd.DataFrame) -> "GroupedRows":
-        return self.of(super().with_inputs(inputs), self.random, self.texts)
+        return self.of(super().with_inputs(inputs), self.random, self.texts, self.serial)
 
     def coding_of(self, rows: RegressionData) -> "GroupedRows":
-        return self.of(super().coding_of(rows), self.random, self.texts)
+        return self.of(super().coding_of(rows), self.random, self.texts, self.serial)
 
     def read_columns(self, new: Any, names: tuple[str, ...]) -> pd.DataFrame:
         """Read columns of new data, in which an unseen label is a new group.
@@ -95,10 +116,14 @@ class GroupedRows(RegressionData):
         If a grouping column is absent, each row is a new group of its own.
         """
         keys = [name for name in names if name in self._only_keys]
-        if isinstance(new, pd.Series):  # as a row, it too may lack some of the keys
-            new = as_row(new, [name for name in names if name not in keys or name in new.index])
+        times = [name for name in names if name == self._only_time]
+        optional = [*keys, *times]
+        if isinstance(new, pd.Series):  # as a row, it too may lack some of them
+            new = as_row(new, [name for name in names if name not in optional or name in new.index])
         table = as_frame(as_row(new, names), "the new data")
-        frame = super().read_columns(new, tuple(name for name in names if name not in keys))
+        frame = super().read_columns(new, tuple(name for name in names if name not in optional))
+        for time in times:
+            frame[time] = as_times(table.labelled[time]) if time in table.labelled else UNKNOWN_TIME
         for key in keys:
             known = self.held_inputs[key].cat.categories
             if key in table.labelled:
@@ -111,20 +136,27 @@ class GroupedRows(RegressionData):
         return frame
 
     def without(self, term: str) -> RegressionData:
-        """Drop a fixed term, some columns of a group term, or a smooth with its linear part."""
-        fixed, written = self.fixed, [design.written for design in self.random]
-        fixed_terms, random_terms = split_terms(term, "mean")
+        """Drop a fixed term, some columns of a group term, a smooth with its lines, or serial errors."""
+        fixed, written, serial = self.fixed, [design.written for design in self.random], self.serial
+        fixed_terms, random_terms = split_terms(term, "mean", with_lines=False)
         for dropped in random_terms:
-            written = terms_without(written, dropped, formula_design(self))
-        if fixed_terms != "1":
-            fixed = replace(fixed.without(fixed_terms), frame=self.frame)
+            if not dropped.is_serial:
+                written = terms_without(written, dropped, formula_design(self))
+            elif serial and serial.written == dropped:
+                serial = None
+            else:
+                raise DataError(f"The model has no term {dropped.text!r}.")
+        needed = {line for kept in written if kept.part == "mean" for line in kept.lines}
+        lines = [line for dropped in random_terms for line in dropped.lines if line not in needed]
+        if unwanted := [*([] if fixed_terms == "1" else [fixed_terms]), *lines]:
+            fixed = replace(fixed.without(" + ".join(unwanted)), frame=self.frame)
         unchanged = {design.written: design for design in self.random}
         random = [
             unchanged.get(kept) or random_design(kept, self._name_of(kept), fixed)
             for kept in written
         ]
         texts = {**self.texts, "mean": f"{self.texts['mean']} - {term}"}
-        return self.of(fixed, random, texts) if random else fixed
+        return self.of(fixed, random, texts, serial) if random or serial else fixed
 
     def _name_of(self, term: Written) -> str:
         return next(
@@ -141,8 +173,17 @@ class GroupedRows(RegressionData):
     @property
     def _only_keys(self) -> tuple[str, ...]:
         """The grouping columns that no formula also reads as a predictor."""
-        predictors = {name for design in self.designs for name in design.input_names}
-        return tuple(key for key in self.keys if key not in predictors)
+        return tuple(key for key in self.keys if key not in self._predictors)
+
+    @property
+    def _only_time(self) -> str | None:
+        """The serial term's column of times, unless a formula also reads it."""
+        is_only = self.serial and self.serial.time not in {*self._predictors, *self.keys}
+        return self.serial.time if self.serial and is_only else None
+
+    @property
+    def _predictors(self) -> set[str]:
+        return {name for design in self.designs for name in design.input_names}
 
 
 def _refuse_misnamed(key: str, groups: pd.Index, new: pd.DataFrame, fitted: set[str]) -> None:
@@ -172,7 +213,7 @@ def random_design(
     if not design.terms:
         raise DataError(f"The group term {term.text!r} has nothing left of its bar.")
     term = replace(term, width=len(design.terms))
-    if not (term.keys or levels):
+    if not (term.keys or levels or term.second or term.period):
         fences = fences_of(design.matrix(design.training)[:, 0])
     return RandomDesign(name, term, design, tuple(levels), fences).learned(fixed.frame)
 

@@ -66,7 +66,11 @@ def rows_to_predict(data: RegressionData, new: Any = None, **stated: Any) -> Reg
             sources |= {"offset": None, "exposure": None}  # only their sum is held: both are needed
     else:
         rows = _unobserved_rows(data, data.read_inputs(new))
-        sources = {name: column for name, column in data.sources.items() if name != "weights"}
+        sources = {
+            name: column
+            for name, column in data.sources.items()
+            if name != "weights" and not PER_ROW[name].is_outcome
+        }
         indexed = bool(sources) and as_frame(new, "the new data").indexed
     framed = Framed(pd.DataFrame(index=rows.index), named=True, indexed=indexed)
     per_row = read_per_row(for_new_rows(sources, stated, new), new, framed)

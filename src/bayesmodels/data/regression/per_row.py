@@ -16,8 +16,9 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.tables.frames import Framed, aligned, as_column, as_frame, as_row, select
+from bayesmodels.data.tables.labels import BinaryCoding
 from bayesmodels.data.tables.numbers import as_numbers
-from bayesmodels.errors import DataError
+from bayesmodels.errors import DataError, suggest
 
 MOST_CASES = 50_000_000
 """The largest sum of weights. Scores hold a float for each case, which is 400 MB at this limit."""
@@ -41,6 +42,8 @@ class PerRowArgument:
     """Whether a spreadsheet's row of totals would hold its sum."""
     of_response: bool = False
     """Whether it is a part of each observation, which the response's density reads."""
+    is_outcome: bool = False
+    """Whether it records how a row was observed, so that rows to predict do not have it."""
 
     def invalid(self, values: Array) -> Array:
         """Mark the values that break the requirement."""
@@ -64,17 +67,51 @@ PER_ROW = {
         is_amount=True,
         of_response=True,
     ),
+    "se": PerRowArgument(
+        neutral=0,
+        is_invalid=lambda values: values < 0,
+        requirement="standard errors, which are not negative",
+        defaults_to_neutral=True,
+        of_response=True,
+    ),
+    "event": PerRowArgument(
+        neutral=1,
+        is_invalid=lambda values: (values != 0) & (np.abs(values - 1) > 0),
+        requirement="1 where the event was seen and 0 where the time is censored",
+        advice="For another coding, give the value that marks an event, as in success=2.",
+        of_response=True,
+        is_outcome=True,
+    ),
+    "entry": PerRowArgument(
+        neutral=0,
+        is_invalid=lambda values: values < 0,
+        requirement="times from zero up",
+        of_response=True,
+        is_outcome=True,
+    ),
     "weights": PerRowArgument(
         neutral=1,
         is_invalid=_is_not_a_count,
         requirement="whole numbers from zero up",
         advice="Weights are frequencies: each says how many times its row occurred. For unequal "
-        "noise, use noise=; for a rate's denominator, exposure= or trials=.",
+        "noise, use noise= or se=; for a rate's denominator, exposure= or trials=.",
         defaults_to_neutral=True,
         is_amount=True,
     ),
 }
 RESPONSE_COLUMNS = tuple(name for name, argument in PER_ROW.items() if argument.of_response)
+
+
+class CodedColumn(str):
+    """The name of a column of two labels, with the `coding` that turns those into 0 and 1."""
+
+    coding: BinaryCoding
+
+    @classmethod
+    def of(cls, name: str, coding: BinaryCoding) -> "CodedColumn":
+        column = cls(name)
+        column.coding = coding
+        return column
 
 
 def stated_only(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,7 +129,9 @@ def read_per_row(stated: Mapping[str, Any], table: Any, rows: Framed) -> dict[st
         if isinstance(value, str):
             framed = as_frame(as_row(table, [value]), "the data")
             where = f"The data, in which the {name} is looked for,"
-            column = select(framed.labelled, [value], where)[value].set_axis(rows.frame.index)
+            column = select(framed.labelled, [str(value)], where)[value].set_axis(rows.frame.index)
+            if isinstance(value, CodedColumn):
+                column = pd.Series(value.coding.encode(column), column.index, name=column.name)
         else:
             value = [value] * len(rows.frame) if np.ndim(value) == 0 else value
             column = aligned(data=rows, **{name: as_column(value, name)})[1].iloc[:, 0]
@@ -109,6 +148,8 @@ def for_new_rows(
     as numbers. New rows may have weights even if the fit had none.
     """
     stated = stated_only(stated)
+    for name in stated.keys() - PER_ROW.keys():
+        raise DataError(f"There is no option {name!r} for new rows. {suggest(name, PER_ROW)}")
     for name in stated.keys() - sources.keys() - {"weights"}:
         raise DataError(f"This fit has no {name}, so new rows cannot have one.")
     arguments = {}

@@ -178,10 +178,12 @@ class CustomProblem(Problem):
         rng: np.random.Generator,
         new: object = None,
         variable: str | None = None,
+        means: bool = False,
     ) -> dict[str, Array]:
         """Simulate each observed variable, with any `new` values in the model's `pm.Data`.
 
-        If only one `variable` is wanted, the new data need only suit that one.
+        If only one `variable` is wanted, the new data need only suit that one. With `means`, it gives
+        each variable's mean at each draw.
         """
         from bayesmodels.families.custom import new_data
         from bayesmodels.families.custom.simulation import simulate_observed
@@ -190,7 +192,7 @@ class CustomProblem(Problem):
             raise MethodError("The model has no observed variable to predict.")
         model = self.build()
         if new is None:
-            return simulate_observed(model, draws, rng, resized=False)
+            return simulate_observed(model, draws, rng, resized=False, means=means)
         wanted = [
             rv
             for rv in model.observed_RVs
@@ -198,12 +200,12 @@ class CustomProblem(Problem):
         ]
         new_data.substitute(model, new_data.read(model, new), wanted, scored=False)
         with new_data.explained():
-            return simulate_observed(model, draws, rng, resized=True)
+            return simulate_observed(model, draws, rng, resized=True, means=means)
 
     def predictive(
-        self, draws: Draws, new: object = None, variable: str | None = None
+        self, draws: Draws, new: object = None, variable: str | None = None, *, means: bool = False
     ) -> Predictive:
-        """Predict one observed variable, or all of them, by simulation."""
+        """Predict one observed variable or all of them, or else their `means`, by simulation."""
         names = [part.name for part in self.parts]
         if variable is not None and variable not in names:
             raise DataError(
@@ -214,16 +216,22 @@ class CustomProblem(Problem):
         joint = _joint_observations(parts)
 
         def simulate(rng: np.random.Generator, most: int) -> Array:
-            return as_rows(parts, self.simulate(thin(draws, most), rng, new, variable))
+            return as_rows(parts, self.simulate(thin(draws, most), rng, new, variable, means))
 
         rng = np.random.default_rng(0)  # so that the same prediction has the same summary
         _, rows, width = simulate(rng, 1).shape
         most = max(FEWEST_SIMULATIONS, MOST_SIMULATED_CELLS // (rows * width))
-        if count_draws(draws) == 1:
+        if count_draws(draws) == 1 and not means:
             draws = {
                 name: values.repeat(POINT_SIMULATIONS, axis=0) for name, values in draws.items()
             }
         simulated, has_all_variables = simulate(rng, most), len(parts) == len(self.parts)
+        if means and not np.isfinite(simulated).all():
+            raise MethodError(
+                "At some of the posterior's draws the observations have no finite mean, as a Student's "
+                "t with nu <= 1 has none. Use the median of predict()."
+            )
+        note = JOINT_NOTE.format(listing(joint)) if joint else ""
         columns = (
             self.whole.columns
             if has_all_variables
@@ -237,7 +245,7 @@ class CustomProblem(Problem):
             lambda block: Empirical(simulated[:, block].reshape(len(simulated), -1)),
             lambda rng: simulate(rng, count_draws(draws))[..., slice(None) if width > 1 else 0],
             vector=width > 1,
-            note=JOINT_NOTE.format(listing(joint)) if joint else "",
+            note="The mean, without noise." if means else note,
         )
 
     def read(self, new: object) -> DataChange:

@@ -1,6 +1,7 @@
 """A fit of a user's own model, whose observed variables keep their own names and shapes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from bayesmodels.families.custom.problem import CustomProblem
 from bayesmodels.results.checks import Statistic, column_statistics
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.layout import ObservedLayout
+from bayesmodels.results.prediction import Prediction
 
 
 @record()
@@ -17,6 +19,34 @@ class CustomFit(Fit):
     """A fitted PyMC model. New data are a mapping from the name of a `pm.Data` to its values."""
 
     problem: CustomProblem
+
+    def expected(self, new: Any = None, *, variable: str | None = None) -> Prediction:
+        """The mean of the observations, with its uncertainty but without their noise.
+
+        It needs a distribution for whose mean PyMC has a formula, and otherwise says so.
+
+        Parameters
+        ----------
+        new
+            New values for the model's `pm.Data`, by name. By default, the fitted ones.
+        variable
+            One of the observed variables, if there are several.
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> with pm.Model() as model:
+        ...     _ = pm.Poisson("y", pm.Exponential("rate", 1), observed=[2, 4])
+        >>> bm.fit(model, "mle").expected().mean.round(2).tolist()
+        [3.0, 3.0]
+        """
+        return self._prediction(
+            self.problem.predictive(self.posterior.draws, new, variable, means=True)
+        )
 
     @property
     def _layout(self) -> ObservedLayout:

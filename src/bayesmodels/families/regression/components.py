@@ -6,12 +6,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from bayesmodels import priors
-from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.arrays import Array, Draws, Point, count_draws
 from bayesmodels.data.regression.new_rows import rows_to_predict
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
@@ -27,7 +28,7 @@ from bayesmodels.families.regression.predictors import (
 )
 from bayesmodels.families.regression.priors import shrinkage
 from bayesmodels.families.regression.responses import Response
-from bayesmodels.families.regression.responses.arithmetic import NUMPY
+from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
 from bayesmodels.families.regression.scaled_variables import ScaledVariables
 from bayesmodels.families.regression.solvers import streamed_surface
 from bayesmodels.families.regression.solvers.coordinates import (
@@ -160,6 +161,12 @@ class RegressionComponents(Problem):
         """Return what adds the coefficients to the PyMC model, if the prior is `TermScales`."""
         return None
 
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        """Add the observed variable "y" to the enclosing PyMC model."""
+        self.response.observe(pm, xp, eta, params, **arguments)
+
     # The response at any rows
 
     def rows_at(self, new: Any = None, **per_row: Any) -> RegressionData:
@@ -180,6 +187,27 @@ class RegressionComponents(Problem):
     def distribution(self, draws: Draws, rows: RegressionData | None = None) -> Mixture:
         """Return the predictive, with a component for each draw. Categories are level positions."""
         return self.response.distribution(*self._arguments(draws, rows or self.data))
+
+    def linear_predictor(self, draws: Draws, rows: RegressionData, part: str = "mean") -> Array:
+        """Return a part's linear predictor, of shape (draws, rows, columns).
+
+        There is one column, except that unordered categories each have their log odds against the first.
+        """
+        eta, params = self._arguments(draws, rows)
+        if part != "mean":
+            eta = (
+                params["zeros"]
+                if part == "zeros"
+                else np.log(params[self.response.parameter_names[0]])
+            )
+        columns = [0 * eta[0], *eta] if isinstance(eta, list) else [eta]
+        return np.stack(
+            [np.broadcast_to(c, (count_draws(draws), len(rows.y))) for c in columns], -1
+        )
+
+    def for_residuals(self, draws: Draws) -> Mixture:
+        """Return the distribution of each fitted row under which the rows' residuals are independent."""
+        return self.distribution(draws)
 
     def fewest_draws(self, draws: Draws, rows: RegressionData) -> FewestDraws:
         """Prepare to work out figures of these rows, each from the fewest draws that will do."""

@@ -48,7 +48,8 @@ def describe(
         coords=coords,
         prior=regression.prior,
         caption=caption,
-        notes=data.notes + comments,
+        notes=data.notes + regression.response.notes(data) + comments,
+        latent=regression.response.hidden,
         no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
         tuned=" and ".join(tuned),
     )
@@ -61,7 +62,7 @@ def model_name(regression: RegressionComponents) -> str:
         return data.formula
     link = [] if family.link_name == family.links[0] else [family.link_name]
     formulas = [f"{part} ~ {data.part_formula(part)}" for part in data.parts]
-    return f"{data.formula} ({', '.join([family.name, *link, *_offsets(data), *formulas])})"
+    return f"{data.formula} ({', '.join([family.label, *link, *_offsets(data), *formulas])})"
 
 
 def equation(regression: RegressionComponents) -> str:
@@ -93,8 +94,8 @@ def remarks(regression: RegressionComponents) -> tuple[str, ...]:
 def observed_response(data: RegressionData, family: Response) -> Observed:
     """Describe held rows' response in the user's units, with a weighted row repeated."""
     y = data.y[:, None]
-    # A hurdle's zeros have a probability, not a density, so no Jacobian applies to them.
-    is_mass = (data.y == 0) & (family.has_zeros and not family.discrete)
+    # Zeros of a hurdle and censored values have a probability, so no Jacobian applies to them.
+    is_mass = family.is_mass(data)
     observed = Observed(
         y,
         data.index,

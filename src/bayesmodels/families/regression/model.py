@@ -81,15 +81,15 @@ def build(
                     prior, params, whitenings[predictor.variable], predictor.variable, predictor.dim
                 )
             etas[predictor.part] = predictor.etas(coef, matrices[predictor.part])
-        if data.trials is not None:
-            params["trials"] = pm.Data("trials", data.trials.astype(int), dims="row")
+        for name, values in data.response_columns.items():
+            params[name] = pm.Data(name, values.astype(response.dtype), dims="row")
         if family.outcome == "ordered":
             params |= {"cutpoints": _cutpoints(model, regression.coordinates, start or {})}
             params |= data_parameters(data, PYTENSOR)
         rows = [*matrices.values(), offset][0].shape[0]  # type: ignore[union-attr]
         effects = shifts(data, scaled) if shifts else None
         eta, params = arguments(family, etas, params, offset, PYTENSOR, effects)
-        family.observe(pm, PYTENSOR, eta, params, observed=response, shape=rows, dims="row")
+        regression.observe(pm, PYTENSOR, eta, params, observed=response, shape=rows, dims="row")
     return model
 
 

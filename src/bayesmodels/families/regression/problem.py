@@ -169,15 +169,8 @@ class Regression(RegressionComponents):
             )
         return total
 
-    def predictive(
-        self,
-        draws: Draws,
-        new: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-    ) -> Predictive:
-        rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
+    def predictive(self, draws: Draws, new: Any = None, **per_row: Any) -> Predictive:
+        rows = self.rows_at(new, **per_row)
         note = notes.extrapolation(self.data, rows)
         levels = tuple(map(str, rows.levels or ()))
 
@@ -202,10 +195,13 @@ class Regression(RegressionComponents):
         )
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        data = self.data
-        return self.distribution(
-            draws, data if data.weights is None else data.take(data.cases)
-        ).sample(rng)
+        data = self.data if self.data.weights is None else self.data.take(self.data.cases)
+        return self.response.recorded(self.distribution(draws, data), data, rng)
+
+    @property
+    def predicting(self) -> "Regression":
+        """The model whose `distribution` is that of new rows. Only serial errors make it another."""
+        return self
 
     @property
     def density(self) -> Density:
@@ -235,18 +231,8 @@ class Regression(RegressionComponents):
         designs = [self.data.part(predictor.part) for predictor in self.predictors]
         return optima.maximum_likelihood(self.surface, designs, self.separation)
 
-    def read(
-        self,
-        new: Any,
-        y: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-        weights: Any = None,
-    ) -> RegressionData:
-        rows = new_observations(
-            self.data, new, y, offset=offset, exposure=exposure, trials=trials, weights=weights
-        )
+    def read(self, new: Any, y: Any = None, **per_row: Any) -> RegressionData:
+        rows = new_observations(self.data, new, y, **per_row)
         check_rows(rows, self.response)
         return rows
 

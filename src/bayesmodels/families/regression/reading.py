@@ -26,7 +26,7 @@ def read_rows(
     """Read a formula and a table, or X and y, after checking that each option suits the family.
 
     Lazy data are read a partition at a time or, without `stream`, loaded if they are small.
-    `per_row` holds the offset, exposure, trials and weights.
+    `per_row` holds the arguments that `per_row.PER_ROW` declares, such as the offset.
     """
     _refuse_unsuited(family, {"success": success, "noise": noise, "zeros": zeros, **per_row})
     if family.outcome == "ordered":  # the cutpoints take the intercept's place, whatever is asked
@@ -41,7 +41,7 @@ def read_rows(
     }
     if is_grouped(first, parts):
         return read_grouped(first, second, intercept, **options)
-    if stream and (source := read_source(first, second, intercept, **options)):
+    if stream and family.is_in_glm and (source := read_source(first, second, intercept, **options)):
         return streamed_rows(source, family)
     return read_regression(first, second, intercept, **options)
 

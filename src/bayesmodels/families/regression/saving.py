@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import priors
+from bayesmodels.core.records import field_values
 from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.streams.rows import StreamedRows
@@ -25,12 +26,14 @@ from bayesmodels.families.regression.groups.saving import (
 )
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response, read_family
+from bayesmodels.families.regression.responses.base import OTHER_RESPONSES
 from bayesmodels.families.regression.streamed import restore_streamed, store_streamed
 from bayesmodels.families.regression.structure import by_name, has_closed_form
 from bayesmodels.files import data as stored
 from bayesmodels.files.document import Part, read, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.files.public import built, named
+from bayesmodels.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +78,17 @@ class GlmOptions(Part):
     centers: dict[str, np.ndarray] = {}
     random: SavedGroupTerms | None = None
     term_scales_for_evidence: bool = False
+    settings: dict[str, np.ndarray] = {}
+    """What a family that is not one of `glm`'s took from the rows, such as its knots."""
 
 
 def register_regression(
-    kind: type[Regression], fit: type, name: str, evidence_model: Callable[[Regression], Regression]
+    kind: type[Regression],
+    name: str,
+    evidence_model: Callable[[Regression], Regression],
+    fit_for: Callable[[Regression], type],
 ) -> None:
-    """Register a problem class and its fit class for saving, under the entry `name`.
+    """Register a problem class for saving, under the entry `name`. `fit_for` gives the class of its fit.
 
     `evidence_model` is given back to restored fits that used `priors.TermScales` for their evidence.
     """
@@ -97,6 +105,7 @@ def register_regression(
             dict(problem.centers),
             store_random(problem.data) if isinstance(problem.data, GroupedRows) else None,
             has_two_priors,
+            _settings(problem.response),
         )
         options = LinearOptions(problem.hyper, anchor, has_two_priors) if is_linear else options
         if isinstance(problem.data, StreamedRows):
@@ -113,16 +122,19 @@ def register_regression(
         return replace(problem, evidence_model=evidence_model)
 
     def under_saved_prior(options: Any, data: Any, prior: Any) -> Regression:
-        family = NORMAL if is_linear else read_family(options.family, options.link)
+        family = NORMAL if is_linear else _restore_family(options)
         if "scatters" in data:
+            require(family.is_in_glm, "the family can be streamed")
             rows: RegressionData = restore_streamed(data, family)
         else:
             rows = stored.restore_regression(read(data, stored.SavedRegression))
         random = None if is_linear else options.random
         require(
-            (random is not None) == (kind is GroupedRegression), "only a grouped model has groups"
+            (random is not None) == issubclass(kind, GroupedRegression),
+            "only a grouped model has groups",
         )
         rows = restore_random(random, rows) if random else rows
+        require(bool(random and random.serial) != kind.independent, "only a serial model has times")
         defaults = SavedDefaults(rows, options.ridge_defaults)
         if is_linear:
             require(has_closed_form(rows, NORMAL), "a linear regression has no offset")
@@ -138,12 +150,38 @@ def register_regression(
         }
         return kind.checked(rows, family, prior, defaults=defaults, centers=centers)
 
-    register(Entry(name, (kind,), fit, store, restore))
+    register(Entry(name, (kind,), Fit, store, restore, fit_for))
+
+
+def _settings(family: Response) -> dict[str, np.ndarray]:
+    values = field_values(family)
+    return {name: np.array(values[name], float, ndmin=1) for name in values if name != "link_name"}
+
+
+def _restore_family(options: GlmOptions) -> Response:
+    if options.family not in OTHER_RESPONSES:
+        return read_family(options.family, options.link)
+    kind = OTHER_RESPONSES[options.family]
+    family = kind(kind.links[0])
+    require(options.settings.keys() == _settings(family).keys(), "the family has its settings")
+    settings: dict[str, Any] = {}
+    for name, values in options.settings.items():
+        is_tuple = isinstance(getattr(family, name), tuple)
+        is_numbers = values.ndim == 1 and values.dtype == float
+        require(is_numbers and (is_tuple or len(values) == 1), "the family's settings are numbers")
+        settings[name] = tuple(values.tolist()) if is_tuple else values.item()
+    family = replace(family, **settings)
+    require(family.has_valid_settings, "the family's settings are possible")
+    return family
 
 
 def require_options(rows: RegressionData, family: Response) -> None:
-    """Refuse restored rows whose trials, levels or noise formula do not suit the family."""
-    require((rows.trials is not None) == family.has_trials, "only a binomial has trials")
+    """Refuse restored rows whose further columns, levels or noise formula do not suit the family."""
+    columns = rows.response_columns.keys() - set(family.optional_columns)
+    require(columns == set(family.columns), "the response has the family's columns")
+    require(
+        family.is_in_glm or rows.response_columns.keys() <= rows.sources.keys(), "those are known"
+    )
     require(
         (rows.levels is not None) == (family.outcome in ("ordered", "unordered")), "levels suit"
     )

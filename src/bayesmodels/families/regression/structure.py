@@ -149,7 +149,7 @@ def completed(prior: Any, family: Response, defaults: Defaults, model: str) -> A
         coef = replace(coef, sigma=stated.pop("sigma"))
     elif family.has_sigma and not is_joint and "sigma" not in stated:
         stated["sigma"] = defaults.shrinkage.sigma
-    return coef if is_linear and is_joint else {"coef": coef} | family.shapes | stated
+    return coef if is_linear and is_joint else {"coef": coef} | family.shape_priors | stated
 
 
 def by_name(prior: Any) -> Mapping[str, Any]:

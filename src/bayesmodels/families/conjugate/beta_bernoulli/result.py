@@ -115,10 +115,17 @@ class BernoulliFit(ConjugateFit):
             count = min(RANKING_DRAWS, EFFECT_CELLS // max(len(levels), len(chosen) ** 2))
             if count > len(p):
                 p = self._exact.sample(count, self.sampling.rng("effects"))["p"]
-        draws = estimates.contrasts(p[:, codes], kind)
+        chances = np.log(estimates.odds(p[:, codes])) if kind == "link" else p[:, codes]
+        draws = estimates.contrasts(chances, kind)
         index = pd.Index(estimates.contrast_labels(chosen, kind), name=name or "group")
-        table = estimates.estimates(Fenced(draws) if kind == "ratio" else draws, index, prob, kind)
-        return estimates.captioned(table, f"{kind} in chance", self.diagnostics.ok)
+        table = estimates.estimates(
+            Fenced(draws) if estimates.is_ratio(kind) else draws, index, prob, kind
+        )
+        return estimates.captioned(
+            table,
+            "difference in log odds" if kind == "link" else f"{kind.replace('_', ' ')} in chance",
+            self.diagnostics.ok,
+        )
 
     @property
     def hyperparameters(self) -> pd.Series:

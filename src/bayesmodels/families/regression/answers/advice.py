@@ -25,6 +25,9 @@ FEW_VALUES = 10
 """A response with no more values than this may be a rating, and an input is best taken by level."""
 ROWS_FOR_A_TERM = 3
 """With fewer rows for each term that it adds, a more flexible model would only follow the noise."""
+HEAP_SHARE = 0.05
+HEAP_RATIO = 3
+"""A limit is heaped if it has that share of the rows, and so many times those of any inner value."""
 SMALL_COUNT = 30
 """Whole numbers whose median is larger are amounts that were rounded, as far as a model cares."""
 
@@ -35,6 +38,8 @@ _MISSING_TERM = "Look for a missing term."
 _MORE_SPREAD = {
     "poisson": "Try family='negative_binomial'.",
     "zero_inflated_poisson": "Try family='zero_inflated_negative_binomial'.",
+    "hurdle_poisson": "Try family='hurdle_negative_binomial'.",
+    "hurdle_negative_binomial": "Look for outliers, or for an input that the spread changes with.",
     "binomial": "Look for a missing term, or number the rows and give each a group effect.",
     "negative_binomial": "Look for outliers, or for an input that the spread changes with.",
     "zero_inflated_negative_binomial": "Look for outliers, or for an input that the spread changes with.",
@@ -43,7 +48,17 @@ _MORE_ZEROS = {
     "poisson": "Try family='negative_binomial' or 'zero_inflated_poisson'.",
     "negative_binomial": "Try family='zero_inflated_negative_binomial'.",
 }
-_DISCRETE_WITH_SPREAD = ("negative_binomial", "zero_inflated_negative_binomial", "ordinal")
+_DISCRETE_WITH_SPREAD = (
+    "negative_binomial",
+    "zero_inflated_negative_binomial",
+    "hurdle_negative_binomial",
+    "ordinal",
+)
+_FOR_TIMES = {
+    "spline": "Look for errors in the times, or for a missing term.",
+    "weibull": "The times have another shape than a Weibull's. Try family='spline'.",
+    "lognormal": "The times have another shape than a log-normal's. Try family='spline'.",
+}
 
 
 def for_family(problem: Regression, skew: float) -> Cures:
@@ -52,6 +67,8 @@ def for_family(problem: Regression, skew: float) -> Cures:
     prior = "" if _prior_follows_the_data(problem) else " Try the default prior."
     level = f"The fitted values are off on average. {_MISSING_TERM}{prior}"
     cures = {"level": (level, level)}
+    if family in _FOR_TIMES:
+        return cures | dict.fromkeys(("dispersion", "skew", "tails"), (_FOR_TIMES[family],) * 2)
     if not problem.response.discrete or family in _DISCRETE_WITH_SPREAD:
         cures["unequal noise"] = ("", "")  # its advice depends on the input
     if not problem.response.discrete:
@@ -63,10 +80,13 @@ def for_family(problem: Regression, skew: float) -> Cures:
         or (data.trials is not None and data.trials.max() < 2)
     ):
         return cures
+    few_zeros = _FEW_ZEROS
+    if family.endswith(("poisson", "negative_binomial")) and not family.startswith("hurdle"):
+        few_zeros += f" Otherwise try family='hurdle_{family.removeprefix('zero_inflated_')}'."
     more_zeros = _MORE_ZEROS.get(family, "Look for a term that marks the rows that must be zero.")
     return cures | {
         "dispersion": (_WIDE, f"{_NARROW} {_MORE_SPREAD.get(family, _MISSING_TERM)}"),
-        "zeros": (_FEW_ZEROS, f"There are too many zeros. {more_zeros}"),
+        "zeros": (few_zeros, f"There are too many zeros. {more_zeros}"),
     }
 
 
@@ -126,6 +146,8 @@ def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
     if problem.family == "ordinal":
         cure = "." if _random_terms(problem) else ": try family='categorical'."
         return f"{symptom} The odds may not be proportional{cure}"
+    if not problem.independent:
+        return f"{symptom} ar1() takes one sigma for all rows, so try a transform of the response."
     entry = "glm.fit with family='normal' and " if problem.family == "normal" else ""
     log = "the log of the response" if _can_take_log(problem) else ""
     if name is None:
@@ -170,10 +192,11 @@ def serial(problem: Regression, order: Neighbours) -> str:
     symptom = (
         f"Neighbouring rows{within}{along} have similar residuals, so the intervals are too narrow."
     )
+    if not problem.independent:
+        return f"{symptom} The errors do not follow ar1(): look for a trend, a cycle or a missing term."
+    serial_errors = _serial_errors(problem, order)
     if order.subject is None:
-        cures = []
-        if problem.family == "normal" and not groupings:
-            cures.append("If they are a series in time, try kalman.fit with regressors=.")
+        cures = [serial_errors] if serial_errors else []
         if order.time is None and not groupings and problem.family != "categorical":
             cures.append(f"If they come in groups, add (1 | group){_call_for_groups(problem)}.")
         return " ".join([symptom, *(cures or ["Look for a time or a place that they share."])])
@@ -184,12 +207,35 @@ def serial(problem: Regression, order: Neighbours) -> str:
     is_number = order.time is not None and problem.data.held_inputs[order.time].dtype != "category"
     if order.time is None or has_slopes or not is_number or problem.family == "categorical":
         return (
-            f"{symptom} The model takes the noise to be independent. For a safer interval, reduce each "
-            f"{order.subject!r} to one row, such as its change or its average."
+            f"{symptom} {serial_errors}"
+            if serial_errors
+            else (
+                f"{symptom} The model takes the noise to be independent. For a safer interval, reduce each "
+                f"{order.subject!r} to one row, such as its change or its average."
+            )
         )
     subject = ":".join(map(_in_formula, order.subject.split(":")))
     term = f"({_in_formula(order.time)} | {subject})"
-    return f"{symptom} To give each a slope of its own, try {term}{_call_for_groups(problem)}."
+    slopes = f"To give each a slope of its own, try {term}{_call_for_groups(problem)}."
+    return " ".join(filter(None, (symptom, serial_errors, slopes)))
+
+
+def _serial_errors(problem: Regression, order: Neighbours) -> str:
+    """Advise the term ar1() that fits this order, or return "" if the model could not take it."""
+    data, keys = problem.data, order.subject.split(":") if order.subject else []
+    if problem.family != "normal" or data.parts or not isinstance(data.design, FormulaDesign):
+        return ""
+    within = f" | {':'.join(map(_in_formula, keys))}" if keys else ""
+    if order.time is None:
+        return (
+            f"If they are in order of time, put their times or places in a column t, and add "
+            f"ar1(t{within}){_call_for_groups(problem)}."
+        )
+    if not {*keys} <= {*data.input_names} or data.held_inputs.duplicated([*keys, order.time]).any():
+        return ""
+    return (
+        f"To allow for that, add ar1({_in_formula(order.time)}{within}){_call_for_groups(problem)}."
+    )
 
 
 def _skew_and_tails(problem: Regression, skew: float) -> Cures:
@@ -224,8 +270,13 @@ def _skew_and_tails(problem: Regression, skew: float) -> Cures:
         if_left = _MISSING_TERM
     elif family == "hurdle_lognormal":
         if_left, if_right = "Try family='hurdle_gamma'.", if_heavy
-    elif family == "beta":
+    elif family in ("beta", "known_errors"):
         if_left = if_right = if_heavy
+    if family == "normal" and problem.independent and len(values) > FEW_VALUES:
+        if censoring := _for_heaps_at_the_ends(problem):
+            if_left, if_right, if_light = (
+                f"{cure} {censoring}" for cure in (if_left, if_right, if_light)
+            )
     return {
         "skew": (f"The residuals lean left. {if_left}", f"The residuals lean right. {if_right}"),
         "tails": (
@@ -233,6 +284,17 @@ def _skew_and_tails(problem: Regression, skew: float) -> Cures:
             f"The residuals have outliers or heavy tails. {if_heavy}",
         ),
     }
+
+
+def _for_heaps_at_the_ends(problem: Regression) -> str:
+    """Advise a censored response if many rows share its least or its greatest value, or return ""."""
+    y = problem.data.y if problem.data.raw is None else problem.data.raw
+    values, counts = np.unique(y, return_counts=True)
+    least = max(HEAP_SHARE * len(y), HEAP_RATIO * np.max(counts[1:-1]))
+    ends = [f"{values[end]:.12g}" if counts[end] >= least else "None" for end in (0, -1)]
+    if ends == ["None", "None"] or problem.data.offset is not None:
+        return ""
+    return f"If the many values at its limit are censored, try linear.fit with bounds=({', '.join(ends)})."
 
 
 def _for_right_skew(problem: Regression) -> str:

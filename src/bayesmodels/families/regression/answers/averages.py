@@ -7,10 +7,9 @@ For the input x and a value v, the average at each posterior draw is
 `fit.means` reports m(v), and `fit.effects` its differences, ratios or average slope.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -24,22 +23,32 @@ from bayesmodels.data.tables.frames import with_columns
 from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.families.regression.answers import slopes
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
-from bayesmodels.families.regression.answers.residuals import affordable_draws, count_categories
+from bayesmodels.families.regression.answers.residuals import affordable_draws
+from bayesmodels.families.regression.answers.row_groups import (
+    FEW_VALUES,
+    By,
+    checked_values,
+    grouping,
+    input_named,
+    numbered,
+    quantiles,
+)
 from bayesmodels.families.regression.answers.tangents import RowShortcut, Tangent
 from bayesmodels.families.regression.responses.base import MOST_LOG_MEAN
 from bayesmodels.numerics.marginals import Fenced, Marginals
-from bayesmodels.results.estimates import Kind, contrast_labels, contrasts, ratio, require_pairs
+from bayesmodels.results.estimates import (
+    Kind,
+    contrast_labels,
+    contrasts,
+    is_ratio,
+    ratio,
+    require_pairs,
+)
 
-type By = str | Sequence[str] | None
 type Over = Literal["rows", "population"]
 type ClosedForm = Callable[[Array], Marginals]
 """A function from (quantities, terms) weights to the exact posterior of `weights @ coef`."""
 
-FEW_VALUES = 20
-"""A table lists every value of a number that has no more than this, and otherwise its deciles."""
-FEW_GROUPS = 10
-"""A number in `by` that has more values than this is cut at its quartiles, to keep the table short."""
-QUARTERS = 4
 DECILES = 10
 SHORTCUT_ROWS = (64, 256, 1024, 2048, 4096)
 """The rows of each group that are tried in turn for a shortcut. Each number halves its error."""
@@ -90,23 +99,28 @@ class Averages:
         by: By,
         over: Over = "rows",
         closed_form: ClosedForm | None = None,
+        held: Mapping[str, Sequence[Any]] = {},
     ) -> "Averages":
-        """Prepare the averages along the input `name`. `by` and `over` are as in `fit.means`."""
+        """Prepare the averages along the input `name`. `by` and `over` are as in `fit.means`.
+
+        Other inputs are `held` at these checked values, in every row.
+        """
         if over not in (choices := get_args(Over.__value__)):
             raise MethodError(f"There is no over={over!r}. {suggest(over, choices)}")
         data = response.problem.data
         name = input_named(data, name)
-        keys, weights, patterns = _grouping(data, by), data.frequencies, data.input_patterns
+        keys, weights, patterns = grouping(data, by), data.frequencies, data.input_patterns
         if data.trials is not None:  # average the chance of one trial, as if each trial had a row
             weights = weights * data.trials
             data = with_per_row(data, {"trials": np.ones(len(weights))})
-        group_of_row, labels = _numbered(keys)
+        keys = keys.drop(columns=list(held), errors="ignore")
+        group_of_row, labels = numbered(keys)
         if over == "population":
-            population = response.problem.population({name, *keys}, response.is_linear)
+            population = response.problem.population({name, *keys, *held}, response.is_linear)
             response = replace(response, population=population)
         distinct = np.unique(patterns, return_index=True)[1]
         groups, weights = group_of_row[distinct], np.bincount(patterns, weights)
-        return cls(
+        averages = cls(
             response,
             name,
             rows=data.take(distinct),
@@ -116,6 +130,28 @@ class Averages:
             group_of_row=group_of_row,
             draws=affordable_draws(draws, len(distinct) * max(len(response.population), 1)),
             closed_form=closed_form if response.is_linear else None,
+        )
+        for other, values in held.items():
+            averages = averages._holding(other, values)
+        return averages
+
+    def _holding(self, name: str, values: Sequence[Any]) -> "Averages":
+        """Set another input in all the rows. Several values each get a copy of every group."""
+        count, size = len(values), len(self.shares)
+        rows, column = self.rows.take(np.tile(np.arange(size), count)), self.rows.held_inputs[name]
+        stated = pd.Series(values, dtype=column.dtype)
+        labels = self.labels
+        if count > 1:
+            labels = labels.iloc[np.repeat(np.arange(len(labels)), count)]
+            labels = with_columns(labels, {name: stated.array[np.arange(len(labels)) % count]})
+        return replace(
+            self,
+            rows=_changed(
+                rows, name, with_columns(rows.held_inputs, {name: stated.array.repeat(size)})
+            ),
+            shares=np.tile(self.shares, count),
+            groups=(count * self.groups + np.arange(count)[:, None]).ravel(),
+            labels=labels,
         )
 
     @property
@@ -206,12 +242,7 @@ class Averages:
         """Return the values in `at`, checked. By default, all the input's values or its deciles."""
         column = self.column
         if at is not None:
-            wanted = pd.Series(at if pd.api.types.is_list_like(at) else [at], dtype=object)
-            if wanted.empty:
-                raise DataError("at= needs at least one value.")
-            example = self.rows.held_inputs.iloc[np.zeros(len(wanted), dtype=int)]
-            new = with_columns(example, {self.name: wanted.infer_objects().array})
-            return list(dict.fromkeys(self.rows.read_inputs(new.reset_index(drop=True))[self.name]))
+            return checked_values(self.rows, self.name, at)
         if self.has_levels or column.nunique() <= FEW_VALUES:
             return column.drop_duplicates().sort_values().tolist()
         data = self.response.problem.data
@@ -232,7 +263,7 @@ class Averages:
         if at is not None or self.has_levels:
             require_pairs(self.name, values := self.values(at))
             return contrast_labels(values, kind)
-        return ["slope" if kind == "difference" else "ratio for each unit"]
+        return [f"{kind.replace('_', ' ')} for each unit" if is_ratio(kind) else "slope"]
 
     def effects(self, kind: Kind, at: Any) -> Array:
         """Return the contrasts of the values, or the slope. Shape (draws, effects, groups, categories)."""
@@ -241,9 +272,10 @@ class Averages:
         low, high = slopes.either_side(self.rows, self.name, self.shares)
         weights = self.shares / (high[self.name] - low[self.name]).to_numpy()
         mean_slopes = self._total(high, weights, minus=low)
-        if kind == "difference":
+        if not is_ratio(kind):
             return mean_slopes[:, None]
-        growth_rates = ratio(mean_slopes, self._total(self.rows.held_inputs, self.shares))
+        means = self._total(self.rows.held_inputs, self.shares)
+        growth_rates = ratio(mean_slopes, means * (1 - means) if kind == "odds_ratio" else means)
         return np.exp(np.minimum(growth_rates, MOST_LOG_MEAN))[:, None]
 
     def index(self, name: str, labels: Sequence[Any]) -> pd.Index:
@@ -253,8 +285,8 @@ class Averages:
             self.labels.set_axis(range(1, self.labels.shape[1] + 1), axis=1), how="cross"
         )
         names = [name, *self.labels.columns]
-        if data.levels:
-            keys = keys.merge(pd.DataFrame({-1: data.levels}), how="cross")
+        if categories := self.response.categories:
+            keys = keys.merge(pd.DataFrame({-1: categories}), how="cross")
             names.append(data.response)
         if len(names) == 1:
             return pd.Index(labels, name=name)
@@ -268,10 +300,10 @@ class Averages:
         The result has shape (draws, groups, categories).
         """
         if minus is None:
-            sides = [self._changed(self.rows, inputs)]
+            sides = [_changed(self.rows, self.name, inputs)]
         else:
             sides = [self._nudged(self.rows, side) for side in (inputs, minus)]
-        groups, categories = len(self.labels), count_categories(self.response.problem)
+        groups, categories = len(self.labels), len(self.response.categories) or 1
         total = np.zeros((count_draws(self.draws), groups, categories))
 
         def terms(draws: Draws, row_weights: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -298,22 +330,9 @@ class Averages:
             total += tangent.total(self.draws, sides[0], terms(tangent.points, weights - evaluated))
         return total
 
-    def _changed(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
-        """Give the rows other values of the input in every role, as an offset or exposure too."""
-        changed = rows.with_inputs(inputs)
-        for role, to_offset in (("offset", np.asarray), ("exposure", np.log)):
-            if rows.sources.get(role) == self.name:
-                new, old = (
-                    frame[self.name].to_numpy(float) for frame in (inputs, rows.held_inputs)
-                )
-                if role == "exposure" and new.min() <= 0:
-                    raise DataError(f"{self.name!r} is the exposure, so it must be above zero.")
-                changed = replace(changed, offset=changed.offsets + to_offset(new) - to_offset(old))
-        return changed
-
     def _nudged(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
         """Move the input by a tiny step, keeping each row in its group, as year + (1 | year) needs."""
-        changed = self._changed(rows, inputs)
+        changed = _changed(rows, self.name, inputs)
         if not (isinstance(rows, GroupedRows) and isinstance(changed, GroupedRows)):
             return changed
         pairs = zip(changed.random_rows, rows.random_rows, strict=True)
@@ -321,6 +340,18 @@ class Averages:
             changed,
             random_rows=tuple(replace(moved, codes=fitted.codes) for moved, fitted in pairs),
         )
+
+
+def _changed(rows: RegressionData, name: str, inputs: pd.DataFrame) -> RegressionData:
+    """Give the rows other values of the input `name` in every role, as an offset or exposure too."""
+    changed = rows.with_inputs(inputs)
+    for role, to_offset in (("offset", np.asarray), ("exposure", np.log)):
+        if rows.sources.get(role) == name:
+            new, old = (frame[name].to_numpy(float) for frame in (inputs, rows.held_inputs))
+            if role == "exposure" and new.min() <= 0:
+                raise DataError(f"{name!r} is the exposure, so it must be above zero.")
+            changed = replace(changed, offset=changed.offsets + to_offset(new) - to_offset(old))
+    return changed
 
 
 def posterior_of(
@@ -332,52 +363,13 @@ def posterior_of(
     together are the posterior.
     """
     first = models[0]
-    if first.closed_form and kind == "difference":
+    if first.closed_form and not is_ratio(kind):
         weights = quantities(first.by_coefficient)
         return first.closed_form(weights.reshape(len(weights), -1).T)
     draws = np.concatenate([model.evaluated(quantities) for model in models])
-    if kind == "ratio":
+    if is_ratio(kind):
         return Fenced(draws.reshape(len(draws), -1))
     return first.response.summarised(draws)
-
-
-def input_named(data: RegressionData, name: object) -> str:
-    """Return the input column of this name, which may be in backticks, or refuse the name."""
-    if (column := str(name).strip("`")) not in (names := data.input_names):
-        cure = f"Name a column, and not a term. {suggest(name, names)}" if names else ""
-        raise DataError(f"The model has no input {name!r}. {cure}".strip())
-    return column
-
-
-def _grouping(data: RegressionData, by: By) -> pd.DataFrame:
-    """Return the columns that split the fitted rows. A number with many values is cut into four."""
-    wanted = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
-    keys = {}
-    for name in dict.fromkeys(input_named(data, typed) for typed in wanted):
-        column = data.held_inputs[name].reset_index(drop=True)
-        if column.dtype != "category" and column.nunique() > FEW_GROUPS:
-            edges = quantiles(column, data.frequencies, QUARTERS)
-            # Write the edges with the fewest digits that tell them apart.
-            written = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18))
-            texts = next(attempt for attempt in written if len(set(attempt)) == len(edges))
-            labels = [f"{low} to {high}" for low, high in pairwise(texts)]
-            column = pd.cut(column, edges, labels=labels, include_lowest=True)
-        keys[name] = column
-    return pd.DataFrame(keys, pd.RangeIndex(len(data.y)))
-
-
-def quantiles(column: pd.Series, weights: Array, parts: int) -> Array:
-    """Return the distinct fitted values that cut the rows into equal parts, and both extremes."""
-    shares = np.linspace(0, 1, parts + 1)
-    return np.unique(np.quantile(column, shares, weights=weights, method="inverted_cdf"))
-
-
-def _numbered(keys: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
-    """Return each row's position among the sorted distinct rows of `keys`, and those rows."""
-    if keys.columns.empty:
-        return np.zeros(len(keys), dtype=int), keys.iloc[:1]
-    numbers = keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy()
-    return numbers, keys.iloc[np.unique(numbers, return_index=True)[1]]
 
 
 def thinned_together(models: Sequence[Averages], size: int) -> list[Averages]:

@@ -12,12 +12,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from bayesmodels.core.arrays import Array, thin
-from bayesmodels.families.regression.answers.averages import (
-    DECILES,
-    Averages,
-    quantiles,
-    thinned_together,
-)
+from bayesmodels.families.regression.answers.averages import DECILES, Averages, thinned_together
+from bayesmodels.families.regression.answers.row_groups import quantiles
 from bayesmodels.numerics.fences import fenced
 from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
 

@@ -97,9 +97,9 @@ class ReplicatedResiduals:
         uniform = rng.random(len(data.y))
         of_data, of_replicates, zeros, sds = [], [], [], []
         for i in range(DRAWS):
-            distribution = problem.distribution(take(draws, slice(i, i + 1)), data)
+            distribution = problem.for_residuals(take(draws, slice(i, i + 1)))
             if not distribution.discrete:
-                of_data.append(normal_scores(distribution, data.y, uniform)[None])
+                of_data.append(normal_scores(problem.response, distribution, data, uniform)[None])
                 of_replicates.append(rng.standard_normal((per_draw, 1, len(data.y))))
                 continue
             repeated = take(draws, np.full(per_draw, i))
@@ -196,7 +196,7 @@ def _level(
     if_low, if_high = ([text] * t_values.shape[1] for text in cures["level"])
     with suppress(DataError):  # the response's transform cannot be undone
         response = MeanResponse.on(problem, "data")
-        if response.may_lack_mean and not problem.response.discrete:
+        if response.may_lack_mean and problem.independent and not problem.response.discrete:
             errors = _errors_in_data_units(response, replicate_draws(draws, DRAWS), rng)
             t_values = np.c_[t_values, _t_values(errors, np.ones((errors.shape[1], 1)))]
             mean_too_high, mean_too_low = advice.overall_mean(problem, response.name)

@@ -1,7 +1,6 @@
 """A regression's answer in words: how far the mean response moves with each input."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesmodels.core.arrays import Draws
@@ -28,6 +27,9 @@ from bayesmodels.reports.findings import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+type Pictures = Mapping[str, Callable[[], "Figure"]]
+"""The function that draws each picture, by its caption."""
+
 MOST_INPUTS = 40
 """A model with more inputs is reported by its coefficients, since each input costs an average."""
 MOST_LINES = 6
@@ -44,11 +46,11 @@ def finding(
     data: RegressionData,
     names: Sequence[str],
     averages: Callable[[str, str | None], list[Averages]],
-    plot: Callable[[str, str | None], "Figure"],
+    pictures: Callable[[str, str | None], Pictures],
 ) -> Finding | None:
     """Return the sentence, table and picture of these inputs' effects, or None if they have none.
 
-    `averages` and `plot` each take an input's name, and a column to group by or None.
+    `averages` and `pictures` each take an input's name, and a column to group by or None.
     """
     reported: list[MeanChange] = []
     interactions: dict[tuple[str, str], bool] = {}
@@ -74,14 +76,18 @@ def finding(
     lines_by = next(
         (by for by in partners(data, leading) if data.held_inputs[by].nunique() <= MOST_LINES), None
     )
-    band = ", with its 95% interval" if reported[0].span.ends() else ""
-    caption = f"The expected {response.name}{_for_the_same_exposure(data)} along {leading}{band}."
     return Finding(
         f"What goes with {response.name}?",
         _sentence(reported, response, draws),
         span_grid("Where", column, spans, _story(data, reported, interactions), "+"),
-        {caption: partial(plot, leading, lines_by)},
+        pictures(leading, lines_by),
     )
+
+
+def picture_caption(response: MeanResponse, name: str, has_band: bool) -> str:
+    """Write the caption of the picture of the mean response along an input."""
+    band = ", with its 95% interval" if has_band else ""
+    return f"The expected {response.name}{_qualifier(response)} along {name}{band}."
 
 
 def overall(response: MeanResponse, draws: Draws) -> Finding:
@@ -103,7 +109,12 @@ def outcome(response: MeanResponse, category: int = 0) -> str:
         success = "1 (yes)" if data.coding.success is None else data.coding.success
         return f"chance that {response.name} is {success}{_for_the_same_exposure(data)}"
     quantity = "average" if data.trials is None else "chance of"
-    return f"{quantity} {response.name}{_for_the_same_exposure(data)}"
+    return f"{quantity} {response.name}{_qualifier(response)}"
+
+
+def _qualifier(response: MeanResponse) -> str:
+    """Write what must follow the response's name, for its average to be understood."""
+    return response.problem.response.mean_qualifier + _for_the_same_exposure(response.problem.data)
 
 
 def _for_the_same_exposure(data: RegressionData) -> str:

@@ -11,28 +11,23 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Draws, thin
+from bayesmodels.core.arrays import thin
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import BayesModelsError, DataError, warn_of
-from bayesmodels.families.regression.answers import finding, plots, slopes, term_tests
-from bayesmodels.families.regression.answers.averages import (
-    Averages,
-    By,
-    ClosedForm,
-    Over,
-    posterior_of,
-)
+from bayesmodels.families.regression.answers import finding, plots, term_tests
+from bayesmodels.families.regression.answers.averages import Averages, Over
+from bayesmodels.families.regression.answers.averaging_fit import AveragingFit
 from bayesmodels.families.regression.answers.checks import statistics
-from bayesmodels.families.regression.answers.data_units import Scale, scale_of_ratios
+from bayesmodels.families.regression.answers.data_units import Scale
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.residuals import quantile_residuals, r_squared
+from bayesmodels.families.regression.answers.row_groups import By
 from bayesmodels.families.regression.answers.terms import testable
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
-from bayesmodels.results.estimates import Kind, captioned, estimates, require_kind
-from bayesmodels.results.fit import Fit
+from bayesmodels.results.estimates import captioned, estimates
 from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.scores.ranking import BayesFactor
 
@@ -48,7 +43,7 @@ BAND_POINTS = 200
 
 
 @record()
-class RegressionFit(Fit):
+class RegressionFit(AveragingFit):
     """A fitted regression."""
 
     problem: Regression
@@ -65,7 +60,7 @@ class RegressionFit(Fit):
         scale
             "data" undoes a transform of the response, such as `log(y)`.
         **options
-            `offset`, `exposure` or `trials` for these rows.
+            `offset`, `exposure`, `trials` or `se` for these rows.
 
         Returns
         -------
@@ -77,7 +72,10 @@ class RegressionFit(Fit):
         >>> fit.predict(scale="data").quantile(0.5).round(2).tolist()
         [4.0, 4.0, 4.0]
         """
-        response, modelled = MeanResponse.on(self.problem, scale), super().predict(new, **options)
+        response, modelled = (
+            MeanResponse.on(self.problem.predicting, scale),
+            super().predict(new, **options),
+        )
         if not response.may_lack_mean:
             return modelled
         rows = self.problem.rows_at(new, **options)
@@ -110,107 +108,6 @@ class RegressionFit(Fit):
         if response.is_linear and (exact := self._closed_form):
             means = replace(means, marginals=lambda part: exact(rows.matrix[part]), cost=cost)
         return Prediction(noted(means, note), self.sampling, self.diagnostics.problems)
-
-    def means(
-        self,
-        name: str,
-        by: By = None,
-        *,
-        at: Any = None,
-        over: Over = "rows",
-        scale: Scale = "model",
-        prob: float = 0.95,
-    ) -> pd.DataFrame:
-        """The expected response if every fitted row had each value of an input in turn.
-
-        Parameters
-        ----------
-        name
-            A column that the model reads.
-        by
-            One or more others, to average within each of their groups of rows. A number with over
-            ten values is cut at its quartiles.
-        at
-            The values. By default, every level; for a number with over twenty, its deciles.
-        over
-            With group effects, "rows" keeps each fitted row in its own group, and "population" puts
-            it in a new one, drawn from the distribution of groups.
-        scale
-            "data" undoes a transform of the response.
-        prob
-            The mass of the interval.
-
-        Returns
-        -------
-        pandas.DataFrame
-            `mean`, `sd`, `lower` and `upper`, by value, group and any category of the response.
-
-        Examples
-        --------
-        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
-        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).means("arm")["mean"].round(1).to_dict()
-        {'a': 1.0, 'b': 3.0}
-        """
-        models = self._averages(name, by, scale, over, distinct=True)
-        averages = models[0]
-        values = averages.values(at)
-        posterior = posterior_of(models, lambda model: model.means(values))
-        table = estimates(posterior, averages.index(averages.name, values), prob)
-        return captioned(
-            table, self._caption(averages.response.caption, averages), self.diagnostics.ok
-        )
-
-    def effects(
-        self,
-        name: str,
-        by: By = None,
-        kind: Kind = "difference",
-        *,
-        at: Any = None,
-        over: Over = "rows",
-        scale: Scale | None = None,
-        prob: float = 0.95,
-    ) -> pd.DataFrame:
-        """How the expected response changes with an input, on average over the fitted rows.
-
-        Parameters
-        ----------
-        name
-            A number gets its slope. A factor or a dummy gets each later level against each earlier.
-        by, over, prob
-            As for `means`.
-        kind
-            "difference", or "ratio" for the lift. A number's ratio is exp(slope / mean).
-        at
-            Values to compare with each other, in place of the slope or of all the levels.
-        scale
-            "data" undoes a transform of the response, and "model" does not. By default a difference
-            is on the model's scale, and a ratio is of the data, since one of logs means nothing.
-
-        Returns
-        -------
-        pandas.DataFrame
-            `mean`, `sd`, `lower`, `upper`, and `probability_greater` than 0, or than 1 for a ratio.
-
-        Examples
-        --------
-        >>> trial = {"arm": list("aaabbb"), "y": [1.0, 1.1, 0.9, 3.0, 3.1, 2.9]}
-        >>> bm.linear.fit("y ~ arm", trial, random_seed=1).effects("arm")["mean"].round(1).to_dict()
-        {'b - a': 2.0}
-        """
-        require_kind(kind)
-        if scale is None:
-            scale = scale_of_ratios(self.problem) if kind == "ratio" else "model"
-        models = self._averages(name, by, scale, over)
-        averages = models[0]
-        labels = averages.effect_labels(kind, at)
-        posterior = posterior_of(models, lambda model: model.effects(kind, at), kind)
-        index_name = "effect" if averages.name in averages.labels else averages.name
-        table = estimates(posterior, averages.index(index_name, labels), prob, kind)
-        caption = f"{kind} in {averages.response.caption}"
-        if at is None and not averages.has_levels and slopes.may_jump(averages.rows, averages.name):
-            caption += ", apart from any jumps"
-        return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
 
     @overload
     def test(self, term: None = None) -> pd.DataFrame: ...
@@ -375,11 +272,17 @@ class RegressionFit(Fit):
         [6.0]
         """
         data, draws = self.problem.data, thin(self.posterior.draws, PLOT_DRAWS)
-        has_exposure = data.offset is not None or data.trials is not None
-        if data.x is None or len(data.input_names) > 1 or has_exposure or data.levels:
+        has_exposure = data.offset is not None or data.response_columns
+        if (
+            data.x is None
+            or len(data.input_names) > 1
+            or has_exposure
+            or data.levels
+            or not self.problem.independent
+        ):
             raise DataError(
-                "A band needs one numeric predictor, and no offset, trials or categories. Use "
-                "expected() and predict()."
+                "A band needs one numeric predictor, and no offset, trials, categories, events, known "
+                "errors or serial ones. Use expected() and predict()."
             )
         new = data.design.inputs(x)
         means = self.problem.mean_response(draws, self.problem.rows_at(new))
@@ -407,13 +310,12 @@ class RegressionFit(Fit):
         data, inputs = self.problem.data, self._inputs
         if not self.problem.observed.held or len(inputs) > finding.MOST_INPUTS:
             return super()._finding()
-        has_one_mean = not (data.input_names or data.sources.keys() - {"weights"})
+        has_one_mean = not (
+            data.input_names or data.sources.keys() & {"offset", "exposure", "trials"}
+        )
 
         def reported_averages(scale: Scale, name: str, by: str | None) -> list[Averages]:
             return self._averages(name, by, scale, self._reported_over(name))
-
-        def picture(scale: Scale, name: str, by: str | None) -> "Figure":
-            return self.plot(name, by, over=self._reported_over(name), scale=scale)
 
         scales: tuple[Scale, ...] = ("data", "model")
         for scale in scales:
@@ -422,9 +324,19 @@ class RegressionFit(Fit):
                     return finding.overall(
                         MeanResponse.on(self.problem, scale), self.posterior.draws
                     )
-                averages, plot = partial(reported_averages, scale), partial(picture, scale)
-                return finding.finding(data, inputs, averages, plot) or super()._finding()
+                averages = partial(reported_averages, scale)
+                pictures = partial(self._effect_picture, scale=scale)
+                return finding.finding(data, inputs, averages, pictures) or super()._finding()
         return super()._finding()
+
+    def _effect_picture(self, name: str, by: str | None, scale: Scale) -> finding.Pictures:
+        """Give the picture of an input's effect that a report leads with."""
+        return self._means_picture(name, by, scale)
+
+    def _means_picture(self, name: str, by: str | None, scale: Scale) -> finding.Pictures:
+        response, over = MeanResponse.on(self.problem, scale), self._reported_over(name)
+        caption = finding.picture_caption(response, name, self.posterior.kind != "point")
+        return {caption: partial(RegressionFit.plot, self, name, by, over=over, scale=scale)}
 
     def _reported_over(self, name: str) -> Over:
         """Say what a report averages this input's effect over."""
@@ -448,10 +360,6 @@ class RegressionFit(Fit):
             labels = sorted(map(str, data.levels))
         return [data.response], {data.response: labels} if labels else {}
 
-    def _caption(self, caption: str, averages: Averages) -> str:
-        """Complete the caption of a table of averages. A fit with groups says which it averaged over."""
-        return caption
-
     def _group_labels(self, groups: Any) -> Any:
         """Give each observation its label for `kfold`, from an input's name or a label for each row."""
         data = self.problem.data
@@ -459,23 +367,6 @@ class RegressionFit(Fit):
             return data.held_inputs[groups].array[data.cases]
         is_by_row = not isinstance(groups, str | pd.Series) and np.shape(groups) == data.y.shape
         return np.asarray(groups)[data.cases] if is_by_row else groups
-
-    def _averages(
-        self, name: str, by: By, scale: Scale, over: Over = "rows", distinct: bool = False
-    ) -> list[Averages]:
-        """Prepare the averages under each of the `_plausible` models.
-
-        If `distinct`, it refuses to group by the input `name` itself.
-        """
-        plausible = self._plausible
-        exact = self._closed_form if len(plausible) == 1 else None
-        models = [
-            Averages.of(MeanResponse.on(problem, scale), draws, name, by, over, exact)
-            for problem, draws in plausible
-        ]
-        if distinct and models[0].name in models[0].labels:
-            raise DataError(f"by= must name another input than {name!r}.")
-        return models
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return statistics(self.problem, self.posterior.draws, rng)
@@ -490,13 +381,3 @@ class RegressionFit(Fit):
         if self._exact or not problem.observed.held:
             return 0.0
         return len(problem.merged.y) * problem.response.row_cost
-
-    @property
-    def _closed_form(self) -> ClosedForm | None:
-        """The exact posterior of weighted sums of `coef`, if the fit has one."""
-        return None
-
-    @property
-    def _plausible(self) -> list[tuple[Regression, Draws]]:
-        """The models whose draws together are the posterior: several, if the form was chosen."""
-        return [(self.problem, self.posterior.draws)]

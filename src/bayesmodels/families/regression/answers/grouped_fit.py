@@ -1,7 +1,7 @@
 """A fitted regression with group effects or smooths, and the tables and plots of its groups."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +10,12 @@ import pandas as pd
 from bayesmodels.core.arrays import blocks
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing, suggest
+from bayesmodels.families.regression.answers import smooths
 from bayesmodels.families.regression.answers.averages import Averages, Over
+from bayesmodels.families.regression.answers.data_units import Scale
+from bayesmodels.families.regression.answers.finding import Pictures
 from bayesmodels.families.regression.answers.fit import RegressionFit
+from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.groups.information import unpooling
 from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.groups.terms import GroupTerm
@@ -98,9 +102,105 @@ class GroupedFit(RegressionFit):
             term.design.name, term.design.levels, term.design.terms, ends, unpooled
         )
 
+    def smooths(self) -> pd.DataFrame:
+        """How much each smooth bends, as its effective degrees of freedom.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By smooth, its `edf`, which is 1 for a straight line and 2 for a plane, and the `most` that
+            its knots allow. If the two are close, give it more with `k=`.
+
+        Examples
+        --------
+        >>> x = np.linspace(0, 6, 100)
+        >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 100)
+        >>> bool(4 < bm.linear.fit("y ~ s(x)", {"x": x, "y": y}, random_seed=1).smooths().edf.item() < 10)
+        True
+        """
+        return captioned(self._degrees_of_freedom.copy(), "", self.diagnostics.ok)
+
+    def plot_smooth(self, name: str | None = None) -> "Figure":
+        """One smooth with its 95% band or, for a surface, beside the width of that.
+
+        Parameters
+        ----------
+        name
+            As `smooths()` lists it, such as "s(lon, lat)", if there are several.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> x = np.linspace(0, 6, 100)
+        >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 100)
+        >>> bm.linear.fit("y ~ s(x)", {"x": x, "y": y}, random_seed=1).plot_smooth().axes[0].get_xlabel()
+        'x'
+        """
+        terms = {term.design.name: term for term in self._smooths}
+        if not terms:
+            raise DataError("This fit has no smooth. Add one to the formula, as in s(x).")
+        if name is None and len(terms) == 1:
+            (name,) = terms
+        if name not in terms:
+            raise DataError(
+                f"Name one of the smooths {listing(terms)}. {suggest(name, terms) if name else ''}".strip()
+            )
+        (draw,) = self._smooth_picture(terms[name]).values()
+        return draw()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and how much each smooth bends."""
+        edfs = self._degrees_of_freedom.edf.dropna()
+        if edfs.empty:
+            return super().notes
+        listed = joined((f"{edf:.1f} for {name}" for name, edf in edfs.items()), len(edfs))
+        return (*super().notes, f"The effective degrees of freedom are {listed}.")
+
+    @cached_property
+    def _degrees_of_freedom(self) -> pd.DataFrame:
+        point, rows = self.point() if self._smooths else {}, {}
+        for term in self._smooths:
+            edf = smooths.degrees_of_freedom(self.problem, term, self.posterior.draws, point)
+            rows[term.design.name] = edf, term.count + smooths.straight_parts(term)
+        return pd.DataFrame(rows.values(), pd.Index(list(rows), name="smooth"), ["edf", "most"])
+
+    def _smooth_picture(self, term: GroupTerm) -> Pictures:
+        design, scale = term.design, self._scale_of_pictures
+        names = design.design.input_names
+        if design.part == "mean" and len(names) == 1:
+            return self._means_picture(names[0], design.written.by_column or None, scale)
+        caption = f"{design.name}, with any other inputs at typical values."
+        return {
+            caption: partial(smooths.smooth_figure, self.problem, term, self.posterior.draws, scale)
+        }
+
+    @property
+    def _scale_of_pictures(self) -> Scale:
+        """The data's units, unless the response's transform cannot be undone."""
+        try:
+            MeanResponse.on(self.problem, "data")
+        except DataError:
+            return "model"
+        return "data"
+
+    @property
+    def _smooths(self) -> list[GroupTerm]:
+        return [term for term in self.problem.random if term.design.is_smooth]
+
     def _finding(self) -> Finding:
-        """Add the groups to the answer: a clause that names them, and a picture of the first."""
+        """Add a picture of each smooth, a clause that names the groups, and a picture of the first."""
         finding, names = super()._finding(), [term.design.name for term in self._groupings]
+        for term in self._smooths:
+            finding = replace(finding, pictures={**finding.pictures, **self._smooth_picture(term)})
+        if serial := self.problem.data.serial:
+            allowance = (
+                f"This allows for errors that are alike when they are close in {serial.time}."
+            )
+            finding = replace(finding, sentence=f"{finding.sentence} {allowance}")
         if not names:
             return finding
         caption = f"How far each {names[0]} is from the average."
@@ -163,7 +263,7 @@ class GroupedFit(RegressionFit):
         if name is None and len(terms) == 1:
             return next(iter(terms.values()))
         if not terms:
-            raise DataError("This fit has smooths, and no groups. Use plot(name) to see one.")
+            raise DataError("This fit has no group terms. To see a smooth, use plot_smooth().")
         if name not in terms:
             hint = suggest(name, terms) if name else ""
             raise DataError(f"Name one of the groupings {listing(terms)}. {hint}".strip())

@@ -39,6 +39,8 @@ class MeanResponse:
     """If a transform of the response is to be undone, the function that gives it at some inputs."""
     population: Sequence[tuple[float, Regression]] = ()
     """Weighted models that integrate over new groups. If there are any, their means are averaged."""
+    on_link: bool = False
+    """Whether it is the linear predictor that is wanted, in place of the mean."""
 
     @classmethod
     def on(cls, problem: Regression, scale: str) -> "MeanResponse":
@@ -60,9 +62,15 @@ class MeanResponse:
         return data.coding is not None or data.trials is not None or bool(data.levels)
 
     @property
+    def categories(self) -> tuple[object, ...]:
+        """The response's categories, if it has a value for each."""
+        is_single = self.on_link and self.problem.response.outcome == "ordered"
+        return () if is_single else self.problem.data.levels or ()
+
+    @property
     def is_linear(self) -> bool:
         """Whether the mean is the linear predictor itself."""
-        return self.problem.response.link_name == "identity" and self.transform_at is None
+        return self.on_link or (self.problem.response.is_linear and self.transform_at is None)
 
     @property
     def may_lack_mean(self) -> bool:
@@ -70,21 +78,27 @@ class MeanResponse:
 
         Such a quantity is summarised as `numerics.fences` describes.
         """
-        return self.problem.response.link_name == "log" or self.transform_at is not None
+        is_unbounded = self.problem.response.may_lack_mean or self.transform_at is not None
+        return is_unbounded and not self.on_link
 
     @property
     def caption(self) -> str:
         """The words for it in a table or on an axis, such as "mean of y"."""
-        return f"{'probability' if self.is_probability else 'mean'} of {self.name}"
+        family = self.problem.response
+        if self.on_link:
+            return f"linear predictor of {self.name} ({family.link_name} link)"
+        return f"{'probability' if self.is_probability else 'mean'} of {self.name}{family.mean_qualifier}"
 
     def at(self, draws: Draws, rows: RegressionData) -> Array:
         """Evaluate it at each draw. Shape (draws, rows, categories), with one category for a number."""
         if self.population:
             parts = (
-                weight * MeanResponse(model, self.transform_at).at(draws, rows)
+                weight * replace(self, problem=model, population=()).at(draws, rows)
                 for weight, model in self.population
             )
             return reduce(np.add, parts)
+        if self.on_link:
+            return self.problem.linear_predictor(draws, rows)
         if self.transform_at is None:
             means = self.problem.mean_response(draws, rows)
             return means.reshape(*means.shape[:2], -1)

@@ -10,7 +10,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.data.formulas.factors import INTERCEPT
 from bayesmodels.data.regression.rows import RegressionData
-from bayesmodels.families.regression.answers.averages import Averages, input_named, thinned_together
+from bayesmodels.families.regression.answers.averages import Averages, thinned_together
 from bayesmodels.families.regression.answers.changes import value_text
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.residuals import (
@@ -18,6 +18,7 @@ from bayesmodels.families.regression.answers.residuals import (
     outcomes,
     quantile_residuals,
 )
+from bayesmodels.families.regression.answers.row_groups import input_named
 from bayesmodels.families.regression.problem import Regression
 
 if TYPE_CHECKING:
@@ -119,12 +120,14 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
 def _observations(averages: Averages, positions: pd.Series) -> tuple[Array, Array, Array] | None:
     """Return the x, y and group of the points to draw behind an effect, if they would help.
 
-    Zeros and ones, or rows of unequal weight or exposure, would only mislead the eye.
+    Zeros and ones, censored times, or rows of unequal weight or exposure, would only mislead the eye.
     """
     from bayesmodels.reports.canvas import some_rows
 
     data = averages.response.problem.data
     if data.coding is not None or data.weights is not None or data.offset is not None:
+        return None
+    if "event" in data.response_columns:
         return None
     y = data.y if averages.response.transform_at is None or data.raw is None else data.raw
     if data.trials is not None:

@@ -5,6 +5,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
 from bayesmodels.data.regression.rows import RegressionData
 from bayesmodels.families.regression.problem import Regression
+from bayesmodels.families.regression.responses import Response
 from bayesmodels.numerics.marginals import Marginals
 
 LEAST_TAIL = 1e-15
@@ -19,20 +20,17 @@ ENOUGH_DRAWS = 1000
 """So many independent draws place a posterior mean to 3% of its sd."""
 
 
-def normal_scores(marginals: Marginals, y: Array, uniform: Array) -> Array:
+def normal_scores(
+    family: Response, marginals: Marginals, rows: RegressionData, uniform: Array
+) -> Array:
     """Return Dunn and Smyth's randomised quantile residuals, ndtri(F(y)). Shape (rows,).
 
-    Where y has a probability mass, the row's `uniform` number places it within the jump of F.
+    Where y has a probability mass or is censored, the row's `uniform` number places it within the
+    range of F that it stands for.
     """
     from scipy.special import ndtri
 
-    which = np.arange(len(y))
-    upper = marginals.cdf(y, which)
-    if marginals.discrete:
-        lower = marginals.cdf(y - 1, which)
-    else:  # a hurdle has a mass at zero
-        lower, zeros = upper.copy(), np.flatnonzero(y == 0)
-        lower[zeros] = marginals.cdf(np.full(len(zeros), -1e-300), zeros)
+    lower, upper = family.cdf_range(marginals, rows)
     return ndtri(np.clip(lower + uniform * (upper - lower), LEAST_TAIL, 1 - LEAST_TAIL))
 
 
@@ -46,7 +44,9 @@ def quantile_residuals(problem: Regression, draws: Draws, rng: np.random.Generat
 
     def scores(some: Draws, positions: Array) -> Array:
         rows = data.take(positions)
-        return normal_scores(problem.distribution(some, rows), rows.y, uniform[positions])
+        return normal_scores(
+            problem.response, problem.distribution(some, rows), rows, uniform[positions]
+        )
 
     return problem.fewest_draws(draws, data).each_row(scores)
 

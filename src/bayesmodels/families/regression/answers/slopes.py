@@ -64,7 +64,8 @@ def either_side(
         f"The fit has no slope in {name!r}, as that is constant, or the formula steps or "
         "is vertical at some of its values. Compare chosen values instead, with at=[low, high]."
     )
-    if np.ptp(x) == 0:
+    designs = [design for design in rows.designs if name in design.input_names]
+    if np.ptp(x) == 0 or not designs:
         raise refusal
     # The step is in proportion to a positive value, whose log may be taken however small it is.
     scale = np.clip(x, LEAST_STEP_SCALE * x.std(), x.std()) if x.min() >= 0 else x.std()
@@ -79,7 +80,6 @@ def either_side(
         rise = np.abs(design.matrix(high) - design.matrix(low))
         return (shares / (high[name] - low[name]).to_numpy()) @ rise
 
-    designs = [design for design in rows.designs if name in design.input_names]
     short, long = (
         np.hstack([mean_absolute_slopes(design, factor * steps) for design in designs])
         for factor in (1, LONGER_STEP)

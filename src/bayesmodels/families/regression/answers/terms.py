@@ -20,10 +20,12 @@ def testable(data: RegressionData, term: str) -> str:
     if isinstance(data, GroupedRows):
         if has_random_terms(term):
             return term
-        if any(random.is_smooth and term in random.design.input_names for random in data.random):
-            raise DataError(
-                f"{term!r} is inside a smooth. Test 's({term})', which takes out its line too."
-            )
+        for smooth in data.random:
+            if smooth.is_smooth and term in smooth.design.input_names:
+                raise DataError(
+                    f"{term!r} is inside a smooth. Test {smooth.written.text!r}, which takes "
+                    "out its line too."
+                )
     labels, in_model = term_labels(design), _columns_by_term(design.formula, design.columns)
     typed = f"`{term}`" if term in design.input_names else term
     try:
@@ -52,9 +54,9 @@ def written_terms(data: RegressionData) -> list[str]:
     """Return the terms of the mean in the formula's order, and then its group terms and smooths."""
     if isinstance(data.design, ArrayDesign):
         return list(data.design.input_names)
-    random_terms = data.random if isinstance(data, GroupedRows) else ()
+    random_terms = data.written if isinstance(data, GroupedRows) else ()
     fixed_terms = term_labels(_require_formula(data.design))
-    return [*fixed_terms, *(term.written.text for term in random_terms if term.part == "mean")]
+    return [*fixed_terms, *dict.fromkeys(term.text for term in random_terms if term.part == "mean")]
 
 
 def partners(data: RegressionData, name: str) -> list[str]:

@@ -121,6 +121,8 @@ class ContinuousDefaults(Defaults):
     """Whether the linear predictor is a log or log odds, in which no level's effect is huge."""
     is_robust: bool = False
     """Whether the likelihood disregards outliers, so that the prior may set aside any number."""
+    known_noise: float = 0.0
+    """The typical standard error, if the rows' are known."""
 
     @cached_property
     def default(self) -> priors.Standardized:
@@ -128,7 +130,7 @@ class ContinuousDefaults(Defaults):
         reference = None if self.follows_far_rows else reference_rows(self.data)
         space = ColumnSpace.of(self.data, reference)
         if space.has_level:
-            unit = response_unit(self.typical, self.data.response)
+            unit = response_unit(self.typical, self.data.response, known_noise=self.known_noise)
         if reference and self.has_link:
             space = space.bounding(reference.level_effects * min(unit, 1.0) / LEVEL_WIDTH)
         if space.crowded:
@@ -149,7 +151,9 @@ class ContinuousDefaults(Defaults):
 
     @property
     def eta_unit(self) -> float:
-        return response_unit(self.typical, self.data.response, self.data.has_intercept)
+        return response_unit(
+            self.typical, self.data.response, self.data.has_intercept, self.known_noise
+        )
 
     @cached_property
     def typical(self) -> Scatter:
@@ -175,6 +179,8 @@ class LinkDefaults(Defaults):
     """For outcomes of which a share p are successes, 4 p (1 - p). It is zero for counts."""
     unit: float = 1.0
     """The change in the linear predictor that does as much as one in the log odds."""
+    sigma: priors.ScalarPrior | None = None
+    """The prior of a noise on the same scale, if the family has one."""
 
     @cached_property
     def default(self) -> priors.Standardized:
@@ -183,7 +189,10 @@ class LinkDefaults(Defaults):
         slopes = max(space.slopes, 1)
         if space.crowded:
             return space.prior(
-                self.level, self.unit * self.large_effect / 2 / np.sqrt(slopes), None, CROWDED_TAILS
+                self.level,
+                self.unit * self.large_effect / 2 / np.sqrt(slopes),
+                self.sigma,
+                CROWDED_TAILS,
             )
         # Each column pushes logistic estimates outwards, and this much pull cancels that. Rare
         # events act as counts do, which have no such bias.
@@ -192,11 +201,13 @@ class LinkDefaults(Defaults):
         # slope is zero, and a lower one otherwise.
         effect = self.unit * np.sqrt((LINK_TAILS + slopes) / LINK_TAILS / precision)
         space = space.bounding(reference.level_effects / np.sqrt(precision) / LEVEL_WIDTH)
-        return space.prior(self.level, effect, None, LINK_TAILS)
+        return space.prior(self.level, effect, self.sigma, LINK_TAILS)
 
     @cached_property
     def shrinkage(self) -> priors.Standardized:
-        return _standardized(self.data, self.level, self.unit * self.large_effect, None, LINK_TAILS)
+        return _standardized(
+            self.data, self.level, self.unit * self.large_effect, self.sigma, LINK_TAILS
+        )
 
 
 def is_wide(prior: object) -> bool:

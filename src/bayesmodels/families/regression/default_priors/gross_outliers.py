@@ -59,10 +59,15 @@ def typical_response(
     return _moments(data, partial(_within, read, bulk.median, gaps[0]))
 
 
-def response_unit(response: Scatter, name: str, about_mean: bool = True) -> float:
-    """Return the size of what there is to explain: the sd, or else the root mean square."""
+def response_unit(
+    response: Scatter, name: str, about_mean: bool = True, known_noise: float = 0.0
+) -> float:
+    """Return the size of what there is to explain: the sd, or else the root mean square.
+
+    A `known_noise` is added to it, since a few rows may agree far more closely than their errors.
+    """
     count, mean, variance, low, high = response.margins[:, 0]
-    unit = float(np.sqrt(variance if about_mean else variance + mean**2))
+    unit = float(np.hypot(np.sqrt(variance if about_mean else variance + mean**2), known_noise))
     if unit <= CONSTANT_SPREAD * max(high, -low):
         what = "has only one row" if count == 1 else "is constant"
         raise DataError(

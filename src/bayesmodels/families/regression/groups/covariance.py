@@ -1,7 +1,7 @@
 """The prior of the covariance of one term's effects, in unconstrained coordinates."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import combinations
 from math import lgamma
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.numerics.factors import lkj_beta_shapes
+from bayesmodels.numerics.surface_basis import USUAL_RANGE, spectrum
 
 LEAST_START_DENSITY = -20.0
 """If the log prior of a starting log sd is below this, the search starts at the prior's median."""
@@ -140,6 +141,45 @@ class SeparateCovariance(EffectCovariance):
             share = values[f"partial_{self.name}"][..., place]
             triangle[row, column], triangle[row, row] = _signed_part(triangle[row, row], share)
         return triangle
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceCovariance(SeparateCovariance):
+    """A surface's sd, and its range, which shares that out among the basis functions.
+
+    The coordinates are the logs of the two.
+    """
+
+    range_prior: priors.ScalarPrior = field(kw_only=True)
+    squared_frequencies: Array = field(kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return 2
+
+    @property
+    def hidden(self) -> dict[str, tuple[str, ...]]:
+        return {f"range_{self.name}": ()}
+
+    def start(self, sds: Array) -> Array:
+        return np.append(super().start(sds), np.log(self.range_prior.positive_quantile(0.5)))
+
+    def log_prior(self, coordinates: Array) -> Array:
+        logs = coordinates[:, 1]
+        of_range = self.range_prior.positive_log_density(np.exp(logs)) + logs
+        return super().log_prior(coordinates[:, :1]) + of_range
+
+    def free(self, coordinates: Array) -> dict[str, Array]:
+        sds, ranges = np.exp(coordinates[:, :1]), np.exp(coordinates[:, 1])
+        return {f"sd_{self.name}": sds, f"range_{self.name}": ranges}
+
+    def level_factors(self, length: Any, number: Callable[[Array], Any] = np.asarray) -> Any:
+        """Return what multiplies the sd for each basis function, at the range `length`.
+
+        `number` makes an array into the same kind of value as that, which may be a graph.
+        """
+        usual = spectrum(self.squared_frequencies, USUAL_RANGE)
+        return spectrum(number(self.squared_frequencies), length) / number(usual)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """Measure what each level's own rows say about its effects."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayesmodels.core.arrays import Array
@@ -17,17 +15,13 @@ LONGEST_STEP = 0.95
 
 
 def level_derivatives(
-    term: GroupTerm, data: GroupedRows, moved: Callable[[float], Array], step: float
+    term: GroupTerm, data: GroupedRows, slopes: Array, curvatures: Array
 ) -> tuple[Array, Array]:
-    """Return the log likelihood's slope and curvature in each level's effects, by differences.
+    """Return the log likelihood's slope and curvature in each level's effects, from those of the rows.
 
-    `moved` gives each row's log likelihood with a step added to its linear predictor. The results
-    have shapes (levels, terms) and (levels, terms, terms).
+    The results have shapes (levels, terms) and (levels, terms, terms).
     """
-    low, middle, high = map(moved, (-step, 0, step))
     rows = data.random_rows[term.place]
-    slopes = (high - low) / step / 2
-    curvatures = np.maximum(2 * middle - low - high, 0) / step**2
     if rows.codes is None:
         return (slopes @ rows.columns)[:, None], (curvatures @ rows.columns**2)[:, None, None]
     groups = FactorRows(rows.codes, rows.columns.T, term.count)

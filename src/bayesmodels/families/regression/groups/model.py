@@ -14,6 +14,7 @@ from bayesmodels.families.regression.groups.covariance import (
     EffectCovariance,
     IsotropicCovariance,
     SeparateCovariance,
+    SurfaceCovariance,
 )
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.families.regression.scaled_variables import ScaledVariables
@@ -79,6 +80,9 @@ def shifts(
             "dims": dims,
         }
         spread = _spread(term.covariance, term, scaled)
+        if isinstance(surface := term.covariance, SurfaceCovariance):
+            length = variable(f"range_{name}", surface.range_prior, positive=True)
+            spread = spread * surface.level_factors(length, as_input)[:, None]
         if term.covariance.correlated:
             effects = pm.MvNormal(term.effect, pt.zeros(term.width), chol=spread, **transform)
         else:

@@ -62,7 +62,9 @@ NODES = 15
 """The Gauss-Hermite nodes for a mean over new groups. Each costs one evaluation of the mean."""
 DIFFERENCE_STEP = 0.01
 """The step of the differences in a linear predictor, in sigmas if it is in the units of y."""
-TERM_VARIABLES = ("sd_", "corr_", "effect_")
+SHOWN = ("sd_", "corr_", "range_")
+"""The prefixes of a group term's variables that a summary shows."""
+TERM_VARIABLES = (*SHOWN, "effect_")
 """The prefixes of a group term's variables that can be given a prior."""
 
 
@@ -126,8 +128,8 @@ class GroupedRegression(Regression):
         """The posterior with effects integrated out, or the reason that it cannot be had."""
         if reason := self.surface.unsuited:
             return reason
-        base = _unsolved(self)
-        if _integrates_exactly(self):
+        base = unsolved(self)
+        if integrates_exactly(self):
             return NormalMarginal(**field_values(base))
         try:
             corrected = corrected_marginal(base)
@@ -145,6 +147,22 @@ class GroupedRegression(Regression):
             return largest_factor(self.random)
         return largest_factor(self.random, max(NODE_COUNTS))
 
+    @property
+    def _central_point(self) -> dict[str, Array]:
+        """A central value of every variable, from the mode if a solver has found it."""
+        if not isinstance(marginal := self.marginal, Unavailable):
+            draws = marginal.draws(marginal.peaks[0].point[None], None)
+            return {name: values[0] for name, values in draws.items()}
+        rough = self._rough_marginal
+        scales = {name: values[0] for name, values in rough.scales(rough.starts[0][None]).items()}
+        effects = {term.effect: np.zeros((term.count, term.width)) for term in self.random}
+        return optima.starts(self.surface)[0] | scales | effects
+
+    @property
+    def _rough_marginal(self) -> MarginalPosterior:
+        """What gives the starting scales, where no solver suits the model."""
+        return unsolved(self)
+
     # The contract
 
     @cached_property
@@ -152,16 +170,18 @@ class GroupedRegression(Regression):
         plain, terms = describe(self, *self.wording()), self.random
         variables = {name: dims for term in terms for name, dims in term.variables.items()}
         coords = {dim: labels for term in terms for dim, labels in term.coords.items()}
-        written = " and ".join(term.design.written.text for term in terms)
+        written = " and ".join(dict.fromkeys(term.design.written.text for term in terms))
         factors = [term.design.name for term in terms if not term.design.is_smooth]
         scored = f"It scores a new row of a known group of {listing(factors)}."
         return replace(
             plain,
-            equation=f"{plain.equation}, plus normal effects for {written}",
+            equation=f"{plain.equation}, plus normal effects for {written}"
+            if terms
+            else plain.equation,
             variables={**plain.variables, **variables},
             coords={**plain.coords, **coords},
             n_parameters=plain.n_parameters + sum(term.covariance.size for term in terms),
-            latent=tuple(name for name in variables if not name.startswith(("sd_", "corr_"))),
+            latent=(*plain.latent, *(name for name in variables if not name.startswith(SHOWN))),
             predicted=scored if factors else "",
         )
 
@@ -170,7 +190,7 @@ class GroupedRegression(Regression):
         from bayesmodels.families.regression.groups.model import shifts
         from bayesmodels.symbolic.transforms import Whitening
 
-        start = _central_point(self)
+        start = self._central_point
         frames = {
             name: Whitening(start[name], *transform)
             for name, transform in optima.transforms(self.surface).items()
@@ -217,16 +237,9 @@ class GroupedRegression(Regression):
             recoded.append(term_rows)
         return self.with_data(replace(self.data, random_rows=tuple(recoded)))
 
-    def predictive(
-        self,
-        draws: Draws,
-        new: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-    ) -> Predictive:
-        rows = self.rows_at(new, offset=offset, exposure=exposure, trials=trials)
-        predictive = super().predictive(self.draws_for(draws, rows), new, offset, exposure, trials)
+    def predictive(self, draws: Draws, new: Any = None, **per_row: Any) -> Predictive:
+        rows = self.rows_at(new, **per_row)
+        predictive = super().predictive(self.draws_for(draws, rows), new, **per_row)
         assert isinstance(rows, GroupedRows)
         return replace(
             predictive,
@@ -247,7 +260,7 @@ class GroupedRegression(Regression):
         return Density(starts=self.starts, cost=lambda: cost, batched=batched)
 
     def starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
-        return [_central_point(self)]
+        return [self._central_point]
 
     def optimum(self, objective: Objective, rng: np.random.Generator) -> Optimum | None:
         """Maximise with the effects integrated out, and then put those at their conditional mode."""
@@ -366,9 +379,19 @@ class GroupedRegression(Regression):
 
         Their shapes are (levels, terms) and (levels, terms, terms).
         """
-        data = self.data
-        draws = as_draws(point)
-        part = term.design.part
+        return level_derivatives(term, self.data, *self.row_derivatives(term.design.part, point))
+
+    def information_times(self, part: str, point: Point, rows: Array, changes: Array) -> Array:
+        """Multiply (draws, rows) changes in a linear predictor by the information on it, at one point.
+
+        The `rows` are an even sample, and are weighted to stand for all.
+        """
+        curvatures = self.row_derivatives(part, point)[1]
+        return changes * curvatures[rows] * curvatures.sum() / max(curvatures[rows].sum(), 1e-300)
+
+    def row_derivatives(self, part: str, point: Point) -> tuple[Array, Array]:
+        """Return each row's weighted slope and curvature in a part's linear predictor, at one point."""
+        data, draws = self.data, as_draws(point)
         shifts = group_shifts(self.random, draws, data, ())
 
         def moved(step: float) -> Array:
@@ -376,9 +399,9 @@ class GroupedRegression(Regression):
             eta, params = Regression._arguments(self, draws, data, shifted)
             return self.response.log_density(data.y, eta, params)[0] * data.frequencies
 
-        in_units_of_y = part == "mean" and self.response.link_name == "identity"
-        unit = float(point["sigma"]) if in_units_of_y else 1.0
-        return level_derivatives(term, data, moved, DIFFERENCE_STEP * unit)
+        step = DIFFERENCE_STEP * (float(self.response.eta_step(point)) if part == "mean" else 1.0)
+        low, middle, high = map(moved, (-step, 0, step))
+        return (high - low) / step / 2, np.maximum(2 * middle - low - high, 0) / step**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -414,10 +437,10 @@ def _at_nodes(
     ]
 
 
-def _unsolved(problem: GroupedRegression) -> MarginalPosterior:
+def unsolved(problem: GroupedRegression) -> MarginalPosterior:
     """Return what every solver starts from. Equal rows are merged, and all are sorted by level."""
     data, largest = problem.data, problem._integrated
-    if not _integrates_exactly(problem):  # which reads the rows only once
+    if not integrates_exactly(problem):  # which reads the rows only once
         of_terms = [array for rows in data.random_rows for array in (rows.codes, rows.columns)]
         first, kind = distinct_rows(data, *of_terms)
         data = replace(data.take(first), weights=np.bincount(kind, data.frequencies))
@@ -442,7 +465,7 @@ def _is_normal(problem: GroupedRegression) -> bool:
     )
 
 
-def _integrates_exactly(problem: GroupedRegression) -> bool:
+def integrates_exactly(problem: GroupedRegression) -> bool:
     """Tell whether the model is normal with one sigma, so that every effect integrates out."""
     parts = {predictor.part for predictor in problem.predictors}
     parts |= {term.design.part for term in problem.random}
@@ -451,7 +474,7 @@ def _integrates_exactly(problem: GroupedRegression) -> bool:
 
 def _require_likelihood(problem: GroupedRegression) -> None:
     """Raise an error unless every effect can be integrated out of the likelihood."""
-    is_possible = _integrates_exactly(problem) or problem.random == [problem._integrated]
+    is_possible = integrates_exactly(problem) or problem.random == [problem._integrated]
     if not is_possible or isinstance(problem.marginal, Unavailable):
         raise MethodError(
             "The maximum likelihood integrates every effect out, which needs a plain normal response "
@@ -459,7 +482,7 @@ def _require_likelihood(problem: GroupedRegression) -> None:
         )
 
 
-def _known_arguments(
+def known_arguments(
     problem: GroupedRegression, draws: Draws, rows: GroupedRows, without: GroupTerm | None = None
 ) -> tuple[Any, dict[str, Any]]:
     """Return `eta` and `params`, leaving out what new groups add to the mean, and one term."""
@@ -470,7 +493,7 @@ def _known_arguments(
 
 def _log_densities(problem: GroupedRegression, draws: Draws, rows: GroupedRows) -> Array:
     """Return each row's log density, with new groups integrated out. Shape (draws, rows)."""
-    eta, params = _known_arguments(problem, draws, rows)
+    eta, params = known_arguments(problem, draws, rows)
     variance = new_group_variance(problem.random, draws, rows)
     if variance.any():
         return in_new_groups(problem.response, rows.y, eta, params, np.sqrt(variance))
@@ -487,15 +510,4 @@ def _integrated_factor(problem: GroupedRegression) -> IntegratedFactor:
         rule = replace(rule, nodes=max(rule.nodes, marginal.modes[0].rule.nodes))
     else:  # no solver has tested the quadrature
         rule = rule.finer
-    return IntegratedFactor(term, partial(_known_arguments, problem, without=term), rule)
-
-
-def _central_point(problem: GroupedRegression) -> dict[str, Array]:
-    """Return a central value of every variable, from the mode if a solver has found it."""
-    if not isinstance(marginal := problem.marginal, Unavailable):
-        draws = marginal.draws(marginal.peaks[0].point[None], None)
-        return {name: values[0] for name, values in draws.items()}
-    rough = _unsolved(problem)
-    scales = {name: values[0] for name, values in rough.scales(rough.starts[0][None]).items()}
-    effects = {term.effect: np.zeros((term.count, term.width)) for term in problem.random}
-    return optima.starts(problem.surface)[0] | scales | effects
+    return IntegratedFactor(term, partial(known_arguments, problem, without=term), rule)

@@ -18,11 +18,15 @@ from bayesmodels.families.regression.groups.covariance import (
     EffectCovariance,
     IsotropicCovariance,
     SeparateCovariance,
+    SurfaceCovariance,
 )
 from bayesmodels.numerics.factors import r_factor
+from bayesmodels.numerics.surface_basis import USUAL_RANGE
 
 WIDTH = 2.0
 """The scale of a default sd, in units of a large change in the linear predictor."""
+RANGE_PRIOR = priors.LogNormal(float(np.log(USUAL_RANGE)), 1.0)
+"""A surface's range lies between about a quarter of an input's sd and several times its whole span."""
 SOLVER_RIDGE = 1e-14
 """This ridge lets a solver whiten a term whose columns are collinear, as in a subset of the rows."""
 COLLINEAR_PIVOT = 1e-12
@@ -94,8 +98,16 @@ class GroupTerm:
         return {self.dim(kind): labels for kind, labels in by_kind.items() if labels}
 
     def root(self, draws: Draws) -> Array:
-        """Return a root of the covariance of the whitened columns' effects. Shape (draws, width, width)."""
-        return self._unwhitening @ self.covariance.root(draws)
+        """Return a root of the covariance of the whitened columns' effects. Shape (draws, width, width).
+
+        A surface has an sd for each basis function, and so the shape (draws, 1, levels).
+        """
+        root = self._unwhitening @ self.covariance.root(draws)
+        if isinstance(self.covariance, SurfaceCovariance):
+            return root * self.covariance.level_factors(
+                draws[f"range_{self.design.name}"][:, None, None]
+            )
+        return root
 
     @cached_property
     def _unwhitening(self) -> Array:
@@ -159,6 +171,17 @@ def group_terms(data: GroupedRows, prior: Mapping[str, Any]) -> list[GroupTerm]:
             covariance = IsotropicCovariance(
                 name, width, True, np.tril(sd.array("root", (width, width), f"sd_{name}"))
             )
+        elif design.is_surface:
+            for variable in (f"sd_{name}", f"range_{name}"):
+                prior[variable].require_shape((1,), variable)
+            covariance = SurfaceCovariance(
+                name,
+                1,
+                False,
+                sd,
+                range_prior=prior[f"range_{name}"],
+                squared_frequencies=design.squared_frequencies,
+            )
         else:
             sd.require_shape((width,), f"sd_{name}")
             eta = prior[f"corr_{name}"].eta if correlated else 1.0
@@ -200,6 +223,10 @@ def complete_priors(
             ).matched(design.terms)
         if correlated and isinstance(of_term.get(sd), priors.ScalarPrior):
             of_term.setdefault(corr, priors.LKJ(1.0))
+        if design.is_surface and effect not in of_term:
+            length = f"range_{design.name}"
+            of_term[length] = stated.pop(length, RANGE_PRIOR)
+            _require_usable(of_term, length, corr, effect, correlated)
         completed |= of_term
     return completed
 

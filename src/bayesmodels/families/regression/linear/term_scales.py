@@ -9,7 +9,6 @@ from bayesmodels import priors
 from bayesmodels.core.arrays import Draws, Point
 from bayesmodels.engines.weighted_draws import MOST_UNKNOWNS
 from bayesmodels.errors import DataError
-from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.linear.problem import LinearProblem
 from bayesmodels.families.regression.linear.rounding import EXACT_FIT_NOTE, is_rounding
 from bayesmodels.families.regression.problem import Regression
@@ -20,7 +19,7 @@ from bayesmodels.families.regression.term_scales.conditionals import (
     LinearConditional,
     shrinkage_of,
 )
-from bayesmodels.families.regression.term_scales.problem import ScaledGroups, ScaledRegression
+from bayesmodels.families.regression.term_scales.problem import ScaledRegression, scaled_kind
 from bayesmodels.families.regression.term_scales.quadrature import linear_evidence
 from bayesmodels.priors.named import Hyper
 from bayesmodels.problem import Evidence, Unavailable
@@ -39,11 +38,7 @@ def stated_term_scales(prior: object, hyper: Hyper) -> priors.TermScales | None:
 
 def under_term_scales(wide: Regression, prior: priors.TermScales | None = None) -> Regression:
     """Return the regression `wide` with `TermScales` in place of its wide default prior."""
-    kind: type[ScaledRegression] = ScaledRegression
-    if isinstance(wide, GroupedRegression):
-        kind = ScaledGroups
-    elif has_closed_form(wide.data, wide.response):
-        kind = ScaledLinear
+    kind = ScaledLinear if has_closed_form(wide.data, wide.response) else scaled_kind(wide)
     return kind.like(wide, prior or priors.TermScales())
 
 

@@ -22,6 +22,8 @@ NORMAL = RESPONSES["normal"]
 _ELSEWHERE = {
     **dict.fromkeys(("logistic", "logit"), "Use 'bernoulli', or 'binomial' with trials=."),
     "probit": "Use family='bernoulli' with link='probit'.",
+    **dict.fromkeys(("weibull", "cox", "spline"), "For times to an event, use survival.fit."),
+    "tobit": "Use linear.fit with bounds=.",
     "gaussian": "Use 'normal'.",
     "multinomial": "Use 'categorical'.",
     "lognormal": "Use linear.fit('log(y) ~ x'), or 'hurdle_lognormal' if there are zeros.",

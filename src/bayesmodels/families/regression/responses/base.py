@@ -1,13 +1,13 @@
 """The distribution of a response given its linear predictor, eta = X coef + offset.
 
-Each family is one class. `params` holds whatever else it needs: its positive parameters, and any
-"trials", "zeros" (their log odds) or "cutpoints". Everything broadcasts against `eta`. Densities
-are written once, in the arithmetic `xp` of either NumPy or PyTensor.
+Each family is one class. `params` holds whatever else it needs: its positive parameters, its further
+columns such as "trials", and any "zeros" (their log odds) or "cutpoints". Everything broadcasts
+against `eta`. Densities are written once, in the arithmetic `xp` of either NumPy or PyTensor.
 """
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from bayesmodels.errors import DataError
 from bayesmodels.families.regression.default_priors.defaults import ContinuousDefaults, Defaults
 from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
 from bayesmodels.families.regression.responses.links import LINKS, Link
-from bayesmodels.numerics.marginals import Mixture
+from bayesmodels.numerics.marginals import Marginals, Mixture
 from bayesmodels.numerics.newton import STEP
 
 MOST_LOG_MEAN = 230.0
@@ -26,7 +26,9 @@ MOST_LOG_MEAN = 230.0
 LOG_ODDS_NOISE = 2.0
 """The sd with which one outcome at even odds measures its log odds, as its information is 1 / 4."""
 RESPONSES: dict[str, "Response"] = {}
-"""Every family by name, with its default link. A subclass that has a `name` adds itself."""
+"""Each family of `glm` by name, with its default link. A subclass that has a `name` adds itself."""
+OTHER_RESPONSES: dict[str, type["Response"]] = {}
+"""The families that an option of `linear`, or `survival`, asks for. They take settings from the rows."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,11 @@ class Response:
     """Whether it has a noise in the units of eta, whose default prior follows them."""
     shapes: ClassVar[dict[str, priors.ScalarPrior]] = {}
     """Its other positive parameters, with their default priors."""
-    has_trials: ClassVar[bool] = False
+    is_in_glm: ClassVar[bool] = True
+    """Whether `glm` takes it by name."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The further columns that it needs, among those that `per_row.PER_ROW` declares."""
+    optional_columns: ClassVar[tuple[str, ...]] = ()
     has_zeros: ClassVar[bool] = False
     """Whether it has a separate process for zeros, with a linear predictor of its own."""
     several_modes: ClassVar[bool] = False
@@ -61,8 +67,22 @@ class Response:
     """Roughly the nanoseconds that a row adds to a gradient."""
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+        if "name" in vars(cls) and cls.is_in_glm:
             RESPONSES[cls.name] = cls(cls.links[0])
+        elif "name" in vars(cls):
+            OTHER_RESPONSES[cls.name] = cls
+
+    def for_rows(self, data: RegressionData) -> Self:
+        """Return the family with any settings that it takes from the rows that are first fitted.
+
+        Those are its further fields, each a number or a tuple of numbers, and they are saved.
+        """
+        return self
+
+    @property
+    def has_valid_settings(self) -> bool:
+        """Whether settings that were read from a file could have come from `for_rows`."""
+        return True
 
     def observe(
         self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
@@ -96,6 +116,30 @@ class Response:
     def check(self, data: RegressionData) -> None:
         """Refuse values outside the support."""
 
+    def notes(self, data: RegressionData) -> tuple[str, ...]:
+        """Say what a reader should know of how these rows are taken."""
+        return ()
+
+    def is_mass(self, data: RegressionData) -> Array:
+        """Mark the rows of a continuous response that have a probability, and not a density."""
+        return np.zeros(len(data.y), bool)
+
+    def cdf_range(self, distribution: Marginals, rows: RegressionData) -> tuple[Array, Array]:
+        """Return the interval of cumulative probability that each row's observation stands for."""
+        y, which = rows.y, np.arange(len(rows.y))
+        upper = distribution.cdf(y, which)
+        if self.discrete:
+            return distribution.cdf(y - 1, which), upper
+        lower, masses = upper.copy(), np.flatnonzero(self.is_mass(rows))
+        lower[masses] = distribution.cdf(np.nextafter(y[masses], -np.inf), masses)
+        return lower, upper
+
+    def recorded(
+        self, distribution: Mixture, rows: RegressionData, rng: np.random.Generator
+    ) -> Array:
+        """Simulate the values that these rows would have on record. Shape (draws, rows)."""
+        return distribution.sample(rng)
+
     def rough_eta(self, data: RegressionData) -> Array:
         """Return, for each row, an eta that fits it nearly perfectly, or NaN if it says nothing of eta."""
         return np.log(data.y) if self.link_name == "log" else data.y
@@ -122,6 +166,10 @@ class Response:
             return params["sigma"]
         return LOG_ODDS_NOISE * self.link.unit if self.link_name in LINKS else 1.0
 
+    def eta_step(self, params: Point) -> Operand:
+        """Return the unit of a step in eta for finite differences, which follows y under the identity."""
+        return self.noise_sd(params, 0.0) if self.link_name == "identity" else 1.0
+
     def zeros_priors(self, data: RegressionData) -> Defaults:
         """Return the default priors of the zeros' coefficients, for a family that has them."""
         raise NotImplementedError
@@ -132,6 +180,40 @@ class Response:
         return LINKS[self.link_name]
 
     @property
+    def label(self) -> str:
+        """The words that tell it from other families in the name of a model."""
+        return self.name
+
+    @property
+    def has_trials(self) -> bool:
+        return "trials" in self.columns
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether its `mean` is eta itself."""
+        return self.link_name == "identity"
+
+    @property
+    def may_lack_mean(self) -> bool:
+        """Whether its `mean` grows exponentially with eta, and so may have no posterior mean."""
+        return self.link_name == "log"
+
+    @property
+    def mean_qualifier(self) -> str:
+        """Any words that must follow the response's name, wherever its `mean` is reported."""
+        return ""
+
+    @property
+    def shape_priors(self) -> dict[str, priors.ScalarPrior]:
+        """Its `shapes`. A family whose settings decide their number gives this instead."""
+        return self.shapes
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The parameters that a summary leaves out."""
+        return ()
+
+    @property
     def follows_far_rows(self) -> bool:
         """Whether a fit must pass near every row, however far its x. Only a normal's must."""
         return self.name == "normal"
@@ -139,7 +221,7 @@ class Response:
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The names of its positive parameters. `noise=` acts on the first."""
-        return ("sigma", *self.shapes) if self.has_sigma else tuple(self.shapes)
+        return ("sigma", *self.shape_priors) if self.has_sigma else tuple(self.shape_priors)
 
     def log_density(self, y: Array, eta: Array, params: Point) -> Array:
         """Return each row's whole log density, from NumPy arrays."""

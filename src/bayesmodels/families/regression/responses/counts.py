@@ -77,7 +77,7 @@ class BinomialResponse(BernoulliResponse):
     name = "binomial"
     equation = "Binomial(trials, {inverse}({eta}))"
     outcome = "number"
-    has_trials = True
+    columns = ("trials",)
     row_cost = 70.0
 
     def observe(
@@ -192,6 +192,5 @@ class NegativeBinomialResponse(PoissonResponse):
 
     def distribution(self, eta: Array, params: Point) -> Mixture:
         mean = self.mean(eta, params)
-
         alpha = np.minimum(params["alpha"], MOST_ALPHA_RATIO * mean + 1e-100)
         return SlowMixture("nbinom", (alpha, alpha / (alpha + mean)))

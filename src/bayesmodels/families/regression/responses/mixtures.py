@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -40,14 +41,21 @@ class SlowMixture(Mixture):
     """
 
     def quantile(self, q: float) -> Array:
-        count = len(self._weights)
-        strata = max(LEAST_STRATA, int(STRATA_IN_TAIL / min(q, 1 - q)))
-        if count <= strata:
-            return self._quantile(q)
+        return self.stratified(max(LEAST_STRATA, int(STRATA_IN_TAIL / min(q, 1 - q))))._quantile(q)
+
+    def stratified(self, strata: int) -> Self:
+        """Keep the middle component of each of so many strata, if there are more components."""
+        if (count := len(self._weights)) <= strata:
+            return self
         middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
-        chosen = np.argsort(self.component_moments[0], axis=0)[middles]
+        chosen = np.argsort(self._locations, axis=0)[middles]
         arguments = tuple(np.take_along_axis(argument, chosen, 0) for argument in self._arguments)
-        return replace(self, arguments=arguments)._quantile(q)
+        return replace(self, arguments=arguments)
+
+    @property
+    def _locations(self) -> Array:
+        """Numbers that put the components in order, from left to right or from right to left."""
+        return self.component_moments[0]
 
     def _quantile(self, q: float) -> Array:
         return super().quantile(q)

@@ -24,6 +24,10 @@ from bayesmodels.families.regression.responses.counts import (
 )
 from bayesmodels.families.regression.responses.links import LOGIT
 from bayesmodels.families.regression.responses.mixtures import with_zeros
+from bayesmodels.families.regression.responses.positive_counts import (
+    PositiveNegativeBinomial,
+    PositivePoisson,
+)
 from bayesmodels.numerics.marginals import Mixture
 
 
@@ -107,6 +111,9 @@ class Hurdle(WithZeros):
     def check(self, data: RegressionData) -> None:
         self.refuse(data, data.y < 0, "zeros and amounts above zero")
 
+    def is_mass(self, data: RegressionData) -> Array:
+        return (data.y == 0) & (not self.discrete)
+
     def rough_eta(self, data: RegressionData) -> Array:
         return np.log(np.where(data.y > 0, data.y, np.nan))
 
@@ -126,6 +133,21 @@ class Hurdle(WithZeros):
     def zeros_priors(self, data: RegressionData) -> Defaults:
         share = self._share(data)
         return share_defaults(replace(data, offset=None), share, LOGIT.of(share), 1.0)
+
+
+class CountHurdle(Hurdle):
+    """A hurdle for counts, whose `rest` is a count that cannot be zero."""
+
+    discrete = True
+    row_cost = 160.0
+
+    def check(self, data: RegressionData) -> None:
+        self.rest.check(data)
+
+    def default_priors(self, data: RegressionData) -> Defaults:
+        if not data.y.max():
+            raise DataError(f"Every value of {data.response!r} is zero, so there are no counts.")
+        return self.rest.default_priors(data)
 
 
 def _total(rows: RegressionData) -> float:
@@ -176,3 +198,26 @@ class HurdleLogNormal(Hurdle):
         self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
     ) -> None:
         pm.HurdleLogNormal("y", self._psi(params, xp), eta, params["sigma"], **arguments)
+
+
+class HurdlePoisson(CountHurdle):
+    name = "hurdle_poisson"
+    equation = "0 or Poisson(exp({eta})) above 0"
+    rest = PositivePoisson("log")
+
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        pm.HurdlePoisson("y", self._psi(params, xp), xp.exp(eta), **arguments)
+
+
+class HurdleNegativeBinomial(CountHurdle):
+    name = "hurdle_negative_binomial"
+    equation = "0 or NegativeBinomial(exp({eta}), alpha) above 0"
+    rest = PositiveNegativeBinomial("log")
+
+    def observe(
+        self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
+    ) -> None:
+        psi = self._psi(params, xp)
+        pm.HurdleNegativeBinomial("y", psi, xp.exp(eta), params["alpha"], **arguments)

@@ -214,4 +214,6 @@ class RegressionCoordinates:
 
 def outcomes_of(rows: RegressionData, family: Response) -> WeightedOutcomes:
     """Pair the response of some rows with its family."""
-    return WeightedOutcomes(family, rows.y, rows.frequencies, rows.trials, "noise" in rows.parts)
+    return WeightedOutcomes(
+        family, rows.y, rows.frequencies, rows.response_columns, "noise" in rows.parts
+    )

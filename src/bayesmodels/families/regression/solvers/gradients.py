@@ -120,7 +120,7 @@ class DifferentiablePosterior:
         likelihood, family = self.surface.likelihood, self.surface.coordinates.family
         layout = likelihood.layout
         params: dict[str, Any] = layout.parameters(points[:, layout.n_coefficients :], family)
-        params |= {"trials": self.rows.trials, "last": layout.cutpoints}
+        params |= {**self.rows.response_columns, "last": layout.cutpoints}
         return arguments(family, {"mean": etas}, params, likelihood.offset, NUMPY)
 
     def _blocks(self, points: int) -> Iterator[slice]:

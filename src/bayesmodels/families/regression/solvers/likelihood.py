@@ -90,14 +90,15 @@ class WeightedOutcomes:
     family: Response
     y: Array
     weights: Array
-    trials: Array | None
+    columns: Mapping[str, Array]
+    """The response's further columns, such as the trials."""
     noise_varies: bool
     """Whether the family's parameters differ from row to row, as under `noise=`."""
 
     @cached_property
     def _constants(self) -> Array:
         """Each row's normalising constant, for a family in which it depends on the data alone."""
-        return self.family.log_constant(self.y, {"trials": self.trials}, NUMPY)  # type: ignore[dict-item]
+        return self.family.log_constant(self.y, self.columns, NUMPY)
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -159,8 +160,8 @@ class RegressionLikelihood:
     def take(self, rows: Array | slice, factors: Array | float = 1.0) -> "RegressionLikelihood":
         """Return the likelihood of these rows, each counted `factors` times as often."""
         old = self.outcomes
-        trials = None if old.trials is None else old.trials[rows]
-        outcomes = replace(old, y=old.y[rows], weights=old.weights[rows] * factors, trials=trials)
+        columns = {name: values[rows] for name, values in old.columns.items()}
+        outcomes = replace(old, y=old.y[rows], weights=old.weights[rows] * factors, columns=columns)
         matrices = {part: matrix[rows] for part, matrix in self.matrices.items()}
         return RegressionLikelihood(
             self.layout, outcomes, matrices, None if self.offset is None else self.offset[rows]
@@ -230,9 +231,8 @@ class RegressionLikelihood:
         if self.outcomes.family.link_name == "identity":  # eta is then in the units of y
             eta, params = self._arguments(channels)
             # A far row's term is nearly flat, and a short step would lose its curvature.
-            steps[0] *= 2.0 ** np.round(
-                np.log2(np.hypot(params["sigma"], self.outcomes.y - eta)[0])
-            )
+            noise = self.outcomes.family.eta_step(params)
+            steps[0] *= 2.0 ** np.round(np.log2(np.hypot(noise, self.outcomes.y - eta)[0]))
         shifted = [
             channel + moves[:, None] * (step if part else STEP)
             for channel, moves, step, (part, _) in zip(
@@ -283,5 +283,5 @@ class RegressionLikelihood:
             etas.setdefault(part, []).append(channel)
         coordinates = np.hstack([channels[0][:, :0], *channels[len(layout.widths) :]])
         params: dict[str, Any] = layout.parameters(coordinates, outcomes.family)
-        params |= {"trials": outcomes.trials, "last": layout.cutpoints}
+        params |= {**outcomes.columns, "last": layout.cutpoints}
         return arguments(outcomes.family, etas, params, self.offset, NUMPY)

@@ -84,7 +84,7 @@ def _best(surface: PosteriorSurface, goal: Goal) -> Optimum:
     runaway = [
         shape
         for shape in unsettled
-        if shape in surface.coordinates.family.shapes and point[shape] > RUNAWAY_SHAPE
+        if shape in surface.coordinates.family.shape_priors and point[shape] > RUNAWAY_SHAPE
     ]
     doubt = (
         f"The optimum of {listing(list(dict.fromkeys(runaway or unsettled)))} lies on a boundary or is "

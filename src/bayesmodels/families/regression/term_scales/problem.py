@@ -18,6 +18,7 @@ from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.scaled_variables import ScaledVariables
+from bayesmodels.families.regression.serial.problem import SerialRegression, kind_for
 from bayesmodels.families.regression.term_scales.conditionals import (
     CoefficientConditional,
     SurfaceConditional,
@@ -157,8 +158,19 @@ class ScaledGroups(ScaledRegression, GroupedRegression):
 
     def _wide_without(self, term: str) -> Regression:
         data = self.data.without(term)
-        kind = GroupedRegression if isinstance(data, type(self.data)) else Regression
-        return kind.checked(data, self.response, None)
+        return kind_for(data).checked(data, self.response, None)
 
     def _kind_for(self, wide: Regression) -> type[ScaledRegression]:
-        return ScaledGroups if isinstance(wide, GroupedRegression) else ScaledRegression
+        return scaled_kind(wide)
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledSerial(ScaledGroups, SerialRegression):
+    """A regression under `priors.TermScales` that has serial errors."""
+
+
+def scaled_kind(wide: Regression) -> type[ScaledRegression]:
+    """Return the class that puts this regression under `priors.TermScales`, without a closed form."""
+    if isinstance(wide, GroupedRegression):
+        return ScaledSerial if isinstance(wide, SerialRegression) else ScaledGroups
+    return ScaledRegression

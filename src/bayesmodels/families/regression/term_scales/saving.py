@@ -64,4 +64,4 @@ def register_scaled(kind: type[ScaledRegression], name: str) -> None:
         require(groups == saved.group_units.keys(), "each group term has its unit")
         return problem
 
-    register(Entry(f"{name}.term_scales", (kind,), plain.fit, store, restore))
+    register(Entry(f"{name}.term_scales", (kind,), plain.fit, store, restore, plain.fit_for))

@@ -120,9 +120,11 @@ class MarginalPosterior:
     @cached_property
     def starts(self) -> list[Array]:
         """Starting scales, at which each column adds half a unit. The last has any smooths rough."""
-        data = self.design.data
-        has_sigma = self.coordinates.layout.free[:1] == ("sigma",)
-        unit = np.exp(self.plain[self.parameter_places[0]]) if has_sigma else 1.0
+        data, family, layout = self.design.data, self.coordinates.family, self.coordinates.layout
+        unit = 1.0
+        if family.has_sigma or family.link_name == "identity":
+            params = layout.parameters(self.plain[None, layout.n_coefficients :], family)
+            unit = np.asarray(family.noise_sd(params, 0.0)).item()
 
         def start(roughness: float) -> Array:
             parts = [self.plain[self.parameter_places]]
@@ -195,8 +197,9 @@ class MarginalPosterior:
         tuned = self.for_sampling()
         peaks = [(peak.point, peak.root) for peak in self.peaks if peak.converged]
         log_sd_places = [
-            start + np.arange(term.width * bool(term.covariance.size))
+            place
             for start, term in zip(self.ends, self.terms, strict=False)
+            for place in range(start, start + term.width * bool(term.covariance.size))
         ]
         whole = Batched(
             tuned.values,
@@ -210,7 +213,7 @@ class MarginalPosterior:
             replace(whole, log_density=version.values, cost=version.cost)
             for version in tuned.coarse_versions()
         ]
-        return with_surrogates(whole, coarse, np.concatenate(log_sd_places))
+        return with_surrogates(whole, coarse, np.array(log_sd_places, int))
 
     # In blocks
 

@@ -124,7 +124,7 @@ class NormalMarginal(MarginalPosterior):
         self, points: Array, rng: np.random.Generator | None, goal: Goal = "posterior"
     ) -> dict[str, Array]:
         """Return every variable. Where a factorisation is costly, one serves all the draws."""
-        if rng is None or not IterativeDraws.pays(self.blocks, len(self._columns)):
+        if rng is None or not self._iterates:
             return super().draws(points, rng, goal)
         mode = self.peaks[0].point[None]
         sampler = IterativeDraws(self.design, self._columns, self.blocks, self._prior(goal))
@@ -132,6 +132,12 @@ class NormalMarginal(MarginalPosterior):
         roots, scales = self.design.roots(self.scales(points)), self._sigma(points) ** -2
         effects, fixed = np.hsplit(sampler.draws(at_mode, roots, scales, rng), [-len(self.fixed)])
         return self.named(points, self.plain[self.fixed] + fixed, effects)
+
+    @property
+    def _iterates(self) -> bool:
+        """Whether draws by iteration are quicker. They need one root for all of a term's levels."""
+        has_surface = any(term.design.is_surface for term in self.terms)
+        return not has_surface and IterativeDraws.pays(self.blocks, len(self._columns))
 
     @cached_property
     def _columns(self) -> Array:
@@ -144,8 +150,12 @@ class NormalMarginal(MarginalPosterior):
         log_sigma = points[:, : len(self.parameter_places)]
         return self.coordinates.layout.parameters(log_sigma, self.coordinates.family)["sigma"][:, 0]
 
+    def _blocks_at(self, scales: Draws) -> QuadraticBlocks:
+        """Return the sum of squares at each point. It differs between them only with serial errors."""
+        return self.blocks
+
     def _factorised(self, scales: Draws, sigma: Array) -> tuple[Factorisation, Array]:
-        factorisation = self.blocks.factorised(self.design.roots(scales), sigma**-2)
+        factorisation = self._blocks_at(scales).factorised(self.design.roots(scales), sigma**-2)
         constant = -self.design.data.n_cases * (np.log(sigma) + LOG_2PI / 2)
         return factorisation, constant - factorisation.log_diagonal.sum(axis=1)
 

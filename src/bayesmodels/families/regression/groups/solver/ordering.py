@@ -102,6 +102,8 @@ class EliminationOrder:
         """The pattern of each stage's rows."""
         from scipy.sparse import csr_array
 
+        if not self.terms:
+            return [StagePattern(1, np.zeros(1, int), np.zeros(0, int))]
         widths = np.concatenate([np.full(len(term.levels), term.width) for term in self.terms])
         places = np.concatenate([by_level.ravel() for by_level in self.positions])
         effects = csr_array((np.ones(len(places), bool), places, np.append(0, np.cumsum(widths))))
@@ -140,6 +142,8 @@ def elimination_order(
     from scipy.sparse import eye_array
 
     first = terms[0] if has_largest else LevelSet(-1, np.arange(0), 1)
+    if not terms:  # as when a model has only serial errors
+        return EliminationOrder([first], [], 0, terms, [members[:0]])
     owners = np.repeat(np.arange(len(terms)), [len(term.levels) for term in terms])
     labels = np.concatenate([term.levels for term in terms])
     widths = np.array([term.width for term in terms])

@@ -172,8 +172,7 @@ class LevelPosteriors:
 
     def _derivatives(self, effects: Array) -> tuple[Array, Array, Array]:
         """Return each row's kernel, with its slope and its curvature in eta, which is kept above zero."""
-        is_identity = self.outcomes.family.link_name == "identity"
-        step = STEP * self.params["sigma"] if is_identity else STEP
+        step = STEP * self.outcomes.family.eta_step(self.params)
         eta = self.eta + self.shift(effects)
         middle, up, down = self.kernels(eta), self.kernels(eta + step), self.kernels(eta - step)
         return middle, (up - down) / (2 * step), np.maximum(2 * middle - up - down, 0) / step**2

@@ -89,7 +89,7 @@ def effect_slopes(likelihood: EffectLikelihood, values: LatentValues, nodes: int
     for part in {term.design.part for term in others}:
         step = STEP
         if part == "mean" and wide.outcomes.family.link_name == "identity":
-            step = STEP * wide.arguments(at, shifts)[1]["sigma"]
+            step = STEP * wide.outcomes.family.eta_step(wide.arguments(at, shifts)[1])
         total = np.zeros((len(values), len(wide)))
         for share, shift in averaged:
             at_node = with_shift(shifts, "mean", shift)

@@ -1,0 +1,1 @@
+"""Regressions of times to an event, which may be right-censored and have late entry."""
