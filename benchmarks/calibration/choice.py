@@ -9,10 +9,13 @@ import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayesmodels as bm
@@ -34,6 +37,8 @@ class Family:
     strong: float = 1.5
     """The slope of a strong covariate."""
     options: dict[str, object] = field(default_factory=dict)
+    fit: Callable[..., Any] | None = None
+    """The call that fits it, if that is not `glm.fit` with this name."""
 
 
 def _gamma(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
@@ -48,6 +53,23 @@ def _categorical(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
     return np.argmax(np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(len(eta), 3)), axis=1)
 
 
+def _serial(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
+    return eta + lfilter([0.8], [1, -0.6], rng.normal(size=len(eta)))
+
+
+def _with_serial_errors(formula: str, frame: pd.DataFrame, **options: Any) -> Any:
+    return bm.linear.fit(f"{formula} + ar1(t)", frame.assign(t=frame.index), **options)
+
+
+def _times(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
+    return np.minimum((rng.exponential(size=len(eta)) / np.exp(eta)) ** 0.7, LAST_TIME)
+
+
+def _survival(formula: str, frame: pd.DataFrame, **options: Any) -> Any:
+    return bm.survival.fit(formula, frame, frame.y < LAST_TIME, **options)
+
+
+LAST_TIME = 1.2
 ZEROS: dict[str, object] = {"zeros": "~ 1"}
 FAMILIES = [
     Family("normal", lambda r, e: r.normal(e), 1.0, 20.0),
@@ -76,6 +98,25 @@ FAMILIES = [
     ),
     Family("hurdle_gamma", lambda r, e: _gamma(r, e) * _kept(r, e), 0.6, options=ZEROS),
     Family("hurdle_lognormal", lambda r, e: r.lognormal(e) * _kept(r, e), 1.2, options=ZEROS),
+    Family("hurdle_poisson", lambda r, e: r.poisson(8 * np.exp(e)) * _kept(r, e), 0.4, 0.7, ZEROS),
+    Family(
+        "hurdle_negative_binomial",
+        lambda r, e: r.poisson(20 * _gamma(r, e)) * _kept(r, e),
+        0.7,
+        0.7,
+        ZEROS,
+    ),
+    Family(
+        "bounds=",
+        lambda r, e: np.maximum(r.normal(e), 0),
+        1.2,
+        1.5,
+        {"bounds": (0, None)},
+        bm.linear.fit,
+    ),
+    Family("se=", lambda r, e: r.normal(e), 1.0, 20.0, {"se": 0.8}, bm.linear.fit),
+    Family("ar1()", _serial, 0.7, 20.0, fit=_with_serial_errors),
+    Family("survival", _times, 1.2, 1.0, fit=_survival),
 ]
 SHAPES = {
     (20, 1): 6,
@@ -125,11 +166,9 @@ def outcome(
 ) -> Outcome:
     """The evidence is the same whatever method fitted, so the maximum likelihood serves both tests."""
     frame = simulated(family, rows, columns, is_real, rng)
-    options = {"family": family.name, "method": "mle", "random_seed": rng, "progressbar": False}
-    whole, smaller = (
-        bm.glm.fit(formula, frame, **options, **family.options)
-        for formula in ("y ~ x + g", "y ~ x")
-    )
+    options = {"method": "mle", "random_seed": rng, "progressbar": False} | family.options
+    fit = family.fit or partial(bm.glm.fit, family=family.name)
+    whole, smaller = (fit(formula, frame, **options) for formula in ("y ~ x + g", "y ~ x"))
     first, second = whole.scores.best_fit(), smaller.scores.best_fit()
     ratio = 2 * (first.log_likelihood - second.log_likelihood)
     extra = whole.problem.description.n_parameters - smaller.problem.description.n_parameters
@@ -215,17 +254,20 @@ def table(outcomes: pd.DataFrame) -> Sequence[dict[str, str]]:
     ]
 
 
-def main() -> int:
+def main(names: list[str]) -> int:
+    """Run the families of these names, and rewrite only their rows; or else run them all."""
     outcomes = pd.DataFrame(
         each
         for family in FAMILIES
+        if family.name in names or not names
         for shape, pairs in SHAPES.items()
         for each in on_trial(family, *shape, NORMAL_PAIRS if family.name == "normal" else pairs)
     )
-    rewrite_section("calibration.md", "choice", markdown(table(outcomes)))
+    rows = table(outcomes)[-len(names) :]
+    rewrite_section("calibration.md", "choice", markdown(rows), partial=bool(names))
     print(*(missed := failures(outcomes, errors=2)), sep="\n")
     return int(bool(missed))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -14,6 +14,7 @@ from benchmarks.calibration import (
     other_designs,
     regression_designs,
     selection_designs,
+    special_designs,
     uneven_designs,
 )
 from benchmarks.calibration.trial import Coverage, Design, coverage
@@ -26,6 +27,7 @@ DESIGNS = [
     *group_designs.DESIGNS,
     *uneven_designs.DESIGNS,
     *other_designs.DESIGNS,
+    *special_designs.DESIGNS,
 ]
 SLOW = ("glm", "curve", "pca", "kalman", "hmm")
 SLOW_DESIGNS = [
@@ -33,6 +35,7 @@ SLOW_DESIGNS = [
     *family_designs.DESIGNS,
     *group_designs.DESIGNS,
     *uneven_designs.DESIGNS,
+    *special_designs.DESIGNS,
 ]
 
 KNOWN_MISSES = {"student_t: three outliers with leverage"}

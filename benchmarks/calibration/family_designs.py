@@ -107,6 +107,8 @@ DESIGNS = [
         "zero_inflated_poisson", "no inflation", partial(one_of, rows=150, columns=3), _poisson
     ),
     _design("zero_inflated_negative_binomial", YEARS, years, _with_zeros(_overdispersed, 0.3)),
+    _design("hurdle_poisson", "30 rows", FEW, _with_zeros(_poisson, 0.3)),
+    _design("hurdle_negative_binomial", YEARS, years, _with_zeros(_overdispersed, 0.3)),
     _design("hurdle_gamma", "one real predictor of 10", TEN, _with_zeros(_gamma, 0.5)),
     _design(
         "hurdle_lognormal",

@@ -25,6 +25,8 @@ class Kind:
     logged: bool = False
     grouped: bool = False
     smooth: bool = False
+    second: str = ""
+    """What else the smooth takes: a "factor" to go by, or a second "number"."""
 
 
 # Each table goes to the first kind that suits it and is least full, so rare kinds are listed first.
@@ -35,6 +37,8 @@ KINDS = {
     "zero-inflated": Kind(
         10, family="zero_inflated_negative_binomial", response_role="counts_with_zeros"
     ),
+    "censored": Kind(10, family="censored", response_role="amounts_with_zeros"),
+    "hurdle counts": Kind(10, family="hurdle_negative_binomial", response_role="counts_with_zeros"),
     "categorical": Kind(20, family="categorical", response_role="classes"),
     "ordinal": Kind(20, family="ordinal", response_role="ratings"),
     "counts, groups": Kind(10, family="negative_binomial", response_role="counts", grouped=True),
@@ -51,6 +55,9 @@ KINDS = {
     "gmm": Kind(15, "gmm"),
     "hmm": Kind(15, "hmm"),
     "linear, smooth": Kind(25, smooth=True),
+    "smooth by level": Kind(8, smooth=True, second="factor"),
+    "surface": Kind(8, smooth=True, second="number"),
+    "survival": Kind(20, family="survival", response_role="positives"),
     "gamma": Kind(20, family="gamma", response_role="positives"),
     "Student's t": Kind(15, family="student_t"),
     "select": Kind(15, "select"),
@@ -137,5 +144,9 @@ def _job(name: str, kind_name: str, table: pd.DataFrame, roles: Roles) -> Job | 
     inputs = numbers + factors if kind.smooth or rng.random() < 0.5 else factors + numbers
     if not (responses and inputs) or len(groups) < kind.grouped or len(numbers) < kind.smooth:
         return None
-    interacts = len(inputs) > 2 and rng.random() < 0.3
+    interacts = len(inputs) > 2 and rng.random() < 0.3 and not kind.second
+    if kind.second:
+        inputs = [numbers[0], *(factors if kind.second == "factor" else numbers[1:])]
+        if len(inputs) < 2:
+            return None
     return Job(name, kind_name, tuple(inputs), responses[0], "".join(groups), interacts)

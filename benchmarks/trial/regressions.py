@@ -15,7 +15,7 @@ from benchmarks.trial.jobs import Job
 from benchmarks.trial.peers import classical
 from benchmarks.trial.record import Record
 
-MEASURED = ("normal", "student_t", "gamma", "hurdle_gamma")
+MEASURED = ("normal", "student_t", "gamma", "hurdle_gamma", "censored", "survival")
 """The families whose response has units."""
 CLEARLY_PRESENT, PLAINLY_ABSENT = 1e-5, 0.2
 """The p-values beyond which a Bayes factor must not say the opposite."""
@@ -41,7 +41,11 @@ class Call:
         kind, terms = job.kind, [_typed(name) for name in job.columns]
         if job.interacts:
             terms[-2:] = [" * ".join(terms[-2:])]
-        if kind.smooth:
+        if kind.second:
+            terms = [
+                f"s({terms[0]}, {f'by=C({terms[1]})' if kind.second == 'factor' else terms[1]})"
+            ]
+        elif kind.smooth:
             terms[0] = f"s({terms[0]})"
         if job.group:
             terms.append(f"(1 | {_typed(job.group)})")
@@ -56,6 +60,10 @@ class Call:
         quiet = {"random_seed": seed, "progressbar": False}
         if self.selects:
             return bm.linear.select(self.formula, rows, **quiet)
+        if self.family == "censored":
+            return bm.linear.fit(self.formula, rows, bounds=(0, None), **self.options, **quiet)
+        if self.family == "survival":  # any positive amounts serve as times, to try the baseline
+            return bm.survival.fit(self.formula, rows, event=1, **quiet)
         return bm.glm.fit(self.formula, rows, family=self.family, **self.options, **quiet)
 
     def advised(self, advice: str) -> "Call | None":
@@ -68,6 +76,8 @@ class Call:
             return replace(call, family=family[1], response=plain)
         if "log of the response" in advice:
             return replace(call, family="normal", response=f"log({self.response})")
+        if serial := re.search(r"To allow for that, add (ar1\([^)]*\))", advice):
+            return replace(call, terms=(*self.terms, serial[1]))
         if slope := re.search(rf"\((?:{column}) \| ({column})\)", advice):
             kept = (term for term in self.terms if term != f"(1 | {slope[1]})")
             return replace(call, terms=(*kept, slope[0])) if "(1 |" not in slope[0] else None
@@ -145,7 +155,9 @@ def _compare(
     """The Bayes factor for the first input, by `compare` against a fit without it."""
     if call.selects:
         return record.call("test", lambda: fit.test(call.terms[0]))
-    smaller = replace(call, terms=call.terms[1:])
+    # A test of a smooth by level keeps the factor.
+    kept = (f"C({_typed(job.columns[1])})",) if job.kind.second == "factor" else ()
+    smaller = replace(call, terms=kept + call.terms[1:])
     if not (other := record.call("smaller fit", lambda: smaller.fit(rows.dropna(), job.seed))):
         return None
     comparison = record.call("compare", lambda: bm.compare({"with": fit, "without": other}))

@@ -50,6 +50,8 @@ CASES = [
     case("categorical", "brand ~ x"),
     case("zero_inflated_poisson", "fish ~ x", exposure="hours"),
     case("zero_inflated_negative_binomial", "pests ~ x", zeros="~ 1"),
+    case("hurdle_poisson", "fish ~ x", exposure="hours", zeros="~ 1"),
+    case("hurdle_negative_binomial", "pests ~ x"),
     case("hurdle_gamma", "spent ~ x", zeros="~ arm"),
     case("hurdle_lognormal", "spent ~ x"),
     Case(

@@ -11,6 +11,9 @@ frame["site"] = np.arange(70) % 7
 frame["z"] = frame.y + (
     rng.normal(0, [5, 0.2], (7, 2))[frame.site] * np.c_[np.ones(70), frame.x - 500]
 ).sum(1)
+frame["se"], frame["week"] = rng.uniform(1, 5, 70), np.arange(70) // 7
+frame["capped"] = frame.y.clip(185, 205)
+frame["wave"] = frame.y + 5 * np.sin(frame.week + frame.site)
 old, new = frame[:60], frame[60:]
 
 
@@ -35,4 +38,12 @@ CASES = [
     case("zellner_siow", "y ~ x + kind", prior=priors.ZellnerSiow()),
     case("groups", "z ~ x + (x | site)"),
     case("horseshoe", "y ~ x + kind", prior=priors.Horseshoe()),
+    case("known_errors", "y ~ x + kind", se="se"),
+    case("censored", "capped ~ x", bounds=(185, 205)),
+    case("serial", "wave ~ x + ar1(week | site)"),
+    case(
+        "serial_groups", "wave ~ x + (1 | kind) + ar1(x | kind)", prior={"rho": priors.Beta(2, 2)}
+    ),
+    case("cycle_by_level", "wave ~ x + s(week, period=6, by=kind)"),
+    case("surface", "wave ~ x + s(week, site, k=12)"),
 ]

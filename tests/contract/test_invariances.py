@@ -63,6 +63,23 @@ MODELS = {
         "glm", lambda f: (("count ~ a", f), {"family": "zero_inflated_poisson"}), (), True
     ),
     "groups": Model("linear", lambda f: (("c ~ s(b) + (a | g)", f), {}), ("c",), True),
+    "serial": Model("linear", lambda f: (("c ~ a + ar1(time | g)", f), {}), ("c",), True),
+    "levels": Model("linear", lambda f: (("c ~ s(b, by=g, k=5)", f), {}), ("c",), True),
+    "surface": Model("linear", lambda f: (("c ~ s(a, b, k=20)", f), {}), ("c",), True),
+    "known_errors": Model(
+        "linear", lambda f: (("c ~ a", f), {"se": f["c"].std() / 4}), ("c",), True
+    ),
+    "censored": Model(
+        "linear", lambda f: (("wait ~ a", f), {"bounds": (0, None)}), ("wait",), True
+    ),
+    "hurdle": Model("glm", lambda f: (("count ~ a", f), {"family": "hurdle_poisson"}), (), True),
+    "survival": Model("survival", lambda f: (("wait ~ a + g", f, 1), {}), ("wait",), True),
+    "late": Model(
+        "survival",
+        lambda f: (("wait ~ a", f, 1, f["wait"] / 3), {"family": "weibull"}),
+        ("wait",),
+        True,
+    ),
     "normal": Model("normal", lambda f: ((numbers(f),), {}), tuple(NUMBERS)),
     "gmm": Model("gmm", lambda f: ((numbers(f), 2), {}), tuple(NUMBERS), True),
     "mixed": Model(

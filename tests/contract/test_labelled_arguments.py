@@ -92,6 +92,12 @@ ARGUMENTS = {
         lambda v: point(bm.linear.select("y ~ a + b", v, random_seed=0)),
         X.assign(y=Y),
     ),
+    "linear.fit se": (lambda v: point(bm.linear.fit(X, Y, se=v / 99, **POINT)), SIZES),
+    "survival.fit event": (lambda v: point(bm.survival.fit(X, np.exp(Y), v, **POINT)), SIZES % 2),
+    "survival.fit entry": (
+        lambda v: point(bm.survival.fit(X, np.exp(Y), 1, v, **POINT)),
+        np.exp(Y) / 2,
+    ),
     "glm.fit offset": (lambda v: counts(offset=v), X.a / 9),
     "glm.fit exposure": (lambda v: counts(exposure=v), SIZES),
     "glm.fit trials": (lambda v: counts(trials=v, family="binomial"), SIZES),

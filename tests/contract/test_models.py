@@ -41,6 +41,8 @@ def test_the_pointwise_likelihood_equals_the_built_models(case):
     found = fit.problem.joint_log_likelihood(draws)
     if fit.problem.description.latent and fit.problem.independent:  # which that integrates out
         found = fit.problem.log_likelihood(draws, slice(None)).sum(axis=1)
+    if hasattr(fit.problem, "given_effects"):  # the same, for rows with serial errors
+        found = fit.problem.given_effects(draws)
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 

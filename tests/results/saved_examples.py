@@ -438,6 +438,24 @@ EXAMPLES = {
     "gmm-tied_t": Example(
         call("gmm", BLOBS[:40], 2, covariance="tied", components="student_t"), (), (BLOBS[40:],)
     ),
+    "survival-spline": formula("y ~ z", entry="survival", event="passed", later=("waic",)),
+    "survival-frailty": Example(
+        call(
+            "survival",
+            "y ~ z + (1 | kind)",
+            OLD.assign(start=OLD.x / 2),
+            "passed",
+            "start",
+            family="weibull",
+        ),
+        (NEW,),
+    ),
+    "linear-known_errors": formula("y ~ z", se="x", later=("waic",)),
+    "linear-censored": formula("calls ~ x", bounds=(0, None), later=("waic",)),
+    "linear-serial": formula("y ~ z + ar1(x | kind)", later=("waic",)),
+    "linear-smooths": formula(
+        "y ~ s(x, z, k=10) + s(hours, period=2, by=Treatment)", later=("waic",)
+    ),
     "gmm-mixed": column("gmm", MIXED, k=2, transform={"y": "log"}),
     "gmm-classes": column("gmm", ALL[["kind", "passed", "Treatment"]], k=2),
     "pca-left_out": column("pca", ALL[[*XZY, "größe (cm)"]], later=()),

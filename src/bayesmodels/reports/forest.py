@@ -39,7 +39,9 @@ def forest_figure(
     figure, (axes,) = new_figure(height=1.4 + 0.26 * (count + len(pooled)))
     axes.hlines(places - 0.17, estimates - NORMAL_95 * errors, estimates + NORMAL_95 * errors, GREY)
     areas = 8 + 50 * (errors.min() / errors)
-    axes.scatter(estimates, places - 0.17, areas, GREY, "s", label="the study's own estimate")
+    axes.scatter(
+        estimates, places - 0.17, s=areas, c=GREY, marker="s", label="the study's own estimate"
+    )
     axes.hlines(places + 0.17, shrunk[:, 0], shrunk[:, 2], BLUE)
     axes.plot(
         shrunk[:, 1], places + 0.17, "o", color=BLUE, markersize=4, label="given all the studies"

@@ -16,6 +16,8 @@ from bayesmodels.errors import DataError
 
 UNKNOWN_TIME = 1e100
 """The time of a new row that gives none. It is so far off that no fitted row bears on its error."""
+MOST_USUAL_STEPS = 4
+"""The least gap is the step if all are multiples of it, and the median is at most so many of it."""
 WHOLE_WITHIN = 1e-6
 """A gap that is this near a whole number of steps is that number, but for rounding."""
 
@@ -35,7 +37,7 @@ class SerialDesign:
 
     written: Written
     step: float = 1.0
-    """The usual gap between successive rows, in the units of time, or in days for dates."""
+    """The gap for which rho is stated, in the units of time, or in days for dates."""
     is_even: bool = False
     """Whether all gaps are whole steps. Only then does a negative correlation mean anything."""
 
@@ -50,9 +52,10 @@ class SerialDesign:
                 f"In {written.text}, no series has two rows, so no correlation can be learned. Name "
                 "the column whose rows belong together, or leave the term out."
             )
-        step = float(np.quantile(gaps, 0.5, method="lower"))
-        is_even = np.all(np.abs(gaps / step - np.round(gaps / step)) < WHOLE_WITHIN)
-        return replace(plain, step=step, is_even=bool(is_even))
+        usual, least = float(np.quantile(gaps, 0.5, method="lower")), float(gaps.min())
+        if np.all(_is_whole(gaps / least)) and usual < (MOST_USUAL_STEPS + 0.5) * least:
+            return replace(plain, step=least, is_even=True)
+        return replace(plain, step=usual)
 
     @property
     def time(self) -> str:
@@ -86,9 +89,7 @@ class SerialDesign:
             rows = order[np.clip(places, 0, len(order) - 1)]
             is_linked = (places >= 0) & (places < len(order)) & (of_others[rows] == series)
             gaps = np.abs(times - others[rows]) / self.step
-            gaps = np.where(
-                np.abs(gaps - np.round(gaps)) < WHOLE_WITHIN * (gaps > 0.5), np.round(gaps), gaps
-            )
+            gaps = np.where(_is_whole(gaps), np.round(gaps), gaps)
             return Links(rows, np.where(is_linked, gaps, np.inf))
 
         earlier, later = (
@@ -114,6 +115,10 @@ class SerialDesign:
             codes = [numbers.setdefault(str(label), len(numbers)) for label in labels]
             by_frame.append(np.array(codes, float)[row_groups])
         return by_frame
+
+
+def _is_whole(steps: Array) -> Array:
+    return (steps > 0.5) & (np.abs(steps - np.round(steps)) < WHOLE_WITHIN)
 
 
 def as_times(column: pd.Series) -> Array:

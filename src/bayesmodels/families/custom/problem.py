@@ -228,8 +228,8 @@ class CustomProblem(Problem):
         simulated, has_all_variables = simulate(rng, most), len(parts) == len(self.parts)
         if means and not np.isfinite(simulated).all():
             raise MethodError(
-                "At some of the posterior's draws the observations have no finite mean, as a Student's "
-                "t with nu <= 1 has none. Use the median of predict()."
+                "At some of the posterior's draws the observations have no finite mean. Use the "
+                "median of predict()."
             )
         note = JOINT_NOTE.format(listing(joint)) if joint else ""
         columns = (

@@ -180,6 +180,8 @@ class FactorModelFit(MultivariateFit):
 
     def _printed_table(self) -> pd.DataFrame:
         """Show the standardised loadings. `summary()` has the parameters in the data's units."""
+        if not self._worth_reading:
+            return super()._printed_table()
         loadings = self.loadings().iloc[:, : self._worth_reading]
         return loadings.map("{:z.2f}".format).rename_axis(index=None, columns=None)
 

@@ -12,6 +12,7 @@ from bayesmodels.core.arrays import Array, stream
 from bayesmodels.core.records import record
 from bayesmodels.errors import counted, listing
 from bayesmodels.families.factors.gaussian.result import FactorModelFit
+from bayesmodels.families.factors.gaussian.spectrum import Spectrum
 from bayesmodels.families.factors.pca import parallel
 from bayesmodels.families.factors.pca.checks import noise_statistics
 from bayesmodels.families.factors.pca.problem import PCAProblem
@@ -90,7 +91,7 @@ class PCAFit(FactorModelFit):
             np.sum(np.less(*data.nonempty.ends)),
         )
         by_chance = parallel.chance_eigenvalues(max(rows, k + 2), int(varied), stream(0, "chance"))
-        eigenvalues = parallel.standardised_variances(self.problem.typical.spectrum)[:k]
+        eigenvalues = parallel.standardised_variances(self._spectrum)[:k]
         order = np.argsort(-eigenvalues)
         is_above = np.logical_and.accumulate(eigenvalues[order] > by_chance[:, :k], axis=1)
         ranks = np.argsort(order)
@@ -100,6 +101,19 @@ class PCAFit(FactorModelFit):
             "probability": is_above.mean(axis=0)[ranks],
         }
         return pd.DataFrame(columns, self._components)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        """That of the sample, with any gaps filled in.
+
+        For streamed rows with gaps it is the model's, since a saved file may lack their statistics.
+        """
+        if self.problem.observed.held or self.problem.data.complete:
+            return self.problem.typical.spectrum
+        parameters = self.problem.parameters(self.posterior.draws)
+        loadings, noise = parameters.loadings, np.mean(parameters.noise_sd**2)
+        shared = np.tensordot(loadings, loadings, ((0, 2), (0, 2))) / len(loadings)
+        return Spectrum.from_scatter(np.zeros(len(shared)), shared + noise * np.eye(len(shared)), 1)
 
     @property
     def _worth_reading(self) -> int:
@@ -147,7 +161,7 @@ class PCAFit(FactorModelFit):
         An axis counts with its noise, so that its loadings do not depend on k. What a column varies
         outside the k axes is taken from the sample, as the model gives all columns one figure for it.
         """
-        data, spectrum = self.problem.data, self.problem.typical.spectrum
+        data, spectrum = self.problem.data, self._spectrum
         parameters = self.problem.parameters(self.posterior.draws)
         signal = np.sum(parameters.loadings**2, axis=1, keepdims=True)
         noise = parameters.noise_sd[:, None, None] ** 2

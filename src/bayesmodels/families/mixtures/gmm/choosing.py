@@ -31,6 +31,8 @@ PARAMETER_COST = 200.0
 """The nanoseconds that each parameter of a draw adds, in aligning it and in the bridge."""
 PROBABLE = 0.15
 """If a sampled k has this probability, the next may well have 5%."""
+ROUGH_LISTED_SE = 0.1
+"""A listed k that is probable gets a second try if its error is above this."""
 DOUBT_NATS = 2.0
 """A listed k with a doubtful evidence is harmless if it trails by this plus three of its errors."""
 NOTE = "The prior probability of k clusters is proportional to 1 / k!."
@@ -73,7 +75,7 @@ def fit_mixtures(
         owners |= {candidate.name: of_kind for candidate in candidates}
     steps = [Refinement(lambda ranking: ranking.ranked[:1], partial(contenders.settled, sampling))]
     if listed:
-        steps.insert(0, Refinement(lambda ranking: ranking.shaky, contenders.refined))
+        steps.insert(0, Refinement(_in_doubt, contenders.refined))
     elif sampled:
         steps.insert(0, Refinement(partial(_next_larger, by_kind), partial(_sampled_late, owners)))
     note = (
@@ -133,6 +135,13 @@ def _not_hopeless(by_kind: Kinds) -> list[ScreenedMixture]:
         return everyone
     best = leader_of(everyone).merit
     return [rival for rival in everyone if best - rival.merit <= HOPELESS_NATS + 3 * rival.error]
+
+
+def _in_doubt(ranking: Ranking) -> list[str]:
+    """Name the listed candidates whose evidence is doubtful, or is probable and still rough."""
+    table = ranking.columns
+    is_rough = (table.log_evidence_se > ROUGH_LISTED_SE) & (table.probability > PROBABLE)
+    return list(dict.fromkeys([*ranking.shaky, *table.index[is_rough]]))
 
 
 def _next_larger(by_kind: Kinds, ranking: Ranking) -> list[str]:

@@ -115,7 +115,9 @@ def require_room(problem: MixtureProblem, sizes: list[int], sampling: Sampling) 
 
 def refined(fit: MixtureFit) -> MixtureFit:
     """Estimate a sampled candidate's evidence again, with a larger budget."""
-    return fit if fit.posterior.screened else _estimated(fit, ROUGH_SE, DOUBT_BUDGET)
+    if fit.posterior.screened:
+        return fit
+    return _estimated(fit, TARGET_SE if fit.scores.evidence().reliable else ROUGH_SE, DOUBT_BUDGET)
 
 
 def settled(sampling: Sampling, fit: MixtureFit) -> MixtureFit:

@@ -55,8 +55,11 @@ class Neighbours:
 
 
 def neighbours(data: RegressionData) -> list[Neighbours]:
-    """Return the neighbouring pairs in each distinct plausible order. Weighted rows have none."""
-    if data.weights is not None:
+    """Return the neighbouring pairs in each distinct plausible order.
+
+    Weighted rows have none. Nor have times to an event, whose tables are often ordered by the outcome.
+    """
+    if data.weights is not None or "event" in data.response_columns:
         return []
     orders: list[Neighbours] = []
     for order in _candidates(data):
@@ -71,22 +74,18 @@ def _candidates(data: RegressionData) -> Iterator[Neighbours]:
     """Give the plausible orders: within groups, then across all rows, then within a factor's levels."""
     inputs = pd.DataFrame() if data.inputs is None else data.inputs.iloc[:, :MOST_INPUTS]
     codes = {str(name): _as_numbers(column) for name, column in inputs.items()}
-    outcomes = [
-        data.y,
-        *(v for name, v in data.response_columns.items() if name == "event" and np.ptp(v)),
-    ]
     groups, clocks, one_subject = _groupings(data), _clocks(data, inputs), np.zeros(len(data.y))
 
     for name, group in groups.items():
         for time, clock in clocks.items():
             yield from _by_clock(group, clock, name, time)
         if None not in clocks:
-            yield from _by_position(outcomes, codes, group, name)
+            yield from _by_position(data.y, codes, group, name)
     for time, clock in clocks.items():
         if time is None or _is_even(clock):
             yield from _by_clock(one_subject, clock, None, time)
     if None not in clocks:
-        for order in _by_position(outcomes, codes, one_subject, None):
+        for order in _by_position(data.y, codes, one_subject, None):
             apart = np.ones(len(order.earlier), bool)  # pairs within a group are counted above
             for group in groups.values():
                 apart &= group[order.earlier] != group[order.later]
@@ -139,15 +138,15 @@ def _by_clock(
 
 
 def _by_position(
-    outcomes: list[Array], inputs: Mapping[str, Array], subjects: Array, subject: str | None
+    y: Array, inputs: Mapping[str, Array], subjects: Array, subject: str | None
 ) -> Iterator[Neighbours]:
-    """Pair each subject's successive rows, unless the rows were sorted by any of their `outcomes`."""
+    """Pair each subject's successive rows, unless the rows were sorted by the response."""
     order = np.argsort(subjects, kind="stable")
     same = np.diff(subjects[order]) == 0
     steps = [np.diff(values[order]) for values in inputs.values()]
     # Rows that are sorted by an input may well have a response that only ever grows.
     by_input = any(np.all(step[same] > 0) or np.all(step[same] < 0) for step in steps)
-    if by_input or not any(_is_sorted(y[order], [(~same).astype(float), *steps]) for y in outcomes):
+    if by_input or not _is_sorted(y[order], [(~same).astype(float), *steps]):
         yield Neighbours(order[:-1][same], order[1:][same], subject, None)
 
 
