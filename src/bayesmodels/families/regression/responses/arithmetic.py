@@ -1,6 +1,6 @@
 """The functions in which a density is written once, to run on arrays or build a PyTensor graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,10 @@ from bayesmodels.numerics.special import log_rising
 
 type Operand = Any
 """A NumPy array, a number or a PyTensor variable. The three share no static type."""
+
+
+def sum_of_products(weights: Sequence[Operand], values: Sequence[Operand]) -> Operand:
+    return sum(weight * value for weight, value in zip(weights, values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Arithmetic:
     """Pick values along the last axis by whole-number positions, which are clipped to its range."""
     data: Callable[[Array], Operand]
     """Convert a NumPy array to an operand of this backend."""
+    combination: Callable[[Sequence[Operand], Sequence[Operand]], Operand] = sum_of_products
+    """Sum the products of some weights and as many values. The values all have one shape."""
+
+
+def _combination(weights: Sequence[Array], values: Sequence[Array]) -> Array:
+    """Sum the products, as one matrix product where the weights vary by point and the values by row."""
+    if np.ndim(values[0]) == 1 and all(np.shape(weight)[1:] == (1,) for weight in weights):
+        return np.hstack(np.broadcast_arrays(*weights)) @ np.array(values)
+    return sum_of_products(weights, values)
 
 
 def _softplus(x: Array) -> Array:
@@ -71,6 +84,7 @@ NUMPY = Arithmetic(
     log_rising,
     lambda values, places: values.take(places.astype(int), axis=-1, mode="clip"),
     np.asarray,
+    _combination,
 )
 
 

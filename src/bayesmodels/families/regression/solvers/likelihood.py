@@ -25,6 +25,8 @@ BLOCK_ROWS = 4096
 """Rows are evaluated in blocks of this size, whose columns stay in the processor's cache."""
 BLOCK_CELLS = 2**15
 """The most rows times points that are evaluated at once, for the same reason."""
+FEWEST_BLOCK_ROWS = 1024
+"""A smaller block would spend its time in Python."""
 THREADED_CELLS = 3e6
 """Below this many rows times points, starting threads costs more than it saves."""
 
@@ -170,7 +172,7 @@ class RegressionLikelihood:
     @cached_property
     def blocks(self) -> list["RegressionLikelihood"]:
         """The same rows, cut into blocks of `BLOCK_ROWS`."""
-        return [self.take(slice(at, at + BLOCK_ROWS)) for at in range(0, len(self), BLOCK_ROWS)]
+        return self._cut(BLOCK_ROWS)
 
     def values(self, points: Array) -> Array:
         """Return the total at each of (points, size) points. Shape (points,)."""
@@ -202,11 +204,19 @@ class RegressionLikelihood:
 
     def expansion(self, point: Array) -> Expansion:
         """Return the total at one point, with its gradient and its curvature matrix."""
+        if (key := point.tobytes()) in self._last_expansion:
+            return self._last_expansion[key]
+        # A family with many parameters has a large stencil, for which a whole block outgrows the cache.
+        size = 2 * BLOCK_CELLS // len(stencil(len(self.layout.channels)))
+        blocks = self.blocks if size >= BLOCK_ROWS else self._cut(max(size, FEWEST_BLOCK_ROWS))
         with np.errstate(all="ignore"):
             value, gradient, curvature = map(
-                sum, zip(*(b._expansion(point) for b in self.blocks), strict=True)
+                sum, zip(*(block._expansion(point) for block in blocks), strict=True)
             )
-        return float(value), np.asarray(gradient), np.asarray(curvature)
+        expansion = float(value), np.asarray(gradient), np.asarray(curvature)
+        self._last_expansion.clear()
+        self._last_expansion[key] = expansion
+        return expansion
 
     def arguments(self, points: Array, shifts: Shifts = None) -> tuple[Any, dict[str, Any]]:
         """Return the family's `eta` and `params` at each point."""
@@ -261,6 +271,14 @@ class RegressionLikelihood:
             curvature[places[a], places[b]] = block
             curvature[places[b], places[a]] = block.T
         return gradient, curvature
+
+    @cached_property
+    def _last_expansion(self) -> dict[bytes, Expansion]:
+        """A climb ends with the expansion at the mode, which a subsample then needs."""
+        return {}
+
+    def _cut(self, size: int) -> list["RegressionLikelihood"]:
+        return [self.take(slice(at, at + size)) for at in range(0, len(self), size)]
 
     def _expansion(self, point: Array) -> Expansion:
         value, slopes, curvatures = self.derivatives(point)

@@ -17,6 +17,7 @@ from bayesmodels.families.regression.solvers.cliffs import wider_root
 from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
 from bayesmodels.families.regression.solvers.likelihood import RegressionLikelihood
 from bayesmodels.families.regression.solvers.subsampling import (
+    LEAST_SAVING,
     SubsampledLikelihood,
     subsampled_likelihoods,
 )
@@ -41,6 +42,8 @@ WIDEST_SHAPE_SD = 50.0
 """A log shape with a larger sd is on a ridge, and the probe is not shortened any further for it."""
 MAD_TO_SD = 1.3
 """The ratio of a start's sigma to its median absolute residual. A normal has 1.48, and a t has less."""
+PILOT_ROWS = 8192
+"""The mode of so many rows is within two or three Newton steps of that of all."""
 FEW_ZEROS = 0.25
 """Most starts credit this share of the observed zeros to the zeros' own process."""
 MOST_ZEROS = 0.9
@@ -98,7 +101,7 @@ class PosteriorSurface:
     @cached_property
     def peaks(self) -> list[Peak]:
         """The distinct modes of the posterior that may matter, the highest first."""
-        return distinct([self.climb(self._shaped(start), "posterior") for start in self.starts])
+        return distinct([self.climb(self._nearer(start), "posterior") for start in self.starts])
 
     @property
     def unsuited(self) -> Unavailable | None:
@@ -189,6 +192,19 @@ class PosteriorSurface:
 
     def _subsampled_values(self, rows: SubsampledLikelihood, points: Array) -> Array:
         return rows.values(points) + self.coordinates.log_prior(points)
+
+    def _nearer(self, start: Array) -> Array:
+        """Improve a start. With very many rows and one mode, a sample of them takes the first steps."""
+        rows = self.likelihood
+        is_large = isinstance(rows, RegressionLikelihood) and len(rows) >= LEAST_SAVING * PILOT_ROWS
+        if not is_large or len(self.starts) > 1:
+            return self._shaped(start)
+        chosen = np.random.default_rng(0).choice(len(rows), PILOT_ROWS, replace=False)
+        pilot = replace(self, likelihood=rows.take(np.sort(chosen), len(rows) / PILOT_ROWS))
+        shaped = pilot._shaped(start)
+        # The sample may lack a rare level, or its events, and then its mode can be the worse start.
+        candidates = np.array([shaped, pilot.climb(shaped, "posterior").point])
+        return candidates[np.argmax(self.values(candidates))]
 
     def _shaped(self, start: Array) -> Array:
         """Move each shape parameter of a start to the best of `SHAPES`, one after another."""

@@ -8,7 +8,7 @@ from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.errors import DataError
-from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Operand
+from bayesmodels.families.regression.responses.arithmetic import NUMPY, Arithmetic, Operand
 from bayesmodels.families.regression.survival.response import SurvivalResponse, entries
 
 SHAPE_PRIOR = priors.LogNormal(0.0, 1.5)
@@ -54,13 +54,13 @@ class SplineHazard(SurvivalResponse):
         if self.origin:
             elapsed = xp.exp(log_time) - self.origin
             log_time = xp.log(elapsed * (elapsed > ROUNDING * self.origin) + LEAST_ELAPSED)
-        rise, slope = self._spline(log_time, self._slopes(params))
+        rise, slope = self._spline(log_time, self._slopes(params), xp)
         return eta + (rise + xp.log(slope) - log_time), xp.exp(eta + rise)
 
     def log_time_at(self, cumulative: Array, eta: Array, params: Point) -> Array:
         """Invert s, which is a quadratic between two knots, by adding up the distance covered in each."""
         target, slopes, places = np.log(cumulative) - eta, self._slopes(params), self._places
-        heights = [self._spline(place, slopes)[0] for place in places]
+        heights = [self._spline(place, slopes, NUMPY)[0] for place in places]
         log_time = places[0] + np.minimum(target - heights[0], 0) / slopes[0]
         for j, width in enumerate(np.diff(places)):
             rise = np.clip(target, heights[j], heights[j + 1]) - heights[j]
@@ -98,7 +98,7 @@ class SplineHazard(SurvivalResponse):
             products.append(products[-1] * params[name])
         return [params["shape"] * product / products[len(products) // 2] for product in products]
 
-    def _spline(self, x: Operand, slopes: list[Operand]) -> tuple[Operand, Operand]:
+    def _spline(self, x: Operand, slopes: list[Operand], xp: Arithmetic) -> tuple[Operand, Operand]:
         """Return s and its slope at these log times."""
 
         def ramp(at: Operand, low: float, high: float) -> tuple[Operand, Operand]:
@@ -108,12 +108,13 @@ class SplineHazard(SurvivalResponse):
             return share, (high - low) * share**2 / 2 + beyond
 
         middle = self._places[len(self.knots) // 2]
-        rise, slope = slopes[0] * (x - middle), slopes[0]
-        for ends, (before, after) in zip(pairwise(self._places), pairwise(slopes), strict=True):
+        changes = [slopes[0], *(after - before for before, after in pairwise(slopes))]
+        shares, areas = [1 + 0 * x], [x - middle]
+        for ends in pairwise(self._places):
             share, area = ramp(x, *ends)
-            rise = rise + (after - before) * (area - ramp(middle, *ends)[1])
-            slope = slope + (after - before) * share
-        return rise, slope
+            shares.append(share)
+            areas.append(area - ramp(middle, *ends)[1])
+        return xp.combination(changes, areas), xp.combination(changes, shares)
 
 
 class AcceleratedTime(SurvivalResponse):
