@@ -66,6 +66,7 @@ bench: .venv/bench
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.hidden_markov
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.survival
 
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)

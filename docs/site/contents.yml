@@ -12,6 +12,8 @@ subtrees:
       - file: docs/linear
       - file: docs/glm
       - file: docs/groups
+      - file: docs/survival
+      - file: docs/special-regressions
       - file: docs/curve
       - file: docs/formulas
       - file: docs/effects

@@ -56,7 +56,7 @@ LEAST_SAVING = 3
 """A shortcut is tried only if it leaves this many times less to evaluate."""
 LEAST_CELLS = 2_000_000
 """An average over rows is computed in full if it takes at most this many evaluations of the mean:
-one for each posterior draw, row, and quadrature node over the groups' effects."""
+one for each posterior draw, row, and quadrature node, over the groups' effects or over time."""
 CHECKED_DRAWS = 32
 """The draws at which a shortcut is compared with all the rows. They measure its error to about 12%."""
 SHORTCUT_ERROR = 0.09
@@ -174,7 +174,8 @@ class Averages:
         """
         count, rows = count_draws(self.draws), len(self.shares)
         sizes = [size for size in SHORTCUT_ROWS if LEAST_SAVING * size * len(self.labels) <= rows]
-        cells = count * rows * max(len(self.response.population), 1)
+        nodes = max(len(self.response.population), 1) * self.response.problem.response.mean_nodes
+        cells = count * rows * nodes
         if not sizes or cells <= LEAST_CELLS or count < LEAST_SAVING * CHECKED_DRAWS:
             return quantities(self)
         tangent = Tangent.of(self.response.problem, self.draws)

@@ -98,7 +98,9 @@ def effect_figure(models: Sequence[Averages]) -> "Figure":
         x = np.linspace(column.min(), column.max(), GRID_POINTS)
         values, positions = list(x), column
     thinned = thinned_together(models, EFFECT_DRAWS)
-    means = np.concatenate([model.sampled(EFFECT_ROWS).means(values) for model in thinned])
+    means = np.concatenate(
+        [model.sampled(EFFECT_ROWS).evaluated(lambda rows: rows.means(values)) for model in thinned]
+    )
     posterior = response.summarised(means)
     bands = np.array([posterior.quantile(0.025), posterior.mean, posterior.quantile(0.975)])
     bands = bands.reshape(3, *means.shape[1:])  # (3, values, groups, categories)

@@ -199,6 +199,11 @@ class Response:
         return self.link_name == "log"
 
     @property
+    def mean_nodes(self) -> int:
+        """The number of quadrature nodes that each value of `mean` takes."""
+        return 1
+
+    @property
     def mean_qualifier(self) -> str:
         """Any words that must follow the response's name, wherever its `mean` is reported."""
         return ""

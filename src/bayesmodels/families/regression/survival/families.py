@@ -168,5 +168,14 @@ class LogNormalTime(AcceleratedTime):
 
         return eta - params["sigma"] * ndtri_exp(-cumulative)
 
+    def mean(self, eta: Array, params: Point) -> Array:
+        """Return the restricted mean, which has a closed form if the risk starts at zero."""
+        if self.origin:
+            return super().mean(eta, params)
+        sigma, log_ndtr = params["sigma"], NUMPY.log_ndtr
+        score = (np.log(self.horizon) - eta) / sigma
+        of_events = np.exp(eta + sigma**2 / 2 + log_ndtr(score - sigma))
+        return of_events + self.horizon * np.exp(log_ndtr(-score))
+
 
 FAMILIES = {family.name: family for family in (SplineHazard, WeibullTime, LogNormalTime)}

@@ -254,6 +254,10 @@ class SurvivalResponse(Response):
         )
         return sum(areas, np.full(np.shape(eta), self.origin))
 
+    @property
+    def mean_nodes(self) -> int:
+        return len(self._nodes())
+
     def _nodes(self) -> list[tuple[float, float]]:
         """Return the times and weights of a rule for integrals from the origin to the horizon.
 
