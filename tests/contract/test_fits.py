@@ -128,8 +128,9 @@ def test_a_regression_and_its_saved_copy_agree_on_what_it_means(case, tmp_path):
     expected, predicted = fit.expected(*case.inputs), fit.predict(*case.inputs)
     # An exact prediction has no Monte Carlo error, and the draws behind the other do.
     error = SIGMAS * expected.sd / np.sqrt(len(fit.draws["coef"]))
-    assert np.all(np.abs(expected.mean - predicted.mean) <= error)
-    assert np.all(expected.sd < predicted.sd)
+    if "rho" not in fit.draws:  # with serial errors, a prediction also follows its neighbours
+        assert np.all(np.abs(expected.mean - predicted.mean) <= error)
+        assert np.all(expected.sd < predicted.sd)
     pd.testing.assert_frame_equal(loaded.effects(name), fit.effects(name))
     pd.testing.assert_frame_equal(loaded.means(name), fit.means(name))
     pd.testing.assert_series_equal(loaded.residuals(), fit.residuals())

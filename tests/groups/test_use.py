@@ -235,7 +235,7 @@ def test_a_variance_of_zero_is_flagged_in_a_maximum():
         ("y ~ (one | school)", {}, "constant or collinear"),
         ("y ~ (0 | school)", {}, "nothing left of its bar"),
         ("y ~ s(arm)", {}, "one column of numbers"),
-        ("y ~ s(x, by=arm)", {}, r"s\(x, k=40\)"),
+        ("y ~ s(x, knots=9)", {}, r"s\(x, k=40\)"),
         ("y ~ (1 | school)", {"prior": {"sd_shcool": priors.HalfNormal()}}, "'sd_school'"),
         ("y ~ (1 | school)", {"prior": {"sd_school": priors.Flat()}}, "proper"),
         ("y ~ (x | school)", {"prior": {"corr_school": priors.Beta()}}, "LKJ"),

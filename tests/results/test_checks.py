@@ -188,7 +188,7 @@ def test_serial_correlation_is_found_by_the_dates_in_a_growing_series_and_in_man
     for rows in (frame.reset_index(drop=True), frame.sample(frac=1, random_state=0)):
         found = bm.linear.fit("y ~ t", rows, random_seed=0).check().loc["serial correlation"]
         assert found.observed == pytest.approx(0.7, abs=0.12)  # 5 sds, from a thousand pairs
-        assert "kalman" in found.advice
+        assert "ar1(t)" in found.advice
 
 
 def test_weighted_rows_are_checked_as_repeated_ones():

@@ -124,7 +124,8 @@ def test_an_unscored_file_gets_the_scores_that_the_release_gave(name):
 @pytest.mark.parametrize("folder", [HERE / "version_1", HERE / "version_2"], ids=lambda p: p.name)
 def test_every_entry_has_a_saved_file(folder):
     entries = {name for name in bm.__all__ if hasattr(getattr(bm, name), "build")}
-    entries -= {"factor", "lda", "hmm"} if folder.name == "version_1" else set()  # they came later
+    if folder.name == "version_1":
+        entries -= {"factor", "lda", "hmm", "survival"}  # they came later
     assert entries | {"pymc"} <= {path.stem.split("-")[0] for path in folder.glob("**/*.nc")}
 
 

@@ -102,14 +102,14 @@ def require_room(problem: MixtureProblem, sizes: list[int], sampling: Sampling) 
         "Use fewer draws, components or columns; pca can reduce the columns.",
     )
     each = sampling.total * (columns**2 + problem.coding.level_starts[-1])
-    limits.require_at_most(
-        "The number of covariance entries drawn", each * max(sizes), limits.DRAWN_CELLS, cure
-    )
     limits.require_memory(
         f"The covariances drawn for k = {listing(sizes)} on {counted(columns, 'column')}",
         each * sum(sizes),
         cure,
         copies=1 + 3 * max(sizes) / sum(sizes),  # only one is being worked on at a time
+    )
+    limits.require_at_most(
+        "The number of covariance entries drawn", each * max(sizes), limits.DRAWN_CELLS, cure
     )
 
 
