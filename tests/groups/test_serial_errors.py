@@ -170,3 +170,13 @@ ROWS = simulate(3, 5).assign(row=range(15))
 def test_what_cannot_be_a_series_is_refused(term, options, cause):
     with pytest.raises(bm.DataError, match=cause):
         bm.glm.fit(f"y ~ {term}", ROWS, **{"family": "normal", **options})
+
+
+@pytest.mark.parametrize("step, zone", [("YS", None), ("ME", None), ("D", "Europe/Oslo")])
+def test_the_calendars_steps_are_even_and_allow_a_negative_correlation(step, zone):
+    changes = np.diff(np.random.default_rng(0).normal(size=121))
+    rows = pd.DataFrame({"y": changes, "t": range(120)})
+    rows["date"] = pd.date_range("1990-01-31", periods=120, freq=step, tz=zone)
+    by_date, by_number = (linear.fit(f"y ~ ar1({t})", rows, method="mle") for t in ("date", "t"))
+    assert by_date.point()["rho"] == pytest.approx(by_number.point()["rho"], abs=1e-4)
+    assert by_date.point()["rho"] < -0.3

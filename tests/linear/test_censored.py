@@ -79,3 +79,11 @@ def test_bad_bounds_are_refused(bounds, cause):
 def test_a_response_that_is_all_on_the_bounds_is_refused():
     with pytest.raises(bm.DataError, match="link='probit'"):
         linear.fit("y ~ x", ROWS.assign(y=1.0 * (ROWS.x > 0)), bounds=(0, 1))
+
+
+def test_single_precision_values_are_on_their_bounds():
+    whole, single = (
+        linear.fit("y ~ x", rows, bounds=(0.3, 2.5), method="mle").point()["coef"]
+        for rows in (ROWS, ROWS.astype("float32"))
+    )
+    np.testing.assert_allclose(single, whole, rtol=1e-4)

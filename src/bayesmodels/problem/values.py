@@ -77,6 +77,8 @@ class Observed:
     """Whether the PyMC variable keeps an axis for `columns` even when there is one."""
     discrete_cells: int = 0
     """If only some of the data are discrete, how many cells are."""
+    watched: Array | None = None
+    """For times to an event, each row's entry and whether it had the event: (rows, 2)."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -121,7 +123,7 @@ class RepeatedObserved(Observed):
 
     def __init__(self, once: Observed, counts: Array) -> None:
         """Repeat each row of `once` by its whole number in `counts`."""
-        by_row = ("values", "index", "log_jacobian", "modelled", "trials")
+        by_row = ("values", "index", "log_jacobian", "modelled", "trials", "watched")
         vars(self).update({k: v for k, v in field_values(once).items() if k not in by_row})
         vars(self).update(_once=once, _counts=counts)
 
@@ -140,6 +142,7 @@ class RepeatedObserved(Observed):
     log_jacobian: Any = cached_property(lambda self: self._repeated("log_jacobian"))
     modelled: Any = cached_property(lambda self: self._repeated("modelled"))
     trials: Any = cached_property(lambda self: self._repeated("trials"))
+    watched: Any = cached_property(lambda self: self._repeated("watched"))
 
     @property
     def held(self) -> bool:

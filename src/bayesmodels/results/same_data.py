@@ -54,6 +54,7 @@ def pair_rows(first: Observed, other: Observed, names: tuple[str, str]) -> Array
                 f"{both} were fitted to different rows. {_missing_rows(first, other, names)}"
             )
         _require_same_trials(first, other, rows, both)
+        _require_same_watch(first, other, rows, both)
         _require_densities(first, other, rows, names)
         return rows
     if values.shape != first.values.shape and _nearly_equal(
@@ -194,6 +195,15 @@ def _require_same_trials(first: Observed, other: Observed, rows: Array, both: st
     if first.trials is not None and other.trials is not None:
         if not np.array_equal(first.trials, other.trials[rows]):
             raise ComparisonError(f"{both} have the same counts, but out of different trials.")
+
+
+def _require_same_watch(first: Observed, other: Observed, rows: Array, both: str) -> None:
+    """Refuse equal times whose entries or events differ. A plain model has every event, from zero."""
+    if first.watched is not None or other.watched is not None:
+        plain = np.tile([0.0, 1.0], (len(rows), 1))
+        ours, theirs = (plain if each.watched is None else each.watched for each in (first, other))
+        if not _nearly_equal(ours, theirs[rows]):
+            raise ComparisonError(f"{both} have the same times, but other entries or events.")
 
 
 def _why_different(first: Observed, other: Observed, names: tuple[str, str]) -> str:

@@ -37,6 +37,7 @@ _R_SPELLINGS = {
     "cbind": "For successes and failures, write 'successes ~ x' with family='binomial' and "
     "trials= their sum. Fit several responses one at a time.",
     "Surv": "Write survival.fit('time ~ x', data, event='status'), with entry= for late entry.",
+    "strata": "There are no strata. Give each a frailty, as in (1 | g), or fit them apart.",
     "c": "Write a list in square brackets, as in levels=['a', 'b'].",
     "ns": "For a natural spline, write cr(x, df=4), or s(x) to learn its smoothness.",
     "relevel": "To choose the baseline, write C(x, Treatment('level')).",

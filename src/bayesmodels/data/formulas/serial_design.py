@@ -18,8 +18,8 @@ UNKNOWN_TIME = 1e100
 """The time of a new row that gives none. It is so far off that no fitted row bears on its error."""
 MOST_USUAL_STEPS = 4
 """The least gap is the step if all are multiples of it, and the median is at most so many of it."""
-WHOLE_WITHIN = 1e-6
-"""A gap that is this near a whole number of steps is that number, but for rounding."""
+WHOLE_WITHIN = 0.12
+"""Gaps are whole steps if all are this near to it, as are months in days, or days as the clocks change."""
 
 
 class Links(NamedTuple):
@@ -53,8 +53,10 @@ class SerialDesign:
                 "the column whose rows belong together, or leave the term out."
             )
         usual, least = float(np.quantile(gaps, 0.5, method="lower")), float(gaps.min())
-        if np.all(_is_whole(gaps / least)) and usual < (MOST_USUAL_STEPS + 0.5) * least:
-            return replace(plain, step=least, is_even=True)
+        steps = np.round(gaps / gaps[gaps < 1.5 * least].mean())
+        step = float(f"{gaps.sum() / steps.sum():.12g}")
+        if np.all(_is_whole(gaps / step)) and usual < (MOST_USUAL_STEPS + 0.5) * step:
+            return replace(plain, step=step, is_even=True)
         return replace(plain, step=usual)
 
     @property
@@ -89,7 +91,7 @@ class SerialDesign:
             rows = order[np.clip(places, 0, len(order) - 1)]
             is_linked = (places >= 0) & (places < len(order)) & (of_others[rows] == series)
             gaps = np.abs(times - others[rows]) / self.step
-            gaps = np.where(_is_whole(gaps), np.round(gaps), gaps)
+            gaps = np.where(self.is_even & _is_whole(gaps), np.round(gaps), gaps)
             return Links(rows, np.where(is_linked, gaps, np.inf))
 
         earlier, later = (

@@ -69,7 +69,8 @@ def as_numbers(column: pd.Series) -> Array:
                 kind = "dates or times" if _is_time(value) else f"{type(value).__name__} values"
                 raise DataError(
                     f"Column {name!r} holds {kind}, such as {value}, and numbers are needed. Leave "
-                    "it out, or convert it: for dates, (column - column.min()).dt.days."
+                    "it out, or convert it: for dates, (column - column.min()).dt.days, and for "
+                    "durations, column / pandas.Timedelta(days=1)."
                 )
         column = column.astype(object).where(column.notna(), np.nan)
     values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)

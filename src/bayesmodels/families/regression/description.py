@@ -104,6 +104,9 @@ def observed_response(data: RegressionData, family: Response) -> Observed:
         trials=data.trials,
         discrete_cells=int(is_mass @ data.frequencies),
     )
+    if "event" in (columns := data.response_columns):
+        entry = columns.get("entry", np.zeros(len(y)))
+        observed = replace(observed, watched=np.column_stack([entry, columns["event"]]))
     if data.levels:
         observed = replace(observed, values=recorded(y, data.levels), modelled=y)
     elif not (family.discrete or data.raw is None or data.log_jacobian is None):

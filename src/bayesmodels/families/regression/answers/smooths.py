@@ -48,8 +48,11 @@ def degrees_of_freedom(
     )
     curve, eta = term.shift(draws, rows), problem.linear_predictor(draws, rows, part)[..., 0]
     information = problem.information_times(part, point, chosen, eta - eta.mean(axis=0))
-    trace = np.mean(np.sum((curve - curve.mean(axis=0)) * information, axis=1))
-    return float(np.clip(trace, 0, term.count)) + straight_parts(term)
+    traces = np.sum((curve - curve.mean(axis=0)) * information, axis=1)
+    if part == "mean" and problem.family == "normal":  # the covariance averages over the noise
+        traces *= point["sigma"] ** 2 / np.mean(draws["sigma"] ** 2)
+    most = min(term.count, data.n_cases - len(data.terms))
+    return float(np.clip(traces.mean(), 0, max(most, 0))) + straight_parts(term)
 
 
 def straight_parts(term: GroupTerm) -> int:

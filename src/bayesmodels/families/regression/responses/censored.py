@@ -23,8 +23,8 @@ from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Ope
 from bayesmodels.families.regression.responses.base import Response
 from bayesmodels.numerics.marginals import Marginals, Mixture
 
-ROUNDING = 1e-9
-"""A value that is within this share of a bound's size is on it, as after a change of units."""
+ROUNDING = 1e-7
+"""A value that is within this share of a bound's size is on it, as after a trip through float32."""
 FARTHEST_SCORE = 38.0
 """A bound is taken to be at most so many sds from eta, beyond which a normal has no mass."""
 

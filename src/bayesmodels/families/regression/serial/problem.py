@@ -123,7 +123,10 @@ class SerialRegression(GroupedRegression):
     @cached_property
     def description(self) -> Description:
         plain, serial = super().description, self.serial
-        note = f"'rho' is the correlation of two errors that are {serial.step:.6g} apart in {serial.time!r}."
+        unit = " days" if self.data.frame[serial.time].dtype.kind in "mM" else ""
+        note = f"'rho' is the correlation of two errors that are {serial.step:.4g}{unit} apart in {serial.time!r}."
+        if not serial.is_even:
+            note += " The gaps are uneven, so it cannot be negative."
         return replace(
             plain,
             equation=f"{plain.equation}, with errors that follow {serial.written.text}",

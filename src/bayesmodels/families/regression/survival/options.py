@@ -62,6 +62,11 @@ def coded_events(event: Any, table: Any, success: Any) -> Any:
 
 def _coding(column: pd.Series, success: Any) -> BinaryCoding:
     """Decide which value marks an event. A wrong guess would reverse every effect, so none is made."""
+    if success is None and "cens" in str(column.name).casefold() and column.nunique() > 1:
+        raise DataError(
+            f"A column called {column.name!r} may mark the censored times or, as in many data sets, "
+            "the events. Give the value that marks an event, as in success=0 or success=1."
+        )
     if (
         success is None
         and not is_text(column)

@@ -4,6 +4,9 @@ With the hazard h and its integral H, a row that enters at e and leaves at t has
 
     event * log h(t) - H(t) + H(e).
 
+If the times are so coarse that many events tie, each event is taken to lie in the period that ends at
+its time. Its term then has the probability of that period, over the period's length.
+
 The `mean` of such a response is restricted to a horizon, since the data say nothing of later times.
 """
 
@@ -36,6 +39,8 @@ HORIZON_SHARE = 0.9
 """By default, means are restricted to the time by which this share of the rows have left."""
 PANEL_NODES = 5
 """The Gauss-Legendre nodes between two knots, which give a restricted mean to about four digits."""
+COARSE_TIES = 0.02
+"""Times are coarse if two events have this chance of a tie, and most events have one."""
 LEVEL_SD = 5.0
 """The prior sd of eta at the centre of the data, about that of a constant hazard: a factor of 150."""
 
@@ -51,6 +56,10 @@ class SurvivalResponse(Response):
     horizon: float = 1.0
     least_time: float = 1.0
     """What stands in for a time of zero: half the least other one."""
+    period: float = 0.0
+    """If the times are coarse, the usual gap between them. Otherwise they are taken as exact."""
+    zeros_end: float = 0.0
+    """If there are times of zero, the end of their period, before which no other starts."""
     event_share: float = 1.0
 
     links = ("log",)
@@ -107,6 +116,8 @@ class SurvivalResponse(Response):
             origin=float(entries(data).min()),
             horizon=float(quantiles(slice(None), HORIZON_SHARE)),
             least_time=least,
+            period=_period(data.y, weights * is_event),
+            zeros_end=least if data.zero_cases else 0.0,
             event_share=float(np.average(is_event, weights=weights)),
         )
 
@@ -116,7 +127,8 @@ class SurvivalResponse(Response):
             np.diff([self.origin, *self.knots, 1e300]) > 0
         )
         has_times = 0 <= self.origin < self.horizon < np.inf and 0 < self.least_time < np.inf
-        return bool(has_knots and has_times and 0 < self.event_share <= 1)
+        has_periods = 0 <= self.period < np.inf and self.zeros_end in (0, self.least_time)
+        return bool(has_knots and has_times and has_periods and 0 < self.event_share <= 1)
 
     @property
     def may_lack_mean(self) -> bool:
@@ -162,6 +174,11 @@ class SurvivalResponse(Response):
                 f"No row enters before {self.origin:g}, so curves, means and predictions are for "
                 "those who survive until then."
             )
+        if self.period:
+            notes.append(
+                f"Many events tie, so each is taken to lie in the period of {self.period:.4g} that ends "
+                "at its time."
+            )
         if zeros := data.zero_cases:
             notes.append(
                 f"A time of zero, in {counted(zeros, 'row')}, is read as {self.least_time:g}, which is "
@@ -185,11 +202,27 @@ class SurvivalResponse(Response):
     def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
         times = self.times(y)
         log_hazard, cumulative = self.hazards(xp.log(times), eta, params, xp)
-        if (entry := params.get("entry")) is not None:
-            # A row that is at risk from zero is evaluated at its exit instead, and then masked.
-            at_entry = self.hazards(xp.log(entry + times * (entry <= 0)), eta, params, xp)[1]
-            cumulative = cumulative - (entry > 0) * at_entry
-        return params["event"] * log_hazard - cumulative
+        entry = params.get("entry")
+
+        def accumulated(until: Operand) -> Operand:
+            """Return H. At zero, which has no log, it is evaluated at the exit and then masked."""
+            return (until > 0) * self.hazards(
+                xp.log(until + times * (until <= 0)), eta, params, xp
+            )[1]
+
+        if self.period:
+            starts = self._period_starts(times, 0.0 if entry is None else entry)
+            within = abs(cumulative - accumulated(starts)) + 1e-300
+            log_hazard = xp.log1mexp(-within) + within - xp.log(times - starts)
+        at_entry = 0.0 if entry is None else accumulated(entry)
+        return params["event"] * log_hazard - (cumulative - at_entry)
+
+    def _period_starts(self, times: Operand, entry: Operand) -> Operand:
+        """Return the start of the period that ends at each time. It is the time itself if that is exact."""
+        starts = times - self.period
+        for least in (self.zeros_end * (times > self.zeros_end), entry):
+            starts = starts + (least - starts) * (starts < least)
+        return starts
 
     def observe(
         self, pm: ModuleType, xp: Arithmetic, eta: Operand, params: Point, **arguments: object
@@ -277,10 +310,14 @@ class SurvivalResponse(Response):
     def cdf_range(self, distribution: Marginals, rows: RegressionData) -> tuple[Array, Array]:
         which = np.arange(len(rows.y))
         before = distribution.cdf(entries(rows), which) if "entry" in rows.response_columns else 0.0
-        reached = (distribution.cdf(self.times(rows.y), which) - before) / np.maximum(
-            1 - before, 1e-300
-        )
-        return reached, np.where(self.is_mass(rows), 1.0, reached)
+
+        def share(times: Array) -> Array:
+            return (distribution.cdf(times, which) - before) / np.maximum(1 - before, 1e-300)
+
+        reached = share(times := self.times(rows.y))
+        started = share(self._period_starts(times, entries(rows))) if self.period else reached
+        is_censored = self.is_mass(rows)
+        return np.where(is_censored, reached, started), np.where(is_censored, 1.0, reached)
 
     def recorded(
         self, distribution: Mixture, rows: RegressionData, rng: np.random.Generator
@@ -291,7 +328,17 @@ class SurvivalResponse(Response):
         entry = entries(rows)
         spent = self.since_origin(np.maximum(entry, 1e-300), eta, params) * (entry > self.origin)
         times = self.time_after(spent + rng.exponential(size=eta.shape), eta, params)
+        if self.period:
+            times = self.period * np.ceil(times / self.period) * (times > self.zeros_end)
         return np.minimum(times, self.risk_sets(rows).censoring_times(len(eta), rng))
+
+
+def _period(times: Array, events: Array) -> float:
+    """Return the median gap between distinct times if the (rows,) numbers of events show them coarse."""
+    distinct, places = np.unique(times, return_inverse=True)
+    counts, total = np.bincount(places, events), events.sum()
+    is_coarse = counts @ (counts - 1) > COARSE_TIES * total**2 and counts @ (counts > 1) > total / 2
+    return float(np.median(np.diff(distinct))) if is_coarse else 0.0
 
 
 def entries(data: RegressionData) -> Array:

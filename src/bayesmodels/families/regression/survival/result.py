@@ -128,7 +128,7 @@ class SurvivalFit(RegressionFit):
         -------
         pandas.DataFrame
             `mean`, `sd`, `lower`, `upper`, and `probability_greater` than 1, by term. The straight part
-            of a smooth is left out, as it means nothing alone.
+            of a smooth is left out, and so is its `by`, as they mean nothing alone.
 
         Examples
         --------
@@ -142,14 +142,14 @@ class SurvivalFit(RegressionFit):
                 "In a log-normal model the hazard ratios change with time. The exp of `coef` multiplies "
                 "the time itself; for hazard ratios, use family='spline'."
             )
-        smooths = (
-            (term for term in data.random if term.is_smooth)
-            if isinstance(data, GroupedRows)
-            else ()
-        )
+        random = data.random if isinstance(data, GroupedRows) else ()
+        smooths = [term for term in random if term.is_smooth]
         lines = {INTERCEPT, *(line for term in smooths for line in term.design.terms)}
         terms = pd.Index(self.problem.terms, name="term")
-        is_shown = np.array([not lines & {term, *term.split(":")} for term in terms])
+        lines |= {term.written.by for term in smooths if term.written.by}
+        is_shown = np.array(
+            [not lines & {term, *term.split(":"), term.partition("[")[0]} for term in terms]
+        )
         ratios = Fenced(np.exp(np.minimum(log_ratios[:, is_shown], MOST_LOG_MEAN)))
         return captioned(
             estimates(ratios, terms[is_shown], prob, "ratio"), "hazard ratio", self.diagnostics.ok
