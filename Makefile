@@ -67,6 +67,8 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.hidden_markov
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.survival
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.intermittent
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.placebos
 
 # Rewrites the tested versions. The file holds versions only, and no download addresses.
 pins: | $(UV)

@@ -12,6 +12,7 @@ from sphinx.util.docutils import SphinxDirective
 
 import bayesmodels as bm
 from bayesmodels import estimators, extend
+from bayesmodels.families.series.impact import Impact
 from bayesmodels.families.series.many_series import SeriesFits
 from bayesmodels.families.series.result import States
 from bayesmodels.results.checks import Statistic
@@ -19,7 +20,7 @@ from bayesmodels.scores import criteria, pointwise, ranking
 
 VALUES = (
     *(pointwise.PredictiveScore, ranking.BayesFactor, ranking.Ranking),
-    *(criteria.Occam, criteria.CodeLength, States, SeriesFits, Statistic),
+    *(criteria.Occam, criteria.CodeLength, States, SeriesFits, Impact, Statistic),
 )
 
 

@@ -12,7 +12,7 @@ from bayesmodels.engines.choice import Engine
 from bayesmodels.errors import ComparisonError, StorageError
 from bayesmodels.files import container, document, format_1, inference
 from bayesmodels.files.document import require
-from bayesmodels.files.entries import ENTRIES, EXTEND, restored
+from bayesmodels.files.entries import COLLECTIONS, ENTRIES, EXTEND, restored
 from bayesmodels.files.public import built
 from bayesmodels.files.values import allowance_for, decode
 from bayesmodels.results.comparison import Comparison
@@ -38,6 +38,7 @@ def load(path: container.FilePath, model: Any = None) -> Any:
     Returns
     -------
     Fit or Comparison
+        Or whatever else was saved: many series' fits, or an impact.
 
     Examples
     --------
@@ -60,13 +61,15 @@ def load(path: container.FilePath, model: Any = None) -> Any:
         return result
     if isinstance(result, Fit):
         return _with_model(result, model)
+    if not isinstance(result, Comparison):
+        raise StorageError("These are catalogue models, and rebuild themselves: omit model=.")
     if not isinstance(model, Mapping) or not set(model) <= set(result.fits):
         raise StorageError(f"For a comparison, model= maps some of {list(result.fits)} to models.")
     attached = {name: _with_model(result.fits[name], given) for name, given in model.items()}
     return replace(result, fits={**result.fits, **attached})
 
 
-def _restore_result(content: document.Document) -> Fit | Comparison:
+def _restore_result(content: document.Document) -> Any:
     """Restore a document's results in order, and return the last, which is the one that was saved."""
     results: list[Fit | Comparison] = []
 
@@ -83,6 +86,12 @@ def _restore_result(content: document.Document) -> Fit | Comparison:
                     saved, {name: earlier(position, Fit) for name, position in saved.fits.items()}
                 )
             )
+        elif isinstance(saved, document.SavedCollection):
+            _import_entry(saved.entry)
+            require(
+                saved is content.results[-1] and saved.fits, "a collection has fits, and is last"
+            )
+            return COLLECTIONS[saved.entry]([earlier(i, Fit) for i in saved.fits], saved.data)
         else:
             candidates = earlier(saved.candidates, Comparison)
             spend(CANDIDATE_COST * (1 + len(candidates.fits)), "its choices")
@@ -116,13 +125,17 @@ def _fit_class(entry: str) -> type[Fit]:
     """Return the class of an entry's fits, importing the entry if need be."""
     if entry == EXTEND:
         return Fit
-    if (package := {"pymc": "custom"}.get(entry, entry.partition(".")[0])) in catalogue.__all__:
-        getattr(catalogue, package)  # an entry is imported on first use, and registers then
+    _import_entry(entry)
     if entry not in ENTRIES:
         raise StorageError(
             f"There is no model {entry!r:.100} here. It may be from a later release."
         )
     return ENTRIES[entry].fit
+
+
+def _import_entry(entry: str) -> None:
+    if (package := {"pymc": "custom"}.get(entry, entry.partition(".")[0])) in catalogue.__all__:
+        getattr(catalogue, package)  # an entry is imported on first use, and registers then
 
 
 def _restore_comparison(saved: document.SavedComparison, fits: dict[str, Fit]) -> Comparison:

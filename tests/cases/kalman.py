@@ -21,6 +21,10 @@ pair[[4, 20, 21], [0, 1, 0]] = np.nan
 
 growing = np.exp(sales / 100 + 0.2 * np.sin(np.arange(66) * 2 * np.pi / 10.5))
 
+days = pd.date_range("2023-12-01", periods=66)
+feasts = {"fair": days[[5, 25, 45, 62]], "market": days[[12, 33, 52]]}
+visits = pd.Series(level.to_numpy() + rng.normal(0, 2, 66) + 9 * days.isin(feasts["fair"]), days)
+
 CASES = [
     Case("kalman", "default", (noisy[:-6],), held_out=(noisy[-6:],), inputs=(4,)),
     Case(
@@ -39,6 +43,7 @@ CASES = [
         held_out=(growing[60:],),
         inputs=(5,),
     ),
+    Case("kalman", "holidays", (visits[:60],), {"holidays": feasts}, (visits[60:],), (4,)),
     Case(
         "kalman",
         "system",

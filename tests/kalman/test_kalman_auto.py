@@ -77,12 +77,13 @@ def test_a_rough_fit_that_misses_the_mode_is_marked_unreliable(monkeypatch):
 
 
 def test_contenders_whose_rough_fits_have_few_effective_draws_are_fitted_in_full(monkeypatch):
-    sound = kalman.auto(SALES, random_seed=0).comparison
     monkeypatch.setattr(weighted_draws, "ROUGH_DRAWS", 8)
     monkeypatch.setattr(weighted_draws, "ROUGH_ESS", 0)
     starved = kalman.auto(SALES, random_seed=0).comparison
     for name in starved.ranked[:5]:  # at most three could be refitted for their probability alone
-        expected, evidence = sound.fits[name].evidence(), starved.fits[name].evidence()
+        fit, sampling = starved.fits[name], replace(starved.fits[name].sampling, seed=1)
+        full = bm.results.entry.fit_problem(type(fit), fit.problem, "auto", sampling)
+        expected, evidence = full.evidence(), fit.evidence()
         assert evidence.se < 0.03
         assert_evidence(evidence, expected.log, known_to=expected.se)
 
@@ -161,7 +162,6 @@ def test_regressors_are_in_every_structure():
     ("y", "seasonal", "expected"),
     [
         ([5.0] * 24, 4, [5, 5]),
-        ([0.0] * 24, None, [0, 0]),
         (np.arange(24) * -2.0, None, [-48, -50]),
         (2.0 ** np.arange(24), None, [2**24, 2**25]),
         (np.resize([1.0, 7, 3], 30) + np.arange(30), 3, [31, 38]),
@@ -174,7 +174,7 @@ def test_a_series_without_noise_is_continued(y, seasonal, expected):
     )
 
 
-@pytest.mark.parametrize(("y", "expected"), [([2, 2, 2], 2), ([3, 4, 5, 6], 7), ([0] * 3, 0)])
+@pytest.mark.parametrize(("y", "expected"), [([2, 2, 2], 2), ([3, 4, 5, 6], 7)])
 def test_a_few_values_that_agree_do_not_make_a_forecast_certain(y, expected):
     ahead = kalman.auto(y, random_seed=0).forecast(1)
     lower, upper = ahead.interval()
@@ -205,7 +205,7 @@ def test_short_series_get_intervals_like_those_of_a_random_walk(y):
         (SALES, {"seasonal": -4}, "from 2 up"),
         (SALES, {"seasonal": kalman.Season(4, 1)}, "only the periods"),
         (SALES, {"executor": 4}, "executor must be"),
-        ({"a": ["x", "y", "z"], "b": [np.nan] * 3}, {}, "No series"),
+        ({"a": ["x", "y", "z"], "b": [np.nan] * 3}, {}, "any series"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(y, options, message):

@@ -427,6 +427,16 @@ EXAMPLES = {
         (3,),
     ),
     "kalman-auto": Example(lambda: bm.kalman.auto(SALES[:12], **FEW), (3,)),
+    "kalman-counts": Example(
+        lambda: bm.kalman.auto(
+            pd.Series(np.resize([0, 2, 0, 0, 1], N), DAYS), holidays=DAYS[[6, 16]], **FEW
+        ),
+        (3,),
+    ),
+    "kalman-holidays": Example(
+        call("kalman", pd.Series(LEVEL[:N], DAYS), holidays={"a": DAYS[[3, 13]], "b": DAYS[[8]]}),
+        (3,),
+    ),
     "kalman-breaks": Example(call("kalman", LEVEL[:N], breaks=True), (3,)),
     "kalman-harmonics": Example(
         lambda: bm.kalman.fit(

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import bayesmodels as bm
+from bayesmodels.families.series.impact import Impact
+from bayesmodels.families.series.many_series import SeriesFits
 
 
 def subclasses(cls):
@@ -21,7 +23,7 @@ def public_calls():
         members = {f"{name}.{n}": getattr(value, n) for n in getattr(value, "__all__", ())}
         calls |= members if inspect.ismodule(value) else {name: value}
     results = [c for c in subclasses(bm.Fit) if c.__module__.startswith("bayesmodels")]
-    for cls in (*bm.Fit.__mro__[1:3], *results, bm.Comparison, bm.Prediction):
+    for cls in (*bm.Fit.__mro__[1:3], *results, bm.Comparison, bm.Prediction, SeriesFits, Impact):
         calls |= {
             f"{cls.__name__}.{name}": member
             for name, member in vars(cls).items()

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesmodels.core.executors import Workers, as_executor
+from bayesmodels.data.times.long_tables import separate_series
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.engines.choice import Method
+from bayesmodels.errors import warn_of
 from bayesmodels.families.series import saving  # noqa: F401  (lets its fits be saved)
-from bayesmodels.families.series.many_series import SeriesFits, fit_automatically
+from bayesmodels.families.series.automatic import Automatic
+from bayesmodels.families.series.impact import Impact, steps_before
+from bayesmodels.families.series.many_series import SeriesFits
 from bayesmodels.families.series.options import checked_periods, checked_problem
 from bayesmodels.families.series.result import KalmanFit
 from bayesmodels.families.series.seasons import Season, SeasonalOption
+from bayesmodels.families.series.series_problem import AutoOptions
 from bayesmodels.families.series.structural import TrendKind
 from bayesmodels.families.series.system import System
 from bayesmodels.priors import ScalarPrior
@@ -19,7 +24,7 @@ from bayesmodels.results.entry import build_model, entry, fit_problem
 if TYPE_CHECKING:
     import pymc as pm
 
-__all__ = ["Season", "System", "auto", "build", "fit"]
+__all__ = ["Season", "System", "auto", "build", "fit", "impact"]
 
 
 @entry
@@ -33,6 +38,7 @@ def fit(
     *,
     log: bool = False,
     breaks: bool = False,
+    holidays: Any = None,
     system: System | None = None,
     method: Method = "auto",
     draws: int | None = None,
@@ -70,6 +76,9 @@ def fit(
         forecasts and scores stay in the data's units.
     breaks
         Whether to allow rare outliers and shifts of level. `fit.breaks()` dates them.
+    holidays
+        A country's code such as "US" or "GB-SCT"; dates; or a table of names and dates, which should
+        reach as far as the forecast. Each holiday, and the days beside it, get partly pooled effects.
     system
         Any linear-Gaussian system, in place of the components.
     method
@@ -90,7 +99,9 @@ def fit(
     [2.0]
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
-    problem = checked_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
+    problem = checked_problem(
+        y, trend, seasonal, ar, regressors, prior, system, log, breaks, holidays
+    )
     return fit_problem(KalmanFit, problem, method, sampling)
 
 
@@ -100,23 +111,36 @@ def auto(
     seasonal: float | Sequence[float] | None = None,
     regressors: Any = None,
     *,
+    holidays: Any = None,
+    may_be_negative: bool = False,
+    time: str | Sequence[str] | None = None,
+    value: str | None = None,
+    series: str | Sequence[str] | None = None,
     executor: Workers = None,
     draws: int | None = None,
     chains: int | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> KalmanFit | SeriesFits:
-    """Weigh trends, seasons, the log scale and an AR term, and forecast with their average.
+    """Weigh trends, seasons, the log scale and other structures, and forecast with their average.
 
     Parameters
     ----------
     y
-        The series, as in `fit`, or a table with a column for each of many separate series.
+        The series, as in `fit`, or many separate ones: a table with a column for each, a long table,
+        or a Series that is indexed by series and time.
     seasonal
         The periods to weigh, in steps. By default they are the day, week and year of the dates.
         False is none.
     regressors
-        As in `fit`. Every structure has them all.
+        As in `fit`, or the names of columns in a long table. Every structure has them all.
+    holidays
+        As in `fit`.
+    may_be_negative
+        Whether a series that has never been below zero could go there, as a balance or a temperature
+        can. By default its forecasts stay at or above zero, and those of small counts are whole.
+    time, value, series
+        The columns of a long table. Those called `ds`, `y` and `unique_id` need no naming.
     executor
         A `concurrent.futures.Executor` or a Dask `Client`, over which to spread many series.
     draws, chains, random_seed, progressbar
@@ -126,7 +150,7 @@ def auto(
     -------
     KalmanFit
         That of the most probable structure, with the others in `.comparison`. For many series, a
-        mapping from column to fit, with `.forecast(steps)` and `.failures`.
+        mapping from each to its fit, with `forecast`, `backtest`, `plot`, `to_html`, `save` and `failures`.
 
     Examples
     --------
@@ -137,7 +161,59 @@ def auto(
     """
     sampling = Sampling.checked(draws, chains, random_seed, progressbar)
     pool = as_executor(executor)
-    return fit_automatically(y, checked_periods(seasonal), regressors, sampling, pool)
+    options = AutoOptions(checked_periods(seasonal), may_be_negative=bool(may_be_negative))
+    separated, layout = separate_series(y, regressors, time, value, series)
+    return Automatic(options, holidays, sampling).fit_all(separated, layout, pool)
+
+
+@entry
+def impact(
+    y: Any,
+    start: Any,
+    regressors: Any = None,
+    *,
+    seasonal: float | Sequence[float] | None = None,
+    holidays: Any = None,
+    may_be_negative: bool = False,
+    draws: int | None = None,
+    chains: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Impact:
+    """Estimate an intervention's effect, against what `auto` forecasts from the times before it.
+
+    Parameters
+    ----------
+    y
+        The series, before and after.
+    start
+        The first time that the intervention could affect, such as "1983-02". Without times, its position.
+    regressors
+        Control series, at all the times, which the intervention did not affect. Their coefficients are
+        shrunk as far as the earlier times suggest, so useless ones do little harm.
+    seasonal, holidays, may_be_negative, draws, chains, random_seed, progressbar
+        As in `auto`.
+
+    Returns
+    -------
+    Impact
+        With `effects()`, `plot()`, the `counterfactual`, and the fit `before`.
+
+    Examples
+    --------
+    >>> y = np.random.default_rng(0).normal(100, 1, 50) + 10 * (np.arange(50) >= 40)
+    >>> round(bm.kalman.impact(y, start=40, random_seed=0).effects().loc["relative", "mean"], 1)
+    0.1
+    """
+    sampling = Sampling.checked(draws, chains, random_seed, progressbar)
+    options = AutoOptions(
+        checked_periods(seasonal), may_be_negative=bool(may_be_negative), shrinks=True
+    )
+    automatic = Automatic(options, holidays, sampling)
+    whole = automatic.read(y, regressors)
+    before = automatic.fit(whole.head(steps_before(whole, start)), whole)
+    warn_of(before.diagnostics.problems)
+    return Impact(before, whole)
 
 
 @entry
@@ -151,13 +227,14 @@ def build(
     *,
     log: bool = False,
     breaks: bool = False,
+    holidays: Any = None,
     system: System | None = None,
 ) -> "pm.Model":
     """The PyMC model that `fit` fits, given the same arguments.
 
     Parameters
     ----------
-    y, trend, seasonal, ar, regressors, prior, log, breaks, system
+    y, trend, seasonal, ar, regressors, prior, log, breaks, holidays, system
         As in `fit`.
 
     Returns
@@ -170,5 +247,5 @@ def build(
     [sigma_obs, sigma_level, sigma_trend]
     """
     return build_model(
-        checked_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks)
+        checked_problem(y, trend, seasonal, ar, regressors, prior, system, log, breaks, holidays)
     )

@@ -161,6 +161,14 @@ class SavedChoice(Part, tag_field="kind", tag="choice"):
     candidates: Count
 
 
+class SavedCollection(Part, tag_field="kind", tag="collection"):
+    """A result that is made of earlier fits, and of data that its entry reads."""
+
+    entry: str
+    fits: list[Count]
+    data: Any
+
+
 class Document(Part):
-    results: list[SavedFit | SavedComparison | SavedChoice]
+    results: list[SavedFit | SavedComparison | SavedChoice | SavedCollection]
     """Each result refers only to earlier ones. The last is the one that was saved."""

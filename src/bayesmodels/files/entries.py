@@ -34,6 +34,10 @@ ENTRIES: dict[str, Entry] = {}
 """An entry adds itself when it is imported, so it is here before any of its fits exists."""
 
 
+COLLECTIONS: dict[str, Callable[[list[Any], Any], Any]] = {}
+"""For each result that is made of fits, the function that rebuilds it from them and its decoded data."""
+
+
 def register(entry: Entry) -> None:
     ENTRIES[entry.name] = entry
 

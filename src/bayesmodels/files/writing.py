@@ -3,8 +3,9 @@
 Those classes lie in a higher layer, so they are not named in the annotations here.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bayesmodels.errors import StorageError
 from bayesmodels.files import container, document, inference
@@ -12,11 +13,21 @@ from bayesmodels.files.entries import stored
 from bayesmodels.files.public import named
 from bayesmodels.files.values import allowance_for, decode, encode
 
-type _SavedResult = document.SavedFit | document.SavedComparison | document.SavedChoice
+type _SavedResult = (
+    document.SavedFit | document.SavedComparison | document.SavedChoice | document.SavedCollection
+)
+
+
+class Collection(NamedTuple):
+    """A result that is made of fits. `entry` is its key in `entries.COLLECTIONS`."""
+
+    entry: str
+    members: Sequence[Any]
+    data: Any
 
 
 def save(result: Any, shown: Any, path: container.FilePath) -> Path:
-    """Write a `Fit` or a `Comparison`. The groups that ArviZ reads are those of the fit `shown`."""
+    """Write a `Fit`, a `Comparison` or a `Collection`. ArviZ reads the groups of the fit `shown`."""
     try:
         listed = _ResultList()
         listed.add(result)
@@ -40,6 +51,9 @@ class _ResultList:
 
     def add(self, result: Any) -> int:
         """Add a fit or a comparison, and return its position."""
+        if isinstance(result, Collection):
+            places = list(map(self.add, result.members))
+            return self._append(document.SavedCollection(result.entry, places, result.data))
         if hasattr(result, "fits"):
             return self._comparison(result)
         # The winner of a sweep is also one of its candidates.

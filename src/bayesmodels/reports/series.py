@@ -1,5 +1,7 @@
 """Plots of time series and their hidden states."""
 
+from collections.abc import Hashable, Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,6 +15,7 @@ from bayesmodels.reports.canvas import (
     ORANGE,
     add_legend,
     new_figure,
+    new_panels,
     plain_label,
     say_omitted,
     some_rows,
@@ -23,6 +26,9 @@ type Band = tuple[pd.DataFrame, ...]
 
 MOST_SERIES = 3
 """The observed columns that get a tall panel each."""
+RECENT_HORIZONS = 4
+"""Beside a forecast, so many times its length of the past is drawn."""
+FEWEST_RECENT = 36
 MOST_STATES = 8
 """The components that get a short panel each. With the series, they fill a long page."""
 
@@ -74,12 +80,14 @@ def series_figure(
     return figure
 
 
-def label_time_axis(axes: Axes, times: Array, name: object) -> None:
+def label_time_axis(axes: Axes, times: Array, name: object, most_ticks: int | None = None) -> None:
     """Name the horizontal axis and, if it has dates, write them without repeating the year."""
     axes.set_xlabel(plain_label(name))
     if times.dtype.kind == "M":
-        from matplotlib.dates import ConciseDateFormatter
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+        if most_ticks:
+            axes.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=most_ticks))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
 
 
@@ -101,3 +109,40 @@ def _draw_band(
     axes.plot(times, middle, color=colour, linewidth=1.3, label=label)
     if len(times) == 1:  # a band needs two times
         axes.errorbar(times, middle, [middle - lower, upper - middle], fmt="o", color=colour, ms=3)
+
+
+def forecasts_figure(panels: Mapping[Hashable, tuple[pd.DataFrame, Band]], total: int) -> Figure:
+    """Draw the recent past and the forecast of some of a `total` number of series, a panel for each."""
+    figure, axes_of = new_panels(len(panels), min(len(panels), 2), lambda rows: 0.7 + 1.7 * rows)
+    for axes, (name, (data, forecast)) in zip(axes_of, panels.items(), strict=True):
+        recent = data.iloc[-max(RECENT_HORIZONS * len(forecast[0]), FEWEST_RECENT) :]
+        times = plotted_times(recent.index.append(forecast[0].index))
+        axes.plot(times[: len(recent)], recent, ".-", color=INK, ms=3, lw=0.7, label="data")
+        _draw_band(
+            axes, times[len(recent) :], forecast, data.columns[0], ORANGE, "forecast, with 95%"
+        )
+        axes.set_title(plain_label(name, 36), loc="left")
+        label_time_axis(axes, times, "", most_ticks=5)
+    add_legend(figure, 2)
+    say_omitted(figure, series=(len(panels), total))
+    return figure
+
+
+def impact_figure(data: pd.DataFrame, counterfactual: Band, sums: Array) -> Figure:
+    """Draw a series over the forecast of its last times, and the (3, times) band of summed differences."""
+    figure, (upper, lower) = new_figure(2, height=4.8, sharex=True, height_ratios=[2, 1])
+    later, name = len(counterfactual[0]), data.columns[0]
+    recent = data.iloc[-max((1 + RECENT_HORIZONS) * later, FEWEST_RECENT) :]
+    times = plotted_times(recent.index)
+    upper.plot(times, recent, ".-", color=INK, ms=3, lw=0.7, label="data")
+    _draw_band(upper, times[-later:], counterfactual, name, ORANGE, "expected without it, with 95%")
+    summed = tuple(pd.DataFrame({name: row}) for row in sums)
+    _draw_band(lower, times[-later:], summed, name, BLUE, None)
+    lower.axhline(0, color=INK, lw=0.7)
+    for axes, label in ((upper, plain_label(name, 24)), (lower, "cumulative effect")):
+        axes.axvline(times[-later], color=INK, lw=0.7, linestyle="--")
+        axes.set_ylabel(label)
+    label_time_axis(lower, times, data.index.name or "time")
+    add_legend(figure, 2)
+    figure.align_ylabels()
+    return figure

@@ -1,7 +1,7 @@
 """Gathering what the HTML report shows, and writing it."""
 
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -14,7 +14,8 @@ from bayesmodels.core.progress import progress
 from bayesmodels.errors import BayesModelsError, counted, listing
 from bayesmodels.files.container import FilePath, replacing
 from bayesmodels.reports import explanations
-from bayesmodels.reports.report import ChoiceSection, Report
+from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.reports.report import ChoiceSection, Passage, Report
 from bayesmodels.reports.standings import standings
 from bayesmodels.reports.verdict import ComparisonOutcome
 from bayesmodels.results import report_parts as parts
@@ -41,9 +42,14 @@ def write(path: FilePath, gather: Callable[[], Report]) -> Path:
     return Path(path)
 
 
-def about_fit(fit: BaseFit, outcome: ComparisonOutcome | None = None) -> Report:
-    """Gather the report on one fit. `outcome` is that of the choice that led to it, if there was one."""
-    answer = parts.answer(fit)
+def about_fit(
+    fit: BaseFit, outcome: ComparisonOutcome | None = None, finding: Finding | None = None
+) -> Report:
+    """Gather the report on one fit, which leads with its own finding unless another is given.
+
+    `outcome` is that of the choice that led to it, if there was one.
+    """
+    answer = parts.answer(finding or fit._finding(), fit.notes)
     return Report(
         title=answer.title,
         subtitle=f"From the model {fit.name!r}, fitted to {_data_in_words(fit)}.",
@@ -53,6 +59,30 @@ def about_fit(fit: BaseFit, outcome: ComparisonOutcome | None = None) -> Report:
         choice=_choice(outcome) if outcome else None,
         models=[parts.details(fit.name, fit, scores=True)],
         record=_provenance({fit.name: fit}),
+    )
+
+
+def about_series(
+    fits: Mapping[str, BaseFit], finding: Finding, count: int, caveats: Sequence[str]
+) -> Report:
+    """Gather the report on `count` separate series, of which it shows these."""
+    failed = {name: list((table := fit.check()).index[~table.ok]) for name, fit in fits.items()}
+    misfits = [f"{name} ({joined(names)})" for name, names in failed.items() if names]
+    sentence = "None of the models shown failed a check against its data."
+    if misfits:
+        sentence = f"Some models failed a check, so their intervals may mislead: {joined(misfits)}."
+    shown = f" The {len(fits)} largest are shown." if count > len(fits) else ""
+    return Report(
+        title=finding.title,
+        subtitle=f"Each series has a model of its own.{shown}",
+        answer=parts.answer(finding, ()),
+        suitability=Passage("", sentence, None, {}, ()),
+        caveats=caveats,
+        choice=None,
+        models=[parts.details(f"{name}: {fit.name}", fit) for name, fit in fits.items()],
+        record={
+            key: text for key, text in _provenance(fits).items() if key in ("Seeds", "Versions")
+        },
     )
 
 
@@ -79,7 +109,10 @@ def about_comparison(
             choice = replace(choice, sensitivity=explanations.sensitivity(table, leaders))
             doubts = explanations.overturned(table, leaders) if outcome.has_winner else []
         advance(1)
-        answer, rivals = parts.answer(best), () if outcome.swept else leaders[1:]
+        answer, rivals = (
+            parts.answer(best._finding(), best.notes),
+            () if outcome.swept else leaders[1:],
+        )
         models = [
             replace(
                 parts.details(name, fits[name], pictured=name in rivals),

@@ -1,6 +1,6 @@
 """What a report shows of one fit: its answer, whether it suits the data, and its details."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ from bayesmodels.errors import BayesModelsError, counted
 from bayesmodels.problem import Evidence
 from bayesmodels.reports.canvas import data_uri
 from bayesmodels.reports.distributions import check_figure
+from bayesmodels.reports.findings import Finding
 from bayesmodels.reports.report import Cell, ModelSection, Passage, ReportTable
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
@@ -33,12 +34,9 @@ CHECK_CAPTION = (
 )
 
 
-def answer(fit: BaseFit) -> Passage:
-    """Make the passage that a report leads with, from the family's own finding."""
-    finding = fit._finding()
-    return Passage(
-        finding.title, finding.sentence, finding.table, _drawn(finding.pictures), fit.notes
-    )
+def answer(finding: Finding, notes: Sequence[str]) -> Passage:
+    """Make the passage that a report leads with, from a family's own finding."""
+    return Passage(finding.title, finding.sentence, finding.table, _drawn(finding.pictures), notes)
 
 
 def suitability(fit: BaseFit) -> Passage:

@@ -20,8 +20,8 @@ from bayesmodels.data.times.time_columns import (
     RECENT_YEARS,
     LongTableError,
     from_serial_numbers,
+    long_table_call,
     one_series,
-    pivot_call,
 )
 from bayesmodels.errors import DataError, listing
 
@@ -52,7 +52,7 @@ def as_times(index: pd.Index, ordered: bool = True) -> pd.Index | None:
         if 2 * times.duplicated(keep=False).sum() > len(times):
             raise LongTableError(
                 f"The times {listing(repeated, 3)} are repeated, as in a table of several series.",
-                f"If it is one, give each a column: {pivot_call('time', 'series', 'value')}. If the rows "
+                f"If it is one, name its columns: {long_table_call('time', 'series', 'value')}. If the rows "
                 "are parts of one series, combine those of each time, as y.groupby(level=0).sum() does.",
             )
         is_clock = isinstance(repeated, pd.DatetimeIndex) and np.all(

@@ -56,6 +56,15 @@ class Series:
         values[times] = self.table.values[times]
         return replace(self, table=replace(self.table, values=values))
 
+    def head(self, count: int) -> "Series":
+        """Keep only the first so many times."""
+
+        def cut(table: Table) -> Table:
+            return replace(table, values=table.values[:count], index=table.index[:count])
+
+        regressors = self.regressors and cut(self.regressors)
+        return replace(self, table=cut(self.table), regressors=regressors)
+
     def followed_by(self, later: "Series") -> "Series":
         """Join this series to one that `later` returned, whose first times are these."""
         values = np.vstack([self.table.values, later.table.values[len(self) :]])
@@ -207,14 +216,6 @@ def read_series(y: Any, regressors: Any = None, cycles: Sequence[float] = ()) ->
     if not table.has_data.any():
         raise DataError("No time has both a value of y and all its regressors.")
     return Series(table, step, inputs, (*notes, *more))
-
-
-def separate_series(y: Any) -> dict[Any, pd.Series]:
-    """Split a wide table into unchecked series, by column label, each indexed by the times."""
-    framed = as_frame(data := dated_observations(y), "y")
-    refuse_saved_row_numbers(framed.frame)
-    labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
-    return dict(zip(labels, (column for _, column in framed.frame.items()), strict=True))
 
 
 def _grid(index: pd.Index, cycles: Sequence[float]) -> tuple[pd.Index, Array, Step, list[str]]:

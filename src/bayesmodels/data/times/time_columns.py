@@ -48,7 +48,7 @@ def dated_observations(y: Any) -> Any:
     frame = as_frame(y, "y").frame
     if frame.shape[1] == 1:
         return y
-    if not _holds_times(frame.index.to_series()) and (names := _numbered_times(frame)):
+    if not holds_times(frame.index.to_series()) and (names := _numbered_times(frame)):
         y = frame = _indexed_by(frame, names)
     _refuse_long_table(frame)
     return y
@@ -76,24 +76,27 @@ def one_series(index: pd.Index) -> pd.Index:
     """Drop the index levels that name the series, and refuse an index that has several series."""
     if index.nlevels == 1:
         return index
-    levels = range(index.nlevels)
-    keys = [level for level in levels if not _is_time_level(index, level)]
-    if len(keys) == index.nlevels:
-        keys.pop()
+    keys = key_levels(index)
     if varying := [level for level in keys if index.get_level_values(level).nunique() > 1]:
         names = [level if index.names[level] is None else index.names[level] for level in varying]
         level = repr(names[0] if len(names) == 1 else names)
         raise LongTableError(
             f"The index has a series for each value of its level {level}, and these cannot be "
             "joined end to end.",
-            f"Give each a column: kalman.auto(y.unstack({level})).",
+            "kalman.auto(y) fits each on its own.",
         )
     return index.droplevel(keys)
 
 
-def pivot_call(time: object, series: object, value: object) -> str:
+def key_levels(index: pd.Index) -> list[int]:
+    """Return the levels of an index that name a series. If none seems to hold times, the last does."""
+    keys = [level for level in range(index.nlevels) if not _is_time_level(index, level)]
+    return keys[:-1] if len(keys) == index.nlevels else keys
+
+
+def long_table_call(time: object, series: object, value: object) -> str:
     """Write out, for a message, the call that forecasts every series of a long table."""
-    return f"kalman.auto(table.pivot(index={time!r}, columns={series!r}, values={value!r}))"
+    return f"kalman.auto(table, time={time!r}, value={value!r}, series={series!r})"
 
 
 def from_serial_numbers(numbers: pd.Index) -> pd.DatetimeIndex | None:
@@ -117,7 +120,7 @@ def _dated(data: Any, what: str) -> Any:
     """Index a table by its column of dates, if it has just one, and drop its blank lines."""
     data = list(data) if isinstance(data, Iterator) else data
     frame = as_frame(data, what).frame
-    dated = [name for name, column in frame.items() if _holds_times(column)]
+    dated = [name for name, column in frame.items() if holds_times(column)]
     dated = [name for name in dated if frame[name].dtype.kind not in "iuf"] or dated
     if len(dated) == 1 and frame.shape[1] > 1:
         return _indexed_by(frame, dated)
@@ -140,7 +143,7 @@ def _without_blank_lines(data: Any, frame: pd.DataFrame) -> Any:
     return data[~(data.index.isna() & frame.isna().all(axis="columns").to_numpy())]
 
 
-def _holds_times(column: pd.Series) -> bool:
+def holds_times(column: pd.Series) -> bool:
     present = column.dropna()
     if column.dtype.kind in "fiub":
         return from_serial_numbers(pd.Index(present)) is not None
@@ -213,8 +216,7 @@ def _refuse_long_table(frame: pd.DataFrame) -> None:
             raise LongTableError(
                 f"The times are repeated for each {series!r}, so this is a long table of several "
                 "series.",
-                "Give each a column, with the times in one too: "
-                f"{pivot_call(time or 'time', series, value)}.",
+                f"Name its columns: {long_table_call(time or 'time', series, value)}.",
             )
 
 
@@ -224,7 +226,7 @@ def _is_time_level(index: pd.Index, level: int) -> bool:
     Unnamed numbers count as time if they are years, or come after another level, which they divide.
     """
     values = index.get_level_values(level).unique().to_series()
-    if names_time(values.name) or _holds_times(values):
+    if names_time(values.name) or holds_times(values):
         return True
     if is_text(values):
         return all(str(value)[:3].lower() in _CALENDAR_NAMES for value in values) or all(

@@ -3,19 +3,22 @@
 import numpy as np
 
 from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.series_problem import SeriesProblem
 from bayesmodels.families.series.structural import MOST_ROWS_WITH_BREAKS, StructuralModel
 
 _LATER_ROWS = "Try only the later rows."
 
 
-def advice(problem: KalmanProblem) -> dict[str, tuple[str, str]]:
+def advice(problem: SeriesProblem) -> dict[str, tuple[str, str]]:
     """Return, for each check of the innovations, the advice for too low a value and for too high.
 
     Each text has a {} for the name of the series, and is empty if that direction is no fault.
     """
-    specification = problem.specification
     bias = memory = season = growing = shrinking = tails = "Check the system's matrices."
-    if isinstance(specification, StructuralModel):
+    if not isinstance(problem, KalmanProblem):  # a structure for counts has no options
+        bias = memory = growing = shrinking = _LATER_ROWS
+        season, tails = "Try naming its period in seasonal=.", "Give their causes as regressors."
+    elif isinstance(specification := problem.specification, StructuralModel):
         bias = _LATER_ROWS if specification.trend else _fit_with("trend=True")
         memory = _fit_with(f"ar={specification.ar + 2}")
         season = _fit_with("seasonal=")
@@ -28,7 +31,9 @@ def advice(problem: KalmanProblem) -> dict[str, tuple[str, str]]:
         shrinking = _LATER_ROWS
         if specification.log:  # the log itself may be what shrinks the later errors
             shrinking = _fit_with("log=False, or only the later rows")
-        can_break = not specification.breaks and len(problem.data) <= MOST_ROWS_WITH_BREAKS
+        can_break = len(problem.data) <= MOST_ROWS_WITH_BREAKS and not (
+            specification.breaks or problem.calendar.holidays
+        )
         tails = _fit_with("breaks=True") if can_break else "Look for errors in the data."
     noises = "than the model says. Check the noises and their priors."
     return {

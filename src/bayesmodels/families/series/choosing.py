@@ -8,7 +8,7 @@ import numpy as np
 from bayesmodels.core.progress import progress
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.declared.peaks import HASTY
-from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.series_problem import SeriesProblem
 from bayesmodels.families.series.structures import SeriesStructure, StructureSpace
 from bayesmodels.results.fit import Fit
 from bayesmodels.results.rough_fits import rough_fit
@@ -53,13 +53,11 @@ def _search[F: Fit](
     """Fit structures roughly, each time the next neighbour of the best one that has any left."""
     fits: dict[Candidate, F] = {}
     log_posteriors: dict[SeriesStructure, float] = {}
-    structure: SeriesStructure | None = structures.first
     with progress("Weighing structures", USUAL_COUNT, sampling.progressbar) as advance:
-        while structure:
+        while structure := _next(structures, log_posteriors):
             candidate = structures.candidate(structure)
             fits[candidate] = _rough_fit(kind, candidate, sampling)
             log_posteriors[structure] = fits[candidate].scores.evidence().log + candidate.log_prior
-            structure = _next(structures, log_posteriors)
             advance(1)
     return fits
 
@@ -68,6 +66,9 @@ def _next(
     structures: StructureSpace, log_posteriors: dict[SeriesStructure, float]
 ) -> SeriesStructure | None:
     """Return the next structure to weigh, or None if no promising one is left."""
+    for structure in structures.starts:
+        if structure not in log_posteriors:
+            return structure
     ranked = sorted(log_posteriors, key=log_posteriors.__getitem__, reverse=True)
     best_gains = dict[object, float]()
     for before, after in permutations(log_posteriors, 2):
@@ -76,7 +77,10 @@ def _next(
             best_gains.get(change, -np.inf), log_posteriors[after] - log_posteriors[before]
         )
     for structure in ranked:
-        if log_posteriors[structure] > log_posteriors[ranked[0]] - EXPLORED_NATS:
+        # Structures for counts and normal ones are no neighbours, so each kind has a leader of its own.
+        leader = next(other for other in ranked if other.counts == structure.counts)
+        is_promising = log_posteriors[structure] > log_posteriors[leader] - EXPLORED_NATS
+        if is_promising and log_posteriors[leader] > log_posteriors[ranked[0]] - HOPELESS_NATS:
             for neighbour in structures.neighbours(structure, leading=structure is ranked[0]):
                 if (
                     neighbour not in log_posteriors
@@ -88,12 +92,8 @@ def _next(
 
 def _rough_fit[F: Fit](kind: type[F], candidate: Candidate, sampling: Sampling) -> F:
     """Weigh a structure by a little importance sampling, from peaks that are found in haste."""
-    from bayesmodels.families.series import posterior
-
-    assert isinstance(candidate.problem, KalmanProblem)
-    return rough_fit(
-        kind, candidate, posterior.batched(candidate.problem.state_space, HASTY), sampling
-    )
+    assert isinstance(candidate.problem, SeriesProblem)
+    return rough_fit(kind, candidate, candidate.problem.batched(HASTY), sampling)
 
 
 def _needing_full_fits(ranking: Ranking) -> list[str]:

@@ -19,7 +19,7 @@ from bayesmodels.engines.declared.parameters import Correlation, Derived, positi
 from bayesmodels.errors import DataError, counted
 from bayesmodels.families.series.layout import BREAKS, Learned, Matrices, MatrixCells
 from bayesmodels.families.series.scales import units
-from bayesmodels.priors import Beta, LogNormal, Normal, ScalarPrior
+from bayesmodels.priors import Beta, HalfCauchy, LogNormal, Normal, ScalarPrior
 
 type Priors = Mapping[str, Any]
 """A prior for each variable. Each component has checked that its own are of the class it reads."""
@@ -28,6 +28,8 @@ BREAK_STEPS = 2.5
 """The prior median size of a break, in typical steps. Much smaller ones would pass for noise."""
 BREAK_LOG_SD = 0.6
 """The prior sd of the log of that size, which leaves it within a factor of about three."""
+SHRINKAGE_PRIOR = HalfCauchy(0.2)
+"""At its median, a regressor's sd moves the series by about half its own."""
 BREAK_RATE_PRIOR = Beta(1, 100)
 """It expects an outlier at about one row in a hundred, and likewise a shift."""
 
@@ -181,13 +183,13 @@ class Harmonics(Cycle):
         block[-1, -1] = -1.0
         for i in self.pairs:
             block[i : i + 2, i : i + 2] = turn[i : i + 2], (-turn[i + 1], turn[i])
-        known.start_root[at, at] = np.diag(prior[f"initial_{self.name}"].sigma * self._relative_sds)
+        known.start_root[at, at] = np.diag(prior[f"initial_{self.name}"].sigma * self.relative_sds)
 
     def _noise_sds(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
-        return values[f"sigma_{self.name}"][..., None] * self._relative_sds
+        return values[f"sigma_{self.name}"][..., None] * self.relative_sds
 
     @cached_property
-    def _relative_sds(self) -> Array:
+    def relative_sds(self) -> Array:
         """Each state's sd when the whole seasonal effect has an sd of one: (states,)."""
         sds = np.repeat(1 / np.array(self.orders), 2)[: self.states]
         sds[-1] /= np.sqrt(1 + self.states % 2)  # a lone state is always in full view
@@ -266,6 +268,8 @@ class RegressionComponent(StateComponent):
     """Fixed coefficients, which need no states."""
 
     terms: tuple[str, ...]
+    shrinks: bool = False
+    """Whether the sds of their prior are all multiplied by the unknown `sigma_coef`."""
 
     @property
     def label(self) -> str:
@@ -273,18 +277,32 @@ class RegressionComponent(StateComponent):
 
     def defaults(self, series: Series, spread: float, step: float) -> Priors:
         sds = series.inputs[series.table.has_data].std(axis=0)
-        return {"coef": self.checked("coef", Normal(0, 2.5 * spread / sds), series)}
+        wide = {"coef": self.checked("coef", Normal(0, 2.5 * spread / sds), series)}
+        return wide | ({"sigma_coef": SHRINKAGE_PRIOR} if self.shrinks else {})
 
     def checked(self, name: str, prior: ScalarPrior, series: Series) -> ScalarPrior:
+        if name == "sigma_coef":
+            return prior
         assert series.regressors is not None
         prior = prior.matched(series.regressors.labels, series.regressors.named)
         prior.require_shape((len(self.terms),), name)
         return prior
 
     def learned(self, at: slice, prior: Priors, series: Series) -> Iterator[Learned]:
-        guess, scale = _rough_coefficients(series)
-        yield real("coef", prior["coef"], guess, scale, {"term": self.terms})
-        yield MatrixCells("coef", slice(None), "coef")
+        count, coords = len(self.terms), {"term": self.terms}
+        if not self.shrinks:
+            yield real("coef", prior["coef"], *_rough_coefficients(series), coords)
+            yield MatrixCells("coef", slice(count), "coef")
+            return
+
+        def coefficients(values: Mapping[str, Any], xp: ModuleType) -> Any:
+            sds = values["sigma_coef"][..., None] * prior["coef"].array("sigma", (count,))
+            return sds * values["coef_score"]
+
+        yield positive("sigma_coef", prior["sigma_coef"], np.array(0.1), reach=np.array(1.0))
+        yield real("coef_score", Normal(0, 1), np.zeros(count), np.ones(count), coords)
+        yield Derived("coef", coords, coefficients)
+        yield MatrixCells("coef", slice(count), coefficients)
 
 
 class Breaks(StateComponent):

@@ -4,13 +4,15 @@ A `Span` is an estimate with its 95% interval. Its *doubt* is twice the posterio
 the sign is the other one. A *break* is an outlier or a lasting shift of the level.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.errors import counted
+from bayesmodels.families.series.support import Counts
 from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.findings import (
     IS_BORDERLINE,
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 
 LIKELY_BREAK = 0.5
 """A break is reported if it is more likely than not."""
+_MIDDLE = "The forecast is the middle of the range: as likely too high as too low."
+_AVERAGE = "The forecast is the average of what may come."
 MOST_STEPS = 12
 """The longest forecast in a report: a year of months, and still a short table."""
 
@@ -38,7 +42,7 @@ def forecast_finding(
 ) -> Finding:
     """Describe the forecast `ahead` of `data`. `breaks` is a sentence on any breaks, or empty."""
     shape = len(ahead.index), -1
-    ends = [np.reshape(end, shape) for end in (ahead.quantile(0.5), *ahead.interval())]
+    ends = [np.reshape(end, shape) for end in (middle(ahead), *ahead.interval())]
     times = _times(ahead.index)
     name = data.columns[0]
     observed = data.iloc[:, 0].dropna()
@@ -53,7 +57,7 @@ def forecast_finding(
         f"The forecast of {name} is {first} for {times[0]}{later}. "
         f"Its last value was {observed.iloc[-1]:,.7g}. {breaks}"
     )
-    story = f"The forecast is the middle of the range: as likely too high as too low. {ahead.note}"
+    story = f"{_AVERAGE if _is_of_counts(ahead) else _MIDDLE} {ahead.note}"
     return Finding(
         f"A forecast of {joined(data.columns, 3)}",
         sentence.strip(),
@@ -99,6 +103,63 @@ def regressors_finding(
         span_grid("Where", f"Change in {name}", table, story, "+"),
         {"The data, above the parts that make up the series.": plot},
     )
+
+
+def totals_finding(
+    forecasts: Mapping[str, Prediction], count: int, plot: Callable[[], "Figure"]
+) -> Finding:
+    """Describe the total of each of these forecasts, which are of the largest of `count` series."""
+    totals = {name: ahead.draws().sum(axis=1) for name, ahead in forecasts.items()}
+    spans = {name: Span(*np.quantile(draws, [0.5, 0.025, 0.975])) for name, draws in totals.items()}
+    largest, first = next(iter(forecasts.items()))
+    times = _times(first.index)
+    return Finding(
+        f"Forecasts of {count:,} series",
+        f"The largest is {largest}. From {times[0]} to {times[-1]} its total is "
+        f"forecast at {spans[largest]}.",
+        span_grid("Series", f"Total of the next {counted(len(times), 'step')}", spans, _MIDDLE),
+        {"The recent past and the forecast of each series.": plot},
+    )
+
+
+def impact_finding(
+    counterfactual: Prediction, spans: Mapping[str, Span], plot: Callable[[], "Figure"]
+) -> Finding:
+    """Describe an intervention's effects, which are the `spans` of `Impact.effects`."""
+    name, start, average = (
+        counterfactual.columns[0],
+        _times(counterfactual.index)[0],
+        spans["average"],
+    )
+    direction = "higher" if average.middle > 0 else "lower"
+    sentence = (
+        f"From {start} on, {name} was {direction} than expected by {average.size} on average."
+    )
+    if (verdict := clarity(average.doubt)) != "clear":
+        sentence += f" {IS_BORDERLINE if verdict == 'borderline' else 'That could well be chance.'}"
+    rows = {"On average": average, "In all": spans["cumulative"]}
+    if "relative" in spans:
+        rows["As a share"] = spans["relative"].percent
+    story = (
+        "What was expected is a forecast from the earlier times. The difference is the effect only if "
+        "nothing else changed then."
+    )
+    return Finding(
+        f"Did {name} change from {start}?",
+        sentence,
+        span_grid("Difference", "Estimate", rows, story, "+", drawn=False),
+        {"What happened and what was expected, above their difference as it adds up.": plot},
+    )
+
+
+def middle(ahead: Prediction) -> Array:
+    """Return the forecast to show: the median or, for counts, whose median is often zero, the mean."""
+    return ahead.mean if _is_of_counts(ahead) else ahead.quantile(0.5)
+
+
+def _is_of_counts(ahead: Prediction) -> bool:
+    first = ahead.predictive.marginals(slice(0, 1))
+    return first.discrete or isinstance(first, Counts)
 
 
 def horizon(rows: int) -> int:

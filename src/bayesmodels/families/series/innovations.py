@@ -7,8 +7,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array, Draws, blocks, thin
 from bayesmodels.data.times.steps import calendar_periods
 from bayesmodels.families.series.advice import advice
-from bayesmodels.families.series.problem import KalmanProblem
-from bayesmodels.families.series.structural import StructuralModel
+from bayesmodels.families.series.series_problem import SeriesProblem
 from bayesmodels.results.checks import REPLICATES, Statistic, column_moments
 
 FEWEST_ROWS = 8
@@ -20,26 +19,15 @@ CHECKED_DRAWS = 25
 
 
 def statistics(
-    problem: KalmanProblem, draws: Draws, rng: np.random.Generator
+    problem: SeriesProblem, draws: Draws, rng: np.random.Generator
 ) -> Iterator[Statistic]:
     """Yield each check of the standardised innovations.
 
     The observed value is the median over a few draws. Its reference distribution comes from
     independent normal noise with the same gaps.
     """
-    from bayesmodels.families.series import states
-
-    state_space, table = problem.state_space, problem.data.table
-    errors = np.array(
-        [
-            states.innovations(system, data)
-            for system, data in state_space.given(thin(draws, CHECKED_DRAWS))
-        ]
-    )
-    errors = state_space.as_observed(errors, table.index)
-    # The first rows only settle the states, whose prior is wide.
-    is_structural = isinstance(problem.specification, StructuralModel)
-    settling = len(state_space.layout.known.start) - state_space.layout.lags if is_structural else 1
+    table = problem.data.table
+    errors, settling = problem.innovations(thin(draws, CHECKED_DRAWS), rng)
     if len(problem.times) < settling + FEWEST_ROWS:
         return
     errors = errors[:, problem.times[settling] : problem.times[-1] + 1]

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, count_draws
-from bayesmodels.engines.declared.parameters import Coords, Derived, Formula, Parameter
+from bayesmodels.engines.declared.parameters import Coords, Derived, Formula, Parameter, Real
 
 BREAKS = ("outlier_rate", "sigma_outlier", "shift_rate", "sigma_shift")
 """The parameters of a model with breaks, in the order in which its particle filter takes them."""
-
+LINEAR = ("coef", "coef_score", "calendar_score")
+"""The unknowns in which the coefficients are linear. A score is one in units of its prior sd."""
 
 STATES, SERIES, REGRESSORS, LAGS = range(4)
 """The places of these counts in `SystemLayout.sizes`."""
@@ -142,6 +143,18 @@ class SystemLayout:
         count = count_draws(draws)
         parts = [np.reshape(entry.values(draws, np), (count, -1)) for entry in self.entries]
         return np.hstack([np.empty((count, 0)), *parts])
+
+    @cached_property
+    def linear(self) -> list[Real]:
+        """The unbounded unknowns of which each number moves one coefficient, if they cover them all."""
+        found = [p for p in self.unknowns if p.name in LINEAR and isinstance(p, Real)]
+        return found if sum(p.size for p in found) == len(self.centre) else []
+
+    def coefficients(self, draws: Draws) -> Array:
+        """Evaluate the coefficients at each draw: (draws, regressors)."""
+        return np.hstack(
+            [entry.values(draws, np) for entry in self.entries if entry.part == "coef"]
+        )
 
     def parameters(self, learned: Array) -> Array:
         """Join one row of `learned` to the constants, which gives the vector that the kernels take."""

@@ -1,7 +1,7 @@
 """Predictions from the log scale, in the data's units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.fences import fences
 from bayesmodels.numerics.marginals import Marginals, Mixture, invert_cdf, pooled_moments
+from bayesmodels.numerics.special import censored_moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class LogNormals:
     logged: Array
     """Whether each component's normal describes the log of the value: (components,)."""
     weights: Array
+    floored: bool = False
+    """Whether a normal value below zero counts as zero."""
     discrete = False
 
     @classmethod
@@ -49,9 +52,14 @@ class LogNormals:
 
         with np.errstate(divide="ignore"):
             on_scale = np.where(self.logged[:, None], np.log(np.maximum(x, 0)), x)
-        return self.weights @ ndtr((on_scale - self.centres[:, which]) / self.sds[:, which])
+        chances = self.weights @ ndtr((on_scale - self.centres[:, which]) / self.sds[:, which])
+        return chances * (x >= 0) if self.floored else chances
 
     def quantile(self, q: float) -> Array:
+        if self.floored:
+            return np.maximum(replace(self, floored=False).quantile(q), 0.0)
+        if not self.logged.any():
+            return Mixture("norm", (self.centres, self.sds), self.weights).quantile(q)
         if self.logged.all():
             return np.exp(Mixture("norm", (self.centres, self.sds), self.weights).quantile(q))
         heaviest = np.argmax(self.weights)
@@ -71,6 +79,10 @@ class LogNormals:
         from scipy.special import log_ndtr, ndtr
 
         means, variances = self.centres.copy(), self.sds**2
+        if self.floored:
+            means, variances = censored_moments(self.centres, self.sds, (0.0, np.inf))
+        if not self.logged.any():
+            return pooled_moments(self.weights, means, variances)
         centre, sd = self.centres[self.logged], self.sds[self.logged]
         cap = self.fence
         z = (np.log(cap) - centre) / sd
@@ -85,7 +97,7 @@ class LogNormals:
         return pooled_moments(self.weights, means, variances)
 
 
-def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
+def pooled(parts: Sequence[Marginals], weights: Array, floored: bool) -> Marginals:
     """Pool the predictions of several models, of either scale, into one mixture with one fence."""
     fields = []
     for part, weight in zip(parts, weights, strict=True):
@@ -94,9 +106,5 @@ def pooled(parts: Sequence[Marginals], weights: Array) -> Marginals:
         centres, sds = (part.centres, part.sds) if isinstance(part, LogNormals) else part.arguments
         count = len(centres)
         fields.append((centres, sds, np.full(count, logged), np.full(count, weight / count)))
-    mixture = LogNormals(*map(np.concatenate, zip(*fields, strict=True)))
-    return (
-        mixture
-        if mixture.logged.any()
-        else Mixture("norm", (mixture.centres, mixture.sds), mixture.weights)
-    )
+    centres, sds, logs, shares = map(np.concatenate, zip(*fields, strict=True))
+    return LogNormals(centres, sds, logs, shares, floored)

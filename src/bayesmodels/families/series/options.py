@@ -3,8 +3,10 @@
 import numbers
 from collections.abc import Sequence
 
+from bayesmodels.data.times.holiday_dates import read_holidays
 from bayesmodels.data.times.series import read_series
 from bayesmodels.errors import DataError
+from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.problem import KalmanProblem
 from bayesmodels.families.series.seasons import (
     Season,
@@ -30,18 +32,21 @@ def checked_problem(
     system: System | None = None,
     log: bool = False,
     breaks: bool = False,
+    holidays: object = None,
 ) -> KalmanProblem:
     """Bind the model that the arguments of `kalman.fit` describe to its series."""
     cycles = read_cycles(seasonal)
-    if system is not None and (trend or cycles or ar or log or breaks or regressors is not None):
+    has_columns = regressors is not None or holidays is not None
+    if system is not None and (trend or cycles or ar or log or breaks or has_columns):
         raise DataError(
             "A system is the whole model, so it cannot be combined with trend, seasonal, ar, "
-            "regressors, log or breaks. Write them into its matrices, or leave it out."
+            "regressors, holidays, log or breaks. Write them into its matrices, or leave it out."
         )
     series = read_series(y, regressors, periods_of(cycles))
     specification: StructuralModel | SystemModel
     if system is None:
-        specification = structural_model(series, trend, cycles, ar, log, breaks)
+        calendar = Calendar.of(read_holidays(holidays, series.table.index), series).named
+        specification = structural_model(series, trend, cycles, ar, log, breaks, calendar)
         refuse_constant(series)
     else:
         specification = system_model(system, series)

@@ -1,5 +1,6 @@
 """The posterior of a state-space model, as importance sampling takes it, and its modes for NUTS."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,10 +43,12 @@ def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Una
     The proposal starts from the modes, and from the shelves on which a noise is all but zero.
     """
     layout = state_space.layout
-    coef = next((p for p in layout.unknowns if p.name == "coef" and isinstance(p, Real)), None)
+    linear = layout.linear
     if layout.breaks:  # the likelihood is an estimate, and the coefficients are not normal
-        coef, effort = None, NOISY
-    coordinates = Coordinates([parameter for parameter in layout.unknowns if parameter is not coef])
+        linear, effort = [], NOISY
+    coordinates = Coordinates(
+        [parameter for parameter in layout.unknowns if parameter not in linear]
+    )
     if not 0 < coordinates.size <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
         return Unavailable(f"the model has {Coordinates(layout.unknowns).size:,} unknowns")
     if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
@@ -53,7 +56,7 @@ def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Una
             "a PowerLaw prior may leave the posterior improper, which weights would not show"
         )
 
-    posterior = _SeriesPosterior(state_space, coordinates, coef)
+    posterior = _SeriesPosterior(state_space, coordinates, linear)
     peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
     if not len(peaks.points):
         return Unavailable("no mode was found")
@@ -110,12 +113,13 @@ class _SeriesPosterior:
 
     state_space: StateSpace
     coordinates: Coordinates
-    coef: Real | None
+    linear: Sequence[Real]
+    """The unknowns that give the coefficients, in their order."""
 
     @property
     def terms(self) -> int:
         """The number of coefficients that are standardised so."""
-        return self.coef.size if self.coef else 0
+        return sum(parameter.size for parameter in self.linear)
 
     def log_density(self, points: Array) -> Array:
         """Evaluate the unnormalised log posterior at (draws, size) points."""
@@ -133,7 +137,7 @@ class _SeriesPosterior:
     def draws(self, points: Array) -> Draws:
         """Turn (draws, size) points into the posterior's variables."""
         values: Draws = self.coordinates.constrain(points)[0]
-        if self.coef:
+        if self.linear:
             values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]
         return self.state_space.layout.with_derived(values)
 
@@ -147,11 +151,21 @@ class _SeriesPosterior:
         where information is X'y plus the prior's pull, root root' is precision^-1, and
         z is `standardised`.
         """
-        if not (coef := self.coef):
+        if not self.linear:
             return others, self.state_space.log_likelihood(others)
-        values = {**others, "coef": np.broadcast_to(coef.guess, (count_draws(others), self.terms))}
+        count, layout = count_draws(others), self.state_space.layout
+        values = {**others} | {
+            p.name: np.broadcast_to(p.guess, (count, p.size)) for p in self.linear
+        }
         filtered = self.state_space.batch.run(values, self.state_space.data, regress=True)
-        squares = np.nan_to_num(filtered.squares, posinf=0, neginf=0)
+        # A score's column is its regressor times its prior sd, which may be among the other unknowns.
+        moved = values | {p.name: values[p.name] + p.scale for p in self.linear}
+        slopes = (layout.coefficients(moved) - layout.coefficients(values)) / np.hstack(
+            [p.scale for p in self.linear]
+        )
+        slopes = np.column_stack([np.ones(count), slopes])
+        products = filtered.squares * slopes[..., None] * slopes[:, None]
+        squares = np.nan_to_num(products, posinf=0, neginf=0)
         mean, sd = self._normal_prior
         precision = squares[:, 1:, 1:] + np.diag(sd**-2.0)
         information = squares[:, 1:, 0] + mean / sd**2
@@ -163,10 +177,13 @@ class _SeriesPosterior:
         shift = np.einsum(
             "cij,cj->ci", root, np.einsum("cji,cj->ci", root, information) + standardised
         )
-        values["coef"] = coef.guess + shift
-        log_prior = (coef.prior.log_density(values["coef"]) + np.log(scale * widths)).sum(axis=1)
+        log_prior = np.log(scale * widths).sum(axis=1)
+        ends = np.cumsum([parameter.size for parameter in self.linear])
+        for parameter, part in zip(self.linear, np.split(shift, ends[:-1], axis=1), strict=True):
+            values[parameter.name] = parameter.guess + part
+            log_prior += parameter.prior.log_density(values[parameter.name]).sum(axis=1)
         weights = np.column_stack([np.ones(len(shift)), -shift])
-        residual = np.einsum("ci,cij,cj->c", weights, filtered.squares, weights)
+        residual = np.einsum("ci,cij,cj->c", weights, products, weights)
         return (
             values,
             log_prior + filtered.log_scale - residual / 2 + self.state_space.log_jacobian.sum(),
@@ -178,8 +195,11 @@ class _SeriesPosterior:
 
         A prior that is not normal counts as vague here. That changes only the coordinates.
         """
-        assert self.coef is not None
-        prior, guess = self.coef.prior, self.coef.guess
-        if isinstance(prior, priors.Normal):
-            return prior.array("mu", guess.shape) - guess, prior.array("sigma", guess.shape)
-        return 0 * guess, 100 * np.asarray(self.coef.scale)
+        moments = [
+            (p.prior.array("mu", p.shape) - p.guess, p.prior.array("sigma", p.shape))
+            if isinstance(p.prior, priors.Normal)
+            else (0 * p.guess, 100 * p.scale)
+            for p in self.linear
+        ]
+        mean, sd = np.hstack(moments)
+        return mean, sd

@@ -14,7 +14,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array, log_mean_exp, log_sum_exp, thin
 from bayesmodels.data.times.series import Series
 from bayesmodels.errors import counted
-from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.series_problem import SeriesProblem
 from bayesmodels.results.fit import Fit
 from bayesmodels.scores.future import forecast_terms, horizon_in_words
 from bayesmodels.scores.pointwise import PredictiveScore
@@ -41,9 +41,9 @@ def prequential_terms(
     fitted_rows, doubts = len(fits[0].problem.observed), list[str]()
     one_step, terms = np.full((2, len(fits), len(values)), -np.inf)
     for i, fit in enumerate(fits):
-        assert isinstance(fit.problem, KalmanProblem)
-        # Beside others, a model of the log is ruled out by a value that is not above zero.
-        possible = (values > 0) | (not fit.problem.layout.log or len(fits) == 1)
+        assert isinstance(fit.problem, SeriesProblem)
+        # Beside others, a model is ruled out by a value that it cannot give, as one of the log is by zero.
+        possible = fit.problem.allows(values) | (len(fits) == 1)
         end = int(np.logical_and.accumulate(possible).sum())
         problem = fit.problem.with_data(whole.subset(np.arange(end)))
         wanted = [(one_step, fitted_rows, 1)]  # the weights need these, whatever the horizon
@@ -78,7 +78,7 @@ def leave_future_out_anew(
     seen the future.
     """
     problem = fit.problem
-    assert isinstance(problem, KalmanProblem)
+    assert isinstance(problem, SeriesProblem)
     origins = problem.origins(horizon)
     series = problem.data
     terms = []

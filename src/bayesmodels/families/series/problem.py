@@ -1,20 +1,23 @@
 """A state-space model bound to its series."""
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels import priors
-from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import fixed_length
+from bayesmodels.engines.declared.peaks import THOROUGH, Effort
 from bayesmodels.errors import DataError, listing
+from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.layout import SystemLayout
+from bayesmodels.families.series.seasons import periods_of
+from bayesmodels.families.series.series_problem import AutoOptions, SeriesProblem
 from bayesmodels.families.series.structural import StructuralModel, on_model_scale
 from bayesmodels.families.series.system_model import SystemModel
 from bayesmodels.problem import (
@@ -23,13 +26,11 @@ from bayesmodels.problem import (
     Description,
     Evidence,
     Objective,
-    Observed,
     Optimum,
     Predictive,
     Problem,
     Unavailable,
 )
-from bayesmodels.scores.future import Sequential
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -37,18 +38,45 @@ if TYPE_CHECKING:
 
     from bayesmodels.families.series.averaging import StateSpace
 
-MOST_STEPS = 100_000
-"""The longest forecast. It is over ten years of hours, and 4,000 paths of it would fill 3 GB."""
-
 
 @dataclass(frozen=True, eq=False)
-class KalmanProblem(Sequential):
-    """A state-space model with its series and priors. Its rows are the times with an observation."""
+class KalmanProblem(SeriesProblem):
+    """A state-space model with its series and priors."""
 
     data: Series
     specification: StructuralModel | SystemModel
     prior: Mapping[str, Any]
     block_cells = 2**25  # any block of rows costs a pass over them all, so blocks are large
+
+    @property
+    def chosen_with(self) -> AutoOptions | None:
+        model = self.specification
+        return model.chosen_with if isinstance(model, StructuralModel) else None
+
+    @property
+    def calendar(self) -> Calendar:
+        model = self.specification
+        return model.calendar if isinstance(model, StructuralModel) else Calendar()
+
+    @property
+    def periods(self) -> list[float]:
+        model = self.specification
+        return (
+            periods_of(model.seasonal or model.seasons)
+            if isinstance(model, StructuralModel)
+            else []
+        )
+
+    @property
+    def log(self) -> bool:
+        return self.layout.log
+
+    @property
+    def has_breaks(self) -> bool:
+        return self.layout.breaks
+
+    def allows(self, values: Array) -> Array:
+        return (values > 0) | (not self.log)
 
     @cached_property
     def layout(self) -> SystemLayout:
@@ -61,9 +89,8 @@ class KalmanProblem(Sequential):
         from bayesmodels.families.series.local_clock import LocalClock, LocalClockStateSpace
 
         layout, table = self.layout, self.data.table
-        data = np.hstack(
-            [on_model_scale(self.data, layout.log).table.values, self.data.inputs - layout.centre]
-        )
+        inputs = self._with_calendar(self.data.inputs, table.index) - layout.centre
+        data = np.hstack([on_model_scale(self.data, layout.log).table.values, inputs])
         state_space = StateSpace(layout, np.ascontiguousarray(data))
         if layout.local_seasons and (step := fixed_length(self.data.step)):
             return LocalClockStateSpace.spread(state_space, LocalClock(table.index, step))
@@ -81,13 +108,9 @@ class KalmanProblem(Sequential):
             coords=layout.coords,
             prior=self.prior,
             notes=(*self.data.notes, *layout.notes),
+            latent=tuple(p.name for p in layout.unknowns if p.name.endswith("_score")),
             no_evidence=f"the prior of {listing(improper)} is improper" if improper else "",
         )
-
-    @cached_property
-    def observed(self) -> Observed:
-        table = self.data.table.without_empty_rows()
-        return Observed(table.values, table.index, table.columns)
 
     @cached_property
     def exact(self) -> "KnownSystem | Unavailable":
@@ -110,14 +133,18 @@ class KalmanProblem(Sequential):
 
             return summed_log_likelihood(built, self.state_space)
 
-        def batched() -> Batched | Unavailable:
-            from bayesmodels.families.series.posterior import batched
-
-            return batched(self.state_space)
-
         return Density(
-            model, log_likelihood, self._starts, cost=lambda: self.state_space.cost, batched=batched
+            model,
+            log_likelihood,
+            self._starts,
+            cost=lambda: self.state_space.cost,
+            batched=self.batched,
         )
+
+    def batched(self, effort: Effort = THOROUGH) -> Batched | Unavailable:
+        from bayesmodels.families.series.posterior import batched
+
+        return batched(self.state_space, effort)
 
     def _starts(self, count: int, rng: np.random.Generator) -> Sequence[Point]:
         """Return the highest modes as starts for NUTS, with any rival sds joined as the model has them."""
@@ -145,36 +172,37 @@ class KalmanProblem(Sequential):
     def joint_log_likelihood(self, draws: Draws) -> Array:
         return self.state_space.log_likelihood(draws)
 
-    def predictive(
-        self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None
-    ) -> Predictive:
-        """Forecast or, with no arguments, predict fresh observations at the fitted times.
+    def at_fitted_times(self, draws: Draws, times: Array) -> Predictive:
+        table = self.data.table
+        return self.state_space.repeated(draws, times, table.index[times], table.columns)
 
-        `new` is a number of steps to forecast, or the regressors at those steps.
-        """
-        series, table = self.data, self.data.table
-        if isinstance(new, numbers.Number) or (new is not None and series.regressors is None):
-            steps = new
-        elif new is not None:
-            regressors = new
-        if steps is None and regressors is None:
-            times = np.flatnonzero(~np.isnan(series.inputs).any(axis=1))
-            return self.state_space.repeated(draws, times, table.index[times], table.columns)
-        if steps is not None:
-            steps = limits.whole_number("steps, the length of the forecast,", steps, 1, MOST_STEPS)
-        inputs = series.future_inputs(regressors, steps)
-        if np.isnan(inputs).any():
-            raise DataError("The new regressors have missing values. A forecast needs them all.")
-        return self.state_space.forecast(
-            draws, inputs, series.following(len(inputs)), table.columns
-        )
+    def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
+        inputs = self._with_calendar(inputs, index)
+        return self.state_space.forecast(draws, inputs, index, self.data.table.columns)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         values = self.state_space.replicate(draws, self.times, rng, count_draws(draws))
         return self.state_space.in_units(self.state_space.as_observed(values, self.observed.index))
 
-    def read(self, y: Any, regressors: Any = None) -> Series:
-        return self.data.later(y, regressors)
+    def components(self, draws: Draws, smoothed: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+        names, index = list(self.layout.components), self.data.table.index
+        if len(self.layout.centre):
+            names.append("regression" if self.data.regressors else "calendar")
+        mean, sd = self.state_space.components(draws, smoothed)
+        return pd.DataFrame(mean, index.copy(), names), pd.DataFrame(sd, index.copy(), names)
+
+    def innovations(self, draws: Draws, rng: np.random.Generator) -> tuple[Array, int]:
+        from bayesmodels.families.series import states
+
+        state_space, layout = self.state_space, self.layout
+        errors = np.array([states.innovations(*pair) for pair in state_space.given(draws)])
+        # The first rows only settle the states, whose prior is wide.
+        is_structural = isinstance(self.specification, StructuralModel)
+        settling = len(layout.known.start) - layout.lags if is_structural else 1
+        return state_space.as_observed(errors, self.data.table.index), settling
+
+    def _with_calendar(self, inputs: Array, index: pd.Index) -> Array:
+        return np.hstack([inputs, self.calendar.columns(index, self.log)])
 
     @cached_property
     def _modes(self) -> list[Point]:

@@ -14,20 +14,22 @@ from bayesmodels.core.records import record
 from bayesmodels.data.times.series import Series
 from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
 from bayesmodels.families.series import finding, innovations
+from bayesmodels.families.series.backtest import backtest
 from bayesmodels.families.series.choosing import choose
-from bayesmodels.families.series.log_scale import pooled
 from bayesmodels.families.series.prequential import (
     WeightedFits,
     leave_future_out_anew,
     prequential_terms,
 )
 from bayesmodels.families.series.problem import KalmanProblem
-from bayesmodels.families.series.structural import StructuralModel
+from bayesmodels.families.series.series_problem import AutoOptions, SeriesProblem
 from bayesmodels.families.series.structures import FEWEST_ROWS, StructureSpace
+from bayesmodels.families.series.support import Support
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
+from bayesmodels.results.entry import fit_problem
 from bayesmodels.results.prediction import SHOWN_ROWS, Prediction, averaged, noted
 from bayesmodels.results.sequential import SequentialFit
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore
@@ -81,7 +83,7 @@ class States(Carded):
 class KalmanFit(SequentialFit):
     """A fitted state-space model. From `auto` it is the most probable, but it predicts with all."""
 
-    problem: KalmanProblem
+    problem: SeriesProblem
 
     def filtered(self) -> States:
         """Each state given the rows up to its time. The parameters have seen all the rows.
@@ -132,9 +134,9 @@ class KalmanFit(SequentialFit):
         """
         from bayesmodels.families.series.breaks import OUTLIER, SHIFT
 
-        state_space = self.problem.state_space
-        if not state_space.layout.breaks:
+        if not (isinstance(self.problem, KalmanProblem) and self.problem.has_breaks):
             raise MethodError("This model has no breaks. Fit it with kalman.fit(y, breaks=True).")
+        state_space = self.problem.state_space
         chances = np.minimum(
             state_space.break_filter.chances(state_space.affordable(self.posterior.draws, 0)), 1
         )
@@ -173,6 +175,42 @@ class KalmanFit(SequentialFit):
             raise DataError("Say how far to forecast, as in forecast(12).")
         return self.predict(steps, regressors=regressors)
 
+    def backtest(self, horizon: int, origins: int = 4) -> pd.DataFrame:
+        """How well forecasts from earlier origins did, beside the seasonal naive forecast.
+
+        The model is fitted afresh to the rows before each origin. After `auto`, the structure and the
+        priors are chosen from those rows too. Any regressors are taken as known.
+
+        Parameters
+        ----------
+        horizon
+            How many steps are forecast from each origin.
+        origins
+            How many there are. They are a horizon apart, or closer if half the series would not be left.
+
+        Returns
+        -------
+        DataFrame
+            For the "model" and the "seasonal naive" forecast: `mae` and `rmse` in the data's units;
+            `mase`, which is the first over the naive error within the earlier rows; and the `coverage`
+            of the 95% intervals.
+
+        Examples
+        --------
+        >>> fit = bm.kalman.fit([2.0, 6.0, 5.0], system=bm.kalman.System(1, 0, 1, 1, 0, 1))
+        >>> fit.backtest(1, origins=1)["mae"].round(2).tolist()
+        [2.33, 1.0]
+        """
+
+        def forecast(early: Series, steps: int, regressors: Array | None) -> Prediction:
+            return self._chosen_for(early).forecast(steps, regressors)
+
+        table, doubts = backtest(
+            self.problem, forecast, horizon, origins, self._fewest_rows_to_forecast
+        )
+        warn_of(doubts)
+        return table
+
     def log_predictive(  # type: ignore[override]
         self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
     ) -> pd.Series:
@@ -186,7 +224,7 @@ class KalmanFit(SequentialFit):
 
     def update(self, y: Any, regressors: Any = None) -> Self:
         """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
-        if self._periods is None:
+        if self._options is None:
             return super().update(y, regressors)
         fit = self._chosen_for(self.problem.data.followed_by(self.problem.read(y, regressors)))
         warn_of(fit.diagnostics.problems)
@@ -194,14 +232,14 @@ class KalmanFit(SequentialFit):
 
     @property
     def _fewest_rows_to_forecast(self) -> int:
-        return 1 if self._periods is None else FEWEST_ROWS
+        return 1 if self._options is None else FEWEST_ROWS
 
     def _leaving_future_out(
         self, start: int, refits: int, horizon: int
     ) -> Callable[[], PredictiveScore]:
-        if horizon > 1 and self.problem.layout.breaks:
+        if horizon > 1 and self.problem.has_breaks:
             raise MethodError("With breaks, only forecasts of one step are scored. Use horizon=1.")
-        if self._periods is None:
+        if self._options is None:
             return super()._leaving_future_out(start, refits, horizon)
 
         def average(early: Series) -> WeightedFits:
@@ -218,22 +256,22 @@ class KalmanFit(SequentialFit):
         from bayesmodels.reports.series import series_figure
 
         problem = self.problem
-        affordable = PLOT_NANOSECONDS / (SMOOTHER_RUNS * problem.state_space.cost)
+        affordable = PLOT_NANOSECONDS / (SMOOTHER_RUNS * problem.pass_cost)
         draws = thin(self.posterior.draws, int(np.clip(affordable, FEWEST_PLOTTED, PLOTTED_DRAWS)))
         series, forecast = problem.data, None
         if steps is None and series.regressors is None:
             steps = max(1, len(series) // 5)
         if steps or regressors is not None:
             ahead = self._averaged(PLOTTED_DRAWS, steps=steps, regressors=regressors)
-            forecast = _band(self._prediction(ahead))
+            forecast = band(self._prediction(ahead))
         states = self._states(draws, smoothed=True)
-        layout = problem.layout
-        in_sample = _band(self._prediction(problem.predictive(draws)))
+        in_sample = band(self._prediction(self._supported([problem.predictive(draws)], np.ones(1))))
         mean, sd = states.mean, states.sd * 1.96
-        breaks = self.breaks() if layout.breaks else None
+        breaks = self.breaks() if problem.has_breaks else None
         components = mean, mean - sd, mean + sd
+        of_log = problem.log and isinstance(problem, KalmanProblem)
         return series_figure(
-            series.table.to_frame(), in_sample, forecast, components, layout.log, breaks
+            series.table.to_frame(), in_sample, forecast, components, of_log, breaks
         )
 
     @property
@@ -257,29 +295,40 @@ class KalmanFit(SequentialFit):
         ]
         if not self.candidates:
             return parts[0]
-        average = replace(
+        note = f"An average over {len(parts)} structures." if len(parts) > 1 else ""
+        return noted(self._supported(parts, weights), note, parts[0].note)
+
+    def _supported(self, parts: list[Predictive], weights: Array) -> Predictive:
+        """Mix predictions and, after `auto`, keep them to the values that the series can take."""
+        if self._options is None:
+            return parts[0]
+        support, mixed = (
+            Support.of(self.problem.data, self._options.may_be_negative),
             averaged(parts, weights),
-            marginals=lambda rows: pooled([part.marginals(rows) for part in parts], weights),
         )
-        return noted(average, f"An average over {len(parts)} structures." if len(parts) > 1 else "")
+        return replace(
+            mixed,
+            marginals=lambda rows: support.pooled(
+                [part.marginals(rows) for part in parts], weights
+            ),
+            simulate=lambda rng: support.onto(mixed.simulate(rng)),
+        )
 
     @property
-    def _periods(self) -> tuple[float, ...] | None:
-        """The periods that the user named to `auto`, or None if this fit is not its choice."""
-        specification = self.problem.specification
-        return (
-            specification.weighed
-            if self.candidates and isinstance(specification, StructuralModel)
-            else None
-        )
+    def _options(self) -> AutoOptions | None:
+        """What the user told `auto`, or None if this fit is not its choice."""
+        return self.problem.chosen_with if self.candidates else None
 
     def _chosen_for(self, series: Series) -> Self:
-        """Run `auto` again, with the same options, on another stretch of the series."""
-        return choose(type(self), StructureSpace(series, self._periods or ()), self.sampling)
+        """Fit other rows of the series: as `auto` did, with a new choice, or else under the same prior."""
+        if self._options is None:
+            problem = self.problem.with_data(series)
+            return fit_problem(type(self), problem, self.engine or "auto", self.sampling)
+        return choose(type(self), StructureSpace(series, self._options), self.sampling)
 
     def _finding(self) -> Finding:
-        series, layout = self.problem.data, self.problem.layout
-        breaks = finding.likely_breaks(self.breaks()) if layout.breaks else ""
+        series = self.problem.data
+        breaks = finding.likely_breaks(self.breaks()) if self.problem.has_breaks else ""
         if series.regressors is None:
             steps = finding.horizon(len(series))
             plot = partial(self.plot, steps)
@@ -289,7 +338,7 @@ class KalmanFit(SequentialFit):
         slopes = pd.DataFrame(self.posterior.draws["coef"], columns=series.regressors.columns)
         ranges = np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0)
         name = series.table.columns[0]
-        return finding.regressors_finding(name, slopes, ranges, layout.log, breaks, self.plot)
+        return finding.regressors_finding(name, slopes, ranges, self.problem.log, breaks, self.plot)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)
@@ -309,20 +358,11 @@ class KalmanFit(SequentialFit):
         )
 
     def _states(self, draws: Draws, smoothed: bool) -> States:
-        problem = self.problem
-        moments = problem.state_space.components(draws, smoothed)
-        names = list(problem.layout.components)
-        if problem.data.regressors:
-            names.append("regression")
-        mean, sd = (
-            pd.DataFrame(moment, problem.data.table.index.copy(), names) for moment in moments
-        )
-        return States(
-            "Smoothed" if smoothed else "FilteredMeans", mean, sd, self.diagnostics.problems
-        )
+        mean, sd = self.problem.components(draws, smoothed)
+        return States("Smoothed" if smoothed else "Filtered", mean, sd, self.diagnostics.problems)
 
 
-def _band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:
-    """Return a prediction's median and the two ends of its interval, as tables."""
-    parts = prediction.quantile(0.5), *prediction.interval()
+def band(prediction: Prediction) -> tuple[pd.DataFrame, ...]:
+    """Return a prediction's middle and the two ends of its interval, as tables."""
+    parts = finding.middle(prediction), *prediction.interval()
     return tuple(pd.DataFrame(part, prediction.index, prediction.columns) for part in parts)

@@ -4,9 +4,14 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.data.times.holiday_dates import Holidays, local_days
 from bayesmodels.data.times.series import Series
+from bayesmodels.families.series.calendar import LAST_DAY, MOST_HOLIDAYS, Calendar
+from bayesmodels.families.series.count_model import CountModel
+from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.problem import KalmanProblem
 from bayesmodels.families.series.result import KalmanFit
 from bayesmodels.families.series.seasons import Season, read_seasons
@@ -18,6 +23,17 @@ from bayesmodels.files.document import Count, Part, Texts, read, require
 from bayesmodels.files.entries import Entry, register
 from bayesmodels.files.public import built, named
 from bayesmodels.priors.base import ScalarPrior, matched
+
+
+class SavedCalendar(Part):
+    """A calendar as it is saved. The fields are those of `Calendar`, with its holidays' own."""
+
+    days: pd.Index
+    names: Texts
+    days_in_step: Literal[1, 7]
+    by_name: bool
+    days_of_month: tuple[int, ...]
+    month_length: bool
 
 
 class ComponentOptions(Part, tag_field="kind", tag="components"):
@@ -35,6 +51,11 @@ class ComponentOptions(Part, tag_field="kind", tag="components"):
     log: bool = False
     breaks: bool = False
     weighed: tuple[float, ...] | None = None
+    calendar: SavedCalendar | None = None
+    may_be_negative: bool = True
+    shrinks: bool = False
+    count_unit: float | None = None
+    """For a structure for counts, the amount that counts as one."""
 
 
 class SystemOptions(Part, tag_field="kind", tag="system"):
@@ -59,11 +80,26 @@ class StoredSeries(Part):
     notes: Texts
 
 
-def store(problem: KalmanProblem) -> tuple[Part, StoredSeries, Mapping[str, ScalarPrior]]:
+def stored_series(series: Series) -> StoredSeries:
+    regressors = None if series.regressors is None else store_table(series.regressors)
+    return StoredSeries(store_table(series.table), regressors, series.step, series.notes)
+
+
+def restored_series(stored: Any) -> Series:
+    data = read(stored, StoredSeries)
+    table = restore_table(data.y, limits.STATES)
+    regressors = None if data.regressors is None else restore_table(data.regressors, limits.STATES)
+    series = Series(table, data.step, regressors, data.notes)
+    require(np.isfinite(series.inputs[table.has_data]).all(), "each value has its regressors")
+    return series
+
+
+def store(
+    problem: KalmanProblem | CountProblem,
+) -> tuple[Part, StoredSeries, Mapping[str, ScalarPrior]]:
     """Return the options, the data and the prior that a file holds."""
     series, specification = problem.data, problem.specification
-    regressors = None if series.regressors is None else store_table(series.regressors)
-    data = StoredSeries(store_table(series.table), regressors, series.step, series.notes)
+    data = stored_series(series)
     if isinstance(specification, SystemModel):
         return (
             SystemOptions(
@@ -72,6 +108,9 @@ def store(problem: KalmanProblem) -> tuple[Part, StoredSeries, Mapping[str, Scal
             data,
             problem.prior,
         )
+    unit = None
+    if isinstance(specification, CountModel):
+        unit, specification = specification.unit, specification.structure
     seasons = tuple(
         (season.period, season.count, season.changing) for season in specification.seasons
     )
@@ -85,28 +124,70 @@ def store(problem: KalmanProblem) -> tuple[Part, StoredSeries, Mapping[str, Scal
         specification.log,
         specification.breaks,
         specification.weighed,
+        _stored_calendar(specification.calendar),
+        specification.may_be_negative,
+        specification.shrinks,
+        unit,
     )
     return options, data, problem.prior
 
 
-def restore(options: Any, data: Any, prior: Any) -> KalmanProblem:
+def _stored_calendar(calendar: Calendar) -> SavedCalendar | None:
+    if not calendar.terms:
+        return None
+    holidays = calendar.holidays or Holidays(pd.DatetimeIndex([]), ())
+    return SavedCalendar(
+        holidays.days,
+        holidays.names,
+        7 if calendar.days_in_step == 7 else 1,
+        calendar.by_name,
+        calendar.days_of_month,
+        calendar.month_length,
+    )
+
+
+def restore(options: Any, data: Any, prior: Any) -> KalmanProblem | CountProblem:
     """Rebuild the problem from a file's options, data and prior, none of which is trusted."""
-    options, data = read(options, StoredOptions), read(data, StoredSeries)
-    table = restore_table(data.y, limits.STATES)
-    regressors = None if data.regressors is None else restore_table(data.regressors, limits.STATES)
-    series = Series(table, data.step, regressors, data.notes)
-    require(np.isfinite(series.inputs[table.has_data]).all(), "each value has its regressors")
+    options, series = read(options, StoredOptions), restored_series(data)
     specification = (
         _system(options, series)
         if isinstance(options, SystemOptions)
         else _components(options, series)
     )
+    if isinstance(specification, StructuralModel) and options.count_unit is not None:
+        return _count_problem(CountModel(specification, options.count_unit), series, prior)
     unlabelled = matched(prior, (), named=False)  # it is in the model's order already
     require(
         specification.completed(unlabelled, series).keys() == prior.keys(),
         "each unknown has a prior",
     )
     return KalmanProblem(series, specification, prior)
+
+
+def _count_problem(model: CountModel, series: Series, prior: Any) -> CountProblem:
+    structure = model.structure
+    is_plain = not (structure.trend or structure.seasonal or structure.ar or structure.breaks)
+    require(is_plain and 0 < model.unit < np.inf, "it is a structure for counts")
+    kinds = {name: type(default) for name, default in model.default_priors(series).items()}
+    require(kinds == {name: type(each) for name, each in prior.items()}, "each unknown has a prior")
+    return CountProblem(series, model, prior)
+
+
+def _calendar(saved: SavedCalendar | None, series: Series) -> Calendar:
+    if saved is None:
+        return Calendar()
+    require(local_days(series.table.index) is not None, "a calendar has dates")
+    require({*saved.days_of_month} <= {LAST_DAY, *range(1, 32)}, "the days are of a month")
+    holidays = None
+    if saved.names:
+        days = pd.DatetimeIndex(saved.days)
+        are_days = (
+            days.tz is None and days.is_monotonic_increasing and len(days) == len(saved.names)
+        )
+        require(are_days and len({*saved.names}) <= MOST_HOLIDAYS, "each holiday has its day")
+        holidays = Holidays(days, saved.names)
+    days_of_month = tuple(dict.fromkeys(saved.days_of_month))
+    return Calendar(holidays, saved.days_in_step, saved.by_name, days_of_month, saved.month_length)
 
 
 def _components(options: ComponentOptions, series: Series) -> StructuralModel:
@@ -124,6 +205,9 @@ def _components(options: ComponentOptions, series: Series) -> StructuralModel:
         options.log,
         options.breaks,
         options.weighed,
+        _calendar(options.calendar, series),
+        options.may_be_negative,
+        options.shrinks,
     )
     require(not (specification.seasonal and seasons), "seasons are of one kind")
     require(
@@ -143,4 +227,4 @@ def _system(options: SystemOptions, series: Series) -> SystemModel:
     return SystemModel(system, options.diagonal, options.positive_loadings)
 
 
-register(Entry("kalman", (KalmanProblem,), KalmanFit, store, restore))
+register(Entry("kalman", (KalmanProblem, CountProblem), KalmanFit, store, restore))

@@ -13,6 +13,7 @@ from bayesmodels.core.records import record
 from bayesmodels.data.times.series import Series
 from bayesmodels.engines.declared.parameters import Parameter, positive
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.families.series.calendar import Calendar, CalendarComponent
 from bayesmodels.families.series.components import (
     Autoregression,
     Breaks,
@@ -28,6 +29,7 @@ from bayesmodels.families.series.components import (
 from bayesmodels.families.series.layout import Learned, Matrices, MatrixCells, SystemLayout
 from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import Season, distinct_orders
+from bayesmodels.families.series.series_problem import AutoOptions
 from bayesmodels.priors.base import by_variable, unusable_prior
 
 type TrendKind = bool | Literal["drift", "damped"]
@@ -59,6 +61,18 @@ class StructuralModel:
     breaks: bool = False
     weighed: tuple[float, ...] | None = None
     """If `auto` made it, the periods that the user named. They are empty if the dates gave them."""
+    calendar: Calendar = Calendar()
+    may_be_negative: bool = True
+    """Whether its forecasts may go below zero, though the series never has."""
+    shrinks: bool = False
+
+    @property
+    def chosen_with(self) -> AutoOptions | None:
+        """The options of `auto`, if that made this model."""
+        if self.weighed is None:
+            return None
+        holidays = Calendar(self.calendar.holidays, self.calendar.days_in_step)
+        return AutoOptions(self.weighed, holidays, self.may_be_negative, self.shrinks)
 
     @cached_property
     def parts(self) -> list[StateComponent]:
@@ -79,7 +93,17 @@ class StructuralModel:
         if self.ar:
             parts.append(Autoregression("ar", self.ar))
         if self.terms:
-            parts.append(RegressionComponent("X coef", states=0, noisy=False, terms=self.terms))
+            parts.append(
+                RegressionComponent(
+                    "X coef", states=0, noisy=False, terms=self.terms, shrinks=self.shrinks
+                )
+            )
+        if self.calendar.terms:
+            parts.append(
+                CalendarComponent(
+                    "calendar", states=0, noisy=False, calendar=self.calendar, log=self.log
+                )
+            )
         if self.breaks:
             parts.append(Breaks("breaks", states=0, noisy=False))
         return parts
@@ -132,7 +156,8 @@ class StructuralModel:
     def layout(self, prior: Mapping[str, Any], series: Series) -> SystemLayout:
         """Place each component's block in the matrices, and declare the unknowns, the noises first."""
         series = on_model_scale(series, self.log)
-        known = Matrices.zeros(self.states, 1, len(self.terms))
+        centre = np.pad(self.centre, (0, len(self.calendar.terms)))
+        known = Matrices.zeros(self.states, 1, len(centre))
         step = units(series)[1][0]
 
         def noise(name: str, guess: float) -> Parameter:
@@ -163,7 +188,7 @@ class StructuralModel:
             noises + others,
             views,
             self.ar,
-            self.centre,
+            centre,
             local_seasons,
             rotating=rotating,
             log=self.log,
@@ -171,11 +196,12 @@ class StructuralModel:
         )
 
     def fixed_effects(self, series: Series) -> Array:
-        """Return columns that span what the regressors and noiseless seasons add:
+        """Return columns that span what the regressors, the calendar and noiseless seasons add:
         (observed times, columns)."""
         times = np.flatnonzero(series.table.has_data)
         cycles = [part.columns(times) for part in self.parts if isinstance(part, Cycle)]
-        return np.hstack([series.inputs[times], *cycles])
+        calendar = self.calendar.columns(series.table.index[times], self.log)
+        return np.hstack([series.inputs[times], calendar, *cycles])
 
 
 def _whole_view(part: StateComponent, at: slice, states: int, lag: float) -> Array:

@@ -6,6 +6,7 @@ from bayesmodels.core import limits
 from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import DAY, fixed_length
 from bayesmodels.errors import DataError, listing
+from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.seasons import Season, periods_of
 from bayesmodels.families.series.structural import (
     MOST_LAGS,
@@ -22,6 +23,7 @@ def structural_model(
     ar: int | None,
     log: bool,
     breaks: bool,
+    calendar: Calendar,
 ) -> StructuralModel:
     """Check a user's options against the series, and return the model that they describe."""
     if len(columns := series.table.columns) > 1:
@@ -39,7 +41,9 @@ def structural_model(
     periods = periods_of(cycles)
     local_clock = any(_keeps_local_time(series, period) for period in periods)
     options = _flag("log", log), _flag("breaks", breaks)
-    model = StructuralModel(trend, cycle, order, terms, centre, local_clock, seasons, *options)
+    model = StructuralModel(
+        trend, cycle, order, terms, centre, local_clock, seasons, *options, calendar=calendar
+    )
     cure = "Give a long cycle in a list, as in seasonal=[365.25], to make it a few harmonics."
     limits.require_at_most("The number of states", model.states, limits.STATES, cure)
     if max(periods, default=0) > len(series):
@@ -47,6 +51,8 @@ def structural_model(
             f"A cycle of {max(periods):g} steps is longer than the {len(series)} times in the data, "
             "which is the limit."
         )
+    if breaks and calendar.terms:
+        raise DataError("A model takes breaks=True or holidays=, and not both.")
     if breaks:
         rows = int(series.table.has_data.sum())
         cure = "Fit a part of the series at a time."

@@ -6,6 +6,7 @@ The numbers here were set on half of the M3 series: see docs/forecasting.md.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,15 @@ import numpy as np
 from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import calendar_periods
 from bayesmodels.errors import DataError, counted
+from bayesmodels.families.series.calendar import Calendar, days_in_step
 from bayesmodels.families.series.components import Harmonics
+from bayesmodels.families.series.count_model import CountModel
+from bayesmodels.families.series.count_problem import CountProblem
+from bayesmodels.families.series.month_effects import follows_month_length, telling_days
 from bayesmodels.families.series.problem import KalmanProblem
 from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL, Season
+from bayesmodels.families.series.series_problem import AutoOptions
 from bayesmodels.families.series.structural import (
     StructuralModel,
     TrendKind,
@@ -24,6 +30,7 @@ from bayesmodels.families.series.structural import (
     on_model_scale,
 )
 from bayesmodels.families.series.structural_options import structural_model
+from bayesmodels.families.series.support import Support
 from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal, ScalarPrior
 from bayesmodels.results.selection import Candidate
 
@@ -56,18 +63,27 @@ FEWEST_CYCLES = 1.5
 """A period that only the dates suggest is weighed if the series has begun to repeat it."""
 SPARE_ROWS = 4
 """The rows that a series needs beyond a season's states, to leave some for the level and the noise."""
+COUNT_ODDS = 5.0
+"""The prior odds of a structure for counts, which make it as likely as all those on the raw scale."""
+DAY_OF_MONTH_ODDS = 1 / 31
+"""The prior odds that any one day of the month stands out."""
 ROUNDING = 1e-6
 """The least noise of a series that shows none, as a share of its steps."""
 
 
 class SeriesStructure(NamedTuple):
-    """One choice of seasons, scale, trend and AR order."""
+    """One choice of seasons, scale, trend, AR order and calendar."""
 
     harmonics: tuple[int, ...]
     """The number of harmonics for each period. Zero leaves that season out."""
     log: bool = False
     trend: TrendKind = False
     ar: int = 0
+    counts: bool = False
+    """Whether it is a structure for counts, which has no trend, AR term or choice of scale."""
+    monthly: bool = False
+    """Whether it has the length of the month or, in a daily series, the days that stand out."""
+    by_holiday: bool = False
 
     def change_to(self, other: "SeriesStructure") -> tuple[object, ...]:
         """Return the choices that differ, each as its place and its two values."""
@@ -80,8 +96,7 @@ class StructureSpace:
     """The structures that one series could have, and which of them are neighbours in a search."""
 
     series: Series
-    named: tuple[float, ...]
-    """The user's periods, or `NO_SEASON`. If it is empty, the dates suggest them."""
+    options: AutoOptions
 
     def __post_init__(self) -> None:
         if self._rows < FEWEST_ROWS:
@@ -93,7 +108,7 @@ class StructureSpace:
     @cached_property
     def periods(self) -> list[float]:
         """The offered periods that the series is long enough to show."""
-        least_cycles = 1 if self.named else FEWEST_CYCLES
+        least_cycles = 1 if self.options.periods else FEWEST_CYCLES
         return [
             period
             for period in self._offered
@@ -110,10 +125,14 @@ class StructureSpace:
             (kept, f"Seasons of {kept} steps were weighed."),
             (short, f"The series is too short to show a season of {short} steps."),
             (
-                not (self.named or self._offered),
+                not (self.options.periods or self._offered),
                 "The times suggest no season. Name any in seasonal=.",
             ),
-            (len(self._scales) == 1, "The log scale needs values above zero."),
+            (self.support.intermittent, "Zeros are common, so every structure is one for counts."),
+            (
+                len(self._scales) == 1 and not self.support.intermittent,
+                "The log scale needs values above zero.",
+            ),
         )
         return " ".join(text for applies, text in sentences if applies)
 
@@ -122,32 +141,71 @@ class StructureSpace:
         """Where the search starts: a level, and every season with its fewest harmonics."""
         return SeriesStructure(tuple(_harmonic_counts(period)[1] for period in self.periods))
 
+    @cached_property
+    def support(self) -> Support:
+        return Support.of(self.series, self.options.may_be_negative)
+
+    @property
+    def starts(self) -> list[SeriesStructure]:
+        """The first structure of each kind that suits the series' values."""
+        pairs = zip(self.periods, self.first.harmonics, strict=True)
+        short = tuple(count * (period <= LONGEST_IN_FULL) for period, count in pairs)
+        of_counts = [SeriesStructure(each, counts=True) for each in ((0,) * len(short), short)]
+        if self.support.intermittent:
+            return of_counts
+        return [self.first, *(of_counts if self.support.counts else ())]
+
     def neighbours(self, structure: SeriesStructure, leading: bool) -> Iterator[SeriesStructure]:
         """Yield the structures that differ from one in a single way.
 
-        AR terms are slow and seldom count, so they are tried only on the `leading` structure.
+        AR terms and the month's effects are slow and seldom count, so they are tried only on the
+        `leading` structure. An effect for each holiday is slower still, so it comes last, and nothing
+        follows from it.
         """
+        if structure.counts:
+            yield from self._other_seasons(structure)
+            yield from self._other_months(structure)
+        if structure.counts or structure.by_holiday:
+            return
         if leading:
+            yield from self._other_months(structure)
             yield structure._replace(ar=0)
-        elif structure.ar:
+        elif structure.ar or structure.monthly:
             return
         yield from (structure._replace(log=log) for log in self._scales)
         yield from (structure._replace(trend=trend) for trend in TRENDS)
+        yield from self._other_seasons(structure)
+        if leading:
+            yield structure._replace(ar=1)
+        if leading and self._rows >= ROWS_FOR_A_CYCLE:
+            yield structure._replace(ar=2)
+        if leading and self.options.calendar.named.by_name:
+            yield structure._replace(by_holiday=True)
+
+    def _other_seasons(self, structure: SeriesStructure) -> Iterator[SeriesStructure]:
+        """Yield the structure with each season finer or coarser."""
         for i, period in enumerate(self.periods):
-            choices = _harmonic_counts(period)
+            choices = _harmonic_counts(period)[: 2 if structure.counts else None]
             place = choices.index(structure.harmonics[i])
             for count in choices[max(0, place - 1) : place + 2]:
                 yield structure._replace(
                     harmonics=(*structure.harmonics[:i], count, *structure.harmonics[i + 1 :])
                 )
-        if leading:
-            yield structure._replace(ar=1)
-        if leading and self._rows >= ROWS_FOR_A_CYCLE:
-            yield structure._replace(ar=2)
+
+    def _other_months(self, structure: SeriesStructure) -> Iterator[SeriesStructure]:
+        """Yield the structure with or without the month's effects, if any are worth weighing."""
+        if self._monthly.days_of_month or (self._monthly.month_length and not structure.counts):
+            yield structure._replace(monthly=not structure.monthly)
+            if self._monthly.month_length:  # which may be all that there is to the season
+                yield structure._replace(monthly=True, harmonics=(0,) * len(self.periods))
 
     def candidate(self, structure: SeriesStructure) -> Candidate:
         """Give a structure its prior probability, and priors in the units of what it leaves unexplained."""
-        specification = self._specification(structure)
+        specification, odds = self._specification(structure), self._odds(structure)
+        if structure.counts:
+            model = CountModel(specification, self.support.unit)
+            problem = CountProblem(self.series, model, model.default_priors(self.series))
+            return Candidate(model.name, problem, float(np.log(odds)))
         series = on_model_scale(self.series, specification.log)
         prior = dict[str, ScalarPrior]()
         step = _unexplained_step(specification, series)
@@ -171,32 +229,38 @@ class StructureSpace:
             prior["initial_trend"] = Normal(0, FIRST_TREND * level_step)
         if specification.trend == "damped":
             prior["damping"] = DAMPING[specification.log]
-        odds = (
-            DRIFT_ODDS[specification.log] if specification.trend == "drift" else 1.0
-        ) * AR_ODDS**specification.ar
+        return self._candidate(specification, prior, odds)
+
+    def _odds(self, structure: SeriesStructure) -> float:
+        """Return a structure's prior odds against a bare level."""
+        odds = AR_ODDS**structure.ar * (COUNT_ODDS if structure.counts else 1.0)
+        odds *= DRIFT_ODDS[structure.log] if structure.trend == "drift" else 1.0
+        odds *= DAY_OF_MONTH_ODDS ** (structure.monthly * len(self._monthly.days_of_month))
         for period, count in zip(self.periods, structure.harmonics, strict=True):
             odds /= (
                 len(_harmonic_counts(period)) - 1 if count else 1
             )  # a season is as likely as none
-        return self._candidate(specification, prior, odds)
+        return odds
 
     def noiseless(self) -> Candidate | None:
         """Return the simplest structure that the series follows exactly, if any, with a trace of noise."""
         no_harmonics, all_harmonics = (
             tuple(_harmonic_counts(period)[end] for period in self.periods) for end in (0, -1)
         )
-        for log in self._scales:
+        if not np.nanmax(np.abs(self.series.table.values)) and self.support.intermittent:
+            return None  # a run of zeros is no proof that nothing will happen
+        seasons = dict.fromkeys([no_harmonics, self.first.harmonics, all_harmonics])
+        months = (False, True) if self._monthly.name != self.options.calendar.name else (False,)
+        for log, harmonics, monthly, trend in product(self._scales, seasons, months, TRENDS[:2]):
             series = on_model_scale(self.series, log)
             constant = np.ptp(series.table.values[series.table.has_data]) == 0
-            for harmonics in dict.fromkeys([no_harmonics, self.first.harmonics, all_harmonics]):
-                for trend in TRENDS[:2]:
-                    specification = self._specification(SeriesStructure(harmonics, log, trend))
-                    if constant or fits_exactly(specification, series):
-                        trace = self._hidden_noise(specification, series)
-                        names = ["obs", *(part.name for part in specification.parts if part.noisy)]
-                        return self._candidate(
-                            specification, {f"sigma_{name}": trace for name in names}, 1
-                        )
+            specification = self._specification(
+                SeriesStructure(harmonics, log, trend, monthly=monthly)
+            )
+            if constant or fits_exactly(specification, series):
+                trace = self._hidden_noise(specification, series)
+                names = ["obs", *(part.name for part in specification.parts if part.noisy)]
+                return self._candidate(specification, {f"sigma_{name}": trace for name in names}, 1)
         return None
 
     def _hidden_noise(self, specification: StructuralModel, series: Series) -> LogNormal:
@@ -225,15 +289,37 @@ class StructureSpace:
     def _specification(self, structure: SeriesStructure) -> StructuralModel:
         pairs = zip(self.periods, structure.harmonics, strict=True)
         seasons = tuple(Season(period, count) for period, count in pairs if count)
+        options = self.options
+        calendar = self._monthly if structure.monthly else options.calendar
+        calendar = calendar.named if structure.by_holiday else calendar
         specification = structural_model(
-            self.series, structure.trend, seasons, structure.ar, structure.log, False
+            self.series, structure.trend, seasons, structure.ar, structure.log, False, calendar
         )
-        return replace(specification, weighed=self.named)
+        return replace(
+            specification,
+            weighed=options.periods,
+            may_be_negative=options.may_be_negative,
+            shrinks=options.shrinks,
+        )
+
+    @cached_property
+    def _monthly(self) -> Calendar:
+        """The calendar with those effects of the month that are worth weighing, if there are any."""
+        calendar, days = self.options.calendar, days_in_step(self.series)
+        is_monthly = 28 <= days <= 31 and self.support.floored and not self.support.intermittent
+        if days != 1 and not is_monthly:
+            return calendar
+        fixed_effects = self._specification(self.first).fixed_effects(self.series)
+        if is_monthly:
+            return replace(calendar, month_length=follows_month_length(self.series, fixed_effects))
+        return replace(calendar, days_of_month=telling_days(self.series, fixed_effects))
 
     @cached_property
     def _offered(self) -> list[float]:
         """The periods that the user named, or else those of the calendar."""
-        periods = self.named or calendar_periods(self.series.table.index, self.series.step)
+        periods = self.options.periods or calendar_periods(
+            self.series.table.index, self.series.step
+        )
         return [period for period in periods if period > 1]
 
     @cached_property

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesmodels.core.arrays import LOG_2PI, Array, Point, normal_log_density
+from bayesmodels.core.arrays import LOG_2PI, Array, Point
 from bayesmodels.data.formulas.design import FormulaDesign
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.data.tables.frames import with_columns
@@ -22,11 +22,10 @@ from bayesmodels.families.regression.default_priors.defaults import ContinuousDe
 from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Operand
 from bayesmodels.families.regression.responses.base import Response
 from bayesmodels.numerics.marginals import Marginals, Mixture
+from bayesmodels.numerics.special import censored_moments
 
 ROUNDING = 1e-7
 """A value that is within this share of a bound's size is on it, as after a trip through float32."""
-FARTHEST_SCORE = 38.0
-"""A bound is taken to be at most so many sds from eta, beyond which a normal has no mass."""
 
 
 @dataclass(frozen=True)
@@ -180,17 +179,7 @@ class CensoredMixture(Mixture):
 
     @cached_property
     def component_moments(self) -> tuple[Array, Array]:
-        from scipy.special import ndtr
-
-        mean, sd = self._arguments
-        first, second = np.zeros(mean.shape), np.ones(mean.shape)  # of the censored standard score
-        for bound, sign in zip(self.bounds, (1, -1), strict=True):
-            if np.isfinite(bound):
-                z = np.maximum(sign * (bound - mean) / sd, -FARTHEST_SCORE)
-                beyond, height = ndtr(z), np.exp(normal_log_density(z, 0, 1))
-                first += sign * (z * beyond + height)
-                second += (z**2 - 1) * beyond + z * height
-        return np.clip(mean + sd * first, *self.bounds), sd**2 * np.maximum(second - first**2, 0)
+        return censored_moments(self._arguments[0], self._arguments[1], self.bounds)
 
     def cdf(self, x: Array, which: Array) -> Array:
         return np.select(

@@ -123,8 +123,9 @@ class SerialRegression(GroupedRegression):
     @cached_property
     def description(self) -> Description:
         plain, serial = super().description, self.serial
-        unit = " days" if self.data.frame[serial.time].dtype.kind in "mM" else ""
-        note = f"'rho' is the correlation of two errors that are {serial.step:.4g}{unit} apart in {serial.time!r}."
+        unit = " days" if self.data.held_inputs[serial.time].dtype.kind in "mM" else ""
+        gap = f"{serial.step:.4g}{unit}"
+        note = f"'rho' is the correlation of two errors that are {gap} apart in {serial.time!r}."
         if not serial.is_even:
             note += " The gaps are uneven, so it cannot be negative."
         return replace(
