@@ -61,6 +61,7 @@ def judge_coverage(record: Record, inside: np.ndarray, checks: pd.DataFrame | No
 def judge_twins(record: Record, name: str, first: pd.DataFrame, twin: pd.DataFrame) -> None:
     """Two tables of the same estimates, in the same units, may differ only by Monte Carlo error."""
     sds = (first.upper - first.lower).to_numpy() / (2 * 1.96)
+    sds = np.where(sds > 0, sds, first.sd)  # a selection's interval may hold only its mass at zero
     allowed = MONTE_CARLO_SDS * sds + 1e-6 * first["mean"].abs().to_numpy()
     is_same = len(first) == len(twin) and np.all(
         np.abs(first["mean"].to_numpy() - twin["mean"].to_numpy()) <= allowed

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 import bayesmodels as bm
+from bayesmodels.families.series.support import Support
 from benchmarks.trial import common
 from benchmarks.trial.jobs import Job
 from benchmarks.trial.record import Record
@@ -39,12 +40,14 @@ def run(job: Job, record: Record) -> None:
     inside = ((ahead.lower <= future) & (future <= ahead.upper))[~np.isnan(future)]
     record.held_out, record.covered = len(inside), int(inside.sum())
 
-    rescaled = past * common.UNIT_CHANGE
+    is_counts = Support.of(fit.problem.data, False).counts  # which have no other units
+    unit = 1 if is_counts else common.UNIT_CHANGE
+    rescaled = past * unit
     twin = record.call(
         "twin fit", lambda: bm.kalman.auto(rescaled, random_seed=job.seed + 1, progressbar=False)
     )
     if twin and (again := record.call("twin predict", twin.forecast(steps).to_frame)) is not None:
-        common.judge_twins(record, "forecast", ahead, again / common.UNIT_CHANGE)
+        common.judge_twins(record, "forecast", ahead, again / unit)
 
 
 def _options_of(fit: bm.Fit) -> dict[str, object]:

@@ -63,7 +63,7 @@ class Call:
         if self.family == "censored":
             return bm.linear.fit(self.formula, rows, bounds=(0, None), **self.options, **quiet)
         if self.family == "survival":  # any positive amounts serve as times, to try the baseline
-            return bm.survival.fit(self.formula, rows, event=1, **quiet)
+            return bm.survival.fit(self.formula, rows, event=1, **self.options, **quiet)
         return bm.glm.fit(self.formula, rows, family=self.family, **self.options, **quiet)
 
     def advised(self, advice: str) -> "Call | None":
@@ -72,6 +72,8 @@ class Call:
         if noise := re.search(r"noise='([^']+)'", advice):
             return replace(call, options={"noise": noise[1]})
         if family := re.search(r"family='(\w+)'", advice):
+            if self.family == "survival":
+                return replace(call, options={"family": family[1]})
             plain = re.sub(r"^log\((.*)\)$", r"\1", self.response)
             return replace(call, family=family[1], response=plain)
         if "log of the response" in advice:

@@ -29,7 +29,7 @@ def run(job: Job, record: Record) -> None:
         )
         if (
             cells := record.estimates("predict", lambda: fit.impute(hidden).to_frame())
-        ) is not None:
+        ) is not None and job.columns[0] in fit.problem.observed.columns:  # unless it was left out
             cells = cells.xs(job.columns[0], level="column")
             inside = (cells.lower <= truth) & (truth <= cells.upper)
             common.judge_coverage(record, inside.to_numpy(), checks)

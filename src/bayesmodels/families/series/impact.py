@@ -47,9 +47,11 @@ def steps_before(series: Series, start: Any) -> int:
         count = int(times.get_indexer([start])[0])
     else:
         given = as_times(pd.Index([start]), ordered=False)
-        if isinstance(given, pd.PeriodIndex) and isinstance(times, pd.DatetimeIndex):
-            given = given.to_timestamp()  # a year or a month stands for its start
         given = None if given is None else as_fitted_kind(given, times)
+        if isinstance(given, pd.PeriodIndex) and isinstance(times, pd.DatetimeIndex):
+            given = as_fitted_kind(
+                given.to_timestamp(), times
+            )  # a year or a month stands for its start
         count = -1 if given is None else int(times.searchsorted(given[0]))
     if count < 0:
         raise DataError(
