@@ -20,9 +20,8 @@ for label, start, end in (
 ):
     impact = kalman.impact(drivers[:end], start, regressors=petrol[:end], random_seed=0)
     change = 100 * impact.effects().loc["relative"]
-    print(
-        f"{label}: {change['mean']:+.0f}% over 23 months (95% interval {change.lower:+.0f}% to {change.upper:+.0f}%)."
-    )
+    interval = f"95% interval {change.lower:+.0f}% to {change.upper:+.0f}%"
+    print(f"{label}: {change['mean']:+.0f}% over 23 months ({interval}).")
 
 spared = -impact.effects().loc["cumulative", "mean"]
 print(f"About {spared:,.0f} fewer drivers were killed or badly hurt.")

@@ -42,7 +42,9 @@ KNOWN_MISSES = {"student_t: three outliers with leverage"}
 """Designs that the likelihood itself does not cover, under any prior. The docs give the reason."""
 
 
-def on_trial(design: Design) -> Coverage:
+def on_trial(place: int) -> Coverage:
+    """Run the design at this place. A worker gets only that, since designs do not pickle."""
+    design = DESIGNS[place]
     return coverage(
         design,
         100 if design.entry in SLOW or design.name in {d.name for d in SLOW_DESIGNS} else 300,
@@ -62,7 +64,7 @@ def main(words: list[str]) -> int:
     """Run the designs whose entry or name has one of these words, or else all of them."""
     designs = [d for d in DESIGNS if not words or any(w in f"{d.entry} {d.name}" for w in words)]
     with ProcessPoolExecutor(2) as pool:
-        results = list(pool.map(on_trial, designs))
+        results = list(pool.map(on_trial, map(DESIGNS.index, designs)))
     rows = list(map(row, designs, results))
     rewrite_section("calibration.md", "defaults", markdown(rows), partial=bool(words))
     missed = {

@@ -35,7 +35,7 @@ def rough_fit[F: Fit](
     except Refusal:
         return full_fit(kind, "auto", sampling, candidate)
     points = weighted.points[weighted.resampled(ROUGH_DRAWS, rng)]
-    chains = split_chains(finished(problem, None, batched.draws(points), rng), 1)
+    chains = split_chains(finished(problem, None, batched.sample(points, rng), rng), 1)
     note = f"A rough fit, worth {weighted.ess:.0f} draws, of a candidate that counts for little."
     is_sound = weighted.ess >= LEAST_ESS
     diagnostics = Diagnostics(notes=(note,)) if is_sound else Diagnostics(problems=(note,))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayesmodels import priors
-from bayesmodels.core.arrays import Array, Draws, Point, count_draws
+from bayesmodels.core.arrays import LOG_2PI, Array, Draws, Point, count_draws
 from bayesmodels.engines.climbing import MINOR_NATS
 from bayesmodels.engines.declared.coordinates import Coordinates
 from bayesmodels.engines.declared.parameters import Real
@@ -62,11 +62,16 @@ def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Una
         return Unavailable("no mode was found")
     peaks = with_shelves(peaks, ridges=bool(layout.lags) and effort is THOROUGH)
     posterior, terms = replace(posterior, coordinates=peaks.surface.coordinates), posterior.terms
+    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
+    if linear and all(isinstance(parameter.prior, priors.Normal) for parameter in linear):
+        modes = list(zip(peaks.points, peaks.roots, strict=True))
+        return Batched(
+            posterior.log_marginal, modes, posterior.draws, cost, latent=posterior.with_drawn
+        )
     frames = [
         (np.pad(point, (0, terms)), block_diag(root, np.eye(terms)))
         for point, root in zip(peaks.points, peaks.roots, strict=True)
     ]
-    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
     return Batched(
         posterior.log_density,
         frames,
@@ -127,6 +132,16 @@ class _SeriesPosterior:
         total = log_prior + self._with_coefficients(values, points[:, self.coordinates.size :])[1]
         return np.where(np.isfinite(total), total, -np.inf)
 
+    def log_marginal(self, points: Array) -> Array:
+        """Evaluate it with the coefficients integrated out, at points that lack them. Their prior is normal."""
+        return (
+            self.log_density(np.pad(points, ((0, 0), (0, self.terms)))) + self.terms * LOG_2PI / 2
+        )
+
+    def with_drawn(self, points: Array, rng: np.random.Generator) -> Draws:
+        """Turn points that lack the coefficients into all the variables, by drawing those."""
+        return self.draws(np.hstack([points, rng.standard_normal((len(points), self.terms))]))
+
     def profile_likelihood(self, values: Draws) -> Array:
         """Evaluate the log likelihood with the coefficients at their conditional mean.
 
@@ -135,7 +150,8 @@ class _SeriesPosterior:
         return self._with_coefficients(values, np.zeros((1, self.terms)))[1]
 
     def draws(self, points: Array) -> Draws:
-        """Turn (draws, size) points into the posterior's variables."""
+        """Turn (draws, size) points into the variables. Coefficients that they lack are at their mean."""
+        points = np.pad(points, ((0, 0), (0, self.coordinates.size + self.terms - points.shape[1])))
         values: Draws = self.coordinates.constrain(points)[0]
         if self.linear:
             values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]

@@ -137,7 +137,8 @@ class NormalMarginal(MarginalPosterior):
     def _iterates(self) -> bool:
         """Whether draws by iteration are quicker. They need one root for all of a term's levels."""
         has_surface = any(term.design.is_surface for term in self.terms)
-        return not has_surface and IterativeDraws.pays(self.blocks, len(self._columns))
+        is_suited = bool(self.design.factors) and not has_surface
+        return is_suited and IterativeDraws.pays(self.blocks, len(self._columns))
 
     @cached_property
     def _columns(self) -> Array:
