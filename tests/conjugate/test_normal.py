@@ -140,6 +140,7 @@ def test_missing_cells_are_integrated_out():
     assert np.array_equal(filled.sd > 1e-12, np.isnan(gappy))
 
 
+@pytest.mark.slow
 def test_columns_that_are_never_seen_together_fall_to_nuts():
     x = np.random.default_rng(2).normal(size=(200, 2))
     x[:100, 0], x[100:, 1] = np.nan, np.nan

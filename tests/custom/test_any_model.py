@@ -69,6 +69,7 @@ def test_later_changes_to_the_model_do_not_reach_the_fit():
     assert_evidence(fit.evidence(), twin().evidence().log)
 
 
+@pytest.mark.slow
 def test_loo_mends_a_gross_outlier_and_kfold_agrees_with_the_closed_form():
     y = np.r_[Y[:-1], 40.0]
     fit, exact = bm.fit(line(y=y), random_seed=1), twin(y=y)
@@ -105,6 +106,7 @@ def test_a_saved_fit_keeps_its_scores_and_takes_its_model_again(fit, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pymc", "ignore::FutureWarning")
+@pytest.mark.slow
 def test_draws_from_pymcs_own_sampler_are_wrapped_and_foreign_draws_are_flagged():
     trace = pm.sample(
         model=line(),
@@ -123,6 +125,7 @@ def test_draws_from_pymcs_own_sampler_are_wrapped_and_foreign_draws_are_flagged(
         bm.from_pymc(line(), trace.posterior.to_dataset().drop_vars("sigma"))
 
 
+@pytest.mark.slow
 def test_several_observed_variables():
     counts, waits = np.array([3, 5, 4, 6]), np.array([0.2, 0.4, 0.1])
     with pm.Model() as model:
@@ -147,6 +150,7 @@ def test_several_observed_variables():
     )
 
 
+@pytest.mark.slow
 def test_unbounded_discrete_unknowns_are_sampled_and_their_evidence_is_refused():
     with pm.Model() as model:
         pm.Binomial("seen", pm.Poisson("count", 4, initval=3), 0.5, observed=3)
@@ -179,6 +183,7 @@ def test_a_marginal_gaussian_process_is_not_predicted_from_its_prior():
             call()
 
 
+@pytest.mark.slow
 def test_both_pima_evidences(reference):
     pima = reference("pima")
     for columns, published in (

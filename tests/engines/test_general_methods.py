@@ -58,6 +58,7 @@ def test_the_mode_leaves_out_the_jacobian_and_a_boundary_is_flagged():
         assert mode(0) < 1e-3
 
 
+@pytest.mark.slow
 def test_several_starts_find_the_higher_mode_and_each_method_flags_or_weighs_them():
     model, _ = MULTIMODAL["two far modes, 1-d"]()
     assert bm.fit(model, "map", random_seed=0).point()["root"] == pytest.approx(2, abs=0.01)

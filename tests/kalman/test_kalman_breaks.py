@@ -46,6 +46,7 @@ def small():
     return model, {name: value * jitter for name, value in POINT.items()}, *every_history(model, Y)
 
 
+@pytest.mark.slow
 def test_the_likelihood_is_estimated_without_bias(small):
     model, draws, _, logs, _ = small
     ratios = np.exp(model.joint_log_likelihood(draws) - logsumexp(logs))

@@ -27,6 +27,7 @@ def fits():
     ("table", "options"),
     [
         (WIDE, {}),
+        (LONG.assign(shop=LONG.shop.mask(LONG.index == 1, "South ")), {"series": "shop"}),
         (LONG.set_index(["shop", "year"]).profit, {}),
         (LONG.set_axis(["ds", "unique_id", "y"], axis=1), {}),
         (LONG.assign(year=LONG.year.dt.strftime("%Y-%m-%d")), {"series": "shop"}),

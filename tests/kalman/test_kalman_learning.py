@@ -93,6 +93,7 @@ def test_an_optimum_at_zero_is_found_and_flagged(method):
     assert point["sigma_obs"] == pytest.approx(y.std(ddof=1), rel=0.02)
 
 
+@pytest.mark.slow
 def test_noise_a_thousandth_of_the_signal_is_recovered_with_every_component():
     rng, times = np.random.default_rng(4), 120
     x, level = pd.DataFrame({"x": rng.normal(3, 1, times)}), 5 + 0.3 * np.arange(times)

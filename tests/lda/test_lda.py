@@ -116,6 +116,7 @@ def test_topics_that_the_data_do_not_hold_are_unstable():
     assert not fit.stability().stable.any()
 
 
+@pytest.mark.slow
 def test_a_corpus_too_large_to_be_dense_keeps_few_draws():
     rng, shape = np.random.default_rng(0), (4000, 100_000)
     cells = rng.integers(shape[0], size=3000), rng.integers(shape[1], size=3000)

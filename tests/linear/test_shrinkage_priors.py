@@ -42,6 +42,7 @@ def test_a_wider_g_prior_favours_the_null():
 
 
 @pytest.mark.parametrize(("formula", "smaller"), [("y ~ a + b", HORSESHOE), ("y ~ a", "shrinkage")])
+@pytest.mark.slow
 def test_a_term_is_tested_under_the_horseshoe(formula, smaller):
     whole = linear.fit(formula, ROWS, prior=HORSESHOE, random_seed=1)
     rest = linear.fit(f"{formula} - a", ROWS, prior=smaller, random_seed=1).evidence()

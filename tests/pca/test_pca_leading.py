@@ -65,6 +65,7 @@ def test_strong_loadings_in_one_unit_are_not_standardised(missing):
 
 @pytest.mark.parametrize("container", [pd.DataFrame, lambda x: pl.from_pandas(x).lazy()])
 @pytest.mark.parametrize(("entry", "k"), [(pca, None), (factor, 1)])
+@pytest.mark.slow
 def test_a_total_is_left_out_with_a_note(entry, k, container):
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.normal(size=(100, 1)) + rng.normal(size=(100, 4)), columns=list("abcd"))

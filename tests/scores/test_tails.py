@@ -51,6 +51,7 @@ def test_kfold_with_an_outlier():
     assert score.reliable
 
 
+@pytest.mark.slow
 def test_a_gibbs_fit_is_mended_by_refits_or_flagged():
     x, far = np.column_stack([X, NOISE]), np.array([[0.0, 0.0], [40.0, -30.0]])
     fit, exact = gmm.fit(x, 1, WIDE, random_seed=1), normal.fit(x, prior=WIDE).log_predictive(far)

@@ -43,6 +43,7 @@ unordered = pytest.mark.parametrize("table", [merged, grouped, joined])
 
 
 @unordered
+@pytest.mark.slow
 def test_selections_from_one_table_stay_paired(table):
     x, y, n = columns(whole := table(), "x", "y", "n")
     held = bm.linear.fit(ROWS[["x"]], ROWS.y)

@@ -59,6 +59,7 @@ def kernels(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_kernel_follows_a_change_in_any_file_that_it_reaches(kernels):
     assert [run(CALL, kernels) for _ in range(2)] == ["20 0", "20 1"]
     (kernels / "inner.py").write_text(INNER.format(2))

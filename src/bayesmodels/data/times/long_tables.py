@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from bayesmodels.core.records import record
-from bayesmodels.data.tables.frames import as_frame, select
+from bayesmodels.data.tables.frames import as_frame, select, with_columns
+from bayesmodels.data.tables.labels import as_labels
+from bayesmodels.data.tables.numbers import is_text
 from bayesmodels.data.times.time_columns import (
     dated_observations,
     holds_times,
@@ -42,6 +44,12 @@ class LongTable:
             )
         if not self.series:
             return {(): frame.set_index(list(self.time))[list(columns)]}
+        spelt_alike = {
+            name: as_labels(frame[name], stated=True)
+            for name in self.series
+            if is_text(frame[name])
+        }
+        frame = with_columns(frame, spelt_alike)
         by = list(self.series) if self.series[1:] else self.series[0]
         indexed = frame.set_index(list(self.time), drop=False)
         return {

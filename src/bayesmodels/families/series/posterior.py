@@ -133,7 +133,7 @@ class _SeriesPosterior:
         return np.where(np.isfinite(total), total, -np.inf)
 
     def log_marginal(self, points: Array) -> Array:
-        """Evaluate it with the coefficients integrated out, at points that lack them. Their prior is normal."""
+        """Evaluate it at points that lack the coefficients, whose normal prior is integrated out."""
         return (
             self.log_density(np.pad(points, ((0, 0), (0, self.terms)))) + self.terms * LOG_2PI / 2
         )
