@@ -287,3 +287,10 @@ def test_the_levels_of_a_smooth_have_no_hazard_ratio():
         "time ~ `pat.karno` + s(age, by=sex, k=4)", rows, "status", success=2, method="map"
     )
     assert len(fit.hazard_ratios()) == 1
+
+
+def test_coarse_times_far_from_zero_keep_their_digits():
+    years = pd.DataFrame({"year": np.repeat(np.arange(1935, 1955), 8)})
+    fit = survival.fit("year ~ 1", years, event=1, random_seed=1)
+    curve = fit.survival(1944).iloc[0]
+    assert fit.method == "importance" and abs(curve["mean"] - 0.5) < 2 * curve.sd

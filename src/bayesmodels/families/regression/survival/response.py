@@ -210,15 +210,16 @@ class SurvivalResponse(Response):
                 xp.log(until + times * (until <= 0)), eta, params, xp
             )[1]
 
-        if self.period:
-            starts = self._period_starts(times, 0.0 if entry is None else entry)
-            within = abs(cumulative - accumulated(starts)) + 1e-300
-            log_hazard = xp.log1mexp(-within) + within - xp.log(times - starts)
-        at_entry = 0.0 if entry is None else accumulated(entry)
-        return params["event"] * log_hazard - (cumulative - at_entry)
+        event, at_entry = params["event"], 0.0 if entry is None else accumulated(entry)
+        if not self.period:
+            return event * log_hazard - (cumulative - at_entry)
+        starts = self._period_starts(times, 0.0 if entry is None else entry)
+        at_start = accumulated(starts)
+        log_rate = xp.log1mexp(-abs(cumulative - at_start) - 1e-300) - xp.log(times - starts)
+        return event * (log_rate - at_start) - (1 - event) * cumulative + at_entry
 
     def _period_starts(self, times: Operand, entry: Operand) -> Operand:
-        """Return the start of the period that ends at each time. It is the time itself if that is exact."""
+        """Return the start of the period that ends at each time."""
         starts = times - self.period
         for least in (self.zeros_end * (times > self.zeros_end), entry):
             starts = starts + (least - starts) * (starts < least)
