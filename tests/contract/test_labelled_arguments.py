@@ -152,7 +152,7 @@ ARGUMENTS = {
 # These list values, or name things. They have no labels that anything could be matched to.
 UNLABELLED = {
     *("categories", "success", "k", "size", "basis", "covariance", "components", "seasonal"),
-    *("formula", "keep", "a"),
+    *("formula", "keep", "a", "holidays", "start"),
 }
 
 

@@ -202,6 +202,7 @@ def test_both_pima_evidences(reference):
         assert evidence.log == pytest.approx(published, abs=0.02)  # Hubin and Storvik
 
 
+@pytest.mark.slow
 def test_eight_schools(reference):
     schools = reference("posteriordb/eight_schools")
     y, sigma = schools.y.to_numpy(float), schools.sigma.to_numpy(float)

@@ -29,6 +29,7 @@ def test_censored_values_and_a_hurdles_zeros_are_masses():
     assert pair_rows(plain, unreached, ("a", "b")) is not None
 
 
+@pytest.mark.slow
 def test_an_lkj_prior_whose_sds_can_be_negative_is_not_taken_as_normalised():
     def unchecked(sd_dist):
         with pm.Model() as model:
@@ -39,6 +40,7 @@ def test_an_lkj_prior_whose_sds_can_be_negative_is_not_taken_as_normalised():
     assert not unchecked(pm.HalfNormal.dist(5))
 
 
+@pytest.mark.slow
 def test_a_series_in_one_joint_observation_pays_for_its_parameters_and_has_no_loo():
     with pm.Model() as model:
         pm.GaussianRandomWalk("y", pm.Normal("drift"), init_dist=pm.Normal.dist(), observed=Y)

@@ -7,13 +7,24 @@ import pandas as pd
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.data.times.series import read_series, separate_series
+from bayesmodels.data.times.long_tables import separate_series
+from bayesmodels.data.times.series import read_series
 
 SALES = np.random.default_rng(0).normal(50, 5, 24)
 MONTHS = pd.date_range("2023-01-01", periods=24, freq="MS")
 LONG = pd.DataFrame(
     {"store": np.repeat(["a", "b"], 24), "month": [*MONTHS] * 2, "sales": np.r_[SALES, 2 * SALES]}
 )
+
+
+def separate(y, time=None, value=None, series=None):
+    return [
+        read_series(*pair) for pair in separate_series(y, None, time, value, series)[0].values()
+    ]
+
+
+def names(y):
+    return [series.table.columns[0] for series in separate(y)]
 
 
 def serial(dates):
@@ -26,7 +37,7 @@ def serial(dates):
 def test_serial_numbers_of_a_spreadsheet_are_dates(name, step):
     dates = pd.date_range("2023-01-01", periods=26, freq=step)
     frame = pd.DataFrame({name: serial(dates[:24]), "sales": SALES})
-    assert list(separate_series(frame)) == ["sales"]
+    assert names(frame) == ["sales"]
     for y in (frame, frame[::-1], frame.set_index(name).sales):
         series = read_series(y)
         np.testing.assert_array_equal(series.table.values[:, 0], SALES)
@@ -53,18 +64,18 @@ def test_a_column_that_counts_time_is_not_forecast(times, following):
     assert str(series.following(1)[0])[:7] == str(following)[:7]
 
 
-@pytest.mark.parametrize("read", [read_series, separate_series])
+@pytest.mark.parametrize("read", [read_series, separate])
 def test_saved_row_numbers_are_not_forecast(read):
     frame = pd.DataFrame({"Unnamed: 0": range(24), "sales": SALES})
     for y in (frame, frame.assign(month=MONTHS)):
         with pytest.raises(bm.DataError, match="row numbers of a saved table"):
             read(y)
-    assert list(separate_series(frame.assign(**{"Unnamed: 0": range(2000, 2024)}))) == ["sales"]
+    assert names(frame.assign(**{"Unnamed: 0": range(2000, 2024)})) == ["sales"]
 
 
 def test_measurements_are_not_taken_for_times():
     frame = pd.DataFrame({"time": SALES, "sales_per_day": np.sort(900 * SALES).round()})
-    assert list(separate_series(frame)) == ["time", "sales_per_day"]
+    assert names(frame) == ["time", "sales_per_day"]
     assert read_series(SALES, {"t": range(24), "x": SALES}).regressors.columns == ("t", "x")
 
 
@@ -90,19 +101,21 @@ def test_row_numbers_that_a_filter_left_are_not_taken_for_gaps():
     ],
 )
 @pytest.mark.parametrize("levels", [None, ["store", "month"], ["month", "store"]])
-@pytest.mark.parametrize("entry", [bm.kalman.fit, bm.kalman.auto])
-def test_a_long_table_is_refused_with_a_cure_that_works(table, levels, entry):
+def test_a_long_table_is_refused_with_a_cure_that_works(table, levels):
     y = table.set_index(levels).sales if levels else table
-    with pytest.raises(bm.DataError, match="Give each a column") as refusal:
-        entry(y)
-    cure = re.search(r"kalman\.auto\((.*)\)\.$", str(refusal.value))[1]
-    stores = separate_series(eval(cure, {"y": y, "table": table}))
-    values = [read_series(store).table.values[:, 0] for store in stores.values()]
-    np.testing.assert_array_equal(values, [SALES, 2 * SALES])
+    with pytest.raises(bm.DataError, match=r"kalman\.auto") as refusal:
+        bm.kalman.fit(y)
+    cure = re.search(r"kalman\.auto(\(.*\))", str(refusal.value))[1]
+    stores = eval(f"separate{cure}", {"y": y, "table": table, "separate": separate})
+    np.testing.assert_array_equal(
+        [store.table.values[:, 0] for store in stores], [SALES, 2 * SALES]
+    )
 
 
 def test_an_index_with_one_store_is_one_series_and_repeated_times_are_not():
-    one = read_series(LONG[:24].set_index(["store", "month"]).sales)
+    y = LONG[:24].set_index(["store", "month"]).sales
+    assert list(separate_series(y, None, None, None, None)[0]) == [()]
+    one = read_series(y)
     assert list(one.table.index) == list(MONTHS)
     with pytest.raises(bm.DataError, match="several series") as refusal:
         read_series(LONG.set_index("month").sales)

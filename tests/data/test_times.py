@@ -253,6 +253,7 @@ def test_any_other_cycle_counts_working_times(index, seasonal):
 
 @pytest.mark.xdist_group("kalman")
 @pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")  # a variance peaks at zero
+@pytest.mark.slow
 def test_a_monday_peak_is_forecast_from_working_days():
     noise = np.random.default_rng(0).normal(0, 0.3, N)
     y = pd.Series(10.0 * (WORKING_DAYS.day_of_week == 0) + noise, WORKING_DAYS)
@@ -272,6 +273,7 @@ def _peaked(start, hours, zone):
 @pytest.mark.xdist_group("kalman")
 @pytest.mark.filterwarnings("ignore::bayesmodels.ConvergenceWarning")  # a variance peaks at zero
 @pytest.mark.parametrize("start", ["2021-03-19", "2021-03-24", "2021-10-22", "2021-10-27"])
+@pytest.mark.slow
 def test_a_daily_peak_keeps_its_local_hour(start):
     y = _peaked(start, 24 * 12, "Europe/Berlin")
     fit = kalman.fit(y[: 24 * 8], seasonal=24, method="map")

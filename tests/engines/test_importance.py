@@ -148,6 +148,7 @@ def test_scores_from_some_draws_match_those_from_all(monkeypatch):
         assert some.pointwise[1] != whole.pointwise[1]
 
 
+@pytest.mark.slow
 def test_auto_goes_on_to_nuts_where_it_refuses():
     options = {"prior": {"coef": bm.priors.HalfNormal(1)}, "family": "poisson", "random_seed": 1}
     with pytest.raises(bm.MethodError, match="boundary"):

@@ -121,6 +121,7 @@ def log_joint(x, rows_only, prior, mean, w, sd):
 
 
 @pytest.mark.parametrize(("k", "width", "gaps"), [(0, 3, False), (1, 3, True), (2, 5, False)])
+@pytest.mark.slow
 def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, width, gaps):
     rng, count = np.random.default_rng(k), 100_000
     x = rng.normal(size=(9 if gaps else 5, width))

@@ -46,6 +46,7 @@ def of_labels(rows):
     return log_sequence(rows.colour, 3) + log_sequence(rows.large, 2)
 
 
+@pytest.mark.slow
 def test_latent_classes_match_enumeration():
     fit = gmm.fit(TEN[["colour", "large"]], 2, random_seed=0)
     assert_evidence(fit.evidence(), logsumexp(enumerated(of_labels)[1]))

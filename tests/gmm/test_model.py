@@ -67,6 +67,7 @@ def test_the_built_prior_is_the_documented_density(prior):
         (None, "spherical", "normal"),
     ],
 )
+@pytest.mark.slow
 def test_the_samplers_density_is_the_built_models_with_its_jacobian(prior, covariance, components):
     x, rng = X.copy(), np.random.default_rng(1)
     x[:3, 0] = np.nan

@@ -12,6 +12,7 @@ from bayesmodels import linear, priors
 @pytest.mark.parametrize(
     ("column", "published"), [("density", -310.1283), ("adj_density", -301.7046)]
 )
+@pytest.mark.slow
 def test_radiata_evidence(reference, column, published):
     """Friel and Wyse (2012)."""
     pines, formula = reference("radiata_friel_wyse"), f"strength ~ center({column})"

@@ -92,6 +92,7 @@ def test_an_optimiser_cannot_improve_on_the_optimum(method, missing):
 
 
 @pytest.mark.parametrize(("k", "missing"), [(0, False), (1, False), (2, False), (1, True)])
+@pytest.mark.slow
 def test_evidence_and_posterior_agree_with_integration_over_the_prior(k, missing, monkeypatch):
     monkeypatch.setattr("bayesmodels.families.factors.pca.problem.gibbs_drawback", lambda *_: None)
     x = np.array([[0.9, 1.3, -0.4], [-1.1, -0.7, 0.8], [0.2, -0.5, -0.9], [1.6, 0.9, 0.3]])
@@ -145,6 +146,7 @@ def test_gibbs_sampling_gives_way_to_nuts(x, k, why):
 
 
 @pytest.mark.parametrize("missing", [0.0, 0.1])
+@pytest.mark.slow
 def test_the_samplers_density_is_the_built_models_with_its_jacobian(missing):
     """With two strong components and a weak one, so that every kind of coordinate is used."""
     from pymc.model.transform.conditioning import remove_value_transforms

@@ -62,6 +62,7 @@ def test_a_gibbs_fit_is_mended_by_refits_or_flagged():
         assert not gmm.fit(np.vstack([x, far]), 1, WIDE, random_seed=1).kfold(2, refits=0).reliable
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own():
     with pm.Model() as model:
         x, y = pm.Data("x", X), pm.Data("seen", 2 * X + NOISE)

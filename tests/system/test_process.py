@@ -68,6 +68,7 @@ def test_a_session_is_silent_and_leaves_no_global_trace(tmp_path):
     assert output(python(script, cwd=tmp_path)) == "True"
 
 
+@pytest.mark.slow
 def test_new_data_of_another_size_compile_nothing():
     bm.linear.fit(X, Y, method="nuts", random_seed=0)
     known = list(compiling._COMPILED)

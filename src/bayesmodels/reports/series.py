@@ -108,7 +108,8 @@ def _draw_band(
     axes.fill_between(times, lower, upper, color=colour, alpha=0.25, lw=0)
     axes.plot(times, middle, color=colour, linewidth=1.3, label=label)
     if len(times) == 1:  # a band needs two times
-        axes.errorbar(times, middle, [middle - lower, upper - middle], fmt="o", color=colour, ms=3)
+        axes.vlines(times, lower, upper, colour)
+        axes.plot(times, middle, "o", color=colour, ms=3)
 
 
 def forecasts_figure(panels: Mapping[Hashable, tuple[pd.DataFrame, Band]], total: int) -> Figure:

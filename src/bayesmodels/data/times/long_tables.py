@@ -65,7 +65,7 @@ def separate_series(
         frame = as_frame(y, "y").frame
         if {*STATSFORECAST.values()} <= {*frame.columns}:
             time, value, series = STATSFORECAST.values()
-        elif frame.shape[1] == 1 and (levels := key_levels(frame.index)):
+        elif frame.shape[1] == 1 and (levels := _varying_levels(frame.index)):
             parts = frame.iloc[:, 0].groupby(level=levels if levels[1:] else levels[0], sort=False)
             return {key: (part.droplevel(levels), regressors) for key, part in parts}, None
         else:
@@ -91,6 +91,11 @@ def _by_column(y: Any, regressors: Any) -> Separated:
     labels = data.columns if isinstance(data, pd.DataFrame) else framed.frame.columns
     columns = (column for _, column in framed.frame.items())
     return {label: (column, regressors) for label, column in zip(labels, columns, strict=True)}
+
+
+def _varying_levels(index: pd.Index) -> list[int]:
+    """Return the levels of an index that tell several series apart."""
+    return [level for level in key_levels(index) if index.get_level_values(level).nunique() > 1]
 
 
 def _flat(table: Any) -> pd.DataFrame:
