@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from kalman.oracle import problem
+from matplotlib.collections import LineCollection
 
 import bayesmodels as bm
 from bayesmodels import kalman, priors
@@ -201,7 +202,7 @@ def test_monthly_values_on_uneven_days_are_not_silently_daily():
 
 def test_a_forecast_of_one_step_is_drawn():
     figure = kalman.fit(pd.Series(np.arange(12.0), MONTHS), system=LEVEL).plot(steps=1)
-    assert figure.axes[0].containers
+    assert any(isinstance(drawn, LineCollection) for drawn in figure.axes[0].collections)
 
 
 def test_seasonal_effects_cannot_have_a_mean():
