@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test test-slow lint installs oldest docs notebooks calibrate trial bench pins
+.PHONY: setup demo test test-slow lint installs oldest docs examples notebooks calibrate trial bench pins
 
 setup: .venv/dev
 
@@ -41,6 +41,10 @@ oldest: | $(UV)
 docs: .venv/docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site . site
 	@echo "Open site/index.html"
+
+# Rewrites the outputs and pictures in the manual's pages.
+examples: .venv/dev
+	$(BIN)/python docs/site/examples.py
 
 # Rewrites their outputs, and the gallery's pictures.
 notebooks: .venv/dev

@@ -16,9 +16,9 @@ extensions = [
 ]
 include_patterns = ["*.md", "docs/*.md", "notebooks/*.ipynb"]
 external_toc_path = "docs/site/contents.yml"
-highlight_language = "none"  # of indented blocks, which are equations
+highlight_language = "none"  # of blocks that name no language
 
-myst_enable_extensions = ["html_image"]
+myst_enable_extensions = ["dollarmath", "html_image"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # `make notebooks` runs them, and so do the tests
 
