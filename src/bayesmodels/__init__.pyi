@@ -43,3 +43,5 @@ from .results.compare import compare as compare
 from .results.comparison import Comparison as Comparison
 from .results.fit import Fit as Fit
 from .results.prediction import Prediction as Prediction
+
+__version__: str

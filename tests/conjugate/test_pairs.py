@@ -185,7 +185,7 @@ def test_labels_are_read_with_care():
     with pytest.warns(bm.DataWarning, match="only in case"):
         fit = beta_bernoulli.fit(["Yes", "yes ", "YES", "no", "Yes"])
     assert fit.distribution.args == (5, 2)
-    assert "success = 'Yes'" in fit.summary().columns.name
+    assert "success = 'Yes'" in fit.summary().attrs["caption"]
     assert beta_bernoulli.fit(["cat", "dog", "cat"], success="cat").distribution.args == (3, 2)
     with pytest.warns(bm.DataWarning, match="Left out 1 row"):
         assert beta_bernoulli.fit(pd.array([True, None, False])).distribution.args == (2, 2)

@@ -160,7 +160,7 @@ def test_an_offset_is_a_name_or_numbers_wherever_rows_are_given():
 def test_the_summary_says_what_a_success_is():
     rows = frame.assign(won=np.where(frame.won, "cured", "ill"))
     fit = glm.fit("won ~ a", rows, success="cured", method="map")
-    assert fit.summary().columns.name == "success = 'cured'"
+    assert fit.summary().attrs["caption"] == "success = 'cured'"
     assert fit.point()["coef"][1] > 0
 
 

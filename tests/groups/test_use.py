@@ -96,7 +96,7 @@ def test_effects_over_the_population_leave_out_the_groups_unless_they_are_named(
     np.testing.assert_allclose(
         found.iloc[0, :2], [draws["coef"][:, 1].mean(), draws["coef"][:, 1].std(ddof=1)]
     )
-    assert "population of 'school'" in found.columns.name
+    assert "population of 'school'" in found.attrs["caption"]
     own = draws["coef"][:, 1:] + draws["effect_school"][..., 1]
     np.testing.assert_allclose(slopes.effects("x", by="school")["mean"], own.mean(axis=0))
 

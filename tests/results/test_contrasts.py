@@ -28,7 +28,7 @@ def test_odds_ratios_and_link_effects_are_those_of_statsmodels_predictions():
         np.exp(logit(b.mean()) - logit(a.mean())), rel=1e-5
     )
     assert effects["link"]["mean"]["b - a"] == pytest.approx(np.mean(logit(b) - logit(a)), rel=1e-5)
-    assert effects["link"].columns.name.endswith("at week = 12")
+    assert effects["link"].attrs["caption"].endswith("at week = 12")
     low, high = (logit(peer.predict(ROWS.assign(x=ROWS.x + step)).mean()) for step in (-1e-4, 1e-4))
     assert fit.effects("x", kind="odds_ratio")["mean"].item() == pytest.approx(
         np.exp((high - low) / 2e-4), rel=1e-3

@@ -156,7 +156,7 @@ def test_units_and_origins_change_nothing(scale, origin):
 
 def test_numbers_that_act_as_levels_are_compared_and_steps_have_no_slope():
     assert list(linear("y ~ C(dose)").effects("dose").index) == ["1 - 0.5", "2 - 0.5", "2 - 1"]
-    assert linear("y ~ x + C(arm, Treatment('b'))").effects("x").columns.name.endswith("of y")
+    assert linear("y ~ x + C(arm, Treatment('b'))").effects("x").attrs["caption"].endswith("of y")
     assert list(linear("y ~ dose").means("dose").index) == [0.5, 1, 2]
     for formula in ("y ~ I(x > 0)", "y ~ dose + I(dose > 1)", "y ~ sqrt(dose - 0.5)"):
         with pytest.raises(bm.DataError, match="at="):
@@ -164,7 +164,7 @@ def test_numbers_that_act_as_levels_are_compared_and_steps_have_no_slope():
     fit = linear("y ~ I(x > 0)", method="mle")
     step = np.diff(D.y.groupby(D.x > 0).mean()).item()
     assert fit.effects("x", at=[-1, 1])["mean"]["1 - -1"] == pytest.approx(step)
-    assert "jumps" in linear("y ~ x + I(x > 0)").effects("x").columns.name
+    assert "jumps" in linear("y ~ x + I(x > 0)").effects("x").attrs["caption"]
 
 
 def test_arrays_and_curves_have_effects():

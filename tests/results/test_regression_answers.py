@@ -90,8 +90,8 @@ def test_the_mean_of_varying_slopes_says_which_groups_it_is_for():
     # The noise alone limits the fitted groups' mean slope: 1 / sqrt(12 sum((week - 3.5)^2)).
     assert fitted["sd"].item() == pytest.approx(1 / np.sqrt(12 * 42), rel=0.25)
     assert population["sd"].item() > 1 / np.sqrt(12)
-    assert "in the fitted levels of 'id' only" in fitted.columns.name
-    assert "only" not in population.columns.name + fit.effects("week", by="id").columns.name
+    assert "in the fitted levels of 'id' only" in fitted.attrs["caption"]
+    assert "only" not in population.attrs["caption"] + fit.effects("week", by="id").attrs["caption"]
 
 
 def test_a_report_judges_a_varying_slope_in_the_population():

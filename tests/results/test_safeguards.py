@@ -44,7 +44,7 @@ def test_a_tuned_evidence_is_ranked_only_against_its_like(fit):
     tuned = Evidence(5.0, 0.0, "exact", tuned=True)
     mixed = rivals(fit, tuned, Evidence(0.0, 0.0, "exact"))
     assert mixed.ranked == ["b"]
-    assert "no evidence for 'a'" in mixed.verdict
+    assert "evidence of 'a' cannot be computed" in mixed.verdict
     assert "Every evidence here is at tuned" in rivals(fit, tuned, tuned).verdict
 
 

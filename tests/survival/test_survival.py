@@ -144,7 +144,7 @@ def test_an_effect_is_the_area_between_the_curves():
     assert effect["mean"].item() == pytest.approx(
         np.trapezoid(curves[2] - curves[1], times), rel=1e-3
     )
-    assert "restricted to 365" in effect.columns.name
+    assert "restricted to 365" in effect.attrs["caption"]
     with pytest.raises(bm.DataError, match="at most 1022"):
         fit.until(2000)
 

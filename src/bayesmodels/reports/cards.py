@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bayesmodels.errors import counted
 from bayesmodels.reports.numbers import as_text
 from bayesmodels.reports.pages import render
+from bayesmodels.reports.printed_tables import LINE_WIDTH
 
 MOST_ROWS = 24
 """The rows of a table that are printed, which about fill a terminal."""
@@ -14,7 +16,7 @@ MOST_ROWS = 24
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """What printing a result shows: a title with brief facts, some sentences, cautions and a table."""
+    """What printing a result shows: a title, the answer and its table, then notes and cautions."""
 
     title: str
     facts: tuple[str, ...] = ()
@@ -23,19 +25,19 @@ class Card:
     table: pd.DataFrame | None = None
     total_rows: int | None = None
     """How many rows the whole table has, if `table` is only its start."""
+    answer: str = ""
+    """The sentences that stand above the table."""
+    whole_table: str = ""
+    """The call that gives the rows that are not printed."""
 
     def text(self) -> str:
         """Lay the card out for a terminal."""
         head = f"{self.title} ({', '.join(self.facts)})" if self.facts else self.title
-        paragraphs = [*self.lines, *(f"CAUTION: {warning}" for warning in self.warnings)]
+        notes = [*self.lines, *(f"CAUTION: {warning}" for warning in self.warnings)]
         cells, more = self._cells_and_footer()
-        body = [] if cells.empty else [cells.to_string()]
-        return "\n".join(
-            filter(
-                None,
-                [head, *(textwrap.fill(paragraph, 100) for paragraph in paragraphs), *body, more],
-            )
-        )
+        table = "" if cells.empty else cells.to_string()
+        parts = [head, _wrapped(self.answer), table, more, *map(_wrapped, notes)]
+        return "\n".join(filter(None, parts))
 
     def html(self) -> str:
         """Lay the card out for a notebook."""
@@ -47,7 +49,12 @@ class Card:
         table = pd.DataFrame() if self.table is None else self.table
         cells = as_text(table.head(MOST_ROWS))
         hidden = (self.total_rows or len(table)) - len(cells)
-        return cells, f"... and {hidden:,} more rows" if hidden else ""
+        source = f" in {self.whole_table}" if self.whole_table else ""
+        return cells, f"... and {counted(hidden, 'more row')}{source}" if hidden else ""
+
+
+def _wrapped(paragraph: str) -> str:
+    return textwrap.fill(paragraph, LINE_WIDTH, break_on_hyphens=False)
 
 
 class Carded:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 _COLUMN_FORMATS = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "r_hat": ".3f"}
-_COLUMN_FORMATS |= dict.fromkeys(("probability", "stacking_weight", "inclusion"), ".3f")
+_COLUMN_FORMATS |= dict.fromkeys(
+    ("probability", "probability_greater", "stacking_weight", "inclusion"), ".3f"
+)
 _COLUMN_FORMATS |= dict.fromkeys(
     ("log_evidence", "log_evidence_se", "elpd_diff", "elpd_diff_se"), ".2f"
 )

@@ -28,7 +28,7 @@ def ranking_figure(table: pd.DataFrame) -> Figure:
             bar.set(facecolor="white", edgecolor=RED, hatch="////")
         inside = probability > 0.6 and reliable
         left.annotate(
-            "no evidence" if np.isnan(probability) else label,
+            "cannot be computed" if np.isnan(probability) else label,
             (bar.get_width() if inside or probability < 0.6 else 0, bar.get_y() + 0.3),
             xytext=(-8 if inside else 8, 0),
             textcoords="offset points",

@@ -112,7 +112,7 @@ class ComparisonOutcome:
             )
         if blank := [*ranking.merit.index[ranking.merit.isna()], *self.failures]:
             caveats.append(
-                f"There is no {name} for {listing(blank)}, so the ranking leaves that out."
+                f"The {name} of {listing(blank)} cannot be computed, so the ranking leaves that out."
             )
         if (
             self.by == "evidence"
@@ -137,11 +137,11 @@ class ComparisonOutcome:
             for column in (self.by, *ON_A_CARD, "stacking_weight", "reliable")
             if column in table
         ]
-        lines = [self.headline, *self.remarks]
+        lines = list(self.remarks)
         if len(doubtful := table.index[table.elpd_loo.notna() & ~table.loo_reliable]):
             lines.append(f"The LOO of {listing(doubtful)} is rough: see the table's note.")
         title = f"{counted(len(table), 'model')}, ranked by {NAMES[self.by]}"
-        return Card(title, (), tuple(lines), self.caveats, table[shown])
+        return Card(title, (), tuple(lines), self.caveats, table[shown], answer=self.headline)
 
 
 def _by_evidence(ranking: Ranking, first: str, second: str) -> Headline:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.core.threads import restored_filters
 from bayesmodels.core.unheld import RowsNotHeld
@@ -17,6 +18,7 @@ from bayesmodels.errors import MethodError, require_known_options
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.findings import Finding, joined, span_grid
 from bayesmodels.results import checks, summary
+from bayesmodels.results.estimates import captioned
 from bayesmodels.results.layout import ObservedLayout
 from bayesmodels.results.posterior_view import PosteriorView, build_model
 from bayesmodels.results.prediction import Prediction, noted
@@ -41,6 +43,7 @@ class BaseFit(PosteriorView):
 
         return basic_tree(self.scores, self._layout)
 
+    @with_progress("Exporting to ArviZ")
     def to_arviz(self) -> "xr.DataTree":
         """`idata`, plus the log likelihood, the log prior, and draws from the prior and the predictives.
 
@@ -63,6 +66,7 @@ class BaseFit(PosteriorView):
 
     # Does it fit?
 
+    @with_progress("Checking the model")
     def check(self) -> pd.DataFrame:
         """Posterior predictive checks: whether the data look like those that the model would give.
 
@@ -80,11 +84,12 @@ class BaseFit(PosteriorView):
         >>> fit.check().ok.to_dict()
         {'level': True, 'dispersion': False, 'zeros': False}
         """
-        return self._checks.copy()
+        return captioned(self._checks.copy(), "", self.diagnostics.ok)
 
     # Predictions
 
     @restored_filters
+    @with_progress("Predicting")
     def predict(self, new: Any = None, **options: Any) -> Prediction:
         """The posterior predictive.
 
@@ -109,6 +114,7 @@ class BaseFit(PosteriorView):
         inputs = () if new is None else (new,)
         return self._prediction(source.predictive(self.posterior.draws, *inputs, **options))
 
+    @with_progress("Drawing from the prior")
     def prior_predictive(self, draws: int = 500, random_seed: Seed = None) -> dict[str, Array]:
         """Draws of every variable, the data included, from the prior.
 

@@ -21,6 +21,8 @@ LEAST_ROWS = 30
 """However wide the table, with fewer rows its skew and tails would say little."""
 LEAST_FOR_SHAPE = 8
 """The values that a column needs for its skew and tails to be checked."""
+MOST_PRINTED = 2
+"""The failed checks that a printed fit explains. One fault often fails several, with much the same cure."""
 COLUMNS = {"observed": float, "lower": float, "upper": float, "ok": bool, "advice": str}
 
 type Advice = str | Sequence[str]
@@ -64,6 +66,18 @@ def failures(checks: pd.DataFrame) -> tuple[str, ...]:
             f"Failed check of {name} ({observed}, where the model expects {limits}). {row.advice}"
         )
     return tuple(sentences)
+
+
+def brief_failures(checks: pd.DataFrame) -> tuple[str, ...]:
+    """Write the first few `failures` in full, and only name the rest, so that they bury nothing."""
+    sentences, failed = failures(checks), checks.index[~checks.ok]
+    if len(sentences) <= MOST_PRINTED:
+        return sentences
+    rest = ", ".join(failed[MOST_PRINTED:])
+    return (
+        *sentences[: MOST_PRINTED - 1],
+        f"{sentences[MOST_PRINTED - 1]} Also failed: {rest}. See check().",
+    )
 
 
 def texts(row: pd.Series) -> tuple[str, str]:

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.executors import Workers
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, DataError, listing, suggest
 from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.reports.printed_tables import ResultTable
 from bayesmodels.reports.verdict import IMPROBABLE, ComparisonOutcome
 from bayesmodels.results import comparison_table as tables
 from bayesmodels.results.averaging import WEIGHTS, average
@@ -82,6 +84,7 @@ class Comparison[F: BaseFit](Carded):
         outcome = self._outcome
         return " ".join([outcome.headline, *outcome.remarks, *outcome.caveats])
 
+    @with_progress("Scoring the models")
     def scores(self, kind: str) -> Ranking:
         """One kind of score for every model, without the cost of the others.
 
@@ -180,6 +183,7 @@ class Comparison[F: BaseFit](Carded):
             raise ComparisonError(f"There are no weights {weights!r}. {suggest(weights, WEIGHTS)}")
         return average(self.fits, self.scores(WEIGHTS[weights][0]), weights, new, options)
 
+    @with_progress("Refitting under other priors")
     def sensitivity(
         self,
         factors: Sequence[float] = FACTORS,
@@ -218,7 +222,7 @@ class Comparison[F: BaseFit](Carded):
             self.cache[key] = sensitivity(
                 scorecards, by, _prior_probabilities(self), key[0], executor
             )
-        return self.cache[key].copy()
+        return ResultTable(self.cache[key].copy())
 
     def plot(self) -> "Figure":
         """Model probabilities beside LOO differences, with their error bars.
@@ -265,6 +269,7 @@ class Comparison[F: BaseFit](Carded):
             path, lambda: report.about_comparison(self.fits, best, self._outcome, rescore)
         )
 
+    @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:
         """Write every fit, with the scores computed so far, for `load` to read.
 
@@ -321,6 +326,10 @@ class Comparison[F: BaseFit](Carded):
             why = self.failures.get(str(name)) or suggest(name, self.fits)
             raise ComparisonError(f"There is no fitted model {name!r}. {why}")
         return str(name)
+
+    @property
+    def _shows_progress(self) -> bool:
+        return all(fit.sampling.progressbar for fit in self.fits.values())
 
     def _card(self) -> Card:
         return self._outcome.card(self.table)

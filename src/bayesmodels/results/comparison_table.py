@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.progress import progress
 from bayesmodels.errors import BayesModelsError
 from bayesmodels.problem import Evidence
+from bayesmodels.reports.printed_tables import ResultTable
 from bayesmodels.scores.criteria import BestFit, CodeLength
 from bayesmodels.scores.evidence import unshared_constant
 from bayesmodels.scores.pointwise import PredictiveScore, sum_error
@@ -139,7 +141,7 @@ def whole_table(
     for column, values in flags.items():
         table[column] = values.reindex(order, fill_value=False)
     table["note"] = [failures.get(name) or note(name) for name in order]
-    return table.rename_axis("model")
+    return ResultTable(table.rename_axis("model"))
 
 
 def _score_each[S: Evidence | PredictiveScore | BestFit | CodeLength](
@@ -147,14 +149,17 @@ def _score_each[S: Evidence | PredictiveScore | BestFit | CodeLength](
 ) -> tuple[dict[str, S], dict[str, str]]:
     """Score every model. Return the scores, and the reason for each that is missing or unreliable."""
     scores, remarks = {}, {}
-    for name, scorecard in scorecards.items():
-        try:
-            scores[name] = score(scorecard)
-        except (BayesModelsError, np.linalg.LinAlgError) as error:
-            remarks[name] = str(error)
-        else:
-            if not scores[name].reliable:
-                remarks[name] = scores[name].note
+    show = all(scorecard.sampling.progressbar for scorecard in scorecards.values())
+    with progress("Scoring the models", len(scorecards), show) as advance:
+        for name, scorecard in scorecards.items():
+            try:
+                scores[name] = score(scorecard)
+            except (BayesModelsError, np.linalg.LinAlgError) as error:
+                remarks[name] = str(error)
+            else:
+                if not scores[name].reliable:
+                    remarks[name] = scores[name].note
+            advance(1)
     return scores, remarks
 
 

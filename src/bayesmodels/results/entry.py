@@ -1,9 +1,12 @@
 """What every catalogue entry does around its own model: check options, run, and warn."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import wraps
 
+from bayesmodels.core.progress import progress
 from bayesmodels.core.threads import restored_filters
 from bayesmodels.engines.base import Sampling
 from bayesmodels.engines.choice import Method, choose, run
@@ -18,11 +21,14 @@ __all__ = ["build_model", "entry", "fit_problem"]
 
 def entry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a public function: misspelt options get the nearest names, and a bad fit warns."""
+    fits = "progressbar" in inspect.signature(function).parameters
 
     @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
         require_known_options(function, options)
-        with restored_filters:
+        # An entry that has no progressbar= fits nothing, and shows any bar of its own.
+        show = bool(options.get("progressbar", True))
+        with restored_filters, progress("Fitting", None, show) if fits else nullcontext():
             result = function(*args, **options)
         if isinstance(result, Fit):
             warn_of(result.diagnostics.problems)

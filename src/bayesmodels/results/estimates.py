@@ -11,6 +11,7 @@ from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, MethodError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
+from bayesmodels.reports.printed_tables import ResultRow, ResultTable
 
 type Kind = Literal["difference", "ratio", "odds_ratio", "link"]
 
@@ -47,15 +48,17 @@ def estimates(
 
 
 def captioned(table: pd.DataFrame, caption: str, reliable: bool) -> pd.DataFrame:
-    """Head a table's columns with its caption and any flag, and keep the flag in its `attrs`."""
-    table.attrs["reliable"] = reliable
-    return headed(table, caption, reliable)
+    """Return the table as one that prints whole, under its caption and any flag. Both are in `attrs`."""
+    printed = ResultTable(table)
+    printed.attrs = {"caption": caption, "reliable": reliable}
+    return printed
 
 
-def headed(table: pd.DataFrame, caption: str, reliable: bool) -> pd.DataFrame:
-    """Name a table's axis of columns by its caption and any flag, so that they print above it."""
-    captions = [caption, "" if reliable else "NOT RELIABLE"]
-    return table.rename_axis(columns="; ".join(filter(None, captions)) or None)
+def captioned_row(table: pd.DataFrame, caption: str, reliable: bool) -> pd.Series:
+    """Return a table's only row, which prints under its caption and any flag as `captioned` does."""
+    row = ResultRow(table.iloc[0])
+    row.attrs = {"caption": caption, "reliable": reliable}
+    return row
 
 
 def require_kind(kind: str) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.executors import Workers
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.data.tables.fold_groups import group_numbers
 from bayesmodels.engines.choice import run
@@ -19,6 +20,7 @@ from bayesmodels.engines.target import Target
 from bayesmodels.errors import BayesModelsError, counted, require_known_options, warn_of
 from bayesmodels.problem import Data, Evidence
 from bayesmodels.reports.cards import Card
+from bayesmodels.reports.printed_tables import NOT_RELIABLE
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.comparison import Comparison
@@ -48,6 +50,7 @@ class Fit(BaseFit):
 
     # New observations
 
+    @with_progress("Scoring the rows")
     def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
         """The log density of each held-out row, under the fitted rows alone.
 
@@ -76,6 +79,7 @@ class Fit(BaseFit):
             terms = terms + held_out.observed.log_jacobian
         return self._log_densities(terms, held_out.observed.index, doubts)
 
+    @with_progress("Updating")
     def update(self, *new: Any, **options: Any) -> Self:
         """Learn from more data, by the same method and under the same prior.
 
@@ -105,6 +109,7 @@ class Fit(BaseFit):
 
     # Scores
 
+    @with_progress("Computing the evidence")
     def evidence(
         self,
         method: str = "auto",
@@ -140,6 +145,7 @@ class Fit(BaseFit):
         evidence = self.scores.evidence(method, target_se, assume_normalized)
         return evidence if method == "elbo" else flagged(evidence)
 
+    @with_progress("Cross-validating")
     def loo(self, *, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
         """Leave-one-out cross-validation.
 
@@ -163,6 +169,7 @@ class Fit(BaseFit):
         """
         return flagged(self.scores.loo(refits, executor))
 
+    @with_progress("Computing WAIC")
     def waic(self) -> PredictiveScore:
         """The widely applicable information criterion.
 
@@ -179,6 +186,7 @@ class Fit(BaseFit):
         """
         return flagged(self.scores.waic())
 
+    @with_progress("Cross-validating")
     def kfold(
         self,
         k: int | None = None,
@@ -214,6 +222,7 @@ class Fit(BaseFit):
             numbers = group_numbers(self._group_labels(groups), self.problem.observed.index)
         return flagged(self.scores.kfold(k, refits, executor, numbers))
 
+    @with_progress("Finding the best fit")
     def bic(self) -> float:
         """-2 log L + parameters x log(rows), at the maximum likelihood.
 
@@ -229,6 +238,7 @@ class Fit(BaseFit):
         """
         return flagged(self.scores.best_fit()).bic
 
+    @with_progress("Finding the best fit")
     def aic(self) -> float:
         """-2 log L + 2 x parameters, at the maximum likelihood.
 
@@ -244,6 +254,7 @@ class Fit(BaseFit):
         """
         return flagged(self.scores.best_fit()).aic
 
+    @with_progress("Finding the best fit")
     def mdl(self, precision: Any = None) -> CodeLength:
         """The length of a two-part code.
 
@@ -265,6 +276,7 @@ class Fit(BaseFit):
         """
         return flagged(self.scores.mdl(precision))
 
+    @with_progress("Computing the evidence")
     def occam(self) -> Occam:
         """The log evidence, split into the best fit and the price of the model's flexibility.
 
@@ -305,6 +317,7 @@ class Fit(BaseFit):
         outcome = replace(self.comparison._outcome, with_loo=False) if chosen else None
         return report.write(path, lambda: report.about_fit(self, outcome))
 
+    @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit, its data and the scores computed so far, for `load` to read.
 
@@ -339,26 +352,56 @@ class Fit(BaseFit):
             flag = "" if evidence.reliable else " (not reliable)"
             facts.append(f"log evidence {evidence.log:.2f} ± {evidence.se:.2f}{flag}")
         remark = self.problem.evidence_remark if evidence else ""
-        lines = [line for line in (self._printed_caption, *self.notes, remark) if line]
+        if not self.diagnostics.ok:
+            facts.append(NOT_RELIABLE)
+        lines = [line for line in (*self.notes, remark) if line]
         if self.candidates:
             count, chance = len(self.candidates.fits), self.candidates.probabilities.max()
             lines.insert(0, f"The most probable of {count} candidates ({chance:.0%}).")
         cautions = self.diagnostics.problems
         if self._checks_quickly or "_checks" in vars(self):  # cheap, or made already
             with suppress(BayesModelsError):
-                cautions += checks.failures(self._checks)
+                cautions += checks.brief_failures(self._checks)
         elif self.problem.observed.held:
             lines.append("Whether the model suits the data is not yet known: call check().")
-        return Card(self.name, tuple(facts), tuple(lines), cautions, self._printed_table())
+        return Card(
+            self.name,
+            tuple(facts),
+            tuple(lines),
+            cautions,
+            self._printed_table(),
+            answer=" ".join(filter(None, (self._printed_answer, self._printed_caption))),
+            whole_table=self._whole_table,
+        )
+
+    @cached_property
+    def _printed_answer(self) -> str:
+        """The sentence that a report leads with, if it costs little. Otherwise the table leads."""
+        with suppress(BayesModelsError):
+            return self._finding().sentence if self._answers_quickly else ""
+        return ""
+
+    @property
+    def _answers_quickly(self) -> bool:
+        """Whether printing may call `_finding`. It is false where that only repeats the summary."""
+        return False
+
+    @property
+    def _whole_table(self) -> str:
+        """The call that gives all of `_printed_table`."""
+        return "summary()"
 
     @property
     def _printed_caption(self) -> str:
         """What a reader needs to understand `_printed_table`."""
-        return self.problem.description.caption
+        caption = self.problem.description.caption
+        return (
+            f"In the table: {caption}." if caption and caption not in self._printed_answer else ""
+        )
 
     def _printed_table(self) -> pd.DataFrame:
         """Give the table that printing shows, which is the summary unless the family has a better one."""
-        return self.summary().drop(columns="ess_tail", errors="ignore").rename_axis(columns=None)
+        return self.summary().drop(columns="ess_tail", errors="ignore")
 
     def _log_densities(self, terms: Array, index: pd.Index, doubts: list[str]) -> pd.Series:
         """Label held-out terms and flag them. It warns only of doubts that the fit has not warned of."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Posterior, Sampling
 from bayesmodels.engines.choice import Engine
@@ -18,6 +19,7 @@ from bayesmodels.errors import MethodError, suggest, warn_of
 from bayesmodels.problem import Problem
 from bayesmodels.reports.cards import Carded
 from bayesmodels.results import decisions, intervals, summary
+from bayesmodels.results.estimates import captioned
 from bayesmodels.scores.scorecard import Key, Scorecard
 
 if TYPE_CHECKING:
@@ -81,8 +83,13 @@ class PosteriorView(Carded):
         """A copy of the draws of each variable, with the chains joined: (draws, ...)."""
         return {name: values.copy() for name, values in self.posterior.draws.items()}
 
+    @property
+    def _shows_progress(self) -> bool:
+        return self.sampling.progressbar
+
     # The posterior
 
+    @with_progress("Summarising")
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Each variable's mean, sd and equal-tailed interval, with the sampler's diagnostics.
 
@@ -104,6 +111,7 @@ class PosteriorView(Carded):
         """
         return summary.summarise(self.scores, prob, self.diagnostics.ok)
 
+    @with_progress("Finding the estimate")
     def point(self, kind: Literal["mean", "median", "map"] = "mean") -> dict[str, Any]:
         """One value for each variable.
 
@@ -130,6 +138,7 @@ class PosteriorView(Carded):
         warn_of(optimum.problems)
         return {name: np.array(value)[()] for name, value in optimum.point.items()}
 
+    @with_progress("Finding the intervals")
     def interval(
         self, name: str, prob: float = 0.95, kind: Literal["eti", "hdi"] = "eti"
     ) -> pd.DataFrame:
@@ -153,8 +162,9 @@ class PosteriorView(Carded):
               lower  upper
         rate   1.36   3.93
         """
-        return intervals.credible(self.scores, name, prob, kind)
+        return captioned(intervals.credible(self.scores, name, prob, kind), "", self.diagnostics.ok)
 
+    @with_progress("Weighing the actions")
     def decide(self, loss: decisions.Loss, actions: Any) -> Any:
         """The action of least posterior expected loss.
 
@@ -178,6 +188,7 @@ class PosteriorView(Carded):
         """
         return decisions.decide(self.scores, loss, actions)
 
+    @with_progress("Weighing the actions")
     def expected_loss(self, loss: decisions.Loss, actions: Any) -> pd.DataFrame:
         """The posterior expected loss of each listed action.
 
@@ -197,7 +208,9 @@ class PosteriorView(Carded):
         >>> fit.expected_loss(lambda n, draws: n * draws["rate"], [2, 1]).expected_loss.round(1)[2]
         5.0
         """
-        return decisions.expected_losses(self.scores, loss, actions)
+        return captioned(
+            decisions.expected_losses(self.scores, loss, actions), "", self.diagnostics.ok
+        )
 
     def plot(self) -> "Figure":
         """What to look at first. Unless the family has a better view, the posterior.

@@ -10,11 +10,13 @@ import pandas as pd
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.core.digests import digest, rounded
+from bayesmodels.core.progress import with_progress
 from bayesmodels.engines.base import Sampling, Seed
 from bayesmodels.errors import counted
 from bayesmodels.numerics.marginals import Blend, Marginals
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.cards import Card, Carded
+from bayesmodels.results.estimates import captioned
 
 TYPICAL_DRAWS = 4000
 """The draws of a default fit. An average of models simulates as many."""
@@ -64,6 +66,7 @@ class Prediction(Carded):
         """The standard deviation of each predicted value."""
         return self._moments[1].copy()
 
+    @with_progress("Predicting")
     def quantile(self, q: float) -> Array:
         """A quantile of each predicted value.
 
@@ -86,6 +89,7 @@ class Prediction(Carded):
         q = limits.probability("q", q)
         return self._gather(lambda block: [block.quantile(q)])[0]
 
+    @with_progress("Predicting")
     def interval(self, prob: float = 0.95) -> tuple[Array, Array]:
         """The equal-tailed interval of each predicted value.
 
@@ -109,6 +113,7 @@ class Prediction(Carded):
         lower, upper = self._gather(lambda block: [block.quantile(tail), block.quantile(1 - tail)])
         return lower, upper
 
+    @with_progress("Simulating")
     def draws(self, random_seed: Seed = None) -> Array:
         """One joint simulation for each posterior draw.
 
@@ -133,6 +138,7 @@ class Prediction(Carded):
             sampling = replace(sampling, salt=digest(sampling.salt, rounded(self._moments)))
         return self.predictive.simulate(sampling.rng("prediction"))
 
+    @with_progress("Predicting")
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
         """The prediction as a table.
 
@@ -153,7 +159,7 @@ class Prediction(Carded):
         [2.5, 1.94, 0.0, 7.0]
         """
         tail = (1 - limits.probability("prob", prob)) / 2
-        return self._frame(self._summaries(tail), self.index)
+        return captioned(self._frame(self._summaries(tail), self.index), "", self.reliable)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -195,6 +201,10 @@ class Prediction(Carded):
             )
         names = ("mean", "sd", "lower", "upper")
         return pd.DataFrame(dict(zip(names, map(np.ravel, values), strict=True)), index=index)
+
+    @property
+    def _shows_progress(self) -> bool:
+        return self.sampling.progressbar
 
     def _card(self) -> Card:
         rows = min(len(self), SHOWN_ROWS)

@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core import limits
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, counted
 from bayesmodels.results.fit import Fit, flagged
 from bayesmodels.scores.future import Sequential, forecast_terms, leave_future_out
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
+
+QUICK_PASS_COST = 1e5
+"""In nanoseconds. A forecast passes over the series for some 2,000 draws, so then takes 0.2 seconds."""
 
 
 @record()
@@ -21,6 +25,7 @@ class SequentialFit(Fit):
 
     problem: Sequential
 
+    @with_progress("Scoring the rows")
     def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
         """The log density of each later row given all before it. Their sum is their joint one."""
         refits = limits.whole_number(
@@ -33,6 +38,7 @@ class SequentialFit(Fit):
         )
         return self._log_densities(terms, whole.observed.index[rows.start :], doubts)
 
+    @with_progress("Scoring the forecasts")
     def lfo(
         self, start: int | None = None, *, horizon: int = 1, refits: int = MOST_REFITS
     ) -> PredictiveScore:
@@ -79,6 +85,11 @@ class SequentialFit(Fit):
     def _fewest_rows_to_forecast(self) -> int:
         """The rows that the model must have seen before its first forecast."""
         return 1
+
+    @property
+    def _answers_quickly(self) -> bool:
+        fits = self.candidates.fits.values() if self.candidates else [self]
+        return max(fit.problem.pass_cost for fit in fits) <= QUICK_PASS_COST
 
     @property
     def _pointwise_cost(self) -> float:

@@ -12,7 +12,7 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import DataError, suggest
 from bayesmodels.numerics.marginals import Empirical, Marginals
 from bayesmodels.reports.findings import Span
-from bayesmodels.results.estimates import headed
+from bayesmodels.results.estimates import captioned
 from bayesmodels.scores.fitted import Fitted
 
 MOST_PLOTTED = 48
@@ -113,7 +113,7 @@ def summarise(fitted: Fitted, prob: float, ok: bool) -> pd.DataFrame:
     if "r_hat" in table:  # a constant has nothing to mix: every draw of it is effective
         total = float(np.prod(posterior.shape))
         table = table.fillna({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0})
-    return headed(table, fitted.problem.description.caption, ok)
+    return captioned(table, fitted.problem.description.caption, ok)
 
 
 def _require_variable(fitted: Fitted, name: str) -> None:

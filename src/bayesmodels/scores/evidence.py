@@ -39,8 +39,8 @@ def evidence(
     description = fitted.problem.description
     if description.no_evidence:
         raise EvidenceError(
-            f"This model has no evidence: {description.no_evidence}. Give it a proper prior, or "
-            "compare by='loo'."
+            f"The evidence cannot be computed: {description.no_evidence}. Give the model a proper "
+            "prior, or compare by='loo'."
         )
     if description.unchecked_prior and not assume_normalized:
         raise EvidenceError(

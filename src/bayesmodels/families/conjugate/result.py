@@ -43,6 +43,10 @@ class ConjugateFit(Fit):
         exact = self.distribution.logpdf if self._exact else None
         return updating_figure([Panel(name, draws, log_prior, exact)], self._title)
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         ((name, span),) = summary.spans(self.scores).items()
         column = self.problem.observed.columns[0]

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
+from bayesmodels.core.progress import with_progress
 from bayesmodels.data.times.grid import as_fitted_kind, as_times
 from bayesmodels.data.times.series import Series
 from bayesmodels.engines.diagnostics import Diagnostics
@@ -25,9 +26,9 @@ from bayesmodels.files.document import require
 from bayesmodels.files.entries import COLLECTIONS
 from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.cards import Card, Carded
-from bayesmodels.reports.findings import Span
+from bayesmodels.reports.findings import Finding, Span
 from bayesmodels.results import checks
-from bayesmodels.results.estimates import estimates
+from bayesmodels.results.estimates import captioned, estimates
 from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ class Impact(Carded):
         inputs = np.nan_to_num(self.series.inputs[self._later]) if self.series.regressors else None
         return self.before.forecast(len(self._actual), inputs)
 
+    @with_progress("Simulating")
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """What happened, against the counterfactual, over all the observed times from the intervention on.
 
@@ -112,8 +114,7 @@ class Impact(Carded):
             Fenced(np.column_stack(list(draws.values()))), pd.Index(draws), prob, "difference"
         )
         table = table.reindex(pd.Index(EFFECTS, name="effect"))
-        table.attrs["reliable"] = self.diagnostics.ok
-        return table
+        return captioned(table, "", self.diagnostics.ok)
 
     def check(self) -> pd.DataFrame:
         """Whether the model suits the times before the intervention.
@@ -168,9 +169,7 @@ class Impact(Carded):
         """
         from bayesmodels.results import report
 
-        spans = {name: Span.of(Fenced(draws[:, None])) for name, draws in self._effects.items()}
-        answer = finding.impact_finding(self.counterfactual, spans, self.plot)
-        return report.write(path, lambda: report.about_fit(self.before, finding=answer))
+        return report.write(path, lambda: report.about_fit(self.before, finding=self._finding()))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit and the whole series, for `load` to read.
@@ -199,6 +198,10 @@ class Impact(Carded):
         )
 
     @property
+    def _shows_progress(self) -> bool:
+        return self.before.sampling.progressbar
+
+    @property
     def _later(self) -> slice:
         return slice(len(self.before.problem.data), None)
 
@@ -220,13 +223,17 @@ class Impact(Carded):
             draws["relative"] = cumulative / np.maximum(totals, 1e-9 * np.median(totals))
         return draws
 
+    def _finding(self) -> Finding:
+        spans = {name: Span.of(Fenced(draws[:, None])) for name, draws in self._effects.items()}
+        return finding.impact_finding(self.counterfactual, spans, self.plot)
+
     def _card(self) -> Card:
         start, fitted = self.series.table.index[self._later][0], len(self.before.problem.observed)
         facts = f"{counted(fitted, 'row')} before", f"{np.sum(~np.isnan(self._actual)):,} after"
         lines = (f"What happened, less the forecast of {self.before.name} and its rivals.",)
-        cautions = (*self.diagnostics.problems, *checks.failures(self.check()))
+        cautions = (*self.diagnostics.problems, *checks.brief_failures(self.check()))
         title = f"Impact on {self.series.table.columns[0]} from {start}"
-        return Card(title, facts, lines, cautions, self.effects())
+        return Card(title, facts, lines, cautions, self.effects(), answer=self._finding().sentence)
 
 
 def _restore(fits: list[Any], data: Any) -> Impact:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesmodels.core.executors import Workers, spread
+from bayesmodels.core.progress import with_progress
 from bayesmodels.data.times.long_tables import LongTable
 from bayesmodels.errors import BayesModelsError, DataError, DataWarning, listing, warn
 from bayesmodels.families.series import finding
@@ -18,6 +19,7 @@ from bayesmodels.families.series.result import KalmanFit, band
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import COLLECTIONS
 from bayesmodels.reports.cards import MOST_ROWS, Card, Carded
+from bayesmodels.results.estimates import captioned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,7 +88,8 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         [3.0, 3.0, 8.0, 9.0]
         """
         work, pairs = partial(_forecast, steps, prob), self._with_regressors(regressors)
-        return _stacked(each_that_works(work, pairs, executor, "forecast", False)[0])
+        tables = each_that_works(work, pairs, executor, "forecast", self._shows_progress)[0]
+        return captioned(_stacked(tables), "", all(t.attrs["reliable"] for t in tables.values()))
 
     def backtest(self, horizon: int, origins: int = 4, *, executor: Workers = None) -> pd.DataFrame:
         """How well each series was forecast from earlier origins, beside its seasonal naive forecast.
@@ -110,12 +113,11 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         [0.0, 0.0, 0.0, 1.0]
         """
         work = partial(KalmanFit.backtest, horizon=horizon, origins=origins)
-        show = any(fit.sampling.progressbar for fit in self.values())
-        tables = each_that_works(work, self.fits, executor, "backtest", show)[0]
-        table = _stacked(tables)
-        table.attrs["reliable"] = all(each.attrs["reliable"] for each in tables.values())
-        return table
+        tables = each_that_works(work, self.fits, executor, "backtest", self._shows_progress)[0]
+        reliable = all(table.attrs["reliable"] for table in tables.values())
+        return captioned(_stacked(tables), "", reliable)
 
+    @with_progress("Drawing")
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The recent past and the forecast of each of the twelve largest series.
 
@@ -179,6 +181,7 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
 
         return report.write(path, gather)
 
+    @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:
         """Write all the fits to one file, for `load` to read.
 
@@ -209,6 +212,10 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
             return {name: (fit, regressors) for name, fit in self.items()}
         own = self.layout.split(regressors, self.layout.regressors)
         return {name: (fit, own.get(name)) for name, fit in self.items()}
+
+    @property
+    def _shows_progress(self) -> bool:
+        return any(fit.sampling.progressbar for fit in self.values())
 
     @property
     def _usual_steps(self) -> int:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, log_mean_exp, thin
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import DataError, counted
@@ -21,6 +22,7 @@ from bayesmodels.families.topics.held_out import TopicScorecard
 from bayesmodels.families.topics.problem import TopicProblem
 from bayesmodels.reports.cards import Card
 from bayesmodels.reports.findings import Finding
+from bayesmodels.reports.printed_tables import NOT_RELIABLE, ResultTable
 from bayesmodels.results import checks
 from bayesmodels.results.fit import Fit
 
@@ -88,7 +90,7 @@ class TopicFit(Fit):
         [['cat', 'dog'], ['sun', 'rain']]
         """
         words = np.array(self.problem.data.vocabulary, object)[self._top_columns(n)]
-        return pd.DataFrame(
+        return ResultTable(
             words, self._topic_labels, pd.RangeIndex(1, words.shape[1] + 1, name="rank")
         )
 
@@ -114,6 +116,7 @@ class TopicFit(Fit):
         columns = {"agreement": agreement, "stable": stable.mask(np.isnan(agreement)).array}
         return pd.DataFrame({"share": share, **columns}, self._topic_labels)
 
+    @with_progress("Placing the documents")
     def transform(self, counts: Any = None) -> pd.DataFrame:
         """The posterior mean of each topic's share in these documents, or in the fitted ones.
 
@@ -137,6 +140,7 @@ class TopicFit(Fit):
         shares = self._means["shares"] if counts is None else self._filter(new)[1]
         return pd.DataFrame(shares, new.index.copy(), self._topic_labels, copy=True)
 
+    @with_progress("Scoring the documents")
     def log_predictive(self, *new: Any, refits: int | None = None, **options: Any) -> pd.Series:
         """As for any fit: the log probability of each new document's counts, given its length."""
         corpus = self._read(*new, **options)
@@ -226,7 +230,9 @@ class TopicFit(Fit):
         lines = (self.candidates.note,) if self.candidates else ()
         cautions = self.diagnostics.problems
         if self.problem.data.is_small or "_checks" in vars(self):  # quick, or already made
-            cautions += checks.failures(self._checks)
+            cautions += checks.brief_failures(self._checks)
         table = self.stability().round(2).dropna(axis=1)
         table["top words"] = self.top_words(PRINTED_WORDS).agg(" ".join, axis=1)
-        return Card(self.name, tuple(facts), lines, cautions, table)
+        if not self.diagnostics.ok:
+            facts.append(NOT_RELIABLE)
+        return Card(self.name, tuple(facts), lines, cautions, table, whole_table="top_words()")

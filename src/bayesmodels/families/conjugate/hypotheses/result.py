@@ -46,6 +46,10 @@ class HypothesisFit(Fit):
         """A word for the evidence: weak below 3, moderate to 10, strong to 100, and decisive above."""
         return self.problem.against_null.strength
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         finding, factor = super()._finding(), self.problem.against_null
         other = factor.b if factor.log >= 0 else factor.a

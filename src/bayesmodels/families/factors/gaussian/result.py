@@ -12,7 +12,7 @@ from bayesmodels.families.factors.gaussian.problem import AVERAGED_DRAWS, Factor
 from bayesmodels.multivariate.result import MultivariateFit
 from bayesmodels.multivariate.sizes import likely_sizes
 from bayesmodels.reports.findings import Finding
-from bayesmodels.results.estimates import estimates
+from bayesmodels.results.estimates import captioned, estimates
 
 
 @record()
@@ -57,9 +57,15 @@ class FactorModelFit(MultivariateFit):
         """
         draws = self._standardised_loadings()
         if prob is None:
-            return pd.DataFrame(draws.mean(axis=0), self._features, self._components)
+            return captioned(
+                pd.DataFrame(draws.mean(axis=0), self._features, self._components),
+                "",
+                self.diagnostics.ok,
+            )
         pairs = pd.MultiIndex.from_product([self._features, self._components])
-        return estimates(draws.reshape(len(draws), len(pairs)), pairs, prob)
+        return captioned(
+            estimates(draws.reshape(len(draws), len(pairs)), pairs, prob), "", self.diagnostics.ok
+        )
 
     def explained_variance_ratio(self) -> pd.Series:
         """The posterior mean of each component's share of the total variance.
@@ -100,7 +106,9 @@ class FactorModelFit(MultivariateFit):
         >>> fit.explained_variance().loc["PC1", "mean"].round(4)
         0.9997
         """
-        return estimates(self._variance_shares(), self._components, prob)
+        return captioned(
+            estimates(self._variance_shares(), self._components, prob), "", self.diagnostics.ok
+        )
 
     def transform(self, x: Any = None) -> pd.DataFrame:
         """The posterior mean of the scores z of these rows, or of the fitted ones.
@@ -166,6 +174,10 @@ class FactorModelFit(MultivariateFit):
         """Give the draws of `loadings()`. Shape (draws, columns, k)."""
         raise NotImplementedError
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         count = self._worth_reading
         shares, loadings = self.explained_variance_ratio()[:count], self.loadings().iloc[:, :count]
@@ -184,6 +196,10 @@ class FactorModelFit(MultivariateFit):
             return super()._printed_table()
         loadings = self.loadings().iloc[:, : self._worth_reading]
         return loadings.map("{:z.2f}".format).rename_axis(index=None, columns=None)
+
+    @property
+    def _whole_table(self) -> str:
+        return "loadings()" if self._worth_reading else super()._whole_table
 
     @property
     def _printed_caption(self) -> str:

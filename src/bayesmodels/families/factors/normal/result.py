@@ -52,6 +52,10 @@ class NormalFit(MultivariateFit):
             raise MethodError(f"The posterior has no closed form: {solution}. Use fit.draws.")
         return solution.posterior.scipy_distributions()
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         finding, draws = super()._finding(), self.posterior.draws
         if "mean" not in draws:

@@ -18,6 +18,7 @@ from bayesmodels.families.factors.pca.checks import noise_statistics
 from bayesmodels.families.factors.pca.problem import PCAProblem
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
+from bayesmodels.results.estimates import captioned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,7 +64,7 @@ class PCAFit(FactorModelFit):
         >>> bm.pca.fit(x, 2, method="mle", random_seed=0).above_chance().round(1).to_dict("list")
         {'eigenvalue': [2.0, 0.5], 'by_chance': [1.0, 1.0], 'probability': [1.0, 0.0]}
         """
-        return self._above_chance.copy()
+        return captioned(self._above_chance.copy(), "", self.diagnostics.ok)
 
     @property
     def notes(self) -> tuple[str, ...]:

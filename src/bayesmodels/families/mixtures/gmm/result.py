@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, thin
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.data.tables.table import Table
 from bayesmodels.errors import MethodError, counted, listing
@@ -93,6 +94,7 @@ class MixtureFit(MultivariateFit):
         notes += [note for note in of_sampler if note.startswith((SEVERAL_PARTITIONS, SLOW_NOTE))]
         return tuple(notes)
 
+    @with_progress("Placing the rows")
     def profiles(self) -> pd.DataFrame:
         """What each cluster is like, in the data's units.
 
@@ -112,6 +114,7 @@ class MixtureFit(MultivariateFit):
         described = profiles(self.problem.table, self.problem.coding, self._fitted_memberships)
         return captioned(described, "", self.diagnostics.ok)
 
+    @with_progress("Weighing other partitions")
     def stability(self) -> pd.Series:
         """How much of each cluster stays together in the other partitions that the data allow.
 
@@ -138,6 +141,7 @@ class MixtureFit(MultivariateFit):
             self._stability, pd.RangeIndex(self.k, name="component"), name="stability", copy=True
         )
 
+    @with_progress("Placing the rows")
     def responsibilities(self, x: Any = None, *, merged: bool = False) -> pd.DataFrame:
         """The probability that each row is from each component, averaged over the posterior.
 
@@ -254,11 +258,23 @@ class MixtureFit(MultivariateFit):
             "" if has_larger else f"k={self.k + 1}", "" if has_t else "components='student_t'"
         )
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         problem = self.problem
         found = self._fitted_memberships, self._stability, len(self.humps), self._is_chosen
         clusters = finding.Clusters(problem.table, problem.coding, *found)
         return clusters.finding(plots.pictures(problem, self.posterior.draws))
+
+    @property
+    def _whole_table(self) -> str:
+        return "profiles()"
+
+    @property
+    def _printed_caption(self) -> str:
+        return "Each cluster's median, or its commonest level, is:"
 
     def _printed_table(self) -> pd.DataFrame:
         """Show the clusters' profiles, side by side. `summary()` has the parameters."""

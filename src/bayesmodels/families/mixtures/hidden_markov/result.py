@@ -12,7 +12,7 @@ from bayesmodels.errors import counted, listing
 from bayesmodels.families.mixtures.hidden_markov import checks
 from bayesmodels.families.mixtures.hidden_markov.finding import finding
 from bayesmodels.families.mixtures.hidden_markov.problem import HiddenMarkovProblem
-from bayesmodels.reports.findings import Finding
+from bayesmodels.reports.findings import Finding, rounded_text
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.estimates import captioned
 from bayesmodels.results.prediction import Prediction
@@ -165,9 +165,21 @@ class HiddenMarkovFit(SequentialFit):
         states = pd.RangeIndex(self.k, name="state")
         return pd.DataFrame(chances.T, self.problem.data.table.index.copy(), states)
 
+    @property
+    def _answers_quickly(self) -> bool:
+        return True
+
     def _finding(self) -> Finding:
         is_chosen = len({fit.k for fit in self.comparison.fits.values()}) > 1
         return finding(self.profiles(), self._probabilities, is_chosen, self.plot)
+
+    @property
+    def _whole_table(self) -> str:
+        return "profiles()"
+
+    def _printed_table(self) -> pd.DataFrame:
+        """Show the states' profiles, side by side. `summary()` has the parameters."""
+        return self.profiles().rename(index="state {}".format).rename_axis(None).T.map(rounded_text)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         has_larger = any(fit.k > self.k for fit in self.comparison.fits.values())

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, thin
+from bayesmodels.core.executors import spread
 from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.row_arrays import with_per_row
 from bayesmodels.data.regression.rows import RegressionData
@@ -257,7 +258,7 @@ class Averages:
             column = pd.Series([value], dtype=dtype).array.repeat(len(inputs))
             return self._total(with_columns(inputs, {self.name: column}), self.shares)
 
-        return np.stack([mean(value) for value in values], axis=1)
+        return np.stack(spread(mean, values, None, "Averaging", False), axis=1)
 
     def effect_labels(self, kind: Kind, at: Any) -> list[str]:
         """Return a label for each of the `effects`."""

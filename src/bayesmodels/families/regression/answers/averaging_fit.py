@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, listing
 from bayesmodels.families.regression.answers import slopes
@@ -28,7 +29,7 @@ from bayesmodels.families.regression.answers.row_groups import (
     split_at,
 )
 from bayesmodels.families.regression.problem import Regression
-from bayesmodels.results.estimates import Kind, captioned, estimates, require_kind
+from bayesmodels.results.estimates import Kind, captioned, captioned_row, estimates, require_kind
 from bayesmodels.results.fit import Fit
 
 KIND_WORDS = {
@@ -45,6 +46,7 @@ class AveragingFit(Fit):
 
     problem: Regression
 
+    @with_progress("Averaging")
     def means(
         self,
         name: str,
@@ -96,6 +98,7 @@ class AveragingFit(Fit):
         caption = self._caption(averages.response.caption + _held_words(held), averages)
         return captioned(table, caption, self.diagnostics.ok)
 
+    @with_progress("Averaging")
     def effects(
         self,
         name: str,
@@ -159,6 +162,7 @@ class AveragingFit(Fit):
             caption += ", apart from any jumps"
         return captioned(table, self._caption(caption, averages), self.diagnostics.ok)
 
+    @with_progress("Averaging")
     def contrast(
         self,
         names: str | Sequence[str],
@@ -220,7 +224,7 @@ class AveragingFit(Fit):
             )
         caption = self._caption(f"contrast in {response.caption}", models[0])
         row = estimates(posterior_of(models, total), pd.Index(["contrast"]), prob, "difference")
-        return captioned(row, caption, self.diagnostics.ok).iloc[0]
+        return captioned_row(row, caption, self.diagnostics.ok)
 
     def _caption(self, caption: str, averages: Averages) -> str:
         """Complete the caption of a table of averages. A fit with groups says which it averaged over."""

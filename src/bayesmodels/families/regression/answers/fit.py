@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import thin
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import BayesModelsError, DataError, warn_of
@@ -27,7 +28,7 @@ from bayesmodels.families.regression.answers.terms import testable
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.reports.findings import Finding
 from bayesmodels.results.checks import Statistic
-from bayesmodels.results.estimates import captioned, estimates
+from bayesmodels.results.estimates import captioned_row, estimates
 from bayesmodels.results.prediction import Prediction, noted
 from bayesmodels.scores.ranking import BayesFactor
 
@@ -40,6 +41,10 @@ NOISY_DRAWS = 200
 """The draws for residuals and the band of new data. The noise dominates both, so fewer will do."""
 BAND_POINTS = 200
 """The values of the predictor at which a band is drawn, enough for a wiggly curve to look smooth."""
+MOST_PRINTED_INPUTS = 8
+"""With more inputs, a printed fit leads with its coefficients, since each input costs an average."""
+QUICK_CELLS = 1e7
+"""The inputs x rows x draws whose effects take about 0.2 seconds, so that printing may wait for them."""
 
 
 @record()
@@ -82,6 +87,7 @@ class RegressionFit(AveragingFit):
         draws = self.problem.draws_for(self.posterior.draws, rows)
         return replace(modelled, predictive=response.observations(modelled.predictive, draws, rows))
 
+    @with_progress("Predicting")
     def expected(self, new: Any = None, *, scale: Scale = "model", **options: Any) -> Prediction:
         """The mean response, with its uncertainty but without the noise of single observations.
 
@@ -113,6 +119,7 @@ class RegressionFit(AveragingFit):
     def test(self, term: None = None) -> pd.DataFrame: ...
     @overload
     def test(self, term: str) -> BayesFactor: ...
+    @with_progress("Testing")
     def test(self, term: str | None = None) -> BayesFactor | pd.DataFrame:
         """The Bayes factor for this model against the same without a term; or a table of them all.
 
@@ -153,6 +160,7 @@ class RegressionFit(AveragingFit):
 
     # Does it fit?
 
+    @with_progress("Computing R²")
     def r2(self, prob: float = 0.95) -> pd.Series:
         """Bayesian R^2: the share of the response's variance that the fitted values explain.
 
@@ -172,8 +180,9 @@ class RegressionFit(AveragingFit):
         0.64
         """
         draws = r_squared(self.problem, self.posterior.draws)[:, None]
-        return captioned(estimates(draws, pd.Index(["r2"]), prob), "", self.diagnostics.ok).iloc[0]
+        return captioned_row(estimates(draws, pd.Index(["r2"]), prob), "", self.diagnostics.ok)
 
+    @with_progress("Computing the residuals")
     def residuals(self, random_seed: Seed = None) -> pd.Series:
         """Quantile residuals, which are standard normal in every family if the model is right.
 
@@ -196,6 +205,7 @@ class RegressionFit(AveragingFit):
         values = quantile_residuals(self.problem, self.posterior.draws, rng)
         return pd.Series(values, self.problem.data.index.copy(), name="residual")
 
+    @with_progress("Drawing")
     def plot_residuals(self, name: str | None = None) -> "Figure":
         """The quantile residuals along the fitted values or an input, and against a normal.
 
@@ -216,6 +226,7 @@ class RegressionFit(AveragingFit):
         draws, rng = thin(self.posterior.draws, NOISY_DRAWS), self.sampling.rng("residuals")
         return plots.residuals_figure(self.problem, draws, name, rng)
 
+    @with_progress("Drawing")
     def plot(
         self, name: str | None = None, by: By = None, *, over: Over = "rows", scale: Scale = "model"
     ) -> "Figure":
@@ -304,6 +315,17 @@ class RegressionFit(AveragingFit):
             with suppress(BayesModelsError):
                 self.scores.evidence()
         return super().save(path)
+
+    @property
+    def _answers_quickly(self) -> bool:
+        if not self.problem.observed.held or not 0 < len(self._inputs) <= MOST_PRINTED_INPUTS:
+            return False
+        draws = 1 if self._closed_form else int(np.prod(self.posterior.shape))
+        rows = int(self.problem.data.input_patterns.max()) + 1
+        return (
+            len(self._inputs) * rows * max(draws, 100) * self.problem.response.mean_nodes
+            <= QUICK_CELLS
+        )
 
     def _finding(self) -> Finding:
         """Give the inputs' effects in words, in the data's units if a transform can be undone."""

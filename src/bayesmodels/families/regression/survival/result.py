@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.data.formulas.design import INTERCEPT
 from bayesmodels.data.regression.grouped_rows import GroupedRows
@@ -155,6 +156,7 @@ class SurvivalFit(RegressionFit):
             estimates(ratios, terms[is_shown], prob, "ratio"), "hazard ratio", self.diagnostics.ok
         )
 
+    @with_progress("Averaging")
     def survival(self, times: Any, by: By = None, prob: float = 0.95) -> pd.DataFrame:
         """The share of the fitted rows that the model expects to be without the event after each time.
 
@@ -193,6 +195,7 @@ class SurvivalFit(RegressionFit):
             estimates(chances.reshape(len(chances), -1), index, prob), caption, self.diagnostics.ok
         )
 
+    @with_progress("Drawing")
     def plot(
         self, name: str | None = None, by: By = None, *, over: Over = "rows", scale: Scale = "model"
     ) -> "Figure":

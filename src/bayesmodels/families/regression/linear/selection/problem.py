@@ -254,7 +254,7 @@ class SelectProblem(Regression):
     ) -> Evidence:
         """Estimate the evidence by bridge sampling over the models."""
         if method not in ("auto", "bridge") or not len(self.space.free):
-            raise EvidenceError(f"A selection has no evidence by {method!r}. Use evidence().")
+            raise EvidenceError(f"This evidence cannot be computed by {method!r}. Use evidence().")
         models = None if chains is None else chains["included"].astype(bool)
         return self.sampler.evidence(models, target_se, rng)
 

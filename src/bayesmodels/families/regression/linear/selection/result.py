@@ -94,7 +94,7 @@ class SelectFit(RegressionFit):
         `log_bayes_factor` is against the intercept alone. If models were sampled, the list is of
         those that were visited.
         """
-        return self._ranked[1].copy()
+        return captioned(self._ranked[1].copy(), "", self.diagnostics.ok)
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -206,18 +206,27 @@ class SelectFit(RegressionFit):
 
     def _finding(self) -> Finding:
         """Lead the report with the terms that more likely than not matter."""
-        finding, chances = super()._finding(), self.inclusion.sort_values(ascending=False)
+        finding = super()._finding()
         if not len(self.problem.space.free):
             return finding
+        caption = "The probability that each term matters, beside the most probable sets of terms."
+        pictures = {caption: self.plot, **finding.pictures}
+        return replace(finding, sentence=self._likely_terms, table=self._grid(), pictures=pictures)
+
+    @property
+    def _likely_terms(self) -> str:
+        """A sentence on the terms that more likely than not matter."""
+        chances = self.inclusion.sort_values(ascending=False)
         likely = [f"{term} ({percent(chance)})" for term, chance in chances[chances > 0.5].items()]
-        sentence = f"Of {counted(len(chances), 'term')}, " + (
+        return f"Of {counted(len(chances), 'term')}, " + (
             f"those that more likely than not matter are {joined(likely, MOST_NAMED)}."
             if likely
             else "none is more likely than not to matter."
         )
-        caption = "The probability that each term matters, beside the most probable sets of terms."
-        pictures = {caption: self.plot, **finding.pictures}
-        return replace(finding, sentence=sentence, table=self._grid(), pictures=pictures)
+
+    @property
+    def _answers_quickly(self) -> bool:
+        return False  # its card has an answer of its own, which needs no averages
 
     def _grid(self) -> ReportTable:
         """Build the report's table of inclusion probabilities, and of coefficients given inclusion."""
@@ -283,8 +292,11 @@ class SelectFit(RegressionFit):
             "`inclusion` is the probability that a term matters, and the estimates are for the case "
             "that it does. summary() averages them with zero, and has the intercept and sigma."
         )
-        lines, total = (
-            (line, reading, *card.lines),
-            int(np.sum(~space.omitted[space.term_of_column])),
+        return replace(
+            card,
+            answer=self._likely_terms,
+            lines=(line, reading, *card.lines),
+            table=table,
+            total_rows=int(np.sum(~space.omitted[space.term_of_column])),
+            whole_table="given_inclusion()",
         )
-        return replace(card, lines=lines, table=table, total_rows=total)
