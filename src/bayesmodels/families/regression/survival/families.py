@@ -29,6 +29,9 @@ class SplineHazard(SurvivalResponse):
     zero, and `bend_j` is its ratio between knots j and j - 1.
 
     With late entry, t is counted from the origin, since no row shows what hazard came before that.
+
+    The baseline's parameters, up to eight, are differentiated numerically over all the rows, once for
+    the estimates and once for the evidence. That is why a fit is slower than Cox's.
     """
 
     name = "spline"
