@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, Draws, Rows, blocks, count_draws, take, thin
+from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
 from bayesmodels.data.times.series import Series
-from bayesmodels.engines.declared.parameters import Parameter, positive, real
-from bayesmodels.engines.declared.problem import DeclaredProblem
-from bayesmodels.families.series.calendar import Calendar
+from bayesmodels.engines.declared.parameters import Parameter, positive
 from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.discounting import History, NextCount
+from bayesmodels.families.series.observation_driven import (
+    MOST_CELLS,
+    SCORED_AHEAD,
+    ObservationDriven,
+)
 from bayesmodels.families.series.seasons import periods_of
-from bayesmodels.families.series.series_problem import AutoOptions, SeriesProblem
 from bayesmodels.families.series.support import Counts
 from bayesmodels.numerics.marginals import LEAST_TAIL, Mixture
 from bayesmodels.problem import Description, Observed, Predictive
@@ -32,15 +34,12 @@ ROW_COST = 100.0
 """Roughly the nanoseconds that a row takes, for each draw."""
 LARGEST_LOG_EXPOSURE = 30.0
 """Only the search for the mode goes so far, and beyond it the sums could overflow."""
-MOST_CELLS = 5e6
-"""The draws x times of a forecast or of the components, beyond which the draws are thinned."""
-FEWEST_DRAWS = 100
 PATHS_FOR_MARGINALS = 2000
 """A forecast's mean and quantiles average over at least this many simulated futures."""
 
 
 @dataclass(frozen=True, eq=False)
-class CountProblem(DeclaredProblem, SeriesProblem):
+class CountProblem(ObservationDriven):
     """See `discounting` for the model. Its level follows from the earlier rows, so nothing is latent."""
 
     data: Series
@@ -48,20 +47,8 @@ class CountProblem(DeclaredProblem, SeriesProblem):
     prior: Mapping[str, Any]
 
     @property
-    def chosen_with(self) -> AutoOptions | None:
-        return self.specification.structure.chosen_with
-
-    @property
-    def calendar(self) -> Calendar:
-        return self.specification.structure.calendar
-
-    @property
     def periods(self) -> list[float]:
         return periods_of(self.specification.structure.seasons)
-
-    @property
-    def log(self) -> bool:
-        return True
 
     def allows(self, values: Array) -> Array:
         return values >= 0
@@ -74,7 +61,7 @@ class CountProblem(DeclaredProblem, SeriesProblem):
         return replace(
             self.describe(f"kalman {self.specification.name}", equation),
             notes=(*self.data.notes, *in_parts),
-            predicted="It scores a row given those before it.",
+            predicted=SCORED_AHEAD,
         )
 
     @cached_property
@@ -92,13 +79,7 @@ class CountProblem(DeclaredProblem, SeriesProblem):
             "lumpiness": prior["lumpiness"].positive_quantile(0.3),
         }
         declared = [positive(name, prior[name], np.array(guess)) for name, guess in guesses.items()]
-        for name, terms in self.specification.labels.items():
-            sds, dim = (
-                prior[name].array("sigma", (len(terms),)),
-                "term" if name == "coef" else f"{name}_term",
-            )
-            declared.append(real(name, prior[name], 0 * sds, sds / 2, {dim: terms}))
-        return declared
+        return [*declared, *self._coefficients(prior_share=0.5)]
 
     @property
     def starts(self) -> Draws:
@@ -109,10 +90,6 @@ class CountProblem(DeclaredProblem, SeriesProblem):
     @property
     def likelihood_cost(self) -> float:
         return ROW_COST * len(self.data)
-
-    @property
-    def pass_cost(self) -> float:
-        return self.likelihood_cost
 
     def observe(self, variables: Mapping[str, "TensorVariable"]) -> None:
         import pymc as pm
@@ -135,22 +112,7 @@ class CountProblem(DeclaredProblem, SeriesProblem):
         counts = pm.Data("y_data", self._counts[self.times].astype(int), dims="row")
         pm.NegativeBinomial("y", mu=mean, alpha=size, observed=counts, dims="row")
 
-    # Densities
-
-    def log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        return self.ahead(draws, rows)
-
-    def joint_log_likelihood(self, draws: Draws) -> Array:
-        return np.concatenate([terms.sum(axis=1) for terms in self._terms(draws, self.times, 1)])
-
-    def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
-        return np.vstack(list(self._terms(draws, self.times[rows], horizon)))
-
-    def _terms(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
-        """Yield the log probabilities of the counts at these times, for blocks of the draws.
-
-        Beyond one step each draw simulates the counts in between, so their average is unbiased.
-        """
+    def terms_ahead(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
         rng = np.random.default_rng(0)
         for block in blocks(count_draws(draws), 4 * len(self.data)):
             with np.errstate(all="ignore"):
@@ -240,27 +202,13 @@ class CountProblem(DeclaredProblem, SeriesProblem):
     def _counts(self) -> Array:
         return self.specification.counts(self.data)
 
-    @cached_property
-    def _design(self) -> Array:
-        series = self.data
-        return self.specification.columns(
-            series, np.arange(len(series)), series.table.index, series.inputs
-        )
-
     def _exposures(self, values: Mapping[str, Any], design: Array, xp: Any) -> Any:
         """Return each time's factor: (draws, times) in NumPy, and (times,) in PyTensor."""
-        none = xp.zeros_like(values["anchor"])[..., None][..., :0]
-        coef = xp.concatenate(
-            [none, *(values[name] for name in self.specification.labels)], axis=-1
-        )
-        return xp.exp(xp.clip(coef @ design.T, -LARGEST_LOG_EXPOSURE, LARGEST_LOG_EXPOSURE))
+        effects = self._effects(values, design, xp)
+        return xp.exp(xp.clip(effects, -LARGEST_LOG_EXPOSURE, LARGEST_LOG_EXPOSURE))
 
     def _filtered(self, draws: Draws) -> tuple[History, Array, dict[str, Array]]:
         """Return the history before each time, the exposures, and the level's parameters as columns."""
         exposures = self._exposures(draws, self._design, np)
         values = {name: value[:, None] for name, value in draws.items() if value.ndim == 1}
         return History.before_each(self._counts, exposures, draws["discount"]), exposures, values
-
-    @staticmethod
-    def _affordable(draws: Draws, times: int) -> Draws:
-        return thin(draws, max(FEWEST_DRAWS, int(MOST_CELLS / times)))

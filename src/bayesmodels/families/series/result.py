@@ -16,6 +16,7 @@ from bayesmodels.errors import DataError, MethodError, counted, require_known_op
 from bayesmodels.families.series import finding, innovations
 from bayesmodels.families.series.backtest import backtest
 from bayesmodels.families.series.choosing import choose
+from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.prequential import (
     WeightedFits,
     leave_future_out_anew,
@@ -269,7 +270,7 @@ class KalmanFit(SequentialFit):
         mean, sd = states.mean, states.sd * 1.96
         breaks = self.breaks() if problem.has_breaks else None
         components = mean, mean - sd, mean + sd
-        of_log = problem.log and isinstance(problem, KalmanProblem)
+        of_log = problem.log and not isinstance(problem, CountProblem)
         return series_figure(
             series.table.to_frame(), in_sample, forecast, components, of_log, breaks
         )

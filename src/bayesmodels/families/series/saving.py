@@ -13,6 +13,8 @@ from bayesmodels.families.series.calendar import LAST_DAY, MOST_HOLIDAYS, Calend
 from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.profile_model import ProfileModel
+from bayesmodels.families.series.profile_problem import ProfileProblem
 from bayesmodels.families.series.result import KalmanFit
 from bayesmodels.families.series.seasons import Season, read_seasons
 from bayesmodels.families.series.structural import MOST_LAGS, StructuralModel
@@ -36,6 +38,16 @@ class SavedCalendar(Part):
     month_length: bool
 
 
+class SavedProfiles(Part):
+    """What a `ProfileModel` adds to its structure."""
+
+    periods: tuple[Count, ...]
+    weekends: bool
+    first_level: float
+    step: float
+    uneven_noise: bool
+
+
 class ComponentOptions(Part, tag_field="kind", tag="components"):
     """A structural model as it is saved. The fields are those of `StructuralModel`."""
 
@@ -56,6 +68,7 @@ class ComponentOptions(Part, tag_field="kind", tag="components"):
     shrinks: bool = False
     count_unit: float | None = None
     """For a structure for counts, the amount that counts as one."""
+    profiles: SavedProfiles | None = None
 
 
 class SystemOptions(Part, tag_field="kind", tag="system"):
@@ -68,6 +81,7 @@ class SystemOptions(Part, tag_field="kind", tag="system"):
     """The cells of a learned observation matrix that settle the signs of the states."""
 
 
+type AnyProblem = KalmanProblem | CountProblem | ProfileProblem
 StoredOptions: Any = ComponentOptions | SystemOptions
 
 
@@ -94,9 +108,7 @@ def restored_series(stored: Any) -> Series:
     return series
 
 
-def store(
-    problem: KalmanProblem | CountProblem,
-) -> tuple[Part, StoredSeries, Mapping[str, ScalarPrior]]:
+def store(problem: AnyProblem) -> tuple[Part, StoredSeries, Mapping[str, ScalarPrior]]:
     """Return the options, the data and the prior that a file holds."""
     series, specification = problem.data, problem.specification
     data = stored_series(series)
@@ -108,7 +120,13 @@ def store(
             data,
             problem.prior,
         )
-    unit = None
+    unit, profiles = None, None
+    if isinstance(specification, ProfileModel):
+        model = specification
+        profiles = SavedProfiles(
+            model.profiles, model.weekends, model.first_level, model.step, model.uneven_noise
+        )
+        specification = specification.structure
     if isinstance(specification, CountModel):
         unit, specification = specification.unit, specification.structure
     seasons = tuple(
@@ -128,6 +146,7 @@ def store(
         specification.may_be_negative,
         specification.shrinks,
         unit,
+        profiles,
     )
     return options, data, problem.prior
 
@@ -146,7 +165,7 @@ def _stored_calendar(calendar: Calendar) -> SavedCalendar | None:
     )
 
 
-def restore(options: Any, data: Any, prior: Any) -> KalmanProblem | CountProblem:
+def restore(options: Any, data: Any, prior: Any) -> AnyProblem:
     """Rebuild the problem from a file's options, data and prior, none of which is trusted."""
     options, series = read(options, StoredOptions), restored_series(data)
     specification = (
@@ -156,6 +175,8 @@ def restore(options: Any, data: Any, prior: Any) -> KalmanProblem | CountProblem
     )
     if isinstance(specification, StructuralModel) and options.count_unit is not None:
         return _count_problem(CountModel(specification, options.count_unit), series, prior)
+    if isinstance(specification, StructuralModel) and options.profiles is not None:
+        return _profile_problem(specification, options.profiles, series, prior)
     unlabelled = matched(prior, (), named=False)  # it is in the model's order already
     require(
         specification.completed(unlabelled, series).keys() == prior.keys(),
@@ -168,9 +189,31 @@ def _count_problem(model: CountModel, series: Series, prior: Any) -> CountProble
     structure = model.structure
     is_plain = not (structure.trend or structure.seasonal or structure.ar or structure.breaks)
     require(is_plain and 0 < model.unit < np.inf, "it is a structure for counts")
-    kinds = {name: type(default) for name, default in model.default_priors(series).items()}
-    require(kinds == {name: type(each) for name, each in prior.items()}, "each unknown has a prior")
+    _require_priors_like(model.default_priors(series), prior)
     return CountProblem(series, model, prior)
+
+
+def _profile_problem(
+    structure: StructuralModel, saved: SavedProfiles, series: Series, prior: Any
+) -> ProfileProblem:
+    is_plain = structure.trend in (False, "drift") and not (
+        structure.seasonal or structure.ar or structure.breaks
+    )
+    are_cycles = len(saved.periods) in (1, 2) and all(
+        2 <= period <= len(series) for period in saved.periods
+    )
+    are_numbers = np.isfinite(saved.first_level) and 0 < saved.step < np.inf
+    require(is_plain and are_cycles and are_numbers, "it is a structure with profiles")
+    model = ProfileModel(
+        structure, saved.periods, saved.weekends, saved.first_level, saved.step, saved.uneven_noise
+    )
+    _require_priors_like(model.default_priors(series), prior)
+    return ProfileProblem(series, model, prior)
+
+
+def _require_priors_like(defaults: Mapping[str, ScalarPrior], prior: Any) -> None:
+    kinds = {name: type(default) for name, default in defaults.items()}
+    require(kinds == {name: type(each) for name, each in prior.items()}, "each unknown has a prior")
 
 
 def _calendar(saved: SavedCalendar | None, series: Series) -> Calendar:
@@ -227,4 +270,4 @@ def _system(options: SystemOptions, series: Series) -> SystemModel:
     return SystemModel(system, options.diagonal, options.positive_loadings)
 
 
-register(Entry("kalman", (KalmanProblem, CountProblem), KalmanFit, store, restore))
+register(Entry("kalman", (KalmanProblem, CountProblem, ProfileProblem), KalmanFit, store, restore))

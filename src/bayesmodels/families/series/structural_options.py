@@ -39,7 +39,7 @@ def structural_model(
     centre = series.inputs[series.table.has_data].mean(axis=0)
     cycle, seasons = (cycles, ()) if isinstance(cycles, int) else (0, cycles)
     periods = periods_of(cycles)
-    local_clock = any(_keeps_local_time(series, period) for period in periods)
+    local_clock = any(keeps_local_time(series, period) for period in periods)
     options = _flag("log", log), _flag("breaks", breaks)
     model = StructuralModel(
         trend, cycle, order, terms, centre, local_clock, seasons, *options, calendar=calendar
@@ -78,7 +78,7 @@ def _flag(name: str, value: object, choices: str = "True or False") -> bool:
     return bool(value)
 
 
-def _keeps_local_time(series: Series, period: float) -> bool:
+def keeps_local_time(series: Series, period: float) -> bool:
     """Return whether a cycle is whole days of shorter steps, in a zone whose clocks may change."""
     step = fixed_length(series.step)
     zone = getattr(series.table.index, "tz", None)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmodels.data.times.series import Series
-from bayesmodels.data.times.steps import calendar_periods
+from bayesmodels.data.times.steps import DAY, calendar_periods, fixed_length
 from bayesmodels.errors import DataError, counted
 from bayesmodels.families.series.calendar import Calendar, days_in_step
 from bayesmodels.families.series.components import Harmonics
@@ -20,6 +20,8 @@ from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.month_effects import follows_month_length, telling_days
 from bayesmodels.families.series.problem import KalmanProblem
+from bayesmodels.families.series.profile_model import ProfileModel, profile_periods
+from bayesmodels.families.series.profile_problem import ProfileProblem
 from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL, Season
 from bayesmodels.families.series.series_problem import AutoOptions
@@ -30,7 +32,7 @@ from bayesmodels.families.series.structural import (
     on_model_scale,
 )
 from bayesmodels.families.series.structural_options import structural_model
-from bayesmodels.families.series.support import Support
+from bayesmodels.families.series.support import INTERMITTENT_SHARE, Support
 from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal, ScalarPrior
 from bayesmodels.results.selection import Candidate
 
@@ -84,6 +86,9 @@ class SeriesStructure(NamedTuple):
     monthly: bool = False
     """Whether it has the length of the month or, in a daily series, the days that stand out."""
     by_holiday: bool = False
+    profiles: bool = False
+    """Whether the day and the week have a value for each step. Longer seasons are then fixed waves."""
+    weekends: bool = False
 
     def change_to(self, other: "SeriesStructure") -> tuple[object, ...]:
         """Return the choices that differ, each as its place and its two values."""
@@ -121,6 +126,7 @@ class StructureSpace:
         """What was weighed and what could not be, for the reader of the comparison."""
         kept = " and ".join(f"{period:g}" for period in self.periods)
         short = " or ".join(f"{period:g}" for period in self._offered if period not in self.periods)
+        counts_only = self.support.intermittent and not self._profiles
         sentences = (
             (kept, f"Seasons of {kept} steps were weighed."),
             (short, f"The series is too short to show a season of {short} steps."),
@@ -128,9 +134,9 @@ class StructureSpace:
                 not (self.options.periods or self._offered),
                 "The times suggest no season. Name any in seasonal=.",
             ),
-            (self.support.intermittent, "Zeros are common, so every structure is one for counts."),
+            (counts_only, "Zeros are common, so every structure is one for counts."),
             (
-                len(self._scales) == 1 and not self.support.intermittent,
+                len(self._scales) == 1 and not counts_only,
                 "The log scale needs values above zero.",
             ),
         )
@@ -151,6 +157,8 @@ class StructureSpace:
         pairs = zip(self.periods, self.first.harmonics, strict=True)
         short = tuple(count * (period <= LONGEST_IN_FULL) for period, count in pairs)
         of_counts = [SeriesStructure(each, counts=True) for each in ((0,) * len(short), short)]
+        if self._profiles:
+            return [self.first._replace(profiles=True)]
         if self.support.intermittent:
             return of_counts
         return [self.first, *(of_counts if self.support.counts else ())]
@@ -162,6 +170,15 @@ class StructureSpace:
         `leading` structure. An effect for each holiday is slower still, so it comes last, and nothing
         follows from it.
         """
+        if structure.profiles:
+            yield from (structure._replace(log=log) for log in self._scales)
+            yield from (structure._replace(trend=trend) for trend in TRENDS[:2])
+            if (
+                len(self._profiles) > 1
+                and fixed_length(self.series.step) == DAY / self._profiles[0]
+            ):
+                yield structure._replace(weekends=not structure.weekends)
+            return
         if structure.counts:
             yield from self._other_seasons(structure)
             yield from self._other_months(structure)
@@ -206,6 +223,12 @@ class StructureSpace:
             model = CountModel(specification, self.support.unit)
             problem = CountProblem(self.series, model, model.default_priors(self.series))
             return Candidate(model.name, problem, float(np.log(odds)))
+        if structure.profiles:
+            profiled = ProfileModel.of(
+                specification, self._profiles, structure.weekends, self.series
+            )
+            bound = ProfileProblem(self.series, profiled, profiled.default_priors(self.series))
+            return Candidate(profiled.name, bound, float(np.log(odds)))
         series = on_model_scale(self.series, specification.log)
         prior = dict[str, ScalarPrior]()
         step = _unexplained_step(specification, series)
@@ -289,6 +312,9 @@ class StructureSpace:
     def _specification(self, structure: SeriesStructure) -> StructuralModel:
         pairs = zip(self.periods, structure.harmonics, strict=True)
         seasons = tuple(Season(period, count) for period, count in pairs if count)
+        if structure.profiles:
+            longer = seasons[len(self._profiles) :]
+            seasons = tuple(replace(season, changing=False) for season in longer)
         options = self.options
         calendar = self._monthly if structure.monthly else options.calendar
         calendar = calendar.named if structure.by_holiday else calendar
@@ -313,6 +339,22 @@ class StructureSpace:
         if is_monthly:
             return replace(calendar, month_length=follows_month_length(self.series, fixed_effects))
         return replace(calendar, days_of_month=telling_days(self.series, fixed_effects))
+
+    @cached_property
+    def _profiles(self) -> tuple[int, ...]:
+        """The periods that have profiles, in place of states. There are none if zeros come at random.
+
+        Zeros that come at the same times in every cycle, as when a shop is shut, are part of a profile.
+        """
+        profiles = profile_periods(self.periods, len(self.series))
+        if not (profiles and self.support.intermittent):
+            return profiles
+        values = self.series.table.values[self.series.table.has_data, 0]
+        slots = np.flatnonzero(self.series.table.has_data) % profiles[-1]
+        while_open = values[np.bincount(slots, values > 0)[slots] > 0]
+        return (
+            profiles if while_open.any() and np.mean(while_open == 0) < INTERMITTENT_SHARE else ()
+        )
 
     @cached_property
     def _offered(self) -> list[float]:
