@@ -1,6 +1,10 @@
 """The schema of a file of format 2. Every field name and tag here is a part of the format.
 
 The package's own classes may change freely, so long as their translation to these follows.
+
+A release may add a field with a default, an entry or a prior. Any other change needs a new version
+and a migration. `tests/results/saved_examples.py` makes the files in `tests/results/version_*`, with
+their answers, and those are never rewritten.
 """
 
 from collections.abc import Callable
