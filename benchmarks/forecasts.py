@@ -40,10 +40,12 @@ def ours(series: Any) -> tuple[Any, float]:
     return (ahead.quantile(0.5), *ahead.interval(0.95)), time.process_time() - start
 
 
-def peers(series: list[Any], python: str) -> list[Any]:
-    tasks = json.dumps([(each.x.tolist(), each.period, each.h) for each in series])
-    command = [python, "-P", str(Path(__file__).with_name("peers") / "autoets.py")]
-    done = subprocess.run(command, input=tasks, stdout=subprocess.PIPE, text=True, check=True)
+def peers(tasks: list[tuple[list[float], Any, int]], python: str) -> list[Any]:
+    """Run statsforecast on each (values, period or periods, horizon)."""
+    command = [python, "-P", str(Path(__file__).with_name("peers") / "forecasters.py")]
+    done = subprocess.run(
+        command, input=json.dumps(tasks), stdout=subprocess.PIPE, text=True, check=True
+    )
     return json.loads(done.stdout)
 
 
@@ -64,11 +66,12 @@ def measures(series: Any, forecast: Any, seconds: float) -> tuple[float, ...]:
 def table(collection: str, count: int, python: str) -> str:
     series = sample(collection, count)
     ours(series[0])
+    tasks = [(each.x.tolist(), each.period, each.h) for each in series]
     own, peer = (
         pd.DataFrame(
             [measures(s, *f) for s, f in zip(series, found, strict=True)], columns=MEASURES
         )
-        for found in (list(map(ours, series)), peers(series, python))
+        for found in (list(map(ours, series)), peers(tasks, python))
     )
     kinds, rows = np.array([each.type for each in series]), []
     for kind in (*KINDS, "all"):

@@ -148,3 +148,28 @@ def test_an_impact_about_zero_has_no_relative_effect():
 def test_a_bad_start_is_refused(start, cause):
     with pytest.raises(bm.DataError, match=cause):
         kalman.impact(WIDE.south, start)
+
+
+def test_updating_a_known_system_filters_only_the_new_rows(monkeypatch):
+    from bayesmodels.families.series import states
+
+    system = kalman.System([[1, 1], [0, 0.9]], [0.5, 0.1], [[1, 0]], 2, [0, 0], 100)
+    y = np.random.default_rng(0).normal(size=60).cumsum()
+    y[[20, 57]] = np.nan
+    whole, fit, lengths = kalman.fit(y, system=system), kalman.fit(y[:56], system=system), []
+    mean_pass = states.mean_pass
+
+    def counting(system, data, *rest):
+        lengths.append(len(data))
+        return mean_pass(system, data, *rest)
+
+    monkeypatch.setattr(states, "mean_pass", counting)
+    fit = fit.update(y[56:59]).update(y[59:])
+    ahead = fit.forecast(3).to_frame()
+    assert lengths == [3, 1]
+    assert fit.evidence().log == pytest.approx(whole.problem.joint_log_likelihood({})[0])
+    index, columns = ahead.index, whole.problem.data.table.columns
+    afresh = whole.problem.state_space.forecast({}, np.empty((3, 0)), index, columns).marginals(
+        slice(None)
+    )
+    assert ahead[["mean", "sd"]].to_numpy().T == pytest.approx(np.array([afresh.mean, afresh.sd]))

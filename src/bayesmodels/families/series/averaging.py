@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, count_draws, normal_log_density, take, thin
+from bayesmodels.engines.declared.parameters import Parameter
 from bayesmodels.families.series import states
 from bayesmodels.families.series.assembly import assemble
 from bayesmodels.families.series.batches import BatchedSystem
@@ -60,7 +61,7 @@ class StateSpace:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one gradient of the log likelihood takes."""
-        transition, times = self.layout.known.transition, len(self.data)
+        transition, times = self.layout.known.transition, max(len(self.data), 1)
         m = len(transition)
         learned = np.sum(self.layout.learned_places < transition.size)
         covariance_step = 30 + m * (np.count_nonzero(transition) + learned + 2 * m * self.series)
@@ -127,6 +128,21 @@ class StateSpace:
         else:
             totals = self.batch.run(draws, self.data).log_likelihood
         return np.where(np.isnan(totals), -np.inf, totals) + self.log_jacobian.sum()
+
+    @property
+    def unknowns(self) -> list[Parameter]:
+        return self.layout.unknowns
+
+    def coefficients(self, draws: Draws) -> Array:
+        return self.layout.coefficients(draws)
+
+    def with_derived(self, draws: Draws) -> dict[str, Array]:
+        return self.layout.with_derived(draws)
+
+    def cross_products(self, draws: Draws) -> tuple[Array, Array]:
+        """See `posterior.LinearSystem`."""
+        filtered = self.batch.run(draws, self.data, regress=True)
+        return filtered.log_scale + self.log_jacobian.sum(), filtered.squares
 
     def affordable(self, draws: Draws, gradients: float, cells: int = 1) -> Draws:
         """Thin the draws to as many as time and memory allow.

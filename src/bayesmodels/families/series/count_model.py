@@ -7,7 +7,7 @@ from bayesmodels.core.records import record
 from bayesmodels.data.times.series import Series
 from bayesmodels.errors import DataError, counted, listing
 from bayesmodels.families.series.fixed_effects import FixedEffects
-from bayesmodels.priors import Beta, HalfCauchy, LogNormal, ScalarPrior
+from bayesmodels.priors import Beta, HalfCauchy, LogNormal, Normal, ScalarPrior
 
 DISCOUNT_PRIOR = Beta(9, 1.5)
 """Most levels remember from a few steps to a few dozen."""
@@ -49,10 +49,16 @@ class CountModel(FixedEffects):
     def default_priors(self, series: Series) -> dict[str, ScalarPrior]:
         counts = self.counts(series)[series.table.has_data]
         usual_lump = float(np.median(counts[counts > 0])) if counts.any() else 1.0
-        return {
+        priors: dict[str, ScalarPrior] = {
             "long_run_mean": LogNormal(np.log((counts.sum() + 0.5) / len(counts)), 1.0),
             "anchor": ANCHOR_PRIOR,
             "discount": DISCOUNT_PRIOR,
             "lumpiness": HalfCauchy(usual_lump / 2),
-            **self.coefficient_priors(series, SEASON_SD, 1.0, CALENDAR_SD),
+            **self.season_prior(SEASON_SD),
         }
+        if terms := self.structure.terms:
+            unit = len(terms) ** -0.5 if self.structure.shrinks else 1.0
+            priors["coef"] = Normal(0, unit / series.inputs[series.table.has_data].std(axis=0))
+        if self.structure.calendar.terms:
+            priors["calendar"] = Normal(0, CALENDAR_SD)
+        return priors

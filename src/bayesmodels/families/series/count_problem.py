@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, take
 from bayesmodels.data.times.series import Series
-from bayesmodels.engines.declared.parameters import Parameter, positive
+from bayesmodels.engines.declared.parameters import Parameter, positive, real
 from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.discounting import History, NextCount
 from bayesmodels.families.series.observation_driven import (
@@ -79,7 +79,11 @@ class CountProblem(ObservationDriven):
             "lumpiness": prior["lumpiness"].positive_quantile(0.3),
         }
         declared = [positive(name, prior[name], np.array(guess)) for name, guess in guesses.items()]
-        return [*declared, *self._coefficients(prior_share=0.5)]
+        for name, terms in self.specification.labels.items():
+            sds = prior[name].array("sigma", (len(terms),))
+            dim = "term" if name == "coef" else f"{name}_term"
+            declared.append(real(name, prior[name], 0 * sds, sds / 2, {dim: terms}))
+        return declared
 
     @property
     def starts(self) -> Draws:
@@ -202,9 +206,17 @@ class CountProblem(ObservationDriven):
     def _counts(self) -> Array:
         return self.specification.counts(self.data)
 
+    @cached_property
+    def _design(self) -> Array:
+        series = self.data
+        times = np.arange(len(series))
+        return self.specification.columns(series, times, series.table.index, series.inputs)
+
     def _exposures(self, values: Mapping[str, Any], design: Array, xp: Any) -> Any:
         """Return each time's factor: (draws, times) in NumPy, and (times,) in PyTensor."""
-        effects = self._effects(values, design, xp)
+        none = xp.zeros_like(values["anchor"])[..., None][..., :0]
+        vectors = (values[name] for name in self.specification.labels)
+        effects = xp.concatenate([none, *vectors], axis=-1) @ design.T
         return xp.exp(xp.clip(effects, -LARGEST_LOG_EXPOSURE, LARGEST_LOG_EXPOSURE))
 
     def _filtered(self, draws: Draws) -> tuple[History, Array, dict[str, Array]]:

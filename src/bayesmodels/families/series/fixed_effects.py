@@ -58,20 +58,19 @@ class FixedEffects:
             return times - LocalClock(series.table.index, step).lags(index)
         return times
 
-    def coefficient_priors(
-        self, series: Series, season_sd: float, regressor_sd: float, calendar_sd: float
-    ) -> dict[str, Normal]:
-        """Return normal priors with these sds: of a season, a regressor's sd, and a holiday."""
-        priors = {}
-        if seasons := self._seasons:
-            relative_sds = np.hstack([part.relative_sds for part in seasons])
-            priors["seasonal"] = Normal(0, season_sd * relative_sds)
-        if terms := self.structure.terms:
-            sd = regressor_sd / np.sqrt(len(terms) if self.structure.shrinks else 1)
-            priors["coef"] = Normal(0, sd / series.inputs[series.table.has_data].std(axis=0))
-        if self.structure.calendar.terms:
-            priors["calendar"] = Normal(0, calendar_sd)
-        return priors
+    @property
+    def owners(self) -> list[str]:
+        """The component that each of the `columns` is shown in."""
+        structure = self.structure
+        waves = [f"seasonal_{part.period:g}" for part in self._seasons for _ in range(part.states)]
+        others = len(structure.terms) + len(structure.calendar.terms)
+        regression = "regression" if structure.terms else "calendar"
+        return ["level"] * bool(structure.trend) + waves + [regression] * others
+
+    def season_prior(self, sd: float) -> dict[str, Normal]:
+        """Return the prior of the waves, if there are any, under which each season has this sd."""
+        relative_sds = [part.relative_sds for part in self._seasons]
+        return {"seasonal": Normal(0, sd * np.hstack(relative_sds))} if relative_sds else {}
 
     @property
     def _seasons(self) -> list[Harmonics]:

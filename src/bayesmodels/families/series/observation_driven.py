@@ -1,14 +1,10 @@
 """What the structures share whose states follow from the earlier rows, so that nothing is latent."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array, Draws, Rows, thin
-from bayesmodels.engines.declared.parameters import Parameter, real
 from bayesmodels.engines.declared.problem import DeclaredProblem
 from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.fixed_effects import FixedEffects
@@ -59,25 +55,6 @@ class ObservationDriven(DeclaredProblem, SeriesProblem):
 
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
         return np.vstack(list(self.terms_ahead(draws, self.times[rows], horizon)))
-
-    def _coefficients(self, prior_share: float) -> Iterator[Parameter]:
-        """Declare the coefficients, whose posterior sds are guessed at this share of their prior's."""
-        for name, terms in self.specification.labels.items():
-            sds = self.prior[name].array("sigma", (len(terms),))
-            dim = "term" if name == "coef" else f"{name}_term"
-            yield real(name, self.prior[name], 0 * sds, prior_share * sds, {dim: terms})
-
-    @cached_property
-    def _design(self) -> Array:
-        series = self.data
-        times = np.arange(len(series))
-        return self.specification.columns(series, times, series.table.index, series.inputs)
-
-    def _effects(self, values: Mapping[str, Any], design: Array, xp: ModuleType) -> Any:
-        """Return the regression at each time: (draws, times) in NumPy, and (times,) in PyTensor."""
-        none = xp.zeros_like(values[self.parameters[0].name])[..., None][..., :0]
-        vectors = (values[name] for name in self.specification.labels)
-        return xp.concatenate([none, *vectors], axis=-1) @ design.T
 
     @staticmethod
     def _affordable(draws: Draws, times: int) -> Draws:

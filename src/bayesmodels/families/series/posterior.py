@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,7 +12,7 @@ from bayesmodels import priors
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws, Point, count_draws
 from bayesmodels.engines.climbing import MINOR_NATS
 from bayesmodels.engines.declared.coordinates import Coordinates
-from bayesmodels.engines.declared.parameters import Real
+from bayesmodels.engines.declared.parameters import Parameter, Real
 from bayesmodels.engines.declared.peaks import (
     NOISY,
     THOROUGH,
@@ -23,6 +24,7 @@ from bayesmodels.engines.declared.peaks import (
 from bayesmodels.engines.modes import find_modes
 from bayesmodels.families.series.averaging import StateSpace
 from bayesmodels.families.series.layout import SystemLayout
+from bayesmodels.numerics.compiled import add_multiple, cholesky, dot, kernel
 from bayesmodels.problem import Batched, Unavailable
 
 MOST_SEARCHED = 16
@@ -37,47 +39,76 @@ DIFFERENCE_STEP = 1e-5
 """About the cube root of the rounding error, which is best for a central difference."""
 
 
-def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Unavailable:
-    """Return the posterior for importance sampling, or the reason that it does not suit.
+class LinearSystem(Protocol):
+    """A model with a normal likelihood whose mean is linear in some coefficients."""
 
-    The proposal starts from the modes, and from the shelves on which a noise is all but zero.
-    """
+    @property
+    def unknowns(self) -> Sequence[Parameter]: ...
+
+    def coefficients(self, draws: Draws, /) -> Array:
+        """Evaluate the coefficients at each draw: (draws, regressors)."""
+
+    def cross_products(self, draws: Draws, /) -> tuple[Array, Array]:
+        """Filter y, less the regression at the draws' coefficients, and then each regressor.
+
+        It returns the log likelihood if every innovation were zero, (draws,), and the cross products
+        of the standardised innovations, (draws, 1 + regressors, 1 + regressors).
+        """
+
+    def with_derived(self, draws: Draws, /) -> dict[str, Array]: ...
+
+
+def batched(state_space: StateSpace, effort: Effort = THOROUGH) -> Batched | Unavailable:
+    """Return the posterior of a state-space model for importance sampling, or why it does not suit."""
     layout = state_space.layout
-    linear = layout.linear
-    if layout.breaks:  # the likelihood is an estimate, and the coefficients are not normal
-        linear, effort = [], NOISY
-    coordinates = Coordinates(
-        [parameter for parameter in layout.unknowns if parameter not in linear]
-    )
-    if not 0 < coordinates.size <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
-        return Unavailable(f"the model has {Coordinates(layout.unknowns).size:,} unknowns")
+    # With breaks the likelihood is an estimate, and the coefficients are not normal.
+    linear, effort = ([], NOISY) if layout.breaks else (layout.linear, effort)
+    terms, size = sum(parameter.size for parameter in linear), Coordinates(layout.unknowns).size
+    if not 0 < size - terms <= MOST_SEARCHED or len(layout.centre) > MOST_COEFFICIENTS:
+        return Unavailable(f"the model has {size:,} unknowns")
     if any(isinstance(parameter.prior, priors.PowerLaw) for parameter in layout.unknowns):
         return Unavailable(
             "a PowerLaw prior may leave the posterior improper, which weights would not show"
         )
+    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
+    cost = state_space.break_filter.cost if layout.breaks else cost
+    return collapsed(
+        state_space, linear, effort, cost, ridges=bool(layout.lags) and effort is THOROUGH
+    )
 
-    posterior = _SeriesPosterior(state_space, coordinates, linear)
+
+def collapsed(
+    system: LinearSystem,
+    linear: Sequence[Real],
+    effort: Effort,
+    cost: float,
+    ridges: bool = False,
+    may_anneal: bool = False,
+) -> Batched | Unavailable:
+    """Return a posterior in which the `linear` unknowns are integrated out, or else standardised.
+
+    The proposal starts from the modes, and from the shelves on which a noise is all but zero. `cost` is
+    in nanoseconds a point, and `ridges` is as for `with_shelves`.
+    """
+    coordinates = Coordinates([unknown for unknown in system.unknowns if unknown not in linear])
+    posterior = _SeriesPosterior(system, coordinates, linear)
     peaks = find_peaks(Surface(coordinates, posterior.profile_likelihood), effort)
     if not len(peaks.points):
         return Unavailable("no mode was found")
-    peaks = with_shelves(peaks, ridges=bool(layout.lags) and effort is THOROUGH)
+    peaks = with_shelves(peaks, ridges)
     posterior, terms = replace(posterior, coordinates=peaks.surface.coordinates), posterior.terms
-    cost = state_space.batch.step_cost * len(state_space.data) * (1 + terms / 4)
+    modes = list(zip(peaks.points, peaks.roots, strict=True))
     if linear and all(isinstance(parameter.prior, priors.Normal) for parameter in linear):
-        modes = list(zip(peaks.points, peaks.roots, strict=True))
         return Batched(
-            posterior.log_marginal, modes, posterior.draws, cost, latent=posterior.with_drawn
+            posterior.log_marginal,
+            modes,
+            posterior.draws,
+            cost,
+            latent=posterior.with_drawn,
+            may_anneal=may_anneal,
         )
-    frames = [
-        (np.pad(point, (0, terms)), block_diag(root, np.eye(terms)))
-        for point, root in zip(peaks.points, peaks.roots, strict=True)
-    ]
-    return Batched(
-        posterior.log_density,
-        frames,
-        posterior.draws,
-        state_space.break_filter.cost if layout.breaks else cost,
-    )
+    frames = [(np.pad(point, (0, terms)), block_diag(root, np.eye(terms))) for point, root in modes]
+    return Batched(posterior.log_density, frames, posterior.draws, cost)
 
 
 def modes_by_gradient(layout: SystemLayout, data: Array) -> list[Point]:
@@ -116,7 +147,7 @@ class _SeriesPosterior:
     filter gives. Their coordinates are standardised by those, so that they depend on nothing else.
     """
 
-    state_space: StateSpace
+    system: LinearSystem
     coordinates: Coordinates
     linear: Sequence[Real]
     """The unknowns that give the coefficients, in their order."""
@@ -155,7 +186,7 @@ class _SeriesPosterior:
         values: Draws = self.coordinates.constrain(points)[0]
         if self.linear:
             values = self._with_coefficients(values, points[:, self.coordinates.size :])[0]
-        return self.state_space.layout.with_derived(values)
+        return self.system.with_derived(values)
 
     def _with_coefficients(self, others: Draws, standardised: Array) -> tuple[Draws, Array]:
         """Return all the variables, and the log likelihood plus the log prior of the `standardised`.
@@ -167,43 +198,33 @@ class _SeriesPosterior:
         where information is X'y plus the prior's pull, root root' is precision^-1, and
         z is `standardised`.
         """
+        count, system = count_draws(others), self.system
         if not self.linear:
-            return others, self.state_space.log_likelihood(others)
-        count, layout = count_draws(others), self.state_space.layout
+            assert isinstance(system, StateSpace)
+            return others, system.log_likelihood(others)
         values = {**others} | {
             p.name: np.broadcast_to(p.guess, (count, p.size)) for p in self.linear
         }
-        filtered = self.state_space.batch.run(values, self.state_space.data, regress=True)
+        log_scale, products = system.cross_products(values)
         # A score's column is its regressor times its prior sd, which may be among the other unknowns.
         moved = values | {p.name: values[p.name] + p.scale for p in self.linear}
-        slopes = (layout.coefficients(moved) - layout.coefficients(values)) / np.hstack(
+        slopes = (system.coefficients(moved) - system.coefficients(values)) / np.hstack(
             [p.scale for p in self.linear]
         )
         slopes = np.column_stack([np.ones(count), slopes])
-        products = filtered.squares * slopes[..., None] * slopes[:, None]
-        squares = np.nan_to_num(products, posinf=0, neginf=0)
+        products = products * slopes[..., None] * slopes[:, None]
+        squares = np.where(np.isfinite(products).all(axis=(1, 2), keepdims=True), products, 0.0)
         mean, sd = self._normal_prior
         precision = squares[:, 1:, 1:] + np.diag(sd**-2.0)
         information = squares[:, 1:, 0] + mean / sd**2
-        scale = np.abs(np.einsum("cii->ci", precision)) ** -0.5
-        eigenvalues, axes = np.linalg.eigh(precision * scale[..., None] * scale[:, None])
-        # The symmetric root, which changes smoothly from point to point.
-        widths = np.maximum(eigenvalues, 1e-14) ** -0.5
-        root = scale[..., None] * (axes * widths[:, None]) @ axes.mT
-        shift = np.einsum(
-            "cij,cj->ci", root, np.einsum("cji,cj->ci", root, information) + standardised
-        )
-        log_prior = np.log(scale * widths).sum(axis=1)
+        shift, log_prior = _normal_draws(precision, information, standardised)
         ends = np.cumsum([parameter.size for parameter in self.linear])
         for parameter, part in zip(self.linear, np.split(shift, ends[:-1], axis=1), strict=True):
             values[parameter.name] = parameter.guess + part
             log_prior += parameter.prior.log_density(values[parameter.name]).sum(axis=1)
         weights = np.column_stack([np.ones(len(shift)), -shift])
         residual = np.einsum("ci,cij,cj->c", weights, products, weights)
-        return (
-            values,
-            log_prior + filtered.log_scale - residual / 2 + self.state_space.log_jacobian.sum(),
-        )
+        return values, log_prior + log_scale - residual / 2
 
     @cached_property
     def _normal_prior(self) -> tuple[Array, Array]:
@@ -219,3 +240,35 @@ class _SeriesPosterior:
         ]
         mean, sd = np.hstack(moments)
         return mean, sd
+
+
+def _normal_draws(precision: Array, information: Array, standardised: Array) -> tuple[Array, Array]:
+    """Return precision^-1 information + root z for each of a stack, and the log determinant of the root.
+
+    With precision = L L', the root is the inverse of L'. The shapes are (draws, terms, terms),
+    (draws, terms) and, for z, that or (1, terms).
+    """
+    shift, log_determinant = information.copy(), np.empty(len(precision))
+    _solve_each(
+        precision, shift, np.broadcast_to(standardised, shift.shape).copy(), log_determinant
+    )
+    return shift, log_determinant
+
+
+@kernel
+def _solve_each(
+    precision: Array, vectors: Array, standardised: Array, log_determinant: Array
+) -> None:
+    """Factorise each precision and solve for its vector, in place."""
+    size = vectors.shape[1]
+    for draw in range(len(vectors)):
+        lower, vector = precision[draw], vectors[draw]
+        cholesky(lower, size)
+        log_determinant[draw] = 0.0
+        for i in range(size):
+            vector[i] = (vector[i] - dot(lower[i, :i], vector[:i])) / lower[i, i]
+            log_determinant[draw] -= np.log(lower[i, i])
+        add_multiple(vector, 1.0, standardised[draw])
+        for i in range(size - 1, -1, -1):
+            vector[i] /= lower[i, i]
+            add_multiple(vector[:i], -vector[i], lower[i, :i])

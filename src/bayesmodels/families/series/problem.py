@@ -1,9 +1,9 @@
 """A state-space model bound to its series."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayesmodels.core.arrays import Array, Draws, Point, Rows, count_draws
 from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import fixed_length
 from bayesmodels.engines.declared.peaks import THOROUGH, Effort
-from bayesmodels.errors import DataError, listing
+from bayesmodels.errors import listing
 from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.layout import SystemLayout
 from bayesmodels.families.series.seasons import periods_of
@@ -24,11 +24,9 @@ from bayesmodels.problem import (
     Batched,
     Density,
     Description,
-    Evidence,
     Objective,
     Optimum,
     Predictive,
-    Problem,
     Unavailable,
 )
 
@@ -37,6 +35,7 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
     from bayesmodels.families.series.averaging import StateSpace
+    from bayesmodels.families.series.known_system import KnownSystem
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +115,16 @@ class KalmanProblem(SeriesProblem):
     def exact(self) -> "KnownSystem | Unavailable":
         if self.layout.unknowns:
             return Unavailable("only a System with every part known has a closed form")
-        return KnownSystem(self)
+        from bayesmodels.families.series.known_system import KnownSystem
+
+        return KnownSystem.of(self, self.layout)
+
+    def followed_by(self, later: Series) -> Self:
+        """A known system filters only the later rows."""
+        longer = super().followed_by(later)
+        if not isinstance(self.exact, Unavailable):
+            vars(longer)["exact"] = self.exact.continued(longer)  # in place of the cached property
+        return longer
 
     def build(self, rivals: tuple[str, ...] = ()) -> "pm.Model":
         from bayesmodels.families.series import model
@@ -178,7 +186,10 @@ class KalmanProblem(SeriesProblem):
 
     def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
         inputs = self._with_calendar(inputs, index)
-        return self.state_space.forecast(draws, inputs, index, self.data.table.columns)
+        state_space = self.state_space
+        if not isinstance(self.exact, Unavailable):
+            state_space = replace(state_space, layout=self.exact.onward, data=state_space.data[:0])
+        return state_space.forecast(draws, inputs, index, self.data.table.columns)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
         values = self.state_space.replicate(draws, self.times, rng, count_draws(draws))
@@ -225,41 +236,3 @@ class KalmanProblem(SeriesProblem):
         if kinds not in ({priors.HalfCauchy}, {priors.HalfNormal}):
             return ()
         return tuple(sorted(rivals, key=lambda name: float(self._modes[0][name])))
-
-
-@dataclass(frozen=True, eq=False)
-class KnownSystem:
-    """The posterior of a model with no unknowns: its evidence is its likelihood."""
-
-    problem: KalmanProblem
-    problems = ()
-
-    def __post_init__(self) -> None:
-        terms = self.problem.ahead({}, slice(None))[0]
-        if not np.isfinite(terms).all():
-            raise DataError(
-                f"The system gives row {self.problem.observed.index[np.argmin(np.isfinite(terms))]} "
-                "no density: its variance is zero, or has overflowed. Give observation_cov some "
-                "noise, and check that the transition does not explode."
-            )
-
-    def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        return {}
-
-    def marginals(self, name: str) -> None:
-        return None
-
-    def evidence(self) -> Evidence:
-        log = float(self.problem.joint_log_likelihood({})[0])
-        return Evidence(log, 0.0, "exact", note="The likelihood, since nothing is learned.")
-
-    def loo(self) -> Array:
-        return self.log_predictive(self.problem)
-
-    def log_predictive(self, held_out: Problem) -> Array:
-        return held_out.log_likelihood({}, slice(None))[0]
-
-    @property
-    def predictive(self) -> Callable[..., Predictive]:
-        """The problem's own, whose signature shows which options it takes."""
-        return self.problem.predictive

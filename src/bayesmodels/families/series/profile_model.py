@@ -11,20 +11,29 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.times.holiday_dates import local_days
 from bayesmodels.data.times.series import Series
+from bayesmodels.families.series.components import StateComponent
 from bayesmodels.families.series.fixed_effects import FixedEffects
+from bayesmodels.families.series.profile_filter import SHARED_STATES, Schedule
 from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL
 from bayesmodels.families.series.structural import StructuralModel, on_model_scale
 from bayesmodels.families.series.structural_options import keeps_local_time
+from bayesmodels.families.series.support import INTERMITTENT_SHARE
 from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal, ScalarPrior
 
-FEWEST_LONE_CYCLES = 20
-"""With fewer cycles of a single season, a few smooth harmonics are better known than a profile."""
-MOST_DAYS_IN_A_WEEK = 24
-"""The longer season holds at most so many of the shorter, as a day does hours. A year holds more weeks,
-and is seen too seldom to learn a value for each of its times."""
-LEVEL_GAIN_PRIOR = Beta(1, 20)
-"""The level takes up what lasts for days, and the autoregression what lasts for hours."""
+FEWEST_TIMES = 500
+"""A shorter series of one season, or of a week and a year, is quick enough for the Kalman filter."""
+FEWEST_CYCLES = 20
+"""With fewer cycles of a season, a few smooth harmonics are better known than a value for each step."""
+MOST_NESTED = 24
+"""The longer profile holds at most so many of the shorter, as a day does hours. A year holds more
+weeks, and is seen too seldom to learn a value for each of its times."""
+LEAST_NOISE = 0.03
+"""The least relative noise of a time of day, in case it has not changed so far."""
+LEAST_SHUT_SD = 1e-3
+"""In typical steps, so that a time which is always zero has a finite density."""
+LEVEL_GAIN_PRIOR = Beta(1, 10)
+"""The level takes up what lasts for many cycles, and the autoregression what soon passes."""
 CHANGE_PRIOR = HalfNormal(0.3)
 """In a cycle, a profile mostly changes by less than the error, and so remembers several cycles."""
 SIZE_PRIOR = LogNormal(0.0, 2.0)
@@ -32,32 +41,33 @@ SIZE_PRIOR = LogNormal(0.0, 2.0)
 
 
 def profile_periods(periods: Sequence[float], times: int) -> tuple[int, ...]:
-    """Return the periods that get a profile, if any: a day and its week, or one long, frequent season.
+    """Return the periods that get a profile: a day and its week, or the shortest season of a long series.
 
-    `periods` are in order from the shortest, and the series has so many `times`.
+    `periods` are in order from the shortest, and the series has so many `times`. The result is empty
+    where the seasons are few enough states for the Kalman filter, or are not whole numbers of steps.
     """
-    if not periods or periods[0] % 1:
+    if not periods or periods[0] % 1 or periods[-1] < LONGEST_IN_FULL:
         return ()
     short, long = periods[0], periods[:2][-1]
-    if long % short == 0 and 1 < long / short <= MOST_DAYS_IN_A_WEEK and long > LONGEST_IN_FULL:
+    if long % short == 0 and 1 < long / short <= MOST_NESTED and long > LONGEST_IN_FULL:
         return int(short), int(long)
-    is_frequent = short >= LONGEST_IN_FULL and times >= FEWEST_LONE_CYCLES * short
-    return (int(short),) if is_frequent else ()
+    return (int(short),) if times >= max(FEWEST_TIMES, FEWEST_CYCLES * short) else ()
 
 
 @record()
 class ProfileModel(FixedEffects):
-    """A level, seasonal profiles and ARMA errors, as `profile_filter` describes, plus fixed effects."""
+    """A level, seasonal profiles and AR(2) errors, as `profile_filter` describes, plus fixed effects."""
 
     profiles: tuple[int, ...]
     """The one or two periods that have a value for each step."""
     weekends: bool
     """Whether Saturdays and Sundays share a daily profile of their own."""
-    first_level: float
     step: float
     """The root mean square of the series' changes, on the model's scale."""
-    uneven_noise: bool
-    """Whether each time of day has a noise of its own."""
+    noise: Array
+    """The relative size of the errors at each step of the shorter season."""
+    shut_sd: Array
+    """For each step of the longer season, its sd if it has always been zero, and otherwise zero."""
 
     @classmethod
     def of(
@@ -66,47 +76,72 @@ class ProfileModel(FixedEffects):
         """Bind a structure to the units of a series.
 
         Quiet hours vary less than busy ones. The log scale allows for that, but a series that comes down
-        to zero has no log, so it learns a noise for each time of day.
+        to zero has no log. So its noise follows the changes from one cycle to the next, at each time of day.
         """
         scaled = on_model_scale(series, structure.log)
-        first_cycle = scaled.table.values[scaled.table.has_data][: profiles[-1]]
-        reaches_zero = bool(np.nanmin(series.table.values) == 0)
         structure = replace(structure, local_clock=keeps_local_time(series, profiles[0]))
-        step = float(units(scaled)[1][0])
-        return cls(structure, profiles, weekends, float(first_cycle.mean()), step, reaches_zero)
-
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """The number of slots in the shorter season and in the longer."""
-        return self.profiles[0] * (1 + self.weekends), self.profiles[-1]
+        step, (short, long) = float(units(scaled)[1][0]), (profiles[0], profiles[-1])
+        model = cls(structure, profiles, weekends, step, np.ones(short), np.zeros(long))
+        if np.nanmin(series.table.values) != 0:
+            return model
+        steps = model._steps(series, np.arange(len(series)), series.table.index)
+        by_slot = pd.Series(series.table.values[:, 0]).groupby(steps % long)
+        squares = (by_slot.diff() ** 2).where(by_slot.transform("max") > 0)
+        variances = (squares / squares.mean()).groupby(steps % short).mean().reindex(range(short))
+        # A time may have been zero only by chance, but the less so the oftener it was seen.
+        zeros = (
+            (by_slot.count() * (by_slot.max() == 0)).reindex(range(long), fill_value=0).to_numpy()
+        )
+        shut_sd = step * np.maximum(np.sqrt(INTERMITTENT_SHARE**zeros), LEAST_SHUT_SD) * (zeros > 0)
+        return replace(
+            model, noise=np.sqrt(variances.fillna(1.0).to_numpy() + LEAST_NOISE**2), shut_sd=shut_sd
+        )
 
     @property
     def name(self) -> str:
         profiles = [f"profile({period})" for period in self.profiles]
         profiles += ["weekends"] if self.weekends else []
         level, *others = (part.label for part in self.structure.parts)
-        labels = " + ".join([level, *profiles, *others, "arma"])
+        labels = " + ".join([level, *profiles, *others, "ar(2)"])
         return f"{labels}, of the log" if self.log else labels
 
-    def slots(self, series: Series, times: Array, index: pd.Index) -> Array:
-        """Return each time's place in the shorter season and in the longer: (times, 2)."""
-        on_clock = np.round(self.on_clock(series, times, index)).astype(np.int64)
-        slots = on_clock[:, None] % np.array([self.profiles[0], self.profiles[-1]])
+    @property
+    def first_long_state(self) -> int:
+        """Where the longer profile starts among the states. If there is none, its states stay zero."""
+        return SHARED_STATES + self.profiles[0] * (1 + self.weekends)
+
+    @property
+    def regressions(self) -> list[StateComponent]:
+        """The regressors and the calendar, which have the priors that they have in `kalman.fit`."""
+        return [part for part in self.structure.parts if not part.states]
+
+    def schedule(self, series: Series, times: Array, index: pd.Index, seen: Array) -> Schedule:
+        """Describe to the filter these positions, which have these labels."""
+        steps = self._steps(series, times, index)
+        in_short, in_long = steps % self.profiles[0], steps % self.profiles[-1]
+        places = np.column_stack([SHARED_STATES + in_short, self.first_long_state + in_long])
         if self.weekends and (days := local_days(index)) is not None:
-            slots[:, 0] += self.profiles[0] * (days.day_of_week > 4)
-        return slots
+            places[:, 0] += self.profiles[0] * (days.day_of_week > 4)
+        return Schedule(places, self.noise[in_short], self.shut_sd[in_long], seen.astype(float))
 
     def default_priors(self, series: Series) -> dict[str, ScalarPrior]:
-        spread, step = (float(unit[0]) for unit in units(on_model_scale(series, self.log)))
-        drift = {"trend": Normal(0, spread / self.profiles[-1])} if self.structure.trend else {}
-        return {
-            "sigma_obs": LogNormal(np.log(step / 2), 1.5),
+        scaled = on_model_scale(series, self.log)
+        spread = float(units(scaled)[0][0])
+        priors: dict[str, ScalarPrior] = {
+            "sigma_obs": LogNormal(np.log(self.step / 2), 1.5),
             "ar_partial": Beta(1, 1),
-            "ma": Normal(0, 0.5),
             "level_gain": LEVEL_GAIN_PRIOR,
-            **({"profile_size": SIZE_PRIOR} if len(self.profiles) > 1 else {}),
             "profile_change": CHANGE_PRIOR,
             "first_rise": Normal(0, 2 * spread),
-            **drift,
-            **self.coefficient_priors(series, spread, 2.5 * spread, 2.5 * spread),
+            **self.season_prior(spread),
         }
+        if len(self.profiles) > 1:
+            priors["profile_size"] = SIZE_PRIOR
+        if self.structure.trend:
+            priors["trend"] = Normal(0, spread / self.profiles[-1])
+        for part in self.regressions:
+            priors |= part.defaults(scaled, spread, self.step)
+        return priors
+
+    def _steps(self, series: Series, times: Array, index: pd.Index) -> Array:
+        return np.round(self.on_clock(series, times, index)).astype(np.int64)

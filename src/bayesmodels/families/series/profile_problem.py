@@ -3,49 +3,56 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import Array, Draws, blocks, count_draws, normal_log_density, take
+from bayesmodels.core.arrays import (
+    Array,
+    Draws,
+    blocks,
+    count_draws,
+    normal_log_density,
+    take,
+    thin,
+)
 from bayesmodels.data.times.series import Series
-from bayesmodels.engines.declared.parameters import Correlation, Parameter, positive, real
+from bayesmodels.engines.declared.parameters import Derived, Parameter
+from bayesmodels.engines.declared.peaks import THOROUGH, Effort
 from bayesmodels.families.series import profile_filter
 from bayesmodels.families.series.log_scale import LogNormals
 from bayesmodels.families.series.observation_driven import SCORED_AHEAD, ObservationDriven
-from bayesmodels.families.series.profile_filter import Filters, Recent, Settings, Slot
+from bayesmodels.families.series.posterior import collapsed
+from bayesmodels.families.series.profile_filter import Means, Settings, Variances
 from bayesmodels.families.series.profile_model import ProfileModel
+from bayesmodels.families.series.profile_system import ProfileSystem
 from bayesmodels.families.series.seasons import periods_of
-from bayesmodels.families.series.structural import on_model_scale
 from bayesmodels.numerics.marginals import Mixture
-from bayesmodels.problem import Description, Predictive
+from bayesmodels.problem import Batched, Description, Predictive, Unavailable
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
-ROW_COST = 35.0
-"""Roughly the nanoseconds that a row takes, for each draw."""
-LEAST_SHOCK = 1e-3
-"""The least sd of a shock, in typical steps. A timetable, which repeats exactly, would take it to zero."""
-PATHS_FOR_VARIANCES = 4000
-"""A forecast's variance averages over so many simulated futures, which leaves an error of 1% in its sd."""
-FEWEST_PATHS = 20
-"""With fewer futures for each draw, the noise in their variances would fatten the forecast's tails."""
+MOST_STARTS = 2
+"""Of the search for modes. So long a series has one, or two that a ridge joins."""
+FORECAST_DRAWS = 200
+"""A long series leaves little doubt of its parameters, so more draws would not move a forecast."""
+FUTURES = 20
+"""The paths that give each draw's forecast variance. In all, they leave an error of 1% in its sd."""
 
 
 @dataclass(frozen=True, eq=False)
 class ProfileProblem(ObservationDriven):
-    """See `profile_filter` for the model.
-
-    The first cycle only sets the profiles. Its own density is that of a random walk with the series'
-    typical step, which has no parameters, so that a season's shape is not mistaken for its errors.
-    """
+    """See `profile_filter` and `first_cycle` for the model."""
 
     data: Series
     specification: ProfileModel
     prior: Mapping[str, Any]
+
+    @cached_property
+    def system(self) -> ProfileSystem:
+        return ProfileSystem(self.data, self.specification, self.prior)
 
     @property
     def periods(self) -> list[float]:
@@ -57,132 +64,166 @@ class ProfileProblem(ObservationDriven):
     @cached_property
     def description(self) -> Description:
         y = "log y" if self.log else "y"
-        equation = f"{y} = level + profiles + error; error ~ ARMA(2, 1), and it updates the others"
+        equation = f"{y} = level + seasons + error; error ~ AR(2), and it updates the others"
         described = self.describe(f"kalman {self.specification.name}", equation)
-        return replace(described, notes=self.data.notes, predicted=SCORED_AHEAD)
+        latent = tuple(p.name for p in self.parameters if p.name.endswith("_score"))
+        return replace(described, notes=self.data.notes, predicted=SCORED_AHEAD, latent=latent)
 
-    @cached_property
+    @property
     def parameters(self) -> Sequence[Parameter]:
-        prior, periods = self.prior, {"period": self.specification.profiles}
-        ones = np.ones(len(self.specification.profiles))
-        return [
-            positive("sigma_obs", prior["sigma_obs"], prior["sigma_obs"].positive_quantile(0.4)),
-            Correlation("ar_partial", prior["ar_partial"], np.array([0.8, 0.0]), {"lag": (1, 2)}),
-            Correlation("ma", prior["ma"], np.array(0.0)),
-            positive("level_gain", prior["level_gain"], np.array(0.01)),
-            *(
-                positive(name, prior[name], np.array(1.0))
-                for name in prior.keys() & {"profile_size"}
-            ),
-            positive("profile_change", prior["profile_change"], 0.1 * ones, periods, reach=ones),
-            real(
-                "first_rise", prior["first_rise"], np.array(0.0), np.array(self.specification.step)
-            ),
-            *self._coefficients(prior_share=0.05),
-        ]
+        return self.system.unknowns
+
+    @property
+    def derived(self) -> Sequence[Derived]:
+        return self.system.derived
+
+    @property
+    def starts(self) -> Draws:
+        return {p.name: np.array([p.guess]) for p in self.parameters}
 
     @property
     def likelihood_cost(self) -> float:
-        return ROW_COST * len(self.data)
+        return self.system.cost(columns=1)
+
+    def batched(self, effort: Effort = THOROUGH) -> Batched | Unavailable:
+        system, effort = self.system, replace(effort, starts=min(effort.starts, MOST_STARTS))
+        return collapsed(
+            system, system.linear, effort, system.cost(system.table.shape[1]), may_anneal=True
+        )
 
     def observe(self, variables: Mapping[str, "TensorVariable"]) -> None:
         import pymc as pm
         import pytensor
         import pytensor.tensor as pt
 
-        def step(value: Any, seen: Any, places: Any, *state: Any) -> list[Any]:
-            recent, short, long, settings = Recent(*state[:6]), state[6], state[7], state[8:]
-            slot = Slot(*short[places[0]], *long[places[1]])
-            mean, sd, scale = profile_filter.forecast_of(recent, slot)
-            surprise = seen * (value - mean) / scale
-            recent, slot = profile_filter.after(recent, slot, Settings(*settings), surprise, seen)
-            short = short[places[0]].set(pt.stack(slot[: profile_filter.SHORT_FIELDS]))
-            long = long[places[1]].set(pt.stack(slot[profile_filter.SHORT_FIELDS :]))
-            return [*recent, short, long, mean, sd]
+        def step(
+            value: Any, places: Any, noise: Any, shut_sd: Any, seen: Any, *states: Any
+        ) -> list[Any]:
+            variances, means, settings = states[0], states[1], Settings(*states[2])
+            now = pt.concatenate([np.arange(profile_filter.SHARED_STATES), places])
+            before, known = (
+                Variances(*(variances[now[i]] for i in range(5))),
+                Means(*(means[now[i]] for i in range(5))),
+            )
+            gains, after = profile_filter.variance_step(before, settings, noise, shut_sd, seen)
+            mean = profile_filter.forecast_of(known, gains)
+            known = profile_filter.mean_step(
+                known, gains, settings, seen * (value - mean) / gains.scale
+            )
+            return [
+                variances[now].set(pt.stack(after)),
+                means[now].set(pt.stack(known)),
+                mean,
+                gains.sd,
+            ]
 
-        effects, later = self._effects(variables, self._design, pt), self._later
-        settings, recent, short, long = self._start(variables, effects, pt)
+        system, later = self.system, self.system.later
+        settings, variances, means = system.start(variables, pt)
+        weights = system.weights(variables, pt)
+        residuals = system.table[later] @ weights
         *_, mean, sd = pytensor.scan(
             step,
-            sequences=[
-                np.nan_to_num(self._values[later]) - effects[later],
-                pt.as_tensor(np.isfinite(self._values[later]).astype(float)),
-                pt.as_tensor(self._slots[later]),
-            ],
-            outputs_info=[*recent, short, long, None, None],
-            non_sequences=list(settings),
+            sequences=[residuals, *map(pt.as_tensor, system.schedule.at(later))],
+            outputs_info=[variances, means @ weights, None, None],
+            non_sequences=[settings],
             return_updates=False,
         )
-        mean = pt.concatenate([self._first_forecasts[0], mean + effects[later]])
-        sd = pt.concatenate([self._first_forecasts[1], sd])
+        first_mean, first_sd = system.first_forecasts
+        mean = pt.concatenate([first_mean, mean + system.table[later, 0] - residuals])
         y = pm.Data("y_data", self.observed.values[:, 0], dims="row")
         distribution = pm.LogNormal if self.log else pm.Normal
-        distribution("y", mean[self.times], sd[self.times], observed=y, dims="row")
+        distribution(
+            "y",
+            mean[self.times],
+            pt.concatenate([first_sd, sd])[self.times],
+            observed=y,
+            dims="row",
+        )
 
     def terms_ahead(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
-        rng, values = np.random.default_rng(0), self._values[times]
+        rng, values = np.random.default_rng(0), self.system.table[times, 0]
         for block in blocks(count_draws(draws), 4 * len(self.data)):
             with np.errstate(all="ignore"):
                 some = take(draws, block)
-                if horizon == 1:
-                    mean, sd = self._filtered(some)[1][..., times]
-                else:
-                    mean, sd = self._simulated_ahead(some, times, horizon, rng)
-                terms = normal_log_density(values, mean, sd) - (values if self.log else 0.0)
+                forecasts = self.system.filtered(some)[1][..., times]
+                if horizon > 1:
+                    self._simulate_ahead(some, times, horizon, rng, forecasts)
+                terms = normal_log_density(values, *forecasts) - (values if self.log else 0.0)
             yield np.where(np.isnan(terms), -np.inf, terms)
 
-    def _simulated_ahead(
-        self, draws: Draws, times: Array, horizon: int, rng: np.random.Generator
-    ) -> Array:
-        """Forecast each time after simulating the `horizon` - 1 before it: (2, draws, times)."""
-        filters, effects = self._new_filters(draws)
-        residuals, reached = self._values - effects, self._later.start
-        forecasts = self._filtered(draws)[1][..., times]  # which stand for the first cycle
+    def _simulate_ahead(
+        self, draws: Draws, times: Array, horizon: int, rng: np.random.Generator, forecasts: Array
+    ) -> None:
+        """Replace the (2, draws, times) `forecasts` by those after `horizon` - 1 simulated values.
+
+        The first cycle counts as known.
+        """
+        system = self.system
+        (filters, residuals), reached = system.started(draws), system.later.start
         for place in np.argsort(times)[np.sum(times < reached) :]:
-            unseen = slice(max(times[place] + 1 - horizon, reached), times[place] + 1)
+            time = times[place]
+            unseen = slice(max(time + 1 - horizon, reached), time + 1)
             seen, reached = slice(reached, unseen.start), unseen.start
-            filters.advance(residuals[:, seen], self._slots[seen])
-            shocks = rng.standard_normal(effects[:, unseen].shape)
-            paths = filters.copies().advance(shocks, self._slots[unseen], simulate=True)
-            forecasts[..., place] = paths[0, :, -1] + effects[:, times[place]], paths[1, :, -1]
-        return forecasts
+            filters.advance(residuals[:, seen], system.schedule.at(seen))
+            shocks = rng.standard_normal(residuals[:, unseen].shape)
+            mean, sd = filters.copied().advance(shocks, system.schedule.at(unseen), simulate=True)
+            effect = system.table[time, 0] - residuals[:, time, 0]
+            forecasts[..., place] = mean[:, -1, 0] + effect, sd[:, -1]
 
     # Predictions
 
     def at_fitted_times(self, draws: Draws, times: Array) -> Predictive:
-        mean, sd = self._filtered(self._affordable(draws, len(self.data)))[1][..., times]
-        index = self.data.table.index[times]
-        return self._predictive(index, mean, sd, lambda rng: rng.normal(mean, sd))
+        few = thin(draws, FORECAST_DRAWS)
+        mean, sd = self.system.filtered(few)[1][..., times]
+
+        def simulate(rng: np.random.Generator) -> Array:
+            return self._fresh(draws, times, rng)
+
+        return self._predictive(self.data.table.index[times], mean, sd, simulate)
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> Array:
-        values = rng.normal(*self._filtered(draws)[1][..., self.times])
+        values = self._fresh(draws, self.times, rng)
         return np.exp(values) if self.log else values
+
+    def _fresh(self, draws: Draws, times: Array, rng: np.random.Generator) -> Array:
+        """Draw each of these times anew given the rows before it, on the model's scale: (draws, times)."""
+        parts = blocks(count_draws(draws), 4 * len(self.data))
+        moments = (self.system.filtered(take(draws, block))[1][..., times] for block in parts)
+        return np.vstack([rng.normal(mean, sd) for mean, sd in moments])
 
     def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
         """Each draw's mean is its path without shocks, and its variance comes from simulated paths."""
-        times, model = len(self.data) + np.arange(len(index)), self.specification
-        slots, design = (
-            model.slots(self.data, times, index),
-            model.columns(self.data, times, index, inputs),
-        )
-        draws = self._affordable(draws, max(len(index), len(self.data) // FEWEST_PATHS))
-        filters = self._filters_at_end(draws)
-        effects = self._effects(draws, design, np)
+        system, times = self.system, len(self.data) + np.arange(len(index))
+        schedule = self.specification.schedule(self.data, times, index, np.ones(len(index)))
+        design = system.design(times, index, inputs, schedule)
+
+        def futures(
+            draws: Draws, shocks: Callable[[tuple[int, ...]], Array], paths: int
+        ) -> Iterator[tuple[Array, ...]]:
+            """Yield the shocks and the one-step means and sds along paths, for blocks of the draws."""
+            for block in blocks(count_draws(draws), 4 * (len(self.data) + paths * len(index))):
+                some = take(draws, block)
+                drawn = shocks((count_draws(some), len(index), paths))
+                mean, sd = (
+                    system.filtered(some)[0].copied(paths).advance(drawn, schedule, simulate=True)
+                )
+                yield drawn, mean + (system.coefficients(some) @ design.T)[..., None], sd
 
         def simulate(rng: np.random.Generator) -> Array:
-            shocks = rng.standard_normal(effects.shape)
-            mean, sd = filters.copies().advance(shocks, slots, simulate=True)
-            return effects + mean + sd * shocks
+            paths = futures(self._affordable(draws, len(index)), rng.standard_normal, 1)
+            return np.vstack([mean[..., 0] + sd * shocks[..., 0] for shocks, mean, sd in paths])
 
-        count = min(len(effects), PATHS_FOR_VARIANCES // FEWEST_PATHS)
-        kept = np.linspace(0, len(effects) - 1, count).astype(int)
-        few, rng = Filters._make(part[kept] for part in filters), np.random.default_rng(0)
-        centre = few.copies().advance(np.zeros((count, len(index))), slots, simulate=True)[0]
-        variance, paths = np.zeros_like(centre), PATHS_FOR_VARIANCES // count
-        for _ in range(paths):
-            mean, sd = few.copies().advance(rng.standard_normal(centre.shape), slots, simulate=True)
-            variance += ((mean - centre) ** 2 + sd**2) / paths
-        return self._predictive(index, effects[kept] + centre, np.sqrt(variance), simulate)
+        def none_on_the_first_path(shape: tuple[int, ...]) -> Array:
+            return fixed_rng.standard_normal(shape) * (np.arange(shape[-1]) > 0)
+
+        fixed_rng, moments = np.random.default_rng(0), []
+        for _, mean, sd in futures(
+            thin(draws, FORECAST_DRAWS), none_on_the_first_path, 1 + FUTURES
+        ):
+            spread = np.mean((mean[..., 1:] - mean[..., :1]) ** 2, axis=-1)
+            moments.append((mean[..., 0], np.sqrt(spread + sd**2)))
+        centre, sd = np.concatenate(moments, axis=1)
+        return self._predictive(index, centre, sd, simulate)
 
     def _predictive(
         self,
@@ -207,105 +248,13 @@ class ProfileProblem(ObservationDriven):
 
         Their sds are those that the parameters' uncertainty leaves.
         """
-        draws, model = self._affordable(draws, 5 * len(self.data)), self.specification
-        (filters, effects), later = self._new_filters(draws), self._later
-        short, long = (self._slots[: later.start, i] for i in (0, 1))
-        first = filters.recent[:, 0 * short], filters.short[:, short, 0], filters.long[:, long, 0]
-        states = filters.advance((self._values - effects)[:, later], self._slots[later], parts=True)
-        states = np.concatenate([first, states[2:]], axis=-1)
-        names = ["level", *(f"seasonal_{period}" for period in model.profiles)]
-        parts = dict(zip(names, states, strict=False))
-        if model.labels:
-            parts["regression"] = effects
-        index = self.data.table.index
+        parts, index = self.system.components(thin(draws, FORECAST_DRAWS)), self.data.table.index
         means = {name: part.mean(axis=0) for name, part in parts.items()}
         sds = {name: part.std(axis=0) for name, part in parts.items()}
         return pd.DataFrame(means, index.copy()), pd.DataFrame(sds, index.copy())
 
     def innovations(self, draws: Draws, rng: np.random.Generator) -> tuple[Array, int]:
-        """The first cycle only settles the profiles."""
-        mean, sd = self._filtered(draws)[1]
-        return ((self._values - mean) / sd)[..., None], len(self._first_times)
-
-    # The filter
-
-    @cached_property
-    def _values(self) -> Array:
-        """The series on the model's scale, with NaN for a gap: (times,)."""
-        return on_model_scale(self.data, self.log).table.values[:, 0]
-
-    @cached_property
-    def _slots(self) -> Array:
-        return self.specification.slots(self.data, np.arange(len(self.data)), self.data.table.index)
-
-    @cached_property
-    def _later(self) -> slice:
-        """The times after the first cycle, which starts at the first value."""
-        return slice(min(self.times[0] + self.specification.profiles[-1], len(self.data)), None)
-
-    @cached_property
-    def _first_times(self) -> Array:
-        return self.times[self.times < self._later.start]
-
-    @cached_property
-    def _first_forecasts(self) -> Array:
-        """The random walk's mean and sd at each time of the first cycle: (2, times)."""
-        model, times = self.specification, np.arange(self._later.start)
-        earlier = np.searchsorted(self._first_times, times)
-        mean = np.append(model.first_level, self._values[self._first_times])[earlier]
-        since = times - np.append(-model.profiles[-1], self._first_times)[earlier]
-        return np.array([mean, model.step * np.sqrt(since)])
-
-    def _start(
-        self, values: Mapping[str, Any], effects: Any, xp: ModuleType
-    ) -> tuple[Settings, Recent, Any, Any]:
-        """Return the parts of `Filters` after the first cycle, from draws or from PyTensor's variables."""
-        model, partials, times = self.specification, values["ar_partial"], self._first_times
-        zero, changes = 0 * values["ma"], values["profile_change"] ** 2
-        settings = Settings(
-            partials[..., 0] * (1 - partials[..., 1]),
-            partials[..., 1],
-            values["ma"],
-            values["sigma_obs"] ** 2 + (LEAST_SHOCK * model.step) ** 2,
-            values["level_gain"],
-            changes[..., 0],
-            changes[..., 1] if len(model.profiles) > 1 else zero,
-            zero + model.uneven_noise / model.step**2,
-        )
-        # The level moves during the first cycle too, and a profile that held that rise would repeat it.
-        rise, elapsed = values["first_rise"], (times - times[0]) / model.profiles[-1]
-        levels = model.first_level + rise[..., None] * (elapsed - 0.5)
-        deviations = self._values[times] - levels - effects[..., times]
-        long_variance = values.get("profile_size", zero)[..., None] ** 2
-        profiles = profile_filter.first_profiles(
-            deviations, self._slots[times], model.sizes, long_variance, xp
-        )
-        return (
-            settings,
-            profile_filter.stationary_start(settings, model.first_level + rise / 2),
-            *profiles,
-        )
-
-    def _new_filters(self, draws: Draws) -> tuple[Filters, Array]:
-        """Return the filters after the first cycle, and the fixed effects: (draws, times)."""
-        effects = self._effects(draws, self._design, np)
-        settings, recent, short, long = self._start(draws, effects, np)
-        parts = np.column_stack(settings), np.column_stack(recent), short, long
-        return Filters._make(map(np.ascontiguousarray, parts)), effects
-
-    def _filtered(self, draws: Draws) -> tuple[Filters, Array]:
-        """Return the filters after the last row, and each row's forecast mean and sd: (2, draws, times)."""
-        (filters, effects), later = self._new_filters(draws), self._later
-        forecasts = np.empty((2, *effects.shape))
-        forecasts[..., : later.start] = self._first_forecasts[:, None]
-        forecasts[..., later] = filters.advance(
-            self._values[later] - effects[:, later], self._slots[later]
-        )
-        forecasts[0, :, later] += effects[:, later]
-        return filters, forecasts
-
-    def _filters_at_end(self, draws: Draws) -> Filters:
-        """Return the filters after the last row, without holding all the forecasts on the way."""
-        parts = blocks(count_draws(draws), 4 * len(self.data))
-        by_block = (self._filtered(take(draws, block))[0] for block in parts)
-        return Filters._make(map(np.concatenate, zip(*by_block, strict=True)))
+        mean, sd = self.system.filtered(draws)[1]
+        is_informative = self.data.table.has_data & (self.system.schedule.shut_sd == 0)
+        errors = np.where(is_informative, (self.system.table[:, 0] - mean) / sd, np.nan)
+        return errors[..., None], len(self.system.first_cycle.times)

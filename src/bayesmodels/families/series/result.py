@@ -225,9 +225,10 @@ class KalmanFit(SequentialFit):
 
     def update(self, y: Any, regressors: Any = None) -> Self:
         """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
+        longer = self.problem.followed_by(self.problem.read(y, regressors))
         if self._options is None:
-            return super().update(y, regressors)
-        fit = self._chosen_for(self.problem.data.followed_by(self.problem.read(y, regressors)))
+            return fit_problem(type(self), longer, self.engine or "auto", self.sampling)
+        fit = self._chosen_for(longer.data)
         warn_of(fit.diagnostics.problems)
         return fit
 

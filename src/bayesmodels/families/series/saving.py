@@ -43,9 +43,9 @@ class SavedProfiles(Part):
 
     periods: tuple[Count, ...]
     weekends: bool
-    first_level: float
     step: float
-    uneven_noise: bool
+    noise: np.ndarray
+    shut_sd: np.ndarray
 
 
 class ComponentOptions(Part, tag_field="kind", tag="components"):
@@ -124,7 +124,7 @@ def store(problem: AnyProblem) -> tuple[Part, StoredSeries, Mapping[str, ScalarP
     if isinstance(specification, ProfileModel):
         model = specification
         profiles = SavedProfiles(
-            model.profiles, model.weekends, model.first_level, model.step, model.uneven_noise
+            model.profiles, model.weekends, model.step, model.noise, model.shut_sd
         )
         specification = specification.structure
     if isinstance(specification, CountModel):
@@ -202,11 +202,14 @@ def _profile_problem(
     are_cycles = len(saved.periods) in (1, 2) and all(
         2 <= period <= len(series) for period in saved.periods
     )
-    are_numbers = np.isfinite(saved.first_level) and 0 < saved.step < np.inf
-    require(is_plain and are_cycles and are_numbers, "it is a structure with profiles")
-    model = ProfileModel(
-        structure, saved.periods, saved.weekends, saved.first_level, saved.step, saved.uneven_noise
+    require(is_plain and are_cycles, "it is a structure with profiles")
+    noise = numbers(saved.noise, saved.periods[:1], "the noise at each time of day")
+    shut_sd = numbers(saved.shut_sd, saved.periods[-1:], "the noise while shut")
+    require(
+        0 < saved.step < np.inf and noise.min() > 0 and shut_sd.min() >= 0,
+        "the noises are above zero",
     )
+    model = ProfileModel(structure, saved.periods, saved.weekends, saved.step, noise, shut_sd)
     _require_priors_like(model.default_priors(series), prior)
     return ProfileProblem(series, model, prior)
 

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -103,6 +103,10 @@ class SeriesProblem(Sequential):
 
     def read(self, y: Any, regressors: Any = None) -> Series:
         return self.data.later(y, regressors)
+
+    def followed_by(self, later: Series) -> Self:
+        """Return the same model and prior, with these rows from `read` after its own."""
+        return self.with_data(self.data.followed_by(later))
 
     def predictive(
         self, draws: Draws, new: Any = None, *, steps: Any = None, regressors: Any = None

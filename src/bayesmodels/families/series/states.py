@@ -111,10 +111,23 @@ def deletion_residuals(system: Matrices, data: Array) -> tuple[Array, Array]:
     return smoothing.score_pass(system, gains, means).u.sum(axis=1) / precision, precision
 
 
+def filtered_through(system: Matrices, data: Array) -> tuple[Array, Matrices | None]:
+    """Return log p(row | earlier rows), (times,), and the system that starts after the last row.
+
+    There is no such system if a row has no density.
+    """
+    gains, means = _filter(system, data)
+    if not np.isfinite(means.terms).all():
+        return means.terms, None
+    root = covariance_root(gains.following)
+    return means.terms, system._replace(start=means.following, start_root=root)
+
+
 def following(system: Matrices, data: Array) -> Matrices:
     """Return the system that starts at the time after the last row, given all the rows."""
-    gains, means = _filter(system, data)
-    return system._replace(start=means.following, start_root=covariance_root(gains.following))
+    started = filtered_through(system, data)[1]
+    assert started is not None  # a draw from the posterior gives every row a density
+    return started
 
 
 def known_effects(system: Matrices, inputs: Array) -> Array:

@@ -158,7 +158,9 @@ class StructureSpace:
         short = tuple(count * (period <= LONGEST_IN_FULL) for period, count in pairs)
         of_counts = [SeriesStructure(each, counts=True) for each in ((0,) * len(short), short)]
         if self._profiles:
-            return [self.first._replace(profiles=True)]
+            # The first week of a day's profile has a poor density, so its evidence is no fair rival.
+            rivals = of_counts if self.support.counts and len(self._profiles) == 1 else []
+            return [self.first._replace(profiles=True), *rivals]
         if self.support.intermittent:
             return of_counts
         return [self.first, *(of_counts if self.support.counts else ())]
@@ -171,13 +173,7 @@ class StructureSpace:
         follows from it.
         """
         if structure.profiles:
-            yield from (structure._replace(log=log) for log in self._scales)
-            yield from (structure._replace(trend=trend) for trend in TRENDS[:2])
-            if (
-                len(self._profiles) > 1
-                and fixed_length(self.series.step) == DAY / self._profiles[0]
-            ):
-                yield structure._replace(weekends=not structure.weekends)
+            yield from self._other_profiles(structure) if leading else ()
             return
         if structure.counts:
             yield from self._other_seasons(structure)
@@ -199,9 +195,24 @@ class StructureSpace:
         if leading and self.options.calendar.named.by_name:
             yield structure._replace(by_holiday=True)
 
+    def _other_profiles(self, structure: SeriesStructure) -> Iterator[SeriesStructure]:
+        """Yield the neighbours of a structure with profiles, the larger effects first.
+
+        Its series is long, so the evidence is seldom close, and only the leader's are weighed.
+        """
+        if self.options.calendar.named.by_name:
+            yield structure._replace(by_holiday=True)
+        if len(self._profiles) > 1 and fixed_length(self.series.step) == DAY / self._profiles[0]:
+            yield structure._replace(weekends=not structure.weekends)
+        yield from (structure._replace(log=log) for log in self._scales)
+        yield from self._other_months(structure)
+        yield from self._other_seasons(structure)
+        yield from (structure._replace(trend=trend) for trend in TRENDS[:2])
+
     def _other_seasons(self, structure: SeriesStructure) -> Iterator[SeriesStructure]:
         """Yield the structure with each season finer or coarser."""
-        for i, period in enumerate(self.periods):
+        first = len(self._profiles) if structure.profiles else 0
+        for i, period in enumerate(self.periods[first:], first):
             choices = _harmonic_counts(period)[: 2 if structure.counts else None]
             place = choices.index(structure.harmonics[i])
             for count in choices[max(0, place - 1) : place + 2]:

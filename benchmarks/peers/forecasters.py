@@ -1,7 +1,7 @@
-"""statsforecast's AutoETS. It pins old libraries, so this runs alone, in any Python that has it.
+"""statsforecast's AutoETS and MSTL. It pins old libraries, so this runs alone, in any Python that has it.
 
 It reads a list of [values, period, horizon] as JSON, and writes for each the point forecast, the
-ends of the 95% interval, and the CPU seconds.
+ends of the 95% interval, and the CPU seconds. A list of periods asks for MSTL.
 """
 
 import json
@@ -10,12 +10,15 @@ import time
 import warnings
 
 import numpy as np
-from statsforecast.models import AutoETS
+from statsforecast.models import MSTL, AutoETS
 
 
-def forecast(values: list[float], period: int, horizon: int) -> tuple[list[list[float]], float]:
+def forecast(
+    values: list[float], period: int | list[int], horizon: int
+) -> tuple[list[list[float]], float]:
     start = time.process_time()
-    found = AutoETS(season_length=period).forecast(np.array(values, float), horizon, level=[95])
+    model = MSTL(period) if isinstance(period, list) else AutoETS(period)
+    found = model.forecast(np.array(values, float), horizon, level=[95])
     return [found[key].tolist() for key in ("mean", "lo-95", "hi-95")], time.process_time() - start
 
 
