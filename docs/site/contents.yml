@@ -4,6 +4,7 @@ subtrees:
     entries:
       - file: docs/tutorial
       - file: docs/questions
+      - file: docs/from-other-tools
       - file: docs/gallery
         entries:
           - glob: notebooks/*
@@ -39,6 +40,7 @@ subtrees:
       - file: docs/methods
       - file: docs/checks
       - file: docs/comparing
+      - file: docs/decisions
       - file: docs/reports
       - file: docs/storage
       - file: docs/scikit-learn
