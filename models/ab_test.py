@@ -33,3 +33,4 @@ print(
     f"{sales_lost(choice, fit.draws).mean():.1f} sales in 100,000 visitors."
 )
 fit.plot().savefig("ab_test.png")
+print("Wrote", fit.to_html("ab_test.html", focus="page", control="current", better="higher"))

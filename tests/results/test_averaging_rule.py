@@ -100,7 +100,7 @@ def test_a_ratio_of_wages_is_the_same_in_dollars_and_cents():
         fit = bm.linear.fit(formula, people.assign(wages=unit * people.wages), random_seed=0)
         lift = fit.effects("sex", kind="ratio").loc["Male / Female"]
         assert lift["mean"] == pytest.approx(wanted, abs=0.1 * lift.sd)
-        assert lift.index.name == "ratio in mean of wages"
+        assert lift.attrs["caption"] == "ratio in mean of wages"
 
 
 def test_a_ratio_of_plain_arithmetic_is_of_that_quantity():
@@ -118,7 +118,8 @@ def test_an_exact_fit_has_exact_effects_and_one_verdict_under_every_seed():
         np.testing.assert_allclose(effect[:4], coef, rtol=1e-6)
         assert effect.lower > 0 and effect.probability_greater > 0.975
     (sentence,) = {fit._finding().sentence for fit in fits}
-    assert "treat" in next(part for part in sentence.split(". ") if "borderline" in part)
+    lead, hedge = sentence.split(". ")[:2]
+    assert "when treat is 1" in lead and hedge.startswith("That is borderline")
 
 
 @pytest.mark.parametrize(

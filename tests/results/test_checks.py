@@ -93,7 +93,7 @@ def test_a_failure_is_shown_everywhere_and_labels_stay_text(tmp_path):
     assert "Failed check of skew" in repr(fit)
     for html in (fit._repr_html_(), page):
         assert "Failed check of skew" in html
-        assert "&lt;b&gt;{}&#39; leans" in html
+        assert "&lt;b&gt;{}&#39; has more very" in html
     assert "does not suit the data" in page
     assert fit.diagnostics.ok  # which is about the computation
 

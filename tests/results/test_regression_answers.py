@@ -81,7 +81,7 @@ def test_a_log_is_advised_only_for_a_spread_that_rises_with_the_fitted_value(pow
     total = rows.a + rows.b
     fit = bm.linear.fit("y ~ a + b", rows.assign(y=rng.normal(10 * total, (total / 4) ** power)))
     text = fit.check().advice["unequal noise"]
-    assert "the fitted value" in text and ("the log" in text) == (power > 0)
+    assert "its expected value" in text and ("the log" in text) == (power > 0)
 
 
 def test_the_mean_of_varying_slopes_says_which_groups_it_is_for():

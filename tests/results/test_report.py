@@ -74,6 +74,7 @@ def test_it_fits_a_phone_and_suits_dark_mode_and_print(browser, report):
     page = opened(browser, report, viewport={"width": 360, "height": 740}, color_scheme="dark")
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("[...document.images].every(image => image.currentSrc != image.src)")
     background = "getComputedStyle(document.body).backgroundColor"
     assert page.evaluate(background) == "rgb(20, 20, 20)"
     page.emulate_media(media="print")
@@ -88,6 +89,7 @@ def test_unreliable_figures_are_marked_where_they_stand(browser, tmp_path):
         tmp_path / "r.html", sensitivity=False
     )
     page = opened(browser, path)
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert "not reliable" in page.locator("#ranking > div tr", has_text="short").inner_text()
     assert (
         "not reliable"

@@ -49,9 +49,9 @@ def test_every_model_has_an_answer(case):
 def test_a_regression_gives_its_true_slope_and_contrast():
     fit = bm.linear.fit("y ~ x + arm", ROWS, random_seed=0)
     found = {label: number(text) for label, text in table_of(fit).items()}
-    assert found == pytest.approx({"x is higher by 10": 3, "arm is b rather than a": -2}, abs=0.005)
+    assert found == pytest.approx({"Each increase of 10 in x": 3, "arm: b vs a": -2}, abs=0.005)
     assert re.match(
-        r"Where x is higher by 10, the average y is (2\.99|3\.00)\d+ higher",
+        r"The average y is (1\.99|2\.00)\d+ lower when arm is b than when it is a",
         fit._finding().sentence,
     )
 
@@ -74,7 +74,7 @@ def test_a_hump_is_not_passed_off_as_no_effect():
 def test_an_input_that_does_nothing_is_not_called_clear():
     rows = pd.DataFrame({"arm": list("ab") * 20, "won": ["yes", "yes", "no", "no"] * 10})
     assert (
-        "arm has no clear link with won"
+        "no clear link between won and arm"
         in bm.glm.fit("won ~ arm", rows, random_seed=0)._finding().sentence
     )
 
@@ -93,7 +93,7 @@ def test_the_order_of_levels_does_not_decide_whether_a_factor_matters(names):
         {"arm": np.repeat(list(names), 10), "y": np.repeat([0, -0.75, 0.75], 10) + noise}
     )
     assert re.search(
-        r"is c rather than ., the average y is 1\.[45]\d* higher",
+        r"The average y is 1\.[45]\d* higher when arm is c than when it is \w",
         bm.linear.fit("y ~ arm", rows, random_seed=0)._finding().sentence,
     )
 
@@ -109,7 +109,10 @@ def test_many_levels_that_do_not_differ_are_not_called_clear():
 def test_effects_that_cancel_or_coincide_are_not_called_absent():
     crossed = ROWS.assign(y=10 * ((ROWS.arm == "b") != ROWS.null) + np.resize([1, 1, -1, -1], 400))
     crossed = crossed.groupby(["arm", "null"]).head(40)
-    assert "(for " in bm.linear.fit("y ~ arm * null", crossed, random_seed=0)._finding().sentence
+    assert (
+        "Where null is "
+        in bm.linear.fit("y ~ arm * null", crossed, random_seed=0)._finding().sentence
+    )
     twins = bm.linear.fit("y ~ x + kg", ROWS.assign(kg=2 * ROWS.x), random_seed=0)
     assert "Taken together" in twins._finding().sentence
 
@@ -135,7 +138,8 @@ def test_a_chance_is_in_points_of_the_named_outcome():
     rows = pd.DataFrame({"arm": ["a"] * 10 + ["b"] * 10, "won": list("yynnnnnnnn" + "yyyyyyynnn")})
     sentence = bm.glm.fit("won ~ arm", rows, success="n", method="mle")._finding().sentence
     assert (
-        "Where arm is b rather than a, the chance that won is n is 50.0 points lower." in sentence
+        "The chance that won is n is 50.0 percentage points lower when arm is b than when it is a."
+        in sentence
     )
 
 

@@ -48,8 +48,8 @@ def _column_advice(column: Array, models: OtherShapes) -> _ColumnAdvice:
     or_tails = f", or try {models.heavier_tails}" if models.heavier_tails else ""
     for_light_tails = models.more_clusters or "a transform"
     return _ColumnAdvice(
-        f"{{}} leans further to the left than the model does. Try a transform{or_clusters}.",
-        f"{{}} leans further to the right than the model does. Try {transform}{or_clusters}.",
-        f"{{}} has light tails, as when it is bounded or has clusters. Try {for_light_tails}.",
-        f"{{}} has outliers or heavy tails. Look for errors in it{or_tails}.",
+        f"{{}} has more very low values than the model expects. Try a transform{or_clusters}.",
+        f"{{}} has more very high values than the model expects. Try {transform}{or_clusters}.",
+        f"{{}} has few extreme values, as when it is bounded or has clusters. Try {for_light_tails}.",
+        f"{{}} has more outliers than the model expects. Look for errors in it{or_tails}.",
     )

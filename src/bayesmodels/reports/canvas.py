@@ -3,7 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from matplotlib.figure import Figure
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.core.threads import restored_filters
+from bayesmodels.reports.figure_layout import FittedLabels, narrow
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
@@ -31,12 +34,18 @@ MOST_POINTS = 3000
 """More points than this would hide each other, and make the picture slow to draw."""
 WIDTH = 7.2
 """The width of every figure in inches, which fits a notebook's cell and the report's column."""
+WIDE_DPI = 150
+NARROW_DPI = 190
+"""That is two pixels of the image to each of a phone's."""
 PALETTE_COLOURS = 96
 """The colours of an image in a report. Fewer make a lighter page, and coarser edges."""
 
 
 class Canvas(Figure):
     """A Matplotlib figure that shows itself in a notebook, whether or not pyplot is in use."""
+
+    place_legend: Callable[[], None] | None = None
+    """It makes the legend afresh, to suit the figure's present width."""
 
     def _repr_png_(self) -> bytes:
         return png(self)
@@ -46,7 +55,7 @@ def new_figure(
     rows: int = 1, columns: int = 1, height: float = 3.6, **options: Any
 ) -> tuple[Figure, Array]:
     """Make a figure, and return it with its axes in a flat array. `options` go to `Figure.subplots`."""
-    figure = Canvas(figsize=(WIDTH, height), layout="constrained", facecolor="white")
+    figure = Canvas(figsize=(WIDTH, height), layout=FittedLabels(), facecolor="white")
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -70,12 +79,16 @@ def new_panels(count: int, columns: int, height: Callable[[int], float]) -> tupl
 
 def add_legend(figure: Figure, ncols: int, side: str = "upper", **options: Any) -> None:
     """Put the legend of the first axes outside all the axes, in as many of `ncols` columns as fit."""
+    for legend in list(figure.legends):
+        legend.remove()
     entries = figure.axes[0].get_legend_handles_labels()
     longest = max(map(len, entries[1]), default=1)
     entry_points = 4.9 * longest + 46  # roughly, for its characters and for its handle and gaps
-    ncols = max(1, min(ncols, int(72 * WIDTH / entry_points)))
+    fitting = max(1, min(ncols, int(72 * figure.get_figwidth() / entry_points)))
     place: Any = f"outside {side} center"
-    figure.legend(*entries, loc=place, ncols=ncols, frameon=False, fontsize=9, **options)
+    figure.legend(*entries, loc=place, ncols=fitting, frameon=False, fontsize=9, **options)
+    if isinstance(figure, Canvas):
+        figure.place_legend = partial(add_legend, figure, ncols, side, **options)
 
 
 def say_omitted(figure: Figure, **counts: tuple[int, int]) -> None:
@@ -94,7 +107,7 @@ def draw_interval(axes: Axes, low: float, middle: float, high: float, label: str
     axes.plot(middle, 0, "o", color=INK, markersize=5, clip_on=False, zorder=4)
 
 
-def plain_label(text: object, most: int = 40) -> str:
+def plain_label(text: object, most: int = 48) -> str:
     """Shorten a user's label, and keep Matplotlib from reading it as mathematics.
 
     Every label that a user chose must go through here.
@@ -116,18 +129,38 @@ def some_rows(count: int, most: int = MOST_POINTS) -> Array:
 def png(figure: Figure, dpi: int = 100) -> bytes:
     """Render a figure as the bytes of a PNG file."""
     buffer = io.BytesIO()
-    with restored_filters:  # users' labels may be in any script, and of any length
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+    with _any_labels():
         figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
 
 
-def data_uri(figure: Figure) -> str:
+def data_uris(figure: Figure) -> tuple[str, str]:
+    """Render a figure as two inline images: as it is, and for a phone. It is left as the second."""
+    wide = _data_uri(figure, WIDE_DPI)
+    narrow(figure)
+    if isinstance(figure, Canvas) and figure.place_legend:
+        with _any_labels():
+            before = figure.legends[0].get_window_extent().height
+            figure.place_legend()
+            taller = (figure.legends[0].get_window_extent().height - before) / figure.dpi
+        figure.set_figheight(figure.get_figheight() + max(taller, 0))
+    return wide, _data_uri(figure, NARROW_DPI)
+
+
+@contextmanager
+def _any_labels() -> Iterator[None]:
+    """Keep Matplotlib from warning of users' labels, which may be in any script and of any length."""
+    with restored_filters:
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def _data_uri(figure: Figure, dpi: int) -> str:
     """Render a figure as an inline image, on a small palette to keep pages light."""
     from PIL import Image
 
     buffer = io.BytesIO()
-    image = Image.open(io.BytesIO(png(figure, dpi=150))).convert("RGB")
+    image = Image.open(io.BytesIO(png(figure, dpi))).convert("RGB")
     image.quantize(PALETTE_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
         buffer, "png"
     )

@@ -100,7 +100,7 @@ def scatter_figure(
             )
         axes.margins(0.1)
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # a wide ellipse must not move them
-        axes.set(xlabel=plain_label(columns[pair[0]], 26), ylabel=plain_label(columns[pair[1]], 26))
+        axes.set(xlabel=plain_label(columns[pair[0]]), ylabel=plain_label(columns[pair[1]]))
         for cluster, colour in enumerate(colours):
             variances, directions = np.linalg.eigh(covariances[cluster][np.ix_(pair, pair)])
             outline = (

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bayesmodels.core.arrays import Array
 from bayesmodels.errors import counted
 from bayesmodels.reports.canvas import BLUE, COLOURS, GREY, INK, new_figure, plain_label
+from bayesmodels.reports.figure_layout import WIDE_ONLY
 
 PANELS_ACROSS = 5
 """Narrower panels would have no room for their tick labels."""
@@ -51,8 +52,8 @@ def components_figure(
     for j, axes in enumerate(grid[across : across + panels]):
         _draw_loadings(axes, loadings[:, shown, j], COLOURS[j % len(COLOURS)])
         axes.set_title(f"PC{j + 1}", fontsize=10)
-        names = [plain_label(features[i], 24) if j % across == 0 else "" for i in shown]
-        axes.set_yticks(np.arange(len(shown)), names)
+        axes.set_yticks(np.arange(len(shown)), [plain_label(features[i], 30) for i in shown])
+        axes.tick_params(labelleft=j % across == 0)
     label = f"Loadings, in {units}"
     if len(shares) > 1:
         label += ", with 95% intervals"
@@ -72,22 +73,20 @@ def factors_figure(
     The standardised `loadings` are (draws, features, k), and `uniqueness` is (draws, features).
     """
     kept = np.argsort(uniqueness.mean(axis=0), kind="stable")[:MOST_ROWS]
-    k, sampled = min(loadings.shape[2], MOST_FACTORS), len(loadings) > 1
+    k = min(loadings.shape[2], MOST_FACTORS)
     if k:  # the columns of one factor go together
         sizes = np.abs(loadings[:, kept].mean(axis=0))
         kept = kept[np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))]
     widths = [5, 1] if k else [1]
     figure, grid = new_figure(
-        1, len(widths), 1.5 + 0.3 * len(kept), sharey=True, width_ratios=widths
+        1, len(widths), 1.5 + 0.34 * len(kept), sharey=True, width_ratios=widths
     )
     _draw_loadings(grid[-1], uniqueness[:, kept], INK)
-    grid[-1].set(xlim=(0, 1.05), xticks=[0, 0.5, 1], xlabel="Uniqueness")
+    grid[-1].set(xlim=(0, 1.05), xticks=[0, 1], xlabel="Uniqueness")
     grid[0].set_yticks(np.arange(len(kept)), [plain_label(features[i], 24) for i in kept])
     if k:
         _draw_heat_map(grid[0], loadings[:, kept, :k])
     title = title if k else "No factors: the columns are independent"
-    if sampled:
-        title += ", with 95% intervals"
     if len(kept) < len(features) or k < loadings.shape[2]:
         title += f"\n({len(kept)} of {len(features):,} columns, {k} of {loadings.shape[2]} factors)"
     figure.suptitle(title, fontsize=11)
@@ -106,9 +105,18 @@ def _draw_heat_map(axes: Axes, draws: Array) -> None:
             "va": "center",
             "color": "white" if abs(mean) > 0.6 else INK,
         }
-        axes.text(j, i - 0.17 * (len(draws) > 1), f"{mean:z.2f}", size=8, **style)
+        axes.text(
+            j,
+            i - 0.17 * (len(draws) > 1),
+            f"{mean:z.2f}",
+            size=9 if means.shape[1] <= 4 else 8,
+            **style,
+        )
         if len(draws) > 1:
-            axes.text(j, i + 0.25, f"{lower[i, j]:z.2f}, {upper[i, j]:z.2f}", size=6, **style)
+            ends = f"{lower[i, j]:z.2f}, {upper[i, j]:z.2f}"
+            axes.text(
+                j, i + 0.25, ends, size=7 if means.shape[1] <= 6 else 6, gid=WIDE_ONLY, **style
+            )
 
 
 def _draw_shares(axes: Axes, shares: Array, sample_shares: Array, leading: int) -> None:

@@ -73,8 +73,9 @@ def check_figure(
         label = "simulated by the model (90%)"
         panel.stairs(high, places, baseline=low, fill=True, color=SKY, alpha=0.6, label=label)
         panel.stairs(np.histogram(data, edges)[0], places, color=INK, linewidth=1.6, label="data")
+        panel.locator_params(axis="y", integer=True)
         has_ylabel = column % 3 == 0 or count == 4
-        panel.set(xlabel=plain_label(columns[column], 28), ylabel="rows" if has_ylabel else "")
+        panel.set(xlabel=plain_label(columns[column]), ylabel="rows" if has_ylabel else "")
         if ticks is None:
             panel.locator_params(axis="x", nbins=5, integer=bool(np.all(data % 1 == 0)))
         else:

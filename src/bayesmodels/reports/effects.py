@@ -19,11 +19,15 @@ from bayesmodels.reports.canvas import (
     new_figure,
     new_panels,
     plain_label,
+    say_omitted,
 )
 from bayesmodels.reports.regression import dots
 
 type Points = tuple[Array, Array, Array]
 """For some rows: the place along the axis, the response, and the number of the line."""
+FAR_SHARE = 0.05
+FAR_REACH = 2.5
+"""That share of the points at each end is far out, if it makes the axis so many times as long."""
 
 
 def effect_figure(
@@ -47,9 +51,24 @@ def effect_figure(
             panel.sharey(axes[0])
     for panel in axes[::columns]:
         panel.set_ylabel(plain_label(names[1]))
+    if points is not None:
+        _leave_out_far_points(figure, axes[0], lines, points[1])
     if len(lines) > 1:
         add_legend(figure, min(len(lines), 4), title=plain_label(names[2]))
     return figure
+
+
+def _leave_out_far_points(figure: Figure, axes: Axes, lines: Mapping[str, Array], y: Array) -> None:
+    """Fit the axis to the estimates and the bulk of the data, if a few points would flatten them."""
+    ends = np.concatenate(
+        [np.quantile(y, [FAR_SHARE, 1 - FAR_SHARE]), *map(np.ravel, lines.values())]
+    )
+    low, high, margin = ends.min(), ends.max(), 0.1 * np.ptp(ends)
+    if np.ptp(y) > FAR_REACH * (high - low) > 0:
+        axes.set_ylim(max(low - margin, axes.get_ylim()[0]), min(high + margin, axes.get_ylim()[1]))
+        say_omitted(
+            figure, points=(int(np.sum((y >= low - margin) & (y <= high + margin))), len(y))
+        )
 
 
 def _draw_lines(

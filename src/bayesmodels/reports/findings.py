@@ -1,13 +1,15 @@
 """A fit's answer in the subject's own terms, and the phrases that every family's answer shares."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from bayesmodels.core.arrays import Array
 from bayesmodels.numerics.marginals import Empirical, Marginals, probability_greater
+from bayesmodels.reports.question import Question
 from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ NEGLIGIBLE = 1e-4
 BORDERLINE = (0.03, 0.08)
 """An effect whose doubt is between these has an interval that ends within 0.2 sds of zero. That is five
 Monte Carlo errors of 4,000 draws, so no seed turns a clear effect into an unclear one."""
+TIME_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute")
 IS_BORDERLINE = "That is borderline: the data lean this way, but leave room for no link."
 
 type Clarity = Literal["clear", "borderline", "unclear"]
@@ -35,6 +38,24 @@ class Finding:
     table: ReportTable | None = None
     pictures: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
     """The function that draws each picture, by its caption."""
+    overviews: Sequence[ReportTable] = ()
+    """Tables that stand before `table`, such as an experiment's means."""
+    recommendation: str = ""
+    tables_first: int = 1
+    """How many of the tables stand above the pictures."""
+    technical_pictures: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
+    """Pictures that do not answer the question, and so go in the part for the analyst."""
+    leads: Mapping[str, str] = field(default_factory=dict)
+    """For each name that may be the focus, the sentence to open with if it is."""
+
+    def answering(self, question: Question) -> "Finding":
+        """Open with the sentence on the question's focus, if it has one."""
+        question.refuse_a_choice()
+        focus = question.focus_among(self.leads)
+        if focus is None:
+            return self
+        rest = self.sentence.replace(self.leads[focus], "")
+        return replace(self, sentence=" ".join(f"{self.leads[focus]} {rest}".split()))
 
 
 class Span(NamedTuple):
@@ -47,6 +68,8 @@ class Span(NamedTuple):
     doubt: float = 1.0
     """For an effect, twice the probability that its sign is the other one. It is 0.05 where the
     interval ends at zero."""
+    whole: bool = False
+    """Whether it is of a count, so that numbers that are whole need no decimals."""
 
     @classmethod
     def of(cls, quantity: Array | Marginals, unit: str = "") -> "Span":
@@ -80,6 +103,8 @@ class Span(NamedTuple):
 
         An end that would round to zero keeps two digits of its own, since its sign is the answer.
         """
+        if self.whole and float(value).is_integer() and self.upper - self.lower < 100:
+            return f"{value:{sign}z,.0f}{self.unit}"
         sides = [side for side in (self.middle - self.lower, self.upper - self.middle) if side > 0]
         error = min(sides, default=0.0)
         if value in (self.lower, self.upper) and NEGLIGIBLE * error < abs(value):
@@ -92,8 +117,26 @@ class Span(NamedTuple):
 
         A `sign` of "+" shows both signs.
         """
-        both = f"{self.text(self.lower, sign)} to {self.text(self.upper, sign)}"
+        lower = self.text(self.lower, sign)
+        lower = (
+            lower.removesuffix(self.unit) if self.unit.startswith(" ") else lower
+        )  # a word comes once
+        both = f"{lower} to {self.text(self.upper, sign)}"
         return both if self.lower < self.upper else ""
+
+    def as_change(self, than: str = "") -> str:
+        """Write a difference as in "1.2 lower than before (95% interval 0.4 to 2.0)". `than` follows "lower".
+
+        If the interval reaches across zero, each end has its own direction.
+        """
+        size, bare = self.size, self.size._replace(unit=self.unit if self.unit == "%" else "")
+        this_way, other_way = ("higher", "lower") if self.middle >= 0 else ("lower", "higher")
+        ends = bare.ends()
+        if ends and size.lower < 0:
+            ends = f"{bare.text(size.lower).lstrip('-')} {other_way} to {bare.text(size.upper)} {this_way}"
+        amount = size.text(size.middle).replace(" points", " percentage points")
+        change = f"{amount} {this_way}" if re.search("[1-9]", amount) else "hardly different"
+        return " ".join(filter(None, (change, than, f"({RANGE} {ends})" if ends else "")))
 
     def __str__(self) -> str:
         estimate, ends = self.text(self.middle), self.ends()
@@ -106,8 +149,8 @@ def clarity(doubt: float) -> Clarity:
     return "clear" if doubt < low else "borderline" if doubt < high else "unclear"
 
 
-def other_links(verdicts: Mapping[str, Clarity]) -> str:
-    """Write the sentences on the inputs other than the one that an answer leads with."""
+def other_links(verdicts: Mapping[str, Clarity], lead: Clarity = "clear") -> str:
+    """Write the sentences on the inputs other than the first, whose own verdict is `lead`."""
     clear, borderline, unclear = (
         [name for name, verdict in verdicts.items() if verdict == wanted]
         for wanted in get_args(Clarity.__value__)
@@ -115,7 +158,7 @@ def other_links(verdicts: Mapping[str, Clarity]) -> str:
     sentences = []
     if clear:
         links = "is a clear link" if len(clear) == 1 else "are clear links"
-        sentences.append(f"There {links} with {joined(clear)} too.")
+        sentences.append(f"There {links} with {joined(clear)}{' too' if lead == 'clear' else ''}.")
     if borderline:
         links = "link with {} is" if len(borderline) == 1 else "links with {} are"
         sentences.append(f"The {links.format(joined(borderline))} borderline.")
@@ -139,6 +182,21 @@ def rounded_text(value: float, error: float = 0.0, sign: str = "") -> str:
 def round_step(spread: float) -> float:
     """Return the power of ten in which to speak of an input that varies by so much."""
     return float(10.0 ** np.floor(np.log10(spread)))
+
+
+def each_increase(name: str, step: float) -> str:
+    """Word a step in a numeric input, as in "each additional week" or "each increase of 10 in x"."""
+    unit = name.lower().removesuffix("s")
+    if unit in TIME_UNITS and step >= 1:
+        return f"each additional {unit}" if step == 1 else f"each additional {step:,.0f} {unit}s"
+    if step == 1:
+        return f"each one-unit increase in {name}"
+    return f"each increase of {step:,.12g} in {name}"
+
+
+def capitalised(phrase: str) -> str:
+    """Start a phrase with a capital, and leave the users' names in it as they are."""
+    return phrase[:1].upper() + phrase[1:]
 
 
 def joined(items: Iterable[object], most: int = 6) -> str:

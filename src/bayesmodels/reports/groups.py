@@ -53,7 +53,7 @@ def shrinkage_figure(
         panel.plot(
             near, places, "x", color=ORANGE, markersize=5, label="from the group's rows alone"
         )
-        panel.set_xlabel(f"effect on {plain_label(term, 24)}")
+        panel.set_xlabel(f"effect on {plain_label(term)}")
     axes[0].set_yticks(places, [plain_label(levels[place], 18) for place in shown], fontsize=8)
     is_cut = len(shown) < len(levels)
     some = f" ({len(shown)} of {len(levels):,}, evenly by rank)" if is_cut else ""

@@ -3,6 +3,8 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from bayesmodels.reports.audiences import for_reader
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -11,13 +13,15 @@ if TYPE_CHECKING:
 def _environment() -> "jinja2.Environment":
     import jinja2
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesmodels.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["for_reader"] = for_reader
+    return environment
 
 
 def render(template: str, **values: object) -> str:

@@ -1,15 +1,21 @@
 """The parts of the HTML report, as plain values that its template lays out."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pandas as pd
 
+from bayesmodels.reports.audiences import for_reader
 from bayesmodels.reports.numbers import as_text
 from bayesmodels.reports.pages import render
 
 MOST_PARAMETERS = 30
 """The rows of a model's summary that its section shows, which about fill a screen."""
+TECHNICAL_CAVEAT = (
+    "A technical doubt could change this answer. The part for the analyst explains it."
+)
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,26 @@ class ReportTable:
     """The first of the columns that answer another question than those before."""
     story: str = ""
     """What the table shows, in words."""
+    heading: str = ""
+
+    @property
+    def longest_word(self) -> int:
+        """The characters in its longest word, which decide whether a phone can show it as a table."""
+        texts = [*self.columns, *(label for label, _ in self.rows)]
+        texts += [cell.text for _, cells in self.rows for cell in cells]
+        return max((len(word) for text in texts for word in str(text).split()), default=0)
 
     def doubts(self, harmless: bool) -> list[str]:
         """Return the distinct doubts of one kind, which the page lists as footnotes."""
         cells = (cell for _, row in self.rows for cell in row if cell.harmless == harmless)
         return list(dict.fromkeys(cell.doubt for cell in cells if cell.doubt))
+
+
+class Picture(NamedTuple):
+    """A figure as two data URIs: one laid out for a page, and one for a phone."""
+
+    wide: str
+    narrow: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +88,8 @@ class ModelSection:
     diagnostics: str
     parameters: pd.DataFrame
     scores: ReportTable | None = None
-    pictures: Mapping[str, str] = field(default_factory=dict)
-    """Data URIs, by caption."""
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    """By caption."""
     outsider: bool = False
     """Whether it is a candidate that lost, and was fitted only as far as that took."""
 
@@ -84,10 +105,22 @@ class Passage:
 
     title: str
     sentence: str
-    table: ReportTable | None
-    pictures: Mapping[str, str]
-    """Data URIs, by caption."""
+    tables: Sequence[ReportTable]
+    pictures: Mapping[str, Picture]
+    """By caption."""
     notes: Sequence[str]
+    """As the analyst gets them. The reader gets only what comes before any code or instruction."""
+    recommendation: str = ""
+    symptoms: Sequence[str] = ()
+    """What each failed check means, in the subject's words."""
+    tables_first: int = 1
+    """How many of the tables stand above the pictures."""
+
+    @property
+    def opening_and_rest(self) -> tuple[str, str]:
+        """The first sentence, which the page sets large, and any others."""
+        opening, *rest = re.split(r"(?<=\.) (?=[A-Z0-9])", self.sentence, maxsplit=1)
+        return opening, "".join(rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +134,9 @@ class ChoiceSection:
     occam: ReportTable | None = None
     rows: ReportTable | None = None
     sensitivity: ReportTable | None = None
+    is_automatic: bool = False
+    """Whether a family made the choice. It is then a matter for the analyst, and not for the summary."""
+    remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +155,19 @@ class Report:
     """What is needed to repeat the work, by heading."""
     omitted: int = 0
     """How many models have no section of their own."""
+
+    @property
+    def readers_caveats(self) -> list[str]:
+        """The caveats without their code. One that has nothing else must still be seen to exist."""
+        return list(dict.fromkeys(for_reader(text) or TECHNICAL_CAVEAT for text in self.caveats))
+
+    @property
+    def advice(self) -> list[str]:
+        """In full, every message of which the reader got only a part."""
+        messages = (*self.caveats, *self.answer.notes)
+        remarks = self.choice.remarks if self.choice else ()
+        cut = [message for message in messages if for_reader(message) != message]
+        return list(dict.fromkeys([*self.suitability.notes, *cut, *remarks]))
 
     def html(self) -> str:
         """Render the page as one self-contained document."""

@@ -29,6 +29,10 @@ MOST_SERIES = 3
 RECENT_HORIZONS = 4
 """Beside a forecast, so many times its length of the past is drawn."""
 FEWEST_RECENT = 36
+MOST_TIMES = 250
+"""More times than this run together into a block, beside which a forecast is lost."""
+RECENT_TIMES = 120
+"""What such a series shows, at least: ten years of months, or five days of hours."""
 MOST_STATES = 8
 """The components that get a short panel each. With the series, they fill a long page."""
 
@@ -44,8 +48,16 @@ def series_figure(
     """Draw each series with its 95% bands, above a panel for each component and one for any breaks.
 
     With `log`, the components are those of the series' logarithm. `breaks` has the probability of
-    each kind of break at each time.
+    each kind of break at each time. Beside a forecast, a long series shows only its recent past.
     """
+    total = len(data)
+    if forecast is not None and total > MOST_TIMES:
+        data = data.iloc[-max(RECENT_HORIZONS * len(forecast[0]), RECENT_TIMES) :]
+        fitted, components = (
+            tuple(table[table.index.isin(data.index)] for table in band)
+            for band in (fitted, components)
+        )
+        breaks = None if breaks is None else breaks.iloc[-len(data) :]
     columns, states = data.columns[:MOST_SERIES], components[0].columns[:MOST_STATES]
     heights = [2.4] * len(columns) + [1.1] * (len(states) + (breaks is not None))
     figure, panels = new_figure(
@@ -63,7 +75,7 @@ def series_figure(
             _draw_band(axes, future, forecast, name, ORANGE, "forecast, with 95%")
         size = 3 if len(rows) < 300 else 1.5
         axes.plot(past[rows], data[name].iloc[rows], "o", color=INK, ms=size, mew=0, label="data")
-        axes.set_ylabel(plain_label(name, 24))
+        axes.set_ylabel(plain_label(name))
     for axes, name in zip(panels[len(columns) :], states, strict=False):
         _draw_band(axes, past, components, name, GREEN, None)
         axes.set_ylabel(f"{plain_label(name, 16)}\n(of the log)" if log else plain_label(name, 16))
@@ -75,7 +87,12 @@ def series_figure(
     label_time_axis(panels[-1], times, data.index.name or "time")
     add_legend(figure, 3)
     totals = len(data.columns), len(components[0].columns)
-    say_omitted(figure, series=(len(columns), totals[0]), states=(len(states), totals[1]))
+    say_omitted(
+        figure,
+        series=(len(columns), totals[0]),
+        states=(len(states), totals[1]),
+        times=(len(data), total),
+    )
     figure.align_ylabels()
     return figure
 
@@ -133,7 +150,7 @@ def impact_figure(data: pd.DataFrame, counterfactual: Band, sums: Array) -> Figu
     """Draw a series over the forecast of its last times, and the (3, times) band of summed differences."""
     figure, (upper, lower) = new_figure(2, height=4.8, sharex=True, height_ratios=[2, 1])
     later, name = len(counterfactual[0]), data.columns[0]
-    recent = data.iloc[-max((1 + RECENT_HORIZONS) * later, FEWEST_RECENT) :]
+    recent = data.iloc[-later - int(np.clip(RECENT_HORIZONS * later, FEWEST_RECENT, MOST_TIMES)) :]
     times = plotted_times(recent.index)
     upper.plot(times, recent, ".-", color=INK, ms=3, lw=0.7, label="data")
     _draw_band(upper, times[-later:], counterfactual, name, ORANGE, "expected without it, with 95%")

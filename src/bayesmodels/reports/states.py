@@ -54,7 +54,7 @@ def states_figure(
                 mew=0,
                 label=f"state {state}",
             )
-        axes.set_ylabel(plain_label(name, 24))
+        axes.set_ylabel(plain_label(name))
     if levels:
         panels[0].set_yticks(range(len(levels)), [plain_label(level, 16) for level in levels])
     panels[-1].stackplot(times, shown_probabilities.T, colors=colours, step="mid", linewidth=0)

@@ -23,6 +23,8 @@ from bayesmodels.reports.canvas import (
 
 MOST_GROUPS = 30
 """The groups whose labels fit on a page. Those with the highest estimates are kept."""
+TALLEST_PRIOR = 1.6
+"""The prior is drawn up to so many times the height of the posterior."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,12 @@ def groups_figure(
     title: str = "",
     best: Array | None = None,
     prior: Array | None = None,
+    lowest: bool = False,
 ) -> Figure:
     """Draw each group's chance of success, beside its observed share.
 
     `spans` is (3, groups): the 2.5%, 50% and 97.5% points. `seen` are the observed shares, `best`
-    the probability that each group is the highest, and `prior` their prior means.
+    the probability that each group is the highest (or the `lowest`), and `prior` their prior means.
     """
     order = np.argsort(-spans[1], kind="stable")[:MOST_GROUPS]
     if len(labels) > MOST_GROUPS:
@@ -67,19 +70,21 @@ def groups_figure(
         1, len(widths), height=1.7 + 0.25 * len(order), sharey=True, width_ratios=widths
     )
     (low, middle, high), places = spans[:, order], np.arange(len(order))
-    if uncertain := bool(np.any(high > low)):
+    if np.any(high > low):
         axes[0].hlines(places, low, high, color=SKY, linewidth=5, label="95% interval")
-    label = "posterior median" if uncertain else "estimate"
-    axes[0].plot(middle, places, "o", color=BLUE, label=label)
+    axes[0].plot(middle, places, "o", color=BLUE, label="estimate")
     axes[0].plot(seen[order], places, "|", color=INK, markersize=12, label="observed share")
     if prior is not None:
         axes[0].plot(prior[order], places, "x", color=GREY, label="prior mean")
     axes[0].set_yticks(places, [plain_label(labels[group], 24) for group in order])
-    axes[0].set(xlabel="p", ylim=(len(order) - 0.4, -0.6))
+    axes[0].set(xlabel="chance", ylim=(len(order) - 0.4, -0.6))
+    axes[0].xaxis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%")
     if best is not None:
         bars = axes[1].barh(places, best[order], height=0.6, color=ORANGE)
         axes[1].bar_label(bars, [_percent(share) for share in best[order]], padding=3, fontsize=9)
-        axes[1].set(xlabel="probability of\nbeing the highest", xlim=(0, 1.3), xticks=[])
+        axes[1].set(
+            xlabel=f"chance of being {'lowest' if lowest else 'highest'}", xlim=(0, 1.6), xticks=[]
+        )
         axes[1].spines["bottom"].set_visible(False)
     _add_legend_and_title(figure, title)
     return figure
@@ -108,9 +113,12 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         else:
             axes.fill_between(x, posterior, where=posterior > 0, color=SKY, label="posterior")
         draw_interval(axes, low, middle, high, "median and 95% interval")
+    top = axes.get_ylim()[1]
     if prior.any():
         axes.plot(x[prior > 0], prior[prior > 0], "--", color=GREY, label="prior")
-    axes.set(xlabel=plain_label(panel.label, 32), yticks=[], ylim=(0, None))
+    axes.set(xlabel=plain_label(panel.label), yticks=[])
+    # A prior with a spike must not flatten the posterior.
+    axes.set_ylim(0, min(axes.get_ylim()[1], TALLEST_PRIOR * top) if end > start else None)
     axes.spines["left"].set_visible(False)
     axes.locator_params(axis="x", nbins=5)
 

@@ -17,6 +17,7 @@ from bayesmodels.engines.base import Seed
 from bayesmodels.errors import MethodError, require_known_options
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.findings import Finding, joined, span_grid
+from bayesmodels.reports.question import Question
 from bayesmodels.results import checks, summary
 from bayesmodels.results.estimates import captioned
 from bayesmodels.results.layout import ObservedLayout
@@ -151,7 +152,12 @@ class BaseFit(PosteriorView):
             sentence += f" The table has more of its {len(spans):,} parameters."
         table = span_grid("Parameter", "Estimate", spans, drawn=False) if spans else None
         pictures = {"What the model has learned from the data.": self.plot}
-        return Finding(f"A model of {joined(columns, 3)}", sentence, table, pictures)
+        leads = {label: f"The estimate of {label} is {span}." for label, span in spans.items()}
+        return Finding(f"A model of {joined(columns, 3)}", sentence, table, pictures, leads=leads)
+
+    def _answer(self, question: Question) -> Finding:
+        """Give the finding that answers a user's question."""
+        return self._finding().answering(question)
 
     @property
     def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:

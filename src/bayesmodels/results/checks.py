@@ -157,12 +157,12 @@ GENERAL_ADVICE = {
         "{} varies more than the model allows. Give it more spread, or a wider prior for that.",
     ),
     "skew": (
-        "{} leans further to the left than the model does. Try a distribution with a longer left tail.",
-        "{} leans further to the right than the model does. Try a distribution with a longer right tail.",
+        "{} has more very low values than the model expects. Try a distribution with a longer left tail.",
+        "{} has more very high values than the model expects. Try a distribution with a longer right tail.",
     ),
     "tails": (
-        "{} has lighter tails than the model, as when it is bounded or has clusters. Look for a factor.",
-        "{} has heavier tails than the model. Look for errors in it, or give the noise heavier ones.",
+        "{} has few extreme values, as when it is bounded or has clusters. Look for a factor.",
+        "{} has more outliers than the model expects. Look for errors in it, or try heavier tails.",
     ),
     "zeros": (
         "{} has too few zeros for the model. If such rows were left out, truncate the model too.",

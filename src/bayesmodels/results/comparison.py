@@ -1,6 +1,6 @@
 """Which of several models the data support."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from os import PathLike
@@ -16,6 +16,7 @@ from bayesmodels.core.records import record
 from bayesmodels.errors import ComparisonError, DataError, listing, suggest
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.printed_tables import ResultTable
+from bayesmodels.reports.question import Direction, Question
 from bayesmodels.reports.verdict import IMPROBABLE, ComparisonOutcome
 from bayesmodels.results import comparison_table as tables
 from bayesmodels.results.averaging import WEIGHTS, average
@@ -240,13 +241,24 @@ class Comparison[F: BaseFit](Carded):
 
         return ranking_figure(self.table)
 
-    def to_html(self, path: str | PathLike[str], *, sensitivity: bool = True) -> Path:
+    def to_html(
+        self,
+        path: str | PathLike[str],
+        focus: Hashable | None = None,
+        title: str | None = None,
+        *,
+        control: Hashable | None = None,
+        better: Direction | None = None,
+        sensitivity: bool = True,
+    ) -> Path:
         """Write a self-contained report: the best model's answer, whether it fits, and the ranking.
 
         Parameters
         ----------
         path
             The file, which is replaced only once the page is whole.
+        focus, title, control, better
+            As for one fit. If the best model lacks the focus, the best that has it gives the answer.
         sensitivity
             Whether to show the effect of other priors, which refits the leading models twice.
 
@@ -261,13 +273,17 @@ class Comparison[F: BaseFit](Carded):
         """
         from bayesmodels.results import report
 
-        if len(self.fits) + len(self.failures) == 1:
-            return report.write(path, lambda: report.about_fit(self.fits[next(iter(self.fits))]))
-        rescore = self.sensitivity if sensitivity else None
-        best = self.fits[self.best]._chosen_from(self) if self.swept else self.fits[self.best]
-        return report.write(
-            path, lambda: report.about_comparison(self.fits, best, self._outcome, rescore)
-        )
+        question = Question(focus, control, better)
+
+        def gather() -> report.Report:
+            if len(self.fits) + len(self.failures) == 1:
+                (fit,) = self.fits.values()
+                return report.about_fit(fit, lambda: fit._answer(question))
+            rescore = self.sensitivity if sensitivity else None
+            best = self.fits[self.best]._chosen_from(self) if self.swept else self.fits[self.best]
+            return report.about_comparison(self.fits, best, self._outcome, rescore, question)
+
+        return report.write(path, gather, title, self._shows_progress)
 
     @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:

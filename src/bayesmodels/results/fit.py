@@ -1,8 +1,9 @@
 """The result of fitting any model by any method."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ from bayesmodels.errors import BayesModelsError, counted, require_known_options,
 from bayesmodels.problem import Data, Evidence
 from bayesmodels.reports.cards import Card
 from bayesmodels.reports.printed_tables import NOT_RELIABLE
+from bayesmodels.reports.question import Direction, Question
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.results.comparison import Comparison
@@ -294,13 +296,30 @@ class Fit(BaseFit):
 
     # Output
 
-    def to_html(self, path: str | PathLike[str]) -> Path:
+    def to_html(
+        self,
+        path: str | PathLike[str],
+        focus: Hashable | None = None,
+        title: str | None = None,
+        *,
+        control: Hashable | None = None,
+        better: Direction | None = None,
+    ) -> Path:
         """Write a self-contained report: the answer, whether the model fits, and any choice made.
 
         Parameters
         ----------
         path
             The file, which is replaced only once the page is whole.
+        focus
+            What the question is about: an input of a regression, a column of a table, a group or a
+            parameter. By default a regression leads with any factor that looks like a treatment. A focus
+            with a few levels, such as "arm", gets an A/B comparison with a recommendation.
+        title
+            The page's heading, in place of the report's own.
+        control, better
+            For an A/B comparison, the level that is the control, and whether a "higher" or a "lower"
+            response is better. By default both are guessed from the names, and the page says so.
 
         Returns
         -------
@@ -310,12 +329,18 @@ class Fit(BaseFit):
         --------
         >>> bm.gamma_poisson.fit([3, 1, 4]).to_html("fit.html").name
         'fit.html'
+        >>> trial = {"arm": list("aaabbb"), "pain": [5.0, 6.1, 5.9, 3.0, 3.1, 2.9]}
+        >>> page = bm.linear.fit("pain ~ arm", trial).to_html("trial.html", "arm", better="lower")
+        >>> "choose arm b" in page.read_text(encoding="utf-8")
+        True
         """
         from bayesmodels.results import report
 
         chosen = self.candidates and len(self.candidates.fits) > 1
         outcome = replace(self.comparison._outcome, with_loo=False) if chosen else None
-        return report.write(path, lambda: report.about_fit(self, outcome))
+        find = partial(self._answer, Question(focus, control, better))
+        gather = partial(report.about_fit, self, find, outcome)
+        return report.write(path, gather, title, self._shows_progress)
 
     @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:

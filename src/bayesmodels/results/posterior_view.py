@@ -226,6 +226,7 @@ class PosteriorView(Carded):
         """
         return self.plot_posterior()
 
+    @with_progress("Drawing")
     def plot_posterior(self, names: str | Sequence[str] | None = None) -> "Figure":
         """The distribution of each parameter. Beyond 48 of them, a footnote says how many it shows.
 

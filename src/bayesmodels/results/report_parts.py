@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesmodels.core.progress import progress
 from bayesmodels.engines.base import Budget
 from bayesmodels.errors import BayesModelsError, counted
 from bayesmodels.problem import Evidence
-from bayesmodels.reports.canvas import data_uri
+from bayesmodels.reports.audiences import for_reader
+from bayesmodels.reports.canvas import data_uris
 from bayesmodels.reports.distributions import check_figure
 from bayesmodels.reports.findings import Finding
-from bayesmodels.reports.report import Cell, ModelSection, Passage, ReportTable
+from bayesmodels.reports.report import Cell, ModelSection, Passage, Picture, ReportTable
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.scores.pointwise import PredictiveScore
@@ -29,14 +31,24 @@ REPLICATED_CELLS = 4e6
 POINTWISE_BUDGET = Budget(1.0)
 """For each of LOO and WAIC. The page's answer does not rest on them, so it does not wait for them."""
 CHECK_CAPTION = (
-    "The data (line) over data simulated from the model (band). If the model is right, the line "
-    "leaves the band in about one bin in ten, and not by much."
+    "How often each value occurs in the data (line), and in data simulated from the model (band). If the "
+    "model is right, the line seldom leaves the band, and not by much."
 )
 
 
 def answer(finding: Finding, notes: Sequence[str]) -> Passage:
     """Make the passage that a report leads with, from a family's own finding."""
-    return Passage(finding.title, finding.sentence, finding.table, _drawn(finding.pictures), notes)
+    tables = [*finding.overviews, *([finding.table] if finding.table else [])]
+    pictures = drawn(finding.pictures)
+    return Passage(
+        finding.title,
+        finding.sentence,
+        tables,
+        pictures,
+        notes,
+        finding.recommendation,
+        tables_first=finding.tables_first,
+    )
 
 
 def suitability(fit: BaseFit) -> Passage:
@@ -50,7 +62,7 @@ def suitability(fit: BaseFit) -> Passage:
     elif failed:
         sentence = (
             f"The model does not suit the data in every way, so its intervals may mislead: it failed "
-            f"{len(failed)} of {counted(len(results), 'check')} ({', '.join(failed)})."
+            f"{len(failed)} of {counted(len(results), 'check')}, as told below."
         )
     elif len(results):
         count = {1: "its one check", 2: "both checks"}.get(
@@ -61,10 +73,19 @@ def suitability(fit: BaseFit) -> Passage:
         sentence = "No check of this model against the data was possible."
     if not fit.posterior.diagnostics.ok:
         sentence = f"The computation has problems, so treat it with care. {sentence}"
-    can_picture = len(observed) >= FEWEST_PICTURED and observed.held
+    can_picture = len(observed) >= FEWEST_PICTURED and observed.held and not _is_yes_or_no(fit)
     pictures = {CHECK_CAPTION: partial(_against_replicates, fit)} if can_picture else {}
-    table = _check_grid(results) if len(results) else None
-    return Passage("", sentence, table, _drawn(pictures), checks.failures(results))
+    tables = [_check_grid(results)] if len(results) else []
+    return Passage(
+        "", sentence, tables, drawn(pictures), checks.failures(results), symptoms=symptoms(results)
+    )
+
+
+def symptoms(results: pd.DataFrame) -> list[str]:
+    """Say what is wrong, without what to do about it, for each failed check in the table of `Fit.check`."""
+    advice = results.advice[~results.ok]
+    told = (for_reader(text) or f"The check of {name} failed." for name, text in advice.items())
+    return list(dict.fromkeys(told))
 
 
 def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = False) -> ModelSection:
@@ -88,18 +109,26 @@ def details(name: str, fit: BaseFit, scores: bool = False, pictured: bool = Fals
         f"Method: {fit.method}{size}. {health}",
         fit.summary().drop(columns="ess_tail", errors="ignore"),
         _scores(fit) if scores and len(fit.problem.observed) else None,
-        _drawn({"What this model has learned from the data.": fit.plot} if pictured else {}),
+        drawn({"What this model has learned from the data.": fit.plot} if pictured else {}),
     )
 
 
-def _drawn(pictures: Mapping[str, Callable[[], Figure]]) -> dict[str, str]:
-    """Draw each picture that can be drawn, and return their data URIs by caption."""
+def drawn(pictures: Mapping[str, Callable[[], Figure]]) -> dict[str, Picture]:
+    """Draw each picture that can be drawn, and return them by caption."""
     images = {}
-    for caption, draw in pictures.items():
-        # A loaded fit of a user's own model cannot simulate, nor can every model be simulated.
-        with suppress(BayesModelsError):
-            images[caption] = data_uri(draw())
+    with progress("Drawing", len(pictures), False) as advance:
+        for caption, draw in pictures.items():
+            # A loaded fit of a user's own model cannot simulate, nor can every model be simulated.
+            with suppress(BayesModelsError):
+                images[caption] = Picture(*data_uris(draw()))
+            advance(1)
     return images
+
+
+def _is_yes_or_no(fit: BaseFit) -> bool:
+    """Say whether the data are one column of two values, whose histogram any model would match."""
+    values = fit.problem.observed.values
+    return values.shape[1] == 1 and len(np.unique(values)) <= 2
 
 
 def _against_replicates(fit: BaseFit) -> Figure:

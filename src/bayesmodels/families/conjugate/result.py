@@ -50,12 +50,19 @@ class ConjugateFit(Fit):
     def _finding(self) -> Finding:
         ((name, span),) = summary.spans(self.scores).items()
         column = self.problem.observed.columns[0]
-        if name == "p":
-            title, span = f"The chance of success in {column}", span.percent
-        else:
-            title = f"The rate of {column}"
         figures = {"What was believed before the data, and after.": self.plot}
-        return Finding(title, f"{title} is {span}.{self._coding_note}", None, figures)
+        if name == "p":
+            title = f"The chance of success in {column}"
+            return Finding(title, f"{title} is {span.percent}.{self._coding_note}", None, figures)
+        if self.problem.observed.discrete:
+            title, unit = (
+                f"The rate of {column}",
+                "unit of exposure" if self.problem.data.sized else "row",
+            )
+            return Finding(title, f"{title} is {span} for each {unit}.", None, figures)
+        wait = Span(1 / span.middle, 1 / span.upper, 1 / span.lower)
+        sentence = f"Events come at a rate of {span} for each unit of {column}. The wait between them is about {wait}."
+        return Finding(f"The rate of events, from {column}", sentence, None, figures)
 
     @property
     def _coding_note(self) -> str:

@@ -42,16 +42,22 @@ def advice(problem: SeriesProblem) -> dict[str, tuple[str, str]]:
             f"Forecasts of {{}} run too low. {bias}",
         ),
         "dispersion": (
-            f"The errors of {{}} are smaller {noises}",
-            f"The errors of {{}} are larger {noises}",
+            f"Forecasts of {{}} miss by less {noises}",
+            f"Forecasts of {{}} miss by more {noises}",
         ),
-        "autocorrelation": ("", f"The errors of {{}} follow from earlier ones. {memory}"),
-        "season": ("", f"The errors of {{}} repeat with the calendar. {season}"),
+        "autocorrelation": (
+            "",
+            f"The model misses some of how {{}} follows from its recent past. {memory}",
+        ),
+        "season": ("", f"The model misses some of the seasonal pattern of {{}}. {season}"),
         "changing noise": (
-            f"The errors of {{}} shrink with time. {shrinking}",
-            f"The errors of {{}} grow with time. {growing}",
+            f"Forecasts of {{}} miss by less as time goes on. {shrinking}",
+            f"Forecasts of {{}} miss by more as time goes on. {growing}",
         ),
-        "tails": ("", f"A few errors of {{}} are far too large. {tails}"),
+        "tails": (
+            "",
+            f"A few values of {{}} are much further from their forecasts than the model allows. {tails}",
+        ),
     }
 
 

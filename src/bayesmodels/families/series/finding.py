@@ -5,6 +5,7 @@ the sign is the other one. A *break* is an outlier or a lasting shift of the lev
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,16 +15,20 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.errors import counted
 from bayesmodels.families.series.support import Counts
 from bayesmodels.numerics.marginals import Fenced
+from bayesmodels.reports.audiences import for_reader
 from bayesmodels.reports.findings import (
     IS_BORDERLINE,
     Finding,
     Span,
+    capitalised,
     clarity,
+    each_increase,
     joined,
     other_links,
     round_step,
     span_grid,
 )
+from bayesmodels.reports.report import Cell
 from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -33,6 +38,8 @@ LIKELY_BREAK = 0.5
 """A break is reported if it is more likely than not."""
 _MIDDLE = "The forecast is the middle of the range: as likely too high as too low."
 _AVERAGE = "The forecast is the average of what may come."
+DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "quarter": 91.3, "year": 365.25}
+"""The usual length of each unit of the calendar."""
 MOST_STEPS = 12
 """The longest forecast in a report: a year of months, and still a short table."""
 
@@ -44,25 +51,35 @@ def forecast_finding(
     shape = len(ahead.index), -1
     ends = [np.reshape(end, shape) for end in (middle(ahead), *ahead.interval())]
     times = _times(ahead.index)
-    name = data.columns[0]
-    observed = data.iloc[:, 0].dropna()
+    is_of_counts = _is_of_counts(ahead)
+
+    def span(time: int, column: int) -> Span:
+        return Span(*(end[time, column] for end in ends))._replace(whole=is_of_counts)
+
     spans = {
-        (f"{time}, {column}" if data.shape[1] > 1 else time): Span(*(end[t, j] for end in ends))
+        (f"{time}, {column}" if data.shape[1] > 1 else time): span(t, j)
         for t, time in enumerate(times)
         for j, column in enumerate(data.columns)
     }
-    first, last = (Span(*(end[t, 0] for end in ends)) for t in (0, -1))
-    later = f", and {last} for {times[-1]}" if len(times) > 1 else ""
-    sentence = (
-        f"The forecast of {name} is {first} for {times[0]}{later}. "
-        f"Its last value was {observed.iloc[-1]:,.7g}. {breaks}"
-    )
-    story = f"{_AVERAGE if _is_of_counts(ahead) else _MIDDLE} {ahead.note}"
+
+    def lead(column: int) -> str:
+        later = f", and {span(-1, column)} for {times[-1]}" if len(times) > 1 else ""
+        last = data.iloc[:, column].dropna().iloc[-1]
+        return (
+            f"The forecast of {data.columns[column]} is {span(0, column)} for {times[0]}{later}. "
+            f"Its last value was {last:,.{max(4, len(f'{last:.0f}'))}g}."
+        )
+
+    leads = {name: lead(j) for j, name in enumerate(data.columns) if data[name].notna().any()}
+    sentence = f"{next(iter(leads.values()))} {breaks}"
+    story = f"{_AVERAGE if is_of_counts else _MIDDLE} {for_reader(ahead.note)}"
     return Finding(
         f"A forecast of {joined(data.columns, 3)}",
         sentence.strip(),
         span_grid("Time", "Forecast", spans, story, drawn=data.shape[1] == 1),
         {"The data and the forecast, above the parts that make up the series.": plot},
+        tables_first=0,
+        leads=leads,
     )
 
 
@@ -73,51 +90,75 @@ def regressors_finding(
     log: bool,
     breaks: str,
     plot: Callable[[], "Figure"],
+    inputs: Array | None = None,
 ) -> Finding:
     """Describe each regressor's link with the series, the clearest first.
 
     It stands in place of a forecast, which would need their future values. `slopes` has a column of
-    draws for each regressor, and `spreads` holds their ranges.
+    draws for each regressor, and `spreads` holds their ranges. Given their (times, regressors) `inputs`,
+    one that is only ever 0 or 1 is worded as a switch.
     """
-    spans = {}
-    for (regressor, draws), spread in zip(slopes.items(), spreads, strict=True):
-        change = draws.to_numpy() * (step := round_step(spread or 1.0))
+    spans, labels, leads = dict[str, Span](), dict[str, str](), dict[str, str]()
+    for j, (regressor, spread) in enumerate(zip(slopes.columns, spreads, strict=True)):
+        change = slopes[regressor].to_numpy() * (step := round_step(spread or 1.0))
         span = Span.of(Fenced(100 * np.expm1(change[:, None])), "%") if log else Span.of(change)
-        spans[f"{regressor} is higher by {step:g}"] = regressor, span
-    spans = dict(sorted(spans.items(), key=lambda pair: pair[1][1].doubt))
-    where, (first, span) = next(iter(spans.items()))
-    verdicts = {regressor: clarity(interval.doubt) for regressor, interval in spans.values()}
-    verdict = verdicts.pop(first)
-    direction = "higher" if span.middle > 0 else "lower"
-    sentence = f"Where {where}, {name} is {direction} by {span.size}."
-    if span.ends() and verdict == "unclear":
+        when = f"for {each_increase(regressor, step)}"
+        labels[regressor] = capitalised(each_increase(regressor, step))
+        if inputs is not None and set(inputs[~np.isnan(inputs[:, j]), j]) == {0, 1}:
+            when, labels[regressor] = (
+                f"when {regressor} is 1 than when it is 0",
+                f"{regressor}: 1 vs 0",
+            )
+        spans[regressor] = span
+        leads[regressor] = f"On average, {name} is {span.as_change(when)}."
+    first, *others = sorted(spans, key=lambda regressor: spans[regressor].doubt)
+    verdict, sentence = clarity(spans[first].doubt), leads[first]
+    if spans[first].ends() and verdict == "unclear":
         sentence = f"No regressor has a clear link with {name}, once its own course is allowed for."
-    elif span.ends():
+    elif spans[first].ends():
         hedge = IS_BORDERLINE if verdict == "borderline" else ""
-        sentence = " ".join(filter(None, (sentence, hedge, other_links(verdicts))))
+        rest = other_links({other: clarity(spans[other].doubt) for other in others}, verdict)
+        sentence = " ".join(filter(None, (sentence, hedge, rest)))
     story = "A forecast would need future values of the regressors."
-    table = {where: span for where, (_, span) in spans.items()}
+    table = {labels[regressor]: spans[regressor] for regressor in (first, *others)}
     return Finding(
         f"What goes with {name}?",
         f"{sentence} {breaks}".strip(),
-        span_grid("Where", f"Change in {name}", table, story, "+"),
+        span_grid("Comparison", f"Change in {name}", table, story, "+"),
         {"The data, above the parts that make up the series.": plot},
+        leads=leads,
     )
 
 
 def totals_finding(
-    forecasts: Mapping[str, Prediction], count: int, plot: Callable[[], "Figure"]
+    forecasts: Mapping[str, Prediction],
+    recent_totals: Mapping[str, float],
+    count: int,
+    plot: Callable[[], "Figure"],
 ) -> Finding:
-    """Describe the total of each of these forecasts, which are of the largest of `count` series."""
-    totals = {name: ahead.draws().sum(axis=1) for name, ahead in forecasts.items()}
-    spans = {name: Span(*np.quantile(draws, [0.5, 0.025, 0.975])) for name, draws in totals.items()}
-    largest, first = next(iter(forecasts.items()))
-    times = _times(first.index)
+    """Describe the total of each of these forecasts, which are some of `count`, leading with the first.
+
+    `recent_totals` are those of as many steps before each forecast, and NaN if any is missing.
+    """
+    spans = {}
+    for name, ahead in forecasts.items():
+        quantiles = np.quantile(ahead.draws().sum(axis=1), [0.5, 0.025, 0.975], method="nearest")
+        spans[name] = Span(*quantiles)._replace(whole=_is_of_counts(ahead))
+    recent = {
+        name: "" if np.isnan(total) else spans[name].text(total)
+        for name, total in recent_totals.items()
+    }
+    first, ahead = next(iter(forecasts.items()))
+    times = _times(ahead.index)
+    steps = counted(len(times), _step_name(ahead.index))
+    before = f", against {recent[first]} in the {steps} before" if recent[first] else ""
+    period = f"from {times[0]} to {times[-1]}" if len(times) > 1 else f"in {times[0]}"
+    table = span_grid("Series", f"Total of the next {steps}", spans, _MIDDLE)
+    rows = [(name, [Cell(recent[name] or "–"), *cells]) for name, cells in table.rows]
     return Finding(
         f"Forecasts of {count:,} series",
-        f"The largest is {largest}. From {times[0]} to {times[-1]} its total is "
-        f"forecast at {spans[largest]}.",
-        span_grid("Series", f"Total of the next {counted(len(times), 'step')}", spans, _MIDDLE),
+        f"The total for {first} {period} is forecast at {spans[first]}{before}. The table has the others.",
+        replace(table, columns=[f"Total of the last {steps}", *table.columns], rows=rows),
         {"The recent past and the forecast of each series.": plot},
     )
 
@@ -131,15 +172,17 @@ def impact_finding(
         _times(counterfactual.index)[0],
         spans["average"],
     )
-    direction = "higher" if average.middle > 0 else "lower"
-    sentence = (
-        f"From {start} on, {name} was {direction} than expected by {average.size} on average."
-    )
+    sentence = f"From {start} on, the average of {name} was {average.as_change('than expected')}."
     if (verdict := clarity(average.doubt)) != "clear":
         sentence += f" {IS_BORDERLINE if verdict == 'borderline' else 'That could well be chance.'}"
     rows = {"On average": average, "In all": spans["cumulative"]}
+    leads = {
+        "average": sentence,
+        "cumulative": f"The total of {name} was {rows['In all'].as_change('than expected')}.",
+    }
     if "relative" in spans:
-        rows["As a share"] = spans["relative"].percent
+        share = rows["As a share"] = spans["relative"].percent
+        leads["relative"] = f"The total of {name} was {share.as_change('than expected')}."
     story = (
         "What was expected is a forecast from the earlier times. The difference is the effect only if "
         "nothing else changed then."
@@ -149,6 +192,7 @@ def impact_finding(
         sentence,
         span_grid("Difference", "Estimate", rows, story, "+", drawn=False),
         {"What happened and what was expected, above their difference as it adds up.": plot},
+        leads=leads,
     )
 
 
@@ -179,10 +223,21 @@ def likely_breaks(chances: pd.DataFrame) -> str:
     return " ".join(sentences) or "No single time is more likely than not to have a break."
 
 
+def _step_name(index: pd.Index) -> str:
+    """Name the gap between these times, if it is a unit of the calendar."""
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if not isinstance(index, pd.DatetimeIndex) or len(index) < 2:
+        return "step"
+    gaps = np.asarray((index[1:] - index[:-1]) / pd.Timedelta(days=1))
+    units = (name for name, days in DAYS.items() if np.allclose(gaps, days, rtol=0.1, atol=0))
+    return next(units, "step")
+
+
 def _times(index: pd.Index) -> list[str]:
-    """Format times briefly: without midnights, and without days if all are the first of a month."""
+    """Format times briefly: without midnights, nor days or months if all are the first."""
     texts = list(index.to_flat_index().astype(str))
-    monthly = len(texts) > 1 and all(len(text) == 10 and text.endswith("-01") for text in texts)
-    return (
-        [text[:7] for text in texts] if monthly and isinstance(index, pd.DatetimeIndex) else texts
-    )
+    if isinstance(index, pd.DatetimeIndex) and len(texts) > 1:
+        for ending in ("-01-01", "-01"):
+            if all(len(text) == 10 and text.endswith(ending) for text in texts):
+                return [text.removesuffix(ending) for text in texts]
+    return texts

@@ -4,7 +4,7 @@ It follows Brodersen and others (2015). The forecast is the counterfactual if no
 time, and the controls were not affected.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -27,6 +27,7 @@ from bayesmodels.files.entries import COLLECTIONS
 from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.cards import Card, Carded
 from bayesmodels.reports.findings import Finding, Span
+from bayesmodels.reports.question import Question
 from bayesmodels.results import checks
 from bayesmodels.results.estimates import captioned, estimates
 from bayesmodels.results.prediction import Prediction
@@ -149,13 +150,19 @@ class Impact(Carded):
         sums = np.quantile(np.nancumsum(self._differences, axis=1), [0.5, 0.025, 0.975], axis=0)
         return impact_figure(self.series.table.to_frame(), band(self.counterfactual), sums)
 
-    def to_html(self, path: str | PathLike[str]) -> Path:
+    def to_html(
+        self, path: str | PathLike[str], focus: str | None = None, title: str | None = None
+    ) -> Path:
         """Write a self-contained report: the effect, and whether the model suits the earlier times.
 
         Parameters
         ----------
         path
             The file.
+        focus
+            The effect to lead with: "average", which is the default, "cumulative" or "relative".
+        title
+            The page's heading, in place of the report's own.
 
         Returns
         -------
@@ -169,7 +176,11 @@ class Impact(Carded):
         """
         from bayesmodels.results import report
 
-        return report.write(path, lambda: report.about_fit(self.before, finding=self._finding()))
+        def gather() -> report.Report:
+            page = report.about_fit(self.before, lambda: self._finding().answering(Question(focus)))
+            return replace(page, subtitle=f"A Bayesian analysis of {' and '.join(self._sizes)}.")
+
+        return report.write(path, gather, title, self._shows_progress)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit and the whole series, for `load` to read.
@@ -227,13 +238,19 @@ class Impact(Carded):
         spans = {name: Span.of(Fenced(draws[:, None])) for name, draws in self._effects.items()}
         return finding.impact_finding(self.counterfactual, spans, self.plot)
 
+    @property
+    def _sizes(self) -> tuple[str, str]:
+        before, after = len(self.before.problem.observed), np.sum(~np.isnan(self._actual))
+        return f"{counted(before, 'row')} before", f"{after:,} after"
+
     def _card(self) -> Card:
-        start, fitted = self.series.table.index[self._later][0], len(self.before.problem.observed)
-        facts = f"{counted(fitted, 'row')} before", f"{np.sum(~np.isnan(self._actual)):,} after"
+        start = self.series.table.index[self._later][0]
         lines = (f"What happened, less the forecast of {self.before.name} and its rivals.",)
         cautions = (*self.diagnostics.problems, *checks.brief_failures(self.check()))
         title = f"Impact on {self.series.table.columns[0]} from {start}"
-        return Card(title, facts, lines, cautions, self.effects(), answer=self._finding().sentence)
+        return Card(
+            title, self._sizes, lines, cautions, self.effects(), answer=self._finding().sentence
+        )
 
 
 def _restore(fits: list[Any], data: Any) -> Impact:

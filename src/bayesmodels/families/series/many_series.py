@@ -19,7 +19,9 @@ from bayesmodels.families.series.result import KalmanFit, band
 from bayesmodels.files.document import Part, Texts, read, require
 from bayesmodels.files.entries import COLLECTIONS
 from bayesmodels.reports.cards import MOST_ROWS, Card, Carded
+from bayesmodels.reports.question import Question
 from bayesmodels.results.estimates import captioned
+from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -135,17 +137,16 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         >>> len(bm.kalman.auto({"a": [3.0] * 8, "b": list(range(8))}).plot().axes)
         2
         """
-        from bayesmodels.reports.series import forecasts_figure
-
-        pairs, panels = self._with_regressors(regressors), {}
-        steps = steps or (self._usual_steps if regressors is None else None)
-        for name in self._largest_first[:MOST_PLOTTED]:
-            fit, inputs = pairs[name]
-            panels[name] = fit.problem.data.table.to_frame(), band(fit.forecast(steps, inputs))
-        return forecasts_figure(panels, len(self))
+        return self._figure(self._forecasts(self._largest_first[:MOST_PLOTTED], steps, regressors))
 
     def to_html(
-        self, path: str | PathLike[str], steps: int | None = None, regressors: Any = None
+        self,
+        path: str | PathLike[str],
+        focus: Hashable | None = None,
+        title: str | None = None,
+        *,
+        steps: int | None = None,
+        regressors: Any = None,
     ) -> Path:
         """Write one self-contained report on the forecasts of the largest series.
 
@@ -153,6 +154,10 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         ----------
         path
             The file.
+        focus
+            The series to lead with. By default it is the largest.
+        title
+            The page's heading, in place of the report's own.
         steps, regressors
             As for `plot`.
 
@@ -167,19 +172,22 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         """
         from bayesmodels.results import report
 
-        pairs = self._with_regressors(regressors)
-        steps = steps or (self._usual_steps if regressors is None else None)
-        shown = {str(name): pairs[name] for name in self._largest_first[: report.MOST_SECTIONS]}
+        first = Question(focus).focus_among(self)
+        names = sorted(self._largest_first, key=lambda name: name != first)[: report.MOST_SECTIONS]
 
         def gather() -> report.Report:
-            forecasts = {name: fit.forecast(steps, inputs) for name, (fit, inputs) in shown.items()}
-            answer = finding.totals_finding(
-                forecasts, len(self), partial(self.plot, steps, regressors)
-            )
-            fits = {name: fit for name, (fit, _) in shown.items()}
+            forecasts = self._forecasts(names, steps, regressors)
+            recent = {
+                self._label(name): self[name].problem.data.table.values[-len(ahead) :, 0].sum()
+                for name, ahead in forecasts.items()
+            }
+            by_label = {self._label(name): ahead for name, ahead in forecasts.items()}
+            plot = partial(self._figure, dict(islice(forecasts.items(), MOST_PLOTTED)))
+            answer = finding.totals_finding(by_label, recent, len(self), plot)
+            fits = {self._label(name): self[name] for name in names}
             return report.about_series(fits, answer, len(self), self._cautions)
 
-        return report.write(path, gather)
+        return report.write(path, gather, title, self._shows_progress)
 
     @with_progress("Saving")
     def save(self, path: str | PathLike[str]) -> Path:
@@ -205,6 +213,33 @@ class SeriesFits(Carded, Mapping[Hashable, KalmanFit]):
         columns = (layout.time, layout.series, layout.regressors) if layout else None
         names = SavedNames([*self, *self.failures], tuple(self.failures.values()), columns)
         return save(Collection("kalman.many", fits, names), fits[0], path)
+
+    def _forecasts(
+        self, names: list[Hashable], steps: int | None, regressors: Any
+    ) -> dict[Hashable, Prediction]:
+        """Forecast these series for a picture or a report, by default for the usual number of steps."""
+        pairs = self._with_regressors(regressors)
+        steps = steps or (self._usual_steps if regressors is None else None)
+        return {name: self[name].forecast(steps, pairs[name][1]) for name in names}
+
+    def _figure(self, forecasts: Mapping[Hashable, Prediction]) -> "Figure":
+        from bayesmodels.reports.series import forecasts_figure
+
+        panels: dict[Hashable, Any] = {
+            self._label(name): (self[name].problem.data.table.to_frame(), band(ahead))
+            for name, ahead in forecasts.items()
+        }
+        return forecasts_figure(panels, len(self))
+
+    def _label(self, name: Hashable) -> str:
+        """Write the name of a series. A number or a letter follows the name of the column that it is from."""
+        parts = list(map(str, name if isinstance(name, tuple) else [name]))
+        columns = self.layout.series if self.layout else ()
+        columns = columns if len(columns) == len(parts) else ("series",) * len(parts)
+        return ", ".join(
+            f"{column} {part}" if len(part) <= 2 or part.isdigit() else part
+            for column, part in zip(columns, parts, strict=True)
+        )
 
     def _with_regressors(self, regressors: Any) -> dict[Hashable, tuple[KalmanFit, Any]]:
         """Pair each fit with its future regressors."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bayesmodels.errors import counted
-from bayesmodels.reports.findings import MOST_ROWS, Finding, joined, left_out
+from bayesmodels.reports.findings import MOST_ROWS, Finding, capitalised, joined, left_out
 from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
@@ -38,4 +38,11 @@ def describe_topics(
 
     rows = [(topic, cells(topic)) for topic in stability.index[:MOST_ROWS]]
     grid = ReportTable("", ["Share of the words", "Its commonest words"], rows, story=left_out(k))
-    return Finding("Topics in the documents", sentence, grid, {"Each topic's words.": plot})
+    leads = {
+        str(topic): f"{capitalised(str(topic))}, with {share:.0%} of the words, is led by "
+        f"{joined(words.loc[topic][:WORDS_IN_SENTENCE])}."
+        for topic, share in shares.items()
+    }
+    return Finding(
+        "Topics in the documents", sentence, grid, {"Each topic's words.": plot}, leads=leads
+    )

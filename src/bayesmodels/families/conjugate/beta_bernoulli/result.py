@@ -1,12 +1,14 @@
 """The fit of `beta_bernoulli`, with what compares groups: the best group, effects and pooling."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels.core.arrays import blocks
+from bayesmodels.core.arrays import Array, blocks
 from bayesmodels.core.records import record
 from bayesmodels.data.tables.labels import with_levels
 from bayesmodels.errors import DataError, MethodError
@@ -15,9 +17,13 @@ from bayesmodels.families.conjugate.beta_bernoulli.prior import CONCENTRATION, M
 from bayesmodels.families.conjugate.beta_bernoulli.solution import PooledSolution
 from bayesmodels.families.conjugate.result import ConjugateFit
 from bayesmodels.numerics.marginals import Fenced
-from bayesmodels.reports.findings import Finding, span_grid
+from bayesmodels.reports.choices import MOST_OPTIONS, Choice
+from bayesmodels.reports.findings import Finding, capitalised, span_grid
+from bayesmodels.reports.names import is_unwanted
 from bayesmodels.reports.numbers import percent
-from bayesmodels.results import estimates
+from bayesmodels.reports.question import OPEN_QUESTION, Question
+from bayesmodels.reports.report import Cell
+from bayesmodels.results import estimates, summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +34,8 @@ RANKING_CELLS = 10_000_000
 """The most draws x groups for a ranking, which bounds its time when there are over 40 groups."""
 EFFECT_CELLS = 2_000_000
 """The most draws x contrasts for a table of effects, which bounds its memory."""
+UNNAMED = ("y", "successes")
+"""Names of the outcomes that tell a reader nothing."""
 
 
 @record()
@@ -104,17 +112,14 @@ class BernoulliFit(ConjugateFit):
         >>> fit.effects()["probability_greater"].round(2).to_dict()  # 1/6
         {'B - A': 0.17}
         """
-        levels, p = self._grouped.levels, self.posterior.draws["p"]
+        levels = self._grouped.levels
         estimates.require_kind(kind)
         if by is not None or name in estimates.NO_EFFECT:
             raise DataError("The groups are the only input: write effects(kind='ratio') for lift.")
         codes = with_levels(pd.Series(levels if at is None else at, name="at"), levels).cat.codes
         chosen = [levels[code] for code in codes]
         estimates.require_pairs("groups", chosen)
-        if self._exact:  # more draws cost little
-            count = min(RANKING_DRAWS, EFFECT_CELLS // max(len(levels), len(chosen) ** 2))
-            if count > len(p):
-                p = self._exact.sample(count, self.sampling.rng("effects"))["p"]
+        p = self._many_draws(len(chosen) ** 2)
         chances = np.log(estimates.odds(p[:, codes])) if kind == "link" else p[:, codes]
         draws = estimates.contrasts(chances, kind)
         index = pd.Index(estimates.contrast_labels(chosen, kind), name=name or "group")
@@ -154,29 +159,94 @@ class BernoulliFit(ConjugateFit):
 
     def plot(self) -> "Figure":
         """The prior against the posterior or, with groups, their chances side by side."""
-        from bayesmodels.reports.updating import groups_figure
-
         if not isinstance(self.problem, GroupedProblem):
             return ConjugateFit.plot(self)
-        population = self.problem.population
+        return self._groups_figure(lowest=False)
+
+    def _groups_figure(self, lowest: bool) -> "Figure":
+        from bayesmodels.reports.updating import groups_figure
+
+        population, levels = self._grouped.population, self._grouped.levels
         with np.errstate(invalid="ignore"):
             observed = population.successes / population.trials
-        best = None if self.posterior.kind == "point" else self.probability_best().to_numpy()
-        return groups_figure(self.problem.levels, self._quantiles("p"), observed, self._title, best)
+        best = None if self.posterior.kind == "point" else self.probability_best(lowest).to_numpy()
+        return groups_figure(
+            levels, self._quantiles("p"), observed, self._title, best, lowest=lowest
+        )
 
-    def _finding(self) -> Finding:
+    def _answer(self, question: Question) -> Finding:
+        if not isinstance(self.problem, GroupedProblem):
+            return super()._answer(question)
+        return self._finding(question)
+
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
+        """Compare a few groups as the options of an A/B test, and rank many.
+
+        The focus is one of the groups or else, like the `name` in `effects`, a word for them all.
+        """
         if not isinstance(self.problem, GroupedProblem):
             return ConjugateFit._finding(self)
-        spans = self._ranked_chances(self.problem.levels)
+        levels, column = self.problem.levels, self.problem.observed.columns[0]
+        labels, focus = list(map(str, levels)), str(question.focus)
+        noun = "group" if question.focus is None or focus in labels else focus
+        sizes = [Cell(f"{trials:,.0f}") for trials in self.problem.population.trials]
+        outcome = self._outcome
+        can_choose = len(levels) > 1 and self.posterior.kind != "point"
+        if not can_choose:
+            question.refuse_a_choice()
+        caption = f"The {outcome}, for each {noun}."
+        if can_choose and (len(levels) <= MOST_OPTIONS or question.asks_for_a_choice):
+            means = [span.percent for span in summary.spans(self.scores, ["p"]).values()]
+            draws = 100 * self._many_draws(len(levels) ** 2)
+            choice = Choice(
+                noun,
+                levels,
+                sizes,
+                outcome,
+                draws,
+                means,
+                question,
+                is_unwanted(column, self._grouped.coding.success),
+            )
+            sentence = choice.sentence(labels.index(focus) if focus in labels else None)
+            title = f"Which {noun} is best?"
+            return Finding(
+                title,
+                sentence,
+                choice.table,
+                {caption: partial(self._groups_figure, choice.lower_is_better)},
+                recommendation=choice.recommendation,
+            )
+        spans = self._ranked_chances(levels)
         first, span = next(iter(spans.items()))
-        sentence = f"Group {first} has the highest estimated chance of success: {span}."
-        if self.posterior.kind != "point":
+        sentence = f"{capitalised(noun)} {first} has the highest estimated {outcome}: {span}."
+        if can_choose:
             best = self.probability_best().rename(index=str)[first]
             sentence += f" The probability that it truly is the highest is {percent(best)}."
-        sentence += self._coding_note
-        title = f"The chance of success in {self.problem.observed.columns[0]}, by group"
-        table = span_grid("Group", "Chance of success", spans)
-        return Finding(title, sentence, table, {"Each group's chance.": self.plot})
+        if focus in labels:
+            sentence = f"In group {focus}, the {outcome} is {spans[focus]}. {sentence}"
+        table = span_grid(capitalised(noun), capitalised(outcome), spans)
+        rows = [(label, [sizes[labels.index(label)], *cells]) for label, cells in table.rows]
+        table = replace(table, columns=["Sample size", *table.columns], rows=rows)
+        return Finding(f"The {outcome}, by {noun}", sentence, table, {caption: self.plot})
+
+    @property
+    def _outcome(self) -> str:
+        """What `p` is, in words that follow "the"."""
+        column, success = self.problem.observed.columns[0], self._grouped.coding.success
+        if success is None:
+            return "chance of success" if column in UNNAMED else f"chance of {column}"
+        return (
+            f"chance of “{success}”" if column in UNNAMED else f"chance that {column} is {success}"
+        )
+
+    def _many_draws(self, width: int) -> Array:
+        """Return draws of `p`: for an exact fit, as many as suit so many quantities derived from each."""
+        draws = self.posterior.draws["p"]
+        count = min(RANKING_DRAWS, EFFECT_CELLS // max(draws.shape[1], width))
+        if self._exact and count > len(draws):
+            return self._exact.sample(count, self.sampling.rng("effects"))["p"]
+        return draws
 
     @property
     def _grouped(self) -> GroupedProblem:

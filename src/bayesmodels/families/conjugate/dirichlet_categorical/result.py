@@ -1,6 +1,6 @@
 """The fit of the shares of categories: its plot, its report and its check."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayesmodels.core.records import record
 from bayesmodels.families.conjugate.dirichlet_categorical.problem import CategoricalProblem
 from bayesmodels.families.conjugate.result import ConjugateFit
 from bayesmodels.reports.findings import Finding, span_grid
+from bayesmodels.reports.numbers import percent
 from bayesmodels.results.checks import Statistic, replicate_draws
 
 if TYPE_CHECKING:
@@ -44,8 +45,26 @@ class CategoricalFit(ConjugateFit):
         sentence = (
             f"Of the {len(spans):,} categories, {first} has the largest estimated share: {span}."
         )
+        if self.posterior.kind != "point":
+            leaders = self.posterior.draws["p"].argmax(axis=1)
+            chance = np.mean(leaders == list(map(str, self.problem.categories)).index(first))
+            sentence += (
+                f" The probability that it truly is the largest is {percent(float(chance))}."
+            )
         table = span_grid("Category", "Share", spans)
-        return Finding(f"The shares of {column}", sentence, table, {"Each share.": self.plot})
+        leads = {label: f"The share of {label} is {share}." for label, share in spans.items()}
+        return Finding(
+            f"The shares of {column}",
+            sentence,
+            table,
+            {"Each category's share, with its 95% interval.": self.plot},
+            leads=leads,
+        )
+
+    @property
+    def _as_modelled(self) -> tuple[Sequence[str], Mapping[str, Sequence[object]]]:
+        columns = self.problem.observed.columns
+        return columns, {columns[0]: self.problem.categories}
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         """Check each observed share. The model can fit any counts, so only the prior can be wrong."""

@@ -1,14 +1,26 @@
 """The result of a test: a fit of the alternative, with its Bayes factor against the null."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesmodels.core.records import record
+from bayesmodels.families.conjugate.hypotheses.contingency_problem import ContingencyProblem
+from bayesmodels.families.conjugate.hypotheses.counts import Counts
 from bayesmodels.families.conjugate.hypotheses.hypothesis import Hypothesis
-from bayesmodels.reports.findings import Finding
+from bayesmodels.families.conjugate.hypotheses.samples import Samples
+from bayesmodels.reports.findings import MOST_ROWS, Finding, span_grid
+from bayesmodels.reports.report import Cell, ReportTable
+from bayesmodels.results import summary
 from bayesmodels.results.fit import Fit
 from bayesmodels.scores.ranking import odds
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_COLUMNS = 8
+"""The columns of a table of counts that fit across a page."""
 
 
 @record()
@@ -57,9 +69,61 @@ class HypothesisFit(Fit):
             f"The data favour “{factor.favours}” over “{other}” by {odds(abs(factor.log))} to 1, "
             f"which is {factor.strength} evidence."
         )
-        table = finding.table and replace(
-            finding.table, story=f"These suppose “{factor.a}”. {finding.table.story}"
-        )
+        title, meanings = self._in_words
+        names = [name for name in meanings if name in self.posterior.draws]
+        spans = {meanings[name]: span for name, span in summary.spans(self.scores, names).items()}
+        story = f"These estimates suppose “{factor.a}”."
+
+        def draw() -> "Figure":
+            figure = self.plot_posterior(names[0])
+            figure.axes[0].set_title(meanings[names[0]], fontsize=10)
+            return figure
+
+        if factor.strength == "weak":
+            sentence += " So the data do not settle the question."
         return replace(
-            finding, title=f"“{factor.a}” or “{factor.b}”?", sentence=sentence, table=table
+            finding,
+            title=title,
+            overviews=[_shares_table(self.problem.table)]
+            if isinstance(self.problem, ContingencyProblem)
+            else [],
+            sentence=sentence,
+            table=span_grid("", "Estimate", spans, story, drawn=False),
+            pictures={f"The plausible values of the {meanings[names[0]].lower()}.": draw},
         )
+
+    @property
+    def _in_words(self) -> tuple[str, dict[str, str]]:
+        """The test's question, and what each variable that answers it means, the main one first."""
+        data = self.problem.data
+        if not isinstance(data, Samples):
+            strength = "Strength of the link, from 0 to 1"
+            return "Are the table's rows and columns linked?", {
+                "cramers_v": strength,
+                "log_odds_ratio": "Log odds ratio",
+            }
+        effect = {"effect": "Effect size, in standard deviations"}
+        if data.design == "one-sample":
+            return f"A test of the mean of {data.name}", {"difference": "Mean", **effect}
+        difference = {"difference": "Difference in means, first less second"}
+        return f"Do the two samples of {data.name} differ?", difference | effect
+
+
+def _shares_table(counts: Counts) -> ReportTable:
+    """Lay out a table of counts, with each as a share of its row, which shows what the link is."""
+    rows = [
+        (
+            label,
+            [
+                Cell(f"{count / row.sum():.0%}", f"{count:,.0f} of {row.sum():,.0f}")
+                for count in row[:MOST_COLUMNS]
+            ],
+        )
+        for label, row in zip(counts.rows, counts.values, strict=True)
+        if row.any()
+    ]
+    is_cut = len(rows) > MOST_ROWS or len(counts.columns) > MOST_COLUMNS
+    story = (
+        f"The share of each row's cases.{' This is only the start of the table.' if is_cut else ''}"
+    )
+    return ReportTable("", counts.columns[:MOST_COLUMNS], rows[:MOST_ROWS], story=story)

@@ -42,7 +42,14 @@ def shared_patterns(
     headings = ["Share of the variance", "Columns that rise most with it", "Columns that fall most"]
     rows = [(name, _cells(shares[name], loadings[name])) for name in loadings.columns[:MOST_ROWS]]
     caption = f"The loadings: how far each column moves with each {noun}."
-    return Finding(TITLE, sentence, ReportTable("", headings, rows, story=story), {caption: plot})
+    leads = {
+        str(
+            column
+        ): f"{column} goes most with {name}, on which it loads {loadings[name].iloc[row]:z.2f}."
+        for row, (column, name) in enumerate(loadings.abs().idxmax(axis="columns").items())
+    }
+    table = ReportTable("", headings, rows, story=story)
+    return Finding(TITLE, sentence, table, {caption: plot}, leads=leads)
 
 
 def _leading_columns(loadings: pd.Series) -> list[str]:

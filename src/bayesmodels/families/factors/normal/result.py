@@ -62,11 +62,12 @@ class NormalFit(MultivariateFit):
             return finding
         columns = self.problem.data.columns
         means = dict(zip(columns, summary.spans(self.scores, ["mean"]).values(), strict=True))
-        sentence = f"The average {columns[0]} is {means[columns[0]]}."
+        leads = {column: f"The average {column} is {mean}." for column, mean in means.items()}
+        sentence = leads[columns[0]]
         if "cov" in draws and len(columns) > 1:
             sentence += f" {_strongest_correlation(draws['cov'], columns)}"
         table = span_grid("Column", "Average", means, drawn=False)
-        return replace(finding, sentence=sentence, table=table)
+        return replace(finding, sentence=sentence, table=table, leads=leads)
 
     def plot(self) -> "Figure":
         """The prior against the posterior, for the mean and variance of the first few columns."""

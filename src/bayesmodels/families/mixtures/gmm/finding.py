@@ -21,6 +21,8 @@ SURE = 0.9
 """A row counts as surely placed if one cluster has more than this probability."""
 STABLE = 0.6
 """Below this Jaccard index, a cluster is not to be relied on (Hennig 2007)."""
+YEARS = (1000, 2200)
+"""A column that lies wholly in this range may hold years, which take no thousands separator."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +44,10 @@ class Clusters:
         order = np.argsort(
             -profiles.informativeness(self.table, self.coding, self.memberships), kind="stable"
         )
+        table = self._profiles(order)
+        leads = {name: _lead(name, table) for name in self.table.columns}
         return Finding(
-            "Clusters in the data", self._sentence(order[0]), self._profiles(order), pictures
+            "Clusters in the data", self._sentence(order[0]), table, pictures, leads=leads
         )
 
     def _sentence(self, most_telling: int) -> str:
@@ -115,6 +119,19 @@ def instability_note(stability: Array | None) -> tuple[str, ...]:
     return (f"{subject} unstable: many of those rows could as well be grouped otherwise.",)
 
 
+def _lead(column: str, table: ReportTable) -> str:
+    """Read out the first row of the table of profiles that is about this column."""
+    for label, cells in table.rows:
+        figures = "; ".join(
+            f"{cell.text or 'unknown'} in cluster {c}" for c, cell in enumerate(cells)
+        )
+        if label == column:
+            return f"The typical {column} is: {figures}."
+        if label.startswith(f"{column} is "):
+            return f"The share of rows in which {label} is: {figures}."
+    return f"{column} has one value in all the clusters."
+
+
 def _quartile_cells(values: Array, memberships: Array) -> list[Cell]:
     """Write each cluster's median and quartiles, to two digits of a typical cluster's spread."""
     lower, median, upper = (profiles.quantiles(values, memberships, q) for q in (0.25, 0.5, 0.75))
@@ -123,12 +140,15 @@ def _quartile_cells(values: Array, memberships: Array) -> list[Cell]:
     error = (
         max(error, 10.0) if np.all(np.nan_to_num(values) % 1 == 0) else error
     )  # counts get no decimals
+    present = values[~np.isnan(values)]
+    could_be_years = np.all((present >= YEARS[0]) & (present <= YEARS[1]))
+
+    def text(value: float) -> str:
+        if could_be_years and not np.any(present % 1):
+            return f"{value:.0f}"
+        return rounded_text(value, error).replace(",", "" if could_be_years else ",")
+
     return [
-        Cell()
-        if np.isnan(middle)
-        else Cell(
-            rounded_text(middle, error),
-            f"{rounded_text(low, error)} to {rounded_text(high, error)}",
-        )
+        Cell() if np.isnan(middle) else Cell(text(middle), f"{text(low)} to {text(high)}")
         for low, middle, high in zip(lower, median, upper, strict=True)
     ]

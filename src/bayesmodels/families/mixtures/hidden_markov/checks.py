@@ -77,11 +77,11 @@ def _advice(problem: HiddenMarkovProblem, has_larger: bool) -> dict[str, tuple[s
             f"The spread of {{}} changes more slowly than the states do.{more}",
         ),
         "skew": (
-            f"{{}} leans further to the left than the model does.{more}",
-            f"{{}} leans further to the right than the model does.{more}",
+            f"{{}} has more very low values than the model expects.{more}",
+            f"{{}} has more very high values than the model expects.{more}",
         ),
         "tails": (
-            f"{{}} has lighter tails than the model.{more}",
-            f"{{}} has heavier tails than the model. Look for errors in it.{tails}",
+            f"{{}} has fewer extreme values than the model expects.{more}",
+            f"{{}} has more outliers than the model expects. Look for errors in it.{tails}",
         ),
     }

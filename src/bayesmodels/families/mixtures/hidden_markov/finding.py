@@ -6,15 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesmodels.errors import counted
-from bayesmodels.reports.findings import Finding, joined, rounded_text
+from bayesmodels.reports.findings import Finding, capitalised, joined, rounded_text
 from bayesmodels.reports.report import Cell, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MOST_FIGURES = 6
-"""The columns of the table, beside the share and the stay, that fit on a page."""
 
 
 def finding(
@@ -39,28 +35,28 @@ def finding(
             f"{stays} steps. At the end it is most likely in state {last.idxmax()} ({last.max():.0%})."
         )
     figures = profiles.drop(columns=["share", "duration"])
-    shown = figures.iloc[:, :MOST_FIGURES]
-
-    def cells(state: int) -> list[Cell]:
-        share = profiles.share[state]
-        values = [
-            Cell(rounded_text(column[state], _precision(column))) for _, column in shown.items()
-        ]
-        stay = Cell(_steps(profiles.duration[state]) if k > 1 else "")
-        return [Cell(f"{share:.0%}", bar=(0, share), strong=True), stay, *values]
-
-    omitted = figures.shape[1] - shown.shape[1]
-    story = f"The table leaves out {counted(omitted, 'further figure')}." if omitted else ""
-    names = [
-        "Share of the time",
-        "Steps in a stay",
-        *(name[0].upper() + name[1:] for name in shown),
+    rows = [
+        ("Share of the time", [Cell(f"{s:.0%}", bar=(0, s), strong=True) for s in profiles.share]),
+        ("Steps in a stay", [Cell(_steps(steps) if k > 1 else "") for steps in profiles.duration]),
+        *(
+            (capitalised(name), [Cell(rounded_text(value, _precision(column))) for value in column])
+            for name, column in figures.items()
+        ),
     ]
-    table = ReportTable(
-        "", names, [(f"state {state}", cells(state)) for state in range(k)], story=story
+    story = (
+        "A state is a regime that the series stays in for a while, with typical values of its own."
     )
+    table = ReportTable("", [f"state {state}" for state in range(k)], rows, story=story)
     caption = "The series, coloured by its likeliest state, above the probability of each state."
-    return Finding("States of the series", sentence, table, {caption: plot})
+    leads = {
+        name.removeprefix("mean of "): f"From state to state, the {name} is "
+        f"{joined((rounded_text(value, _precision(column)) for value in column), k)}."
+        for name, column in figures.items()
+        if name.startswith("mean of ")
+    }
+    if k > 1 and len(leads) == 1:
+        sentence = f"{sentence} {next(iter(leads.values()))}"
+    return Finding("States of the series", sentence, table, {caption: plot}, leads=leads)
 
 
 def _steps(duration: float) -> str:

@@ -31,9 +31,7 @@ HEAP_RATIO = 3
 SMALL_COUNT = 30
 """Whole numbers whose median is larger are amounts that were rounded, as far as a model cares."""
 
-_NARROW = "The response varies more than the model allows, so the intervals are too narrow."
-_WIDE = "The response varies less than the model says, so the intervals are too wide."
-_FEW_ZEROS = "There are too few zeros. If rows with none were left out, put them back."
+_FEW_ZEROS = "If rows with none were left out, put them back."
 _MISSING_TERM = "Look for a missing term."
 _MORE_SPREAD = {
     "poisson": "Try family='negative_binomial'.",
@@ -55,7 +53,7 @@ _DISCRETE_WITH_SPREAD = (
     "ordinal",
 )
 _FOR_TIMES = {
-    "spline": "Look for errors in the times, or for a missing term.",
+    "spline": "The times have a shape that the model misses. Look for errors in them, or for a missing term.",
     "weibull": "The times have another shape than a Weibull's. Try family='spline'.",
     "lognormal": "The times have another shape than a log-normal's. Try family='spline'.",
 }
@@ -65,14 +63,18 @@ def for_family(problem: Regression, skew: float) -> Cures:
     """Return the advice for each check that the family has. `skew` is that of the residuals."""
     family, data = problem.family, problem.data
     prior = "" if _prior_follows_the_data(problem) else " Try the default prior."
-    level = f"The fitted values are off on average. {_MISSING_TERM}{prior}"
+    level = f"The model's values of {data.response!r} are off on average. {_MISSING_TERM}{prior}"
+    narrow = (
+        f"{data.response!r} varies more than the model allows, so the intervals are too narrow."
+    )
+    wide = f"{data.response!r} varies less than the model says, so the intervals are too wide."
     cures = {"level": (level, level)}
     if family in _FOR_TIMES:
         return cures | dict.fromkeys(("dispersion", "skew", "tails"), (_FOR_TIMES[family],) * 2)
     if not problem.response.discrete or family in _DISCRETE_WITH_SPREAD:
         cures["unequal noise"] = ("", "")  # its advice depends on the input
     if not problem.response.discrete:
-        spread = f"{_WIDE} Look for outliers.{prior}", f"{_NARROW} Look for outliers.{prior}"
+        spread = f"{wide} Look for outliers.{prior}", f"{narrow} Look for outliers.{prior}"
         return cures | {"dispersion": spread, **_skew_and_tails(problem, skew)}
     if (
         data.coding is not None
@@ -80,13 +82,13 @@ def for_family(problem: Regression, skew: float) -> Cures:
         or (data.trials is not None and data.trials.max() < 2)
     ):
         return cures
-    few_zeros = _FEW_ZEROS
+    few_zeros = f"{data.response!r} has too few zeros for the model. {_FEW_ZEROS}"
     if family.endswith(("poisson", "negative_binomial")) and not family.startswith("hurdle"):
         few_zeros += f" Otherwise try family='hurdle_{family.removeprefix('zero_inflated_')}'."
     more_zeros = _MORE_ZEROS.get(family, "Look for a term that marks the rows that must be zero.")
     return cures | {
-        "dispersion": (_WIDE, f"{_NARROW} {_MORE_SPREAD.get(family, _MISSING_TERM)}"),
-        "zeros": (few_zeros, f"There are too many zeros. {more_zeros}"),
+        "dispersion": (wide, f"{narrow} {_MORE_SPREAD.get(family, _MISSING_TERM)}"),
+        "zeros": (few_zeros, f"{data.response!r} has too many zeros for the model. {more_zeros}"),
     }
 
 
@@ -109,7 +111,10 @@ def bend(problem: Regression, name: str | None) -> str:
     """Advise on residuals that bend along an input or, given None, along the fitted value."""
     if name is None:
         link = ", or another link" if len(problem.response.links) > 1 else ""
-        return f"The residuals bend with the fitted value. Look for a missing interaction{link}."
+        return (
+            f"The model misses a bend in {problem.data.response!r}, between its low and its high "
+            f"predictions. Look for a missing interaction{link}."
+        )
     data, typed = problem.data, _in_formula(name)
     smooth = next(
         (
@@ -132,7 +137,8 @@ def bend(problem: Regression, name: str | None) -> str:
     else:
         cure = f"Try s({typed}) or a transform of it"
     in_arrays = problem.entry != "curve" and not isinstance(data.design, FormulaDesign)
-    return f"The residuals bend with {name!r}. {cure}{', in a formula' if in_arrays else ''}."
+    symptom = f"The model misses a bend in how {data.response!r} changes with {name!r}."
+    return f"{symptom} {cure}{', in a formula' if in_arrays else ''}."
 
 
 def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
@@ -141,8 +147,10 @@ def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
     Without `rises`, the spread falls along it or is largest in its middle. A log cannot mend that
     along the fitted value, since it only shrinks the spread of the larger responses.
     """
-    symptom = f"The spread changes with {'the fitted value' if name is None else repr(name)}."
-    data = problem.data
+    data, cause = problem.data, "its expected value" if name is None else repr(name)
+    symptom = (
+        f"The spread of {data.response!r} changes with {cause}, which the model does not allow for."
+    )
     if problem.family == "ordinal":
         cure = "." if _random_terms(problem) else ": try family='categorical'."
         return f"{symptom} The odds may not be proportional{cure}"
@@ -190,7 +198,8 @@ def serial(problem: Regression, order: Neighbours) -> str:
     within = "" if order.subject is None else f" within each {order.subject!r}"
     along = "" if order.time is None else f" in the order of {order.time!r}"
     symptom = (
-        f"Neighbouring rows{within}{along} have similar residuals, so the intervals are too narrow."
+        f"Neighbouring rows{within}{along} are more alike than the model allows, so the intervals are "
+        "too narrow."
     )
     if not problem.independent:
         return f"{symptom} The errors do not follow ar1(): look for a trend, a cycle or a missing term."
@@ -277,11 +286,15 @@ def _skew_and_tails(problem: Regression, skew: float) -> Cures:
             if_left, if_right, if_light = (
                 f"{cure} {censoring}" for cure in (if_left, if_right, if_light)
             )
+    name, expected = repr(problem.data.response), "what the model expects"
     return {
-        "skew": (f"The residuals lean left. {if_left}", f"The residuals lean right. {if_right}"),
+        "skew": (
+            f"{name} falls far below {expected} more often than it should. {if_left}",
+            f"{name} rises far above {expected} more often than it should. {if_right}",
+        ),
         "tails": (
-            f"The residuals have light tails. {if_light}",
-            f"The residuals have outliers or heavy tails. {if_heavy}",
+            f"{name} has fewer extreme values than the model expects. {if_light}",
+            f"{name} has more outliers than the model expects. {if_heavy}",
         ),
     }
 

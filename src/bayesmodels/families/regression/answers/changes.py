@@ -15,7 +15,15 @@ from bayesmodels.core.arrays import Array, thin
 from bayesmodels.families.regression.answers.averages import DECILES, Averages, thinned_together
 from bayesmodels.families.regression.answers.row_groups import quantiles
 from bayesmodels.numerics.fences import fenced
-from bayesmodels.reports.findings import Clarity, Span, clarity, round_step, rounded_text
+from bayesmodels.reports.findings import (
+    Clarity,
+    Span,
+    capitalised,
+    clarity,
+    each_increase,
+    round_step,
+    rounded_text,
+)
 
 SHAPE_ROWS = 200
 """The rows for a rough curve, which only chooses the values to compare and so can be cheap."""
@@ -36,8 +44,10 @@ class MeanChange:
     """The change in the mean response when one input is changed in every row."""
 
     name: str
-    step: str
-    """The words that follow the input's name, such as "is b rather than a"."""
+    step: float | tuple[str, str]
+    """The step along a straight line, or else the two values that are compared, the earlier first."""
+    among: str
+    """The words for the rows that it is confined to, such as "sex is f", or else empty."""
     category: int
     """The position of the response's category that moves most, or 0 for a number."""
     span: Span
@@ -45,6 +55,24 @@ class MeanChange:
     """The span's doubt or, if it is larger, the doubt that any of several levels differ."""
     turns: bool = False
     """Whether the response both rises and falls along this input."""
+
+    @property
+    def label(self) -> str:
+        """Its name in a table, such as "arm: b vs a"."""
+        if isinstance(self.step, tuple):
+            text = f"{self.name}: {self.step[1]} vs {self.step[0]}"
+        else:
+            text = capitalised(each_increase(self.name, self.step))
+        return f"{text}, where {self.among}" if self.among else text
+
+    def statement(self, outcome: str) -> str:
+        """Say it in words that start in lower case and lack a full stop. `outcome` follows "the"."""
+        if isinstance(self.step, tuple):
+            when = f"when {self.name} is {self.step[1]} than when it is {self.step[0]}"
+        else:
+            when = f"for {each_increase(self.name, self.step)}"
+        text = f"the {outcome} is {self.span.as_change(when)}"
+        return f"where {self.among}, {text}" if self.among else text
 
     @property
     def verdict(self) -> Clarity:
@@ -86,7 +114,7 @@ def changes(models: Sequence[Averages]) -> list[MeanChange]:
     reported, turns = [], len(values) > 2 and not first.has_levels
     for group, keys in enumerate(first.labels.to_dict("records") or [{}]):
         in_group = means[:, :, group]
-        among = "".join(f" (for {key} {value_text(value)})" for key, value in keys.items())
+        among = " and ".join(f"{key} is {value_text(value)}" for key, value in keys.items())
         overall_doubt = _doubt_of_levels(in_group) if len(values) > 2 and first.has_levels else 0.0
         for before, after in _pairs(in_group, first.has_levels):
             if not np.any(differences := in_group[:, after] - in_group[:, before]):
@@ -98,11 +126,10 @@ def changes(models: Sequence[Averages]) -> list[MeanChange]:
                 )
             else:
                 difference = response.summarised(differences[:, category])
-            step = f"is {value_text(values[after])} rather than {value_text(values[before])}"
-            step = f"is higher by {value_text(line_step)}" if line_step else step
+            step = line_step or (value_text(values[before]), value_text(values[after]))
             span = Span.of(difference, unit)
             doubt = max(span.doubt, overall_doubt)
-            reported.append(MeanChange(first.name, step + among, category, span, doubt, turns))
+            reported.append(MeanChange(first.name, step, among, category, span, doubt, turns))
     return reported
 
 
@@ -129,9 +156,10 @@ def value_text(value: object) -> str:
     """Write an input's value: in full if it is short, and otherwise to about 1% of its size."""
     if not isinstance(value, float):
         return str(value)
-    return (
-        f"{value:.12g}" if value == float(f"{value:.4g}") else rounded_text(value, abs(value) / 100)
-    )
+    if value == float(f"{value:.4g}"):
+        return f"{value:,.12g}" if abs(value) >= 1e4 else f"{value:.12g}"
+    text = rounded_text(value, abs(value) / 100)
+    return text if abs(value) >= 1e4 else text.replace(",", "")  # four digits may be a year
 
 
 def _pairs(means: Array, are_levels: bool) -> list[tuple[int, int]]:

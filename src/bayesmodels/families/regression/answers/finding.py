@@ -1,10 +1,14 @@
 """A regression's answer in words: how far the mean response moves with each input."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from bayesmodels.core.arrays import Draws
+from bayesmodels.core.progress import progress
 from bayesmodels.data.regression.rows import RegressionData
+from bayesmodels.families.regression.answers import experiments, treatments
 from bayesmodels.families.regression.answers.averages import Averages
 from bayesmodels.families.regression.answers.changes import MeanChange, chance_of_zero, changes
 from bayesmodels.families.regression.answers.interactions import (
@@ -14,15 +18,19 @@ from bayesmodels.families.regression.answers.interactions import (
 )
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.terms import partners
+from bayesmodels.reports.choices import MOST_OPTIONS
 from bayesmodels.reports.findings import (
     IS_BORDERLINE,
     Clarity,
     Finding,
     Span,
+    capitalised,
     joined,
     other_links,
     span_grid,
 )
+from bayesmodels.reports.question import Question
+from bayesmodels.reports.report import ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +42,8 @@ MOST_INPUTS = 40
 """A model with more inputs is reported by its coefficients, since each input costs an average."""
 MOST_LINES = 6
 """The most groups that a picture or a split of an effect shows, and the most interactions named."""
+MOST_TABLES = 3
+"""The treatments that get a table of means each."""
 BOLD = "Bold marks those whose interval leaves out zero."
 LEVELS = (
     "Among several levels, two may differ by chance, so the summary judges them all at once. Of "
@@ -47,47 +57,162 @@ def finding(
     names: Sequence[str],
     averages: Callable[[str, str | None], list[Averages]],
     pictures: Callable[[str, str | None], Pictures],
+    question: Question,
 ) -> Finding | None:
-    """Return the sentence, table and picture of these inputs' effects, or None if they have none.
+    """Return the sentence, tables and picture of these inputs' effects, or None if they have none.
 
-    `averages` and `pictures` each take an input's name, and a column to group by or None.
+    `averages` and `pictures` each take an input's name, and a column to group by or None. The answer
+    leads with the question's focus, which must be one of `names`, or else with any treatment.
     """
-    reported: list[MeanChange] = []
-    interactions: dict[tuple[str, str], bool] = {}
-    for name in names:
-        models = averages(name, None)
-        response, draws = models[0].response, models[0].draws
-        is_clear = _interactions(data, draws, name)
-        interactions |= {
-            (name, by): is_clear[by] for by in is_clear if (by, name) not in interactions
-        }
-        effects = changes(models)
-        # Opposite effects in the groups of another input may cancel out in the average.
-        for by in _splitting(data, [by for by in is_clear if is_clear[by]]):
-            if not _any_clear(effects) and _any_clear(by_group := changes(averages(name, by))):
-                effects = by_group
-        reported += effects
+    averages = cache(averages)
+    subjects = (
+        treatments.treatments(data, names) if question.focus is None else [str(question.focus)]
+    )
+    reported, interactions = _effects(data, names, subjects, averages)
     if not reported:
         return None
-    reported.sort(key=lambda change: change.prominence, reverse=True)
-    spans = {_row_label(change, response): change.span for change in reported}
-    column = "Change" if data.levels else f"Change in the {outcome(response)}"
+    in_order = list(reported)
+    reported.sort(key=lambda change: (change.name in subjects, change.prominence), reverse=True)
     leading = reported[0].name
-    lines_by = next(
-        (by for by in partners(data, leading) if data.held_inputs[by].nunique() <= MOST_LINES), None
+    subjects = list(dict.fromkeys(change.name for change in reported if change.name in subjects))
+    response, draws = averages(leading, None)[0].response, averages(leading, None)[0].draws
+    varies_with = [
+        by
+        for pair, is_clear in interactions.items()
+        if is_clear and leading in pair
+        for by in pair
+        if by != leading
+    ]
+    title, recommendation = _title(data, response, subjects), ""
+    if offers_choice(data, question) and len(draws["coef"]) > 1 and leading == question.focus:
+        choice = experiments.choice(averages(leading, None), outcome(response), question)
+        others = [name for name in names if name != leading]
+        adjusted = f"This allows for {joined(others)}." if others else ""
+        sentence = " ".join(filter(None, (choice.sentence(), _varies(varies_with), adjusted)))
+        title, recommendation = (
+            f"Which {leading} is best for {response.name}?",
+            choice.recommendation,
+        )
+        overviews = [choice.table, *_means_tables(data, subjects, averages, crossed_only=True)]
+        reported = [change for change in reported if change.name != leading or change.among]
+    elif subjects and (period := treatments.before_and_after(data, leading)):
+        sentence = experiments.difference_in_differences(
+            averages(leading, period), outcome(response)
+        )
+        overviews = _means_tables(data, [leading], averages, crossed_only=True)
+    else:
+        sentence = _sentence(reported, response, draws, subjects, varies_with)
+        overviews = _means_tables(data, subjects, averages)
+    # The table keeps each input's rows together, and in the order of its levels.
+    ranked = list(dict.fromkeys(change.name for change in reported))
+    rows = sorted(
+        (c for c in in_order if c in reported), key=lambda change: ranked.index(change.name)
     )
+    spans = {_row_label(change, response): change.span for change in rows}
+    column = "Change" if data.levels else f"Change in the {outcome(response)}"
+    table = span_grid("Comparison", column, spans, _story(data, reported, interactions), "+")
+    if overviews:
+        table = replace(
+            table, heading="The other comparisons" if recommendation else "The differences"
+        )
     return Finding(
-        f"What goes with {response.name}?",
-        _sentence(reported, response, draws),
-        span_grid("Where", column, spans, _story(data, reported, interactions), "+"),
-        pictures(leading, lines_by),
+        title,
+        sentence,
+        table if spans else None,
+        pictures(*_pictured(data, leading)),
+        overviews,
+        recommendation,
     )
+
+
+def offers_choice(data: RegressionData, question: Question) -> bool:
+    """Say whether the question's focus is a few options, of which a reader may want the best."""
+    if question.focus is None or data.levels:
+        return False
+    column = data.held_inputs[name := str(question.focus)]
+    if question.asks_for_a_choice:
+        return treatments.has_few_values(column)
+    if treatments.before_and_after(data, name):  # its arms may have differed from the start
+        return False
+    is_few = 2 <= column.nunique() <= MOST_OPTIONS
+    return is_few and treatments.is_factor(column) and treatments.can_be_assigned(name)
+
+
+def _effects(
+    data: RegressionData,
+    names: Sequence[str],
+    subjects: Sequence[str],
+    averages: Callable[[str, str | None], list[Averages]],
+) -> tuple[list[MeanChange], dict[tuple[str, str], bool]]:
+    """Return the changes to report, and whether each pair of inputs that may interact clearly does."""
+    reported: list[MeanChange] = []
+    interactions: dict[tuple[str, str], bool] = {}
+    with progress("Averaging", len(names), False) as advance:
+        for name in names:
+            models = averages(name, None)
+            is_clear = _interactions(data, models[0].draws, name)
+            interactions |= {
+                (name, by): is_clear[by] for by in is_clear if (by, name) not in interactions
+            }
+            effects, splits = (
+                changes(models),
+                _splitting(data, [by for by in is_clear if is_clear[by]]),
+            )
+            # Opposite effects in the groups of another input may cancel out in the average.
+            for by in splits:
+                if not _any_clear(effects) and _any_clear(by_group := changes(averages(name, by))):
+                    effects = by_group
+            if name in subjects and splits and len(effects) == 1 and not effects[0].among:
+                effects += changes(averages(name, splits[0]))
+            reported += effects
+            advance(1)
+    return reported, interactions
+
+
+def _title(data: RegressionData, response: MeanResponse, subjects: Sequence[str]) -> str:
+    if not subjects:
+        return f"What goes with {response.name}?"
+    if treatments.is_factor(data.held_inputs[subjects[0]]):
+        return f"Comparing {response.name} by {joined(subjects, 3)}"
+    return f"The link between {response.name} and {subjects[0]}"
+
+
+def _means_tables(
+    data: RegressionData,
+    subjects: Sequence[str],
+    averages: Callable[[str, str | None], list[Averages]],
+    crossed_only: bool = False,
+) -> list[ReportTable]:
+    """Tabulate each subject's means and, if the model crosses the first with a factor, those of the cells."""
+    inputs = data.held_inputs
+    few = [name for name in subjects if treatments.has_few_values(inputs[name])][:MOST_TABLES]
+    if data.levels or not few or len(averages(few[0], None)[0].draws["coef"]) == 1:
+        return []
+    crossed = [by for by in partners(data, few[0]) if inputs[by].nunique() <= MOST_LINES]
+    pairs = [(name, None) for name in few if not crossed_only]
+    what = outcome(averages(few[0], None)[0].response)
+    return [
+        experiments.means_table(averages(*pair), what)
+        for pair in (*pairs, *((few[0], by) for by in crossed[:1]))
+    ]
+
+
+def _pictured(data: RegressionData, name: str) -> tuple[str, str | None]:
+    """Choose the input along which to draw the effect of `name`, and the one that gets a line a level."""
+    inputs, others = data.held_inputs, partners(data, name)
+    if lines_by := [by for by in others if inputs[by].nunique() <= MOST_LINES]:
+        return name, lines_by[0]
+    along = [other for other in others if inputs[other].dtype != "category"]
+    if along and inputs[name].nunique() <= MOST_LINES and "event" not in data.response_columns:
+        return along[0], name  # as for the arms of a trial over time
+    return name, None
 
 
 def picture_caption(response: MeanResponse, name: str, has_band: bool) -> str:
     """Write the caption of the picture of the mean response along an input."""
     band = ", with its 95% interval" if has_band else ""
-    return f"The expected {response.name}{_qualifier(response)} along {name}{band}."
+    what = "chance of each category" if response.categories else outcome(response)
+    return f"The {what} by {name}{band}."
 
 
 def overall(response: MeanResponse, draws: Draws) -> Finding:
@@ -106,8 +231,9 @@ def outcome(response: MeanResponse, category: int = 0) -> str:
     if data.levels:
         return f"chance that {response.name} is {data.levels[category]}"
     if data.coding is not None:
-        success = "1 (yes)" if data.coding.success is None else data.coding.success
-        return f"chance that {response.name} is {success}{_for_the_same_exposure(data)}"
+        success = data.coding.success
+        event = f"of {response.name}" if success is None else f"that {response.name} is {success}"
+        return f"chance {event}{_for_the_same_exposure(data)}"
     quantity = "average" if data.trials is None else "chance of"
     return f"{quantity} {response.name}{_qualifier(response)}"
 
@@ -139,24 +265,45 @@ def _any_clear(reported: Sequence[MeanChange]) -> bool:
     return any(change.verdict == "clear" for change in reported)
 
 
-def _sentence(reported: Sequence[MeanChange], response: MeanResponse, draws: Draws) -> str:
-    """Write the answer: the first of the sorted changes in full, and a verdict on the other inputs."""
+def _sentence(
+    reported: Sequence[MeanChange],
+    response: MeanResponse,
+    draws: Draws,
+    subjects: Sequence[str],
+    varies_with: Sequence[str],
+) -> str:
+    """Write the answer: the first of the sorted changes in full, and a verdict on the other inputs.
+
+    If there are `subjects`, which are asked about, the first change is given even if it is not clear.
+    """
     first, names = reported[0], list(dict.fromkeys(change.name for change in reported))
-    what, size = outcome(response, first.category), first.span.size
+    overall = [change for change in reported if change.name == first.name and not change.among]
+    first = overall[0] if overall and overall[0].verdict == first.verdict else first
+    what = outcome(response, first.category)
     shape = f"Along {first.name}, the {what} both rises and falls. " if first.turns else ""
-    ends = f" (95% interval {size._replace(unit='').ends()})" if size.ends() else ""
-    direction = "higher" if first.span.middle > 0 else "lower"
-    change = f"{size.text(size.middle)} {direction}{ends}"
-    lead = f"{shape}Where {first.name} {first.step}, the {what} is {change}."
-    if not ends:
+    lead = f"{shape}{capitalised(first.statement(what))}."
+    if not first.span.ends():
         return f"{lead} This is a point estimate, with no measure of its uncertainty."
     if first.verdict == "unclear":
-        return _nothing_clear(names, response, draws)
+        if not subjects:
+            return _nothing_clear(names, response, draws)
+        opening = "In the clearest comparison," if len(overall) > 1 else "By the best estimate,"
+        chance = ", but among several levels such a gap may be chance" if first.span.clear else ""
+        lead = (
+            f"The data show no clear link between {response.name} and {' or '.join(subjects)}. {opening} "
+            f"{first.statement(what)}{chance}."
+        )
     others: dict[str, Clarity] = {}
     for other in reported:  # an input is judged by its clearest change, which comes first
-        others.setdefault(other.name, other.verdict)
+        if other.name == first.name or other.name not in subjects or first.verdict != "unclear":
+            others.setdefault(other.name, other.verdict)
     hedge = IS_BORDERLINE if others.pop(first.name) == "borderline" else ""
-    return " ".join(filter(None, (lead, hedge, other_links(others))))
+    varies = "" if first.among else _varies(varies_with)
+    return " ".join(filter(None, (lead, hedge, varies, other_links(others, first.verdict))))
+
+
+def _varies(names: Sequence[str]) -> str:
+    return f"That is an average: the effect varies with {joined(names)}." if names else ""
 
 
 def _nothing_clear(names: Sequence[str], response: MeanResponse, draws: Draws) -> str:
@@ -213,7 +360,6 @@ def _interactions(data: RegressionData, draws: Draws, name: str) -> dict[str, bo
 
 def _row_label(change: MeanChange, response: MeanResponse) -> str:
     """Write a change's label in the table, with the category that moves if there are several."""
-    label = f"{change.name} {change.step}"
-    return (
-        f"{label}: {outcome(response, change.category)}" if response.problem.data.levels else label
-    )
+    if not response.problem.data.levels:
+        return change.label
+    return f"{change.label} ({outcome(response, change.category)})"

@@ -16,17 +16,20 @@ from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import BayesModelsError, DataError, warn_of
-from bayesmodels.families.regression.answers import finding, plots, term_tests
+from bayesmodels.families.regression.answers import finding, plots, term_tests, treatments
 from bayesmodels.families.regression.answers.averages import Averages, Over
 from bayesmodels.families.regression.answers.averaging_fit import AveragingFit
 from bayesmodels.families.regression.answers.checks import statistics
 from bayesmodels.families.regression.answers.data_units import Scale
+from bayesmodels.families.regression.answers.experiments import option_labels
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.residuals import quantile_residuals, r_squared
 from bayesmodels.families.regression.answers.row_groups import By
 from bayesmodels.families.regression.answers.terms import testable
 from bayesmodels.families.regression.problem import Regression
+from bayesmodels.reports.choices import position_of_control
 from bayesmodels.reports.findings import Finding
+from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.estimates import captioned_row, estimates
 from bayesmodels.results.prediction import Prediction, noted
@@ -327,11 +330,19 @@ class RegressionFit(AveragingFit):
             <= QUICK_CELLS
         )
 
-    def _finding(self) -> Finding:
+    def _answer(self, question: Question) -> Finding:
+        return self._finding(question)
+
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
         """Give the inputs' effects in words, in the data's units if a transform can be undone."""
         data, inputs = self.problem.data, self._inputs
-        if not self.problem.observed.held or len(inputs) > finding.MOST_INPUTS:
-            return super()._finding()
+        if not self.problem.observed.held or (
+            len(inputs) > finding.MOST_INPUTS and question.focus is None
+        ):
+            return super()._finding().answering(question)
+        question = self._checked(question)
+        if len(inputs) > finding.MOST_INPUTS:
+            inputs = (str(question.focus),)
         has_one_mean = not (
             data.input_names or data.sources.keys() & {"offset", "exposure", "trials"}
         )
@@ -348,8 +359,25 @@ class RegressionFit(AveragingFit):
                     )
                 averages = partial(reported_averages, scale)
                 pictures = partial(self._effect_picture, scale=scale)
-                return finding.finding(data, inputs, averages, pictures) or super()._finding()
+                return (
+                    finding.finding(data, inputs, averages, pictures, question)
+                    or super()._finding()
+                )
         return super()._finding()
+
+    def _checked(self, question: Question) -> Question:
+        """Refuse a question that this fit cannot answer, and give its focus as the input's own name."""
+        data, focus = self.problem.data, question.focus_among(self._inputs)
+        if focus is None and question.asks_for_a_choice:
+            focus = next(iter(treatments.treatments(data, self._inputs)), None)
+        question = replace(question, focus=focus)
+        if not finding.offers_choice(data, question) or self.posterior.kind == "point":
+            question.refuse_a_choice()
+        elif question.control is not None:
+            position_of_control(
+                question.control, option_labels(data.held_inputs[focus].unique().tolist())
+            )
+        return question
 
     def _effect_picture(self, name: str, by: str | None, scale: Scale) -> finding.Pictures:
         """Give the picture of an input's effect that a report leads with."""
@@ -378,8 +406,8 @@ class RegressionFit(AveragingFit):
             labels = (
                 (0, 1) if coding.success is None else (coding.failure or "other", coding.success)
             )
-        elif data.levels and not all(isinstance(level, int | float) for level in data.levels):
-            labels = sorted(map(str, data.levels))
+        elif data.levels:
+            labels = data.levels
         return [data.response], {data.response: labels} if labels else {}
 
     def _group_labels(self, groups: Any) -> Any:

@@ -20,6 +20,7 @@ from bayesmodels.families.regression.groups.information import unpooling
 from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.groups.terms import GroupTerm
 from bayesmodels.reports.findings import Finding, joined
+from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.results import summary
 from bayesmodels.results.estimates import captioned, estimates
 
@@ -173,7 +174,10 @@ class GroupedFit(RegressionFit):
         names = design.design.input_names
         if design.part == "mean" and len(names) == 1:
             return self._means_picture(names[0], design.written.by_column or None, scale)
-        caption = f"{design.name}, with any other inputs at typical values."
+        what = self.problem.data.response if design.part == "mean" else f"the {design.part}"
+        caption = (
+            f"How {what} changes with {joined(names)}, with any other inputs at typical values."
+        )
         return {
             caption: partial(smooths.smooth_figure, self.problem, term, self.posterior.draws, scale)
         }
@@ -191,9 +195,9 @@ class GroupedFit(RegressionFit):
     def _smooths(self) -> list[GroupTerm]:
         return [term for term in self.problem.random if term.design.is_smooth]
 
-    def _finding(self) -> Finding:
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
         """Add a picture of each smooth, a clause that names the groups, and a picture of the first."""
-        finding, names = super()._finding(), [term.design.name for term in self._groupings]
+        finding, names = super()._finding(question), [term.design.name for term in self._groupings]
         for term in self._smooths:
             finding = replace(finding, pictures={**finding.pictures, **self._smooth_picture(term)})
         if serial := self.problem.data.serial:
@@ -211,12 +215,13 @@ class GroupedFit(RegressionFit):
             is_linear = self.problem.response.link_name == "identity"
             scale = "" if is_linear else ", on the scale of the link"
             caption += f" Their sd is {sds}{scale}."
-        pictures = dict(finding.pictures)
-        pictures[caption] = partial(self.plot_groups, names[0])
-        sentence = f"{finding.sentence} This allows for differences by {joined(names)}."
+        pictures = {caption: partial(self.plot_groups, names[0])}
+        sentence = f"{finding.sentence} Differences by {joined(names)} are allowed for."
         for name, inputs in self._varying_slopes.items():
             sentence += f" The change with {joined(inputs)} is the average for a new {name}."
-        return replace(finding, sentence=sentence, pictures=pictures)
+        if self._inputs:  # the groups are then a nuisance, and not the answer
+            return replace(finding, sentence=sentence, technical_pictures=pictures)
+        return replace(finding, sentence=sentence, pictures={**finding.pictures, **pictures})
 
     def _reported_over(self, name: str) -> Over:
         """A reader asks whether a slope holds beyond the fitted groups, whose own mean is too certain."""

@@ -20,6 +20,7 @@ from bayesmodels.families.regression.answers.row_groups import By
 from bayesmodels.families.regression.responses.known_errors import CommonEffect
 from bayesmodels.numerics.marginals import Mixture
 from bayesmodels.reports.findings import Finding, Span
+from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.results.estimates import captioned, estimates
 from bayesmodels.results.prediction import Prediction
 from bayesmodels.scores.ranking import BayesFactor
@@ -182,8 +183,8 @@ class MetaAnalysisFit(RegressionFit):
         )
         return term_tests.bayes_factor(self, common, "heterogeneity")
 
-    def _finding(self) -> Finding:
-        finding, pooled = super()._finding(), self._pooled
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
+        finding, pooled = super()._finding(question), self._pooled
         if pooled:
             name = self.problem.data.response
             sentence = f"Over the studies, the average {name} is {pooled['mean effect']}."

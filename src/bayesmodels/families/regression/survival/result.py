@@ -28,6 +28,7 @@ from bayesmodels.families.regression.survival.curves import MOST_VALUES, Surviva
 from bayesmodels.families.regression.survival.response import SurvivalResponse
 from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.findings import Finding
+from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.results.checks import Statistic
 from bayesmodels.results.estimates import Kind, captioned, estimates
 
@@ -268,8 +269,8 @@ class SurvivalFit(RegressionFit):
         )
         return {caption: partial(self.plot, name)}
 
-    def _finding(self) -> Finding:
-        finding = super()._finding()
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
+        finding = super()._finding(question)
         restricted = (
             f"Each time is counted only up to {self.horizon:.4g}, so its average is the time without the "
             "event until then."

@@ -22,6 +22,7 @@ from bayesmodels.reports import findings
 from bayesmodels.reports.cards import MOST_ROWS, Card
 from bayesmodels.reports.findings import RANGE, Finding, Span, joined, left_out, span_cells
 from bayesmodels.reports.numbers import percent
+from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.reports.report import Cell, ReportTable
 from bayesmodels.results.comparison import Comparison
 from bayesmodels.results.entry import fit_problem
@@ -204,14 +205,24 @@ class SelectFit(RegressionFit):
         table = pd.DataFrame(columns, pd.Index(list(map(space.label, models)), name="model"))
         return models[order], table.iloc[order]
 
-    def _finding(self) -> Finding:
+    def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
         """Lead the report with the terms that more likely than not matter."""
-        finding = super()._finding()
+        finding = super()._finding(question)
         if not len(self.problem.space.free):
             return finding
         caption = "The probability that each term matters, beside the most probable sets of terms."
         pictures = {caption: self.plot, **finding.pictures}
-        return replace(finding, sentence=self._likely_terms, table=self._grid(), pictures=pictures)
+        if question != OPEN_QUESTION:
+            sentence = f"{finding.sentence} {self._likely_terms}"
+            return replace(finding, sentence=sentence, pictures={**finding.pictures, **pictures})
+        return replace(
+            finding,
+            title=f"Which terms matter for {self.problem.data.response}?",
+            overviews=(),
+            sentence=self._likely_terms,
+            table=self._grid(),
+            pictures=pictures,
+        )
 
     @property
     def _likely_terms(self) -> str:
