@@ -98,7 +98,10 @@ def test_a_surfaces_range_is_that_of_a_matern_process():
 def test_every_smooth_is_drawn_in_the_report():
     fit = linear.fit("z ~ s(u, v, k=20) + g", ROWS, noise="~ s(u)", random_seed=1)
     pictures = fit._finding().pictures
-    assert {caption.split(", with")[0] for caption in pictures} >= {"s(u, v)", "noise_s(u)"}
+    assert {caption.split(", with")[0] for caption in pictures} >= {
+        "How z changes with u and v",
+        "How the noise changes with u",
+    }
     assert all(draw().axes for draw in pictures.values())
     assert fit.plot_smooth("noise_s(u)").axes[0].get_ylabel() == "log of the noise"
     with pytest.raises(bm.DataError, match="Name one of the smooths"):

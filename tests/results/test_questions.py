@@ -177,6 +177,12 @@ def test_a_trait_gets_no_recommendation_and_a_rate_takes_no_question(fit, page_o
             page_of(bm.gamma_poisson.fit([3, 1, 4]), **options)
 
 
+@pytest.mark.slow
+def test_a_focus_that_bears_only_on_the_noise_is_not_passed_over():
+    fit = bm.glm.fit("score ~ week", TRIAL, family="normal", noise="~ arm", method="map")
+    assert fit._answer(Question("arm")).sentence.startswith("In this model, arm has no bearing on")
+
+
 def test_a_title_stays_text_and_the_best_model_that_has_the_focus_answers(page_of):
     fits = [bm.linear.fit(f"score ~ week{more}", TRIAL, random_seed=0) for more in ("", " + sex")]
     page = page_of(bm.compare(fits), "sex", "<b>A & B</b>", sensitivity=False)

@@ -106,6 +106,8 @@ class HypothesisFit(Fit):
         if data.design == "one-sample":
             return f"A test of the mean of {data.name}", {"difference": "Mean", **effect}
         difference = {"difference": "Difference in means, first less second"}
+        if data.design == "paired":
+            return f"A paired test of {data.name}", difference | effect
         return f"Do the two samples of {data.name} differ?", difference | effect
 
 

@@ -103,6 +103,10 @@ def finding(
     else:
         sentence = _sentence(reported, response, draws, subjects, varies_with)
         overviews = _means_tables(data, subjects, averages)
+    if question.focus not in (None, leading):
+        sentence = (
+            f"In this model, {question.focus} has no bearing on the {outcome(response)}. {sentence}"
+        )
     # The table keeps each input's rows together, and in the order of its levels.
     ranked = list(dict.fromkeys(change.name for change in reported))
     rows = sorted(
