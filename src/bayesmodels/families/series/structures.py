@@ -1,4 +1,4 @@
-"""The structures that `auto` weighs, each with its prior probability and its priors.
+"""The structures that `auto` weighs, each with its prior probability.
 
 The numbers here were set on half of the M3 series: see docs/forecasting.md.
 """
@@ -15,14 +15,12 @@ from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import DAY, calendar_periods, fixed_length
 from bayesmodels.errors import DataError, counted
 from bayesmodels.families.series.calendar import Calendar, days_in_step
-from bayesmodels.families.series.components import Harmonics
 from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.month_effects import follows_month_length, telling_days
 from bayesmodels.families.series.problem import KalmanProblem
 from bayesmodels.families.series.profile_model import ProfileModel, profile_periods
 from bayesmodels.families.series.profile_problem import ProfileProblem
-from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL, Season
 from bayesmodels.families.series.series_problem import AutoOptions
 from bayesmodels.families.series.structural import (
@@ -32,8 +30,9 @@ from bayesmodels.families.series.structural import (
     on_model_scale,
 )
 from bayesmodels.families.series.structural_options import structural_model
+from bayesmodels.families.series.structure_priors import hidden_noise, tight_priors
 from bayesmodels.families.series.support import INTERMITTENT_SHARE, Support
-from bayesmodels.priors import Beta, HalfNormal, LogNormal, Normal, ScalarPrior
+from bayesmodels.priors import ScalarPrior
 from bayesmodels.results.selection import Candidate
 
 TRENDS: tuple[TrendKind, ...] = (False, "drift", "damped")
@@ -44,19 +43,8 @@ AR_ODDS = 0.3
 """The prior odds of each further AR order. The second allows cycles of no fixed period."""
 ROWS_FOR_A_CYCLE = 20
 """A shorter series could not show such a cycle, so the second order is not weighed."""
-NOISE_SCALES = {"obs": 0.5, "level": 1.2, "seasonal": 0.1, "ar": 0.7}
-"""The scales of the noises' half-normal priors, in typical steps. Larger ones widen the forecasts."""
-FIRST_TREND = 0.7
-"""The prior sd of the first slope, in typical steps. A smaller one shrinks trends harder."""
-FIRST_SEASON = 0.7
-"""The least prior sd of the first seasonal effects, in the series' raw steps."""
-# The next three are indexed by whether the scale is the log. There a trend is exponential growth,
-# which seldom lasts, so it is less often fixed, wanders less and dies away sooner.
 DRIFT_ODDS = {False: 3.0, True: 0.01}
-TREND_NOISE = {False: 0.3, True: 0.15}
-DAMPING = {False: Beta(6, 2), True: Beta(5, 3)}
-LASTING_LOG_STEP = 0.25
-"""A series may jump about by any factor, but the log of its level seldom moves by more in a step."""
+"""By whether the scale is the log. There a drift is exponential growth, which seldom lasts."""
 HARMONICS = (4, 10, 24)
 """The numbers of harmonics to weigh for a long period: a smooth, a middling and a sharp shape."""
 FEWEST_ROWS = 3
@@ -69,8 +57,6 @@ COUNT_ODDS = 5.0
 """The prior odds of a structure for counts, which make it as likely as all those on the raw scale."""
 DAY_OF_MONTH_ODDS = 1 / 31
 """The prior odds that any one day of the month stands out."""
-ROUNDING = 1e-6
-"""The least noise of a series that shows none, as a share of its steps."""
 
 
 class SeriesStructure(NamedTuple):
@@ -228,7 +214,7 @@ class StructureSpace:
                 yield structure._replace(monthly=True, harmonics=(0,) * len(self.periods))
 
     def candidate(self, structure: SeriesStructure) -> Candidate:
-        """Give a structure its prior probability, and priors in the units of what it leaves unexplained."""
+        """Bind a structure to the series, with its priors and its prior probability."""
         specification, odds = self._specification(structure), self._odds(structure)
         if structure.counts:
             model = CountModel(specification, self.support.unit)
@@ -240,30 +226,7 @@ class StructureSpace:
             )
             bound = ProfileProblem(self.series, profiled, profiled.default_priors(self.series))
             return Candidate(profiled.name, bound, float(np.log(odds)))
-        series = on_model_scale(self.series, specification.log)
-        prior = dict[str, ScalarPrior]()
-        step = _unexplained_step(specification, series)
-        raw_step = float(units(series)[1][0])
-        scales = NOISE_SCALES | {"trend": TREND_NOISE[specification.log]}
-        level_step = (
-            min(step, LASTING_LOG_STEP + _average_slope(series)) if specification.log else step
-        )
-        # What is too large a step for the level is put down to the observations' noise.
-        prior["sigma_obs"] = HalfNormal(scales["obs"] * (2 * step - level_step))
-        for part in specification.parts:
-            kind = part.name.partition("_")[0]
-            scale = scales.get(kind, 0.0) * (level_step if kind in ("level", "trend") else step)
-            if isinstance(part, Harmonics):
-                size = max(FIRST_SEASON * raw_step, _seasonal_sd(series, part.period))
-                prior[f"initial_{part.name}"] = Normal(0, size)
-                scale *= min(1, 12 / part.period) ** 0.5  # so much change in a cycle, however long
-            if part.noisy:
-                prior[f"sigma_{part.name}"] = HalfNormal(scale)
-        if specification.trend:
-            prior["initial_trend"] = Normal(0, FIRST_TREND * level_step)
-        if specification.trend == "damped":
-            prior["damping"] = DAMPING[specification.log]
-        return self._candidate(specification, prior, odds)
+        return self._candidate(specification, tight_priors(specification, self.series), odds)
 
     def _odds(self, structure: SeriesStructure) -> float:
         """Return a structure's prior odds against a bare level."""
@@ -292,25 +255,10 @@ class StructureSpace:
                 SeriesStructure(harmonics, log, trend, monthly=monthly)
             )
             if constant or fits_exactly(specification, series):
-                trace = self._hidden_noise(specification, series)
+                trace = hidden_noise(specification, series)
                 names = ["obs", *(part.name for part in specification.parts if part.noisy)]
                 return self._candidate(specification, {f"sigma_{name}": trace for name in names}, 1)
         return None
-
-    def _hidden_noise(self, specification: StructuralModel, series: Series) -> LogNormal:
-        """Return the prior of the noises in a series that shows none.
-
-        A few rounded values can agree by chance. Each row that the structure did not need halves
-        the noise that could be hidden so.
-        """
-        spare = (
-            self._rows
-            - 1
-            - bool(specification.trend)
-            - specification.fixed_effects(series).shape[1]
-        )
-        share = max(ROUNDING, 0.5 ** max(spare, 1))
-        return LogNormal(np.log(share * units(series)[1][0]), 0.3 / self._rows**0.5)
 
     def _candidate(
         self, specification: StructuralModel, prior: dict[str, ScalarPrior], odds: float
@@ -390,30 +338,3 @@ def _harmonic_counts(period: float) -> list[int]:
     most = int(period // 2)
     counts = [most] if period <= LONGEST_IN_FULL else [min(most, count) for count in HARMONICS]
     return sorted({0, *counts})
-
-
-def _unexplained_step(specification: StructuralModel, series: Series) -> float:
-    """Return the root mean square of the changes that fixed seasons and the regressors would leave."""
-    changes = np.diff(series.table.values[series.table.has_data, 0])
-    design = np.column_stack(
-        [np.ones(len(changes)), np.diff(specification.fixed_effects(series), axis=0)]
-    )
-    design /= np.maximum(np.linalg.norm(design, axis=0), 1e-300)
-    coef, _, rank, _ = np.linalg.lstsq(design, changes, rcond=1e-9)
-    residuals, drift = changes - design @ coef, design[0, 0] * coef[0]
-    # A twentieth of a row with the raw changes' variance is added, to keep it from zero.
-    variance = (residuals @ residuals + 0.05 * np.mean(changes**2)) / (len(changes) - rank + 0.05)
-    return float(np.sqrt(variance + min(drift**2, np.mean(changes**2))))
-
-
-def _average_slope(series: Series) -> float:
-    """Return the absolute slope of a straight line through the series."""
-    times = np.flatnonzero(series.table.has_data)
-    return float(abs(np.polyfit(times, series.table.values[times, 0], 1)[0]))
-
-
-def _seasonal_sd(series: Series, period: float) -> float:
-    """Estimate roughly the sd of a season, from the changes over half of its period."""
-    y, half = series.table.values[:, 0], int(period // 2)
-    changes = (y[half:] - y[:-half])[~np.isnan(y[half:] + y[:-half])]
-    return float(changes.std() / 2 if len(changes) > 1 else np.nanstd(y))

@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayesmodels import priors
 from bayesmodels.core.arrays import Array, Draws, Point, Rows, as_draws, blocks, count_draws, take
-from bayesmodels.core.records import field_values
 from bayesmodels.data.regression.grouped_rows import GroupedRows
 from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.errors import DataError, MethodError, listing
@@ -25,17 +23,18 @@ from bayesmodels.families.regression.groups.held_out import IntegratedFactor, in
 from bayesmodels.families.regression.groups.information import level_derivatives
 from bayesmodels.families.regression.groups.shifts import PARTS, group_shifts, new_group_variance
 from bayesmodels.families.regression.groups.solver.corrected import CorrectedMarginal
-from bayesmodels.families.regression.groups.solver.design import EffectDesign, largest_factor
+from bayesmodels.families.regression.groups.solver.design import largest_factor
 from bayesmodels.families.regression.groups.solver.level_rule import LevelRule
 from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
 from bayesmodels.families.regression.groups.solver.normal import NormalMarginal
 from bayesmodels.families.regression.groups.solver.quadrature import NODE_COUNTS
-from bayesmodels.families.regression.groups.solver.search import corrected_marginal
 from bayesmodels.families.regression.groups.solver.several_modes import SeveralModes
-from bayesmodels.families.regression.groups.solver.unequal import UnequalNoiseMarginal
+from bayesmodels.families.regression.groups.solver_choice import (
+    integrates_exactly,
+    solved,
+    unsolved,
+)
 from bayesmodels.families.regression.groups.terms import GroupTerm
-from bayesmodels.families.regression.predictors import distinct_rows
-from bayesmodels.families.regression.priors import Shrinkage
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response
 from bayesmodels.families.regression.solvers import optima
@@ -126,19 +125,7 @@ class GroupedRegression(Regression):
     @cached_property
     def marginal(self) -> MarginalPosterior | Unavailable:
         """The posterior with effects integrated out, or the reason that it cannot be had."""
-        if reason := self.surface.unsuited:
-            return reason
-        base = unsolved(self)
-        if integrates_exactly(self):
-            return NormalMarginal(**field_values(base))
-        try:
-            corrected = corrected_marginal(base)
-        except np.linalg.LinAlgError:
-            return Unavailable("the search for the posterior's mode broke down")
-        others = [term for term in self.random if term is not self._integrated]
-        if _is_normal(self) and any(term.design.part == "mean" for term in others):
-            return UnequalNoiseMarginal.of(base, corrected.modes[0])
-        return corrected
+        return solved(self, self.random, self._integrated)
 
     @cached_property
     def _integrated(self) -> GroupTerm | None:
@@ -161,7 +148,7 @@ class GroupedRegression(Regression):
     @property
     def _rough_marginal(self) -> MarginalPosterior:
         """What gives the starting scales, where no solver suits the model."""
-        return unsolved(self)
+        return unsolved(self, self.random, self._integrated)
 
     # The contract
 
@@ -437,44 +424,11 @@ def _at_nodes(
     ]
 
 
-def unsolved(problem: GroupedRegression) -> MarginalPosterior:
-    """Return what every solver starts from. Equal rows are merged, and all are sorted by level."""
-    data, largest = problem.data, problem._integrated
-    if not integrates_exactly(problem):  # which reads the rows only once
-        of_terms = [array for rows in data.random_rows for array in (rows.codes, rows.columns)]
-        first, kind = distinct_rows(data, *of_terms)
-        data = replace(data.take(first), weights=np.bincount(kind, data.frequencies))
-    if largest:
-        data = data.take(
-            np.argsort(np.asarray(data.random_rows[largest.place].codes), kind="stable")
-        )
-    design = EffectDesign.of(data, problem.random, largest)
-    return MarginalPosterior(
-        problem.coordinates, design, problem.random, problem.surface.peaks[0].point
-    )
-
-
-def _is_normal(problem: GroupedRegression) -> bool:
-    """Tell whether the response is normal with a learned sigma, and `coef` is normal or flat."""
-    prior = problem.structure.coef
-    has_fixed_spread = isinstance(prior, Shrinkage) and prior.spread.fixed_sd
-    return bool(
-        problem.response is NORMAL
-        and problem.structure.free
-        and (has_fixed_spread or isinstance(prior, priors.Normal | priors.Flat))
-    )
-
-
-def integrates_exactly(problem: GroupedRegression) -> bool:
-    """Tell whether the model is normal with one sigma, so that every effect integrates out."""
-    parts = {predictor.part for predictor in problem.predictors}
-    parts |= {term.design.part for term in problem.random}
-    return _is_normal(problem) and parts == {"mean"}
-
-
 def _require_likelihood(problem: GroupedRegression) -> None:
     """Raise an error unless every effect can be integrated out of the likelihood."""
-    is_possible = integrates_exactly(problem) or problem.random == [problem._integrated]
+    is_possible = integrates_exactly(problem, problem.random) or problem.random == [
+        problem._integrated
+    ]
     if not is_possible or isinstance(problem.marginal, Unavailable):
         raise MethodError(
             "The maximum likelihood integrates every effect out, which needs a plain normal response "

@@ -28,12 +28,11 @@ from bayesmodels.errors import DataError
 from bayesmodels.families.regression.default_priors.defaults import Defaults
 from bayesmodels.families.regression.groups.problem import (
     GroupedRegression,
-    integrates_exactly,
     known_arguments,
-    unsolved,
 )
 from bayesmodels.families.regression.groups.shifts import new_group_variance
 from bayesmodels.families.regression.groups.solver.marginal import MarginalPosterior
+from bayesmodels.families.regression.groups.solver_choice import integrates_exactly, unsolved
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL, Response
 from bayesmodels.families.regression.responses.arithmetic import Arithmetic, Operand
@@ -106,7 +105,7 @@ class SerialRegression(GroupedRegression):
     def marginal(self) -> MarginalPosterior | Unavailable:
         if reason := self.surface.unsuited:
             return reason
-        if not integrates_exactly(self):
+        if not integrates_exactly(self, self.random):
             return Unavailable("with serial errors it needs a normal prior for the coefficients")
         earlier, is_linked = self.neighbours[0].rows, np.isfinite(self.neighbours[0].gaps)
         for design, rows in zip(self.data.random, self.data.random_rows, strict=True):
@@ -116,7 +115,9 @@ class SerialRegression(GroupedRegression):
 
     @property
     def _rough_marginal(self) -> SerialMarginal:
-        return SerialMarginal(**field_values(unsolved(self)), rho_prior=self.rho_prior)
+        return SerialMarginal(
+            **field_values(unsolved(self, self.random, self._integrated)), rho_prior=self.rho_prior
+        )
 
     # The contract
 
