@@ -244,3 +244,10 @@ def test_a_part_of_the_trial_of_model_choice():
         for outcome in choice.on_trial(family, *shape, pairs=2)
     )
     assert not choice.failures(outcomes, errors=3)
+
+
+def test_column_names_stand_for_their_interaction_however_it_is_written():
+    rows = {"supp": ["a", "b"] * 12, "dose": [1, 1, 2, 2, 3, 3] * 4}
+    rows["y"] = np.random.default_rng(0).normal(size=24)
+    fit = linear.fit("y ~ supp * C(dose)", rows, random_seed=0)
+    assert fit.test("supp:dose").log == fit.test("supp:C(dose)").log

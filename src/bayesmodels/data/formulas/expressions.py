@@ -39,7 +39,7 @@ _R_SPELLINGS = {
     "Surv": "Write survival.fit('time ~ x', data, event='status'), with entry= for late entry.",
     "strata": "There are no strata. Give each a frailty, as in (1 | g), or fit them apart.",
     "c": "Write a list in square brackets, as in levels=['a', 'b'].",
-    "ns": "For a natural spline, write cr(x, df=4), or s(x) to learn its smoothness.",
+    "ns": "For a natural spline, write cr(x, df=4, constraints='center'), or s(x) to learn its smoothness.",
     "relevel": "To choose the baseline, write C(x, Treatment('level')).",
     "ifelse": "A comparison counts as 1 or 0, as in I((x > 0) * x).",
     "pmin": "Write minimum(a, b).",

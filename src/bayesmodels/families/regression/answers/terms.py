@@ -11,7 +11,8 @@ from bayesmodels.errors import DataError, MethodError, listing, suggest
 def testable(data: RegressionData, term: str) -> str:
     """Return the term as the formula writes it, or refuse it if it cannot be left out alone.
 
-    A column's name stands for all the terms that are made of that column alone.
+    A column's name stands for all the terms that are made of that column alone, and a:b for those that
+    are made of a and b.
     """
     design = data.design
     if isinstance(design, ArrayDesign):
@@ -32,8 +33,9 @@ def testable(data: RegressionData, term: str) -> str:
         asked = _columns_by_term(f"`(response)` ~ {typed}", ())
     except DataError:
         asked = {}
-    if not asked.keys() <= in_model.keys() and term in design.input_names:
-        asked = {factors: columns for factors, columns in in_model.items() if columns == {term}}
+    names = {term} if term in design.input_names else {name.strip() for name in term.split(":")}
+    if not asked.keys() <= in_model.keys():
+        asked = {factors: columns for factors, columns in in_model.items() if columns == names}
     if not asked or not asked.keys() <= in_model.keys():
         raise DataError(f"The model has no term {term!r}. {suggest(term, labels)}")
     interactions = [
