@@ -264,11 +264,11 @@ def test_long_labels_stay_whole_and_inside_a_figure_on_a_phone():
 
 @pytest.mark.slow
 def test_many_series_and_an_impact_lead_with_their_focus(page_of):
-    fits = bm.kalman.auto({"north": [30.5] * 10, "south": [3.5] * 10})
-    assert re.search(
-        r"Mine .*?The total for south .*? forecast at 7\b", words(page_of(fits, "south", "Mine"))
-    )
-    impact = bm.kalman.impact(np.r_[np.full(20, 50.0), np.full(5, 60.0)], start=20)
+    fits = bm.kalman.auto({"north": [30.5] * 10, "south": [3.5] * 10}, random_seed=0)
+    page = words(page_of(fits, "south", "Mine"))
+    total = re.match(r"Mine .*?own\. The total for south .*? forecast at (\S+)", page)
+    assert float(total[1]) == pytest.approx(2 * 3.5, abs=0.01)
+    impact = bm.kalman.impact(np.r_[np.full(20, 50.0), np.full(5, 60.0)], start=20, random_seed=0)
     opening = re.search(
         r"after\. The total of y was (\S+)% higher", words(page_of(impact, "relative"))
     )
