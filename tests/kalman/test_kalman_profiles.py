@@ -67,12 +67,13 @@ def recursion(y, point, step):
         autocovariances.append(one * (1 - two) * autocovariances[-1] + two * autocovariances[-2])
     covariance = np.array(autocovariances)[np.abs(np.subtract.outer(*[np.arange(len(y))] * 2))]
 
-    errors, forecasts = {}, []
+    errors, forecasts, level_variance = {}, [], 0.0
+    long_run = shock / (1 - one * (1 - two) - two) ** 2 / autocovariances[0]
     for t in range(WEEK, len(y)):
         i, j, seen = t % DAY, t % WEEK, list(errors)
         slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen, t])
         total, base = (
-            1 + short_variance[i] + long_variance[j],
+            1 + level_variance + short_variance[i] + long_variance[j],
             effects[t] + level + short[i] + long[j],
         )
         variance = total * (covariance[t, t] - slopes @ covariance[seen, t])
@@ -81,11 +82,14 @@ def recursion(y, point, step):
         )
         if np.isfinite(y[t]):
             errors[t], moved = (y[t] - base) / np.sqrt(total), (y[t] - base) / total
-            level += point["level_gain"] * moved
+            level += (point["level_gain"] + level_variance) * moved
+            level_variance -= level_variance**2 / total
             short[i] += short_variance[i] * moved
             long[j] += long_variance[j] * moved
             short_variance[i] -= short_variance[i] ** 2 / total
             long_variance[j] -= long_variance[j] ** 2 / total
+        else:
+            level_variance += point["level_gain"] ** 2 * long_run
         short_variance[i] += short_change
         long_variance[j] += long_change
     return np.array(forecasts).T
@@ -224,6 +228,54 @@ def test_a_shop_sells_nothing_while_it_is_shut():
     assert np.mean(
         ((lower <= fresh) & (fresh <= upper))[:, is_open]
     ) > 0.95 - SIGMAS * 0.22 / np.sqrt(40)
+
+
+def days(values):
+    return timed(values, "D", "2021-01-04")  # from a Monday
+
+
+def test_a_mistyped_value_is_ignored_and_named_but_a_payday_is_not():
+    y = days(100 + np.random.default_rng(5).normal(size=600))
+    y[y.index.day == 1] += 60
+    y["2022-08-22"] *= 100
+    fit = kalman.auto(y, random_seed=0)
+    ahead = fit.forecast(14)
+    assert ahead.mean == pytest.approx(100 + 60 * (ahead.index.day == 1), abs=SIGMAS / np.sqrt(19))
+    assert ahead.sd.max() < 2 and "1 lone value" in fit.notes[0] and "2022-08-22" in fit.notes[0]
+
+
+def test_a_random_walk_is_less_certain_after_a_gap():
+    y = days(np.append(np.random.default_rng(6).normal(size=800).cumsum(), np.full(99, np.nan)))
+    # A long-run variance rests on the few dozen stretches over which the errors are independent.
+    assert kalman.auto(y, random_seed=0).forecast(1).sd[0] == pytest.approx(
+        10, rel=SIGMAS / np.sqrt(2 * 50)
+    )
+
+
+def test_a_short_series_is_shut_at_weekends_and_absent_sundays_get_a_warning():
+    y = days(np.random.default_rng(7).normal(100, 5, 84))
+    ahead = kalman.auto(y * (y.index.day_of_week < 5), random_seed=0).forecast(7)
+    assert ahead.mean == pytest.approx([100] * 5 + [0] * 2, abs=SIGMAS * 5 / np.sqrt(12))
+    assert ahead.interval()[1][5:].max() < 1
+    with pytest.warns(bm.DataWarning, match="never has a value"):
+        kalman.auto(y.mask(y.index.day_of_week == 6), 7, random_seed=0)
+
+
+def test_new_rows_are_scored_in_one_pass_as_they_are_one_by_one(fit, point):
+    new = np.array([30, 31, 60])
+    seen, draws = np.delete(np.arange(Y.count()), new), stacked(point)
+    one_by_one = bm.problem.Problem.log_likelihood_given(fit.problem, draws, seen, new)
+    assert fit.problem.log_likelihood_given(draws, seen, new) == pytest.approx(one_by_one)
+
+
+@pytest.mark.slow
+def test_the_prior_predictive_follows_its_own_path_and_not_the_data(fit):
+    drawn = fit.prior_predictive(200)
+    path, point = drawn.pop("y"), {name: values[0] for name, values in drawn.items()}
+    y = Y.mask(Y.notna(), pd.Series(path[0], Y.dropna().index)).to_numpy()
+    mean, sd = recursion(y, point, fit.problem.specification.step)
+    shocks = ((y[WEEK:] - mean) / sd)[np.isfinite(y[WEEK:])]
+    assert np.mean(shocks**2) == pytest.approx(1, abs=SIGMAS * np.sqrt(2 / len(shocks)))
 
 
 def test_rare_events_by_the_hour_still_get_a_structure_for_counts():

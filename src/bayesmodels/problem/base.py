@@ -156,6 +156,21 @@ class Problem:
         """Return the same problem, to be scored by the draws of a fit that saw only these rows."""
         return self
 
+    def log_likelihood_given(self, draws: Draws, seen: Array, new: Array) -> Array:
+        """Return log p(row | the `seen` rows, parameters) for each `new` one: (draws, new rows).
+
+        It is for dependent rows, whose own terms are given all the others, so the other new ones must be
+        taken away.
+        """
+        places = np.searchsorted(seen, new)[:, None]
+        pairs = zip(new, places, strict=True)
+        return np.hstack(
+            [
+                self.subset(np.union1d(seen, row)).log_likelihood(draws, place)
+                for row, place in pairs
+            ]
+        )
+
     def joint_log_likelihood(self, draws: Draws) -> Array:
         """Return log p(all rows | parameters): (draws,)."""
         parts = blocks(len(self.observed), count_draws(draws) * BLOCK_CELLS // self.block_cells)

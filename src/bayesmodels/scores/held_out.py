@@ -63,9 +63,7 @@ def rows_of(whole: Problem, seen: Array, new: Array) -> NewRows:
     def log_likelihood(draws: Draws, rows: Array) -> Array:
         if whole.independent:
             return hidden.log_likelihood(draws, new[rows])
-        # Its terms are given all other rows, so the other new ones must be taken away.
-        places = np.searchsorted(seen, new)[:, None]
-        return np.hstack([joined(row).log_likelihood(draws, places[row]) for row in rows])
+        return whole.log_likelihood_given(draws, seen, new[rows])
 
     alone = (lambda rows: whole.subset(new[rows])) if whole.independent else None
     return NewRows(whole.observed.index[new], log_likelihood, joined, alone)

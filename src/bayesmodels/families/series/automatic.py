@@ -11,6 +11,7 @@ from bayesmodels.core.executors import Workers
 from bayesmodels.data.times.holiday_dates import read_holidays
 from bayesmodels.data.times.long_tables import LongTable, Separated
 from bayesmodels.data.times.series import Series, read_series
+from bayesmodels.data.times.steps import calendar_periods
 from bayesmodels.engines.base import Sampling
 from bayesmodels.errors import DataWarning, listing, warn, warn_of
 from bayesmodels.families.series.calendar import Calendar
@@ -20,6 +21,8 @@ from bayesmodels.families.series.result import KalmanFit
 from bayesmodels.families.series.series_problem import AutoOptions
 from bayesmodels.families.series.structures import StructureSpace
 
+FEWEST_CYCLES = 4
+"""A time that is missing from so many cycles is not missing by chance."""
 NEAR_ZERO = 3
 """Counts that come down to this would be zero now and then."""
 
@@ -62,7 +65,20 @@ class Automatic:
 
 
 def _warn_of_absent_zeros(fits: dict[Hashable, KalmanFit]) -> None:
-    """Warn of small counts that have gaps and no zeros, as a table of sales has if it lists only sales."""
+    """Warn of gaps that may be zeros, as a table of sales has if it lists only sales.
+
+    They are those of small counts that have no zeros, and those that come at the same time in each cycle.
+    """
+
+    def has_unseen_slot(fit: KalmanFit) -> bool:
+        times, series = fit.problem.times, fit.problem.data
+        periods = calendar_periods(series.table.index, series.step)
+        cycles = [
+            int(period)
+            for period in periods
+            if period % 1 == 0 and np.ptp(times) >= FEWEST_CYCLES * period
+        ]
+        return any(len(np.unique(times % period)) < period for period in cycles)
 
     def may_lack_zeros(fit: KalmanFit) -> bool:
         values, times = fit.problem.observed.values, fit.problem.times
@@ -72,7 +88,14 @@ def _warn_of_absent_zeros(fits: dict[Hashable, KalmanFit]) -> None:
             and 0 < values.min() <= NEAR_ZERO
         )
 
-    if names := [name for name, fit in fits.items() if may_lack_zeros(fit)]:
+    if names := [name for name, fit in fits.items() if has_unseen_slot(fit)]:
+        warn(
+            f"{listing(names)} never has a value at some time of its cycle, such as Sundays or nights, so "
+            "the forecasts for those times are guesses. If nothing happens then, fill in the zeros, as "
+            "y.asfreq('D', fill_value=0) does.",
+            DataWarning,
+        )
+    elif names := [name for name, fit in fits.items() if may_lack_zeros(fit)]:
         warn(
             f"The counts of {listing(names)} have missing times and no zeros, so the gaps may be zeros, "
             "and the forecasts too high. If so, fill them in, as y.asfreq('D', fill_value=0) does.",

@@ -100,35 +100,35 @@ class CountProblem(ObservationDriven):
         import pytensor
         import pytensor.tensor as pt
 
-        exposures, is_seen = self._exposures(variables, self._design, pt), ~np.isnan(self._counts)
+        exposures, is_seen = self._exposures(variables, self._design, pt), ~np.isnan(self.modelled)
         start = pt.zeros((), "float64")
         sums = pytensor.scan(
             lambda count, exposure, a, b, discount: list(
                 History(a, b).after(count, exposure, discount)
             ),
-            sequences=[pt.as_tensor(np.nan_to_num(self._counts)), exposures * is_seen],
+            sequences=[pt.as_tensor(np.nan_to_num(self.modelled)), exposures * is_seen],
             outputs_info=[start, start],
             non_sequences=[variables["discount"]],
             return_updates=False,
         )
         history = History(*(pt.concatenate([start[None], each])[self.times] for each in sums))
         mean, size = history.next_count(exposures[self.times], variables)
-        counts = pm.Data("y_data", self._counts[self.times].astype(int), dims="row")
+        counts = pm.Data("y_data", self.modelled[self.times].astype(int), dims="row")
         pm.NegativeBinomial("y", mu=mean, alpha=size, observed=counts, dims="row")
 
-    def terms_ahead(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
+    def terms_ahead(
+        self, draws: Draws, times: Array, values: Array, horizon: int
+    ) -> Iterator[Array]:
         rng = np.random.default_rng(0)
         for block in blocks(count_draws(draws), 4 * len(self.data)):
             with np.errstate(all="ignore"):
-                history, exposures, values = self._filtered(take(draws, block))
+                history, exposures, level = self._filtered(take(draws, block))
                 history = history.at(times - horizon + 1)
                 for lag in range(horizon - 1, 0, -1):
                     exposure = exposures[:, times - lag]
-                    counts = history.next_count(exposure, values).sample(rng)
-                    history = history.after(counts, exposure, values["discount"])
-                terms = history.next_count(exposures[:, times], values).log_mass(
-                    self._counts[times]
-                )
+                    counts = history.next_count(exposure, level).sample(rng)
+                    history = history.after(counts, exposure, level["discount"])
+                terms = history.next_count(exposures[:, times], level).log_mass(values)
             yield np.where(np.isnan(terms), -np.inf, terms)
 
     # Predictions
@@ -142,6 +142,14 @@ class CountProblem(ObservationDriven):
         history, exposures, values = self._filtered(draws)
         counts = history.at(self.times).next_count(exposures[:, self.times], values)
         return self.specification.unit * counts.sample(rng)
+
+    def simulated(self, draws: Draws, rng: np.random.Generator) -> Array:
+        exposures = self._exposures(draws, self._design, np)
+        counts, history = np.zeros(exposures.shape), History(*np.zeros((2, len(exposures))))
+        for t, seen in enumerate(self.data.table.has_data):
+            counts[:, t] = seen * history.next_count(exposures[:, t], draws).sample(rng)
+            history = history.after(counts[:, t], seen * exposures[:, t], draws["discount"])
+        return counts[:, self.times].astype(int)
 
     def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
         times = len(self.data) + np.arange(len(index))
@@ -198,12 +206,12 @@ class CountProblem(ObservationDriven):
 
         history, exposures, values = self._filtered(draws)
         arguments = history.at(slice(None, -1)).next_count(exposures, values).arguments
-        below, up_to = (nbinom.cdf(self._counts - less, *arguments) for less in (1, 0))
-        chances = below + rng.random(len(self._counts)) * (up_to - below)
+        below, up_to = (nbinom.cdf(self.modelled - less, *arguments) for less in (1, 0))
+        chances = below + rng.random(len(self.modelled)) * (up_to - below)
         return ndtri(np.clip(chances, LEAST_TAIL, 1 - LEAST_TAIL))[..., None], 0
 
     @cached_property
-    def _counts(self) -> Array:
+    def modelled(self) -> Array:
         return self.specification.counts(self.data)
 
     @cached_property
@@ -223,4 +231,4 @@ class CountProblem(ObservationDriven):
         """Return the history before each time, the exposures, and the level's parameters as columns."""
         exposures = self._exposures(draws, self._design, np)
         values = {name: value[:, None] for name, value in draws.items() if value.ndim == 1}
-        return History.before_each(self._counts, exposures, draws["discount"]), exposures, values
+        return History.before_each(self.modelled, exposures, draws["discount"]), exposures, values

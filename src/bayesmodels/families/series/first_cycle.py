@@ -33,14 +33,15 @@ class FirstCycle:
     """The series and then the design, at those times: (rows, columns)."""
     places: Array
     """Their places among the states: (rows, 2)."""
-    is_open: Array
+    teaches: Array
     """Which of the rows tell of the states: (rows,)."""
 
     def forecasts(self, count: int) -> Array:
         """Return the random walk's mean and sd at each of the first so many times: (2, count)."""
-        times, values = np.arange(count), self.table[:, 0]
-        earlier = np.searchsorted(self.times, times)
-        since = times - np.append(-self.model.profiles[-1], self.times)[earlier]
+        is_used = self.teaches | (not self.teaches.any())
+        times, seen, values = np.arange(count), self.times[is_used], self.table[is_used, 0]
+        earlier = np.searchsorted(seen, times)
+        since = times - np.append(-self.model.profiles[-1], seen)[earlier]
         return np.array(
             [np.append(values.mean(), values)[earlier], self.model.step * np.sqrt(since)]
         )
@@ -51,7 +52,7 @@ class FirstCycle:
         return fixed + (long_variance / (long_variance + 1))[..., None] * left
 
     def variances(self, long_variance: Any) -> Any:
-        """Return the seasonal values' variances, (..., states - 3), for a (..., 1) variance.
+        """Return the seasonal values' variances, (..., states - 4), for a (..., 1) variance.
 
         A time's two variances add up to the posterior variance of the sum of its two values.
         """
@@ -65,13 +66,13 @@ class FirstCycle:
     @cached_property
     def _visits(self) -> Array:
         states = self.model.first_long_state + self.model.profiles[-1]
-        return np.bincount(self.places[self.is_open].ravel(), minlength=states)
+        return np.bincount(self.places[self.teaches].ravel(), minlength=states)
 
     @cached_property
     def _means(self) -> Array:
         """The level and the shorter profile, and then what they leave: (2, states, columns)."""
         fixed, left = means = np.zeros((2, len(self._visits), self.table.shape[1]))
-        table, (short, long) = self.table[self.is_open], self.places[self.is_open].T
+        table, (short, long) = self.table[self.teaches], self.places[self.teaches].T
         fixed[0] = table.sum(axis=0) / max(len(table), 1)
         np.add.at(fixed, short, (table - fixed[0]) / self._visits[short, None])
         left[long] = table - fixed[0] - fixed[short]

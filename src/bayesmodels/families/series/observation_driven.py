@@ -22,8 +22,19 @@ class ObservationDriven(DeclaredProblem, SeriesProblem):
 
     specification: FixedEffects
 
-    def terms_ahead(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
-        """Yield the log densities at these times, (draws, times), for blocks of the draws.
+    @property
+    def modelled(self) -> Array:
+        """The series as the model takes it, such as its log or its counts: (times,)."""
+        raise NotImplementedError
+
+    def simulated(self, draws: Draws, rng: np.random.Generator) -> Array:
+        """Simulate a whole series from each draw, each row given the simulated ones before: (draws, rows)."""
+        raise NotImplementedError
+
+    def terms_ahead(
+        self, draws: Draws, times: Array, values: Array, horizon: int
+    ) -> Iterator[Array]:
+        """Yield the log densities of `modelled` values at these times, for blocks of the draws.
 
         Each is given the rows at least `horizon` steps before it. Beyond one step each draw simulates
         the rows in between, so the average over draws is unbiased.
@@ -50,11 +61,30 @@ class ObservationDriven(DeclaredProblem, SeriesProblem):
         return self.ahead(draws, rows)
 
     def joint_log_likelihood(self, draws: Draws) -> Array:
-        blocks = self.terms_ahead(draws, self.times, 1)
+        blocks = self.terms_ahead(draws, self.times, self.modelled[self.times], 1)
         return np.concatenate([terms.sum(axis=1) for terms in blocks])
 
     def ahead(self, draws: Draws, rows: Rows, horizon: int = 1) -> Array:
-        return np.vstack(list(self.terms_ahead(draws, self.times[rows], horizon)))
+        times = self.times[rows]
+        return np.vstack(list(self.terms_ahead(draws, times, self.modelled[times], horizon)))
+
+    def log_likelihood_given(self, draws: Draws, seen: Array, new: Array) -> Array:
+        """One pass over the seen rows forecasts all the others."""
+        times = self.times[new]
+        return np.vstack(list(self.subset(seen).terms_ahead(draws, times, self.modelled[times], 1)))
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw the parameters and a series from the prior.
+
+        The PyMC model cannot, since it gives each row its distribution given the observed ones.
+        """
+        from bayesmodels.symbolic.forward import forward_draws
+
+        model = self.build()
+        variables = {each.name: each for each in (*model.free_RVs, *model.deterministics)}
+        draws = forward_draws(variables, count, rng)
+        with np.errstate(all="ignore"):
+            return draws | {"y": self.simulated(draws, rng)}
 
     @staticmethod
     def _affordable(draws: Draws, times: int) -> Draws:

@@ -12,7 +12,7 @@ later an exponentially weighted one. The scaled errors, error / (noise sqrt(F)),
 process. That has a Kalman filter of two states, which makes forecasts widen over a gap. A moving average
 term would fit a little better, but its root often cancels another, which makes the posterior a long ridge.
 
-At a time of the week when the series is shut, it is zero with a small fixed noise, and teaches nothing.
+Over a gap the level gains the variance of the moves that were missed, which then counts in F too.
 
 These recursions define the model: its likelihood is the product of their one-step normal densities.
 A step takes the same time however long the seasons are. The gains do not depend on the values, so many
@@ -34,17 +34,20 @@ class Settings(NamedTuple):
     ar_2: Any
     shock_variance: Any
     level_gain: Any
+    missed_change: Any
+    """The variance that the level gains at a gap: see `missed_change`."""
     short_change: Any
     """The variance that a value of the shorter season gains in each of its cycles."""
     long_change: Any
 
 
 class Variances(NamedTuple):
-    """The covariance of the two AR states, and the variances of this time's two seasonal values."""
+    """The covariance of the two AR states, and the variances of the level and two seasonal values."""
 
     error: Any
     cross: Any
     carried: Any
+    level: Any
     short: Any
     long: Any
 
@@ -62,7 +65,6 @@ class Means(NamedTuple):
 class Gains(NamedTuple):
     """The spread of one time's forecast, and how far its error moves each state."""
 
-    is_open: Any
     sd: Any
     scale: Any
     """What a scaled error is multiplied by: noise sqrt(F)."""
@@ -70,6 +72,15 @@ class Gains(NamedTuple):
     level: Any
     short: Any
     long: Any
+
+
+def missed_change(partials: Any, level_gain: Any) -> Any:
+    """Return the variance that each unseen error adds to the level in the long run, over the error's own.
+
+    Errors that go together move it further, by (1 + r) / (1 - r) for each of the (..., 2) partial
+    autocorrelations r.
+    """
+    return level_gain**2 * ((1 + partials) / (1 - partials)).prod(axis=-1)
 
 
 def stationary_covariance(settings: Settings) -> tuple[Any, Any, Any]:
@@ -80,23 +91,23 @@ def stationary_covariance(settings: Settings) -> tuple[Any, Any, Any]:
 
 
 def variance_step(
-    variances: Variances, settings: Settings, noise: Any, shut_sd: Any, seen: Any
+    variances: Variances, settings: Settings, noise: Any, seen: Any
 ) -> tuple[Gains, Variances]:
     """Return one time's gains, and the variances after it. The last arguments are as in `Schedule`."""
-    ar_1, ar_2, shock, level_gain, short_change, long_change = settings
-    error, cross, carried, short, long = variances
-    total, is_open = 1 + short + long, 1.0 * (shut_sd <= 0)
-    seen = seen * is_open
+    ar_1, ar_2, shock, level_gain, missed_change, short_change, long_change = settings
+    error, cross, carried, level, short, long = variances
+    total = 1 + level + short + long
     scale, share, slope = noise * np.sqrt(total), seen / total, cross / error
-    sd, per_error = is_open * scale * np.sqrt(error) + shut_sd, scale * share
+    sd, per_error = scale * np.sqrt(error), scale * share
     gains = Gains(
-        is_open, sd, scale, slope, level_gain * per_error, short * per_error, long * per_error
+        sd, scale, slope, (level_gain + level) * per_error, short * per_error, long * per_error
     )
     error, cross, carried = (1 - seen) * error, (1 - seen) * cross, carried - seen * slope * cross
     return gains, Variances(
         ar_1**2 * error + 2 * ar_1 * cross + carried + shock,
         ar_2 * (ar_1 * error + cross),
         ar_2**2 * error,
+        level * (1 - level * share) + (1 - seen) * missed_change,
         short * (1 - short * share) + short_change,
         long * (1 - long * share) + long_change,
     )
@@ -104,15 +115,15 @@ def variance_step(
 
 def forecast_of(means: Means, gains: Gains) -> Any:
     """Return the mean of this time's value."""
-    return gains.is_open * (means.level + means.short + means.long + gains.scale * means.error)
+    return means.level + means.short + means.long + gains.scale * means.error
 
 
 def mean_step(means: Means, gains: Gains, settings: Settings, surprise: Any) -> Means:
     """Return the means one step later. `surprise` is the scaled error less its forecast, or zero at a gap."""
-    scaled_error = means.error + gains.is_open * surprise
+    scaled_error = means.error + surprise
     return Means(
         means.level + gains.level * scaled_error,
-        settings.ar_1 * scaled_error + means.carried + gains.carried * gains.is_open * surprise,
+        settings.ar_1 * scaled_error + means.carried + gains.carried * surprise,
         settings.ar_2 * scaled_error,
         means.short + gains.short * scaled_error,
         means.long + gains.long * scaled_error,
@@ -126,24 +137,22 @@ class Schedule(NamedTuple):
     """Where its two seasonal values are among the states: (times, 2)."""
     noise: Array
     """The relative size of its error: (times,)."""
-    shut_sd: Array
-    """Its sd if the series is shut then, and otherwise zero: (times,)."""
     seen: Array
-    """One, or zero at a gap: (times,)."""
+    """One, or zero at a gap or at a value that is to teach nothing: (times,)."""
 
     def at(self, times: slice) -> "Schedule":
         return Schedule._make(np.ascontiguousarray(part[times]) for part in self)
 
 
-SHARED_STATES = 3
-"""The first fields of `Variances` and of `Means`. The seasonal values follow them among the states."""
+SHARED_STATES = 4
+"""The places among the states for the first fields of `Variances` or `Means`. The seasonal values follow."""
 
 
 class Filters(NamedTuple):
     """One filter for each draw."""
 
     settings: Array
-    """(draws, 6)."""
+    """(draws, 7)."""
     variances: Array
     """(draws, states)."""
     means: Array
@@ -225,15 +234,16 @@ def _run(
 ) -> None:
     """Move one draw's filter through (times, columns) values, which are finite even at gaps."""
     s, variances, means = filters.settings[draw], filters.variances[draw], filters.means[draw]
-    settings = Settings(s[0], s[1], s[2], s[3], s[4], s[5])
+    settings = Settings(s[0], s[1], s[2], s[3], s[4], s[5], s[6])
     level, error, carried = means[0], means[1], means[2]
     for t in range(len(values)):
         i, j, seen = schedule.places[t, 0], schedule.places[t, 1], schedule.seen[t]
-        before = Variances(variances[0], variances[1], variances[2], variances[i], variances[j])
-        gains, after = _variance_step(
-            before, settings, schedule.noise[t], schedule.shut_sd[t], seen
+        before = Variances(
+            variances[0], variances[1], variances[2], variances[3], variances[i], variances[j]
         )
-        variances[0], variances[1], variances[2], variances[i], variances[j] = after
+        gains, after = _variance_step(before, settings, schedule.noise[t], seen)
+        variances[0], variances[1], variances[2], variances[3] = after[:4]
+        variances[i], variances[j] = after[4:]
         short, long, row, out = means[i], means[j], values[t], forecasts[t]
         per_value = seen * (gains.sd if simulate else 1.0) / gains.scale
         per_forecast = 0.0 if simulate else per_value

@@ -11,11 +11,14 @@ from bayesmodels.core.arrays import Array
 from bayesmodels.core.records import record
 from bayesmodels.data.times.holiday_dates import local_days
 from bayesmodels.data.times.series import Series
+from bayesmodels.errors import counted, listing
+from bayesmodels.families.series.calendar import Calendar
 from bayesmodels.families.series.components import StateComponent
 from bayesmodels.families.series.fixed_effects import FixedEffects
 from bayesmodels.families.series.profile_filter import SHARED_STATES, Schedule
 from bayesmodels.families.series.scales import units
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL
+from bayesmodels.families.series.spikes import spikes
 from bayesmodels.families.series.structural import StructuralModel, on_model_scale
 from bayesmodels.families.series.structural_options import keeps_local_time
 from bayesmodels.families.series.support import INTERMITTENT_SHARE
@@ -25,6 +28,8 @@ FEWEST_TIMES = 500
 """A shorter series of one season, or of a week and a year, is quick enough for the Kalman filter."""
 FEWEST_CYCLES = 20
 """With fewer cycles of a season, a few smooth harmonics are better known than a value for each step."""
+FEWEST_SHUT_CYCLES = 6
+"""A series that is not intermittent is zero so often in a row less than once in 4,000 times."""
 MOST_NESTED = 24
 """The longer profile holds at most so many of the shorter, as a day does hours. A year holds more
 weeks, and is seen too seldom to learn a value for each of its times."""
@@ -38,6 +43,13 @@ CHANGE_PRIOR = HalfNormal(0.3)
 """In a cycle, a profile mostly changes by less than the error, and so remembers several cycles."""
 SIZE_PRIOR = LogNormal(0.0, 2.0)
 """The days of the week may differ by anything from a small part of the error to fifty times it."""
+
+
+def has_shut_times(series: Series, period: float) -> bool:
+    """Say whether some step of this cycle has always been zero, over too many cycles for chance."""
+    by_slot = pd.Series(series.table.values[:, 0]).groupby(np.arange(len(series)) % int(period))
+    always_zero = (by_slot.max() == 0) & (by_slot.count() >= FEWEST_SHUT_CYCLES)
+    return bool(period % 1 == 0 and np.nanmin(series.table.values) == 0 and always_zero.any())
 
 
 def profile_periods(periods: Sequence[float], times: int) -> tuple[int, ...]:
@@ -68,6 +80,8 @@ class ProfileModel(FixedEffects):
     """The relative size of the errors at each step of the shorter season."""
     shut_sd: Array
     """For each step of the longer season, its sd if it has always been zero, and otherwise zero."""
+    spikes: Array
+    """The times of the gross outliers, which teach the filter nothing."""
 
     @classmethod
     def of(
@@ -78,13 +92,20 @@ class ProfileModel(FixedEffects):
         Quiet hours vary less than busy ones. The log scale allows for that, but a series that comes down
         to zero has no log. So its noise follows the changes from one cycle to the next, at each time of day.
         """
-        scaled = on_model_scale(series, structure.log)
         structure = replace(structure, local_clock=keeps_local_time(series, profiles[0]))
-        step, (short, long) = float(units(scaled)[1][0]), (profiles[0], profiles[-1])
-        model = cls(structure, profiles, weekends, step, np.ones(short), np.zeros(long))
+        short, long = profiles[0], profiles[-1]
+        model = cls(
+            structure, profiles, weekends, 1.0, np.ones(short), np.zeros(long), np.arange(0)
+        )
+        steps = model._steps(series, np.arange(len(series)), series.table.index)
+        holidays = Calendar(structure.calendar.holidays, structure.calendar.days_in_step)
+        model = replace(model, spikes=spikes(series, (steps % short, steps % long), holidays))
+        series = model.without_spikes(series)
+        model = replace(
+            model, step=(step := float(units(on_model_scale(series, structure.log))[1][0]))
+        )
         if np.nanmin(series.table.values) != 0:
             return model
-        steps = model._steps(series, np.arange(len(series)), series.table.index)
         by_slot = pd.Series(series.table.values[:, 0]).groupby(steps % long)
         squares = (by_slot.diff() ** 2).where(by_slot.transform("max") > 0)
         variances = (squares / squares.mean()).groupby(steps % short).mean().reindex(range(short))
@@ -115,17 +136,37 @@ class ProfileModel(FixedEffects):
         """The regressors and the calendar, which have the priors that they have in `kalman.fit`."""
         return [part for part in self.structure.parts if not part.states]
 
-    def schedule(self, series: Series, times: Array, index: pd.Index, seen: Array) -> Schedule:
+    def schedule(self, series: Series, times: Array, index: pd.Index, has_data: Array) -> Schedule:
         """Describe to the filter these positions, which have these labels."""
         steps = self._steps(series, times, index)
         in_short, in_long = steps % self.profiles[0], steps % self.profiles[-1]
         places = np.column_stack([SHARED_STATES + in_short, self.first_long_state + in_long])
         if self.weekends and (days := local_days(index)) is not None:
             places[:, 0] += self.profiles[0] * (days.day_of_week > 4)
-        return Schedule(places, self.noise[in_short], self.shut_sd[in_long], seen.astype(float))
+        teaches = has_data & (self.shut_sd[in_long] == 0) & ~np.isin(times, self.spikes)
+        return Schedule(places, self.noise[in_short], teaches.astype(float))
+
+    def shut_sds(self, series: Series, times: Array, index: pd.Index) -> Array:
+        """Return the sd of the zero at each of these positions, or zero if the series is open then."""
+        return self.shut_sd[self._steps(series, times, index) % self.profiles[-1]]
+
+    def without_spikes(self, series: Series) -> Series:
+        """Return the series with gaps in their place, to measure its usual sizes."""
+        times = np.flatnonzero(series.table.has_data)
+        return series.subset(np.flatnonzero(~np.isin(times, self.spikes)))
+
+    def note_on(self, series: Series) -> tuple[str, ...]:
+        """Name any spikes, for the reader of the fit."""
+        if not len(self.spikes):
+            return ()
+        return (
+            f"The forecasts ignore {counted(len(self.spikes), 'lone value')} far from the pattern "
+            f"({listing(series.table.index[self.spikes], 3)}). If such values will recur, give their "
+            "causes as holidays or regressors.",
+        )
 
     def default_priors(self, series: Series) -> dict[str, ScalarPrior]:
-        scaled = on_model_scale(series, self.log)
+        scaled = on_model_scale(self.without_spikes(series), self.log)
         spread = float(units(scaled)[0][0])
         priors: dict[str, ScalarPrior] = {
             "sigma_obs": LogNormal(np.log(self.step / 2), 1.5),

@@ -38,6 +38,8 @@ MOST_STARTS = 2
 """Of the search for modes. So long a series has one, or two that a ridge joins."""
 FORECAST_DRAWS = 200
 """A long series leaves little doubt of its parameters, so more draws would not move a forecast."""
+LARGEST_LOG = 700.0
+"""A draw from the prior may wander so far that its exponential would overflow."""
 FUTURES = 20
 """The paths that give each draw's forecast variance. In all, they leave an error of 1% in its sd."""
 
@@ -58,6 +60,10 @@ class ProfileProblem(ObservationDriven):
     def periods(self) -> list[float]:
         return [*self.specification.profiles, *periods_of(self.specification.structure.seasons)]
 
+    @property
+    def modelled(self) -> Array:
+        return self.system.table[:, 0]
+
     def allows(self, values: Array) -> Array:
         return (values > 0) | (not self.log)
 
@@ -67,7 +73,12 @@ class ProfileProblem(ObservationDriven):
         equation = f"{y} = level + seasons + error; error ~ AR(2), and it updates the others"
         described = self.describe(f"kalman {self.specification.name}", equation)
         latent = tuple(p.name for p in self.parameters if p.name.endswith("_score"))
-        return replace(described, notes=self.data.notes, predicted=SCORED_AHEAD, latent=latent)
+        return replace(
+            described,
+            notes=(*self.data.notes, *self.specification.note_on(self.data)),
+            predicted=SCORED_AHEAD,
+            latent=latent,
+        )
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -96,23 +107,20 @@ class ProfileProblem(ObservationDriven):
         import pytensor
         import pytensor.tensor as pt
 
-        def step(
-            value: Any, places: Any, noise: Any, shut_sd: Any, seen: Any, *states: Any
-        ) -> list[Any]:
+        def step(value: Any, places: Any, noise: Any, seen: Any, *states: Any) -> list[Any]:
             variances, means, settings = states[0], states[1], Settings(*states[2])
             now = pt.concatenate([np.arange(profile_filter.SHARED_STATES), places])
-            before, known = (
-                Variances(*(variances[now[i]] for i in range(5))),
-                Means(*(means[now[i]] for i in range(5))),
-            )
-            gains, after = profile_filter.variance_step(before, settings, noise, shut_sd, seen)
+            of_means = now[np.array([0, 1, 2, 4, 5])]
+            before = Variances(*(variances[now[i]] for i in range(len(Variances._fields))))
+            known = Means(*(means[of_means[i]] for i in range(len(Means._fields))))
+            gains, after = profile_filter.variance_step(before, settings, noise, seen)
             mean = profile_filter.forecast_of(known, gains)
             known = profile_filter.mean_step(
                 known, gains, settings, seen * (value - mean) / gains.scale
             )
             return [
                 variances[now].set(pt.stack(after)),
-                means[now].set(pt.stack(known)),
+                means[of_means].set(pt.stack(known)),
                 mean,
                 gains.sd,
             ]
@@ -128,20 +136,27 @@ class ProfileProblem(ObservationDriven):
             non_sequences=[settings],
             return_updates=False,
         )
-        first_mean, first_sd = system.first_forecasts
-        mean = pt.concatenate([first_mean, mean + system.table[later, 0] - residuals])
+        fixed, first = system.fixed_forecasts, np.zeros(later.start)
+        mean, sd = (
+            pt.where(np.isnan(instead), pt.concatenate([first, filtered]), np.nan_to_num(instead))
+            for filtered, instead in zip(
+                (mean + system.table[later, 0] - residuals, sd), fixed, strict=True
+            )
+        )
         y = pm.Data("y_data", self.observed.values[:, 0], dims="row")
         distribution = pm.LogNormal if self.log else pm.Normal
         distribution(
             "y",
             mean[self.times],
-            pt.concatenate([first_sd, sd])[self.times],
+            sd[self.times],
             observed=y,
             dims="row",
         )
 
-    def terms_ahead(self, draws: Draws, times: Array, horizon: int) -> Iterator[Array]:
-        rng, values = np.random.default_rng(0), self.system.table[times, 0]
+    def terms_ahead(
+        self, draws: Draws, times: Array, values: Array, horizon: int
+    ) -> Iterator[Array]:
+        rng = np.random.default_rng(0)
         for block in blocks(count_draws(draws), 4 * len(self.data)):
             with np.errstate(all="ignore"):
                 some = take(draws, block)
@@ -160,7 +175,8 @@ class ProfileProblem(ObservationDriven):
         """
         system = self.system
         (filters, residuals), reached = system.started(draws), system.later.start
-        for place in np.argsort(times)[np.sum(times < reached) :]:
+        order = np.argsort(times)
+        for place in order[np.isnan(system.fixed_forecasts[0, times[order]])]:
             time = times[place]
             unseen = slice(max(time + 1 - horizon, reached), time + 1)
             seen, reached = slice(reached, unseen.start), unseen.start
@@ -185,6 +201,19 @@ class ProfileProblem(ObservationDriven):
         values = self._fresh(draws, self.times, rng)
         return np.exp(values) if self.log else values
 
+    def simulated(self, draws: Draws, rng: np.random.Generator) -> Array:
+        """The first cycle stays as it was, since the model starts from it."""
+        system, later = self.system, self.system.later
+        filters, residuals = system.started(draws)
+        shocks, values = (
+            rng.standard_normal(residuals.shape),
+            np.tile(self.modelled, (len(residuals), 1)),
+        )
+        mean, sd = filters.advance(shocks[:, later], system.schedule.at(later), simulate=True)
+        values[:, later] += (mean - residuals[:, later] + sd[..., None] * shocks[:, later])[..., 0]
+        values = np.where(np.isnan(system.fixed_forecasts[0]), values, self.modelled)[:, self.times]
+        return np.exp(np.minimum(values, LARGEST_LOG)) if self.log else values
+
     def _fresh(self, draws: Draws, times: Array, rng: np.random.Generator) -> Array:
         """Draw each of these times anew given the rows before it, on the model's scale: (draws, times)."""
         parts = blocks(count_draws(draws), 4 * len(self.data))
@@ -194,8 +223,9 @@ class ProfileProblem(ObservationDriven):
     def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
         """Each draw's mean is its path without shocks, and its variance comes from simulated paths."""
         system, times = self.system, len(self.data) + np.arange(len(index))
-        schedule = self.specification.schedule(self.data, times, index, np.ones(len(index)))
-        design = system.design(times, index, inputs, schedule)
+        schedule = self.specification.schedule(self.data, times, index, np.ones(len(index), bool))
+        design = system.design(times, index, inputs)
+        shut_sds = self.specification.shut_sds(self.data, times, index)
 
         def futures(
             draws: Draws, shocks: Callable[[tuple[int, ...]], Array], paths: int
@@ -207,7 +237,8 @@ class ProfileProblem(ObservationDriven):
                 mean, sd = (
                     system.filtered(some)[0].copied(paths).advance(drawn, schedule, simulate=True)
                 )
-                yield drawn, mean + (system.coefficients(some) @ design.T)[..., None], sd
+                mean += (system.coefficients(some) @ design.T)[..., None]
+                yield drawn, mean * (shut_sds == 0)[:, None], np.where(shut_sds > 0, shut_sds, sd)
 
         def simulate(rng: np.random.Generator) -> Array:
             paths = futures(self._affordable(draws, len(index)), rng.standard_normal, 1)
@@ -255,6 +286,6 @@ class ProfileProblem(ObservationDriven):
 
     def innovations(self, draws: Draws, rng: np.random.Generator) -> tuple[Array, int]:
         mean, sd = self.system.filtered(draws)[1]
-        is_informative = self.data.table.has_data & (self.system.schedule.shut_sd == 0)
+        is_informative = self.system.schedule.seen > 0
         errors = np.where(is_informative, (self.system.table[:, 0] - mean) / sd, np.nan)
         return errors[..., None], len(self.system.first_cycle.times)

@@ -33,6 +33,7 @@ from bayesmodels.families.series.profile_filter import (
     Filters,
     Schedule,
     Settings,
+    missed_change,
     stationary_covariance,
 )
 from bayesmodels.families.series.profile_model import ProfileModel
@@ -107,23 +108,20 @@ class ProfileSystem:
 
     # The data
 
-    def design(self, times: Array, index: pd.Index, inputs: Array, schedule: Schedule) -> Array:
+    def design(self, times: Array, index: pd.Index, inputs: Array) -> Array:
         """Return the model's columns, after one that rises through the first cycle and then stays.
 
-        The level moves during that cycle too, and a profile that held its rise would repeat it. Nothing
-        has an effect while the series is shut.
+        The level moves during that cycle too, and a profile that held its rise would repeat it.
         """
         elapsed = np.clip((times - self._first_time) / self.model.profiles[-1], 0, 1)
         columns = self.model.columns(self.series, times, index, inputs)
-        return np.column_stack([elapsed - 1, columns]) * (schedule.shut_sd == 0)[:, None]
+        return np.column_stack([elapsed - 1, columns])
 
     @cached_property
     def table(self) -> Array:
         """The series on the model's scale, with zero for a gap, and then the design: (times, columns)."""
         series = on_model_scale(self.series, self.model.log)
-        design = self.design(
-            np.arange(len(series)), series.table.index, series.inputs, self.schedule
-        )
+        design = self.design(np.arange(len(series)), series.table.index, series.inputs)
         return np.column_stack([np.nan_to_num(series.table.values), design])
 
     @cached_property
@@ -146,12 +144,24 @@ class ProfileSystem:
             times,
             self.table[times],
             self.schedule.places[times],
-            self.schedule.shut_sd[times] == 0,
+            self.schedule.seen[times] > 0,
         )
 
     @cached_property
-    def first_forecasts(self) -> Array:
-        return self.first_cycle.forecasts(self.later.start)
+    def fixed_forecasts(self) -> Array:
+        """The mean and sd at the times that the filter does not forecast, and NaN at others: (2, times).
+
+        Those are the first cycle; the spikes, each of which is one sd from the last value that was
+        learned from; and the times when the series is shut.
+        """
+        series, model, values = self.series, self.model, self.table[:, 0]
+        forecasts = np.full((2, len(series)), np.nan)
+        forecasts[:, : self.later.start] = self.first_cycle.forecasts(self.later.start)
+        learned = pd.Series(values).where(self.schedule.seen > 0).ffill().bfill().to_numpy()
+        before = learned[model.spikes]
+        forecasts[:, model.spikes] = before, np.hypot(values[model.spikes] - before, model.step)
+        shut_sds = model.shut_sds(series, np.arange(len(series)), series.table.index)
+        return np.where(shut_sds > 0, [0 * shut_sds, shut_sds], forecasts)
 
     @cached_property
     def _first_time(self) -> int:
@@ -175,12 +185,13 @@ class ProfileSystem:
             partials[..., 1],
             values["sigma_obs"] ** 2 + (LEAST_SHOCK * self.model.step) ** 2,
             values["level_gain"],
+            missed_change(partials, values["level_gain"]),
             changes[..., 0],
             changes[..., 1] if len(self.model.profiles) > 1 else zero,
         )
         long_variance = values.get("profile_size", zero)[..., None] ** 2
         variances = [
-            xp.stack(stationary_covariance(settings), axis=-1),
+            xp.stack([*stationary_covariance(settings), zero], axis=-1),
             self.first_cycle.variances(long_variance),
         ]
         return (
@@ -201,8 +212,9 @@ class ProfileSystem:
         (filters, residuals), later = self.started(draws), self.later
         mean, sd = filters.advance(residuals[:, later], self.schedule.at(later))
         forecasts = np.empty((2, *residuals.shape[:2]))
-        forecasts[..., : later.start] = self.first_forecasts[:, None]
         forecasts[..., later] = self.table[later, 0] + (mean - residuals[:, later])[..., 0], sd
+        is_fixed = np.isfinite(self.fixed_forecasts[0])
+        forecasts[..., is_fixed] = self.fixed_forecasts[:, None, is_fixed]
         return filters, forecasts
 
     def cross_products(self, draws: Draws) -> tuple[Array, Array]:
@@ -225,10 +237,13 @@ class ProfileSystem:
     @cached_property
     def _log_constant(self) -> float:
         """The part of the log likelihood that has no parameters, in the data's units."""
-        times, values = self.first_cycle.times, self.table[:, 0]
-        first = normal_log_density(values[times], *self.first_forecasts[:, times]).sum()
+        values, is_fixed = (
+            self.table[:, 0],
+            np.isfinite(self.fixed_forecasts[0]) & self.series.table.has_data,
+        )
+        fixed = normal_log_density(values[is_fixed], *self.fixed_forecasts[:, is_fixed]).sum()
         later_rows = self.schedule.seen[self.later].sum()
-        return float(first - later_rows * LOG_2PI / 2 - (values.sum() if self.model.log else 0.0))
+        return float(fixed - later_rows * LOG_2PI / 2 - (values.sum() if self.model.log else 0.0))
 
     def components(self, draws: Draws) -> dict[str, Array]:
         """Return the level, each season and the regression after each time: (draws, times) each."""
@@ -244,6 +259,10 @@ class ProfileSystem:
         for name in dict.fromkeys(owners.tolist()):
             effect = coefficients[:, owners == name] @ self.table[:, 1:][:, owners == name].T
             parts[name] = parts.get(name, 0.0) + effect
-        longest, is_shut = names[-1], self.schedule.shut_sd > 0
+        times = np.arange(len(self.series))
+        longest, is_shut = (
+            names[-1],
+            self.model.shut_sds(self.series, times, self.series.table.index) > 0,
+        )
         parts[longest] = parts[longest] - is_shut * sum(parts.values())
         return parts

@@ -17,6 +17,7 @@ from bayesmodels.families.series import finding, innovations
 from bayesmodels.families.series.backtest import backtest
 from bayesmodels.families.series.choosing import choose
 from bayesmodels.families.series.count_problem import CountProblem
+from bayesmodels.families.series.observation_driven import ObservationDriven
 from bayesmodels.families.series.prequential import (
     WeightedFits,
     leave_future_out_anew,
@@ -341,6 +342,11 @@ class KalmanFit(SequentialFit):
         ranges = np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0)
         name = series.table.columns[0]
         return finding.regressors_finding(name, slopes, ranges, self.problem.log, breaks, self.plot)
+
+    def _draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        if isinstance(self.problem, ObservationDriven):
+            return self.problem.prior_draws(count, rng)
+        return super()._draw_prior(count, rng)
 
     def _statistics(self, rng: np.random.Generator) -> Iterable[Statistic]:
         return innovations.statistics(self.problem, self.posterior.draws, rng)

@@ -46,6 +46,7 @@ class SavedProfiles(Part):
     step: float
     noise: np.ndarray
     shut_sd: np.ndarray
+    spikes: tuple[Count, ...]
 
 
 class ComponentOptions(Part, tag_field="kind", tag="components"):
@@ -124,7 +125,12 @@ def store(problem: AnyProblem) -> tuple[Part, StoredSeries, Mapping[str, ScalarP
     if isinstance(specification, ProfileModel):
         model = specification
         profiles = SavedProfiles(
-            model.profiles, model.weekends, model.step, model.noise, model.shut_sd
+            model.profiles,
+            model.weekends,
+            model.step,
+            model.noise,
+            model.shut_sd,
+            tuple(model.spikes.tolist()),
         )
         specification = specification.structure
     if isinstance(specification, CountModel):
@@ -202,6 +208,7 @@ def _profile_problem(
     are_cycles = len(saved.periods) in (1, 2) and all(
         2 <= period <= len(series) for period in saved.periods
     )
+    require(max(saved.spikes, default=0) < len(series), "the spikes are among the times")
     require(is_plain and are_cycles, "it is a structure with profiles")
     noise = numbers(saved.noise, saved.periods[:1], "the noise at each time of day")
     shut_sd = numbers(saved.shut_sd, saved.periods[-1:], "the noise while shut")
@@ -209,7 +216,15 @@ def _profile_problem(
         0 < saved.step < np.inf and noise.min() > 0 and shut_sd.min() >= 0,
         "the noises are above zero",
     )
-    model = ProfileModel(structure, saved.periods, saved.weekends, saved.step, noise, shut_sd)
+    model = ProfileModel(
+        structure,
+        saved.periods,
+        saved.weekends,
+        saved.step,
+        noise,
+        shut_sd,
+        np.array(saved.spikes, int),
+    )
     _require_priors_like(model.default_priors(series), prior)
     return ProfileProblem(series, model, prior)
 

@@ -19,7 +19,7 @@ from bayesmodels.families.series.count_model import CountModel
 from bayesmodels.families.series.count_problem import CountProblem
 from bayesmodels.families.series.month_effects import follows_month_length, telling_days
 from bayesmodels.families.series.problem import KalmanProblem
-from bayesmodels.families.series.profile_model import ProfileModel, profile_periods
+from bayesmodels.families.series.profile_model import ProfileModel, has_shut_times, profile_periods
 from bayesmodels.families.series.profile_problem import ProfileProblem
 from bayesmodels.families.series.seasons import LONGEST_IN_FULL, Season
 from bayesmodels.families.series.series_problem import AutoOptions
@@ -144,8 +144,9 @@ class StructureSpace:
         short = tuple(count * (period <= LONGEST_IN_FULL) for period, count in pairs)
         of_counts = [SeriesStructure(each, counts=True) for each in ((0,) * len(short), short)]
         if self._profiles:
-            # The first week of a day's profile has a poor density, so its evidence is no fair rival.
-            rivals = of_counts if self.support.counts and len(self._profiles) == 1 else []
+            # A whole first week, or a certain zero, has a density that does not compare with a count's.
+            is_comparable = len(self._profiles) == 1 and not self._is_shut_at_times
+            rivals = of_counts if self.support.counts and is_comparable else []
             return [self.first._replace(profiles=True), *rivals]
         if self.support.intermittent:
             return of_counts
@@ -294,10 +295,13 @@ class StructureSpace:
         is_monthly = 28 <= days <= 31 and self.support.floored and not self.support.intermittent
         if days != 1 and not is_monthly:
             return calendar
-        fixed_effects = self._specification(self.first).fixed_effects(self.series)
+        series, first = self.series, self._specification(self.first)
+        if self._profiles:
+            series = ProfileModel.of(first, self._profiles, False, series).without_spikes(series)
+        fixed_effects = first.fixed_effects(series)
         if is_monthly:
-            return replace(calendar, month_length=follows_month_length(self.series, fixed_effects))
-        return replace(calendar, days_of_month=telling_days(self.series, fixed_effects))
+            return replace(calendar, month_length=follows_month_length(series, fixed_effects))
+        return replace(calendar, days_of_month=telling_days(series, fixed_effects))
 
     @cached_property
     def _profiles(self) -> tuple[int, ...]:
@@ -306,6 +310,8 @@ class StructureSpace:
         Zeros that come at the same times in every cycle, as when a shop is shut, are part of a profile.
         """
         profiles = profile_periods(self.periods, len(self.series))
+        if self._is_shut_at_times:
+            profiles = profiles or (int(self.periods[0]),)
         if not (profiles and self.support.intermittent):
             return profiles
         values = self.series.table.values[self.series.table.has_data, 0]
@@ -314,6 +320,10 @@ class StructureSpace:
         return (
             profiles if while_open.any() and np.mean(while_open == 0) < INTERMITTENT_SHARE else ()
         )
+
+    @cached_property
+    def _is_shut_at_times(self) -> bool:
+        return bool(self.periods) and has_shut_times(self.series, self.periods[0])
 
     @cached_property
     def _offered(self) -> list[float]:
