@@ -433,6 +433,17 @@ EXAMPLES = {
         ),
         (3,),
     ),
+    "kalman-profiles": Example(
+        lambda: bm.kalman.auto(
+            pd.Series(
+                np.random.default_rng(0).gamma(50, size=120) * (np.arange(120) % 28 < 24),
+                pd.date_range("2024-01-01", periods=120, freq="6h"),
+            ),
+            holidays=["2024-01-10"],
+            **FEW,
+        ),
+        (3,),
+    ),
     "kalman-holidays": Example(
         call("kalman", pd.Series(LEVEL[:N], DAYS), holidays={"a": DAYS[[3, 13]], "b": DAYS[[8]]}),
         (3,),

@@ -143,3 +143,9 @@ def test_the_first_files_open_whole(path):
             fit.predict().mean.ravel()[:3], expected["prediction"], rtol=1e-5
         )
         assert fit.scores.waic().elpd == pytest.approx(expected["waic"], rel=1e-6)
+
+
+def test_saved_collections_give_the_answers_that_they_gave():
+    many, impact = (load(HERE / "collections" / name) for name in ("many-series.nc", "impact.nc"))
+    assert_same(many.forecast(1)["mean"].tolist(), [37.455458, 0.936922])
+    np.testing.assert_allclose(impact.effects()["mean"], [8.19831, 16.39662, 0.219903], atol=1e-6)
