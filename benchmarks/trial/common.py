@@ -37,8 +37,7 @@ def read_and_store(record: Record, fit: bm.Fit) -> pd.DataFrame | None:
     checks = record.call("check", fit.check)
     if checks is not None:
         for name in checks.index[~checks.ok]:
-            printed = " ".join(record.texts.get("print", "").split())
-            is_shown = bool(re.search(rf"(Failed check of |Also failed: [^.]*){name}", printed))
+            is_shown = f"Failed check of {name}" in " ".join(record.texts.get("print", "").split())
             record.require(is_shown, "hidden check", f"The printed fit does not show {name!r}.")
     with tempfile.TemporaryDirectory() as folder:
         record.text("report", lambda: _words(fit.to_html(Path(folder, "report.html"))))

@@ -107,7 +107,7 @@ def test_a_users_model_is_checked_when_asked_and_prints_when_it_cannot_be(tmp_pa
     fit = bm.fit(model, method="laplace", random_seed=0)
     assert "Failed check" not in repr(fit)  # which would have to compile
     assert not fit.check().ok[["dispersion", "zeros"]].any()
-    assert "zeros. See check()" in repr(fit)
+    assert "Failed check of zeros" in repr(fit)
     loaded = bm.load(fit.save(tmp_path / "fit.nc"))
     assert "rate" in repr(loaded)
     with pytest.raises(bm.BayesModelsError):

@@ -70,13 +70,10 @@ def failures(checks: pd.DataFrame) -> tuple[str, ...]:
 
 def brief_failures(checks: pd.DataFrame) -> tuple[str, ...]:
     """Write the first few `failures` in full, and only name the rest, so that they bury nothing."""
-    sentences, failed = failures(checks), checks.index[~checks.ok]
-    if len(sentences) <= MOST_PRINTED:
-        return sentences
-    rest = ", ".join(failed[MOST_PRINTED:])
+    rest = checks.index[~checks.ok][MOST_PRINTED:]
     return (
-        *sentences[: MOST_PRINTED - 1],
-        f"{sentences[MOST_PRINTED - 1]} Also failed: {rest}. See check().",
+        *failures(checks)[:MOST_PRINTED],
+        *(f"Failed check of {name}: see check()." for name in rest),
     )
 
 

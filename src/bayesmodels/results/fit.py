@@ -11,29 +11,25 @@ from typing import Any, Self
 import pandas as pd
 
 from bayesmodels.core.arrays import Array
-from bayesmodels.core.executors import Workers
 from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
-from bayesmodels.data.tables.fold_groups import group_numbers
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import BayesModelsError, counted, require_known_options, warn_of
-from bayesmodels.problem import Data, Evidence
+from bayesmodels.problem import Data
 from bayesmodels.reports.cards import Card
 from bayesmodels.reports.printed_tables import NOT_RELIABLE
 from bayesmodels.reports.question import Direction, Question
 from bayesmodels.results import checks
-from bayesmodels.results.base import BaseFit
 from bayesmodels.results.comparison import Comparison
-from bayesmodels.scores.criteria import BestFit, CodeLength, Occam
+from bayesmodels.results.scored_fit import ScoredFit
 from bayesmodels.scores.held_out import log_predictive
-from bayesmodels.scores.pointwise import PredictiveScore
 from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE
 
 
 @record()
-class Fit(BaseFit):
+class Fit(ScoredFit):
     """A fitted model. It is immutable; costly answers are computed on first use and cached."""
 
     candidates: Comparison | None = None
@@ -108,191 +104,6 @@ class Fit(BaseFit):
         return replace(
             self, problem=problem, posterior=posterior, sampling=sampling, cache={}, candidates=None
         )
-
-    # Scores
-
-    @with_progress("Computing the evidence")
-    def evidence(
-        self,
-        method: str = "auto",
-        *,
-        target_se: float | None = None,
-        assume_normalized: bool = False,
-    ) -> Evidence:
-        """The log marginal likelihood.
-
-        For a regression with no stated prior, it is that under `priors.TermScales`.
-
-        Parameters
-        ----------
-        method
-            "auto" (the best that the model allows), "exact", "bridge", "importance", "smc",
-            "laplace" or "elbo".
-        target_se
-            Sampling goes on until the error is below this, within a budget. The default is 0.05
-            or, for a candidate that a family chose among, the figure that it was ranked by.
-        assume_normalized
-            Vouches for a prior whose total mass could not be checked.
-
-        Returns
-        -------
-        Evidence
-            With `.log`, `.se`, `.method`, `.reliable` and `.note`.
-
-        Examples
-        --------
-        >>> round(bm.gamma_poisson.fit([0], bm.priors.Gamma(1, 1)).evidence().log, 3)  # log(1 / 2)
-        -0.693
-        """
-        evidence = self.scores.evidence(method, target_se, assume_normalized)
-        return evidence if method == "elbo" else flagged(evidence)
-
-    @with_progress("Cross-validating")
-    def loo(self, *, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
-        """Leave-one-out cross-validation.
-
-        Parameters
-        ----------
-        refits
-            Rows that importance sampling cannot handle are mended by moment matching, and then by
-            at most this many refits: by default 20, or fewer if they are slow.
-        executor
-            A `concurrent.futures.Executor` or a Dask `Client`, over which to spread the refits.
-
-        Returns
-        -------
-        PredictiveScore
-            With `.elpd`, `.se`, `.p`, `.pointwise` and `.reliable`.
-
-        Examples
-        --------
-        >>> round(bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(1, 1)).loo().elpd, 3)  # 2 log(2 / 3)
-        -0.811
-        """
-        return flagged(self.scores.loo(refits, executor))
-
-    @with_progress("Computing WAIC")
-    def waic(self) -> PredictiveScore:
-        """The widely applicable information criterion.
-
-        Returns
-        -------
-        PredictiveScore
-            On the scale of `loo`: higher is better.
-
-        Examples
-        --------
-        >>> fit = bm.gamma_poisson.fit([3, 1, 4] * 10, random_seed=0)
-        >>> abs(fit.waic().elpd - fit.loo().elpd) < 0.1
-        True
-        """
-        return flagged(self.scores.waic())
-
-    @with_progress("Cross-validating")
-    def kfold(
-        self,
-        k: int | None = None,
-        *,
-        groups: Any = None,
-        refits: int | None = None,
-        executor: Workers = None,
-    ) -> PredictiveScore:
-        """K-fold cross-validation.
-
-        Parameters
-        ----------
-        k
-            The number of folds, 10 by default.
-        groups
-            A label for each row or, in a regression, the name of an input. Folds then hold whole
-            groups, so the score is for rows of new ones.
-        refits, executor
-            As for `loo`. The refits mend rows in the tails, and are counted for each fold.
-
-        Returns
-        -------
-        PredictiveScore
-            On the scale of `loo`.
-
-        Examples
-        --------
-        >>> round(bm.gamma_poisson.fit([0, 0], bm.priors.Gamma(1, 1)).kfold(2).elpd, 3)
-        -0.811
-        """
-        numbers = None
-        if groups is not None:
-            numbers = group_numbers(self._group_labels(groups), self.problem.observed.index)
-        return flagged(self.scores.kfold(k, refits, executor, numbers))
-
-    @with_progress("Finding the best fit")
-    def bic(self) -> float:
-        """-2 log L + parameters x log(rows), at the maximum likelihood.
-
-        Returns
-        -------
-        float
-            Lower is better.
-
-        Examples
-        --------
-        >>> round(bm.gamma_poisson.fit([1, 1]).bic(), 3)  # 4 + log 2
-        4.693
-        """
-        return flagged(self.scores.best_fit()).bic
-
-    @with_progress("Finding the best fit")
-    def aic(self) -> float:
-        """-2 log L + 2 x parameters, at the maximum likelihood.
-
-        Returns
-        -------
-        float
-            Lower is better.
-
-        Examples
-        --------
-        >>> round(bm.gamma_poisson.fit([1, 1]).aic(), 3)
-        6.0
-        """
-        return flagged(self.scores.best_fit()).aic
-
-    @with_progress("Finding the best fit")
-    def mdl(self, precision: Any = None) -> CodeLength:
-        """The length of a two-part code.
-
-        Parameters
-        ----------
-        precision
-            The width to which continuous data are coded, once or for each column. By default it
-            is their last recorded decimal place.
-
-        Returns
-        -------
-        CodeLength
-            With `.bits`, `.model_bits` and `.data_bits`.
-
-        Examples
-        --------
-        >>> round(bm.beta_bernoulli.fit([0, 1, 0, 1]).mdl().bits, 3)  # 1 for the model, 4 for the data
-        5.0
-        """
-        return flagged(self.scores.mdl(precision))
-
-    @with_progress("Computing the evidence")
-    def occam(self) -> Occam:
-        """The log evidence, split into the best fit and the price of the model's flexibility.
-
-        Returns
-        -------
-        Occam
-            With `.log_likelihood` and `.log_factor`.
-
-        Examples
-        --------
-        >>> bm.beta_bernoulli.fit([0, 1], prior=bm.priors.Beta(1, 1)).occam()  # 1/6 = 1/4 x 2/3
-        log evidence -1.79 = best-fit log likelihood -1.39 + log Occam factor -0.41.
-        """
-        return flagged(self.scores.occam())
 
     # Output
 
@@ -435,20 +246,7 @@ class Fit(BaseFit):
         series.attrs["reliable"] = self.diagnostics.ok and not doubts
         return series
 
-    def _group_labels(self, groups: Any) -> Any:
-        """Turn the `groups` of `kfold` into a label for each scored row.
-
-        A family may take a column's name.
-        """
-        return groups
-
     def _read(self, *new: Any, **options: Any) -> Data:
         """Read a user's new rows, after checking the names of the options."""
         require_known_options(self.problem.read, options)
         return self.problem.read(*new, **options)
-
-
-def flagged[S: (Evidence, PredictiveScore, BestFit, CodeLength, Occam)](score: S) -> S:
-    """Return the score, after a warning if it is not reliable."""
-    warn_of(() if score.reliable else (score.note,))
-    return score

@@ -11,7 +11,8 @@ from bayesmodels.core import limits
 from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.errors import DataError, counted
-from bayesmodels.results.fit import Fit, flagged
+from bayesmodels.results.fit import Fit
+from bayesmodels.results.scored_fit import flagged
 from bayesmodels.scores.future import Sequential, forecast_terms, leave_future_out
 from bayesmodels.scores.pointwise import MOST_REFITS, PredictiveScore, require_draws
 

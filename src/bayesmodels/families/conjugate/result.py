@@ -61,7 +61,10 @@ class ConjugateFit(Fit):
             )
             return Finding(title, f"{title} is {span} for each {unit}.", None, figures)
         wait = Span(1 / span.middle, 1 / span.upper, 1 / span.lower)
-        sentence = f"Events come at a rate of {span} for each unit of {column}. The wait between them is about {wait}."
+        sentence = (
+            f"Events come at a rate of {span} for each unit of {column}. "
+            f"The wait between them is about {wait}."
+        )
         return Finding(f"The rate of events, from {column}", sentence, None, figures)
 
     @property

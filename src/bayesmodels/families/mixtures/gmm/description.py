@@ -77,7 +77,7 @@ def _column_notes(table: Table, coding: Coding) -> list[str]:
         f"the {words} of {listing(names, 12)}" for words, names in by_power.items() if names
     ]:
         notes.append(
-            f"To allow for skew, the clusters are found on {', and '.join(used)}. summary() is on "
+            f"To allow for skew, the clusters are found on {', and '.join(used)}. The summary is on "
             "those scales; profiles(), predictions and scores are in the data's units."
         )
     heaps = [

@@ -17,8 +17,8 @@ from bayesmodels.families.regression.answers.interactions import (
     interaction_contrasts,
 )
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
+from bayesmodels.families.regression.answers.questions import offers_choice
 from bayesmodels.families.regression.answers.terms import partners
-from bayesmodels.reports.choices import MOST_OPTIONS
 from bayesmodels.reports.findings import (
     IS_BORDERLINE,
     Clarity,
@@ -127,19 +127,6 @@ def finding(
         overviews,
         recommendation,
     )
-
-
-def offers_choice(data: RegressionData, question: Question) -> bool:
-    """Say whether the question's focus is a few options, of which a reader may want the best."""
-    if question.focus is None or data.levels:
-        return False
-    column = data.held_inputs[name := str(question.focus)]
-    if question.asks_for_a_choice:
-        return treatments.has_few_values(column)
-    if treatments.before_and_after(data, name):  # its arms may have differed from the start
-        return False
-    is_few = 2 <= column.nunique() <= MOST_OPTIONS
-    return is_few and treatments.is_factor(column) and treatments.can_be_assigned(name)
 
 
 def _effects(

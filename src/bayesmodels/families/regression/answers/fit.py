@@ -16,18 +16,21 @@ from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.engines.base import Seed
 from bayesmodels.errors import BayesModelsError, DataError, warn_of
-from bayesmodels.families.regression.answers import finding, plots, term_tests, treatments
+from bayesmodels.families.regression.answers import (
+    finding,
+    plots,
+    questions,
+    term_tests,
+)
 from bayesmodels.families.regression.answers.averages import Averages, Over
 from bayesmodels.families.regression.answers.averaging_fit import AveragingFit
 from bayesmodels.families.regression.answers.checks import statistics
 from bayesmodels.families.regression.answers.data_units import Scale
-from bayesmodels.families.regression.answers.experiments import option_labels
 from bayesmodels.families.regression.answers.mean_response import MeanResponse
 from bayesmodels.families.regression.answers.residuals import quantile_residuals, r_squared
 from bayesmodels.families.regression.answers.row_groups import By
 from bayesmodels.families.regression.answers.terms import testable
 from bayesmodels.families.regression.problem import Regression
-from bayesmodels.reports.choices import position_of_control
 from bayesmodels.reports.findings import Finding
 from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.results.checks import Statistic
@@ -44,10 +47,6 @@ NOISY_DRAWS = 200
 """The draws for residuals and the band of new data. The noise dominates both, so fewer will do."""
 BAND_POINTS = 200
 """The values of the predictor at which a band is drawn, enough for a wiggly curve to look smooth."""
-MOST_PRINTED_INPUTS = 8
-"""With more inputs, a printed fit leads with its coefficients, since each input costs an average."""
-QUICK_CELLS = 1e7
-"""The inputs x rows x draws whose effects take about 0.2 seconds, so that printing may wait for them."""
 
 
 @record()
@@ -321,14 +320,8 @@ class RegressionFit(AveragingFit):
 
     @property
     def _answers_quickly(self) -> bool:
-        if not self.problem.observed.held or not 0 < len(self._inputs) <= MOST_PRINTED_INPUTS:
-            return False
         draws = 1 if self._closed_form else int(np.prod(self.posterior.shape))
-        rows = int(self.problem.data.input_patterns.max()) + 1
-        return (
-            len(self._inputs) * rows * max(draws, 100) * self.problem.response.mean_nodes
-            <= QUICK_CELLS
-        )
+        return questions.is_quick(self.problem, len(self._inputs), draws)
 
     def _answer(self, question: Question) -> Finding:
         return self._finding(question)
@@ -340,7 +333,7 @@ class RegressionFit(AveragingFit):
             len(inputs) > finding.MOST_INPUTS and question.focus is None
         ):
             return super()._finding().answering(question)
-        question = self._checked(question)
+        question = questions.checked(question, data, inputs, self.posterior.kind == "point")
         if len(inputs) > finding.MOST_INPUTS:
             inputs = (str(question.focus),)
         has_one_mean = not (
@@ -364,20 +357,6 @@ class RegressionFit(AveragingFit):
                     or super()._finding()
                 )
         return super()._finding()
-
-    def _checked(self, question: Question) -> Question:
-        """Refuse a question that this fit cannot answer, and give its focus as the input's own name."""
-        data, focus = self.problem.data, question.focus_among(self._inputs)
-        if focus is None and question.asks_for_a_choice:
-            focus = next(iter(treatments.treatments(data, self._inputs)), None)
-        question = replace(question, focus=focus)
-        if not finding.offers_choice(data, question) or self.posterior.kind == "point":
-            question.refuse_a_choice()
-        elif question.control is not None:
-            position_of_control(
-                question.control, option_labels(data.held_inputs[focus].unique().tolist())
-            )
-        return question
 
     def _effect_picture(self, name: str, by: str | None, scale: Scale) -> finding.Pictures:
         """Give the picture of an input's effect that a report leads with."""

@@ -70,7 +70,8 @@ def partners(data: RegressionData, name: str) -> list[str]:
         for columns in _columns_by_term(design.formula, design.columns).values()
         if name in columns
     ]
-    return sorted(set().union(*shared) - {name})
+    # A file of format 1 may name a column that its terms did not read, and that it does not hold.
+    return sorted((set().union(*shared) - {name}) & set(data.input_names))
 
 
 def _columns_by_term(formula: str, columns: tuple[str, ...]) -> dict[frozenset[str], set[str]]:
