@@ -172,4 +172,4 @@ def test_updating_a_known_system_filters_only_the_new_rows(monkeypatch):
     afresh = whole.problem.state_space.forecast({}, np.empty((3, 0)), index, columns).marginals(
         slice(None)
     )
-    assert ahead[["mean", "sd"]].to_numpy().T == pytest.approx(np.array([afresh.mean, afresh.sd]))
+    np.testing.assert_allclose(ahead[["mean", "sd"]].T, [afresh.mean, afresh.sd])

@@ -1,6 +1,8 @@
 """Files that earlier code saved stand for those that users hold, so they must never be rewritten."""
 
 import json
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 from functools import cache
@@ -149,3 +151,19 @@ def test_saved_collections_give_the_answers_that_they_gave():
     many, impact = (load(HERE / "collections" / name) for name in ("many-series.nc", "impact.nc"))
     assert_same(many.forecast(1)["mean"].tolist(), [37.455458, 0.936922])
     np.testing.assert_allclose(impact.effects()["mean"], [8.19831, 16.39662, 0.219903], atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_file_opens_in_a_process_that_has_used_no_entry():
+    """An entry or a family is known only once it is imported, which other tests have done."""
+    script = """
+import os, sys
+import bayesmodels.loading, scipy.stats
+for path in sys.argv[1:]:
+    if not os.fork():
+        bayesmodels.load(path)
+        os._exit(0)
+    assert not os.wait()[1], path
+"""
+    paths = [*NEWER.glob("*.nc"), *HERE.glob("collections/*.nc")]
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script, *paths], check=True)

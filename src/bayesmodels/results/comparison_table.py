@@ -122,7 +122,8 @@ def whole_table(
         """Join one model's remarks, each only once, under the name of the first score that has it."""
         remarks = {" ".join(scorecards[name].posterior.diagnostics.problems): "Fit"}
         for kind, ranking in rankings.items():
-            remarks.setdefault(ranking.remarks.get(name, ""), NAMES[kind])
+            remark = ranking.remarks.get(name, "").removeprefix(f"{NAMES[kind]}.").strip()
+            remarks.setdefault(remark, NAMES[kind])
         return " ".join(
             f"{source[0].upper()}{source[1:]}: {text}" for text, source in remarks.items() if text
         )

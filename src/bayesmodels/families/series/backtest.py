@@ -11,6 +11,7 @@ from bayesmodels.data.times.series import Series
 from bayesmodels.data.times.steps import DAY, calendar_periods, fixed_length
 from bayesmodels.errors import DataError, counted
 from bayesmodels.families.series.series_problem import MOST_STEPS, SeriesProblem
+from bayesmodels.results.estimates import captioned
 from bayesmodels.results.prediction import Prediction
 
 MOST_ORIGINS = 1000
@@ -54,8 +55,7 @@ def backtest(
     means = {name: pd.DataFrame(np.hstack(parts).T).mean() for name, parts in cells.items()}
     table = pd.DataFrame(means).T.set_axis(["mae", "rmse", "mase", "coverage"], axis="columns")
     table = table.assign(rmse=np.sqrt(table.rmse)).rename_axis("forecast")
-    table.attrs["reliable"] = not doubts
-    return table, doubts[:1]
+    return captioned(table, "", not doubts), doubts[:1]
 
 
 def _origins(times: Array, horizon: int, count: int, fewest_rows: int) -> Array:

@@ -90,12 +90,12 @@ def regressors_finding(
     log: bool,
     breaks: str,
     plot: Callable[[], "Figure"],
-    inputs: Array | None = None,
+    inputs: Array,
 ) -> Finding:
     """Describe each regressor's link with the series, the clearest first.
 
     It stands in place of a forecast, which would need their future values. `slopes` has a column of
-    draws for each regressor, and `spreads` holds their ranges. Given their (times, regressors) `inputs`,
+    draws for each regressor, and `spreads` holds their ranges. By their (times, regressors) `inputs`,
     one that is only ever 0 or 1 is worded as a switch.
     """
     spans, labels, leads = dict[str, Span](), dict[str, str](), dict[str, str]()
@@ -104,7 +104,7 @@ def regressors_finding(
         span = Span.of(Fenced(100 * np.expm1(change[:, None])), "%") if log else Span.of(change)
         when = f"for {each_increase(regressor, step)}"
         labels[regressor] = capitalised(each_increase(regressor, step))
-        if inputs is not None and set(inputs[~np.isnan(inputs[:, j]), j]) == {0, 1}:
+        if set(inputs[~np.isnan(inputs[:, j]), j]) == {0, 1}:
             when, labels[regressor] = (
                 f"when {regressor} is 1 than when it is 0",
                 f"{regressor}: 1 vs 0",

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesmodels.core import limits
 from bayesmodels.core.arrays import Array, Draws, thin
+from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.data.times.series import Series
 from bayesmodels.errors import DataError, MethodError, counted, require_known_options, warn_of
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 PLOTTED_DRAWS = 200
 """Each draw costs a run of the smoother, and more would not visibly move a band."""
+LONGEST_PLOTTED = 60
+"""The default forecast of a long series is no longer, so that its shape can be seen."""
 FEWEST_PLOTTED = 40
 """A long series gets so few. Its parameters are well known, and the states' own sds make the band."""
 PLOT_NANOSECONDS = 6e8
@@ -87,6 +90,7 @@ class KalmanFit(SequentialFit):
 
     problem: SeriesProblem
 
+    @with_progress("Filtering")
     def filtered(self) -> States:
         """Each state given the rows up to its time. The parameters have seen all the rows.
 
@@ -103,6 +107,7 @@ class KalmanFit(SequentialFit):
         """
         return self._states(self.posterior.draws, smoothed=False)
 
+    @with_progress("Smoothing")
     def smoothed(self) -> States:
         """Each state given all the rows.
 
@@ -119,6 +124,7 @@ class KalmanFit(SequentialFit):
         """
         return self._states(self.posterior.draws, smoothed=True)
 
+    @with_progress("Finding breaks")
     def breaks(self) -> pd.DataFrame:
         """Where the series has outliers, and where its level shifts. It needs `breaks=True`.
 
@@ -145,6 +151,7 @@ class KalmanFit(SequentialFit):
         columns = {"level_shift": chances[:, SHIFT], "outlier": chances[:, OUTLIER]}
         return pd.DataFrame(columns, self.problem.data.table.index.copy())
 
+    @with_progress("Predicting")
     def predict(self, new: Any = None, **options: Any) -> Prediction:
         """A `forecast` of `new` steps or, by default, fresh observations at the fitted times."""
         if not self.candidates:
@@ -177,6 +184,7 @@ class KalmanFit(SequentialFit):
             raise DataError("Say how far to forecast, as in forecast(12).")
         return self.predict(steps, regressors=regressors)
 
+    @with_progress("Backtesting")
     def backtest(self, horizon: int, origins: int = 4) -> pd.DataFrame:
         """How well forecasts from earlier origins did, beside the seasonal naive forecast.
 
@@ -213,6 +221,7 @@ class KalmanFit(SequentialFit):
         warn_of(doubts)
         return table
 
+    @with_progress("Scoring")
     def log_predictive(  # type: ignore[override]
         self, y: Any, regressors: Any = None, *, refits: int = MOST_REFITS
     ) -> pd.Series:
@@ -224,6 +233,7 @@ class KalmanFit(SequentialFit):
         terms, doubts = prequential_terms(self._members, data, seen, refits)
         return self._log_densities(terms, index, doubts)
 
+    @with_progress("Updating")
     def update(self, y: Any, regressors: Any = None) -> Self:
         """A new fit with these later rows, under the same prior. From `auto`, it chooses anew."""
         longer = self.problem.followed_by(self.problem.read(y, regressors))
@@ -250,11 +260,12 @@ class KalmanFit(SequentialFit):
 
         return partial(leave_future_out_anew, self, average, start, refits, horizon)
 
+    @with_progress("Drawing")
     def plot(self, steps: int | None = None, regressors: Any = None) -> "Figure":
         """The data with their smoothed values and a forecast, above each smoothed component.
 
-        The forecast is a fifth as long as the data, unless you give `steps`. With regressors it
-        is drawn only if you give their future values.
+        The forecast is a fifth as long as the data, and at most 60 steps, unless you give `steps`.
+        With regressors it is drawn only if you give their future values.
         """
         from bayesmodels.reports.series import series_figure
 
@@ -263,7 +274,7 @@ class KalmanFit(SequentialFit):
         draws = thin(self.posterior.draws, int(np.clip(affordable, FEWEST_PLOTTED, PLOTTED_DRAWS)))
         series, forecast = problem.data, None
         if steps is None and series.regressors is None:
-            steps = max(1, len(series) // 5)
+            steps = int(np.clip(len(series) // 5, 1, LONGEST_PLOTTED))
         if steps or regressors is not None:
             ahead = self._averaged(PLOTTED_DRAWS, steps=steps, regressors=regressors)
             forecast = band(self._prediction(ahead))
@@ -341,7 +352,9 @@ class KalmanFit(SequentialFit):
         slopes = pd.DataFrame(self.posterior.draws["coef"], columns=series.regressors.columns)
         ranges = np.nanmax(series.inputs, 0) - np.nanmin(series.inputs, 0)
         name = series.table.columns[0]
-        return finding.regressors_finding(name, slopes, ranges, self.problem.log, breaks, self.plot)
+        return finding.regressors_finding(
+            name, slopes, ranges, self.problem.log, breaks, self.plot, series.inputs
+        )
 
     def _draw_prior(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         if isinstance(self.problem, ObservationDriven):

@@ -38,6 +38,7 @@ from bayesmodels.families.regression.saving import register_regression
 from bayesmodels.families.regression.serial.problem import SerialRegression, kind_for
 from bayesmodels.families.regression.stalls import refuse_stalls
 from bayesmodels.families.regression.structure import has_closed_form
+from bayesmodels.families.regression.survival import families  # noqa: F401  (which `load` looks up)
 from bayesmodels.families.regression.survival.response import SurvivalResponse
 from bayesmodels.families.regression.survival.result import GroupedSurvivalFit, SurvivalFit
 from bayesmodels.families.regression.term_scales.problem import (
