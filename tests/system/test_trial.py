@@ -57,7 +57,7 @@ def test_refusals_of_one_cause_add_up():
 
 @pytest.mark.slow
 def test_the_first_job_of_each_kind_has_no_fault(tmp_path):
-    options = ["--each", "1", "--workers", "1", "--folder", str(tmp_path)]
+    options = ["--each", "1", "--workers", "2", "--folder", str(tmp_path)]
     command = [sys.executable, "-m", "benchmarks.trial", *options]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     records = [Record.read(path) for path in tmp_path.glob("*.json")]

@@ -66,8 +66,11 @@ class SMC:
                 particles = max(sampling.draws, LEAST_PARTICLES)
                 runs.append(self._temper(target, particles, sampling.rng("smc", chain)))
                 advance(1)
-        thinned = np.linspace(0, len(runs[0][0]) - 1, sampling.draws).round().astype(int)
-        points = np.stack([final[thinned] for final, _ in runs])
+        # The runs differ in size, since each drops the few draws of the prior that have no density.
+        places = np.linspace(0, 1, sampling.draws)
+        points = np.stack(
+            [final[np.round(places * (len(final) - 1)).astype(int)] for final, _ in runs]
+        )
         log_evidences = np.array([log_evidence for _, log_evidence in runs])
         chains = target.chains_at(points, sampling.rng("smc"))
         diagnostics = check_chains(chains).adding(*target.modes.missed_by(points))

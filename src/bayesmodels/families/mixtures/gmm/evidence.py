@@ -94,8 +94,9 @@ def estimate(
         ]
         draws = {**draws, "tally": np.eye(sampler.k + 1)[draws["occupied"].astype(int)]}
 
+    # The smaller mixture answers for half of the variance, and so gets half as much to spend.
     smaller = smaller or EvidenceByK(
-        search, ANCHOR_SHARE * target_se, Budget(budget.seconds / 4), int(rng.integers(2**62))
+        search, ANCHOR_SHARE * target_se, Budget(budget.seconds / 2), int(rng.integers(2**62))
     )
 
     efforts = (min(2**doublings, 8) for doublings in itertools.count())

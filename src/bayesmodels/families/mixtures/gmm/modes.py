@@ -145,7 +145,8 @@ def shares(modes: Sequence[Mode]) -> Array:
 def unvisited_shares(modes: Sequence[Mode], draws: Mixtures) -> Array:
     """Return each mode's share of the probability if the draws never came near it, and otherwise zero.
 
-    A mode counts as missed only if its share would have given it several of the draws looked at.
+    A mode counts as missed only if its share would have given it several of the draws looked at. A
+    draw visits its nearest mode, and any other whose clusters it has: modes that overlap are not apart.
     """
     probabilities, looked_at = shares(modes), min(draws.size, VISITING_DRAWS)
     is_missed = probabilities * looked_at >= EXPECTED_VISITS
@@ -154,9 +155,8 @@ def unvisited_shares(modes: Sequence[Mode], draws: Mixtures) -> Array:
         if not is_missed.any():
             break
         memberships = modes[0].sampler.memberships(draws.take([s]))
-        is_missed[
-            np.argmax([agreement(mode.memberships, memberships).mean() for mode in modes])
-        ] = False
+        agreements = np.array([agreement(mode.memberships, memberships).mean() for mode in modes])
+        is_missed &= agreements < min(agreements.max(), SAME_SHARE)
     return probabilities * is_missed
 
 
