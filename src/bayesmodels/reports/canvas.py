@@ -94,7 +94,7 @@ def add_legend(figure: Figure, ncols: int, side: str = "upper", **options: Any) 
 def say_omitted(figure: Figure, **counts: tuple[int, int]) -> None:
     """Add a footnote on whatever is only partly drawn. Each keyword is a noun, with (drawn, total)."""
     cut = [
-        f"{drawn} of {total:,} {noun}" for noun, (drawn, total) in counts.items() if drawn < total
+        f"{drawn:,} of {total:,} {noun}" for noun, (drawn, total) in counts.items() if drawn < total
     ]
     if cut:
         figure.supxlabel(f"This shows {' and '.join(cut)}.", fontsize=9, color=INK)

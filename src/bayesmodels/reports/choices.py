@@ -179,9 +179,9 @@ class Choice:
         return f"{assumed} The control is taken to be {self._title(self.control)}, {reason}."
 
     def _title(self, option: int) -> str:
-        """Name an option in a sentence, in which a bare letter or number would be lost."""
+        """Name an option in a sentence, in which a bare letter, number or "yes" would be lost."""
         label = self.labels[option]
-        if isinstance(label, Number):
+        if isinstance(label, Number) or str(label).lower() in ("yes", "no", "true", "false"):
             return f"{self.name} = {label}"
         are_letters = all(len(str(label)) <= 2 for label in self.labels)
         return f"{self.name} {label}" if are_letters else f"“{label}”"
@@ -202,7 +202,8 @@ class Choice:
     def _loss(self, option: int) -> str:
         least, loss = NEGLIGIBLE_LOSS * self.losses.max(), self.losses[option]
         if loss < least:
-            return f"under {rounded_text(least, 10 * least)}{self._unit}"
+            digit = 10 ** np.floor(np.log10(least))
+            return f"under {rounded_text(np.ceil(least / digit) * digit, 10 * least)}{self._unit}"
         return rounded_text(loss, loss) + self._unit
 
 

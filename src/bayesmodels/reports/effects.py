@@ -20,11 +20,14 @@ from bayesmodels.reports.canvas import (
     new_panels,
     plain_label,
     say_omitted,
+    some_rows,
 )
 from bayesmodels.reports.regression import dots
 
 type Points = tuple[Array, Array, Array]
 """For some rows: the place along the axis, the response, and the number of the line."""
+MOST_POINTS = 1000
+"""The observations drawn behind the curve. More would hide it."""
 FAR_SHARE = 0.05
 FAR_REACH = 2.5
 """That share of the points at each end is far out, if it makes the axis so many times as long."""
@@ -41,6 +44,10 @@ def effect_figure(
     Each line is (3, len(x)): its low, middle and high values at the numbers or levels `x`. `names`
     are those of the two axes and the legend.
     """
+    total = 0 if points is None else len(points[0])
+    if points is not None:
+        rows = some_rows(total, MOST_POINTS)
+        points = points[0][rows], points[1][rows], points[2][rows]
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     figure, axes = new_panels(len(panels), columns, lambda rows: 1.2 + 2.6 * rows)
     for panel, (title, lines) in zip(axes, panels.items(), strict=True):
@@ -52,23 +59,25 @@ def effect_figure(
     for panel in axes[::columns]:
         panel.set_ylabel(plain_label(names[1]))
     if points is not None:
-        _leave_out_far_points(figure, axes[0], lines, points[1])
+        say_omitted(figure, points=(_leave_out_far_points(axes[0], lines, points[1]), total))
     if len(lines) > 1:
         add_legend(figure, min(len(lines), 4), title=plain_label(names[2]))
     return figure
 
 
-def _leave_out_far_points(figure: Figure, axes: Axes, lines: Mapping[str, Array], y: Array) -> None:
-    """Fit the axis to the estimates and the bulk of the data, if a few points would flatten them."""
+def _leave_out_far_points(axes: Axes, lines: Mapping[str, Array], y: Array) -> int:
+    """Fit the axis to the estimates and the bulk of the data, if a few points would flatten them.
+
+    It returns the number of points that are left in view.
+    """
     ends = np.concatenate(
         [np.quantile(y, [FAR_SHARE, 1 - FAR_SHARE]), *map(np.ravel, lines.values())]
     )
     low, high, margin = ends.min(), ends.max(), 0.1 * np.ptp(ends)
     if np.ptp(y) > FAR_REACH * (high - low) > 0:
         axes.set_ylim(max(low - margin, axes.get_ylim()[0]), min(high + margin, axes.get_ylim()[1]))
-        say_omitted(
-            figure, points=(int(np.sum((y >= low - margin) & (y <= high + margin))), len(y))
-        )
+        return int(np.sum((y >= low - margin) & (y <= high + margin)))
+    return len(y)
 
 
 def _draw_lines(

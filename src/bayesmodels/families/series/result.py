@@ -373,7 +373,9 @@ class KalmanFit(SequentialFit):
         if not self.candidates:
             return card
         is_average = len(self.candidates.fits) > 1
-        first = f"{card.lines[0]} Forecasts average over them all." if is_average else ""
+        first = (
+            f"{card.lines[0]} Forecasts average over them, by probability." if is_average else ""
+        )
         return replace(
             card, lines=tuple(filter(None, (first, self.candidates.note, *card.lines[1:])))
         )

@@ -147,7 +147,7 @@ class Averages:
             labels = with_columns(labels, {name: stated.array[np.arange(len(labels)) % count]})
         return replace(
             self,
-            rows=_changed(
+            rows=self._set(
                 rows, name, with_columns(rows.held_inputs, {name: stated.array.repeat(size)})
             ),
             shares=np.tile(self.shares, count),
@@ -302,9 +302,12 @@ class Averages:
         The result has shape (draws, groups, categories).
         """
         if minus is None:
-            sides = [_changed(self.rows, self.name, inputs)]
+            sides = [self._set(self.rows, self.name, inputs)]
         else:
-            sides = [self._nudged(self.rows, side) for side in (inputs, minus)]
+            # A tiny step keeps each row in all its groups, as year + (1 | year) needs.
+            sides = [
+                _changed(self.rows, self.name, side, lambda keys: True) for side in (inputs, minus)
+            ]
         groups, categories = len(self.labels), len(self.response.categories) or 1
         total = np.zeros((count_draws(self.draws), groups, categories))
 
@@ -332,21 +335,33 @@ class Averages:
             total += tangent.total(self.draws, sides[0], terms(tangent.points, weights - evaluated))
         return total
 
-    def _nudged(self, rows: RegressionData, inputs: pd.DataFrame) -> RegressionData:
-        """Move the input by a tiny step, keeping each row in its group, as year + (1 | year) needs."""
-        changed = _changed(rows, self.name, inputs)
-        if not (isinstance(rows, GroupedRows) and isinstance(changed, GroupedRows)):
-            return changed
-        pairs = zip(changed.random_rows, rows.random_rows, strict=True)
-        return replace(
-            changed,
-            random_rows=tuple(replace(moved, codes=fitted.codes) for moved, fitted in pairs),
-        )
+    def _set(self, rows: RegressionData, name: str, inputs: pd.DataFrame) -> RegressionData:
+        """Give the rows other values of a predictor, without moving them to other experimental units.
+
+        In variety + (1 | block/variety), a plot is named by its block and its variety. Another variety
+        sown there would keep that plot's effect. Swapping in another plot's would leave the plots'
+        noise out of the comparison. It is swapped only if the blocks are asked for one by one.
+        """
+        is_predictor = isinstance(rows, GroupedRows) and name in rows.design.input_names
+        named = {name, self.name, *self.labels.columns}
+        return _changed(rows, name, inputs, lambda keys: is_predictor and not {*keys} <= named)
 
 
-def _changed(rows: RegressionData, name: str, inputs: pd.DataFrame) -> RegressionData:
-    """Give the rows other values of the input `name` in every role, as an offset or exposure too."""
+def _changed(
+    rows: RegressionData, name: str, inputs: pd.DataFrame, stays: Callable[[Sequence[str]], bool]
+) -> RegressionData:
+    """Give the rows other values of the input `name` in every role, as an offset or exposure too.
+
+    `stays` says, of the columns that name a term's groups, whether each row keeps its fitted group.
+    """
     changed = rows.with_inputs(inputs)
+    if isinstance(rows, GroupedRows) and isinstance(changed, GroupedRows):
+        terms = zip(rows.random, changed.random_rows, rows.random_rows, strict=True)
+        random_rows = tuple(
+            replace(moved, codes=fitted.codes) if stays(design.written.keys) else moved
+            for design, moved, fitted in terms
+        )
+        changed = replace(changed, random_rows=random_rows)
     for role, to_offset in (("offset", np.asarray), ("exposure", np.log)):
         if rows.sources.get(role) == name:
             new, old = (frame[name].to_numpy(float) for frame in (inputs, rows.held_inputs))

@@ -28,10 +28,8 @@ EFFECT_DRAWS = 500
 """The draws for an effect's band. They trade the time against the smoothness of its edges."""
 EFFECT_ROWS = 2000
 """The rows over which each point of the curve is averaged, which bounds the time."""
-GRID_POINTS = 40
+GRID_POINTS = 60
 """The values of a numeric input at which the curve is evaluated, enough for it to look smooth."""
-MOST_POINTS = 1000
-"""The observations drawn behind the curve. More would hide it."""
 MOST_LINES = 21
 """More groups than this cannot be told apart in one legend."""
 MOST_LEVELS = 100
@@ -124,8 +122,6 @@ def _observations(averages: Averages, positions: pd.Series) -> tuple[Array, Arra
 
     Zeros and ones, censored times, or rows of unequal weight or exposure, would only mislead the eye.
     """
-    from bayesmodels.reports.canvas import some_rows
-
     data = averages.response.problem.data
     if data.coding is not None or data.weights is not None or data.offset is not None:
         return None
@@ -134,8 +130,7 @@ def _observations(averages: Averages, positions: pd.Series) -> tuple[Array, Arra
     y = data.y if averages.response.transform_at is None or data.raw is None else data.raw
     if data.trials is not None:
         y = y / np.maximum(data.trials, 1)
-    rows = some_rows(len(y), MOST_POINTS)
-    return positions.to_numpy(dtype=float)[rows], y[rows], averages.group_of_row[rows]
+    return positions.to_numpy(dtype=float), y, averages.group_of_row
 
 
 def _fitted(problem: Regression, draws: Draws, rows: RegressionData) -> Array:

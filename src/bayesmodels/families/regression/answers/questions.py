@@ -1,5 +1,6 @@
 """Which questions a regression's report can answer, and which answers are cheap enough to print."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,7 +37,11 @@ def checked(
 
 
 def offers_choice(data: RegressionData, question: Question) -> bool:
-    """Say whether the question's focus is a few options, of which a reader may want the best."""
+    """Say whether the question's focus is a few options, of which a reader may want the best.
+
+    Unless a choice was asked for, they must look like the arms of an experiment. Advice to choose one
+    would claim a cause, which a comparison of the insured with the uninsured does not show.
+    """
     if question.focus is None or data.levels:
         return False
     column = data.held_inputs[name := str(question.focus)]
@@ -45,7 +50,11 @@ def offers_choice(data: RegressionData, question: Question) -> bool:
     if treatments.before_and_after(data, name):  # its arms may have differed from the start
         return False
     is_few = 2 <= column.nunique() <= MOST_OPTIONS
-    return is_few and treatments.is_factor(column) and treatments.can_be_assigned(name)
+    are_letters = all(re.fullmatch(r"[A-Za-z]", str(level)) for level in column.unique())
+    are_arms = treatments.treatments(data, [name]) or (
+        are_letters and treatments.can_be_assigned(name)
+    )
+    return is_few and treatments.is_factor(column) and bool(are_arms)
 
 
 def is_quick(problem: Regression, inputs: int, draws: int) -> bool:
