@@ -87,6 +87,8 @@ class MeanResponse:
         family = self.problem.response
         if self.on_link:
             return f"linear predictor of {self.name} ({family.link_name} link)"
+        if (coding := self.problem.data.coding) is not None and coding.success is not None:
+            return f"probability that {self.name} is {coding.success}"
         return f"{'probability' if self.is_probability else 'mean'} of {self.name}{family.mean_qualifier}"
 
     def at(self, draws: Draws, rows: RegressionData) -> Array:
