@@ -94,29 +94,18 @@ class ProfileModel(FixedEffects):
         """
         structure = replace(structure, local_clock=keeps_local_time(series, profiles[0]))
         short, long = profiles[0], profiles[-1]
-        model = cls(
+        plain = cls(
             structure, profiles, weekends, 1.0, np.ones(short), np.zeros(long), np.arange(0)
         )
-        steps = model._steps(series, np.arange(len(series)), series.table.index)
+        steps = plain._steps(series, np.arange(len(series)), series.table.index)
         holidays = Calendar(structure.calendar.holidays, structure.calendar.days_in_step)
-        model = replace(model, spikes=spikes(series, (steps % short, steps % long), holidays))
+        model = replace(plain, spikes=spikes(series, (steps % short, steps % long), holidays))
         series = model.without_spikes(series)
-        model = replace(
-            model, step=(step := float(units(on_model_scale(series, structure.log))[1][0]))
-        )
+        step = float(units(on_model_scale(series, structure.log))[1][0])
         if np.nanmin(series.table.values) != 0:
-            return model
-        by_slot = pd.Series(series.table.values[:, 0]).groupby(steps % long)
-        squares = (by_slot.diff() ** 2).where(by_slot.transform("max") > 0)
-        variances = (squares / squares.mean()).groupby(steps % short).mean().reindex(range(short))
-        # A time may have been zero only by chance, but the less so the oftener it was seen.
-        zeros = (
-            (by_slot.count() * (by_slot.max() == 0)).reindex(range(long), fill_value=0).to_numpy()
-        )
-        shut_sd = step * np.maximum(np.sqrt(INTERMITTENT_SHARE**zeros), LEAST_SHUT_SD) * (zeros > 0)
-        return replace(
-            model, noise=np.sqrt(variances.fillna(1.0).to_numpy() + LEAST_NOISE**2), shut_sd=shut_sd
-        )
+            return replace(model, step=step)
+        noise, shut_sd = _noise_by_slot(series.table.values[:, 0], steps, short, long)
+        return replace(model, step=step, noise=noise, shut_sd=step * shut_sd)
 
     @property
     def name(self) -> str:
@@ -186,3 +175,17 @@ class ProfileModel(FixedEffects):
 
     def _steps(self, series: Series, times: Array, index: pd.Index) -> Array:
         return np.round(self.on_clock(series, times, index)).astype(np.int64)
+
+
+def _noise_by_slot(values: Array, steps: Array, short: int, long: int) -> tuple[Array, Array]:
+    """Return the relative noise at each step of the shorter season, and that while shut in the longer.
+
+    The second is zero where the series has been open. `steps` are the values' times on the local clock.
+    """
+    by_slot = pd.Series(values).groupby(steps % long)
+    squares = (by_slot.diff() ** 2).where(by_slot.transform("max") > 0)
+    variances = (squares / squares.mean()).groupby(steps % short).mean().reindex(range(short))
+    # A time may have been zero only by chance, but the less so the oftener it was seen.
+    zeros = (by_slot.count() * (by_slot.max() == 0)).reindex(range(long), fill_value=0).to_numpy()
+    shut_sd = np.maximum(np.sqrt(INTERMITTENT_SHARE**zeros), LEAST_SHUT_SD) * (zeros > 0)
+    return np.sqrt(variances.fillna(1.0).to_numpy() + LEAST_NOISE**2), shut_sd

@@ -57,17 +57,15 @@ class ProfileSystem:
     def unknowns(self) -> list[Parameter]:
         prior, periods = self.prior, {"period": self.model.profiles}
         ones = np.ones(len(self.model.profiles))
-        return [
+        unknowns = [
             positive("sigma_obs", prior["sigma_obs"], prior["sigma_obs"].positive_quantile(0.4)),
             Correlation("ar_partial", prior["ar_partial"], np.array([0.7, 0.0]), {"lag": (1, 2)}),
             positive("level_gain", prior["level_gain"], np.array(0.03)),
             positive("profile_change", prior["profile_change"], 0.1 * ones, periods, reach=ones),
-            *(
-                positive(name, prior[name], np.array(1.0))
-                for name in prior.keys() & {"profile_size"}
-            ),
-            *(item for item in self._regression if isinstance(item, Parameter)),
         ]
+        if len(self.model.profiles) > 1:
+            unknowns.append(positive("profile_size", prior["profile_size"], np.array(1.0)))
+        return unknowns + [item for item in self._regression if isinstance(item, Parameter)]
 
     @cached_property
     def derived(self) -> list[Derived]:
@@ -160,8 +158,12 @@ class ProfileSystem:
         learned = pd.Series(values).where(self.schedule.seen > 0).ffill().bfill().to_numpy()
         before = learned[model.spikes]
         forecasts[:, model.spikes] = before, np.hypot(values[model.spikes] - before, model.step)
-        shut_sds = model.shut_sds(series, np.arange(len(series)), series.table.index)
-        return np.where(shut_sds > 0, [0 * shut_sds, shut_sds], forecasts)
+        return np.where(self._shut_sds > 0, [0 * self._shut_sds, self._shut_sds], forecasts)
+
+    @cached_property
+    def _shut_sds(self) -> Array:
+        series = self.series
+        return self.model.shut_sds(series, np.arange(len(series)), series.table.index)
 
     @cached_property
     def _first_time(self) -> int:
@@ -175,11 +177,8 @@ class ProfileSystem:
 
     def start(self, values: Mapping[str, Any], xp: ModuleType) -> tuple[Any, Any, Any]:
         """Return the parts of `Filters` after the first cycle, from draws or from PyTensor's variables."""
-        partials, changes, zero = (
-            values["ar_partial"],
-            values["profile_change"] ** 2,
-            0 * values["level_gain"],
-        )
+        partials, changes = values["ar_partial"], values["profile_change"] ** 2
+        zero = 0 * values["level_gain"]
         settings = Settings(
             partials[..., 0] * (1 - partials[..., 1]),
             partials[..., 1],
@@ -203,9 +202,8 @@ class ProfileSystem:
     def started(self, draws: Draws) -> tuple[Filters, Array]:
         """Return the filters after the first cycle, and the series less its effects: (draws, times, 1)."""
         (settings, variances, means), weights = self.start(draws, np), self.weights(draws)
-        return Filters(settings, variances, means @ weights[..., None]), (weights @ self.table.T)[
-            ..., None
-        ]
+        residuals = weights @ self.table.T
+        return Filters(settings, variances, means @ weights[..., None]), residuals[..., None]
 
     def filtered(self, draws: Draws) -> tuple[Filters, Array]:
         """Return the filters after the last row, and each row's forecast mean and sd: (2, draws, times)."""
@@ -219,28 +217,23 @@ class ProfileSystem:
 
     def cross_products(self, draws: Draws) -> tuple[Array, Array]:
         """Return the log likelihood if every innovation were zero, and the innovations' cross products."""
-        parts, schedule = [], self.schedule.at(self.later)
-        guess = np.eye(self.table.shape[1])  # which takes the regression at the draws' guess from y
-        guess[:, 0] = self.weights(take(draws, slice(1)))[0]
-        for block in blocks(
-            count_draws(draws), guess.shape[0] * (self.model.first_long_state + self.later.start)
-        ):
+        # This takes the regression at the coefficients' guess, which all the draws share, from y.
+        less_guess = np.eye(self.table.shape[1])
+        less_guess[:, 0] = self.weights(take(draws, slice(1)))[0]
+        table, schedule = self.table[self.later] @ less_guess, self.schedule.at(self.later)
+        states, parts = self.model.first_long_state + self.model.profiles[-1], []
+        for block in blocks(count_draws(draws), states * len(less_guess)):
             settings, variances, means = self.start(take(draws, block), np)
-            parts.append(
-                Filters(settings, variances, means @ guess).cross_products(
-                    self.table[self.later] @ guess, schedule
-                )
-            )
+            filters = Filters(settings, variances, means @ less_guess)
+            parts.append(filters.cross_products(table, schedule))
         log_sds, products = map(np.concatenate, zip(*parts, strict=True))
         return self._log_constant - log_sds, products
 
     @cached_property
     def _log_constant(self) -> float:
         """The part of the log likelihood that has no parameters, in the data's units."""
-        values, is_fixed = (
-            self.table[:, 0],
-            np.isfinite(self.fixed_forecasts[0]) & self.series.table.has_data,
-        )
+        values = self.table[:, 0]
+        is_fixed = np.isfinite(self.fixed_forecasts[0]) & self.series.table.has_data
         fixed = normal_log_density(values[is_fixed], *self.fixed_forecasts[:, is_fixed]).sum()
         later_rows = self.schedule.seen[self.later].sum()
         return float(fixed - later_rows * LOG_2PI / 2 - (values.sum() if self.model.log else 0.0))
@@ -250,19 +243,14 @@ class ProfileSystem:
         (filters, residuals), later = self.started(draws), self.later
         places = np.column_stack([np.zeros(later.start, int), self.schedule.places[: later.start]])
         first = filters.means[:, places, 0]
-        states = filters.advance(residuals[:, later], self.schedule.at(later), parts=True)[1][
-            ..., 1:
-        ]
+        _, sd_and_states = filters.advance(residuals[:, later], self.schedule.at(later), parts=True)
+        states = np.hstack([first, sd_and_states[..., 1:]])
         names = ["level", *(f"seasonal_{period}" for period in self.model.profiles)]
-        parts = dict(zip(names, np.moveaxis(np.hstack([first, states]), -1, 0), strict=False))
+        parts = {name: states[..., place] for place, name in enumerate(names)}
         owners, coefficients = np.array(["level", *self.model.owners]), self.coefficients(draws)
         for name in dict.fromkeys(owners.tolist()):
             effect = coefficients[:, owners == name] @ self.table[:, 1:][:, owners == name].T
             parts[name] = parts.get(name, 0.0) + effect
-        times = np.arange(len(self.series))
-        longest, is_shut = (
-            names[-1],
-            self.model.shut_sds(self.series, times, self.series.table.index) > 0,
-        )
-        parts[longest] = parts[longest] - is_shut * sum(parts.values())
+        # While the series is shut, the longest profile is shown as cancelling all the rest.
+        parts[names[-1]] = parts[names[-1]] - (self._shut_sds > 0) * sum(parts.values())
         return parts
