@@ -52,12 +52,22 @@ def test_pymcs_own_tools_work_on_the_built_model(case):
     fit, model = case.fit(), case.build()
     name = fit.problem.observed.variable
     assert [rv.name for rv in model.observed_RVs] == [name]
-    trace = pm.sample(50, tune=150, chains=1, model=model, random_seed=1, progressbar=False)
+    # It is the graphs that are being checked, and Numba takes minutes to compile them all. So one entry
+    # is sampled as a user would, and all else runs uncompiled. `test_engine` compiles every model.
+    quick = {"model": model, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    options = {"draws": 50, "tune": 150, "model": model}
+    if case.entry != "linear":
+        options = {
+            "draws": 5,
+            "tune": 5,
+            "nuts_sampler": "pymc",
+            "nuts": {"max_treedepth": 3, "early_max_treedepth": 3},
+            **quick,
+        }
+    trace = pm.sample(chains=1, random_seed=1, progressbar=False, **options)
     for rv in model.free_RVs:
         assert np.isfinite(trace.posterior[rv.name]).all()
         assert trace.posterior[rv.name].dims == fit.idata.posterior[rv.name].dims
-    # The rest runs uncompiled: it is the graphs that are being checked, and Numba takes minutes.
-    quick = {"model": model, "compile_kwargs": {"mode": "FAST_COMPILE"}}
     few = trace.isel(draw=slice(5))
     simulated = pm.sample_posterior_predictive(few, random_seed=1, progressbar=False, **quick)
     assert simulated.posterior_predictive[name][0, 0].size == fit.problem.observed.values.size
