@@ -273,6 +273,17 @@ def test_a_short_series_is_shut_at_weekends_and_absent_sundays_get_a_warning():
         kalman.auto(y.mask(y.index.day_of_week == 6), 7, random_seed=0)
 
 
+@pytest.mark.slow
+def test_one_series_absent_sundays_do_not_hide_anothers_absent_zeros():
+    rng = np.random.default_rng(8)
+    shop, kiosk = days(rng.normal(100, 5, 42)), days(1.0 + rng.poisson(1, 42))
+    shop[shop.index.day_of_week == 6] = kiosk.iloc[[3, 11]] = np.nan
+    with pytest.warns(bm.DataWarning) as caught:
+        kalman.auto(pd.DataFrame({"shop": shop, "kiosk": kiosk}), random_seed=0)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "'shop' never has a value" in messages and "The counts of 'kiosk'" in messages
+
+
 def test_new_rows_are_scored_in_one_pass_as_they_are_one_by_one(fit, point):
     new = np.array([30, 31, 60])
     seen, draws = np.delete(np.arange(Y.count()), new), stacked(point)

@@ -88,14 +88,14 @@ def _warn_of_absent_zeros(fits: dict[Hashable, KalmanFit]) -> None:
             and 0 < values.min() <= NEAR_ZERO
         )
 
-    if names := [name for name, fit in fits.items() if has_unseen_slot(fit)]:
+    if guessed := [name for name, fit in fits.items() if has_unseen_slot(fit)]:
         warn(
-            f"{listing(names)} never has a value at some time of its cycle, such as Sundays or nights, so "
+            f"{listing(guessed)} never has a value at some time of its cycle, such as Sundays or nights, so "
             "the forecasts for those times are guesses. If nothing happens then, fill in the zeros, as "
             "y.asfreq('D', fill_value=0) does.",
             DataWarning,
         )
-    elif names := [name for name, fit in fits.items() if may_lack_zeros(fit)]:
+    if names := [name for name, fit in fits.items() if name not in guessed and may_lack_zeros(fit)]:
         warn(
             f"The counts of {listing(names)} have missing times and no zeros, so the gaps may be zeros, "
             "and the forecasts too high. If so, fill them in, as y.asfreq('D', fill_value=0) does.",
