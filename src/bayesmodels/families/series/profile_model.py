@@ -145,7 +145,7 @@ class ProfileModel(FixedEffects):
         return series.subset(np.flatnonzero(~np.isin(times, self.spikes)))
 
     def note_on(self, series: Series) -> tuple[str, ...]:
-        """Name any spikes, for the reader of the fit."""
+        """Return a note that dates the gross outliers which the forecasts ignore, if there are any."""
         if not len(self.spikes):
             return ()
         return (

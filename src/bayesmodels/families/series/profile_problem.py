@@ -110,6 +110,7 @@ class ProfileProblem(ObservationDriven):
         def step(value: Any, places: Any, noise: Any, seen: Any, *states: Any) -> list[Any]:
             variances, means, settings = states[0], states[1], Settings(*states[2])
             now = pt.concatenate([np.arange(profile_filter.SHARED_STATES), places])
+            # `Means` has one shared field fewer than `Variances`, and so skips the fourth place.
             of_means = now[np.array([0, 1, 2, 4, 5])]
             before = Variances(*(variances[now[i]] for i in range(len(Variances._fields))))
             known = Means(*(means[of_means[i]] for i in range(len(Means._fields))))
@@ -205,10 +206,8 @@ class ProfileProblem(ObservationDriven):
         """The first cycle stays as it was, since the model starts from it."""
         system, later = self.system, self.system.later
         filters, residuals = system.started(draws)
-        shocks, values = (
-            rng.standard_normal(residuals.shape),
-            np.tile(self.modelled, (len(residuals), 1)),
-        )
+        shocks = rng.standard_normal(residuals.shape)
+        values = np.tile(self.modelled, (len(residuals), 1))
         mean, sd = filters.advance(shocks[:, later], system.schedule.at(later), simulate=True)
         values[:, later] += (mean - residuals[:, later] + sd[..., None] * shocks[:, later])[..., 0]
         values = np.where(np.isnan(system.fixed_forecasts[0]), values, self.modelled)[:, self.times]
@@ -221,7 +220,11 @@ class ProfileProblem(ObservationDriven):
         return np.vstack([rng.normal(mean, sd) for mean, sd in moments])
 
     def forecast(self, draws: Draws, inputs: Array, index: pd.Index) -> Predictive:
-        """Each draw's mean is its path without shocks, and its variance comes from simulated paths."""
+        """Predict the next observations, as a mixture with one normal for each posterior draw.
+
+        The model is linear, so a draw's mean is the future in which every shock is zero. Its variance is
+        that of one step, plus the spread of the one-step means over simulated futures.
+        """
         system, times = self.system, len(self.data) + np.arange(len(index))
         schedule = self.specification.schedule(self.data, times, index, np.ones(len(index), bool))
         design = system.design(times, index, inputs)
