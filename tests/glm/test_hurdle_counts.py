@@ -7,6 +7,7 @@ from checks import assert_mean
 from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 
 import bayesmodels as bm
+from bayesmodels.families.regression.responses import RESPONSES
 
 rng = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": rng.normal(size=500)})
@@ -40,6 +41,16 @@ def test_the_counts_beyond_the_hurdle_have_statsmodels_truncated_fit(family):
     assert prediction.quantile(0.9)[0] == np.searchsorted(chances.cumsum(), 0.9)
     many = {name: draws.repeat(20_000, axis=0) for name, draws in fit.draws.items()}
     assert_mean(fit.problem.predictive(many, new).simulate(rng) == values[:4], chances[:4])
+
+
+@pytest.mark.parametrize("family", PEERS)
+@pytest.mark.parametrize("eta", [-30.0, -45.0, -900.0])
+def test_the_density_stays_right_where_the_chance_of_any_count_underflows(family, eta):
+    """As the rate goes to zero, P(1) goes to 1, and P(2) to the rate times (1 + 1 / alpha) / 2."""
+    shapes = {"alpha": np.array(2.0)} if family.endswith("binomial") else {}
+    density = RESPONSES[family].rest.log_density(np.array([1.0, 2.0]), np.array(eta), shapes)
+    expected = [0.0, eta + np.log(0.75 if shapes else 0.5)]
+    np.testing.assert_allclose(density, expected, atol=1e-9)
 
 
 def test_too_few_zeros_are_advised_a_hurdle_which_then_fits():

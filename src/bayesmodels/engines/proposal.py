@@ -22,6 +22,8 @@ STRETCHED_SHARE = 0.15
 many coordinates, tails that are heavy in all at once seldom reach far along any one."""
 STRETCH = 2.5
 """The factor by which they are stretched, which brings five sds within easy reach."""
+PLATEAU_SHARE = 0.25
+"""The share of the draws that are kept for plateaus, if there are any."""
 MOST_COMPONENTS = 8
 """More would follow a curved posterior better, but each is evaluated at every draw."""
 EM_STEPS = 6
@@ -43,6 +45,8 @@ class Proposal:
     body: ModeMixture
     long_tailed: Sequence[int] = ()
     """The coordinates along which the body also has stretched copies."""
+    plateaus: ModeMixture | None = None
+    """Further components, which adapting leaves as they are."""
 
     @classmethod
     def at(
@@ -82,6 +86,9 @@ class Proposal:
         points = np.empty((count, self.body.size))
         points[is_tail] = self.tails.sample(int(is_tail.sum()), rng)
         points[~is_tail] = self.core.sample(int((~is_tail).sum()), rng)
+        if self.plateaus:
+            on_plateau = rng.random(count) < PLATEAU_SHARE
+            points[on_plateau] = self.plateaus.sample(int(on_plateau.sum()), rng)
         return points, self.log_density(points)
 
     def log_density(self, points: Array) -> Array:
@@ -97,7 +104,13 @@ class Proposal:
                 self.tails.log_terms(squares / TAIL_WIDTH**2) + np.log(TAIL_SHARE),
             ]
         )
-        return log_sum_exp(terms, axis=1)
+        adapted = log_sum_exp(terms, axis=1)
+        if not self.plateaus:
+            return adapted
+        return np.logaddexp(
+            adapted + np.log1p(-PLATEAU_SHARE),
+            self.plateaus.log_density(points) + np.log(PLATEAU_SHARE),
+        )
 
     def adapted(self, points: Array, weights: Array, grow: bool) -> "Proposal":
         """Refit the body to weighted (count, size) points by EM.

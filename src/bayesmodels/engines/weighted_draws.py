@@ -15,6 +15,7 @@ from bayesmodels.core.arrays import (
 from bayesmodels.engines.base import DEFAULT_CHAINS, DEFAULT_DRAWS, Budget
 from bayesmodels.engines.gaussian import Gaussian
 from bayesmodels.engines.importance import FINITE_VARIANCE_K, MOST_K, psis
+from bayesmodels.engines.mode_mixture import ModeMixture
 from bayesmodels.engines.proposal import Proposal
 from bayesmodels.engines.target import Target
 from bayesmodels.errors import Refusal
@@ -25,9 +26,14 @@ MOST_UNKNOWNS = 300
 PILOT_DRAWS = 1000
 """The draws in each round of adapting, or 30 for each unknown if that is more:
 enough to estimate a covariance."""
-ROUNDS = 12
-"""The most rounds of adapting. Most posteriors need under four, and by this many the efficiency
-that is asked for has fallen to `LEAST_SHARE`."""
+MOST_POOLED = 6000
+"""More draws than this are resampled before a proposal is fitted to them, or EM would take longer
+than the density."""
+ROUNDS = 20
+"""The most rounds of adapting. Most posteriors need under four. One with far mass in several
+directions, as of a zero-inflated model, needs a round or two to meet each."""
+POOLED_ROUNDS = 8
+"""The latest rounds to which a proposal is fitted, so that far mass once met is not soon forgotten."""
 GOOD_SHARE = 0.6
 """With this share of the draws effective, adapting further would cost more than it saves."""
 ADAPTED_SHARE = 0.75
@@ -38,8 +44,8 @@ PATIENCE_FALL = 0.78
 """After each round that gains nothing, the share that it asks for falls by this factor."""
 WANTED_SHARE = 0.8
 """The effective draws that are wanted for each draw that is returned."""
-PATIENCE = Budget(2.0)
-"""The work that is always allowed: less than NUTS would take to compile."""
+PATIENCE = Budget(4.0)
+"""The work that is always allowed: less than NUTS would take to compile and run."""
 NUTS_STEPS = 15
 """Roughly the gradients that NUTS takes for a draw. Once its `PATIENCE` is spent, importance
 sampling gives up at this many points for each effective draw."""
@@ -136,8 +142,7 @@ class WeightedDraws:
 
         Repeats are then neighbours, so that the usual diagnostics of chains allow for them.
         """
-        places = np.searchsorted(np.cumsum(self.shares), (rng.random() + np.arange(count)) / count)
-        return np.minimum(places, len(self.points) - 1)
+        return _systematic(self.shares, count, rng.random())
 
     def followed_by(self, other: "WeightedDraws") -> "WeightedDraws":
         """Join these draws to more from the same proposal."""
@@ -187,16 +192,18 @@ def rough_draws(batched: Batched, rng: np.random.Generator) -> WeightedDraws:
 def first_proposal(batched: Batched) -> Proposal:
     """Make the proposal that has a component at each of the density's peaks."""
     peaks = [Gaussian(mean, root) for mean, root in batched.peaks]
-    return Proposal.at(
-        peaks, batched.values(np.array([peak.mean for peak in peaks])), batched.long_tailed
-    )
+    log_densities = batched.values(np.array([peak.mean for peak in peaks]))
+    proposal = Proposal.at(peaks, log_densities, batched.long_tailed)
+    if not (count := batched.plateaus):
+        return proposal
+    return replace(proposal, plateaus=ModeMixture(peaks[-count:], np.full(count, 1 / count)))
 
 
 def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> WeightedDraws:
     """Refit the proposal round by round, until its weights are even enough to go on drawing from it."""
     proposal, recent_rounds = first_proposal(batched), list[WeightedDraws]()
     best_efficiency, spent = 0.0, 0
-    pilot = max(PILOT_DRAWS, 30 * proposal.body.size)
+    pilot = _pilot_size(proposal.body.size)
     # The next method would make a whole posterior, even where fewer draws are wanted.
     full = max(wanted, WANTED_SHARE * DEFAULT_CHAINS * DEFAULT_DRAWS)
     # At this efficiency, another round would cost as many draws as it could save.
@@ -227,7 +234,7 @@ def _adapt(batched: Batched, wanted: float, rng: np.random.Generator) -> Weighte
         spent += len(weighted.points)
         if _is_too_much(spent, full, batched):
             break
-        recent_rounds = [*recent_rounds[-3:], weighted]
+        recent_rounds = [*recent_rounds, weighted][-POOLED_ROUNDS:]
         proposal = proposal.adapted(
             *_pooled(recent_rounds, proposal.body.size), grow=rounds_done > 0
         )
@@ -271,15 +278,39 @@ def with_trailing(points: Array, batched: Batched, rng: np.random.Generator) -> 
 def _pooled(rounds: Sequence[WeightedDraws], size: int) -> tuple[Array, Array]:
     """Pool several rounds' first `size` coordinates, with weights to which a proposal can be fitted.
 
-    Each round counts by its effective size. Its largest weights are truncated, to steady the moments.
+    A first round is fitted with the weights w = p / q, which moves q to the posterior's moments.
+    Later ones are fitted with w^2. That lowers the variance of the weights, the integral of p^2 / q,
+    and so sends components to the far mass that matching the moments would pass over.
+
+    Each round's largest weights are truncated, to steady the fit, and the round counts by the
+    effective size that is then left. So one that has met far mass is not discounted for it.
     """
-    weights = []
+    weights, power = [], 1 if len(rounds) == 1 else 2
     for draws in rounds:
         truncated_count = max(10, 2 * size)
         ceiling = np.sort(draws.log_weights[np.isfinite(draws.log_weights)])[-truncated_count:][0]
         truncated = np.exp(np.minimum(draws.log_weights - ceiling, 0.0))
-        weights.append(truncated / truncated.sum() * draws.ess)
-    return np.vstack([draws.points[:, :size] for draws in rounds]), np.concatenate(weights)
+        ess = truncated.sum() ** 2 / (truncated @ truncated)
+        weights.append(ess * truncated**power / np.sum(truncated**power))
+    points = np.vstack([draws.points[:, :size] for draws in rounds])
+    most = max(MOST_POOLED, len(rounds) * _pilot_size(size))
+    if len(points) <= most:
+        return points, np.concatenate(weights)
+    chosen, counts = np.unique(_systematic(np.concatenate(weights), most, 0.5), return_counts=True)
+    return points[chosen], counts.astype(float)
+
+
+def _pilot_size(unknowns: int) -> int:
+    """Return the number of draws with which a round of adapting starts."""
+    return max(PILOT_DRAWS, 30 * unknowns)
+
+
+def _systematic(weights: Array, count: int, offset: float) -> Array:
+    """Return the positions at `count` evenly spaced quantiles of the weights. `offset` is in [0, 1)."""
+    places = np.searchsorted(
+        np.cumsum(weights / weights.sum()), (offset + np.arange(count)) / count
+    )
+    return np.minimum(places, len(weights) - 1)
 
 
 def _if_surrogate_holds(

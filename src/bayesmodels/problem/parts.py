@@ -111,6 +111,9 @@ class Batched:
     """Whether this is a surrogate that is known to be close, so that uneven weights are not its fault."""
     long_tailed: Sequence[int] = ()
     """The coordinates that may have a long tail of their own, as the sd of a few groups has."""
+    plateaus: int = 0
+    """So many of the last `peaks` stand for low, wide regions. A proposal always keeps some draws for
+    them, since a round that meets little of their mass would otherwise forget them."""
     trailing: int = 0
     """So many more coordinates follow those of a peak. Their posterior is about standard normal, so a
     proposal need not learn them. The density also takes points without them, to locate a peak."""

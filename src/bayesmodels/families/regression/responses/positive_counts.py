@@ -22,14 +22,23 @@ from bayesmodels.numerics.marginals import Mixture
 
 LEAST_LOG_RATE = -15.0
 """Below this log rate nearly every count is one, and SciPy would lose the chance of any count at all."""
+TINY_LOG_RATE = -40.0
+"""Below this log rate P0(y) is proportional to rate^y and 1 - P0(0) to the rate, to every digit. The
+density is continued in that form, since 1 - P0(0) would underflow and make it infinite."""
+LEAST_CHANCE = 1e-35
+"""This keeps 1 - P0(0) above zero in single precision, even at an absurd `alpha`."""
 
 
 class PositivePoisson(PoissonResponse):
     """A Poisson count, given that it is not zero."""
 
     def log_kernel(self, y: Operand, eta: Operand, params: Point, xp: Arithmetic) -> Operand:
-        log_zero = super().log_kernel(0 * y, eta, params, xp)  # at zero it is the whole density
-        return super().log_kernel(y, eta, params, xp) - xp.log1mexp(log_zero)
+        is_tiny = 1.0 * (eta < TINY_LOG_RATE)
+        floored = (1 - is_tiny) * eta + is_tiny * TINY_LOG_RATE
+        log_zero = super().log_kernel(0 * y, floored, params, xp)  # at zero it is the whole density
+        log_beyond_zero = xp.log1mexp(log_zero - LEAST_CHANCE) + (eta - floored)
+        whole = super().log_kernel(y, floored, params, xp) + y * (eta - floored)
+        return whole - log_beyond_zero
 
     slopes = Response.slopes
 

@@ -16,6 +16,7 @@ from bayesmodels.families.regression.responses.links import LOGIT
 from bayesmodels.families.regression.solvers.cliffs import wider_root
 from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
 from bayesmodels.families.regression.solvers.likelihood import RegressionLikelihood
+from bayesmodels.families.regression.solvers.plateaus import with_plateaus
 from bayesmodels.families.regression.solvers.subsampling import (
     LEAST_SAVING,
     SubsampledLikelihood,
@@ -80,16 +81,16 @@ class PosteriorSurface:
         ridge = 1.0 if goal == "mle" else RIDGE_SHARE * np.abs(np.diag(curvature)).mean()
         return value, gradient, curvature + ridge * unseen
 
-    def climb(self, start: Array, goal: Goal, free: Array | None = None) -> Peak:
-        """Find the nearest maximum by Newton's method, moving only the `free` coordinates if given."""
-        axes = np.eye(len(start))[slice(None) if free is None else free]
+    def climb(self, start: Array, goal: Goal, along: Array | None = None) -> Peak:
+        """Find the nearest maximum by Newton's method, moving only `along` any (free, size) axes given."""
+        axes = np.eye(len(start)) if along is None else along
 
         def expansion(x: Array) -> Expansion:
             value, gradient, curvature = self.expansion(start + x @ axes, goal)
             return (
                 value,
                 axes @ gradient,
-                curvature if free is None else curvature[np.ix_(free, free)],
+                curvature if along is None else axes @ curvature @ axes.T,
             )
 
         def value_at(x: Array) -> float:
@@ -128,12 +129,14 @@ class PosteriorSurface:
         rows = getattr(self.likelihood, "rows", self.likelihood)
         if (root := wider_root(self.peaks[0], rows, self.values)) is not None:
             peaks.append((self.peaks[0].point, root))
-        whole = Batched(
-            self.values,
-            peaks,
+        whole = with_plateaus(
+            Batched(self.values, peaks, self.coordinates.named, self.likelihood.cost),
+            self.coordinates,
             self.coordinates.named,
-            self.likelihood.cost,
+            lambda start, axes: self.climb(start, "posterior", axes),
         )
+        if isinstance(whole, Unavailable) or whole.plateaus or len(self.peaks) > 1:
+            return whole
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:
             widest = replace(self.peaks[0], root=peaks[-1][1])
@@ -144,7 +147,7 @@ class PosteriorSurface:
                     cost=subsample.rows.cost,
                 )
 
-        return replace(whole, shortcuts=shortcuts) if len(self.peaks) == 1 else whole
+        return replace(whole, shortcuts=shortcuts)
 
     def unbounded(self, peak: Peak, goal: Goal) -> list[tuple[str, str]]:
         """List the (variable, term) pairs along which a search ended on a ridge, not at a peak.
@@ -186,7 +189,8 @@ class PosteriorSurface:
             return []
         free = np.arange(len(coordinates.frames[0].predictor.terms))
         free = np.append(free, np.arange(layout.size - layout.cutpoints, layout.size))
-        unbounded = self.unbounded(self.climb(self.peaks[0].point, "mle", free), "mle")
+        best = self.climb(self.peaks[0].point, "mle", np.eye(layout.size)[free])
+        unbounded = self.unbounded(best, "mle")
         terms = [term for variable, term in unbounded if variable == "coef"]
         return [term for term in terms if not term.endswith("Intercept")] or terms
 

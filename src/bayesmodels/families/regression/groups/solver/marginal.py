@@ -16,8 +16,9 @@ from bayesmodels.engines.surrogates import with_surrogates
 from bayesmodels.families.regression.groups.solver.design import EffectDesign
 from bayesmodels.families.regression.groups.terms import GroupTerm, column_sizes
 from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
+from bayesmodels.families.regression.solvers.plateaus import with_plateaus
 from bayesmodels.families.regression.solvers.surface import Goal
-from bayesmodels.numerics.newton import Peak
+from bayesmodels.numerics.newton import Peak, climb_by_values
 from bayesmodels.problem import Batched, Unavailable
 
 BLOCK_CELLS = 2**20
@@ -201,7 +202,7 @@ class MarginalPosterior:
             for start, term in zip(self.ends, self.terms, strict=False)
             for place in range(start, start + term.width * bool(term.covariance.size))
         ]
-        whole = Batched(
+        at_modes = Batched(
             tuned.values,
             peaks,
             self.scales,
@@ -209,11 +210,22 @@ class MarginalPosterior:
             latent=tuned.draws,
             trailing=self.trailing,
         )
+        whole = with_plateaus(
+            at_modes, self.coordinates, partial(self.draws, rng=None), self._climb
+        )
+        if isinstance(whole, Unavailable):
+            return whole
         coarse = [
             replace(whole, log_density=version.values, cost=version.cost)
             for version in tuned.coarse_versions()
         ]
         return with_surrogates(whole, coarse, np.array(log_sd_places, int))
+
+    def _climb(self, start: Array, axes: Array) -> Peak:
+        """Find the nearest maximum from `start`, moving only along these (free, size) axes."""
+        origin = np.zeros(len(axes))
+        peak = climb_by_values(lambda x: self.values(start + x @ axes), origin, MODE_TOLERANCE)
+        return replace(peak, point=start + peak.point @ axes, root=axes.T @ peak.root)
 
     # In blocks
 
