@@ -102,6 +102,24 @@ def test_a_response_without_noise_is_refused(family):
         bm.glm.fit("y ~ g + x", data.assign(y=amounts), family=family)
 
 
+def test_a_response_whose_log_was_saved_in_single_precision_is_refused():
+    y = np.random.default_rng(0).lognormal(3, 1.5, 25)
+    with pytest.raises(bm.DataError, match="give 'y' exactly"):
+        bm.glm.fit("y ~ x", {"y": y, "x": np.log(y).astype("float32")}, family="gamma")
+
+
+def test_a_time_that_follows_from_a_column_is_refused():
+    age = np.random.default_rng(0).geometric(0.1, 300) - 1
+    with pytest.raises(bm.DataError, match="give 'year' exactly"):
+        bm.survival.fit("year ~ age", {"year": 2004 - age, "age": age}, event=1)
+
+
+def test_a_students_t_that_collapses_on_a_floor_is_refused():
+    y = 0.01 + 0.04 * np.append(np.zeros(70), np.random.default_rng(0).geometric(0.25, 70))
+    with pytest.raises(bm.DataError, match=r"fit 50% of the values of 'y' exactly.*bounds="):
+        bm.glm.fit("y ~ 1", {"y": y}, family="student_t")
+
+
 @pytest.mark.parametrize(
     "family", ["poisson", pytest.param("negative_binomial", marks=pytest.mark.slow)]
 )
@@ -121,10 +139,9 @@ def test_huge_counts_with_real_spread_are_a_gamma():
     assert np.exp(fit.point()["coef"][0]) == pytest.approx(y.mean(), rel=0.01)
 
 
-def test_a_posterior_with_a_plateau_is_left_to_nuts(reference):
-    """Most of its mass is where extra zeros are rare, far from the mode, and annealing misses that."""
+def test_a_posterior_with_a_plateau_for_each_level_is_left_to_nuts(reference):
     model = {"family": "zero_inflated_negative_binomial", "zeros": "~ spp + mined"}
-    with pytest.raises(bm.MethodError, match="weights stay uneven"):
+    with pytest.raises(bm.MethodError, match="vanish from many levels"):
         bm.glm.fit(
             "count ~ spp + mined",
             reference("salamanders"),

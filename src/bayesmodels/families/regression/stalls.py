@@ -6,6 +6,7 @@ import pandas as pd
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.streams.rows import StreamedRows
 from bayesmodels.errors import DataError, counted, listing
+from bayesmodels.families.regression.exact_fits import VANISHED_SHARE, no_noise
 from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL
@@ -21,8 +22,8 @@ PROBES = 16
 """The points, a few floating-point steps apart, at which the rounding error is measured."""
 EXACT_SHARE = 1e-9
 """A residual below this share of the largest is rounding error."""
-VANISHED_SHARE = 1e-4
-"""Without noise in the data, the search for the mode goes on to below this share of their size."""
+LOG_ROUNDING = 1e-6
+"""On a log scale, a smaller residual is the rounding of a column that was saved with seven digits."""
 
 
 def refuse_stalls(problem: Regression) -> None:
@@ -87,13 +88,26 @@ def _refuse_exact_fit(problem: Regression) -> None:
     if problem.surface.unsuited:
         return
     data, response, layout = problem.data, problem.response, problem.coordinates.layout
-    mode = problem.surface.peaks[0].point[None, layout.n_coefficients :]
-    noise = response.noise_sd(layout.parameters(mode, response), data.y.mean())
+    peak = problem.surface.peaks[0]
+    parameters = layout.parameters(peak.point[None, layout.n_coefficients :], response)
+    noise = response.noise_sd(parameters, data.y.mean())
     size = np.nanmax(np.abs(response.rough_eta(data)))
-    if noise < VANISHED_SHARE * size and _rough_residuals(problem).max() <= EXACT_SHARE * size:
+    rounding = LOG_ROUNDING if response.link_name == "log" else EXACT_SHARE * size
+    if noise < VANISHED_SHARE * size and _rough_residuals(problem).max() <= rounding:
+        raise no_noise(data.response)
+    if peak.converged:
+        return
+    # The columns may give the response itself, and not its link, as a start date gives an age.
+    if _residuals(data.matrix, data.y).max() <= EXACT_SHARE * np.abs(data.y).max():
+        raise no_noise(data.response)
+    if response.is_robust and noise < EXACT_SHARE * size:
+        fitted = data.matrix @ problem.coordinates.named(peak.point[None])["coef"][0] + data.offsets
+        is_exact = np.abs(data.y - fitted) <= EXACT_SHARE * size
         raise DataError(
-            f"The columns give {data.response!r} exactly, so it has no noise to learn. "
-            "If it was computed from one of them, leave that one out."
+            f"The mean can fit {np.average(is_exact, weights=data.weights):.0%} of the values of "
+            f"{data.response!r} exactly. Student's t then takes all the rest for outliers, and its noise "
+            "shrinks to nothing. If those values lie at a floor or a ceiling, use linear.fit with "
+            "bounds=. If they are zeros, use family='hurdle_gamma'. Otherwise use family='normal'."
         )
 
 
@@ -121,7 +135,12 @@ def _rough_residuals(problem: Regression) -> Array:
     """Return the sizes of the least-squares residuals, on the link's scale, of the rows that have one."""
     target = problem.response.rough_eta(problem.data) - problem.data.offsets
     is_known = ~np.isnan(target)
-    columns, target = _rescaled(problem.data.matrix)[is_known], target[is_known]
+    return _residuals(problem.data.matrix[is_known], target[is_known])
+
+
+def _residuals(matrix: Array, target: Array) -> Array:
+    """Return the sizes of the residuals of a least-squares fit of `target` on the matrix's columns."""
+    columns = _rescaled(matrix)
     return np.abs(target - columns @ np.linalg.lstsq(columns, target)[0])
 
 

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
-from bayesmodels.errors import DataError
 from bayesmodels.families.regression.compressed import rounding_error
+from bayesmodels.families.regression.exact_fits import VANISHED_SHARE, no_noise
 from bayesmodels.families.regression.groups.solver.factorisation import (
     Factorisation,
     QuadraticBlocks,
@@ -61,12 +61,11 @@ class NormalMarginal(MarginalPosterior):
         data, plain_sigma = self.design.data, self._sigma(self.starts[0][None])[0]
         if plain_sigma > LEAST_ROUNDINGS * rounding_error(data.y):
             peaks = [peak for _, peak in every_mode(settle, self.starts[0])]
-            if self._sigma(peaks[0].point[None])[0] > LEAST_NOISE_SHARE * plain_sigma:
+            # A search that did not settle stopped on the way down, wherever rounding caught it.
+            least_share = LEAST_NOISE_SHARE if peaks[0].converged else VANISHED_SHARE
+            if self._sigma(peaks[0].point[None])[0] > least_share * plain_sigma:
                 return peaks
-        raise DataError(
-            f"The columns and groups give {data.response!r} exactly, so it has no noise to learn. "
-            "If it was computed from one of them, leave that one out."
-        )
+        raise no_noise(data.response, "columns and groups")
 
     def best(self, goal: Goal) -> Peak:
         ends = (
