@@ -1,7 +1,7 @@
 """Try the defaults on hundreds of real tables, and judge them without hand-written answers.
 
 `make trial` runs every job and rewrites the table in docs/trial.md. Each job leaves a record in the
-folder, with its faults in full and the words that a user would have read.
+folder, with its faults in full and the words that a user would have read, and its report.
 """
 
 import argparse
@@ -23,7 +23,7 @@ def main() -> None:
     options = parser.parse_args()
 
     options.folder.mkdir(parents=True, exist_ok=True)
-    for stale in () if options.resume else options.folder.glob("*).json"):
+    for stale in () if options.resume else options.folder.glob("*).*"):
         stale.unlink()
     jobs = (
         j

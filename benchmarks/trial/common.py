@@ -39,8 +39,8 @@ def read_and_store(record: Record, fit: bm.Fit) -> pd.DataFrame | None:
         for name in checks.index[~checks.ok]:
             is_shown = f"Failed check of {name}" in " ".join(record.texts.get("print", "").split())
             record.require(is_shown, "hidden check", f"The printed fit does not show {name!r}.")
+    record.text("report", lambda: _words(fit.to_html(Path(record.path).with_suffix(".html"))))
     with tempfile.TemporaryDirectory() as folder:
-        record.text("report", lambda: _words(fit.to_html(Path(folder, "report.html"))))
         path = record.call("save", lambda: fit.save(Path(folder, "fit.nc")))
         if path and (loaded := record.call("load", lambda: bm.load(path))):
             before, after = (each.summary().iloc[:, :4] for each in (fit, loaded))

@@ -315,3 +315,10 @@ def test_a_term_is_tested_when_the_transformed_response_is_in_backticks(right):
     plain = bm.linear.fit(f"log(y) ~ {right}", rows, random_seed=0)
     pd.testing.assert_frame_equal(dotted.test(), plain.test())
     assert dotted.test("x").log == pytest.approx(plain.test("x").log)
+
+
+def test_a_dot_skips_saved_row_labels_unless_they_are_named():
+    frame = pd.DataFrame({"rownames": range(5), "Unnamed: 0": range(5), "x": [3, 1, 4, 1, 5]})
+    frame["y"] = [2.0, 7, 1, 8, 2]
+    assert read_regression("y ~ .", frame).terms == ("Intercept", "x")
+    assert read_regression("y ~ . + rownames", frame).terms == ("Intercept", "x", "rownames")

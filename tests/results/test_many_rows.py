@@ -1,6 +1,7 @@
 """Calls on many rows take shortcuts, whose answers are those of all the draws and all the rows."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -152,6 +153,20 @@ def test_a_report_waits_for_no_slow_score(tmp_path, monkeypatch):
     assert elpd in page
     assert "Call loo() or waic() first" in page
     assert "waic" not in {name for name, _ in fit.cache}
+
+
+def test_a_report_repairs_no_row_of_loo_and_makes_no_second_run_of_nuts(tmp_path):
+    x = np.linspace(-1, 1, 20)
+    counts = np.append(np.arange(19) % 3, 40)
+    fit = bm.glm.fit(x, counts, family="poisson", random_seed=1)
+    assert "Call loo() first" in fit.to_html(tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert fit.loo().reliable
+    assert "Call loo()" not in fit.to_html(tmp_path / "fit.html").read_text(encoding="utf-8")
+
+    fit = bm.glm.fit(x, counts, family="poisson", random_seed=1)
+    as_if_by_nuts = replace(fit, posterior=replace(fit.posterior, method="nuts"))
+    page = as_if_by_nuts.to_html(tmp_path / "nuts.html").read_text(encoding="utf-8")
+    assert "Call evidence() first" in page
 
 
 def test_residuals_of_many_rows_are_those_of_all_the_draws():

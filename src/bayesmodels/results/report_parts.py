@@ -20,7 +20,7 @@ from bayesmodels.reports.report import Cell, ModelSection, Passage, Picture, Rep
 from bayesmodels.results import checks
 from bayesmodels.results.base import BaseFit
 from bayesmodels.scores.pointwise import PredictiveScore
-from bayesmodels.scores.scorecard import DEFAULT_LOO, Key, score_key
+from bayesmodels.scores.scorecard import DEFAULT_EVIDENCE, DEFAULT_LOO, Key, score_key
 
 MOST_PRIORS = 30
 """The priors that are listed: as many as the parameters that a section shows."""
@@ -28,8 +28,12 @@ FEWEST_PICTURED = 10
 """A histogram of fewer rows than this shows nothing."""
 REPLICATED_CELLS = 4e6
 """The simulated numbers, or 32 MB, behind the picture of the data. Large data get fewer replicates."""
-POINTWISE_BUDGET = Budget(1.0)
-"""For each of LOO and WAIC. The page's answer does not rest on them, so it does not wait for them."""
+SCORE_BUDGET = Budget(1.0)
+"""For each of a fit's scores. The page's answer does not rest on them, so it does not wait for them."""
+SLOW_EVIDENCE = "The evidence is slow for this model. Call evidence() first to have it here."
+SLOW_POINTWISE = (
+    "LOO and WAIC are slow for this model. Call loo() or waic() first to have them here."
+)
 CHECK_CAPTION = (
     "How often each value occurs in the data (line), and in data simulated from the model (band). If the "
     "model is right, the line seldom leaves the band, and not by much."
@@ -75,7 +79,7 @@ def suitability(fit: BaseFit) -> Passage:
         sentence = f"The computation has problems, so treat it with care. {sentence}"
     can_picture = len(observed) >= FEWEST_PICTURED and observed.held and not _is_yes_or_no(fit)
     pictures = {CHECK_CAPTION: partial(_against_replicates, fit)} if can_picture else {}
-    tables = [_check_grid(results)] if len(results) else []
+    tables = [_check_grid(results, len(observed))] if len(results) else []
     return Passage(
         "", sentence, tables, drawn(pictures), checks.failures(results), symptoms=symptoms(results)
     )
@@ -139,7 +143,7 @@ def _against_replicates(fit: BaseFit) -> Figure:
     return check_figure(observed.as_modelled, replicates, *fit._as_modelled)
 
 
-def _check_grid(results: pd.DataFrame) -> ReportTable:
+def _check_grid(results: pd.DataFrame, row_count: int) -> ReportTable:
     """Lay out the table of `Fit.check` for the page."""
 
     def cells(row: pd.Series) -> list[Cell]:
@@ -151,6 +155,8 @@ def _check_grid(results: pd.DataFrame) -> ReportTable:
         "Each check measures one feature of the data, and asks whether the model could give it. "
         "Of several columns or inputs, it shows the one that is furthest out."
     )
+    if row_count > checks.MOST_ROWS:
+        story += " With so many rows, a figure may be that of a random sample of them."
     return ReportTable("Check", ["In the data", "The model expects", "Outcome"], rows, story=story)
 
 
@@ -179,17 +185,32 @@ def _scores(fit: BaseFit) -> ReportTable:
         error_bar = f"± {score.se:.2f}" if score.se >= 0.005 else ""
         return Cell(f"{value:,.2f}", error_bar, "" if score.reliable else score.note, harmless=True)
 
-    def pointwise(compute: Callable[[], PredictiveScore], key: Key) -> Cell:
-        draws = int(np.prod(fit.posterior.shape))
-        if key in fit.scores.cache or POINTWISE_BUDGET.allows(draws, fit._pointwise_cost):
+    def cell_if_quick(
+        compute: Callable[[], Evidence | PredictiveScore], key: Key, is_quick: bool, otherwise: str
+    ) -> Cell:
+        if key in fit.scores.cache or is_quick:
             return cell(compute)
-        why = "LOO and WAIC are slow for this model. Call loo() or waic() first to have them here."
-        return Cell(doubt=why, harmless=True)
+        return Cell(doubt=otherwise, harmless=True)
 
+    scores, draws = fit.scores, int(np.prod(fit.posterior.shape))
+    rows_are_quick = SCORE_BUDGET.allows(draws, fit._pointwise_cost)
     cells = [
-        cell(fit.scores.evidence),
-        pointwise(fit.scores.loo, DEFAULT_LOO),
-        pointwise(fit.scores.waic, score_key("waic")),
+        cell_if_quick(scores.evidence, DEFAULT_EVIDENCE, _evidence_is_quick(fit), SLOW_EVIDENCE),
+        cell_if_quick(scores.quick_loo, DEFAULT_LOO, rows_are_quick, SLOW_POINTWISE),
+        cell_if_quick(scores.waic, score_key("waic"), rows_are_quick, SLOW_POINTWISE),
     ]
     columns = ["Log evidence", "LOO log score", "WAIC log score"]
     return ReportTable("", columns, [("Scores", cells)], story=fit.problem.evidence_remark)
+
+
+def _evidence_is_quick(fit: BaseFit) -> bool:
+    """Say whether the evidence comes from the fit itself, or from a second fit that will be quick.
+
+    A second fit is needed where the evidence is taken under a prior of its own.
+    """
+    scores = fit.scores
+    if fit.problem.for_evidence is fit.problem:
+        return True
+    if scores.by_importance:
+        return SCORE_BUDGET.allows(int(np.prod(fit.posterior.shape)), scores.space.cost)
+    return fit.posterior.method != "nuts"

@@ -29,15 +29,20 @@ from bayesmodels.scores.refits import refit_rows
 
 MOST_MATCHED = 100
 """With more failing rows than this, moment matching would be slow and unlikely to mend them all."""
+FRUITLESS_ROWS = 3
+"""If moment matching mends none of the first so many, the trouble is not one that it can mend. So it
+is when the weights vary with a smooth's coefficients, which are drawn and not moved."""
 SMOOTH_ALL_BELOW = 2000
 """With more rows, most have weights too even for smoothing to change them, and it is slow."""
 
 
-def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> PredictiveScore:
+def loo(
+    fitted: Fitted, refits: int | None = None, executor: Workers = None, repair: bool = True
+) -> PredictiveScore:
     """Estimate log p(row | all other rows) for every row.
 
     Without a closed form it uses Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry
-    2017). Rows whose Pareto k is too high get moment matching, and then refits.
+    2017). If it may `repair` them, rows whose Pareto k is too high get moment matching, and then refits.
     """
     require_draws(fitted, "LOO")
     problem, solution = fitted.problem, fitted.problem.exact
@@ -55,9 +60,9 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
     note += "." if fitted.posterior.log_weights is None else ", corrected for the approximation."
 
     # Refits cannot clear the doubts about the fit itself, so then they are made only if asked for.
-    worthwhile = problem.data is not None and (refits is not None or not doubts)
+    worthwhile = repair and problem.data is not None and (refits is not None or not doubts)
     allowed = affordable_refits(fitted, refits) if worthwhile else 0
-    if mended := _mend_by_matching(fitted, terms, k, most_k, allowed):
+    if repair and (mended := _mend_by_matching(fitted, terms, k, most_k, allowed)):
         note += f" Moment matching mended {counted(mended, 'row')}."
     # A few refits cannot clear the flag from many rows, so they would be time lost.
     if 0 < len(failing := _failing_rows(k, most_k)) <= allowed:
@@ -70,10 +75,14 @@ def loo(fitted: Fitted, refits: int | None = None, executor: Workers = None) -> 
                 k[row] = np.nan
         note += f" Refitted without each of {counted(len(failing), 'row')}."
     if len(failing := _failing_rows(k, most_k)):
+        cure = (
+            "Use kfold(), or loo(refits=...) to allow more refits; a heavier-tailed model may suit."
+            if repair
+            else "Call loo() first, which takes the time to mend them."
+        )
         doubts.append(
             f"Pareto k is above {most_k:.2f} in {counted(len(failing), 'row')} "
-            f"({listing(problem.observed.index[failing])}), so their terms may be too high. Use "
-            "kfold(), or loo(refits=...) to allow more refits; a heavier-tailed model may suit."
+            f"({listing(problem.observed.index[failing])}), so their terms may be too high. {cure}"
         )
     pareto_k = pd.Series(k, problem.observed.index, name="pareto_k")
     return scored(fitted, "loo", terms, np.sum(in_sample - terms), note, doubts, pareto_k=pareto_k)
@@ -87,7 +96,8 @@ def _failing_rows(k: Array, most_k: float) -> Array:
 def _mend_by_matching(fitted: Fitted, terms: Array, k: Array, most_k: float, refits: int) -> int:
     """Improve the failing rows' `terms` and `k` in place, and return how many no longer fail.
 
-    It stops once more rows have resisted it than the `refits` that follow could mend.
+    It stops once more rows have resisted it than the `refits` that follow could mend, or once it
+    proves fruitless.
     """
     failing = _failing_rows(k, most_k)
     # The importance engine refits in fewer evaluations than moment matching takes.
@@ -98,7 +108,8 @@ def _mend_by_matching(fitted: Fitted, terms: Array, k: Array, most_k: float, ref
     if fitted.posterior.unconstrained is None:
         return 0
     for done, row in enumerate(failing):
-        beyond_repair = np.sum(k[failing[:done]] > most_k) > refits
+        resisted = np.sum(k[failing[:done]] > most_k)
+        beyond_repair = resisted > refits or resisted == done >= FRUITLESS_ROWS
         if beyond_repair or not MATCHING_BUDGET.allows(evaluations, fitted.space.cost):
             break
         term, new_k, spent = match_moments(fitted, int(row), most_k)

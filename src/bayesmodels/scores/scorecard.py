@@ -105,6 +105,13 @@ class Scorecard(Fitted):
             self.cache[DEFAULT_LOO] = score.copy()  # a repair that was paid for reaches comparisons
         return score
 
+    def quick_loo(self) -> PredictiveScore:
+        """Return the default LOO if it is in hand, and otherwise one that repairs no rows."""
+        if DEFAULT_LOO in self.cache:
+            return self.loo()
+        self._require_rows("LOO")
+        return loo(self, repair=False)
+
     def waic(self) -> PredictiveScore:
         """Return the widely applicable information criterion."""
         self._require_rows("WAIC")

@@ -1,5 +1,6 @@
 """Designs: the stored codings that turn a regression's inputs into its design matrix."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,8 @@ from bayesmodels.errors import DataError, counted, listing, suggest
 
 PROBE_COUNT = 5
 """The quantiles of a response's column, ends included, at which its transform's slope is tried."""
+SAVED_ROW_LABELS = re.compile(r"Unnamed: .*|rownames")
+"""What pandas calls a column without a heading, and what tables from R call their row labels."""
 
 
 class Design(Protocol):
@@ -240,13 +243,13 @@ def read_formula(
     """Parse a formula, and check and code the columns of the data that it reads.
 
     The design that is returned has not yet learned from any rows: see `trained`. A dot does not
-    stand for the `spare` columns.
+    stand for the `spare` columns, nor for saved row labels.
     """
     frame = as_frame(data, "the data").labelled
     columns = tuple(
         label
         for label in frame.columns
-        if label not in (spare or ()) and not label.startswith("Unnamed: ")
+        if label not in (spare or ()) and not SAVED_ROW_LABELS.fullmatch(label)
     )
     design = FormulaDesign(formula, columns, pd.DataFrame())
     parsed = design.parsed

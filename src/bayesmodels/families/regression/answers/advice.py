@@ -111,9 +111,11 @@ def bend(problem: Regression, name: str | None) -> str:
     """Advise on residuals that bend along an input or, given None, along the fitted value."""
     if name is None:
         link = ", or another link" if len(problem.response.links) > 1 else ""
+        inputs = problem.data.input_names
+        among = f" among {listing(inputs)}" if len(inputs) > 1 else ""
         return (
             f"The model misses a bend in {problem.data.response!r}, between its low and its high "
-            f"predictions. Look for a missing interaction{link}."
+            f"predictions. Look for a missing interaction{among}{link}."
         )
     data, typed = problem.data, _in_formula(name)
     smooth = next(
