@@ -56,7 +56,7 @@ def density_figure(
         grid, densities.sum(axis=1).mean(axis=0), color=INK, linewidth=2, label="mixture (95%)"
     )
     for cluster, curve in enumerate(densities.mean(axis=0) if weights.shape[1] > 1 else []):
-        colour, label = COLOURS[cluster % len(COLOURS)], _label(cluster, weights[:, cluster].mean())
+        colour, label = COLOURS[cluster % len(COLOURS)], _label(cluster)
         axes.plot(grid, curve, "--", color=colour, linewidth=1.5, label=label)
     axes.set(xlabel=plain_label(name), ylabel="density")
     add_legend(figure, 5)
@@ -95,7 +95,7 @@ def scatter_figure(
             style = {"color": colour, "marker": MARKERS[cluster % len(MARKERS)], **dots}
             axes.plot(
                 *values[labels == cluster][:, pair].T,
-                label=_label(cluster, weights[cluster]),
+                label=_label(cluster),
                 **style,
             )
         axes.margins(0.1)
@@ -125,10 +125,7 @@ def levels_figure(weights: Array, probabilities: Array, names: Sequence[str] | A
         ink = "white" if share > 0.6 else INK
         axes.text(cluster, row, f"{share:.0%}", ha="center", va="center", color=ink, fontsize=9)
     axes.set_yticks(range(len(shown)), [plain_label(names[level], 32) for level in shown])
-    sizes = [
-        f"{c}\n({weight:.0%})" if k <= MOST_WRITTEN else str(c) for c, weight in enumerate(weights)
-    ]
-    axes.set_xticks(range(k), sizes)
+    axes.set_xticks(range(k))
     axes.set(xlabel="cluster")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
@@ -136,6 +133,6 @@ def levels_figure(weights: Array, probabilities: Array, names: Sequence[str] | A
     return figure
 
 
-def _label(component: int, weight: float) -> str | None:
+def _label(component: int) -> str | None:
     """Return a cluster's entry in the legend, or None if there is no room for it."""
-    return f"cluster {component} ({weight:.0%})" if component < MOST_IN_LEGEND else None
+    return f"cluster {component}" if component < MOST_IN_LEGEND else None

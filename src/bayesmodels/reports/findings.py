@@ -194,6 +194,11 @@ def each_increase(name: str, step: float) -> str:
     return f"each increase of {step:,.12g} in {name}"
 
 
+def column_in_words(column: str) -> str:
+    """Write a design's column without its notation, so that "arm[T.b]" becomes "arm is b"."""
+    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" is \1", column)
+
+
 def capitalised(phrase: str) -> str:
     """Start a phrase with a capital, and leave the users' names in it as they are."""
     return phrase[:1].upper() + phrase[1:]

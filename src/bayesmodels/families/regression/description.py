@@ -87,7 +87,10 @@ def remarks(regression: RegressionComponents) -> tuple[str, ...]:
     if regression.anchor and not family.has_sigma and coef.noise_precision:
         texts += (f"Ridge's noise_precision is not used: {family.name} has no such noise.",)
     if family.discrete and len(data.terms) < data.n_cases and regression.separation:
-        texts += (f"Only a prior keeps the coefficients finite, as {regression.separation}.",)
+        texts += (
+            "The data set no limit to the size of some effects. Check the prior, which alone keeps "
+            f"the coefficients finite, as {regression.separation}.",
+        )
     return texts
 
 

@@ -29,6 +29,7 @@ from bayesmodels.reports.findings import (
     span_grid,
 )
 from bayesmodels.reports.report import Cell
+from bayesmodels.reports.time_labels import step_name, time_labels
 from bayesmodels.results.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -38,8 +39,6 @@ LIKELY_BREAK = 0.5
 """A break is reported if it is more likely than not."""
 _MIDDLE = "The forecast is the middle of the range: as likely too high as too low."
 _AVERAGE = "The forecast is the average of what may come."
-DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "quarter": 91.3, "year": 365.25}
-"""The usual length of each unit of the calendar."""
 MOST_STEPS = 12
 """The longest forecast in a report: a year of months, and still a short table."""
 
@@ -50,7 +49,7 @@ def forecast_finding(
     """Describe the forecast `ahead` of `data`. `breaks` is a sentence on any breaks, or empty."""
     shape = len(ahead.index), -1
     ends = [np.reshape(end, shape) for end in (middle(ahead), *ahead.interval())]
-    times = _times(ahead.index)
+    times = time_labels(ahead.index)
     is_of_counts = _is_of_counts(ahead)
 
     def span(time: int, column: int) -> Span:
@@ -149,8 +148,8 @@ def totals_finding(
         for name, total in recent_totals.items()
     }
     first, ahead = next(iter(forecasts.items()))
-    times = _times(ahead.index)
-    steps = counted(len(times), _step_name(ahead.index))
+    times = time_labels(ahead.index)
+    steps = counted(len(times), step_name(ahead.index))
     before = f", against {recent[first]} in the {steps} before" if recent[first] else ""
     period = f"from {times[0]} to {times[-1]}" if len(times) > 1 else f"in {times[0]}"
     table = span_grid("Series", f"Total of the next {steps}", spans, _MIDDLE)
@@ -169,7 +168,7 @@ def impact_finding(
     """Describe an intervention's effects, which are the `spans` of `Impact.effects`."""
     name, start, average = (
         counterfactual.columns[0],
-        _times(counterfactual.index)[0],
+        time_labels(counterfactual.index)[0],
         spans["average"],
     )
     sentence = f"From {start} on, the average of {name} was {average.as_change('than expected')}."
@@ -213,7 +212,7 @@ def horizon(rows: int) -> int:
 
 def likely_breaks(chances: pd.DataFrame) -> str:
     """Say where the series probably has breaks, given the table of `KalmanFit.breaks`."""
-    times = np.array(_times(chances.index))
+    times = np.array(time_labels(chances.index))
     shifts, outliers = (times[chances[kind] > LIKELY_BREAK] for kind in ("level_shift", "outlier"))
     sentences = []
     if len(shifts):
@@ -221,23 +220,3 @@ def likely_breaks(chances: pd.DataFrame) -> str:
     if len(outliers):
         sentences.append(f"There are probably outliers at {joined(outliers)}.")
     return " ".join(sentences) or "No single time is more likely than not to have a break."
-
-
-def _step_name(index: pd.Index) -> str:
-    """Name the gap between these times, if it is a unit of the calendar."""
-    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-    if not isinstance(index, pd.DatetimeIndex) or len(index) < 2:
-        return "step"
-    gaps = np.asarray((index[1:] - index[:-1]) / pd.Timedelta(days=1))
-    units = (name for name, days in DAYS.items() if np.allclose(gaps, days, rtol=0.1, atol=0))
-    return next(units, "step")
-
-
-def _times(index: pd.Index) -> list[str]:
-    """Format times briefly: without midnights, nor days or months if all are the first."""
-    texts = list(index.to_flat_index().astype(str))
-    if isinstance(index, pd.DatetimeIndex) and len(texts) > 1:
-        for ending in ("-01-01", "-01"):
-            if all(len(text) == 10 and text.endswith(ending) for text in texts):
-                return [text.removesuffix(ending) for text in texts]
-    return texts

@@ -48,7 +48,9 @@ def noise_statistics(
     # BIC needs a covariance of full rank, from many more rows than columns.
     if k and width <= MOST_COMPARED_COLUMNS and data.rank == width and rows > 2 * width:
         log_factor = (_best_pca_bic(root, rows, k) - _best_factor_bic(root, rows, k)) / 2
-        advice = f"The columns' noise is unequal, and components may stand in for it. {cure}"
+        advice = (
+            f"Some columns are noisier than others, and a component may be only that noise. {cure}"
+        )
         limit = np.full(REPLICATES, STRONG_LOG_FACTOR)
         statistics.append(Statistic("noise as components", log_factor, limit, too_high=advice))
     return statistics

@@ -11,7 +11,7 @@ from bayesmodels.core.arrays import Array, thin
 from bayesmodels.core.progress import with_progress
 from bayesmodels.core.records import record
 from bayesmodels.data.tables.table import Table
-from bayesmodels.errors import MethodError, counted, listing
+from bayesmodels.errors import MethodError, listing
 from bayesmodels.families.mixtures.gmm import checks, finding, plots
 from bayesmodels.families.mixtures.gmm.description import SEVERAL_PARTITIONS, SLOW_NOTE
 from bayesmodels.families.mixtures.gmm.humps import humps, typical
@@ -78,8 +78,8 @@ class MixtureFit(MultivariateFit):
         notes = list(self.problem.description.notes)
         if joined := "; ".join(listing(hump) for hump in self.humps if len(hump) > 1):
             notes.append(
-                f"Components overlap into one hump ({joined}), as when a cluster is skewed, so there "
-                f"may be only {counted(len(self.humps), 'cluster')}. labels(merged=True) merges them."
+                f"Some clusters form one hump ({joined}), with no gap between them, as the parts of a "
+                "skewed cluster do. labels(merged=True) merges them."
             )
         notes += [
             *sizes_note(self.likely_k, "clusters"),

@@ -37,7 +37,10 @@ def finding(
     figures = profiles.drop(columns=["share", "duration"])
     rows = [
         ("Share of the time", [Cell(f"{s:.0%}", bar=(0, s), strong=True) for s in profiles.share]),
-        ("Steps in a stay", [Cell(_steps(steps) if k > 1 else "") for steps in profiles.duration]),
+        (
+            "Steps in a stay",
+            [Cell(_steps(steps) if k > 1 else "all") for steps in profiles.duration],
+        ),
         *(
             (capitalised(name), [Cell(rounded_text(value, _precision(column))) for value in column])
             for name, column in figures.items()

@@ -155,7 +155,7 @@ def unequal(problem: Regression, name: str | None, rises: bool = True) -> str:
     )
     if problem.family == "ordinal":
         cure = "." if _random_terms(problem) else ": try family='categorical'."
-        return f"{symptom} The odds may not be proportional{cure}"
+        return f"{symptom} Check whether the odds are proportional{cure}"
     if not problem.independent:
         return f"{symptom} ar1() takes one sigma for all rows, so try a transform of the response."
     entry = "glm.fit with family='normal' and " if problem.family == "normal" else ""
@@ -266,13 +266,11 @@ def _skew_and_tails(problem: Regression, skew: float) -> Cures:
             elif set(values) <= {0, 1}:
                 if_left = if_right = if_light = if_heavy = "Try glm.fit with family='bernoulli'."
             elif len(values) <= FEW_VALUES:
-                if_light = if_left = (
-                    "The response has few values: try glm.fit with family='ordinal'."
-                )
+                if_light = if_left = "Try glm.fit with family='ordinal', as it has few values."
         elif not is_untransformed and problem.data.raw is not None and problem.data.raw.min() > 0:
             if_left = (
-                "The transform may be too strong. Try glm.fit of the response itself with "
-                "family='gamma'."
+                "Try glm.fit of the response itself with family='gamma', as the transform may be "
+                "too strong."
             )
     elif family in ("gamma", "hurdle_gamma"):
         lognormal = "linear.fit of the log of the response"

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels.core.arrays import Array, thin
 from bayesmodels.families.regression.answers.averages import DECILES, Averages, thinned_together
@@ -101,7 +102,7 @@ def changes(models: Sequence[Averages]) -> list[MeanChange]:
         line_step = round_step(values[1] - values[0])
         scale *= line_step / (values[1] - values[0])
     else:
-        values, line_step = _telling_values(models), None
+        values, line_step = _round_values(_telling_values(models), first.column), None
 
     if first.closed_form:
         weights = scale * first.by_coefficient.means(values)
@@ -228,6 +229,19 @@ def _telling_values(models: Sequence[Averages]) -> list[float]:
     if not inner.any() or (_any_is_clear(outer) and not _any_is_clear(inner)):
         return list(deciles[[0, -1]])
     return quartiles
+
+
+def _round_values(values: Sequence[float], column: pd.Series) -> list[float]:
+    """Round the values to compare to two digits of their gaps, unless that leaves the column's range."""
+    gap = min(np.diff(values), default=0.0)
+
+    def rounded(value: float) -> float:
+        if not (size := min(gap, abs(value))) > 0:
+            return value
+        near = float(round(value, 1 - int(np.floor(np.log10(size)))))
+        return near if column.min() <= near <= column.max() else value
+
+    return list(map(rounded, values))
 
 
 def _any_is_clear(differences: Array) -> bool:

@@ -10,7 +10,12 @@ from bayesmodels.core.progress import progress
 from bayesmodels.data.regression.rows import RegressionData
 from bayesmodels.families.regression.answers import experiments, treatments
 from bayesmodels.families.regression.answers.averages import Averages
-from bayesmodels.families.regression.answers.changes import MeanChange, chance_of_zero, changes
+from bayesmodels.families.regression.answers.changes import (
+    FEW_LEVELS,
+    MeanChange,
+    chance_of_zero,
+    changes,
+)
 from bayesmodels.families.regression.answers.interactions import (
     DECISIVE,
     clearly_interact,
@@ -45,9 +50,10 @@ MOST_LINES = 6
 MOST_TABLES = 3
 """The treatments that get a table of means each."""
 BOLD = "Bold marks those whose interval leaves out zero."
-LEVELS = (
-    "Among several levels, two may differ by chance, so the summary judges them all at once. Of "
-    "more than four, the two furthest apart are shown."
+LEVELS = "Among several levels, two may differ by chance, so the summary judges them all at once."
+MANY_LEVELS = "Of many levels, the two furthest apart are shown."
+TWO_VALUES = (
+    "A number is usually compared at its quartiles: a typical high value and a typical low one."
 )
 CAUSE = "These are associations: they show cause only for an input that was assigned at random."
 
@@ -199,11 +205,11 @@ def _pictured(data: RegressionData, name: str) -> tuple[str, str | None]:
     return name, None
 
 
-def picture_caption(response: MeanResponse, name: str, has_band: bool) -> str:
+def picture_caption(response: MeanResponse, name: str, by: str | None, has_band: bool) -> str:
     """Write the caption of the picture of the mean response along an input."""
     band = ", with its 95% interval" if has_band else ""
     what = "chance of each category" if response.categories else outcome(response)
-    return f"The {what} by {name}{band}."
+    return f"The {what} by {joined(filter(None, (name, by)))}{band}."
 
 
 def overall(response: MeanResponse, draws: Draws) -> Finding:
@@ -329,8 +335,12 @@ def _story(
     sentences = [f"Each change is the average over the fitted rows{others}."]
     if any(change.span.clear for change in reported):
         sentences.append(BOLD)
-    if any(inputs[name].dtype == "category" and inputs[name].nunique() > 2 for name in names):
-        sentences.append(LEVELS)
+    stepped = [inputs[change.name] for change in reported if isinstance(change.step, tuple)]
+    if any(column.dtype != "category" and column.nunique() > FEW_LEVELS for column in stepped):
+        sentences.append(TWO_VALUES)
+    most_levels = max((c.nunique() for c in stepped if c.dtype == "category"), default=0)
+    if most_levels > 2:
+        sentences.append(LEVELS if most_levels <= FEW_LEVELS else f"{LEVELS} {MANY_LEVELS}")
     sentences += [f"The effect of {name} varies with {by}." for name, by in shown[:MOST_LINES]]
     if unshown:
         sentences.append(

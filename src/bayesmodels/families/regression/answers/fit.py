@@ -364,7 +364,7 @@ class RegressionFit(AveragingFit):
 
     def _means_picture(self, name: str, by: str | None, scale: Scale) -> finding.Pictures:
         response, over = MeanResponse.on(self.problem, scale), self._reported_over(name)
-        caption = finding.picture_caption(response, name, self.posterior.kind != "point")
+        caption = finding.picture_caption(response, name, by, self.posterior.kind != "point")
         return {caption: partial(RegressionFit.plot, self, name, by, over=over, scale=scale)}
 
     def _reported_over(self, name: str) -> Over:

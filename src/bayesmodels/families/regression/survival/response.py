@@ -167,7 +167,8 @@ class SurvivalResponse(Response):
             f" ({source} = {source.coding.success!r})" if isinstance(source, CodedColumn) else ""
         )
         notes = [
-            f"There are {counted(events, 'event')}{marked}, and {data.n_cases - events:,} censored."
+            f"There are {counted(events, 'event')}{marked}, and "
+            f"{counted(data.n_cases - events, 'row')} censored, with no event seen."
         ]
         if self.origin:
             notes.append(

@@ -61,12 +61,11 @@ class OrdinalFactorProblem(FactorProblem):
         normal, items = super().description, self.data.items
         sizes = np.array([len(item.answers) for item in items if item])
         names = [name for name, item in zip(self.table.columns, items, strict=True) if item]
-        which = (
-            "Every column is" if len(names) == len(items) else f"The columns {listing(names)} are"
-        )
+        which = "Every column" if len(names) == len(items) else listing(names)
+        verb = "are" if 1 < len(names) < len(items) else "is"
         note = (
-            f"{which} taken as cut from a normal variable, so the loadings are of polychoric "
-            "correlations. items='normal' takes the values as measurements."
+            f"{which} {verb} read as ordered answers, whose spacing means nothing. items='normal' "
+            "takes the values as measurements. The loadings are of polychoric correlations."
         )
         return replace(
             normal,

@@ -20,7 +20,15 @@ from bayesmodels.families.regression.linear.selection.solution import exact_fit
 from bayesmodels.families.regression.linear.selection.submodels import distinct_rows
 from bayesmodels.reports import findings
 from bayesmodels.reports.cards import MOST_ROWS, Card
-from bayesmodels.reports.findings import RANGE, Finding, Span, joined, left_out, span_cells
+from bayesmodels.reports.findings import (
+    RANGE,
+    Finding,
+    Span,
+    column_in_words,
+    joined,
+    left_out,
+    span_cells,
+)
 from bayesmodels.reports.numbers import percent
 from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.reports.report import Cell, ReportTable
@@ -229,11 +237,19 @@ class SelectFit(RegressionFit):
         """A sentence on the terms that more likely than not matter."""
         chances = self.inclusion.sort_values(ascending=False)
         likely = [f"{term} ({percent(chance)})" for term, chance in chances[chances > 0.5].items()]
-        return f"Of {counted(len(chances), 'term')}, " + (
-            f"those that more likely than not matter are {joined(likely, MOST_NAMED)}."
-            if likely
-            else "none is more likely than not to matter."
+        if not likely:
+            return (
+                f"No term is likely to matter. The best case is for {chances.index[0]}, with a "
+                f"probability of {percent(chances.iloc[0])}."
+            )
+        which = (
+            "those that probably matter are" if likely[1:] else "the one that probably matters is"
         )
+        if len(chances) == 1:
+            return (
+                f"The only term, {chances.index[0]}, probably matters ({percent(chances.iloc[0])})."
+            )
+        return f"Of {len(chances):,} terms, {which} {joined(likely, MOST_NAMED)}."
 
     @property
     def _answers_quickly(self) -> bool:
@@ -245,7 +261,7 @@ class SelectFit(RegressionFit):
         spans = [Span(*row) for row in table[["mean", "lower", "upper"]].to_numpy()]
         rows = [
             (
-                str(name),
+                column_in_words(str(name)),
                 [
                     Cell(percent(chance), strong=chance > 0.5),
                     *(replace(cell, strong=False) for cell in cells),
@@ -256,8 +272,9 @@ class SelectFit(RegressionFit):
             )
         ]
         story = (
-            f"Each coefficient is the change in {self.problem.data.response} for one unit of its "
-            "column, if that term matters. These are associations, and need not be causes. "
+            f"Each coefficient is the change in {self.problem.data.response} for one unit of a "
+            "number, or for a level against the first, if that term matters. These are associations, "
+            "and need not be causes. "
             + left_out(int(np.sum(~self.problem.space.omitted[self.problem.space.term_of_column])))
         )
         columns = ["Probability that it matters", "Coefficient, if it does", RANGE]

@@ -1,0 +1,53 @@
+"""A series' times and its step, written as a person would write them."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels.core.arrays import Array
+from bayesmodels.data.times.steps import DECIMAL_YEARS
+from bayesmodels.reports.findings import rounded_text
+
+DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "quarter": 91.3, "year": 365.25}
+"""The usual length of each unit of the calendar."""
+MONTH_TOLERANCE = 0.07
+"""In months. A decimal year that was saved with two decimals is this near the start of its month."""
+NEEDLESS_ENDINGS = {10: ("-01-01", "-01"), 19: (":00",)}
+"""By the length of a date or of a time of day, the endings that say nothing if every time has them."""
+
+
+def step_name(index: pd.Index) -> str:
+    """Name the gap between these times, if it is a unit of the calendar."""
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if not isinstance(index, pd.DatetimeIndex) or len(index) < 2:
+        return "step"
+    gaps = np.asarray((index[1:] - index[:-1]) / pd.Timedelta(days=1))
+    units = (name for name, days in DAYS.items() if np.allclose(gaps, days, rtol=0.1, atol=0))
+    return next(units, "step")
+
+
+def time_labels(index: pd.Index) -> list[str]:
+    """Write times briefly: without seconds or midnights, nor days or months if all are the first."""
+    if index.dtype.kind == "f":
+        return _of_numbers(index.to_numpy())
+    texts = list(index.to_flat_index().astype(str))
+    if isinstance(index, pd.DatetimeIndex) and len(texts) > 1:
+        for ending in NEEDLESS_ENDINGS.get(max(map(len, texts)), ()):
+            if all(text.endswith(ending) for text in texts):
+                return [text.removesuffix(ending) for text in texts]
+    return texts
+
+
+def _of_numbers(times: Array) -> list[str]:
+    """Write decimal years as quarters or months, and other numbers to two digits of their step."""
+    if not (times % 1).any():
+        return [f"{time:.0f}" for time in times]
+    months = np.round(12 * times).astype(int)
+    are_years = DECIMAL_YEARS[0] <= times.min() and times.max() <= DECIMAL_YEARS[1]
+    is_one_each = len(set(months)) == len(months)
+    if are_years and is_one_each and np.abs(12 * times - months).max() < MONTH_TOLERANCE:
+        if len(months) > 1 and not (months % 3).any():
+            return [f"{month // 12} Q{month % 12 // 3 + 1}" for month in months]
+        return [f"{month // 12}-{month % 12 + 1:02}" for month in months]
+    if len(times) == 1:
+        return [f"{times[0]:.7g}"]
+    return [rounded_text(time, np.diff(times).min()).replace(",", "") for time in times]
