@@ -108,6 +108,16 @@ def test_a_response_whose_log_was_saved_in_single_precision_is_refused():
         bm.glm.fit("y ~ x", {"y": y, "x": np.log(y).astype("float32")}, family="gamma")
 
 
+def test_a_far_origin_does_not_pass_for_an_exact_fit():
+    rng = np.random.default_rng(0)
+    x, noise = rng.random(60), 0.1 * rng.normal(size=60)
+    near, far = (
+        bm.glm.fit(x, origin + 30 * x + noise, family="student_t", random_seed=1).draws["sigma"]
+        for origin in (0, 1.7e9)
+    )
+    assert far.mean() == pytest.approx(near.mean(), abs=4 * near.std() * np.sqrt(2 / 1600))
+
+
 def test_a_time_that_follows_from_a_column_is_refused():
     age = np.random.default_rng(0).geometric(0.1, 300) - 1
     with pytest.raises(bm.DataError, match="give 'year' exactly"):

@@ -312,3 +312,32 @@ def test_a_result_near_the_end_of_its_interval_is_called_borderline(t, words):
     rows["y"] += t * 0.1 * (rows.arm == "b")  # the standard error is 0.1
     sentence = bm.linear.fit("y ~ arm", rows, random_seed=0)._finding().sentence
     assert words in sentence and ("borderline" in sentence) == (words == "borderline")
+
+
+def test_a_t_test_names_its_samples_and_says_how_far_apart_they_are(tmp_path):
+    juice, pills = pd.Series([9.0, 11, 10, 12], name="juice"), pd.Series([4.0, 6, 5], name="pills")
+    fit = bm.hypotheses.ttest(juice, pills, random_seed=1)
+    finding = bm.load(fit.save(tmp_path / "fit.nc"))._finding()
+    assert finding.title == "Do juice and pills differ?"
+    assert (
+        f"juice is on average {fit.point()['difference']:.1f} higher than pills" in finding.sentence
+    )
+
+
+def test_a_contingency_test_names_its_sides_counts_its_cases_and_gives_the_direction(tmp_path):
+    cases = pd.DataFrame({"arm": ["drug"] * 10 + ["placebo"] * 10})
+    cases["cured"] = ["yes"] * 8 + ["no"] * 9 + ["yes"] * 3
+    for table in (cases, pd.crosstab(cases.arm, cases.cured), cases.value_counts()):
+        fit = bm.load(bm.hypotheses.contingency(table).save(tmp_path / "fit.nc"))
+        assert fit._finding().title == "Are arm and cured linked?"
+        assert "“yes”, which has 80% of “drug” and 30% of “placebo”" in fit._finding().sentence
+        assert "(20 cases" in repr(fit)
+
+
+def test_kinds_of_people_are_not_options_and_a_lift_is_that_of_the_estimates():
+    outcomes = [1] * 9 + [0] * 11 + [1] * 3 + [0] * 17
+    people = bm.beta_bernoulli.fit(outcomes, groups=["male"] * 20 + ["female"] * 20, random_seed=1)
+    assert not people._finding().recommendation
+    arms = bm.beta_bernoulli.fit(outcomes, groups=["new"] * 20 + ["old"] * 20, random_seed=1)
+    new, old = arms.point()["p"]
+    assert f"a lift of +{new / old - 1:.0%}" in arms._finding().sentence

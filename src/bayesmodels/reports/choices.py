@@ -197,7 +197,9 @@ class Choice:
         if np.mean(base <= 0) > STRAY_DRAWS:
             return None
         ratios = self.draws[:, option] / np.maximum(base, 1e-12 * np.median(base))
-        return Span.of(Fenced(100 * (ratios[:, None] - 1)), "%")
+        # A reader checks it against the two estimates. The mean of a ratio would be higher than theirs.
+        of_estimates = 100 * (self.means[option].middle / self.means[self.control].middle - 1)
+        return Span.of(Fenced(100 * (ratios[:, None] - 1)), "%")._replace(middle=of_estimates)
 
     def _loss(self, option: int) -> str:
         least, loss = NEGLIGIBLE_LOSS * self.losses.max(), self.losses[option]

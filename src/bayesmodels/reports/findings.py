@@ -135,6 +135,7 @@ class Span(NamedTuple):
         if ends and size.lower < 0:
             ends = f"{bare.text(size.lower).lstrip('-')} {other_way} to {bare.text(size.upper)} {this_way}"
         amount = size.text(size.middle).replace(" points", " percentage points")
+        amount = amount.removesuffix("s") if amount.startswith("1 ") else amount
         change = f"{amount} {this_way}" if re.search("[1-9]", amount) else "hardly different"
         return " ".join(filter(None, (change, than, f"({RANGE} {ends})" if ends else "")))
 

@@ -4,6 +4,7 @@ These guesses choose only what a report leads with, and it says what it assumed.
 """
 
 import re
+from collections.abc import Iterable
 
 
 def _vocabulary(words: str) -> frozenset[str]:
@@ -25,6 +26,10 @@ TRAITS = _vocabulary(
     "center location block rep replicate batch plot row col column subject id litter"
 )
 """Things that rows have, or are blocked by, and that nobody assigns to see what they do."""
+KINDS_OF_PEOPLE = _vocabulary(
+    "male female man men woman women boy girl black white asian hispanic latino caucasian"
+)
+"""The levels of such traits, by which groups are known whose column has no name."""
 TRIAL_CONTROLS = _vocabulary("control ctrl cont placebo sham untreated")
 CONTROLS = TRIAL_CONTROLS | _vocabulary(
     "baseline current standard usual original existing old default none no false"
@@ -43,6 +48,11 @@ def suggests(name: object, vocabulary: frozenset[str]) -> bool:
     """Say whether any word of a name, such as `treatmentArm` or `n_deaths`, is in the vocabulary."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", str(name))]
     return any(word in vocabulary or word.removesuffix("s") in vocabulary for word in words)
+
+
+def are_traits(name: object, levels: Iterable[object]) -> bool:
+    """Guess whether groups are something that rows have, so that nobody could choose among them."""
+    return suggests(name, TRAITS) or sum(suggests(level, KINDS_OF_PEOPLE) for level in levels) > 1
 
 
 def is_unwanted(response: str, success: object = None) -> bool:

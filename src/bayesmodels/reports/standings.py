@@ -48,10 +48,14 @@ def _about_priors(probabilities: pd.Series, note: str) -> str:
     """Say how probable the models were before the data."""
     if np.ptp(probabilities) < 1e-12:
         return f"All models were equally probable beforehand. {note}".strip()
+    if note:
+        return (
+            f"They were not equally probable beforehand, which the probabilities allow for. {note}"
+        )
     listed = ", ".join(
         f"{percent(probability)} for {name}" for name, probability in probabilities.items()
     )
-    return note or f"Their probabilities beforehand were {listed}."
+    return f"Their probabilities beforehand were {listed}."
 
 
 def _evidence_cells(evidence: Ranking, name: str) -> list[Cell]:

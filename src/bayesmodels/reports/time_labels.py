@@ -29,6 +29,8 @@ def time_labels(index: pd.Index) -> list[str]:
     """Write times briefly: without seconds or midnights, nor days or months if all are the first."""
     if index.dtype.kind == "f":
         return _of_numbers(index.to_numpy())
+    if isinstance(index, pd.DatetimeIndex) and (local := index.tz_localize(None)).is_unique:
+        index = local  # only an hour that the clocks repeat needs its offset
     texts = list(index.to_flat_index().astype(str))
     if isinstance(index, pd.DatetimeIndex) and len(texts) > 1:
         for ending in NEEDLESS_ENDINGS.get(max(map(len, texts)), ()):
@@ -41,13 +43,13 @@ def _of_numbers(times: Array) -> list[str]:
     """Write decimal years as quarters or months, and other numbers to two digits of their step."""
     if not (times % 1).any():
         return [f"{time:.0f}" for time in times]
-    months = np.round(12 * times).astype(int)
-    are_years = DECIMAL_YEARS[0] <= times.min() and times.max() <= DECIMAL_YEARS[1]
-    is_one_each = len(set(months)) == len(months)
-    if are_years and is_one_each and np.abs(12 * times - months).max() < MONTH_TOLERANCE:
-        if len(months) > 1 and not (months % 3).any():
-            return [f"{month // 12} Q{month % 12 // 3 + 1}" for month in months]
-        return [f"{month // 12}-{month % 12 + 1:02}" for month in months]
     if len(times) == 1:
         return [f"{times[0]:.7g}"]
-    return [rounded_text(time, np.diff(times).min()).replace(",", "") for time in times]
+    step, months = np.diff(times).min(), np.round(12 * times).astype(int)
+    are_years = DECIMAL_YEARS[0] <= times.min() and times.max() <= DECIMAL_YEARS[1]
+    divide_years = step <= 1 / 2 and len(set(months)) == len(months)
+    if are_years and divide_years and np.abs(12 * times - months).max() < MONTH_TOLERANCE:
+        if not (months % 3).any():
+            return [f"{month // 12} Q{month % 12 // 3 + 1}" for month in months]
+        return [f"{month // 12}-{month % 12 + 1:02}" for month in months]
+    return [rounded_text(time, step).replace(",", "") for time in times]

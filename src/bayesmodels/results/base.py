@@ -14,7 +14,7 @@ from bayesmodels.core.records import record
 from bayesmodels.core.threads import restored_filters
 from bayesmodels.core.unheld import RowsNotHeld
 from bayesmodels.engines.base import Seed
-from bayesmodels.errors import MethodError, require_known_options
+from bayesmodels.errors import MethodError, counted, require_known_options
 from bayesmodels.problem import Predictive
 from bayesmodels.reports.findings import Finding, joined, span_grid
 from bayesmodels.reports.question import Question
@@ -178,6 +178,11 @@ class BaseFit(PosteriorView):
     def _checks_quickly(self) -> bool:
         """Whether printing may call `_statistics`. If not, it shows checks once they are made."""
         return False
+
+    @property
+    def _size_of_data(self) -> str:
+        """How much was observed, such as "30 rows"."""
+        return counted(len(self.problem.observed), "row")
 
     @property
     def _pointwise_cost(self) -> float:

@@ -16,7 +16,7 @@ from bayesmodels.core.records import record
 from bayesmodels.engines.choice import run
 from bayesmodels.engines.diagnostics import Diagnostics
 from bayesmodels.engines.target import Target
-from bayesmodels.errors import BayesModelsError, counted, require_known_options, warn_of
+from bayesmodels.errors import BayesModelsError, require_known_options, warn_of
 from bayesmodels.problem import Data
 from bayesmodels.reports.cards import Card
 from bayesmodels.reports.printed_tables import NOT_RELIABLE
@@ -181,7 +181,7 @@ class Fit(ScoredFit):
     def _card(self) -> Card:
         """Gather what printing shows. It starts no costly work."""
         chains, draws = self.posterior.shape
-        facts = [counted(len(self.problem.observed), "row"), f"method {self.method}"]
+        facts = [self._size_of_data, f"method {self.method}"]
         if self.posterior.kind == "sample":
             facts.append(f"{chains} x {draws:,} draws")
         if evidence := self.cache.get(DEFAULT_EVIDENCE):

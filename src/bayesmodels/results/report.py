@@ -70,7 +70,7 @@ def about_fit(
         details = parts.details(fit.name, fit, scores=True)
         return Report(
             title=answer.title,
-            subtitle=f"A Bayesian analysis of {_rows_in_words(fit)}.",
+            subtitle=f"A Bayesian analysis of {fit._size_of_data} of data.",
             answer=answer,
             suitability=suitability,
             caveats=(*fit.posterior.diagnostics.problems, *(outcome.caveats if outcome else ())),
@@ -155,7 +155,7 @@ def about_comparison(
             )
         advance(1)
         count = counted(len(outcome.order), "model")
-        subtitle = f"A Bayesian analysis of {_rows_in_words(best)}, by the best of {count}."
+        subtitle = f"A Bayesian analysis of {best._size_of_data} of data, by the best of {count}."
         if source != names[0]:
             subtitle = (
                 f"The best of these {count} leaves out {question.focus}, so the answer is from "
@@ -225,14 +225,10 @@ def _leaders(ranking: Ranking) -> list[str]:
     return list(merit.index[(merit > merit.max() - CONTENDER_NATS) | (np.arange(len(merit)) < 2)])
 
 
-def _rows_in_words(fit: BaseFit) -> str:
-    return f"{counted(len(fit.problem.observed), 'row')} of data"
-
-
 def _data_in_words(fit: BaseFit) -> str:
     """Count the rows, and name the columns if they are few."""
     observed = fit.problem.observed
-    rows = counted(len(observed), "row")
+    rows = fit._size_of_data
     return f"{rows} of {joined(observed.columns)}" if len(observed.columns) <= 4 else rows
 
 

@@ -6,7 +6,8 @@ import pandas as pd
 from bayesmodels.core.arrays import Array
 from bayesmodels.data.streams.rows import StreamedRows
 from bayesmodels.errors import DataError, counted, listing
-from bayesmodels.families.regression.exact_fits import VANISHED_SHARE, no_noise
+from bayesmodels.families.regression.compressed import rounding_error
+from bayesmodels.families.regression.exact_fits import LEAST_ROUNDINGS, VANISHED_SHARE, no_noise
 from bayesmodels.families.regression.groups.problem import GroupedRegression
 from bayesmodels.families.regression.problem import Regression
 from bayesmodels.families.regression.responses import NORMAL
@@ -92,17 +93,17 @@ def _refuse_exact_fit(problem: Regression) -> None:
     parameters = layout.parameters(peak.point[None, layout.n_coefficients :], response)
     noise = response.noise_sd(parameters, data.y.mean())
     size = np.nanmax(np.abs(response.rough_eta(data)))
-    rounding = LOG_ROUNDING if response.link_name == "log" else EXACT_SHARE * size
+    rounding = LOG_ROUNDING if response.link_name == "log" else _rounding(data.y)
     if noise < VANISHED_SHARE * size and _rough_residuals(problem).max() <= rounding:
         raise no_noise(data.response)
     if peak.converged:
         return
     # The columns may give the response itself, and not its link, as a start date gives an age.
-    if _residuals(data.matrix, data.y).max() <= EXACT_SHARE * np.abs(data.y).max():
+    if _residuals(data.matrix, data.y).max() <= _rounding(data.y):
         raise no_noise(data.response)
-    if response.is_robust and noise < EXACT_SHARE * size:
+    if response.is_robust and noise < rounding:
         fitted = data.matrix @ problem.coordinates.named(peak.point[None])["coef"][0] + data.offsets
-        is_exact = np.abs(data.y - fitted) <= EXACT_SHARE * size
+        is_exact = np.abs(data.y - fitted) <= rounding
         raise DataError(
             f"The mean can fit {np.average(is_exact, weights=data.weights):.0%} of the values of "
             f"{data.response!r} exactly. Student's t then takes all the rest for outliers, and its noise "
@@ -129,6 +130,11 @@ def _refuse_groups_without_spread(problem: GroupedRegression) -> None:
                 "noise= gives each a noise of its own, which the data cannot tell from zero. Merge or "
                 "drop them, or state a firm prior for that term's sd."
             )
+
+
+def _rounding(y: Array) -> float:
+    """Return the largest residual that may be only rounding. A far origin adds just its own digits."""
+    return max(EXACT_SHARE * float(np.ptp(y)), LEAST_ROUNDINGS * rounding_error(y))
 
 
 def _rough_residuals(problem: Regression) -> Array:

@@ -309,7 +309,11 @@ class KalmanFit(SequentialFit):
         ]
         if not self.candidates:
             return parts[0]
-        note = f"It blends {len(parts)} models of the series." if len(parts) > 1 else ""
+        note = (
+            "It is an average over the most probable models of the series."
+            if len(parts) > 1
+            else ""
+        )
         return noted(self._supported(parts, weights), note, parts[0].note)
 
     def _supported(self, parts: list[Predictive], weights: Array) -> Predictive:

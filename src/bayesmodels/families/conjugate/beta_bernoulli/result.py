@@ -19,7 +19,7 @@ from bayesmodels.families.conjugate.result import ConjugateFit
 from bayesmodels.numerics.marginals import Fenced
 from bayesmodels.reports.choices import MOST_OPTIONS, Choice
 from bayesmodels.reports.findings import Finding, capitalised, span_grid
-from bayesmodels.reports.names import is_unwanted
+from bayesmodels.reports.names import are_traits, is_unwanted
 from bayesmodels.reports.numbers import percent
 from bayesmodels.reports.question import OPEN_QUESTION, Question
 from bayesmodels.reports.report import Cell
@@ -195,7 +195,8 @@ class BernoulliFit(ConjugateFit):
         if not can_choose:
             question.refuse_a_choice()
         caption = f"The {outcome}, for each {noun}."
-        if can_choose and (len(levels) <= MOST_OPTIONS or question.asks_for_a_choice):
+        are_options = len(levels) <= MOST_OPTIONS and not are_traits(noun, levels)
+        if can_choose and (are_options or question.asks_for_a_choice):
             means = [span.percent for span in summary.spans(self.scores, ["p"]).values()]
             draws = 100 * self._many_draws(len(levels) ** 2)
             choice = Choice(

@@ -23,6 +23,8 @@ _MARGIN = re.compile(r"(?i)\W*((grand|row|col(umn)?)[\W_]*)?(all|totals?|sum|mar
 """The labels that people and programs give to a row or column of totals."""
 _COUNT = re.compile(r"(?i)n|counts?|freq(uency)?|size|len|cases")
 """The names that they give to a column of counts."""
+UNNAMED_SIDES = ["row", "column"]
+"""What the two levels of a Series of counts are called, if they have no names."""
 FEWEST_CASES = 12
 """Two numeric columns with fewer rows than this are taken for a table of counts."""
 CASE_REPEATS = 3
@@ -41,11 +43,15 @@ class Counts:
     rows: tuple[str, ...]
     columns: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    titles: tuple[str, ...] = ()
+    """What the rows and the columns are levels of, if the table names both."""
 
 
 def read_counts(table: object) -> Counts:
     """Read and check a user's table, and leave out its margins."""
     frame, notes = _two_way(table)
+    names = frame.index.name, frame.columns.name
+    titles = tuple(map(str, names)) if all(names) and list(names) != UNNAMED_SIDES else ()
     frame = frame.dropna(how="all").dropna(how="all", axis="columns")
     limits.require_at_most(
         "The number of cells", frame.size, MOST_CELLS, "For cases, pass pandas.crosstab(a, b)."
@@ -67,7 +73,9 @@ def read_counts(table: object) -> Counts:
     _require_two_way(inner)
     if empty := [*inner.index[~inner.any(axis=1)], *inner.columns[~inner.any()]]:
         notes += (f"There are no cases of {listing(empty)}, which still count as categories.",)
-    return Counts(inner.to_numpy(copy=True), tuple(inner.index), tuple(inner.columns), notes)
+    return Counts(
+        inner.to_numpy(copy=True), tuple(inner.index), tuple(inner.columns), notes, titles
+    )
 
 
 def _two_way(table: object) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -77,7 +85,11 @@ def _two_way(table: object) -> tuple[pd.DataFrame, tuple[str, ...]]:
     column of text labels the rows.
     """
     if isinstance(table, pd.Series) and table.index.nlevels == 2:  # as value_counts gives
-        table = table.rename_axis(["row", "column"]).rename("count").reset_index()
+        names = table.index.names
+        are_usable = all(names) and len({*names, "count"}) == 3
+        table = (
+            table.rename_axis(names if are_usable else UNNAMED_SIDES).rename("count").reset_index()
+        )
     elif isinstance(table, Mapping) and all(isinstance(row, Mapping) for row in table.values()):
         table = pd.DataFrame.from_dict(dict(table), orient="index")
     framed = as_frame(table, "table")
@@ -109,6 +121,8 @@ def _two_way(table: object) -> tuple[pd.DataFrame, tuple[str, ...]]:
             f"The table has {len(frame):,} rows of a few repeated values, so they look like cases "
             "and not counts. Pass pandas.crosstab(a, b); or, if they are counts, name the index."
         )
+    if isinstance(table, pd.DataFrame) and table.columns.nlevels == 1:
+        frame = frame.rename_axis(columns=table.columns.name)  # as pandas.crosstab gives it
     return frame, ()
 
 
@@ -132,7 +146,11 @@ def _tabulated(labels: pd.DataFrame, counts: Array | None) -> tuple[pd.DataFrame
     cells = np.zeros(shape)
     np.add.at(cells, (a.codes, b.codes), counts[keep])
     merges = [merge for _, column in labels.items() for merge in noted_spellings(column)]
-    return pd.DataFrame(cells, a.categories, b.categories), (*filter(None, [note]), *merges)
+    sides = a.categories.rename(labels.columns[0]), b.categories.rename(labels.columns[1])
+    return pd.DataFrame(cells, *sides), (
+        *filter(None, [note]),
+        *merges,
+    )
 
 
 def _without_margin(frame: pd.DataFrame, line: str) -> pd.DataFrame:

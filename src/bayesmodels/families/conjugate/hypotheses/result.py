@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmodels.core.records import record
+from bayesmodels.errors import counted
 from bayesmodels.families.conjugate.hypotheses.contingency_problem import ContingencyProblem
 from bayesmodels.families.conjugate.hypotheses.counts import Counts
 from bayesmodels.families.conjugate.hypotheses.hypothesis import Hypothesis
 from bayesmodels.families.conjugate.hypotheses.samples import Samples
-from bayesmodels.reports.findings import MOST_ROWS, Finding, span_grid
+from bayesmodels.reports.findings import MOST_ROWS, Finding, Span, joined, span_grid
 from bayesmodels.reports.report import Cell, ReportTable
 from bayesmodels.results import summary
 from bayesmodels.results.fit import Fit
@@ -81,6 +82,10 @@ class HypothesisFit(Fit):
 
         if factor.strength == "weak":
             sentence += " So the data do not settle the question."
+        if isinstance(self.problem, ContingencyProblem):
+            sentence += f" {_widest_gap(self.problem.table)}"
+        elif "difference" in names:
+            sentence += f" {_size(self.problem.data, spans[meanings['difference']])}"
         return replace(
             finding,
             title=title,
@@ -89,26 +94,58 @@ class HypothesisFit(Fit):
             else [],
             sentence=sentence,
             table=span_grid("", "Estimate", spans, story, drawn=False),
-            pictures={f"The plausible values of the {meanings[names[0]].lower()}.": draw},
+            pictures={f"{meanings[names[0]]}: its plausible values.": draw},
         )
 
     @property
     def _in_words(self) -> tuple[str, dict[str, str]]:
         """The test's question, and what each variable that answers it means, the main one first."""
-        data = self.problem.data
-        if not isinstance(data, Samples):
+        if isinstance(self.problem, ContingencyProblem):
             strength = "Strength of the link, from 0 to 1"
-            return "Are the table's rows and columns linked?", {
+            sides = joined(self.problem.table.titles) or "the table's rows and columns"
+            return f"Are {sides} linked?", {
                 "cramers_v": strength,
                 "log_odds_ratio": "Log odds ratio",
             }
+        data: Samples = self.problem.data
         effect = {"effect": "Effect size, in standard deviations"}
         if data.design == "one-sample":
             return f"A test of the mean of {data.name}", {"difference": "Mean", **effect}
-        difference = {"difference": "Difference in means, first less second"}
+        first, second = data.labels or ("first", "second")
+        difference = {"difference": f"Difference in means, {first} less {second}"}
         if data.design == "paired":
             return f"A paired test of {data.name}", difference | effect
-        return f"Do the two samples of {data.name} differ?", difference | effect
+        samples = joined(data.labels) or f"the two samples of {data.name}"
+        return f"Do {samples} differ?", difference | effect
+
+    @property
+    def _size_of_data(self) -> str:
+        if isinstance(self.problem, ContingencyProblem):
+            return counted(int(self.problem.table.values.sum()), "case")
+        return super()._size_of_data
+
+
+def _size(samples: Samples, difference: Span) -> str:
+    """Say how large the mean, or the difference in means, is under the alternative."""
+    if samples.design == "one-sample":
+        return f"The mean is estimated at {difference}."
+    first, second = samples.labels or ("the first", "the second")
+    return f"If they differ, {first} is on average {difference.as_change(f'than {second}')}."
+
+
+def _widest_gap(counts: Counts) -> str:
+    """Name the column in whose share two rows differ most, which shows which way the link goes."""
+    filled = np.flatnonzero(counts.values.any(axis=1))
+    shares = counts.values[filled] / counts.values[filled].sum(axis=1, keepdims=True)
+    gaps = np.ptp(shares, axis=0).round(12)  # so that the two columns of a yes-or-no outcome tie
+    if not gaps.any():
+        return "Every row has the same shares."
+    column = np.flatnonzero(gaps == gaps.max())[-1]
+    most, least = (
+        f"{shares[row, column]:.0%} of “{counts.rows[filled[row]]}”"
+        for row in (shares[:, column].argmax(), shares[:, column].argmin())
+    )
+    return f"The widest gap is in “{counts.columns[column]}”, which has {most} and {least}."
 
 
 def _shares_table(counts: Counts) -> ReportTable:

@@ -33,6 +33,8 @@ class Samples:
     index: pd.Index
     name: str
     notes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """The names of two samples, if the user gave them different ones."""
 
     @property
     def two(self) -> bool:
@@ -75,14 +77,16 @@ def read_samples(a: object, b: object, paired: object) -> Samples:
     kept, notes = zip(*(_complete(column.frame) for column in columns.values()), strict=True)
     values = np.concatenate([frame.iloc[:, 0] for frame in kept])
     index = kept[0].index.append([frame.index for frame in kept[1:]])
-    names = {frame.columns[0] for frame in kept}
+    names = tuple(dict.fromkeys(frame.columns[0] for frame in kept))
+    are_named = len(names) == 2 and all(column.named for column in columns.values())
     return Samples(
         "one-sample" if b is None else "two-sample",
         values,
         np.arange(len(values)) >= len(kept[0]),
         index if index.is_unique else pd.RangeIndex(len(values)),
-        names.pop() if len(names) == 1 else "value",
+        names[0] if len(names) == 1 else "value",
         sum(notes, ()),
+        names if are_named else (),
     )
 
 

@@ -29,6 +29,7 @@ class SavedSamples(Part):
     index: pd.Index
     name: str
     notes: Texts
+    labels: Texts = ()
 
 
 class ContingencyOptions(Part):
@@ -40,6 +41,7 @@ class SavedCounts(Part):
     rows: Texts
     columns: Texts
     notes: Texts
+    titles: Texts = ()
 
 
 def store_ttest(test: TTestProblem) -> tuple[TTestOptions, SavedSamples, None]:
@@ -54,6 +56,7 @@ def restore_ttest(options: object, data: object, prior: object) -> TTestProblem:
     require(saved.design in DESIGNS, "the test has a design")
     require(in_b.dtype == bool and in_b.shape == saved.values.shape, "each value has a sample")
     require(in_b.any() == samples.two and not in_b.all(), "the samples are those of the design")
+    require(len(saved.labels) in (0, 2), "two samples are named, or none")
     return TTestProblem.checked(samples, test.scale, cast(Alternative, test.alternative), test.mu)
 
 
@@ -76,6 +79,7 @@ def restore_contingency(
     )
     whole = np.all((values >= 0) & (values % 1 == 0))
     require(whole and min(values.shape) > 1, "the table holds counts")
+    require(len(saved.titles) in (0, 2), "both sides of the table are named, or neither")
     table = translated(saved, Counts, SavedCounts)
     fixed = cast(Fixed, read(options, ContingencyOptions).fixed)
     return ContingencyProblem.checked(table, fixed, prior.a)

@@ -153,6 +153,10 @@ class MetaAnalysisFit(RegressionFit):
         )
 
     @property
+    def _answers_quickly(self) -> bool:
+        return not self._inputs or super()._answers_quickly
+
+    @property
     def _pooled(self) -> dict[str, Span]:
         """The mean effect and that of a new study, if the model has no inputs."""
         if self._inputs:
@@ -188,6 +192,8 @@ class MetaAnalysisFit(RegressionFit):
         if pooled:
             name = self.problem.data.response
             sentence = f"Over the studies, the average {name} is {pooled['mean effect']}."
+            if pooled["mean effect"].ends() and not pooled["mean effect"].clear:
+                sentence += " The data leave room for it to be zero."
             finding = replace(
                 finding,
                 title=f"What do the studies say of {name}?",
@@ -196,7 +202,10 @@ class MetaAnalysisFit(RegressionFit):
                 pictures={},
             )
         spread = Span.of(self.posterior.draws["sigma"])
-        sentence = f"{finding.sentence} Beyond their own errors, the studies differ with an sd of {spread}."
+        sentence = (
+            f"{finding.sentence} Apart from chance, a study typically differs from what is expected "
+            f"by {spread}."
+        )
         if pooled:
             sentence += (
                 f" The true value in a new study should lie from {pooled['a new study'].ends()}."

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmodels.core.arrays import LOG_2PI, Array, Draws
 from bayesmodels.families.regression.compressed import rounding_error
-from bayesmodels.families.regression.exact_fits import VANISHED_SHARE, no_noise
+from bayesmodels.families.regression.exact_fits import LEAST_ROUNDINGS, VANISHED_SHARE, no_noise
 from bayesmodels.families.regression.groups.solver.factorisation import (
     Factorisation,
     QuadraticBlocks,
@@ -29,8 +29,6 @@ from bayesmodels.numerics.newton import Peak, climb_by_values
 
 LEAST_NOISE_SHARE = 1e-6
 """A sigma below this share of the one without groups is lost in the rounding of the sums of squares."""
-LEAST_ROUNDINGS = 100.0
-"""Residuals of fewer rounding errors than this may be nothing else."""
 
 
 @dataclass(frozen=True, eq=False)
