@@ -81,6 +81,20 @@ def test_a_surfaces_likelihood_is_the_dense_normal_at_its_range():
         assert found == pytest.approx(stats.multivariate_normal.logpdf(ROWS.z, cov=covariance))
 
 
+def test_a_row_left_out_of_a_surface_has_the_conditional_of_the_dense_normal():
+    rows = ROWS[:40]
+    problem = linear.fit("z ~ s(u, v, k=30)", rows, method="map", random_seed=1).problem
+    draws = {"coef": np.array([[0.1, 0.0, 0.0]]), "sigma": np.array([0.2])}
+    draws |= {"sd_s(u, v)": np.array([[2.0]]), "range_s(u, v)": np.array([1.5])}
+    frequencies = problem.data.random[0].squared_frequencies
+    unit = problem.data.random_rows[0].columns / spectrum(frequencies, USUAL_RANGE)
+    root = 2.0 * unit * spectrum(frequencies, 1.5)
+    precision = np.linalg.inv(root @ root.T + 0.2**2 * np.eye(40))
+    variances = 1 / np.diag(precision)
+    expected = stats.norm.logpdf(variances * (precision @ (rows.z - 0.1)), scale=np.sqrt(variances))
+    np.testing.assert_allclose(problem.left_out_log_likelihood(draws, np.arange(40))[0], expected)
+
+
 def test_a_surfaces_range_is_that_of_a_matern_process():
     places = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     basis, length = SurfaceBasis.of(places, 100), 1.0

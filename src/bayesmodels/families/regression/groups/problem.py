@@ -18,6 +18,7 @@ from bayesmodels.data.regression.reading import RegressionData
 from bayesmodels.errors import DataError, MethodError, listing
 from bayesmodels.families.regression.default_priors.defaults import Defaults
 from bayesmodels.families.regression.description import describe
+from bayesmodels.families.regression.groups import left_out_surface
 from bayesmodels.families.regression.groups import terms as random_terms
 from bayesmodels.families.regression.groups.held_out import IntegratedFactor, in_new_groups
 from bayesmodels.families.regression.groups.information import level_derivatives
@@ -193,10 +194,17 @@ class GroupedRegression(Regression):
         return _log_densities(self, draws, self.data.take(rows))
 
     def left_out_log_likelihood(self, draws: Draws, rows: Rows) -> Array:
-        """Integrate out the largest factor's effects, since one row may be all that informs them."""
-        if self._integrated is None:
-            return self.log_likelihood(draws, rows)
-        return _integrated_factor(self).left_out(draws, self.data, self.data.cases[rows])
+        """Integrate out the largest factor or a surface, since one row may be all that informs an effect."""
+        data = self.data
+        if self._integrated:
+            return _integrated_factor(self).left_out(draws, data, data.cases[rows])
+        surfaces = [
+            term for term in self.random if left_out_surface.follows_single_rows(term, data)
+        ]
+        if surfaces and self.response is NORMAL and not data.parts:
+            arguments = partial(known_arguments, self, without=surfaces[0])
+            return left_out_surface.left_out(surfaces[0], arguments, draws, data, data.cases[rows])
+        return self.log_likelihood(draws, rows)
 
     @cached_property
     def repeats(self) -> tuple[Array, Array]:
