@@ -25,9 +25,12 @@ from bayesmodels.engines.weighted_draws import (
     weighted_draws,
 )
 from bayesmodels.errors import Refusal
+from bayesmodels.problem import Batched
 
 CHEAP = Budget(0.03)
 """Work that no user would notice."""
+COSTLY = Budget(1.0)
+"""Work that a user waits for, since several points go to each effective draw."""
 ANNEALED_SE = 0.2
 """In nats. An annealed evidence that is this sharp shows that the chains have found nearly all the mass."""
 LENGTHENING_BUDGET = Budget(2.0)
@@ -58,6 +61,8 @@ class Importance:
         wanted = WANTED_SHARE * max(sampling.total, DEFAULT_CHAINS * DEFAULT_DRAWS)
         if CHEAP.allows(2 * wanted, target.batched.cost):  # fewer repeats, at no cost to speak of
             wanted *= 2
+        elif _is_costly(target.batched, wanted) and sampling.fixed_draws is None:
+            wanted /= 2  # still four times what the diagnostics ask for
         try:
             weighted = weighted_draws(target, wanted, rng, hasty=bool(target.batched.gradient))
         except Refusal:
@@ -78,6 +83,11 @@ class Importance:
             diagnostics=diagnostics.adding(note=weighted.note),
             evidence=weighted.evidence,
         )
+
+
+def _is_costly(batched: Batched, points: float) -> bool:
+    """Whether so many points are slow to weigh, with no cheaper surrogate to weigh them by."""
+    return batched.shortcuts is None and not COSTLY.allows(points, batched.cost)
 
 
 def _posterior_at(

@@ -12,7 +12,7 @@ _CODE = re.compile(r"\w[=(]|[`±]|^The summary\b|\b[a-z]{2,}\.[a-zA-Z_]{2,}|\s\.
 _CODE_IN_BRACKETS = re.compile(r" \([^()]*\w=[^()]*\)")
 _INSTRUCTION = re.compile(
     r"(?i)(?:^|, )(?:try|use|look for|check|give|compare|call|trust|allow|name|see|consider|"
-    r"fit with|leave|put|add|write)\b"
+    r"fit with|leave|put|add|write|set)\b"
 )
 _CLAUSE_END = re.compile(r"[.:;](?= |$)")
 

@@ -84,7 +84,9 @@ def check_figure(
                 range(len(ticks))[::stride], [plain_label(tick, 14) for tick in ticks[::stride]]
             )
             crowded = len("".join(map(str, ticks))) > (36 if count == 1 else 18)
-            panel.tick_params("x", labelrotation=35 if crowded else 0)
+            panel.tick_params("x", labelrotation=45 if crowded else 0)
+            for label in panel.get_xticklabels() if crowded else ():
+                label.set(ha="right", rotation_mode="anchor")
     add_legend(figure, 2)
     say_omitted(figure, columns=(count, len(columns)))
     return figure

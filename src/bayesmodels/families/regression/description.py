@@ -88,7 +88,7 @@ def remarks(regression: RegressionComponents) -> tuple[str, ...]:
         texts += (f"Ridge's noise_precision is not used: {family.name} has no such noise.",)
     if family.discrete and len(data.terms) < data.n_cases and regression.separation:
         texts += (
-            "The data set no limit to the size of some effects. Check the prior, which alone keeps "
+            "The data put no limit on the size of some effects. Check the prior, which alone keeps "
             f"the coefficients finite, as {regression.separation}.",
         )
     return texts

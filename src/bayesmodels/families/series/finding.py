@@ -4,6 +4,7 @@ A `Span` is an estimate with its 95% interval. Its *doubt* is twice the posterio
 the sign is the other one. A *break* is an outlier or a lasting shift of the level.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -50,6 +51,7 @@ def forecast_finding(
     shape = len(ahead.index), -1
     ends = [np.reshape(end, shape) for end in (middle(ahead), *ahead.interval())]
     times = time_labels(ahead.index)
+    noun = "time " if re.fullmatch(r"-?\d{1,3}(\.\d+)?", times[0]) else ""  # as a year needs none
     is_of_counts = _is_of_counts(ahead)
 
     def span(time: int, column: int) -> Span:
@@ -62,10 +64,10 @@ def forecast_finding(
     }
 
     def lead(column: int) -> str:
-        later = f", and {span(-1, column)} for {times[-1]}" if len(times) > 1 else ""
+        later = f", and {span(-1, column)} for {noun}{times[-1]}" if len(times) > 1 else ""
         last = data.iloc[:, column].dropna().iloc[-1]
         return (
-            f"The forecast of {data.columns[column]} is {span(0, column)} for {times[0]}{later}. "
+            f"The forecast of {data.columns[column]} is {span(0, column)} for {noun}{times[0]}{later}. "
             f"Its last value was {last:,.{max(4, len(f'{last:.0f}'))}g}."
         )
 

@@ -130,8 +130,9 @@ class CensoredNormal(Response):
     def notes(self, data: RegressionData) -> tuple[str, ...]:
         count = int(self.is_mass(data) @ data.frequencies)
         return (
-            f"The response is censored in {counted(count, 'row')}. The coefficients are those of its "
-            "uncensored value; means, effects and predictions keep within the bounds.",
+            f"The response is censored in {counted(count, 'row')}, where it is known only to have reached "
+            "a limit. Use the coefficients for its uncensored value. Means, effects and predictions keep "
+            "within the bounds.",
         )
 
     def default_priors(self, data: RegressionData) -> Defaults:

@@ -166,10 +166,13 @@ class SurvivalResponse(Response):
         marked = (
             f" ({source} = {source.coding.success!r})" if isinstance(source, CodedColumn) else ""
         )
-        notes = [
-            f"There are {counted(events, 'event')}{marked}, and "
-            f"{counted(data.n_cases - events, 'row')} censored, with no event seen."
-        ]
+        censored = counted(data.n_cases - events, "row")
+        others = (
+            f"none was seen in {censored} (censored)"
+            if events < data.n_cases
+            else "none is censored"
+        )
+        notes = [f"There are {counted(events, 'event')}{marked}, and {others}."]
         if self.origin:
             notes.append(
                 f"No row enters before {self.origin:g}, so curves, means and predictions are for "

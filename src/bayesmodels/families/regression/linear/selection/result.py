@@ -215,9 +215,11 @@ class SelectFit(RegressionFit):
 
     def _finding(self, question: Question = OPEN_QUESTION) -> Finding:
         """Lead the report with the terms that more likely than not matter."""
-        finding = super()._finding(question)
         if not len(self.problem.space.free):
-            return finding
+            return super()._finding(question)
+        likeliest = self.inclusion.idxmax()
+        is_pictured = question == OPEN_QUESTION and likeliest in self._inputs
+        finding = super()._finding(replace(question, focus=likeliest) if is_pictured else question)
         caption = "The probability that each term matters, beside the most probable sets of terms."
         pictures = {caption: self.plot, **finding.pictures}
         if question != OPEN_QUESTION:
@@ -227,6 +229,7 @@ class SelectFit(RegressionFit):
             finding,
             title=f"Which terms matter for {self.problem.data.response}?",
             overviews=(),
+            recommendation="",
             sentence=self._likely_terms,
             table=self._grid(),
             pictures=pictures,
