@@ -29,6 +29,9 @@ from bayesmodels.scores.refits import refit_rows
 
 MOST_MATCHED = 100
 """With more failing rows than this, moment matching would be slow and unlikely to mend them all."""
+PASSES_FOR_A_ROW = 40
+"""Roughly the passes over the draws that matching one row takes. Each of about a dozen trial maps
+needs the density, the variables and the row's term."""
 FRUITLESS_ROWS = 3
 """If moment matching mends none of the first so many, the trouble is not one that it can mend. So it
 is when the weights vary with a smooth's coefficients, which are drawn and not moved."""
@@ -103,6 +106,10 @@ def _mend_by_matching(fitted: Fitted, terms: Array, k: Array, most_k: float, ref
     # The importance engine refits in fewer evaluations than moment matching takes.
     left_to_refits = refits if fitted.by_importance else 0
     if not left_to_refits < len(failing) <= MOST_MATCHED or fitted.target.is_summed:
+        return 0
+    # Where it could not mend enough rows in time, more refits are the quicker cure.
+    needed = (len(failing) - refits) * PASSES_FOR_A_ROW * int(np.prod(fitted.posterior.shape))
+    if fitted.by_importance and not MATCHING_BUDGET.allows(needed, fitted.space.cost):
         return 0
     fitted, evaluations = fitted.with_coordinates, 0
     if fitted.posterior.unconstrained is None:
