@@ -97,5 +97,5 @@ def table_notes(table: Table) -> tuple[str, ...]:
             shown += f"; and likewise {listing(others)}"
         notes.append(f"Left out of the model, as adding nothing: {shown}.")
     if missing := int(table.values.size - table.counts.sum()):
-        notes.append(f"Missing cells ({missing:,}) are allowed for, so their rows still count.")
+        notes.append(f"Missing cells ({missing:,}) are integrated out.")
     return tuple(notes)

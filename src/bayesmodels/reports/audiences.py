@@ -8,7 +8,9 @@ import re
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
 # "The summary" is the table of `summary()`, which the reader does not have.
-_CODE = re.compile(r"\w[=(]|[`±]|^The summary\b|\b[a-z]{2,}\.[a-zA-Z_]{2,}|\s\.[a-z]|\bk\b")
+_CODE = re.compile(
+    r"\w[=(]|[`±]|^The summary\b|\bintegrated out\b|\b[a-z]{2,}\.[a-zA-Z_]{2,}|\s\.[a-z]|\bk\b"
+)
 _CODE_IN_BRACKETS = re.compile(r" \([^()]*\w=[^()]*\)")
 _INSTRUCTION = re.compile(
     r"(?i)(?:^|, )(?:try|use|look for|check|give|compare|call|trust|allow|name|see|consider|"

@@ -97,7 +97,11 @@ class ContingencyProblem(Hypothesis):
             n_parameters=self.counts.size - len(self.counts),
             coords=dict(zip(("group", "outcome"), self._labels, strict=True)),
             prior={"p": self.prior},
-            notes=(self.bayes_factor_note, *table.notes),
+            notes=(
+                f"The {self.against_null!r}.",
+                f"{table.values.sum():,.0f} cases.",
+                *table.notes,
+            ),
         )
 
     @cached_property

@@ -18,12 +18,6 @@ class Hypothesis(Problem):
         """The Bayes factor of this hypothesis over the null."""
         raise NotImplementedError
 
-    @property
-    def bayes_factor_note(self) -> str:
-        """The figure for the analyst. The printed fit and the report open with it in words."""
-        factor = self.against_null
-        return f"See .log for the log Bayes factor of {factor.a!r}, which is {factor.log:.3f}."
-
 
 def require_choice(name: str, value: object, choices: TypeAliasType) -> None:
     """Refuse an option that is not one of the words in `choices`, an alias of a `Literal`."""

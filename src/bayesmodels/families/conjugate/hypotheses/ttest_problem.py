@@ -104,7 +104,7 @@ class TTestProblem(Hypothesis):
             variables=dict.fromkeys(names, ()),
             n_parameters=3 if data.two else 2,
             prior=prior | ({"midpoint": priors.Flat()} if data.two else {}),
-            notes=(self.bayes_factor_note, *data.notes),
+            notes=(f"The {self.against_null!r}.", *data.notes),
             improper=FLAT_LEVEL if data.two else "1 / sigma",
         )
 
