@@ -202,6 +202,7 @@ def test_code_is_only_in_the_part_for_the_analyst(page_of):
     ("message", "expected"),
     [
         ("They overlap. labels(merged=True) merges them.", "They overlap."),
+        ("Missing cells (7) are integrated out.", ""),
         ("It has few values: try family='ordinal'. It is quick.", "It has few values."),
         ("Each is in its own sds (standardize=True).", "Each is in its own sds."),
         ("'f(x). Try y=1' isn't the model's fault.", "'f(x). Try y=1' isn't the model's fault."),
