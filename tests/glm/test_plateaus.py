@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayesmodels as bm
+from bayesmodels.engines.base import Budget
 from bayesmodels.engines.target import Target
 from bayesmodels.families.regression.linear.fitting import glm_family, regression_problem
 
@@ -61,3 +62,15 @@ def test_few_counts_keep_draws_for_the_plateau(formula, family):
 def test_zeros_that_are_plainly_extra_need_no_plateau():
     data = sparse_counts(2000)
     assert not batched("y ~ x", data.assign(y=(data.y > 0) * (5 + data.y))).plateaus
+
+
+def test_a_saved_fit_whose_weights_would_now_be_refused_still_scores_and_reports(
+    tmp_path, monkeypatch
+):
+    fit = bm.glm.fit("y ~ x", sparse_counts(200), family=FAMILY, method="importance", random_seed=1)
+    path = fit.save(tmp_path / "fit.nc")
+    monkeypatch.setattr("bayesmodels.families.regression.solvers.plateaus.MOST_ZEROS_TERMS", 1)
+    loaded = bm.load(path)
+    assert loaded.loo().elpd == pytest.approx(fit.loo().elpd)
+    monkeypatch.setattr("bayesmodels.results.report_parts.SCORE_BUDGET", Budget(0.0))
+    assert "Call evidence() first" in loaded.to_html(tmp_path / "fit.html").read_text("utf-8")

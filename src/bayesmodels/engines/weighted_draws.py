@@ -163,6 +163,8 @@ def weighted_draws(
     `hasty`, a rough run must first show that adapting is likely to succeed.
     """
     batched = target.batched
+    if batched.unsuited:
+        raise _refusal(batched.unsuited)
     if (size := len(batched.peaks[0][0]) if batched.peaks else 0) > MOST_UNKNOWNS or not size:
         raise _refusal(f"the model has {size:,} unknowns" if size else "no mode was found")
     if hasty and rough_draws(batched, rng.spawn(1)[0]).ess < ROUGH_ESS:

@@ -114,6 +114,9 @@ class Batched:
     plateaus: int = 0
     """So many of the last `peaks` stand for low, wide regions. A proposal always keeps some draws for
     them, since a round that meets little of their mass would otherwise forget them."""
+    unsuited: str = ""
+    """Why importance weights would miss part of this posterior, if they would. The density can still
+    be evaluated, as the scores of a saved fit need."""
     trailing: int = 0
     """So many more coordinates follow those of a peak. Their posterior is about standard normal, so a
     proposal need not learn them. The density also takes points without them, to locate a peak."""

@@ -22,12 +22,14 @@ from bayesmodels.core.arrays import Array, Draws
 from bayesmodels.families.regression.responses.zeros import CountHurdle, Inflated
 from bayesmodels.families.regression.solvers.coordinates import RegressionCoordinates
 from bayesmodels.numerics.newton import Peak
-from bayesmodels.problem import Batched, Unavailable
+from bayesmodels.problem import Batched
 
 SPACING = 2.0
-"""The distance between points of a profile, in log odds or in the log of `alpha`."""
+"""The step by which the posterior is profiled: in the log odds of an extra zero, or in the log of the
+negative binomial's shape `alpha`."""
 STEPS = 3
-"""The points on each side of the mode. They reach two sds of either default prior."""
+"""The number of such steps away from the mode. Together they span about two sds of the default prior
+of the log odds, or of the log of `alpha`."""
 NEGLIGIBLE_NATS = float(np.log(1000))
 """A point whose rough mass is below the mode's by this much gets no component."""
 HOPELESS_NATS = 20.0
@@ -45,7 +47,7 @@ def with_plateaus(
     coordinates: RegressionCoordinates,
     variables: Callable[[Array], Draws],
     climb: Climb,
-) -> Batched | Unavailable:
+) -> Batched:
     """Add components on the way to each plateau that may hold mass. Most families have none.
 
     `variables` turns the (points, size) coordinates of `batched` into the model's variables.
@@ -58,7 +60,8 @@ def with_plateaus(
     added = [component for slope in slopes for component in _profile(batched, slope, climb)]
     is_inflated = isinstance(coordinates.family, Inflated)
     if added and is_inflated and nearby["zeros_coef"].shape[1] > MOST_ZEROS_TERMS:
-        return Unavailable("the extra zeros may vanish from many levels, each in its own direction")
+        reason = "the extra zeros may vanish from many levels, each in its own direction"
+        return replace(batched, unsuited=reason)
     return replace(batched, peaks=[*batched.peaks, *added], plateaus=len(added))
 
 

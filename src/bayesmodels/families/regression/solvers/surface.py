@@ -135,7 +135,7 @@ class PosteriorSurface:
             self.coordinates.named,
             lambda start, axes: self.climb(start, "posterior", axes),
         )
-        if isinstance(whole, Unavailable) or whole.plateaus or len(self.peaks) > 1:
+        if whole.plateaus or len(self.peaks) > 1:
             return whole
 
         def shortcuts(rng: np.random.Generator) -> Iterator[Batched]:

@@ -213,8 +213,6 @@ class MarginalPosterior:
         whole = with_plateaus(
             at_modes, self.coordinates, partial(self.draws, rng=None), self._climb
         )
-        if isinstance(whole, Unavailable):
-            return whole
         coarse = [
             replace(whole, log_density=version.values, cost=version.cost)
             for version in tuned.coarse_versions()
