@@ -30,7 +30,8 @@ from bayesmodels.problem import Batched
 CHEAP = Budget(0.03)
 """Work that no user would notice."""
 COSTLY = Budget(1.0)
-"""Work that a user waits for, since several points go to each effective draw."""
+"""A density is costly if evaluating it once for each wanted effective draw takes longer than this.
+Importance sampling needs several evaluations for each, so the user would wait for seconds."""
 ANNEALED_SE = 0.2
 """In nats. An annealed evidence that is this sharp shows that the chains have found nearly all the mass."""
 LENGTHENING_BUDGET = Budget(2.0)

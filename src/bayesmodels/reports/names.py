@@ -29,7 +29,8 @@ TRAITS = _vocabulary(
 KINDS_OF_PEOPLE = _vocabulary(
     "male female man men woman women boy girl black white asian hispanic latino caucasian"
 )
-"""The levels of such traits, by which groups are known whose column has no name."""
+"""Labels of sex and of race. Groups with two such labels are taken for kinds of people, and not for
+the arms of an experiment."""
 TRIAL_CONTROLS = _vocabulary("control ctrl cont placebo sham untreated")
 CONTROLS = TRIAL_CONTROLS | _vocabulary(
     "baseline current standard usual original existing old default none no false"

@@ -12,7 +12,8 @@ DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "quarter": 91.3, "ye
 MONTH_TOLERANCE = 0.07
 """In months. A decimal year that was saved with two decimals is this near the start of its month."""
 NEEDLESS_ENDINGS = {10: ("-01-01", "-01"), 19: (":00",)}
-"""By the length of a date or of a time of day, the endings that say nothing if every time has them."""
+"""The endings that are dropped if every time has them. The key is the length of a time's text: 10 for
+a date, as in "2020-03-01", and 19 for a date with a time of day, whose seconds may be ":00"."""
 
 
 def step_name(index: pd.Index) -> str:

@@ -29,7 +29,8 @@ FEWEST_PICTURED = 10
 REPLICATED_CELLS = 4e6
 """The simulated numbers, or 32 MB, behind the picture of the data. Large data get fewer replicates."""
 SCORE_BUDGET = Budget(1.0)
-"""For each of a fit's scores. The page's answer does not rest on them, so it does not wait for them."""
+"""The most work that a report spends on each of the evidence, LOO and WAIC. They serve only to compare
+models, so a slower one is left off the page."""
 SLOW_EVIDENCE = "The evidence is slow for this model. Call evidence() first to have it here."
 SLOW_POINTWISE = (
     "LOO and WAIC are slow for this model. Call loo() or waic() first to have them here."

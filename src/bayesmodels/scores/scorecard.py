@@ -110,7 +110,10 @@ class Scorecard(Fitted):
         if DEFAULT_LOO in self.cache:
             return self.loo()
         self._require_rows("LOO")
-        return loo(self, repair=False)
+        score = loo(self, repair=False)
+        if score.reliable:  # no row needed repair, so it is the default
+            self.cache[DEFAULT_LOO] = score.copy()
+        return score
 
     def waic(self) -> PredictiveScore:
         """Return the widely applicable information criterion."""

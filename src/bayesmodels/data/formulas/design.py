@@ -25,7 +25,8 @@ from bayesmodels.errors import DataError, counted, listing, suggest
 PROBE_COUNT = 5
 """The quantiles of a response's column, ends included, at which its transform's slope is tried."""
 SAVED_ROW_LABELS = re.compile(r"Unnamed: .*|rownames")
-"""What pandas calls a column without a heading, and what tables from R call their row labels."""
+"""The names of columns that only number the rows of a saved table, which `y ~ .` skips. pandas calls a
+column without a heading "Unnamed: 0", and tables exported from R have "rownames"."""
 
 
 class Design(Protocol):

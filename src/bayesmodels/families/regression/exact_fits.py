@@ -5,7 +5,8 @@ from bayesmodels.errors import DataError
 LEAST_ROUNDINGS = 100.0
 """Residuals of fewer rounding errors than this may be nothing else."""
 VANISHED_SHARE = 1e-4
-"""Without noise in the data, the search for the mode goes on to below this share of their size."""
+"""A fitted noise sd below this share of the response's scale has collapsed. The search for the
+posterior's mode drives it at least so low when the predictors give the response exactly."""
 
 
 def no_noise(response: str, predictors: str = "columns") -> DataError:

@@ -114,7 +114,7 @@ class StructureSpace:
         short = " or ".join(f"{period:g}" for period in self._offered if period not in self.periods)
         counts_only = self.support.intermittent and not self._profiles
         sentences = (
-            (kept, f"Models with and without a season of {kept} steps were compared."),
+            (kept, f"Models with a season of {kept} steps were among those compared."),
             (short, f"The series is too short to show a season of {short} steps."),
             (
                 not (self.options.periods or self._offered),
